@@ -1,0 +1,80 @@
+"""A run as the gatekeeper sees it: numbers and opaque keys, never content.
+
+Cases are numbered by their position in the suite. A case is called once per replicate, and each
+of those calls has a slot: `position * replicates + replicate`.
+"""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import Field
+
+from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.vocabulary import Trust
+
+
+class MetricKind(StrEnum):
+    RATE = "rate"
+    MEAN = "mean"
+    QUANTILE = "quantile"
+    ROC_AUC = "roc_auc"
+    AVERAGE_PRECISION = "average_precision"
+    EVERY_REPLICATE = "every_replicate"
+    EVERY_CRITERION = "every_criterion"
+    COST = "cost"
+
+
+class MetricSpec(Model):
+    """How one metric is computed from the series of a run."""
+
+    id: str
+    kind: MetricKind
+    series: list[str] = Field(min_length=1)
+    """Keys of `Observations.series`. Only `every_criterion` reads more than one."""
+    source: str = "judgment"
+    """`judgment`, or the measurement behind the series, such as `latency_ms`."""
+    range: tuple[float, float] | None = None
+    """A mean's declared range, or zero and a cost's ceiling."""
+    quantile: float | None = None
+    on_execution_error: Literal["missing", "fail"] = "missing"
+
+
+class Series(Model):
+    """One evaluator's results, or one measurement, for every slot of a run."""
+
+    values: list[float | None]
+    """1 and 0 for pass and fail. None where the slot is missing or excluded."""
+    exclusions: dict[int, str] = {}
+    """The excluded slots, each with its reason."""
+    truths: list[bool | None] | None = None
+    """For ranking statistics: whether each slot's case is truly positive."""
+    evaluator_version: str | None = None
+    trust: Trust = Trust.DETERMINISTIC
+
+
+class Look(Model):
+    """How far a run with early stopping has gone."""
+
+    planned: list[int] = Field(min_length=1)
+    """The number of cases at each planned look."""
+    index: int = Field(ge=0)
+    sample: list[int]
+    """Positions of the first `planned[index]` cases of the shuffled order."""
+
+
+class Observations(Model):
+    case_keys: list[str]
+    """A digest of each case's id and content. Equal keys pair cases across runs."""
+    replicates: int = Field(default=1, ge=1)
+    metrics: list[MetricSpec]
+    series: dict[str, Series]
+    errored_calls: list[int] = []
+    """Slots whose call ended in ERROR or TIMEOUT."""
+    clusters: list[int] | None = None
+    """Each case's cluster, when the suite declares them."""
+    time_ordered: bool = False
+    slices: dict[str, list[int]] = {}
+    """The positions of the cases in each scope, such as `slice/metadata.lang=pt`."""
+    min_slice_support: int = Field(default=30, ge=1)
+    complete: bool = True
+    look: Look | None = None

@@ -1,0 +1,151 @@
+"""The release policy: its rules, and what a release does with their decisions."""
+
+from collections import Counter
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.vocabulary import DecisionState
+
+GLOBAL = "global"
+Direction = Literal["min", "max"]
+Name = Annotated[str, Field(min_length=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class _Rule(Model):
+    id: Name
+    metric: Name
+    requires_manual_review: bool = False
+
+
+class IntervalThresholdRule(_Rule):
+    """The metric's whole interval must lie on the right side of a threshold."""
+
+    kind: Literal["interval_threshold"] = "interval_threshold"
+    direction: Direction
+    threshold: float
+    max_missing_fraction: Fraction | None = None
+
+
+class ObservedCountRule(_Rule):
+    """Failures plus missing cases must fit within a limit. Reads no interval."""
+
+    kind: Literal["observed_count"] = "observed_count"
+    max_failures: int = Field(ge=0)
+
+
+class ComparisonRule(_Rule):
+    """A condition on the interval of candidate minus baseline."""
+
+    kind: Literal["superiority", "non_inferiority", "equivalence"]
+    margin: float | None = Field(default=None, gt=0)
+    direction: Direction = "min"
+    scope: Name = GLOBAL
+    min_support: int | None = Field(default=None, ge=1)
+    max_missing_fraction: Fraction | None = None
+    judge_bias_bar: float | None = Field(default=None, gt=0, lt=2)
+
+    @model_validator(mode="after")
+    def _margin_fits_kind(self) -> Self:
+        if self.kind == "superiority" and self.margin is not None:
+            raise ValueError("a superiority rule takes no margin")
+        if self.kind != "superiority" and self.margin is None:
+            raise ValueError(f"a rule of kind {self.kind} needs a margin")
+        return self
+
+
+Rule = IntervalThresholdRule | ObservedCountRule | ComparisonRule
+
+
+class Family(Model):
+    """Comparison rules whose chance of a false FAIL is controlled together."""
+
+    id: Name
+    rules: list[Name] = Field(min_length=1)
+    correction: Literal["holm"] = "holm"
+
+
+class PolicyOptions(Model):
+    """Everything in a policy but its rules."""
+
+    version: Literal[1] = 1
+    confidence_level: float = Field(default=0.95, gt=0, lt=1)
+    """Of the two-sided intervals."""
+    block_on: list[DecisionState] = [
+        DecisionState.FAIL,
+        DecisionState.INSUFFICIENT_EVIDENCE,
+        DecisionState.MANUAL_REVIEW,
+    ]
+    """States that block the release."""
+    warn_on: list[DecisionState] = []
+    """States that only warn."""
+    block_on_partial_run: bool = True
+    """Gating a run that did not complete exits 5."""
+    allow_approximate_methods: bool = False
+    """Let the cluster bootstrap decide rules on a suite with group_id."""
+    min_clusters: int = Field(default=20, ge=10)
+    """Fewest clusters on which the cluster bootstrap may decide."""
+    max_cluster_size: int | None = Field(default=None, ge=1)
+    """Most cases a cluster can ever hold. Declaring it gives clustered rates an exact interval."""
+    require_validated_evaluators: bool = True
+    """Evaluators that may call a model decide only once measured against people's labels."""
+    minimum_evaluator_agreement: Fraction | None = None
+    maximum_evaluator_bias: float | None = Field(default=None, gt=0, le=1)
+    judge_floor: Literal["judge_floor@1", "none"] = "judge_floor@1"
+    early_stopping: bool = False
+    """Run the cases in a shuffled order and stop once the rules are decided."""
+    early_stopping_seed: int | None = Field(default=None, ge=0)
+    early_stopping_batch_size: int = Field(default=25, ge=1)
+    difference_method: (
+        Literal["bounded_paired_difference@1", "conditional_exact_paired_difference@1"] | None
+    ) = None
+    """Both names select the paired Gaffke bound."""
+    families: list[Family] = []
+    require_approval: Literal[False] = False
+
+
+# Where in the policy, such as ("rules", 2, "scope"), and what is wrong there.
+Flaw = tuple[tuple[str | int, ...], str]
+
+
+def flaws(options: PolicyOptions, rules: list[Rule]) -> list[Flaw]:
+    """Return every way in which a policy contradicts itself."""
+    found: list[Flaw] = [
+        (("warn_on",), f"{state} is in block_on too; list in block_on only the states that block")
+        for state in options.warn_on
+        if state in options.block_on
+    ]
+    if DecisionState.PASS in options.block_on:
+        found.append((("block_on",), "PASS cannot block a release; remove it"))
+    comparisons = {rule.id for rule in rules if isinstance(rule, ComparisonRule)}
+    memberships: Counter[str] = Counter()
+    for index, family in enumerate(options.families):
+        for member, rule_id in enumerate(family.rules):
+            memberships[rule_id] += 1
+            where = ("families", index, "rules", member)
+            if rule_id not in comparisons:
+                found.append((where, f"{rule_id!r} is not the id of a comparison rule"))
+            elif memberships[rule_id] > 1:
+                found.append((where, f"{rule_id!r} is already in a family; list it once"))
+    seen: set[str] = set()
+    for index, rule in enumerate(rules):
+        if rule.id in seen:
+            found.append((("rules", index, "id"), f"{rule.id!r} is used twice; rename one rule"))
+        seen.add(rule.id)
+        sliced = isinstance(rule, ComparisonRule) and rule.scope != GLOBAL
+        if sliced and (getattr(rule, "min_support", None) is None or rule.id not in memberships):
+            message = "a rule on a slice needs min_support and a place in one of the families"
+            found.append((("rules", index, "scope"), message))
+    return found
+
+
+class ReleasePolicy(PolicyOptions):
+    rules: list[Annotated[Rule, Field(discriminator="kind")]] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if found := flaws(self, self.rules):
+            raise ValueError("; ".join(message for _, message in found))
+        return self

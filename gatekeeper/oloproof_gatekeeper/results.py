@@ -1,0 +1,134 @@
+"""What the gatekeeper is asked, and what it answers."""
+
+from typing import Literal
+
+from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.observations import Observations
+from oloproof_gatekeeper.policy import GLOBAL, ReleasePolicy, Rule
+from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, Reason, ReleaseAction
+
+MetricType = Literal["BINARY_RATE", "MEAN", "QUANTILE", "RANKING"]
+
+
+class Question(Model):
+    candidate: Observations
+    baseline: Observations | None = None
+    policy: ReleasePolicy | None = None
+    rules: Literal["run", "comparison", "all"] = "run"
+    """Which of the policy's rules to decide. The verdict names the others."""
+    advise: bool = True
+    """Whether to work out what would decide each undecided rule."""
+
+
+class Interval(Model):
+    """A side that is None is unbounded."""
+
+    lower: float | None
+    upper: float | None
+
+
+class Exclusion(Model):
+    reason: str
+    count: int
+
+
+class Estimate(Model):
+    """A quantity with its interval and denominators."""
+
+    metric: str
+    scope: str = GLOBAL
+    type: MetricType
+    source: str = "judgment"
+    estimate: float | None
+    interval: Interval | None
+    confidence_level: float
+    """The level of this interval: above the policy's at a look of early stopping."""
+    n_total: int
+    n_eligible: int
+    n_observed: int
+    n_missing: int
+    n_not_run: int = 0
+    """The part of `n_missing` that early stopping never started. It is outside the sample."""
+    exclusions: list[Exclusion] = []
+    method: str
+    assumptions: list[str] = []
+    approximate: bool = False
+    unsupported_reasons: list[Reason] = []
+    quantile: float | None = None
+    exploratory: bool = False
+    support: int | None = None
+
+
+class MetricResult(Estimate):
+    observed_failures: int | None = None
+    n_errors_as_failures: int = 0
+    """The part of `observed_failures` that is errored calls under `on_execution_error: fail`."""
+    range: tuple[float, float] | None = None
+    replicates: int = 1
+    n_flaky: int | None = None
+    flaky_cases: list[int] = []
+    """Positions of the cases whose replicates both passed and failed."""
+    n_clusters: int | None = None
+    evaluator_versions: list[str] = []
+
+
+class Difference(Estimate):
+    """Candidate minus baseline. The counts are of pairs."""
+
+    candidate_estimate: float | None = None
+    baseline_estimate: float | None = None
+    value_range: tuple[float, float] | None = None
+    candidate_only: int | None = None
+    """Pairs in which the candidate's value is the higher: for a rate, only it passed."""
+    baseline_only: int | None = None
+    concordant: int | None = None
+
+
+class Advice(Model):
+    """What would decide an undecided rule."""
+
+    need: Literal["more_cases", "missing_cases", "labels", "baseline", "policy", "review", "change"]
+    """`change` is for a rule that no number of cases would decide."""
+    line: str
+    more_cases: int | None = None
+
+
+class Decision(Model):
+    rule: Rule
+    state: DecisionState
+    reasons: list[Reason]
+    release_action: ReleaseAction
+    evidence: MetricResult | Difference | None
+    """None for a comparison rule with no baseline."""
+    decided_interval: Interval | None = None
+    """The interval the rule read: the evidence's own, unless a family widened it."""
+    family: str | None = None
+    family_position: int | None = None
+    adjusted_level: float | None = None
+    advice: Advice | None = None
+
+    @property
+    def rule_id(self) -> str:
+        return self.rule.id
+
+    @property
+    def metric(self) -> str:
+        return self.rule.metric
+
+
+class Verdict(Model):
+    release_action: ReleaseAction
+    exit_code: ExitCode
+    reasons: list[Literal["partial_run"]] = []
+    decisions: list[Decision]
+    rules_left: list[str] = []
+    """Ids of the rules that the question did not ask about."""
+    settled: bool = False
+    """Whether early stopping may end the run here."""
+
+
+class Assessment(Model):
+    metrics: list[MetricResult]
+    """The candidate's: every global one, then the slices."""
+    differences: list[Difference] = []
+    verdict: Verdict | None = None

@@ -1,0 +1,97 @@
+"""What the evidence says, what happened to a run, and what a release does: never the same word."""
+
+from enum import IntEnum, StrEnum
+
+
+class DecisionState(StrEnum):
+    """What the evidence says about one rule."""
+
+    PASS = "PASS"
+    FAIL = "FAIL"
+    INSUFFICIENT_EVIDENCE = "INSUFFICIENT_EVIDENCE"
+    MANUAL_REVIEW = "MANUAL_REVIEW"
+
+
+class RunStatus(StrEnum):
+    """What happened to a run. Never a statement about quality."""
+
+    RUNNING = "RUNNING"
+    DECIDED = "DECIDED"
+    DECIDED_EARLY = "DECIDED_EARLY"
+    CANCELLED = "CANCELLED"
+    RUN_ERROR = "RUN_ERROR"
+
+
+class Completeness(StrEnum):
+    COMPLETE = "COMPLETE"
+    PARTIAL = "PARTIAL"
+
+
+class ReleaseAction(StrEnum):
+    """What the policy does with a decision."""
+
+    ALLOW = "ALLOW"
+    WARN = "WARN"
+    BLOCK = "BLOCK"
+
+
+class ExitCode(IntEnum):
+    NOT_BLOCKED = 0
+    FAIL = 1
+    REFUSED = 2
+    INSUFFICIENT_EVIDENCE = 3
+    MANUAL_REVIEW = 4
+    INCOMPLETE = 5
+
+
+class Trust(StrEnum):
+    """Whether an evaluator's word may decide a release."""
+
+    DETERMINISTIC = "DETERMINISTIC"
+    UNVALIDATED = "UNVALIDATED"
+    VALIDATED = "VALIDATED"
+    RECALIBRATION_REQUIRED = "RECALIBRATION_REQUIRED"
+    RETIRED = "RETIRED"
+
+
+class Reason(StrEnum):
+    """Why a rule has its state."""
+
+    POLICY_REQUIRES_REVIEW = "policy_requires_review"
+    UNSUPPORTED_METHOD = "unsupported_method"
+    UNSUPPORTED_DEPENDENCE_STRUCTURE = "unsupported_dependence_structure"
+    APPROXIMATE_METHOD_NOT_PERMITTED = "approximate_method_not_permitted"
+    EVALUATOR_RETIRED = "evaluator_retired"
+
+    NO_OBSERVATIONS = "no_observations"
+    MISSINGNESS_EXCEEDS_POLICY = "missingness_exceeds_policy"
+    MISSINGNESS_UNBOUNDED = "missingness_unbounded"
+    EVALUATOR_NOT_VALIDATED = "evaluator_not_validated"
+    EVALUATOR_RECALIBRATION_REQUIRED = "evaluator_recalibration_required"
+    INTERVAL_UNAVAILABLE = "interval_unavailable"
+    INSUFFICIENT_CLUSTERS = "insufficient_clusters"
+    INTERVAL_MONTE_CARLO_UNCERTAIN = "interval_monte_carlo_uncertain"
+    INTERVAL_OVERLAPS_THRESHOLD = "interval_overlaps_threshold"
+    INTERVAL_UNBOUNDED = "interval_unbounded"
+    MISSING_COULD_CHANGE_OUTCOME = "missing_could_change_outcome"
+    INTERVAL_OVERLAPS_ZERO = "interval_overlaps_zero"
+    INTERVAL_OVERLAPS_MARGIN = "interval_overlaps_margin"
+    INTERVAL_OVERLAPS_MARGINS = "interval_overlaps_margins"
+    INSUFFICIENT_SUPPORT = "insufficient_support"
+    FAMILY_CORRECTION_WITHHELD = "family_correction_withheld"
+
+    LOWER_BOUND_MEETS_MINIMUM = "lower_bound_meets_minimum"
+    UPPER_BOUND_MEETS_MAXIMUM = "upper_bound_meets_maximum"
+    OBSERVED_FAILURES_WITHIN_LIMIT = "observed_failures_within_limit"
+    DIFFERENCE_ABOVE_ZERO = "difference_above_zero"
+    LOWER_BOUND_ABOVE_MARGIN = "lower_bound_above_margin"
+    INTERVAL_WITHIN_MARGINS = "interval_within_margins"
+
+    UPPER_BOUND_BELOW_MINIMUM = "upper_bound_below_minimum"
+    LOWER_BOUND_ABOVE_MAXIMUM = "lower_bound_above_maximum"
+    OBSERVED_FAILURES_EXCEED_LIMIT = "observed_failures_exceed_limit"
+    DIFFERENCE_BELOW_ZERO = "difference_below_zero"
+    UPPER_BOUND_BELOW_MARGIN = "upper_bound_below_margin"
+    INTERVAL_OUTSIDE_MARGINS = "interval_outside_margins"
+
+    COST_CEILING_EXCEEDED = "cost_ceiling_exceeded"

@@ -1,0 +1,1 @@
+"""Calls the system, evaluates its outputs and stores the evidence."""

@@ -1,0 +1,67 @@
+"""Users' JSON, read and written so that every digit and character survives."""
+
+import hashlib
+import json
+import math
+from typing import Any, NoReturn
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+def _finite(text: str) -> float:
+    number = float(text)
+    if math.isinf(number):
+        raise ValueError("a number is too large for a float")
+    return number
+
+
+loads = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_finite).decode
+# ASCII output keeps lone surrogates, which models do emit, out of every later encoding step.
+dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+canonical = json.JSONEncoder(separators=(",", ":"), allow_nan=False, sort_keys=True).encode
+readable = json.JSONEncoder(ensure_ascii=False).encode
+
+
+class TooDeepError(ValueError):
+    def __init__(self, max_depth: int) -> None:
+        super().__init__(f"nested more than {max_depth} levels deep; OLOPROOF_MAX_DEPTH raises it")
+
+
+def parse(text: str, max_depth: int) -> Any:
+    """Return the value of untrusted JSON, or raise ValueError."""
+    try:
+        value = loads(text)
+    except RecursionError:
+        raise TooDeepError(max_depth) from None
+    if text.count("[") + text.count("{") > max_depth and _is_deeper(value, max_depth):
+        raise TooDeepError(max_depth)
+    return value
+
+
+def _is_deeper(value: Any, limit: int) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(limit):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)
+
+
+def as_text(value: Any) -> str:
+    """Return a string as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else readable(value)
+
+
+def digest(value: Any) -> str:
+    """Return the public `sha256:` name of a JSON value."""
+    return f"sha256:{hashlib.sha256(canonical(value).encode()).hexdigest()}"
+
+
+def short_key(text: str) -> str:
+    """Return 128 bits of a text's SHA-256, for the keys that are kept once per case."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]

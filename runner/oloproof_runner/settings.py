@@ -1,0 +1,35 @@
+"""The `OLOPROOF_*` environment variables."""
+
+from pathlib import Path
+
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from oloproof_runner.errors import ConfigError, Problem
+
+MIB = 1024 * 1024
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="OLOPROOF_", env_ignore_empty=True, frozen=True)
+
+    home: Path | None = None
+    max_row_bytes: PositiveInt = 16 * MIB
+    # Much deeper values would reach Python's recursion limit.
+    max_depth: int = Field(default=100, gt=0, le=400)
+    max_calls: PositiveInt = 10_000_000
+    max_config_bytes: PositiveInt = MIB
+    max_response_bytes: PositiveInt = 32 * MIB
+    evaluator_timeout_s: PositiveFloat = 60
+    retry_backoff_s: PositiveFloat = 0.25
+
+
+def read_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        problems = [
+            Problem(detail["msg"], key=f"OLOPROOF_{detail['loc'][0]}".upper())
+            for detail in error.errors()
+        ]
+        raise ConfigError(*problems) from error
