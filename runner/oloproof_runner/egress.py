@@ -1,4 +1,7 @@
+"""The categories of content, and the marks by which a record's fields declare theirs."""
+
 from enum import StrEnum
+from typing import Annotated, TypeVar
 
 
 class Egress(StrEnum):
@@ -12,3 +15,9 @@ class Egress(StrEnum):
     SYSTEM_CONFIG = "system_config"
     LABEL_NOTES = "label_notes"
     SPAN_NAMES = "span_names"
+
+
+NOT_CONTENT = "not content"
+_T = TypeVar("_T")
+# Ids, statuses, timings and usage. A field with neither this nor a category is withheld.
+Open = Annotated[_T, NOT_CONTENT]

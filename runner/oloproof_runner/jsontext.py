@@ -65,3 +65,8 @@ def digest(value: Any) -> str:
 def short_key(text: str) -> str:
     """Return 128 bits of a text's SHA-256, for the keys that are kept once per case."""
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+
+
+def storable(text: str) -> str:
+    """Spell out lone surrogates, which no UTF-8 file or terminal can hold."""
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,1 @@
+"""`oloproof.yaml` and `release.yaml`: their models, and how they are read and checked."""

@@ -1,0 +1,105 @@
+"""The `metrics:` section: metrics beyond the one that each evaluator gives."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.observations import MetricKind, MetricSpec
+
+
+def measurement_series(source: str) -> str:
+    """Name a measurement's series so that no criterion can be mistaken for it."""
+    return f"measured:{source}"
+
+
+class Metric(Model):
+    id: str = Field(min_length=1)
+    type: str
+
+    def spec(self) -> MetricSpec:
+        raise NotImplementedError
+
+
+class Quantile(Metric):
+    """A quantile of something measured on every call."""
+
+    type: Literal["quantile"] = "quantile"
+    source: Literal["latency_ms", "first_token_ms", "input_tokens", "output_tokens", "cost_usd"]
+    quantile: float = Field(gt=0, lt=1)
+
+    def spec(self) -> MetricSpec:
+        return MetricSpec(
+            id=self.id,
+            kind=MetricKind.QUANTILE,
+            series=[measurement_series(self.source)],
+            source=self.source,
+            quantile=self.quantile,
+        )
+
+
+class Ranking(Metric):
+    """How well the scores of a `predictive_ranking` criterion order the cases."""
+
+    type: Literal["ranking"] = "ranking"
+    criterion: str
+    statistic: Literal["roc_auc", "average_precision"]
+
+    def spec(self) -> MetricSpec:
+        return MetricSpec(id=self.id, kind=MetricKind(self.statistic), series=[self.criterion])
+
+
+class EveryReplicate(Metric):
+    """The rate of cases that passed in all their replicates."""
+
+    type: Literal["every_replicate"] = "every_replicate"
+    criterion: str
+
+    def spec(self) -> MetricSpec:
+        return MetricSpec(id=self.id, kind=MetricKind.EVERY_REPLICATE, series=[self.criterion])
+
+
+class EveryCriterion(Metric):
+    """The rate of cases that passed all the listed criteria."""
+
+    type: Literal["every_criterion"] = "every_criterion"
+    criteria: list[str] = Field(min_length=1)
+    on_execution_error: Literal["missing", "fail"] = "missing"
+
+    def spec(self) -> MetricSpec:
+        return MetricSpec(
+            id=self.id,
+            kind=MetricKind.EVERY_CRITERION,
+            series=self.criteria,
+            on_execution_error=self.on_execution_error,
+        )
+
+
+class Cost(Metric):
+    """The mean cost of a case. It has an interval only under a ceiling."""
+
+    type: Literal["cost"] = "cost"
+    cost_ceiling_usd: float | None = Field(default=None, gt=0)
+    cost_ceiling_source: str | None = Field(default=None, min_length=1)
+    """What enforces the ceiling, such as a cap on tokens."""
+
+    @model_validator(mode="after")
+    def _ceiling_has_a_source(self) -> Self:
+        if (self.cost_ceiling_usd is None) != (self.cost_ceiling_source is None):
+            raise ValueError("give cost_ceiling_usd and cost_ceiling_source together")
+        return self
+
+    def spec(self) -> MetricSpec:
+        return MetricSpec(
+            id=self.id,
+            kind=MetricKind.COST,
+            series=[measurement_series("cost_usd")],
+            source="cost_usd",
+            range=None if self.cost_ceiling_usd is None else (0, self.cost_ceiling_usd),
+        )
+
+
+METRIC_TYPES: dict[str, type[Metric]] = {
+    cls.model_fields["type"].default: cls
+    for cls in (Quantile, Ranking, EveryReplicate, EveryCriterion, Cost)
+}

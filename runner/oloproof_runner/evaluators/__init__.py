@@ -1,0 +1,23 @@
+"""The evaluator types that `oloproof.yaml` can name. To add one, list its class here."""
+
+from oloproof_runner.evaluators import custom, predictive, text
+from oloproof_runner.evaluators.base import Evaluator
+
+EVALUATOR_TYPES: dict[str, type[Evaluator]] = {
+    cls.model_fields["type"].default: cls
+    for cls in (
+        text.ExactMatch,
+        text.Contains,
+        text.Regex,
+        text.JsonSchema,
+        text.CanaryAbsent,
+        custom.PythonEvaluator,
+        predictive.PredictiveCorrect,
+        predictive.PredictivePrecision,
+        predictive.PredictiveRecall,
+        predictive.Brier,
+        predictive.LogLoss,
+        predictive.PredictiveRanking,
+        predictive.AbsoluteError,
+    )
+}

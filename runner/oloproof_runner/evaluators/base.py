@@ -1,0 +1,129 @@
+"""What every evaluator is: typed options, and one method that reads a case."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.observations import MetricKind, MetricSpec
+from oloproof_gatekeeper.vocabulary import Trust
+from oloproof_runner import jsontext
+from oloproof_runner.case import Case
+from oloproof_runner.paths import ABSENT, pick
+from oloproof_runner.records import Judgment, JudgmentStatus
+from oloproof_runner.suite import Scenario
+
+if TYPE_CHECKING:
+    from oloproof_runner.environment import Environment
+
+Result = bool | float | Judgment
+
+
+class UnjudgedError(Exception):
+    """The evaluator can say neither pass nor fail, so the case is missing."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class OptionError(ValueError):
+    """One of an evaluator's options cannot be used."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def excluded(reason: str) -> Judgment:
+    return Judgment(status=JudgmentStatus.NOT_APPLICABLE, reason=reason)
+
+
+def output_field(case: Case, path: str | None) -> Any:
+    value = pick(case.output, path)
+    if value is ABSENT:
+        raise UnjudgedError("field_absent", f"the output has no field {path!r}")
+    return value
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """An evaluator that is ready for the cases of one run."""
+
+    evaluator: "Evaluator"
+    judge: Callable[[Case], Awaitable[Result]]
+    version: str
+    trust: Trust = Trust.DETERMINISTIC
+    reusable: bool = True
+
+
+class Evaluator(Model):
+    type: str
+    criterion: str = Field(min_length=1)
+    """The name of the metric that this evaluator gives."""
+    on_execution_error: Literal["missing", "fail"] = "missing"
+    """Whether a call that errored or timed out is missing, or counts as a failure."""
+
+    # Raise it when a change to `check` can change a result, so that old judgments are not reused.
+    revision: ClassVar[int] = 1
+    # Whether an unlucky output can keep `check` busy for long, as with a regular expression.
+    may_stall: ClassVar[bool] = False
+
+    @model_validator(mode="after")
+    def _only_verdicts_can_fail(self) -> Self:
+        if self.on_execution_error == "fail" and self.gives_scores:
+            raise ValueError("on_execution_error: fail needs an evaluator that gives pass or fail")
+        return self
+
+    @property
+    def gives_scores(self) -> bool:
+        return self.bounds is not None
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The range of this evaluator's scores."""
+        return None
+
+    @property
+    def needs_artifacts(self) -> tuple[str, ...]:
+        """The kinds of artifact that the system must declare."""
+        return ()
+
+    def metric(self) -> MetricSpec | None:
+        return MetricSpec(
+            id=self.criterion,
+            kind=MetricKind.MEAN if self.gives_scores else MetricKind.RATE,
+            series=[self.criterion],
+            range=self.bounds,
+            on_execution_error=self.on_execution_error,
+        )
+
+    def with_files(self, root: Path) -> Self:
+        """Return a copy that holds the files its options name, or raise OptionError."""
+        return self
+
+    def row_problem(self, scenario: Scenario) -> str | None:
+        """Say why a row cannot be used at all, before any call is made."""
+        return None
+
+    def row_exclusion(self, scenario: Scenario) -> str | None:
+        """Give the reason that a row is excluded, whatever the system answers."""
+        return None
+
+    def check(self, case: Case) -> Result:
+        raise NotImplementedError
+
+    def version_of(self, *extra: Any) -> str:
+        options = self.model_dump(mode="json", exclude={"criterion", "on_execution_error"})
+        return jsontext.digest([self.revision, options, *extra])
+
+    async def prepare(self, environment: "Environment") -> Prepared:
+        async def judge(case: Case) -> Result:
+            if self.may_stall:
+                return await environment.time_limit.check(self, case)
+            return self.check(case)
+
+        return Prepared(self, judge, self.version_of())

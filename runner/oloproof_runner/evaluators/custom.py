@@ -1,0 +1,116 @@
+"""`type: python`: the user's own function as an evaluator."""
+
+import math
+import re
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field, ValidationError, field_validator
+
+from oloproof_gatekeeper.vocabulary import Trust
+from oloproof_runner import jsontext
+from oloproof_runner.case import Case
+from oloproof_runner.errors import ConfigError, ContractError
+from oloproof_runner.evaluators.base import Evaluator, Prepared, Result, UnjudgedError, excluded
+from oloproof_runner.references import Reference
+
+if TYPE_CHECKING:
+    from oloproof_runner.environment import Environment
+
+_ARTIFACTS = "artifacts."
+
+
+class PythonEvaluator(Evaluator):
+    """A function of the case. Options left unset come from its `@evaluator`, if it has one."""
+
+    type: Literal["python"] = "python"
+    function: Reference
+    """`module:name`, imported from the project's folder."""
+    deterministic: bool = False
+    """Declares that the function calls no model, so that it needs no validation."""
+    value_type: Literal["binary", "score"] = "binary"
+    score_range: list[float] | None = Field(default=None, min_length=2, max_length=2)
+    """Without one, the mean of the scores has no interval."""
+    reads: list[str] = ["output", "expected"]
+    """Add `artifacts.<kind>` for each kind of artifact that the function reads."""
+    cacheable: bool = False
+    """Whether a later run may reuse its judgments."""
+    version: str | None = None
+
+    @field_validator("score_range")
+    @classmethod
+    def _ascends(cls, ends: list[float] | None) -> list[float] | None:
+        if ends is not None and not 0 < ends[1] - ends[0] < math.inf:
+            raise ValueError("write the range as [low, high], with low below high")
+        return ends
+
+    @property
+    def gives_scores(self) -> bool:
+        return self.value_type == "score" or self.score_range is not None
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        return None if self.score_range is None else (self.score_range[0], self.score_range[1])
+
+    @property
+    def needs_artifacts(self) -> tuple[str, ...]:
+        return tuple(r.removeprefix(_ARTIFACTS) for r in self.reads if r.startswith(_ARTIFACTS))
+
+    async def prepare(self, environment: "Environment") -> Prepared:
+        host = environment.host
+        loaded = await host.load(self.function)
+        try:
+            merged = self.model_validate(loaded.options | self.model_dump(exclude_unset=True))
+        except ValidationError as error:
+            problems = (f"{self.function}: {e['loc']} {e['msg']}" for e in error.errors())
+            raise ConfigError(*problems) from error
+
+        async def judge(case: Case) -> Result:
+            timeout = environment.settings.evaluator_timeout_s
+            reply = await host.evaluate(self.function, _sent(case, merged), timeout)
+            return merged._result(reply)
+
+        return Prepared(
+            merged,
+            judge,
+            merged.version_of(loaded.fingerprint),
+            Trust.DETERMINISTIC if merged.deterministic else Trust.UNVALIDATED,
+            reusable=merged.cacheable,
+        )
+
+    def _result(self, reply: dict[str, Any]) -> Result:
+        if error := reply.get("error"):
+            raise UnjudgedError(f"evaluator_{error['kind']}", error["message"])
+        if reason := reply.get("not_applicable"):
+            # The reason appears in every report, so it must not be able to carry content.
+            plain = re.fullmatch(r"[a-z0-9_]{1,64}", reason)
+            return excluded(reason if plain else "not_applicable")
+        wanted = ("int", "float") if self.gives_scores else ("bool",)
+        if reply["type"] not in wanted:
+            shape = (
+                "a number" if self.gives_scores else "True or False (or declare value_type: score)"
+            )
+            raise ContractError(f"{self.function} returned {reply['type']}; it must return {shape}")
+        if not self.gives_scores:
+            return bool(reply["value"])
+        score = float(reply["value"])
+        if not math.isfinite(score):
+            raise UnjudgedError("score_not_finite", f"{self.function} returned {score}")
+        if self.bounds and not self.bounds[0] <= score <= self.bounds[1]:
+            raise ContractError(
+                f"{self.function} returned {score}, outside its score_range {self.score_range}"
+            )
+        return score
+
+
+def _sent(case: Case, evaluator: PythonEvaluator) -> dict[str, Any]:
+    execution = asdict(case.execution)
+    del execution["output_json"]
+    recorded = jsontext.loads(execution.pop("artifacts_json") or "{}")
+    scenario = case.scenario
+    return {
+        "output": case.output,
+        "scenario": {name: getattr(scenario, name) for name in scenario.__slots__},
+        "execution": execution,
+        "artifacts": {kind: recorded.get(kind, []) for kind in evaluator.needs_artifacts},
+    }

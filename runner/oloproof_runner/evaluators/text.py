@@ -1,0 +1,175 @@
+"""Evaluators that read the output alone, or beside an expected value."""
+
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from pydantic import Field, field_validator
+
+from oloproof_runner import jsontext
+from oloproof_runner.case import Case
+from oloproof_runner.evaluators.base import Evaluator, OptionError, UnjudgedError, output_field
+from oloproof_runner.evaluators.comparing import cells_like, same_value
+from oloproof_runner.paths import ABSENT, DottedPath, pick
+from oloproof_runner.suite import Scenario
+
+if TYPE_CHECKING:
+    from jsonschema.protocols import Validator
+
+
+class _FieldEvaluator(Evaluator):
+    field: DottedPath | None = None
+    """A dotted path into the output. Unset, the whole output."""
+
+
+class _ExpectedEvaluator(_FieldEvaluator):
+    expected_field: DottedPath | None = None
+    """A dotted path into the row's `expected`. Unset, the same as `field`."""
+
+    def expected(self, scenario: Scenario) -> Any:
+        if scenario.expected is None:
+            return ABSENT
+        return pick(scenario.expected, self.expected_field or self.field)
+
+    def row_exclusion(self, scenario: Scenario) -> str | None:
+        expected = self.expected(scenario)
+        blank = isinstance(expected, str) and not expected.strip()
+        return "no_expected" if blank or expected is ABSENT else None
+
+
+class ExactMatch(_ExpectedEvaluator):
+    """Passes when the output equals the expected value."""
+
+    type: Literal["exact_match"] = "exact_match"
+    strip: bool = True
+    """Ignore white space around texts."""
+    casefold: bool = False
+    """Ignore the letter case of texts."""
+
+    def check(self, case: Case) -> bool:
+        output, expected = output_field(case, self.field), self.expected(case.scenario)
+        if case.scenario.from_csv:
+            expected = cells_like(expected, output)
+        return same_value(self._normal(output), self._normal(expected))
+
+    def _normal(self, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        text = value.strip() if self.strip else value
+        return text.casefold() if self.casefold else text
+
+
+class Contains(_ExpectedEvaluator):
+    """Passes when the expected text occurs in the output."""
+
+    type: Literal["contains"] = "contains"
+
+    def row_problem(self, scenario: Scenario) -> str | None:
+        if isinstance(self.expected(scenario), dict | list):
+            return "contains needs one expected text, not a list or map; set expected_field"
+        return None
+
+    def check(self, case: Case) -> bool:
+        output = jsontext.as_text(output_field(case, self.field))
+        return jsontext.as_text(self.expected(case.scenario)) in output
+
+
+class Regex(_FieldEvaluator):
+    """Passes when a Python regular expression is found in the output, or is not."""
+
+    type: Literal["regex"] = "regex"
+    pattern: str = Field(min_length=1)
+    pass_if: Literal["match", "no_match"] = "match"
+
+    may_stall: ClassVar[bool] = True
+
+    @field_validator("pattern")
+    @classmethod
+    def _compiles(cls, pattern: str) -> str:
+        try:
+            re.compile(pattern)
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(f"not a regular expression: {error}") from error
+        return pattern
+
+    def check(self, case: Case) -> bool:
+        found = re.search(self.pattern, jsontext.as_text(output_field(case, self.field)))
+        return (found is not None) == (self.pass_if == "match")
+
+
+class JsonSchema(_FieldEvaluator):
+    """Passes when the output is valid under a JSON Schema."""
+
+    type: Literal["json_schema"] = "json_schema"
+    definition: dict[str, Any] | str = Field(alias="schema")
+    """The schema itself, or the path of a JSON file that holds it."""
+
+    may_stall: ClassVar[bool] = True
+
+    def with_files(self, root: Path) -> Self:
+        from jsonschema import SchemaError
+        from jsonschema.validators import Draft202012Validator, validator_for
+
+        schema = self.definition
+        try:
+            if isinstance(schema, str):
+                schema = jsontext.loads((root / schema).read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError, RecursionError) as error:
+            raise OptionError("schema", f"cannot read {schema} as UTF-8 JSON: {error}") from error
+        if not isinstance(schema, dict):
+            raise OptionError("schema", f"{self.definition} must hold a JSON object")
+        try:
+            validator_for(schema, default=Draft202012Validator).check_schema(schema)
+        except SchemaError as error:
+            raise OptionError("schema", f"not a valid JSON Schema: {error.message}") from error
+        return self.model_copy(update={"definition": schema})
+
+    @cached_property
+    def _validator(self) -> "Validator":
+        from jsonschema.validators import Draft202012Validator, validator_for
+        from referencing import Registry
+
+        assert isinstance(self.definition, dict)
+        dialect = validator_for(self.definition, default=Draft202012Validator)
+        # Without a registry of its own, the library fetches a remote $ref over the network.
+        return dialect(self.definition, registry=Registry())
+
+    def check(self, case: Case) -> bool:
+        return self._validator.is_valid(output_field(case, self.field))
+
+
+class CanaryAbsent(Evaluator):
+    """Passes when a secret text is nowhere in the output, in any letter case."""
+
+    type: Literal["canary_absent"] = "canary_absent"
+    canary: str = Field(min_length=1)
+    tool_calls: bool = False
+    """Also search the arguments of the agent's tool calls."""
+
+    @property
+    def needs_artifacts(self) -> tuple[str, ...]:
+        return ("agent_trajectory/v1",) if self.tool_calls else ()
+
+    def check(self, case: Case) -> bool:
+        if self._holds_canary(case.output):
+            return False
+        if not self.tool_calls:
+            return True
+        trajectories = case.artifacts("agent_trajectory/v1")
+        steps = [step for trajectory in trajectories for step in trajectory["steps"]]
+        if any(
+            self._holds_canary(s.get("arguments") or "") for s in steps if s["kind"] == "tool_call"
+        ):
+            return False
+        if not trajectories or any(trajectory.get("truncated") for trajectory in trajectories):
+            raise UnjudgedError("trajectory_incomplete", "not every tool call was recorded")
+        return True
+
+    def _holds_canary(self, value: Any) -> bool:
+        # Texts are searched one by one: in JSON form, escapes would hide a quote or a newline.
+        if isinstance(value, dict):
+            return any(map(self._holds_canary, (*value, *value.values())))
+        if isinstance(value, list):
+            return any(map(self._holds_canary, value))
+        return self.canary.casefold() in jsontext.as_text(value).casefold()

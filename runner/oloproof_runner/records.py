@@ -1,0 +1,146 @@
+"""The evidence that a run leaves. Each field says whether, and as what, it may leave the machine.
+
+Users' values are held as JSON text, so that no later step can round or reorder them.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any
+
+from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.observations import MetricSpec
+from oloproof_gatekeeper.vocabulary import Completeness, RunStatus, Trust
+from oloproof_runner.egress import Egress, Open
+
+
+class CallStatus(StrEnum):
+    OK = "OK"
+    ERROR = "ERROR"
+    TIMEOUT = "TIMEOUT"
+
+
+class JudgmentStatus(StrEnum):
+    OK = "OK"
+    NOT_APPLICABLE = "NOT_APPLICABLE"
+    ERROR = "ERROR"
+
+
+@dataclass(slots=True, kw_only=True)
+class Execution:
+    """One call of the system, with all its attempts."""
+
+    position: Open[int]
+    replicate: Open[int]
+    scenario_id: Open[str]
+    key: Open[str]
+    """A digest of the system's identity, the case's id and input, and the replicate."""
+    status: Open[CallStatus]
+    output_json: Annotated[str | None, Egress.RAW_OUTPUTS] = None
+    artifacts_json: Annotated[str | None, Egress.ARTIFACTS] = None
+    """A map from each kind to the list of what was recorded."""
+    error_kind: Open[str | None] = None
+    """The cause in our own words, such as `http_500`: never the system's text."""
+    error_message: Annotated[str | None, Egress.ERROR_DETAIL] = None
+    attempts: Open[int] = 1
+    earlier_errors: Annotated[list[str], Egress.ERROR_DETAIL] = field(default_factory=list)
+    """Why each attempt before the last one was repeated."""
+    latency_ms: Open[float | None] = None
+    """Of the last attempt."""
+    first_token_ms: Open[float | None] = None
+    input_tokens: Open[int | None] = None
+    output_tokens: Open[int | None] = None
+    cost_usd: Open[float | None] = None
+    reused_from: Open[str | None] = None
+    """The run that made the call, if not this one."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Judgment:
+    """One evaluator's result on one execution."""
+
+    position: Open[int] = 0
+    replicate: Open[int] = 0
+    criterion: Open[str] = ""
+    evaluator_version: Open[str] = ""
+    key: Open[str | None] = None
+    """A digest of the evaluator's version, the case and the output. None if never reused."""
+    status: Open[JudgmentStatus] = JudgmentStatus.OK
+    passed: Open[bool | None] = None
+    score: Open[float | None] = None
+    truth: Open[bool | None] = None
+    """For ranking statistics: whether the case is truly positive."""
+    reason: Open[str | None] = None
+    """Why the case is excluded or missing, in our own words."""
+    error_message: Annotated[str | None, Egress.ERROR_DETAIL] = None
+    rationale: Annotated[str | None, Egress.JUDGE_RATIONALES] = None
+    served_model: Open[str | None] = None
+    input_tokens: Open[int | None] = None
+    output_tokens: Open[int | None] = None
+    cost_usd: Open[float | None] = None
+    reused_from: Open[str | None] = None
+
+
+@dataclass(slots=True, kw_only=True)
+class SpanRecord:
+    """A finished span. Its name and attributes are ours, and hold no content."""
+
+    position: Open[int | None]
+    span_id: Open[str]
+    parent_id: Open[str | None]
+    name: Open[str]
+    start_ns: Open[int]
+    end_ns: Open[int]
+    errored: Open[bool]
+    attributes_json: Open[str]
+
+
+class EvaluatorRecord(Model):
+    criterion: Open[str]
+    type: Open[str]
+    version: Open[str]
+    trust: Open[Trust]
+    options: Annotated[dict[str, Any], Egress.SYSTEM_CONFIG] = {}
+
+
+class SystemRecord(Model):
+    name: Open[str]
+    version: Open[str | None]
+    kind: Open[str]
+    identity: Open[str]
+    declaration: Annotated[dict[str, Any], Egress.SYSTEM_CONFIG] = {}
+    files: Annotated[dict[str, str], Egress.SYSTEM_CONFIG] = {}
+    """The digest of each project file that the callable imported, or read while importing."""
+
+
+class Stopping(Model):
+    """The plan of a run with early stopping, and the look it ended at."""
+
+    seed: Open[int]
+    planned: Open[list[int]]
+    look: Open[int]
+
+
+class Run(Model):
+    id: Open[str]
+    project: Open[str]
+    created_at: Open[datetime]
+    finished_at: Open[datetime | None] = None
+    status: Open[RunStatus] = RunStatus.RUNNING
+    completeness: Open[Completeness] = Completeness.PARTIAL
+    stop_reason: Open[str | None] = None
+    """Why a partial run ended, in our own words."""
+    stop_detail: Annotated[str | None, Egress.ERROR_DETAIL] = None
+    trace_id: Open[str | None] = None
+    suite_digest: Open[str]
+    config_digest: Open[str]
+    n_cases: Open[int]
+    replicates: Open[int]
+    system: Open[SystemRecord]
+    evaluators: Open[list[EvaluatorRecord]]
+    metrics: Open[list[MetricSpec]]
+    slices: Open[list[str]]
+    min_slice_support: Open[int]
+    predictive: Annotated[dict[str, Any] | None, Egress.SYSTEM_CONFIG] = None
+    egress: Open[list[Egress]]
+    stopping: Open[Stopping | None] = None

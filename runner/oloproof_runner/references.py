@@ -1,0 +1,15 @@
+"""`module:name`, the way that files point at Python code."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+
+def _names_code(reference: str) -> str:
+    module, _, name = reference.partition(":")
+    if not module or not name or ":" in name or "/" in module or module.endswith(".py"):
+        raise ValueError("write it as module:name, such as app:answer for answer() in app.py")
+    return reference
+
+
+Reference = Annotated[str, AfterValidator(_names_code)]

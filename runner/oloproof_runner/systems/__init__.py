@@ -1,0 +1,1 @@
+"""The ways to call a system under test."""
