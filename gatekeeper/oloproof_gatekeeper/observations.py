@@ -5,9 +5,9 @@ of those calls has a slot: `position * replicates + replicate`.
 """
 
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AllowInfNan, Field
 
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.vocabulary import Trust
@@ -22,6 +22,19 @@ class MetricKind(StrEnum):
     EVERY_REPLICATE = "every_replicate"
     EVERY_CRITERION = "every_criterion"
     COST = "cost"
+
+    @property
+    def is_rate(self) -> bool:
+        return self in (MetricKind.RATE, MetricKind.EVERY_REPLICATE, MetricKind.EVERY_CRITERION)
+
+    @property
+    def is_ranking(self) -> bool:
+        return self in (MetricKind.ROC_AUC, MetricKind.AVERAGE_PRECISION)
+
+    @property
+    def is_average(self) -> bool:
+        """Whether the metric is the mean of one value a case."""
+        return self.is_rate or self in (MetricKind.MEAN, MetricKind.COST)
 
 
 class MetricSpec(Model):
@@ -42,8 +55,8 @@ class MetricSpec(Model):
 class Series(Model):
     """One evaluator's results, or one measurement, for every slot of a run."""
 
-    values: list[float | None]
-    """1 and 0 for pass and fail. None where the slot is missing or excluded."""
+    values: list[Annotated[float, AllowInfNan()] | None]
+    """1 and 0 for pass and fail. None where the slot is missing or excluded; NaN is missing."""
     exclusions: dict[int, str] = {}
     """The excluded slots, each with its reason."""
     truths: list[bool | None] | None = None
@@ -78,3 +91,6 @@ class Observations(Model):
     min_slice_support: int = Field(default=30, ge=1)
     complete: bool = True
     look: Look | None = None
+
+    def metric(self, metric_id: str) -> MetricSpec | None:
+        return next((spec for spec in self.metrics if spec.id == metric_id), None)

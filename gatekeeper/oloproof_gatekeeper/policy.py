@@ -105,6 +105,11 @@ class PolicyOptions(Model):
     families: list[Family] = []
     require_approval: Literal[False] = False
 
+    @property
+    def alpha(self) -> float:
+        """The chance that one side of an interval may be wrong."""
+        return (1 - self.confidence_level) / 2
+
 
 # Where in the policy, such as ("rules", 2, "scope"), and what is wrong there.
 Flaw = tuple[tuple[str | int, ...], str]

@@ -57,6 +57,8 @@ class Estimate(Model):
     quantile: float | None = None
     exploratory: bool = False
     support: int | None = None
+    """A slice's eligible cases in the sample."""
+    cost_ceiling_exceeded: bool = False
 
 
 class MetricResult(Estimate):
@@ -105,6 +107,7 @@ class Decision(Model):
     family: str | None = None
     family_position: int | None = None
     adjusted_level: float | None = None
+    """The two-sided confidence level that this place in the family needs for a FAIL."""
     advice: Advice | None = None
 
     @property

@@ -1,0 +1,64 @@
+"""Refuses a question that no evidence could answer."""
+
+from collections import Counter
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from oloproof_gatekeeper.consistency import require_consistent
+from oloproof_gatekeeper.errors import UnanswerableError
+from oloproof_gatekeeper.observations import MetricSpec, Observations
+from oloproof_gatekeeper.pairing import incomparability
+from oloproof_gatekeeper.policy import (
+    ComparisonRule,
+    IntervalThresholdRule,
+    ObservedCountRule,
+    PolicyOptions,
+    Rule,
+)
+
+
+def require_answerable(
+    candidate: Observations,
+    baseline: Observations | None,
+    policy: PolicyOptions,
+    rules: Sequence[Rule],
+) -> None:
+    require_consistent(candidate, "candidate")
+    require_fitting_rules(rules, candidate.metrics)
+    largest = max(Counter(candidate.clusters or ()).values(), default=0)
+    if policy.max_cluster_size is not None and largest > policy.max_cluster_size:
+        raise UnanswerableError(
+            f"a cluster holds {largest} cases but max_cluster_size is {policy.max_cluster_size}; "
+            "raise it to the most that a cluster can ever hold"
+        )
+    if baseline is None:
+        return
+    require_consistent(baseline, "baseline")
+    for rule in rules:
+        if isinstance(rule, ComparisonRule) and (
+            problem := incomparability(candidate, baseline, rule.metric)
+        ):
+            raise UnanswerableError(
+                f"rule {rule.id!r} cannot be decided: {problem}; "
+                "run the baseline again with today's evaluators and metrics"
+            )
+
+
+def require_fitting_rules(rules: Sequence[Rule], metrics: Sequence[MetricSpec]) -> None:
+    specs = {spec.id: spec for spec in metrics}
+    if misfits := [f"rule {rule.id!r} {flaw}" for rule in rules if (flaw := _misfit(rule, specs))]:
+        raise UnanswerableError("\n".join(misfits))
+
+
+def _misfit(rule: Rule, specs: dict[str, MetricSpec]) -> str | None:
+    spec = specs.get(rule.metric)
+    if spec is None:
+        close = get_close_matches(rule.metric, specs, n=1)
+        hint = f"did you mean {close[0]!r}?" if close else f"there are: {', '.join(specs)}"
+        return f"names the unknown metric {rule.metric!r}; {hint}"
+    if isinstance(rule, ObservedCountRule) and not spec.kind.is_rate:
+        return f"counts failures, but {spec.id!r} is not a pass rate; give it min or max instead"
+    is_share = spec.kind.is_rate or spec.kind.is_ranking
+    if isinstance(rule, IntervalThresholdRule) and is_share and not 0 <= rule.threshold <= 1:
+        return f"has the threshold {rule.threshold:g}, but {spec.id!r} lies between 0 and 1"
+    return None

@@ -1,0 +1,91 @@
+"""Candidate minus baseline, over the cases that the two runs share."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from oloproof_gatekeeper.evidence import Evidence, Setting, shared_fields
+from oloproof_gatekeeper.fitting import Design, Fit, fit
+from oloproof_gatekeeper.intervals import separate_bounds
+from oloproof_gatekeeper.intervals.method import Bounds
+from oloproof_gatekeeper.looks import comparison_alpha
+from oloproof_gatekeeper.observations import MetricSpec, Observations
+from oloproof_gatekeeper.pairing import Pairs, pair_cases
+from oloproof_gatekeeper.policy import GLOBAL, PolicyOptions
+from oloproof_gatekeeper.results import Difference
+
+
+def compare(
+    candidate: Observations,
+    baseline: Observations,
+    spec: MetricSpec,
+    policy: PolicyOptions,
+    ruled_scopes: Iterable[str],
+) -> Iterator[Evidence[Difference]]:
+    """Yield the difference over the whole suite, then over each slice that exists or has a rule."""
+    runs = candidate, baseline
+    design = Design(
+        spec,
+        replicates=max(run.replicates for run in runs),
+        clustered=any(run.clusters is not None for run in runs),
+        time_ordered=any(run.time_ordered for run in runs),
+        paired=True,
+    )
+    trusts = frozenset(run.series[key].trust for run in runs for key in spec.series)
+    alpha = comparison_alpha(policy.alpha, candidate, baseline)
+    setting = Setting(design, alpha, trusts, candidate.min_slice_support)
+    pairs = pair_cases(candidate, baseline, spec)
+    yield _compare_scope(pairs, setting, GLOBAL)
+    # A slice can depend on the output, so the candidate has no say in which cases are in it.
+    for scope in dict.fromkeys([*baseline.slices, *ruled_scopes]):
+        if scope != GLOBAL:
+            rows = np.array(baseline.slices.get(scope, []), dtype=int)
+            yield _compare_scope(pairs.take(rows), setting, scope)
+
+
+def _compare_scope(pairs: Pairs, setting: Setting, scope: str) -> Evidence[Difference]:
+    design = setting.design
+    differences = pairs.differences()
+    sample = pairs.take(differences.in_sample)
+    fitted, ours, theirs = _fit_pairs(sample, design)
+    changes = differences.value[differences.observed]
+    result = Difference(
+        **shared_fields(differences, fitted, setting, scope),
+        candidate_estimate=ours.estimate,
+        baseline_estimate=theirs.estimate,
+        value_range=differences.limits if np.isfinite(differences.limits).all() else None,
+        candidate_only=int((changes > 0).sum()),
+        baseline_only=int((changes < 0).sum()),
+        concordant=int((changes == 0).sum()),
+    )
+
+    def fit_observed() -> Fit:
+        return _fit_pairs(sample.take(~sample.differences().incomplete), design)[0]
+
+    return Evidence(result, setting, fitted, fit_observed)
+
+
+def _fit_pairs(sample: Pairs, design: Design) -> tuple[Fit, Fit, Fit]:
+    """Fit the difference, the candidate and the baseline, all on the same observed pairs."""
+    differences = sample.differences()
+    ours = fit(sample.candidate.hide(~differences.observed), design)
+    theirs = fit(sample.baseline.hide(~differences.observed), design)
+    if design.spec.kind.is_average:
+        return fit(differences, design), ours, theirs
+    return _subtract(ours, theirs), ours, theirs
+
+
+def _subtract(ours: Fit, theirs: Fit) -> Fit:
+    method = separate_bounds.METHOD if ours.method else None
+    if ours.estimate is None or theirs.estimate is None:
+        return Fit(None, method)
+    estimate, our_bounds, their_bounds = ours.estimate - theirs.estimate, ours.bounds, theirs.bounds
+    if our_bounds is None or their_bounds is None:
+        return Fit(estimate, method)
+
+    def bounds(alpha: float, growth: float) -> Bounds:
+        return separate_bounds.interval(
+            lambda half: our_bounds(half, growth), lambda half: their_bounds(half, growth), alpha
+        )
+
+    return Fit(estimate, method, bounds)

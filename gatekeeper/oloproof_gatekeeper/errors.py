@@ -1,0 +1,2 @@
+class UnanswerableError(ValueError):
+    """The question is wrong in itself, so nothing was decided."""

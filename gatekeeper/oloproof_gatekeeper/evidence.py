@@ -1,0 +1,101 @@
+"""A reported result, together with what rules and advice need to ask more of it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+from oloproof_gatekeeper.cases import Cases
+from oloproof_gatekeeper.fitting import Design, Fit
+from oloproof_gatekeeper.intervals.method import Bounds
+from oloproof_gatekeeper.observations import MetricKind
+from oloproof_gatekeeper.policy import GLOBAL
+from oloproof_gatekeeper.results import Difference, Interval, MetricResult, MetricType
+from oloproof_gatekeeper.vocabulary import Trust
+
+Result_co = TypeVar("Result_co", bound=MetricResult | Difference, covariant=True)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the scopes of one metric have in common."""
+
+    design: Design
+    alpha: float
+    trusts: frozenset[Trust]
+    min_slice_support: int
+
+
+@dataclass(frozen=True)
+class Evidence(Generic[Result_co]):
+    result: Result_co
+    setting: Setting
+    fit: Fit
+    fit_observed: Callable[[], Fit]
+    """Fits the observed cases alone, to tell what the missing ones cost."""
+    n_could_fail: int = 0
+    """Cases with no failure so far and a call that is missing."""
+
+    def bounds(self, alpha: float) -> Bounds:
+        return self.fit.bounds(alpha, 1.0) if self.fit.bounds else (-math.inf, math.inf)
+
+
+AnyEvidence = Evidence[MetricResult | Difference]
+
+
+def as_interval(bounds: Bounds) -> Interval:
+    # Adding zero turns the -0.0 of a mirrored bound into 0.0.
+    lower, upper = (side + 0.0 if math.isfinite(side) else None for side in bounds)
+    return Interval(lower=lower, upper=upper)
+
+
+def as_bounds(interval: Interval) -> Bounds:
+    return (
+        -math.inf if interval.lower is None else interval.lower,
+        math.inf if interval.upper is None else interval.upper,
+    )
+
+
+def confidence_level(alpha: float) -> float:
+    return round(1 - 2 * alpha, 15)
+
+
+def shared_fields(cases: Cases, fit: Fit, setting: Setting, scope: str) -> dict[str, Any]:
+    """Return the fields that a metric and a difference have in common."""
+    design, spec = setting.design, setting.design.spec
+    n_eligible, n_observed = int((~cases.excluded).sum()), int(cases.observed.sum())
+    support = int(cases.in_sample.sum())
+    if scope != GLOBAL and support < setting.min_slice_support:
+        fit = replace(fit, bounds=None, bands=None)
+    has_ceiling = spec.kind == MetricKind.COST and spec.range is not None
+    return {
+        "metric": spec.id,
+        "scope": scope,
+        "type": _metric_type(spec.kind),
+        "source": spec.source,
+        "estimate": fit.estimate,
+        "interval": as_interval(fit.bounds(setting.alpha, 1.0)) if fit.bounds else None,
+        "confidence_level": confidence_level(setting.alpha),
+        "n_total": len(cases.value),
+        "n_eligible": n_eligible,
+        "n_observed": n_observed,
+        "n_missing": n_eligible - n_observed,
+        "n_not_run": n_eligible - support,
+        "exclusions": cases.exclusions,
+        "method": fit.method.id if fit.method else "unsupported",
+        "assumptions": [fit.method.assumption] if fit.method else [],
+        "approximate": bool(fit.method and fit.method.approximate),
+        "unsupported_reasons": design.unsupported_reasons,
+        "quantile": spec.quantile,
+        "exploratory": scope != GLOBAL,
+        "support": None if scope == GLOBAL else support,
+        "cost_ceiling_exceeded": has_ceiling and not all(map(math.isfinite, cases.limits)),
+    }
+
+
+def _metric_type(kind: MetricKind) -> MetricType:
+    if kind.is_rate:
+        return "BINARY_RATE"
+    if kind.is_ranking:
+        return "RANKING"
+    return "QUANTILE" if kind == MetricKind.QUANTILE else "MEAN"

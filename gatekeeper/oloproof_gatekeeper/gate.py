@@ -1,0 +1,132 @@
+"""The gatekeeper's one question: given these observations and this policy, may it ship?"""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from oloproof_gatekeeper.answerable import require_answerable
+from oloproof_gatekeeper.differences import compare
+from oloproof_gatekeeper.evidence import AnyEvidence, Evidence, as_interval, confidence_level
+from oloproof_gatekeeper.metrics import measure
+from oloproof_gatekeeper.pairing import incomparability
+from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, PolicyOptions, ReleasePolicy, Rule
+from oloproof_gatekeeper.preconditions import Hearing
+from oloproof_gatekeeper.results import (
+    Advice,
+    Assessment,
+    Decision,
+    Difference,
+    MetricResult,
+    Question,
+)
+from oloproof_gatekeeper.rulings import Ruling, correct_family, rule_on
+from oloproof_gatekeeper.verdict import reach_verdict, release_action
+from oloproof_gatekeeper.vocabulary import DecisionState, Reason
+
+Result = TypeVar("Result", MetricResult, Difference)
+# A metric's id and a scope.
+Subject = tuple[str, str]
+
+
+def assess(question: Question) -> Assessment:
+    """Measure the runs and decide the rules asked about, or raise `UnanswerableError`."""
+    candidate, baseline = question.candidate, question.baseline
+    options = question.policy or PolicyOptions()
+    rules = _rules_asked(question)
+    require_answerable(candidate, baseline, options, rules)
+    subjects = [_subject(rule) for rule in rules]
+    metrics, of_run = _collect(
+        (found for spec in candidate.metrics for found in measure(candidate, spec, options)),
+        subjects,
+    )
+    differences, of_comparison = _collect(_differences(question, options, rules), subjects)
+    if question.policy is None:
+        return Assessment(metrics=metrics, differences=differences)
+    hearings = [
+        Hearing(rule, found, options)
+        for rule, subject in zip(rules, subjects, strict=True)
+        if (found := (of_comparison if isinstance(rule, ComparisonRule) else of_run).get(subject))
+    ]
+    rulings = _rulings(hearings, question.policy)
+    decisions = [
+        _decision(rulings[rule.id], question.advise)
+        if rule.id in rulings
+        else _without_baseline(rule, options)
+        for rule in rules
+    ]
+    runs = [candidate, baseline] if baseline else [candidate]
+    verdict = reach_verdict(decisions, question.policy, runs)
+    return Assessment(metrics=metrics, differences=differences, verdict=verdict)
+
+
+def _rules_asked(question: Question) -> list[Rule]:
+    return [
+        rule
+        for rule in (question.policy.rules if question.policy else [])
+        if question.rules in ("all", "comparison" if isinstance(rule, ComparisonRule) else "run")
+    ]
+
+
+def _subject(rule: Rule) -> Subject:
+    return rule.metric, rule.scope if isinstance(rule, ComparisonRule) else GLOBAL
+
+
+def _differences(
+    question: Question, options: PolicyOptions, rules: list[Rule]
+) -> Iterator[Evidence[Difference]]:
+    candidate, baseline = question.candidate, question.baseline
+    for spec in candidate.metrics:
+        if baseline and not incomparability(candidate, baseline, spec.id):
+            scopes = [scope for metric, scope in map(_subject, rules) if metric == spec.id]
+            yield from compare(candidate, baseline, spec, options, scopes)
+
+
+def _collect(
+    found: Iterable[Evidence[Result]], subjects: list[Subject]
+) -> tuple[list[Result], dict[Subject, AnyEvidence]]:
+    """Return every result, global ones first, keeping the cases only of those with a rule."""
+    results: list[Result] = []
+    kept: dict[Subject, AnyEvidence] = {}
+    for evidence in found:
+        results.append(evidence.result)
+        if (subject := (evidence.result.metric, evidence.result.scope)) in subjects:
+            kept[subject] = evidence
+    return sorted(results, key=lambda result: result.scope != GLOBAL), kept
+
+
+def _rulings(hearings: list[Hearing], policy: ReleasePolicy) -> dict[str, Ruling]:
+    rulings = {hearing.rule.id: rule_on(hearing) for hearing in hearings}
+    for family in policy.families:
+        members = [ruling for rule_id, ruling in rulings.items() if rule_id in family.rules]
+        rulings |= {one.hearing.rule.id: one for one in correct_family(family.id, members)}
+    return rulings
+
+
+def _decision(ruling: Ruling, wants_advice: bool) -> Decision:
+    hearing, (state, reasons) = ruling.hearing, ruling.reading
+    beside = [Reason.COST_CEILING_EXCEEDED] if hearing.result.cost_ceiling_exceeded else []
+    return Decision(
+        rule=hearing.rule,
+        state=state,
+        reasons=[*reasons, *beside],
+        release_action=release_action(state, hearing.policy),
+        evidence=hearing.evidence.result,
+        decided_interval=as_interval(ruling.bounds) if ruling.bounds else None,
+        family=ruling.family,
+        family_position=ruling.family_position,
+        adjusted_level=confidence_level(ruling.family_alpha) if ruling.family_alpha else None,
+    )
+
+
+def _without_baseline(rule: Rule, policy: PolicyOptions) -> Decision:
+    state, reason = DecisionState.INSUFFICIENT_EVIDENCE, Reason.INTERVAL_UNAVAILABLE
+    if rule.requires_manual_review:
+        state, reason = DecisionState.MANUAL_REVIEW, Reason.POLICY_REQUIRES_REVIEW
+    line = "Give a baseline to compare with: --baseline, --baseline-ref or --baseline-config."
+    return Decision(
+        rule=rule,
+        state=state,
+        reasons=[reason],
+        release_action=release_action(state, policy),
+        evidence=None,
+        advice=Advice(need="baseline", line=line),
+    )

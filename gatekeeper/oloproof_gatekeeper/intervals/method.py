@@ -1,0 +1,35 @@
+"""What every interval method declares and shares."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oloproof_gatekeeper.model import Model
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+# An infinite side is unbounded.
+Bounds = tuple[float, float]
+
+INDEPENDENT_CASES = "Cases are independent draws from the traffic that the suite stands for."
+INDEPENDENT_CLUSTERS = "Clusters are independent draws from the traffic that the suite stands for."
+
+# Of a metric's range. Far above floating-point error and far below anything a rule reads.
+_ROUNDING = 1e-12
+
+
+class Method(Model):
+    id: str
+    """`name@version`."""
+    purpose: str
+    assumption: str
+    approximate: bool = False
+
+
+def rounded_outward(lower: float, upper: float, limits: Bounds = (0.0, 1.0)) -> Bounds:
+    """Widen by more than any rounding error, so that none can decide a rule."""
+    span = limits[1] - limits[0]
+    slack = _ROUNDING * span if math.isfinite(span) else 0.0
+    return max(limits[0], float(lower) - slack), min(limits[1], float(upper) + slack)

@@ -1,0 +1,19 @@
+"""The difference of two quantities that have no per-case difference, from their own intervals."""
+
+from collections.abc import Callable
+
+from oloproof_gatekeeper.intervals.method import INDEPENDENT_CASES, Bounds, Method
+
+METHOD = Method(
+    id="separate_bounds_difference@1",
+    purpose="The difference of two runs' quantiles or ROC AUCs",
+    assumption=f"{INDEPENDENT_CASES} For ROC AUC, pairs with a missing case are dropped.",
+)
+
+
+def interval(
+    candidate: Callable[[float], Bounds], baseline: Callable[[float], Bounds], alpha: float
+) -> Bounds:
+    """Each side rests on one bound of each run, so each of those gets half of alpha."""
+    ours, theirs = candidate(alpha / 2), baseline(alpha / 2)
+    return ours[0] - theirs[1], ours[1] - theirs[0]

@@ -1,0 +1,65 @@
+"""One run's metrics: over the whole suite, and over each slice."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from oloproof_gatekeeper.cases import Cases, read_cases
+from oloproof_gatekeeper.evidence import Evidence, Setting, shared_fields
+from oloproof_gatekeeper.fitting import Design, fit
+from oloproof_gatekeeper.looks import run_alpha
+from oloproof_gatekeeper.observations import MetricKind, MetricSpec, Observations
+from oloproof_gatekeeper.policy import GLOBAL, PolicyOptions
+from oloproof_gatekeeper.results import MetricResult
+
+
+def measure(
+    run: Observations, spec: MetricSpec, policy: PolicyOptions
+) -> Iterator[Evidence[MetricResult]]:
+    """Yield the metric over the whole suite, then over each slice."""
+    design = Design(
+        spec,
+        replicates=run.replicates,
+        clustered=run.clusters is not None,
+        time_ordered=run.time_ordered,
+        max_cluster_size=policy.max_cluster_size,
+    )
+    trusts = frozenset(run.series[key].trust for key in spec.series)
+    setting = Setting(design, run_alpha(policy.alpha, run), trusts, run.min_slice_support)
+    cases, versions = read_cases(run, spec), evaluator_versions(run, spec)
+    yield _measure_scope(cases, setting, GLOBAL, versions)
+    for scope, positions in run.slices.items():
+        members = np.sort(np.array(positions, dtype=int))
+        yield _measure_scope(cases.take(members), setting, scope, versions)
+
+
+def evaluator_versions(run: Observations, spec: MetricSpec) -> list[str]:
+    return [version for key in spec.series if (version := run.series[key].evaluator_version)]
+
+
+def _measure_scope(
+    cases: Cases, setting: Setting, scope: str, versions: list[str]
+) -> Evidence[MetricResult]:
+    design, kind = setting.design, setting.design.spec.kind
+    sample = cases.take(cases.in_sample)
+    fitted = fit(sample, design)
+    can_flake = kind.is_rate and design.replicates > 1
+    flaky = cases.position[cases.flaky].tolist() if can_flake else []
+    result = MetricResult(
+        **shared_fields(cases, fitted, setting, scope),
+        observed_failures=int(cases.failed.sum()) if kind.is_rate else None,
+        n_errors_as_failures=int(cases.errored.sum()),
+        range=design.spec.range if kind in (MetricKind.MEAN, MetricKind.COST) else None,
+        replicates=design.replicates,
+        n_flaky=len(flaky) if can_flake else None,
+        flaky_cases=flaky,
+        n_clusters=len(np.unique(sample.cluster)) if design.clustered else None,
+        evaluator_versions=versions,
+    )
+    return Evidence(
+        result,
+        setting,
+        fitted,
+        fit_observed=lambda: fit(sample.take(~sample.incomplete), design),
+        n_could_fail=int((cases.incomplete & ~cases.failed & ~cases.excluded).sum()),
+    )

@@ -1,0 +1,135 @@
+"""Matches the cases of two runs by their keys."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from oloproof_gatekeeper.cases import Cases, read_cases
+from oloproof_gatekeeper.consistency import require_consistent
+from oloproof_gatekeeper.errors import UnanswerableError
+from oloproof_gatekeeper.intervals.method import Flags, Integers
+from oloproof_gatekeeper.metrics import evaluator_versions
+from oloproof_gatekeeper.observations import MetricSpec, Observations
+
+ONLY_IN_CANDIDATE = "only_in_candidate"
+ONLY_IN_BASELINE = "only_in_baseline"
+_ABSENT = -1
+
+Status = Literal["higher", "lower", "same", "missing", "excluded"]
+
+
+class CaseChange(NamedTuple):
+    candidate_position: int | None
+    baseline_position: int | None
+    candidate_value: float | None
+    baseline_value: float | None
+    status: Status
+    """Where the candidate's value lies. Whether higher is better is for the rule to say."""
+    reason: str | None
+    """Why the pair is missing or excluded."""
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Both sides of every case, row by row: the baseline's cases, then the candidate's others."""
+
+    candidate: Cases
+    baseline: Cases
+
+    def take(self, index: Integers | Flags) -> "Pairs":
+        return Pairs(self.candidate.take(index), self.baseline.take(index))
+
+    def differences(self) -> Cases:
+        """Return candidate minus baseline.
+
+        A shared case is excluded only if both runs exclude it. An exclusion can depend on the
+        output, so dropping a pair on one side's word would let a candidate shed its regressions.
+        Such a pair is missing, and bounded.
+        """
+        ours, theirs = self.candidate, self.baseline
+        dropped, added = ours.position == _ABSENT, theirs.position == _ABSENT
+        reason = theirs.reason.copy()
+        reason[dropped], reason[added] = ONLY_IN_BASELINE, ONLY_IN_CANDIDATE
+        differences = replace(
+            ours,
+            limits=(ours.limits[0] - theirs.limits[1], ours.limits[1] - theirs.limits[0]),
+            value=ours.value - theirs.value,
+            lowest=ours.lowest - theirs.highest,
+            highest=ours.highest - theirs.lowest,
+            excluded=(ours.excluded & theirs.excluded) | dropped | added,
+            reason=reason,
+            sampled=ours.sampled & theirs.sampled,
+            incomplete=ours.incomplete | theirs.incomplete,
+        )
+        return differences.hide(~differences.observed)
+
+
+def incomparability(candidate: Observations, baseline: Observations, metric_id: str) -> str | None:
+    """Say why the runs cannot be compared on a metric, if they cannot."""
+    ours, theirs = candidate.metric(metric_id), baseline.metric(metric_id)
+    if ours is None or theirs is None:
+        return f"the {'baseline' if ours else 'candidate'} has no metric {metric_id!r}"
+    if differing := [key for key, value in ours if value != getattr(theirs, key)]:
+        return f"the two runs define {metric_id!r} differently ({', '.join(differing)})"
+    if evaluator_versions(candidate, ours) != evaluator_versions(baseline, theirs):
+        return f"the two runs measured {metric_id!r} with different versions of its evaluator"
+    return None
+
+
+def pair_cases(candidate: Observations, baseline: Observations, spec: MetricSpec) -> Pairs:
+    unmatched = {key: position for position, key in enumerate(candidate.case_keys)}
+    ours = [unmatched.pop(key, _ABSENT) for key in baseline.case_keys]
+    theirs = [*range(len(ours)), *[_ABSENT] * len(unmatched)]
+    return Pairs(
+        _in_rows(read_cases(candidate, spec), [*ours, *unmatched.values()]),
+        _in_rows(read_cases(baseline, spec), theirs),
+    )
+
+
+def _in_rows(cases: Cases, positions: list[int]) -> Cases:
+    """Lay the cases out in the given rows, with a blank one where the run has none."""
+    rows = np.array(positions, dtype=int)
+    columns = {
+        name: np.append(column, np.zeros(1, dtype=column.dtype))[rows]
+        for name, column in vars(cases).items()
+        if name not in ("limits", "position")
+    }
+    return Cases(limits=cases.limits, position=rows, **columns).hide(rows == _ABSENT)
+
+
+def case_changes(
+    candidate: Observations, baseline: Observations, metric_id: str
+) -> Iterator[CaseChange]:
+    """Yield what became of every case of either run, the baseline's first."""
+    require_consistent(candidate, "candidate")
+    require_consistent(baseline, "baseline")
+    spec = candidate.metric(metric_id)
+    if (problem := incomparability(candidate, baseline, metric_id)) or spec is None:
+        raise UnanswerableError(problem)
+    pairs = pair_cases(candidate, baseline, spec)
+    differences = pairs.differences()
+    sides = pairs.candidate, pairs.baseline
+    positions = (np.where(side.position == _ABSENT, None, side.position) for side in sides)  # type: ignore[call-overload]
+    values = (np.where(side.observed, side.value, None) for side in sides)  # type: ignore[call-overload]
+    for row, (ours, theirs, our_value, their_value) in enumerate(
+        zip(*positions, *values, strict=True)
+    ):
+        yield CaseChange(ours, theirs, our_value, their_value, *_status(pairs, differences, row))
+
+
+def _status(pairs: Pairs, differences: Cases, row: int) -> tuple[Status, str | None]:
+    change = differences.value[row]
+    if differences.excluded[row]:
+        return "excluded", differences.reason[row]
+    if not differences.sampled[row]:
+        return "missing", "not_run"
+    if not np.isnan(change):
+        return "higher" if change > 0 else "lower" if change < 0 else "same", None
+    sides = {"candidate": pairs.candidate, "baseline": pairs.baseline}
+    for role, side in sides.items():
+        if side.excluded[row]:
+            return "missing", f"excluded_in_{role}"
+    lacking = [role for role, side in sides.items() if np.isnan(side.value[row])]
+    return "missing", f"missing_in_{lacking[0] if len(lacking) == 1 else 'both'}"

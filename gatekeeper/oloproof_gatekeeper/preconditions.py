@@ -1,0 +1,151 @@
+"""What must hold before a rule reads its numbers: one check for each reason code, in order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from oloproof_gatekeeper.evidence import AnyEvidence
+from oloproof_gatekeeper.policy import (
+    ComparisonRule,
+    IntervalThresholdRule,
+    ObservedCountRule,
+    PolicyOptions,
+    Rule,
+)
+from oloproof_gatekeeper.readings import Reading
+from oloproof_gatekeeper.results import Estimate, MetricResult
+from oloproof_gatekeeper.vocabulary import DecisionState, Reason, Trust
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """One rule, with the evidence and the policy that it is decided on."""
+
+    rule: Rule
+    evidence: AnyEvidence
+    policy: PolicyOptions
+
+    @property
+    def result(self) -> Estimate:
+        return self.evidence.result
+
+    @property
+    def reads_interval(self) -> bool:
+        return not isinstance(self.rule, ObservedCountRule)
+
+    @property
+    def max_missing_fraction(self) -> float | None:
+        return None if isinstance(self.rule, ObservedCountRule) else self.rule.max_missing_fraction
+
+    @property
+    def n_sampled(self) -> int:
+        return self.result.n_eligible - self.result.n_not_run
+
+    @property
+    def n_lost(self) -> int:
+        """Missing cases of the sample. Early stopping did not lose the cases it never started."""
+        return self.result.n_missing - self.result.n_not_run
+
+    def rests_on(self, trust: Trust) -> bool:
+        return trust in self.evidence.setting.trusts
+
+
+def _requires_review(hearing: Hearing) -> bool:
+    return hearing.rule.requires_manual_review
+
+
+def _has_no_method(hearing: Hearing) -> bool:
+    reasons = hearing.result.unsupported_reasons
+    return hearing.reads_interval and Reason.UNSUPPORTED_METHOD in reasons
+
+
+def _has_dependent_cases(hearing: Hearing) -> bool:
+    reasons = hearing.result.unsupported_reasons
+    return hearing.reads_interval and Reason.UNSUPPORTED_DEPENDENCE_STRUCTURE in reasons
+
+
+def _is_approximate(hearing: Hearing) -> bool:
+    return hearing.reads_interval and hearing.result.approximate
+
+
+def _is_approximate_without_leave(hearing: Hearing) -> bool:
+    return _is_approximate(hearing) and not hearing.policy.allow_approximate_methods
+
+
+def _evaluator_is_retired(hearing: Hearing) -> bool:
+    return hearing.rests_on(Trust.RETIRED)
+
+
+def _observed_nothing(hearing: Hearing) -> bool:
+    return hearing.result.n_observed == 0
+
+
+def _lost_too_many(hearing: Hearing) -> bool:
+    limit = hearing.max_missing_fraction
+    return limit is not None and hearing.n_lost > 0 and hearing.n_lost / hearing.n_sampled > limit
+
+
+def _drops_missing_cases(hearing: Hearing) -> bool:
+    dropped = hearing.result.type == "RANKING" and hearing.n_lost > 0
+    return dropped and hearing.max_missing_fraction is None
+
+
+def _evaluator_is_unvalidated(hearing: Hearing) -> bool:
+    return hearing.policy.require_validated_evaluators and hearing.rests_on(Trust.UNVALIDATED)
+
+
+def _evaluator_needs_recalibration(hearing: Hearing) -> bool:
+    required = hearing.policy.require_validated_evaluators
+    return required and hearing.rests_on(Trust.RECALIBRATION_REQUIRED)
+
+
+def _has_no_interval(hearing: Hearing) -> bool:
+    return hearing.reads_interval and hearing.result.interval is None
+
+
+def _has_too_few_clusters(hearing: Hearing) -> bool:
+    result = hearing.result
+    n_clusters = (result.n_clusters or 0) if isinstance(result, MetricResult) else 0
+    return _is_approximate(hearing) and n_clusters < hearing.policy.min_clusters
+
+
+def _is_within_simulation_noise(hearing: Hearing) -> bool:
+    rule, bands = hearing.rule, hearing.evidence.fit.bands
+    if bands is None or not isinstance(rule, IntervalThresholdRule):
+        return False
+    alpha = hearing.evidence.setting.alpha
+    return any(low <= rule.threshold <= high and low < high for low, high in bands(alpha))
+
+
+def _has_too_little_support(hearing: Hearing) -> bool:
+    rule = hearing.rule
+    return isinstance(rule, ComparisonRule) and hearing.n_sampled < (rule.min_support or 0)
+
+
+_TIERS: dict[DecisionState, dict[Reason, Callable[[Hearing], bool]]] = {
+    DecisionState.MANUAL_REVIEW: {
+        Reason.POLICY_REQUIRES_REVIEW: _requires_review,
+        Reason.UNSUPPORTED_METHOD: _has_no_method,
+        Reason.UNSUPPORTED_DEPENDENCE_STRUCTURE: _has_dependent_cases,
+        Reason.APPROXIMATE_METHOD_NOT_PERMITTED: _is_approximate_without_leave,
+        Reason.EVALUATOR_RETIRED: _evaluator_is_retired,
+    },
+    DecisionState.INSUFFICIENT_EVIDENCE: {
+        Reason.NO_OBSERVATIONS: _observed_nothing,
+        Reason.MISSINGNESS_EXCEEDS_POLICY: _lost_too_many,
+        Reason.MISSINGNESS_UNBOUNDED: _drops_missing_cases,
+        Reason.EVALUATOR_NOT_VALIDATED: _evaluator_is_unvalidated,
+        Reason.EVALUATOR_RECALIBRATION_REQUIRED: _evaluator_needs_recalibration,
+        Reason.INTERVAL_UNAVAILABLE: _has_no_interval,
+        Reason.INSUFFICIENT_CLUSTERS: _has_too_few_clusters,
+        Reason.INTERVAL_MONTE_CARLO_UNCERTAIN: _is_within_simulation_noise,
+        Reason.INSUFFICIENT_SUPPORT: _has_too_little_support,
+    },
+}
+
+
+def obstacles(hearing: Hearing) -> Reading | None:
+    """The first tier that finds a reason decides, and lists every reason it found."""
+    for state, checks in _TIERS.items():
+        if reasons := tuple(reason for reason, applies in checks.items() if applies(hearing)):
+            return Reading(state, reasons)
+    return None
