@@ -57,7 +57,9 @@ class Prepared:
     judge: Callable[[Case], Awaitable[Result]]
     version: str
     trust: Trust = Trust.DETERMINISTIC
-    reusable: bool = True
+    reusable: Callable[[], bool] = lambda: True
+    waits: bool = False
+    """Whether judging waits on something else, so that calls should go on meanwhile."""
 
 
 class Evaluator(Model):

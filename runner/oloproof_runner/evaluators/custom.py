@@ -12,6 +12,7 @@ from oloproof_runner import jsontext
 from oloproof_runner.case import Case
 from oloproof_runner.errors import ConfigError, ContractError
 from oloproof_runner.evaluators.base import Evaluator, Prepared, Result, UnjudgedError, excluded
+from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.references import Reference
 
 if TYPE_CHECKING:
@@ -54,11 +55,15 @@ class PythonEvaluator(Evaluator):
 
     @property
     def needs_artifacts(self) -> tuple[str, ...]:
-        return tuple(r.removeprefix(_ARTIFACTS) for r in self.reads if r.startswith(_ARTIFACTS))
+        return tuple(
+            artifact_kind(read.removeprefix(_ARTIFACTS))
+            for read in self.reads
+            if read.startswith(_ARTIFACTS)
+        )
 
     async def prepare(self, environment: "Environment") -> Prepared:
         host = environment.host
-        loaded = await host.load(self.function)
+        loaded = await host.load(self.function, "evaluator")
         try:
             merged = self.model_validate(loaded.options | self.model_dump(exclude_unset=True))
         except ValidationError as error:
@@ -75,7 +80,9 @@ class PythonEvaluator(Evaluator):
             judge,
             merged.version_of(loaded.fingerprint),
             Trust.DETERMINISTIC if merged.deterministic else Trust.UNVALIDATED,
-            reusable=merged.cacheable,
+            # A file that it reads while judging is not in its version, and could have changed.
+            reusable=lambda: merged.cacheable and loaded.reusable and self.function not in host.late_readers,
+            waits=True,
         )
 
     def _result(self, reply: dict[str, Any]) -> Result:
@@ -85,8 +92,7 @@ class PythonEvaluator(Evaluator):
             # The reason appears in every report, so it must not be able to carry content.
             plain = re.fullmatch(r"[a-z0-9_]{1,64}", reason)
             return excluded(reason if plain else "not_applicable")
-        wanted = ("int", "float") if self.gives_scores else ("bool",)
-        if reply["type"] not in wanted:
+        if reply["type"] != ("number" if self.gives_scores else "bool"):
             shape = (
                 "a number" if self.gives_scores else "True or False (or declare value_type: score)"
             )

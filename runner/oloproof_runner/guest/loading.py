@@ -1,0 +1,100 @@
+"""Imports the user's functions, and finds the files that each import rests on."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import importlib
+import importlib.util
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from oloproof_runner.guest import api, files
+from oloproof_runner.guest.calls import Caller, Message, describe
+
+
+def declared_options(function: Any, role: str) -> dict[str, Any]:
+    attribute = api.SYSTEM_OPTIONS if role == "system" else api.EVALUATOR_OPTIONS
+    options: dict[str, Any] = json.loads(json.dumps(getattr(function, attribute, {})))
+    return options
+
+
+def check_signature(function: Any) -> None:
+    """Raise TypeError unless the function can be called with one argument."""
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # a built-in that does not tell
+        return
+    try:
+        signature.bind(None)
+    except TypeError:
+        raise TypeError(f"it must take one argument, but takes {signature}") from None
+
+
+class Loader:
+    def __init__(self, caller: Caller, watcher: files.Watcher) -> None:
+        self._caller = caller
+        self._watcher = watcher
+        self._all_files: dict[str, str] = {}
+        self._files_by_module: dict[str, dict[str, str]] = {}
+
+    def load(self, reference: str, role: str) -> Message:
+        module_name, _, name = reference.partition(":")
+        token = files.reader.set(files.SYSTEM if role == "system" else reference)
+        try:
+            if module_name not in self._files_by_module:
+                self._files_by_module[module_name] = self._import(module_name)
+            function: Any = functools.reduce(getattr, name.split("."), sys.modules[module_name])
+            check_signature(function)
+            options = declared_options(function, role)
+        except BaseException as error:
+            return {"error": {"kind": "import", "message": describe(error, self._caller.root)}}
+        finally:
+            files.reader.reset(token)
+        self._caller.functions[reference] = function
+        origin = getattr(sys.modules[module_name], "__file__", None)
+        return {
+            "options": options,
+            "fingerprint": self._files_by_module[module_name],
+            "origin": origin and self._watcher.name(origin),
+        }
+
+    def _import(self, module_name: str) -> dict[str, str]:
+        self._watch_package(module_name.partition(".")[0])
+        loaded_before = {
+            name.partition(".")[0]
+            for name, module in list(sys.modules.items())
+            if self._is_watched(module)
+        }
+        imported = {module_name.partition(".")[0]}
+        original: Callable[..., Any] = builtins.__import__
+
+        def noting(name: str, *arguments: Any, **options: Any) -> Any:
+            imported.add(name.partition(".")[0])
+            return original(name, *arguments, **options)
+
+        # A module that is already loaded opens no file, so only the import statement shows its use.
+        if loaded_before:
+            builtins.__import__ = noting  # type: ignore[assignment]
+        try:
+            importlib.import_module(module_name)
+        finally:
+            if builtins.__import__ is noting:  # type: ignore[comparison-overlap]
+                builtins.__import__ = original
+        read = {path: digest for _, path, digest in self._watcher.take()}
+        self._all_files.update(read)
+        return dict(self._all_files) if imported & loaded_before else read
+
+    def _is_watched(self, module: Any) -> bool:
+        # Not getattr: a lazy module would import itself to answer.
+        path = inspect.getattr_static(module, "__file__", None)
+        return isinstance(path, str) and self._watcher.watches(path)
+
+    def _watch_package(self, name: str) -> None:
+        spec = None if name in files.OUR_PACKAGES else importlib.util.find_spec(name)
+        if spec is not None:
+            folders = [f"{folder}/" for folder in spec.submodule_search_locations or ()]
+            self._watcher.packages += tuple(folders or filter(None, [spec.origin]))

@@ -1,0 +1,1 @@
+"""Where the user's Python runs: in a child process, or in the process that called the SDK."""
