@@ -1,0 +1,35 @@
+"""What the system and the evaluators of one run share."""
+
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from oloproof_runner.budget import Meter
+from oloproof_runner.config.model import SuiteConfig
+from oloproof_runner.hosts.base import Host
+from oloproof_runner.scrubbing import Secrets
+from oloproof_runner.settings import Settings
+from oloproof_runner.time_limit import TimeLimit
+
+
+@dataclass
+class Environment:
+    root: Path
+    config: SuiteConfig
+    settings: Settings
+    host: Host
+    """Where the user's Python runs."""
+    variables: Mapping[str, str]
+    """The environment variables that `${NAME}` and `api_key_env` may read."""
+    meter: Meter
+    resources: AsyncExitStack
+    """Closed when the run ends."""
+    secrets: Secrets = field(default_factory=Secrets)
+
+    @cached_property
+    def time_limit(self) -> TimeLimit:
+        limit = TimeLimit(self.root, self.settings)
+        self.resources.push_async_callback(limit.close)
+        return limit
