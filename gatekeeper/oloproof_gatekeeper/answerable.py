@@ -1,7 +1,7 @@
 """Refuses a question that no evidence could answer."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 from oloproof_gatekeeper.consistency import require_consistent
@@ -25,12 +25,7 @@ def require_answerable(
 ) -> None:
     require_consistent(candidate, "candidate")
     require_fitting_rules(rules, candidate.metrics)
-    largest = max(Counter(candidate.clusters or ()).values(), default=0)
-    if policy.max_cluster_size is not None and largest > policy.max_cluster_size:
-        raise UnanswerableError(
-            f"a cluster holds {largest} cases but max_cluster_size is {policy.max_cluster_size}; "
-            "raise it to the most that a cluster can ever hold"
-        )
+    require_fitting_clusters(Counter(candidate.clusters or ()).values(), policy)
     if baseline is None:
         return
     require_consistent(baseline, "baseline")
@@ -42,6 +37,15 @@ def require_answerable(
                 f"rule {rule.id!r} cannot be decided: {problem}; "
                 "run the baseline again with today's evaluators and metrics"
             )
+
+
+def require_fitting_clusters(sizes: Iterable[int], policy: PolicyOptions) -> None:
+    largest = max(sizes, default=0)
+    if policy.max_cluster_size is not None and largest > policy.max_cluster_size:
+        raise UnanswerableError(
+            f"a cluster holds {largest} cases but max_cluster_size is {policy.max_cluster_size}; "
+            "raise it to the most that a cluster can ever hold"
+        )
 
 
 def require_fitting_rules(rules: Sequence[Rule], metrics: Sequence[MetricSpec]) -> None:

@@ -100,15 +100,15 @@ def read_cases(run: Observations, spec: MetricSpec) -> Cases:
         value=np.clip(value, *limits),
         lowest=np.clip(lowest, *limits),
         highest=np.clip(highest, *limits),
-        excluded=excluded.all(axis=1),
+        excluded=np.asarray(excluded.all(axis=1)),
         reason=reasons[:: run.replicates],
         sampled=sampled,
         failed=failed,
-        incomplete=missing.any(axis=1),
+        incomplete=np.asarray(missing.any(axis=1)),
         # A case that also gave a wrong answer failed on its own account.
         errored=failed & ~((values == 0) & ~errored.reshape(shape)).any(axis=1),
         flaky=failed & passed,
-        truth=np.array(truths, dtype=bool).reshape(shape).any(axis=1),
+        truth=np.asarray(np.array(truths, dtype=bool).reshape(shape).any(axis=1)),
         cluster=np.arange(shape[0]) if run.clusters is None else np.array(run.clusters),
     )
     return cases.hide(~sampled)

@@ -59,10 +59,14 @@ def _compare_scope(pairs: Pairs, setting: Setting, scope: str) -> Evidence[Diffe
         concordant=int((changes == 0).sum()),
     )
 
-    def fit_observed() -> Fit:
-        return _fit_pairs(sample.take(~sample.differences().incomplete), design)[0]
-
-    return Evidence(result, setting, fitted, fit_observed)
+    incomplete = differences.incomplete[differences.in_sample]
+    return Evidence(
+        result,
+        setting,
+        fitted,
+        fit_observed=lambda: _fit_pairs(sample.take(~incomplete), design)[0],
+        n_incomplete=int(incomplete.sum()),
+    )
 
 
 def _fit_pairs(sample: Pairs, design: Design) -> tuple[Fit, Fit, Fit]:

@@ -33,6 +33,8 @@ class Evidence(Generic[Result_co]):
     fit: Fit
     fit_observed: Callable[[], Fit]
     """Fits the observed cases alone, to tell what the missing ones cost."""
+    n_incomplete: int
+    """Cases of the sample with a missing call."""
     n_could_fail: int = 0
     """Cases with no failure so far and a call that is missing."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
+from oloproof_gatekeeper.advice import advise
 from oloproof_gatekeeper.answerable import require_answerable
 from oloproof_gatekeeper.differences import compare
 from oloproof_gatekeeper.evidence import AnyEvidence, Evidence, as_interval, confidence_level
@@ -114,6 +115,7 @@ def _decision(ruling: Ruling, wants_advice: bool) -> Decision:
         family=ruling.family,
         family_position=ruling.family_position,
         adjusted_level=confidence_level(ruling.family_alpha) if ruling.family_alpha else None,
+        advice=advise(ruling) if wants_advice and not ruling.reading.is_decided else None,
     )
 
 

@@ -61,5 +61,6 @@ def _measure_scope(
         setting,
         fitted,
         fit_observed=lambda: fit(sample.take(~sample.incomplete), design),
+        n_incomplete=int(sample.incomplete.sum()),
         n_could_fail=int((cases.incomplete & ~cases.failed & ~cases.excluded).sum()),
     )

@@ -25,6 +25,7 @@ class Ruling:
     family: str | None = None
     family_position: int | None = None
     family_alpha: float | None = None
+    family_size: int = 1
 
 
 def rule_on(hearing: Hearing) -> Ruling:
@@ -49,7 +50,13 @@ def correct_family(family: str, members: list[Ruling]) -> list[Ruling]:
     corrected, stopped = [], False
     for index, ruling in enumerate(sorted(members, key=_least_failing_alpha)):
         alpha = ruling.hearing.evidence.setting.alpha / (len(members) - index)
-        ruling = replace(ruling, family=family, family_position=index + 1, family_alpha=alpha)
+        ruling = replace(
+            ruling,
+            family=family,
+            family_position=index + 1,
+            family_alpha=alpha,
+            family_size=len(members),
+        )
         if stopped and ruling.reading.state == DecisionState.FAIL:
             ruling = replace(ruling, reading=undecided(Reason.FAMILY_CORRECTION_WITHHELD))
         elif not stopped and ruling.bounds and ruling.reading.state != DecisionState.PASS:

@@ -18,7 +18,10 @@ from oloproof_gatekeeper.intervals.method import (
 METHOD = Method(
     id="cluster_bootstrap@1",
     purpose="A pass rate in clusters, given allow_approximate_methods",
-    assumption=f"{INDEPENDENT_CLUSTERS} There are enough of them to show the rare bad ones.",
+    assumption=(
+        f"{INDEPENDENT_CLUSTERS} There are enough of them to show the rare bad ones, "
+        "and those are not much larger than the rest."
+    ),
     approximate=True,
 )
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import computed_field
 
 from oloproof_gatekeeper.model import Model
 
@@ -26,6 +27,16 @@ class Method(Model):
     purpose: str
     assumption: str
     approximate: bool = False
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def name(self) -> str:
+        return self.id.partition("@")[0]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def version(self) -> int:
+        return int(self.id.partition("@")[2])
 
 
 def rounded_outward(lower: float, upper: float, limits: Bounds = (0.0, 1.0)) -> Bounds:

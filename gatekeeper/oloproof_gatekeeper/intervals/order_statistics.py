@@ -28,15 +28,15 @@ def interval(
     `growth` gives the interval of a suite that many times as large, with the same values.
     """
     size = round((len(ordered) + missing) * growth)
-    from_below = math.ceil(_safe_rank(size, quantile, alpha) / growth) - missing
-    from_above = math.ceil(_safe_rank(size, 1 - quantile, alpha) / growth) - missing
+    from_below = math.ceil(safe_rank(size, quantile, alpha) / growth) - missing
+    from_above = math.ceil(safe_rank(size, 1 - quantile, alpha) / growth) - missing
     return (
         float(ordered[min(from_below, len(ordered)) - 1]) if from_below > 0 else -math.inf,
         float(ordered[-min(from_above, len(ordered))]) if from_above > 0 else math.inf,
     )
 
 
-def _safe_rank(size: int, quantile: float, alpha: float) -> int:
+def safe_rank(size: int, quantile: float, alpha: float) -> int:
     """Return the largest rank r with P(Binomial(size, quantile) < r) ≤ alpha, or 0."""
 
     def is_too_high(rank: int) -> bool:

@@ -1,0 +1,195 @@
+"""What would decide an undecided rule."""
+
+import math
+
+from oloproof_gatekeeper.fitting import Design, Fit
+from oloproof_gatekeeper.observations import MetricKind
+from oloproof_gatekeeper.pairing import ONLY_IN_BASELINE, ONLY_IN_CANDIDATE
+from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, ObservedCountRule
+from oloproof_gatekeeper.preconditions import Hearing
+from oloproof_gatekeeper.readings import read_interval
+from oloproof_gatekeeper.results import Advice, MetricResult
+from oloproof_gatekeeper.rulings import Ruling
+from oloproof_gatekeeper.search import MOST_CASES, fewest
+from oloproof_gatekeeper.vocabulary import DecisionState, Reason
+from oloproof_gatekeeper.wording import count
+
+_FIXED = {
+    Reason.POLICY_REQUIRES_REVIEW: Advice(
+        need="review", line="A person must review this: the rule sets requires_manual_review."
+    ),
+    Reason.APPROXIMATE_METHOD_NOT_PERMITTED: Advice(
+        need="policy",
+        line="Declare max_cluster_size for an exact interval, "
+        "or set allow_approximate_methods: true.",
+    ),
+    Reason.EVALUATOR_RETIRED: Advice(
+        need="policy", line="Replace the retired evaluator, and validate the new one."
+    ),
+    Reason.EVALUATOR_NOT_VALIDATED: Advice(
+        need="labels",
+        line="Label a random sample (oloproof labels export --sample), "
+        "then run oloproof evaluators validate.",
+    ),
+    Reason.EVALUATOR_RECALIBRATION_REQUIRED: Advice(
+        need="labels",
+        line="The judge was validated on another served model: label a random sample of this "
+        "run and validate it again.",
+    ),
+}
+
+
+def advise(ruling: Ruling) -> Advice:
+    """Answer the first reason: until it is gone, the others do not matter."""
+    hearing, reason = ruling.hearing, ruling.reading.reasons[0]
+    if advice := standing_advice(reason, hearing.evidence.setting.design):
+        return advice
+    match reason:
+        case Reason.NO_OBSERVATIONS:
+            return _for_no_observations(hearing)
+        case Reason.MISSINGNESS_EXCEEDS_POLICY | Reason.MISSINGNESS_UNBOUNDED:
+            return _for_lost_cases(hearing)
+        case Reason.MISSING_COULD_CHANGE_OUTCOME:
+            open_cases = count(hearing.evidence.n_could_fail, "case")
+            line = f"Get results for the {open_cases} with a missing call: each could be a failure."
+            return Advice(need="missing_cases", line=line)
+        case Reason.INTERVAL_UNAVAILABLE | Reason.INSUFFICIENT_SUPPORT:
+            return _for_thin_evidence(hearing)
+        case Reason.INSUFFICIENT_CLUSTERS:
+            return _for_few_clusters(hearing)
+    return _for_wide_interval(ruling)
+
+
+def standing_advice(reason: Reason, design: Design) -> Advice | None:
+    """Return the advice for a reason that no result can lift."""
+    if reason == Reason.UNSUPPORTED_METHOD:
+        return Advice(need="policy", line=_way_to_a_method(design))
+    if reason == Reason.UNSUPPORTED_DEPENDENCE_STRUCTURE:
+        line = (
+            "No interval holds for cases with a time_order: use an observed_count rule."
+            if design.time_ordered
+            else "With group_id, only one run's pass rate without replicates has an interval: "
+            "gate on that, or keep one case from each group."
+        )
+        return Advice(need="policy", line=line)
+    return _FIXED.get(reason)
+
+
+def _way_to_a_method(design: Design) -> str:
+    return {
+        MetricKind.MEAN: "Declare the evaluator's score_range: a mean needs one for an interval.",
+        MetricKind.COST: "Declare cost_ceiling_usd and cost_ceiling_source on the metric.",
+        MetricKind.AVERAGE_PRECISION: "Average precision has no interval: gate on roc_auc, "
+        "or on precision and recall.",
+    }.get(design.spec.kind, "Set replicates: 1. With more, this metric has no interval.")
+
+
+def _for_no_observations(hearing: Hearing) -> Advice:
+    result = hearing.result
+    if result.n_missing:
+        what = "results" if result.source == "judgment" else result.source
+        line = f"Get {what} for the {count(result.n_missing, 'missing case')}: none was observed."
+        return Advice(need="missing_cases", line=line)
+    causes = ", ".join(exclusion.reason for exclusion in result.exclusions)
+    why = f"every case is excluded ({causes})" if causes else "it has none"
+    where = "this metric applies to" if result.scope == GLOBAL else f"belong to {result.scope}"
+    return Advice(need="more_cases", line=f"Add cases that {where}: {why}.")
+
+
+def _for_lost_cases(hearing: Hearing) -> Advice:
+    lost, limit = count(hearing.n_lost, "missing case"), hearing.max_missing_fraction
+    if limit is None:
+        line = f"Get results for the {lost}, or let the rule drop some with max_missing_fraction."
+    else:
+        needed = hearing.n_lost - math.floor(round(limit * hearing.n_sampled, 9))
+        line = f"Get results for {needed:,} of the {lost}, to meet max_missing_fraction: {limit:g}."
+    return Advice(need="missing_cases", line=line)
+
+
+def _for_thin_evidence(hearing: Hearing) -> Advice:
+    rule, scope = hearing.rule, hearing.result.scope
+    least = (rule.min_support or 0) if isinstance(rule, ComparisonRule) else 0
+    if scope != GLOBAL:
+        least = max(least, hearing.evidence.setting.min_slice_support)
+    if (short := least - hearing.n_sampled) <= 0:
+        return Advice(need="more_cases", line="Add cases of both classes: ROC AUC needs each.")
+    line = f"The rule needs {count(least, 'case')}{_within(scope)}: add {short:,}."
+    return Advice(need="more_cases", line=line, more_cases=short)
+
+
+def _for_few_clusters(hearing: Hearing) -> Advice:
+    result = hearing.result
+    assert isinstance(result, MetricResult) and result.n_clusters
+    short = hearing.policy.min_clusters - result.n_clusters
+    more = math.ceil(short * result.n_total / result.n_clusters)
+    line = (
+        f"Add {count(short, 'cluster')} (about {count(more, 'case')}) to reach min_clusters, "
+        "or declare max_cluster_size."
+    )
+    return Advice(need="more_cases", line=line, more_cases=more)
+
+
+def _for_wide_interval(ruling: Ruling) -> Advice:
+    hearing = ruling.hearing
+    evidence, size = hearing.evidence, hearing.n_sampled
+    if hearing.result.cost_ceiling_exceeded:
+        line = "A call cost more than cost_ceiling_usd: enforce that ceiling, or raise it."
+        return Advice(need="policy", line=line)
+    more = _more_cases(ruling, evidence.fit, size)
+    if evidence.n_incomplete:
+        lost = f"the {count(evidence.n_incomplete, 'case')} with a missing result"
+        whole, seen = evidence.fit_observed(), size - evidence.n_incomplete
+        if not seen or _state_at(ruling, whole, size / seen):
+            line = f"Get results for {lost}: if they are like the rest, that decides it."
+            return Advice(need="missing_cases", line=line, more_cases=more[0] if more else None)
+        if more is None and (then := _more_cases(ruling, whole, seen)):
+            line = (
+                f"Get results for {lost}: at this share of them, no number of cases decides it. "
+                f"Then it takes about {count(then[0], 'more case')}."
+            )
+            return Advice(need="missing_cases", line=line)
+    if more is None:
+        line = (
+            f"The estimate is too close to the rule's limit for {MOST_CASES:,} cases to decide: "
+            "change the system or the rule."
+        )
+        return Advice(need="change", line=line)
+    extra, state = more
+    where = _within(hearing.result.scope)
+    if evidence.setting.design.clustered:
+        where += ", in new clusters,"
+    line = (
+        f"About {count(extra, 'more case')}{where} would {state} it, if results stay as they are."
+    )
+    return Advice(need="more_cases", line=line, more_cases=extra)
+
+
+def _more_cases(ruling: Ruling, fit: Fit, size: int) -> tuple[int, str] | None:
+    """Return how many cases to add to a sample of this size, and which way that would decide."""
+    hearing = ruling.hearing
+    enough = fewest(lambda n: bool(_state_at(ruling, fit, n / size)), least=hearing.n_sampled + 1)
+    if enough is None:
+        return None
+    # New cases will be excluded as often as today's are.
+    unshared = (ONLY_IN_BASELINE, ONLY_IN_CANDIDATE)
+    excluded = sum(one.count for one in hearing.result.exclusions if one.reason not in unshared)
+    per_eligible = 1 + excluded / hearing.result.n_eligible
+    state = _state_at(ruling, fit, enough / size)
+    return math.ceil((enough - hearing.n_sampled) * per_eligible), str(state).lower()
+
+
+def _state_at(ruling: Ruling, fit: Fit, growth: float) -> DecisionState | None:
+    """Return PASS or FAIL if a sample just like this one, `growth` times as large, decides."""
+    rule, alpha = ruling.hearing.rule, ruling.hearing.evidence.setting.alpha
+    assert not isinstance(rule, ObservedCountRule)
+    if fit.bounds is None:
+        return None
+    reading = read_interval(rule, fit.bounds(alpha, growth))
+    if reading.state == DecisionState.FAIL and ruling.family_size > 1:
+        # At the family's strictest level it fails whatever the other rules do.
+        reading = read_interval(rule, fit.bounds(alpha / ruling.family_size, growth))
+    return reading.state if reading.is_decided else None
+
+
+def _within(scope: str) -> str:
+    return "" if scope == GLOBAL else f" in {scope}"

@@ -1,0 +1,57 @@
+"""Measures how often each interval method is wrong, and admits those that keep their promise."""
+
+from collections.abc import Iterable
+
+from oloproof_gatekeeper.audit import trials
+from oloproof_gatekeeper.audit.measuring import ALPHA, Check, Effort
+from oloproof_gatekeeper.methods import METHODS, Method
+from oloproof_gatekeeper.model import Model
+
+__all__ = ["Audit", "Check", "MethodAudit", "audit"]
+
+# What an approximate method may reach in its worst case. It decides only if the policy opts in.
+_APPROXIMATE_ALLOWANCE = 4 * ALPHA
+
+
+class MethodAudit(Model):
+    method: str
+    purpose: str
+    approximate: bool
+    allowed_error: float
+    """For each side of the interval."""
+    worst: Check
+    admitted: bool
+    checks: list[Check]
+
+
+class Audit(Model):
+    quick: bool
+    alpha: float
+    methods: list[MethodAudit]
+    controls: list[MethodAudit]
+    """Methods known to be wrong too often. Rejecting them shows that the audit can fail."""
+    passed: bool
+    """Whether every method was admitted and every control rejected."""
+
+
+def audit(quick: bool = False) -> Audit:
+    """Seeded, so the same every time. `quick` takes seconds, on fewer sizes and draws."""
+    effort = Effort(quick)
+    methods = [_weigh(method, trials.OF_METHODS[method.id](effort)) for method in METHODS]
+    controls = [_weigh(method, run(effort)) for method, run in trials.OF_CONTROLS]
+    passed = all(one.admitted for one in methods) and not any(one.admitted for one in controls)
+    return Audit(quick=quick, alpha=ALPHA, methods=methods, controls=controls, passed=passed)
+
+
+def _weigh(method: Method, measured: Iterable[Check]) -> MethodAudit:
+    checks = list(measured)
+    allowed = _APPROXIMATE_ALLOWANCE if method.approximate else ALPHA
+    return MethodAudit(
+        method=method.id,
+        purpose=method.purpose,
+        approximate=method.approximate,
+        allowed_error=allowed,
+        worst=max(checks, key=lambda check: check.error),
+        admitted=all(check.is_within(allowed) for check in checks),
+        checks=checks,
+    )

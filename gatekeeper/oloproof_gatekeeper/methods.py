@@ -1,0 +1,25 @@
+"""The interval methods that a rule may rest on. `audit` measures each one's error rate."""
+
+from oloproof_gatekeeper.intervals import (
+    clopper_pearson,
+    cluster_bootstrap,
+    cluster_gaffke,
+    gaffke,
+    hoeffding_auc,
+    order_statistics,
+    separate_bounds,
+)
+from oloproof_gatekeeper.intervals.method import Method
+
+__all__ = ["METHODS", "Method"]
+
+METHODS: tuple[Method, ...] = (
+    clopper_pearson.METHOD,
+    gaffke.METHOD,
+    gaffke.PAIRED_METHOD,
+    order_statistics.METHOD,
+    hoeffding_auc.METHOD,
+    separate_bounds.METHOD,
+    cluster_gaffke.METHOD,
+    cluster_bootstrap.METHOD,
+)
