@@ -1,15 +1,37 @@
 """The `system:` section."""
 
-from typing import Any, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, JsonValue, model_validator
+from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
 from oloproof_gatekeeper.model import Model
+from oloproof_runner.config import secrets
 from oloproof_runner.paths import DottedPath
 from oloproof_runner.references import Reference
+from oloproof_runner.systems.template import placeholders
 
 DEFAULT_MAX_RETRY_WAIT_S = 120.0
 KINDS = ("callable", "http", "recorded")
+
+
+def _is_header_name(name: str) -> str:
+    if not re.fullmatch(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+", name):
+        raise ValueError("not a header's name; write it like X-Api-Key, with no space or colon")
+    return name
+
+
+def _is_header_value(text: str) -> str:
+    if secrets.is_malformed(text):
+        raise ValueError("holds a ${ that names no variable; write ${NAME}, with no default value")
+    if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", text):
+        raise ValueError("holds a line break or a control character; write it on one line")
+    return text
+
+
+HeaderName = Annotated[str, AfterValidator(_is_header_name)]
+HeaderValue = Annotated[str, AfterValidator(_is_header_value)]
 
 
 class UsagePaths(Model):
@@ -39,7 +61,7 @@ class _Calling(Model):
 class HttpConfig(_Calling):
     url: str
     method: Literal["POST", "GET", "PUT"] = "POST"
-    headers: dict[str, str] = {}
+    headers: dict[HeaderName, HeaderValue] = {}
     """Values may hold ${ENV_NAME}."""
     body: JsonValue = None
     """A JSON template with {{input.field}} placeholders. Unset, the body is the case's input."""
@@ -54,13 +76,48 @@ class HttpConfig(_Calling):
     propagate_trace: bool = False
     """Send a traceparent header."""
 
+    @field_validator("url")
+    @classmethod
+    def _is_http(cls, url: str) -> str:
+        # The URL may hold a password, so no message repeats it.
+        if "${" in url or any(placeholders(url)):
+            raise ValueError(
+                "nothing is filled into a URL; put secrets in headers and input in body"
+            )
+        try:
+            parts = urlsplit(url)
+            sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            sound = False
+        if not sound or re.search(r"\s", parts.netloc) or not url.isprintable():
+            raise ValueError("not an HTTP URL; write it like http://localhost:8000/answer")
+        return url
+
+    @field_validator("headers")
+    @classmethod
+    def _names_differ(cls, headers: dict[str, str]) -> dict[str, str]:
+        if len({name.lower() for name in headers}) < len(headers):
+            raise ValueError("two names differ only in letter case; keep one")
+        return headers
+
+    @field_validator("body")
+    @classmethod
+    def _reads_only_the_input(cls, body: JsonValue) -> JsonValue:
+        for path in placeholders(body):
+            if path.partition(".")[0] != "input" or not all(path.split(".")):
+                raise ValueError(
+                    f"{{{{{path}}}}} is not a path into the case's input; "
+                    "write it like {{input.question}}"
+                )
+        return body
+
 
 class SystemConfig(_Calling):
     name: str = Field(min_length=1)
     callable: Reference | None = None
     """`module:function`, imported from the project's folder."""
     http: HttpConfig | None = None
-    recorded: str | None = None
+    recorded: str | None = Field(default=None, min_length=1)
     """A JSONL file of answers given earlier, with rows {case_id, input, output}."""
     config: dict[str, JsonValue] = {}
     """Part of the system's identity. Not passed to it."""
@@ -74,7 +131,7 @@ class SystemConfig(_Calling):
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
         if sum(getattr(self, kind) is not None for kind in KINDS) != 1:
-            raise ValueError(f"a system has exactly one of {', '.join(KINDS)}")
+            raise ValueError(f"a system has one kind; give it exactly one of {', '.join(KINDS)}")
         if self.http and self.setting("version") is None:
             raise ValueError(
                 "an HTTP system needs a version, since nothing else shows that its server "

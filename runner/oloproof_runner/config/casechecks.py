@@ -1,0 +1,86 @@
+"""Checks a dataset's cases against the config and the policy, in the pass that reads them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from oloproof_runner.config.draft import ConfigDraft
+from oloproof_runner.config.policy import PolicyDraft
+from oloproof_runner.errors import Problem
+from oloproof_runner.evaluators.base import Evaluator
+from oloproof_runner.paths import ABSENT
+from oloproof_runner.slices import RowSlice, parse_slice, scope_of
+from oloproof_runner.suite import Scenario
+from oloproof_runner.systems.template import lookup, placeholders
+
+
+class CaseChecks:
+    def __init__(self, draft: ConfigDraft, dataset_name: str) -> None:
+        self._draft, self._name = draft, dataset_name
+        self._picky = [
+            evaluator
+            for evaluator in draft.evaluators
+            if evaluator and type(evaluator).row_problem is not Evaluator.row_problem
+        ]
+        http = draft.system.http if draft.system else None
+        self._body_paths = list(dict.fromkeys(placeholders(http.body))) if http else []
+        self._group_sizes: Counter[str] = Counter()
+        # Each warning stands until some case passes its test, and then costs nothing more.
+        self._doubts = dict(_doubts(draft))
+
+    @property
+    def can_refuse(self) -> bool:
+        return bool(self._picky or self._body_paths)
+
+    def check(self, line: int | None, scenario: Scenario, problems: list[Problem]) -> None:
+        for evaluator in self._picky:
+            if text := evaluator.row_problem(scenario):
+                message, _, advice = text.partition("; ")
+                advice = f"Correct the row, or {advice}." if advice else "Correct the row."
+                message = f"case {scenario.id!r}, for {evaluator.criterion}: {message}"
+                problems.append(Problem(message, self._name, line, "expected", advice))
+        for path in self._body_paths:
+            if lookup(path, scenario.input) is ABSENT:
+                message = f"case {scenario.id!r} lacks this field, which system.http.body reads"
+                advice = "Add it to the row, or correct the placeholder."
+                problems.append(Problem(message, self._name, line, path, advice))
+        if scenario.group_id is not None:
+            self._group_sizes[scenario.group_id] += 1
+        if self._doubts:
+            self._doubts = {w: clears for w, clears in self._doubts.items() if not clears(scenario)}
+
+    @property
+    def warnings(self) -> list[Problem]:
+        return list(self._doubts)
+
+    def group_problems(self, policy: PolicyDraft) -> Iterator[Problem]:
+        limit = policy.policy.max_cluster_size if policy.policy else None
+        for group, size in self._group_sizes.most_common(1):
+            if limit is not None and size > limit:
+                message = f"is {limit}, but the group {group!r} holds {size} cases"
+                advice = "Raise it to the most that a cluster can ever hold."
+                yield policy.document.problem(("max_cluster_size",), message, advice)
+
+
+def _doubts(draft: ConfigDraft) -> Iterator[tuple[Problem, Callable[[Scenario], bool]]]:
+    """Yield warnings about parts that no case feeds, each with the test that withdraws it."""
+    for index, evaluator in enumerate(draft.evaluators):
+        if evaluator:
+            message = f"every case is excluded from {evaluator.criterion!r}"
+            advice = "Check that the rows' `expected` has the field that it reads."
+            yield draft.document.problem(("evaluators", index), message, advice), _admits(evaluator)
+    for index, declaration in enumerate(draft.slices):
+        try:
+            found = parse_slice(declaration or "")
+        except ValueError:
+            continue
+        if isinstance(found, RowSlice):
+            message, advice = f"no case has {declaration}", "Check the key's spelling."
+            yield draft.document.problem(("slices", index), message, advice), _places(found)
+
+
+def _admits(evaluator: Evaluator) -> Callable[[Scenario], bool]:
+    return lambda scenario: evaluator.row_exclusion(scenario) is None
+
+
+def _places(found: RowSlice) -> Callable[[Scenario], bool]:
+    return lambda scenario: scope_of("", found.value(scenario)) is not None

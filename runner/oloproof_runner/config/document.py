@@ -1,0 +1,41 @@
+"""A file's values together with the line of each, so that any check can point at its place."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from oloproof_runner.errors import ConfigError, Problem
+
+# Keys and list indexes from the top of a document, such as ("rules", 2, "min").
+Where = tuple[str | int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """Values given in code have no name and no lines."""
+
+    value: Any = None
+    name: str | None = None
+    lines: dict[Where, int] = field(default_factory=dict)
+    spellings: dict[Where, str] = field(default_factory=dict)
+    """How each unquoted value was typed: 1.10, where the value is 1.1."""
+
+    def problem(self, where: Where, message: str, suggestion: str | None = None) -> Problem:
+        """Place a problem at a key, or at the nearest enclosing one that the file has."""
+        enclosing = (where[:length] for length in range(len(where), -1, -1))
+        line = next((self.lines[place] for place in enclosing if place in self.lines), None)
+        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in where)
+        return Problem(message, self.name, line, key.removeprefix(".") or None, suggestion)
+
+    def advised(self, where: Where, text: str) -> Problem:
+        """Place a validator's text, which has the form `what is wrong; what to do`."""
+        message, _, advice = text.partition("; ")
+        sentence = advice[:1].upper() + advice[1:] + ("" if advice.endswith("?") else ".")
+        return self.problem(where, message, sentence if advice else None)
+
+
+def refuse_if_any(problems: list[Problem]) -> None:
+    """Raise them together, file by file and from the top of each."""
+    files = list(dict.fromkeys(problem.file for problem in problems))
+    if problems:
+        ordered = sorted(dict.fromkeys(problems), key=lambda p: (files.index(p.file), p.line or 0))
+        raise ConfigError(*ordered)

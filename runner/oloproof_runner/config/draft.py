@@ -1,0 +1,87 @@
+"""Reads `oloproof.yaml` as far as its mistakes allow."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from oloproof_runner.config.document import Document
+from oloproof_runner.config.metrics import Metric
+from oloproof_runner.config.model import PredictiveReport, SuiteConfig
+from oloproof_runner.config.system import SystemConfig
+from oloproof_runner.config.validation import Validator
+from oloproof_runner.errors import Problem
+from oloproof_runner.evaluators.base import Evaluator, OptionError
+from oloproof_runner.evaluators.predictive import Predictive, Scoring
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class ConfigDraft:
+    """The parts that other checks read. None marks a part whose problem is already reported."""
+
+    document: Document
+    config: SuiteConfig | None = None
+    dataset: str | None = None
+    system: SystemConfig | None = None
+    evaluators: Sequence[Evaluator | None] = (None,)
+    metrics: Sequence[Metric | None] = (None,)
+    slices: Sequence[str | None] = (None,)
+    replicates: int = 1
+
+    @classmethod
+    def of(
+        cls, document: Document, parts: Mapping[str, Any], config: SuiteConfig | None
+    ) -> "ConfigDraft":
+        return cls(
+            document,
+            config,
+            _sound(parts.get("dataset"), str) or None,
+            _sound(parts.get("system"), SystemConfig),
+            _sound_items(parts.get("evaluators") or None, Evaluator),
+            _sound_items(parts.get("metrics", []), Metric),
+            _sound_items(parts.get("slices", []), str),
+            _sound(parts.get("replicates"), int) or 1,
+        )
+
+
+def _sound(value: Any, kind: type[T]) -> T | None:
+    return value if isinstance(value, kind) else None
+
+
+def _sound_items(items: Any, kind: type[T]) -> list[T | None]:
+    return [_sound(item, kind) for item in (items if isinstance(items, list) else [None])]
+
+
+def draft_config(document: Document | None, root: Path, problems: list[Problem]) -> ConfigDraft:
+    if document is None:
+        return ConfigDraft(Document())
+    config, parts = Validator(document, problems).build(SuiteConfig, document.value)
+    if config is not None:
+        parts = dict(config)
+    report = _sound(parts.get("predictive"), PredictiveReport)
+    evaluators = _sound_items(parts.get("evaluators"), Evaluator)
+    for index, evaluator in enumerate(evaluators):
+        if evaluator is None:
+            continue
+        try:
+            evaluators[index] = _with_defaults(evaluator, report).with_files(root)
+        except OptionError as error:
+            problems.append(document.advised(("evaluators", index, error.key), str(error)))
+    parts["evaluators"] = evaluators
+    if config is not None:
+        config = config.model_copy(update={"evaluators": evaluators})
+    return ConfigDraft.of(document, parts, config)
+
+
+def _with_defaults(evaluator: Evaluator, report: PredictiveReport | None) -> Evaluator:
+    if report is None or not isinstance(evaluator, Predictive):
+        return evaluator
+    defaults = {
+        "field": report.score_field if isinstance(evaluator, Scoring) else report.label_field,
+        "expected_field": report.expected_field,
+        "positive": report.positive,
+    }
+    unset = type(evaluator).model_fields.keys() - evaluator.model_fields_set
+    return evaluator.model_copy(update={key: defaults[key] for key in defaults.keys() & unset})

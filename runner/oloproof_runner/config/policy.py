@@ -1,0 +1,220 @@
+"""`release.yaml`: its form in the file, and the gatekeeper's policy that it stands for."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from oloproof_gatekeeper.answerable import require_fitting_rules
+from oloproof_gatekeeper.errors import UnanswerableError
+from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.observations import MetricSpec
+from oloproof_gatekeeper.policy import (
+    GLOBAL,
+    ComparisonRule,
+    Direction,
+    Fraction,
+    IntervalThresholdRule,
+    Name,
+    ObservedCountRule,
+    PolicyOptions,
+    ReleasePolicy,
+    Rule,
+    flaws,
+)
+from oloproof_runner.config.document import Document, Where, refuse_if_any
+from oloproof_runner.config.validation import Validator
+from oloproof_runner.config.yamltext import parse_yaml, read_yaml
+from oloproof_runner.errors import Problem, did_you_mean
+from oloproof_runner.settings import Settings
+
+_RUN_RULES: dict[str, type[Rule]] = {
+    "interval_threshold": IntervalThresholdRule,
+    "observed_count": ObservedCountRule,
+}
+
+
+class RuleEntry(Model):
+    """One condition that a release must meet."""
+
+    id: Name
+    metric: Name
+    """An evaluator's criterion, or the id of an entry under `metrics`."""
+    kind: (
+        Literal[
+            "interval_threshold", "observed_count", "superiority", "non_inferiority", "equivalence"
+        ]
+        | None
+    ) = None
+    """Unset, it follows from min, max or max_failures."""
+    min: float | None = None
+    """Passes when the whole interval is at or above this."""
+    max: float | None = None
+    """Passes when the whole interval is at or below this."""
+    max_failures: int | None = Field(default=None, ge=0)
+    """Passes when failures plus missing cases number at most this."""
+    margin: float | None = Field(default=None, gt=0)
+    """For non_inferiority and equivalence, in the metric's unit."""
+    direction: Direction | None = None
+    """For comparisons: max when lower is better."""
+    scope: Name = GLOBAL
+    """For comparisons: a slice, such as slice/metadata.lang=pt."""
+    min_support: int | None = Field(default=None, ge=1)
+    """The fewest cases on which a rule on a slice decides."""
+    max_missing_fraction: Fraction | None = None
+    """With a larger share of missing cases the evidence is insufficient."""
+    judge_bias_bar: float | None = Field(default=None, gt=0, lt=2)
+    requires_manual_review: bool = False
+    """The rule's state is always MANUAL_REVIEW."""
+
+
+class PolicyFile(PolicyOptions):
+    """The rules of a release, and what their decisions do."""
+
+    rules: list[RuleEntry] = Field(min_length=1)
+
+
+@dataclass(frozen=True, slots=True)
+class PolicyDraft:
+    """As much of a policy as could be read, so that the rest of it can still be checked."""
+
+    document: Document
+    rules: Sequence[Rule | None] = ()
+    policy: ReleasePolicy | None = None
+
+
+def load_policy(
+    path: Path,
+    settings: Settings,
+    metrics: Sequence[MetricSpec] | None = None,
+    slices: Sequence[str] | None = None,
+) -> ReleasePolicy:
+    """Read a policy, checked against a run's metrics and slice declarations if they are given."""
+    problems: list[Problem] = []
+    draft = draft_policy(read_yaml(path, settings, problems), problems)
+    if metrics is not None:
+        problems += metric_problems(draft, {spec.id: spec for spec in metrics})
+    if slices is not None:
+        problems += scope_problems(draft, slices)
+    return _finished(draft, problems)
+
+
+def parse_policy(text: str, name: str, settings: Settings) -> ReleasePolicy:
+    """Read a policy's text. Messages call it `name`."""
+    problems: list[Problem] = []
+    return _finished(draft_policy(parse_yaml(text, name, settings, problems), problems), problems)
+
+
+def _finished(draft: PolicyDraft, problems: list[Problem]) -> ReleasePolicy:
+    refuse_if_any(problems)
+    assert draft.policy is not None
+    return draft.policy
+
+
+def draft_policy(document: Document | None, problems: list[Problem]) -> PolicyDraft:
+    if document is None:
+        return PolicyDraft(Document())
+    validator, known_problems = Validator(document, problems), len(problems)
+    _, parts = validator.build(PolicyFile, document.value)
+    entries = parts.pop("rules", None)
+    rules = [
+        _rule(entry, validator, ("rules", index)) if isinstance(entry, RuleEntry) else None
+        for index, entry in enumerate(entries if isinstance(entries, list) else ())
+    ]
+    options = _sound_options(parts)
+    problems += _contradictions(document, options, rules, parts)
+    if len(problems) > known_problems:
+        return PolicyDraft(document, rules)
+    return PolicyDraft(document, rules, ReleasePolicy.model_validate(parts | {"rules": rules}))
+
+
+def _sound_options(parts: dict[str, Any]) -> PolicyOptions:
+    """Leave out each option that has a problem, so that the others can be checked together."""
+    sound = {}
+    for key, value in parts.items():
+        try:
+            PolicyOptions.model_validate({key: value})
+        except ValueError:
+            continue
+        sound[key] = value
+    return PolicyOptions.model_validate(sound)
+
+
+def _contradictions(
+    document: Document, options: PolicyOptions, rules: list[Rule | None], parts: dict[str, Any]
+) -> Iterator[Problem]:
+    indexes = [index for index, rule in enumerate(rules) if rule]
+    unsound = parts.keys() - options.model_fields_set
+    for where, text in flaws(options, [rule for rule in rules if rule]):
+        # These would only be echoes of a problem that is already reported.
+        if (
+            (where[0] == "families" and len(indexes) < len(rules))
+            or (where[0] == "warn_on" and "block_on" in unsound)
+            or (where[-1] == "scope" and "families" in unsound)
+        ):
+            continue
+        if where[0] == "rules":
+            where = ("rules", indexes[int(where[1])], *where[2:])
+        yield document.advised(where, text)
+
+
+def _rule(entry: RuleEntry, validator: Validator, where: Where) -> Rule | None:
+    given = entry.model_dump(exclude_defaults=True)
+    limits = [key for key in ("min", "max", "max_failures") if key in given]
+    if entry.kind in (None, *_RUN_RULES) and len(limits) != 1:
+        message = f"has {' and '.join(limits)}" if limits else "sets no limit"
+        advice = "Give it exactly one of min, max and max_failures; two limits take two rules."
+        if not limits and "margin" in given:
+            advice = "For a comparison, add kind: non_inferiority or kind: equivalence."
+        validator.report(where, f"the rule {message}", advice)
+        return None
+    kind = entry.kind or ("observed_count" if "max_failures" in given else "interval_threshold")
+    model = _RUN_RULES.get(kind, ComparisonRule)
+    allowed = set(model.model_fields)
+    if model is IntervalThresholdRule:
+        allowed = allowed - {"direction"} | {"min", "max"}
+    if misplaced := [key for key in given if key not in allowed]:
+        for key in misplaced:
+            advice = "Only a comparison rule can have it." if key == "scope" else "Remove it."
+            validator.report((*where, key), f"does not apply to a rule of kind {kind}", advice)
+        return None
+    if model is IntervalThresholdRule:
+        given |= {"direction": limits[0], "threshold": given.pop(limits[0])}
+    return validator.build(model, given | {"kind": kind}, where)[0]
+
+
+def metric_problems(
+    draft: PolicyDraft, metrics: dict[str, MetricSpec | None], *, all_known: bool = True
+) -> Iterator[Problem]:
+    """Check each rule against its metric. None marks a metric known only by its id."""
+    for index, rule in enumerate(draft.rules):
+        where: Where = ("rules", index)
+        if rule is None:
+            continue
+        if rule.metric not in metrics and all_known:
+            message = f"no evaluator or metric gives {rule.metric!r}"
+            advice = did_you_mean(rule.metric, metrics) if metrics else "Add it under `metrics`."
+            yield draft.document.problem((*where, "metric"), message, advice)
+        elif spec := metrics.get(rule.metric):
+            try:
+                require_fitting_rules([rule], [spec])
+            except UnanswerableError as error:
+                if isinstance(rule, IntervalThresholdRule):
+                    text = f"{error}; write a share as a fraction, such as 0.8 for 80%"
+                    yield draft.document.advised((*where, rule.direction), text)
+                else:
+                    yield draft.document.advised((*where, "metric"), str(error))
+
+
+def scope_problems(draft: PolicyDraft, slices: Sequence[str]) -> Iterator[Problem]:
+    for index, rule in enumerate(draft.rules):
+        if not isinstance(rule, ComparisonRule) or rule.scope == GLOBAL:
+            continue
+        if not any(rule.scope.startswith(f"slice/{declared}=") for declared in slices):
+            advice = "Declare the slice under `slices`, and write it like slice/metadata.lang=pt."
+            if slices:
+                advice = f"Write {' or '.join(f'slice/{s}=<value>' for s in slices)}."
+            message = f"{rule.scope!r} is not a scope of a declared slice"
+            yield draft.document.problem(("rules", index, "scope"), message, advice)

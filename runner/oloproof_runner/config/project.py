@@ -1,0 +1,211 @@
+"""A project: its config, its cases and its policy, checked together before any call is made."""
+
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_runner.config.casechecks import CaseChecks
+from oloproof_runner.config.crosschecks import absent_file, cross_problems, system_problems
+from oloproof_runner.config.document import Document, refuse_if_any
+from oloproof_runner.config.draft import ConfigDraft, draft_config
+from oloproof_runner.config.model import SuiteConfig
+from oloproof_runner.config.policy import PolicyDraft, draft_policy, load_policy, parse_policy
+from oloproof_runner.config.yamltext import read_yaml
+from oloproof_runner.dataset.files import shown, similar_file
+from oloproof_runner.dataset.lines import MAX_PROBLEMS
+from oloproof_runner.dataset.reading import GIVEN_ROWS, dataset_name, read_cases
+from oloproof_runner.errors import Problem
+from oloproof_runner.settings import Settings
+from oloproof_runner.suite import Suite
+
+__all__ = ["Project", "build_project", "load_config", "load_policy", "load_project", "parse_policy"]
+
+POLICY_NAME = "release.yaml"
+
+
+@dataclass(frozen=True, slots=True)
+class _Origin:
+    """What a later check needs in order to point into the files."""
+
+    config: Document = field(default_factory=Document)
+    policy: Document = field(default_factory=Document)
+    max_calls: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    """Whoever loads a project closes its `suite`."""
+
+    root: Path
+    config: SuiteConfig
+    suite: Suite
+    policy: ReleasePolicy | None
+    warnings: list[Problem]
+    origin: _Origin = field(default_factory=_Origin, repr=False, compare=False)
+
+    def recheck(self, config: SuiteConfig) -> "Project":
+        """Return the same suite and policy under another config, or raise ConfigError.
+
+        Call it once the user's decorators are merged in: it also makes the checks that wait for
+        them, on undeclared artifacts and on the thresholds of Python evaluators.
+        """
+        draft = ConfigDraft.of(self.origin.config, dict(config), config)
+        policy = _given_policy(self.policy, self.origin.policy)
+        problems = list(cross_problems(draft, policy, imported=True))
+        problems += _too_many_calls(draft, len(self.suite), self.origin.max_calls)
+        news = replace(
+            draft,
+            evaluators=[e for e in config.evaluators if e not in self.config.evaluators],
+            system=None if config.system.http == self.config.system.http else config.system,
+        )
+        checks = CaseChecks(news, config.dataset)
+        for scenario in self.suite if checks.can_refuse else ():
+            checks.check(None, scenario, problems)
+            if len(problems) >= MAX_PROBLEMS:
+                break
+        refuse_if_any(problems)
+        return replace(self, config=config)
+
+
+def load_config(config_path: Path, settings: Settings) -> SuiteConfig:
+    """Read and check `oloproof.yaml` alone, without its dataset or a policy."""
+    problems: list[Problem] = []
+    root = config_path.absolute().parent
+    draft = draft_config(_read_config(config_path, settings, problems), root, problems)
+    problems += cross_problems(draft, PolicyDraft(Document()), imported=False)
+    problems += system_problems(draft, root, None)
+    refuse_if_any(problems)
+    assert draft.config is not None
+    return draft.config
+
+
+def load_project(
+    config_path: Path,
+    policy_path: Path | None,
+    settings: Settings,
+    *,
+    need_policy: bool = False,
+    environ: Mapping[str, str] | None = None,
+) -> Project:
+    """Read a project, or raise one ConfigError with every mistake in its three files.
+
+    A command that will call the system passes `environ`, and unset variables are reported too.
+    """
+    problems: list[Problem] = []
+    root = config_path.absolute().parent
+    draft = draft_config(_read_config(config_path, settings, problems), root, problems)
+    problems += system_problems(draft, root, environ)
+    default = config_path.parent / POLICY_NAME
+    # A broken link is a policy that cannot be read, not the absence of one.
+    if policy_path is None and os.path.lexists(default):
+        policy_path = default
+    if policy_path is None and need_policy:
+        advice = similar_file(default) or "Write one, or name another file with --policy."
+        problems.append(
+            Problem("there is no policy to gate on", shown(default), None, None, advice)
+        )
+    return _assemble(
+        root, draft, None, _policy(policy_path, settings, problems), settings, problems
+    )
+
+
+def build_project(
+    root: Path,
+    values: Mapping[str, Any],
+    rows: Iterable[Mapping[str, Any]] | None,
+    policy: ReleasePolicy | Path | str | None,
+    settings: Settings,
+    *,
+    environ: Mapping[str, str] | None = None,
+) -> Project:
+    """Make a project from what `oloproof.yaml` would hold; any part of it may be a model already.
+
+    Given `rows`, the dataset key is optional and no file is read. A policy's path is used as given.
+    """
+    problems: list[Problem] = []
+    given = (
+        {**values, "dataset": values.get("dataset") or GIVEN_ROWS}
+        if rows is not None
+        else dict(values)
+    )
+    if isinstance(given.get("dataset"), os.PathLike):
+        given["dataset"] = os.fspath(given["dataset"])
+    root = root.absolute()
+    draft = draft_config(Document(given), root, problems)
+    problems += system_problems(draft, root, environ)
+    return _assemble(root, draft, rows, _policy(policy, settings, problems), settings, problems)
+
+
+def _read_config(path: Path, settings: Settings, problems: list[Problem]) -> Document | None:
+    if os.path.lexists(path):
+        return read_yaml(path, settings, problems)
+    advice = similar_file(path) or "Name it with --config, or start a project with `oloproof init`."
+    problems.append(Problem("there is no such file", shown(path), suggestion=advice))
+    return None
+
+
+def _policy(
+    source: ReleasePolicy | Path | str | None, settings: Settings, problems: list[Problem]
+) -> PolicyDraft:
+    if source is None or isinstance(source, ReleasePolicy):
+        return _given_policy(source, Document())
+    return draft_policy(read_yaml(Path(source), settings, problems), problems)
+
+
+def _given_policy(policy: ReleasePolicy | None, document: Document) -> PolicyDraft:
+    return PolicyDraft(document, policy.rules if policy else (), policy)
+
+
+def _too_many_calls(draft: ConfigDraft, cases: int, limit: int | None) -> list[Problem]:
+    if limit is None or cases * draft.replicates <= limit:
+        return []
+    where = ("replicates",) if draft.replicates > 1 else ("dataset",)
+    message = f"cases times replicates is more than the limit of {limit:,}"
+    advice = "Use fewer, or raise the limit with OLOPROOF_MAX_CALLS."
+    return [draft.document.problem(where, message, advice)]
+
+
+def _dataset(draft: ConfigDraft, root: Path, problems: list[Problem]) -> Path | None:
+    if draft.dataset is None:
+        return None
+    if problem := absent_file(draft, ("dataset",), root / draft.dataset):
+        problems.append(problem)
+        return None
+    return root / draft.dataset
+
+
+def _assemble(
+    root: Path,
+    draft: ConfigDraft,
+    rows: Iterable[Mapping[str, Any]] | None,
+    policy: PolicyDraft,
+    settings: Settings,
+    problems: list[Problem],
+) -> Project:
+    problems += cross_problems(draft, policy, imported=False)
+    source = _dataset(draft, root, problems) if rows is None else rows
+    warnings: list[Problem] = []
+    with ExitStack() as on_refusal:
+        suite = Suite()
+        on_refusal.callback(suite.close)
+        if source is not None:
+            checks = CaseChecks(draft, dataset_name(source))
+            most_cases = settings.max_calls // max(draft.replicates, 1)
+            cases = read_cases(source, settings, problems, warnings)
+            for count, (line, scenario) in enumerate(cases, 1):
+                if count > most_cases:
+                    problems += _too_many_calls(draft, count, settings.max_calls)
+                    break
+                checks.check(line, scenario, problems)
+                suite.add(scenario)
+            problems += checks.group_problems(policy)
+            warnings += checks.warnings
+        refuse_if_any(problems)
+        on_refusal.pop_all()
+    assert draft.config is not None
+    origin = _Origin(draft.document, policy.document, settings.max_calls)
+    return Project(root, draft.config, suite, policy.policy, warnings, origin)

@@ -1,0 +1,115 @@
+"""A CSV dataset: each heading is a dotted path into the row, such as `input.question`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from oloproof_runner.dataset.files import shown
+from oloproof_runner.dataset.lines import csv_table, plain_heading
+from oloproof_runner.dataset.rows import ROW_KEYS
+from oloproof_runner.errors import Problem, did_you_mean
+from oloproof_runner.settings import Settings
+
+# The shape of a row, with the index of a column at each leaf.
+Layout = dict[str, "Layout | int"]
+_NESTING_KEYS = ("input", "expected", "metadata", "initial_state")
+
+
+class _GapError(Exception):
+    """An empty cell stands before a filled one of the same list."""
+
+    def __init__(self, column: int) -> None:
+        self.column = column
+
+
+def _root(heading: str) -> str:
+    return plain_heading(heading.partition(".")[0])
+
+
+def _place(layout: Layout, heading: str, column: int, max_depth: int) -> tuple[str, str] | None:
+    """Add a column to the layout, or say why it has no place there and what to do."""
+    written, *fields = (part.strip() for part in heading.split("."))
+    root = _root(heading)
+    if written != written.lower() and any(field != field.lower() for field in fields):
+        path = ".".join([root, *fields])
+        return (
+            "it is unclear whether the capitals belong to the field's name",
+            f"Field names are case-sensitive: write {path.lower()}, or {path} to keep them.",
+        )
+    if not all(fields) or (fields and root not in _NESTING_KEYS):
+        return "not a path into the row", "Write it like id, input.question or expected.answer."
+    if root == "metadata" and not fields:
+        return "metadata needs a column for each key", "Write it like metadata.lang."
+    if len(fields) >= max_depth:
+        return f"nested more than {max_depth} levels deep", "OLOPROOF_MAX_DEPTH raises the limit."
+    *parents, leaf = root, *fields
+    node: Layout | int = layout
+    for part in parents:
+        node = node.setdefault(part, {}) if isinstance(node, dict) else node
+    if isinstance(node, int) or leaf in node:
+        return "another column fills the same place", "Remove or rename one of the two."
+    node[leaf] = column
+    return None
+
+
+def _is_list(layout: Layout) -> bool:
+    return "0" in layout and all(str(index) in layout for index in range(len(layout)))
+
+
+def _first_column(layout: Layout | int) -> int:
+    return layout if isinstance(layout, int) else _first_column(next(iter(layout.values())))
+
+
+def _fill(layout: Layout, cells: list[str]) -> Any:
+    filled = {}
+    for key, part in layout.items():
+        if value := cells[part] if isinstance(part, int) else _fill(part, cells):
+            filled[key] = value
+    if not _is_list(layout):
+        return filled
+    try:
+        return [filled[str(index)] for index in range(len(filled))]
+    except KeyError as error:
+        raise _GapError(_first_column(layout[error.args[0]])) from None
+
+
+def csv_cases(
+    path: Path, settings: Settings, problems: list[Problem], warnings: list[Problem]
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield each row in the form that a JSONL dataset gives it, with text at every leaf."""
+    name, known_problems = shown(path), len(problems)
+    table = csv_table(
+        path,
+        settings,
+        problems,
+        lambda heading: _root(heading) == "input",
+        "input or input.<field>",
+    )
+    header_line, headings = next(table, (0, list[str]()))
+    layout: Layout = {}
+    for column, heading in enumerate(headings):
+        if _root(heading) in ROW_KEYS:
+            if flaw := _place(layout, heading, column, settings.max_depth):
+                problems.append(Problem(flaw[0], name, header_line, heading, flaw[1]))
+        elif heading:
+            advice = did_you_mean(_root(heading), ROW_KEYS)
+            warnings.append(Problem("this column is ignored", name, header_line, heading, advice))
+    if len(problems) > known_problems:
+        return
+    unnamed = {column for column, heading in enumerate(headings) if not heading}
+    for line, cells in table:
+        if unnamed and (used := {column for column in unnamed if cells[column].strip()}):
+            unnamed -= used
+            message = f"column {min(used) + 1} has no heading, so its cells are ignored"
+            warnings.append(Problem(message, name, line, None, "Name the column, or remove it."))
+        try:
+            row = _fill(layout, cells)
+        except _GapError as gap:
+            message = "this cell is empty but a later item of the same list is not"
+            advice = "Fill a list's columns from the first one on."
+            problems.append(Problem(message, name, line, headings[gap.column], advice))
+            continue
+        for key in ("id", "group_id"):
+            if key in row:
+                row[key] = row[key].strip() or None
+        yield line, row

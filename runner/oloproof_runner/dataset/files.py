@@ -1,0 +1,33 @@
+"""How messages name a user's file, and say why it cannot be read."""
+
+import contextlib
+from difflib import get_close_matches
+from pathlib import Path
+
+from oloproof_runner.errors import Problem
+
+
+def shown(path: Path) -> str:
+    """Name a file from the working folder when it lies inside it."""
+    here = Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def not_utf8(name: str, line: int) -> Problem:
+    advice = 'Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8").'
+    return Problem("the file is not UTF-8 text", name, line, suggestion=advice)
+
+
+def similar_file(path: Path) -> str | None:
+    with contextlib.suppress(OSError, ValueError):
+        names = [entry.name for entry in path.parent.iterdir() if entry.name != path.name]
+        if close := get_close_matches(path.name, names, n=1):
+            return f"Did you mean {close[0]!r}?"
+    return None
+
+
+def unreadable(path: Path, error: OSError | ValueError) -> Problem:
+    reason = getattr(error, "strerror", None) or str(error)
+    similar = similar_file(path) if isinstance(error, FileNotFoundError) else None
+    advice = similar or "Check the path and the file's permissions."
+    return Problem(f"cannot be read: {reason.lower()}", shown(path), suggestion=advice)
