@@ -81,7 +81,9 @@ class PythonEvaluator(Evaluator):
             merged.version_of(loaded.fingerprint),
             Trust.DETERMINISTIC if merged.deterministic else Trust.UNVALIDATED,
             # A file that it reads while judging is not in its version, and could have changed.
-            reusable=lambda: merged.cacheable and loaded.reusable and self.function not in host.late_readers,
+            reusable=lambda: (
+                merged.cacheable and loaded.reusable and self.function not in host.late_readers
+            ),
             waits=True,
         )
 

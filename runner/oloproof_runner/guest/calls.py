@@ -102,7 +102,10 @@ class Caller:
             return {"type": "bool", "value": value}
         if isinstance(value, numbers.Real):
             # As text, since JSON has no NaN.
-            return {"type": "number", "value": str(value if isinstance(value, int) else float(value))}
+            return {
+                "type": "number",
+                "value": str(value if isinstance(value, int) else float(value)),
+            }
         return {"type": type(value).__name__}
 
     async def _invoke(self, function: Callable[[Any], Any], argument: Any) -> tuple[Any, Any]:

@@ -79,7 +79,9 @@ class InProcessHost(Host):
         waiting = [getattr(function, "func", function)]
         while waiting:
             value = waiting.pop()
-            named = isinstance(value, types.ModuleType | types.FunctionType | types.MethodType | type)
+            named = isinstance(
+                value, types.ModuleType | types.FunctionType | types.MethodType | type
+            )
             module = inspect.getmodule(value if named else type(value))
             path = vars(module).get("__file__") if module else None
             if path and path not in paths and self._watcher.watches(path):

@@ -1,0 +1,77 @@
+"""`system.callable`: a Python function, run by the environment's host."""
+
+import os
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from oloproof_runner import jsontext
+from oloproof_runner.config.system import SystemConfig
+from oloproof_runner.environment import Environment
+from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.guest.api import artifact_kind
+from oloproof_runner.hosts.base import Loaded
+from oloproof_runner.records import Execution
+from oloproof_runner.retry import Attempt, AttemptError
+from oloproof_runner.suite import Scenario
+from oloproof_runner.systems.identity import describe
+from oloproof_runner.systems.live import Answer, LiveSystem
+
+
+class FunctionSystem(LiveSystem):
+    def __init__(self, environment: Environment, reference: str, loaded: Loaded) -> None:
+        super().__init__(environment)
+        config = _with_decorator(environment.config.system, loaded)
+        self._host, self._reference = environment.host, reference
+        self._timeout_s, self._max_depth = config.timeout_s, environment.settings.max_depth
+        self.artifact_kinds = list(dict.fromkeys(map(artifact_kind, config.records)))
+        self.reusable = loaded.reusable
+        files = {name: digest for name, digest in loaded.fingerprint.items() if name != reference}
+        self.record = describe(
+            config,
+            environment.root,
+            {"callable": reference, "origin": _origin(environment.root, loaded)},
+            files=files,
+            # The file's options win, yet the function may act on those of its decorator.
+            undisclosed=[loaded.fingerprint.get(reference), loaded.options],
+        )
+
+    def take_reads(self) -> list[tuple[str, str]]:
+        return self._host.take_system_reads()
+
+    async def _attempt(self, scenario: Scenario, execution: Execution, attempt: Attempt) -> Answer:
+        reply = await self._host.call(
+            self._reference, scenario.input, execution.replicate, self._timeout_s
+        )
+        execution.latency_ms = reply.get("latency_ms")
+        attempt.usage.add(**reply.get("usage", {}))
+        if failure := reply.get("error"):
+            raise AttemptError(**failure)
+        try:
+            jsontext.parse(reply["output_json"], self._max_depth)
+            artifacts = jsontext.parse(reply.get("artifacts_json", "{}"), self._max_depth)
+        except ValueError as error:
+            kind = "too_deep" if isinstance(error, jsontext.TooDeepError) else "not_json"
+            raise AttemptError(kind, f"what the system returned or recorded: {error}") from error
+        return Answer(reply["output_json"], artifacts)
+
+
+def _with_decorator(config: SystemConfig, loaded: Loaded) -> SystemConfig:
+    """Take from `@system` whatever the configuration leaves unset."""
+    given = config.model_dump(exclude_unset=True, exclude_none=True)
+    records = [*config.records, *loaded.options.get("records", ())]
+    try:
+        return SystemConfig.model_validate({**loaded.options, **given, "records": records})
+    except ValidationError as error:
+        problems = (
+            Problem(detail["msg"], key=f"@system({detail['loc'][0]}=...) on {config.callable}")
+            for detail in error.errors()
+        )
+        raise ConfigError(*problems) from error
+
+
+def _origin(root: Path, loaded: Loaded) -> str | None:
+    """Return the module's file: relative within the project, absolute outside it."""
+    if loaded.origin is None or Path(loaded.origin).parts[0] != os.pardir:
+        return loaded.origin
+    return os.path.normpath(root.resolve() / loaded.origin)
