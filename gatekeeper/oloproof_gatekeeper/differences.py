@@ -14,6 +14,8 @@ from oloproof_gatekeeper.pairing import Pairs, pair_cases
 from oloproof_gatekeeper.policy import GLOBAL, PolicyOptions
 from oloproof_gatekeeper.results import Difference
 
+_METADATA_SLICE = "slice/metadata."
+
 
 def compare(
     candidate: Observations,
@@ -36,10 +38,13 @@ def compare(
     setting = Setting(design, alpha, trusts, candidate.min_slice_support)
     pairs = pair_cases(candidate, baseline, spec)
     yield _compare_scope(pairs, setting, GLOBAL)
-    # A slice can depend on the output, so the candidate has no say in which cases are in it.
-    for scope in dict.fromkeys([*baseline.slices, *ruled_scopes]):
+    # Other slices can depend on the output, so the candidate has no say in which cases they hold.
+    of_suite = {k: v for k, v in candidate.slices.items() if k.startswith(_METADATA_SLICE)}
+    row_of = np.argsort(pairs.candidate.position)[-len(candidate.case_keys) :]
+    for scope in dict.fromkeys([*baseline.slices, *of_suite, *ruled_scopes]):
         if scope != GLOBAL:
-            rows = np.array(baseline.slices.get(scope, []), dtype=int)
+            theirs = np.array(baseline.slices.get(scope, []), dtype=int)
+            rows = np.union1d(theirs, row_of[of_suite.get(scope, [])])
             yield _compare_scope(pairs.take(rows), setting, scope)
 
 

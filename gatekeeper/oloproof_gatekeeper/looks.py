@@ -60,9 +60,12 @@ def comparison_alpha(alpha: float, candidate: Observations, baseline: Observatio
     either_stop = run_alpha(run_alpha(alpha, candidate), baseline)
     if ours is None or theirs is None or ours.planned != theirs.planned:
         return either_stop
-    sample = {candidate.case_keys[position] for position in ours.sample}
-    if sample == {baseline.case_keys[position] for position in theirs.sample}:
-        return run_alpha(alpha, candidate)
+    our_keys = [candidate.case_keys[position] for position in ours.sample]
+    their_keys = [baseline.case_keys[position] for position in theirs.sample]
+    in_one_order = all(a == b for a, b in zip(our_keys, their_keys, strict=False))
+    if in_one_order or set(our_keys) == set(their_keys):
+        # The shared cases are then exactly those of the earlier look.
+        return look_alpha(alpha, len(ours.planned), min(ours.index, theirs.index))
     # Runs in different orders still meet at the last look, which then takes more than its
     # product's share. Halving the other pairs of looks pays for that.
     return either_stop / 2

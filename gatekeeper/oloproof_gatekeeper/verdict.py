@@ -4,9 +4,7 @@ from oloproof_gatekeeper.looks import has_independent_cases
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import PolicyOptions, ReleasePolicy
 from oloproof_gatekeeper.results import Decision, Verdict
-from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, Reason, ReleaseAction
-
-_BEYOND_MORE_CASES = {Reason.EVALUATOR_NOT_VALIDATED, Reason.EVALUATOR_RECALIBRATION_REQUIRED}
+from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, ReleaseAction
 
 
 def release_action(state: DecisionState, policy: PolicyOptions) -> ReleaseAction:
@@ -52,9 +50,6 @@ def _is_settled(decisions: list[Decision], candidate: Observations, has_failed: 
 
 
 def _is_final(decision: Decision) -> bool:
-    """Whether running more cases has nothing to add. A missing baseline stays missing."""
-    return (
-        decision.state != DecisionState.INSUFFICIENT_EVIDENCE
-        or decision.evidence is None
-        or not _BEYOND_MORE_CASES.isdisjoint(decision.reasons)
-    )
+    """A rule that waits for a person or for labels is not: they will need the cases."""
+    without_baseline = decision.evidence is None
+    return without_baseline or decision.state in (DecisionState.PASS, DecisionState.FAIL)
