@@ -26,6 +26,11 @@ _FIXED = {
     Reason.EVALUATOR_RETIRED: Advice(
         need="policy", line="Replace the retired evaluator, and validate the new one."
     ),
+    Reason.JUDGE_ARM_BIAS_NOT_SHOWN: Advice(
+        need="labels",
+        line="Label a random sample of each run, large enough to show that the judge favours "
+        "neither by more than judge_bias_bar.",
+    ),
     Reason.EVALUATOR_NOT_VALIDATED: Advice(
         need="labels",
         line="Label a random sample (oloproof labels export --sample), "
@@ -135,6 +140,8 @@ def _for_wide_interval(ruling: Ruling) -> Advice:
     if hearing.result.cost_ceiling_exceeded:
         line = "A call cost more than cost_ceiling_usd: enforce that ceiling, or raise it."
         return Advice(need="policy", line=line)
+    if advice := _for_few_labels(ruling):
+        return advice
     more = _more_cases(ruling, evidence.fit, size)
     if evidence.n_incomplete:
         lost = f"the {count(evidence.n_incomplete, 'case')} with a missing result"
@@ -158,10 +165,33 @@ def _for_wide_interval(ruling: Ruling) -> Advice:
     where = _within(hearing.result.scope)
     if evidence.setting.design.clustered:
         where += ", in new clusters,"
+    if evidence.fit.with_labels:
+        where += ", with the same share labelled,"
     line = (
         f"About {count(extra, 'more case')}{where} would {state} it, if results stay as they are."
     )
     return Advice(need="more_cases", line=line, more_cases=extra)
+
+
+def _for_few_labels(ruling: Ruling) -> Advice | None:
+    hearing = ruling.hearing
+    rule, result, with_labels = hearing.rule, hearing.result, hearing.evidence.fit.with_labels
+    if with_labels is None or not isinstance(result, MetricResult) or result.ppi is None:
+        return None
+    assert not isinstance(rule, ObservedCountRule)
+    alpha, parts = hearing.evidence.setting.alpha, result.ppi
+    drawn = parts.n_labels + parts.n_skipped
+    enough = fewest(
+        lambda n: read_interval(rule, with_labels(alpha, n)).is_decided,
+        least=max(drawn, parts.n_labels + 1),
+        most=drawn + parts.n_unlabelled,
+    )
+    if enough is None:
+        return None
+    more = enough - parts.n_labels
+    skipped = f", starting with the {parts.n_skipped:,} skipped" if parts.n_skipped else ""
+    line = f"About {count(more, 'more label')} on randomly drawn cases would decide it{skipped}."
+    return Advice(need="labels", line=line, more_labels=more)
 
 
 def _more_cases(ruling: Ruling, fit: Fit, size: int) -> tuple[int, str] | None:

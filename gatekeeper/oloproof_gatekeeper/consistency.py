@@ -26,6 +26,7 @@ def _contradictions(run: Observations) -> Iterator[str]:
             if column is not None and len(column) != n_slots:
                 yield f"series {name!r} has {len(column)} {what} for {n_slots} calls"
         yield from _stray(f"the exclusions of series {name!r}", series.exclusions, n_slots)
+        yield from _stray(f"the labels of series {name!r}", series.labels, n_slots)
         if any(series.values[slot] is not None for slot in series.exclusions):
             yield f"series {name!r} has a value for an excluded call"
     for scope, positions in run.slices.items():

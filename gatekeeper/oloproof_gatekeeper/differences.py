@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from oloproof_gatekeeper.evidence import Evidence, Setting, shared_fields
+from oloproof_gatekeeper.evidence import Evidence, Setting, as_interval, shared_fields
 from oloproof_gatekeeper.fitting import Design, Fit, fit
 from oloproof_gatekeeper.intervals import separate_bounds
 from oloproof_gatekeeper.intervals.method import Bounds
+from oloproof_gatekeeper.labelled import bias_gap, read_labels
 from oloproof_gatekeeper.looks import comparison_alpha
 from oloproof_gatekeeper.observations import MetricSpec, Observations
 from oloproof_gatekeeper.pairing import Pairs, pair_cases
@@ -37,7 +38,7 @@ def compare(
     alpha = comparison_alpha(policy.alpha, candidate, baseline)
     setting = Setting(design, alpha, trusts, candidate.min_slice_support)
     pairs = pair_cases(candidate, baseline, spec)
-    yield _compare_scope(pairs, setting, GLOBAL)
+    yield _compare_scope(pairs, setting, GLOBAL, runs)
     # Other slices can depend on the output, so the candidate has no say in which cases they hold.
     of_suite = {k: v for k, v in candidate.slices.items() if k.startswith(_METADATA_SLICE)}
     row_of = np.argsort(pairs.candidate.position)[-len(candidate.case_keys) :]
@@ -45,15 +46,20 @@ def compare(
         if scope != GLOBAL:
             theirs = np.array(baseline.slices.get(scope, []), dtype=int)
             rows = np.union1d(theirs, row_of[of_suite.get(scope, [])])
-            yield _compare_scope(pairs.take(rows), setting, scope)
+            yield _compare_scope(pairs.take(rows), setting, scope, runs)
 
 
-def _compare_scope(pairs: Pairs, setting: Setting, scope: str) -> Evidence[Difference]:
+def _compare_scope(
+    pairs: Pairs, setting: Setting, scope: str, runs: tuple[Observations, Observations]
+) -> Evidence[Difference]:
     design = setting.design
     differences = pairs.differences()
     sample = pairs.take(differences.in_sample)
     fitted, ours, theirs = _fit_pairs(sample, design)
     changes = differences.value[differences.observed]
+    our_labels = read_labels(runs[0], design, sample.candidate)
+    their_labels = read_labels(runs[1], design, sample.baseline)
+    gap = bias_gap(our_labels, their_labels, setting.alpha) if our_labels and their_labels else None
     result = Difference(
         **shared_fields(differences, fitted, setting, scope),
         candidate_estimate=ours.estimate,
@@ -62,6 +68,7 @@ def _compare_scope(pairs: Pairs, setting: Setting, scope: str) -> Evidence[Diffe
         candidate_only=int((changes > 0).sum()),
         baseline_only=int((changes < 0).sum()),
         concordant=int((changes == 0).sum()),
+        judge_bias_gap=as_interval(gap) if gap else None,
     )
 
     incomplete = differences.incomplete[differences.in_sample]

@@ -58,6 +58,8 @@ class Fit:
     """Takes alpha and a growth: 1 for this sample, 2 for one twice as large and just like it."""
     bands: Callable[[float], tuple[Bounds, Bounds]] | None = None
     """The simulation's uncertainty about each bound, at an alpha."""
+    with_labels: Callable[[float, int], Bounds] | None = None
+    """Takes alpha and how many of this sample's cases would be labelled."""
 
 
 def fit(sample: Cases, design: Design) -> Fit:

@@ -7,6 +7,7 @@ from oloproof_gatekeeper.intervals import (
     gaffke,
     hoeffding_auc,
     order_statistics,
+    ppi,
     separate_bounds,
 )
 from oloproof_gatekeeper.intervals.method import Method
@@ -22,4 +23,5 @@ METHODS: tuple[Method, ...] = (
     separate_bounds.METHOD,
     cluster_gaffke.METHOD,
     cluster_bootstrap.METHOD,
+    ppi.METHOD,
 )

@@ -6,11 +6,14 @@ import numpy as np
 
 from oloproof_gatekeeper.cases import Cases, read_cases
 from oloproof_gatekeeper.evidence import Evidence, Setting, shared_fields
-from oloproof_gatekeeper.fitting import Design, fit
+from oloproof_gatekeeper.fitting import Design, Fit, fit
+from oloproof_gatekeeper.intervals.ppi import Verdicts
+from oloproof_gatekeeper.labelled import fit_corrected, parts, read_labels
 from oloproof_gatekeeper.looks import run_alpha
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec, Observations
 from oloproof_gatekeeper.policy import GLOBAL, PolicyOptions
 from oloproof_gatekeeper.results import MetricResult
+from oloproof_gatekeeper.vocabulary import Trust
 
 
 def measure(
@@ -27,7 +30,8 @@ def measure(
     trusts = frozenset(run.series[key].trust for key in spec.series)
     setting = Setting(design, run_alpha(policy.alpha, run), trusts, run.min_slice_support)
     cases, versions = read_cases(run, spec), evaluator_versions(run, spec)
-    yield _measure_scope(cases, setting, GLOBAL, versions)
+    labelled = None if trusts == {Trust.DETERMINISTIC} else read_labels(run, design, cases)
+    yield _measure_scope(cases, setting, GLOBAL, versions, labelled)
     for scope, positions in run.slices.items():
         members = np.sort(np.array(positions, dtype=int))
         yield _measure_scope(cases.take(members), setting, scope, versions)
@@ -38,11 +42,21 @@ def evaluator_versions(run: Observations, spec: MetricSpec) -> list[str]:
 
 
 def _measure_scope(
-    cases: Cases, setting: Setting, scope: str, versions: list[str]
+    cases: Cases,
+    setting: Setting,
+    scope: str,
+    versions: list[str],
+    labelled: Verdicts | None = None,
 ) -> Evidence[MetricResult]:
     design, kind = setting.design, setting.design.spec.kind
     sample = cases.take(cases.in_sample)
-    fitted = fit(sample, design)
+
+    def fit_cases(some: Cases) -> Fit:
+        if labelled is None:
+            return fit(some, design)
+        return fit_corrected(labelled, int(some.incomplete.sum()), int(some.errored.sum()))
+
+    fitted = fit_cases(sample)
     can_flake = kind.is_rate and design.replicates > 1
     flaky = cases.position[cases.flaky].tolist() if can_flake else []
     result = MetricResult(
@@ -55,12 +69,13 @@ def _measure_scope(
         flaky_cases=flaky,
         n_clusters=len(np.unique(sample.cluster)) if design.clustered else None,
         evaluator_versions=versions,
+        ppi=parts(labelled) if labelled else None,
     )
     return Evidence(
         result,
         setting,
         fitted,
-        fit_observed=lambda: fit(sample.take(~sample.incomplete), design),
+        fit_observed=lambda: fit_cases(sample.take(~sample.incomplete)),
         n_incomplete=int(sample.incomplete.sum()),
         n_could_fail=int((cases.incomplete & ~cases.failed & ~cases.excluded).sum()),
     )

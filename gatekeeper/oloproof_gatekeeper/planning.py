@@ -113,7 +113,11 @@ def outlook(
         if isinstance(rule, ComparisonRule):
             size = (slice_sizes or {}).get(rule.scope, n_cases)
             least = max(rule.min_support or 1, 1 if rule.scope == GLOBAL else min_slice_support)
-            return _along(_changes(rule, design, alpha), rule, size, least)
+            found = _along(_changes(rule, design, alpha), rule, size, least)
+            if rule.judge_bias_bar is None:
+                return found
+            line = f"{found.line} Its judge_bias_bar also needs a labelled sample of each run."
+            return found.model_copy(update={"line": line})
         if cluster_sizes:
             least = policy.min_clusters if policy.max_cluster_size is None else 1
             mean_size = n_cases / len(cluster_sizes)

@@ -46,6 +46,7 @@ class ComparisonRule(_Rule):
     min_support: int | None = Field(default=None, ge=1)
     max_missing_fraction: Fraction | None = None
     judge_bias_bar: float | None = Field(default=None, gt=0, lt=2)
+    """How much more the judge may favour one run than the other, as each run's labels show."""
 
     @model_validator(mode="after")
     def _margin_fits_kind(self) -> Self:

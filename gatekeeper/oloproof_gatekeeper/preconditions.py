@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from oloproof_gatekeeper.evidence import AnyEvidence
+from oloproof_gatekeeper.evidence import AnyEvidence, as_bounds
 from oloproof_gatekeeper.policy import (
     ComparisonRule,
     IntervalThresholdRule,
@@ -12,7 +12,7 @@ from oloproof_gatekeeper.policy import (
     Rule,
 )
 from oloproof_gatekeeper.readings import Reading
-from oloproof_gatekeeper.results import Estimate, MetricResult
+from oloproof_gatekeeper.results import Difference, Estimate, MetricResult
 from oloproof_gatekeeper.vocabulary import DecisionState, Reason, Trust
 
 
@@ -75,6 +75,14 @@ def _evaluator_is_retired(hearing: Hearing) -> bool:
     return hearing.rests_on(Trust.RETIRED)
 
 
+def _judge_may_favour_one_run(hearing: Hearing) -> bool:
+    rule, result = hearing.rule, hearing.result
+    if not isinstance(rule, ComparisonRule) or rule.judge_bias_bar is None:
+        return False
+    gap = result.judge_bias_gap if isinstance(result, Difference) else None
+    return gap is None or max(map(abs, as_bounds(gap))) > rule.judge_bias_bar
+
+
 def _observed_nothing(hearing: Hearing) -> bool:
     return hearing.result.n_observed == 0
 
@@ -128,6 +136,7 @@ _TIERS: dict[DecisionState, dict[Reason, Callable[[Hearing], bool]]] = {
         Reason.UNSUPPORTED_DEPENDENCE_STRUCTURE: _has_dependent_cases,
         Reason.APPROXIMATE_METHOD_NOT_PERMITTED: _is_approximate_without_leave,
         Reason.EVALUATOR_RETIRED: _evaluator_is_retired,
+        Reason.JUDGE_ARM_BIAS_NOT_SHOWN: _judge_may_favour_one_run,
     },
     DecisionState.INSUFFICIENT_EVIDENCE: {
         Reason.NO_OBSERVATIONS: _observed_nothing,

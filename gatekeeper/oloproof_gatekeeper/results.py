@@ -61,6 +61,20 @@ class Estimate(Model):
     cost_ceiling_exceeded: bool = False
 
 
+class PpiParts(Model):
+    """How labels corrected a judge's pass rate."""
+
+    judge_rate: float
+    correction: float
+    """The mean of human minus judge on the labelled cases."""
+    n_labels: int
+    n_skipped: int
+    """Cases drawn for labelling and left without a label."""
+    n_unlabelled: int
+    labels_alone: bool
+    """Whether so few cases are unlabelled that only the labels were used."""
+
+
 class MetricResult(Estimate):
     observed_failures: int | None = None
     n_errors_as_failures: int = 0
@@ -72,6 +86,7 @@ class MetricResult(Estimate):
     """Positions of the cases whose replicates both passed and failed."""
     n_clusters: int | None = None
     evaluator_versions: list[str] = []
+    ppi: PpiParts | None = None
 
 
 class Difference(Estimate):
@@ -84,6 +99,8 @@ class Difference(Estimate):
     """Pairs in which the candidate's value is the higher: for a rate, only it passed."""
     baseline_only: int | None = None
     concordant: int | None = None
+    judge_bias_gap: Interval | None = None
+    """The judge's bias on the candidate minus that on the baseline, if both runs have labels."""
 
 
 class Advice(Model):
@@ -93,6 +110,7 @@ class Advice(Model):
     """`change` is for a rule that no number of cases would decide."""
     line: str
     more_cases: int | None = None
+    more_labels: int | None = None
 
 
 class Decision(Model):
@@ -122,7 +140,7 @@ class Decision(Model):
 class Verdict(Model):
     release_action: ReleaseAction
     exit_code: ExitCode
-    reasons: list[Literal["partial_run"]] = []
+    reasons: list[Literal["partial_run", "workspace_cannot_decide"]] = []
     decisions: list[Decision]
     rules_left: list[str] = []
     """Ids of the rules that the question did not ask about."""

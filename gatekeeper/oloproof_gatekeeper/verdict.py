@@ -17,27 +17,32 @@ def reach_verdict(
     decisions: list[Decision], policy: ReleasePolicy, runs: list[Observations]
 ) -> Verdict:
     """`runs` holds the candidate, then the baseline if there is one."""
-    blocking = {d.state for d in decisions if d.release_action == ReleaseAction.BLOCK}
     blocks_as_partial = policy.block_on_partial_run and not all(run.complete for run in runs)
+    action, exit_code = outcome(decisions, blocks_as_partial)
+    decided = {decision.rule_id for decision in decisions}
+    return Verdict(
+        release_action=action,
+        exit_code=exit_code,
+        reasons=["partial_run"] if blocks_as_partial else [],
+        decisions=decisions,
+        rules_left=[rule.id for rule in policy.rules if rule.id not in decided],
+        settled=_is_settled(decisions, runs[0], exit_code == ExitCode.FAIL),
+    )
+
+
+def outcome(decisions: list[Decision], blocks_as_partial: bool) -> tuple[ReleaseAction, ExitCode]:
+    blocking = {d.state for d in decisions if d.release_action == ReleaseAction.BLOCK}
     precedence = {
         ExitCode.FAIL: DecisionState.FAIL in blocking,
         ExitCode.INCOMPLETE: blocks_as_partial,
         ExitCode.MANUAL_REVIEW: DecisionState.MANUAL_REVIEW in blocking,
         ExitCode.INSUFFICIENT_EVIDENCE: DecisionState.INSUFFICIENT_EVIDENCE in blocking,
-        ExitCode.NOT_BLOCKED: True,
     }
-    exit_code = next(code for code, applies in precedence.items() if applies)
+    for exit_code, applies in precedence.items():
+        if applies:
+            return ReleaseAction.BLOCK, exit_code
     warns = any(decision.release_action == ReleaseAction.WARN for decision in decisions)
-    unblocked = ReleaseAction.WARN if warns else ReleaseAction.ALLOW
-    decided = {decision.rule_id for decision in decisions}
-    return Verdict(
-        release_action=ReleaseAction.BLOCK if exit_code else unblocked,
-        exit_code=exit_code,
-        reasons=["partial_run"] if blocks_as_partial else [],
-        decisions=decisions,
-        rules_left=[rule.id for rule in policy.rules if rule.id not in decided],
-        settled=_is_settled(decisions, runs[0], DecisionState.FAIL in blocking),
-    )
+    return ReleaseAction.WARN if warns else ReleaseAction.ALLOW, ExitCode.NOT_BLOCKED
 
 
 def _is_settled(decisions: list[Decision], candidate: Observations, has_failed: bool) -> bool:

@@ -62,6 +62,7 @@ class Reason(StrEnum):
     UNSUPPORTED_DEPENDENCE_STRUCTURE = "unsupported_dependence_structure"
     APPROXIMATE_METHOD_NOT_PERMITTED = "approximate_method_not_permitted"
     EVALUATOR_RETIRED = "evaluator_retired"
+    JUDGE_ARM_BIAS_NOT_SHOWN = "judge_arm_bias_not_shown"
 
     NO_OBSERVATIONS = "no_observations"
     MISSINGNESS_EXCEEDS_POLICY = "missingness_exceeds_policy"
@@ -95,3 +96,7 @@ class Reason(StrEnum):
     INTERVAL_OUTSIDE_MARGINS = "interval_outside_margins"
 
     COST_CEILING_EXCEEDED = "cost_ceiling_exceeded"
+
+    PPI_NOT_VERIFIED = "ppi_not_verified"
+    EXECUTION_NOT_VERIFIED = "execution_not_verified"
+    WORKSPACE_CANNOT_DECIDE = "workspace_cannot_decide"

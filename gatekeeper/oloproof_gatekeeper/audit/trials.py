@@ -18,6 +18,7 @@ from oloproof_gatekeeper.intervals import (
     gaffke,
     hoeffding_auc,
     order_statistics,
+    ppi,
     separate_bounds,
 )
 from oloproof_gatekeeper.intervals.cluster_gaffke import Clusters
@@ -211,6 +212,35 @@ def _bootstrap(pseudo_weight: float, clusters: Clusters) -> Bounds:
     return cluster_bootstrap.simulate(clusters, ALPHA, pseudo_weight).bounds
 
 
+def _of_labels(
+    cells: list[float], labels: int, others: int, lost: float, random: Generator
+) -> Bounds:
+    """`lost` is the share of cases that have no verdict. People would fail them all."""
+    missing = int(random.binomial(labels + others, lost))
+    passes = int(random.binomial(others - missing, cells[0] + cells[2]))
+    drawn = random.multinomial(labels, cells).tolist()
+    seen = ppi.Verdicts._make([*drawn, 0, 0, passes, others - missing - passes])
+    return ppi.interval(seen, missing, 0, ALPHA)
+
+
+def _corrected(effort: Effort) -> Iterator[Check]:
+    # The chances that both pass a case, that both fail it, that only the judge or a person passes.
+    judges = {
+        "a judge that is 96% right": [0.768, 0.192, 0.008, 0.032],
+        "a lenient judge": [0.7, 0.1, 0.2, 0.0],
+        "a judge that passes everything": [0.9, 0.0, 0.1, 0.0],
+        "a judge that guesses": [0.25, 0.25, 0.25, 0.25],
+    }
+    for name, labels in product(judges, effort.sizes([10, 40, 200], [40])):
+        cells = judges[name]
+        interval = partial(_of_labels, cells, labels, 9 * labels, 0.0)
+        scenario = f"{name}, {labels} labels among {10 * labels}"
+        yield simulated(scenario, cells[0] + cells[3], effort.trials(1000), interval)
+    interval = partial(_of_labels, [0.3, 0.1, 0.0, 0.6], 40, 360, 0.3)
+    scenario = "a harsh judge with no verdict on the worst 30% of cases"
+    yield simulated(scenario, 0.9 * 0.7, effort.trials(1000), interval)
+
+
 def _normal(_: Effort) -> Iterator[Check]:
     def interval(counts: tuple[int, ...]) -> Bounds:
         rate = counts[0] / sum(counts)
@@ -229,6 +259,7 @@ OF_METHODS: dict[str, Trial] = {
     separate_bounds.METHOD.id: _separate,
     cluster_gaffke.METHOD.id: partial(_in_clusters, _exact),
     cluster_bootstrap.METHOD.id: partial(_in_clusters, partial(_bootstrap, 0.5)),
+    ppi.METHOD.id: _corrected,
 }
 
 OF_CONTROLS: list[tuple[Method, Trial]] = [

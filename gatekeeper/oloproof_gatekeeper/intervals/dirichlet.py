@@ -50,10 +50,10 @@ def upper_quantile(values: Floats, sizes: Floats, counts: Floats, alpha: float) 
         chance = _chance_positive(sizes * (shares - share), counts)
         return -float(ndtri(min(max(chance, 1e-300), 1 - 1e-16))) - target
 
-    return min(most, least + span * _root(excess, mean + target * spread, spread))
+    return min(most, least + span * root(excess, mean + target * spread, spread))
 
 
-def _root(excess: Callable[[float], float], guess: float, run_per_rise: float) -> float:
+def root(excess: Callable[[float], float], guess: float, run_per_rise: float) -> float:
     """Solve an increasing function on (0, 1) by secants, bisecting when they go astray."""
     low, high = 0.0, 1.0
     previous: tuple[float, float] | None = None
