@@ -167,9 +167,7 @@ def _for_wide_interval(ruling: Ruling) -> Advice:
         where += ", in new clusters,"
     if evidence.fit.with_labels:
         where += ", with the same share labelled,"
-    line = (
-        f"About {count(extra, 'more case')}{where} would {state} it, if results stay as they are."
-    )
+    line = f"About {count(extra, 'more case')}{where} would decide it: a {state}, if results hold."
     return Advice(need="more_cases", line=line, more_cases=extra)
 
 
@@ -205,7 +203,7 @@ def _more_cases(ruling: Ruling, fit: Fit, size: int) -> tuple[int, str] | None:
     excluded = sum(one.count for one in hearing.result.exclusions if one.reason not in unshared)
     per_eligible = 1 + excluded / hearing.result.n_eligible
     state = _state_at(ruling, fit, enough / size)
-    return math.ceil((enough - hearing.n_sampled) * per_eligible), str(state).lower()
+    return math.ceil((enough - hearing.n_sampled) * per_eligible), str(state)
 
 
 def _state_at(ruling: Ruling, fit: Fit, growth: float) -> DecisionState | None:

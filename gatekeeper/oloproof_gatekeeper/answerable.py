@@ -7,7 +7,6 @@ from difflib import get_close_matches
 from oloproof_gatekeeper.consistency import require_consistent
 from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.observations import MetricSpec, Observations
-from oloproof_gatekeeper.pairing import incomparability
 from oloproof_gatekeeper.policy import (
     ComparisonRule,
     IntervalThresholdRule,
@@ -37,6 +36,18 @@ def require_answerable(
                 f"rule {rule.id!r} cannot be decided: {problem}; "
                 "run the baseline again with today's evaluators and metrics"
             )
+
+
+def incomparability(candidate: Observations, baseline: Observations, metric_id: str) -> str | None:
+    """Say why the runs cannot be compared on a metric, if they cannot."""
+    ours, theirs = candidate.metric(metric_id), baseline.metric(metric_id)
+    if ours is None or theirs is None:
+        return f"the {'baseline' if ours else 'candidate'} has no metric {metric_id!r}"
+    if differing := [key for key, value in ours if value != getattr(theirs, key)]:
+        return f"the two runs define {metric_id!r} differently ({', '.join(differing)})"
+    if candidate.evaluator_versions(ours) != baseline.evaluator_versions(theirs):
+        return f"the two runs measured {metric_id!r} with different versions of its evaluator"
+    return None
 
 
 def require_fitting_clusters(sizes: Iterable[int], policy: PolicyOptions) -> None:

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from oloproof_gatekeeper.advice import advise
-from oloproof_gatekeeper.answerable import require_answerable
+from oloproof_gatekeeper.answerable import incomparability, require_answerable
 from oloproof_gatekeeper.differences import compare
 from oloproof_gatekeeper.evidence import AnyEvidence, Evidence, as_interval, confidence_level
 from oloproof_gatekeeper.metrics import measure
-from oloproof_gatekeeper.pairing import incomparability
 from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, PolicyOptions, ReleasePolicy, Rule
 from oloproof_gatekeeper.preconditions import Hearing
 from oloproof_gatekeeper.results import (

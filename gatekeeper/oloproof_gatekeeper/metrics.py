@@ -29,16 +29,12 @@ def measure(
     )
     trusts = frozenset(run.series[key].trust for key in spec.series)
     setting = Setting(design, run_alpha(policy.alpha, run), trusts, run.min_slice_support)
-    cases, versions = read_cases(run, spec), evaluator_versions(run, spec)
+    cases, versions = read_cases(run, spec), run.evaluator_versions(spec)
     labelled = None if trusts == {Trust.DETERMINISTIC} else read_labels(run, design, cases)
     yield _measure_scope(cases, setting, GLOBAL, versions, labelled)
     for scope, positions in run.slices.items():
         members = np.sort(np.array(positions, dtype=int))
         yield _measure_scope(cases.take(members), setting, scope, versions)
-
-
-def evaluator_versions(run: Observations, spec: MetricSpec) -> list[str]:
-    return [version for key in spec.series if (version := run.series[key].evaluator_version)]
 
 
 def _measure_scope(

@@ -96,3 +96,6 @@ class Observations(Model):
 
     def metric(self, metric_id: str) -> MetricSpec | None:
         return next((spec for spec in self.metrics if spec.id == metric_id), None)
+
+    def evaluator_versions(self, spec: MetricSpec) -> list[str]:
+        return [version for key in spec.series if (version := self.series[key].evaluator_version)]

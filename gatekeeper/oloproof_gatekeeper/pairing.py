@@ -6,12 +6,23 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from oloproof_gatekeeper.answerable import incomparability
 from oloproof_gatekeeper.cases import Cases, read_cases
 from oloproof_gatekeeper.consistency import require_consistent
 from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.intervals.method import Flags, Integers
-from oloproof_gatekeeper.metrics import evaluator_versions
 from oloproof_gatekeeper.observations import MetricSpec, Observations
+
+__all__ = [
+    "ONLY_IN_BASELINE",
+    "ONLY_IN_CANDIDATE",
+    "CaseChange",
+    "Pairs",
+    "Status",
+    "case_changes",
+    "incomparability",
+    "pair_cases",
+]
 
 ONLY_IN_CANDIDATE = "only_in_candidate"
 ONLY_IN_BASELINE = "only_in_baseline"
@@ -64,18 +75,6 @@ class Pairs:
             incomplete=ours.incomplete | theirs.incomplete,
         )
         return differences.hide(~differences.observed)
-
-
-def incomparability(candidate: Observations, baseline: Observations, metric_id: str) -> str | None:
-    """Say why the runs cannot be compared on a metric, if they cannot."""
-    ours, theirs = candidate.metric(metric_id), baseline.metric(metric_id)
-    if ours is None or theirs is None:
-        return f"the {'baseline' if ours else 'candidate'} has no metric {metric_id!r}"
-    if differing := [key for key, value in ours if value != getattr(theirs, key)]:
-        return f"the two runs define {metric_id!r} differently ({', '.join(differing)})"
-    if evaluator_versions(candidate, ours) != evaluator_versions(baseline, theirs):
-        return f"the two runs measured {metric_id!r} with different versions of its evaluator"
-    return None
 
 
 def pair_cases(candidate: Observations, baseline: Observations, spec: MetricSpec) -> Pairs:
