@@ -103,7 +103,9 @@ def _for_no_observations(hearing: Hearing) -> Advice:
 
 def _for_lost_cases(hearing: Hearing) -> Advice:
     lost, limit = count(hearing.n_lost, "missing case"), hearing.max_missing_fraction
-    if limit is None:
+    if not hearing.evidence.setting.complete:
+        line = f"Finish the run, to get results for the {lost}."
+    elif limit is None:
         line = f"Get results for the {lost}, or let the rule drop some with max_missing_fraction."
     else:
         needed = hearing.n_lost - math.floor(round(limit * hearing.n_sampled, 9))

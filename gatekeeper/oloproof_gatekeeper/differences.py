@@ -36,7 +36,8 @@ def compare(
     )
     trusts = frozenset(run.series[key].trust for run in runs for key in spec.series)
     alpha = comparison_alpha(policy.alpha, candidate, baseline)
-    setting = Setting(design, alpha, trusts, candidate.min_slice_support)
+    complete = all(run.complete for run in runs)
+    setting = Setting(design, alpha, trusts, candidate.min_slice_support, complete)
     pairs = pair_cases(candidate, baseline, spec)
     yield _compare_scope(pairs, setting, GLOBAL, runs)
     # Other slices can depend on the output, so the candidate has no say in which cases they hold.

@@ -24,6 +24,7 @@ class Setting:
     alpha: float
     trusts: frozenset[Trust]
     min_slice_support: int
+    complete: bool
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,9 @@ def measure(
         max_cluster_size=policy.max_cluster_size,
     )
     trusts = frozenset(run.series[key].trust for key in spec.series)
-    setting = Setting(design, run_alpha(policy.alpha, run), trusts, run.min_slice_support)
+    setting = Setting(
+        design, run_alpha(policy.alpha, run), trusts, run.min_slice_support, run.complete
+    )
     cases, versions = read_cases(run, spec), run.evaluator_versions(spec)
     labelled = None if trusts == {Trust.DETERMINISTIC} else read_labels(run, design, cases)
     yield _measure_scope(cases, setting, GLOBAL, versions, labelled)

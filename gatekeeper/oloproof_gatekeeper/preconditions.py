@@ -94,7 +94,9 @@ def _lost_too_many(hearing: Hearing) -> bool:
 
 def _drops_missing_cases(hearing: Hearing) -> bool:
     dropped = hearing.result.type == "RANKING" and hearing.n_lost > 0
-    return dropped and hearing.max_missing_fraction is None
+    # The cases that an interrupted run never reached are not like the rest, and cannot be dropped.
+    may_drop = hearing.max_missing_fraction is not None and hearing.evidence.setting.complete
+    return dropped and not may_drop
 
 
 def _evaluator_is_unvalidated(hearing: Hearing) -> bool:

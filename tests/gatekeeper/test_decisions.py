@@ -226,6 +226,13 @@ def test_a_partial_run_fails_only_with_its_missing_cases_in_its_favour():
     assert verdict_on(observe(tally(0, 30, 70), complete=False), at_least(0.85)).exit_code == 1
 
 
+def test_a_partial_run_cannot_drop_the_cases_it_never_reached():
+    rule = at_most(0.5, max_missing_fraction=0.5)
+    verdict = verdict_on(RANKED.model_copy(update={"complete": False}), rule)
+    assert (verdict.exit_code, *codes(verdict.decisions[0])) == (5, OPEN, "missingness_unbounded")
+    assert verdict_on(RANKED, rule).exit_code == 1
+
+
 @pytest.mark.parametrize(
     ("rules", "left"), [("run", ["superiority"]), ("comparison", ["floor"]), ("all", [])]
 )
