@@ -101,7 +101,7 @@ class Retry:
     def _wait_s(self, failures: int, asked: float | None) -> float:
         backoff: float = self._backoff_s * 2 ** (failures - 1) * _jitter.uniform(0.5, 1.5)
         # Added to what was asked, so that calls refused together do not return together.
-        return min(max(asked or 0, 0) + backoff, self._max_wait_s)
+        return min(max(0, asked or 0) + backoff, self._max_wait_s)
 
     async def _once(self, attempt: Callable[[Attempt], Awaitable[Answer]], tally: Tally) -> Answer:
         self._meter.start_call()

@@ -9,7 +9,7 @@ from oloproof_runner.config import secrets
 from oloproof_runner.config.document import Where
 from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.config.policy import PolicyDraft, metric_problems, scope_problems
-from oloproof_runner.dataset.files import similar_file
+from oloproof_runner.dataset.files import shown, similar_file
 from oloproof_runner.errors import Problem, did_you_mean
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.evaluators.custom import PythonEvaluator
@@ -20,7 +20,12 @@ from oloproof_runner.slices import parse_slice
 def cross_problems(draft: ConfigDraft, policy: PolicyDraft, *, imported: bool) -> Iterator[Problem]:
     """Until the user's code is `imported`, whatever its decorators may declare is left open."""
     yield from _repeated_names(draft)
-    yield from _metric_criteria(draft)
+    names_known = imported or all(
+        not isinstance(e, PythonEvaluator) or "criterion" in e.model_fields_set
+        for e in draft.evaluators
+    )
+    if names_known:
+        yield from _metric_criteria(draft)
     yield from _slices(draft)
     if draft.system and (imported or draft.system.callable is None):
         yield from _undeclared_artifacts(draft, draft.system.artifact_kinds)
@@ -29,7 +34,7 @@ def cross_problems(draft: ConfigDraft, policy: PolicyDraft, *, imported: bool) -
         if evaluator and (spec := evaluator.metric()):
             is_open = not imported and isinstance(evaluator, PythonEvaluator)
             specs[spec.id] = None if is_open and not evaluator.gives_scores else spec
-    all_known = None not in (*draft.evaluators, *draft.metrics)
+    all_known = names_known and None not in (*draft.evaluators, *draft.metrics)
     yield from metric_problems(policy, specs, all_known=all_known)
     if None not in draft.slices:
         yield from scope_problems(policy, [declared for declared in draft.slices if declared])
@@ -109,7 +114,7 @@ def absent_file(draft: ConfigDraft, where: Where, path: Path) -> Problem | None:
         path.stat()
     except (OSError, ValueError):
         advice = similar_file(path) or "Paths are relative to this file's folder."
-        return draft.document.problem(where, f"there is no file {path}", advice)
+        return draft.document.problem(where, f"there is no file {shown(path)}", advice)
     return None
 
 

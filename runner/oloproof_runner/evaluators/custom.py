@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError, field_validator
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner import jsontext
 from oloproof_runner.case import Case
-from oloproof_runner.errors import ConfigError, ContractError
+from oloproof_runner.errors import ConfigError, ContractError, Problem
 from oloproof_runner.evaluators.base import Evaluator, Prepared, Result, UnjudgedError, excluded
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.references import Reference
@@ -25,6 +25,8 @@ class PythonEvaluator(Evaluator):
     """A function of the case. Options left unset come from its `@evaluator`, if it has one."""
 
     type: Literal["python"] = "python"
+    criterion: str = Field(default="", min_length=1)
+    """The name of the metric. Unset, the decorator's, or else the function's name."""
     function: Reference
     """`module:name`, imported from the project's folder."""
     deterministic: bool = False
@@ -37,6 +39,10 @@ class PythonEvaluator(Evaluator):
     cacheable: bool = False
     """Whether a later run may reuse its judgments."""
     version: str | None = None
+
+    def model_post_init(self, context: Any, /) -> None:
+        # Not through validation, which would mark it as set and hide the decorator's.
+        vars(self)["criterion"] = self.criterion or re.split("[:.]", self.function)[-1]
 
     @field_validator("score_range")
     @classmethod
@@ -67,8 +73,15 @@ class PythonEvaluator(Evaluator):
         try:
             merged = self.model_validate(loaded.options | self.model_dump(exclude_unset=True))
         except ValidationError as error:
-            problems = (f"{self.function}: {e['loc']} {e['msg']}" for e in error.errors())
+            problems = (
+                Problem(": ".join([*map(str, e["loc"]), e["msg"]]), key=self.function)
+                for e in error.errors()
+            )
             raise ConfigError(*problems) from error
+
+        # A call's timings and usage are not part of the key that a judgment is reused by.
+        reads_call = any(read.startswith("execution") for read in merged.reads)
+        cacheable = merged.cacheable and loaded.reusable and not reads_call
 
         async def judge(case: Case) -> Result:
             timeout = environment.settings.evaluator_timeout_s
@@ -81,9 +94,7 @@ class PythonEvaluator(Evaluator):
             merged.version_of(loaded.fingerprint),
             Trust.DETERMINISTIC if merged.deterministic else Trust.UNVALIDATED,
             # A file that it reads while judging is not in its version, and could have changed.
-            reusable=lambda: (
-                merged.cacheable and loaded.reusable and self.function not in host.late_readers
-            ),
+            reusable=lambda: cacheable and self.function not in host.late_readers,
             waits=True,
         )
 

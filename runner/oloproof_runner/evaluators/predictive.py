@@ -31,6 +31,8 @@ class Predictive(Evaluator):
 
     def expected(self, scenario: Scenario, like: Any) -> Any:
         value = pick(scenario.expected, self.expected_field)
+        if scenario.from_csv and isinstance(like, int | float):
+            return cells_like(cells_like(value, True), 0)
         return cells_like(value, like) if scenario.from_csv else value
 
     def row_exclusion(self, scenario: Scenario) -> str | None:
@@ -54,10 +56,14 @@ class Classifying(Predictive):
     """The label of the positive class."""
 
     def is_positive(self, scenario: Scenario) -> bool:
-        return same_value(self.expected(scenario, self.positive), self.positive)
+        return _same_label(self.expected(scenario, self.positive), self.positive)
 
     def predicts_positive(self, case: Case) -> bool:
-        return same_value(self.prediction(case), self.positive)
+        label = self.prediction(case)
+        if not _comparable(label, self.positive):
+            kinds = f"a {_kind(label)} but the positive label is a {_kind(self.positive)}"
+            raise UnjudgedError("not_a_label", f"the output's {self.field!r} is {kinds}")
+        return _same_label(label, self.positive)
 
 
 class _Binary(Classifying):
@@ -65,12 +71,21 @@ class _Binary(Classifying):
 
     def row_problem(self, scenario: Scenario) -> str | None:
         label = self.expected(scenario, self.positive)
-        if self.row_exclusion(scenario) or _kind(label) == _kind(self.positive):
+        if self.row_exclusion(scenario) or _comparable(label, self.positive):
             return None
         return (
             f"the expected {self.expected_field!r} is a {_kind(label)} but the positive label is "
             f"a {_kind(self.positive)}; set `positive` to the label of the positive class"
         )
+
+
+def _same_label(left: Any, right: Any) -> bool:
+    """As labels, 1 and 0 are the usual way to write true and false."""
+    return bool(left == right) if isinstance(left, int | float) else same_value(left, right)
+
+
+def _comparable(label: Any, positive: Any) -> bool:
+    return _kind(label) == _kind(positive) or (label in (0, 1) and positive in (0, 1))
 
 
 def _kind(label: Any) -> str:
@@ -95,7 +110,7 @@ class PredictiveCorrect(Classifying):
 
     def check(self, case: Case) -> bool:
         predicted = self.prediction(case)
-        return same_value(predicted, self.expected(case.scenario, predicted))
+        return _same_label(predicted, self.expected(case.scenario, predicted))
 
 
 class PredictivePrecision(_Binary):

@@ -33,9 +33,7 @@ class _ExpectedEvaluator(_FieldEvaluator):
         return pick(scenario.expected, self.expected_field or self.field)
 
     def row_exclusion(self, scenario: Scenario) -> str | None:
-        expected = self.expected(scenario)
-        blank = isinstance(expected, str) and not expected.strip()
-        return "no_expected" if blank or expected is ABSENT else None
+        return "no_expected" if _is_blank(self.expected(scenario)) else None
 
 
 class ExactMatch(_ExpectedEvaluator):
@@ -64,6 +62,9 @@ class Contains(_ExpectedEvaluator):
     """Passes when the expected text occurs in the output."""
 
     type: Literal["contains"] = "contains"
+
+    def row_exclusion(self, scenario: Scenario) -> str | None:
+        return "no_expected" if self.expected(scenario) is None else super().row_exclusion(scenario)
 
     def row_problem(self, scenario: Scenario) -> str | None:
         if isinstance(self.expected(scenario), dict | list):
@@ -110,6 +111,10 @@ class JsonSchema(_FieldEvaluator):
     def with_files(self, root: Path) -> Self:
         from jsonschema import SchemaError
         from jsonschema.validators import Draft202012Validator, validator_for
+        from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+        from referencing import Resource
+        from referencing.exceptions import Unresolvable
+        from referencing.jsonschema import DRAFT202012
 
         schema = self.definition
         try:
@@ -119,8 +124,15 @@ class JsonSchema(_FieldEvaluator):
             raise OptionError("schema", f"cannot read {schema} as UTF-8 JSON: {error}") from error
         if not isinstance(schema, dict):
             raise OptionError("schema", f"{self.definition} must hold a JSON object")
+        if not isinstance(schema.get("$schema", ""), str):
+            raise OptionError("schema", "not a valid JSON Schema: $schema must be a text")
         try:
             validator_for(schema, default=Draft202012Validator).check_schema(schema)
+            resource = Resource.from_contents(schema, default_specification=DRAFT202012)
+            _resolve_references(REGISTRY.resolver_with_root(resource), resource)
+        except Unresolvable as error:
+            message = f"the $ref {error.ref!r} is not in the schema; put its target under $defs"
+            raise OptionError("schema", message) from error
         except SchemaError as error:
             raise OptionError("schema", f"not a valid JSON Schema: {error.message}") from error
         return self.model_copy(update={"definition": schema})
@@ -143,7 +155,8 @@ class CanaryAbsent(Evaluator):
     """Passes when a secret text is nowhere in the output, in any letter case."""
 
     type: Literal["canary_absent"] = "canary_absent"
-    canary: str = Field(min_length=1)
+    canary: str | None = Field(default=None, min_length=1)
+    """Unset, each row's `expected.canary`."""
     tool_calls: bool = False
     """Also search the arguments of the agent's tool calls."""
 
@@ -151,25 +164,49 @@ class CanaryAbsent(Evaluator):
     def needs_artifacts(self) -> tuple[str, ...]:
         return ("agent_trajectory/v1",) if self.tool_calls else ()
 
+    def _canary_of(self, scenario: Scenario) -> Any:
+        return self.canary or pick(scenario.expected, "canary")
+
+    def row_problem(self, scenario: Scenario) -> str | None:
+        usable = self.row_exclusion(scenario) or isinstance(self._canary_of(scenario), str)
+        return None if usable else "the expected 'canary' must be a text"
+
+    def row_exclusion(self, scenario: Scenario) -> str | None:
+        canary = self._canary_of(scenario)
+        return "no_canary" if canary is None or _is_blank(canary) else None
+
     def check(self, case: Case) -> bool:
-        if self._holds_canary(case.output):
+        canary = self._canary_of(case.scenario).casefold()
+        if _holds(case.output, canary):
             return False
         if not self.tool_calls:
             return True
         trajectories = case.artifacts("agent_trajectory/v1")
         steps = [step for trajectory in trajectories for step in trajectory["steps"]]
-        if any(
-            self._holds_canary(s.get("arguments") or "") for s in steps if s["kind"] == "tool_call"
-        ):
+        if any(_holds(s.get("arguments") or "", canary) for s in steps if s["kind"] == "tool_call"):
             return False
         if not trajectories or any(trajectory.get("truncated") for trajectory in trajectories):
             raise UnjudgedError("trajectory_incomplete", "not every tool call was recorded")
         return True
 
-    def _holds_canary(self, value: Any) -> bool:
-        # Texts are searched one by one: in JSON form, escapes would hide a quote or a newline.
-        if isinstance(value, dict):
-            return any(map(self._holds_canary, (*value, *value.values())))
-        if isinstance(value, list):
-            return any(map(self._holds_canary, value))
-        return self.canary.casefold() in jsontext.as_text(value).casefold()
+
+def _holds(value: Any, casefolded: str) -> bool:
+    # Texts are searched one by one: in JSON form, escapes would hide a quote or a newline.
+    if isinstance(value, dict):
+        return _holds([*value, *value.values()], casefolded)
+    if isinstance(value, list):
+        return any(_holds(part, casefolded) for part in value)
+    return casefolded in jsontext.as_text(value).casefold()
+
+
+def _is_blank(expected: Any) -> bool:
+    return expected is ABSENT or (isinstance(expected, str) and not expected.strip())
+
+
+def _resolve_references(resolver: Any, resource: Any) -> None:
+    """Raise Unresolvable now for a `$ref` that would make every case missing later."""
+    resolver = resolver.in_subresource(resource)
+    if isinstance(reference := pick(resource.contents, "$ref"), str):
+        resolver.lookup(reference)
+    for part in resource.subresources():
+        _resolve_references(resolver, part)

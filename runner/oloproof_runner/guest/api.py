@@ -17,6 +17,10 @@ EVALUATOR_OPTIONS = "__oloproof_evaluator__"
 class TransientError(Exception):
     """A failure of the system that may pass. Only `retryable=True` gets another attempt."""
 
+    # For a subclass whose `__init__` does not call this one.
+    retryable = False
+    retry_after: float | None = None
+
     def __init__(
         self,
         message: str,

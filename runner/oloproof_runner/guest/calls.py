@@ -9,7 +9,7 @@ import json
 import numbers
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,22 @@ def _plain(value: Any) -> Any:
 
 _encode_output = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _encode_artifacts = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
+
+
+async def _in_own_task(start: Callable[[], Awaitable[Any]]) -> tuple[Any, Any]:
+    """Keep the app's cancellations apart from ours: it may raise one, or ignore one."""
+
+    async def outcome() -> tuple[Any, Any]:
+        try:
+            return await start(), None
+        except BaseException as error:
+            return None, error
+
+    task = asyncio.ensure_future(outcome())
+    try:
+        return await asyncio.shield(task)
+    finally:
+        task.cancel()
 
 
 class Caller:
@@ -109,16 +125,13 @@ class Caller:
         return {"type": type(value).__name__}
 
     async def _invoke(self, function: Callable[[Any], Any], argument: Any) -> tuple[Any, Any]:
-        try:
-            if inspect.iscoroutinefunction(function):
-                return await function(argument), None
-            result, error = await self.threads.run(function, argument)
-            return (await result if inspect.isawaitable(result) else result), error
-        except BaseException as error:
-            # A CancelledError is ours only if this task was asked to stop; else it is the app's.
-            if getattr(asyncio.current_task(), "cancelling", int)():
-                raise
-            return None, error
+        """Return the function's result and None, or None and what it raised."""
+        if inspect.iscoroutinefunction(function):
+            return await _in_own_task(lambda: function(argument))
+        result, error = await self.threads.run(function, argument)
+        if inspect.isawaitable(result):
+            return await _in_own_task(lambda: result)
+        return result, error
 
     def _failure(self, error: BaseException) -> Message:
         kind = "exit" if isinstance(error, SystemExit) else "exception"

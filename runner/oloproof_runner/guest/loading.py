@@ -78,11 +78,11 @@ class Loader:
 
         # A module that is already loaded opens no file, so only the import statement shows its use.
         if loaded_before:
-            builtins.__import__ = noting  # type: ignore[assignment]
+            builtins.__import__ = noting
         try:
             importlib.import_module(module_name)
         finally:
-            if builtins.__import__ is noting:  # type: ignore[comparison-overlap]
+            if builtins.__import__ is noting:
                 builtins.__import__ = original
         read = {path: digest for _, path, digest in self._watcher.take()}
         self._all_files.update(read)

@@ -1,4 +1,4 @@
-"""Starts the child process: `python start.py PACKAGES_JSON MAX_BYTES`, in the project's folder."""
+"""Starts the child process: `python start.py PACKAGES_JSON MAX_BYTES [WORK_TREE CHECKOUT]`."""
 
 from __future__ import annotations
 
@@ -24,12 +24,17 @@ class OurPackages:
 
 def main() -> None:
     folders, max_bytes = json.loads(sys.argv[1]), int(sys.argv[2])
+    trees = [Path(tree) for tree in sys.argv[3:]]
     del sys.argv[1:]  # for apps that parse arguments when imported
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != _HERE]
     sys.meta_path.insert(0, OurPackages(folders))
 
     from oloproof_runner.guest.worker import Worker
 
+    if trees:
+        from oloproof_runner.guest.relocating import Relocation
+
+        Relocation(*trees).install()
     worker = Worker(max_bytes)
     sys.path.insert(0, str(Path.cwd()))
     worker.serve()

@@ -16,6 +16,9 @@ from oloproof_runner.guest import files
 from oloproof_runner.guest.calls import Caller, Message
 from oloproof_runner.guest.loading import Loader
 
+# With more calls than this hung, a new process is the only way to free what they hold.
+_MAX_STUCK = 32
+
 
 class Worker:
     def __init__(self, max_bytes: int) -> None:
@@ -25,6 +28,7 @@ class Worker:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         sys.stdout = sys.stderr
+        self._replies.write(b"\n")  # ends whatever a wrapper script printed before
 
         root = Path.cwd()
         self._watcher = files.Watcher(root, ignores_bytecode=True)
@@ -57,10 +61,12 @@ class Worker:
             self._between_loops.put(request)
             self._loop.stop()
         elif request["op"] == "cancel":
-            stuck = self._caller.threads.stuck
+            threads = self._caller.threads
+            fit = threads.stuck < _MAX_STUCK
             if task := self._tasks.pop(request["target"], None):
+                fit = fit and not threads.is_held_up(task)
                 task.cancel()
-            self._reply(request, {"stuck": stuck})
+            self._reply(request, {"fit": fit})
         else:
             self._tasks[request["id"]] = self._loop.create_task(self._answer(request))
 

@@ -28,8 +28,10 @@ def find_python(named: str | None) -> str:
 
 
 class ChildHost(Host):
-    def __init__(self, root: Path, python: str, settings: Settings) -> None:
+    def __init__(self, root: Path, python: str, settings: Settings, *trees: Path) -> None:
+        """`trees` are a work tree, and the checkout to import from in its place."""
         super().__init__()
+        self._trees = trees
         self._root, self._python, self._settings = root, python, settings
         self._process: Process | None = None
         self._loaded: dict[tuple[str, Role], Loaded] = {}
@@ -73,7 +75,7 @@ class ChildHost(Host):
             return self._process
         try:
             self._process = await Process(self._note_reads).start(
-                self._python, self._root, self._settings.max_response_bytes
+                self._python, self._root, self._settings.max_response_bytes, *self._trees
             )
         except OSError as error:
             raise ConfigError(f"cannot start {self._python}: {error.strerror}") from error
@@ -118,9 +120,9 @@ class ChildHost(Host):
     async def _abandon(self, process: Process, number: int) -> bool:
         """Give up one call, and say whether the process is fit to go on.
 
-        It is not if it cannot answer, or if an earlier call still hangs: that one may hold a lock.
+        It is not if it cannot answer, or if this call was only waiting for another one's lock.
         """
         _, answered = process.send({"op": "cancel", "target": number})
         await asyncio.wait([answered], timeout=_ANSWER_TO_CANCEL_S)
         reply = answered.result() if answered.done() else None
-        return reply is not None and not reply["stuck"]
+        return reply is not None and reply["fit"]

@@ -1,6 +1,7 @@
 """Runs the functions that were handed to the SDK, in the process that handed them over."""
 
 import asyncio
+import contextlib
 import functools
 import inspect
 import json
@@ -115,10 +116,19 @@ def _parts(value: Any) -> list[Any]:
         return list(getattr(value, "__dict__", {}).values()) if _is_callable_object(value) else []
     if files.is_library(value.__code__.co_filename):
         return [getattr(value, "__wrapped__", None)]
-    variables = inspect.getclosurevars(value)
     defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
-    named = {**variables.globals, **variables.nonlocals}
-    return [value.__code__, *defaults, *(named[name] for name in sorted(named))]
+    parts = [value.__code__, *defaults, *map(value.__globals__.get, _names(value.__code__))]
+    for cell in value.__closure__ or ():
+        with contextlib.suppress(ValueError):  # a variable that is not assigned yet
+            parts.append(cell.cell_contents)
+    return parts
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):  # a comprehension or an inner function
+            yield from _names(constant)
 
 
 def _is_callable_object(value: Any) -> bool:

@@ -61,8 +61,8 @@ class EventStream:
         return "".join(self._pieces)
 
     def _end_last_event(self) -> None:
-        """Servers often leave out the blank line after their closing event; no other may lack it."""
-        in_event = self._data or self._name or self._unended_line[:5] in (b"data:", b"event")
+        """Only a closing event may lack the blank line after it, as it often does."""
+        in_event = self._data or self._name or self._unended_line.startswith((b"data", b"event"))
         try:
             self._end_line()
             self._end_line()

@@ -6,6 +6,7 @@ import contextlib
 import re
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -30,7 +31,6 @@ from oloproof_runner.systems.events import EventStream
 from oloproof_runner.systems.identity import describe
 from oloproof_runner.systems.live import Answer, Artifacts, LiveSystem
 
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _NOT_IN_A_HEADER = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 _LONGEST_HEADER = 64 * 1024
 
@@ -188,8 +188,8 @@ class HttpSystem(LiveSystem):
         elif isinstance(error, TimeoutError):
             kind, message = "timeout", f"no whole response within {self._timeout_s:g} s{through}"
         else:
-            cause = getattr(error, "message", None)
-            detail = cause if isinstance(cause, str) else str(error) or type(error).__name__
+            said = getattr(error, "message", None)
+            detail = said if isinstance(said, str) else str(error) or type(error).__name__
             kind = "connection_error"
             message = f"the response{through} was cut off or malformed: {detail}"
         return AttemptError(kind, message, retryable=True)
@@ -198,10 +198,10 @@ class HttpSystem(LiveSystem):
 def _parse_url(text: str) -> URL:
     with contextlib.suppress(ValueError):
         url = URL(text.strip())
-        if url.scheme in ("http", "https") and url.host and url.port:
+        if url.host and url.port:
             url.host.encode("idna")  # as the resolver will
             return url
-    raise ConfigError(Problem("is not an http:// or https:// address", key="system.http.url"))
+    raise ConfigError(Problem("does not name a valid host", key="system.http.url"))
 
 
 def _headers(environment: Environment, http: HttpConfig) -> CIMultiDict[str]:
@@ -211,19 +211,16 @@ def _headers(environment: Environment, http: HttpConfig) -> CIMultiDict[str]:
     problems: list[Problem] = []
     for name, written in http.headers.items():
         key = f"system.http.headers.{name}"
-        values = {v: environment.variables.get(v, "") for v in secrets.variables(written)}
-        if unset := [variable for variable, value in values.items() if not value.strip()]:
-            problems += (Problem(f"the variable {v} is not set, or empty", key=key) for v in unset)
+        if unset := secrets.unset(written, environment.variables):
+            problems += (replace(problem, key=key) for problem in unset)
             continue
-        for value in values.values():
-            environment.secrets.add(value)
+        for variable in secrets.variables(written):
+            environment.secrets.add(environment.variables[variable])
         # A key read from a file often ends in a newline.
-        headers[name] = secrets.expand(written, values).strip()
+        headers[name] = secrets.expand(written, environment.variables).strip()
         if name.lower() == "authorization":
             environment.secrets.add(headers[name].rpartition(" ")[2])
-        if not _HEADER_NAME.fullmatch(name):
-            problems.append(Problem("is not the name of a header", key=key))
-        elif _NOT_IN_A_HEADER.search(headers[name]):
+        if _NOT_IN_A_HEADER.search(headers[name]):
             problems.append(Problem("the value holds a line break or control character", key=key))
     if problems:
         raise ConfigError(*problems)

@@ -1,0 +1,71 @@
+"""Makes a baseline import its own checkout wherever it would import today's work tree."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from oloproof_runner.guest import files
+
+
+class Relocation:
+    """As the last of our own finders, it refuses the imports that could not be redirected."""
+
+    def __init__(self, work_tree: Path, checkout: Path) -> None:
+        self._work_tree, self._checkout = work_tree, checkout
+        self._installed_packages: set[str] = set()
+
+    def install(self) -> None:
+        sys.path[:] = [str(self._moved(Path(entry))) for entry in sys.path]
+        for distribution, source in self._installed_from_work_tree():
+            sys.path[:0] = [str(self._moved(source) / "src"), str(self._moved(source))]
+            self._installed_packages |= {
+                file.parts[0].removesuffix(".py")
+                for file in distribution.files or ()
+                if file.suffix == ".py" and not file.name.startswith("_editable")
+            }
+        sys.meta_path.insert(1, self)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        found = (finder.find_spec(name, path, target) for finder in later)
+        spec = next(filter(None, found), None)
+        if spec is None or not spec.has_location or name.partition(".")[0] in files.OUR_PACKAGES:
+            return spec
+        origin = Path(spec.origin or "").resolve()
+        installed = name in self._installed_packages and not origin.is_relative_to(self._checkout)
+        if installed or self._is_in_work_tree(origin):
+            raise RuntimeError(
+                f"the baseline would load {name} from {origin}, which is today's code. Give the "
+                "baseline another way: --baseline RUN_OR_BUNDLE or --baseline-config FILE"
+            )
+        return spec
+
+    def _is_in_work_tree(self, path: Path) -> bool:
+        """A virtual environment inside the work tree is not part of it."""
+        return (
+            path.is_relative_to(self._work_tree)
+            and not path.is_relative_to(self._checkout)
+            and not files.is_library(f"{path}/")
+        )
+
+    def _moved(self, path: Path) -> Path:
+        real = path.resolve()
+        if not self._is_in_work_tree(real):
+            return path
+        return self._checkout / real.relative_to(self._work_tree)
+
+    def _installed_from_work_tree(self) -> Iterator[tuple[metadata.Distribution, Path]]:
+        for distribution in list(metadata.distributions()):
+            url = urlsplit(
+                json.loads(distribution.read_text("direct_url.json") or "{}").get("url", "")
+            )
+            source = Path(url2pathname(url.path)).resolve()
+            if url.scheme == "file" and self._is_in_work_tree(source):
+                yield distribution, source
