@@ -2,6 +2,7 @@
 
 import html
 import json
+from typing import Any
 from urllib.parse import quote, quote_plus
 
 from oloproof_runner import jsontext
@@ -40,11 +41,15 @@ class Secrets:
         return jsontext.storable(cut)
 
     def scrub_json(self, text: str) -> str:
-        """Scrub a JSON text, which stays JSON even where the secret was a number."""
-        scrubbed = self.scrub(text)
-        if scrubbed != text:
-            try:
-                json.loads(scrubbed)
-            except ValueError:
-                return json.dumps(scrubbed)
-        return scrubbed
+        """Scrub a JSON text, which keeps its shape. Without a secret, it is returned as it is."""
+        if self.scrub(text) == text:
+            return text
+        return jsontext.dumps(self._scrub_value(jsontext.loads(text)))
+
+    def _scrub_value(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self.scrub(key): self._scrub_value(part) for key, part in value.items()}
+        if isinstance(value, list):
+            return list(map(self._scrub_value, value))
+        text = jsontext.as_text(value)
+        return value if (scrubbed := self.scrub(text)) == text else scrubbed

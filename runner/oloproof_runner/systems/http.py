@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import io
 import re
 import time
 from collections.abc import Callable
@@ -33,6 +34,8 @@ from oloproof_runner.systems.live import Answer, Artifacts, LiveSystem
 
 _NOT_IN_A_HEADER = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 _LONGEST_HEADER = 64 * 1024
+# aiohttp warns of a larger one, unless it comes as a file.
+_LARGE_BODY = 1024 * 1024
 
 Lookup = Callable[[str], Any]
 
@@ -83,7 +86,7 @@ class HttpSystem(LiveSystem):
                 self._session.request(
                     self._http.method,
                     self._url,
-                    data=body,
+                    data=body if len(body) < _LARGE_BODY else io.BytesIO(body),
                     headers=headers,
                     proxy=self._proxy,
                     allow_redirects=False,
@@ -220,7 +223,9 @@ def _headers(environment: Environment, http: HttpConfig) -> CIMultiDict[str]:
         headers[name] = secrets.expand(written, environment.variables).strip()
         if name.lower() == "authorization":
             environment.secrets.add(headers[name].rpartition(" ")[2])
-        if _NOT_IN_A_HEADER.search(headers[name]):
+        if name.lower() in ("content-length", "transfer-encoding"):
+            problems.append(Problem("is set for each request", key=key, suggestion="Remove it."))
+        elif _NOT_IN_A_HEADER.search(headers[name]):
             problems.append(Problem("the value holds a line break or control character", key=key))
     if problems:
         raise ConfigError(*problems)

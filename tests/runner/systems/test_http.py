@@ -28,6 +28,11 @@ def test_the_input_travels_as_json_with_every_digit(method):
     assert execution.latency_ms > 0
 
 
+def test_a_large_input_arrives_whole():
+    with Server(lambda c: len(c.json)) as server:
+        assert outcome(call_once(http(server.url), "x" * 3_000_000)) == 3_000_000
+
+
 def test_a_template_is_filled_as_a_structure():
     body = {"messages": [{"content": "Q: {{input.q}}"}], "n": "{{ input.n }}"}
     with Server(lambda c: c.json) as server:
@@ -220,6 +225,11 @@ def test_a_variable_that_cannot_fill_a_header_is_refused(variables):
     with pytest.raises(ConfigError, match=r"system\.http\.headers\.X-Key") as refusal:
         opened(http(UNCALLED, headers={"X-Key": "${KEY}"}), variables=variables)
     assert "canary" not in str(refusal.value)
+
+
+def test_a_length_copied_from_another_request_is_refused():
+    with pytest.raises(ConfigError, match="Content-Length"):
+        opened(http(UNCALLED, headers={"Content-Length": "12"}))
 
 
 def test_a_host_that_no_resolver_takes_is_refused():
