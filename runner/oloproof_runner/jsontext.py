@@ -3,6 +3,8 @@
 import hashlib
 import json
 import math
+from collections import Counter
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 
@@ -17,7 +19,22 @@ def _finite(text: str) -> float:
     return number
 
 
+class RepeatedKeyError(ValueError):
+    """Left alone, the later value would replace the earlier one in silence."""
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise RepeatedKeyError(f"the key {key!r} appears twice in one object")
+    return found
+
+
 loads = json.JSONDecoder(parse_constant=_refuse_constant, parse_float=_finite).decode
+loads_unique = json.JSONDecoder(
+    parse_constant=_refuse_constant, parse_float=_finite, object_pairs_hook=_unique_keys
+).decode
 # ASCII output keeps lone surrogates, which models do emit, out of every later encoding step.
 dumps = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 canonical = json.JSONEncoder(separators=(",", ":"), allow_nan=False, sort_keys=True).encode
@@ -29,10 +46,10 @@ class TooDeepError(ValueError):
         super().__init__(f"nested more than {max_depth} levels deep; OLOPROOF_MAX_DEPTH raises it")
 
 
-def parse(text: str, max_depth: int) -> Any:
+def parse(text: str, max_depth: int, decode: Callable[[str], Any] = loads) -> Any:
     """Return the value of untrusted JSON, or raise ValueError."""
     try:
-        value = loads(text)
+        value = decode(text)
     except RecursionError:
         raise TooDeepError(max_depth) from None
     if text.count("[") + text.count("{") > max_depth and _is_deeper(value, max_depth):

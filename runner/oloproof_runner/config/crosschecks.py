@@ -1,6 +1,7 @@
 """Mistakes that lie between the parts of a project, each part being sound by itself."""
 
 import glob
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -130,7 +131,9 @@ def system_problems(
     ):
         yield problem
     for index, pattern in enumerate(system.code_paths):
-        if not any(glob.iglob(pattern, root_dir=root, recursive=True, include_hidden=True)):  # noqa: PTH207 - it also takes absolute patterns
+        # Unlike Path.glob, this takes an absolute pattern too.
+        matches = glob.iglob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
+        if "\0" in pattern or not (os.path.lexists(root / pattern) or any(matches)):
             advice = "Globs are relative to this file's folder, such as prompts/**/*.txt."
             yield document.problem(("system", "code_paths", index), "matches no file", advice)
     if system.http and environ is not None:

@@ -29,8 +29,9 @@ class Document:
     def advised(self, where: Where, text: str) -> Problem:
         """Place a validator's text, which has the form `what is wrong; what to do`."""
         message, _, advice = text.partition("; ")
-        sentence = advice[:1].upper() + advice[1:] + ("" if advice.endswith("?") else ".")
-        return self.problem(where, message, sentence if advice else None)
+        advice = advice or "correct the value"
+        end = "" if advice.endswith("?") else "."
+        return self.problem(where, message, advice[0].upper() + advice[1:] + end)
 
 
 def refuse_if_any(problems: list[Problem]) -> None:

@@ -197,15 +197,23 @@ def metric_problems(
             message = f"no evaluator or metric gives {rule.metric!r}"
             advice = did_you_mean(rule.metric, metrics) if metrics else "Add it under `metrics`."
             yield draft.document.problem((*where, "metric"), message, advice)
-        elif spec := metrics.get(rule.metric):
-            try:
-                require_fitting_rules([rule], [spec])
-            except UnanswerableError as error:
-                if isinstance(rule, IntervalThresholdRule):
-                    text = f"{error}; write a share as a fraction, such as 0.8 for 80%"
-                    yield draft.document.advised((*where, rule.direction), text)
-                else:
-                    yield draft.document.advised((*where, "metric"), str(error))
+        elif (spec := metrics.get(rule.metric)) and (misfit := _misfit(rule, spec)):
+            yield draft.document.advised((*where, misfit[0]), misfit[1])
+
+
+def _misfit(rule: Rule, spec: MetricSpec) -> tuple[str, str] | None:
+    """Return the key of a rule that does not suit its metric, and why."""
+    as_fraction = "write a share as a fraction, such as 0.05 for 5%"
+    is_share = spec.kind.is_rate or spec.kind.is_ranking
+    if isinstance(rule, ComparisonRule) and is_share and (rule.margin or 0) >= 1:
+        return "margin", f"any change in {spec.id!r} fits within {rule.margin:g}; {as_fraction}"
+    try:
+        require_fitting_rules([rule], [spec])
+    except UnanswerableError as error:
+        if isinstance(rule, IntervalThresholdRule):
+            return rule.direction, f"{error}; {as_fraction}"
+        return "metric", str(error)
+    return None
 
 
 def scope_problems(draft: PolicyDraft, slices: Sequence[str]) -> Iterator[Problem]:

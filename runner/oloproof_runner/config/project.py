@@ -46,16 +46,20 @@ class Project:
     policy: ReleasePolicy | None
     warnings: list[Problem]
     origin: _Origin = field(default_factory=_Origin, repr=False, compare=False)
+    system_root: Path | None = None
+    """Where a baseline's system lives, when that is not `root`."""
+    trees: tuple[Path, ...] = ()
+    """For a system from a git ref: today's work tree, and the checkout that stands in for it."""
 
-    def recheck(self, config: SuiteConfig) -> "Project":
+    def recheck(self, config: SuiteConfig, *, imported: bool = True) -> "Project":
         """Return the same suite and policy under another config, or raise ConfigError.
 
-        Call it once the user's decorators are merged in: it also makes the checks that wait for
-        them, on undeclared artifacts and on the thresholds of Python evaluators.
+        `imported` says that the user's decorators are merged in. Two checks wait for that: on a
+        callable's undeclared artifacts, and on the thresholds of Python evaluators.
         """
         draft = ConfigDraft.of(self.origin.config, dict(config), config)
         policy = _given_policy(self.policy, self.origin.policy)
-        problems = list(cross_problems(draft, policy, imported=True))
+        problems = list(cross_problems(draft, policy, imported=imported))
         problems += _too_many_calls(draft, len(self.suite), self.origin.max_calls)
         news = replace(
             draft,
@@ -108,9 +112,14 @@ def load_project(
         problems.append(
             Problem("there is no policy to gate on", shown(default), None, None, advice)
         )
-    return _assemble(
-        root, draft, None, _policy(policy_path, settings, problems), settings, problems
-    )
+    policy = _policy(policy_path, settings, problems)
+    project = _assemble(root, draft, None, policy, settings, problems)
+    if policy_path is None and (misnamed := default.with_suffix(".yml")).exists():
+        advice = f"Rename it to {POLICY_NAME}, or name it with --policy."
+        project.warnings.append(
+            Problem("this file is not read", shown(misnamed), None, None, advice)
+        )
+    return project
 
 
 def build_project(

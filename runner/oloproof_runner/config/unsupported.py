@@ -7,14 +7,14 @@ from fnmatch import fnmatchcase
 
 from oloproof_runner.config.document import Where
 
-_KEYS: dict[Where, tuple[str, ...]] = {
+KEYS: dict[Where, tuple[str, ...]] = {
     (): (
         *("suite_role", "adversarial", "metamorphic"),
         *("proofs", "review_rule", "require_suite_role", "minimum_simulated_user_realism"),
     ),
     ("system",): ("held", "per_step", "simulated_user", "environment", "rag"),
 }
-_TYPES = (
+TYPES = (
     *("human_score", "human_preference", "human_difference", "cost_per_accepted"),
     *("state_matches", "state_unchanged", "fault_recovery", "metamorphic_relation"),
     *("conversation_completed", "conversation_judge", "every_turn", "goal_reached"),
@@ -23,8 +23,8 @@ _TYPES = (
 
 
 def is_unsupported_key(parent: Where, key: str) -> bool:
-    return key in _KEYS.get(parent, ())
+    return key in KEYS.get(parent, ())
 
 
 def is_unsupported_type(name: str) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in _TYPES)
+    return any(fnmatchcase(name, pattern) for pattern in TYPES)

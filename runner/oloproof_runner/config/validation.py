@@ -95,7 +95,7 @@ class Validator:
             return None
         name, colon, _ = key.partition(":")
         if colon and name in types:
-            self.report((*where, key), "unknown key", "Put a space after the colon.")
+            self.report((*where, key), "unknown key", "Put a plain space after the colon.")
             return None if name in given else name
         free = [known for known in types if known not in given]
         close = get_close_matches(key.lower(), free, n=1)

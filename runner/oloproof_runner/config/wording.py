@@ -74,6 +74,8 @@ def explain(error: ErrorDetails, document: Document, where: Where) -> Problem:
 def _not_a_choice(value: Any, expected: str) -> tuple[str, str]:
     if expected == "False":
         return f"{str(value).lower()} is not supported", "Remove the key, or set it to false."
+    if value == expected:
+        return "must be a number, not a text", "Remove the quotes."
     choices = re.findall(r"'([^']*)'", expected)
     by_lower = {choice.lower(): choice for choice in choices}
     close = get_close_matches(str(value).lower(), by_lower, n=1)

@@ -69,7 +69,10 @@ def parse_yaml(
         line = text.encode().count(b"\n", 0, error.position) + 1
         problems.append(Problem("a control character stands here", name, line, None, "Remove it."))
     except yaml.MarkedYAMLError as error:
-        problems.append(_syntax_problem(error, text, name))
+        problem = _syntax_problem(error, text, name)
+        # The parser reads ahead, and can reach its own, higher limit before we reach ours.
+        too_deep = "nesting depth" in problem.message
+        problems.append(_too_deep(name, problem.line, settings) if too_deep else problem)
     return None
 
 
@@ -84,6 +87,11 @@ def _too_large(name: str, line: int | None, settings: Settings) -> Problem:
     return Problem(message, name, line, suggestion=advice)
 
 
+def _too_deep(name: str, line: int | None, settings: Settings) -> Problem:
+    advice = "Flatten it, or raise the limit with OLOPROOF_MAX_DEPTH."
+    return Problem(f"nested more than {settings.max_depth} levels deep", name, line, None, advice)
+
+
 def _syntax_problem(error: yaml.MarkedYAMLError, text: str, name: str) -> Problem:
     lines = text.splitlines() or [""]
     line = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
@@ -92,6 +100,10 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, name: str) -> Proble
         message += f" {error.context} that starts on line {error.context_mark.line + 1}"
     if re.match(r" *\t", lines[line - 1]):
         advice = "Indent with spaces, not tabs."
+    elif lines[line - 1].startswith("```"):
+        advice = "Remove the Markdown fence."
+    elif re.search(r"(^|[:-]) *\u00a0", "\n".join(lines[max(line - 2, 0) : line]), re.MULTILINE):
+        advice = "Replace the no-break space, here or on the line above, with a plain space."
     elif "escape" in message or "hexdecimal" in message:
         advice = "Use single quotes: between double quotes a backslash starts an escape."
     else:
@@ -137,8 +149,7 @@ class _Builder:
         if self._size > self._settings.max_config_bytes:
             raise ConfigError(_too_large(self._name, _line(event), self._settings))
         if depth > self._settings.max_depth:
-            message = f"nested more than {self._settings.max_depth} levels deep"
-            self._stop(event, message, "Flatten it, or raise the limit with OLOPROOF_MAX_DEPTH.")
+            raise ConfigError(_too_deep(self._name, _line(event), self._settings))
 
     def _value(self, event: Any, where: Where) -> Any:
         if isinstance(event, yaml.AliasEvent):

@@ -1,6 +1,7 @@
 """A CSV dataset: each heading is a dotted path into the row, such as `input.question`."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,9 @@ from oloproof_runner.settings import Settings
 # The shape of a row, with the index of a column at each leaf.
 Layout = dict[str, "Layout | int"]
 _NESTING_KEYS = ("input", "expected", "metadata", "initial_state")
+_FORMATTED_NUMBER = re.compile(
+    r"\s*[-+]?\d+(?:[.,' \u00a0\u202f]\d{3})*[,' \u00a0\u202f]\d+(?:\.\d+)?\s*"
+)
 
 
 class _GapError(Exception):
@@ -73,6 +77,25 @@ def _fill(layout: Layout, cells: list[str]) -> Any:
         raise _GapError(_first_column(layout[error.args[0]])) from None
 
 
+def _doubt(heading: str) -> tuple[Callable[[str], object], str, str] | None:
+    """Return the test for a cell that may not be read as it was meant, and the warning for it."""
+    if not heading:
+        return str.strip, "has no heading, so its cells are ignored", "Name it, or remove it."
+    if _root(heading) == "expected":
+        return (
+            _FORMATTED_NUMBER.fullmatch,
+            "a number with a comma or a space in it is a text, and equals no numeric output",
+            "If the system answers with numbers, write them like 1234.5.",
+        )
+    if plain_heading(heading) == "input":
+        return (
+            lambda cell: cell.startswith('{"'),
+            "JSON in a cell reaches the system as text",
+            "To send a map, use a column for each field, such as input.question.",
+        )
+    return None
+
+
 def csv_cases(
     path: Path, settings: Settings, problems: list[Problem], warnings: list[Problem]
 ) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -96,12 +119,14 @@ def csv_cases(
             warnings.append(Problem("this column is ignored", name, header_line, heading, advice))
     if len(problems) > known_problems:
         return
-    unnamed = {column for column, heading in enumerate(headings) if not heading}
+    watched = {
+        column: doubt for column, heading in enumerate(headings) if (doubt := _doubt(heading))
+    }
     for line, cells in table:
-        if unnamed and (used := {column for column in unnamed if cells[column].strip()}):
-            unnamed -= used
-            message = f"column {min(used) + 1} has no heading, so its cells are ignored"
-            warnings.append(Problem(message, name, line, None, "Name the column, or remove it."))
+        for column in [column for column, doubt in watched.items() if doubt[0](cells[column])]:
+            _, message, advice = watched.pop(column)
+            key = headings[column] or f"column {column + 1}"
+            warnings.append(Problem(message, name, line, key, advice))
         try:
             row = _fill(layout, cells)
         except _GapError as gap:

@@ -1,6 +1,7 @@
 """How messages name a user's file, and say why it cannot be read."""
 
 import contextlib
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -16,6 +17,11 @@ def shown(path: Path) -> str:
 def not_utf8(name: str, line: int) -> Problem:
     advice = 'Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8").'
     return Problem("the file is not UTF-8 text", name, line, suggestion=advice)
+
+
+def holds_nul(name: str, line: int) -> Problem:
+    message = "the file is not UTF-8 text: it holds a NUL byte, as UTF-16 and binary files do"
+    return replace(not_utf8(name, line), message=message)
 
 
 def similar_file(path: Path) -> str | None:

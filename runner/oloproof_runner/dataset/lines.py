@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from oloproof_runner import jsontext
-from oloproof_runner.dataset.files import not_utf8, shown, unreadable
+from oloproof_runner.dataset.files import holds_nul, not_utf8, shown, unreadable
 from oloproof_runner.errors import Problem
 from oloproof_runner.settings import Settings
 
@@ -49,7 +49,7 @@ def _text_lines(path: Path, settings: Settings) -> Generator[str, None, None]:
             while line := file.readline(limit + len("\r\n")):
                 number += 1
                 if "\0" in line:
-                    raise _UnreadableError(not_utf8(name, number))
+                    raise _UnreadableError(holds_nul(name, number))
                 if _size(line) > limit and _size(line.rstrip("\r\n")) > limit:
                     raise _too_large(name, number, settings)
                 yield line
@@ -85,7 +85,7 @@ def json_lines(
             if line.isspace():
                 continue
             try:
-                row = jsontext.parse(line, settings.max_depth)
+                row = jsontext.parse(line, settings.max_depth, jsontext.loads_unique)
             except ValueError as error:
                 row = error
             if isinstance(row, dict):
@@ -105,6 +105,8 @@ def _why_no_object(line: str, found: Any) -> tuple[str, str]:
         return "the object is spread over several lines", _REWRITE
     if line.startswith("["):
         return "this is a JSON array, not one object a line", _REWRITE
+    if line.startswith(("#", "//", "```")):
+        return "JSONL has no comments or Markdown fences", "Remove this line."
     if line.startswith("\ufeff"):
         return "a byte order mark stands inside the file", "Remove it; joining files leaves one."
     if isinstance(found, json.JSONDecodeError):
@@ -114,6 +116,8 @@ def _why_no_object(line: str, found: Any) -> tuple[str, str]:
         return message, "Write one JSON object a line. A CSV file's name must end in .csv."
     if isinstance(found, jsontext.TooDeepError):
         return f"the row is {found}", "Flatten the row, or raise the limit."
+    if isinstance(found, jsontext.RepeatedKeyError):
+        return str(found), "Keep one of the two."
     if isinstance(found, ValueError):
         return str(found).partition(";")[0], "Write null, or put the value in quotes."
     return "the row is not a JSON object", "Write each row as {...}."
@@ -128,22 +132,34 @@ def plain_heading(heading: str) -> str:
 class _Header:
     line: int
     delimiter: str
+    width: int
     spaced: bool
     """Typed as `a, b`, so that the space after a delimiter is no part of a cell."""
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _refuse_rows_above(header: _Header, lines: list[str], name: str) -> None:
+    """Titles are skipped, but a sort that moved the header down must not cost the rows above."""
+    for number, line in enumerate(lines[: header.line - 1], 1):
+        cells = _split(line, header.delimiter)
+        if len(cells) == header.width and sum(map(bool, cells)) > 1:
+            message = f"this looks like a row, but the header is below it, on line {header.line}"
+            advice = "Put the header first, or remove this line."
+            raise _UnreadableError(Problem(message, name, number, None, advice))
 
 
 def _find_header(lines: list[str], is_key: Callable[[str], bool]) -> _Header | None:
     """The header is the first line with a key column, under the delimiter that shows most."""
     for number, line in enumerate(lines, 1):
-        splits = {
-            delimiter: next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            for delimiter in _DELIMITERS
-        }
+        splits = {delimiter: _split(line, delimiter) for delimiter in _DELIMITERS}
         fitting = [d for d, cells in splits.items() if any(is_key(c.strip()) for c in cells)]
         if fitting:
             delimiter = max(fitting, key=lambda d: len(splits[d]))
             spaced = 0 < line.count(delimiter) == line.count(f"{delimiter} ")
-            return _Header(number, delimiter, spaced)
+            return _Header(number, delimiter, len(splits[delimiter]), spaced)
     return None
 
 
@@ -161,6 +177,7 @@ def _records(
         if header is None:
             advice = f"Start the file with a header row that has the column {wanted}."
             raise _UnreadableError(Problem(f"no column is named {wanted}", name, 1, None, advice))
+        _refuse_rows_above(header, top, name)
         start, size = header.line, 0
 
         def counted() -> Iterator[str]:

@@ -71,4 +71,4 @@ def _as_if_saved(row: Any, settings: Settings) -> Any:
             f"the row is larger than the limit of {settings.max_row_bytes:,} bytes; "
             "OLOPROOF_MAX_ROW_BYTES raises it"
         )
-    return jsontext.parse(text, settings.max_depth)
+    return jsontext.parse(text, settings.max_depth, jsontext.loads_unique)
