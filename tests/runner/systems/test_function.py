@@ -3,6 +3,8 @@
 import asyncio
 import json
 import os
+import subprocess
+import sys
 import textwrap
 import venv
 
@@ -165,6 +167,22 @@ def test_the_process_ends_with_the_run_after_its_exit_handlers(run, tmp_path):
     assert (tmp_path / "bye").exists()
     with pytest.raises(ProcessLookupError):
         os.kill(outcome(execution), 0)
+
+
+def test_the_app_does_not_outlive_a_parent_that_is_killed(write, tmp_path):
+    write(OBEDIENT)
+    parent = "from support.systems import call_once; import sys; call_once({}, sys.argv[1])"
+    statement = "print('called', flush=True); time.sleep(60)"
+    with subprocess.Popen(
+        [sys.executable, "-c", parent, statement],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        stderr=subprocess.PIPE,
+    ) as process:
+        assert process.stderr.readline().strip() == b"called"
+        process.kill()
+        # The app shares this pipe, which therefore closes only when the app is gone.
+        process.communicate(timeout=30)
 
 
 def test_an_app_that_will_not_start_again_ends_the_run(run):
