@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.observations import MetricSpec
 from oloproof_gatekeeper.vocabulary import Completeness, RunStatus, Trust
+from oloproof_runner import jsontext
 from oloproof_runner.egress import Egress, Open
 
 
@@ -27,14 +28,32 @@ class JudgmentStatus(StrEnum):
 
 
 @dataclass(slots=True, kw_only=True)
+class CaseRecord:
+    """One row of the suite, as it was when the run began."""
+
+    position: Open[int]
+    scenario_id: Open[str]
+    key: Open[str]
+    """A digest of the whole row. Equal keys pair cases across runs."""
+    cluster: Open[str | None] = None
+    """A digest of the row's `group_id`."""
+    scopes: Annotated[list[str], Egress.RAW_INPUTS] = field(default_factory=list)
+    """The slices that the row places the case in."""
+    row_json: Annotated[str | None, Egress.RAW_INPUTS] = None
+
+
+@dataclass(slots=True, kw_only=True)
 class Execution:
     """One call of the system, with all its attempts."""
 
     position: Open[int]
     replicate: Open[int]
     scenario_id: Open[str]
-    key: Open[str]
-    """A digest of the system's identity, the case's id and input, and the replicate."""
+    key: Open[str | None]
+    """A digest of the system's identity, the case's id and input, and the replicate.
+
+    None if never reused.
+    """
     status: Open[CallStatus]
     output_json: Annotated[str | None, Egress.RAW_OUTPUTS] = None
     artifacts_json: Annotated[str | None, Egress.ARTIFACTS] = None
@@ -51,8 +70,14 @@ class Execution:
     input_tokens: Open[int | None] = None
     output_tokens: Open[int | None] = None
     cost_usd: Open[float | None] = None
+    scopes: Annotated[list[str], Egress.ARTIFACTS] = field(default_factory=list)
+    """The slices that this call places the case in."""
     reused_from: Open[str | None] = None
     """The run that made the call, if not this one."""
+
+    @property
+    def output(self) -> Any:
+        return jsontext.loads(self.output_json or "null")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -93,6 +118,17 @@ class SpanRecord:
     end_ns: Open[int]
     errored: Open[bool]
     attributes_json: Open[str]
+
+
+@dataclass(slots=True, kw_only=True)
+class FileRead:
+    """A project file that the system read while it answered. A change to it ends reuse."""
+
+    path: Annotated[str, Egress.SYSTEM_CONFIG]
+    digest: Open[str]
+
+
+Record = CaseRecord | Execution | Judgment | SpanRecord | FileRead
 
 
 class EvaluatorRecord(Model):
@@ -136,6 +172,7 @@ class Run(Model):
     config_digest: Open[str]
     n_cases: Open[int]
     replicates: Open[int]
+    time_ordered: Open[bool] = False
     system: Open[SystemRecord]
     evaluators: Open[list[EvaluatorRecord]]
     metrics: Open[list[MetricSpec]]

@@ -9,7 +9,7 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
-from opentelemetry.trace import INVALID_SPAN, NoOpTracer, Tracer, set_span_in_context
+from opentelemetry.trace import INVALID_SPAN, NoOpTracer, Span, Tracer, set_span_in_context
 
 from oloproof_runner import jsontext
 from oloproof_runner.records import SpanRecord
@@ -32,7 +32,7 @@ class Step:
         self.errored = False
         self.position: int | None = parent.position if parent else None
         context = set_span_in_context(parent._span if parent else INVALID_SPAN, Context())
-        self._span = trace.tracer.start_span(name, context)
+        self._span: Span = trace.tracer.start_span(name, context)
 
     @property
     def trace_id(self) -> str | None:
@@ -59,7 +59,7 @@ class Step:
                 SpanRecord(
                     position=self.position,
                     span_id=self.span_id,
-                    parent_id=self._parent and self._parent.span_id,
+                    parent_id=self._parent.span_id if self._parent else None,
                     name=span.name,
                     start_ns=span.start_time or 0,
                     end_ns=span.end_time or 0,

@@ -82,6 +82,8 @@ class SuiteConfig(Model):
     pricing: list[Price] = []
     egress: list[Egress] = []
     """The categories of content that may leave the machine."""
+    validations: list[str] = []
+    """Files written by `evaluators validate --out`, which say how far each judge is trusted."""
     predictive: PredictiveReport | None = None
     export_key: ExportKey | None = None
 

@@ -1,6 +1,6 @@
 """The evaluator types that `oloproof.yaml` can name. To add one, list its class here."""
 
-from oloproof_runner.evaluators import custom, predictive, text
+from oloproof_runner.evaluators import custom, judges, predictive, text
 from oloproof_runner.evaluators.base import Evaluator
 
 EVALUATOR_TYPES: dict[str, type[Evaluator]] = {
@@ -19,5 +19,6 @@ EVALUATOR_TYPES: dict[str, type[Evaluator]] = {
         predictive.LogLoss,
         predictive.PredictiveRanking,
         predictive.AbsoluteError,
+        *judges.TYPES,
     )
 }

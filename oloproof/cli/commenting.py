@@ -1,0 +1,6 @@
+"""`comment`."""
+
+from typer import Typer
+
+
+def register(app: Typer) -> None: ...

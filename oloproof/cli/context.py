@@ -1,0 +1,104 @@
+"""What a command works with: the project's files, its store, the runner and the gatekeeper."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from oloproof.deciding import Decider, embedded_gatekeeper
+from oloproof.reports.screen import Screen
+from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_gatekeeper.results import Assessment, Question
+from oloproof_runner.config.project import POLICY_NAME, Project, load_policy, load_project
+from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.records import Run
+from oloproof_runner.settings import read_settings
+from oloproof_runner.store import Store
+
+if TYPE_CHECKING:
+    from oloproof_runner.interface import Runner
+    from oloproof_runner.preparing import Workbench
+
+
+def import_statistics() -> None:
+    """Load numpy and scipy without their pools of threads, which cost more than all our sums.
+
+    The variable is put back, since the app's process inherits our environment.
+    """
+    unset = "OPENBLAS_NUM_THREADS" not in os.environ
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        import_module("oloproof_gatekeeper.gate")
+    finally:
+        if unset:
+            del os.environ["OPENBLAS_NUM_THREADS"]
+
+
+def _gatekeeper(question: Question) -> Assessment:
+    import_statistics()
+    return embedded_gatekeeper(question)
+
+
+class Context:
+    def __init__(
+        self,
+        config: Path,
+        python: str | None = None,
+        runner_url: str | None = None,
+        gatekeeper_url: str | None = None,
+    ) -> None:
+        self._runner_url, self._gatekeeper_url = runner_url, gatekeeper_url
+        self.config, self._python = config, python
+        self.settings = read_settings()
+        self.store = Store(self.settings.home or config.parent / ".oloproof")
+
+    @cached_property
+    def decider(self) -> Decider:
+        return Decider(self.store, _gatekeeper)
+
+    @cached_property
+    def bench(self) -> "Workbench":
+        from oloproof_runner.hosts.child import ChildHost, find_python
+        from oloproof_runner.preparing import Workbench
+
+        python, settings = find_python(self._python), self.settings
+        return Workbench(settings, lambda root, trees: ChildHost(root, python, settings, *trees))
+
+    @cached_property
+    def runner(self) -> "Runner":
+        from oloproof_runner.embedded import EmbeddedRunner
+
+        return EmbeddedRunner(self.store, self.bench)
+
+    @contextmanager
+    def project(
+        self, policy: Path | None, *, need_policy: bool = False, calls: bool = True
+    ) -> Iterator[Project]:
+        environ = os.environ if calls else None
+        project = load_project(
+            self.config, policy, self.settings, need_policy=need_policy, environ=environ
+        )
+        with closing(project.suite):
+            for warning in project.warnings:
+                Screen(sys.stderr).lines(f"Warning: {warning}")
+            yield project
+
+    def policy_path(self, named: Path | None) -> Path | None:
+        default = self.config.parent / POLICY_NAME
+        return named or (default if os.path.lexists(default) else None)
+
+    def policy_for(self, run: Run, named: Path | None) -> ReleasePolicy | None:
+        """Read the named or default policy, checked against what a stored run measured."""
+        path = self.policy_path(named)
+        return load_policy(path, self.settings, run.metrics, run.slices) if path else None
+
+    def required_policy_for(self, run: Run, named: Path | None) -> ReleasePolicy:
+        if policy := self.policy_for(run, named):
+            return policy
+        advice = "Write one, or name another file with --policy."
+        where = str(self.config.parent / POLICY_NAME)
+        raise ConfigError(Problem("there is no policy to gate on", where, suggestion=advice))

@@ -1,0 +1,6 @@
+"""`diagnose`."""
+
+from typer import Typer
+
+
+def register(app: Typer) -> None: ...

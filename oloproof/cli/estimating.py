@@ -1,0 +1,145 @@
+"""What a suite can decide, and what more cases would cost."""
+
+import asyncio
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from oloproof.cli.context import Context, import_statistics
+from oloproof.cli.output import print_json
+from oloproof.cli.showing import find_subject, outcome_of
+from oloproof.reports.figures import plural
+from oloproof.reports.screen import Screen
+from oloproof.reports.spending import UnitCost
+from oloproof_gatekeeper.errors import UnanswerableError
+from oloproof_runner.config.project import Project
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.preparing import Setup, set_up
+from oloproof_runner.slices import RowSlice, parse_slice, scope_of
+from oloproof_runner.store.reuse import execution_key
+
+if TYPE_CHECKING:
+    from oloproof_gatekeeper.planning import Outlook
+
+_RUNS_SEARCHED = 50
+
+
+def foresee(project: Project) -> "Outlook | None":
+    if project.policy is None:
+        return None
+    import_statistics()
+    from oloproof_gatekeeper.planning import outlook
+
+    config, suite = project.config, project.suite
+    by_row = {n: one for n in config.slices if isinstance(one := parse_slice(n), RowSlice)}
+    scopes = (scope_of(n, one.value(row)) for n, one in by_row.items() for row in suite)
+    groups = Counter(row.group_id for row in suite) if suite.clustered else None
+    try:
+        return outlook(
+            project.policy,
+            config.metric_specs(),
+            len(suite),
+            replicates=config.replicates,
+            cluster_sizes=list(groups.values()) if groups else None,
+            time_ordered=suite.time_ordered,
+            slice_sizes=Counter(filter(None, scopes)),
+            min_slice_support=config.min_slice_support,
+        )
+    except UnanswerableError as error:
+        raise ConfigError(str(error)) from error
+
+
+def outlook_lines(project: Project) -> list[str]:
+    found = foresee(project)
+    if found is None:
+        return ["There is no policy, so a run would decide nothing."]
+    lines = [f"What {plural(found.n_cases, 'case')} can decide, if none is missing:"]
+    lines += [f"  {rule.rule_id}: {rule.line}" for rule in found.rules]
+    if len(found.looks) > 1:
+        lines.append(f"Early stopping looks after {', '.join(map(str, found.looks))} cases.")
+    return lines
+
+
+async def _imported(context: Context, project: Project) -> Setup:
+    async with set_up(project, context.bench) as setup:
+        return setup
+
+
+def plan_suite(context: Context, policy: Path | None, as_json: bool) -> None:
+    with context.project(policy, need_policy=True, calls=False) as project:
+        # A decorator may make an evaluator a score, which changes the method.
+        if any(one.type == "python" for one in project.config.evaluators):
+            project = asyncio.run(_imported(context, project)).project
+        if as_json and (found := foresee(project)):
+            print_json(found.model_dump(mode="json"))
+        else:
+            Screen().lines("\n".join(outlook_lines(project)))
+
+
+def plan_more(context: Context, reference: str, policy: Path | None, as_json: bool) -> None:
+    outcome = outcome_of(context, find_subject(context, reference), policy)
+    if outcome.verdict is None:
+        raise ConfigError("that has no verdict to plan from; name a policy with --policy")
+    unit = UnitCost.of(outcome.candidate)
+    rules: list[dict[str, Any]] = []
+    for decision in outcome.verdict.decisions:
+        if advice := decision.advice:
+            n_calls = (advice.more_cases or 0) * outcome.candidate.run.replicates
+            price = unit.times(n_calls) if unit and n_calls else None
+            rules.append(
+                {"rule_id": decision.rule_id, "metric": decision.metric, "state": decision.state}
+                | advice.model_dump()
+                | {"price": price and price.model_dump(), "price_display": price and price.words()}
+            )
+    run = outcome.candidate.run
+    if as_json:
+        undecided = [rule["rule_id"] for rule in rules]
+        document = {"subject": run.id, "observed_cases": run.n_cases, "undecided": undecided}
+        print_json(document | {"rules": rules})
+        return
+    screen = Screen()
+    screen.line(f"{run.id} leaves {plural(len(rules), 'rule')} undecided.")
+    for rule in rules:
+        screen.line((rule["rule_id"], "bold"), f": {rule['line']}", indent=2)
+        if rule["price"]:
+            screen.line(f"That is about {rule['price_display']}, one call at a time.", indent=4)
+
+
+def estimate_run(context: Context, policy: Path | None, *, no_cache: bool, as_json: bool) -> int:
+    with context.project(policy) as loaded:
+        setup = asyncio.run(_imported(context, loaded))
+        project, config = setup.project, setup.project.config
+        n_slots = len(project.suite) * config.replicates
+        n_reused = 0 if no_cache else _count_reusable(context, setup)
+        decidable = outlook_lines(project)
+    earlier = (s for s in context.store.runs(_RUNS_SEARCHED) if s.run.project == config.project)
+    named = (s for s in earlier if s.run.system.name == config.system.name)
+    unit = next(filter(None, map(UnitCost.of, named)), None)
+    n_calls = n_slots - n_reused
+    price = unit and unit.times(n_calls, config.concurrency.system)
+    if as_json:
+        counts = {"type": "estimate", "cases": len(project.suite), "calls": n_calls}
+        basis = {"from_run_id": unit and unit.run_id, "price": price and price.model_dump()}
+        print_json(counts | {"reused": n_reused, "decidable": decidable} | basis)
+        return 0
+    screen = Screen()
+    screen.line(f"The run would make {plural(n_calls, 'call')} and reuse {n_reused:,}.")
+    if unit and price:
+        at_once = config.concurrency.system
+        screen.line(f"That is about {price.words()}, {at_once} at a time, going by {unit.run_id}.")
+    else:
+        screen.line("No earlier run shows what a call takes.")
+    screen.lines("\n".join([*decidable, "Nothing was called."]))
+    return 0
+
+
+def _count_reusable(context: Context, setup: Setup) -> int:
+    if not setup.system.reusable:
+        return 0
+    identity, project = setup.system.record.identity, setup.project
+    keys = context.store.reusable_keys(identity, project.root)
+    return sum(
+        execution_key(identity, scenario, replicate) in keys
+        for scenario in (project.suite if keys else ())
+        for replicate in range(project.config.replicates)
+    )

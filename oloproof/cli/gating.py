@@ -1,0 +1,161 @@
+"""The commands that decide: `gate`, `run` and `compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from oloproof.cli import options
+
+
+def gate(
+    run: Annotated[
+        str | None, Argument(metavar="[RUN]", help="Decide this stored run, and call nothing.")
+    ] = None,
+    config: options.Config = options.CONFIG,
+    policy: options.Policy = None,
+    baseline: Annotated[
+        str | None, Option(metavar="RUN_OR_BUNDLE", help="Compare with stored results.")
+    ] = None,
+    baseline_ref: Annotated[
+        str | None, Option(metavar="GIT_REF", help="Compare with the system at this ref.")
+    ] = None,
+    baseline_config: Annotated[
+        Path | None, Option(help="Compare with the system in this config.")
+    ] = None,
+    base_policy: options.BasePolicy = None,
+    enforce_base_policy: options.EnforceBasePolicy = False,
+    reuse: Annotated[
+        bool, Option("--reuse", help="Reuse earlier calls of an unchanged candidate.")
+    ] = False,
+    no_cache: options.NoCache = False,
+    max_runtime: options.MaxRuntime = None,
+    python: options.Python = None,
+    runner_url: options.RunnerUrl = None,
+    gatekeeper_url: options.GatekeeperUrl = None,
+    json: options.Json = False,
+    summary: options.Summary = None,
+    summary_file: options.SummaryFile = None,
+    junit: options.Junit = None,
+    html: options.Html = None,
+    include_content: options.IncludeContent = False,
+    push: Annotated[
+        str | None,
+        Option(
+            metavar="TARGET", help="Then push redacted evidence to s3://bucket/prefix or a folder."
+        ),
+    ] = None,
+) -> int:
+    """Run the suite, decide every rule, and exit with the gate's code."""
+    from oloproof.cli import jobs
+    from oloproof.cli.context import Context
+    from oloproof.cli.delivering import Delivery
+    from oloproof.cli.policies import choose_policy
+    from oloproof_runner.errors import ConfigError
+
+    context = Context(config, python, runner_url, gatekeeper_url)
+    delivery = Delivery(
+        json=json,
+        markdown=summary is not None,
+        summary_file=summary_file,
+        junit=junit,
+        html=html,
+        include_content=include_content,
+        push=push,
+    )
+    source = jobs.BaselineSource(baseline, baseline_ref, baseline_config)
+    choice = choose_policy(context, policy, base_policy, enforce_base_policy)
+    if reuse and no_cache:
+        raise ConfigError("--reuse and --no-cache contradict each other; give one")
+    if run is not None:
+        return jobs.gate_stored(context, run, source, choice, delivery)
+    return jobs.gate_afresh(context, source, choice, delivery, reuse, no_cache, max_runtime)
+
+
+def run(
+    config: options.Config = options.CONFIG,
+    policy: options.Policy = None,
+    base_policy: options.BasePolicy = None,
+    estimate: Annotated[
+        bool, Option("--estimate", help="Say what the run would take, and call nothing.")
+    ] = False,
+    no_cache: options.NoCache = False,
+    max_runtime: options.MaxRuntime = None,
+    python: options.Python = None,
+    json: Annotated[bool, Option("--json", help="Print one JSON event a line.")] = False,
+    runner_url: options.RunnerUrl = None,
+    gatekeeper_url: options.GatekeeperUrl = None,
+    summary_file: Annotated[
+        Path | None,
+        Option("--summary-file", "--summary", help="Also write the report as Markdown."),
+    ] = None,
+    junit: options.Junit = None,
+    html: options.Html = None,
+    include_content: options.IncludeContent = False,
+    throwaway_key: options.ThrowawayKey = False,
+) -> int:
+    """Run the suite, reusing earlier results, and decide the rules that need no baseline."""
+    from oloproof.cli import jobs
+    from oloproof.cli.context import Context
+    from oloproof.cli.delivering import Delivery
+    from oloproof.cli.policies import choose_policy
+
+    context = Context(config, python, runner_url, gatekeeper_url)
+    if estimate:
+        from oloproof.cli.estimating import estimate_run
+
+        return estimate_run(context, policy, no_cache=no_cache, as_json=json)
+    choice = choose_policy(context, policy, base_policy, False)
+    delivery = Delivery(
+        text_to_stderr=json,
+        summary_file=summary_file,
+        junit=junit,
+        html=html,
+        include_content=include_content,
+    )
+    return jobs.run_suite(context, choice, delivery, no_cache, max_runtime)
+
+
+def compare(
+    runs: Annotated[list[str] | None, Argument(metavar="CANDIDATE BASELINE")] = None,
+    candidate: Annotated[str | None, Option(metavar="RUN", help="The candidate, by name.")] = None,
+    baseline: Annotated[
+        str | None, Option(metavar="RUN_OR_BUNDLE", help="The baseline, by name.")
+    ] = None,
+    criterion: Annotated[
+        list[str] | None, Option(help="Show only this metric. Repeat it for more.")
+    ] = None,
+    slices: Annotated[bool, Option("--slices", help="Show the slices in the text too.")] = False,
+    config: options.Config = options.CONFIG,
+    policy: options.Policy = None,
+    base_policy: options.BasePolicy = None,
+    enforce_base_policy: options.EnforceBasePolicy = False,
+    gatekeeper_url: options.GatekeeperUrl = None,
+    json: options.Json = False,
+    summary: options.Summary = None,
+    summary_file: options.SummaryFile = None,
+    junit: options.Junit = None,
+    html: options.Html = None,
+    include_content: options.IncludeContent = False,
+) -> int:
+    """Compare two stored runs case by case, and decide the comparison rules."""
+    from oloproof.cli import jobs
+    from oloproof.cli.context import Context
+    from oloproof.cli.delivering import Delivery
+    from oloproof.cli.policies import choose_policy
+    from oloproof_runner.errors import ConfigError
+
+    pair = [name for name in (candidate, *(runs or ()), baseline) if name is not None]
+    if len(pair) != 2:
+        raise ConfigError("name two runs, the candidate first: oloproof compare latest latest~1")
+    context = Context(config, gatekeeper_url=gatekeeper_url)
+    delivery = Delivery(
+        json=json,
+        markdown=summary is not None,
+        summary_file=summary_file,
+        junit=junit,
+        html=html,
+        include_content=include_content,
+    )
+    choice = choose_policy(context, policy, base_policy, enforce_base_policy)
+    return jobs.compare_stored(context, pair, choice, delivery, criterion or [], slices or json)

@@ -1,0 +1,6 @@
+"""`labels`, `review` and `evaluators`."""
+
+from typer import Typer
+
+
+def register(app: Typer) -> None: ...

@@ -1,0 +1,58 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+CONFIG = Path("oloproof.yaml")
+
+Config = Annotated[Path, Option("--config", help="The project's config file.")]
+Policy = Annotated[
+    Path | None, Option("--policy", help="The policy. Default: release.yaml beside the config.")
+]
+BasePolicy = Annotated[
+    Path | None, Option("--base-policy", help="Name every way the policy relaxes this one.")
+]
+EnforceBasePolicy = Annotated[
+    bool, Option("--enforce-base-policy", help="Decide by the base policy instead.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON instead of the text.")]
+Python = Annotated[
+    str | None,
+    Option(
+        "--python",
+        envvar="OLOPROOF_PYTHON",
+        help="The interpreter for callables and Python evaluators. Default: the active "
+        "virtual environment's, else ours.",
+    ),
+]
+NoCache = Annotated[bool, Option("--no-cache", help="Reuse no earlier call or judgment.")]
+MaxRuntime = Annotated[
+    float | None,
+    Option("--max-runtime", min=0.001, metavar="SECONDS", help="Cancel the run after this long."),
+]
+# Accepted so that existing workflows keep running. There is no export key here.
+ThrowawayKey = Annotated[bool, Option("--throwaway-key", hidden=True)]
+RunReference = Annotated[
+    str, Argument(metavar="RUN", help="latest, latest~N, an id, or a unique start or end of one.")
+]
+RunnerUrl = Annotated[
+    str | None,
+    Option("--runner-url", envvar="OLOPROOF_RUNNER_URL", help="Run the cases on this service."),
+]
+GatekeeperUrl = Annotated[
+    str | None,
+    Option("--gatekeeper-url", envvar="OLOPROOF_GATEKEEPER_URL", help="Decide on this service."),
+]
+Summary = Annotated[
+    Literal["markdown"] | None, Option("--summary", help="Print this instead of the text.")
+]
+SummaryFile = Annotated[
+    Path | None, Option("--summary-file", help="Also write the report as Markdown.")
+]
+Junit = Annotated[Path | None, Option("--junit", help="Also write the rules as JUnit XML.")]
+Html = Annotated[Path | None, Option("--html", help="Also write the report as one HTML file.")]
+IncludeContent = Annotated[
+    bool, Option("--include-content", help="Put inputs, outputs and errors in the HTML file.")
+]

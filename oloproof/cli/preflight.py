@@ -1,0 +1,118 @@
+"""Tries one case through the same engine as a run, and keeps nothing."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from oloproof.cli.context import Context
+from oloproof.cli.estimating import outlook_lines
+from oloproof.cli.output import print_json
+from oloproof.reports.cases import brief
+from oloproof.reports.listing import judgment_words
+from oloproof.reports.screen import Screen
+from oloproof_gatekeeper.vocabulary import ExitCode
+from oloproof_runner import jsontext, spans
+from oloproof_runner.config.project import Project
+from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.execution import Engine, TooManyErrorsError
+from oloproof_runner.interface import Listener
+from oloproof_runner.preparing import Setup, set_up
+from oloproof_runner.records import Execution, Judgment, JudgmentStatus, Record
+
+Json = dict[str, Any]
+
+
+def preflight(
+    context: Context, policy: Path | None, case_id: str | None, *, call: bool, as_json: bool
+) -> int:
+    with context.project(policy) as project:
+        position = _position(project, case_id)
+        setup, records = asyncio.run(_try(context, project, [position] if call else []))
+        config = setup.project.config.model_copy(update={"replicates": project.config.replicates})
+        decidable = outlook_lines(replace(setup.project, config=config))
+    execution = next((record for record in records if isinstance(record, Execution)), None)
+    judgments = {record.criterion: record for record in records if isinstance(record, Judgment)}
+    problems = [
+        f"{name} cannot read the answer: {judgment.error_message}"
+        for name, judgment in judgments.items()
+        if judgment.status == JudgmentStatus.ERROR
+    ]
+    if execution and execution.error_kind:
+        problems.append(f"the call ended in {execution.error_kind}: {execution.error_message}")
+    record = setup.system.record
+    document: Json = {
+        "type": "preflight",
+        "ok": not problems,
+        "exit_code": ExitCode.REFUSED if problems else ExitCode.NOT_BLOCKED,
+        "system": f"{record.kind} {record.name}",
+        "call": _call(execution),
+        "evaluators": [
+            {"criterion": one.criterion, "type": one.type, **_judged(judgments.get(one.criterion))}
+            for one in config.evaluators
+        ],
+        "hashed": sorted(record.files),
+        "decidable": decidable,
+        "problems": problems,
+    }
+    if as_json:
+        print_json(document)
+    else:
+        _print(document, len(project.suite), Screen())
+    return int(document["exit_code"])
+
+
+def _position(project: Project, case_id: str | None) -> int:
+    for position, scenario in enumerate(project.suite):
+        if case_id in (None, scenario.id):
+            return position
+    raise ConfigError(Problem(f"the dataset has no case {case_id!r}", key="--case"))
+
+
+async def _try(
+    context: Context, project: Project, positions: list[int]
+) -> tuple[Setup, list[Record]]:
+    records: list[Record] = []
+    once = project.config.model_copy(update={"replicates": 1, "budget": None})
+    async with set_up(replace(project, config=once), context.bench) as setup:
+        engine = Engine(setup, spans.step("check", {}), records.extend, Listener())
+        with suppress(TooManyErrorsError):
+            await engine.advance(positions)
+    return setup, records
+
+
+def _call(execution: Execution | None) -> Json:
+    if execution is None:
+        return {"called": False, "case_id": None, "error": None, "output_preview": None}
+    output = execution.output
+    return {
+        "called": True,
+        "case_id": execution.scenario_id,
+        "error": execution.error_message,
+        "output_fields": sorted(output) if isinstance(output, dict) else [],
+        "output_preview": execution.output_json and brief(jsontext.readable(output)),
+    }
+
+
+def _judged(judgment: Judgment | None) -> Json:
+    if judgment is None:
+        return {"status": "skipped", "detail": "not tried"}
+    status = {True: "pass", False: "fail", None: judgment.status.lower()}[judgment.passed]
+    return {"status": status, "detail": judgment_words(judgment)}
+
+
+def _print(document: Json, n_cases: int, screen: Screen) -> None:
+    screen.line(f"The files are sound: {n_cases:,} cases for the {document['system']}.")
+    if files := ", ".join(document["hashed"]):
+        screen.line(f"Its results are reused until one of these changes: {brief(files)}")
+    if answer := document["call"]["output_preview"]:
+        screen.line(f"On case {document['call']['case_id']} it answered {answer}")
+        for one in document["evaluators"]:
+            screen.line(f"{one['criterion']} ({one['type']}): {one['detail']}", indent=2)
+    for line in document["decidable"]:
+        screen.line(line)
+    for problem in document["problems"]:
+        screen.line(("Problem: ", "bold red"), problem)
+    if document["ok"]:
+        screen.line(("Ready.", "bold green"), " Next: oloproof gate")

@@ -1,0 +1,6 @@
+"""`report`."""
+
+from typer import Typer
+
+
+def register(app: Typer) -> None: ...

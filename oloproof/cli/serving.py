@@ -1,0 +1,6 @@
+"""`serve`."""
+
+from typer import Typer
+
+
+def register(app: Typer) -> None: ...

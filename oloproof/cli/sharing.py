@@ -1,0 +1,6 @@
+"""`export`, `push` and `verify`."""
+
+from typer import Typer
+
+
+def register(app: Typer) -> None: ...

@@ -1,0 +1,116 @@
+"""What `inspect` and `runs` print."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from oloproof.cli.context import Context
+from oloproof.cli.output import print_json
+from oloproof.deciding import Outcome, Terms
+from oloproof.reports import listing
+from oloproof.reports.building import EVERYTHING, build_report
+from oloproof.reports.documents import comparison_json, inspect_json
+from oloproof.reports.screen import Screen
+from oloproof.reports.terminal import print_report
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.store import StoredRun
+from oloproof_runner.store.catalog import NoSuchRunError
+
+
+@dataclass(frozen=True)
+class Selection:
+    failures: bool
+    case: str | None
+    limit: int
+    show_judge: bool
+
+
+def find_subject(context: Context, reference: str) -> StoredRun | Terms:
+    """Return the run, or else the comparison, that a reference names."""
+    try:
+        return context.store.run(reference)
+    except NoSuchRunError:
+        if terms := context.decider.comparison(reference):
+            return terms
+        raise
+
+
+def outcome_of(context: Context, subject: StoredRun | Terms, policy: Path | None) -> Outcome:
+    """Decide on the recorded terms. A whole run that was never gated takes today's policy."""
+    stored = subject if isinstance(subject, StoredRun) else context.store.run(subject.run_id)
+    terms = subject if isinstance(subject, Terms) else context.decider.terms_of(stored.run.id)
+    chosen = context.policy_for(stored.run, policy) if policy else None
+    if not (policy or (terms and terms.policy)) and stored.run.completeness == "COMPLETE":
+        with suppress(ConfigError):
+            chosen = context.policy_for(stored.run, None)
+    if terms:
+        return context.decider.decide_on(terms, chosen)
+    return context.decider.recall(stored, chosen)
+
+
+def show(
+    context: Context, reference: str, policy: Path | None, selection: Selection, as_json: bool
+) -> None:
+    subject, screen = find_subject(context, reference), Screen()
+    if as_json and (selection.failures or selection.case is not None):
+        raise ConfigError("--json shows a whole run; `oloproof export` writes its cases as JSON")
+    if selection.case is not None:
+        ids = [subject.run_id, subject.baseline_run_id] if isinstance(subject, Terms) else []
+        runs = (
+            [subject]
+            if isinstance(subject, StoredRun)
+            else [context.store.run(i) for i in ids if i]
+        )
+        for stored in runs:
+            listing.print_case(stored, selection.case, screen)
+    elif selection.failures and isinstance(subject, StoredRun):
+        listing.print_failures(subject, selection.limit, selection.show_judge, screen)
+    elif not as_json:
+        n_cases = selection.limit if isinstance(subject, Terms) else 5
+        outcome = outcome_of(context, subject, policy)
+        print_report(build_report(outcome, EVERYTHING, n_cases=n_cases), screen)
+    elif isinstance(subject, Terms):
+        print_json(comparison_json(outcome_of(context, subject, policy), subject))
+    else:
+        outcome = outcome_of(context, subject, policy)
+        print_json(inspect_json(outcome, redecided=outcome.verdict is not None))
+
+
+def list_runs(context: Context, limit: int, as_json: bool) -> None:
+    runs = [stored.run for stored in context.store.runs(limit)]
+    recorded = context.store.documents("verdict", run_ids=[run.id for run in runs])
+    verdicts = {terms["run_id"]: terms["assessment"]["verdict"] or {} for terms in recorded}
+    rows = [
+        {
+            "run_id": run.id,
+            "created_at": run.created_at.isoformat(),
+            "project": run.project,
+            "system": run.system.name,
+            "cases": run.n_cases,
+            "status": run.status,
+            "completeness": run.completeness,
+            "release_action": verdicts.get(run.id, {}).get("release_action"),
+            "exit_code": verdicts.get(run.id, {}).get("exit_code"),
+        }
+        for run in runs
+    ]
+    if as_json:
+        print_json(rows)
+    elif not rows:
+        Screen().line("No runs yet. `oloproof gate` makes one.")
+    else:
+        header = ["", "run", "started (UTC)", "system", "cases", "status", "", "release"]
+        cells = (
+            [
+                f"latest~{age}" if age else "latest",
+                run.id,
+                f"{run.created_at:%Y-%m-%d %H:%M}",
+                run.system.name,
+                f"{run.n_cases:,}",
+                run.status,
+                run.completeness,
+                verdicts.get(run.id, {}).get("release_action", "no gate"),
+            ]
+            for age, run in enumerate(runs)
+        )
+        Screen().table(header, cells, indent=0)

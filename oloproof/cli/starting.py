@@ -1,0 +1,56 @@
+"""The first commands that a new user runs: `init` and `doctor`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from oloproof.cli import options
+
+
+def init(
+    path: Annotated[Path, Argument(help="The project's folder.")] = Path(),
+    example: Annotated[
+        str | None, Option(metavar="NAME", help="Start from an example. `list` names them.")
+    ] = None,
+    system: Annotated[
+        str | None, Option(metavar="MODULE:FUNCTION", help="Test this function of yours.")
+    ] = None,
+    advisory: Annotated[
+        bool, Option("--advisory", help="Write a policy that warns and never blocks.")
+    ] = False,
+) -> None:
+    """Write a small project that runs as it is. Overwrites nothing."""
+    from oloproof import scaffolding
+    from oloproof.reports.screen import Screen
+
+    screen = Screen()
+    if example == "list":
+        screen.table(["", ""], scaffolding.examples().items(), indent=0)
+        return
+    files = scaffolding.project_files(path, example, system, advisory=advisory)
+    screen.line(f"Wrote {', '.join(scaffolding.write_new(path, files))}.")
+    if system:
+        screen.line("Put your own cases in data/example.jsonl, then try one: oloproof check")
+    else:
+        screen.line("Next: ", "" if path == Path() else f"cd {path} && ", "oloproof gate")
+
+
+def doctor(
+    config: options.Config = options.CONFIG,
+    python: options.Python = None,
+    json: options.Json = False,
+) -> None:
+    """Print the versions, the store's state, and which key variables are set."""
+    from oloproof.cli.context import Context
+    from oloproof.cli.doctoring import findings
+    from oloproof.cli.output import print_json
+    from oloproof.reports.screen import Screen
+
+    found = findings(Context(config), python)
+    if json:
+        print_json(found)
+        return
+    screen = Screen()
+    for name, value in found.items():
+        screen.line(f"{name}: {value}")

@@ -1,0 +1,125 @@
+"""The whole job: run the candidate and its baseline, look as planned, and decide."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field, replace
+
+from oloproof.deciding import Decider, Outcome, Rules
+from oloproof_gatekeeper.looks import plan_looks, shuffled_order
+from oloproof_gatekeeper.observations import Look
+from oloproof_gatekeeper.policy import ComparisonRule, ReleasePolicy
+from oloproof_gatekeeper.vocabulary import Completeness, ExitCode
+from oloproof_runner import jsontext
+from oloproof_runner.config.project import Project
+from oloproof_runner.interface import Listener, Reuse, Runner, Session
+from oloproof_runner.records import Stopping
+from oloproof_runner.store import StoredRun
+from oloproof_runner.store.observing import observe
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A system that the job is to run."""
+
+    project: Project
+    reuse: Reuse = field(default_factory=Reuse)
+    listener: Listener = field(default_factory=Listener)
+
+
+@dataclass
+class Conductor:
+    runner: Runner
+    decider: Decider
+    candidate: Contender
+    baseline: Contender | StoredRun | None = None
+    rules: Rules = "run"
+    _sessions: list[Session] = field(default_factory=list)
+    """The candidate's first."""
+
+    @property
+    def has_begun(self) -> bool:
+        return len(self._sessions) == 1 + isinstance(self.baseline, Contender)
+
+    async def run(self) -> None:
+        """However this ends, the store holds every run that began."""
+        async with AsyncExitStack() as stack:
+            # The baseline starts first, so that `latest` is the candidate.
+            for one in (self.baseline, self.candidate):
+                if isinstance(one, Contender):
+                    start = self.runner.start(one.project, one.reuse, one.listener)
+                    self._sessions.insert(0, await stack.enter_async_context(start))
+            policy = self.candidate.project.policy
+            if policy and isinstance(self.baseline, StoredRun):
+                # Refuses, before any call, a baseline that other evaluators measured.
+                await self._ask(policy, None)
+            if policy and self._stops_early(policy):
+                await self._run_by_looks(policy)
+            elif await self._advance(range(len(self.candidate.project.suite))):
+                await self._complete(None)
+
+    def outcome(self) -> Outcome:
+        """Decide the runs and record the verdict. If one was cut short, only measure them."""
+        candidate, *others = (self.decider.store.run(one.run.id) for one in self._sessions)
+        baseline = (
+            self.baseline if isinstance(self.baseline, StoredRun) else next(iter(others), None)
+        )
+        if any(one.run.completeness != Completeness.COMPLETE for one in self._sessions):
+            return replace(self.decider.decide(candidate, baseline, None, "run"), cut_short=True)
+        outcome = self.decider.decide(
+            candidate, baseline, self.candidate.project.policy, self.rules
+        )
+        self.decider.record(outcome)
+        return outcome
+
+    def _stops_early(self, policy: ReleasePolicy) -> bool:
+        """Part of a clustered or ordered suite is no random sample of it."""
+        suite = self.candidate.project.suite
+        asked = self.rules == "all" or any(
+            isinstance(rule, ComparisonRule) == (self.rules == "comparison")
+            for rule in policy.rules
+        )
+        return policy.early_stopping and asked and not (suite.clustered or suite.time_ordered)
+
+    async def _run_by_looks(self, policy: ReleasePolicy) -> None:
+        suite = self.candidate.project.suite
+        seed = policy.early_stopping_seed
+        if seed is None:
+            # Not random: running the same system again must not be a second draw at passing.
+            seed = int(jsontext.short_key(self._sessions[0].run.system.identity)[:12], 16)
+        order = shuffled_order([scenario.key for scenario in suite], seed)
+        planned = plan_looks(len(suite), policy.early_stopping_batch_size)
+        for index, (start, end) in enumerate(zip([0, *planned], planned, strict=False)):
+            if not await self._advance(order[start:end]):
+                return
+            look = Look(planned=planned, index=index, sample=order[:end])
+            if end == len(suite) or await self._ask(policy, look):
+                await self._complete(Stopping(seed=seed, planned=planned, look=index))
+                return
+
+    async def _ask(self, policy: ReleasePolicy, look: Look | None) -> bool:
+        """Say whether the evidence so far is enough to stop on."""
+        so_far = {"look": look, "complete": True}
+        observed = [
+            (one.run, (await one.observe()).model_copy(update=so_far)) for one in self._sessions
+        ]
+        if isinstance(self.baseline, StoredRun):
+            observed.append((self.baseline.run, observe(self.baseline)))
+        question = self.decider.question(observed, policy, self.rules, advise=False)
+        verdict = self.decider.gatekeeper(question).verdict
+        # Rules that are left to another command will want the rest of the cases.
+        return bool(
+            verdict
+            and verdict.settled
+            and (not verdict.rules_left or verdict.exit_code == ExitCode.FAIL)
+        )
+
+    async def _advance(self, positions: Sequence[int]) -> bool:
+        """One system at a time, so that neither slows the other or doubles the concurrency."""
+        for session in reversed(self._sessions):
+            if not await session.advance(positions):
+                return False
+        return True
+
+    async def _complete(self, stopping: Stopping | None) -> None:
+        for session in self._sessions:
+            await session.complete(stopping)

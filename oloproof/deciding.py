@@ -1,0 +1,170 @@
+"""Puts stored runs to the gatekeeper, and remembers on what terms each run was gated."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Literal
+
+from oloproof_gatekeeper.errors import UnanswerableError
+from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.observations import Observations
+from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_gatekeeper.results import Assessment, Question, Verdict
+from oloproof_gatekeeper.vocabulary import ExitCode, ReleaseAction
+from oloproof_runner import jsontext
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.records import Run
+from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.store.observing import observe
+
+Gatekeeper = Callable[[Question], Assessment]
+Rules = Literal["run", "comparison", "all"]
+
+
+def embedded_gatekeeper(question: Question) -> Assessment:
+    from oloproof_gatekeeper.gate import assess
+
+    try:
+        return assess(question)
+    except UnanswerableError as error:
+        raise ConfigError(str(error)) from error
+
+
+def policy_digest(policy: ReleasePolicy) -> str:
+    return jsontext.digest(policy.model_dump(mode="json"))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A run, perhaps beside a baseline, and what the gatekeeper made of it."""
+
+    candidate: StoredRun
+    baseline: StoredRun | None
+    question: Question
+    assessment: Assessment
+    cut_short: bool = False
+    """The command that ran it could not finish, and so evaluated no gate."""
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.assessment.verdict
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if self.cut_short:
+            return ExitCode.INCOMPLETE
+        return self.verdict.exit_code if self.verdict else ExitCode.NOT_BLOCKED
+
+    @property
+    def release_action(self) -> ReleaseAction | None:
+        if self.cut_short:
+            return ReleaseAction.BLOCK
+        return self.verdict.release_action if self.verdict else None
+
+    @property
+    def id(self) -> str:
+        """Names the runs and the terms. For two runs, this is the comparison's id."""
+        policy = self.question.policy
+        runs = [run.run.id for run in (self.candidate, self.baseline) if run]
+        return jsontext.digest([runs, policy and policy_digest(policy), self.question.rules])
+
+
+class Terms(Model):
+    """How a run was gated or compared, and the answer given at the time."""
+
+    id: str
+    created_at: datetime
+    run_id: str
+    baseline_run_id: str | None
+    policy: ReleasePolicy | None
+    rules: Rules
+    assessment: Assessment
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "Terms":
+        return cls(
+            id=outcome.id,
+            created_at=datetime.now(UTC),
+            run_id=outcome.candidate.run.id,
+            baseline_run_id=outcome.baseline and outcome.baseline.run.id,
+            policy=outcome.question.policy,
+            rules=outcome.question.rules,
+            assessment=outcome.assessment,
+        )
+
+
+@dataclass(frozen=True)
+class Decider:
+    store: Store
+    gatekeeper: Gatekeeper = embedded_gatekeeper
+
+    def question(
+        self,
+        observed: list[tuple[Run, Observations]],
+        policy: ReleasePolicy | None,
+        rules: Rules,
+        *,
+        advise: bool = True,
+    ) -> Question:
+        """`observed` holds the candidate, then the baseline if there is one."""
+        candidate, *baseline = (observations for _, observations in observed)
+        return Question(
+            candidate=candidate,
+            baseline=baseline[0] if baseline else None,
+            policy=policy,
+            rules=rules,
+            advise=advise,
+        )
+
+    def decide(
+        self,
+        candidate: StoredRun,
+        baseline: StoredRun | None,
+        policy: ReleasePolicy | None,
+        rules: Rules,
+    ) -> Outcome:
+        if baseline and baseline.run.id == candidate.run.id:
+            raise ConfigError(
+                f"{candidate.run.id} is both the candidate and the baseline, and would pass any "
+                "non-inferiority rule\n    Name another run as the baseline, such as latest~1."
+            )
+        observed = [(stored.run, observe(stored)) for stored in (candidate, baseline) if stored]
+        question = self.question(observed, policy, rules)
+        return Outcome(candidate, baseline, question, self.gatekeeper(question))
+
+    def record(self, outcome: Outcome) -> Terms:
+        """Keep the terms, for the commands that later report on the run or the comparison."""
+        terms = Terms.of(outcome)
+        body = terms.model_dump(mode="json")
+        if terms.rules != "comparison":
+            self.store.put("verdict", terms.run_id, terms.run_id, body)
+        if terms.baseline_run_id:
+            self.store.put("comparison", terms.id, terms.run_id, body)
+        return terms
+
+    def terms_of(self, run_id: str) -> Terms | None:
+        found = self.store.documents("verdict", run_ids=[run_id])
+        return Terms.model_validate(found[0]) if found else None
+
+    def comparison(self, reference: str) -> Terms | None:
+        """Find a comparison by a unique start of its id."""
+        start = reference.removeprefix("sha256:")
+        found = self.store.documents("comparison", id_start=f"sha256:{start}") if start else []
+        if len(found) > 1:
+            raise ConfigError(f"{reference!r} fits several comparisons; give more of the id")
+        return Terms.model_validate(found[0]) if found else None
+
+    def decide_on(self, terms: Terms, policy: ReleasePolicy | None = None) -> Outcome:
+        baseline = self.store.run(terms.baseline_run_id) if terms.baseline_run_id else None
+        return self.decide(
+            self.store.run(terms.run_id), baseline, policy or terms.policy, terms.rules
+        )
+
+    def recall(self, stored: StoredRun, policy: ReleasePolicy | None = None) -> Outcome:
+        """Decide a run again as it was gated: beside the same baseline, and by the same policy
+        unless another is given. A run that was cut short has no gate until it is given a policy.
+        """
+        if terms := self.terms_of(stored.run.id):
+            return self.decide_on(terms, policy)
+        outcome = self.decide(stored, None, policy, "run")
+        return replace(outcome, cut_short=not policy and not outcome.question.candidate.complete)

@@ -1,0 +1,134 @@
+"""The cases that a report names: errors by cause, regressions, failures and flaky cases."""
+
+from collections.abc import Collection, Iterator
+
+from oloproof.deciding import Outcome
+from oloproof.reports.model import CaseLine, Changes, ErrorGroup
+from oloproof_gatekeeper.observations import MetricSpec
+from oloproof_runner import jsontext
+from oloproof_runner.egress import Egress
+from oloproof_runner.records import EvaluatorRecord
+from oloproof_runner.redaction import redact
+from oloproof_runner.store import CaseResult, StoredRun
+
+Allowed = Collection[Egress]
+_MOST_ERROR_GROUPS = 12
+_LONGEST = 300
+_LOSSES = ("predictive_brier", "predictive_log_loss", "predictive_absolute_error")
+
+
+def redacted(result: CaseResult, allowed: Allowed) -> CaseResult:
+    return CaseResult(
+        redact(result.case, allowed),
+        result.replicate,
+        result.execution and redact(result.execution, allowed),
+        {name: redact(judgment, allowed) for name, judgment in result.judgments.items()},
+    )
+
+
+def brief(text: str) -> str:
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
+
+
+def error_groups(stored: StoredRun, system: str, allowed: Allowed) -> Iterator[ErrorGroup]:
+    groups = stored.rows(
+        f"""SELECT source, cause, count(*), min(position) FROM (
+            SELECT NULL AS source, error_kind AS cause, position
+            FROM executions WHERE status != 'OK'
+            UNION ALL SELECT criterion, reason, position FROM judgments WHERE status = 'ERROR'
+        ) GROUP BY ALL ORDER BY 3 DESC, 1, 2 LIMIT {_MOST_ERROR_GROUPS}"""
+    )
+    if not groups:
+        return
+    examples = [redacted(r, allowed) for r in stored.results({group[3] for group in groups})]
+    for criterion, cause, count, position in groups:
+        own = [result for result in examples if result.case.position == position]
+        records = (r.judgments.get(criterion) if criterion else r.execution for r in own)
+        message = next((r.error_message for r in records if r and r.error_message), None)
+        source = system if criterion is None else f"{criterion} on the {system}"
+        name = own[0].case.scenario_id if own else ""
+        yield ErrorGroup(source, cause or "error", count, name, message and brief(message))
+
+
+def failed_positions(stored: StoredRun) -> list[int]:
+    query = "SELECT DISTINCT position FROM judgments WHERE NOT passed ORDER BY position"
+    return [position for (position,) in stored.rows(query)]
+
+
+def failure_lines(stored: StoredRun, positions: list[int], allowed: Allowed) -> list[CaseLine]:
+    first = {r.case.position: r for r in reversed(list(stored.results(positions))) if r.failed}
+    return [
+        _line(redacted(first[position], allowed), ", ".join(_failed_criteria(first[position])))
+        for position in positions
+        if position in first
+    ]
+
+
+def _failed_criteria(result: CaseResult) -> list[str]:
+    return [name for name, judgment in result.judgments.items() if judgment.passed is False]
+
+
+def _output(result: CaseResult | None) -> str | None:
+    if result is None or result.execution is None or result.execution.output_json is None:
+        return None
+    return brief(jsontext.as_text(result.output))
+
+
+def _line(result: CaseResult, metric: str, baseline: CaseResult | None = None) -> CaseLine:
+    expected = result.scenario.expected
+    return CaseLine(
+        scenario_id=result.case.scenario_id,
+        metric=metric,
+        expected=None if expected is None else brief(jsontext.as_text(expected)),
+        output=_output(result),
+        baseline_output=_output(baseline),
+    )
+
+
+def lower_is_better(outcome: Outcome, spec: MetricSpec) -> bool:
+    """The policy's word counts first. Without it, losses and measurements are better low."""
+    rules = outcome.question.policy.rules if outcome.question.policy else []
+    for rule in rules:
+        if rule.metric == spec.id and rule.kind not in ("observed_count", "equivalence"):
+            return getattr(rule, "direction", None) == "max"
+    evaluators: list[EvaluatorRecord] = outcome.candidate.run.evaluators
+    is_loss = any(e.criterion == spec.id and e.type in _LOSSES for e in evaluators)
+    return is_loss or spec.source != "judgment"
+
+
+def changes(outcome: Outcome, limit: int, allowed: Allowed) -> Iterator[Changes]:
+    from oloproof_gatekeeper.pairing import case_changes
+
+    candidate, baseline = outcome.question.candidate, outcome.question.baseline
+    compared = {difference.metric for difference in outcome.assessment.differences}
+    if baseline is None or outcome.baseline is None:
+        return
+    for spec in candidate.metrics:
+        if spec.id not in compared or not spec.kind.is_average or spec.source != "judgment":
+            continue
+        better, worse = (
+            ("lower", "higher") if lower_is_better(outcome, spec) else ("higher", "lower")
+        )
+        moved = [
+            c for c in case_changes(candidate, baseline, spec.id) if c.status in (better, worse)
+        ]
+        regressed = [change for change in moved if change.status == worse]
+        regressed.sort(key=lambda c: -abs((c.candidate_value or 0) - (c.baseline_value or 0)))
+        pairs = [(c.candidate_position or 0, c.baseline_position or 0) for c in regressed[:limit]]
+        ours = _telling(outcome.candidate, [pair[0] for pair in pairs], True, allowed)
+        theirs = _telling(outcome.baseline, [pair[1] for pair in pairs], False, allowed)
+        lines = [_line(ours[a], spec.id, theirs.get(b)) for a, b in pairs if a in ours]
+        yield Changes(spec.id, len(moved) - len(regressed), len(regressed), lines)
+
+
+def _telling(
+    stored: StoredRun, positions: list[int], failed: bool, allowed: Allowed
+) -> dict[int, CaseResult]:
+    """Return one replicate of each case: one that failed, or one that did not, if there is one."""
+    results = sorted(stored.results(positions), key=lambda r: (r.failed == failed, -r.replicate))
+    return {result.case.position: redacted(result, allowed) for result in results}
+
+
+def scenario_ids(stored: StoredRun, positions: list[int]) -> list[str]:
+    query = "SELECT scenario_id FROM cases WHERE list_contains(?::JSON::BIGINT[], position)"
+    return [name for (name,) in stored.rows(query, jsontext.dumps(positions))]

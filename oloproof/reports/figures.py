@@ -1,0 +1,149 @@
+"""Estimates, intervals and rules in words and as plots."""
+
+from collections.abc import Callable, Sequence
+
+from oloproof.reports.model import Figure, Plot, RuleLine
+from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, IntervalThresholdRule, Rule
+from oloproof_gatekeeper.results import Decision, Difference, Estimate, Interval, MetricResult
+
+Spell = Callable[[float], str]
+_UNITS = {"latency_ms": " ms", "first_token_ms": " ms", "cost_usd": " USD"}
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def speller(
+    result: Estimate | None, distinct: Sequence[float | None] = (), *, as_level: bool = False
+) -> Spell:
+    """Spell numbers in the metric's unit, with enough digits to tell the given ones apart."""
+    sign = "+" if isinstance(result, Difference) and not as_level else ""
+
+    def spell(value: float, extra: int) -> str:
+        if result and result.type == "BINARY_RATE":
+            return f"{value * 100:{sign}.{1 + extra}f}{' pts' if sign else '%'}"
+        digits = f".{extra}f" if 1000 <= abs(value) < 1e12 else f".{4 + extra}g"
+        return f"{value:{sign},{digits}}{_UNITS.get(result.source, '') if result else ''}"
+
+    values = {value for value in distinct if value is not None}
+    extra = next((n for n in range(6) if len({spell(v, n) for v in values}) == len(values)), 0)
+    return lambda value: spell(value, extra)
+
+
+def interval_text(interval: Interval | None, spell: Spell) -> str:
+    if interval is None:
+        return "no interval"
+    ends = ("unbounded" if end is None else spell(end) for end in (interval.lower, interval.upper))
+    return f"[{', '.join(ends)}]"
+
+
+def counts_text(result: Estimate) -> str:
+    observed = "paired" if isinstance(result, Difference) else "observed"
+    not_run = f" ({result.n_not_run:,} not needed)" if result.n_not_run else ""
+    return (
+        f"{result.n_total:,} total, {result.n_eligible:,} eligible, "
+        f"{result.n_observed:,} {observed}, {result.n_missing:,} missing{not_run}"
+    )
+
+
+def figure(
+    result: Estimate, spell: Spell | None = None, interval: Interval | None = None
+) -> Figure:
+    spell = spell or speller(result)
+    return Figure(
+        metric=result.metric,
+        scope=result.scope,
+        estimate="no estimate" if result.estimate is None else spell(result.estimate),
+        interval=interval_text(interval or result.interval, spell),
+        counts=counts_text(result),
+        details=_details(result),
+    )
+
+
+def _details(result: Estimate) -> list[str]:
+    details = []
+    if isinstance(result, MetricResult) and result.observed_failures is not None:
+        passed = result.n_observed - result.observed_failures
+        details.append(f"{passed:,} of {result.n_observed:,} passed")
+        if result.n_errors_as_failures:
+            errors = plural(result.n_errors_as_failures, "errored call")
+            details.append(f"{errors} counted as failed by on_execution_error: fail")
+    if isinstance(result, MetricResult) and result.ppi:
+        rate, labels = f"{result.ppi.judge_rate:.1%}", plural(result.ppi.n_labels, "label")
+        details.append(f"the judge's {rate} corrected by {labels}")
+    if isinstance(result, Difference):
+        sides = result.baseline_estimate, result.candidate_estimate
+        level = speller(result, as_level=True)
+        if sides[0] is not None and sides[1] is not None:
+            details.append(f"from {level(sides[0])} to {level(sides[1])}")
+    details += [f"{one.count:,} excluded ({one.reason})" for one in result.exclusions]
+    if result.approximate:
+        details.append("approximate interval")
+    return details
+
+
+def thresholds(rule: Rule) -> list[float]:
+    if isinstance(rule, IntervalThresholdRule):
+        return [rule.threshold]
+    if not isinstance(rule, ComparisonRule):
+        return []
+    margin = rule.margin or 0.0
+    if rule.kind == "equivalence":
+        return [-margin, margin]
+    return [margin if rule.direction == "max" else 0.0 - margin]
+
+
+def requirement(rule: Rule, spell: Spell) -> str:
+    if isinstance(rule, IntervalThresholdRule):
+        side = "least" if rule.direction == "min" else "most"
+        return f"{rule.metric} at {side} {spell(rule.threshold)}"
+    if not isinstance(rule, ComparisonRule):
+        return f"{rule.metric} with at most {plural(rule.max_failures, 'failure')}"
+    subject = rule.metric if rule.scope == GLOBAL else f"{rule.metric} on {rule.scope}"
+    margin = spell(rule.margin or 0).lstrip("+")
+    better, worse = ("higher", "lower") if rule.direction == "min" else ("lower", "higher")
+    return {
+        "superiority": f"{subject} {better} than the baseline",
+        "non_inferiority": f"{subject} at most {margin} {worse} than the baseline",
+        "equivalence": f"{subject} within {margin} of the baseline",
+    }[rule.kind]
+
+
+def plot(interval: Interval | None, estimate: float | None, marks: list[float]) -> Plot | None:
+    """The axis spans just what is drawn, so that a narrow gap is still seen."""
+    if interval is None:
+        return None
+    points = [p for p in (interval.lower, interval.upper, estimate, *marks) if p is not None]
+    low, high = min(points, default=0), max(points, default=0)
+
+    def share(value: float) -> float:
+        # Halved first, since the span of two huge values can overflow.
+        return 0.08 + 0.84 * (value / 2 - low / 2) / (high / 2 - low / 2) if high > low else 0.5
+
+    lower, upper, point = (
+        None if value is None else share(value)
+        for value in (interval.lower, interval.upper, estimate)
+    )
+    return Plot(lower, upper, point, tuple(map(share, marks)))
+
+
+def rule_speller(decision: Decision) -> Spell:
+    interval = decision.decided_interval
+    ends = [interval.lower, interval.upper] if interval else []
+    return speller(decision.evidence, [*ends, *thresholds(decision.rule)])
+
+
+def rule_line(decision: Decision) -> RuleLine:
+    evidence, marks, spell = decision.evidence, thresholds(decision.rule), rule_speller(decision)
+    interval = decision.decided_interval or (evidence.interval if evidence else None)
+    return RuleLine(
+        rule_id=decision.rule_id,
+        state=decision.state,
+        action=decision.release_action,
+        reasons=[reason.value for reason in decision.reasons],
+        requirement=requirement(decision.rule, spell),
+        figure=figure(evidence, spell, interval) if evidence else None,
+        plot=plot(interval, evidence.estimate, marks) if evidence and marks else None,
+        advice=decision.advice.line if decision.advice else None,
+    )

@@ -1,0 +1,128 @@
+"""One report, ready for any format. It holds only the content that its builder allowed.
+
+Every text in it may be a user's, so each format escapes all of them.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, ReleaseAction
+from oloproof_runner.records import Run
+
+Mover = Literal["the change", "the suite", "the infrastructure", "a reviewer"]
+
+
+@dataclass(frozen=True)
+class Plot:
+    """An interval against its thresholds, each as a share of the axis from 0 to 1."""
+
+    lower: float | None
+    upper: float | None
+    """None where the interval is unbounded."""
+    estimate: float | None
+    thresholds: tuple[float, ...]
+
+    def text(self, width: int = 25) -> str:
+        def cell(share: float) -> int:
+            return round(share * (width - 1))
+
+        start = 0 if self.lower is None else cell(self.lower)
+        end = width - 1 if self.upper is None else cell(self.upper)
+        cells = ["=" if start <= index <= end else "." for index in range(width)]
+        cells[start] = "<" if self.lower is None else "["
+        cells[end] = ">" if self.upper is None else "]"
+        if self.estimate is not None:
+            cells[cell(self.estimate)] = "o"
+        for threshold in self.thresholds:
+            cells[cell(threshold)] = "|"
+        return "".join(cells)
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A metric or a difference, in words."""
+
+    metric: str
+    scope: str
+    estimate: str
+    interval: str
+    counts: str
+    details: list[str]
+
+
+@dataclass(frozen=True)
+class RuleLine:
+    rule_id: str
+    state: DecisionState
+    action: ReleaseAction
+    reasons: list[str]
+    requirement: str
+    figure: Figure | None
+    plot: Plot | None
+    advice: str | None
+
+
+@dataclass(frozen=True)
+class ErrorGroup:
+    """Cases that are missing for one cause. These are not failures."""
+
+    source: str
+    """`system`, `baseline`, or an evaluator's criterion."""
+    cause: str
+    count: int
+    example_id: str
+    example_message: str | None
+
+
+@dataclass(frozen=True)
+class CaseLine:
+    scenario_id: str
+    metric: str
+    expected: str | None
+    output: str | None
+    baseline_output: str | None = None
+
+
+@dataclass(frozen=True)
+class Changes:
+    """How the cases moved on one metric."""
+
+    metric: str
+    n_improved: int
+    n_regressed: int
+    regressed: list[CaseLine]
+    """The first few."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True)
+class Report:
+    run: Run
+    baseline: Run | None
+    exit_code: ExitCode
+    action: ReleaseAction | None
+    """None when there was no policy."""
+    headline: str
+    mover: Mover | None
+    move: str | None
+    rules: list[RuleLine]
+    """Blocking ones first."""
+    errors: list[ErrorGroup]
+    changes: list[Changes]
+    n_failed: int
+    failures: list[CaseLine]
+    """The first few."""
+    metrics: list[Figure]
+    differences: list[Figure]
+    grids: list[Grid]
+    spending: list[str]
+    """Calls made, reused and saved, and what they used."""
+    notes: list[str] = field(default_factory=list)
+    relaxations: list[str] = field(default_factory=list)
+    """The ways in which the policy asks less than the base policy."""

@@ -1,0 +1,176 @@
+"""A run's progress: a bar on a terminal, plain lines in a log, or events for a program."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from oloproof.reports.screen import Screen, plain
+from oloproof_gatekeeper.observations import MetricKind
+from oloproof_runner.interface import Listener
+from oloproof_runner.records import Execution, Judgment, JudgmentStatus, Run
+
+_Z = 1.959963984540054
+_LOG_EVERY_S = 10
+_REFRESH_S = 0.1
+
+
+@dataclass(slots=True)
+class _Rate:
+    passed: int = 0
+    observed: int = 0
+    missing: int = 0
+    excluded: int = 0
+
+    def wilson(self) -> tuple[float | None, float | None, float | None]:
+        """For watching only. No rule reads it."""
+        if not self.observed:
+            return None, None, None
+        rate, spread = self.passed / self.observed, _Z**2 / self.observed
+        centre = (rate + spread / 2) / (1 + spread)
+        reach = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
+        return rate, max(0.0, centre - reach), min(1.0, centre + reach)
+
+
+class Counting(Listener):
+    """Keeps the running pass rates, and calls `show` at intervals."""
+
+    every_s: float = _REFRESH_S
+
+    def started(self, run: Run) -> None:
+        self.run, self.total, self.done, self.errors = run, run.n_cases * run.replicates, 0, 0
+        self.rates = {spec.id: _Rate() for spec in run.metrics if spec.kind == MetricKind.RATE}
+        self._next_show = time.monotonic() + self.every_s
+
+    def judged(self, execution: Execution, judgments: list[Judgment]) -> None:
+        self.done += 1
+        self.errors += execution.error_kind is not None
+        for rate in self.rates.values():
+            rate.missing += 1
+        for judgment in judgments:
+            if judgment.status != JudgmentStatus.ERROR and judgment.criterion in self.rates:
+                rate = self.rates[judgment.criterion]
+                rate.missing -= 1
+                rate.excluded += judgment.passed is None
+                rate.observed += judgment.passed is not None
+                rate.passed += bool(judgment.passed)
+        if (now := time.monotonic()) >= self._next_show:
+            self._next_show = now + self.every_s
+            self.show()
+
+    def show(self) -> None: ...
+
+    def summary(self) -> str:
+        rates = list(self.rates.items())[:3]
+        parts = [f"{name} {r.passed / r.observed:.1%}" for name, r in rates if r.observed]
+        return ", ".join([*parts, f"{self.errors:,} errored"] if self.errors else parts)
+
+
+class LogLines(Counting):
+    every_s = _LOG_EVERY_S
+
+    def __init__(self, screen: Screen, role: str) -> None:
+        self._screen, self._role = screen, role
+
+    def started(self, run: Run) -> None:
+        super().started(run)
+        self._screen.line(f"{self._role} {run.system.name} on {run.n_cases:,} cases as {run.id}")
+
+    def show(self) -> None:
+        self._screen.line(
+            f"  {self.run.system.name}: {self.done:,}/{self.total:,}  {self.summary()}"
+        )
+
+
+class Bars:
+    """One live display, with a bar for each run."""
+
+    def __init__(self, screen: Screen) -> None:
+        from rich import progress
+
+        self.display = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeRemainingColumn(),
+            progress.TextColumn("{task.fields[summary]}", markup=False),
+            console=screen.console,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+
+
+class Bar(Counting):
+    def __init__(self, bars: Bars) -> None:
+        self._display = bars.display
+
+    def started(self, run: Run) -> None:
+        super().started(run)
+        self._display.start()
+        self._task = self._display.add_task(plain(run.system.name), total=self.total, summary="")
+
+    def show(self) -> None:
+        self._display.update(self._task, completed=self.done, summary=plain(self.summary()))
+
+
+class Events(Counting):
+    every_s = 1
+
+    def __init__(self, write: Callable[[dict[str, Any]], None]) -> None:
+        self._write = write
+
+    def emit(self, kind: str, **keys: Any) -> None:
+        now = datetime.now(UTC).isoformat()
+        self._write({"type": kind, "run_id": self.run.id, "timestamp": now, **keys})
+
+    def started(self, run: Run) -> None:
+        super().started(run)
+        self.emit("run_phase_changed", status="RUNNING")
+        self.emit("run_started", suite_digest=run.suite_digest, cases=run.n_cases)
+
+    def executed(self, execution: Execution) -> None:
+        self.emit(
+            "case_executed",
+            scenario_id=execution.scenario_id,
+            replicate=execution.replicate,
+            status=execution.status,
+            from_cache=execution.reused_from is not None,
+            latency_ms=execution.latency_ms,
+        )
+
+    def judged(self, execution: Execution, judgments: list[Judgment]) -> None:
+        for judgment in judgments:
+            self.emit(
+                "case_judged",
+                scenario_id=execution.scenario_id,
+                replicate=execution.replicate,
+                criterion=judgment.criterion,
+                status=judgment.status,
+                passed=judgment.passed,
+                score=judgment.score,
+                from_cache=judgment.reused_from is not None,
+            )
+        super().judged(execution, judgments)
+
+    def show(self) -> None:
+        metrics = [
+            {
+                "metric": name,
+                "n_observed": r.observed,
+                "n_missing": r.missing,
+                "n_excluded": r.excluded,
+            }
+            | dict(zip(("estimate", "wilson_lower", "wilson_upper"), r.wilson(), strict=True))
+            for name, r in self.rates.items()
+        ]
+        self.emit(
+            "provisional_metrics",
+            provisional=True,
+            method="wilson_provisional@1",
+            cases_done=self.done // self.run.replicates,
+            cases_total=self.run.n_cases,
+            metrics=metrics,
+        )

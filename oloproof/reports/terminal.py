@@ -1,0 +1,128 @@
+"""The report on a terminal or in a CI log."""
+
+from oloproof.reports.figures import plural
+from oloproof.reports.model import CaseLine, Figure, Report, RuleLine
+from oloproof.reports.screen import Screen
+from oloproof_gatekeeper.policy import GLOBAL
+from oloproof_runner.records import Run
+
+_STYLES = {
+    "PASS": "bold green",
+    "FAIL": "bold red",
+    "INSUFFICIENT_EVIDENCE": "bold yellow",
+    "MANUAL_REVIEW": "bold magenta",
+    "ALLOW": "bold green",
+    "WARN": "bold yellow",
+    "BLOCK": "bold red",
+}
+_MOST_SLICES = 40
+
+
+def print_report(report: Report, screen: Screen) -> None:
+    action = report.action or "NO GATE"
+    screen.line(
+        (action, _STYLES.get(action, "bold")), f" (exit {report.exit_code:d})  ", report.headline
+    )
+    if report.mover:
+        screen.line("Whose move: ", (f"{report.mover}. ", "bold"), report.move or "")
+    if report.relaxations:
+        screen.heading("This policy relaxes the base policy")
+        for relaxation in report.relaxations:
+            screen.line(relaxation, indent=2)
+    for rule in report.rules:
+        _print_rule(rule, screen)
+    if report.errors:
+        screen.heading("Errors (these are not failures)")
+        for group in report.errors:
+            screen.line(f"{group.count:,} x {group.cause} in the {group.source}", indent=2)
+            message = f": {group.example_message}" if group.example_message else ""
+            screen.line((f"such as {group.example_id}{message}", "dim"), indent=4)
+    _print_cases(report, screen)
+    shown = {rule.figure.metric for rule in report.rules if rule.figure and not report.baseline}
+    overall = [m for m in report.metrics if m.scope == GLOBAL and m.metric not in shown]
+    _print_figures("Other metrics" if shown else "Metrics", overall, screen)
+    _print_figures("Candidate minus baseline", report.differences, screen)
+    slices = [metric for metric in report.metrics if metric.scope != GLOBAL]
+    _print_figures("Slices (exploratory)", slices, screen)
+    for grid in report.grids:
+        screen.heading(grid.title)
+        screen.table(grid.header, grid.rows)
+    screen.line()
+    for note in report.notes:
+        screen.line(("Note: ", "yellow"), note)
+    for line in report.spending:
+        screen.line((line, "dim"))
+    screen.line((_run_line("Run", report.run), "dim"))
+    if report.baseline:
+        screen.line((_run_line("Baseline", report.baseline), "dim"))
+
+
+def _run_line(role: str, run: Run) -> str:
+    system = " ".join(filter(None, (run.system.name, run.system.version)))
+    return f"{role} {run.id} ({system}): {run.status}, {run.completeness}"
+
+
+def _print_rule(rule: RuleLine, screen: Screen) -> None:
+    screen.line()
+    screen.line(
+        (rule.state, _STYLES[rule.state]),
+        f"  {rule.action}  ",
+        (rule.rule_id, "bold"),
+        f": {rule.requirement}",
+    )
+    reasons = (", ".join(rule.reasons), "dim")
+    if figure := rule.figure:
+        drawing = (f"{rule.plot.text()}  " if rule.plot else "", _STYLES[rule.state])
+        screen.line(drawing, f"{figure.estimate} {figure.interval}  ", reasons, indent=4)
+        screen.line("; ".join([figure.counts, *figure.details]), indent=4)
+    else:
+        screen.line(reasons, indent=4)
+    if rule.advice:
+        screen.line(("To decide it: ", "bold"), rule.advice, indent=4)
+
+
+def _print_cases(report: Report, screen: Screen) -> None:
+    for change in report.changes:
+        screen.heading(
+            f"{change.metric}: {plural(change.n_regressed, 'case')} regressed, "
+            f"{change.n_improved:,} improved"
+        )
+        for case in change.regressed:
+            _print_case(case, screen)
+    if report.failures and not report.changes and any(r.state != "PASS" for r in report.rules):
+        screen.heading(
+            f"{plural(report.n_failed, 'case')} failed (`inspect {report.run.id[-8:]} --failures`)"
+        )
+        for case in report.failures[:3]:
+            _print_case(case, screen)
+
+
+def _print_case(case: CaseLine, screen: Screen) -> None:
+    screen.line(case.scenario_id, (f"  {case.metric}", "dim"), indent=2)
+    own = "output" if case.baseline_output is None else "candidate"
+    for name, text in (
+        ("expected", case.expected),
+        ("baseline", case.baseline_output),
+        (own, case.output),
+    ):
+        if text is not None:
+            screen.line((f"{name:<10}", "dim"), text, indent=4)
+
+
+def _print_figures(title: str, figures: list[Figure], screen: Screen) -> None:
+    if not figures:
+        return
+    screen.heading(title)
+    overall = sum(figure.scope == GLOBAL for figure in figures)
+    rows = [
+        (
+            f.metric if f.scope == GLOBAL else f"{f.metric} @ {f.scope.removeprefix('slice/')}",
+            f.estimate,
+            f.interval,
+            "; ".join([f.counts, *f.details]),
+        )
+        for f in figures[: overall + _MOST_SLICES]
+    ]
+    screen.table([""] * 4, rows)
+    if len(figures) > len(rows):
+        screen.line(f"and {len(figures) - len(rows):,} more, in `report --html`", indent=2)

@@ -1,0 +1,1 @@
+"""The gate from Python. Its public names are imported from `oloproof`."""

@@ -1,0 +1,119 @@
+"""Turns the SDK's arguments into a project, and the functions that it calls."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypedDict
+
+from pydantic import ValidationError
+
+from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_runner.config.project import Project, build_project
+from oloproof_runner.config.system import SystemConfig
+from oloproof_runner.errors import ConfigError, Problem, did_you_mean
+from oloproof_runner.guest.loading import declared_options
+from oloproof_runner.hosts.in_process import InProcessHost
+from oloproof_runner.preparing import Workbench
+from oloproof_runner.settings import read_settings
+from oloproof_runner.store import Store
+
+Function = Callable[[Any], Any]
+System = Function | Mapping[str, Any]
+Dataset = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+Policy = ReleasePolicy | str | os.PathLike[str] | None
+
+
+class Options(TypedDict, total=False):
+    """All but `store` and `reuse` are keys of `oloproof.yaml`."""
+
+    project: str
+    metrics: Iterable[Any]
+    slices: Iterable[str]
+    min_slice_support: int
+    replicates: int
+    concurrency: int | Mapping[str, int]
+    budget: Mapping[str, float] | None
+    pricing: Iterable[Mapping[str, Any]]
+    predictive: Mapping[str, Any] | None
+    egress: Iterable[str]
+    store: str | os.PathLike[str] | None
+    reuse: bool
+
+
+class Arguments:
+    def __init__(self, options: Options) -> None:
+        known = list(Options.__annotations__)
+        if unknown := [name for name in options if name not in known]:
+            raise ConfigError(
+                *(
+                    Problem("no such option", key=n, suggestion=did_you_mean(n, known))
+                    for n in unknown
+                )
+            )
+        self._values: dict[str, Any] = {
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in options.items()
+            if value is not None
+        }
+        self._functions: dict[str, Function] = {}
+        self._root, self._settings = Path.cwd(), read_settings()
+        home = self._values.pop("store", None) or self._settings.home or self._root / ".oloproof"
+        self.store = Store(Path(home))
+        self.reuse: bool = self._values.pop("reuse", True)
+        if isinstance(self._values.get("concurrency"), int):
+            self._values["concurrency"] = {"system": self._values["concurrency"]}
+        self.bench = Workbench(
+            self._settings, lambda root, _: InProcessHost(root, self._functions, self._settings)
+        )
+
+    def project(
+        self, system: System, dataset: Dataset, evaluators: Iterable[Any], policy: Policy
+    ) -> Project:
+        described = self._system(system)
+        values = {
+            "project": described.get("name", "project"),
+            **self._values,
+            "system": described,
+            "evaluators": [self._evaluator(one) for one in evaluators],
+        }
+        is_path = isinstance(dataset, str | os.PathLike)
+        return build_project(
+            self._root,
+            {**values, "dataset": dataset} if is_path else values,
+            None if isinstance(dataset, str | os.PathLike) else dataset,
+            policy if isinstance(policy, ReleasePolicy | None) else Path(policy),
+            self._settings,
+            environ=os.environ,
+        )
+
+    def with_system(self, project: Project, system: System) -> Project:
+        try:
+            other = SystemConfig.model_validate(self._system(system))
+        except ValidationError as error:
+            raise ConfigError(*(f"baseline_system: {e['msg']}" for e in error.errors())) from error
+        return project.recheck(project.config.model_copy(update={"system": other}), imported=False)
+
+    def _system(self, system: System) -> dict[str, Any]:
+        if isinstance(system, Mapping):
+            return dict(system)
+        if not callable(system):
+            raise ConfigError("a system is a function, or a map like `system:` in oloproof.yaml")
+        name = declared_options(system, "system").get("name", _name(system))
+        return {"name": name, "callable": self._reference(system)}
+
+    def _evaluator(self, evaluator: Any) -> Any:
+        if isinstance(evaluator, type) or not callable(evaluator):
+            return evaluator
+        declared = {"criterion": _name(evaluator)} | declared_options(evaluator, "evaluator")
+        return {"type": "python", "function": self._reference(evaluator), **declared}
+
+    def _reference(self, function: Function) -> str:
+        """Two functions of one name, such as two lambdas, get different references."""
+        reference = f"{getattr(function, '__module__', None) or 'functools'}:{_name(function)}"
+        while self._functions.setdefault(reference, function) is not function:
+            reference += "_"
+        return reference
+
+
+def _name(function: Function) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))

@@ -1,0 +1,154 @@
+"""`evaluate` and `evaluate_comparison`. The functions they are given run in this process."""
+
+import asyncio
+import warnings
+from collections.abc import Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from typing import Any, TypeVar, Unpack
+
+from oloproof.conducting import Conductor, Contender
+from oloproof.deciding import Decider, Outcome
+from oloproof.sdk.arguments import Arguments, Dataset, Options, Policy, System
+from oloproof.sdk.results import ComparisonResult, EvaluationResult
+from oloproof_runner.config.project import Project
+from oloproof_runner.embedded import EmbeddedRunner
+from oloproof_runner.errors import ConfigError, HarnessError
+from oloproof_runner.interface import Reuse
+from oloproof_runner.otlp import export_spans
+
+T = TypeVar("T")
+
+
+async def aevaluate(
+    *,
+    system: System,
+    dataset: Dataset,
+    evaluators: Iterable[Any],
+    policy: Policy = None,
+    **options: Unpack[Options],
+) -> EvaluationResult:
+    """Run a suite, store the evidence, and decide the rules that need no baseline."""
+    arguments = Arguments(options)
+    project = arguments.project(system, dataset, evaluators, policy)
+    with closing(project.suite):
+        return EvaluationResult(await _conduct(arguments, project, None))
+
+
+async def aevaluate_comparison(
+    *,
+    candidate_system: System,
+    baseline_system: System,
+    dataset: Dataset,
+    evaluators: Iterable[Any],
+    policy: Policy = None,
+    **options: Unpack[Options],
+) -> ComparisonResult:
+    """Run two systems on one suite, and decide every rule of the policy."""
+    if candidate_system is baseline_system:
+        raise ConfigError("the baseline is the candidate, which passes any non-inferiority rule")
+    arguments = Arguments(options)
+    project = arguments.project(candidate_system, dataset, evaluators, policy)
+    with closing(project.suite):
+        outcome = await _conduct(
+            arguments, project, arguments.with_system(project, baseline_system)
+        )
+    assert outcome.baseline is not None
+    candidate, baseline = (
+        EvaluationResult(
+            replace(
+                Decider(arguments.store).decide(stored, None, outcome.question.policy, "run"),
+                cut_short=outcome.cut_short,
+            )
+        )
+        for stored in (outcome.candidate, outcome.baseline)
+    )
+    return ComparisonResult(outcome, candidate, baseline)
+
+
+def evaluate(
+    *,
+    system: System,
+    dataset: Dataset,
+    evaluators: Iterable[Any],
+    policy: Policy = None,
+    **options: Unpack[Options],
+) -> EvaluationResult:
+    """`aevaluate`, for code that does not await."""
+    return wait_for(
+        aevaluate(system=system, dataset=dataset, evaluators=evaluators, policy=policy, **options)
+    )
+
+
+def evaluate_comparison(
+    *,
+    candidate_system: System,
+    baseline_system: System,
+    dataset: Dataset,
+    evaluators: Iterable[Any],
+    policy: Policy = None,
+    **options: Unpack[Options],
+) -> ComparisonResult:
+    """`aevaluate_comparison`, for code that does not await."""
+    return wait_for(
+        aevaluate_comparison(
+            candidate_system=candidate_system,
+            baseline_system=baseline_system,
+            dataset=dataset,
+            evaluators=evaluators,
+            policy=policy,
+            **options,
+        )
+    )
+
+
+async def _conduct(arguments: Arguments, candidate: Project, baseline: Project | None) -> Outcome:
+    for warning in candidate.warnings:
+        warnings.warn(str(warning), stacklevel=3)
+    reuse = Reuse(calls=arguments.reuse, judgments=arguments.reuse)
+    conductor = Conductor(
+        EmbeddedRunner(arguments.store, arguments.bench),
+        Decider(arguments.store),
+        Contender(candidate, reuse),
+        Contender(baseline, reuse) if baseline else None,
+        "all" if baseline else "run",
+    )
+    await conductor.run()
+    outcome = conductor.outcome()
+    try:
+        for stored in filter(None, (outcome.baseline, outcome.candidate)):
+            export_spans(stored)
+    except HarnessError as error:
+        warnings.warn(str(error), stacklevel=3)
+    return outcome
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Run to the end. Inside a running loop, as in a notebook, that takes another thread."""
+    if not _is_in_a_loop():
+        # With a factory, the runner leaves the thread's own event loop in place.
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            return runner.run(work)
+    with closing(asyncio.new_event_loop()) as loop:
+        task = loop.create_task(work)
+
+        def drive() -> None:
+            loop.run_until_complete(asyncio.wait([task]))
+            loop.run_until_complete(loop.shutdown_asyncgens())
+
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                thread.submit(drive).result()
+            except BaseException:
+                loop.call_soon_threadsafe(task.cancel)
+                raise
+        return task.result()
+
+
+def _is_in_a_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

@@ -1,0 +1,122 @@
+"""The runner inside the caller's process."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing
+from datetime import UTC, datetime
+
+from oloproof_gatekeeper.observations import Observations
+from oloproof_gatekeeper.vocabulary import Completeness, RunStatus
+from oloproof_runner.budget import BudgetSpentError
+from oloproof_runner.config.project import Project
+from oloproof_runner.errors import ContractError, OloproofError
+from oloproof_runner.execution import Engine, TooManyErrorsError
+from oloproof_runner.interface import Listener, Reuse
+from oloproof_runner.preparing import Setup, Workbench, set_up
+from oloproof_runner.records import FileRead, Record, Run, Stopping
+from oloproof_runner.spans import Trace
+from oloproof_runner.store import Store
+from oloproof_runner.store.observing import observe
+from oloproof_runner.store.reuse import Reusable
+
+
+class EmbeddedRunner:
+    def __init__(self, store: Store, bench: Workbench) -> None:
+        self.store, self.bench = store, bench
+
+    @asynccontextmanager
+    async def start(
+        self, project: Project, reuse: Reuse, listener: Listener
+    ) -> AsyncIterator["EmbeddedSession"]:
+        async with set_up(project, self.bench) as setup:
+            session = EmbeddedSession(self.store, setup)
+            try:
+                with closing(session.connect(reuse, listener)):
+                    yield session
+            except BaseException as error:
+                session.note_interruption(error)
+                raise
+            finally:
+                session.finish()
+
+
+class EmbeddedSession:
+    def __init__(self, store: Store, setup: Setup) -> None:
+        self._store, self._setup = store, setup
+        run = setup.describe_run()
+        trace = Trace(lambda span: self._journal.add(span))
+        self._root = trace.root("run", {"oloproof.run.id": run.id})
+        self.run: Run = run.model_copy(update={"trace_id": self._root.trace_id})
+        self._journal = store.begin(self.run, setup.case_records())
+        self._n_advanced = 0
+
+    def connect(self, reuse: Reuse, listener: Listener) -> Reusable:
+        """Find what can be reused, and return it for closing."""
+        setup = self._setup
+        earlier = self._store.find_reusable(
+            self.run,
+            setup.project.system_root or setup.project.root,
+            calls=reuse.calls and setup.system.reusable,
+            versions=[one.version for one in setup.evaluators if reuse.judgments],
+        )
+        self._engine = Engine(setup, self._root, self._keep, listener, earlier)
+        listener.started(self.run)
+        return earlier
+
+    async def advance(self, positions: Sequence[int]) -> bool:
+        try:
+            await self._engine.advance(positions)
+        except BudgetSpentError as error:
+            self._end(RunStatus.CANCELLED, "budget", str(error))
+        except TooManyErrorsError as error:
+            self._end(RunStatus.RUN_ERROR, "too_many_errors", str(error))
+        else:
+            self._n_advanced += len(positions)
+        return self.run.status == RunStatus.RUNNING
+
+    async def observe(self) -> Observations:
+        self._journal.flush()
+        return observe(self._store.run(self.run.id))
+
+    async def complete(self, stopping: Stopping | None) -> None:
+        promised = stopping.planned[stopping.look] if stopping else self.run.n_cases
+        if self.run.status != RunStatus.RUNNING or self._n_advanced != promised:
+            raise OloproofError(f"{self.run.id} cannot complete: not all of its cases have run")
+        early = promised < self.run.n_cases
+        self._end(RunStatus.DECIDED_EARLY if early else RunStatus.DECIDED)
+        completion = {"completeness": Completeness.COMPLETE, "stopping": stopping}
+        self.run = self.run.model_copy(update=completion)
+
+    def note_interruption(self, error: BaseException) -> None:
+        if not isinstance(error, Exception):
+            asked = (
+                error.args[0] if isinstance(error, asyncio.CancelledError) and error.args else ""
+            )
+            self._end(
+                RunStatus.CANCELLED, "max_runtime" if asked == "max_runtime" else "interrupted"
+            )
+            return
+        reason = "contract_broken" if isinstance(error, ContractError) else "harness_error"
+        self._end(RunStatus.RUN_ERROR, reason, self._setup.environment.secrets.scrub(str(error)))
+
+    def finish(self) -> None:
+        self._end(RunStatus.CANCELLED, "interrupted")
+        try:
+            self._keep([FileRead(path=p, digest=d) for p, d in self._setup.system.take_reads()])
+            if self.run.completeness == Completeness.PARTIAL:
+                self._root.fail(self.run.stop_reason or "interrupted")
+            self._root.end()
+            self._store.finish(self.run, self._journal)
+        finally:
+            self._journal.close()
+
+    def _end(self, status: RunStatus, reason: str | None = None, detail: str | None = None) -> None:
+        """The first ending stands."""
+        if self.run.status == RunStatus.RUNNING:
+            ending = {"status": status, "stop_reason": reason, "stop_detail": detail}
+            self.run = self.run.model_copy(update=ending | {"finished_at": datetime.now(UTC)})
+
+    def _keep(self, records: Sequence[Record]) -> None:
+        for record in records:
+            self._journal.add(record)
+        self._journal.flush()

@@ -1,0 +1,126 @@
+"""The one execution path: a fixed pool of workers that call, judge and record cases."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from oloproof_runner import spans
+from oloproof_runner.budget import BudgetSpentError
+from oloproof_runner.case import Case
+from oloproof_runner.interface import Listener
+from oloproof_runner.judging import Panel
+from oloproof_runner.preparing import Setup
+from oloproof_runner.records import CallStatus, Execution, FileRead, Judgment, Record
+from oloproof_runner.slices import CallSlice, scope_of
+from oloproof_runner.store.reuse import Reusable, execution_key
+from oloproof_runner.suite import Scenario
+
+
+class TooManyErrorsError(Exception):
+    """`abort_after_errors` was reached. The run ends as RUN_ERROR."""
+
+
+class Engine:
+    def __init__(
+        self,
+        setup: Setup,
+        root: spans.Step,
+        keep: Callable[[Sequence[Record]], None],
+        listener: Listener,
+        earlier: Reusable | None = None,
+    ) -> None:
+        """`keep` must make records safe from a kill before it returns."""
+        self._setup, self._root, self._keep, self._listener = setup, root, keep, listener
+        self._config = config = setup.project.config
+        self._earlier = earlier.executions if earlier else None
+        self._panel = Panel(
+            setup.evaluators, setup.environment, earlier.judgments if earlier else None
+        )
+        self._turns = asyncio.Semaphore(config.concurrency.system)
+        self._slices = {n: one for n, one in setup.slices().items() if isinstance(one, CallSlice)}
+        self._abort_after: int | None = config.system.setting("abort_after_errors")
+        self._errors_in_a_row = 0
+        self._halted: Exception | None = None
+
+    async def advance(self, positions: Sequence[int]) -> None:
+        """Run the cases. After a spent budget or too many errors, those in flight still finish."""
+        concurrency, replicates = self._config.concurrency, self._config.replicates
+        # Extra workers hold the cases that wait for a judge, so that calls go on meanwhile.
+        n_workers = concurrency.system + (2 * concurrency.judge if self._panel.waits else 0)
+        slots = ((position, r) for position in positions for r in range(replicates))
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(min(n_workers, len(positions) * replicates)):
+                    workers.create_task(self._work(slots))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        if self._halted:
+            raise self._halted
+
+    async def _work(self, slots: Iterator[tuple[int, int]]) -> None:
+        for position, replicate in slots:
+            if self._halted:
+                return
+            try:
+                await self._run_case(position, replicate)
+            except BudgetSpentError as error:
+                self._halted = self._halted or error
+            # A reused case awaits nothing, and would otherwise keep signals from being heard.
+            await asyncio.sleep(0)
+
+    async def _run_case(self, position: int, replicate: int) -> None:
+        scenario = self._setup.project.suite[position]
+        step = self._root.child("case", {"oloproof.replicate": replicate})
+        step.position = position
+        with step:
+            execution = await self._execution(scenario, position, replicate)
+            case = Case.of(scenario, execution)
+            stored = self._scrubbed(case)
+            if execution.status != CallStatus.OK:
+                step.fail(execution.error_kind or "error")
+            elif self._slices:
+                scopes = (scope_of(name, one.value(stored)) for name, one in self._slices.items())
+                stored.execution.scopes = [scope for scope in scopes if scope]
+            reads = [FileRead(path=p, digest=d) for p, d in self._setup.system.take_reads()]
+            self._keep([*reads, stored.execution])
+            self._listener.executed(stored.execution)
+            judgments: list[Judgment] = []
+            try:
+                await self._panel.judge(case, stored, judgments)
+            finally:
+                self._keep(judgments)
+        self._listener.judged(stored.execution, judgments)
+
+    async def _execution(self, scenario: Scenario, position: int, replicate: int) -> Execution:
+        system = self._setup.system
+        key = execution_key(system.record.identity, scenario, replicate)
+        if self._earlier and (earlier := self._earlier.get(key)):
+            return replace(earlier, position=position, scopes=[])
+        execution = Execution(
+            position=position,
+            replicate=replicate,
+            scenario_id=scenario.id,
+            key=key if system.reusable else None,
+            status=CallStatus.OK,
+        )
+        async with self._turns:
+            await system.call(scenario, execution)
+        self._errors_in_a_row = (
+            0 if execution.status == CallStatus.OK else self._errors_in_a_row + 1
+        )
+        if self._errors_in_a_row == self._abort_after:
+            message = f"{self._abort_after} calls in a row ended in an error (abort_after_errors)"
+            self._halted = self._halted or TooManyErrorsError(message)
+        return execution
+
+    def _scrubbed(self, case: Case) -> Case:
+        """A copy that lost a secret is not what the system said, so it is never reused."""
+        secrets, execution = self._setup.environment.secrets, case.execution
+        if not secrets:
+            return case
+        said = execution.output_json, execution.artifacts_json
+        output, artifacts = (text and secrets.scrub_json(text) for text in said)
+        if (output, artifacts) == said:
+            return case
+        copy = replace(execution, output_json=output, artifacts_json=artifacts, key=None)
+        return Case.of(case.scenario, copy)

@@ -1,0 +1,107 @@
+"""Runs any evaluator on a case, and turns whatever happens into a judgment."""
+
+import asyncio
+import math
+
+from oloproof_gatekeeper.vocabulary import Trust
+from oloproof_runner import spans
+from oloproof_runner.budget import BudgetSpentError
+from oloproof_runner.case import Case
+from oloproof_runner.environment import Environment
+from oloproof_runner.errors import OloproofError
+from oloproof_runner.evaluators.base import Prepared, Result, UnjudgedError, excluded
+from oloproof_runner.records import CallStatus, Judgment, JudgmentStatus
+from oloproof_runner.store.reuse import Shelf, judgment_key
+
+_LONGEST_MESSAGE = 2000
+
+
+class Panel:
+    """The evaluators of one run."""
+
+    def __init__(
+        self, members: list[Prepared], environment: Environment, earlier: Shelf[Judgment] | None
+    ) -> None:
+        self._quick = [member for member in members if not member.waits]
+        self._waiting = [member for member in members if member.waits]
+        self._secrets = environment.secrets
+        self._earlier = earlier
+        self._turns = asyncio.Semaphore(environment.config.concurrency.judge)
+
+    @property
+    def waits(self) -> bool:
+        return bool(self._waiting)
+
+    async def judge(self, case: Case, scrubbed: Case, judgments: list[Judgment]) -> None:
+        """Add each judgment to the list as it is made, so that an interruption loses none.
+
+        `scrubbed` is the case without resolved secrets, for whatever may call a model.
+        """
+
+        async def add(member: Prepared) -> None:
+            seen = case if member.trust == Trust.DETERMINISTIC else scrubbed
+            if judgment := await self._judgment(member, seen):
+                judgments.append(judgment)
+
+        for member in self._quick:
+            await add(member)
+        if self._waiting:
+            for outcome in await asyncio.gather(*map(add, self._waiting), return_exceptions=True):
+                if outcome is not None:
+                    raise outcome
+
+    async def _judgment(self, member: Prepared, case: Case) -> Judgment | None:
+        execution = case.execution
+        if reason := member.evaluator.row_exclusion(case.scenario):
+            judgment = excluded(reason)
+        elif execution.status != CallStatus.OK:
+            return None
+        else:
+            key = judgment_key(member.version, case.scenario, execution)
+            earlier = self._earlier.get(key) if self._earlier and member.reusable() else None
+            judgment = earlier or await self._fresh(member, case)
+            judgment.key = key if member.reusable() else None
+        judgment.position, judgment.replicate = execution.position, execution.replicate
+        judgment.criterion, judgment.evaluator_version = member.evaluator.criterion, member.version
+        return judgment
+
+    async def _fresh(self, member: Prepared, case: Case) -> Judgment:
+        if member.waits:
+            async with self._turns:
+                return await self._traced(member, case)
+        return await self._traced(member, case)
+
+    async def _traced(self, member: Prepared, case: Case) -> Judgment:
+        name = {"gen_ai.evaluation.name": member.evaluator.criterion}
+        with spans.step("evaluator", dict(name)) as step:
+            try:
+                judgment = _as_judgment(await member.judge(case))
+            except UnjudgedError as error:
+                judgment = _missing(error.reason, str(error))
+            except (OloproofError, BudgetSpentError):
+                raise
+            except Exception as error:
+                judgment = _missing("evaluator_exception", f"{type(error).__name__}: {error}")
+            if judgment.status == JudgmentStatus.ERROR:
+                step.fail(judgment.reason or "error")
+            elif judgment.passed is not None:
+                label = "pass" if judgment.passed else "fail"
+                step.attributes["gen_ai.evaluation.score.label"] = label
+        if judgment.error_message:
+            judgment.error_message = self._secrets.scrub(judgment.error_message)[:_LONGEST_MESSAGE]
+        if judgment.rationale:
+            judgment.rationale = self._secrets.scrub(judgment.rationale)
+        return judgment
+
+
+def _as_judgment(result: Result) -> Judgment:
+    if isinstance(result, bool):
+        return Judgment(passed=result)
+    judgment = result if isinstance(result, Judgment) else Judgment(score=float(result))
+    if judgment.score is not None and not math.isfinite(judgment.score):
+        raise UnjudgedError("score_not_finite", f"the score is {judgment.score}")
+    return judgment
+
+
+def _missing(reason: str, message: str) -> Judgment:
+    return Judgment(status=JudgmentStatus.ERROR, reason=reason, error_message=message)

@@ -1,0 +1,122 @@
+"""Moves journals into the database, and closes the runs whose process died."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import takewhile
+from pathlib import Path
+from typing import BinaryIO
+
+import duckdb
+
+from oloproof_gatekeeper.vocabulary import RunStatus
+from oloproof_runner import jsontext
+from oloproof_runner.records import Run
+from oloproof_runner.store.database import Connection, one
+from oloproof_runner.store.journal import is_being_written
+from oloproof_runner.store.tables import JOURNALED_COLUMNS
+
+_CHUNK_BYTES = 1 << 20
+_CHUNKS_PER_TRANSACTION = 8
+_INSERTS = {
+    name.encode(): f"INSERT INTO {name} SELECT ?, unnest(r) "
+    f"FROM (SELECT unnest(from_json(?, '{json.dumps([columns])}')) AS r)"
+    for name, columns in JOURNALED_COLUMNS.items()
+}
+
+
+def save_run(connection: Connection, run: Run) -> None:
+    connection.execute(
+        "UPDATE runs SET status = ?, record = ? WHERE id = ?",
+        [run.status.value, run_text(run), run.id],
+    )
+
+
+def run_text(run: Run) -> str:
+    return jsontext.dumps(run.model_dump(mode="json"))
+
+
+def parse_run(text: str) -> Run:
+    return Run.model_validate(jsontext.loads(text))
+
+
+def fold_all(connection: Connection, journals: Path) -> None:
+    alive = set()
+    for path in sorted(journals.glob("run_*")):
+        # Asked before folding: a writer found dead has nothing more to add.
+        is_alive = is_being_written(path)
+        _fold(connection, path)
+        if is_alive:
+            alive.add(path.name)
+        else:
+            _close_if_running(connection, path.name, path.stat().st_mtime)
+            path.unlink()
+    running = connection.execute("SELECT id FROM runs WHERE status = 'RUNNING'").fetchall()
+    for run_id in {run_id for (run_id,) in running} - alive:
+        _close_if_running(connection, run_id, None)
+
+
+def _close_if_running(connection: Connection, run_id: str, last_seen: float | None) -> None:
+    text = one(connection, "SELECT record FROM runs WHERE id = ? AND status = 'RUNNING'", run_id)
+    if text is not None:
+        ended = datetime.fromtimestamp(last_seen, UTC) if last_seen else None
+        ending = {"status": RunStatus.RUN_ERROR, "stop_reason": "killed", "finished_at": ended}
+        save_run(connection, parse_run(text).model_copy(update=ending))
+
+
+def _fold(connection: Connection, path: Path) -> None:
+    """Insert the whole lines not yet folded. The offset moves in the same transaction."""
+    found = connection.execute("SELECT number, folded_bytes FROM runs WHERE id = ?", [path.name])
+    row = found.fetchone()
+    if row is None:
+        return
+    number, offset = row
+    end = path.stat().st_size
+    with path.open("rb") as file:
+        file.seek(offset)
+        while file.tell() < end:
+            try:
+                offset = _fold_some(connection, number, offset, _read_chunks(file), check=False)
+            except duckdb.InvalidInputException:
+                connection.rollback()
+                file.seek(offset)
+                offset = _fold_some(connection, number, offset, _read_chunks(file), check=True)
+            if offset != file.tell():
+                return
+
+
+def _read_chunks(file: BinaryIO) -> Iterator[list[bytes]]:
+    for _ in range(_CHUNKS_PER_TRANSACTION):
+        lines = file.readlines(_CHUNK_BYTES)
+        whole = list(takewhile(lambda line: line.endswith(b"\n"), lines))
+        yield whole
+        if not lines or len(whole) < len(lines):
+            return
+
+
+def _fold_some(
+    connection: Connection, run: int, offset: int, chunks: Iterator[list[bytes]], *, check: bool
+) -> int:
+    connection.begin()
+    for lines in chunks:
+        offset += sum(map(len, lines))
+        rows = defaultdict(list)
+        for line in lines:
+            table, _, row = line.partition(b" ")
+            # A damaged line is left out, which makes its case missing.
+            if table in _INSERTS and (not check or _is_json_object(row)):
+                rows[table].append(row)
+        for table, texts in rows.items():
+            array = b"[%b]" % b",".join(texts)
+            connection.execute(_INSERTS[table], [run, array.decode("ascii", "replace")])
+    connection.execute("UPDATE runs SET folded_bytes = ? WHERE number = ?", [offset, run])
+    connection.commit()
+    return offset
+
+
+def _is_json_object(row: bytes) -> bool:
+    try:
+        return isinstance(jsontext.loads(row.decode("ascii")), dict)
+    except ValueError:
+        return False

@@ -1,0 +1,83 @@
+"""A run's own file of records, which takes no lock on the store and outlives a kill.
+
+Each line is a table's name, a space and a JSON object. The writer holds a lock on the file, which
+is how other processes know that it is alive.
+"""
+
+import fcntl
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from oloproof_runner import jsontext
+from oloproof_runner.errors import HarnessError
+from oloproof_runner.records import Record
+from oloproof_runner.store.tables import PIECE_CHARACTERS, PIECES, TABLES
+
+
+def is_being_written(path: Path) -> bool:
+    with path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_storable(item) for item in value]
+    return jsontext.storable(value) if isinstance(value, str) else value
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        path.parent.mkdir(exist_ok=True)
+        self._file = path.open("xb")
+        fcntl.flock(self._file, fcntl.LOCK_EX)
+        self._n_pieces = 0
+
+    def add(self, record: Record) -> None:
+        table = TABLES[type(record)]
+        values = zip(table.fields, table.values(record), strict=True)
+        row = {name: value for name, value in values if value is not None}
+        text = jsontext.dumps(row)
+        if "\\ud" in text:
+            row = {name: _storable(value) for name, value in row.items()}
+            text = jsontext.dumps(row)
+        if len(text) > PIECE_CHARACTERS and table.long_fields:
+            content = {name: row.pop(name) for name in table.long_fields if name in row}
+            text = jsontext.dumps(row | self._add_pieces(jsontext.dumps(content)))
+        self._write(table.name, text)
+
+    def flush(self) -> None:
+        try:
+            self._file.flush()
+        except OSError as error:
+            raise self._unwritable(error) from error
+
+    def close(self) -> None:
+        # What a full disk refuses now was refused before, and has ended the run.
+        with suppress(OSError):
+            self._file.close()
+
+    def _add_pieces(self, content: str) -> dict[str, int]:
+        first = self._n_pieces
+        for start in range(0, len(content), PIECE_CHARACTERS):
+            piece = {"number": self._n_pieces, "text": content[start : start + PIECE_CHARACTERS]}
+            self._write(PIECES, jsontext.dumps(piece))
+            self._n_pieces += 1
+        return {"first_piece": first, "n_pieces": self._n_pieces - first}
+
+    def _write(self, table: str, text: str) -> None:
+        try:
+            self._file.write(f"{table} {text}\n".encode())
+        except OSError as error:
+            raise self._unwritable(error) from error
+
+    def _unwritable(self, error: OSError) -> HarnessError:
+        return HarnessError(
+            f"cannot write {self.path}: {error.strerror}\n"
+            "    Free some disk space; the next run reuses what was finished."
+        )

@@ -1,0 +1,122 @@
+"""The earlier results that a new run may use instead of a call."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from oloproof_runner import jsontext
+from oloproof_runner.guest.files import digest_of
+from oloproof_runner.records import Execution, Judgment
+from oloproof_runner.store.database import Connection
+from oloproof_runner.store.rows import among, select
+from oloproof_runner.store.tables import EXECUTIONS, JUDGMENTS, Table
+from oloproof_runner.suite import Scenario
+
+Result = TypeVar("Result", Execution, Judgment)
+
+REUSABLE_CALL = "status = 'OK' AND reused_from IS NULL AND key IS NOT NULL"
+_CASE_PREFIX = 12
+# Keeps the cost of a run apart from the length of the store's history.
+_OUTPUTS_REMEMBERED = 8
+
+
+def execution_key(identity: str, scenario: Scenario, replicate: int) -> str:
+    # Not canonical: the order of an input's keys can change a prompt.
+    return jsontext.short_key(jsontext.dumps([identity, scenario.id, scenario.input, replicate]))
+
+
+def judgment_key(version: str, scenario: Scenario, execution: Execution) -> str:
+    """Its start names the case, so that the store can find a suite's judgments."""
+    judged = (version, scenario.key, execution.output_json, execution.artifacts_json)
+    return scenario.key[:_CASE_PREFIX] + jsontext.short_key(f"{execution.replicate}{judged!a}")
+
+
+class Shelf(Generic[Result]):
+    """Results in a temporary file, so that memory holds only their keys."""
+
+    def __init__(self, table: Table[Result]) -> None:
+        self._table: Table[Result] = table
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `close` owns it
+        self._places: dict[str | None, int] = {}
+
+    def stock(self, found: Iterable[tuple[int, Result]], run_ids: dict[int, str]) -> None:
+        offset = self._file.tell()
+        for run, result in found:
+            result.reused_from = run_ids[run]
+            size = self._file.write(jsontext.dumps(self._table.values(result)).encode())
+            self._places[result.key] = offset << 32 | size
+            offset += size
+        self._file.flush()
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def get(self, key: str | None) -> Result | None:
+        place = self._places.get(key)
+        if place is None:
+            return None
+        text = os.pread(self._file.fileno(), place & 0xFFFFFFFF, place >> 32).decode()
+        return self._table.build(dict(zip(self._table.fields, jsontext.loads(text), strict=True)))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Reusable:
+    def __init__(self) -> None:
+        self.executions = Shelf(EXECUTIONS)
+        self.judgments = Shelf(JUDGMENTS)
+
+    def find_executions(
+        self, connection: Connection, identity: str, root: Path, cases_of: int
+    ) -> None:
+        run_ids = current_runs(connection, identity, root)
+        if not run_ids:
+            return
+        runs, parameters = among("run", list(run_ids))
+        newest = f"""rowid IN (
+            SELECT max(rowid) FROM executions
+            WHERE {runs} AND {REUSABLE_CALL}
+                AND scenario_id IN (SELECT scenario_id FROM cases WHERE run = ?)
+            GROUP BY key)"""
+        found = select(connection, EXECUTIONS, newest, [*parameters, cases_of])
+        self.executions.stock(((r, e) for r, e in found if e.output_json is not None), run_ids)
+
+    def find_judgments(self, connection: Connection, versions: list[str], cases_of: int) -> None:
+        query = "SELECT number, id FROM runs WHERE identity IS NOT NULL"
+        run_ids = dict(connection.execute(query).fetchall())
+        if not versions or not run_ids:
+            return
+        runs, parameters = among("run", list(run_ids))
+        recent = f"""rowid IN (
+            SELECT unnest(max(rowid, {_OUTPUTS_REMEMBERED})) FROM judgments
+            WHERE {runs} AND status != 'ERROR' AND reused_from IS NULL
+                AND evaluator_version IN (SELECT unnest(?::JSON::VARCHAR[]))
+                AND left(key, {_CASE_PREFIX})
+                    IN (SELECT left(key, {_CASE_PREFIX}) FROM cases WHERE run = ?)
+            GROUP BY hash(left(key, {_CASE_PREFIX}), evaluator_version, replicate))"""
+        parameters += [jsontext.dumps(versions), cases_of]
+        self.judgments.stock(select(connection, JUDGMENTS, recent, parameters), run_ids)
+
+    def close(self) -> None:
+        self.executions.close()
+        self.judgments.close()
+
+
+def current_runs(connection: Connection, identity: str, root: Path) -> dict[int, str]:
+    """Return the runs of this system, but those in which it read a file that has since changed."""
+    query = "SELECT number, id FROM runs WHERE identity = ?"
+    run_ids = dict(connection.execute(query, [identity]).fetchall())
+    if not run_ids:
+        return {}
+    condition, parameters = among("run", list(run_ids))
+    query = f"SELECT path, digest, list(run) FROM file_reads WHERE {condition} GROUP BY ALL"
+    outdated = {
+        run
+        for path, digest, readers in connection.execute(query, parameters).fetchall()
+        if digest_of(root / path) != digest
+        for run in readers
+    }
+    return {run: run_id for run, run_id in run_ids.items() if run not in outdated}

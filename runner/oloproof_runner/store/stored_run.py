@@ -1,0 +1,156 @@
+"""One run's evidence, read a page at a time so that no lock is held while the caller works."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from oloproof_runner import jsontext
+from oloproof_runner.records import (
+    CallStatus,
+    CaseRecord,
+    Execution,
+    Judgment,
+    Record,
+    Run,
+    SpanRecord,
+)
+from oloproof_runner.store.database import Connection, Database
+from oloproof_runner.store.rows import BATCH, among, select, stream
+from oloproof_runner.store.tables import CASES, EXECUTIONS, JUDGMENTS, SPANS, R, Table
+from oloproof_runner.suite import Scenario
+
+
+@dataclass(slots=True)
+class CaseResult:
+    """One case in one replicate. Content is None in a run that was stored redacted."""
+
+    case: CaseRecord
+    replicate: int
+    execution: Execution | None
+    """None if the case never ran."""
+    judgments: dict[str, Judgment] = field(default_factory=dict)
+
+    @property
+    def scenario(self) -> Scenario:
+        if self.case.row_json is None:
+            return Scenario(self.case.scenario_id, None, key=self.case.key)
+        scenario = Scenario(*jsontext.loads(self.case.row_json))
+        scenario.key = self.case.key
+        return scenario
+
+    @property
+    def output(self) -> Any:
+        return self.execution.output if self.execution else None
+
+    @property
+    def failed(self) -> bool:
+        """Whether an evaluator gave it a fail. An error is not a failure."""
+        return any(judgment.passed is False for judgment in self.judgments.values())
+
+    @property
+    def errored(self) -> bool:
+        if self.execution and self.execution.status != CallStatus.OK:
+            return True
+        return any(judgment.status == "ERROR" for judgment in self.judgments.values())
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    database: Database
+    run: Run
+    number: int
+    cases_of: int
+
+    def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
+        """Answer SQL in which `cases`, `executions` and `judgments` hold this run alone."""
+        with self.database.connect(write=False) as connection:
+            return list(self.stream(connection, query, *parameters))
+
+    def stream(
+        self, connection: Connection, query: str, *parameters: Any
+    ) -> Iterator[tuple[Any, ...]]:
+        views = ", ".join(
+            f"{table.name} AS NOT MATERIALIZED "
+            f"(FROM store.main.{table.name} WHERE run = {self._owner(table)})"
+            for table in (CASES, EXECUTIONS, JUDGMENTS)
+        )
+        return stream(connection, f"WITH {views} {query}", parameters)
+
+    def position_of(self, scenario_id: str) -> int | None:
+        query = "SELECT position FROM cases WHERE scenario_id = ?"
+        found = self.rows(query, jsontext.storable(scenario_id))
+        return found[0][0] if found else None
+
+    def scenario_ids(self) -> list[str]:
+        ids = dict(self.rows("SELECT position, scenario_id FROM cases"))
+        return [ids.get(position, "") for position in range(self.run.n_cases)]
+
+    def results(self, positions: Iterable[int] | None = None) -> Iterator[CaseResult]:
+        """Yield every replicate of those cases, or of all, in the order asked for."""
+        for page in self._pages(positions):
+            with self.database.connect(write=False) as connection:
+                cases = {case.position: case for case in self._select(connection, CASES, page)}
+                executions = {
+                    (execution.position, execution.replicate): execution
+                    for execution in self._select(connection, EXECUTIONS, page)
+                }
+                judgments: dict[tuple[int, int], dict[str, Judgment]] = defaultdict(dict)
+                for judgment in self._select(connection, JUDGMENTS, page):
+                    judgments[judgment.position, judgment.replicate][judgment.criterion] = judgment
+            for position in filter(cases.__contains__, page):
+                for replicate in range(self.run.replicates):
+                    slot = position, replicate
+                    yield CaseResult(
+                        cases[position], replicate, executions.pop(slot, None), judgments[slot]
+                    )
+
+    def spans(self, positions: Iterable[int] | None = None) -> Iterator[SpanRecord]:
+        """Yield the spans of those cases; with no positions, every span, the run's own last."""
+        for page in self._pages(positions):
+            with self.database.connect(write=False) as connection:
+                found = self._select(connection, SPANS, page)
+            yield from found
+        if positions is None:
+            with self.database.connect(write=False) as connection:
+                own = list(select(connection, SPANS, "run = ? AND position IS NULL", [self.number]))
+            yield from (span for _, span in own)
+
+    def records(self) -> Iterator[Record]:
+        """Yield all that `Store.adopt` needs to hold this run."""
+        tables: list[Table[Any]] = [CASES, EXECUTIONS, JUDGMENTS]
+        for table in tables:
+            for page in self._pages(None):
+                with self.database.connect(write=False) as connection:
+                    found = self._select(connection, table, page)
+                yield from found
+        yield from self.spans()
+
+    def _owner(self, table: Table[Any]) -> int:
+        return self.cases_of if table is CASES else self.number
+
+    def _select(self, connection: Connection, table: Table[R], page: list[int]) -> list[R]:
+        condition, parameters = among("position", page)
+        owned = select(connection, table, f"run = {self._owner(table)} AND {condition}", parameters)
+        return [record for _, record in owned]
+
+    def _pages(self, positions: Iterable[int] | None) -> Iterator[list[int]]:
+        pieces = dict(
+            self.rows(
+                """SELECT position, sum(n_pieces) FROM (
+                    SELECT position, n_pieces FROM cases
+                    UNION ALL SELECT position, n_pieces FROM executions
+                    UNION ALL SELECT position, n_pieces FROM judgments
+                ) WHERE n_pieces > 0 GROUP BY position"""
+            )
+        )
+        page: list[int] = []
+        weight = 0
+        for position in range(self.run.n_cases) if positions is None else positions:
+            page.append(position)
+            weight += self.run.replicates + pieces.get(position, 0)
+            if weight >= BATCH:
+                yield page
+                page, weight = [], 0
+        if page:
+            yield page

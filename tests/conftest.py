@@ -1,0 +1,28 @@
+import os
+
+import pytest
+
+from support.workdir import Workdir
+
+_OUTSIDE = ("OLOPROOF_", "GITHUB_", "OTEL_", "AWS_", "OPENAI_", "ANTHROPIC_", "VIRTUAL_ENV")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_environment(tmp_path_factory):
+    """No test sees the developer's keys, proxies or home, so none can reach beyond loopback."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(_OUTSIDE) or name.lower().endswith("_proxy"):
+                patch.delenv(name)
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+        yield
+
+
+@pytest.fixture
+def workdir(tmp_path, monkeypatch):
+    monkeypatch.setenv("OLOPROOF_RETRY_BACKOFF_S", "0.001")
+    folder = tmp_path / "project"
+    folder.mkdir()
+    return Workdir(folder)
