@@ -1,0 +1,38 @@
+"""The endpoint under every benchmark. It prints its port, then answers `q` with `q`."""
+
+import asyncio
+import json
+import secrets
+import socket
+
+from aiohttp import web
+
+VERDICT = json.dumps({"pass": True, "rationale": "fine"})
+
+
+async def respond(request: web.BaseRequest) -> web.Response:
+    """The path is /KIND/MILLISECONDS/PADDING, and may go on."""
+    kind, delay_ms, padding = request.path.split("/")[1:4]
+    asked = await request.json()
+    if int(delay_ms):
+        await asyncio.sleep(int(delay_ms) / 1000)
+    if kind == "judge":
+        choice = {"message": {"content": VERDICT}, "finish_reason": "stop"}
+        return web.json_response({"model": "judge", "choices": [choice]})
+    answer = {"answer": asked["q"]}
+    if int(padding):
+        # Random, since DuckDB would compress a repeated text to nothing.
+        answer["text"] = secrets.token_hex(int(padding) // 2)
+    return web.json_response(answer)
+
+
+async def serve() -> None:
+    listening = socket.create_server(("127.0.0.1", 0), backlog=1024)
+    runner = web.ServerRunner(web.Server(respond, access_log=None))
+    await runner.setup()
+    await web.SockSite(runner, listening, backlog=1024).start()
+    print(listening.getsockname()[1], flush=True)
+    await asyncio.Event().wait()
+
+
+asyncio.run(serve())

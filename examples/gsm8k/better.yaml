@@ -1,0 +1,5 @@
+version: 1
+rules:
+  - id: better
+    metric: correct
+    kind: superiority
