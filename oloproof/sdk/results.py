@@ -3,6 +3,8 @@
 import io
 import warnings
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 from typing import TextIO
 
 from oloproof.deciding import Outcome
@@ -35,6 +37,24 @@ class _Result:
 
     def print(self, file: TextIO | None = None) -> None:
         print_report(build_report(self.outcome, EVERYTHING), Screen(file))
+
+    def to_bundle(self, path: str | PathLike[str]) -> Path:
+        """Write the evidence, with all its content, into a new or empty folder."""
+        from oloproof.bundles.exporting import export
+
+        return export(self.outcome, Path(path))
+
+    def to_html(
+        self, path: str | PathLike[str] | None = None, *, include_content: bool = False
+    ) -> str:
+        """Return the report as one offline page, and write it to the path if one is given."""
+        from oloproof.reports.html import render_html
+
+        page = render_html(self.outcome, include_content=include_content)
+        if path is not None:
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+            Path(path).write_text(page, "utf-8", "backslashreplace")
+        return page
 
     def __repr__(self) -> str:
         run, action = self.outcome.candidate.run, self.outcome.release_action

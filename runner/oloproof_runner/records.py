@@ -70,8 +70,8 @@ class Execution:
     input_tokens: Open[int | None] = None
     output_tokens: Open[int | None] = None
     cost_usd: Open[float | None] = None
-    scopes: Annotated[list[str], Egress.ARTIFACTS] = field(default_factory=list)
-    """The slices that this call places the case in."""
+    scopes: Annotated[list[str], Egress.RAW_OUTPUTS, Egress.ARTIFACTS] = field(default_factory=list)
+    """The slices that this call places the case in, by its output or by its artifacts."""
     reused_from: Open[str | None] = None
     """The run that made the call, if not this one."""
 

@@ -1,7 +1,7 @@
-"""The one guard on every way out. It reads the category that each field of a record declares."""
+"""The one guard on every way out. It reads the categories that each field of a record declares."""
 
 import dataclasses
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from functools import cache
 from typing import Any, TypeVar, cast, get_args
 
@@ -13,41 +13,49 @@ T = TypeVar("T")
 
 
 @cache
-def _categories(kind: Any) -> dict[str, Egress | None]:
-    """Return the fields that may hold content. None is for one that declares nothing."""
+def _declared(kind: Any) -> dict[str, frozenset[Egress]]:
     if issubclass(kind, BaseModel):
         marks = {name: field.metadata for name, field in kind.model_fields.items()}
     else:
         marks = {field.name: list(get_args(field.type)[1:]) for field in dataclasses.fields(kind)}
     return {
-        name: next((mark for mark in found if isinstance(mark, Egress)), None)
+        name: frozenset(mark for mark in found if isinstance(mark, Egress))
         for name, found in marks.items()
         if NOT_CONTENT not in found
     }
 
 
-def _kind(record: object) -> Hashable:
-    return cast(Hashable, type(record))
+def content_fields(kind: type) -> dict[str, frozenset[Egress]]:
+    """Return the fields that may hold content, each with the categories that it needs to leave.
+
+    One that declares none never leaves.
+    """
+    return _declared(cast(Hashable, kind))
 
 
-def _holds_records(value: Any) -> bool:
+def _is_record(value: Any) -> bool:
     """The gatekeeper's models hold no content, and declare no categories."""
-    is_model = isinstance(value, BaseModel)
-    return is_model and not type(value).__module__.startswith("oloproof_gatekeeper")
+    has_fields = isinstance(value, BaseModel) or dataclasses.is_dataclass(value)
+    return has_fields and not type(value).__module__.startswith("oloproof_gatekeeper")
 
 
 def _inner(value: Any, allowed: Collection[Egress]) -> Any:
-    if isinstance(value, list):
-        return [_inner(item, allowed) for item in value]
-    return redact(value, allowed) if _holds_records(value) else value
+    if isinstance(value, dict):
+        return {key: _inner(item, allowed) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(_inner(item, allowed) for item in value)
+    return redact(value, allowed) if _is_record(value) else value
 
 
 def redact(record: T, allowed: Collection[Egress]) -> T:
-    """Return a copy in which every field outside the allowed categories is empty."""
+    """Return a copy in which every field outside the allowed categories is empty.
+
+    A dataclass is a row of the store and is flat. A model may hold other records.
+    """
     emptied = {
         name: type(value)() if isinstance(value := getattr(record, name), list | dict) else None
-        for name, category in _categories(_kind(record)).items()
-        if category not in allowed
+        for name, needed in content_fields(type(record)).items()
+        if not (needed and needed.issubset(allowed))
     }
     if isinstance(record, BaseModel):
         return record.model_copy(update={n: _inner(v, allowed) for n, v in record} | emptied)
@@ -56,14 +64,20 @@ def redact(record: T, allowed: Collection[Egress]) -> T:
 
 def withheld(record: Any, allowed: Collection[Egress]) -> list[Egress]:
     """Name the categories that `redact` takes from this record."""
-    return sorted(set(_present(record)) - set(allowed))
+    return sorted(set(_present(record)).difference(allowed))
 
 
 def _present(record: Any) -> Iterator[Egress]:
-    for name, category in _categories(_kind(record)).items():
-        if category and getattr(record, name):
-            yield category
-    for _, value in record if isinstance(record, BaseModel) else ():
-        for item in value if isinstance(value, list) else [value]:
-            if _holds_records(item):
-                yield from _present(item)
+    for name, needed in content_fields(type(record)).items():
+        if getattr(record, name):
+            yield from needed
+    if isinstance(record, BaseModel):
+        yield from _present_within(value for _, value in record)
+
+
+def _present_within(values: Iterable[Any]) -> Iterator[Egress]:
+    for value in values:
+        if isinstance(value, dict | list | tuple):
+            yield from _present_within(value.values() if isinstance(value, dict) else value)
+        elif _is_record(value):
+            yield from _present(value)

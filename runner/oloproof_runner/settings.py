@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from oloproof_runner.errors import ConfigError, Problem
@@ -20,9 +20,26 @@ class Settings(BaseSettings):
     max_calls: PositiveInt = 10_000_000
     max_config_bytes: PositiveInt = MIB
     max_response_bytes: PositiveInt = 32 * MIB
+    max_bundle_bytes: PositiveInt = 4096 * MIB
     evaluator_timeout_s: PositiveFloat = 60
     import_timeout_s: PositiveFloat = 600
     retry_backoff_s: PositiveFloat = 0.25
+    service_token: SecretStr | None = None
+    service_timeout_s: float = Field(default=300, gt=0, le=1e6)
+    max_request_bytes: PositiveInt = 256 * MIB
+    max_service_runs: PositiveInt = 32
+    drain_s: float = Field(default=5, ge=0, le=1e6)
+
+    @field_validator("service_token")
+    @classmethod
+    def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
+        if token is None:
+            return None
+        # A secret that was read from a file often ends in a line break.
+        text = token.get_secret_value().strip()
+        if not (text and text.isascii() and text.isprintable()):
+            raise ValueError("write the token on one line, in ASCII")
+        return SecretStr(text)
 
 
 def read_settings() -> Settings:

@@ -24,6 +24,9 @@ _RUNS = "SELECT number, cases_of, record FROM runs"
 _NOT_A_PIECE_OF_A_CASE = """ AND number >= coalesce(
     (SELECT max(first_piece + n_pieces) FROM cases WHERE cases.run = pieces.run), 0)"""
 _LATEST = re.compile(r"latest(?:~([0-9]{1,9}))?")
+# The kind of document that marks a run as fetched from a bundle. Such a run is never `latest`.
+ORIGIN = "origin"
+_MADE_HERE = f"WHERE id NOT IN (SELECT id FROM documents WHERE kind = '{ORIGIN}')"
 
 
 class NoSuchRunError(ConfigError):
@@ -160,7 +163,7 @@ class Store:
     def run(self, reference: str) -> StoredRun:
         """Find `latest`, `latest~N`, an id, or a unique start or end of one."""
         if latest := _LATEST.fullmatch(reference):
-            query = f"{_RUNS} ORDER BY number DESC LIMIT 1 OFFSET ?"
+            query = f"{_RUNS} {_MADE_HERE} ORDER BY number DESC LIMIT 1 OFFSET ?"
             rows = self._rows(query, int(latest[1] or 0))
         else:
             query = f"{_RUNS} WHERE starts_with(id, $1) OR starts_with(id, 'run_' || $1)"

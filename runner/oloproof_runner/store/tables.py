@@ -25,12 +25,12 @@ class Table(Generic[R]):
         declared = {field.name: get_args(field.type) for field in fields(record)}
         self.fields = list(declared)
         self.values = attrgetter(*declared)
-        kinds = {name: _without_none(kind) for name, (kind, _) in declared.items()}
+        kinds = {name: _without_none(kind) for name, (kind, *_) in declared.items()}
         self.columns = {name: _SQL_TYPES.get(kind, "VARCHAR") for name, kind in kinds.items()}
         self.columns |= {"first_piece": "BIGINT", "n_pieces": "BIGINT"}
         self.long_fields = [
             name
-            for name, (kind, category) in declared.items()
+            for name, (kind, category, *_) in declared.items()
             if isinstance(category, Egress) and kind == str | None
         ]
         """Content, which moves to `pieces` when the record is large."""

@@ -1,0 +1,42 @@
+"""Says which parts of a stored diagnosis are content. A key that is not here is withheld."""
+
+from collections.abc import Collection
+from typing import Any
+
+from oloproof_runner.egress import Egress
+
+
+def _open(names: str) -> dict[str, Any]:
+    return dict.fromkeys(names.split())
+
+
+_SHAPE = {
+    **_open("id created_at parent_run_id criterion control assumptions counts"),
+    **_open("selected control_passed recovered confirmed missing"),
+    "intervention": {"kind": None, "params": Egress.SYSTEM_CONFIG},
+    "selection": _open("scenario_ids excluded"),
+    "child_runs": _open("run_id role"),
+    "cases": _open("scenario_id label reason strength best_relevant_position"),
+    "recommendations": {
+        **_open("factor label cases of among scenario_ids"),
+        "experiments": {"kind": None, "value": Egress.SYSTEM_CONFIG},
+    },
+}
+
+
+def redact_diagnosis(diagnosis: dict[str, Any], allowed: Collection[Egress]) -> dict[str, Any]:
+    taken: set[Egress] = set()
+
+    def keep(value: Any, shape: Any) -> Any:
+        if shape is None or (isinstance(shape, Egress) and shape in allowed):
+            return value
+        if isinstance(shape, Egress):
+            taken.update([shape] if value else [])
+        elif isinstance(value, list):
+            return [keep(item, shape) for item in value]
+        elif isinstance(value, dict):
+            return {key: keep(item, shape[key]) for key, item in value.items() if key in shape}
+        return None
+
+    kept = diagnosis if set(allowed) == set(Egress) else keep(diagnosis, _SHAPE)
+    return {**kept, "withheld": sorted(taken)}

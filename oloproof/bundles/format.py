@@ -1,0 +1,92 @@
+"""The files of a bundle, and what its JSON documents hold."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from oloproof.deciding import Rules
+from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_gatekeeper.results import Difference, MetricResult, Verdict
+from oloproof_gatekeeper.vocabulary import Completeness, ExitCode, ReleaseAction, Trust
+from oloproof_runner.egress import Egress
+from oloproof_runner.records import Run
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+RUN = "run.json"
+CASES = "cases.jsonl"
+DIAGNOSES = "diagnoses.jsonl"
+SIGNOFFS = "signoffs.jsonl"
+COMPARISON = "comparison.json"
+BASELINE_CASES = "baseline-cases.jsonl"
+GZIP = ".gz"
+
+OF_A_RUN = frozenset({RUN, CASES, DIAGNOSES, SIGNOFFS})
+OF_A_COMPARISON = OF_A_RUN | {COMPARISON, BASELINE_CASES}
+# No other name is ever opened, so a manifest cannot point outside its folder.
+FILE_NAMES = OF_A_COMPARISON | {name + GZIP for name in OF_A_COMPARISON if name.endswith(".jsonl")}
+
+RunId = Annotated[str, Field(pattern=r"^run_[0-9A-Z]{26}$")]
+
+
+class Entry(Model):
+    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+    bytes: int = Field(ge=0)
+    """Like the digest, of the file as it is stored."""
+    unpacked_bytes: int = Field(ge=0)
+
+
+class Manifest(Model):
+    """Written last: a folder without it is not a bundle."""
+
+    format: Literal["oloproof-bundle"] = "oloproof-bundle"
+    version: int = FORMAT_VERSION
+    run_id: RunId
+    completeness: Completeness
+    files: dict[str, Entry]
+
+
+class Standing(Model):
+    """What people's labels said of an evaluator when the run was decided."""
+
+    trust: Trust
+    labels: dict[int, bool | None] = {}
+
+
+class Side(Model):
+    """The candidate or the baseline, apart from its cases."""
+
+    run: Run
+    withheld: list[Egress]
+    """Every category that was taken from the run or from any of its cases."""
+    standings: dict[str, Standing]
+
+
+class Gate(Model):
+    """The terms on which the run was decided, and the answer."""
+
+    id: str
+    policy: ReleasePolicy | None
+    rules: Rules
+    cut_short: bool
+    exit_code: ExitCode
+    release_action: ReleaseAction | None
+    verdict: Verdict | None
+
+
+# How many of a slice's cases had each pattern of results.
+Tally = dict[str, Annotated[int, Field(ge=1)]]
+
+
+class RunDocument(Side):
+    metrics: list[MetricResult]
+    gate: Gate
+    withheld_slices: dict[str, Tally | None]
+    """The slices whose cases are not named. Those that a rule on a pass rate reads have a tally."""
+
+
+class ComparisonDocument(Model):
+    id: str
+    differences: list[Difference]
+    baseline: Side

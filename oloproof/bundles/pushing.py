@@ -1,0 +1,58 @@
+"""Sends a redacted bundle to a folder or to S3."""
+
+import tempfile
+from collections.abc import Collection
+from pathlib import Path
+
+from oloproof.bundles.format import MANIFEST
+from oloproof.bundles.places import Folder, Place, parse_place
+from oloproof.bundles.writing import digest_of, write_bundle
+from oloproof.deciding import Outcome
+from oloproof_runner.egress import Egress
+from oloproof_runner.errors import ConfigError, HarnessError, OloproofError
+
+
+def check_target(target: str) -> None:
+    """Refuse, with ConfigError and without contacting it, a target that no push could reach."""
+    place = parse_place(target)
+    if not isinstance(place, Folder):
+        return
+    try:
+        nearest = next(p for p in (place.path, *place.path.absolute().parents) if p.exists())
+    except OSError as error:
+        raise ConfigError(f"cannot push to {target}: {error.strerror}") from error
+    if not nearest.is_dir():
+        raise ConfigError(f"cannot push to {target}: {nearest} is a file, not a folder")
+    if (place.path / MANIFEST).exists():
+        raise ConfigError(
+            f"cannot push to {target}: its {MANIFEST} would hide every bundle inside it\n"
+            "    Name a folder that is not itself a bundle."
+        )
+
+
+def push(outcome: Outcome, target: str, within: Collection[Egress] = frozenset(Egress)) -> str:
+    """Return the new bundle's address, or raise HarnessError.
+
+    Only content that the run's `egress:` lists, and that is `within` these categories, is sent.
+    """
+    try:
+        return _send(outcome, parse_place(target), within)
+    except (OloproofError, OSError) as error:
+        run_id = outcome.candidate.run.id
+        raise HarnessError(
+            f"the push to {target} failed: {error}\n"
+            f"    The evidence is still here; `oloproof push {run_id} --to TARGET` tries again."
+        ) from error
+
+
+def _send(outcome: Outcome, target: Place, within: Collection[Egress]) -> str:
+    allowed = set(outcome.candidate.run.egress) & set(within)
+    of_baseline = allowed & set(outcome.baseline.run.egress if outcome.baseline else ())
+    with tempfile.TemporaryDirectory(prefix="oloproof-bundle-") as name:
+        folder = Path(name)
+        manifest = write_bundle(outcome, folder, allowed, of_baseline, compress=target.compressed)
+        # Named by its content, so that no push can change a bundle that someone is reading.
+        place = target.child(f"{manifest.run_id}-{digest_of(folder / MANIFEST)[:12]}")
+        for file in (*manifest.files, MANIFEST):
+            place.put(folder / file)
+    return place.address

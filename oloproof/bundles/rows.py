@@ -1,0 +1,139 @@
+"""One line of cases.jsonl: a case in one replicate, with users' values as JSON."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import fields
+from functools import cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from oloproof_runner import jsontext
+from oloproof_runner.egress import Egress
+from oloproof_runner.records import CaseRecord, Execution, Judgment
+from oloproof_runner.redaction import redact, withheld
+from oloproof_runner.store import CaseResult
+
+Json = dict[str, Any]
+R = TypeVar("R", CaseRecord, Execution, Judgment)
+
+# The parts of a stored dataset row after its id, in order, and the types they may have.
+_CONTENT: dict[str, Any] = {
+    "input": object,
+    "expected": object,
+    "metadata": dict,
+    "group_id": str | None,
+    "time_order": object,
+    "from_csv": bool,
+}
+_ROW_KEYS = {"scenario", "replicate", "execution", "judgments", "artifacts"}
+# Fields that a row spells another way, or gives once for all its records.
+_ELSEWHERE = {
+    CaseRecord: {"scenario_id", "row_json"},
+    Execution: {"position", "replicate", "scenario_id", "output_json", "artifacts_json"},
+    Judgment: {"position", "replicate", "criterion"},
+}
+_LARGEST_INTEGER = 2**63 - 1
+
+
+@cache
+def _own_fields(kind: type) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind) if field.name not in _ELSEWHERE[kind])
+
+
+def encode(result: CaseResult, allowed: Collection[Egress]) -> Json:
+    case, scenario = _redacted(result.case, allowed)
+    scenario = {"id": case.scenario_id} | scenario
+    if case.row_json is not None:
+        scenario |= zip(_CONTENT, jsontext.loads(case.row_json)[1:], strict=True)
+    execution, artifacts = None, {}
+    if result.execution:
+        call, execution = _redacted(result.execution, allowed)
+        if call.output_json is not None:
+            execution["output"] = call.output
+        artifacts = jsontext.loads(call.artifacts_json or "{}")
+    return {
+        "scenario": scenario,
+        "replicate": result.replicate,
+        "execution": execution,
+        "judgments": {
+            criterion: _redacted(judgment, allowed)[1]
+            for criterion, judgment in sorted(result.judgments.items())
+        },
+        "artifacts": artifacts,
+    }
+
+
+def _redacted(record: R, allowed: Collection[Egress]) -> tuple[R, Json]:
+    taken = withheld(record, allowed)
+    safe = redact(record, allowed)
+    values = {name: getattr(safe, name) for name in _own_fields(type(record))}
+    return safe, values | {"withheld": taken}
+
+
+def withheld_from(row: Json) -> Iterator[Egress]:
+    for part in (row["scenario"], row["execution"], *row["judgments"].values()):
+        yield from part["withheld"] if part else ()
+
+
+def decode(row: Any) -> CaseResult:
+    """Return the records of an untrusted row, or raise ValueError."""
+    if _object(row, "a row").keys() != _ROW_KEYS:
+        raise ValueError(f"a row must have exactly the keys {', '.join(sorted(_ROW_KEYS))}")
+    if type(row["replicate"]) is not int:
+        raise ValueError("replicate must be a whole number")
+    case = _case(_object(row["scenario"], "scenario"))
+    slot = {"position": case.position, "replicate": row["replicate"]}
+    artifacts = _object(row["artifacts"], "artifacts")
+    if not all(isinstance(items, list) for items in artifacts.values()):
+        raise ValueError("each kind of artifact must be a list")
+    execution = None
+    if row["execution"] is not None:
+        call = _object(row["execution"], "execution")
+        execution = _record(
+            Execution,
+            {name: value for name, value in call.items() if name != "output"},
+            **slot,
+            scenario_id=case.scenario_id,
+            output_json=jsontext.dumps(call["output"]) if "output" in call else None,
+            artifacts_json=jsontext.dumps(artifacts) if artifacts else None,
+        )
+    judgments = {
+        criterion: _record(Judgment, _object(judgment, "a judgment"), **slot, criterion=criterion)
+        for criterion, judgment in _object(row["judgments"], "judgments").items()
+    }
+    return CaseResult(case, row["replicate"], execution, judgments)
+
+
+def _case(scenario: Json) -> CaseRecord:
+    row_json = None
+    if scenario.keys() & _CONTENT.keys():
+        for name, kind in _CONTENT.items():
+            if name not in scenario or not isinstance(scenario[name], kind):
+                raise ValueError(f"scenario.{name} is absent or has the wrong type")
+        row_json = jsontext.dumps([scenario.get("id"), *map(scenario.get, _CONTENT)])
+    own = {name: value for name, value in scenario.items() if name not in ("id", *_CONTENT)}
+    return _record(CaseRecord, own, scenario_id=scenario.get("id"), row_json=row_json)
+
+
+def _object(value: Any, what: str) -> Json:
+    if not isinstance(value, dict):
+        raise ValueError(f"{what} must be an object")
+    return value
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _record(kind: type[R], written: Json, **elsewhere: Any) -> R:
+    values = {name: value for name, value in written.items() if name != "withheld"}
+    # An absent status would take its default, which is OK.
+    if odd := values.keys() ^ _own_fields(kind):
+        name = min(odd)
+        raise ValueError(f"the key {name[:40]!r} is {'unknown' if name in values else 'absent'}")
+    for name, value in values.items():
+        if type(value) is int and not 0 <= value <= _LARGEST_INTEGER and name != "score":
+            raise ValueError(f"{name} is out of range")
+    record: R = _adapter(kind).validate_json(jsontext.dumps(values | elsewhere), strict=True)
+    return record
