@@ -1,0 +1,122 @@
+"""What all model judges share: attempts, keys, and the account of what one judgment took."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from oloproof_gatekeeper.vocabulary import Trust
+from oloproof_runner import jsontext
+from oloproof_runner.case import Case
+from oloproof_runner.evaluators.base import Evaluator, Prepared, UnjudgedError
+from oloproof_runner.records import Judgment, JudgmentStatus
+
+if TYPE_CHECKING:
+    from oloproof_runner.environment import Environment
+    from oloproof_runner.retry import Attempt, Tally
+
+# Between the served models of a cascade's two stages.
+THEN = " > "
+_MODEL_NAME = re.compile(r"[\w./:@+=,()\\-]{1,200}", re.ASCII)
+_NOT_IN_A_VERSION = {"criterion", "on_execution_error", "timeout_s", "api_key_env", "rubric_file"}
+
+Answer = TypeVar("Answer")
+
+
+@dataclass
+class Account:
+    """Of one judgment, however many requests it takes and however it ends."""
+
+    tally: "Tally"
+    served: list[str] = field(default_factory=list)
+    """The model behind each stage's latest reply; empty text where the reply named none."""
+
+
+Decide = Callable[[Case, Account], Awaitable[Judgment]]
+
+
+class ModelJudge(Evaluator):
+    def decider(self, environment: "Environment") -> Decide:
+        """Return what judges one case. It raises UnjudgedError when the model gives no verdict."""
+        raise NotImplementedError
+
+    def identity(self) -> dict[str, Any]:
+        """The options that can change a verdict."""
+        return self.model_dump(mode="json", exclude=_NOT_IN_A_VERSION)
+
+    def version_of(self, *extra: Any) -> str:
+        # Not canonical: the order of a judge's options is the order of its prompt.
+        return jsontext.digest([self.revision, jsontext.dumps(self.identity()), *extra])
+
+    async def prepare(self, environment: "Environment") -> Prepared:
+        from oloproof_runner.retry import Tally
+
+        decide = self.decider(environment)
+
+        async def judge(case: Case) -> Judgment:
+            account = Account(Tally())
+            try:
+                judgment = await decide(case, account)
+            except UnjudgedError as error:
+                message = environment.secrets.excerpt(str(error))
+                judgment = Judgment(
+                    status=JudgmentStatus.ERROR, reason=error.reason, error_message=message
+                )
+            usage = account.tally.usage
+            judgment.input_tokens, judgment.output_tokens = usage.input_tokens, usage.output_tokens
+            judgment.cost_usd = usage.cost_usd
+            judgment.served_model = THEN.join(account.served) or None
+            return judgment
+
+        return Prepared(self, judge, self.version_of(), Trust.UNVALIDATED, waits=True)
+
+
+class Line:
+    """The way to one model: its key, its connections and the retry policy."""
+
+    def __init__(
+        self,
+        environment: "Environment",
+        base_url: str,
+        timeout_s: float,
+        headers_for: Callable[[str], dict[str, str]],
+        key_variable: str | None,
+        *,
+        needs_key: bool,
+    ) -> None:
+        from oloproof_runner.evaluators.judges.client import Client
+        from oloproof_runner.retry import Retry
+
+        key = environment.variables.get(key_variable, "").strip() if key_variable else ""
+        environment.secrets.add(key)
+        self._secrets, self._retry = environment.secrets, Retry(environment)
+        self._obstacle = None
+        if needs_key and not key:
+            self._obstacle = f"the environment variable {key_variable} is not set"
+        elif not (key.isascii() and key.isprintable()):
+            self._obstacle = f"{key_variable} holds a character that no key has"
+        self.client = Client(environment, base_url, headers_for(key), timeout_s)
+
+    async def ask(
+        self, attempt: "Callable[[Attempt], Awaitable[Answer]]", account: Account
+    ) -> Answer:
+        from oloproof_runner.retry import AttemptError
+
+        if self._obstacle:
+            raise UnjudgedError("judge_key_unset", self._obstacle)
+        try:
+            return await self._retry.run(attempt, account.tally)
+        except AttemptError as error:
+            raise UnjudgedError(f"judge_{error.kind}", error.message) from error
+
+    def model_name(self, reported: Any) -> str:
+        """The name leaves the machine with every push, so it must not be able to carry content."""
+        if not isinstance(reported, str) or not reported:
+            return ""
+        if _MODEL_NAME.fullmatch(reported) and self._secrets.scrub(reported) == reported:
+            return reported
+        return jsontext.digest(reported)[:23]
+
+
+def bearer(key: str) -> dict[str, str]:
+    return {"Authorization": f"Bearer {key}"} if key else {}

@@ -1,0 +1,128 @@
+"""One endpoint of a judge, over httpx."""
+
+import asyncio
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import httpx
+from yarl import URL
+
+from oloproof_runner import jsontext
+from oloproof_runner.environment import Environment
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.evaluators.judges.addresses import is_loopback
+from oloproof_runner.paths import pick
+from oloproof_runner.retry import AttemptError, status_error
+from oloproof_runner.systems import network
+
+_LONGEST_REFUSAL = 64 * 1024
+# Uncompressed, so that the limit on a body's size is a limit on memory.
+_HEADERS = {
+    "Accept": "application/json",
+    "Accept-Encoding": "identity",
+    "Content-Type": "application/json",
+    "User-Agent": "oloproof-gate",
+}
+_QUOTA_REFUSALS = {
+    "error.type": "insufficient_quota",
+    "error.details.error_code": "enforced_spend_limit_reached",
+}
+
+
+class Client:
+    """Follows no redirect, and reads neither cookies nor `.netrc`, so a key has one destination.
+
+    Each request in flight has a pool of its own: httpx scans a whole pool at every request.
+    """
+
+    def __init__(
+        self, environment: Environment, base_url: str, headers: dict[str, str], timeout_s: float
+    ) -> None:
+        self._base_url, self._headers, self._timeout_s = base_url, _HEADERS | headers, timeout_s
+        self._settings, self._resources = environment.settings, environment.resources
+        self._idle: list[httpx.AsyncHTTPTransport] = []
+        try:
+            httpx.URL(base_url)
+            # A key that is meant for this machine does not go through a proxy on another.
+            self._proxy = None if is_loopback(base_url) else network.proxy_for(URL(base_url))
+        except (ValueError, httpx.InvalidURL) as error:
+            raise ConfigError(f"base_url: {base_url} is not an HTTP URL") from error
+        if self._proxy and self._proxy.password:
+            environment.secrets.add(self._proxy.password)
+
+    @cached_property
+    def _tls(self) -> Any:
+        # Reading the certificates is slow, and plain HTTP never uses them.
+        return network.tls_context() if self._base_url.lower().startswith("https") else False
+
+    async def request(self, path: str, body: Any = None) -> Any:
+        """POST the body, or GET without one. Return the reply's JSON, or raise AttemptError."""
+        request = httpx.Request(
+            "GET" if body is None else "POST",
+            self._base_url + path,
+            headers=self._headers,
+            content=None if body is None else jsontext.dumps(body).encode(),
+        )
+        transport = self._idle.pop() if self._idle else self._new_transport()
+        try:
+            async with asyncio.timeout(self._timeout_s):
+                response = await transport.handle_async_request(request)
+                try:
+                    text = await self._read(response)
+                finally:
+                    await response.aclose()
+        except TimeoutError as error:
+            message = f"no whole reply within {self._timeout_s:g} s (timeout_s)"
+            raise AttemptError("timeout", message, retryable=True) from error
+        except (httpx.TransportError, OSError) as error:
+            route = f" through the proxy {self._proxy.host}" if self._proxy else ""
+            message = f"cannot reach {self._base_url}{route}: {str(error) or type(error).__name__}"
+            raise AttemptError("connection", message, retryable=True) from error
+        finally:
+            self._idle.append(transport)
+        if not response.is_success:
+            raise self._refusal(response, text)
+        try:
+            return jsontext.parse(text, self._settings.max_depth)
+        except ValueError as error:
+            raise AttemptError("not_json", f"the reply is not JSON: {text}") from error
+
+    def _new_transport(self) -> httpx.AsyncHTTPTransport:
+        proxy = None if self._proxy is None else str(self._proxy)
+        transport = httpx.AsyncHTTPTransport(verify=self._tls, trust_env=False, proxy=proxy)
+        self._resources.push_async_callback(transport.aclose)
+        return transport
+
+    async def _read(self, response: httpx.Response) -> str:
+        limit = self._settings.max_response_bytes if response.is_success else _LONGEST_REFUSAL
+        body = bytearray()
+        async for chunk in response.aiter_raw():
+            body += chunk
+            if len(body) > limit:
+                break
+        if len(body) > limit and response.is_success:
+            message = f"the reply is over {limit:,} bytes; OLOPROOF_MAX_RESPONSE_BYTES raises it"
+            raise AttemptError("too_large", message)
+        return body.decode("utf-8-sig", errors="replace")
+
+    def _refusal(self, response: httpx.Response, text: str) -> Exception:
+        status = response.status_code
+        if 300 <= status < 400:
+            return AttemptError("redirect", f"HTTP {status} is a redirect, which is never followed")
+        if quota := _spent_quota(text):
+            return ConfigError(
+                f"the judge at {self._base_url} refused with {quota}\n"
+                "    Raise the account's quota and run again. Finished judgments are reused."
+            )
+        error = status_error(status, response.headers, text)
+        if status in (401, 403) and not {"Authorization", "x-api-key"} & self._headers.keys():
+            error.message = f"no key was sent; name its variable with api_key_env. {error.message}"
+        return error
+
+
+def _spent_quota(text: str) -> str | None:
+    with suppress(ValueError, RecursionError):
+        body = jsontext.loads(text)
+        return next((v for path, v in _QUOTA_REFUSALS.items() if pick(body, path) == v), None)
+    return None

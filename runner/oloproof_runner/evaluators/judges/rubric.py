@@ -1,0 +1,157 @@
+"""Judges that apply a rubric and reply with a verdict."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from oloproof_runner.case import Case
+from oloproof_runner.evaluators.base import OptionError, UnjudgedError
+from oloproof_runner.evaluators.judges import prompts
+from oloproof_runner.evaluators.judges.asking import Account, Decide
+from oloproof_runner.evaluators.judges.chat import Chat, ChatJudge
+from oloproof_runner.evaluators.judges.verdicts import read_verdict
+from oloproof_runner.records import Judgment
+
+if TYPE_CHECKING:
+    from oloproof_runner.environment import Environment
+
+CONTEXT, CITATIONS = "context/v1", "citations/v1"
+_TASK = "Judge the output below by the rubric."
+_CLOSING = (
+    'Reply with one JSON object that has two keys: "rationale", a sentence or two of your own, '
+    'and "pass", true or false.'
+)
+_REMINDER = " Write nothing before or after the object, and quote nothing."
+
+
+class _AppliesRubric(ChatJudge):
+    rubric_text: str | None = Field(default=None, pattern=r"\S")
+    rubric_file: str | None = Field(default=None, min_length=1)
+    """A UTF-8 text file, relative to the config."""
+    temperature: float = Field(default=0.0, ge=0)
+    max_tokens: int = Field(default=512, ge=1)
+
+    default_rubric: ClassVar[str | None] = None
+
+    @model_validator(mode="after")
+    def _has_one_rubric(self) -> Self:
+        if self.rubric_text and self.rubric_file:
+            raise ValueError("has both rubric_text and rubric_file; keep one")
+        if not (self.rubric_text or self.rubric_file or self.default_rubric):
+            raise ValueError("has no rubric; add rubric_text or rubric_file")
+        return self
+
+    @property
+    def rubric(self) -> str:
+        return (self.rubric_text or self.default_rubric or "").strip()
+
+    def with_files(self, root: Path) -> Self:
+        if self.rubric_file is None:
+            return self
+        try:
+            text = (root / self.rubric_file).read_text(encoding="utf-8-sig")
+        except (OSError, ValueError) as error:
+            cause = getattr(error, "strerror", None) or "it is not UTF-8 text"
+            message = f"cannot read {self.rubric_file}: {cause}; name a UTF-8 file beside this one"
+            raise OptionError("rubric_file", message) from error
+        if not text.strip() or "\0" in text:
+            message = f"{self.rubric_file} holds no UTF-8 text; write the rubric in it"
+            raise OptionError("rubric_file", message)
+        return self.model_copy(update={"rubric_text": text, "rubric_file": None})
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"rubric_text": self.rubric}
+
+    def shown(self, case: Case) -> dict[str, Any]:
+        return {"Input": case.scenario.input, "Expected": case.expected, "Output": case.output}
+
+    def decider(self, environment: "Environment") -> Decide:
+        chat = Chat(self, environment)
+        options = {"temperature": self.temperature, "max_tokens": self.max_tokens}
+
+        async def decide(case: Case, account: Account) -> Judgment:
+            data, earlier_stages = prompts.as_data(self.shown(case)), list(account.served)
+
+            async def whole_reply(closing: str) -> str:
+                prompt = prompts.prompt(_TASK, "Rubric", self.rubric, data, closing)
+                reply = await chat.ask(prompt, options, account)
+                account.served = [*earlier_stages, reply.served_model]
+                reply.require_whole()
+                return reply.text
+
+            text = await whole_reply(_CLOSING)
+            try:
+                return read_verdict(text, data)
+            except UnjudgedError:
+                return read_verdict(await whole_reply(_CLOSING + _REMINDER), data)
+
+        return decide
+
+
+class RubricJudge(_AppliesRubric):
+    """A model judges the output by a rubric, given the input and what was expected."""
+
+    type: Literal["rubric_judge"] = "rubric_judge"
+
+
+class Groundedness(_AppliesRubric):
+    """A model judges whether the passages in the context back the output."""
+
+    type: Literal["groundedness_judge"] = "groundedness_judge"
+    criterion: str = Field(default="groundedness", min_length=1)
+
+    default_rubric: ClassVar[str | None] = (
+        "Pass only if the passages in the context back every claim that the output makes. "
+        "A claim that is true but is not in the passages fails."
+    )
+
+    @property
+    def needs_artifacts(self) -> tuple[str, ...]:
+        return (CONTEXT,)
+
+    def shown(self, case: Case) -> dict[str, Any]:
+        return {"Input": case.scenario.input, "Context": passages(case), "Output": case.output}
+
+
+class CitationSupport(_AppliesRubric):
+    """A model judges whether each cited passage backs the claim that cites it."""
+
+    type: Literal["citation_support_judge"] = "citation_support_judge"
+    criterion: str = Field(default="citation_support", min_length=1)
+
+    default_rubric: ClassVar[str | None] = (
+        "Pass only if every citation names a passage in the context that backs the claim it is "
+        "cited for. An output that makes a claim and cites nothing fails."
+    )
+
+    @property
+    def needs_artifacts(self) -> tuple[str, ...]:
+        return (CONTEXT, CITATIONS)
+
+    def shown(self, case: Case) -> dict[str, Any]:
+        return {
+            "Input": case.scenario.input,
+            "Context": passages(case),
+            "Citations": _recorded(case, CITATIONS, "ids"),
+            "Output": case.output,
+        }
+
+
+def passages(case: Case) -> list[dict[str, str]]:
+    """Return the passages that the system's generator was given, under the ids that cite them."""
+    found = []
+    for item in _recorded(case, CONTEXT, "items"):
+        if item.get("text") is None:
+            message = f"the passage {item['doc_id']!r} in {CONTEXT} has no text"
+            raise UnjudgedError("passage_text_absent", message)
+        chunk = "" if item.get("chunk_id") is None else f"#{item['chunk_id']}"
+        found.append({"id": f"{item['doc_id']}{chunk}", "text": item["text"]})
+    return found
+
+
+def _recorded(case: Case, kind: str, key: str) -> list[Any]:
+    artifacts = case.artifacts(kind)
+    if not artifacts:
+        raise UnjudgedError("artifact_absent", f"the call recorded no {kind}")
+    return [entry for artifact in artifacts for entry in artifact[key]]

@@ -1,0 +1,104 @@
+"""Reads the one verdict in a judge's reply, and refuses any that the case could have put there."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from oloproof_runner import jsontext
+from oloproof_runner.evaluators.base import UnjudgedError
+from oloproof_runner.records import Judgment
+
+_OPENS_REASONING = re.compile(r"\s*<(?:think|thinking)>", re.IGNORECASE)
+_CLOSES_REASONING = re.compile(r"</(?:think|thinking)>", re.IGNORECASE)
+_REASONING_TAG = re.compile(r"</?(?:think|thinking)>", re.IGNORECASE)
+_OBJECT_START = re.compile(r'\{\s*"')
+_VERDICT_KEY = re.compile(r"""\bpass\\*["']\s*:|\bpass\s*[:=]\s*(?:true|false)""", re.IGNORECASE)
+_FENCES = re.compile(r"```(?:json)?", re.IGNORECASE)
+_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[bfnrt])?")
+# Each failed try can read to the end of the reply.
+_MOST_OBJECTS = 100
+_decode = json.JSONDecoder().raw_decode
+
+
+def read_verdict(reply: str, data: str) -> Judgment:
+    """`data` is the part of the prompt that came from the case."""
+    if not reply.strip():
+        raise UnjudgedError("judge_empty_reply", "the reply is empty")
+    text = _after_reasoning(reply, data)
+    found = [one for one in _objects(text) if "pass" in one[0]]
+    if not found:
+        raise _unreadable("holds no verdict", reply)
+    verdict, start, end = found[0]
+    around = f"{text[:start]} {text[end:]}"
+    if len(found) > 1 or _VERDICT_KEY.search(around) or _repeats_a_key(text[start:end]):
+        raise _ambiguous("holds more than one verdict", reply)
+    if _REASONING_TAG.search(around):
+        raise _ambiguous("mixes its verdict with reasoning", reply)
+    if not isinstance(verdict["pass"], bool):
+        raise _unreadable("has a `pass` that is neither true nor false", reply)
+    rationale = verdict.get("rationale")
+    rationale = None if rationale is None else jsontext.storable(jsontext.as_text(rationale))
+    if _may_be_quoted(verdict["pass"], rationale, around, data):
+        raise _ambiguous("may only quote a verdict that is written in the case", reply)
+    return Judgment(passed=verdict["pass"], rationale=rationale)
+
+
+def _after_reasoning(reply: str, data: str) -> str:
+    closing = _CLOSES_REASONING.search(reply)
+    if _OPENS_REASONING.match(reply):
+        if closing is None:
+            raise _unreadable("opens a reasoning block that never closes", reply)
+        return reply[closing.end() :]
+    # Some servers open the block in their own template. But the case may have supplied the tag.
+    if closing and not _CLOSES_REASONING.search(_unescaped(data)):
+        inside = any(start < closing.start() < end for _, start, end in _objects(reply))
+        return reply if inside else reply[closing.end() :]
+    return reply
+
+
+def _objects(text: str) -> Iterator[tuple[dict[str, Any], int, int]]:
+    """Yield the outermost JSON objects, each with its start and end."""
+    position = 0
+    for _ in range(_MOST_OBJECTS):
+        opening = _OBJECT_START.search(text, position)
+        if opening is None:
+            return
+        try:
+            value, position = _decode(text, opening.start())
+        except (ValueError, RecursionError):
+            position = opening.end()
+        else:
+            yield value, opening.start(), position
+    raise _ambiguous("holds too many objects", text)
+
+
+def _repeats_a_key(text: str) -> bool:
+    keys = [key for key, _ in json.loads(text, object_pairs_hook=list)]
+    return keys.count("pass") > 1
+
+
+def _may_be_quoted(passed: bool, rationale: str | None, around: str, data: str) -> bool:
+    """Where the case spells this very verdict, it must stand alone, with a reason of its own."""
+    planted = _letters(data)
+    if f"pass{str(passed).lower()}" not in planted:
+        return False
+    reason = _letters(rationale or "")
+    return bool(_FENCES.sub("", around).strip()) or not reason or f"rationale{reason}" in planted
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", text)
+
+
+def _letters(text: str) -> str:
+    """What is left of a text however it is quoted, escaped or spaced."""
+    return re.sub(r"[\W_]+", "", _unescaped(text)).lower()
+
+
+def _unreadable(flaw: str, reply: str) -> UnjudgedError:
+    return UnjudgedError("judge_unreadable", f"the reply {flaw}: {reply}")
+
+
+def _ambiguous(flaw: str, reply: str) -> UnjudgedError:
+    return UnjudgedError("judge_ambiguous", f"the reply {flaw}: {reply}")
