@@ -58,6 +58,10 @@ class Context:
 
     @cached_property
     def decider(self) -> Decider:
+        if self._gatekeeper_url:
+            from oloproof.remote.gatekeeper import RemoteGatekeeper
+
+            return Decider(self.store, RemoteGatekeeper(self._gatekeeper_url, self.settings))
         return Decider(self.store, _gatekeeper)
 
     @cached_property
@@ -70,6 +74,10 @@ class Context:
 
     @cached_property
     def runner(self) -> "Runner":
+        if self._runner_url:
+            from oloproof.remote.runner import RemoteRunner
+
+            return RemoteRunner(self._runner_url, self.store, self.settings)
         from oloproof_runner.embedded import EmbeddedRunner
 
         return EmbeddedRunner(self.store, self.bench)
@@ -78,7 +86,8 @@ class Context:
     def project(
         self, policy: Path | None, *, need_policy: bool = False, calls: bool = True
     ) -> Iterator[Project]:
-        environ = os.environ if calls else None
+        # A runner service reads its own variables, not ours.
+        environ = os.environ if calls and not self._runner_url else None
         project = load_project(
             self.config, policy, self.settings, need_policy=need_policy, environ=environ
         )

@@ -1,6 +1,95 @@
-"""`serve`."""
+"""`serve`: the runner and the gatekeeper as services."""
 
-from typer import Typer
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, Typer
+
+from oloproof.cli import options
+
+if TYPE_CHECKING:
+    from oloproof_gatekeeper.service.routing import Service
+    from oloproof_runner.settings import Settings
+
+LOOPBACK = "127.0.0.1"
+Port = Annotated[int, Option("--port", min=0, max=65535, help="0 picks a free port.")]
+Host = Annotated[
+    str, Option("--host", help="Any address but loopback needs OLOPROOF_SERVICE_TOKEN.")
+]
+
+serve = Typer(help="Run a service until SIGTERM or Ctrl-C.", rich_markup_mode=None)
 
 
-def register(app: Typer) -> None: ...
+def register(app: Typer) -> None:
+    app.add_typer(serve, name="serve")
+
+
+@serve.command()
+def runner(
+    port: Port,
+    data: Annotated[Path, Option(metavar="DIR", help="The folder of the runner's store.")],
+    host: Host = LOOPBACK,
+    allow_project: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="DIR",
+            exists=True,
+            file_okay=False,
+            resolve_path=True,
+            help="Run the Python, and read the files, of projects at or under this folder.",
+        ),
+    ] = None,
+    allow_env: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Let suites read this variable. A glob allows several."),
+    ] = None,
+    python: options.Python = None,
+) -> None:
+    """Run cases for `gate --runner-url`. Unless more is allowed, only HTTP suites."""
+    from oloproof_runner.hosts.child import find_python
+    from oloproof_runner.service.allowance import Allowance
+    from oloproof_runner.service.opening import Workshop
+    from oloproof_runner.service.running import RunnerService
+    from oloproof_runner.settings import read_settings
+    from oloproof_runner.store import Store
+
+    settings, store = read_settings(), Store(data)
+    allowance = Allowance(allow_project or [], allow_env or [])
+    workshop = Workshop(store, settings, allowance, find_python(python))
+    # Finds an unusable folder now, and closes the runs of a runner that was killed.
+    with store.writing():
+        pass
+    run_service(RunnerService(workshop), host, port, settings)
+
+
+@serve.command()
+def gatekeeper(port: Port, host: Host = LOOPBACK) -> None:
+    """Decide rules for `gate --gatekeeper-url`. It is sent no content and keeps nothing."""
+    from oloproof.cli.context import import_statistics
+    from oloproof_runner.settings import read_settings
+
+    import_statistics()
+    from oloproof_gatekeeper.service.assessing import GatekeeperService
+
+    run_service(GatekeeperService(), host, port, read_settings())
+
+
+def run_service(service: "Service", host: str, port: int, settings: "Settings") -> None:
+    import asyncio
+
+    from oloproof_gatekeeper.service.addresses import CannotListenError, listen, url_of
+    from oloproof_gatekeeper.service.hosting import Server, Terms
+    from oloproof_runner.errors import ConfigError
+
+    token = settings.service_token.get_secret_value() if settings.service_token else None
+    try:
+        listener = listen(host, port, has_token=bool(token))
+    except CannotListenError as error:
+        raise ConfigError(str(error)) from error
+
+    def announce() -> None:
+        print(f"The {service.name} is listening on {url_of(listener)}", flush=True)
+
+    with listener:
+        server = Server(service, Terms(token, settings.max_request_bytes, settings.drain_s))
+        asyncio.run(server.serve(listener, announce))

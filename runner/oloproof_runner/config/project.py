@@ -130,6 +130,7 @@ def build_project(
     settings: Settings,
     *,
     environ: Mapping[str, str] | None = None,
+    system_root: Path | None = None,
 ) -> Project:
     """Make a project from what `oloproof.yaml` would hold; any part of it may be a model already.
 
@@ -145,7 +146,7 @@ def build_project(
         given["dataset"] = os.fspath(given["dataset"])
     root = root.absolute()
     draft = draft_config(Document(given), root, problems)
-    problems += system_problems(draft, root, environ)
+    problems += system_problems(draft, system_root or root, environ)
     return _assemble(root, draft, rows, _policy(policy, settings, problems), settings, problems)
 
 

@@ -17,6 +17,10 @@ GIVEN_ROWS = "<rows>"
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".gz", ".zip")
 
 
+class CsvRows(list[Mapping[str, Any]]):
+    """Rows in memory that were read from CSV, so that their expected values are still cells."""
+
+
 def dataset_name(source: Path | Iterable[Any]) -> str:
     return shown(source) if isinstance(source, Path) else GIVEN_ROWS
 
@@ -30,7 +34,7 @@ def read_cases(
     """Yield each sound case with its line. The others are reported in `problems`."""
     name, known_problems = dataset_name(source), len(problems)
     suffix = source.suffix.lower() if isinstance(source, Path) else None
-    from_csv = suffix in (".csv", ".tsv")
+    from_csv = suffix in (".csv", ".tsv") or isinstance(source, CsvRows)
     if suffix in _OTHER_FORMATS:
         advice = "Save it as JSONL, or as CSV in UTF-8."
         problems.append(Problem(f"a {suffix} file cannot be a dataset", name, suggestion=advice))

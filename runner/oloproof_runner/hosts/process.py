@@ -32,9 +32,10 @@ class Process(asyncio.SubprocessProtocol):
     async def start(self, python: str, root: Path, max_bytes: int, *trees: Path) -> Self:
         folders = {name: str(folder.parent) for name, folder in files.OUR_FOLDERS.items()}
         command = [python, start.__file__, json.dumps(folders), str(max_bytes), *map(str, trees)]
+        variables = {k: v for k, v in os.environ.items() if k != "OLOPROOF_SERVICE_TOKEN"}
         # In a session of its own, Ctrl-C reaches only us, and all it starts can be ended with it.
         self._transport, _ = await self._loop.subprocess_exec(
-            lambda: self, *command, cwd=root, stderr=None, start_new_session=True
+            lambda: self, *command, cwd=root, env=variables, stderr=None, start_new_session=True
         )
         return self
 

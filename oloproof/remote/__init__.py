@@ -1,0 +1,1 @@
+"""The runner and the gatekeeper, reached by URL."""

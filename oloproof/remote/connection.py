@@ -1,0 +1,121 @@
+"""The way to a service, and the one place where its failures become ours."""
+
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from oloproof_gatekeeper.service.addresses import is_loopback
+from oloproof_gatekeeper.service.wire import JSON, TOKEN_VARIABLE, About, Fault, own_version
+from oloproof_runner import jsontext
+from oloproof_runner.errors import ConfigError, HarnessError, OloproofError, Problem
+from oloproof_runner.settings import Settings
+
+M = TypeVar("M", bound=BaseModel)
+_CONNECT_S = 10
+
+
+class Connection:
+    def __init__(self, service: str, url: str, settings: Settings) -> None:
+        self._service, self._option = service, f"--{service}-url"
+        address = self._parse(url)
+        self.name = f"the {service} at {address}"
+        self.fell_silent = False
+        token = settings.service_token
+        bearer = {"Authorization": f"Bearer {token.get_secret_value()}"} if token else {}
+        self.timeout = httpx.Timeout(settings.service_timeout_s, connect=_CONNECT_S)
+        self.options: dict[str, Any] = {
+            "base_url": address,
+            "headers": {"Content-Type": JSON, **bearer},
+            "timeout": self.timeout,
+            "verify": _trusted(address),
+            # A proxy cannot reach this machine's loopback, and would be handed the token and cases.
+            "trust_env": not is_loopback(address.host),
+        }
+
+    def _parse(self, url: str) -> httpx.URL:
+        try:
+            address = httpx.URL(url)
+            sound = address.scheme in ("http", "https") and address.host and not address.query
+            if sound and not address.userinfo and 0 < (address.port or 1) < 2**16:
+                return address
+        except (httpx.InvalidURL, ValueError):
+            pass
+        # The URL may hold a password, so the message does not repeat it.
+        advice = f"Write it like http://127.0.0.1:8081, and put the token in {TOKEN_VARIABLE}."
+        raise ConfigError(Problem("not a service's URL", key=self._option, suggestion=advice))
+
+    def greet(self) -> None:
+        """Find a wrong address, token or release before anything is sent or spent."""
+        with self.translating(), httpx.Client(**self.options) as client:
+            response = client.get("/v1/about")
+        if response.status_code >= 500 or response.status_code in (401, 403, 408, 429):
+            self.check(response)
+        try:
+            about = About.model_validate_json(response.content)
+        except ValidationError:
+            message = f"no {self._service} is there (HTTP {response.status_code})"
+            raise ConfigError(Problem(message, key=self._option)) from None
+        if about.service != self._service:
+            raise ConfigError(Problem(f"that is the {about.service}'s URL", key=self._option))
+        if about.version != own_version():
+            message = f"{self.name} is release {about.version}, and this is {own_version()}"
+            raise ConfigError(Problem(message, suggestion="Use one release on both sides."))
+
+    def post(self, path: str, body: BaseModel, gives: type[M]) -> M:
+        with self.translating(), httpx.Client(**self.options) as client:
+            return self.read(client.post(path, content=encode(body)), gives)
+
+    def read(self, response: httpx.Response, gives: type[M]) -> M:
+        self.check(response)
+        return gives.model_validate(jsontext.loads(response.text))
+
+    def check(self, response: httpx.Response) -> None:
+        if response.is_success:
+            return
+        try:
+            fault = Fault.model_validate(jsontext.loads(response.text))
+        except ValueError:
+            # Something in front of the service answered.
+            kind = ConfigError if response.status_code in (401, 403, 413) else HarnessError
+            raise kind(f"{self.name} answered HTTP {response.status_code}") from None
+        raise error_for(fault)
+
+    @contextmanager
+    def translating(self) -> Iterator[None]:
+        try:
+            yield
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            advice = f"Start it with `oloproof serve {self._service}`, or correct {self._option}."
+            cause = str(error) or "no answer"
+            raise HarnessError(f"cannot reach {self.name}: {cause}\n    {advice}") from error
+        except httpx.TimeoutException as error:
+            self.fell_silent = True
+            raise HarnessError(
+                f"{self.name} was silent for {self.timeout.read:g} s\n"
+                "    OLOPROOF_SERVICE_TIMEOUT_S raises the limit."
+            ) from error
+        except httpx.HTTPError as error:
+            raise HarnessError(f"{self.name} went away before it had answered") from error
+        except (ValueError, KeyError, TypeError) as error:
+            raise HarnessError(f"{self.name} gave an answer that cannot be read") from error
+
+
+def encode(body: BaseModel) -> bytes:
+    return jsontext.dumps(body.model_dump(mode="json")).encode()
+
+
+def error_for(fault: Fault) -> OloproofError:
+    return (ConfigError if fault.kind == "configuration" else HarnessError)(fault.message)
+
+
+def _trusted(address: httpx.URL) -> ssl.SSLContext:
+    """Loading the certificates is slow, so a plain URL gets a context that trusts none."""
+    if address.scheme == "http":
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    from oloproof_runner.systems.network import tls_context
+
+    return tls_context()

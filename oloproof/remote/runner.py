@@ -1,0 +1,185 @@
+"""Runs a project on a runner service, and copies each run into the local store."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
+
+import httpx
+
+from oloproof.remote.connection import Connection, encode, error_for
+from oloproof_gatekeeper.observations import Observations
+from oloproof_gatekeeper.service.wire import Fault
+from oloproof_gatekeeper.vocabulary import RunStatus
+from oloproof_runner import jsontext
+from oloproof_runner.config.project import Project
+from oloproof_runner.errors import HarnessError, OloproofError
+from oloproof_runner.interface import Listener, Reuse
+from oloproof_runner.records import Record, Run, Stopping
+from oloproof_runner.service.wire import Advance, Completion, Ending, RunRequest, record_in
+from oloproof_runner.settings import Settings
+from oloproof_runner.store import Store
+from oloproof_runner.store.tables import EXECUTIONS, JUDGMENTS
+
+_ROW_KEYS = ("id", "input", "expected", "metadata", "group_id", "time_order")
+_CHUNK_CHARACTERS = 1 << 16
+
+
+class RemoteRunner:
+    def __init__(self, url: str, store: Store, settings: Settings) -> None:
+        self._connection = Connection("runner", url, settings)
+        self._connection.greet()
+        self._store, self._settings = store, settings
+        self._uncopied: list[RemoteSession] = []
+
+    @asynccontextmanager
+    async def start(
+        self, project: Project, reuse: Reuse, listener: Listener
+    ) -> AsyncIterator["RemoteSession"]:
+        # A store that cannot take the run is found now, not after the calls are paid for.
+        with self._store.writing():
+            pass
+        async with AsyncExitStack() as stack:
+            session = await self._begin(project, reuse, listener, stack)
+            self._uncopied.append(session)
+            try:
+                listener.started(session.run)
+                yield session
+            except BaseException as error:
+                self._finish(session, error)
+                raise
+            self._finish(session, None)
+
+    async def _begin(
+        self, project: Project, reuse: Reuse, listener: Listener, stack: AsyncExitStack
+    ) -> "RemoteSession":
+        connection, settings = self._connection, self._settings
+        patient = httpx.Timeout(connection.timeout)
+        patient.read = settings.service_timeout_s + settings.import_timeout_s
+        with connection.translating():
+            client = await stack.enter_async_context(httpx.AsyncClient(**connection.options))
+            body = _request_body(project, reuse)
+            run = connection.read(await client.post("/v1/runs", content=body, timeout=patient), Run)
+            session = RemoteSession(connection, client, run, listener)
+            # However this process dies, this connection closes and the runner cancels the run.
+            await stack.enter_async_context(session.stream("GET", "hold"))
+        if run.suite_digest != project.suite.digest:
+            raise HarnessError(f"{connection.name} did not read the cases as they were sent")
+        return session
+
+    def _finish(self, session: "RemoteSession", error: BaseException | None) -> None:
+        """It awaits nothing, so that no signal can come between a run and its copy."""
+        session.is_open = False
+        if error and self._connection.fell_silent:
+            self._uncopied.clear()
+            return
+        try:
+            session.end(error)
+            if not any(one.is_open for one in self._uncopied):
+                # In the order they began, which makes the candidate `latest`.
+                ended, self._uncopied = self._uncopied, []
+                for one in ended:
+                    self._store.adopt(one.run, one.records())
+        except OloproofError:
+            self._uncopied.clear()
+            # The first error is the one to report.
+            if not isinstance(error, Exception):
+                raise
+
+
+class RemoteSession:
+    def __init__(
+        self, connection: Connection, client: httpx.AsyncClient, run: Run, listener: Listener
+    ) -> None:
+        self.run, self.is_open = run, True
+        self._connection, self._client, self._listener = connection, client, listener
+        self._path = f"/v1/runs/{run.id}"
+
+    async def advance(self, positions: Sequence[int]) -> bool:
+        body = encode(Advance.model_construct(positions=list(positions)))
+        with self._connection.translating():
+            async with self.stream("POST", "advance", body) as response:
+                last = None
+                async for text in response.aiter_lines():
+                    last = self._hear(jsontext.loads(text))
+            if last is None:
+                raise httpx.ReadError("the stream was cut short")
+        self.run = last
+        return last.status == RunStatus.RUNNING
+
+    async def observe(self) -> Observations:
+        with self._connection.translating():
+            response = await self._client.get(f"{self._path}/observations")
+            return self._connection.read(response, Observations)
+
+    async def complete(self, stopping: Stopping | None) -> None:
+        completion = Completion(stopping=stopping)
+        self.run = self._connection.post(f"{self._path}/complete", completion, Run)
+
+    def end(self, error: BaseException | None) -> None:
+        timed_out = isinstance(error, asyncio.CancelledError) and error.args == ("max_runtime",)
+        ending = Ending(
+            reason="max_runtime" if timed_out else "interrupted",
+            error=jsontext.storable(str(error)) if isinstance(error, Exception) else None,
+        )
+        self.run = self._connection.post(f"{self._path}/end", ending, Run)
+
+    def records(self) -> Iterator[Record]:
+        connection = self._connection
+        with (
+            connection.translating(),
+            httpx.Client(**connection.options) as client,
+            client.stream("GET", f"{self._path}/records") as response,
+        ):
+            if not response.is_success:
+                response.read()
+                connection.check(response)
+            for line in map(jsontext.loads, response.iter_lines()):
+                if "run" in line:
+                    return
+                yield record_in(line)
+            raise httpx.ReadError("the stream was cut short")
+
+    @asynccontextmanager
+    async def stream(
+        self, method: str, action: str, body: bytes | None = None
+    ) -> AsyncIterator[httpx.Response]:
+        async with self._client.stream(method, f"{self._path}/{action}", content=body) as response:
+            if not response.is_success:
+                await response.aread()
+                self._connection.check(response)
+            yield response
+
+    def _hear(self, line: dict[str, Any]) -> Run | None:
+        if "executed" in line:
+            self._listener.executed(EXECUTIONS.build(line["executed"]))
+        elif "judged" in line:
+            judgments = list(map(JUDGMENTS.build, line["judgments"]))
+            self._listener.judged(EXECUTIONS.build(line["judged"]), judgments)
+        elif "fault" in line:
+            raise error_for(Fault.model_validate(line["fault"]))
+        return Run.model_validate(line["run"]) if "run" in line else None
+
+
+async def _request_body(project: Project, reuse: Reuse) -> AsyncIterator[bytes]:
+    """Write the cases as they are read, so that memory never holds the suite."""
+    request = RunRequest.model_construct(
+        # What is left unset must stay so: decorators and other sections fill it in.
+        config=project.config.model_dump(mode="json", by_alias=True, exclude_unset=True),
+        cases=[],
+        from_csv=project.suite[0].from_csv,
+        policy=project.policy,
+        reuse=reuse,
+        root=str(project.root),
+        system_root=project.system_root and str(project.system_root),
+        trees=tuple(map(str, project.trees)) or None,  # type: ignore[arg-type]
+    )
+    head = jsontext.dumps(request.model_dump(mode="json", exclude={"cases"}))
+    text = f'{head.removesuffix("}")},"cases":['
+    for position, case in enumerate(project.suite):
+        row = jsontext.dumps({key: getattr(case, key) for key in _ROW_KEYS})
+        text += f",{row}" if position else row
+        if len(text) >= _CHUNK_CHARACTERS:
+            yield text.encode()
+            text = ""
+    yield f"{text}]}}".encode()

@@ -1,0 +1,237 @@
+"""`serve runner`."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from aiohttp import web
+from pydantic import BaseModel
+
+from oloproof_gatekeeper.observations import Observations
+from oloproof_gatekeeper.service.routing import (
+    RefusalError,
+    Route,
+    Service,
+    answer,
+    read_body,
+    stream,
+    validating,
+)
+from oloproof_gatekeeper.vocabulary import RunStatus
+from oloproof_runner import jsontext
+from oloproof_runner.errors import OloproofError
+from oloproof_runner.interface import Session
+from oloproof_runner.records import FileRead, Run
+from oloproof_runner.service.hosted import HostedRun, RunEndedError
+from oloproof_runner.service.opening import Workshop
+from oloproof_runner.service.wire import Advance, Completion, Ending, Line, RunRequest, record_line
+from oloproof_runner.store import StoredRun
+from oloproof_runner.store.catalog import NoSuchRunError
+
+M = TypeVar("M", bound=BaseModel)
+_ALIVE = "{}"
+_HOLD_BEAT_S = 15
+_PROGRESS_BEAT_S = 0.1
+_BATCH_CHARACTERS = 1 << 20
+_RUN_FAULTS = {404: "There is no such run.", 409: "The run is in no state for this."}
+
+
+@dataclass
+class _Open:
+    hosted: HostedRun
+    taken: bytearray
+    """Marks each case that was asked for. Asking twice would count its evidence twice."""
+    unclaimed: asyncio.TimerHandle
+
+
+class RunnerService(Service):
+    """Runs cases and keeps their records.
+
+    Start a run, hold it, advance it until its cases have run, complete it, end it, and fetch its
+    records.
+    """
+
+    name = "runner"
+
+    def __init__(self, workshop: Workshop) -> None:
+        self._workshop, self._settings = workshop, workshop.settings
+        self._hosted: set[HostedRun] = set()
+        self._open: dict[str, _Open] = {}
+
+    def routes(self) -> list[Route]:
+        on_run = partial(Route, faults=_RUN_FAULTS, while_draining=True)
+        busy = {503: "The service is stopping, or has as many runs as it takes."}
+        return [
+            Route("POST", "/v1/runs", self.start, Run, RunRequest, status=201, faults=busy),
+            on_run("GET", "/v1/runs/{id}/hold", self.hold, Line, streams=True),
+            on_run("POST", "/v1/runs/{id}/advance", self.advance, Line, Advance, streams=True),
+            on_run("GET", "/v1/runs/{id}/observations", self.observe, Observations),
+            on_run("POST", "/v1/runs/{id}/complete", self.complete, Run, Completion),
+            on_run("POST", "/v1/runs/{id}/end", self.end, Run, Ending),
+            on_run("GET", "/v1/runs/{id}/records", self.records, Line, streams=True),
+        ]
+
+    def interrupt(self) -> None:
+        for hosted in self._hosted:
+            hosted.end(Ending())
+
+    async def close(self) -> None:
+        self.interrupt()
+        await asyncio.gather(*(hosted.ended for hosted in self._hosted))
+
+    async def start(self, request: web.Request) -> web.Response:
+        """Check a suite, load its code and enter the run. No case runs yet."""
+        body = await read_body(request)
+        if len(self._hosted) >= (most := self._settings.max_service_runs):
+            message = f"the runner has {most} runs; OLOPROOF_MAX_SERVICE_RUNS raises the limit"
+            raise RefusalError(503, message)
+        hosted = HostedRun(partial(self._workshop.open, body))
+        self._hosted.add(hosted)
+        hosted.ended.add_done_callback(lambda _: self._hosted.discard(hosted))
+        try:
+            run = await hosted.ask(_run_of)
+        except asyncio.CancelledError:
+            hosted.end(Ending())
+            raise
+        wait_s = self._settings.service_timeout_s
+        unclaimed = asyncio.get_running_loop().call_later(wait_s, hosted.end, Ending())
+        self._open[run.id] = _Open(hosted, bytearray(run.n_cases), unclaimed)
+        hosted.ended.add_done_callback(lambda _: self._open.pop(run.id).unclaimed.cancel())
+        return answer(run, 201)
+
+    async def hold(self, request: web.Request) -> web.StreamResponse:
+        """Keep the run alive. It is cancelled when this connection closes, or if none opens."""
+        found = await self._find_open(request)
+        found.unclaimed.cancel()
+        try:
+            return await stream(request, _heartbeats())
+        finally:
+            found.hosted.end(Ending())
+
+    async def advance(self, request: web.Request) -> web.StreamResponse:
+        """Run those cases and stream their progress. The run may go on while it is RUNNING."""
+        positions = (await _read(request, Advance)).positions
+        found = await self._find_open(request)
+        if max(positions, default=0) >= len(found.taken):
+            raise RefusalError(422, f"the run has {len(found.taken)} cases")
+        if len(set(positions)) < len(positions) or any(found.taken[p] for p in positions):
+            raise RefusalError(409, "a case runs only once")
+        for position in positions:
+            found.taken[position] = True
+        return await stream(request, _progress(found.hosted, positions))
+
+    async def observe(self, request: web.Request) -> web.Response:
+        """The observations so far, as the gatekeeper takes them."""
+        hosted = (await self._find_open(request)).hosted
+        return await asyncio.to_thread(answer, await hosted.ask(lambda one: one.observe()))
+
+    async def complete(self, request: web.Request) -> web.Response:
+        """Mark the run COMPLETE: all its cases have run, or all up to the look it stopped at."""
+        stopping = (await _read(request, Completion)).stopping
+        found = await self._find_open(request)
+        if stopping and not 0 <= stopping.look < len(stopping.planned):
+            raise RefusalError(422, "stopping.look is not one of the planned looks")
+        if sum(found.taken) != (stopping.planned[stopping.look] if stopping else len(found.taken)):
+            raise RefusalError(409, "not all of the run's cases have run")
+
+        async def work(session: Session) -> Run:
+            await session.complete(stopping)
+            return session.run
+
+        return answer(await found.hosted.ask(work))
+
+    async def end(self, request: web.Request) -> web.Response:
+        """End the run and store it. This cancels one that has not completed."""
+        ending = await _read(request, Ending)
+        if found := self._open.get(request.match_info["id"]):
+            found.hosted.end(ending)
+            await asyncio.shield(found.hosted.ended)
+        return answer((await self._find_stored(request)).run)
+
+    async def records(self, request: web.Request) -> web.StreamResponse:
+        """Stream every record of a run that has ended, content included."""
+        stored = await self._find_stored(request)
+        if stored.run.status == RunStatus.RUNNING:
+            raise RefusalError(409, "the run has not ended")
+        return await stream(request, _off_the_loop(_record_batches(stored)))
+
+    async def _find_open(self, request: web.Request) -> _Open:
+        if found := self._open.get(request.match_info["id"]):
+            return found
+        raise RunEndedError((await self._find_stored(request)).run)
+
+    async def _find_stored(self, request: web.Request) -> StoredRun:
+        """Only by its whole id: `latest` would be another client's run."""
+        absent = RefusalError(404, "the runner has no such run")
+        if not re.fullmatch(r"run_[0-9A-Z]{26}", run_id := request.match_info["id"]):
+            raise absent
+        try:
+            return await asyncio.to_thread(self._workshop.store.run, run_id)
+        except NoSuchRunError:
+            raise absent from None
+        except OloproofError as error:
+            raise RefusalError(500, str(error)) from error
+
+
+async def _read(request: web.Request, model: type[M]) -> M:
+    body = await read_body(request)
+    with validating():
+        return model.model_validate_json(body, strict=True)
+
+
+async def _run_of(session: Session) -> Run:
+    return session.run
+
+
+def _last_line(run: Run) -> str:
+    return jsontext.dumps({"run": run.model_dump(mode="json")})
+
+
+async def _heartbeats() -> AsyncIterator[list[str]]:
+    while True:
+        yield [_ALIVE]
+        await asyncio.sleep(_HOLD_BEAT_S)
+
+
+async def _progress(hosted: HostedRun, positions: list[int]) -> AsyncIterator[list[str]]:
+    async def work(session: Session) -> None:
+        if session.run.status == RunStatus.RUNNING:
+            await session.advance(positions)
+
+    async def last_line() -> str:
+        try:
+            await hosted.ask(work)
+        except RunEndedError:
+            pass
+        except RefusalError as error:
+            return jsontext.dumps({"fault": error.fault.model_dump()})
+        return _last_line(hosted.run)
+
+    advancing = asyncio.create_task(last_line())
+    while not (await asyncio.wait([advancing], timeout=_PROGRESS_BEAT_S))[0]:
+        yield hosted.progress.take() or [_ALIVE]
+    yield [*hosted.progress.take(), advancing.result()]
+
+
+def _record_batches(stored: StoredRun) -> Iterator[list[str]]:
+    query = "SELECT path, digest FROM file_reads WHERE run = ?"
+    reads = [FileRead(path=p, digest=d) for p, d in stored.rows(query, stored.number)]
+    batch = [jsontext.dumps(record_line(read)) for read in reads]
+    size = 0
+    for record in stored.records():
+        batch.append(jsontext.dumps(record_line(record)))
+        if (size := size + len(batch[-1])) >= _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    yield [*batch, _last_line(stored.run)]
+
+
+async def _off_the_loop(batches: Iterator[list[str]]) -> AsyncIterator[list[str]]:
+    def take() -> list[str]:
+        return next(batches, [])
+
+    while batch := await asyncio.to_thread(take):
+        yield batch

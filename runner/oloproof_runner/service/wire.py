@@ -1,0 +1,89 @@
+"""What the runner and its clients say to each other. It imports no server."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StrictBool, StrictInt
+
+from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_gatekeeper.service.wire import Fault
+from oloproof_runner.interface import Reuse
+from oloproof_runner.records import (
+    CaseRecord,
+    Execution,
+    FileRead,
+    Judgment,
+    Record,
+    Run,
+    SpanRecord,
+    Stopping,
+)
+from oloproof_runner.store.tables import TABLES
+
+_TABLES_BY_NAME = {table.name: table for table in TABLES.values()}
+
+
+class RunRequest(Model):
+    config: dict[str, Any]
+    """What `oloproof.yaml` holds. Its `dataset` is not read."""
+    cases: list[dict[str, Any]]
+    """The dataset's rows."""
+    from_csv: StrictBool = False
+    """Whether expected values are CSV cells, which take the type of what they are compared with."""
+    policy: ReleasePolicy | None = None
+    """Only checked against the suite. The runner decides nothing."""
+    reuse: Reuse = Field(default_factory=Reuse)
+    root: str | None = None
+    """The project's folder on the runner's machine. Used only if `--allow-project` covers it."""
+    system_root: str | None = None
+    """The folder of a baseline's system, on the same terms."""
+    trees: tuple[str, str] | None = None
+    """For a system from a git ref: today's work tree, and the checkout that stands in for it."""
+
+
+class Advance(Model):
+    positions: list[Annotated[StrictInt, Field(ge=0)]]
+    """Indexes into `cases`. Each case runs once."""
+
+
+class Completion(Model):
+    stopping: Stopping | None = None
+
+
+class Ending(Model):
+    """Why a run ends, unless it has completed or ended already."""
+
+    reason: Literal["interrupted", "max_runtime"] = "interrupted"
+    error: str | None = None
+    """With this the run ends as RUN_ERROR, and without it as CANCELLED."""
+
+
+class Line(Model):
+    """One line of a stream. An empty one shows that the service is alive."""
+
+    executed: Execution | None = None
+    """A call that has ended, without its content."""
+    judged: Execution | None = None
+    judgments: list[Judgment] | None = None
+    """Beside `judged`, without their content."""
+    table: str | None = None
+    record: CaseRecord | Execution | Judgment | SpanRecord | FileRead | None = None
+    """Beside `table`, which names its kind."""
+    run: Run | None = None
+    """The last line of a stream that ended well."""
+    fault: Fault | None = None
+    """The last line of one that did not."""
+
+
+def fields_of(record: Record) -> dict[str, Any]:
+    table = TABLES[type(record)]
+    return dict(zip(table.fields, table.values(record), strict=True))
+
+
+def record_line(record: Record) -> dict[str, Any]:
+    return {"table": TABLES[type(record)].name, "record": fields_of(record)}
+
+
+def record_in(line: dict[str, Any]) -> Record:
+    record: Record = _TABLES_BY_NAME[line["table"]].build(line["record"])
+    return record
