@@ -1,10 +1,12 @@
 """Puts stored runs to the gatekeeper, and remembers on what terms each run was gated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
 
+from oloproof.trust.ledger import Ledger
+from oloproof.trust.records import Evidence
 from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.observations import Observations
@@ -44,6 +46,10 @@ class Outcome:
     assessment: Assessment
     cut_short: bool = False
     """The command that ran it could not finish, and so evaluated no gate."""
+    trust_notes: Sequence[str] = ()
+    """Why a judge's validation does not hold for the candidate."""
+    undelivered: tuple[str, ...] = ()
+    """Each report or push that was asked for and failed. It turns exit 0 into 5."""
 
     @property
     def verdict(self) -> Verdict | None:
@@ -53,11 +59,12 @@ class Outcome:
     def exit_code(self) -> ExitCode:
         if self.cut_short:
             return ExitCode.INCOMPLETE
-        return self.verdict.exit_code if self.verdict else ExitCode.NOT_BLOCKED
+        code = self.verdict.exit_code if self.verdict else ExitCode.NOT_BLOCKED
+        return code or (ExitCode.INCOMPLETE if self.undelivered else code)
 
     @property
     def release_action(self) -> ReleaseAction | None:
-        if self.cut_short:
+        if self.cut_short or self.undelivered:
             return ReleaseAction.BLOCK
         return self.verdict.release_action if self.verdict else None
 
@@ -97,6 +104,11 @@ class Terms(Model):
 class Decider:
     store: Store
     gatekeeper: Gatekeeper = embedded_gatekeeper
+    validations: Sequence[Evidence] = ()
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.store, self.validations)
 
     def question(
         self,
@@ -107,7 +119,7 @@ class Decider:
         advise: bool = True,
     ) -> Question:
         """`observed` holds the candidate, then the baseline if there is one."""
-        candidate, *baseline = (observations for _, observations in observed)
+        candidate, *baseline = (self.ledger.apply(run, seen, policy) for run, seen in observed)
         return Question(
             candidate=candidate,
             baseline=baseline[0] if baseline else None,
@@ -130,7 +142,8 @@ class Decider:
             )
         observed = [(stored.run, observe(stored)) for stored in (candidate, baseline) if stored]
         question = self.question(observed, policy, rules)
-        return Outcome(candidate, baseline, question, self.gatekeeper(question))
+        notes = self.ledger.explain(question.candidate, policy)
+        return Outcome(candidate, baseline, question, self.gatekeeper(question), trust_notes=notes)
 
     def record(self, outcome: Outcome) -> Terms:
         """Keep the terms, for the commands that later report on the run or the comparison."""

@@ -1,20 +1,31 @@
 """Hands an outcome to the user in each form that was asked for."""
 
+import os
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from oloproof.cli.output import print_json
+from oloproof.cli.output import print_json, print_text
 from oloproof.deciding import Outcome
 from oloproof.reports.building import EVERYTHING, build_report
+from oloproof.reports.documents import as_delivered
+from oloproof.reports.model import Report
 from oloproof.reports.screen import Screen
 from oloproof.reports.terminal import print_report
+from oloproof_runner.errors import ConfigError, OloproofError, Problem
+
+# GitHub drops a step summary of over 1 MiB, and a character takes up to four bytes.
+_LONGEST_SUMMARY = 250_000
 
 
 @dataclass(frozen=True)
 class Delivery:
+    """Making one refuses what could not be delivered, so that no call is spent first."""
+
     json: bool = False
     text_to_stderr: bool = False
     """Standard output holds events, so the text report goes beside it."""
@@ -25,6 +36,33 @@ class Delivery:
     include_content: bool = False
     push: str | None = None
 
+    def __post_init__(self) -> None:
+        if problems := list(self._problems()):
+            raise ConfigError(*problems)
+        if self.push is not None:
+            from oloproof.bundles.pushing import check_target
+
+            check_target(self.push)
+
+    @property
+    def files(self) -> dict[str, Path]:
+        named = {"--html": self.html, "--junit": self.junit, "--summary-file": self.summary_file}
+        return {option: path for option, path in named.items() if path is not None}
+
+    def _problems(self) -> Iterator[Problem]:
+        if self.json and self.markdown:
+            hint = "Give one, or write the Markdown with --summary-file FILE."
+            yield Problem("--json and --summary both take standard output", suggestion=hint)
+        if self.include_content and self.html is None:
+            hint = "Markdown and JUnit hold the content that `egress:` lists."
+            yield Problem("--include-content needs --html FILE", suggestion=hint)
+        taken: dict[str, str] = {}
+        for option, path in self.files.items():
+            if (other := taken.setdefault(os.path.realpath(path), option)) != option:
+                yield Problem(f"{other} names the same file", str(path), key=option)
+            elif obstacle := _obstacle(path):
+                yield Problem(f"cannot be written: {obstacle}", str(path), key=option)
+
     def deliver(
         self,
         outcome: Outcome,
@@ -33,9 +71,113 @@ class Delivery:
         relaxations: Sequence[str] = (),
     ) -> int:
         """Return the command's exit code. `document` gives what `--json` prints."""
+        return self.hand_over(outcome, document, notes, relaxations).exit_code
+
+    def hand_over(
+        self,
+        outcome: Outcome,
+        document: Callable[[], dict[str, Any]],
+        notes: Sequence[str] = (),
+        relaxations: Sequence[str] = (),
+    ) -> Outcome:
+        """Push, write, then print: each tells of what failed before it. So does the result."""
+        outcome, address = self._pushed(outcome)
+        outcome = self.write(outcome, notes, relaxations)
         if self.json:
-            print_json(document())
+            print_json(as_delivered(document(), outcome, address))
+        elif self.markdown:
+            print_text(_markdown(_shareable(outcome, notes, relaxations)).rstrip("\n"))
         else:
             report = build_report(outcome, EVERYTHING, notes=notes, relaxations=relaxations)
             print_report(report, Screen(sys.stderr if self.text_to_stderr else sys.stdout))
-        return outcome.exit_code
+        if address:
+            Screen(sys.stderr).line(f"Pushed to {address}")
+        return outcome
+
+    def _pushed(self, outcome: Outcome) -> tuple[Outcome, str | None]:
+        if self.push is None:
+            return outcome, None
+        from oloproof.bundles.pushing import push
+
+        try:
+            return outcome, str(push(outcome, self.push))
+        except (Exception, KeyboardInterrupt) as error:
+            return _undelivered(outcome, "The push failed; the evidence is kept", error), None
+
+    def write(
+        self, outcome: Outcome, notes: Sequence[str] = (), relaxations: Sequence[str] = ()
+    ) -> Outcome:
+        """Write the files. When one fails, the others are written again, to say so."""
+        pending = self.files
+        while True:
+            failure = self._write_each(pending, outcome, notes, relaxations)
+            if failure is None:
+                return outcome
+            option, error = failure
+            # Neither half a report nor an earlier run's may pass for this one.
+            with suppress(OSError):
+                if (path := pending.pop(option)).is_file() and not path.is_symlink():
+                    path.unlink()
+            outcome = _undelivered(outcome, f"The {option} report could not be written", error)
+
+    def _write_each(
+        self,
+        files: dict[str, Path],
+        outcome: Outcome,
+        notes: Sequence[str],
+        relaxations: Sequence[str],
+    ) -> tuple[str, BaseException] | None:
+        report = cache(lambda: _shareable(outcome, notes, relaxations))
+        for option, path in files.items():
+            try:
+                if option == "--html":
+                    text = _html(outcome, self.include_content, notes, relaxations)
+                else:
+                    text = _junit(report()) if option == "--junit" else _markdown(report())
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(text.encode())
+            except (Exception, KeyboardInterrupt) as error:
+                return option, error
+        return None
+
+
+def _obstacle(path: Path) -> str | None:
+    """Say why a file could not be made or replaced there. Missing folders will be made."""
+    try:
+        nearest = next(one for one in (path, *path.absolute().parents) if one.exists())
+    except (OSError, ValueError) as error:
+        return getattr(error, "strerror", None) or str(error)
+    if nearest == path and path.is_dir():
+        return "it is a folder"
+    if nearest != path and not nearest.is_dir():
+        return f"{nearest} is not a folder"
+    return None if os.access(nearest, os.W_OK) else f"{nearest} is read-only"
+
+
+def _undelivered(outcome: Outcome, what: str, error: BaseException) -> Outcome:
+    """The reports get our words alone: another program's error may quote anything."""
+    known = isinstance(error, OloproofError | OSError)
+    Screen(sys.stderr).lines(f"{what}: {error if known else repr(error)}")
+    return replace(outcome, undelivered=(*outcome.undelivered, f"{what}. The log says why."))
+
+
+def _shareable(outcome: Outcome, notes: Sequence[str], relaxations: Sequence[str]) -> Report:
+    return build_report(outcome, outcome.candidate.run.egress, notes=notes, relaxations=relaxations)
+
+
+def _markdown(report: Report) -> str:
+    from oloproof.reports.markdown import render_markdown
+
+    return render_markdown(report, limit=_LONGEST_SUMMARY)
+
+
+def _junit(report: Report) -> str:
+    from oloproof.reports.junit import render_junit
+
+    return render_junit(report)
+
+
+def _html(outcome: Outcome, content: bool, notes: Sequence[str], relaxations: Sequence[str]) -> str:
+    from oloproof.reports.html import render_html
+
+    return render_html(outcome, include_content=content, notes=notes, relaxations=relaxations)

@@ -12,6 +12,7 @@ from oloproof.cli.output import print_json
 from oloproof.cli.policies import PolicyChoice
 from oloproof.conducting import Conductor, Contender
 from oloproof.deciding import Outcome, Terms
+from oloproof.endings import Ending
 from oloproof.reports.documents import comparison_json, gate_json
 from oloproof.reports.progress import Events
 from oloproof_gatekeeper.policy import GLOBAL
@@ -75,7 +76,7 @@ def gate_afresh(
         launch(conductor, max_runtime)
     outcome = conductor.outcome()
     send_spans(conductor, outcome)
-    return _deliver_gate(outcome, "current", choice, delivery)
+    return _deliver_gate(context, outcome, "current", choice, delivery)
 
 
 def gate_stored(
@@ -95,16 +96,20 @@ def gate_stored(
     if changes := _changes_since(context, candidate):
         stale = f"This evidence is stale: {' and '.join(changes)} changed since the run."
         choice = replace(choice, notes=[*choice.notes, stale])
-    return _deliver_gate(outcome, "stale" if changes else "current", choice, delivery)
+    return _deliver_gate(context, outcome, "stale" if changes else "current", choice, delivery)
 
 
-def _deliver_gate(outcome: Outcome, evidence: str, choice: PolicyChoice, delivery: Delivery) -> int:
-    return delivery.deliver(
+def _deliver_gate(
+    context: Context, outcome: Outcome, evidence: str, choice: PolicyChoice, delivery: Delivery
+) -> int:
+    code = delivery.deliver(
         outcome,
         lambda: gate_json(outcome, evidence, choice.relaxations),
         choice.notes,
         choice.relaxations,
     )
+    Ending.of(outcome, code, choice.notes, choice.relaxations).keep(context.store)
+    return code
 
 
 def _record(context: Context, outcome: Outcome) -> Terms:
@@ -142,7 +147,8 @@ def run_suite(
         events.emit("run_phase_changed", status="ANALYZING")
     outcome = conductor.outcome()
     send_spans(conductor, outcome)
-    code = _deliver_gate(outcome, "current", choice, delivery)
+    outcome = delivery.hand_over(outcome, dict, choice.notes, choice.relaxations)
+    code = outcome.exit_code
     if events:
         run = outcome.candidate.run
         if outcome.verdict:

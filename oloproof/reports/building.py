@@ -1,20 +1,26 @@
 """Builds the report of an outcome."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import count
+from typing import TypeVar
 
 from oloproof.deciding import Outcome
 from oloproof.reports import cases
+from oloproof.reports.cases import EVERYTHING
 from oloproof.reports.classifier import classifier_grids
-from oloproof.reports.figures import figure, plural, rule_line
-from oloproof.reports.headline import headline, whose_move, why_partial
+from oloproof.reports.figures import figures, plural, rule_line
+from oloproof.reports.headline import banner, headline, whose_move, why_partial
 from oloproof.reports.model import Report
 from oloproof.reports.spending import Spending
 from oloproof_gatekeeper.policy import GLOBAL
+from oloproof_gatekeeper.results import Estimate
 from oloproof_gatekeeper.vocabulary import DecisionState, ReleaseAction, Trust
 from oloproof_runner.egress import Egress
 from oloproof_runner.redaction import redact
 
-EVERYTHING = frozenset(Egress)
+__all__ = ["EVERYTHING", "build_report"]
+
+Result = TypeVar("Result", bound=Estimate)
 _ACTIONS = [ReleaseAction.BLOCK, ReleaseAction.WARN, ReleaseAction.ALLOW]
 _STATES = [
     DecisionState.FAIL,
@@ -38,17 +44,19 @@ def build_report(
     decisions = outcome.verdict.decisions if outcome.verdict else []
     errors = list(cases.error_groups(candidate, "system", allowed))
     spending = [Spending.of(candidate).line()]
+    of_baseline = cases.allowed_of_baseline(outcome, allowed)
     if baseline:
-        errors += cases.error_groups(baseline, "baseline", allowed)
+        errors += cases.error_groups(baseline, "baseline", of_baseline)
         spending = [f"Candidate: {spending[0]}", f"Baseline: {Spending.of(baseline).line()}"]
     failed = cases.failed_positions(candidate)
     mover, move = whose_move(outcome)
     return Report(
         run=redact(candidate.run, allowed),
-        baseline=redact(baseline.run, allowed) if baseline else None,
+        baseline=redact(baseline.run, of_baseline) if baseline else None,
         exit_code=outcome.exit_code,
         action=outcome.release_action,
         headline=headline(outcome),
+        banner=banner(outcome, relaxed=bool(relaxations)),
         mover=mover,
         move=move,
         rules=sorted(
@@ -59,24 +67,45 @@ def build_report(
         changes=list(cases.changes(outcome, n_cases, allowed)),
         n_failed=len(failed),
         failures=cases.failure_lines(candidate, failed[:n_cases], allowed) if failed else [],
-        metrics=[figure(metric) for metric in outcome.assessment.metrics],
-        differences=[figure(difference) for difference in outcome.assessment.differences],
+        metrics=figures(_aggregates(outcome.assessment.metrics, outcome, allowed)),
+        differences=figures(_aggregates(outcome.assessment.differences, outcome, allowed)),
         grids=list(classifier_grids(candidate, allowed)),
         spending=spending,
         notes=[*notes, *_notes(outcome, allowed)],
         relaxations=list(relaxations),
+        rules_left=outcome.verdict.rules_left if outcome.verdict else [],
+        undelivered=list(outcome.undelivered),
     )
+
+
+def _aggregates(
+    results: list[Result], outcome: Outcome, allowed: Collection[Egress]
+) -> list[Result]:
+    """A slice of a few cases is no aggregate: its value is content, and is named only as such."""
+    slices, least = outcome.question.candidate.slices, outcome.candidate.run.min_slice_support
+    names: dict[str, str] = {}
+    numbers = count(1)
+    for scope in dict.fromkeys(result.scope for result in results):
+        category = Egress.RAW_INPUTS if scope.startswith("slice/metadata.") else Egress.ARTIFACTS
+        if scope != GLOBAL and category not in allowed and len(slices.get(scope, ())) < least:
+            names[scope] = f"{scope.partition('=')[0]}=(withheld {next(numbers)})"
+    return [
+        result.model_copy(update={"scope": names.get(result.scope, result.scope)})
+        for result in results
+    ]
 
 
 def _notes(outcome: Outcome, allowed: Collection[Egress]) -> Iterator[str]:
     for role, stored in (("run", outcome.candidate), ("baseline", outcome.baseline)):
         if stored and stored.run.completeness == "PARTIAL":
-            detail = redact(stored.run, allowed).stop_detail
+            own = allowed if role == "run" else cases.allowed_of_baseline(outcome, allowed)
+            detail = redact(stored.run, own).stop_detail
             why = why_partial(stored.run) + (f" ({cases.brief(detail)})" if detail else "")
             yield f"The {role} is partial: {why}. Cases that never ran count as missing."
     if outcome.verdict and (left := outcome.verdict.rules_left):
         command = "`compare`" if outcome.question.rules == "run" else "`gate RUN`"
-        yield f"Not decided here: {', '.join(left)}. {command} decides these, and `gate` all rules."
+        named = cases.brief(", ".join(left))
+        yield f"Not decided here: {named}. {command} decides these, and `gate` all rules."
     for criterion, series in outcome.question.candidate.series.items():
         if series.trust == Trust.UNVALIDATED:
             is_python = any(
@@ -85,12 +114,13 @@ def _notes(outcome: Outcome, allowed: Collection[Egress]) -> Iterator[str]:
             )
             way = " If it calls no model, declare `deterministic: true`." if is_python else ""
             yield f"{criterion} is not validated against people's labels.{way}"
+    yield from outcome.trust_notes
     for metric in outcome.assessment.metrics:
         if metric.scope == GLOBAL and metric.flaky_cases:
             named = cases.scenario_ids(outcome.candidate, metric.flaky_cases[:_MOST_FLAKY])
             more = ", ..." if len(metric.flaky_cases) > _MOST_FLAKY else ""
-            count = plural(len(metric.flaky_cases), "flaky case")
-            yield f"{metric.metric} has {count}: {', '.join(named)}{more}"
+            flaky = plural(len(metric.flaky_cases), "flaky case")
+            yield f"{metric.metric} has {flaky}: {', '.join(named)}{more}"
     yield from _uncompared(outcome)
 
 

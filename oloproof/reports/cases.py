@@ -12,6 +12,9 @@ from oloproof_runner.redaction import redact
 from oloproof_runner.store import CaseResult, StoredRun
 
 Allowed = Collection[Egress]
+# A case's position in the candidate and in the baseline.
+Pair = tuple[int, int]
+EVERYTHING = frozenset(Egress)
 _MOST_ERROR_GROUPS = 12
 _LONGEST = 300
 _LOSSES = ("predictive_brier", "predictive_log_loss", "predictive_absolute_error")
@@ -26,32 +29,49 @@ def redacted(result: CaseResult, allowed: Allowed) -> CaseResult:
     )
 
 
-def brief(text: str) -> str:
-    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
+def allowed_of_baseline(outcome: Outcome, allowed: Allowed) -> Allowed:
+    """On a way out, the baseline's content needs its own run's `egress:` as well."""
+    if allowed is EVERYTHING or outcome.baseline is None:
+        return allowed
+    return set(allowed) & set(outcome.baseline.run.egress)
+
+
+def brief(text: str, longest: int = _LONGEST) -> str:
+    return text if len(text) <= longest else f"{text[:longest]}..."
 
 
 def error_groups(stored: StoredRun, system: str, allowed: Allowed) -> Iterator[ErrorGroup]:
     groups = stored.rows(
-        f"""SELECT source, cause, count(*), min(position) FROM (
+        """SELECT source, cause, count(*), min(position) FROM (
             SELECT NULL AS source, error_kind AS cause, position
             FROM executions WHERE status != 'OK'
             UNION ALL SELECT criterion, reason, position FROM judgments WHERE status = 'ERROR'
-        ) GROUP BY ALL ORDER BY 3 DESC, 1, 2 LIMIT {_MOST_ERROR_GROUPS}"""
+        ) GROUP BY ALL ORDER BY 3 DESC, 1, 2"""
     )
     if not groups:
         return
+    groups, rare = groups[:_MOST_ERROR_GROUPS], groups[_MOST_ERROR_GROUPS:]
     examples = [redacted(r, allowed) for r in stored.results({group[3] for group in groups})]
     for criterion, cause, count, position in groups:
         own = [result for result in examples if result.case.position == position]
         records = (r.judgments.get(criterion) if criterion else r.execution for r in own)
         message = next((r.error_message for r in records if r and r.error_message), None)
-        source = system if criterion is None else f"{criterion} on the {system}"
+        source = system if criterion is None else f"evaluator {criterion}, on the {system}"
         name = own[0].case.scenario_id if own else ""
         yield ErrorGroup(source, cause or "error", count, name, message and brief(message))
+    if rare:
+        [name] = scenario_ids(stored, [rare[0][3]]) or [""]
+        yield ErrorGroup(system, "other causes", sum(group[2] for group in rare), name, None)
 
 
 def failed_positions(stored: StoredRun) -> list[int]:
     query = "SELECT DISTINCT position FROM judgments WHERE NOT passed ORDER BY position"
+    return [position for (position,) in stored.rows(query)]
+
+
+def errored_positions(stored: StoredRun) -> list[int]:
+    query = """SELECT position FROM executions WHERE status != 'OK'
+        UNION SELECT position FROM judgments WHERE status = 'ERROR' ORDER BY position"""
     return [position for (position,) in stored.rows(query)]
 
 
@@ -96,7 +116,8 @@ def lower_is_better(outcome: Outcome, spec: MetricSpec) -> bool:
     return is_loss or spec.source != "judgment"
 
 
-def changes(outcome: Outcome, limit: int, allowed: Allowed) -> Iterator[Changes]:
+def movements(outcome: Outcome) -> Iterator[tuple[str, list[Pair], list[Pair]]]:
+    """Yield each compared metric, its regressed cases (the worst first) and its improved ones."""
     from oloproof_gatekeeper.pairing import case_changes
 
     candidate, baseline = outcome.question.candidate, outcome.question.baseline
@@ -114,11 +135,27 @@ def changes(outcome: Outcome, limit: int, allowed: Allowed) -> Iterator[Changes]
         ]
         regressed = [change for change in moved if change.status == worse]
         regressed.sort(key=lambda c: -abs((c.candidate_value or 0) - (c.baseline_value or 0)))
-        pairs = [(c.candidate_position or 0, c.baseline_position or 0) for c in regressed[:limit]]
+        improved = [change for change in moved if change.status == better]
+        worsened, bettered = (
+            [(c.candidate_position or 0, c.baseline_position or 0) for c in found]
+            for found in (regressed, improved)
+        )
+        yield spec.id, worsened, bettered
+
+
+def changes(outcome: Outcome, limit: int, allowed: Allowed) -> Iterator[Changes]:
+    """Yield the metrics on which any case moved, those with the most regressions first."""
+    if outcome.baseline is None:
+        return
+    of_baseline = allowed_of_baseline(outcome, allowed)
+    for metric, regressed, improved in sorted(movements(outcome), key=lambda m: -len(m[1])):
+        if not regressed and not improved:
+            continue
+        pairs = regressed[:limit]
         ours = _telling(outcome.candidate, [pair[0] for pair in pairs], True, allowed)
-        theirs = _telling(outcome.baseline, [pair[1] for pair in pairs], False, allowed)
-        lines = [_line(ours[a], spec.id, theirs.get(b)) for a, b in pairs if a in ours]
-        yield Changes(spec.id, len(moved) - len(regressed), len(regressed), lines)
+        theirs = _telling(outcome.baseline, [pair[1] for pair in pairs], False, of_baseline)
+        lines = [_line(ours[a], metric, theirs.get(b)) for a, b in pairs if a in ours]
+        yield Changes(metric, len(improved), len(regressed), lines)
 
 
 def _telling(
@@ -130,5 +167,6 @@ def _telling(
 
 
 def scenario_ids(stored: StoredRun, positions: list[int]) -> list[str]:
-    query = "SELECT scenario_id FROM cases WHERE list_contains(?::JSON::BIGINT[], position)"
+    query = """SELECT scenario_id FROM cases WHERE list_contains(?::JSON::BIGINT[], position)
+        ORDER BY position"""
     return [name for (name,) in stored.rows(query, jsontext.dumps(positions))]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from oloproof.reports.cases import brief
 from oloproof.reports.model import Grid
 from oloproof_runner import jsontext
 from oloproof_runner.config.model import PredictiveReport
@@ -54,17 +55,25 @@ def classifier_grids(stored: StoredRun, allowed: Collection[Egress]) -> Iterator
             truth = cells_like(truth, settings.positive) if scenario.from_csv else truth
             scored.append((score, same_value(truth, settings.positive)))
     # The names of the classes are outputs and expected values.
-    if pairs and {Egress.RAW_INPUTS, Egress.RAW_OUTPUTS} <= set(allowed):
-        yield from _confusion(pairs, settings.average)
+    if pairs:
+        named = {Egress.RAW_INPUTS, Egress.RAW_OUTPUTS} <= set(allowed)
+        yield from _confusion(pairs if named else _numbered(pairs), settings.average)
     if any(positive for _, positive in scored):
         yield _calibration(scored, settings.calibration_bins)
         if settings.thresholds:
             yield _sweep(scored, settings.thresholds)
 
 
+def _numbered(pairs: Pairs) -> Pairs:
+    classes = sorted({name for pair in pairs for name in pair})
+    width = len(str(len(classes)))
+    names = {name: f"class {number:0{width}}" for number, name in enumerate(classes, 1)}
+    return Counter({(names[truth], names[label]): n for (truth, label), n in pairs.items()})
+
+
 def _class(label: Any) -> str:
     whole = isinstance(label, float) and label.is_integer()
-    return jsontext.readable(int(label) if whole else label)[:40]
+    return jsontext.readable(int(label) if whole else label)
 
 
 def _share(part: float, whole: float) -> str:
@@ -81,14 +90,15 @@ def _confusion(pairs: Pairs, average: str | None) -> Iterator[Grid]:
     if len(classes) <= _MOST_CLASSES:
         rows = [
             [
-                truth,
+                brief(truth, 40),
                 *(f"{pairs[truth, c]:,}" for c in classes),
                 _share(pairs[truth, truth], actual[truth]),
             ]
             for truth in classes
         ]
         rows.append(["precision", *(_share(pairs[c, c], predicted[c]) for c in classes), ""])
-        yield Grid("Confusion (expected down, predicted across)", ["", *classes, "recall"], rows)
+        header = ["", *(brief(name, 40) for name in classes), "recall"]
+        yield Grid("Confusion (expected down, predicted across)", header, rows)
     if average == "micro":
         both = _share(sum(pairs[c, c] for c in classes), pairs.total())
         yield Grid("Micro average", ["precision", "recall"], [[both, both]])

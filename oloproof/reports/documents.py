@@ -89,6 +89,24 @@ def decision_json(decision: Decision, outcome: Outcome) -> Json:
     }
 
 
+def _verdict_json(outcome: Outcome) -> Json:
+    return {
+        "release_action": outcome.release_action,
+        "exit_code": outcome.exit_code,
+        "headline": headline(outcome),
+        "whose_move": whose_move(outcome)[0],
+        "undelivered": list(outcome.undelivered),
+    }
+
+
+def as_delivered(document: Json, outcome: Outcome, pushed_to: str | None) -> Json:
+    """Bring a gate's or a comparison's document up to date with what its delivery came to."""
+    if "gate" not in document:
+        return document | _verdict_json(outcome) | {"pushed_to": pushed_to}
+    gate = document["gate"] and document["gate"] | _verdict_json(outcome)
+    return document | {"gate": gate, "undelivered": list(outcome.undelivered)}
+
+
 def gate_json(
     outcome: Outcome, evidence: str | None = None, relaxations: Sequence[str] = ()
 ) -> Json:
@@ -102,10 +120,7 @@ def gate_json(
         "completeness": run.completeness,
         "gate_key": outcome.id,
         "policy_digest": policy and policy_digest(policy),
-        "release_action": outcome.release_action,
-        "exit_code": outcome.exit_code,
-        "headline": headline(outcome),
-        "whose_move": whose_move(outcome)[0],
+        **_verdict_json(outcome),
         "reasons": verdict.reasons if verdict else ["partial_run"] if outcome.cut_short else [],
         "signed_off": False,
         "evidence": evidence,

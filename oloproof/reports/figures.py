@@ -1,6 +1,8 @@
 """Estimates, intervals and rules in words and as plots."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from oloproof.reports.model import Figure, Plot, RuleLine
 from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, IntervalThresholdRule, Rule
@@ -63,7 +65,11 @@ def figure(
 
 def _details(result: Estimate) -> list[str]:
     details = []
-    if isinstance(result, MetricResult) and result.observed_failures is not None:
+    if (
+        isinstance(result, MetricResult)
+        and result.n_observed
+        and result.observed_failures is not None
+    ):
         passed = result.n_observed - result.observed_failures
         details.append(f"{passed:,} of {result.n_observed:,} passed")
         if result.n_errors_as_failures:
@@ -110,11 +116,18 @@ def requirement(rule: Rule, spell: Spell) -> str:
     }[rule.kind]
 
 
-def plot(interval: Interval | None, estimate: float | None, marks: list[float]) -> Plot | None:
-    """The axis spans just what is drawn, so that a narrow gap is still seen."""
+def plot(
+    interval: Interval | None,
+    estimate: float | None,
+    marks: Sequence[float],
+    spell: Spell,
+    beside: Sequence[float] = (),
+) -> Plot | None:
+    """The axis spans just what is drawn, here and `beside`, so that a narrow gap is still seen."""
     if interval is None:
         return None
-    points = [p for p in (interval.lower, interval.upper, estimate, *marks) if p is not None]
+    drawn = interval.lower, interval.upper, estimate, *marks, *beside
+    points = [point for point in drawn if point is not None]
     low, high = min(points, default=0), max(points, default=0)
 
     def share(value: float) -> float:
@@ -125,7 +138,24 @@ def plot(interval: Interval | None, estimate: float | None, marks: list[float]) 
         None if value is None else share(value)
         for value in (interval.lower, interval.upper, estimate)
     )
-    return Plot(lower, upper, point, tuple(map(share, marks)))
+    return Plot(lower, upper, point, tuple(map(share, marks)), tuple(map(spell, marks)))
+
+
+def figures(results: Sequence[Estimate]) -> list[Figure]:
+    """A metric's scopes share an axis, marked at zero for a difference and else at the whole."""
+    points: dict[str, list[float]] = defaultdict(list)
+    for one in results:
+        ends = (one.interval.lower, one.interval.upper) if one.interval else ()
+        points[one.metric] += [point for point in (one.estimate, *ends) if point is not None]
+    axes = {metric: (min(found), max(found)) for metric, found in points.items() if found}
+    whole = {one.metric: one.estimate for one in results if one.scope == GLOBAL}
+
+    def drawn(one: Estimate) -> Plot | None:
+        mark = 0.0 if isinstance(one, Difference) else whole.get(one.metric)
+        marks = [] if mark is None else [mark]
+        return plot(one.interval, one.estimate, marks, speller(one), axes.get(one.metric, ()))
+
+    return [replace(figure(one), plot=drawn(one)) for one in results]
 
 
 def rule_speller(decision: Decision) -> Spell:
@@ -144,6 +174,7 @@ def rule_line(decision: Decision) -> RuleLine:
         reasons=[reason.value for reason in decision.reasons],
         requirement=requirement(decision.rule, spell),
         figure=figure(evidence, spell, interval) if evidence else None,
-        plot=plot(interval, evidence.estimate, marks) if evidence and marks else None,
+        plot=plot(interval, evidence.estimate, marks, spell) if evidence and marks else None,
         advice=decision.advice.line if decision.advice else None,
+        compares=isinstance(decision.rule, ComparisonRule),
     )

@@ -1,10 +1,11 @@
 """The verdict in words, and whose move it is."""
 
 from collections import Counter
+from dataclasses import replace
 
 from oloproof.deciding import Outcome
 from oloproof.reports.figures import plural
-from oloproof.reports.model import Mover
+from oloproof.reports.model import Banner, Mover, Tone
 from oloproof_gatekeeper.results import Decision, MetricResult
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, Reason, ReleaseAction
 from oloproof_runner.records import Run
@@ -19,14 +20,56 @@ _WHY_PARTIAL = {
     "killed": "its process was killed",
     None: "it is still running",
 }
+_BLOCKED: dict[ExitCode, tuple[Tone, str]] = {
+    ExitCode.FAIL: ("fail", "Do not merge: a rule failed"),
+    ExitCode.INSUFFICIENT_EVIDENCE: ("undecided", "Do not merge yet: not enough evidence"),
+    ExitCode.MANUAL_REVIEW: ("review", "Do not merge yet: a person must decide"),
+}
 
 
 def why_partial(run: Run) -> str:
     return _WHY_PARTIAL.get(run.stop_reason, "it was cut short")
 
 
+def _only_undelivered(outcome: Outcome) -> bool:
+    """Whether the exit code would be 0, had every report and push gone out."""
+    return bool(outcome.undelivered) and not replace(outcome, undelivered=()).exit_code
+
+
+def _tally(decisions: list[Decision]) -> str:
+    states = Counter(decision.state for decision in decisions)
+    tally = ", ".join(f"{states[state]:,} {state}" for state in DecisionState if states[state])
+    return f"{plural(len(decisions), 'rule')}: {tally}"
+
+
+def banner(outcome: Outcome, *, relaxed: bool) -> Banner:
+    """It says to merge only when every rule of an unweakened policy passed on whole runs."""
+    verdict, code = outcome.verdict, outcome.exit_code
+    if code == ExitCode.INCOMPLETE:
+        undelivered = _only_undelivered(outcome)
+        why = "the results were not delivered" if undelivered else "the run did not complete"
+        return Banner("error", f"Do not merge yet: {why}", headline(outcome))
+    if verdict is None or not verdict.decisions:
+        return Banner("neutral", "No verdict", headline(outcome))
+    detail = f"{_tally(verdict.decisions)}."
+    if code in _BLOCKED:
+        return Banner(*_BLOCKED[code], detail)
+    runs = [stored.run for stored in (outcome.candidate, outcome.baseline) if stored]
+    cautions = {
+        "the policy was relaxed": relaxed,
+        "not every rule passed": any(d.state != DecisionState.PASS for d in verdict.decisions),
+        "not every rule was decided here": bool(verdict.rules_left),
+        "a run is partial": any(run.completeness == "PARTIAL" for run in runs),
+    }
+    if found := [caution for caution, applies in cautions.items() if applies]:
+        return Banner("caution", f"Nothing blocks, but {' and '.join(found)}", detail)
+    return Banner("pass", "OK to merge: every rule passed", detail)
+
+
 def headline(outcome: Outcome) -> str:
     verdict = outcome.verdict
+    if _only_undelivered(outcome):
+        return f"A report or a push failed. {headline(replace(outcome, undelivered=()))}"
     if outcome.exit_code == ExitCode.INCOMPLETE:
         role, run = _unfinished(outcome)
         return f"The {role} did not complete: {why_partial(run)}. This says nothing about quality."
@@ -34,17 +77,19 @@ def headline(outcome: Outcome) -> str:
         return "Nothing was decided, since there is no policy."
     if not verdict.decisions:
         return "Nothing was decided: the policy has no rule for this command."
-    states = Counter(decision.state for decision in verdict.decisions)
     total = len(verdict.decisions)
-    if states[DecisionState.PASS] == total:
+    if all(decision.state == DecisionState.PASS for decision in verdict.decisions):
+        if verdict.rules_left:
+            return (
+                f"{plural(total, 'rule')} passed, with {len(verdict.rules_left):,} left to decide."
+            )
         return "The rule passed." if total == 1 else f"All {total:,} rules passed."
-    tally = ", ".join(f"{states[state]:,} {state}" for state in DecisionState if states[state])
     opening = {
         ExitCode.FAIL: "A rule failed",
         ExitCode.INSUFFICIENT_EVIDENCE: "There is not enough evidence to release",
         ExitCode.MANUAL_REVIEW: "A person must decide",
     }.get(outcome.exit_code, "Not every rule passed, but the policy does not block on that")
-    return f"{opening} ({plural(total, 'rule')}: {tally})."
+    return f"{opening} ({_tally(verdict.decisions)})."
 
 
 def _unfinished(outcome: Outcome) -> tuple[str, Run]:
@@ -60,8 +105,13 @@ def _unfinished(outcome: Outcome) -> tuple[str, Run]:
 
 def whose_move(outcome: Outcome) -> tuple[Mover | None, str | None]:
     code = outcome.exit_code
+    if _only_undelivered(outcome):
+        return "the infrastructure", "Mend what failed. `gate RUN` then delivers with no new call."
     if code == ExitCode.INCOMPLETE:
-        if _unfinished(outcome)[1].stop_reason == "budget":
+        reason = _unfinished(outcome)[1].stop_reason
+        if reason == "contract_broken":
+            return "the change", "Return what the config declares, or change the declaration."
+        if reason == "budget":
             return "the suite", "Raise `budget:`, or run again to go on from the finished cases."
         return (
             "the infrastructure",
@@ -90,6 +140,8 @@ def _move(decision: Decision) -> tuple[Mover, str]:
         return "a reviewer", "The policy asks for a person's decision."
     if need == "missing_cases":
         return "the infrastructure", "Errors left cases missing. Mend them and run again."
+    if need == "baseline":
+        return "the suite", "A rule compares with a baseline, and the job gave none."
     if need == "change":
         return "the change", "More cases are not likely to pass this system."
     return "the suite", "The system was not shown to fall short. See what would decide each rule."

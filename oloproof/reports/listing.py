@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from oloproof.reports.cases import brief, failed_positions
+from oloproof.reports.cases import brief, errored_positions, failed_positions
 from oloproof.reports.figures import plural
 from oloproof.reports.screen import Screen
 from oloproof_runner import jsontext
@@ -24,9 +24,7 @@ def judgment_words(judgment: Judgment) -> str:
 
 
 def print_failures(stored: StoredRun, limit: int, show_judge: bool, screen: Screen) -> None:
-    query = """SELECT position FROM executions WHERE status != 'OK'
-        UNION SELECT position FROM judgments WHERE status = 'ERROR' ORDER BY position"""
-    errored = [position for (position,) in stored.rows(query)]
+    errored = errored_positions(stored)
     groups = {"failed": failed_positions(stored), "errored, and so not measured": errored}
     for (words, positions), attribute in zip(groups.items(), ("failed", "errored"), strict=True):
         more = f", the first {limit:,} shown" if len(positions) > limit else ""

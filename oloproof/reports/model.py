@@ -6,10 +6,12 @@ Every text in it may be a user's, so each format escapes all of them.
 from dataclasses import dataclass, field
 from typing import Literal
 
+from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, ReleaseAction
 from oloproof_runner.records import Run
 
 Mover = Literal["the change", "the suite", "the infrastructure", "a reviewer"]
+Tone = Literal["pass", "fail", "undecided", "review", "error", "caution", "neutral"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Plot:
     """None where the interval is unbounded."""
     estimate: float | None
     thresholds: tuple[float, ...]
+    labels: tuple[str, ...] = ()
+    """The thresholds in words."""
 
     def text(self, width: int = 25) -> str:
         def cell(share: float) -> int:
@@ -31,8 +35,10 @@ class Plot:
         cells = ["=" if start <= index <= end else "." for index in range(width)]
         cells[start] = "<" if self.lower is None else "["
         cells[end] = ">" if self.upper is None else "]"
-        if self.estimate is not None:
+        if self.estimate is not None and cells[cell(self.estimate)] == "=":
             cells[cell(self.estimate)] = "o"
+        elif start == end:
+            cells[start] = "o"
         for threshold in self.thresholds:
             cells[cell(threshold)] = "|"
         return "".join(cells)
@@ -48,6 +54,12 @@ class Figure:
     interval: str
     counts: str
     details: list[str]
+    plot: Plot | None = None
+    """On one axis with the metric's other scopes."""
+
+    @property
+    def slice(self) -> str | None:
+        return None if self.scope == GLOBAL else self.scope.removeprefix("slice/")
 
 
 @dataclass(frozen=True)
@@ -60,6 +72,8 @@ class RuleLine:
     figure: Figure | None
     plot: Plot | None
     advice: str | None
+    compares: bool = False
+    """Whether the figure is candidate minus baseline."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +81,7 @@ class ErrorGroup:
     """Cases that are missing for one cause. These are not failures."""
 
     source: str
-    """`system`, `baseline`, or an evaluator's criterion."""
+    """`system`, `baseline`, or an evaluator on one of them."""
     cause: str
     count: int
     example_id: str
@@ -81,6 +95,13 @@ class CaseLine:
     expected: str | None
     output: str | None
     baseline_output: str | None = None
+
+    @property
+    def texts(self) -> list[tuple[str, str]]:
+        """The content that it holds, each part with its name."""
+        own = "output" if self.baseline_output is None else "candidate"
+        named = {"expected": self.expected, "baseline": self.baseline_output, own: self.output}
+        return [(name, text) for name, text in named.items() if text is not None]
 
 
 @dataclass(frozen=True)
@@ -102,6 +123,16 @@ class Grid:
 
 
 @dataclass(frozen=True)
+class Banner:
+    """What a reviewer reads first."""
+
+    tone: Tone
+    title: str
+    """Whether to merge, and why."""
+    detail: str
+
+
+@dataclass(frozen=True)
 class Report:
     run: Run
     baseline: Run | None
@@ -109,6 +140,7 @@ class Report:
     action: ReleaseAction | None
     """None when there was no policy."""
     headline: str
+    banner: Banner
     mover: Mover | None
     move: str | None
     rules: list[RuleLine]
@@ -126,3 +158,21 @@ class Report:
     notes: list[str] = field(default_factory=list)
     relaxations: list[str] = field(default_factory=list)
     """The ways in which the policy asks less than the base policy."""
+    rules_left: list[str] = field(default_factory=list)
+    """Ids of the rules that another command decides."""
+    undelivered: list[str] = field(default_factory=list)
+    """The reports and pushes that failed."""
+
+    @property
+    def other_metrics(self) -> list[Figure]:
+        """The metrics of the whole run that no rule's line already gives."""
+        shown = [rule.figure for rule in self.rules if rule.figure and not rule.compares]
+        ruled = {figure.metric for figure in shown}
+        return [one for one in self.metrics if not one.slice and one.metric not in ruled]
+
+    @property
+    def failures_matter(self) -> bool:
+        """Beside regressions, or when every rule passed, a list of failed cases is noise."""
+        regressed = any(change.regressed for change in self.changes)
+        passed = bool(self.rules) and all(rule.state == DecisionState.PASS for rule in self.rules)
+        return bool(self.failures) and not regressed and not passed

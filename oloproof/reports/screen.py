@@ -11,15 +11,20 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-# Control characters, lone surrogates, and the marks that reverse or break a line.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Control characters, what XML cannot hold, and the marks that reverse or break a line.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _LOG_WIDTH = 160
 Part = str | tuple[str, str]
 
 
+def visible(text: str, keep: str = "") -> str:
+    """Spell out the characters that would act instead of showing, but for those to keep."""
+    return _UNSAFE.sub(lambda hit: hit[0] if hit[0] in keep else ascii(hit[0])[1:-1], text)
+
+
 def plain(text: str) -> str:
     """Return one line that can neither drive a terminal nor issue a workflow command."""
-    text = _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text).replace("##[", "## [")
+    text = visible(text).replace("##[", "## [")
     # A command starts a line with `::`, and wrapping can move any of them there.
     commands = r":(?=:)" if os.environ.get("GITHUB_ACTIONS") else r"(?<!\S):(?=:)"
     return re.sub(commands, ": ", text)

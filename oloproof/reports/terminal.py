@@ -2,7 +2,7 @@
 
 from oloproof.reports.figures import plural
 from oloproof.reports.model import CaseLine, Figure, Report, RuleLine
-from oloproof.reports.screen import Screen
+from oloproof.reports.screen import Part, Screen
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_runner.records import Run
 
@@ -16,6 +16,7 @@ _STYLES = {
     "BLOCK": "bold red",
 }
 _MOST_SLICES = 40
+_MOST_IN_FULL = 8
 
 
 def print_report(report: Report, screen: Screen) -> None:
@@ -25,12 +26,19 @@ def print_report(report: Report, screen: Screen) -> None:
     )
     if report.mover:
         screen.line("Whose move: ", (f"{report.mover}. ", "bold"), report.move or "")
+    for problem in report.undelivered:
+        screen.line(("Not delivered: ", "bold red"), problem)
     if report.relaxations:
         screen.heading("This policy relaxes the base policy")
         for relaxation in report.relaxations:
             screen.line(relaxation, indent=2)
-    for rule in report.rules:
+    many = len(report.rules) > _MOST_IN_FULL
+    in_brief = [rule for rule in report.rules if many and rule.state == "PASS"]
+    for rule in report.rules[: len(report.rules) - len(in_brief)]:
         _print_rule(rule, screen)
+    if in_brief:
+        screen.line()
+        screen.table([""] * 6, map(_row, in_brief), indent=0)
     if report.errors:
         screen.heading("Errors (these are not failures)")
         for group in report.errors:
@@ -38,9 +46,7 @@ def print_report(report: Report, screen: Screen) -> None:
             message = f": {group.example_message}" if group.example_message else ""
             screen.line((f"such as {group.example_id}{message}", "dim"), indent=4)
     _print_cases(report, screen)
-    shown = {rule.figure.metric for rule in report.rules if rule.figure and not report.baseline}
-    overall = [m for m in report.metrics if m.scope == GLOBAL and m.metric not in shown]
-    _print_figures("Other metrics" if shown else "Metrics", overall, screen)
+    _print_figures("Metrics", report.other_metrics, screen)
     _print_figures("Candidate minus baseline", report.differences, screen)
     slices = [metric for metric in report.metrics if metric.scope != GLOBAL]
     _print_figures("Slices (exploratory)", slices, screen)
@@ -60,6 +66,13 @@ def print_report(report: Report, screen: Screen) -> None:
 def _run_line(role: str, run: Run) -> str:
     system = " ".join(filter(None, (run.system.name, run.system.version)))
     return f"{role} {run.id} ({system}): {run.status}, {run.completeness}"
+
+
+def _row(rule: RuleLine) -> list[Part]:
+    figure = rule.figure
+    evidence = [f"{figure.estimate} {figure.interval}", figure.counts] if figure else []
+    state = (rule.state, _STYLES[rule.state])
+    return [state, rule.action, (rule.rule_id, "bold"), rule.requirement, *evidence]
 
 
 def _print_rule(rule: RuleLine, screen: Screen) -> None:
@@ -89,7 +102,7 @@ def _print_cases(report: Report, screen: Screen) -> None:
         )
         for case in change.regressed:
             _print_case(case, screen)
-    if report.failures and not report.changes and any(r.state != "PASS" for r in report.rules):
+    if report.failures_matter:
         screen.heading(
             f"{plural(report.n_failed, 'case')} failed (`inspect {report.run.id[-8:]} --failures`)"
         )
@@ -99,14 +112,8 @@ def _print_cases(report: Report, screen: Screen) -> None:
 
 def _print_case(case: CaseLine, screen: Screen) -> None:
     screen.line(case.scenario_id, (f"  {case.metric}", "dim"), indent=2)
-    own = "output" if case.baseline_output is None else "candidate"
-    for name, text in (
-        ("expected", case.expected),
-        ("baseline", case.baseline_output),
-        (own, case.output),
-    ):
-        if text is not None:
-            screen.line((f"{name:<10}", "dim"), text, indent=4)
+    for name, text in case.texts:
+        screen.line((f"{name:<10}", "dim"), text, indent=4)
 
 
 def _print_figures(title: str, figures: list[Figure], screen: Screen) -> None:
@@ -116,7 +123,7 @@ def _print_figures(title: str, figures: list[Figure], screen: Screen) -> None:
     overall = sum(figure.scope == GLOBAL for figure in figures)
     rows = [
         (
-            f.metric if f.scope == GLOBAL else f"{f.metric} @ {f.scope.removeprefix('slice/')}",
+            f"{f.metric} @ {f.slice}" if f.slice else f.metric,
             f.estimate,
             f.interval,
             "; ".join([f.counts, *f.details]),

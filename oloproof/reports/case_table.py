@@ -1,0 +1,260 @@
+"""The cases of a page: the candidate beside the baseline, with their calls and spans."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby, islice
+from typing import Any
+
+from oloproof.deciding import Outcome
+from oloproof.reports import cases
+from oloproof.reports.figures import plural
+from oloproof.reports.latency import duration
+from oloproof.reports.listing import judgment_words
+from oloproof_runner import jsontext
+from oloproof_runner.records import Execution, Judgment, JudgmentStatus, SpanRecord
+from oloproof_runner.store import CaseResult, StoredRun
+
+MOST_CASES = 1000
+MOST_REPLICATES = 5
+LONGEST_TEXT = 4000
+MOST_CHARACTERS = 8_000_000
+_MOST_SPANS = 60
+_AT_ONCE = 250
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One evaluator's result on one call."""
+
+    criterion: str
+    tone: str
+    words: str
+    rationale: str | None
+
+
+@dataclass(frozen=True)
+class SpanLine:
+    name: str
+    depth: int
+    start: float
+    length: float
+    """This and `start` are shares of the time that the case took."""
+    duration: str
+    errored: bool
+    attributes: str
+
+
+@dataclass(frozen=True)
+class Call:
+    replicate: int
+    facts: str
+    texts: dict[str, str]
+    marks: list[Mark]
+
+
+@dataclass(frozen=True)
+class Side:
+    """What one run made of a case."""
+
+    tone: str
+    words: str
+    preview: str | None
+    calls: list[Call]
+    spans: list[SpanLine]
+    n_spans: int
+
+
+@dataclass(frozen=True)
+class CaseRow:
+    scenario_id: str
+    kinds: list[str]
+    texts: dict[str, str]
+    candidate: Side
+    baseline: Side | None
+
+    @property
+    def n_characters(self) -> int:
+        calls = [call for side in (self.candidate, self.baseline) if side for call in side.calls]
+        texts = [*self.texts.values(), *(text for call in calls for text in call.texts.values())]
+        marks = [mark.words + (mark.rationale or "") for call in calls for mark in call.marks]
+        return sum(map(len, texts + marks))
+
+
+@dataclass(frozen=True)
+class CaseTable:
+    rows: list[CaseRow]
+    n_cases: int
+    kinds: dict[str, int]
+    """How many of the run's cases are of each kind, shown or not."""
+    compared: bool
+    limits: list[str]
+    """What was left out, in words."""
+
+
+def case_table(outcome: Outcome, allowed: cases.Allowed) -> CaseTable:
+    """Hold the cases that say the most, up to the limits above."""
+    run, kinds = outcome.candidate.run, _kinds(outcome)
+    telling = [position for found in kinds.values() for position in found]
+    ordered = dict.fromkeys([*telling, *range(min(run.n_cases, MOST_CASES))])
+    rows, n_characters = [], 0
+    for row in _rows(outcome, list(islice(ordered, MOST_CASES)), kinds, allowed):
+        rows.append(row)
+        if (n_characters := n_characters + row.n_characters) > MOST_CHARACTERS:
+            break
+    limits = []
+    if len(rows) < run.n_cases:
+        limits.append(
+            f"This page holds {len(rows):,} of the {run.n_cases:,} cases, regressed, failed and "
+            f"errored ones first. It stops at {MOST_CASES:,} cases or {MOST_CHARACTERS:,} "
+            "characters of content. The figures above count every case."
+        )
+    if run.replicates > MOST_REPLICATES:
+        limits.append(f"Each case shows {MOST_REPLICATES} replicates, failed and errored first.")
+    counts = {kind: len(found) for kind, found in kinds.items() if found}
+    return CaseTable(rows, run.n_cases, counts, outcome.baseline is not None, limits)
+
+
+def _kinds(outcome: Outcome) -> dict[str, dict[int, None]]:
+    """Return the positions of each kind of case, in the order to show them."""
+    moved = list(cases.movements(outcome))
+    positions = {
+        "regressed": [ours for _, regressed, _ in moved for ours, _ in regressed],
+        "failed": cases.failed_positions(outcome.candidate),
+        "errored": cases.errored_positions(outcome.candidate),
+        "improved": [ours for _, _, improved in moved for ours, _ in improved],
+    }
+    return {kind: dict.fromkeys(found) for kind, found in positions.items()}
+
+
+def _rows(
+    outcome: Outcome, chosen: list[int], kinds: dict[str, dict[int, None]], allowed: cases.Allowed
+) -> Iterator[CaseRow]:
+    keys, baseline = outcome.question.candidate.case_keys, outcome.question.baseline
+    paired = {key: position for position, key in enumerate(baseline.case_keys if baseline else [])}
+    for start in range(0, len(chosen), _AT_ONCE):
+        page = chosen[start : start + _AT_ONCE]
+        theirs = {}
+        if outcome.baseline:
+            shared = [paired[keys[position]] for position in page if keys[position] in paired]
+            of_baseline = cases.allowed_of_baseline(outcome, allowed)
+            theirs = {r.case.key: side for r, side in _sides(outcome.baseline, shared, of_baseline)}
+        for result, side in _sides(outcome.candidate, page, allowed):
+            case, row = result.case, result.scenario
+            given = {"input": row.input, "expected": row.expected, "metadata": row.metadata or None}
+            yield CaseRow(
+                scenario_id=cases.brief(case.scenario_id),
+                kinds=[kind for kind, found in kinds.items() if case.position in found],
+                texts={name: _text(value) for name, value in given.items() if value is not None},
+                candidate=side,
+                baseline=theirs.get(case.key),
+            )
+
+
+def _sides(
+    stored: StoredRun, positions: list[int], allowed: cases.Allowed
+) -> Iterator[tuple[CaseResult, Side]]:
+    spans = defaultdict(list)
+    for span in stored.spans(positions):
+        spans[span.position].append(span)
+    for position, group in groupby(stored.results(positions), lambda r: r.case.position):
+        results = [cases.redacted(result, allowed) for result in group]
+        telling = sorted(results, key=lambda r: (not r.failed, not r.errored))[:MOST_REPLICATES]
+        first = telling[0]
+        answered = first.execution and first.execution.output_json is not None
+        side = Side(
+            *_summary(results),
+            preview=cases.brief(jsontext.as_text(first.output), 120) if answered else None,
+            calls=[_call(result, result.execution) for result in telling if result.execution],
+            spans=list(islice(_span_lines(spans[position]), _MOST_SPANS)),
+            n_spans=len(spans[position]),
+        )
+        yield first, side
+
+
+def _summary(results: list[CaseResult]) -> tuple[str, str]:
+    """Return a tone and a word. Only a case with a pass, and nothing amiss, has passed."""
+    judgments = [judgment for result in results for judgment in result.judgments.values()]
+    amiss = {
+        ("fail", "failed"): sum(result.failed for result in results),
+        ("error", "errored"): sum(result.errored for result in results),
+        ("neutral", "not run"): sum(result.execution is None for result in results),
+    }
+    for (tone, word), count in amiss.items():
+        if count:
+            return tone, word if count == len(results) else f"{word} {count} of {len(results)}"
+    if any(judgment.passed for judgment in judgments):
+        return "pass", "passed"
+    if any(judgment.score is not None for judgment in judgments):
+        return "neutral", "scored"
+    return "neutral", "excluded" if judgments else "not judged"
+
+
+def _text(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    if (excess := len(text) - LONGEST_TEXT) <= 0:
+        return text
+    return f"{text[:LONGEST_TEXT]}\n... and {plural(excess, 'more character')}"
+
+
+def _call(result: CaseResult, execution: Execution) -> Call:
+    tokens = (execution.input_tokens or 0) + (execution.output_tokens or 0)
+    first_token = execution.first_token_ms
+    facts = [
+        execution.status.value,
+        execution.error_kind,
+        plural(execution.attempts, "attempt") if execution.attempts > 1 else None,
+        None if execution.latency_ms is None else duration(execution.latency_ms),
+        None if first_token is None else f"first token at {duration(first_token)}",
+        plural(tokens, "token") if tokens else None,
+        f"{execution.cost_usd:.4g} USD" if execution.cost_usd else None,
+        execution.reused_from and f"reused from {execution.reused_from}",
+    ]
+    texts = {} if execution.output_json is None else {"output": execution.output}
+    texts |= {f"attempt {n}": message for n, message in enumerate(execution.earlier_errors, 1)}
+    if execution.error_message:
+        texts["error"] = execution.error_message
+    if execution.artifacts_json:
+        texts["artifacts"] = jsontext.loads(execution.artifacts_json)
+    return Call(
+        result.replicate,
+        ", ".join(filter(None, facts)),
+        {name: _text(value) for name, value in texts.items()},
+        [_mark(criterion, judgment) for criterion, judgment in result.judgments.items()],
+    )
+
+
+def _mark(criterion: str, judgment: Judgment) -> Mark:
+    tone = {True: "pass", False: "fail", None: "neutral"}[judgment.passed]
+    return Mark(
+        criterion,
+        "error" if judgment.status == JudgmentStatus.ERROR else tone,
+        cases.brief(judgment_words(judgment)),
+        judgment.rationale and _text(judgment.rationale),
+    )
+
+
+def _span_lines(spans: list[SpanRecord]) -> Iterator[SpanLine]:
+    known = {span.span_id for span in spans}
+    children: dict[str | None, list[SpanRecord]] = defaultdict(list)
+    for span in sorted(spans, key=lambda span: span.start_ns):
+        children[span.parent_id if span.parent_id in known else None].append(span)
+
+    def walk(level: Iterable[SpanRecord], top: SpanRecord, depth: int) -> Iterator[SpanLine]:
+        whole = max(top.end_ns - top.start_ns, 1)
+        for span in level:
+            attributes = jsontext.loads(span.attributes_json)
+            yield SpanLine(
+                name=span.name,
+                depth=depth,
+                start=(span.start_ns - top.start_ns) / whole,
+                length=(span.end_ns - span.start_ns) / whole,
+                duration=duration((span.end_ns - span.start_ns) / 1e6),
+                errored=span.errored,
+                attributes=cases.brief(" ".join(f"{k}={v}" for k, v in attributes.items())),
+            )
+            yield from walk(children.pop(span.span_id, ()), top, depth + 1)
+
+    for top in children[None]:
+        yield from walk([top], top, 0)

@@ -1,0 +1,68 @@
+"""A run's stored diagnoses, in words. They name factors, never causes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from oloproof_runner import jsontext
+from oloproof_runner.store import Store, StoredRun
+
+_MOST_IDS = 50
+_TALLIES = {
+    "selected": "selected",
+    "control_passed": "passed again unchanged",
+    "recovered": "recovered",
+    "confirmed": "confirmed",
+    "missing": "missing",
+}
+
+
+@dataclass(frozen=True)
+class Factor:
+    name: str
+    label: str
+    n_cases: int
+    out_of: int
+    scenario_ids: list[str]
+    """The first few."""
+    experiments: list[str]
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    id: str
+    criterion: str
+    intervention: str
+    tallies: dict[str, int]
+    counts: dict[str, int]
+    """Cases by label."""
+    factors: list[Factor]
+    assumptions: list[str]
+
+
+def diagnoses(stored: StoredRun) -> list[Diagnosis]:
+    documents = Store(stored.database.home).documents("diagnosis", run_ids=[stored.run.id])
+    return [
+        Diagnosis(
+            id=document["id"],
+            criterion=document["criterion"],
+            intervention=document["intervention"]["kind"],
+            tallies={
+                words: document[key]
+                for key, words in _TALLIES.items()
+                if document.get(key) is not None
+            },
+            counts={label: count for label, count in document["counts"].items() if count},
+            factors=[_factor(found) for found in document["recommendations"]],
+            assumptions=document["assumptions"],
+        )
+        for document in documents
+    ]
+
+
+def _factor(found: dict[str, Any]) -> Factor:
+    experiments = [
+        one["kind"] + ("" if one.get("value") is None else f": {jsontext.as_text(one['value'])}")
+        for one in found["experiments"]
+    ]
+    ids = found["scenario_ids"][:_MOST_IDS]
+    return Factor(found["factor"], found["label"], found["cases"], found["of"], ids, experiments)

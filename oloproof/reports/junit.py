@@ -1,0 +1,111 @@
+"""The report as JUnit XML: a test per rule. Only a blocking FAIL is a `<failure>`."""
+
+from collections.abc import Iterable, Iterator
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from oloproof.reports.model import Report, RuleLine
+from oloproof.reports.screen import plain
+from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, ReleaseAction
+
+_COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def render_junit(report: Report) -> str:
+    tests, run = list(_tests(report)), report.run
+    counts = {"tests": str(len(tests))} | {
+        name: str(sum(test.find(tag) is not None for test in tests))
+        for name, tag in _COUNTED.items()
+    }
+    seconds = (run.finished_at - run.created_at).total_seconds() if run.finished_at else 0
+    counts["time"] = f"{max(seconds, 0):.3f}"
+    root = Element("testsuites", counts, name="oloproof")
+    started = f"{run.created_at:%Y-%m-%dT%H:%M:%S}"
+    suite = SubElement(root, "testsuite", counts, name=_safe(run.project), timestamp=started)
+    properties = SubElement(suite, "properties")
+    facts = {
+        "run_id": run.id,
+        "baseline_run_id": report.baseline and report.baseline.id,
+        "status": run.status,
+        "completeness": run.completeness,
+        "release_action": report.action,
+        "exit_code": f"{report.exit_code:d}",
+        "whose_move": report.mover,
+    }
+    for name, value in facts.items():
+        if value:
+            SubElement(properties, "property", name=name, value=_safe(value))
+    suite.extend(tests)
+    SubElement(suite, "system-out").text = _lines(_overview(report))
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _safe(text: str) -> str:
+    # Jenkins and GitLab attach the file that `[[ATTACHMENT|path]]` names.
+    return plain(text).replace("[[ATTACHMENT", "[[ ATTACHMENT")
+
+
+def _lines(lines: Iterable[str]) -> str:
+    return "\n".join(map(_safe, lines))
+
+
+def _tests(report: Report) -> Iterator[Element]:
+    rules, gate = f"{report.run.project}.rules", f"{report.run.project}.gate"
+    for rule in report.rules:
+        message = f"{rule.state} ({rule.action}): {rule.requirement}"
+        yield _test(rules, rule.rule_id, _tag(rule), rule.state, message, _evidence(rule))
+    for rule_id in report.rules_left:
+        yield _test(
+            rules, rule_id, "skipped", "", "Not decided by this command; `gate` decides it."
+        )
+    if report.undelivered:
+        yield _test(gate, "delivery", "error", "UNDELIVERED", "; ".join(report.undelivered))
+    runs = [run for run in (report.run, report.baseline) if run]
+    partial = next((run for run in runs if run.completeness == "PARTIAL"), None)
+    if report.exit_code == ExitCode.INCOMPLETE and (partial or not report.undelivered):
+        yield _test(gate, "run", "error", (partial or report.run).status, report.headline)
+    elif not report.rules:
+        yield _test(gate, "policy", "skipped", "", report.headline)
+
+
+def _tag(rule: RuleLine) -> str | None:
+    """A rule that neither passed nor blocks is not green, and must not turn the build red."""
+    if rule.action == ReleaseAction.BLOCK:
+        return "failure" if rule.state == DecisionState.FAIL else "error"
+    return None if rule.state == DecisionState.PASS else "skipped"
+
+
+def _test(
+    group: str, name: str, tag: str | None, kind: str, message: str, evidence: Iterable[str] = ()
+) -> Element:
+    test = Element("testcase", classname=_safe(group), name=_safe(name), time="0")
+    text = _lines([message, *evidence])
+    if tag is None:
+        SubElement(test, "system-out").text = text
+    else:
+        typed = {} if tag == "skipped" else {"type": str(kind)}
+        SubElement(test, tag, typed, message=_safe(message)).text = text
+    return test
+
+
+def _evidence(rule: RuleLine) -> Iterator[str]:
+    if figure := rule.figure:
+        yield f"Estimate: {figure.estimate} {figure.interval}"
+        yield f"Cases: {'; '.join([figure.counts, *figure.details])}"
+    yield f"Reasons: {', '.join(rule.reasons)}"
+    if rule.advice:
+        yield f"To decide it: {rule.advice}"
+
+
+def _overview(report: Report) -> Iterator[str]:
+    yield f"{report.action or 'NO GATE'} (exit {report.exit_code:d}). {report.headline}"
+    if report.mover:
+        yield f"Whose move: {report.mover}. {report.move}"
+    yield from (f"Relaxed: {relaxation}" for relaxation in report.relaxations)
+    for group in report.errors:
+        message = f": {group.example_message}" if group.example_message else ""
+        where = f"in the {group.source}, such as {group.example_id}"
+        yield f"Error: {group.count:,} x {group.cause} {where}{message}"
+    for change in report.changes:
+        yield from (f"Regressed: {c.scenario_id} on {c.metric}" for c in change.regressed)
+    yield from (f"Note: {note}" for note in report.notes)

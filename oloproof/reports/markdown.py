@@ -1,0 +1,196 @@
+"""The report as GitHub Markdown, for a pull-request comment or a step summary."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from oloproof.reports.figures import plural
+from oloproof.reports.markdown_text import code, prose
+from oloproof.reports.model import CaseLine, ErrorGroup, Figure, Report, RuleLine
+from oloproof_runner.records import Run
+
+_SIGNS = {
+    "pass": "✅",
+    "fail": "❌",
+    "undecided": "⏳",
+    "review": "👤",
+    "error": "🔌",
+    "caution": "⚠️",
+    "neutral": "⚪",
+    "PASS": "✅",
+    "FAIL": "❌",
+    "INSUFFICIENT_EVIDENCE": "⏳",
+    "MANUAL_REVIEW": "👤",
+}
+_RULES = "| Decision | Release | Rule | Estimate and interval | Cases |\n|---|---|---|---|---|\n"
+_FIGURES = "| Metric | Estimate | Interval | Cases |\n|---|---|---|---|\n"
+_MOST_UNFOLDED = 8
+_PLOT_WIDTH = 21
+
+
+@dataclass(frozen=True)
+class _Section:
+    noun: str
+    """What one item is, for saying how many were left out."""
+    items: list[str]
+    opening: str = ""
+    folded_as: str | None = None
+    """Our own words only: they go into HTML as they are."""
+
+    def text(self, most: int) -> str:
+        if not (items := self.items[:most]):
+            return ""
+        body = self.opening + "\n".join(items)
+        if self.folded_as is None:
+            return body
+        return f"<details><summary>{self.folded_as}</summary>\n\n{body}\n\n</details>"
+
+
+def render_markdown(report: Report, *, limit: int | None = None) -> str:
+    """Within `limit` characters it keeps the verdict, and says what was left out."""
+    verdict, sections = list(_verdict(report)), list(_sections(report))
+
+    def text(most: int) -> str:
+        """Keep the first `most` items of every section, so that no long one starves the rest."""
+        blocks = [*verdict, _left_out(sections, most), *(one.text(most) for one in sections)]
+        return "\n\n".join(filter(None, blocks)) + "\n"
+
+    longest = max(len(section.items) for section in sections)
+    whole = text(longest)
+    if limit is None or len(whole) <= limit:
+        return whole
+    if n_fitting := bisect_right(range(longest), limit, key=lambda most: len(text(most))):
+        return text(n_fitting - 1)
+    return f"{verdict[0]}\n\nExit {report.exit_code:d}. The rest was left out.\n"[: max(limit, 0)]
+
+
+def _left_out(sections: list[_Section], most: int) -> str:
+    cut = [plural(len(s.items) - most, s.noun) for s in sections if len(s.items) > most]
+    if not cut:
+        return ""
+    return f"_Left out to fit: {', '.join(cut)}. `oloproof report` writes the whole report._"
+
+
+def _verdict(report: Report) -> Iterator[str]:
+    banner = report.banner
+    yield f"## {_SIGNS[banner.tone]} {banner.title}"
+    if report.mover:
+        yield f"**Whose move: {report.mover}.** {prose(report.move or '')}"
+    yield f"**{report.action or 'NO GATE'}** (exit {report.exit_code:d}). {banner.detail}"
+
+
+def _sections(report: Report) -> Iterator[_Section]:
+    yield _Section("delivery problem", _bullets(report.undelivered), "**Not delivered**\n\n")
+    relaxed = "**⚠️ This policy relaxes the base policy**\n\n"
+    yield _Section("relaxation", _bullets(report.relaxations), relaxed)
+    yield from _rule_sections(report.rules)
+    errors = "**Errors** (these are not failures)\n\n"
+    yield _Section("error group", [_error(group) for group in report.errors], errors)
+    moved = [
+        "\n".join(
+            [
+                f"- {code(change.metric)}: {plural(change.n_regressed, 'case')} regressed, "
+                f"{change.n_improved:,} improved",
+                *(_case(case, "  ") for case in change.regressed),
+                *_more(change.n_regressed - len(change.regressed), "  "),
+            ]
+        )
+        for change in report.changes
+    ]
+    yield _Section("changed metric", moved, "**Against the baseline**\n\n")
+    yield _Section("note", _bullets(report.notes), "**Notes**\n\n")
+    if report.failures_matter:
+        failed = [_case(case, "", named=True) for case in report.failures]
+        title = f"{plural(report.n_failed, 'case')} failed"
+        first = f", the first {len(failed)} here" if report.n_failed > len(failed) else ""
+        yield _Section("failed case", failed, folded_as=title + first)
+    metrics = [_figure_row(figure) for figure in report.other_metrics]
+    yield _Section("metric", metrics, _FIGURES, "Metrics" if report.rules else None)
+    differences = [_figure_row(figure) for figure in report.differences if not figure.slice]
+    title = "Candidate minus baseline"
+    if report.rules:
+        yield _Section("difference", differences, _FIGURES, title)
+    else:
+        yield _Section("difference", differences, f"**{title}**\n\n{_FIGURES}")
+    runs = [
+        _run("Run", report.run),
+        *([_run("Baseline", report.baseline)] if report.baseline else []),
+    ]
+    footer = "<br>".join([*runs, *map(prose, report.spending)])
+    yield _Section("footer", [f"<sub>{footer}</sub>"])
+
+
+def _rule_sections(rules: list[RuleLine]) -> Iterator[_Section]:
+    """With many rules, the first screen goes to those that did not pass."""
+    many = len(rules) > _MOST_UNFOLDED
+    passed = [rule for rule in rules if many and rule.state == "PASS"]
+    others = [rule for rule in rules if not many or rule.state != "PASS"]
+    yield _Section("rule", [_rule_row(rule) for rule in others], _RULES)
+    title = f"{plural(len(passed), 'rule')} passed"
+    yield _Section("passed rule", [_rule_row(rule) for rule in passed], _RULES, title)
+    advised: dict[str, list[str]] = {}
+    for rule in rules:
+        if rule.advice:
+            advised.setdefault(rule.advice, []).append(rule.rule_id)
+    advice = [f"- {_names(ids)}: {prose(line)}" for line, ids in advised.items()]
+    yield _Section("next step", advice, "**What would decide it**\n\n")
+
+
+def _names(ids: list[str], most: int = 5) -> str:
+    more = f" and {len(ids) - most:,} more" if len(ids) > most else ""
+    return ", ".join(map(code, ids[:most])) + more
+
+
+def _bullets(sentences: list[str]) -> list[str]:
+    return [f"- {prose(sentence)}" for sentence in sentences]
+
+
+def _more(number: int, indent: str) -> list[str]:
+    return [f"{indent}- and {number:,} more"] if number else []
+
+
+def _row(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _cases_cell(figure: Figure) -> str:
+    details = prose("; ".join(figure.details), in_table=True)
+    return figure.counts + (f"<br><sub>{details}</sub>" if details else "")
+
+
+def _rule_row(rule: RuleLine) -> str:
+    figure = rule.figure
+    evidence = f"**{figure.estimate}** {figure.interval}" if figure else "no baseline"
+    if rule.plot:
+        evidence += f"<br>{code(rule.plot.text(_PLOT_WIDTH), in_table=True)}"
+    return _row(
+        f"{_SIGNS[rule.state]} **{rule.state}**<br><sub>{', '.join(rule.reasons)}</sub>",
+        rule.action,
+        f"{code(rule.rule_id, in_table=True)}<br>{prose(rule.requirement, in_table=True)}",
+        evidence,
+        _cases_cell(figure) if figure else "",
+    )
+
+
+def _figure_row(figure: Figure) -> str:
+    name = code(figure.metric, in_table=True)
+    return _row(name, figure.estimate, figure.interval, _cases_cell(figure))
+
+
+def _error(group: ErrorGroup) -> str:
+    message = f": {code(group.example_message)}" if group.example_message else ""
+    return (
+        f"- {group.count:,} × {code(group.cause)} in the {prose(group.source)}, "
+        f"such as {code(group.example_id)}{message}"
+    )
+
+
+def _case(case: CaseLine, indent: str, *, named: bool = False) -> str:
+    name = code(case.scenario_id) + (f" on {code(case.metric)}" if named else "")
+    texts = [f"{label} {code(text)}" for label, text in case.texts]
+    return f"{indent}- {'<br>'.join([name, *texts])}"
+
+
+def _run(role: str, run: Run) -> str:
+    system = " ".join(filter(None, (run.system.name, run.system.version)))
+    return f"{role} {code(run.id)} of {code(system)}: {run.status}, {run.completeness}"

@@ -1,0 +1,50 @@
+"""Users' text as inert GitHub Markdown.
+
+Escaping punctuation is not enough: GitHub finds mentions, addresses, issue numbers and emoji
+after it has parsed the text. It leaves code alone, so all but plain words goes into code spans.
+"""
+
+import re
+
+from oloproof.reports.cases import brief
+from oloproof.reports.screen import visible
+
+_LONGEST_NAME = 400
+_LONGEST_SENTENCE = 1000
+# Where a zero-width space goes: within a mention, the ends of an HTML comment, a workflow
+# command or a run of backticks. These also act on a program that reads the raw text.
+_SEAMS = re.compile(r"(?<=@)|(?<=<)(?=!--)|(?<=--)(?=>)|(?<=##)(?=\[)|(?<=:)(?=:)|(?<=`)(?=`)")
+_WORDS = re.compile(r"\(?`[^`]+`[.,:;)]*(?!\S)|\S+")
+_PARTS = re.compile(r"(\(?)(.+?)([.,:;)]{0,3})")
+_PLAIN = re.compile(
+    r"(?!www$|[0-9a-f]{7,}$)[^\W\d_]+(?:['-][^\W\d_]+)*|[+-]?[0-9]{1,6}(?:[.,][0-9]{1,6})*%?",
+    re.IGNORECASE,
+)
+
+
+def code(text: str, *, in_table: bool = False) -> str:
+    """Return one code span, on one line."""
+    text = _SEAMS.sub("\u200b", visible(brief(text, _LONGEST_NAME)))
+    if in_table:
+        text = text.replace("|", "\\|")
+    if not text.strip():
+        return '`""`'
+    return f"`` {text} ``" if "`" in text else f"`{text}`"
+
+
+def prose(text: str, *, in_table: bool = False) -> str:
+    """Return a sentence that may quote a user. What it has between backticks stays code."""
+
+    def spell(word: str) -> str:
+        parts = _PARTS.fullmatch(word)
+        assert parts
+        before, core, after = parts.groups()
+        if len(core) > 2 and core[0] == core[-1] == "`":
+            core = code(core[1:-1], in_table=in_table)
+        elif not _PLAIN.fullmatch(core):
+            core = code(core, in_table=in_table)
+        return before + core + after
+
+    line = " ".join(map(spell, _WORDS.findall(visible(brief(text, _LONGEST_SENTENCE)))))
+    # A number at the start of a line would open a list.
+    return re.sub(r"^([0-9]+)([.)])(?= |$)", r"\1\\\2", line)

@@ -1,0 +1,59 @@
+"""The Jinja environment, macros and stylesheet that every page of ours shares.
+
+A page imports `oloproof/macros.html` and `oloproof/cases.html`, and loads `style.css` and
+`cases.js`. None of them has a style attribute or an inline handler, so a strict policy holds.
+"""
+
+import re
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import (
+    BaseLoader,
+    ChoiceLoader,
+    Environment,
+    PackageLoader,
+    PrefixLoader,
+    StrictUndefined,
+)
+from markupsafe import Markup
+
+from oloproof.reports.figures import plural
+from oloproof.reports.screen import visible
+
+
+def asset(name: str) -> str:
+    """Return `style.css` or `cases.js`."""
+    return (files("oloproof.reports") / "templates" / name).read_text("utf-8")
+
+
+def environment(*loaders: BaseLoader) -> Environment:
+    """Return an environment with our templates under `oloproof/`, after the given ones."""
+    ours = PrefixLoader({"oloproof": PackageLoader("oloproof.reports")})
+    pages = Environment(
+        loader=ChoiceLoader([*loaders, ours]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {
+        "plural": plural,
+        "number": "{:,}".format,
+        "percent": lambda share: f"{share * 100:.2f}%",
+        "sentence": _sentence,
+    }
+    return pages
+
+
+def _shown(value: Any) -> Any:
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return visible(value, keep="\n\t") if is_text else value
+
+
+def _sentence(text: str) -> Markup:
+    """Set what a sentence has between backticks as code."""
+    parts = re.split("`([^`]+)`", visible(text))
+    forms = Markup("{}"), Markup("<code>{}</code>")
+    return Markup().join(forms[index % 2].format(part) for index, part in enumerate(parts))
