@@ -63,6 +63,8 @@ class Series(Model):
     """For ranking statistics: whether each slot's case is truly positive."""
     evaluator_version: str | None = None
     trust: Trust = Trust.DETERMINISTIC
+    served_models: list[str] = []
+    """The models that a judge's verdicts came from. Empty text stands for one not named."""
     labels: dict[int, bool | None] = {}
     """People's verdicts on the slots drawn at random for labelling; None where one was skipped."""
 

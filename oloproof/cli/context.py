@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from oloproof.deciding import Decider, embedded_gatekeeper
 from oloproof.reports.screen import Screen
+from oloproof.trust.files import project_evidence
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import Assessment, Question
 from oloproof_runner.config.project import POLICY_NAME, Project, load_policy, load_project
@@ -58,11 +59,13 @@ class Context:
 
     @cached_property
     def decider(self) -> Decider:
+        validations = project_evidence(self.config, self.settings)
         if self._gatekeeper_url:
             from oloproof.remote.gatekeeper import RemoteGatekeeper
 
-            return Decider(self.store, RemoteGatekeeper(self._gatekeeper_url, self.settings))
-        return Decider(self.store, _gatekeeper)
+            remote = RemoteGatekeeper(self._gatekeeper_url, self.settings)
+            return Decider(self.store, remote, validations)
+        return Decider(self.store, _gatekeeper, validations)
 
     @cached_property
     def bench(self) -> "Workbench":
@@ -92,6 +95,7 @@ class Context:
             self.config, policy, self.settings, need_policy=need_policy, environ=environ
         )
         with closing(project.suite):
+            project_evidence(self.config, self.settings)  # so that `check` refuses a bad file too
             for warning in project.warnings:
                 Screen(sys.stderr).lines(f"Warning: {warning}")
             yield project

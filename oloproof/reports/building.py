@@ -9,12 +9,12 @@ from oloproof.reports import cases
 from oloproof.reports.cases import EVERYTHING
 from oloproof.reports.classifier import classifier_grids
 from oloproof.reports.figures import figures, plural, rule_line
-from oloproof.reports.headline import banner, headline, whose_move, why_partial
+from oloproof.reports.headline import WORST_FIRST, banner, headline, whose_move, why_partial
 from oloproof.reports.model import Report
 from oloproof.reports.spending import Spending
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.results import Estimate
-from oloproof_gatekeeper.vocabulary import DecisionState, ReleaseAction, Trust
+from oloproof_gatekeeper.vocabulary import ReleaseAction, Trust
 from oloproof_runner.egress import Egress
 from oloproof_runner.redaction import redact
 
@@ -22,12 +22,6 @@ __all__ = ["EVERYTHING", "build_report"]
 
 Result = TypeVar("Result", bound=Estimate)
 _ACTIONS = [ReleaseAction.BLOCK, ReleaseAction.WARN, ReleaseAction.ALLOW]
-_STATES = [
-    DecisionState.FAIL,
-    DecisionState.MANUAL_REVIEW,
-    DecisionState.INSUFFICIENT_EVIDENCE,
-    DecisionState.PASS,
-]
 _MOST_FLAKY = 10
 
 
@@ -61,7 +55,7 @@ def build_report(
         move=move,
         rules=sorted(
             map(rule_line, decisions),
-            key=lambda line: (_ACTIONS.index(line.action), _STATES.index(line.state)),
+            key=lambda line: (_ACTIONS.index(line.action), WORST_FIRST.index(line.state)),
         ),
         errors=errors,
         changes=list(cases.changes(outcome, n_cases, allowed)),

@@ -3,22 +3,34 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypedDict
 
 from pydantic import ValidationError
 
+from oloproof.deciding import Decider
+from oloproof.trust.files import read_all
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_runner.config.project import Project, build_project
 from oloproof_runner.config.system import SystemConfig
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
 from oloproof_runner.guest.loading import declared_options
+from oloproof_runner.guest.staged import is_staged
 from oloproof_runner.hosts.in_process import InProcessHost
 from oloproof_runner.preparing import Workbench
 from oloproof_runner.settings import read_settings
 from oloproof_runner.store import Store
 
-Function = Callable[[Any], Any]
-System = Function | Mapping[str, Any]
+
+class Staged(Protocol):
+    """An instance of a `@rag_system` class. The class itself does as well."""
+
+    def retrieve(self, input: Any, depth: int, /) -> Any: ...
+
+    def generate(self, input: Any, context: Any, /) -> Any: ...
+
+
+Function = Callable[..., Any]
+System = Function | Mapping[str, Any] | Staged
 Dataset = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 Policy = ReleasePolicy | str | os.PathLike[str] | None
 
@@ -36,6 +48,7 @@ class Options(TypedDict, total=False):
     pricing: Iterable[Mapping[str, Any]]
     predictive: Mapping[str, Any] | None
     egress: Iterable[str]
+    validations: Iterable[str | os.PathLike[str]]
     store: str | os.PathLike[str] | None
     reuse: bool
 
@@ -59,6 +72,9 @@ class Arguments:
         self._root, self._settings = Path.cwd(), read_settings()
         home = self._values.pop("store", None) or self._settings.home or self._root / ".oloproof"
         self.store = Store(Path(home))
+        named = self._values.pop("validations", ())
+        paths = [named] if isinstance(named, str | os.PathLike) else named
+        self.decider = Decider(self.store, validations=read_all(map(Path, paths), self._settings))
         self.reuse: bool = self._values.pop("reuse", True)
         if isinstance(self._values.get("concurrency"), int):
             self._values["concurrency"] = {"system": self._values["concurrency"]}
@@ -96,18 +112,21 @@ class Arguments:
     def _system(self, system: System) -> dict[str, Any]:
         if isinstance(system, Mapping):
             return dict(system)
+        if is_staged(system):
+            name = declared_options(system, "rag")["name"]
+            return {"name": name, "rag": {"object": self.reference(system)}}
         if not callable(system):
             raise ConfigError("a system is a function, or a map like `system:` in oloproof.yaml")
         name = declared_options(system, "system").get("name", _name(system))
-        return {"name": name, "callable": self._reference(system)}
+        return {"name": name, "callable": self.reference(system)}
 
     def _evaluator(self, evaluator: Any) -> Any:
         if isinstance(evaluator, type) or not callable(evaluator):
             return evaluator
         declared = {"criterion": _name(evaluator)} | declared_options(evaluator, "evaluator")
-        return {"type": "python", "function": self._reference(evaluator), **declared}
+        return {"type": "python", "function": self.reference(evaluator), **declared}
 
-    def _reference(self, function: Function) -> str:
+    def reference(self, function: Any) -> str:
         """Two functions of one name, such as two lambdas, get different references."""
         reference = f"{getattr(function, '__module__', None) or 'functools'}:{_name(function)}"
         while self._functions.setdefault(reference, function) is not function:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, TypeVar, Unpack
 
 from oloproof.conducting import Conductor, Contender
-from oloproof.deciding import Decider, Outcome
+from oloproof.deciding import Outcome
 from oloproof.sdk.arguments import Arguments, Dataset, Options, Policy, System
 from oloproof.sdk.results import ComparisonResult, EvaluationResult
 from oloproof_runner.config.project import Project
@@ -58,7 +58,7 @@ async def aevaluate_comparison(
     candidate, baseline = (
         EvaluationResult(
             replace(
-                Decider(arguments.store).decide(stored, None, outcome.question.policy, "run"),
+                arguments.decider.decide(stored, None, outcome.question.policy, "run"),
                 cut_short=outcome.cut_short,
             )
         )
@@ -109,7 +109,7 @@ async def _conduct(arguments: Arguments, candidate: Project, baseline: Project |
     reuse = Reuse(calls=arguments.reuse, judgments=arguments.reuse)
     conductor = Conductor(
         EmbeddedRunner(arguments.store, arguments.bench),
-        Decider(arguments.store),
+        arguments.decider,
         Contender(candidate, reuse),
         Contender(baseline, reuse) if baseline else None,
         "all" if baseline else "run",

@@ -14,6 +14,9 @@ from oloproof_gatekeeper.vocabulary import Completeness, RunStatus, Trust
 from oloproof_runner import jsontext
 from oloproof_runner.egress import Egress, Open
 
+# Joins the served models of a cascade's two stages.
+THEN = " > "
+
 
 class CallStatus(StrEnum):
     OK = "OK"
@@ -74,6 +77,14 @@ class Execution:
     """The slices that this call places the case in, by its output or by its artifacts."""
     reused_from: Open[str | None] = None
     """The run that made the call, if not this one."""
+    agent_steps: Open[int | None] = None
+    """None unless the call recorded one whole trajectory, as is `agent_tool_calls`."""
+    agent_tool_calls: Open[int | None] = None
+    retrieval_key: Open[str | None] = None
+    """Like `key`, for a staged system's retrieval alone."""
+    retrieval_json: Annotated[str | None, Egress.ARTIFACTS] = None
+    """The time and usage of that stage, and whatever else it recorded."""
+    retrieval_reused_from: Open[str | None] = None
 
     @property
     def output(self) -> Any:
@@ -126,6 +137,8 @@ class FileRead:
 
     path: Annotated[str, Egress.SYSTEM_CONFIG]
     digest: Open[str]
+    after_retrieval: Open[bool] = False
+    """Whether only a staged system's generation rests on it."""
 
 
 Record = CaseRecord | Execution | Judgment | SpanRecord | FileRead
@@ -144,6 +157,8 @@ class SystemRecord(Model):
     version: Open[str | None]
     kind: Open[str]
     identity: Open[str]
+    retriever: Open[str | None] = None
+    """The identity of a staged system's retrieval alone. None if that is never reused."""
     declaration: Annotated[dict[str, Any], Egress.SYSTEM_CONFIG] = {}
     files: Annotated[dict[str, str], Egress.SYSTEM_CONFIG] = {}
     """The digest of each project file that the callable imported, or read while importing."""
@@ -181,3 +196,5 @@ class Run(Model):
     predictive: Annotated[dict[str, Any] | None, Egress.SYSTEM_CONFIG] = None
     egress: Open[list[Egress]]
     stopping: Open[Stopping | None] = None
+    diagnoses: Open[str | None] = None
+    """The run whose failed cases this one repeats. Such a run is no evidence for a release."""

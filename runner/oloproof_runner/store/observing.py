@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from oloproof_gatekeeper.looks import shuffled_order
 from oloproof_gatekeeper.observations import Look, Observations, Series
-from oloproof_gatekeeper.vocabulary import Completeness
+from oloproof_gatekeeper.vocabulary import Completeness, Trust
 from oloproof_runner.config.metrics import measurement_series
 from oloproof_runner.records import EvaluatorRecord, Run
 from oloproof_runner.store.database import Connection
@@ -75,13 +75,21 @@ def _judged(stored: StoredRun, connection: Connection, evaluator: EvaluatorRecor
         values[slot] = score if passed is None else 1.0 if passed else 0.0
         if truths is not None:
             truths[slot] = truth
+    exact = evaluator.trust == Trust.DETERMINISTIC
     return Series.model_construct(
         values=values,
         exclusions=exclusions,
         truths=truths,
         evaluator_version=evaluator.version,
         trust=evaluator.trust,
+        served_models=[] if exact else served_models(stored, connection, evaluator.criterion),
     )
+
+
+def served_models(stored: StoredRun, connection: Connection, criterion: str) -> list[str]:
+    query = """SELECT DISTINCT coalesce(served_model, '') FROM judgments
+        WHERE criterion = ? AND status = 'OK' ORDER BY 1"""
+    return [model for (model,) in stored.stream(connection, query, criterion)]
 
 
 def _measured(stored: StoredRun, connection: Connection, source: str) -> Series:

@@ -9,14 +9,12 @@ from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner import jsontext
 from oloproof_runner.case import Case
 from oloproof_runner.evaluators.base import Evaluator, Prepared, UnjudgedError
-from oloproof_runner.records import Judgment, JudgmentStatus
+from oloproof_runner.records import THEN, Judgment, JudgmentStatus
 
 if TYPE_CHECKING:
     from oloproof_runner.environment import Environment
     from oloproof_runner.retry import Attempt, Tally
 
-# Between the served models of a cascade's two stages.
-THEN = " > "
 _MODEL_NAME = re.compile(r"[\w./:@+=,()\\-]{1,200}", re.ASCII)
 _NOT_IN_A_VERSION = {"criterion", "on_execution_error", "timeout_s", "api_key_env", "rubric_file"}
 

@@ -1,0 +1,133 @@
+"""`review`: labelling in the terminal, one case at a time."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import astuple
+from pathlib import Path
+
+from oloproof.cli.context import Context, import_statistics
+from oloproof.cli.delivering import Delivery
+from oloproof.cli.trusting import act_of, print_receipt, print_standing, shortfall
+from oloproof.reports.screen import Screen
+from oloproof.trust.ledger import Ledger
+from oloproof.trust.pooling import weigh
+from oloproof.trust.recording import Opinion, Receipt, record
+from oloproof.trust.records import Act
+from oloproof.trust.sampling import Shown
+from oloproof.trust.selecting import Picker, Selection
+from oloproof.trust.validating import Version, submit
+from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_gatekeeper.vocabulary import Trust
+from oloproof_runner import jsontext
+from oloproof_runner.errors import ConfigError
+
+_USUAL_SAMPLE, _LARGEST_SAMPLE = 20, 100
+_ANSWERS = {word[:n]: word for word in ("pass", "fail", "skip", "quit") for n in (1, 4)}
+_PROMPT = "p(ass), f(ail), s(kip) or q(uit), then a note if you like:"
+
+
+def review_runs(
+    context: Context,
+    references: list[str],
+    criterion: str,
+    by: str,
+    selection: Selection | None,
+    policy_path: Path | None,
+) -> int:
+    import_statistics()
+    act, screen, ledger = act_of(by, None), Screen(), context.decider.ledger
+    runs = [context.store.run(reference) for reference in references]
+    if len({stored.run.id for stored in runs}) < len(runs):
+        raise ConfigError("--against names the run that is being reviewed")
+    policy = context.policy_for(runs[0].run, policy_path)
+    # Built here only to refuse a wrong criterion before anyone has labelled.
+    judges = [Version(Picker(ledger, stored, criterion).evaluator, stored) for stored in runs]
+    chosen = selection or Selection(sample=_sample_size(ledger, judges[0], policy))
+    for stored in runs:
+        if not _label(Picker(ledger, stored, criterion), chosen, act.by, screen):
+            break
+    if selection is not None:
+        return 0
+    _validate(ledger, judges[0], act, policy, screen)
+    if len(runs) > 1:
+        return Delivery().deliver(context.decider.decide(runs[0], runs[1], policy, "all"), dict)
+    return Delivery().deliver(context.decider.recall(runs[0], policy), dict)
+
+
+def _sample_size(ledger: Ledger, judge: Version, policy: ReleasePolicy | None) -> int:
+    from oloproof_gatekeeper.validation import validate
+
+    measured = weigh(ledger.pairs(judge.evaluator.version), policy)
+    states = [measured.get(model) or validate([], policy) for model in judge.served_models()]
+    needed = sum(one.more_labels or 0 for one in states)
+    return min(max(needed, _USUAL_SAMPLE), _LARGEST_SAMPLE)
+
+
+def _validate(
+    ledger: Ledger, judge: Version, act: Act, policy: ReleasePolicy | None, screen: Screen
+) -> None:
+    if judge.trust(ledger, policy) in (Trust.DETERMINISTIC, Trust.RETIRED):
+        return
+    _, standing = submit(ledger, judge.evaluator, act, policy)
+    print_standing(standing, screen)
+    screen.lines(shortfall(judge, standing, policy) or f"{judge.evaluator.criterion} is VALIDATED.")
+    screen.line()
+
+
+def _cases(picker: Picker, selection: Selection) -> Iterator[Shown]:
+    if not selection.is_random:
+        yield from picker.show(picker.pick(selection))
+        return
+    # One at a time, so that quitting leaves only the case on the screen skipped.
+    for _ in range(selection.sample or 0):
+        if not (drawn := picker.pick(Selection(sample=1))):
+            return
+        yield from picker.show(drawn)
+
+
+def _label(picker: Picker, selection: Selection, by: str, screen: Screen) -> bool:
+    """Store each label as it is given. Return False if the person quit."""
+    receipts, answer = [Receipt()], None
+    _print_standard(picker, screen)
+    for number, shown in enumerate(_cases(picker, selection), 1):
+        of = f" of {selection.sample}" if selection.sample else ""
+        screen.heading(f"Case {number}{of}: {shown.output.scenario_id}")
+        _print_case(shown, screen, blind=selection.purpose == "measurement")
+        answer, note = _ask(screen)
+        if answer == "quit":
+            break
+        if answer != "skip":
+            run_id, passed = picker.stored.run.id, answer == "pass"
+            said = Opinion(
+                run_id, picker.evaluator, shown.output, passed, by, selection.purpose, note
+            )
+            receipts.append(record(picker.ledger, [said]))
+    screen.line()
+    print_receipt(Receipt(*map(sum, zip(*map(astuple, receipts), strict=True))), screen)
+    return answer != "quit"
+
+
+def _print_standard(picker: Picker, screen: Screen) -> None:
+    screen.heading(f"{picker.evaluator.criterion} in {picker.stored.run.id}")
+    options = picker.evaluator.options.get("then", picker.evaluator.options)
+    if standard := options.get("rubric_text") or options.get("question"):
+        screen.lines(standard.strip(), indent=2)
+
+
+def _print_case(shown: Shown, screen: Screen, *, blind: bool) -> None:
+    for title, value in shown.content.items():
+        if value is not None or title == "output":
+            screen.line((title, "dim"), indent=2)
+            screen.lines(jsontext.as_text(value), indent=4)
+    if not blind and shown.output.verdict is not None:
+        verdict = "pass" if shown.output.verdict else "fail"
+        screen.line(("judge ", "dim"), verdict, f" {shown.rationale or ''}".rstrip(), indent=2)
+
+
+def _ask(screen: Screen) -> tuple[str, str]:
+    while True:
+        screen.line(_PROMPT)
+        line = sys.stdin.readline()
+        word, _, note = " ".join(line.split()).partition(" ")
+        if answer := _ANSWERS.get(word.lower()) if line else "quit":
+            return answer, note

@@ -1,0 +1,69 @@
+"""Labels from code."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from oloproof.trust.ledger import Ledger
+from oloproof.trust.recording import Opinion, record
+from oloproof.trust.records import Purpose
+from oloproof.trust.sampling import evaluator_of, shown_of
+from oloproof.trust.selecting import Picker, Selection
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.settings import read_settings
+from oloproof_runner.store import Store
+
+Home = str | os.PathLike[str] | None
+
+
+def draw_sample(
+    *, run_id: str, criterion: str, size: int, store: Home = None
+) -> list[dict[str, Any]]:
+    """Draw cases at random for `record_label`. Each counts from now on, labelled or not.
+
+    A case has `scenario_id`, `replicate`, `input`, `expected` and `output`, but no verdict.
+    """
+    ledger = _ledger(store)
+    picker = Picker(ledger, ledger.store.run(run_id), criterion)
+    replicates = picker.stored.run.replicates
+    return [
+        {"scenario_id": one.output.scenario_id, "replicate": one.output.slot % replicates}
+        | one.content
+        for one in picker.show(picker.pick(Selection(sample=size)))
+    ]
+
+
+def record_label(
+    *,
+    run_id: str,
+    scenario_id: str,
+    criterion: str,
+    passed: bool,
+    labelled_by: str,
+    note: str | None = None,
+    purpose: Purpose = "measurement",
+    replicate: int = 0,
+    store: Home = None,
+) -> bool:
+    """Keep a person's verdict on one output, and say whether it newly measures the judge.
+
+    Only the first label on a case that was drawn at random does.
+    """
+    if not isinstance(passed, bool):
+        raise ConfigError(f"passed must be True or False, not {passed!r}")
+    if purpose not in ("measurement", "review"):
+        raise ConfigError(f"purpose must be 'measurement' or 'review', not {purpose!r}")
+    ledger = _ledger(store)
+    stored = ledger.store.run(run_id)
+    evaluator, position = evaluator_of(stored.run, criterion), stored.position_of(str(scenario_id))
+    for one in shown_of(stored, evaluator, [] if position is None else [position]):
+        if one.output.slot % stored.run.replicates == replicate:
+            given = Opinion(
+                stored.run.id, evaluator, one.output, passed, labelled_by, purpose, note
+            )
+            return bool(record(ledger, [given]).measuring)
+    raise ConfigError(f"{stored.run.id} has no output for {scenario_id!r}, replicate {replicate}")
+
+
+def _ledger(home: Home) -> Ledger:
+    return Ledger(Store(Path(home or read_settings().home or Path.cwd() / ".oloproof")))

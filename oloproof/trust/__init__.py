@@ -1,0 +1,1 @@
+"""People's labels, and how far they let a judge be trusted."""

@@ -1,0 +1,108 @@
+"""Validation files, by which a judge's evidence reaches a machine with an empty store."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from oloproof.trust.records import Evidence
+from oloproof_gatekeeper.vocabulary import Trust
+from oloproof_runner import jsontext
+from oloproof_runner.config.yamltext import read_yaml
+from oloproof_runner.dataset.files import shown
+from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.settings import Settings
+
+_FORMAT: Literal["oloproof-validation/1"] = "oloproof-validation/1"
+_REWRITE = "Restore it, or write it with `oloproof evaluators validate CRITERION --out FILE`."
+_ABSENT = (
+    "Commit the file. To make it, leave it out of `validations:` until "
+    "`oloproof evaluators validate CRITERION --by NAME --out FILE` has written it."
+)
+
+
+class _File(Evidence):
+    format: Literal["oloproof-validation/1"]
+    status: str
+    """For the file's readers. The gate computes its own."""
+    checksum: str
+
+
+def _checksum(evidence: Evidence) -> str:
+    """Catches an edit or a bad merge. It is no signature: the file is as safe as its review."""
+    bearing = {"evaluator_version", "retired", "pairs"}
+    return jsontext.digest(evidence.model_dump(mode="json", include=bearing))
+
+
+def read_evidence(path: Path, settings: Settings) -> Evidence:
+    def refusal(message: str, advice: str = _REWRITE, line: int | None = None) -> ConfigError:
+        return ConfigError(Problem(message, shown(path), line, suggestion=advice))
+
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(settings.max_response_bytes + 1)
+        if len(text) > settings.max_response_bytes:
+            raise ValueError("it is too large; OLOPROOF_MAX_RESPONSE_BYTES raises the limit")
+        found = _File.model_validate(
+            jsontext.parse(text, settings.max_depth, jsontext.loads_unique)
+        )
+    except OSError as error:
+        raise refusal(f"cannot read this validation file: {error.strerror}", _ABSENT) from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the top level"
+        raise refusal(f"not a validation file: {place}: {first['msg']}") from error
+    except json.JSONDecodeError as error:
+        raise refusal(f"not valid JSON: {error.msg}", line=error.lineno) from error
+    except ValueError as error:
+        raise refusal(f"not a validation file: {error}") from error
+    if found.checksum != _checksum(found):
+        raise refusal("its evidence was changed after it was written")
+    return Evidence(**{name: getattr(found, name) for name in Evidence.model_fields})
+
+
+def read_all(paths: Iterable[Path], settings: Settings) -> list[Evidence]:
+    """Read every file, or raise one ConfigError that names each bad one."""
+    found, problems = [], []
+    for path in paths:
+        try:
+            found.append(read_evidence(path, settings))
+        except ConfigError as error:
+            problems += error.problems
+    if problems:
+        raise ConfigError(*problems)
+    return found
+
+
+def listed_in(config: Path, settings: Settings) -> list[Path]:
+    """Read `validations:` alone, since stored runs can be decided while the rest is broken."""
+    document = read_yaml(config, settings, [])
+    values = document.value if document and isinstance(document.value, dict) else {}
+    names = values.get("validations", [])
+    if document and not (isinstance(names, list) and all(isinstance(n, str) for n in names)):
+        advice = "Write it like `validations: [validations/helpful.json]`."
+        raise ConfigError(document.problem(("validations",), "must be a list of files", advice))
+    return [config.parent / name for name in names]
+
+
+def project_evidence(config: Path, settings: Settings) -> list[Evidence]:
+    return read_all(listed_in(config, settings), settings)
+
+
+def write_evidence(path: Path, evidence: Evidence, status: Trust) -> None:
+    """One pair a line, so that a change reads well in review."""
+    body: dict[str, Any] = evidence.model_dump(mode="json")
+    pairs = ",".join(f"\n    {json.dumps(pair)}" for pair in body.pop("pairs"))
+    head = {"format": _FORMAT, "status": status, **body, "checksum": _checksum(evidence)}
+    lines = "".join(f"  {json.dumps(key)}: {json.dumps(value)},\n" for key, value in head.items())
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(f'{{\n{lines}  "pairs": [{pairs}\n  ]\n}}\n', "utf-8")
+        draft.replace(target)
+    except OSError as error:
+        raise ConfigError(Problem(f"cannot write it: {error.strerror}", shown(path))) from error

@@ -1,0 +1,172 @@
+"""Reads a file of labels. One bad row refuses the whole file."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from oloproof.trust.recording import Opinion
+from oloproof.trust.records import Purpose
+from oloproof.trust.sampling import Output, evaluator_of, shown_of
+from oloproof.trust.sheets import Row, cell
+from oloproof_runner import jsontext
+from oloproof_runner.dataset.files import shown
+from oloproof_runner.dataset.lines import csv_rows, json_lines
+from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.settings import Settings
+from oloproof_runner.store import Store, StoredRun
+
+_VERDICTS = {
+    **dict.fromkeys(("pass", "yes", "true", "1"), True),
+    **dict.fromkeys(("fail", "no", "false", "0"), False),
+}
+_PURPOSES: dict[str, Purpose] = {"measurement": "measurement", "review": "review"}
+_EXPORT_AGAIN = "Keep each row as `labels export` wrote it, and sort whole rows only."
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    opinions: list[Opinion]
+    n_blank: int
+
+
+def is_jsonl(path: Path) -> bool:
+    return path.suffix.lower() in (".jsonl", ".ndjson")
+
+
+def read_labels(path: Path, store: Store, settings: Settings, by: str | None) -> LabelFile:
+    problems: list[Problem] = []
+    rows = (
+        json_lines(path, settings, problems)
+        if is_jsonl(path)
+        else csv_rows(path, settings, problems, "passed")
+    )
+    reader, n_blank = _Reader(store, by, cells=not is_jsonl(path)), 0
+    opinions: list[Opinion] = []
+    said: dict[tuple[str, ...], tuple[int, bool]] = {}
+    for line, row in rows:
+        if not _text(row, "passed"):
+            n_blank += 1
+            continue
+        try:
+            one = reader.opinion(row)
+        except ConfigError as error:
+            problems += (
+                Problem(p.message, shown(path), line, p.key, p.suggestion) for p in error.problems
+            )
+            continue
+        about = one.evaluator.version, one.output.digest, one.labelled_by
+        first, passed = said.setdefault(about, (line, one.passed))
+        if passed != one.passed:
+            message = f"contradicts line {first}, by the same labeller on the same output"
+            problems.append(Problem(message, shown(path), line, "passed", "Keep one of the two."))
+        opinions.append(one)
+    if not problems and not opinions:
+        advice = "Write pass or fail under `passed`, and save the file."
+        problems.append(Problem("no row has a label", shown(path), suggestion=advice))
+    if problems:
+        raise ConfigError(*problems)
+    return LabelFile(opinions, n_blank)
+
+
+def _text(row: Row, key: str) -> str:
+    return "" if row.get(key) is None else jsontext.as_text(row[key]).strip()
+
+
+def _bad(key: str, message: str, advice: str = _EXPORT_AGAIN) -> ConfigError:
+    return ConfigError(Problem(message, key=key, suggestion=advice))
+
+
+def _spellings(text: str) -> set[str]:
+    """A spreadsheet keeps or drops the apostrophe that made a cell text."""
+    return {text.strip(), cell(text).strip(), cell(text).removeprefix("'").strip()}
+
+
+class _Outputs:
+    """Those of one run under one criterion."""
+
+    def __init__(self, stored: StoredRun, criterion: str) -> None:
+        names = (one.criterion for one in stored.run.evaluators)
+        criterion = next((name for name in names if criterion in _spellings(name)), criterion)
+        self.run_id, self.evaluator = stored.run.id, evaluator_of(stored.run, criterion)
+        self.by_digest: dict[str, Output] = {}
+        self.by_name: dict[str, list[Output]] = defaultdict(list)
+        self.answers: dict[str, str] = {}
+        for one in shown_of(stored, self.evaluator):
+            self.by_digest[one.output.digest] = one.output
+            self.answers[one.output.digest] = jsontext.digest(one.content["output"])
+            for name in _spellings(one.output.scenario_id):
+                self.by_name[name].append(one.output)
+
+    def find(self, name: str, digest: str) -> Output:
+        named = self.by_name.get(name, [])
+        if digest:
+            found = self.by_digest.get(digest.lower())
+            if found is None:
+                raise _bad("execution_id", f"names no output of {self.run_id}")
+            # A name that fits no case is an id that a spreadsheet took for a number or a date.
+            if named and found not in named and not _same_number(name, found.scenario_id):
+                raise _bad("execution_id", f"is not that of the case {name!r}")
+            return found
+        named = [one for one in named if one.scenario_id == name] or named
+        if not named:
+            raise _bad("scenario_id", f"{self.run_id} has no output for the case {name!r}")
+        if len({one.digest for one in named}) > 1:
+            raise _bad("execution_id", f"is needed, since the case {name!r} has several outputs")
+        return named[0]
+
+
+def _same_number(one: str, other: str) -> bool:
+    with suppress(ValueError):
+        return float(one) == float(other)
+    return False
+
+
+class _Reader:
+    def __init__(self, store: Store, by: str | None, *, cells: bool) -> None:
+        self._store, self._by, self._cells = store, by, cells
+        self._outputs: dict[tuple[str, str], _Outputs] = {}
+
+    def opinion(self, row: Row) -> Opinion:
+        verdict, purpose = _text(row, "passed"), _text(row, "purpose")
+        if verdict.lower() not in _VERDICTS:
+            advice = "Write pass or fail (or yes, no, true, false, 1, 0), or leave it empty."
+            raise _bad("passed", f"{verdict[:40]!r} is not a verdict", advice)
+        for key in ("run_id", "scenario_id", "criterion", "purpose"):
+            if not _text(row, key):
+                raise _bad(key, "is empty or absent")
+        if purpose.lower() not in _PURPOSES:
+            raise _bad("purpose", f"{purpose[:40]!r} is neither measurement nor review")
+        if not (by := _text(row, "labelled_by") or self._by):
+            raise _bad("labelled_by", "is empty", "Fill it in, or give --by NAME.")
+        outputs = self._outputs_of(_text(row, "run_id"), _text(row, "criterion"))
+        output = outputs.find(_text(row, "scenario_id"), _text(row, "execution_id"))
+        answer = self._answer(row)
+        if answer is not None and jsontext.digest(answer) != outputs.answers[output.digest]:
+            raise _bad("output", f"is not what the case {output.scenario_id!r} answered")
+        return Opinion(
+            outputs.run_id,
+            outputs.evaluator,
+            output,
+            _VERDICTS[verdict.lower()],
+            by,
+            _PURPOSES[purpose.lower()],
+            _text(row, "note") or None,
+        )
+
+    def _outputs_of(self, run_id: str, criterion: str) -> _Outputs:
+        if run_id.startswith("latest"):
+            raise _bad("run_id", "must be an id: which run is the latest changes")
+        if (run_id, criterion) not in self._outputs:
+            self._outputs[run_id, criterion] = _Outputs(self._store.run(run_id), criterion)
+        return self._outputs[run_id, criterion]
+
+    def _answer(self, row: Row) -> Any:
+        """Return the output that the labeller saw, unless a spreadsheet may have respelled it."""
+        if not self._cells:
+            return row.get("output")
+        with suppress(ValueError, RecursionError):
+            answer = jsontext.loads(_text(row, "output").removeprefix("'"))
+            return answer if isinstance(answer, dict | list | str) else None
+        return None

@@ -1,0 +1,96 @@
+"""Samples, labels and validations in a store. Entries are added, never changed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import uuid4
+
+from oloproof.trust.pooling import Standing, first_verdicts, model_names, pairs_of
+from oloproof.trust.records import Draw, Evidence, Label, Pair
+from oloproof_gatekeeper.observations import Observations
+from oloproof_gatekeeper.policy import PolicyOptions
+from oloproof_gatekeeper.vocabulary import Trust
+from oloproof_runner.records import Run
+from oloproof_runner.store import Store
+
+
+@dataclass(frozen=True)
+class Ledger:
+    store: Store
+    brought: Sequence[Evidence] = ()
+    """From validation files."""
+
+    def draws(self, version: str) -> list[Draw]:
+        return list(map(Draw.model_validate, self._read("draw", version)))
+
+    def labels(self, version: str) -> list[Label]:
+        batches = self._read("labels", version)
+        return [Label.model_validate(label) for batch in batches for label in batch]
+
+    def pairs(self, version: str) -> list[Pair]:
+        return pairs_of(self.draws(version), self.labels(version))
+
+    def evidence(self, version: str | None = None) -> list[Evidence]:
+        brought = [one for one in self.brought if version in (None, one.evaluator_version)]
+        return [*brought, *map(Evidence.model_validate, self._read("validation", version or ""))]
+
+    def add_draw(self, draw: Draw) -> None:
+        if draw.slots:
+            self._add("draw", draw.evaluator_version, draw.model_dump(mode="json"))
+
+    def add_labels(self, labels: Iterable[Label]) -> None:
+        batches = defaultdict(list)
+        for label in labels:
+            batches[label.evaluator_version].append(label.model_dump(mode="json"))
+        for version, batch in batches.items():
+            self._add("labels", version, batch)
+
+    def add_evidence(self, evidence: Evidence) -> None:
+        self._add("validation", evidence.evaluator_version, evidence.model_dump(mode="json"))
+
+    def standing(self, version: str, policy: PolicyOptions | None) -> Standing:
+        submitted = self.evidence(version)
+        return Standing.of(submitted, self.pairs(version) if submitted else (), policy)
+
+    def sample_labels(self, version: str, run_id: str) -> dict[int, bool | None]:
+        """Return people's verdicts on the slots that were drawn from a run."""
+        draws = [draw for draw in self.draws(version) if draw.run_id == run_id]
+        human = first_verdicts(self.labels(version)) if draws else {}
+        return {slot: human.get(pair.output) for draw in draws for slot, pair in draw.slots.items()}
+
+    def apply(self, run: Run, observed: Observations, policy: PolicyOptions | None) -> Observations:
+        """Give each judge its status under this policy, and its random labelled sample."""
+        series = dict(observed.series)
+        for one in run.evaluators:
+            if one.trust != Trust.DETERMINISTIC:
+                judged = series[one.criterion]
+                trust = self.standing(one.version, policy).trust(judged.served_models)
+                labels = self.sample_labels(one.version, run.id)
+                series[one.criterion] = judged.model_copy(update={"trust": trust, "labels": labels})
+        return observed.model_copy(update={"series": series})
+
+    def explain(self, observed: Observations, policy: PolicyOptions | None) -> list[str]:
+        """Say why a validation that exists does not hold for a run."""
+        notes = []
+        for name, series in observed.series.items():
+            if series.trust not in (Trust.UNVALIDATED, Trust.RECALIBRATION_REQUIRED):
+                continue
+            standing = self.standing(series.evaluator_version or "", policy)
+            if validated := standing.validated_models:
+                notes.append(
+                    f"{name} was validated on {model_names(validated)}, and these verdicts came "
+                    f"from {model_names(series.served_models)}."
+                )
+            elif standing.measured:
+                notes += (f"{name}: {one.line}" for one in standing.measured.values())
+            elif any(one.criterion == name for one in self.evidence()):
+                notes.append(f"The validation of {name} is for another version of the evaluator.")
+        return notes
+
+    def _read(self, kind: str, version: str) -> list[Any]:
+        return self.store.documents(kind, id_start=version)
+
+    def _add(self, kind: str, version: str, body: Any) -> None:
+        # Filed under no run, so that deleting a run cannot delete what it showed of the judge.
+        self.store.put(kind, f"{version}/{uuid4()}", None, body)

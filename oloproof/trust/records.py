@@ -1,0 +1,68 @@
+"""What is kept of samples, labels and validations. Only a label's note is content."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import Field, StrictBool
+
+from oloproof_gatekeeper.model import Model
+from oloproof_runner.egress import Egress, Open
+
+Purpose = Literal["measurement", "review"]
+
+
+class Pair(Model):
+    """A judge's verdict on a case that was drawn at random, and a person's."""
+
+    case: Open[str]
+    """A digest of the row."""
+    output: Open[str]
+    """A digest of all that a labeller is shown. A label holds for this and nothing else."""
+    served_model: Open[str]
+    """Empty where the provider named none."""
+    judge: Open[StrictBool]
+    human: Open[StrictBool | None] = None
+    """None while the case is skipped."""
+
+
+class Draw(Model):
+    """Cases of one run that were drawn at random. Once drawn, a case counts, labelled or not."""
+
+    evaluator_version: Open[str]
+    run_id: Open[str]
+    population: Open[str]
+    """A digest of the run's outputs. Runs with the same outputs are drawn from in one order."""
+    seed: Open[int]
+    reach: Open[int]
+    """How far into that order the drawing has gone."""
+    slots: Open[dict[int, Pair]]
+
+
+class Label(Model):
+    evaluator_version: Open[str]
+    criterion: Open[str]
+    run_id: Open[str]
+    scenario_id: Open[str]
+    output: Open[str]
+    passed: Open[bool]
+    measures: Open[bool]
+    """Whether it was given for measurement, on an output that had been drawn at random."""
+    labelled_by: Open[str]
+    note: Annotated[str | None, Egress.LABEL_NOTES] = None
+
+
+class Act(Model):
+    by: str = Field(min_length=1)
+    reason: str | None = None
+    at: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
+
+
+class Evidence(Model):
+    """All that was known of one evaluator version when someone validated or retired it."""
+
+    criterion: str
+    type: str
+    evaluator_version: str
+    submitted: Act
+    retired: StrictBool = False
+    pairs: list[Pair] = []

@@ -1,0 +1,84 @@
+"""Which outputs of a run are put before a person."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from oloproof.trust.ledger import Ledger
+from oloproof.trust.pooling import first_verdicts
+from oloproof.trust.records import Purpose
+from oloproof.trust.sampling import Output, Sampler, Shown, evaluator_of, show, shown_of, shuffled
+from oloproof_gatekeeper.vocabulary import Completeness
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.store import StoredRun
+
+
+@dataclass(frozen=True)
+class Selection:
+    sample: int | None = None
+    seed: int | None = None
+    cases: list[str] | None = None
+    failures: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.sample is not None) + (self.cases is not None) + self.failures != 1:
+            raise ConfigError("give exactly one of --sample N, --cases a,b and --failures")
+        if self.seed is not None and self.sample is None:
+            raise ConfigError("--seed needs --sample N")
+        if self.sample is not None and self.sample < 1:
+            raise ConfigError("a sample has at least one case")
+
+    @property
+    def purpose(self) -> Purpose:
+        """A measurement is blind: the labeller does not see the judge's verdict."""
+        return "review" if self.sample is None else "measurement"
+
+    @property
+    def is_random(self) -> bool:
+        return self.sample is not None and self.seed is None
+
+
+class Picker:
+    def __init__(self, ledger: Ledger, stored: StoredRun, criterion: str) -> None:
+        self.ledger, self.stored = ledger, stored
+        self.evaluator = evaluator = evaluator_of(stored.run, criterion)
+        self._outputs = [one.output for one in shown_of(stored, evaluator)]
+        self._judged = [one for one in self._outputs if one.verdict is not None]
+        version = evaluator.version
+        self._sampler = Sampler(stored.run.id, version, self._outputs, ledger.draws(version))
+        self._done = set(first_verdicts(ledger.labels(version)))
+
+    @property
+    def seed(self) -> int:
+        return self._sampler.seed
+
+    def pick(self, selection: Selection) -> list[Output]:
+        """A random sample is on record from here on. It starts with any case skipped before."""
+        if selection.cases is not None:
+            return self._named(selection.cases)
+        if selection.sample is None:
+            return [one for one in self._judged if not one.verdict]
+        run = self.stored.run
+        if not self._judged:
+            raise ConfigError(f"{self.evaluator.criterion} gave no verdict in {run.id}")
+        if selection.seed is not None:
+            return shuffled(self._judged, selection.seed)[: selection.sample]
+        if run.completeness != Completeness.COMPLETE:
+            raise ConfigError(
+                f"{run.id} is partial, so a sample of it is no random sample of the suite\n"
+                "    Run the suite again: the finished cases are reused."
+            )
+        draw, outputs = self._sampler.draw(selection.sample, self._done)
+        self.ledger.add_draw(draw)
+        self._done.update(one.digest for one in outputs)
+        return outputs
+
+    def show(self, outputs: list[Output]) -> Iterator[Shown]:
+        return show(self.stored, self.evaluator, outputs)
+
+    def _named(self, names: list[str]) -> list[Output]:
+        wanted = set(names)
+        found = [one for one in self._outputs if one.scenario_id in wanted]
+        if absent := sorted(wanted - {one.scenario_id for one in found}):
+            listed = ", ".join(map(repr, absent))
+            raise ConfigError(f"{self.stored.run.id} has no output for {listed}")
+        return found
