@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import fields
-from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
@@ -27,17 +26,17 @@ _CONTENT: dict[str, Any] = {
 }
 _ROW_KEYS = {"scenario", "replicate", "execution", "judgments", "artifacts"}
 # Fields that a row spells another way, or gives once for all its records.
-_ELSEWHERE = {
+_ELSEWHERE: dict[type, set[str]] = {
     CaseRecord: {"scenario_id", "row_json"},
     Execution: {"position", "replicate", "scenario_id", "output_json", "artifacts_json"},
     Judgment: {"position", "replicate", "criterion"},
 }
+_OWN_FIELDS = {
+    kind: [field.name for field in fields(kind) if field.name not in elsewhere]
+    for kind, elsewhere in _ELSEWHERE.items()
+}
+_ADAPTERS: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in _ELSEWHERE}
 _LARGEST_INTEGER = 2**63 - 1
-
-
-@cache
-def _own_fields(kind: type) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(kind) if field.name not in _ELSEWHERE[kind])
 
 
 def encode(result: CaseResult, allowed: Collection[Egress]) -> Json:
@@ -66,7 +65,7 @@ def encode(result: CaseResult, allowed: Collection[Egress]) -> Json:
 def _redacted(record: R, allowed: Collection[Egress]) -> tuple[R, Json]:
     taken = withheld(record, allowed)
     safe = redact(record, allowed)
-    values = {name: getattr(safe, name) for name in _own_fields(type(record))}
+    values = {name: getattr(safe, name) for name in _OWN_FIELDS[type(record)]}
     return safe, values | {"withheld": taken}
 
 
@@ -121,19 +120,15 @@ def _object(value: Any, what: str) -> Json:
     return value
 
 
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
-
-
 def _record(kind: type[R], written: Json, **elsewhere: Any) -> R:
     values = {name: value for name, value in written.items() if name != "withheld"}
     # An absent status would take its default, which is OK.
-    if odd := values.keys() ^ _own_fields(kind):
+    if odd := values.keys() ^ _OWN_FIELDS[kind]:
         name = min(odd)
         raise ValueError(f"the key {name[:40]!r} is {'unknown' if name in values else 'absent'}")
     for name, value in values.items():
-        if type(value) is int and not 0 <= value <= _LARGEST_INTEGER and name != "score":
+        least = -_LARGEST_INTEGER if name == "score" else 0
+        if type(value) is int and not least <= value <= _LARGEST_INTEGER:
             raise ValueError(f"{name} is out of range")
-    record: R = _adapter(kind).validate_json(jsontext.dumps(values | elsewhere), strict=True)
+    record: R = _ADAPTERS[kind].validate_json(jsontext.dumps(values | elsewhere), strict=True)
     return record

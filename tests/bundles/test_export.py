@@ -1,0 +1,112 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from oloproof import evaluate
+from oloproof.bundles.fetching import fetch_run
+from oloproof.evaluators import ExactMatch
+from oloproof_runner.records import SpanRecord
+from support.bundles import elsewhere, read_rows
+from support.workdir import FLOOR, NO_WORSE, rows
+
+AWKWARD = [2**80 + 1, 0.1 + 0.2, 5e-324, -0.0, "é\u2028\n\ud83d", None, {"b": 1, "a": [True]}]
+RECORDING_APP = """
+    from oloproof import current_case
+
+    def answer(case):
+        if case["q"] == "raise":
+            raise ValueError("no answer")
+        current_case().artifact("notes", {"saw": case["q"]})
+        return None if case["q"] is None else {"answer": case["q"]}
+"""
+
+
+def test_an_export_keeps_every_value_and_reads_back_as_the_same_records(workdir):
+    values = [*AWKWARD, "long " * 5000, "raise"]
+    cases = [
+        {"id": f"c{n}", "input": {"q": q}, "expected": {"answer": q}, "metadata": {"n": n % 2}}
+        for n, q in enumerate(values)
+    ]
+    workdir.project(cases, app=RECORDING_APP, replicates=2, slices=["metadata.n"]).cli("gate")
+    stored = workdir.store.run("latest")
+
+    done = workdir.cli("export", "latest")
+
+    bundle = Path(done.out.strip())
+    assert bundle == workdir.path / ".oloproof" / "bundles" / stored.run.id
+    first = [row for row in read_rows(bundle) if row["replicate"] == 0]
+    assert json.dumps([row["scenario"]["input"]["q"] for row in first]) == json.dumps(values)
+    assert first[0]["execution"]["output"] == {"answer": 2**80 + 1}
+    assert first[0]["judgments"]["right"]["passed"] is True
+    assert first[0]["artifacts"] == {"notes": [{"saw": 2**80 + 1}]}
+    assert first[5]["execution"]["output"] is None
+    assert "output" not in first[-1]["execution"]
+    assert "no answer" in first[-1]["execution"]["error_message"]
+    copy = fetch_run(str(bundle), elsewhere(workdir).store)
+    assert copy.run == stored.run
+    assert list(copy.results()) == list(stored.results())
+    assert not any(isinstance(record, SpanRecord) for record in copy.records())
+    verified = workdir.cli("verify", bundle, "--json").json
+    assert verified["verified"]
+    assert verified["withheld"] == verified["unchecked_slices"] == []
+
+
+def test_a_comparison_is_exported_with_its_baseline(workdir):
+    workdir.project(rows(60)).policy(FLOOR, NO_WORSE)
+    workdir.cli("run")
+    workdir.cli("run")
+    comparison = workdir.cli("compare", "latest", "latest~1", "--json").json["id"]
+
+    bundle = Path(workdir.cli("export", comparison[:19], "--json").json["bundle"])
+
+    document = json.loads((bundle / "comparison.json").read_text())
+    assert document["id"] == comparison
+    assert [one["estimate"] for one in document["differences"]] == [0]
+    assert len(read_rows(bundle, "baseline-cases.jsonl")) == 60
+    assert workdir.cli("verify", bundle, "--json").json["confirmed"] == ["no-worse"]
+
+    assert workdir.cli("export", "latest~1", "--output", bundle).code == 0
+    assert not (bundle / "comparison.json").exists()
+    assert workdir.cli("verify", bundle, "--json").json["confirmed"] == ["floor"]
+
+
+def test_diagnoses_of_the_run_are_exported(workdir):
+    workdir.project(rows(3)).cli("run")
+    run_id = workdir.store.run("latest").run.id
+    workdir.store.put("diagnosis", "d1", run_id, {"id": "d1", "recovered": 2})
+    workdir.store.put("diagnosis", "d2", "another run", {"id": "d2"})
+
+    workdir.cli("export", "--output", "out")
+
+    expected = [{"id": "d1", "recovered": 2, "withheld": []}]
+    assert read_rows(workdir.path / "out", "diagnoses.jsonl") == expected
+
+
+@pytest.mark.parametrize("output", [".", "cases.jsonl", "cases.jsonl/inside"])
+def test_an_export_never_overwrites_the_users_files(workdir, output):
+    workdir.project(rows(3)).cli("run")
+    workdir.write("manifest.json", '{"name": "an app"}')
+
+    assert workdir.cli("export", "--output", output).code == 2
+    assert read_rows(workdir.path) == rows(3)
+
+
+def test_the_sdk_writes_a_bundle_and_a_page(workdir):
+    cases = [{"id": "c", "input": {"q": "private words"}, "expected": {"answer": "x"}}]
+    result = evaluate(
+        system=lambda case: {"answer": case["q"]},
+        dataset=workdir.write("cases.jsonl", cases),
+        evaluators=[ExactMatch(criterion="right", field="answer")],
+        store=workdir.path / "store",
+    )
+
+    bundle = result.to_bundle(str(workdir.path / "new" / "bundle"))
+    page = result.to_html(workdir.path / "pages" / "report.html")
+
+    assert read_rows(bundle)[0]["execution"]["output"] == {"answer": "private words"}
+    assert workdir.cli("verify", bundle).code == 0
+    assert (workdir.path / "pages" / "report.html").read_text("utf-8") == page
+    assert result.run.id in page
+    assert "private words" not in page
+    assert "private words" in result.to_html(include_content=True)

@@ -1,0 +1,159 @@
+import json
+import shutil
+
+import pytest
+
+from oloproof.bundles.pushing import check_target
+from oloproof_runner.errors import ConfigError
+from support.bundles import all_text, elsewhere, pushed, read_rows
+from support.server import refusing_port
+from support.workdir import FLOOR, NO_WORSE, rows
+
+WORSE_APP = "def answer(case):\n    return {'answer': case['q'] if case['q'] % 2 else -5}\n"
+
+
+def pull_request(workdir, **project):
+    other = elsewhere(workdir).project(rows(60), **project)
+    other.policy(NO_WORSE)
+    return other
+
+
+def test_a_redacted_bundle_is_as_good_a_baseline_as_the_run(workdir):
+    workdir.project(rows(60)).cli("run")
+    bundle = pushed(workdir)
+    workdir.write("app.py", WORSE_APP)
+    workdir.policy(NO_WORSE)
+    local = workdir.cli("gate", "--baseline", "latest", "--json")
+
+    remote = pull_request(workdir, app=WORSE_APP).cli("gate", "--baseline", bundle, "--json")
+
+    row = read_rows(bundle)[0]
+    assert (row["scenario"]["withheld"], row["execution"]["withheld"]) == (
+        ["raw_inputs"],
+        ["raw_outputs"],
+    )
+    assert remote.code == local.code == 1
+    assert remote.json["baseline_run_id"] == local.json["baseline_run_id"]
+    assert remote.json["decisions"][0]["interval"] == local.json["decisions"][0]["interval"]
+
+
+def test_the_newest_whole_bundle_of_a_complete_run_wins(workdir):
+    workdir.project(rows(60))
+    for _ in range(3):
+        workdir.cli("run")
+    workdir.config(system={"name": "app", "callable": "app:answer", "abort_after_errors": 1})
+    workdir.write("app.py", "def answer(case):\n    raise ValueError\n")
+    assert workdir.cli("run").code == 5
+    partial, cut_off, wanted, _ = (pushed(workdir, f"latest~{n}") for n in range(4))
+    (cut_off / "manifest.json").unlink()
+    other = pull_request(workdir)
+
+    done = other.cli("gate", "--baseline", wanted.parent, "--json")
+
+    assert (done.code, done.json["baseline_run_id"]) == (0, wanted.name[:30])
+    assert "no bundle here" in other.cli("gate", "--baseline", cut_off).err
+    assert other.cli("gate", "--baseline", partial).code == 5
+    assert other.cli("verify", partial, "--json").json["gate"]["exit_code"] == 5
+
+
+def test_a_push_that_fails_midway_leaves_no_bundle_and_keeps_the_run(workdir):
+    workdir.project(rows(30)).cli("run")
+    bundle = pushed(workdir)
+    shutil.rmtree(bundle)
+    (bundle / "run.json").mkdir(parents=True)
+
+    done = workdir.cli("push", "latest", "--to", "published")
+
+    assert done.code == 5
+    assert "The evidence is still here" in done.err
+    assert (bundle / "cases.jsonl").exists()
+    assert "no bundle here" in workdir.cli("verify", "published").err
+    (bundle / "run.json").rmdir()
+    assert pushed(workdir) == bundle
+    assert workdir.cli("verify", "published").code == 0
+
+
+def test_a_fetched_run_is_not_latest_is_never_reused_and_stays_marked(workdir):
+    workdir.project(rows(60)).cli("run")
+    bundle = pushed(workdir)
+    other = pull_request(workdir)
+    other.policy(FLOOR, NO_WORSE)
+    assert other.cli("gate", "--baseline", bundle, "--reuse", "--json").json["calls"]["reused"] == 0
+    own = other.store.run("latest").run.id
+    workdir.cli("run")
+    newer = pushed(workdir)
+
+    assert other.cli("gate", "latest", "--baseline", newer).code == 0
+
+    assert other.store.run("latest").run.id == own
+    other.cli("export", newer.name[:30], "--output", "again")
+    withheld = json.loads((other.path / "again" / "run.json").read_text())["withheld"]
+    assert withheld == ["raw_inputs", "raw_outputs", "system_config"]
+
+
+def test_fetching_a_run_that_is_here_leaves_it_whole(workdir):
+    workdir.project(rows(60)).cli("run")
+    bundle = pushed(workdir)
+
+    assert workdir.cli("gate", "--baseline", bundle).code == 0
+
+    assert next(workdir.store.run("latest~1").results()).output == {"answer": 0}
+
+
+def test_content_needs_the_egress_of_its_own_run_and_of_today(workdir):
+    cases = [{"id": "c", "input": {"q": "private words"}, "expected": {"answer": "x"}}]
+    workdir.project(cases).cli("run")
+    workdir.config(egress=["raw_outputs"])
+    assert "private words" not in all_text(pushed(workdir))
+
+    workdir.cli("gate", "--baseline", "latest")
+    bundle = pushed(workdir)
+    assert "private words" in (bundle / "cases.jsonl").read_text()
+    assert "private words" not in (bundle / "baseline-cases.jsonl").read_text()
+
+    workdir.config()
+    assert "private words" not in all_text(pushed(workdir))
+
+
+def test_push_needs_a_target(workdir):
+    done = workdir.cli("push", "latest")
+    assert (done.code, "--to s3://" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        *("", " ", "s3://", "s3:/bucket/a", "S3://bucket", "s3://b", "s3:///a", " s3://bucket"),
+        *("s3://bucket/a/../b", "s3://bucket//a", "s3://key:secret@bucket", "s3://bucket/a?b=1"),
+        *("s3://bucket/a ", "s3://bucket/" + "a" * 1000, "gs://bucket/a", "http://127.0.0.1:9/a"),
+        *("a\0b", "a\nb", "file", "file/inside", "bundle", "a" * 5000),
+    ],
+)
+def test_a_malformed_target_is_refused(workdir, monkeypatch, target):
+    workdir.write("file", "")
+    workdir.write("bundle/manifest.json", "{}")
+    monkeypatch.chdir(workdir.path)
+    with pytest.raises(ConfigError):
+        check_target(target)
+
+
+@pytest.mark.parametrize("target", ["s3://bucket", "s3://a.b-c/é f/main/", "new/folder", "."])
+def test_a_sound_target_is_accepted_and_not_touched(workdir, monkeypatch, target):
+    monkeypatch.chdir(workdir.path)
+    check_target(target)
+    assert not any(workdir.path.iterdir())
+
+
+@pytest.mark.parametrize(("wrong", "code"), [(0, 5), (30, 1), (6, 3)])
+def test_a_failed_push_turns_only_a_pass_into_5(workdir, monkeypatch, wrong, code):
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_MAX_ATTEMPTS"):
+        monkeypatch.setenv(name, "1")
+    with refusing_port() as port:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{port}")
+        done = workdir.project(rows(30, wrong)).cli("gate", "--push", "s3://bucket/main")
+        fetched = workdir.cli("gate", "--baseline", "s3://bucket/main")
+
+    assert done.code == code
+    assert "the push to s3://bucket/main failed" in done.err
+    assert fetched.code == 5
+    assert workdir.cli("verify", pushed(workdir)).code == 0
