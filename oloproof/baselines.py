@@ -39,14 +39,14 @@ def from_ref(
     candidate: Project, config_path: Path, ref: str, settings: Settings
 ) -> Iterator[Project]:
     """Yield today's suite and evaluators with the system of a git ref, checked out aside."""
-    top = Path(_git(candidate.root, "rev-parse", "--show-toplevel"))
-    commit = _commit(top, ref)
+    top = Path(run_git(candidate.root, "rev-parse", "--show-toplevel"))
+    commit = find_commit(top, ref)
     with tempfile.TemporaryDirectory(prefix="oloproof-baseline-") as folder:
         tree = Path(folder, "tree").resolve()
         # An index of its own leaves the user's index, work tree and list of worktrees alone.
         index = {"GIT_INDEX_FILE": str(Path(folder, "index"))}
-        _git(top, "read-tree", commit, variables=index)
-        _git(top, "checkout-index", "--all", f"--prefix={tree}/", variables=index)
+        run_git(top, "read-tree", commit, variables=index)
+        run_git(top, "checkout-index", "--all", f"--prefix={tree}/", variables=index)
         root = tree / candidate.root.resolve().relative_to(top.resolve())
         if not (root / config_path.name).is_file():
             raise _refusal(f"{ref} has no {(root / config_path.name).relative_to(tree)}")
@@ -71,30 +71,32 @@ def _refusal(message: str) -> ConfigError:
     return ConfigError(Problem(message, key="--baseline-ref", suggestion=_OTHER_WAYS))
 
 
-def _commit(top: Path, ref: str) -> str:
+def find_commit(top: Path, ref: str) -> str:
     """Find the ref here, as a branch of origin, or by fetching it into a shallow clone."""
     if not ref or ref.startswith("-") or ":" in ref:
         raise _refusal(f"{ref!r} is not a git ref")
     for name in (ref, f"origin/{ref}"):
         with suppress(ConfigError):
-            return _git(top, "rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
-    is_shallow = _git(top, "rev-parse", "--is-shallow-repository") == "true"
+            return run_git(top, "rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+    is_shallow = run_git(top, "rev-parse", "--is-shallow-repository") == "true"
     depth = ["--depth=1"] if is_shallow else []
     try:
-        _git(top, "fetch", "--quiet", "--no-tags", *depth, "origin", ref.removeprefix("origin/"))
+        run_git(top, "fetch", "--quiet", "--no-tags", *depth, "origin", ref.removeprefix("origin/"))
     except ConfigError as error:
         hint = "Fetch it first; with actions/checkout, set fetch-depth: 0. " + _OTHER_WAYS
         message = f"{ref} is not in this clone, and origin did not give it ({error})"
         raise ConfigError(Problem(message, key="--baseline-ref", suggestion=hint)) from error
-    return _git(top, "rev-parse", "--verify", "FETCH_HEAD^{commit}")
+    return run_git(top, "rev-parse", "--verify", "FETCH_HEAD^{commit}")
 
 
-def _git(folder: Path, *arguments: str, variables: dict[str, str] | None = None) -> str:
+def run_git(
+    folder: Path, *arguments: str, variables: dict[str, str] | None = None, given: str = ""
+) -> str:
     try:
         done = subprocess.run(
             ["git", "-C", str(folder), *arguments],
             env=os.environ | {"GIT_TERMINAL_PROMPT": "0"} | (variables or {}),
-            stdin=subprocess.DEVNULL,
+            input=os.fsencode(given),
             capture_output=True,
             timeout=_FETCH_TIMEOUT_S,
         )

@@ -1,6 +1,104 @@
-"""`comment`."""
+"""`comment`, and the hidden commands that are the steps of the GitHub Action."""
 
-from typer import Typer
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option, Typer
+
+from oloproof.cli import options
 
 
-def register(app: Typer) -> None: ...
+def comment(
+    run: Annotated[
+        str | None, Argument(metavar="RUN", help="latest, an id, or a unique start or end of one.")
+    ] = None,
+    key: Annotated[str, Option(help="Each key has one comment, updated in place.")] = "",
+    pr: Annotated[
+        int | None, Option(min=1, metavar="NUMBER", help="Default: the event's pull request.")
+    ] = None,
+    undecided: Annotated[
+        Literal["2", "5"] | None,
+        Option(help="In place of RUN: say that the gate ended with this code and no verdict."),
+    ] = None,
+    config: options.Config = options.CONFIG,
+    policy: Annotated[Path | None, Option(help="Decide the run again, by this policy.")] = None,
+) -> None:
+    """Post a run's report on the pull request, or update the earlier one.
+
+    Reads GITHUB_API_URL, GITHUB_REPOSITORY, GITHUB_TOKEN and GITHUB_EVENT_PATH.
+    """
+    from oloproof.cli.context import Context
+    from oloproof.cli.showing import find_subject, outcome_of
+    from oloproof.endings import Ending
+    from oloproof.github import bodies
+    from oloproof.github.job import Job
+    from oloproof.github.posting import publish
+    from oloproof.reports.model import Report
+    from oloproof.reports.screen import Screen
+    from oloproof_gatekeeper.vocabulary import ExitCode
+    from oloproof_runner.errors import ConfigError
+    from oloproof_runner.store import StoredRun
+
+    job = Job()
+    ended: Report | ExitCode
+    if run is not None and undecided is None:
+        context = Context(config)
+        subject, ending = find_subject(context, run), None
+        if isinstance(subject, StoredRun) and policy is None:
+            ending = Ending.find(context.store, subject.run.id)
+        ending = ending or Ending.of(outcome_of(context, subject, policy))
+        ended = ending.report(context.decider)
+    elif run is None and undecided is not None:
+        ended = ExitCode(int(undecided))
+    else:
+        raise ConfigError("give either RUN, such as `latest`, or --undecided CODE")
+    if number := pr or job.event.number:
+        if not publish(job, number, key, bodies.body(ended, job, key)):
+            job.add_summary(bodies.body(ended, job, key, bodies.SUMMARY_LIMIT))
+    elif job.event_path:
+        Screen().line("No comment was posted: this event is not about a pull request.")
+    else:
+        raise ConfigError("name the pull request with --pr NUMBER, or set GITHUB_EVENT_PATH")
+
+
+def action_gate() -> int:
+    from oloproof.github.action import gate_step
+    from oloproof.github.inputs import Use
+    from oloproof.github.job import Job
+
+    return gate_step(Use(), Job())
+
+
+def action_stop() -> None:
+    from oloproof.github.inputs import Use
+    from oloproof.github.services import remove_containers
+
+    remove_containers(Use())
+
+
+def action_comment() -> None:
+    """A comment that cannot be posted is a warning: the Action ends with the gate's code."""
+    from oloproof.github import bodies
+    from oloproof.github.inputs import Use
+    from oloproof.github.job import Job, annotate
+    from oloproof.github.posting import publish
+    from oloproof_gatekeeper.vocabulary import ExitCode
+    from oloproof_runner.errors import OloproofError
+
+    use, job = Use(), Job()
+    key = use.key(job)
+    if use.comment_file.exists():
+        markdown = use.comment_file.read_text("utf-8")
+    else:
+        markdown = bodies.body(ExitCode.INCOMPLETE, job, key)  # the gate step was killed
+    try:
+        if number := job.event.number:
+            publish(job, number, key, markdown)
+    except OloproofError as error:
+        annotate("warning", f"No comment was posted, and an earlier one is out of date: {error}")
+
+
+def register(app: Typer) -> None:
+    app.command()(comment)
+    for step in (action_gate, action_stop, action_comment):
+        app.command(hidden=True)(step)

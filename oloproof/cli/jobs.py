@@ -102,14 +102,14 @@ def gate_stored(
 def _deliver_gate(
     context: Context, outcome: Outcome, evidence: str, choice: PolicyChoice, delivery: Delivery
 ) -> int:
-    code = delivery.deliver(
+    delivered = delivery.hand_over(
         outcome,
         lambda: gate_json(outcome, evidence, choice.relaxations),
         choice.notes,
         choice.relaxations,
     )
-    Ending.of(outcome, code, choice.notes, choice.relaxations).keep(context.store)
-    return code
+    Ending.of(delivered, choice.notes, choice.relaxations).keep(context.store)
+    return delivered.exit_code
 
 
 def _record(context: Context, outcome: Outcome) -> Terms:
@@ -148,6 +148,7 @@ def run_suite(
     outcome = conductor.outcome()
     send_spans(conductor, outcome)
     outcome = delivery.hand_over(outcome, dict, choice.notes, choice.relaxations)
+    Ending.of(outcome, choice.notes, choice.relaxations).keep(context.store)
     code = outcome.exit_code
     if events:
         run = outcome.candidate.run

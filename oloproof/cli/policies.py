@@ -5,7 +5,7 @@ from pathlib import Path
 
 from oloproof.cli.context import Context
 from oloproof.relaxations import relaxations
-from oloproof_runner.config.project import load_policy
+from oloproof_runner.config.project import load_config, load_policy
 from oloproof_runner.errors import ConfigError
 
 
@@ -26,7 +26,17 @@ def choose_policy(
         return PolicyChoice(policy, [], [])
     base = load_policy(base_policy, context.settings)
     own = context.policy_path(policy)
-    found = relaxations(load_policy(own, context.settings), base) if own else ["it was removed"]
+    found = ["the policy was removed"]
+    if own:
+        found = relaxations(load_policy(own, context.settings), base, _rankings(context))
     if enforce:
         return PolicyChoice(base_policy, found, ["The base policy decided, not the project's own."])
     return PolicyChoice(policy, found, [])
+
+
+def _rankings(context: Context) -> list[str]:
+    try:
+        config = load_config(context.config, context.settings)
+    except ConfigError:
+        return []  # A stored run needs no config, and a new run will report the mistake itself.
+    return [metric.id for metric in config.metrics if metric.spec().kind.is_ranking]

@@ -1,7 +1,7 @@
 """The first commands that a new user runs: `init` and `doctor`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -19,18 +19,38 @@ def init(
     advisory: Annotated[
         bool, Option("--advisory", help="Write a policy that warns and never blocks.")
     ] = False,
+    ci: Annotated[
+        Literal["github"] | None,
+        Option(help="Also write a workflow. In an existing project, write only that."),
+    ] = None,
+    action: Annotated[
+        str | None,
+        Option(metavar="OWNER/REPO@REF", help="Where the workflow finds the oloproof Action."),
+    ] = None,
 ) -> None:
     """Write a small project that runs as it is. Overwrites nothing."""
     from oloproof import scaffolding
+    from oloproof.github.workflow import PLACEHOLDER, workflow_file
     from oloproof.reports.screen import Screen
+    from oloproof_runner.errors import ConfigError
 
     screen = Screen()
     if example == "list":
         screen.table(["", ""], scaffolding.examples().items(), indent=0)
         return
-    files = scaffolding.project_files(path, example, system, advisory=advisory)
+    if action is not None and ci is None:
+        raise ConfigError("--action needs --ci github")
+    exists = (path / options.CONFIG).exists()
+    only_workflow = ci and exists and not (example or system or advisory)
+    files = workflow_file(path, PLACEHOLDER if action is None else action) if ci else {}
+    if not only_workflow:
+        files = scaffolding.project_files(path, example, system, advisory=advisory) | files
     screen.line(f"Wrote {', '.join(scaffolding.write_new(path, files))}.")
-    if system:
+    if ci and action is None:
+        screen.line(f"In the workflow, replace {PLACEHOLDER} with your copy of the Action.")
+    if only_workflow:
+        screen.line("Next: commit the workflow and open a pull request.")
+    elif system:
         screen.line("Put your own cases in data/example.jsonl, then try one: oloproof check")
     else:
         screen.line("Next: ", "" if path == Path() else f"cd {path} && ", "oloproof gate")

@@ -1,0 +1,1 @@
+"""GitHub: the pull-request comment, and the steps of the Action."""

@@ -1,0 +1,114 @@
+"""The Action's gate step: from its inputs to the reports, the outputs and the exit code."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from oloproof.cli.context import Context
+from oloproof.cli.failing import report_error
+from oloproof.endings import Ending
+from oloproof.github import bodies
+from oloproof.github.base_policy import read_base_policy
+from oloproof.github.inputs import Inputs, Use, read_inputs
+from oloproof.github.job import Job, annotate
+from oloproof.github.processes import OLOPROOF, started
+from oloproof.github.services import services
+from oloproof.reports.model import Report
+from oloproof.reports.screen import Screen
+from oloproof.reports.terminal import print_report
+from oloproof_gatekeeper.vocabulary import ExitCode, ReleaseAction
+from oloproof_runner.config.project import load_policy
+from oloproof_runner.errors import ConfigError, HarnessError, Problem
+from oloproof_runner.settings import read_settings
+
+_FILES = {"summary": "summary.md", "junit": "junit.xml", "html": "report.html", "json": "gate.json"}
+
+
+@dataclass(frozen=True)
+class _BaseCheck:
+    options: list[str] = field(default_factory=list)
+    skipped: str | None = None
+    """Why the policy was not compared with the base branch's."""
+
+
+def gate_step(use: Use, job: Job) -> int:
+    files = {kind: use.folder / name for kind, name in _FILES.items()}
+    ended: Report | ExitCode
+    try:
+        ended = _gate(read_inputs(), job, files)
+    except (Exception, KeyboardInterrupt) as error:
+        ended = ExitCode(report_error(error, as_json=False))
+    summary = bodies.body(ended, job, use.key(job), bodies.SUMMARY_LIMIT)
+    files["summary"].write_text(summary, "utf-8")
+    job.add_summary(summary)
+    use.comment_file.write_text(bodies.body(ended, job, use.key(job)), "utf-8")
+    report = ended if isinstance(ended, Report) else None
+    code = ended.exit_code if isinstance(ended, Report) else ended
+    job.set_outputs(
+        {
+            "exit-code": int(code),
+            "release-action": (report and report.action) or ReleaseAction.BLOCK,
+            "run-id": report.run.id if report else "",
+            **{f"{kind}-path": path if path.exists() else "" for kind, path in files.items()},
+        }
+    )
+    if report:
+        print_report(report, Screen())
+        if report.relaxations:
+            annotate("warning", f"This policy relaxes the base's: {'; '.join(report.relaxations)}")
+    if code or (report and report.action == ReleaseAction.WARN):
+        words = report.headline if report else "Nothing was decided."
+        annotate("error" if code else "warning", f"Exit {code:d}. {words}")
+    return code
+
+
+def _gate(inputs: Inputs, job: Job, files: dict[str, Path]) -> Report | ExitCode:
+    """Return the report of the run that this very gate made, or else why there is none."""
+    workspace = job.workspace.resolve()
+    project = workspace / inputs.working_directory
+    if not project.is_dir():
+        raise ConfigError(Problem(f"no folder {project}", key="the input working-directory"))
+    os.chdir(project)
+    base = _base_check(inputs, job, project)
+    reports = ["--json", f"--junit={files['junit']}", f"--html={files['html']}"]
+    command = [*OLOPROOF, "gate", *inputs.gate_options(), *base.options, *reports]
+    with services(inputs, workspace) as environment, started(command, environment) as gate:
+        code = gate.wait()
+        printed = gate.next_line(timeout_s=10)
+    run_id = None
+    with suppress(ValueError):
+        run_id = json.loads(printed).get("run_id")
+        files["json"].write_text(printed, "utf-8")
+    if code == ExitCode.REFUSED:
+        return ExitCode.REFUSED
+    context = Context(inputs.config)
+    ending = Ending.find(context.store, run_id) if run_id else None
+    report = ending.report(context.decider) if ending else None
+    if report is None or report.exit_code != code:
+        if code == ExitCode.INCOMPLETE:
+            return ExitCode.INCOMPLETE
+        raise HarnessError(f"the gate ended with code {code} and left no verdict")
+    return replace(report, notes=[base.skipped, *report.notes]) if base.skipped else report
+
+
+def _base_check(inputs: Inputs, job: Job, project: Path) -> _BaseCheck:
+    if not (job.event.base_sha or job.event.base_ref):
+        return _BaseCheck()
+    copy = inputs.folder / "base-policy.yaml"
+    skipped = "The policy was not compared with the base branch's"
+    try:
+        content = read_base_policy(project, project / inputs.policy_file, job.event)
+        if content is None:
+            return _BaseCheck(skipped=f"{skipped}, which has no {inputs.policy_file}.")
+        copy.write_bytes(content)
+        load_policy(copy, read_settings())
+    except ConfigError as error:
+        if inputs.enforce_base_policy:
+            raise ConfigError(f"cannot enforce the base branch's policy: {error}") from error
+        # A pull request must be able to mend a broken policy.
+        annotate("warning", f"{skipped}: {error}")
+        return _BaseCheck(skipped=f"{skipped}, which could not be read. The log says why.")
+    enforce = ["--enforce-base-policy"] if inputs.enforce_base_policy else []
+    return _BaseCheck([f"--base-policy={copy}", *enforce])

@@ -1,0 +1,38 @@
+"""Reads the policy of a pull request's base branch out of git."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from oloproof.baselines import find_commit, run_git
+from oloproof.github.job import Event
+from oloproof_runner.errors import ConfigError
+
+
+def read_base_policy(folder: Path, policy: Path, event: Event) -> bytes | None:
+    """Return None if the base has no such file. `folder` is anywhere in the checkout."""
+    top = Path(run_git(folder, "rev-parse", "--show-toplevel"))
+    commit = _base_commit(top, event)
+    # Links are followed as the base has them: the pull request may have pointed them elsewhere.
+    name = f"{commit}:{os.path.relpath(policy, top)}"
+    answer = run_git(top, "cat-file", "--batch", "--follow-symlinks", given=f"{name}\n")
+    header, _, content = answer.partition("\n")
+    if header == f"{name} missing":
+        return None
+    if header.split()[1:2] != ["blob"]:
+        raise ConfigError("on the base branch it is not a file of the repository")
+    return os.fsencode(f"{content}\n")
+
+
+def _base_commit(top: Path, event: Event) -> str:
+    # The event's base can be older than the commit that the change was really merged into.
+    header = run_git(top, "cat-file", "commit", "HEAD").partition("\n\n")[0]
+    parents = [line.split()[1] for line in header.split("\n") if line.startswith("parent ")]
+    merged_into = parents[0] if parents[1:] == [event.head_sha] else ""
+    for ref in (merged_into or event.base_sha, event.base_ref and f"origin/{event.base_ref}"):
+        with suppress(ConfigError):
+            return find_commit(top, ref)
+    raise ConfigError(
+        "the base commit is not in this checkout, and origin did not give it; "
+        "give actions/checkout `fetch-depth: 2`"
+    )

@@ -1,0 +1,65 @@
+import pytest
+
+from oloproof.github.base_policy import read_base_policy
+from oloproof.github.job import Job
+from oloproof_runner.errors import ConfigError
+from support.github import commit, git, write_event
+
+
+@pytest.fixture
+def pull(workdir, tmp_path):
+    """An origin whose main moved on after the event, and the merge commit that GitHub makes."""
+    origin = workdir.path
+    workdir.write("shared.yaml", "stale\n")
+    (origin / "my evals").mkdir()
+    (origin / "my evals/release.yaml").symlink_to("../shared.yaml")
+    first = commit(origin)
+    git(origin, "switch", "--create", "topic")
+    (origin / "my evals/release.yaml").unlink()
+    workdir.write("my evals/release.yaml", "relaxed\n")
+    head = commit(origin)
+    git(origin, "switch", "main")
+    workdir.write("shared.yaml", "base\n")
+    commit(origin)
+    git(origin, "switch", "--create", "merge")
+    git(origin, "merge", "--no-edit", "topic")
+
+    def read(branch="merge", depth=1, *, online=True, name="release.yaml", base_sha=first):
+        clone = tmp_path / "clone"
+        git(tmp_path, "clone", f"--depth={depth}", f"--branch={branch}", origin.as_uri(), clone)
+        if not online:
+            git(clone, "remote", "remove", "origin")
+        event = Job(event_path=write_event(tmp_path / "event.json", base_sha, head)).event
+        return read_base_policy(clone / "my evals", clone / "my evals" / name, event)
+
+    return read
+
+
+def test_a_checkout_of_depth_one_fetches_the_commit_it_was_merged_into(pull):
+    assert pull() == b"base\n"
+
+
+def test_depth_two_needs_no_credentials(pull):
+    assert pull(depth=2, online=False) == b"base\n"
+
+
+def test_a_checkout_of_the_head_uses_the_events_base(pull):
+    assert pull("topic") == b"stale\n"
+
+
+def test_an_event_with_only_a_branch_name(pull):
+    assert pull("topic", base_sha="") == b"base\n"
+
+
+def test_a_policy_that_the_base_lacks(pull):
+    assert pull(name="new.yaml") is None
+
+
+def test_a_base_out_of_reach_says_how_to_bring_it(pull):
+    with pytest.raises(ConfigError, match="fetch-depth: 2"):
+        pull(online=False)
+
+
+def test_a_policy_outside_the_repository(pull):
+    with pytest.raises(ConfigError, match="outside repository"):
+        pull(name="../../release.yaml")
