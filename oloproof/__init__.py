@@ -10,14 +10,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from oloproof_runner.guest.api import NotApplicable, TransientError, current_case, evaluator, system
+from oloproof_runner.guest.artifacts import (
+    AgentCheckpoint,
+    AgentConstraintCheck,
+    AgentStep,
+    AgentTrajectory,
+    Citations,
+    Context,
+    ContextItem,
+    DroppedItem,
+    Passage,
+    Retrieval,
+    StageTimings,
+)
+from oloproof_runner.guest.staged import rag_system
 
 if TYPE_CHECKING:
+    from oloproof.diagnosis.model import Diagnosis
+    from oloproof.sdk.diagnosing import adiagnose, diagnose
     from oloproof.sdk.evaluating import (
         aevaluate,
         aevaluate_comparison,
         evaluate,
         evaluate_comparison,
     )
+    from oloproof.sdk.labelling import record_label
     from oloproof.sdk.results import ComparisonResult, EvaluationResult, GateWarning, assert_gate
     from oloproof_gatekeeper.policy import (
         ComparisonRule,
@@ -29,27 +46,43 @@ if TYPE_CHECKING:
     from oloproof_runner.errors import ConfigError, HarnessError
 
 __all__ = [
+    "AgentCheckpoint",
+    "AgentConstraintCheck",
+    "AgentStep",
+    "AgentTrajectory",
+    "Citations",
     "ComparisonResult",
     "ComparisonRule",
     "ConfigError",
+    "Context",
+    "ContextItem",
     "DecisionState",
+    "Diagnosis",
+    "DroppedItem",
     "EvaluationResult",
     "GateWarning",
     "HarnessError",
     "IntervalThresholdRule",
     "NotApplicable",
     "ObservedCountRule",
+    "Passage",
     "ReleaseAction",
     "ReleasePolicy",
+    "Retrieval",
     "RunStatus",
+    "StageTimings",
     "TransientError",
+    "adiagnose",
     "aevaluate",
     "aevaluate_comparison",
     "assert_gate",
     "current_case",
+    "diagnose",
     "evaluate",
     "evaluate_comparison",
     "evaluator",
+    "rag_system",
+    "record_label",
     "system",
 ]
 
@@ -59,6 +92,8 @@ _HOMES = (
     "oloproof_gatekeeper.policy",
     "oloproof.sdk.results",
     "oloproof.sdk.evaluating",
+    "oloproof.sdk.diagnosing",
+    "oloproof.sdk.labelling",
 )
 
 

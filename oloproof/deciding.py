@@ -119,6 +119,12 @@ class Decider:
         advise: bool = True,
     ) -> Question:
         """`observed` holds the candidate, then the baseline if there is one."""
+        for run, _ in observed:
+            if run.diagnoses and (policy or len(observed) > 1):
+                raise ConfigError(
+                    f"{run.id} was made by `diagnose` from failed cases alone, and is no evidence "
+                    f"for a release\n    Name a run of the whole suite, such as {run.diagnoses}."
+                )
         candidate, *baseline = (self.ledger.apply(run, seen, policy) for run, seen in observed)
         return Question(
             candidate=candidate,

@@ -1,6 +1,64 @@
 """`diagnose`."""
 
-from typer import Typer
+from typing import Annotated
+
+from typer import Option, Typer
+
+from oloproof.cli import options
 
 
-def register(app: Typer) -> None: ...
+def diagnose(
+    criterion: Annotated[str, Option(metavar="NAME", help="Take the cases that failed this.")],
+    run: options.RunReference = "latest",
+    intervention: Annotated[
+        str, Option(metavar="KIND", help="gold-context, top-k or reranker.")
+    ] = "gold-context",
+    top_k: Annotated[int | None, Option(metavar="N", help="The top_k to try.")] = None,
+    reranker: Annotated[
+        str | None, Option(metavar="MODULE:FUNCTION", help="A function of (input, passages).")
+    ] = None,
+    no_control: Annotated[
+        bool, Option("--no-control", help="Do not also run the cases unchanged.")
+    ] = False,
+    config: options.Config = options.CONFIG,
+    python: options.Python = None,
+    json: options.Json = False,
+) -> None:
+    """Run the failed cases of a RAG system again under an intervention, and name the factors."""
+    from contextlib import ExitStack, closing
+
+    from oloproof.cli.context import Context
+    from oloproof.cli.launching import launch, progress_displays
+    from oloproof.cli.output import print_json
+    from oloproof.diagnosis.inquiry import Inquiry
+    from oloproof.diagnosis.printing import print_diagnosis
+    from oloproof.diagnosis.request import read_request
+    from oloproof.reports.screen import Screen
+    from oloproof_runner.config.project import load_config
+    from oloproof_runner.embedded import EmbeddedRunner
+
+    context = Context(config, python)
+    request = read_request(
+        context.store,
+        run,
+        intervention=intervention,
+        criterion=criterion,
+        control=not no_control,
+        top_k=top_k,
+        reranker=reranker,
+    )
+    today = load_config(config, context.settings)
+    with ExitStack() as stack:
+        runner = EmbeddedRunner(context.store, context.bench)
+        inquiry = stack.enter_context(closing(Inquiry(request, runner)))
+        for step in inquiry.steps(config.absolute().parent, today, progress_displays(stack)):
+            launch(step, None)
+        diagnosis = inquiry.conclude()
+    if json:
+        print_json(diagnosis.model_dump(mode="json"))
+    else:
+        print_diagnosis(diagnosis, Screen())
+
+
+def register(app: Typer) -> None:
+    app.command()(diagnose)

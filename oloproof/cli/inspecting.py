@@ -8,7 +8,9 @@ from oloproof.cli import options
 
 
 def inspect(
-    subject: Annotated[str, Argument(metavar="ID", help="A run or a comparison.")] = "latest",
+    subject: Annotated[
+        str, Argument(metavar="ID", help="A run, comparison or diagnosis.")
+    ] = "latest",
     failures: Annotated[
         bool, Option("--failures", help="List the cases that failed, then those that errored.")
     ] = False,

@@ -7,6 +7,8 @@ from pathlib import Path
 from oloproof.cli.context import Context
 from oloproof.cli.output import print_json
 from oloproof.deciding import Outcome, Terms
+from oloproof.diagnosis.model import Diagnosis, find_diagnosis
+from oloproof.diagnosis.printing import print_cases, print_diagnosis
 from oloproof.reports import listing
 from oloproof.reports.building import EVERYTHING, build_report
 from oloproof.reports.documents import comparison_json, inspect_json
@@ -40,7 +42,8 @@ def outcome_of(context: Context, subject: StoredRun | Terms, policy: Path | None
     stored = subject if isinstance(subject, StoredRun) else context.store.run(subject.run_id)
     terms = subject if isinstance(subject, Terms) else context.decider.terms_of(stored.run.id)
     chosen = context.policy_for(stored.run, policy) if policy else None
-    if not (policy or (terms and terms.policy)) and stored.run.completeness == "COMPLETE":
+    gateable = stored.run.completeness == "COMPLETE" and not stored.run.diagnoses
+    if not (policy or (terms and terms.policy)) and gateable:
         with suppress(ConfigError):
             chosen = context.policy_for(stored.run, None)
     if terms:
@@ -51,7 +54,13 @@ def outcome_of(context: Context, subject: StoredRun | Terms, policy: Path | None
 def show(
     context: Context, reference: str, policy: Path | None, selection: Selection, as_json: bool
 ) -> None:
-    subject, screen = find_subject(context, reference), Screen()
+    try:
+        subject, screen = find_subject(context, reference), Screen()
+    except NoSuchRunError:
+        if not (diagnosis := find_diagnosis(context.store, reference)):
+            raise
+        _show_diagnosis(context, diagnosis, selection, as_json)
+        return
     if as_json and (selection.failures or selection.case is not None):
         raise ConfigError("--json shows a whole run; `oloproof export` writes its cases as JSON")
     if selection.case is not None:
@@ -74,6 +83,19 @@ def show(
     else:
         outcome = outcome_of(context, subject, policy)
         print_json(inspect_json(outcome, redecided=outcome.verdict is not None))
+
+
+def _show_diagnosis(
+    context: Context, diagnosis: Diagnosis, selection: Selection, as_json: bool
+) -> None:
+    if as_json:
+        print_json(diagnosis.model_dump(mode="json"))
+    elif selection.case is not None:
+        for run_id in (diagnosis.parent_run_id, *(one.run_id for one in diagnosis.child_runs)):
+            listing.print_case(context.store.run(run_id), selection.case, Screen())
+    else:
+        print_diagnosis(diagnosis, Screen())
+        print_cases(diagnosis, selection.limit, Screen())
 
 
 def list_runs(context: Context, limit: int, as_json: bool) -> None:
@@ -109,7 +131,9 @@ def list_runs(context: Context, limit: int, as_json: bool) -> None:
                 f"{run.n_cases:,}",
                 run.status,
                 run.completeness,
-                verdicts.get(run.id, {}).get("release_action", "no gate"),
+                verdicts.get(run.id, {}).get(
+                    "release_action", "diagnosis" if run.diagnoses else "no gate"
+                ),
             ]
             for age, run in enumerate(runs)
         )

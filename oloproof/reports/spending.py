@@ -23,6 +23,8 @@ class Spending:
     judgments: Tally
     calls_saved: int
     """By early stopping."""
+    retrievals_reused: int = 0
+    """By calls that were made anew, and only generated."""
 
     @classmethod
     def of(cls, stored: StoredRun) -> "Spending":
@@ -36,10 +38,14 @@ class Spending:
         )
         run, stopping = stored.run, stored.run.stopping
         spared = run.n_cases - stopping.planned[stopping.look] if stopping else 0
-        return cls(Tally(*rows[0][1:]), Tally(*rows[1][1:]), spared * run.replicates)
+        query = "SELECT count(retrieval_reused_from) FROM executions WHERE reused_from IS NULL"
+        retrievals = stored.rows(query)[0][0] if run.system.retriever else 0
+        return cls(Tally(*rows[0][1:]), Tally(*rows[1][1:]), spared * run.replicates, retrievals)
 
     def line(self) -> str:
         parts = [_tally(self.calls, "call"), _tally(self.judgments, "judgment")]
+        if self.retrievals_reused:
+            parts.append(f"{plural(self.retrievals_reused, 'retrieval')} reused")
         if self.calls_saved:
             parts.append(f"early stopping saved {plural(self.calls_saved, 'call')}")
         return "; ".join(parts)

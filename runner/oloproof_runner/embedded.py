@@ -13,7 +13,7 @@ from oloproof_runner.errors import ContractError, OloproofError
 from oloproof_runner.execution import Engine, TooManyErrorsError
 from oloproof_runner.interface import Listener, Reuse
 from oloproof_runner.preparing import Setup, Workbench, set_up
-from oloproof_runner.records import FileRead, Record, Run, Stopping
+from oloproof_runner.records import Record, Run, Stopping
 from oloproof_runner.spans import Trace
 from oloproof_runner.store import Store
 from oloproof_runner.store.observing import observe
@@ -47,18 +47,24 @@ class EmbeddedSession:
         trace = Trace(lambda span: self._journal.add(span))
         self._root = trace.root("run", {"oloproof.run.id": run.id})
         self.run: Run = run.model_copy(update={"trace_id": self._root.trace_id})
-        self._journal = store.begin(self.run, setup.case_records())
+        self._journal = store.begin(self.run, setup.case_records(), reusable=not run.diagnoses)
         self._n_advanced = 0
 
     def connect(self, reuse: Reuse, listener: Listener) -> Reusable:
         """Find what can be reused, and return it for closing."""
         setup = self._setup
+        root = setup.project.system_root or setup.project.root
         earlier = self._store.find_reusable(
             self.run,
-            setup.project.system_root or setup.project.root,
-            calls=reuse.calls and setup.system.reusable,
+            root,
+            calls=reuse.calls and setup.system.reusable and not self.run.diagnoses,
             versions=[one.version for one in setup.evaluators if reuse.judgments],
         )
+        if reuse.calls and self.run.system.retriever:
+            with self._store.writing() as connection:
+                reads = earlier.find_retrievals(connection, self.run, root)
+            # This run's answers will rest on the files behind the retrievals that it reuses.
+            self._keep(reads)
         self._engine = Engine(setup, self._root, self._keep, listener, earlier)
         listener.started(self.run)
         return earlier
@@ -102,7 +108,7 @@ class EmbeddedSession:
     def finish(self) -> None:
         self._end(RunStatus.CANCELLED, "interrupted")
         try:
-            self._keep([FileRead(path=p, digest=d) for p, d in self._setup.system.take_reads()])
+            self._keep(self._setup.system.take_reads())
             if self.run.completeness == Completeness.PARTIAL:
                 self._root.fail(self.run.stop_reason or "interrupted")
             self._root.end()

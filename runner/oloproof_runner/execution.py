@@ -10,7 +10,7 @@ from oloproof_runner.case import Case
 from oloproof_runner.interface import Listener
 from oloproof_runner.judging import Panel
 from oloproof_runner.preparing import Setup
-from oloproof_runner.records import CallStatus, Execution, FileRead, Judgment, Record
+from oloproof_runner.records import CallStatus, Execution, Judgment, Record
 from oloproof_runner.slices import CallSlice, scope_of
 from oloproof_runner.store.reuse import Reusable, execution_key
 from oloproof_runner.suite import Scenario
@@ -33,6 +33,7 @@ class Engine:
         self._setup, self._root, self._keep, self._listener = setup, root, keep, listener
         self._config = config = setup.project.config
         self._earlier = earlier.executions if earlier else None
+        setup.system.earlier_retrievals = earlier.retrievals if earlier else None
         self._panel = Panel(
             setup.evaluators, setup.environment, earlier.judgments if earlier else None
         )
@@ -81,8 +82,7 @@ class Engine:
             elif self._slices:
                 scopes = (scope_of(name, one.value(stored)) for name, one in self._slices.items())
                 stored.execution.scopes = [scope for scope in scopes if scope]
-            reads = [FileRead(path=p, digest=d) for p, d in self._setup.system.take_reads()]
-            self._keep([*reads, stored.execution])
+            self._keep([*self._setup.system.take_reads(), stored.execution])
             self._listener.executed(stored.execution)
             judgments: list[Judgment] = []
             try:
@@ -122,5 +122,6 @@ class Engine:
         output, artifacts = (text and secrets.scrub_json(text) for text in said)
         if (output, artifacts) == said:
             return case
-        copy = replace(execution, output_json=output, artifacts_json=artifacts, key=None)
+        copy = replace(execution, output_json=output, artifacts_json=artifacts)
+        copy.key = copy.retrieval_key = copy.retrieval_json = None
         return Case.of(case.scenario, copy)

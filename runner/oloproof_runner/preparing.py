@@ -82,6 +82,7 @@ class Setup:
             min_slice_support=config.min_slice_support,
             predictive=config.predictive and config.predictive.model_dump(mode="json"),
             egress=config.egress,
+            diagnoses=self.project.experiment.parent.id if self.project.experiment else None,
         )
 
     def case_records(self) -> Iterator[CaseRecord]:
@@ -115,7 +116,13 @@ async def set_up(project: Project, bench: Workbench) -> AsyncIterator[Setup]:
         )
         # Evaluators first, so that their versions do not depend on which system is loaded.
         prepared = [await evaluator.prepare(environment) for evaluator in config.evaluators]
-        system = await open_system(_for_system(environment, project, bench))
+        experiment = project.experiment
+        system = await open_system(
+            _for_system(environment, project, bench),
+            experiment.intervention if experiment else None,
+        )
+        if experiment:
+            prepared = experiment.evaluators(system.record, prepared)
         declared = {
             "system": config.system.model_copy(update={"records": system.artifact_kinds}),
             "evaluators": [one.evaluator for one in prepared],

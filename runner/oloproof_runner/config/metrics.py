@@ -25,7 +25,15 @@ class Quantile(Metric):
     """A quantile of something measured on every call."""
 
     type: Literal["quantile"] = "quantile"
-    source: Literal["latency_ms", "first_token_ms", "input_tokens", "output_tokens", "cost_usd"]
+    source: Literal[
+        "latency_ms",
+        "first_token_ms",
+        "input_tokens",
+        "output_tokens",
+        "cost_usd",
+        "agent_steps",
+        "agent_tool_calls",
+    ]
     quantile: float = Field(gt=0, lt=1)
 
     def spec(self) -> MetricSpec:

@@ -19,6 +19,7 @@ from oloproof_runner.dataset.files import shown, similar_file
 from oloproof_runner.dataset.lines import MAX_PROBLEMS
 from oloproof_runner.dataset.reading import GIVEN_ROWS, dataset_name, read_cases
 from oloproof_runner.errors import Problem
+from oloproof_runner.experiment import Experiment
 from oloproof_runner.settings import Settings
 from oloproof_runner.suite import Suite
 
@@ -50,6 +51,8 @@ class Project:
     """Where a baseline's system lives, when that is not `root`."""
     trees: tuple[Path, ...] = ()
     """For a system from a git ref: today's work tree, and the checkout that stands in for it."""
+    experiment: Experiment | None = None
+    """Set when the suite is some of another run's cases, repeated for a diagnosis."""
 
     def recheck(self, config: SuiteConfig, *, imported: bool = True) -> "Project":
         """Return the same suite and policy under another config, or raise ConfigError.

@@ -13,7 +13,8 @@ from oloproof_runner.references import Reference
 from oloproof_runner.systems.template import placeholders
 
 DEFAULT_MAX_RETRY_WAIT_S = 120.0
-KINDS = ("callable", "http", "recorded")
+KINDS = ("callable", "http", "rag", "recorded")
+_STAGED_ARTIFACTS = ("retrieval/v1", "context/v1", "citations/v1", "stage_timings/v1")
 
 
 def _is_header_name(name: str) -> str:
@@ -112,11 +113,35 @@ class HttpConfig(_Calling):
         return body
 
 
+class RagConfig(Model):
+    """A staged system. Keys left unset come from its `@rag_system`."""
+
+    object: Reference
+    """`module:Class`, or an instance, imported from the project's folder."""
+    depth: int | None = Field(default=None, ge=1)
+    """How many candidates to retrieve."""
+    top_k: int | None = Field(default=None, ge=1)
+    """How many of them may enter the context."""
+    token_budget: int | None = Field(default=None, ge=1)
+    """The context ends before the first passage that overruns it."""
+    index_version: str | None = Field(default=None, min_length=1)
+    """Change it when an index outside the project changes."""
+    citations_path: DottedPath | None = None
+    """Where the output lists the ids that it cites. The default is `citations`."""
+
+    @model_validator(mode="after")
+    def _keeps_no_more_than_it_retrieves(self) -> Self:
+        if self.depth and self.top_k and self.top_k > self.depth:
+            raise ValueError(f"top_k is {self.top_k}, but depth is {self.depth}; raise depth too")
+        return self
+
+
 class SystemConfig(_Calling):
     name: str = Field(min_length=1)
     callable: Reference | None = None
     """`module:function`, imported from the project's folder."""
     http: HttpConfig | None = None
+    rag: RagConfig | None = None
     recorded: str | None = Field(default=None, min_length=1)
     """A JSONL file of answers given earlier, with rows {case_id, input, output}."""
     config: dict[str, JsonValue] = {}
@@ -145,7 +170,8 @@ class SystemConfig(_Calling):
 
     @property
     def artifact_kinds(self) -> list[str]:
-        return [*self.records, *(self.http.artifacts if self.http else ())]
+        own = self.http.artifacts if self.http else _STAGED_ARTIFACTS if self.rag else ()
+        return [*self.records, *own]
 
     def setting(self, key: Literal["version", "max_retry_wait_s", "abort_after_errors"]) -> Any:
         return getattr(self.http, key, None) or getattr(self, key)

@@ -12,7 +12,7 @@ KEYS: dict[Where, tuple[str, ...]] = {
         *("suite_role", "adversarial", "metamorphic"),
         *("proofs", "review_rule", "require_suite_role", "minimum_simulated_user_realism"),
     ),
-    ("system",): ("held", "per_step", "simulated_user", "environment", "rag"),
+    ("system",): ("held", "per_step", "simulated_user", "environment"),
 }
 TYPES = (
     *("human_score", "human_preference", "human_difference", "cost_per_accepted"),

@@ -1,6 +1,6 @@
 """The evaluator types that `oloproof.yaml` can name. To add one, list its class here."""
 
-from oloproof_runner.evaluators import custom, judges, predictive, text
+from oloproof_runner.evaluators import agent, custom, judges, predictive, retrieval, text
 from oloproof_runner.evaluators.base import Evaluator
 
 EVALUATOR_TYPES: dict[str, type[Evaluator]] = {
@@ -19,6 +19,8 @@ EVALUATOR_TYPES: dict[str, type[Evaluator]] = {
         predictive.LogLoss,
         predictive.PredictiveRanking,
         predictive.AbsoluteError,
+        *retrieval.TYPES,
+        *agent.TYPES,
         *judges.TYPES,
     )
 }

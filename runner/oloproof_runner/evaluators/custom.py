@@ -81,6 +81,7 @@ class PythonEvaluator(Evaluator):
 
         # A call's timings and usage are not part of the key that a judgment is reused by.
         reads_call = any(read.startswith("execution") for read in merged.reads)
+        reads_call |= "stage_timings/v1" in merged.needs_artifacts
         cacheable = merged.cacheable and loaded.reusable and not reads_call
 
         async def judge(case: Case) -> Result:

@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
-from oloproof_runner.guest import api, files
+from oloproof_runner.guest import api, files, staged
 from oloproof_runner.guest.threads import Threads
 
 Message = dict[str, Any]
@@ -71,6 +71,8 @@ class Caller:
 
     async def answer(self, request: Message) -> Message:
         function = self.functions[request["reference"]]
+        if request["reference"].endswith(staged.GENERATE):
+            return await self._generate(function, request)
         if request["op"] == "call":
             return await self._call(function, request["input"], request["replicate"])
         token = files.reader.set(request["reference"])
@@ -78,6 +80,16 @@ class Caller:
             return await self._evaluate(function, request["case"])
         finally:
             files.reader.reset(token)
+
+    async def _generate(self, function: Callable[[Any], Any], request: Message) -> Message:
+        opened: set[str] = set()
+        tokens = files.reader.set(files.GENERATION), files.opened.set(opened)
+        try:
+            reply = await self._call(function, request["input"], request["replicate"])
+        finally:
+            files.reader.reset(tokens[0])
+            files.opened.reset(tokens[1])
+        return {**reply, "opened": list(opened)}
 
     async def _call(self, function: Callable[[Any], Any], given: Any, replicate: int) -> Message:
         recorder = api.CaseRecorder(replicate)

@@ -16,6 +16,9 @@ from typing import Any
 SYSTEM = ""
 # Whose code is running: the system's, or that of the evaluator with this reference.
 reader: ContextVar[str] = ContextVar("oloproof_reader", default=SYSTEM)
+# The second stage of a staged system, which also notes what each of its calls opens.
+GENERATION = "#generation"
+opened: ContextVar[set[str]] = ContextVar("oloproof_opened")
 
 _LARGEST_HASHED = 256 * 1024 * 1024
 OUR_PACKAGES = ("oloproof", "oloproof_runner", "oloproof_gatekeeper")
@@ -113,6 +116,8 @@ class Watcher:
                 state = (reader.get(), path, status.st_mtime_ns, status.st_size)
             except (OSError, ValueError):
                 state = (reader.get(), path, 0, 0)
+            if reader.get() == GENERATION:
+                opened.get().add(self.name(path))
             if state not in self._seen:
                 self._unreported.append((reader.get(), self.name(path), digest_of(path)))
                 self._seen.add(state)

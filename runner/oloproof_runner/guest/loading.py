@@ -12,26 +12,32 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from oloproof_runner.guest import api, files
+from oloproof_runner.guest import api, files, staged
 from oloproof_runner.guest.calls import Caller, Message, describe
+
+_OPTIONS = {"evaluator": api.EVALUATOR_OPTIONS, "rag": staged.RAG_OPTIONS}
 
 
 def declared_options(function: Any, role: str) -> dict[str, Any]:
-    attribute = api.SYSTEM_OPTIONS if role == "system" else api.EVALUATOR_OPTIONS
+    attribute = _OPTIONS.get(role, api.SYSTEM_OPTIONS)
     options: dict[str, Any] = json.loads(json.dumps(getattr(function, attribute, {})))
     return options
 
 
-def check_signature(function: Any) -> None:
-    """Raise TypeError unless the function can be called with one argument."""
-    try:
-        signature = inspect.signature(function)
-    except ValueError:  # a built-in that does not tell
-        return
-    try:
-        signature.bind(None)
-    except TypeError:
-        raise TypeError(f"it must take one argument, but takes {signature}") from None
+def install(target: Any, reference: str, role: str, caller: Caller) -> staged.Stages | None:
+    """Make what a reference names callable in its role, or raise TypeError."""
+    if role == "rag":
+        stages = staged.Stages(target)
+        caller.functions.update(stages.functions(reference))
+        return stages
+    if role == "reranker":
+        caller.functions[reference + staged.RERANK] = staged.reranking(target)
+    elif staged.is_staged(target):
+        raise TypeError("it is a @rag_system, so name it as `rag: {object: ...}`")
+    else:
+        staged.require_arguments(target, 1, "it must take one argument")
+        caller.functions[reference] = target
+    return None
 
 
 class Loader:
@@ -43,22 +49,24 @@ class Loader:
 
     def load(self, reference: str, role: str) -> Message:
         module_name, _, name = reference.partition(":")
-        token = files.reader.set(files.SYSTEM if role == "system" else reference)
+        token = files.reader.set(reference if role == "evaluator" else files.SYSTEM)
         try:
             if module_name not in self._files_by_module:
                 self._files_by_module[module_name] = self._import(module_name)
             function: Any = functools.reduce(getattr, name.split("."), sys.modules[module_name])
-            check_signature(function)
+            stages = install(function, reference, role, self._caller)
             options = declared_options(function, role)
         except BaseException as error:
             return {"error": {"kind": "import", "message": describe(error, self._caller.root)}}
         finally:
             files.reader.reset(token)
-        self._caller.functions[reference] = function
+        # An instance may have read its index while it was built.
+        built = {path: digest for _, path, digest in self._watcher.take()} if stages else {}
         origin = getattr(sys.modules[module_name], "__file__", None)
         return {
             "options": options,
-            "fingerprint": self._files_by_module[module_name],
+            "fingerprint": {**self._files_by_module[module_name], **built},
+            "counts_tokens": bool(stages and stages.counts_tokens),
             "origin": origin and self._watcher.name(origin),
         }
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from oloproof_runner.guest import files
 from oloproof_runner.guest.calls import Message
 
-Role = Literal["system", "evaluator"]
+Role = Literal["system", "rag", "reranker", "evaluator"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +17,10 @@ class Loaded:
     origin: str | None = None
     """The file of its module, relative to the project."""
     reusable: bool = True
+    counts_tokens: bool = False
+    """Whether a staged system has `count_tokens`."""
+    retriever: str | None = None
+    """A digest of the values in memory that a staged system's retrieval rests on."""
 
 
 def timed_out(seconds: float) -> Message:
@@ -28,6 +32,7 @@ class Host(ABC):
         self.late_readers: set[str] = set()
         """The evaluators that read a project file after they were imported."""
         self._system_reads: list[tuple[str, str]] = []
+        self._generation_reads: list[tuple[str, str]] = []
 
     @abstractmethod
     async def load(self, reference: str, role: Role) -> Loaded:
@@ -52,10 +57,17 @@ class Host(ABC):
         reads, self._system_reads = self._system_reads, []
         return reads
 
+    def take_generation_reads(self) -> list[tuple[str, str]]:
+        """The same for the files, other than modules, that a staged system read to generate."""
+        reads, self._generation_reads = self._generation_reads, []
+        return reads
+
     def _note_reads(self, reads: list[tuple[str, str, str]]) -> None:
         for reader, path, digest in reads:
             # A module is opened once, by whoever imports it first, so any might be the system's.
             if reader == files.SYSTEM or path.endswith(".py"):
                 self._system_reads.append((path, digest))
-            if reader != files.SYSTEM:
+            elif reader == files.GENERATION:
+                self._generation_reads.append((path, digest))
+            if reader not in (files.SYSTEM, files.GENERATION):
                 self.late_readers.add(reader)

@@ -66,7 +66,12 @@ class ChildHost(Host):
         elif "error" in reply:
             cause = reply["error"]["message"]
         else:
-            return Loaded(reply["options"], reply["fingerprint"], reply["origin"])
+            return Loaded(
+                reply["options"],
+                reply["fingerprint"],
+                reply["origin"],
+                counts_tokens=reply["counts_tokens"],
+            )
         hint = f"It is imported from {self._root} by {self._python}; --python names another."
         raise ConfigError(Problem(f"cannot load {reference}: {cause}", suggestion=hint))
 

@@ -15,7 +15,7 @@ from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.guest import files
 from oloproof_runner.guest.calls import Caller, Message
-from oloproof_runner.guest.loading import check_signature, declared_options
+from oloproof_runner.guest.loading import declared_options, install
 from oloproof_runner.hosts.base import Host, Loaded, Role, timed_out
 from oloproof_runner.settings import Settings
 
@@ -45,7 +45,7 @@ class InProcessHost(Host):
     async def load(self, reference: str, role: Role) -> Loaded:
         function = self._caller.functions.get(reference)
         try:
-            check_signature(function)
+            stages = install(function, reference, role, self._caller)
             options = declared_options(function, role)
         except TypeError as error:
             raise ConfigError(f"cannot use {reference}: {error}") from error
@@ -53,8 +53,24 @@ class InProcessHost(Host):
         reusable = "version" in options or options.get("cacheable", False)
         paths = {Path(path) for path in self._modules_behind(function)}
         fingerprint = {self._watcher.name(path): files.digest_of(path) for path in paths}
-        fingerprint[reference] = jsontext.short_key(repr(list(_ingredients(function, set()))))
-        return Loaded(options, fingerprint, reusable=reusable)
+        if stages is None:
+            fingerprint[reference] = _digest(function)
+            return Loaded(options, fingerprint, reusable=reusable)
+        members = _members(stages.instance)
+        fingerprint[reference] = _digest(tuple(members.items()))
+        early = tuple(m for m in members.items() if m[0] not in ("generate", "count_tokens"))
+        # A retriever may call `generate`, as to rewrite its query.
+        apart = {"generate", "count_tokens", "getattr"}.isdisjoint(_ingredients(early, set()))
+        module = inspect.getmodule(type(stages.instance))
+        origin = getattr(module, "__file__", None)
+        return Loaded(
+            options,
+            fingerprint,
+            origin and self._watcher.name(origin),
+            reusable,
+            stages.counts_tokens,
+            _digest(early) if apart else fingerprint[reference],
+        )
 
     async def _request(self, request: Message, timeout_s: float) -> Message:
         if self._watcher not in _watchers:
@@ -89,6 +105,20 @@ class InProcessHost(Host):
                 paths.add(path)
                 waiting.extend(vars(module).values())
         return paths
+
+
+def _digest(value: Any) -> str:
+    return jsontext.short_key(repr(list(_ingredients(value, set()))))
+
+
+def _members(instance: Any) -> dict[str, Any]:
+    """Return the methods and attributes of an instance, without running a property."""
+    names = (name for name in dir(instance) if not name.startswith("__"))
+    found = {name: inspect.getattr_static(instance, name, None) for name in names}
+    return {
+        name: value.fget if isinstance(value, property) else getattr(value, "__func__", value)
+        for name, value in found.items()
+    }
 
 
 def _ingredients(value: Any, seen: set[int]) -> Iterator[Any]:

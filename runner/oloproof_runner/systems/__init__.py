@@ -6,9 +6,12 @@ from oloproof_runner.systems.base import System
 
 if TYPE_CHECKING:
     from oloproof_runner.environment import Environment
+    from oloproof_runner.experiment import Intervention
 
 
-async def open_system(environment: "Environment") -> System:
+async def open_system(
+    environment: "Environment", intervention: "Intervention | None" = None
+) -> System:
     """Make the configured system ready for calls, or raise ConfigError.
 
     Whatever it opens is closed with `environment.resources`.
@@ -22,6 +25,13 @@ async def open_system(environment: "Environment") -> System:
         from oloproof_runner.systems.recorded import RecordedSystem
 
         return RecordedSystem(environment, config.recorded)
+    if config.rag is not None:
+        from oloproof_runner.systems.staged import StagedSystem
+
+        loaded = await environment.host.load(config.rag.object, "rag")
+        if intervention and intervention.reranker:
+            await environment.host.load(intervention.reranker, "reranker")
+        return StagedSystem(environment, loaded, intervention)
     from oloproof_runner.systems.function import FunctionSystem
 
     assert config.callable is not None

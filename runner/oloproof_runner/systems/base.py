@@ -1,9 +1,13 @@
 """What every kind of system is to the engine."""
 
 from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
 
-from oloproof_runner.records import Execution, SystemRecord
+from oloproof_runner.records import Execution, FileRead, SystemRecord
 from oloproof_runner.suite import Scenario
+
+if TYPE_CHECKING:
+    from oloproof_runner.store.reuse import Shelf
 
 
 class System(ABC):
@@ -12,6 +16,8 @@ class System(ABC):
     artifact_kinds: list[str]
     reusable = True
     """Whether a later run with the same identity may reuse its answers."""
+    earlier_retrievals: "Shelf[Execution] | None" = None
+    """For a staged system: the calls whose retrieval it may reuse, by `retrieval_key`."""
 
     @abstractmethod
     async def call(self, scenario: Scenario, execution: Execution) -> None:
@@ -21,6 +27,6 @@ class System(ABC):
         ContractError, HarnessError or BudgetSpentError.
         """
 
-    def take_reads(self) -> list[tuple[str, str]]:
-        """Return the path and digest of each project file read since the last time."""
+    def take_reads(self) -> list[FileRead]:
+        """Return each project file read since the last time."""
         return []

@@ -10,8 +10,9 @@ from oloproof_runner.config.system import SystemConfig
 from oloproof_runner.environment import Environment
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.guest.api import artifact_kind
+from oloproof_runner.guest.calls import Message
 from oloproof_runner.hosts.base import Loaded
-from oloproof_runner.records import Execution
+from oloproof_runner.records import Execution, FileRead
 from oloproof_runner.retry import Attempt, AttemptError
 from oloproof_runner.suite import Scenario
 from oloproof_runner.systems.identity import describe
@@ -30,30 +31,38 @@ class FunctionSystem(LiveSystem):
         self.record = describe(
             config,
             environment.root,
-            {"callable": reference, "origin": _origin(environment.root, loaded)},
+            {"callable": reference, "origin": origin_of(environment.root, loaded)},
             files=files,
             # The file's options win, yet the function may act on those of its decorator.
             undisclosed=[loaded.fingerprint.get(reference), loaded.options],
         )
 
-    def take_reads(self) -> list[tuple[str, str]]:
-        return self._host.take_system_reads()
+    def take_reads(self) -> list[FileRead]:
+        return [FileRead(path=path, digest=was) for path, was in self._host.take_system_reads()]
+
+    async def call(self, scenario: Scenario, execution: Execution) -> None:
+        await self._retried(self._attempt, scenario, execution)
 
     async def _attempt(self, scenario: Scenario, execution: Execution, attempt: Attempt) -> Answer:
         reply = await self._host.call(
             self._reference, scenario.input, execution.replicate, self._timeout_s
         )
         execution.latency_ms = reply.get("latency_ms")
-        attempt.usage.add(**reply.get("usage", {}))
-        if failure := reply.get("error"):
-            raise AttemptError(**failure)
-        try:
-            jsontext.parse(reply["output_json"], self._max_depth)
-            artifacts = jsontext.parse(reply.get("artifacts_json", "{}"), self._max_depth)
-        except ValueError as error:
-            kind = "too_deep" if isinstance(error, jsontext.TooDeepError) else "not_json"
-            raise AttemptError(kind, f"what the system returned or recorded: {error}") from error
-        return Answer(reply["output_json"], artifacts)
+        return answer_in(reply, attempt, self._max_depth)
+
+
+def answer_in(reply: Message, attempt: Attempt, max_depth: int) -> Answer:
+    """Count what a host's reply used, and return its answer or raise AttemptError."""
+    attempt.usage.add(**reply.get("usage", {}))
+    if failure := reply.get("error"):
+        raise AttemptError(**failure)
+    try:
+        jsontext.parse(reply["output_json"], max_depth)
+        artifacts = jsontext.parse(reply.get("artifacts_json", "{}"), max_depth)
+    except ValueError as error:
+        kind = "too_deep" if isinstance(error, jsontext.TooDeepError) else "not_json"
+        raise AttemptError(kind, f"what the system returned or recorded: {error}") from error
+    return Answer(reply["output_json"], artifacts)
 
 
 def _with_decorator(config: SystemConfig, loaded: Loaded) -> SystemConfig:
@@ -70,8 +79,8 @@ def _with_decorator(config: SystemConfig, loaded: Loaded) -> SystemConfig:
         raise ConfigError(*problems) from error
 
 
-def _origin(root: Path, loaded: Loaded) -> str | None:
+def origin_of(root: Path, loaded: Loaded) -> str | None:
     """Return the module's file: relative within the project, absolute outside it."""
     if loaded.origin is None or Path(loaded.origin).parts[0] != os.pardir:
         return loaded.origin
-    return os.path.normpath(root.resolve() / loaded.origin)
+    return os.path.normpath(Path(root.resolve(), loaded.origin))

@@ -17,6 +17,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from oloproof_runner import jsontext
+from oloproof_runner.artifacts.kinds import Artifacts
 from oloproof_runner.config import secrets
 from oloproof_runner.config.system import HttpConfig
 from oloproof_runner.environment import Environment
@@ -30,7 +31,7 @@ from oloproof_runner.suite import Scenario
 from oloproof_runner.systems import network, responses, template
 from oloproof_runner.systems.events import EventStream
 from oloproof_runner.systems.identity import describe
-from oloproof_runner.systems.live import Answer, Artifacts, LiveSystem
+from oloproof_runner.systems.live import Answer, LiveSystem
 
 _NOT_IN_A_HEADER = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 _LONGEST_HEADER = 64 * 1024
@@ -71,6 +72,9 @@ class HttpSystem(LiveSystem):
         self.record = describe(config, environment.root, declaration, undisclosed=as_written)
         self._session = _open_session(url, self._proxy)
         environment.resources.push_async_callback(self._session.close)
+
+    async def call(self, scenario: Scenario, execution: Execution) -> None:
+        await self._retried(self._attempt, scenario, execution)
 
     async def _attempt(self, scenario: Scenario, execution: Execution, attempt: Attempt) -> Answer:
         headers = self._headers

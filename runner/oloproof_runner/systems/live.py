@@ -1,18 +1,15 @@
 """A system that is really called: each call is budgeted, timed and tried again."""
 
 import time
-from abc import abstractmethod
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
 
-from oloproof_runner import jsontext
+from oloproof_runner.artifacts.kinds import Artifacts, accept_artifacts
 from oloproof_runner.environment import Environment
 from oloproof_runner.records import CallStatus, Execution
 from oloproof_runner.retry import Attempt, AttemptError, Retry, Tally
 from oloproof_runner.suite import Scenario
 from oloproof_runner.systems.base import System
-
-Artifacts = dict[str, list[Any]]
 
 
 @dataclass(slots=True)
@@ -21,20 +18,20 @@ class Answer:
     artifacts: Artifacts
 
 
+# Calls once, or raises AttemptError. It may set a better `latency_ms` than its duration.
+Once = Callable[[Scenario, Execution, Attempt], Awaitable[Answer]]
+
+
 class LiveSystem(System):
     def __init__(self, environment: Environment) -> None:
         self._retry = Retry(environment, environment.config.system.setting("max_retry_wait_s"))
 
-    @abstractmethod
-    async def _attempt(self, scenario: Scenario, execution: Execution, attempt: Attempt) -> Answer:
-        """Call once, or raise AttemptError. It may set a better `latency_ms` than its duration."""
-
-    async def call(self, scenario: Scenario, execution: Execution) -> None:
+    async def _retried(self, once: Once, scenario: Scenario, execution: Execution) -> None:
         async def timed(attempt: Attempt) -> Answer:
             execution.latency_ms = execution.first_token_ms = None
             started = time.perf_counter()
             try:
-                return await self._attempt(scenario, execution, attempt)
+                return await once(scenario, execution, attempt)
             finally:
                 if execution.latency_ms is None:
                     execution.latency_ms = (time.perf_counter() - started) * 1000
@@ -46,15 +43,10 @@ class LiveSystem(System):
             execution.status = CallStatus.TIMEOUT if error.kind == "timeout" else CallStatus.ERROR
             execution.error_kind, execution.error_message = error.kind, error.message
         else:
-            execution.artifacts_json = _accept_artifacts(answer.artifacts)
+            accept_artifacts(answer.artifacts, execution)
             execution.output_json = answer.output_json
         finally:
             execution.attempts, execution.earlier_errors = tally.attempts, tally.earlier_errors
             execution.input_tokens = tally.usage.input_tokens
             execution.output_tokens = tally.usage.output_tokens
             execution.cost_usd = tally.usage.cost_usd
-
-
-def _accept_artifacts(artifacts: Artifacts) -> str | None:
-    """Every system's artifacts enter the evidence here, and nowhere else."""
-    return jsontext.dumps(artifacts) if artifacts else None

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 
 from oloproof_gatekeeper.observations import MetricKind
 from oloproof_runner import jsontext
+from oloproof_runner.artifacts.kinds import SHAPE_OF, Artifacts, accept_artifacts, shaped
 from oloproof_runner.dataset.files import shown
 from oloproof_runner.dataset.lines import json_lines
 from oloproof_runner.environment import Environment
-from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.errors import ConfigError, ContractError, Problem
 from oloproof_runner.evaluators.comparing import cells_like, same_value
+from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.guest.files import digest_of
 from oloproof_runner.records import CallStatus, Execution
 from oloproof_runner.suite import Scenario
@@ -18,6 +20,7 @@ from oloproof_runner.systems.base import System
 from oloproof_runner.systems.identity import describe
 
 _SHAPE = 'Write each row as {"case_id": ..., "input": ..., "output": ...}.'
+_ARTIFACTS = 'Write it like "artifacts": {"citations/v1": {"ids": ["faq-7"]}}.'
 
 
 class _Place(NamedTuple):
@@ -44,13 +47,13 @@ class RecordedSystem(System):
             if fault := self._fault(row):
                 problems.append(Problem(fault[0], shown(path), line, suggestion=fault[1]))
             else:
-                kept = jsontext.dumps([row["input"], row["output"]]).encode()
+                kept = jsontext.dumps([row["input"], row["output"], _artifacts(row)]).encode()
                 self._places[str(row["case_id"])] = _Place(line, self._copy.tell(), len(kept))
                 self._copy.write(kept)
         if problems or not self._places:
             raise ConfigError(*problems or [Problem("has no rows", shown(path), suggestion=_SHAPE)])
         self._copy.flush()
-        self.artifact_kinds = []
+        self.artifact_kinds = list(dict.fromkeys(map(artifact_kind, config.system.records)))
         self.record = describe(
             config.system, environment.root, {"recorded": name}, files={name: digest_of(path)}
         )
@@ -63,6 +66,14 @@ class RecordedSystem(System):
             return "case_id is not a text or a number", "Give the case's id in the dataset."
         if earlier := self._places.get(str(case_id)):
             return f"case {case_id!r} already has an answer on line {earlier.line}", "Keep one."
+        if not isinstance(row.get("artifacts") or {}, dict):
+            return "artifacts is not a map", _ARTIFACTS
+        try:
+            for kind, [data] in _artifacts(row).items():
+                if kind in SHAPE_OF:
+                    shaped(SHAPE_OF[kind], data, str(case_id))
+        except ContractError as error:
+            return error.problems[0].message, _ARTIFACTS
         return None
 
     async def call(self, scenario: Scenario, execution: Execution) -> None:
@@ -71,13 +82,18 @@ class RecordedSystem(System):
             _fail(execution, "not_recorded", f"{self._name} has no row for this case")
             return
         text = os.pread(self._copy.fileno(), place.size, place.start).decode()
-        asked, output = jsontext.loads(text)
+        asked, output, artifacts = jsontext.loads(text)
         given = cells_like(scenario.input, asked) if scenario.from_csv else scenario.input
         if same_value(asked, given):
             execution.output_json = jsontext.dumps(output)
+            accept_artifacts(artifacts, execution)
         else:
             message = f"{self._name}:{place.line} answers another input than this case has now"
             _fail(execution, "recorded_input_differs", message)
+
+
+def _artifacts(row: dict[str, Any]) -> Artifacts:
+    return {artifact_kind(kind): [data] for kind, data in (row.get("artifacts") or {}).items()}
 
 
 def _fail(execution: Execution, kind: str, message: str) -> None:

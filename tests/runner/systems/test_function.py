@@ -270,7 +270,7 @@ def test_files_read_during_a_call_are_reported_once(write, tmp_path):
             system, reads = await open_system(environment), []
             for _ in range(2):
                 await call(system, "q")
-                reads.append(sorted(path for path, _ in system.take_reads()))
+                reads.append(sorted(read.path for read in system.take_reads()))
             return reads
 
     assert asyncio.run(run()) == [["late.py", "prompt.txt"], []]

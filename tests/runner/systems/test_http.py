@@ -152,11 +152,12 @@ def test_artifacts_are_read_and_an_absent_one_breaks_the_contract():
     options = {"output_path": "a", "artifacts": {"retrieval": "trace.hits", "note": "n"}}
     with Server(lambda c: c.json) as server:
         system = http(server.url, **options)
-        whole = call_once(system, {"a": 1, "trace": {"hits": {"depth": 1}}, "n": [2]})
+        hits = {"query": "q", "depth": 1, "candidates": []}
+        whole = call_once(system, {"a": 1, "trace": {"hits": hits}, "n": [2]})
         assert outcome(call_once(system, {"error": "busy"})) == ("ERROR", "output_absent")
         with pytest.raises(ContractError, match=r"artifacts\.retrieval.*trace\.hits"):
             call_once(system, {"a": 1, "n": 2})
-    assert json.loads(whole.artifacts_json) == {"retrieval/v1": [{"depth": 1}], "note": [[2]]}
+    assert json.loads(whole.artifacts_json) == {"retrieval/v1": [hits], "note": [[2]]}
     assert opened(system).artifact_kinds == ["retrieval/v1", "note"]
 
 

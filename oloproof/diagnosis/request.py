@@ -1,0 +1,80 @@
+"""What `diagnose` was asked, checked against the run before any call is made."""
+
+from dataclasses import dataclass
+
+from oloproof_runner.errors import ConfigError, Problem, did_you_mean
+from oloproof_runner.experiment import Intervention
+from oloproof_runner.records import Run
+from oloproof_runner.references import names_code
+from oloproof_runner.store import Store, StoredRun
+
+_INTERVENTIONS = ("gold-context", "top-k", "reranker")
+_RANKINGS = ("hit_rate", "recall", "mrr", "ndcg")
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    parent: StoredRun
+    criterion: str
+    intervention: Intervention
+    control: bool
+
+
+def read_request(
+    store: Store,
+    run: str,
+    *,
+    intervention: str,
+    criterion: str,
+    control: bool,
+    top_k: int | None,
+    reranker: str | None,
+) -> Request:
+    """A run that an earlier diagnosis made, as `latest` then is, stands for the run it repeats."""
+    asked = _intervention(intervention, top_k, reranker)
+    parent = store.run(run)
+    if parent.run.diagnoses:
+        parent = store.run(parent.run.diagnoses)
+    _check_criterion(parent.run, criterion)
+    depth = parent.run.system.declaration.get("rag", {}).get("depth")
+    if top_k and depth and top_k > depth:
+        message = f"is {top_k}, but the run retrieved to a depth of {depth}"
+        raise _refusal("--top-k", message, "Raise depth, and run the suite again.")
+    return Request(parent, criterion, asked, control)
+
+
+def _refusal(key: str, message: str, advice: str | None = None) -> ConfigError:
+    return ConfigError(Problem(message, key=key, suggestion=advice))
+
+
+def _intervention(name: str, top_k: int | None, reranker: str | None) -> Intervention:
+    name = name.replace("_", "-")
+    if name not in _INTERVENTIONS:
+        advice = did_you_mean(name, _INTERVENTIONS)
+        raise _refusal("--intervention", f"no intervention {name!r}", advice)
+    for kind, value in (("top-k", top_k), ("reranker", reranker)):
+        if (name == kind) != (value is not None):
+            raise ConfigError(f"give --{kind} and --intervention {kind} together")
+    if top_k is not None:
+        if type(top_k) is not int or top_k < 1:
+            raise _refusal("--top-k", "must be a whole number, 1 or more")
+        return Intervention("top_k", top_k=top_k)
+    if reranker is not None:
+        try:
+            return Intervention("reranker", reranker=names_code(reranker))
+        except ValueError as error:
+            raise _refusal("--reranker", str(error)) from error
+    return Intervention("gold_context")
+
+
+def _check_criterion(run: Run, criterion: str) -> None:
+    types = {one.criterion: one.type for one in run.evaluators}
+    if criterion not in types:
+        advice = did_you_mean(criterion, types)
+        raise _refusal("--criterion", f"the run has no criterion {criterion!r}", advice)
+    advice = "Name an evaluator that passes or fails the answer."
+    if types[criterion] in _RANKINGS:
+        message = f"{criterion!r} measures the retrieval, which the gold context replaces"
+        raise _refusal("--criterion", message, advice)
+    if not any(spec.id == criterion and spec.kind.is_rate for spec in run.metrics):
+        raise _refusal("--criterion", f"{criterion!r} gives scores, so no case fails it", advice)

@@ -1,0 +1,56 @@
+"""A diagnosis in words. They say what was seen together, and never that one thing made another."""
+
+import shlex
+
+from oloproof.diagnosis.model import Diagnosis, NextExperiment
+
+REASONS = {
+    "relevant_not_retrieved": "no relevant passage was retrieved",
+    "relevant_ranked_below_top_k": "the relevant passages ranked below top_k",
+    "relevant_dropped_from_context": "the relevant passages lay past the token budget",
+    "fails_with_gold_context": "still failed with the gold context",
+    "intervention_unsupported": "the system is not a @rag_system, so nothing was run",
+    "intervention_evidence_missing": "a repeat gave no verdict, or the stages were not recorded",
+    "unstable_under_control": "passed when repeated unchanged",
+    "no_relevance_labels": "recovered, but the row has no expected.relevant",
+    "relevance_unit_mismatch": "recovered, but its labels name chunks and the passages do not",
+    "recovered_with_relevant_in_context": "recovered, yet a relevant passage was in its context",
+}
+ASSUMPTIONS = {
+    "claim_limited_to_selected_cases": "The counts describe these cases, and no others.",
+    "labels_and_gold_context_correct": "The rows' relevance labels and gold context are right.",
+    "retrieval_deterministic": "The retriever gives the same passages each time.",
+    "generation_deterministic": "No case would have passed unchanged: no control was run.",
+    "gold_context_needs_no_text": "The system can use gold passages that have no text.",
+    "evaluator_verdicts_correct": "The evaluator, which may call a model, judged rightly.",
+}
+_EXPERIMENTS = {
+    "depth": "a greater depth",
+    "index_configuration": "another index configuration",
+    "reranker": "a reranker",
+    "smaller_chunks": "smaller chunks",
+    "prompt_or_model": "another prompt or model",
+}
+
+
+def experiment_words(experiment: NextExperiment) -> str:
+    return _EXPERIMENTS.get(experiment.kind) or f"{experiment.kind} {experiment.value}"
+
+
+def intervention_words(diagnosis: Diagnosis) -> str:
+    given = [f"{name} {value}" for name, value in diagnosis.intervention.params.items()]
+    return given[0] if given else "the gold context"
+
+
+def next_step(diagnosis: Diagnosis) -> str | None:
+    """Say what to try for the largest factor, or to apply a replay that recovered cases."""
+    if diagnosis.confirmed:
+        return f"apply {intervention_words(diagnosis)} to the system, then run `oloproof gate`"
+    if not diagnosis.recommendations:
+        return None
+    experiments = diagnosis.recommendations[0].experiments
+    command = ["oloproof", "diagnose", diagnosis.parent_run_id, "--criterion", diagnosis.criterion]
+    for one in experiments:
+        if one.kind == "top_k" and diagnosis.intervention.params.get("top_k") != one.value:
+            return shlex.join([*command, "--intervention", "top-k", "--top-k", str(one.value)])
+    return f"try {experiment_words(experiments[0])}, then run `oloproof gate`"

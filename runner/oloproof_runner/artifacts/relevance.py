@@ -1,0 +1,74 @@
+"""A row's relevance labels and gold context, and where a call put the relevant passages."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+
+from oloproof_runner import jsontext
+from oloproof_runner.artifacts.kinds import faults
+from oloproof_runner.artifacts.rag import Passage, Source
+from oloproof_runner.paths import ABSENT, pick
+from oloproof_runner.suite import Scenario
+
+
+class Label(Source):
+    model_config = ConfigDict(extra="ignore")
+
+    grade: Annotated[float, Field(ge=0, le=1e9)] = 1
+
+    def names(self, source: Source) -> bool:
+        """A label without a chunk stands for every chunk of its document."""
+        return self.doc_id == source.doc_id and self.chunk_id in (None, source.chunk_id)
+
+
+class GoldPassage(Passage):
+    model_config = ConfigDict(extra="ignore")
+
+
+def expected_list(scenario: Scenario, key: str) -> Any:
+    """Return `expected.<key>`, or None. A CSV cell holds a list as JSON."""
+    value = pick(scenario.expected, key)
+    if scenario.from_csv and isinstance(value, str):
+        try:
+            return jsontext.parse(value, 100)
+        except ValueError:
+            return value
+    return None if value is ABSENT else value
+
+
+@cache
+def _list_of(shape: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(list[shape])
+
+
+def _read(shape: Any, scenario: Scenario, key: str) -> Any:
+    given = expected_list(scenario, key)
+    try:
+        return [] if given is None else _list_of(shape).validate_python(given)
+    except ValidationError as error:
+        advice = f'write {key} like [{{"doc_id": "faq-7"}}]'
+        raise ValueError(f"{faults(error, f'expected.{key}')[0]}; {advice}") from error
+
+
+def relevant_labels(scenario: Scenario) -> list[Label]:
+    """Return the labels with a grade above 0, or raise ValueError."""
+    return [label for label in _read(Label, scenario, "relevant") if label.grade > 0]
+
+
+def gold_context(scenario: Scenario) -> list[GoldPassage]:
+    """Raises ValueError for a malformed one."""
+    return list(_read(GoldPassage, scenario, "gold_context"))
+
+
+def best_position(labels: list[Label], sources: Sequence[Source]) -> int | None:
+    """Return the place, from 1, of the first relevant source."""
+    places = (n for n, one in enumerate(sources, 1) if any(label.names(one) for label in labels))
+    return next(places, None)
+
+
+def units_differ(labels: list[Label], sources: Sequence[Source]) -> bool:
+    """Whether a label names a chunk of a document that came back without chunk ids."""
+    chunked = {label.doc_id for label in labels if label.chunk_id is not None}
+    return any(source.chunk_id is None and source.doc_id in chunked for source in sources)

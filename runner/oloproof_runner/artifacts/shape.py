@@ -1,0 +1,24 @@
+"""What the shapes of all typed artifacts share."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, Strict
+
+from oloproof_gatekeeper.model import Model
+
+
+def _number_as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+Id = Annotated[str, BeforeValidator(_number_as_text)]
+# Strict, since "false" or true in the place of a number is a mistake in the app.
+Count = Annotated[int, Strict(), Field(ge=0)]
+Rank = Annotated[int, Strict(), Field(ge=1)]
+Number = Annotated[float, Strict()]
+Milliseconds = Annotated[float, Strict(), Field(ge=0)]
+Flag = Annotated[bool, Strict()]
+
+
+class Shape(Model):
+    """Closed to unknown keys: a misspelt `truncated` must not read as a whole trajectory."""

@@ -1,0 +1,214 @@
+"""`system.rag`: a class that retrieves and then generates, with the context assembled between."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+from pydantic import ValidationError
+
+from oloproof_runner import jsontext
+from oloproof_runner.artifacts.kinds import KIND_OF, Artifacts, shaped
+from oloproof_runner.artifacts.rag import Citations, Context, Passage, Retrieval, StageTimings
+from oloproof_runner.artifacts.relevance import gold_context
+from oloproof_runner.config.system import RagConfig, SystemConfig
+from oloproof_runner.environment import Environment
+from oloproof_runner.errors import ConfigError, ContractError, Problem
+from oloproof_runner.experiment import Intervention
+from oloproof_runner.guest.api import artifact_kind
+from oloproof_runner.guest.staged import GENERATE, HANDED_OVER, RERANK, RETRIEVE
+from oloproof_runner.hosts.base import Loaded
+from oloproof_runner.paths import ABSENT, pick
+from oloproof_runner.records import Execution, FileRead
+from oloproof_runner.retry import Attempt, Usage
+from oloproof_runner.store.reuse import execution_key
+from oloproof_runner.suite import Scenario
+from oloproof_runner.systems.function import answer_in
+from oloproof_runner.systems.live import Answer, LiveSystem
+from oloproof_runner.systems.staged_identity import StagedIdentity
+
+
+@dataclass(slots=True)
+class _Retrieved:
+    """All that a call of `retrieve` gave, so that reusing it hides none of its time or cost."""
+
+    retrieval: dict[str, Any]
+    artifacts: Artifacts
+    latency_ms: float
+    usage: dict[str, float]
+
+    @classmethod
+    def of(cls, earlier: Execution) -> "_Retrieved":
+        retrieval = jsontext.loads(earlier.artifacts_json or "")[KIND_OF[Retrieval]][0]
+        return cls(retrieval, **jsontext.loads(earlier.retrieval_json or ""))
+
+
+@dataclass(slots=True)
+class _Progress:
+    """Outlives an attempt, so that trying `generate` again does not retrieve again."""
+
+    retrieved: _Retrieved | None = None
+
+
+class StagedSystem(LiveSystem):
+    def __init__(
+        self, environment: Environment, loaded: Loaded, intervention: Intervention | None
+    ) -> None:
+        super().__init__(environment)
+        config, self._rag = _with_decorator(environment.config.system, loaded)
+        self._host, self._intervention = environment.host, intervention
+        self._timeout_s, self._max_depth = config.timeout_s, environment.settings.max_depth
+        self._identity = StagedIdentity(config, environment.root, loaded)
+        self.artifact_kinds = list(dict.fromkeys(map(artifact_kind, config.artifact_kinds)))
+        self.reusable = loaded.reusable
+        retriever = self._identity.retriever if loaded.reusable else None
+        self.record = self._identity.record.model_copy(update={"retriever": retriever})
+
+    def take_reads(self) -> list[FileRead]:
+        return self._identity.take_reads(self._host)
+
+    async def call(self, scenario: Scenario, execution: Execution) -> None:
+        progress, earlier = _Progress(), None
+        if self.record.retriever and not self._gives_gold:
+            key = execution_key(self.record.retriever, scenario, execution.replicate)
+            execution.retrieval_key = key
+            earlier = self.earlier_retrievals.get(key) if self.earlier_retrievals else None
+        if earlier:
+            progress.retrieved = _Retrieved.of(earlier)
+            execution.retrieval_reused_from = earlier.reused_from
+        await self._retried(partial(self._stages, progress), scenario, execution)
+        if earlier and progress.retrieved:
+            usage = Usage(execution.input_tokens, execution.output_tokens, execution.cost_usd)
+            usage.add(**progress.retrieved.usage)
+            for name, amount in asdict(usage).items():
+                setattr(execution, name, amount)
+
+    @property
+    def _gives_gold(self) -> bool:
+        return self._intervention is not None and self._intervention.kind == "gold_context"
+
+    async def _stages(
+        self, progress: _Progress, scenario: Scenario, execution: Execution, attempt: Attempt
+    ) -> Answer:
+        if self._gives_gold:
+            passages = [passage.model_dump() for passage in gold_context(scenario)]
+            whole = {"passages": passages, "top_k": len(passages), "token_budget": None}
+            answer = await self._generate(scenario, execution, attempt, whole, None)
+            answer.artifacts[KIND_OF[Context]][0]["source"] = "gold"
+            return answer
+        if progress.retrieved is None:
+            progress.retrieved = await self._retrieve(scenario, execution, attempt)
+        retrieved, rag = progress.retrieved, self._rag
+        retrieval, top_k = retrieved.retrieval, rag.top_k
+        if self._intervention:
+            top_k = self._intervention.top_k or top_k
+            if reranker := self._intervention.reranker:
+                retrieval = await self._rerank(reranker, retrieval, scenario, execution, attempt)
+        request = {
+            "passages": retrieval["candidates"],
+            "top_k": top_k,
+            "token_budget": rag.token_budget,
+        }
+        answer = await self._generate(scenario, execution, attempt, request, retrieved.latency_ms)
+        execution.retrieval_json = jsontext.dumps(
+            {name: getattr(retrieved, name) for name in ("artifacts", "latency_ms", "usage")}
+        )
+        answer.artifacts = _joined(
+            {KIND_OF[Retrieval]: [retrieval]}, retrieved.artifacts, answer.artifacts
+        )
+        return answer
+
+    async def _stage(
+        self, reference: str, request: dict[str, Any], execution: Execution, attempt: Attempt
+    ) -> tuple[Answer, Any, dict[str, Any]]:
+        """Return the stage's answer, what it handed over, and the host's whole reply."""
+        reply = await self._host.call(reference, request, execution.replicate, self._timeout_s)
+        answer = answer_in(reply, attempt, self._max_depth)
+        return answer, answer.artifacts.pop(HANDED_OVER)[0], reply
+
+    async def _retrieve(
+        self, scenario: Scenario, execution: Execution, attempt: Attempt
+    ) -> _Retrieved:
+        request = {"input": scenario.input, "depth": self._rag.depth}
+        answer, found, reply = await self._stage(
+            self._rag.object + RETRIEVE, request, execution, attempt
+        )
+        retrieval = shaped(Retrieval, found, scenario.id).model_dump()
+        return _Retrieved(retrieval, answer.artifacts, reply["latency_ms"], reply["usage"])
+
+    async def _rerank(
+        self,
+        reranker: str,
+        retrieval: dict[str, Any],
+        scenario: Scenario,
+        execution: Execution,
+        attempt: Attempt,
+    ) -> dict[str, Any]:
+        request = {"input": scenario.input, "passages": retrieval["candidates"]}
+        _, ranked, _ = await self._stage(reranker + RERANK, request, execution, attempt)
+        if not isinstance(ranked, list):
+            raise ContractError(f"{reranker} must return a list of passages")
+        passages = [shaped(Passage, passage, scenario.id).model_dump() for passage in ranked]
+        if not _sources(passages) <= _sources(retrieval["candidates"]):
+            message = f"{reranker} returned a passage that it was not given, for {scenario.id!r}"
+            raise ContractError(Problem(message, suggestion="It may only reorder and drop them."))
+        return {**retrieval, "candidates": passages}
+
+    async def _generate(
+        self,
+        scenario: Scenario,
+        execution: Execution,
+        attempt: Attempt,
+        request: dict[str, Any],
+        retrieval_ms: float | None,
+    ) -> Answer:
+        answer, assembled, reply = await self._stage(
+            self._rag.object + GENERATE, {"input": scenario.input, **request}, execution, attempt
+        )
+        self._identity.note_generation(reply["opened"])
+        execution.latency_ms = (retrieval_ms or 0) + reply["latency_ms"]
+        timings = {
+            "retrieval_ms": retrieval_ms,
+            "assembly_ms": assembled["assembly_ms"],
+            "generation_ms": reply["latency_ms"] - assembled["assembly_ms"],
+        }
+        ours = {KIND_OF[Context]: [assembled["context"]], KIND_OF[StageTimings]: [timings]}
+        cited = pick(jsontext.loads(answer.output_json), self._rag.citations_path or "citations")
+        if cited not in (None, ABSENT) and KIND_OF[Citations] not in answer.artifacts:
+            ours[KIND_OF[Citations]] = [cited]
+        return Answer(answer.output_json, _joined(ours, answer.artifacts))
+
+
+def _sources(passages: list[dict[str, Any]]) -> Counter[tuple[str, str | None]]:
+    return Counter((passage["doc_id"], passage["chunk_id"]) for passage in passages)
+
+
+def _joined(*parts: Artifacts) -> Artifacts:
+    kinds = dict.fromkeys(kind for part in parts for kind in part)
+    return {kind: [data for part in parts for data in part.get(kind, ())] for kind in kinds}
+
+
+def _with_decorator(config: SystemConfig, loaded: Loaded) -> tuple[SystemConfig, RagConfig]:
+    """Take from `@rag_system` whatever the configuration leaves unset."""
+    assert config.rag is not None
+    reference = config.rag.object
+    staging = {k: v for k, v in loaded.options.items() if k in RagConfig.model_fields}
+    general = {k: v for k, v in loaded.options.items() if k not in staging}
+    given = config.model_dump(exclude_unset=True, exclude_none=True)
+    try:
+        merged = SystemConfig.model_validate({**general, **given, "rag": staging | given["rag"]})
+    except ValidationError as error:
+        problems = (
+            Problem(e["msg"].removeprefix("Value error, "), key=f"{e['loc'][-1]} of {reference}")
+            for e in error.errors()
+        )
+        raise ConfigError(*problems) from error
+    rag = merged.rag
+    assert rag is not None
+    if rag.depth is None or rag.top_k is None:
+        advice = "Give both to @rag_system, or under system.rag."
+        raise ConfigError(Problem(f"{reference} has no depth or no top_k", suggestion=advice))
+    if rag.token_budget is not None and not loaded.counts_tokens:
+        advice = "Add a method count_tokens(passage), or remove the budget."
+        raise ConfigError(Problem(f"{reference} has a token_budget", suggestion=advice))
+    return merged, rag

@@ -1,0 +1,74 @@
+"""What each stage of a staged system rests on, and so when its results may be reused."""
+
+from pathlib import Path
+
+from oloproof_runner import jsontext
+from oloproof_runner.config.system import SystemConfig
+from oloproof_runner.hosts.base import Host, Loaded
+from oloproof_runner.records import FileRead, SystemRecord
+from oloproof_runner.systems.function import origin_of
+from oloproof_runner.systems.identity import describe
+from oloproof_runner.systems.retriever_code import (
+    RetrieverCode,
+    may_reach,
+    names_in,
+    retriever_code,
+)
+
+_AFTER_RETRIEVAL = {"top_k", "token_budget", "citations_path"}
+
+
+class StagedIdentity:
+    def __init__(self, config: SystemConfig, root: Path, loaded: Loaded) -> None:
+        assert config.rag is not None
+        reference = config.rag.object
+        self._root, self._origin = root, loaded.origin
+        self._files = {name: was for name, was in loaded.fingerprint.items() if name != reference}
+        declaration = {"rag": config.rag.model_dump(), "origin": origin_of(root, loaded)}
+        # The file's options win, yet the class may act on those of its decorator.
+        self.record: SystemRecord = describe(
+            config,
+            root,
+            declaration,
+            files=self._files,
+            undisclosed=[loaded.fingerprint.get(reference), loaded.options],
+        )
+        files, self._code = dict(self._files), RetrieverCode("")
+        if loaded.origin is not None and loaded.origin in files:
+            self._code = retriever_code(root, files, loaded.origin, reference.partition(":")[2])
+            del files[loaded.origin]
+        options = {k: v for k, v in loaded.options.items() if k not in _AFTER_RETRIEVAL}
+        settings = {**declaration, "rag": config.rag.model_dump(exclude=_AFTER_RETRIEVAL)}
+        undisclosed = [self._code.digest, loaded.retriever, options]
+        retriever = describe(config, root, settings, files=files, undisclosed=undisclosed)
+        self.retriever = jsontext.digest(["retrieval", retriever.identity])
+        self._generation_only: set[tuple[str, str]] = set()
+        self._always_opened: set[str] | None = None
+
+    def note_generation(self, opened: list[str]) -> None:
+        """Hear which files one whole call of `generate` opened."""
+        before = self._always_opened
+        self._always_opened = set(opened) if before is None else before.intersection(opened)
+
+    def take_reads(self, host: Host) -> list[FileRead]:
+        """A file is generation's alone only while every `generate` opens it anew.
+
+        Otherwise it may be held in memory, where `retrieve` can use it without opening it.
+        """
+        later = host.take_generation_reads()
+        self._generation_only.update(later)
+        always = self._always_opened
+        shared = {r for r in self._generation_only if always is not None and r[0] not in always}
+        self._generation_only -= shared
+        both = [*host.take_system_reads(), *sorted(shared)]
+        if self._code.left_out and any(self._uses_what_is_left_out(path) for path, _ in both):
+            assert self._origin is not None
+            both.append((self._origin, self._files[self._origin]))
+        return [
+            *(FileRead(path=path, digest=was, after_retrieval=True) for path, was in later),
+            *(FileRead(path=path, digest=was) for path, was in both),
+        ]
+
+    def _uses_what_is_left_out(self, path: str) -> bool:
+        """For a module that was imported during a call."""
+        return path.endswith(".py") and may_reach(names_in(self._root / path), self._code.left_out)
