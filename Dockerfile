@@ -1,0 +1,36 @@
+ARG BASE=python:3.11-slim-bookworm
+
+# hadolint ignore=DL3006
+FROM ${BASE} AS build
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+WORKDIR /source
+COPY requirements.lock requirements-build.lock ./
+RUN python -m venv /opt/oloproof \
+ && /opt/oloproof/bin/pip install --require-hashes --only-binary :all: -r requirements.lock \
+ && python -m venv /opt/builder \
+ && /opt/builder/bin/pip install --require-hashes --only-binary :all: -r requirements-build.lock
+COPY . .
+RUN /opt/builder/bin/python -m hatchling build --target wheel --directory /wheel \
+ && /opt/oloproof/bin/pip install --no-index --no-deps /wheel/*.whl \
+ && /opt/oloproof/bin/pip check
+
+# hadolint ignore=DL3006
+FROM ${BASE}
+LABEL org.opencontainers.image.title="oloproof-gate" \
+      org.opencontainers.image.description="A release gate for AI systems" \
+      org.opencontainers.image.licenses="Apache-2.0"
+# git is for --baseline-ref. A mounted checkout belongs to another user, which git would refuse.
+# Any --user can write to /project and /data, as to /tmp.
+# hadolint ignore=DL3008
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends git \
+ && rm -rf /var/lib/apt/lists/* \
+ && git config --system safe.directory '*' \
+ && useradd --uid 10001 --no-create-home --home-dir /tmp oloproof \
+ && install -d -m 1777 /project /data
+COPY --from=build /opt/oloproof /opt/oloproof
+ENV PATH=/opt/oloproof/bin:$PATH HOME=/tmp PYTHONUNBUFFERED=1
+USER 10001:10001
+WORKDIR /project
+ENTRYPOINT ["oloproof"]
+CMD ["--help"]

@@ -1,0 +1,32 @@
+# The runner and the gatekeeper, on this machine's loopback. See docs/docker.md.
+x-service: &service
+  image: ${OLOPROOF_IMAGE:-oloproof}
+  build: .
+  init: true
+  restart: unless-stopped
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  environment:
+    OLOPROOF_SERVICE_TOKEN: ${OLOPROOF_SERVICE_TOKEN:?set it to a long random text}
+  healthcheck:
+    test: [CMD, python, -c, "from urllib.request import *; build_opener(ProxyHandler({})).open('http://127.0.0.1:8080/healthz')"]
+    interval: 10s
+    timeout: 5s
+    start_period: 30s
+
+services:
+  runner:
+    <<: *service
+    command: [serve, runner, --host, 0.0.0.0, --port, "8080", --data, /data]
+    ports: ["127.0.0.1:8081:8080"]
+    # /tmp holds each running suite's cases, which need not fit in memory.
+    volumes: ["data:/data", /tmp]
+    extra_hosts: ["host.docker.internal:host-gateway"]
+  gatekeeper:
+    <<: *service
+    command: [serve, gatekeeper, --host, 0.0.0.0, --port, "8080"]
+    ports: ["127.0.0.1:8082:8080"]
+
+volumes:
+  data:
