@@ -11,7 +11,7 @@ from oloproof_gatekeeper.vocabulary import Completeness, RunStatus
 from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.records import CaseRecord, Record, Run
-from oloproof_runner.store.database import Connection, Database, one
+from oloproof_runner.store.database import Connection, Database, make_room, one
 from oloproof_runner.store.folding import fold_all, parse_run, run_text, save_run
 from oloproof_runner.store.journal import Journal
 from oloproof_runner.store.reuse import REUSABLE_CALL, Reusable, current_runs
@@ -55,6 +55,7 @@ class Store:
             return []
         behind = any(self._journals.glob("run_*")) and os.access(self.database.path, os.W_OK)
         with self.writing() if behind else self.database.connect(write=False) as connection:
+            make_room(connection)
             return connection.execute(query, parameters).fetchall()
 
     def begin(self, run: Run, cases: Iterable[CaseRecord], *, reusable: bool = True) -> Journal:
@@ -184,6 +185,7 @@ class Store:
     def put(self, kind: str, document_id: str, run_id: str | None, body: Any) -> None:
         """Keep a JSON document, such as a verdict. It replaces one of the same kind and id."""
         with self.writing() as connection:
+            make_room(connection)
             connection.begin()
             connection.execute(
                 "DELETE FROM documents WHERE kind = ? AND id = ?", [kind, document_id]

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,6 @@ _CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "threads": 1,
-    "memory_limit": "64MB",
 }
 _OTHER_PROGRAM_WAIT_S = 60
 # One process cannot attach a file twice, even to read it.
@@ -37,6 +36,7 @@ class Database:
     def __init__(self, home: Path) -> None:
         self.home = home.absolute()
         self.path = self.home / "store.duckdb"
+        self._idle: Connection | None = None
 
     @contextmanager
     def connect(self, *, write: bool) -> Iterator[Connection]:
@@ -44,7 +44,7 @@ class Database:
             with self._lock(write):
                 if write and not self.path.exists():
                     self._create()
-                with closing(self._attach(self.path, write)) as connection:
+                with self._attached(self.path, write) as connection:
                     self._require_known_format(connection)
                     yield connection
         except (OSError, duckdb.Error) as error:
@@ -84,26 +84,23 @@ class Database:
         draft = self.home / "new.duckdb"
         for leftover in (draft, draft.with_suffix(".duckdb.wal")):
             leftover.unlink(missing_ok=True)
-        with closing(self._attach(draft, write=True)) as connection:
+        with self._attached(draft, write=True) as connection:
             connection.execute(f"BEGIN; {schema()} COMMIT; CHECKPOINT store")
         draft.rename(self.path)
 
-    def _attach(self, path: Path, write: bool) -> Connection:
-        connection = duckdb.connect(config=_CONFIG | {"temp_directory": str(self.home / "spill")})
-        quoted = str(path).replace("'", "''")
-        mode = "STORAGE_VERSION 'v1.2.0'" if write else "READ_ONLY"
-        deadline = time.monotonic() + _OTHER_PROGRAM_WAIT_S
-        while True:
-            try:
-                return connection.execute(
-                    f"ATTACH '{quoted}' AS store (TYPE duckdb, ROW_GROUP_SIZE 4096, {mode});"
-                    "USE store; SET enable_progress_bar = false"
-                )
-            except duckdb.Error as error:
-                if "Could not set lock" not in str(error) or time.monotonic() > deadline:
-                    connection.close()
-                    raise
-            time.sleep(0.05)
+    @contextmanager
+    def _attached(self, path: Path, write: bool) -> Iterator[Connection]:
+        """Starting DuckDB costs ten times more than attaching a file, so it stays started."""
+        spill = {"temp_directory": str(self.home / "spill")}
+        connection, self._idle = self._idle or duckdb.connect(config=_CONFIG | spill), None
+        try:
+            _attach(connection, path, write)
+            yield connection
+            connection.execute("USE memory; DETACH store")
+        except BaseException:
+            connection.close()
+            raise
+        self._idle = connection
 
     def _require_known_format(self, connection: Connection) -> None:
         version = one(connection, "SELECT version FROM format")
@@ -112,3 +109,25 @@ class Database:
                 f"{self.path} has format {version}, from a newer release; this one reads format "
                 f"{FORMAT_VERSION}\n    Upgrade oloproof, or set OLOPROOF_HOME to another folder."
             )
+
+
+def _attach(connection: Connection, path: Path, write: bool) -> None:
+    quoted = str(path).replace("'", "''")
+    mode = "STORAGE_VERSION 'v1.2.0'" if write else "READ_ONLY"
+    deadline = time.monotonic() + _OTHER_PROGRAM_WAIT_S
+    while True:
+        try:
+            connection.execute(
+                f"ATTACH '{quoted}' AS store (TYPE duckdb, ROW_GROUP_SIZE 4096, {mode});"
+                "USE store; SET enable_progress_bar = false; SET memory_limit = '64MB'"
+            )
+            return
+        except duckdb.Error as error:
+            if "Could not set lock" not in str(error) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
+
+
+def make_room(connection: Connection) -> None:
+    """Documents are not cut into pieces, so their queries may need more than the usual memory."""
+    connection.execute("SET memory_limit = '2GB'")
