@@ -16,7 +16,9 @@ from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.results import Estimate
 from oloproof_gatekeeper.vocabulary import ReleaseAction, Trust
 from oloproof_runner.egress import Egress
-from oloproof_runner.redaction import redact
+from oloproof_runner.redaction import may_name_slice, redact
+from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.store.catalog import ORIGIN
 
 __all__ = ["EVERYTHING", "build_report"]
 
@@ -80,8 +82,8 @@ def _aggregates(
     names: dict[str, str] = {}
     numbers = count(1)
     for scope in dict.fromkeys(result.scope for result in results):
-        category = Egress.RAW_INPUTS if scope.startswith("slice/metadata.") else Egress.ARTIFACTS
-        if scope != GLOBAL and category not in allowed and len(slices.get(scope, ())) < least:
+        own = allowed if scope in slices else cases.allowed_of_baseline(outcome, allowed)
+        if scope != GLOBAL and not may_name_slice(scope, len(slices.get(scope, ())), least, own):
             names[scope] = f"{scope.partition('=')[0]}=(withheld {next(numbers)})"
     return [
         result.model_copy(update={"scope": names.get(result.scope, result.scope)})
@@ -94,7 +96,7 @@ def _notes(outcome: Outcome, allowed: Collection[Egress]) -> Iterator[str]:
         if stored and stored.run.completeness == "PARTIAL":
             own = allowed if role == "run" else cases.allowed_of_baseline(outcome, allowed)
             detail = redact(stored.run, own).stop_detail
-            why = why_partial(stored.run) + (f" ({cases.brief(detail)})" if detail else "")
+            why = cases.brief(detail).rstrip(".") if detail else why_partial(stored.run)
             yield f"The {role} is partial: {why}. Cases that never ran count as missing."
     if outcome.verdict and (left := outcome.verdict.rules_left):
         command = "`compare`" if outcome.question.rules == "run" else "`gate RUN`"
@@ -126,6 +128,20 @@ def _uncompared(outcome: Outcome) -> Iterator[str]:
 
     if outcome.baseline.run.system.identity == outcome.candidate.run.system.identity:
         yield "The candidate and the baseline have the same identity: nothing we can see differs."
+    if _lacks_ruled_slices(outcome, outcome.baseline):
+        yield (
+            "The baseline came redacted, so a rule on a slice of its calls has no cases. Push it "
+            "with raw_outputs and artifacts in `egress:`, or use --baseline-ref."
+        )
     for spec in candidate.metrics:
         if problem := incomparability(candidate, baseline, spec.id):
             yield f"Not compared: {problem}."
+
+
+def _lacks_ruled_slices(outcome: Outcome, baseline: StoredRun) -> bool:
+    decisions = outcome.verdict.decisions if outcome.verdict else []
+    scopes = (getattr(decision.rule, "scope", GLOBAL) for decision in decisions)
+    if all(scope == GLOBAL or scope.startswith("slice/metadata.") for scope in scopes):
+        return False
+    origins = Store(baseline.database.home).documents(ORIGIN, run_ids=[baseline.run.id])
+    return any({Egress.RAW_OUTPUTS, Egress.ARTIFACTS} & set(one["withheld"]) for one in origins)

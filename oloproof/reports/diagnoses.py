@@ -1,9 +1,12 @@
 """A run's stored diagnoses, in words. They name factors, never causes."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+from oloproof.bundles.diagnoses import redact_diagnosis
 from oloproof_runner import jsontext
+from oloproof_runner.egress import Egress
 from oloproof_runner.store import Store, StoredRun
 
 _MOST_IDS = 50
@@ -39,7 +42,7 @@ class Diagnosis:
     assumptions: list[str]
 
 
-def diagnoses(stored: StoredRun) -> list[Diagnosis]:
+def diagnoses(stored: StoredRun, allowed: Collection[Egress]) -> list[Diagnosis]:
     documents = Store(stored.database.home).documents("diagnosis", run_ids=[stored.run.id])
     return [
         Diagnosis(
@@ -55,7 +58,7 @@ def diagnoses(stored: StoredRun) -> list[Diagnosis]:
             factors=[_factor(found) for found in document["recommendations"]],
             assumptions=document["assumptions"],
         )
-        for document in documents
+        for document in (redact_diagnosis(whole, allowed) for whole in documents)
     ]
 
 

@@ -152,6 +152,10 @@ def figures(results: Sequence[Estimate]) -> list[Figure]:
 
     def drawn(one: Estimate) -> Plot | None:
         mark = 0.0 if isinstance(one, Difference) else whole.get(one.metric)
+        if one.scope == GLOBAL and not isinstance(one, Difference):
+            # With nothing beside it, only a rate has a scale to be drawn on.
+            whole_scale = plot(one.interval, one.estimate, [], speller(one), (0, 1))
+            return whole_scale if one.type == "BINARY_RATE" else None
         marks = [] if mark is None else [mark]
         return plot(one.interval, one.estimate, marks, speller(one), axes.get(one.metric, ()))
 

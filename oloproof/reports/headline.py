@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from oloproof.deciding import Outcome
+from oloproof.reports.cases import errored_positions
 from oloproof.reports.figures import plural
 from oloproof.reports.model import Banner, Mover, Tone
 from oloproof_gatekeeper.results import Decision, MetricResult
@@ -20,6 +21,12 @@ _WHY_PARTIAL = {
     "killed": "its process was killed",
     None: "it is still running",
 }
+WORST_FIRST = [
+    DecisionState.FAIL,
+    DecisionState.MANUAL_REVIEW,
+    DecisionState.INSUFFICIENT_EVIDENCE,
+    DecisionState.PASS,
+]
 _BLOCKED: dict[ExitCode, tuple[Tone, str]] = {
     ExitCode.FAIL: ("fail", "Do not merge: a rule failed"),
     ExitCode.INSUFFICIENT_EVIDENCE: ("undecided", "Do not merge yet: not enough evidence"),
@@ -38,7 +45,7 @@ def _only_undelivered(outcome: Outcome) -> bool:
 
 def _tally(decisions: list[Decision]) -> str:
     states = Counter(decision.state for decision in decisions)
-    tally = ", ".join(f"{states[state]:,} {state}" for state in DecisionState if states[state])
+    tally = ", ".join(f"{states[state]:,} {state}" for state in WORST_FIRST if states[state])
     return f"{plural(len(decisions), 'rule')}: {tally}"
 
 
@@ -124,12 +131,17 @@ def whose_move(outcome: Outcome) -> tuple[Mover | None, str | None]:
         for decision in outcome.verdict.decisions
         if decision.release_action == ReleaseAction.BLOCK and decision.state.name == code.name
     ]
-    moves = [_move(decision) for decision in blocking]
+    has_errors = any(
+        stored.run.completeness == "PARTIAL" or errored_positions(stored)
+        for stored in (outcome.candidate, outcome.baseline)
+        if stored
+    )
+    moves = [_move(decision, has_errors) for decision in blocking]
     order = ["the change", "the infrastructure", "the suite", "a reviewer"]
     return min(moves, key=lambda move: order.index(move[0]), default=(None, None))
 
 
-def _move(decision: Decision) -> tuple[Mover, str]:
+def _move(decision: Decision, has_errors: bool) -> tuple[Mover, str]:
     evidence, need = decision.evidence, decision.advice and decision.advice.need
     if decision.state == DecisionState.FAIL:
         errors = evidence.n_errors_as_failures if isinstance(evidence, MetricResult) else 0
@@ -138,6 +150,8 @@ def _move(decision: Decision) -> tuple[Mover, str]:
         return "the change", "The evidence shows that the system falls short."
     if Reason.POLICY_REQUIRES_REVIEW in decision.reasons:
         return "a reviewer", "The policy asks for a person's decision."
+    if need == "missing_cases" and not has_errors:
+        return "the suite", "Some cases have no result, though nothing ended in an error."
     if need == "missing_cases":
         return "the infrastructure", "Errors left cases missing. Mend them and run again."
     if need == "baseline":

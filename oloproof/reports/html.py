@@ -31,7 +31,7 @@ def render_html(
             report=build_report(outcome, allowed, notes=notes, relaxations=relaxations),
             latency=latency(outcome),
             table=case_table(outcome, allowed),
-            diagnoses=diagnoses(outcome.candidate),
+            diagnoses=diagnoses(outcome.candidate, allowed),
             include_content=include_content,
             style=Markup(style),
             script=Markup(script),

@@ -126,14 +126,14 @@ def _rule_sections(rules: list[RuleLine]) -> Iterator[_Section]:
     passed = [rule for rule in rules if many and rule.state == "PASS"]
     others = [rule for rule in rules if not many or rule.state != "PASS"]
     yield _Section("rule", [_rule_row(rule) for rule in others], _RULES)
-    title = f"{plural(len(passed), 'rule')} passed"
-    yield _Section("passed rule", [_rule_row(rule) for rule in passed], _RULES, title)
     advised: dict[str, list[str]] = {}
     for rule in rules:
         if rule.advice:
             advised.setdefault(rule.advice, []).append(rule.rule_id)
     advice = [f"- {_names(ids)}: {prose(line)}" for line, ids in advised.items()]
     yield _Section("next step", advice, "**What would decide it**\n\n")
+    title = f"{plural(len(passed), 'rule')} passed"
+    yield _Section("passed rule", [_rule_row(rule) for rule in passed], _RULES, title)
 
 
 def _names(ids: list[str], most: int = 5) -> str:

@@ -15,7 +15,7 @@ _LONGEST_SENTENCE = 1000
 # command or a run of backticks. These also act on a program that reads the raw text.
 _SEAMS = re.compile(r"(?<=@)|(?<=<)(?=!--)|(?<=--)(?=>)|(?<=##)(?=\[)|(?<=:)(?=:)|(?<=`)(?=`)")
 _WORDS = re.compile(r"\(?`[^`]+`[.,:;)]*(?!\S)|\S+")
-_PARTS = re.compile(r"(\(?)(.+?)([.,:;)]{0,3})")
+_PARTS = re.compile(r"(\(?)(.+?)([.,;)]{0,2}[.,:;)]?)")
 _PLAIN = re.compile(
     r"(?!www$|[0-9a-f]{7,}$)[^\W\d_]+(?:['-][^\W\d_]+)*|[+-]?[0-9]{1,6}(?:[.,][0-9]{1,6})*%?",
     re.IGNORECASE,
