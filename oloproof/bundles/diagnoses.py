@@ -11,15 +11,15 @@ def _open(names: str) -> dict[str, Any]:
 
 
 _SHAPE = {
-    **_open("id created_at parent_run_id criterion control assumptions counts"),
+    **_open("id parent_run_id criterion control assumptions counts"),
     **_open("selected control_passed recovered confirmed missing"),
     "intervention": {"kind": None, "params": Egress.SYSTEM_CONFIG},
-    "selection": _open("scenario_ids excluded"),
+    "selection": {"scenario_ids": None, "excluded": _open("reason count")},
     "child_runs": _open("run_id role"),
     "cases": _open("scenario_id label reason strength best_relevant_position"),
     "recommendations": {
         **_open("factor label cases of among scenario_ids"),
-        "experiments": {"kind": None, "value": Egress.SYSTEM_CONFIG},
+        "experiments": _open("kind value"),
     },
 }
 

@@ -40,8 +40,8 @@ def push(outcome: Outcome, target: str, within: Collection[Egress] = frozenset(E
     except (OloproofError, OSError) as error:
         run_id = outcome.candidate.run.id
         raise HarnessError(
-            f"the push to {target} failed: {error}\n"
-            f"    The evidence is still here; `oloproof push {run_id} --to TARGET` tries again."
+            f"cannot push to {target}: {error}\n"
+            f"    `oloproof push {run_id} --to TARGET` tries again from the store."
         ) from error
 
 

@@ -5,6 +5,7 @@ import hashlib
 import json
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +25,12 @@ from oloproof.bundles.tallies import tally
 from oloproof.deciding import Outcome
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.observations import Observations
+from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner import jsontext
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, HarnessError
-from oloproof_runner.redaction import redact, withheld
+from oloproof_runner.redaction import may_name_slice, redact, withheld
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import ORIGIN
 
@@ -44,24 +46,23 @@ def write_bundle(
     """Fill an empty folder. The same outcome always gives the same bytes."""
     writer = _Writer(folder, compress, Store(outcome.candidate.database.home))
     question, run = outcome.question, outcome.candidate.run
+    named = _named_scopes(outcome, allowed, allowed_of_baseline)
     candidate = writer.side(names.CASES, outcome.candidate, question.candidate, allowed)
     if outcome.baseline and question.baseline:
         baseline = writer.side(
             names.BASELINE_CASES, outcome.baseline, question.baseline, allowed_of_baseline
         )
-        differences = outcome.assessment.differences
+        differences = [one for one in outcome.assessment.differences if one.scope in named]
         comparison = ComparisonDocument(id=outcome.id, differences=differences, baseline=baseline)
         writer.document(names.COMPARISON, comparison)
     diagnoses = writer.store.documents("diagnosis", run_ids=[run.id])
     writer.lines(names.DIAGNOSES, (redact_diagnosis(one, allowed) for one in diagnoses))
     writer.lines(names.SIGNOFFS, [])
-    # Only a slice that has figures may be named, and one replicate's own may have none.
-    measured = {*question.candidate.slices, *(question.baseline or question.candidate).slices}
     document = RunDocument(
         **dict(candidate),
-        metrics=outcome.assessment.metrics,
+        metrics=[one for one in outcome.assessment.metrics if one.scope in named],
         gate=gate_of(outcome),
-        withheld_slices={s: tally(question, s) for s in sorted(writer.hidden_slices & measured)},
+        withheld_slices={s: tally(question, s) for s in sorted(writer.hidden_slices & named)},
     )
     writer.document(names.RUN, document)
     manifest = Manifest(run_id=run.id, completeness=run.completeness, files=writer.entries)
@@ -69,7 +70,22 @@ def write_bundle(
     return manifest
 
 
+def _named_scopes(
+    outcome: Outcome, allowed: Collection[Egress], allowed_of_baseline: Collection[Egress]
+) -> set[str]:
+    """The scopes that the policy spells out, and the slices whose names are no content."""
+    question, least = outcome.question, outcome.candidate.run.min_slice_support
+    rules = question.policy.rules if question.policy else []
+    named = {GLOBAL, *(getattr(rule, "scope", GLOBAL) for rule in rules)}
+    for run, own in ((question.candidate, allowed), (question.baseline, allowed_of_baseline)):
+        slices = run.slices if run else {}
+        named.update(s for s, cases in slices.items() if may_name_slice(s, len(cases), least, own))
+    return named
+
+
 def gate_of(outcome: Outcome) -> Gate:
+    # A report that could not be delivered is no part of the evidence.
+    outcome = replace(outcome, undelivered=())
     return Gate(
         id=outcome.id,
         policy=outcome.question.policy,

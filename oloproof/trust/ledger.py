@@ -13,6 +13,7 @@ from oloproof_gatekeeper.policy import PolicyOptions
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.records import Run
 from oloproof_runner.store import Store
+from oloproof_runner.store.catalog import ORIGIN
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,9 @@ class Ledger:
             if one.trust != Trust.DETERMINISTIC:
                 judged = series[one.criterion]
                 trust = self.standing(one.version, policy).trust(judged.served_models)
-                labels = self.sample_labels(one.version, run.id)
+                labels = self.sample_labels(one.version, run.id) or self._fetched(
+                    run, one.criterion
+                )
                 series[one.criterion] = judged.model_copy(update={"trust": trust, "labels": labels})
         return observed.model_copy(update={"series": series})
 
@@ -87,6 +90,14 @@ class Ledger:
             elif any(one.criterion == name for one in self.evidence()):
                 notes.append(f"The validation of {name} is for another version of the evaluator.")
         return notes
+
+    def _fetched(self, run: Run, criterion: str) -> dict[int, bool | None]:
+        """The labelled sample that came with a run's bundle. Its trust is judged here, anew."""
+        return {
+            int(slot): label
+            for origin in self.store.documents(ORIGIN, run_ids=[run.id])
+            for slot, label in origin["standings"][criterion]["labels"].items()
+        }
 
     def _read(self, kind: str, version: str) -> list[Any]:
         return self.store.documents(kind, id_start=version)

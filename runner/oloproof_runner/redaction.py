@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast, get_args
 from pydantic import BaseModel
 
 from oloproof_runner.egress import NOT_CONTENT, Egress
+from oloproof_runner.slices import may_leave
 
 T = TypeVar("T")
 
@@ -81,3 +82,9 @@ def _present_within(values: Iterable[Any]) -> Iterator[Egress]:
             yield from _present_within(value.values() if isinstance(value, dict) else value)
         elif _is_record(value):
             yield from _present(value)
+
+
+def may_name_slice(scope: str, n_cases: int, least: int, allowed: Collection[Egress]) -> bool:
+    """A slice of fewer than `least` cases is no aggregate: the value in its name is content."""
+    category = Egress.RAW_INPUTS if scope.startswith("slice/metadata.") else Egress.ARTIFACTS
+    return (category in allowed or n_cases >= least) and may_leave(scope, allowed)

@@ -6,7 +6,7 @@ import pytest
 from oloproof.bundles.pushing import check_target
 from oloproof_runner.errors import ConfigError
 from support.bundles import all_text, elsewhere, pushed, read_rows
-from support.server import refusing_port
+from support.server import Server, refusing_port, reply
 from support.workdir import FLOOR, NO_WORSE, rows
 
 WORSE_APP = "def answer(case):\n    return {'answer': case['q'] if case['q'] % 2 else -5}\n"
@@ -41,9 +41,11 @@ def test_the_newest_whole_bundle_of_a_complete_run_wins(workdir):
     workdir.project(rows(60))
     for _ in range(3):
         workdir.cli("run")
-    workdir.config(system={"name": "app", "callable": "app:answer", "abort_after_errors": 1})
-    workdir.write("app.py", "def answer(case):\n    raise ValueError\n")
-    assert workdir.cli("run").code == 5
+    with Server(lambda _: reply(400)) as server:
+        http = {"url": server.url, "abort_after_errors": 1}
+        workdir.config(system={"name": "app", "version": "1", "http": http})
+        assert workdir.cli("run").code == 5
+    workdir.config()
     partial, cut_off, wanted, _ = (pushed(workdir, f"latest~{n}") for n in range(4))
     (cut_off / "manifest.json").unlink()
     other = pull_request(workdir)
@@ -65,7 +67,7 @@ def test_a_push_that_fails_midway_leaves_no_bundle_and_keeps_the_run(workdir):
     done = workdir.cli("push", "latest", "--to", "published")
 
     assert done.code == 5
-    assert "The evidence is still here" in done.err
+    assert "tries again from the store" in done.err
     assert (bundle / "cases.jsonl").exists()
     assert "no bundle here" in workdir.cli("verify", "published").err
     (bundle / "run.json").rmdir()
@@ -154,6 +156,6 @@ def test_a_failed_push_turns_only_a_pass_into_5(workdir, monkeypatch, wrong, cod
         fetched = workdir.cli("gate", "--baseline", "s3://bucket/main")
 
     assert done.code == code
-    assert "the push to s3://bucket/main failed" in done.err
+    assert "cannot push to s3://bucket/main" in done.err
     assert fetched.code == 5
     assert workdir.cli("verify", pushed(workdir)).code == 0

@@ -1,8 +1,10 @@
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
 
+from oloproof.bundles.fetching import fetch_run
 from oloproof.bundles.pushing import push
 from oloproof.deciding import Decider, embedded_gatekeeper
 from oloproof_gatekeeper.vocabulary import Trust
@@ -118,6 +120,24 @@ def test_a_redacted_baseline_serves_a_rule_on_a_slice_of_the_suite(workdir):
     assert verified(other, pushed(other))["confirmed"] == ["no-worse", "on-slice"]
 
 
+@pytest.mark.parametrize("egress", [["artifacts"], ["raw_outputs", "artifacts"]])
+def test_a_slice_of_the_baselines_calls_needs_its_content(workdir, egress):
+    rule = ON_SLICE | {"scope": "slice/confidence:0.5=lt_0.5"}
+    config = {"slices": ["confidence:0.5"], "egress": egress}
+    compared(workdir, NO_WORSE, rule, policy={"families": FAMILY}, **config)
+    assert verified(workdir, pushed(workdir))["confirmed"] == ["no-worse", "on-slice"]
+    bundle = pushed(workdir, "latest~1")
+    shutil.rmtree(workdir.path / ".oloproof")
+
+    done = workdir.cli("gate", "--baseline", bundle)
+
+    decision = workdir.cli("inspect", "--json").json["verdict"]["decisions"][1]
+    is_whole = "raw_outputs" in egress
+    assert ("The baseline came redacted" in done.out) is not is_whole
+    assert (decision["cases"]["observed"] > 0) is is_whole
+    assert decision["state"] != "PASS"
+
+
 def test_a_judges_standing_and_labels_travel_with_the_bundle(workdir):
     judge = {"type": "python", "function": "app:judge", "criterion": "right"}
     app = APP.format(wrong=9, errors=1000)
@@ -138,6 +158,12 @@ def test_a_judges_standing_and_labels_travel_with_the_bundle(workdir):
 
     assert '"n_labels": 60' in all_text(bundle)
     assert verified(workdir, bundle)["confirmed"] == ["floor"]
+    store = elsewhere(workdir).store
+    fetched = Decider(store).recall(fetch_run(str(bundle), store)).question.candidate
+    assert (fetched.series["right"].labels, fetched.series["right"].trust) == (
+        labels,
+        Trust.UNVALIDATED,
+    )
     with editing(bundle, "run.json") as document:
         document["standings"]["right"]["labels"]["10"] = False
     assert verified(workdir, bundle)["exit_code"] == 2
