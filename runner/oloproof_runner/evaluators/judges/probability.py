@@ -92,10 +92,11 @@ class ProbabilityJudge(ChatJudge):
         return {ascii_uppercase[index]: name in passing for index, name in enumerate(names)}
 
     def _closing(self) -> str:
+        if self.form == "yes_no":
+            return "Answer with one word, yes or no."
         listed = zip(ascii_uppercase, self._named.items(), strict=False)
         options = "".join(f"{letter}. {name}: {meaning}\n" for letter, (name, meaning) in listed)
-        ask = f"Reply with exactly one of: {', '.join(self._answers())}."
-        return f"Options:\n{options}\n{ask}" if options else ask
+        return f"Options:\n{options}\nAnswer with one letter: {', '.join(self._answers())}."
 
     def decider(self, environment: "Environment") -> Decide:
         chat, closing = Chat(self, environment), self._closing()
