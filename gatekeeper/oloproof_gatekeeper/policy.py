@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.vocabulary import DecisionState
@@ -105,6 +105,12 @@ class PolicyOptions(Model):
     """Both names select the paired Gaffke bound."""
     families: list[Family] = []
     require_approval: Literal[False] = False
+
+    @field_validator("require_approval", mode="before")
+    @classmethod
+    def _is_no_number(cls, value: object) -> object:
+        """pydantic would take 0 for False, which the schema does not."""
+        return value if isinstance(value, bool) else None
 
     @property
     def alpha(self) -> float:

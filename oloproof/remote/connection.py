@@ -1,5 +1,6 @@
 """The way to a service, and the one place where its failures become ours."""
 
+import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,8 +40,8 @@ class Connection:
     def _parse(self, url: str) -> httpx.URL:
         try:
             address = httpx.URL(url)
-            sound = address.scheme in ("http", "https") and address.host and not address.query
-            if sound and not address.userinfo and 0 < (address.port or 1) < 2**16:
+            sound = address.scheme in ("http", "https") and re.fullmatch(r"[\w.:-]+", address.host)
+            if sound and not (address.userinfo or address.query) and (address.port or 0) < 2**16:
                 return address
         except (httpx.InvalidURL, ValueError):
             pass

@@ -171,8 +171,8 @@ async def _request_body(project: Project, reuse: Reuse) -> AsyncIterator[bytes]:
         policy=project.policy,
         reuse=reuse,
         root=str(project.root),
-        system_root=project.system_root and str(project.system_root),
-        trees=tuple(map(str, project.trees)) or None,  # type: ignore[arg-type]
+        system_root=str(project.system_root) if project.system_root else None,
+        trees=(str(project.trees[0]), str(project.trees[1])) if project.trees else None,
     )
     head = jsontext.dumps(request.model_dump(mode="json", exclude={"cases"}))
     text = f'{head.removesuffix("}")},"cases":['

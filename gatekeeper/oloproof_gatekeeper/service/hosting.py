@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from oloproof_gatekeeper.service.addresses import is_loopback
 from oloproof_gatekeeper.service.openapi import describe
@@ -22,6 +23,10 @@ from oloproof_gatekeeper.service.wire import TOKEN_VARIABLE, About, Health, own_
 # After the work is interrupted, clients get this long to fetch what it left.
 _LAST_CALL_S = 3
 _log = logging.getLogger(__name__)
+# aiohttp would log a malformed request's own bytes, and they may be the token or a case.
+_log.addFilter(
+    lambda line: not (line.exc_info and isinstance(line.exc_info[1], HttpProcessingError))
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ class Server:
             app.router.add_route(route.method, route.path, self._guarded(route))
         # Cancelling the handler is how a service learns that its client has gone.
         runner = web.AppRunner(
-            app, handler_cancellation=True, access_log=None, shutdown_timeout=0.1
+            app, handler_cancellation=True, logger=_log, access_log=None, shutdown_timeout=0.1
         )
         await runner.setup()
         try:

@@ -1,5 +1,6 @@
 """What the operator lets requests reach: folders, the Python they name, and variables."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.hosts.base import Loaded, Role
 from oloproof_runner.hosts.child import ChildHost
 
+_log = logging.getLogger(__name__)
 _ALLOW_IT = "The runner must see that folder at the same path, and have it under --allow-project."
 
 
@@ -103,6 +105,9 @@ class Variables(Mapping[str, str]):
 
     def __getitem__(self, name: str) -> str:
         if not self._allows(name):
+            # A judge without its key refuses nothing, so the operator hears of it here.
+            if name in os.environ and name not in self._denied:
+                _log.warning("A suite asked for %r, which --allow-env does not cover.", name)
             self._denied.add(name)
             raise KeyError(name)
         return os.environ[name]

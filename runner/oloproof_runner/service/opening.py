@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
+from io import BytesIO
 from pathlib import Path
 
 from oloproof_gatekeeper.service.routing import validating
@@ -30,11 +31,13 @@ class Workshop:
     python: str
 
     @asynccontextmanager
-    async def open(self, body: bytes, listener: Listener) -> AsyncIterator[Session]:
+    async def open(self, body: BytesIO, listener: Listener) -> AsyncIterator[Session]:
         variables = Variables(self.allowance)
         bench = Workbench(self.settings, self._host_for, variables)
         try:
-            project, reuse = self._read(body, variables)
+            # Closing it frees the request, which would otherwise live as long as the run.
+            with body:
+                project, reuse = self._read(body.getvalue(), variables)
             with closing(project.suite):
                 runner = EmbeddedRunner(self.store, bench)
                 async with runner.start(project, reuse, listener) as session:

@@ -5,6 +5,7 @@ import re
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from functools import partial
+from io import BytesIO
 from typing import TypeVar
 
 from aiohttp import web
@@ -88,7 +89,7 @@ class RunnerService(Service):
         if len(self._hosted) >= (most := self._settings.max_service_runs):
             message = f"the runner has {most} runs; OLOPROOF_MAX_SERVICE_RUNS raises the limit"
             raise RefusalError(503, message)
-        hosted = HostedRun(partial(self._workshop.open, body))
+        hosted = HostedRun(partial(self._workshop.open, BytesIO(body)))
         self._hosted.add(hosted)
         hosted.ended.add_done_callback(lambda _: self._hosted.discard(hosted))
         try:
