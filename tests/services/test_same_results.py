@@ -119,6 +119,14 @@ def test_a_file_read_while_answering_makes_the_copy_stale(workdir, both):
     assert workdir.cli("gate", "latest", "--json").json["evidence"] == "stale"
 
 
+def test_the_app_may_read_through_a_link_and_still_be_reused(workdir, both):
+    (workdir.path / "model.bin").symlink_to(__file__)
+    workdir.project(rows(1), app="def answer(case):\n    return len(open('model.bin').read())\n")
+    assert [workdir.cli("run", *both).code for _ in range(2)] == [3, 3]
+    [result] = workdir.store.run("latest").results()
+    assert result.execution.reused_from == workdir.store.run("latest~1").run.id
+
+
 def test_a_broken_contract_exits_2_and_keeps_the_run(workdir, both, echo):
     http = {"url": echo.url, "artifacts": {"retrieval/v1": "absent"}}
     workdir.project(rows(2), system={"name": "app", "version": "1", "http": http})

@@ -35,7 +35,8 @@ class Allowance:
     def folder(self, named: str | None, stand_in: Path) -> "Root":
         """Return a root through which only allowed files can be reached.
 
-        Every option that names a file is joined to the root, so this one check holds them all.
+        Every option that names a file is joined to the root by `/`, so this one check holds them
+        all. Paths that the app itself opened are joined by `Path(root, path)`, and not checked.
         A folder that is not allowed gives the stand-in, which is enough for an HTTP suite.
         """
         covers = self.covers

@@ -159,7 +159,7 @@ def _unchanged(
     outdated = {
         run
         for path, digest, readers in connection.execute(query, parameters).fetchall()
-        if digest_of(root / path) != digest
+        if digest_of(Path(root, path)) != digest
         for run in readers
     }
     return {run: run_id for run, run_id in run_ids.items() if run not in outdated}

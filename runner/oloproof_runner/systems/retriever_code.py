@@ -45,9 +45,9 @@ def may_reach(used: set[str], names: Iterable[str]) -> bool:
 def retriever_code(root: Path, files: dict[str, str], origin: str, name: str) -> RetrieverCode:
     """`files` has the digest of all that was read on import, `origin` being the class's module."""
     with suppress(*_UNREADABLE):
-        source = (root / origin).read_bytes()
+        source = Path(root, origin).read_bytes()
         if hashlib.sha256(source).hexdigest() == files[origin]:
-            others = (root / path for path in files if path != origin and path.endswith(".py"))
+            others = (Path(root, path) for path in files if path != origin and path.endswith(".py"))
             tree, elsewhere = ast.parse(source), {n for path in others for n in names_in(path)}
             if left_out := _cut_generation(tree, name, elsewhere):
                 return RetrieverCode(jsontext.short_key(ast.dump(tree)), frozenset(left_out))

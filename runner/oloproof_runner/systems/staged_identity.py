@@ -71,4 +71,5 @@ class StagedIdentity:
 
     def _uses_what_is_left_out(self, path: str) -> bool:
         """For a module that was imported during a call."""
-        return path.endswith(".py") and may_reach(names_in(self._root / path), self._code.left_out)
+        file = Path(self._root, path)
+        return path.endswith(".py") and may_reach(names_in(file), self._code.left_out)
