@@ -40,6 +40,9 @@ inputs:
     default: "true"
   comment-key:
     description: Each key has one comment. By default, one for each job, matrix entry, config and policy.
+  matrix:
+    description: The job's matrix entry, for the default comment key. Leave it as it is.
+    default: ${{ toJSON(matrix) }}
   github-token:
     description: Posts the comment. No other step gets it.
     default: ${{ github.token }}
@@ -83,7 +86,7 @@ runs:
       env:
         OLOPROOF_ACTION_INSTALLED: ${{ steps.install.outputs.python }}
         OLOPROOF_ACTION_FOLDER: ${{ steps.install.outputs.folder }}
-        OLOPROOF_ACTION_MATRIX: ${{ toJSON(matrix) }}
+        OLOPROOF_ACTION_MATRIX: ${{ inputs.matrix }}
         OLOPROOF_ACTION_WORKING_DIRECTORY: ${{ inputs.working-directory }}
         OLOPROOF_ACTION_CONFIG: ${{ inputs.config }}
         OLOPROOF_ACTION_POLICY: ${{ inputs.policy }}
@@ -118,7 +121,7 @@ runs:
         GITHUB_TOKEN: ${{ inputs.github-token }}
         OLOPROOF_ACTION_INSTALLED: ${{ steps.install.outputs.python }}
         OLOPROOF_ACTION_FOLDER: ${{ steps.install.outputs.folder }}
-        OLOPROOF_ACTION_MATRIX: ${{ toJSON(matrix) }}
+        OLOPROOF_ACTION_MATRIX: ${{ inputs.matrix }}
         OLOPROOF_ACTION_WORKING_DIRECTORY: ${{ inputs.working-directory }}
         OLOPROOF_ACTION_CONFIG: ${{ inputs.config }}
         OLOPROOF_ACTION_POLICY: ${{ inputs.policy }}

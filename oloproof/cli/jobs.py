@@ -13,6 +13,7 @@ from oloproof.cli.policies import PolicyChoice
 from oloproof.conducting import Conductor, Contender
 from oloproof.deciding import Outcome, Terms
 from oloproof.endings import Ending
+from oloproof.reports.building import STALE
 from oloproof.reports.documents import comparison_json, gate_json
 from oloproof.reports.progress import Events
 from oloproof_gatekeeper.policy import GLOBAL
@@ -94,7 +95,7 @@ def gate_stored(
     if baseline or context.decider.terms_of(candidate.run.id) is None:
         _record(context, outcome)
     if changes := _changes_since(context, candidate):
-        stale = f"This evidence is stale: {' and '.join(changes)} changed since the run."
+        stale = f"{STALE}: {' and '.join(changes)} changed since the run."
         choice = replace(choice, notes=[*choice.notes, stale])
     return _deliver_gate(context, outcome, "stale" if changes else "current", choice, delivery)
 

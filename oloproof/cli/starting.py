@@ -53,6 +53,8 @@ def init(
     elif system:
         screen.line("Put your own cases in data/example.jsonl, then try one: oloproof check")
     else:
+        if example == "http":
+            screen.line(f"In another terminal, start its endpoint: python3 {path / 'server.py'}")
         screen.line("Next: ", "" if path == Path() else f"cd {path} && ", "oloproof gate")
 
 

@@ -90,7 +90,16 @@ def _gate(inputs: Inputs, job: Job, files: dict[str, Path]) -> Report | ExitCode
         if code == ExitCode.INCOMPLETE:
             return ExitCode.INCOMPLETE
         raise HarnessError(f"the gate ended with code {code} and left no verdict")
-    return replace(report, notes=[base.skipped, *report.notes]) if base.skipped else report
+    return _unchecked(report, base.skipped) if base.skipped else report
+
+
+def _unchecked(report: Report, why: str) -> Report:
+    """Passing a policy that may have been relaxed is not yet a reason to merge."""
+    banner = report.banner
+    if banner.tone == "pass":
+        title = "Nothing blocks, but check the policy yourself"
+        banner = replace(banner, tone="caution", title=title)
+    return replace(report, banner=banner, notes=[why, *report.notes])
 
 
 def _base_check(inputs: Inputs, job: Job, project: Path) -> _BaseCheck:

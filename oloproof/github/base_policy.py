@@ -21,7 +21,8 @@ def read_base_policy(folder: Path, policy: Path, event: Event) -> bytes | None:
         return None
     if header.split()[1:2] != ["blob"]:
         raise ConfigError("on the base branch it is not a file of the repository")
-    return os.fsencode(f"{content}\n")
+    # `run_git` took the newlines off the end.
+    return os.fsencode(content).ljust(int(header.split()[2]), b"\n")
 
 
 def _base_commit(top: Path, event: Event) -> str:

@@ -1,6 +1,5 @@
 """The Action's inputs, which action.yml hands over as `OLOPROOF_ACTION_*` variables."""
 
-import json
 import os
 from pathlib import Path
 from typing import Literal
@@ -27,7 +26,6 @@ class Use(BaseSettings):
     policy: Path | None = None
     comment_key: str = ""
     matrix: str = "null"
-    """As JSON."""
     image: str = ""
 
     @property
@@ -43,8 +41,8 @@ class Use(BaseSettings):
             return self.comment_key
 
         parts = [job.workflow, job.job]
-        if matrix := json.loads(self.matrix):
-            parts.append(json.dumps(matrix, ensure_ascii=False, sort_keys=True))
+        if self.matrix not in ("null", "{}"):
+            parts.append(" ".join(self.matrix.split()))
         if (config := self.working_directory / self.config) != _CONFIG:
             parts.append(os.path.normpath(config))
         if self.policy:

@@ -63,3 +63,10 @@ def test_a_base_out_of_reach_says_how_to_bring_it(pull):
 def test_a_policy_outside_the_repository(pull):
     with pytest.raises(ConfigError, match="outside repository"):
         pull(name="../../release.yaml")
+
+
+@pytest.mark.parametrize("saved", [b"", b"a: 1", b"\xef\xbb\xbfa\r\n\n\n", "é\n".encode("utf-16")])
+def test_the_file_arrives_byte_for_byte(workdir, tmp_path, saved):
+    (workdir.path / "release.yaml").write_bytes(saved)
+    event = Job(event_path=write_event(tmp_path / "event.json", commit(workdir.path))).event
+    assert read_base_policy(workdir.path, workdir.path / "release.yaml", event) == saved

@@ -90,7 +90,8 @@ def test_the_app_gets_no_token_issues_no_command_and_shadows_nothing(steps, gith
     assert not is_alive(runner)
     forged = [line for line in done.out.splitlines() if re.search("forged|stop-commands", line)]
     assert forged and not re.search(r"::|##\[", "".join(forged))
-    assert "not compared with the base" in Path(steps.outputs["summary-path"]).read_text()
+    summary = Path(steps.outputs["summary-path"]).read_text()
+    assert "not compared with the base" in summary and "OK to merge" not in summary
     assert steps.commented.out.startswith("::warning title=oloproof::No comment was posted")
 
 
@@ -138,19 +139,22 @@ def test_a_killed_gate_step_still_gets_a_comment(steps, github):
     assert "**BLOCK** (exit 5)" in github.bodies[0]
 
 
-def test_a_cancelled_job_stops_the_services_and_exits_5(steps, github):
-    app = SPYING_APP.replace(
-        "return", "pathlib.Path('began').touch(); __import__('time').sleep(99) #"
-    )
-    workdir = steps.workdir.project(rows(30), app=app)
+@pytest.mark.parametrize("mishap", ["the job is cancelled", "the runner dies"])
+def test_a_mishap_during_the_run_exits_5_and_leaves_no_service(steps, github, mishap):
+    stall = "pathlib.Path('began').touch(); __import__('time').sleep(99) #"
+    workdir = steps.workdir.project(rows(30), app=SPYING_APP.replace("return", stall))
     steps.prepare()
     process = workdir.spawn("action-gate")
     wait_until((workdir.path / "began").exists)
-    process.send_signal(signal.SIGINT)
-    assert finish(process).code == 5
-    assert not is_alive(json.loads((workdir.path / "seen.json").read_text())[0])
+    runner = json.loads((workdir.path / "seen.json").read_text())[0]
+    if mishap == "the runner dies":
+        os.kill(runner, signal.SIGKILL)
+    else:
+        process.send_signal(signal.SIGINT)
+    assert (finish(process).code, is_alive(runner)) == (5, False)
     workdir.cli("action-comment")
-    assert "(exit 5)" in github.bodies[0] and "CANCELLED" in github.bodies[0]
+    assert "**BLOCK** (exit 5)" in github.bodies[0]
+    assert ("CANCELLED" in github.bodies[0]) == (mishap == "the job is cancelled")
 
 
 def test_an_image_gives_two_containers(steps, monkeypatch, tmp_path):
@@ -196,5 +200,5 @@ def test_the_default_key_tells_jobs_matrix_entries_and_projects_apart():
         key(policy="strict.yaml"),
     ]
     assert len(set(keys)) == len(keys)
-    assert key(matrix='{\n"n": 1, "model": "a"}', working_directory="./") == keys[2]
+    assert key(matrix="null", working_directory="./") == keys[0] == "CI / gate"
     assert key(comment_key="mine", matrix='{"n": 1}') == "mine"
