@@ -42,8 +42,7 @@ def outcome_of(context: Context, subject: StoredRun | Terms, policy: Path | None
     stored = subject if isinstance(subject, StoredRun) else context.store.run(subject.run_id)
     terms = subject if isinstance(subject, Terms) else context.decider.terms_of(stored.run.id)
     chosen = context.policy_for(stored.run, policy) if policy else None
-    gateable = stored.run.completeness == "COMPLETE" and not stored.run.diagnoses
-    if not (policy or (terms and terms.policy)) and gateable:
+    if not (policy or (terms and terms.policy)) and stored.run.completeness == "COMPLETE":
         with suppress(ConfigError):
             chosen = context.policy_for(stored.run, None)
     if terms:

@@ -27,9 +27,9 @@ from oloproof_runner.suite import Suite
 
 _GOLD = Intervention("gold_context")
 _ANNOUNCEMENTS: dict[Role, str] = {
-    "replay": "Replaying",
-    "intervention": "Giving the gold context",
-    "control": "Running the control",
+    "replay": "Replay: running",
+    "intervention": "Gold context: running",
+    "control": "Control: running",
 }
 
 

@@ -16,6 +16,14 @@ class Intervention:
     """`module:function`."""
 
 
+def refuse_as_evidence(run: Run) -> None:
+    """Raise ConfigError for a run that a diagnosis made: the gold context would pass anything."""
+    if run.diagnoses:
+        message = f"{run.id} was made by `diagnose`, and is no evidence for a release"
+        advice = f"Name a run of the whole suite, such as {run.diagnoses}."
+        raise ConfigError(Problem(message, suggestion=advice))
+
+
 def outdated(parent: Run, what: str) -> ConfigError:
     advice = "Run the suite again, and diagnose that run."
     return ConfigError(Problem(f"{what} changed since {parent.id}", suggestion=advice))
