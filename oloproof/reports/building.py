@@ -20,11 +20,13 @@ from oloproof_runner.redaction import may_name_slice, redact
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import ORIGIN
 
-__all__ = ["EVERYTHING", "build_report"]
+__all__ = ["EVERYTHING", "STALE", "build_report"]
 
 Result = TypeVar("Result", bound=Estimate)
 _ACTIONS = [ReleaseAction.BLOCK, ReleaseAction.WARN, ReleaseAction.ALLOW]
 _MOST_FLAKY = 10
+# How the note on a run that no longer matches its project starts.
+STALE = "This evidence is stale"
 
 
 def build_report(
@@ -52,7 +54,9 @@ def build_report(
         exit_code=outcome.exit_code,
         action=outcome.release_action,
         headline=headline(outcome),
-        banner=banner(outcome, relaxed=bool(relaxations)),
+        banner=banner(
+            outcome, relaxed=bool(relaxations), stale=any(n.startswith(STALE) for n in notes)
+        ),
         mover=mover,
         move=move,
         rules=sorted(
@@ -100,8 +104,8 @@ def _notes(outcome: Outcome, allowed: Collection[Egress]) -> Iterator[str]:
             yield f"The {role} is partial: {why}. Cases that never ran count as missing."
     if outcome.verdict and (left := outcome.verdict.rules_left):
         command = "`compare`" if outcome.question.rules == "run" else "`gate RUN`"
-        named = cases.brief(", ".join(left))
-        yield f"Not decided here: {named}. {command} decides these, and `gate` all rules."
+        ids = cases.brief(", ".join(left))
+        yield f"Not decided here: {ids}. {command} decides these, and `gate` all rules."
     for criterion, series in outcome.question.candidate.series.items():
         if series.trust == Trust.UNVALIDATED:
             is_python = any(

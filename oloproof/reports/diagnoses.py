@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from oloproof.bundles.diagnoses import redact_diagnosis
+from oloproof.diagnosis.wording import ASSUMPTIONS
 from oloproof_runner import jsontext
 from oloproof_runner.egress import Egress
 from oloproof_runner.store import Store, StoredRun
@@ -56,7 +57,7 @@ def diagnoses(stored: StoredRun, allowed: Collection[Egress]) -> list[Diagnosis]
             },
             counts={label: count for label, count in document["counts"].items() if count},
             factors=[_factor(found) for found in document["recommendations"]],
-            assumptions=document["assumptions"],
+            assumptions=[ASSUMPTIONS.get(code, code) for code in document["assumptions"]],
         )
         for document in (redact_diagnosis(whole, allowed) for whole in documents)
     ]

@@ -49,7 +49,7 @@ def _tally(decisions: list[Decision]) -> str:
     return f"{plural(len(decisions), 'rule')}: {tally}"
 
 
-def banner(outcome: Outcome, *, relaxed: bool) -> Banner:
+def banner(outcome: Outcome, *, relaxed: bool, stale: bool) -> Banner:
     """It says to merge only when every rule of an unweakened policy passed on whole runs."""
     verdict, code = outcome.verdict, outcome.exit_code
     if code == ExitCode.INCOMPLETE:
@@ -64,6 +64,7 @@ def banner(outcome: Outcome, *, relaxed: bool) -> Banner:
     runs = [stored.run for stored in (outcome.candidate, outcome.baseline) if stored]
     cautions = {
         "the policy was relaxed": relaxed,
+        "the evidence is stale": stale,
         "not every rule passed": any(d.state != DecisionState.PASS for d in verdict.decisions),
         "not every rule was decided here": bool(verdict.rules_left),
         "a run is partial": any(run.completeness == "PARTIAL" for run in runs),

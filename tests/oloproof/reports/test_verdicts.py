@@ -79,6 +79,13 @@ def test_a_pass_under_a_relaxed_policy_is_no_plain_ok_now_or_later(workdir):
     assert read(workdir, "later.md") == read(workdir, "report.md")
 
 
+def test_a_pass_on_stale_evidence_is_no_plain_ok(workdir):
+    workdir.project(rows(40)).cli("run")
+    workdir.write("app.py", DOWN)
+    done = workdir.cli("gate", "latest", *FILES)
+    assert_told(workdir, done, 0, "Nothing blocks, but the evidence is stale", None)
+
+
 def test_a_partial_run_is_an_error(workdir):
     system = {"name": "app", "version": "1", "callable": "app:answer", "abort_after_errors": 3}
     workdir.project(rows(50), app=DOWN, system=system)
