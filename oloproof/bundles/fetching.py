@@ -45,7 +45,8 @@ def fetch_run(reference: str, store: Store) -> StoredRun:
         side = bundle.candidate
         is_new = True
         with suppress(NoSuchRunError):
-            is_new = store.run(side.run.id).run.stop_reason == "killed"
+            # `adopt` replaces only what an earlier fetch left unfinished.
+            is_new = store.run(side.run.id).run.stop_reason == "killed" != side.run.stop_reason
         stored = store.adopt(side.run, bundle.records(side))
     if is_new:
         origin = side.model_dump(mode="json", include={"withheld", "standings"})
