@@ -10,20 +10,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from oloproof_runner.guest.api import NotApplicable, TransientError, current_case, evaluator, system
-from oloproof_runner.guest.artifacts import (
-    AgentCheckpoint,
-    AgentConstraintCheck,
-    AgentStep,
-    AgentTrajectory,
-    Citations,
-    Context,
-    ContextItem,
-    DroppedItem,
-    Passage,
-    Retrieval,
-    StageTimings,
-)
-from oloproof_runner.guest.staged import rag_system
 
 if TYPE_CHECKING:
     from oloproof.diagnosis.model import Diagnosis
@@ -34,7 +20,7 @@ if TYPE_CHECKING:
         evaluate,
         evaluate_comparison,
     )
-    from oloproof.sdk.labelling import record_label
+    from oloproof.sdk.labelling import draw_sample, record_label
     from oloproof.sdk.results import ComparisonResult, EvaluationResult, GateWarning, assert_gate
     from oloproof_gatekeeper.policy import (
         ComparisonRule,
@@ -44,6 +30,20 @@ if TYPE_CHECKING:
     )
     from oloproof_gatekeeper.vocabulary import DecisionState, ReleaseAction, RunStatus
     from oloproof_runner.errors import ConfigError, HarnessError
+    from oloproof_runner.guest.artifacts import (
+        AgentCheckpoint,
+        AgentConstraintCheck,
+        AgentStep,
+        AgentTrajectory,
+        Citations,
+        Context,
+        ContextItem,
+        DroppedItem,
+        Passage,
+        Retrieval,
+        StageTimings,
+    )
+    from oloproof_runner.guest.staged import rag_system
 
 __all__ = [
     "AgentCheckpoint",
@@ -78,6 +78,7 @@ __all__ = [
     "assert_gate",
     "current_case",
     "diagnose",
+    "draw_sample",
     "evaluate",
     "evaluate_comparison",
     "evaluator",
@@ -86,7 +87,10 @@ __all__ = [
     "system",
 ]
 
+# The first two need only the standard library, and so must be looked in first.
 _HOMES = (
+    "oloproof_runner.guest.artifacts",
+    "oloproof_runner.guest.staged",
     "oloproof_gatekeeper.vocabulary",
     "oloproof_runner.errors",
     "oloproof_gatekeeper.policy",

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 import oloproof
-from oloproof.sdk.labelling import draw_sample, record_label
+from oloproof import draw_sample, record_label
 from support.judges import rubric_judge
 from support.workdir import Workdir, rows
 
@@ -240,3 +240,15 @@ def test_the_example_runs_as_its_page_says(workdir):
     workdir.write("oloproof.yaml", config.replace("# validations:", "validations:"))
     shutil.rmtree(workdir.path / ".oloproof")
     assert workdir.cli("gate").code == 0
+
+
+def test_review_against_a_baseline_labels_both_runs(team, monkeypatch):
+    team.cli("run")
+    team.workdir.write("app.py", "def answer(case):\n    return {'answer': -1}\n")
+    team.cli("run")
+    monkeypatch.setattr("sys.stdin", io.StringIO("p\n" * 4))
+    options = "--criterion", "good", "--by", "synthetic", "--sample", 2
+    assert team.cli("review", "latest", "--against", "latest", *options).code == 2
+    assert team.cli("review", "latest", "--against", "latest~1", *options).code == 0
+    for run in ("latest", "latest~1"):
+        assert team.cli("inspect", run, "--json").json["metrics"][0]["ppi"]["n_labels"] == 2

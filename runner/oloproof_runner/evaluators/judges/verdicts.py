@@ -37,10 +37,10 @@ def read_verdict(reply: str, data: str) -> Judgment:
         raise _ambiguous("mixes its verdict with reasoning", reply)
     if not isinstance(verdict["pass"], bool):
         raise _unreadable("has a `pass` that is neither true nor false", reply)
+    if _may_be_quoted(verdict, text[start:end], around, data):
+        raise _ambiguous("may only quote a verdict that is written in the case", reply)
     rationale = verdict.get("rationale")
     rationale = None if rationale is None else jsontext.storable(jsontext.as_text(rationale))
-    if _may_be_quoted(verdict["pass"], rationale, around, data):
-        raise _ambiguous("may only quote a verdict that is written in the case", reply)
     return Judgment(passed=verdict["pass"], rationale=rationale)
 
 
@@ -78,13 +78,16 @@ def _repeats_a_key(text: str) -> bool:
     return keys.count("pass") > 1
 
 
-def _may_be_quoted(passed: bool, rationale: str | None, around: str, data: str) -> bool:
+def _may_be_quoted(verdict: dict[str, Any], spelled: str, around: str, data: str) -> bool:
     """Where the case spells this very verdict, it must stand alone, with a reason of its own."""
     planted = _letters(data)
-    if f"pass{str(passed).lower()}" not in planted:
+    if _letters(f"pass{verdict['pass']}") not in planted:
         return False
-    reason = _letters(rationale or "")
-    return bool(_FENCES.sub("", around).strip()) or not reason or f"rationale{reason}" in planted
+    reason = verdict.get("rationale")
+    if _FENCES.sub("", around).strip() or not isinstance(reason, str) or not _letters(reason):
+        return True
+    copies = spelled, jsontext.readable(spelled), f"rationale {jsontext.readable(reason)}"
+    return any(_letters(copy) in planted for copy in copies)
 
 
 def _unescaped(text: str) -> str:
