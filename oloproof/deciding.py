@@ -15,6 +15,7 @@ from oloproof_gatekeeper.results import Assessment, Question, Verdict
 from oloproof_gatekeeper.vocabulary import ExitCode, ReleaseAction
 from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError
+from oloproof_runner.experiment import refuse_as_evidence
 from oloproof_runner.records import Run
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.observing import observe
@@ -120,11 +121,8 @@ class Decider:
     ) -> Question:
         """`observed` holds the candidate, then the baseline if there is one."""
         for run, _ in observed:
-            if run.diagnoses and (policy or len(observed) > 1):
-                raise ConfigError(
-                    f"{run.id} was made by `diagnose` from failed cases alone, and is no evidence "
-                    f"for a release\n    Name a run of the whole suite, such as {run.diagnoses}."
-                )
+            if policy or len(observed) > 1:
+                refuse_as_evidence(run)
         candidate, *baseline = (self.ledger.apply(run, seen, policy) for run, seen in observed)
         return Question(
             candidate=candidate,

@@ -16,6 +16,7 @@ from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import Assessment, Question
 from oloproof_runner.config.project import POLICY_NAME, Project, load_policy, load_project
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.experiment import refuse_as_evidence
 from oloproof_runner.records import Run
 from oloproof_runner.settings import read_settings
 from oloproof_runner.store import Store
@@ -106,7 +107,8 @@ class Context:
 
     def policy_for(self, run: Run, named: Path | None) -> ReleasePolicy | None:
         """Read the named or default policy, checked against what a stored run measured."""
-        path = self.policy_path(named)
+        if path := self.policy_path(named):
+            refuse_as_evidence(run)
         return load_policy(path, self.settings, run.metrics, run.slices) if path else None
 
     def required_policy_for(self, run: Run, named: Path | None) -> ReleasePolicy:

@@ -76,7 +76,9 @@ def show(
     elif not as_json:
         n_cases = selection.limit if isinstance(subject, Terms) else 5
         outcome = outcome_of(context, subject, policy)
-        print_report(build_report(outcome, EVERYTHING, n_cases=n_cases), screen)
+        parent = outcome.candidate.run.diagnoses
+        notes = [f"`diagnose` made this run from the failed cases of {parent}."] if parent else []
+        print_report(build_report(outcome, EVERYTHING, notes=notes, n_cases=n_cases), screen)
     elif isinstance(subject, Terms):
         print_json(comparison_json(outcome_of(context, subject, policy), subject))
     else:

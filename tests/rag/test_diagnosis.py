@@ -128,6 +128,7 @@ def test_child_runs_are_no_evidence_and_are_never_reused(ran):
         done = ran.cli(*command)
         assert (done.code, "no evidence for a release" in done.err) == (2, True), command
     assert ran.cli("inspect", "latest", "--json").json["verdict"] is None
+    assert "`diagnose` made this run" in ran.cli("inspect", "latest").out
     ran.cli("run")
     assert ran.cli("inspect", "latest", "--json").json["metrics"][0]["observed_failures"] == 17
 

@@ -3,24 +3,24 @@
 from oloproof_runner.evaluators import agent, custom, judges, predictive, retrieval, text
 from oloproof_runner.evaluators.base import Evaluator
 
+_CLASSES: tuple[type[Evaluator], ...] = (
+    text.ExactMatch,
+    text.Contains,
+    text.Regex,
+    text.JsonSchema,
+    text.CanaryAbsent,
+    custom.PythonEvaluator,
+    predictive.PredictiveCorrect,
+    predictive.PredictivePrecision,
+    predictive.PredictiveRecall,
+    predictive.Brier,
+    predictive.LogLoss,
+    predictive.PredictiveRanking,
+    predictive.AbsoluteError,
+    *retrieval.TYPES,
+    *agent.TYPES,
+    *judges.TYPES,
+)
 EVALUATOR_TYPES: dict[str, type[Evaluator]] = {
-    cls.model_fields["type"].default: cls
-    for cls in (
-        text.ExactMatch,
-        text.Contains,
-        text.Regex,
-        text.JsonSchema,
-        text.CanaryAbsent,
-        custom.PythonEvaluator,
-        predictive.PredictiveCorrect,
-        predictive.PredictivePrecision,
-        predictive.PredictiveRecall,
-        predictive.Brier,
-        predictive.LogLoss,
-        predictive.PredictiveRanking,
-        predictive.AbsoluteError,
-        *retrieval.TYPES,
-        *agent.TYPES,
-        *judges.TYPES,
-    )
+    cls.model_fields["type"].default: cls for cls in _CLASSES
 }
