@@ -1,12 +1,13 @@
 ARG BASE=python:3.11-slim-bookworm
 
-# hadolint ignore=DL3006
 FROM ${BASE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /source
 COPY requirements.lock requirements-build.lock ./
 RUN python -m venv /opt/oloproof \
- && /opt/oloproof/bin/pip install --require-hashes --only-binary :all: -r requirements.lock \
+ && /opt/oloproof/bin/pip install --no-compile --require-hashes --only-binary :all: -r requirements.lock \
+ && find /opt/oloproof/lib/*/site-packages/scipy -name tests -prune -exec rm -r {} + \
+ && python -m compileall -q -j 0 /opt/oloproof/lib \
  && python -m venv /opt/builder \
  && /opt/builder/bin/pip install --require-hashes --only-binary :all: -r requirements-build.lock
 COPY . .
@@ -14,7 +15,6 @@ RUN /opt/builder/bin/python -m hatchling build --target wheel --directory /wheel
  && /opt/oloproof/bin/pip install --no-index --no-deps /wheel/*.whl \
  && /opt/oloproof/bin/pip check
 
-# hadolint ignore=DL3006
 FROM ${BASE}
 LABEL org.opencontainers.image.title="oloproof-gate" \
       org.opencontainers.image.description="A release gate for AI systems" \

@@ -90,6 +90,12 @@ def test_a_request_runs_only_the_functions_that_the_project_names(workdir, runne
     assert not (workdir.path / "pp.py.ran").exists()
 
 
+def test_a_module_may_have_a_hyphen(workdir, runner):
+    workdir.project(rows(20), system={"name": "app", "callable": "my-app:answer"})
+    (workdir.path / "app.py").rename(workdir.path / "my-app.py")
+    assert workdir.cli("gate", "--runner-url", runner.url).code == 0
+
+
 def test_no_file_is_read_without_an_allowed_folder(bare_runner, outside):
     for root in (None, outside):
         for config in (*naming("secret.json"), *naming(str(outside / "secret.json"))):

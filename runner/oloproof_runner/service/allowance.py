@@ -89,7 +89,7 @@ class ProjectHost(ChildHost):
 
 def _words(path: Path) -> list[str]:
     try:
-        return re.findall(r"[\w.]+(?::[\w.]+)?", path.read_text("utf-8", errors="replace"))
+        return re.findall(r"[\w.-]+(?::[\w.]+)?", path.read_text("utf-8", errors="replace"))
     except OSError:
         return []
 
