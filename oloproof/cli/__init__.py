@@ -1,5 +1,6 @@
 """The `oloproof` command. Each command imports what it needs only when it runs."""
 
+import gc
 import os
 import signal
 import sys
@@ -10,6 +11,8 @@ _REFUSED, _INCOMPLETE = 2, 5
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # At its default, the collector walks every imported module again and again.
+    gc.set_threshold(50_000, 10, 10)
     try:
         code = execute(sys.argv[1:])
         # The verdict is out. A late signal must not replace its code.
@@ -18,6 +21,8 @@ def main() -> NoReturn:
     except BaseException:
         # Not even the error could be reported, as on a full disk or at a second Ctrl-C.
         os._exit(_INCOMPLETE)
+    # Spares the interpreter a last walk through them.
+    gc.freeze()
     sys.exit(code)
 
 
@@ -34,13 +39,13 @@ def execute(arguments: list[str]) -> int:
 def _dispatch(arguments: list[str]) -> int:
     import typer
 
-    from oloproof.cli.app import app
+    from oloproof.cli.app import app_for
 
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
     # Typer's own entry point exits 1 on a closed pipe and on Ctrl-C.
-    command = typer.main.get_command(app)
+    command = typer.main.get_command(app_for(arguments))
     try:
         with command.make_context("oloproof", arguments or ["--help"]) as context:
             code = command.invoke(context)

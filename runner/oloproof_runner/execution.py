@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 
 from oloproof_runner import spans
@@ -14,6 +15,8 @@ from oloproof_runner.records import CallStatus, Execution, Judgment, Record
 from oloproof_runner.slices import CallSlice, scope_of
 from oloproof_runner.store.reuse import Reusable, execution_key
 from oloproof_runner.suite import Scenario
+
+_CASES_BETWEEN_PAUSES = 16
 
 
 class TooManyErrorsError(Exception):
@@ -37,10 +40,13 @@ class Engine:
         self._panel = Panel(
             setup.evaluators, setup.environment, earlier.judgments if earlier else None
         )
-        self._turns = asyncio.Semaphore(config.concurrency.system)
+        # With no extra workers, their number alone bounds the calls in flight.
+        self._turns: AbstractAsyncContextManager[None] = (
+            asyncio.Semaphore(config.concurrency.system) if self._panel.waits else nullcontext()
+        )
         self._slices = {n: one for n, one in setup.slices().items() if isinstance(one, CallSlice)}
         self._abort_after: int | None = config.system.setting("abort_after_errors")
-        self._errors_in_a_row = 0
+        self.errors_in_a_row = 0
         self._halted: Exception | None = None
 
     async def advance(self, positions: Sequence[int]) -> None:
@@ -59,7 +65,7 @@ class Engine:
             raise self._halted
 
     async def _work(self, slots: Iterator[tuple[int, int]]) -> None:
-        for position, replicate in slots:
+        for count, (position, replicate) in enumerate(slots, 1):
             if self._halted:
                 return
             try:
@@ -67,7 +73,8 @@ class Engine:
             except BudgetSpentError as error:
                 self._halted = self._halted or error
             # A reused case awaits nothing, and would otherwise keep signals from being heard.
-            await asyncio.sleep(0)
+            if count % _CASES_BETWEEN_PAUSES == 0:
+                await asyncio.sleep(0)
 
     async def _run_case(self, position: int, replicate: int) -> None:
         scenario = self._setup.project.suite[position]
@@ -95,7 +102,8 @@ class Engine:
         system = self._setup.system
         key = execution_key(system.record.identity, scenario, replicate)
         if self._earlier and (earlier := self._earlier.get(key)):
-            return replace(earlier, position=position, scopes=[])
+            earlier.position, earlier.scopes = position, []
+            return earlier
         execution = Execution(
             position=position,
             replicate=replicate,
@@ -105,10 +113,10 @@ class Engine:
         )
         async with self._turns:
             await system.call(scenario, execution)
-        self._errors_in_a_row = (
-            0 if execution.status == CallStatus.OK else self._errors_in_a_row + 1
+        self.errors_in_a_row = (
+            0 if execution.status == CallStatus.OK else self.errors_in_a_row + 1
         )
-        if self._errors_in_a_row == self._abort_after:
+        if self.errors_in_a_row == self._abort_after:
             message = f"{self._abort_after} calls in a row ended in an error (abort_after_errors)"
             self._halted = self._halted or TooManyErrorsError(message)
         return execution

@@ -1,17 +1,19 @@
-"""OpenTelemetry spans for a run, its cases, and their attempts and evaluators."""
+"""OpenTelemetry spans for a run, its cases, and their attempts and evaluators.
 
+A run records only each span's ids, times and attributes, and the SDK's spans are built from those
+on export. Live ones would cost a fifth of a case, and draw ids from the `random` that apps seed.
+"""
+
+import os
+import random
+import time
 from collections.abc import Callable
 from contextvars import ContextVar, Token
 from types import TracebackType
 from typing import Self
 
-from opentelemetry.context import Context
-from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import ReadableSpan, TracerProvider
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
-from opentelemetry.trace import INVALID_SPAN, NoOpTracer, Span, Tracer, set_span_in_context
+from pydantic_core import to_json
 
-from oloproof_runner import jsontext
 from oloproof_runner.records import SpanRecord
 
 Attributes = dict[str, str | bool | int | float]
@@ -20,28 +22,27 @@ Attributes = dict[str, str | bool | int | float]
 class Step:
     """One span. Within `with`, it is the parent of every new `step`."""
 
-    __slots__ = ("_parent", "_span", "_token", "attributes", "errored", "position", "trace")
+    __slots__ = (
+        *("_name", "_parent_id", "_start_ns", "_token"),
+        *("attributes", "errored", "position", "span_id", "trace"),
+    )
     _token: "Token[Step | None]"
 
     def __init__(
         self, trace: "Trace", parent: "Step | None", name: str, attributes: Attributes
     ) -> None:
-        self.trace, self._parent = trace, parent
+        self.trace, self._name = trace, name
         self.attributes = attributes
         """Ids, statuses and numbers. Never content."""
         self.errored = False
         self.position: int | None = parent.position if parent else None
-        context = set_span_in_context(parent._span if parent else INVALID_SPAN, Context())
-        self._span: Span = trace.tracer.start_span(name, context)
+        self.span_id: str = f"{trace.draw(64) or 1:016x}"
+        self._parent_id = parent.span_id if parent else None
+        self._start_ns = time.time_ns()
 
     @property
     def trace_id(self) -> str | None:
-        context = self._span.get_span_context()
-        return f"{context.trace_id:032x}" if context.is_valid else None
-
-    @property
-    def span_id(self) -> str:
-        return f"{self._span.get_span_context().span_id:016x}"
+        return self.trace.id
 
     @property
     def traceparent(self) -> str | None:
@@ -52,19 +53,17 @@ class Step:
         self.attributes["error.type"] = kind
 
     def end(self) -> None:
-        span = self._span
-        span.end()
-        if isinstance(span, ReadableSpan):
+        if self.trace.keep is not None:
             self.trace.keep(
                 SpanRecord(
                     position=self.position,
                     span_id=self.span_id,
-                    parent_id=self._parent.span_id if self._parent else None,
-                    name=span.name,
-                    start_ns=span.start_time or 0,
-                    end_ns=span.end_time or 0,
+                    parent_id=self._parent_id,
+                    name=self._name,
+                    start_ns=self._start_ns,
+                    end_ns=time.time_ns(),
                     errored=self.errored,
-                    attributes_json=jsontext.dumps(self.attributes),
+                    attributes_json=to_json(self.attributes).decode(),
                 )
             )
 
@@ -87,18 +86,18 @@ class Step:
 class Trace:
     """The spans of one run. Each goes straight to `keep`, so none is dropped under load."""
 
-    def __init__(self, keep: Callable[[SpanRecord], None], tracer: Tracer | None = None) -> None:
-        self.keep = keep
-        self.tracer = tracer or TracerProvider(
-            ALWAYS_ON, Resource.get_empty(), shutdown_on_exit=False
-        ).get_tracer("oloproof")
+    def __init__(self, keep: Callable[[SpanRecord], None] | None) -> None:
+        disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+        self.keep = None if disabled else keep
+        self.draw = random.Random().getrandbits
+        self.id = f"{self.draw(128) or 1:032x}" if self.keep else None
 
     def root(self, name: str, attributes: Attributes) -> Step:
         return Step(self, None, name, attributes)
 
 
 _current: ContextVar[Step | None] = ContextVar("oloproof_step", default=None)
-_UNRECORDED = Trace(lambda _: None, NoOpTracer())
+_UNRECORDED = Trace(None)
 
 
 def step(name: str, attributes: Attributes) -> Step:

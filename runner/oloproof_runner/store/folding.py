@@ -109,7 +109,7 @@ def _fold_some(
                 rows[table].append(row)
         for table, texts in rows.items():
             array = b"[%b]" % b",".join(texts)
-            connection.execute(_INSERTS[table], [run, array.decode("ascii", "replace")])
+            connection.execute(_INSERTS[table], [run, array.decode(errors="replace")])
     connection.execute("UPDATE runs SET folded_bytes = ? WHERE number = ?", [offset, run])
     connection.commit()
     return offset
@@ -117,6 +117,6 @@ def _fold_some(
 
 def _is_json_object(row: bytes) -> bool:
     try:
-        return isinstance(jsontext.loads(row.decode("ascii")), dict)
+        return isinstance(jsontext.loads(row.decode()), dict)
     except ValueError:
         return False

@@ -6,13 +6,19 @@ is how other processes know that it is alive.
 
 import fcntl
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import PydanticSerializationError, to_json
 
 from oloproof_runner import jsontext
 from oloproof_runner.errors import HarnessError
 from oloproof_runner.records import Record
 from oloproof_runner.store.tables import PIECE_CHARACTERS, PIECES, TABLES
+
+# Three times as fast as `json`. Users' values are already text by now.
+_encode = partial(to_json, inf_nan_mode="null")
 
 
 def is_being_written(path: Path) -> bool:
@@ -34,7 +40,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
         path.parent.mkdir(exist_ok=True)
-        self._file = path.open("xb")
+        self._file = path.open("xb", buffering=1 << 16)
         fcntl.flock(self._file, fcntl.LOCK_EX)
         self._n_pieces = 0
 
@@ -42,13 +48,14 @@ class Journal:
         table = TABLES[type(record)]
         values = zip(table.fields, table.values(record), strict=True)
         row = {name: value for name, value in values if value is not None}
-        text = jsontext.dumps(row)
-        if "\\ud" in text:
+        try:
+            text = _encode(row)
+        except PydanticSerializationError:
             row = {name: _storable(value) for name, value in row.items()}
-            text = jsontext.dumps(row)
+            text = _encode(row)
         if len(text) > PIECE_CHARACTERS and table.long_fields:
             content = {name: row.pop(name) for name in table.long_fields if name in row}
-            text = jsontext.dumps(row | self._add_pieces(jsontext.dumps(content)))
+            text = _encode(row | self._add_pieces(_encode(content).decode()))
         self._write(table.name, text)
 
     def flush(self) -> None:
@@ -66,13 +73,13 @@ class Journal:
         first = self._n_pieces
         for start in range(0, len(content), PIECE_CHARACTERS):
             piece = {"number": self._n_pieces, "text": content[start : start + PIECE_CHARACTERS]}
-            self._write(PIECES, jsontext.dumps(piece))
+            self._write(PIECES, _encode(piece))
             self._n_pieces += 1
         return {"first_piece": first, "n_pieces": self._n_pieces - first}
 
-    def _write(self, table: str, text: str) -> None:
+    def _write(self, table: str, text: bytes) -> None:
         try:
-            self._file.write(f"{table} {text}\n".encode())
+            self._file.write(b"%b %b\n" % (table.encode(), text))
         except OSError as error:
             raise self._unwritable(error) from error
 
