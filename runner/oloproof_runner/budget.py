@@ -10,17 +10,17 @@ class BudgetSpentError(Exception):
 class Meter:
     def __init__(self, budget: Budget | None) -> None:
         self._budget = budget
-        self._spent = {"model_calls": 0.0, "tokens": 0.0, "usd": 0.0}
+        self.spent = {"model_calls": 0.0, "tokens": 0.0, "usd": 0.0}
 
     def start_call(self) -> None:
         """Count one attempt at the system or a judge, or raise BudgetSpentError."""
         for name, limit in self._budget or ():
-            if limit is not None and self._spent[name] >= limit:
+            if limit is not None and self.spent[name] >= limit:
                 raise BudgetSpentError(f"budget.{name} of {limit:g} is spent")
-        self._spent["model_calls"] += 1
+        self.spent["model_calls"] += 1
 
     def add_usage(
         self, input_tokens: int | None, output_tokens: int | None, cost_usd: float | None
     ) -> None:
-        self._spent["tokens"] += (input_tokens or 0) + (output_tokens or 0)
-        self._spent["usd"] += cost_usd or 0
+        self.spent["tokens"] += (input_tokens or 0) + (output_tokens or 0)
+        self.spent["usd"] += cost_usd or 0

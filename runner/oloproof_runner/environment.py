@@ -27,6 +27,8 @@ class Environment:
     resources: AsyncExitStack
     """Closed when the run ends."""
     secrets: Secrets = field(default_factory=Secrets)
+    proxied: bool = True
+    """Whether the machine's proxy variables apply."""
 
     @cached_property
     def time_limit(self) -> TimeLimit:

@@ -40,6 +40,7 @@ class Workbench:
     host_for: Callable[[Path, tuple[Path, ...]], Host]
     """Gives the place where Python runs, for a project's folder and its `trees`."""
     variables: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    proxied: bool = True
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,7 @@ async def set_up(project: Project, bench: Workbench) -> AsyncIterator[Setup]:
             variables=bench.variables,
             meter=Meter(config.budget),
             resources=resources,
+            proxied=bench.proxied,
         )
         # Evaluators first, so that their versions do not depend on which system is loaded.
         prepared = [await evaluator.prepare(environment) for evaluator in config.evaluators]

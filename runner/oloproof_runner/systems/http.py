@@ -57,7 +57,7 @@ class HttpSystem(LiveSystem):
         self._headers = _headers(environment, http)
         if credentials := _basic_credentials(url, environment.secrets):
             self._headers.setdefault("Authorization", credentials)
-        self._proxy = network.proxy_for(url)
+        self._proxy = network.proxy_for(url) if environment.proxied else None
         if self._proxy is not None:
             _basic_credentials(self._proxy, environment.secrets)
 

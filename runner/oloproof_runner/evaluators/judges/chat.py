@@ -54,6 +54,11 @@ class ChatJudge(ModelJudge):
         at_home = self.vendor.serves(self.address) or addresses.is_loopback(self.address)
         return self.api_key_env or (self.vendor.key_variable if at_home else None)
 
+    @property
+    def needs_key(self) -> bool:
+        keyless = self.provider == "openai_compatible" and not self.vendor.serves(self.address)
+        return self.api_key_env is not None or not keyless
+
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"base_url": self.address}
 
@@ -84,14 +89,13 @@ class Chat:
     def __init__(self, judge: ChatJudge, environment: "Environment") -> None:
         self._model, self._anthropic = judge.model, judge.provider == "anthropic"
         self._prices = {price.model: price for price in environment.config.pricing}
-        keyless = judge.provider == "openai_compatible" and not judge.vendor.serves(judge.address)
         self._line = Line(
             environment,
             judge.address,
             judge.timeout_s,
             _anthropic_headers if self._anthropic else bearer,
             judge.key_variable,
-            needs_key=judge.api_key_env is not None or not keyless,
+            needs_key=judge.needs_key,
         )
 
     async def ask(self, prompt: str, options: dict[str, Any], account: Account) -> Reply:

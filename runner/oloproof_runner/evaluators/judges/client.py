@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import httpx
@@ -28,6 +28,7 @@ _QUOTA_REFUSALS = {
     "error.type": "insufficient_quota",
     "error.details.error_code": "enforced_spend_limit_reached",
 }
+_parsed = lru_cache(httpx.URL)
 
 
 class Client:
@@ -45,7 +46,8 @@ class Client:
         try:
             httpx.URL(base_url)
             # A key that is meant for this machine does not go through a proxy on another.
-            self._proxy = None if is_loopback(base_url) else network.proxy_for(URL(base_url))
+            direct = is_loopback(base_url) or not environment.proxied
+            self._proxy = None if direct else network.proxy_for(URL(base_url))
         except (ValueError, httpx.InvalidURL) as error:
             raise ConfigError(f"base_url: {base_url} is not an HTTP URL") from error
         if self._proxy and self._proxy.password:
@@ -60,7 +62,7 @@ class Client:
         """POST the body, or GET without one. Return the reply's JSON, or raise AttemptError."""
         request = httpx.Request(
             "GET" if body is None else "POST",
-            self._base_url + path,
+            _parsed(self._base_url + path),
             headers=self._headers,
             content=None if body is None else jsontext.dumps(body).encode(),
         )

@@ -1,0 +1,130 @@
+"""What the workspace, its clients and its workers say about jobs. It imports no server."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, StrictBool
+
+from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_runner.records import Execution, Judgment
+
+_Count = Annotated[int, Field(ge=0, le=2**53)]
+
+
+class JobState(StrEnum):
+    QUEUED = "QUEUED"
+    RUNNING = "RUNNING"
+    FINISHED = "FINISHED"
+    CANCELLED = "CANCELLED"
+    ERROR = "ERROR"
+
+    @property
+    def has_ended(self) -> bool:
+        return self not in (JobState.QUEUED, JobState.RUNNING)
+
+
+class Halt(StrEnum):
+    """Why a job ends before its cases have run. Each is also a run's `stop_reason`."""
+
+    INTERRUPTED = "interrupted"
+    MAX_RUNTIME = "max_runtime"
+    BUDGET = "budget"
+    TOO_MANY_ERRORS = "too_many_errors"
+    CONTRACT_BROKEN = "contract_broken"
+    REFUSED = "refused"
+    HARNESS_ERROR = "harness_error"
+
+    @property
+    def is_error(self) -> bool:
+        return self not in (Halt.INTERRUPTED, Halt.MAX_RUNTIME, Halt.BUDGET)
+
+
+class Spend(Model):
+    """In the units of `budget:`."""
+
+    model_calls: NonNegativeFloat = 0
+    tokens: NonNegativeFloat = 0
+    usd: NonNegativeFloat = 0
+
+
+class Submission(Model):
+    config: dict[str, Any]
+    """What `oloproof.yaml` holds, with rubrics and schemas in place of their files' names."""
+    cases: list[dict[str, Any]]
+    """The dataset's rows."""
+    from_csv: StrictBool = False
+    policy: ReleasePolicy | None = None
+    max_runtime_s: float | None = Field(default=None, gt=0, le=1e9)
+    """Counted from the submission."""
+
+
+class Job(Model):
+    """A job as it is shown. It holds no content."""
+
+    job_id: str
+    project: str
+    state: JobState
+    created_at: datetime
+    finished_at: datetime | None
+    n_cases: int
+    n_done: int
+    spent: Spend
+    stop_reason: Halt | None
+    """Set as soon as the job is asked to stop."""
+    stop_detail: str | None
+    """Our own words, or an error's text if `egress:` lists `error_detail`."""
+    run_id: str | None
+    """The run that the job left in the workspace, once it has ended."""
+    exit_code: int | None
+
+
+class Batch(Model):
+    """The cases from `start` to before `end` in a job's running order."""
+
+    job_id: str = Field(pattern=r"^job_[0-9A-Z]{26}$")
+    start: _Count
+    end: _Count
+    lane: _Count
+    """Which share of the job's concurrency runs them. A lane has one holder at a time."""
+
+
+class Grant(Model):
+    """What a worker needs for a batch. With no cases, there is nothing left to do."""
+
+    cases: dict[int, str] = {}
+    """Each row by its position, as JSON."""
+    lease: int = 0
+    config: dict[str, Any] = {}
+    """With the lane's concurrency."""
+    variables: dict[str, str] = Field(default={}, repr=False)
+    spent: Spend = Field(default_factory=Spend)
+    """By the job before this lease."""
+    errors_in_a_row: int = 0
+    proxied: bool = False
+    took_over: bool = False
+    """The lane's last holder never said that it had stopped."""
+
+
+class CaseResults(Model):
+    position: _Count
+    executions: list[Execution] = []
+    judgments: list[Judgment] = []
+
+
+class Report(Model):
+    """A worker's progress on a lease. Sending it twice changes nothing."""
+
+    lease: _Count
+    results: list[CaseResults]
+    spent: Spend
+    """Under this lease so far."""
+    errors_in_a_row: NonNegativeInt = Field(le=2**53)
+    last: bool
+    halt: Halt | None = None
+    detail: str | None = Field(default=None, max_length=10_000)
+
+
+class Receipt(Model):
+    go_on: bool
