@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 
+from oloproof.baselines import require_other_code
 from oloproof.deciding import Decider, Outcome, Rules
 from oloproof_gatekeeper.looks import plan_looks, shuffled_order
 from oloproof_gatekeeper.observations import Look
@@ -12,9 +13,16 @@ from oloproof_gatekeeper.vocabulary import Completeness, ExitCode
 from oloproof_runner import jsontext
 from oloproof_runner.config.project import Project
 from oloproof_runner.interface import Listener, Reuse, Runner, Session
-from oloproof_runner.records import Stopping
+from oloproof_runner.records import Run, Stopping
 from oloproof_runner.store import StoredRun
 from oloproof_runner.store.observing import observe
+
+
+def stopping_seed(policy: ReleasePolicy, candidate: Run) -> int:
+    if policy.early_stopping_seed is not None:
+        return policy.early_stopping_seed
+    # Not random: running the same system again must not be a second draw at passing.
+    return int(jsontext.short_key(candidate.system.identity)[:12], 16)
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,9 @@ class Conductor:
                 if isinstance(one, Contender):
                     start = self.runner.start(one.project, one.reuse, one.listener)
                     self._sessions.insert(0, await stack.enter_async_context(start))
+            if isinstance(self.baseline, Contender):
+                ours, theirs = (session.run.system for session in self._sessions)
+                require_other_code(self.candidate.project, ours, self.baseline.project, theirs)
             policy = self.candidate.project.policy
             if policy and isinstance(self.baseline, StoredRun):
                 # Refuses, before any call, a baseline that other evaluators measured.
@@ -82,10 +93,7 @@ class Conductor:
 
     async def _run_by_looks(self, policy: ReleasePolicy) -> None:
         suite = self.candidate.project.suite
-        seed = policy.early_stopping_seed
-        if seed is None:
-            # Not random: running the same system again must not be a second draw at passing.
-            seed = int(jsontext.short_key(self._sessions[0].run.system.identity)[:12], 16)
+        seed = stopping_seed(policy, self._sessions[0].run)
         order = shuffled_order([scenario.key for scenario in suite], seed)
         planned = plan_looks(len(suite), policy.early_stopping_batch_size)
         for index, (start, end) in enumerate(zip([0, *planned], planned, strict=False)):

@@ -34,7 +34,24 @@ def withhold(
                 for decision in (_unread(policy) if policy else [])
             ],
         )
-    decisions = [_reconsider(decision, policy, reasons) for decision in verdict.decisions]
+    return _with(verdict, [_reconsider(one, policy, reasons) for one in verdict.decisions])
+
+
+def withhold_rules(
+    verdict: Verdict, policy: ReleasePolicy, reason: Reason, rule_ids: Collection[str]
+) -> Verdict:
+    """Withhold the decisions of those rules alone, whatever they rest on."""
+    action = release_action(DecisionState.INSUFFICIENT_EVIDENCE, policy)
+    decisions = [
+        _withheld(one, [reason], action)
+        if one.rule_id in rule_ids and one.state != DecisionState.MANUAL_REVIEW
+        else one
+        for one in verdict.decisions
+    ]
+    return _with(verdict, decisions)
+
+
+def _with(verdict: Verdict, decisions: list[Decision]) -> Verdict:
     action, exit_code = outcome(decisions, "partial_run" in verdict.reasons)
     changes = {"decisions": decisions, "release_action": action, "exit_code": exit_code}
     return verdict.model_copy(update=changes)

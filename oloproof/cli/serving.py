@@ -1,4 +1,4 @@
-"""`serve`: the runner and the gatekeeper as services."""
+"""`serve`: the runner, the gatekeeper and the workspace as services."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -74,6 +74,24 @@ def gatekeeper(port: Port, host: Host = LOOPBACK) -> None:
     run_service(GatekeeperService(), host, port, read_settings())
 
 
+@serve.command()
+def workspace(
+    port: Port,
+    data: Annotated[Path, Option(metavar="DIR", help="The folder that holds everything.")],
+    host: Annotated[str, Option("--host", help="The address to listen on.")] = LOOPBACK,
+) -> None:
+    """Hold a team's runs and decide them. Needs OLOPROOF_WORKSPACE_ADMIN_TOKEN."""
+    from oloproof.cli.context import import_statistics
+    from oloproof.workspace.settings import read_workspace_settings
+    from oloproof_runner.settings import read_settings
+
+    own, settings = read_workspace_settings(), read_settings()
+    import_statistics()
+    from oloproof.workspace.service import WorkspaceService
+
+    run_service(WorkspaceService(data, own, settings), host, port, settings)
+
+
 def run_service(service: "Service", host: str, port: int, settings: "Settings") -> None:
     import asyncio
 
@@ -83,7 +101,7 @@ def run_service(service: "Service", host: str, port: int, settings: "Settings") 
 
     token = settings.service_token.get_secret_value() if settings.service_token else None
     try:
-        listener = listen(host, port, has_token=bool(token))
+        listener = listen(host, port, has_token=bool(token) or service.has_own_tokens)
     except CannotListenError as error:
         raise ConfigError(str(error)) from error
 

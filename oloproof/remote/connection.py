@@ -20,8 +20,20 @@ _CONNECT_S = 10
 
 
 class Connection:
-    def __init__(self, service: str, url: str, settings: Settings) -> None:
-        self._service, self._option = service, f"--{service}-url"
+    def __init__(
+        self,
+        service: str,
+        url: str,
+        settings: Settings,
+        *,
+        option: str | None = None,
+        token_in: str = TOKEN_VARIABLE,
+    ) -> None:
+        self._service, self._option, self._token_in = (
+            service,
+            option or f"--{service}-url",
+            token_in,
+        )
         address = self._parse(url)
         self.name = f"the {service} at {address}"
         self.fell_silent = False
@@ -46,7 +58,7 @@ class Connection:
         except (httpx.InvalidURL, ValueError):
             pass
         # The URL may hold a password, so the message does not repeat it.
-        advice = f"Write it like http://127.0.0.1:8081, and put the token in {TOKEN_VARIABLE}."
+        advice = f"Write it like http://127.0.0.1:8081, and put the token in {self._token_in}."
         raise ConfigError(Problem("not a service's URL", key=self._option, suggestion=advice))
 
     def greet(self) -> None:

@@ -56,13 +56,16 @@ class Server:
         app = web.Application(client_max_size=self._terms.max_request_bytes, middlewares=[_faults])
         document = Route("GET", "/openapi.json", self._openapi, Any, public=True)
         for route in (*self._routes, document):
-            app.router.add_route(route.method, route.path, self._guarded(route))
+            # aiohttp's own pattern for a part of a path leaves out names with braces.
+            path = route.path.replace("}", ":[^/]+}")
+            app.router.add_route(route.method, path, self._guarded(route))
         # Cancelling the handler is how a service learns that its client has gone.
         runner = web.AppRunner(
             app, handler_cancellation=True, logger=_log, access_log=None, shutdown_timeout=0.1
         )
         await runner.setup()
         try:
+            await self._service.start()
             await web.SockSite(runner, listener).start()
             on_ready()
             await self._draining.wait()
@@ -86,7 +89,9 @@ class Server:
 
     @cached_property
     def _document(self) -> dict[str, Any]:
-        return describe(self._service, self._routes, has_token=bool(self._terms.token))
+        has_token = bool(self._terms.token) or self._service.has_own_tokens
+        routes = [route for route in self._routes if route.gives is not None]
+        return describe(self._service, routes, has_token=has_token)
 
     def _hear_signal(self) -> None:
         if self._draining.is_set():
@@ -115,10 +120,12 @@ class Server:
         origin, token = request.headers.get("Origin"), self._terms.token
         if origin is not None and origin.partition("://")[2] != request.host:
             raise RefusalError(403, "requests from other sites' pages are refused")
-        if not token and not _names_loopback(request.host):
+        if self._service.has_own_tokens:
+            self._service.admit(request, route)
+        elif not token and not _names_loopback(request.host):
             # A page can point its own name at 127.0.0.1, and is then of the same origin.
             raise RefusalError(403, f"without {TOKEN_VARIABLE}, only a loopback Host is answered")
-        if token and not route.public and not _carries(request, token):
+        elif token and not route.public and not _carries(request, token):
             raise RefusalError(
                 401,
                 f"the {self._service.name} refused the token\n"

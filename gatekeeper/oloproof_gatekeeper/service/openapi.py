@@ -13,7 +13,7 @@ from oloproof_gatekeeper.service.wire import JSON, JSON_LINES, Fault, own_versio
 _BODY_FAULTS = {
     400: "The body cannot be decoded.",
     413: "The body is past the limit.",
-    415: "The body is not declared as JSON.",
+    415: "The body is declared as another type.",
     422: "The body is wrong.",
 }
 
@@ -49,7 +49,7 @@ def _operation(route: Route, schemas: dict[tuple[Any, JsonSchemaMode], Any]) -> 
     faults = {403: "The request came from a web page, or by a name that is not loopback."}
     faults |= {} if route.public else {401: "The token is absent or wrong."}
     faults |= {} if route.while_draining else {503: "The service is stopping."}
-    faults |= _BODY_FAULTS if route.takes else {}
+    faults |= _BODY_FAULTS if route.takes or route.takes_media else {}
     faults |= {500: "The service could not do it.", **route.faults}
     given = schemas[route.gives, "serialization"]
     # OpenAPI 3.1 has no keyword for the lines of a stream.
@@ -70,4 +70,6 @@ def _operation(route: Route, schemas: dict[tuple[Any, JsonSchemaMode], Any]) -> 
     if route.takes:
         taken = {JSON: {"schema": schemas[route.takes, "validation"]}}
         operation["requestBody"] = {"required": True, "content": taken}
+    elif route.takes_media:
+        operation["requestBody"] = {"required": True, "content": {route.takes_media: {}}}
     return operation | ({"security": []} if route.public else {})

@@ -34,7 +34,7 @@ class Route:
     path: str
     handler: Handler
     gives: Any
-    """The type of the answer, or of each of its lines if it `streams`."""
+    """The type of the answer, or of each of its lines if it `streams`. None for a page."""
     takes: type[BaseModel] | None = None
     status: int = 200
     streams: bool = False
@@ -43,13 +43,23 @@ class Route:
     """Needs no token."""
     while_draining: bool = False
     """Belongs to work that has begun, so a service that is stopping still answers it."""
+    takes_media: str | None = None
+    """The type of a body that is not JSON."""
 
 
 class Service:
     name: str
+    has_own_tokens = False
+    """Then `admit` checks each caller, and the token that other services share plays no part."""
 
     def routes(self) -> list[Route]:
         raise NotImplementedError
+
+    def admit(self, request: web.Request, route: Route) -> None:
+        raise NotImplementedError
+
+    async def start(self) -> None:
+        """The first request is about to come."""
 
     def interrupt(self) -> None:
         """The time to drain is over: end the work in progress."""

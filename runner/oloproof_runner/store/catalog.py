@@ -141,6 +141,9 @@ class Store:
         self.finish(run, journal)
         return self.run(run.id)
 
+    def holds(self, run_id: str) -> bool:
+        return bool(self._rows("SELECT 1 FROM runs WHERE id = ?", run_id))
+
     def delete(self, run_ids: list[str]) -> None:
         """Remove runs and their documents. Cases stay while another run shares them."""
         with self.writing() as connection:

@@ -1,0 +1,105 @@
+"""The saved login, and requests that carry its token to its own origin and nowhere else."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import httpx
+from pydantic import BaseModel, SecretStr, ValidationError, field_validator
+
+from oloproof.remote.connection import Connection, encode
+from oloproof.workspace.wire import clean_token
+from oloproof_gatekeeper.model import Model
+from oloproof_runner.errors import ConfigError, HarnessError, Problem
+from oloproof_runner.settings import Settings
+
+M = TypeVar("M", bound=BaseModel)
+_HOW_TO_LOG_IN = "Run `oloproof login --url URL --token-stdin`."
+
+
+class Login(Model):
+    url: str
+    token: str
+
+    def __repr_args__(self) -> list[tuple[str, str]]:
+        return [("url", self.url)]
+
+    @field_validator("token")
+    @classmethod
+    def _fits_a_header(cls, token: str) -> str:
+        return clean_token(token)
+
+
+def login_path() -> Path:
+    named = Path(os.environ.get("XDG_CONFIG_HOME", ""))
+    # A relative one would put the token in whichever repository the command ran in.
+    return (named if named.is_absolute() else Path.home() / ".config") / "oloproof" / "login.json"
+
+
+def saved_login() -> Login | None:
+    path = login_path()
+    try:
+        return Login.model_validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except (OSError, ValidationError) as error:
+        flaw = error.strerror if isinstance(error, OSError) else "not a saved login"
+        raise ConfigError(Problem(str(flaw), str(path), suggestion=_HOW_TO_LOG_IN)) from None
+
+
+def save_login(login: Login) -> Path:
+    """The file is private from its first byte, and replaces the old one whole."""
+    path = login_path()
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            draft.touch(mode=0o600)
+            draft.write_text(login.model_dump_json())
+            draft.replace(path)
+    except OSError as error:
+        raise ConfigError(f"cannot write {path}: {error.strerror}") from error
+    return path
+
+
+class Client(Connection):
+    """Redirects are never followed. A 4xx raises ConfigError; other failures, HarnessError."""
+
+    def __init__(self, login: Login, settings: Settings) -> None:
+        own = settings.model_copy(update={"service_token": SecretStr(login.token)})
+        super().__init__("workspace", login.url, own, option="--url", token_in="standard input")
+        self.url = str(self.options["base_url"]).rstrip("/")
+
+    @classmethod
+    def saved(cls, settings: Settings) -> Self:
+        if login := saved_login():
+            return cls(login, settings)
+        raise ConfigError(Problem("not logged in to a workspace", suggestion=_HOW_TO_LOG_IN))
+
+    def get(self, path: str, gives: type[M]) -> M:
+        return self.request("GET", path, gives)
+
+    def request(
+        self, method: str, path: str, gives: type[M], body: BaseModel | None = None, **options: Any
+    ) -> M:
+        """`options` go to httpx, such as `params`, or `content` in place of a `body`."""
+        if not path.startswith("/") or path.startswith("//"):
+            raise ValueError(f"{path!r} is not a path on the workspace")
+        if body is not None:
+            options["content"] = encode(body)
+        with self.translating(), httpx.Client(**self.options) as client:
+            return self.read(client.request(method, path, **options), gives)
+
+    def check(self, response: httpx.Response) -> None:
+        if response.is_redirect:
+            raise ConfigError(
+                f"{self.name} answered with a redirect, which the token does not follow\n"
+                "    Log in with the address that it leads to, such as the https:// one."
+            )
+        try:
+            super().check(response)
+        except HarnessError as error:
+            if response.status_code in (404, 409):
+                raise ConfigError(str(error)) from None
+            raise

@@ -1,0 +1,94 @@
+"""The workspace's state, and what a part of it is."""
+
+import fcntl
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from aiohttp import web
+
+from oloproof.bundles.format import Standing
+from oloproof.workspace.access import Route
+from oloproof.workspace.database import Database
+from oloproof.workspace.projects import ProjectBook
+from oloproof.workspace.runs import RunBook
+from oloproof.workspace.settings import WorkspaceSettings
+from oloproof.workspace.tokens import TokenBook
+from oloproof.workspace.wire import Principal, Project
+from oloproof_gatekeeper.observations import Observations
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.settings import Settings
+from oloproof_runner.store import StoredRun
+
+
+class Workspace:
+    def __init__(self, data: Path, settings: WorkspaceSettings, limits: Settings) -> None:
+        self.data, self.settings, self.limits = data.absolute(), settings, limits
+        self.parts: list[Part] = []
+        with ExitStack() as held:
+            try:
+                self.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+                lock = held.enter_context((self.data / "workspace.lock").open("w"))
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ConfigError(f"another workspace is using {data}") from None
+            except OSError as error:
+                raise ConfigError(f"cannot use {data}: {error.strerror}") from error
+            self.db = Database(self.data / "workspace.sqlite")
+            held.callback(self.db.close)
+            self.tokens = TokenBook(self.db, settings.admin_token.get_secret_value())
+            self.projects = ProjectBook(self.db)
+            self.runs = RunBook(self.db, self.projects, self.data / "projects", self._standings)
+            self._held = held.pop_all()
+
+    def add(self, kind: type["Part"]) -> None:
+        if kind.tables:
+            self.db.create(kind.tables)
+        self.parts.append(kind(self))
+
+    def close(self) -> None:
+        self._held.close()
+
+    def _standings(
+        self, project: Project, stored: StoredRun, observed: Observations
+    ) -> Mapping[str, Standing]:
+        found: dict[str, Standing] = {}
+        for part in self.parts:
+            found |= part.standings(project, stored, observed)
+        return found
+
+
+class Part:
+    tables = ""
+    """`CREATE TABLE IF NOT EXISTS` statements, run before the part is built."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+
+    def routes(self) -> list[Route]:
+        return []
+
+    async def start(self) -> None:
+        """The workspace is about to take requests."""
+
+    def interrupt(self) -> None:
+        """The time to drain is over: end the requests that wait."""
+
+    async def stop(self) -> None:
+        """The last request is over. Parts stop in the reverse of their order."""
+
+    def session(self, request: web.Request) -> Principal | None:
+        """Name the caller of a request with no bearer token, through `tokens.by_id`.
+
+        Such a caller's writes are refused unless their Origin header is the workspace's own.
+        """
+        return None
+
+    def standings(
+        self, project: Project, stored: StoredRun, observed: Observations
+    ) -> Mapping[str, Standing]:
+        """Give judges, by criterion, their trust and this run's labels. Called in a thread.
+
+        A judge that no part speaks for is unvalidated and has no labels.
+        """
+        return {}

@@ -1,0 +1,71 @@
+"""The SQLite file. A transaction that has returned is on the disk."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from oloproof_gatekeeper.model import Model
+from oloproof_runner import jsontext
+from oloproof_runner.errors import ConfigError
+
+FORMAT_VERSION = 1
+
+
+def as_json(model: Model) -> str:
+    """ASCII, since SQLite refuses the lone surrogates that users' text can hold."""
+    return jsontext.dumps(model.model_dump(mode="json"))
+
+
+class Database:
+    """Any thread may use it. Readers never wait for the writer."""
+
+    def __init__(self, path: Path) -> None:
+        self._writing, self._reading = threading.RLock(), threading.Lock()
+        try:
+            self._writer, self._reader = _connect(path), _connect(path)
+            [(version,)] = self.rows("PRAGMA user_version")
+            if version > FORMAT_VERSION:
+                raise ConfigError(
+                    f"{path} has format {version}, from a newer release; this one reads format "
+                    f"{FORMAT_VERSION}\n    Upgrade oloproof, or restore an earlier backup."
+                )
+            self._writer.execute("PRAGMA journal_mode = WAL")
+            self._writer.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        except sqlite3.Error as error:
+            raise ConfigError(f"cannot use {path}: {error}") from error
+
+    def create(self, tables: str) -> None:
+        """Run `CREATE ... IF NOT EXISTS` statements."""
+        with self._writing:
+            self._writer.executescript(f"BEGIN; {tables}; COMMIT")
+
+    def rows(self, query: str, *parameters: Any) -> list[sqlite3.Row]:
+        """Read what is committed. Inside a transaction, read through the transaction."""
+        with self._reading:
+            return self._reader.execute(query, parameters).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """All or nothing. One inside another joins it. Never `await` inside one."""
+        with self._writing:
+            if self._writer.in_transaction:
+                yield self._writer
+                return
+            self._writer.execute("BEGIN IMMEDIATE")
+            with self._writer:
+                yield self._writer
+
+    def close(self) -> None:
+        with self._writing, self._reading:
+            self._reader.close()
+            self._writer.close()
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+    connection.row_factory = sqlite3.Row
+    connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+    return connection

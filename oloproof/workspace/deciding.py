@@ -1,0 +1,262 @@
+"""Decides a stored run from its records and the project's terms, and from nothing else."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from oloproof.bundles.format import Standing, Tally
+from oloproof.bundles.tallies import with_stand_ins
+from oloproof.conducting import stopping_seed
+from oloproof.deciding import Outcome, embedded_gatekeeper
+from oloproof.workspace.definitions import departures, with_own_trust
+from oloproof.workspace.evidence import Survey
+from oloproof.workspace.signing import Claim
+from oloproof.workspace.wire import Definition, Project
+from oloproof_gatekeeper.looks import plan_looks
+from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.observations import Observations
+from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, ReleasePolicy
+from oloproof_gatekeeper.results import Assessment, Question, Verdict
+from oloproof_gatekeeper.vocabulary import Completeness, DecisionState, Reason, Trust
+from oloproof_gatekeeper.withholding import withhold, withhold_rules
+from oloproof_runner.egress import Egress
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.records import Run
+from oloproof_runner.store import StoredRun
+from oloproof_runner.store.observing import observe
+
+Standings = Callable[[Project, StoredRun, Observations], Mapping[str, Standing]]
+
+
+class Receipt(Model):
+    """What the workspace knows of a run beside its records."""
+
+    survey: Survey
+    definition: Definition
+    pushed_at: datetime
+    pushed_by: str
+    withheld: list[Egress]
+    ran_here: bool
+    labelled_elsewhere: list[str]
+    """The criteria whose pushed figures rested on labels that the workspace did not collect."""
+    signers: dict[str, list[Claim]] = {}
+    """What each public key has proven, whether or not it is registered."""
+    baseline_run_id: str | None = None
+    tallies: dict[str, Tally | None] = {}
+    """Of the slices whose cases were withheld, beside that baseline."""
+
+
+@dataclass(frozen=True)
+class Held:
+    stored: StoredRun
+    receipt: Receipt
+
+    def signer(self, project: Project, claim: Claim = "records") -> str | None:
+        if self.receipt.ran_here:
+            return "workspace"
+        signers = self.receipt.signers
+        return next(
+            (n for n, key in project.runners.items() if claim in signers.get(key, ())), None
+        )
+
+    def believed(self, project: Project) -> StoredRun:
+        """The run, with the trust that the workspace itself gives each evaluator."""
+        run = with_own_trust(self.stored.run, self.receipt.definition, project.pin)
+        return replace(self.stored, run=run)
+
+
+@dataclass
+class Hearing:
+    """One decision. Its notes say why anything was withheld, and what would release it."""
+
+    project: Project
+    candidate: Held
+    baseline: Held | None
+    previous: Definition | None
+    """Of the project's run before this one."""
+    standings: Standings
+
+    def __post_init__(self) -> None:
+        self._notes: list[str] = []
+        self._sides = [held for held in (self.candidate, self.baseline) if held]
+
+    def outcome(self) -> Outcome:
+        runs = [self._as_planned(held) for held in self._sides]
+        candidate, *baseline = map(self._observe, runs)
+        question = Question(
+            candidate=candidate,
+            baseline=next(iter(baseline), None),
+            policy=self.project.policy,
+            rules="all",
+        )
+        assessment = self._assess(question)
+        assessment = assessment.model_copy(update={"verdict": self._verdict(question, assessment)})
+        return Outcome(
+            runs[0], next(iter(runs[1:]), None), question, assessment, trust_notes=self._notes
+        )
+
+    def _as_planned(self, held: Held) -> StoredRun:
+        """A run that stopped early by another plan chose its own sample, and is only partial."""
+        stored = held.believed(self.project)
+        run = stored.run
+        for one in run.evaluators if held is self.candidate else ():
+            claimed = held.receipt.definition.evaluators[one.criterion].deterministic
+            if claimed and one.trust != Trust.DETERMINISTIC:
+                self._notes.append(
+                    f"{one.criterion} is Python that declares `deterministic: true`. That counts "
+                    f"here once an admin pins it: `oloproof workspace project pin {run.id}`."
+                )
+        if self._stopped_by_the_policy(run):
+            return stored
+        self._notes.append(
+            f"{run.id} stopped early by a plan that is not this workspace's. Run every case, or "
+            "give both policies the same early_stopping settings."
+        )
+        partial = {
+            "stopping": None,
+            "completeness": Completeness.PARTIAL,
+            "stop_reason": "stopped_by_another_plan",
+        }
+        return replace(stored, run=run.model_copy(update=partial))
+
+    def _stopped_by_the_policy(self, run: Run) -> bool:
+        stopping, policy = run.stopping, self.project.policy
+        if stopping is None or stopping.planned[stopping.look] == run.n_cases:
+            return True
+        return (
+            policy is not None
+            and policy.early_stopping
+            and stopping.planned == plan_looks(run.n_cases, policy.early_stopping_batch_size)
+            # A baseline that ran beside its candidate took the candidate's order.
+            and stopping.seed
+            in {stopping_seed(policy, r) for r in (run, self.candidate.stored.run)}
+        )
+
+    def _observe(self, stored: StoredRun) -> Observations:
+        observed = observe(stored)
+        judges = {
+            one.criterion for one in stored.run.evaluators if one.trust != Trust.DETERMINISTIC
+        }
+        standings = self.standings(self.project, stored, observed) if judges else {}
+        vouched = {
+            criterion: observed.series[criterion].model_copy(update=dict(standings[criterion]))
+            for criterion in judges & standings.keys()
+        }
+        return observed.model_copy(update={"series": observed.series | vouched})
+
+    def _assess(self, question: Question) -> Assessment:
+        """Where the policy does not fit the run, its metrics may still be measured."""
+        for asked in (question, Question(candidate=question.candidate)):
+            try:
+                return embedded_gatekeeper(with_stand_ins(asked, self._tallies(asked)))
+            except (ConfigError, ValueError) as error:
+                self._notes.append(f"The evidence cannot be decided: {error!s:.500}")
+        return Assessment(metrics=[])
+
+    def _tallies(self, question: Question) -> dict[str, Tally | None]:
+        """A tally is the pusher's word, like an unsigned record, and counts only where those do."""
+        receipt, baseline = self.candidate.receipt, self.baseline
+        same_pair = baseline and baseline.stored.run.id == receipt.baseline_run_id
+        if self.project.require_runners or not (
+            same_pair and question.policy and question.baseline
+        ):
+            return {}
+        ruled = {getattr(rule, "scope", GLOBAL) for rule in question.policy.rules} - {GLOBAL}
+        return {
+            scope: tally for scope, tally in receipt.tallies.items() if tally and scope in ruled
+        }
+
+    def _verdict(self, question: Question, assessment: Assessment) -> Verdict:
+        policy, verdict = self.project.policy, assessment.verdict
+        if policy is None:
+            self._notes.append(
+                "The workspace holds no policy for this project. An admin gives it one with "
+                "`oloproof workspace policy set release.yaml`."
+            )
+        if policy is None or not self._measures_what_is_pinned(policy) or verdict is None:
+            return withhold(None, policy, [Reason.WORKSPACE_CANNOT_DECIDE])
+        before = verdict
+        if doubts := list(self._doubts_on_execution()):
+            self._notes += doubts
+            verdict = withhold(verdict, policy, [Reason.EXECUTION_NOT_VERIFIED])
+        blind = self._rules_on_unknown_slices(question, policy)
+        verdict = withhold_rules(verdict, policy, Reason.WORKSPACE_CANNOT_DECIDE, blind)
+        unlabelled = self._rules_on_foreign_labels(question, policy)
+        verdict = withhold_rules(verdict, policy, Reason.PPI_NOT_VERIFIED, unlabelled)
+        if verdict != before and DecisionState.INSUFFICIENT_EVIDENCE not in policy.block_on:
+            self._notes.append(
+                "A withheld decision blocks nothing here, not even one that would have failed: "
+                "the policy's block_on lacks INSUFFICIENT_EVIDENCE."
+            )
+        if self.baseline and not self.project.baseline_run_id:
+            self._notes.append(f"The pusher chose the baseline, {self.baseline.stored.run.id}.")
+        return verdict
+
+    def _measures_what_is_pinned(self, policy: ReleasePolicy) -> bool:
+        defined, pin = self.candidate.receipt.definition, self.project.pin
+        if pin is None:
+            self._notes.append(
+                "Nothing is pinned, so the run chose its own cases, evaluators and metrics."
+            )
+            if self.previous and (found := list(departures(defined, self.previous, policy))):
+                self._notes.append(f"Changed since {self.previous.run_id}: {'; '.join(found)}.")
+            return True
+        if found := list(departures(defined, pin, policy)):
+            self._notes.append(
+                f"This run differs from the pinned {pin.run_id} in: {'; '.join(found)}. An admin "
+                f"accepts that with `oloproof workspace project pin {defined.run_id}`."
+            )
+        return not found
+
+    def _doubts_on_execution(self) -> Iterator[str]:
+        project = self.project
+        for held in self._sides:
+            run_id, n_reused = held.stored.run.id, held.receipt.survey.n_reused
+            if project.require_runners and not held.signer(project):
+                yield (
+                    f"{run_id} has no valid signature of a registered runner. Run it on one, with "
+                    "OLOPROOF_RUNNER_KEY set."
+                )
+            # A signature says nothing of who wrote the cache.
+            if n_reused and (project.forbid_reuse or project.require_runners):
+                yield f"{run_id} reused {n_reused:,} results. Run it again with --no-cache."
+
+    def _rules_on_unknown_slices(self, question: Question, policy: ReleasePolicy) -> set[str]:
+        tallied = self._tallies(question)
+        blind = {
+            rule.id
+            for rule in (policy.rules if self.baseline else ())
+            if isinstance(rule, ComparisonRule)
+            and rule.scope not in (GLOBAL, *tallied)
+            and not all(self._knows_slice(held, rule.scope) for held in self._sides)
+        }
+        # The correction of a family makes each of its rules depend on the others.
+        blind.update(*(family.rules for family in policy.families if blind & set(family.rules)))
+        if blind:
+            self._notes.append(
+                f"The workspace cannot tell which cases {', '.join(sorted(blind))} rest on. List "
+                "raw_inputs in `egress:` for a slice of metadata, else raw_outputs and artifacts."
+            )
+        return blind
+
+    def _knows_slice(self, held: Held, scope: str) -> bool:
+        of_rows = scope.startswith("slice/metadata.")
+        needed = {Egress.RAW_INPUTS} if of_rows else {Egress.RAW_OUTPUTS, Egress.ARTIFACTS}
+        signer = held.signer(self.project, "row_slices" if of_rows else "call_slices")
+        is_signed = bool(signer) or not self.project.require_runners
+        return is_signed and needed.isdisjoint(held.receipt.withheld)
+
+    def _rules_on_foreign_labels(self, question: Question, policy: ReleasePolicy) -> set[str]:
+        run = question.candidate
+        foreign = {
+            criterion
+            for criterion in self.candidate.receipt.labelled_elsewhere
+            if not run.series[criterion].labels
+        }
+        metrics = {spec.id for spec in run.metrics if foreign.intersection(spec.series)}
+        return {
+            rule.id
+            for rule in policy.rules
+            if rule.metric in metrics
+            and (rule.kind == "interval_threshold" or getattr(rule, "judge_bias_bar", None))
+        }

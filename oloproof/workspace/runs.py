@@ -1,0 +1,289 @@
+"""Runs: their records in each project's store, and their decisions in SQLite.
+
+A run exists once its row does. Its records are written first, so a crash leaves none without them.
+"""
+
+import threading
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+from oloproof.bundles.format import Tally
+from oloproof.deciding import Outcome
+from oloproof.workspace.database import Database, as_json
+from oloproof.workspace.deciding import Hearing, Held, Receipt, Standings
+from oloproof.workspace.definitions import definition_of
+from oloproof.workspace.evidence import Survey, in_bundle_order, survey
+from oloproof.workspace.projects import ProjectBook
+from oloproof.workspace.signing import Signature
+from oloproof.workspace.wire import Definition, Project, RunPage, RunSummary
+from oloproof_gatekeeper.policy import GLOBAL
+from oloproof_gatekeeper.service.routing import RefusalError
+from oloproof_gatekeeper.vocabulary import Completeness
+from oloproof_runner import jsontext
+from oloproof_runner.egress import Egress
+from oloproof_runner.experiment import refuse_as_evidence
+from oloproof_runner.records import Record, Run
+from oloproof_runner.store import Store, StoredRun
+
+# A run that came only as a baseline has no summary, and is not listed.
+_TABLES = """
+CREATE TABLE IF NOT EXISTS runs (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    project TEXT NOT NULL REFERENCES projects (name),
+    epoch INTEGER,
+    receipt TEXT NOT NULL,
+    summary TEXT
+);
+CREATE INDEX IF NOT EXISTS runs_listed ON runs (project, number) WHERE summary IS NOT NULL;
+CREATE INDEX IF NOT EXISTS runs_stale ON runs (project, epoch)
+"""
+_DECIDED_AT_ONCE = 10
+_BEYOND_ANY_NUMBER = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A run on its way in."""
+
+    run: Run
+    records: Callable[[], Iterable[Record]]
+    """Yields them in a bundle's order. It is called twice."""
+    withheld: Collection[Egress] = ()
+    signature: Signature | None = None
+    ran_here: bool = False
+    labelled_elsewhere: Sequence[str] = ()
+    tallies: Mapping[str, Tally | None] = field(default_factory=dict)
+
+    @classmethod
+    def of_job(cls, stored: StoredRun) -> Self:
+        """A finished run in a job's own store. The workspace ran it, so it needs no signature."""
+        return cls(stored.run, lambda: in_bundle_order(stored), ran_here=True)
+
+
+class RunBook:
+    def __init__(
+        self, db: Database, projects: ProjectBook, folder: Path, standings: Standings
+    ) -> None:
+        db.create(_TABLES)
+        self._db, self._projects, self._folder, self._standings = db, projects, folder, standings
+        self._stores: dict[str, Store] = {}
+        self._storing = threading.Lock()
+        self._deciding: dict[str, threading.RLock] = {}
+        self.has_stale = threading.Event()
+        """Set when `catch_up` has work."""
+
+    def store(
+        self, project: str, candidate: Arrival, baseline: Arrival | None = None, *, by: str
+    ) -> RunSummary:
+        """Keep a run and decide it. Safe to repeat. Whatever is refused changes nothing."""
+        sides = [(one, _examine(project, one)) for one in (baseline, candidate) if one]
+        with self._storing:
+            known = [self._known(project, one.run.id, found) for one, found in sides]
+            self._projects.ensure(project)
+            receipts = [
+                _signed(receipt or self._adopt(project, one, found, by), one.signature)
+                for (one, found), receipt in zip(sides, known, strict=True)
+            ]
+            if baseline:
+                pair = {"baseline_run_id": baseline.run.id, "tallies": dict(candidate.tallies)}
+                receipts[-1] = receipts[-1].model_copy(update=pair)
+            with self._turn(project), self._db.transaction() as tx:
+                for (one, _), receipt, before in zip(sides, receipts, known, strict=True):
+                    if before is None:
+                        query = "INSERT INTO runs (receipt, id, project) VALUES (?, ?, ?)"
+                    else:
+                        query = """UPDATE runs SET receipt = ?, epoch = iif(epoch IS NULL, NULL, -1)
+                            WHERE id = ? AND project = ?"""
+                    if receipt != before:
+                        tx.execute(query, [as_json(receipt), one.run.id, project])
+                # Due for a decision from here on, even if the process is killed.
+                due = "UPDATE runs SET epoch = -1 WHERE id = ? AND epoch IS NULL"
+                tx.execute(due, [candidate.run.id])
+                if any(
+                    old and old.signers != new.signers
+                    for old, new in zip(known, receipts, strict=True)
+                ):
+                    # Other runs may have this one as their baseline.
+                    self._outdate(project)
+        self.has_stale.set()
+        return self.summary(project, candidate.run.id)
+
+    def decide_again(self, project: str) -> None:
+        """Call after new labels. The newest runs are decided now, and the others soon after."""
+        self._outdate(project)
+        self.catch_up(project)
+
+    def catch_up(self, project: str) -> None:
+        """Call after a change to the project, which has marked its decisions as stale."""
+        self.has_stale.set()
+        for summary in self.page(project, limit=_DECIDED_AT_ONCE).runs:
+            self.summary(project, summary.run_id)
+
+    def stale(self, project: Project) -> list[str]:
+        query = "SELECT id FROM runs WHERE project = ? AND epoch < ? ORDER BY +number DESC"
+        return [run_id for (run_id,) in self._db.rows(query, project.name, project.epoch)]
+
+    def page(self, project: str, *, before: int | None = None, limit: int = 50) -> RunPage:
+        """The newest runs numbered below `before`. Its cost does not grow with the project."""
+        epoch = self._projects.require(project).epoch
+        rows = self._db.rows(
+            """SELECT summary, epoch FROM runs WHERE project = ? AND summary IS NOT NULL
+            AND number < ? ORDER BY number DESC LIMIT ?""",
+            project,
+            _BEYOND_ANY_NUMBER if before is None else max(0, min(before, _BEYOND_ANY_NUMBER)),
+            limit + 1,
+        )
+        runs = [_parse(summary, stale=decided < epoch) for summary, decided in rows[:limit]]
+        return RunPage(runs=runs, next_before=runs[-1].number if len(rows) > limit else None)
+
+    def summary(self, project: str, run_id: str) -> RunSummary:
+        """Never stale: a run that waits for its decision is decided first."""
+        with self._turn(project):
+            terms, (number, epoch, _, summary) = (
+                self._projects.require(project),
+                self._row(project, run_id),
+            )
+            if summary and epoch == terms.epoch:
+                return _parse(summary)
+            hearing = self._hearing(terms, run_id)
+            decided = _summarise(number, hearing, hearing.outcome())
+            # Asking about a run that came only as a baseline does not list it.
+            with self._db.transaction() as tx:
+                tx.execute(
+                    "UPDATE runs SET summary = ?, epoch = ? WHERE id = ? AND epoch IS NOT NULL",
+                    [as_json(decided), terms.epoch, run_id],
+                )
+            return decided
+
+    def outcome(self, project: str, run_id: str, baseline_run_id: str | None = None) -> Outcome:
+        """Decide a run for a report, beside its own baseline or another. Nothing is kept."""
+        return self._hearing(self._projects.require(project), run_id, baseline_run_id).outcome()
+
+    def stored(self, project: str, run_id: str) -> StoredRun:
+        """The records. Each evaluator has the workspace's trust, and not the one it claimed."""
+        return self._held(project, run_id).believed(self._projects.require(project))
+
+    def receipt(self, project: str, run_id: str) -> Receipt:
+        return _receipt(self._row(project, run_id)[2])
+
+    def store_of(self, project: str) -> Store:
+        """No push can write a document to it, so a part may keep its own there."""
+        folder = self._folder / str(self._projects.number(project))
+        return self._stores.setdefault(project, Store(folder))
+
+    def _turn(self, project: str) -> threading.RLock:
+        return self._deciding.setdefault(project, threading.RLock())
+
+    def _outdate(self, project: str) -> None:
+        self._projects.change(project, lambda before: {"epoch": before.epoch + 1})
+
+    def _row(self, project: str, run_id: str) -> tuple[int, int | None, str, str | None]:
+        query = "SELECT number, epoch, receipt, summary FROM runs WHERE id = ? AND project = ?"
+        for number, epoch, receipt, summary in self._db.rows(query, run_id, project):
+            return number, epoch, receipt, summary
+        raise RefusalError(404, f"no run {run_id[:60]!r} in {project!r}; push it first")
+
+    def _held(self, project: str, run_id: str) -> Held:
+        receipt = self.receipt(project, run_id)
+        return Held(self.store_of(project).run(run_id), receipt)
+
+    def _hearing(self, project: Project, run_id: str, against: str | None = None) -> Hearing:
+        candidate = self._held(project.name, run_id)
+        against = against or project.baseline_run_id or candidate.receipt.baseline_run_id
+        baseline = self._held(project.name, against) if against and against != run_id else None
+        return Hearing(project, candidate, baseline, self._previous(run_id), self._standings)
+
+    def _previous(self, run_id: str) -> Definition | None:
+        found = self._db.rows(
+            """SELECT earlier.receipt FROM runs AS this JOIN runs AS earlier USING (project)
+            WHERE this.id = ? AND earlier.number < this.number AND earlier.summary IS NOT NULL
+            ORDER BY earlier.number DESC LIMIT 1""",
+            run_id,
+        )
+        return _receipt(found[0][0]).definition if found else None
+
+    def _known(self, project: str, run_id: str, found: Survey) -> Receipt | None:
+        for owner, text in self._db.rows("SELECT project, receipt FROM runs WHERE id = ?", run_id):
+            receipt = _receipt(text)
+            if owner != project or receipt.survey.digests.records != found.digests.records:
+                raise RefusalError(409, f"{run_id} is the id of other evidence, which stays")
+            return receipt
+        return None
+
+    def _adopt(self, project: str, arrival: Arrival, found: Survey, by: str) -> Receipt:
+        store, run = self.store_of(project), arrival.run
+        if store.holds(run.id):
+            # A push that was cut short left it, and was never acknowledged.
+            store.delete([run.id])
+        store.adopt(run, arrival.records())
+        return Receipt(
+            survey=found,
+            definition=definition_of(run, found),
+            pushed_at=datetime.now(UTC),
+            pushed_by=by,
+            withheld=sorted(arrival.withheld),
+            ran_here=arrival.ran_here,
+            labelled_elsewhere=list(arrival.labelled_elsewhere),
+        )
+
+
+def _examine(project: str, arrival: Arrival) -> Survey:
+    run = arrival.run
+    refuse_as_evidence(run)
+    if run.project != project:
+        raise RefusalError(422, f"{run.id} is a run of {run.project[:200]!r}, not of {project!r}")
+    if len({spec.id for spec in run.metrics}) < len(run.metrics):
+        raise RefusalError(422, f"{run.id} defines a metric twice")
+    found = survey(run, arrival.records())
+    if run.completeness == Completeness.COMPLETE and found.n_unfinished:
+        raise RefusalError(
+            422,
+            f"{run.id} is marked COMPLETE, but {found.n_unfinished:,} of its cases lack a call or "
+            "a judgment; run the suite again",
+        )
+    return found
+
+
+def _signed(receipt: Receipt, signature: Signature | None) -> Receipt:
+    """A signature is checked against the records that are stored, not those it came with."""
+    if signature is None or not (proven := signature.proven(receipt.survey.digests)):
+        return receipt
+    claims = sorted({*proven, *receipt.signers.get(signature.public_key, ())})
+    return receipt.model_copy(update={"signers": receipt.signers | {signature.public_key: claims}})
+
+
+def _receipt(text: str) -> Receipt:
+    return Receipt.model_validate(jsontext.loads(text))
+
+
+def _parse(text: str, *, stale: bool = False) -> RunSummary:
+    return RunSummary.model_validate(jsontext.loads(text) | {"stale": stale})
+
+
+def _summarise(number: int, hearing: Hearing, outcome: Outcome) -> RunSummary:
+    run, receipt = outcome.candidate.run, hearing.candidate.receipt
+    assert outcome.verdict is not None
+    return RunSummary(
+        number=number,
+        project=hearing.project.name,
+        run_id=run.id,
+        baseline_run_id=outcome.baseline and outcome.baseline.run.id,
+        created_at=run.created_at,
+        pushed_at=receipt.pushed_at,
+        pushed_by=receipt.pushed_by,
+        system=run.system.name,
+        system_version=run.system.version,
+        n_cases=run.n_cases,
+        status=run.status,
+        completeness=run.completeness,
+        withheld=receipt.withheld,
+        signed_by=hearing.candidate.signer(hearing.project),
+        verdict=outcome.verdict,
+        metrics=[one for one in outcome.assessment.metrics if one.scope == GLOBAL],
+        differences=[one for one in outcome.assessment.differences if one.scope == GLOBAL],
+        notes=list(outcome.trust_notes),
+    )

@@ -1,0 +1,125 @@
+"""`serve workspace`: the parts, each behind the one check on callers."""
+
+import functools
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from aiohttp import web
+
+from oloproof.workspace.access import NOBODY, Route
+from oloproof.workspace.admin import Admin
+from oloproof.workspace.core import Part, Workspace
+from oloproof.workspace.intake import Intake
+from oloproof.workspace.settings import WorkspaceSettings
+from oloproof.workspace.wire import Principal
+from oloproof_gatekeeper.service import routing
+from oloproof_gatekeeper.service.routing import RefusalError, Service
+from oloproof_runner.errors import ConfigError, HarnessError
+from oloproof_runner.settings import Settings
+
+PARTS: list[type[Part]] = [
+    Admin,
+    Intake,
+]
+
+
+class WorkspaceService(Service):
+    """Holds a team's runs, and decides each one on the workspace's own copy of the policy."""
+
+    name = "workspace"
+    has_own_tokens = True
+
+    def __init__(
+        self,
+        data: Path,
+        settings: WorkspaceSettings,
+        limits: Settings,
+        parts: Sequence[type[Part]] = PARTS,
+    ) -> None:
+        self.workspace = Workspace(data, settings, limits)
+        self._started = AsyncExitStack()
+        self._started.callback(self.workspace.close)
+        for kind in parts:
+            self.workspace.add(kind)
+        self.declared = [route for part in self.workspace.parts for route in part.routes()]
+        self._guarded = [self._guard(route) for route in self.declared]
+        self._handlers = {route.handler for route in self._guarded}
+
+    def routes(self) -> list[routing.Route]:
+        return self._guarded
+
+    def admit(self, request: web.Request, route: routing.Route) -> None:
+        """Of the routes that every service has, only health is open."""
+        if route.handler not in self._handlers and route.path != "/healthz":
+            self._caller(request)
+
+    async def start(self) -> None:
+        for part in self.workspace.parts:
+            await part.start()
+            self._started.push_async_callback(part.stop)
+
+    def interrupt(self) -> None:
+        for part in self.workspace.parts:
+            part.interrupt()
+
+    async def close(self) -> None:
+        await self._started.aclose()
+
+    def _caller(self, request: web.Request) -> Principal:
+        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            if caller := self.workspace.tokens.authenticate(secret.strip()):
+                return caller
+        else:
+            for caller in filter(None, (part.session(request) for part in self.workspace.parts)):
+                # The server has already refused any origin but its own.
+                if request.method != "GET" and "Origin" not in request.headers:
+                    raise RefusalError(403, "a form must be sent from the workspace's own pages")
+                return caller
+        raise RefusalError(
+            401,
+            "the workspace refused the token: it is absent, wrong or revoked\n"
+            "    `oloproof login --url URL --token-stdin` saves another.",
+        )
+
+    async def _answer(self, route: Route, request: web.Request) -> web.StreamResponse:
+        try:
+            caller = NOBODY
+            if route.roles:
+                caller = self._caller(request)
+                route.authorize(request, caller)
+            return await route.handler(route.limited(request), caller)
+        except ConfigError as error:
+            raise RefusalError(422, str(error)) from error
+        except HarnessError as error:
+            raise RefusalError(500, str(error)) from error
+        except UnicodeEncodeError as error:
+            raise RefusalError(400, "the request holds text that is not UTF-8") from error
+
+    def _guard(self, route: Route) -> routing.Route:
+        @functools.wraps(route.handler)
+        async def handle(request: web.Request) -> web.StreamResponse:
+            try:
+                return await self._answer(route, request)
+            except RefusalError as refusal:
+                if route.on_refusal is None:
+                    raise
+                return route.on_refusal(request, refusal)
+
+        refused = {
+            403: f"The token is for other projects, or is not: {', '.join(sorted(route.roles))}."
+        }
+        return routing.Route(
+            route.method,
+            route.path,
+            handle,  # type: ignore[arg-type]
+            route.gives,
+            takes=route.takes,
+            takes_media=route.takes_media,
+            status=route.status,
+            streams=route.streams,
+            faults={**(refused if route.roles else {}), **route.faults},
+            public=not route.roles,
+            while_draining=route.while_draining,
+        )

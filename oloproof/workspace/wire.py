@@ -1,0 +1,199 @@
+"""What the workspace and its clients say to each other. It imports no server."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Self
+from urllib.parse import quote
+
+from pydantic import AfterValidator, Field, model_validator
+
+from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.observations import MetricSpec
+from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_gatekeeper.results import Difference, MetricResult, Verdict
+from oloproof_gatekeeper.vocabulary import Completeness, RunStatus
+from oloproof_runner.egress import Egress
+
+TAR = "application/x-tar"
+SIGNATURES = "signatures.json"
+_LONGEST_NAME = 200
+_LONGEST_TOKEN = 4096
+
+
+def check_name(name: str) -> str:
+    """A name stands in URLs, where `.` and `..` mean something else."""
+    if not (name.isprintable() and name.strip(". ") and len(name) <= _LONGEST_NAME):
+        raise ValueError(
+            f"a name takes 1 to {_LONGEST_NAME} printable characters, not only dots and spaces"
+        )
+    return name
+
+
+def clean_token(text: str) -> str:
+    """A secret that was read from a file often ends in a line break, or starts with a BOM."""
+    token = text.removeprefix("\ufeff").strip()
+    if not (token.isascii() and token.isprintable() and 0 < len(token) <= _LONGEST_TOKEN):
+        raise ValueError("a token is one line of ASCII")
+    return token
+
+
+def project_path(project: str, *rest: str) -> str:
+    return "/v1/projects/" + "/".join(quote(part, safe="") for part in (project, *rest))
+
+
+Name = Annotated[str, AfterValidator(check_name)]
+PublicKey = Annotated[str, Field(pattern=r"^ed25519:[0-9a-f]{64}$")]
+
+
+class Done(Model):
+    done: bool = True
+
+
+class Role(StrEnum):
+    ADMIN = "admin"
+    PUSHER = "pusher"
+    REVIEWER = "reviewer"
+
+
+class Principal(Model):
+    """Whoever holds a token."""
+
+    id: str
+    name: str
+    role: Role
+    projects: list[str] | None
+    """None is every project."""
+
+    def may_see(self, project: str) -> bool:
+        return self.projects is None or project in self.projects
+
+
+class TokenRequest(Model):
+    name: Name
+    role: Role
+    projects: Annotated[list[Name], Field(min_length=1, max_length=1000)] | None
+    """None is every project."""
+
+
+class Token(Principal):
+    created_at: datetime
+    revoked_at: datetime | None = None
+
+
+class IssuedToken(Token):
+    token: str = Field(repr=False)
+    """Shown this once. The workspace keeps only its hash."""
+
+
+class Tokens(Model):
+    tokens: list[Token]
+
+
+class Quota(Model):
+    """Limits on a project's managed jobs. None is no limit."""
+
+    max_cases: int | None = Field(default=None, ge=0, le=10**12)
+    """Cases times replicates in one job."""
+    max_concurrent_jobs: int | None = Field(default=None, ge=0, le=10**12)
+    max_spend_usd: float | None = Field(default=None, ge=0)
+
+
+class Measure(Model):
+    """An evaluator, without its options."""
+
+    type: str
+    version: str
+    deterministic: bool
+
+
+class Definition(Model):
+    """What a run measured, and on which cases: what a pull request could edit to pass."""
+
+    run_id: str
+    metrics: dict[str, MetricSpec]
+    evaluators: dict[str, Measure]
+    replicates: int
+    clustered: bool
+    time_ordered: bool
+    n_cases: int
+    suite: str | None
+    """A digest of the cases. None in a pin that leaves them free."""
+
+
+class Project(Model):
+    name: str
+    policy: ReleasePolicy | None = None
+    pin: Definition | None = None
+    """Runs that measured something else are not decided."""
+    baseline_run_id: str | None = None
+    """Every run is compared with this one, whichever baseline was pushed with it."""
+    require_runners: bool = False
+    forbid_reuse: bool = False
+    runners: dict[str, PublicKey] = {}
+    """The registered runners' keys, by name."""
+    quota: Quota = Quota()
+    epoch: int = 0
+    """Grows with each change that could alter a decision."""
+
+
+class Projects(Model):
+    projects: list[Project]
+
+
+class ProjectChange(Model):
+    """Only the keys that are given change."""
+
+    require_runners: bool = False
+    forbid_reuse: bool = False
+    baseline_run_id: str | None = None
+    quota: Quota = Quota()
+
+
+class PinRequest(Model):
+    run_id: str
+    any_suite: bool = False
+
+
+class RunnerKey(Model):
+    public_key: PublicKey
+
+
+class RunSummary(Model):
+    """A stored run, and what the workspace decided."""
+
+    number: int
+    """Grows with each run that is stored."""
+    project: str
+    run_id: str
+    baseline_run_id: str | None
+    created_at: datetime
+    pushed_at: datetime
+    pushed_by: str
+    system: str
+    system_version: str | None
+    n_cases: int
+    status: RunStatus
+    completeness: Completeness
+    withheld: list[Egress]
+    signed_by: str | None
+    """The registered runner that signed it, or `workspace` for a managed job."""
+    verdict: Verdict
+    metrics: list[MetricResult]
+    """Of the whole suite, as are the differences."""
+    differences: list[Difference]
+    notes: list[str]
+    stale: bool = False
+    """The project changed since, and the run waits to be decided again."""
+
+    @model_validator(mode="after")
+    def _blocks_by_its_code(self) -> Self:
+        if (self.verdict.release_action == "BLOCK") != bool(self.verdict.exit_code):
+            raise ValueError("the release action and the exit code disagree")
+        return self
+
+
+class RunPage(Model):
+    runs: list[RunSummary]
+    """Newest first."""
+    next_before: int | None
+    """Give it as `before` for the next page."""
