@@ -11,6 +11,7 @@ from pathlib import Path
 from oloproof_runner.config.model import SuiteConfig
 from oloproof_runner.config.project import Project, load_config
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.records import SystemRecord
 from oloproof_runner.settings import Settings
 
 _OTHER_WAYS = (
@@ -24,14 +25,14 @@ def from_config(candidate: Project, path: Path, settings: Settings) -> Project:
     """Return today's suite and evaluators with the system of another config."""
     other = load_config(path, settings)
     root = path.absolute().parent
-    same_http = other.system.http and _request(other) == _request(candidate.config)
-    if same_http or (other.system, root.resolve()) == (
-        candidate.config.system,
-        candidate.root.resolve(),
-    ):
+    baseline = _with_system(candidate, other, root)
+    if is_same_system(candidate, baseline):
         message = "names the candidate's own system, which passes any non-inferiority rule"
         raise ConfigError(Problem(message, str(path), suggestion="Point it at the other system."))
-    return _with_system(candidate, other, root)
+    if root.resolve() == candidate.root.resolve() or not _is_python(baseline):
+        return baseline
+    trees = _two_checkouts(candidate.root, root)
+    return replace(_set_apart(baseline, str(root.resolve())), trees=trees)
 
 
 @contextmanager
@@ -54,7 +55,12 @@ def from_ref(
         ours, theirs = candidate.config.system.http, other.system.http
         if ours and theirs and ours.url == theirs.url and ours.body is None and theirs.body is None:
             raise _refusal(f"{ref} calls the same URL, so one server would answer for both")
-        yield replace(_with_system(candidate, other, root), trees=(top.resolve(), tree))
+        baseline = replace(_with_system(candidate, other, root), trees=(top.resolve(), tree))
+        if other.system.recorded and is_same_system(candidate, baseline):
+            raise _refusal(f"{ref} reads the same file of recorded answers")
+        if _is_python(baseline) and run_git(top, "diff", "--name-only", variables=index):
+            baseline = _set_apart(baseline, commit)
+        yield baseline
 
 
 def _with_system(candidate: Project, other: SuiteConfig, root: Path) -> Project:
@@ -62,9 +68,75 @@ def _with_system(candidate: Project, other: SuiteConfig, root: Path) -> Project:
     return replace(candidate.recheck(config, imported=False), system_root=root)
 
 
-def _request(config: SuiteConfig) -> object:
-    http = config.system.http
-    return http and (http.url, http.method, http.headers, http.body, http.output_path)
+def is_same_system(candidate: Project, baseline: Project) -> bool:
+    return _what_answers(candidate) == _what_answers(baseline)
+
+
+def _what_answers(project: Project) -> object:
+    """A name, a version and `config` never reach the system, so they make no other of it."""
+    system, root = project.config.system, _home(project)
+    if http := system.http:
+        return http.url, http.method, http.headers, http.body, http.output_path
+    if system.recorded:
+        return (root / system.recorded).resolve()
+    return root, system.callable, system.rag
+
+
+def require_other_code(
+    candidate: Project, ours: SystemRecord, baseline: Project, theirs: SystemRecord
+) -> None:
+    """Refuse two folders that import one function from one file, such as an installed copy."""
+    our_file, their_file = ours.declaration.get("origin"), theirs.declaration.get("origin")
+    if not (our_file and their_file) or _home(candidate) == _home(baseline):
+        return
+    file = (_home(candidate) / our_file).resolve()
+    if (
+        file == (_home(baseline) / their_file).resolve()
+        and all(ours.declaration.get(k) == theirs.declaration.get(k) for k in ("callable", "rag"))
+        and all(theirs.files.get(name, digest) == digest for name, digest in ours.files.items())
+    ):
+        message = f"the baseline and the candidate both load {file}, so they are one system"
+        hint = (
+            "Keep the baseline's own copy beside its config, or give stored results with "
+            "--baseline RUN_OR_BUNDLE. If only data files differ, list them in both code_paths."
+        )
+        raise ConfigError(Problem(message, suggestion=hint))
+
+
+def _home(project: Project) -> Path:
+    return (project.system_root or project.root).resolve()
+
+
+def _is_python(project: Project) -> bool:
+    return project.config.system.kind in ("callable", "rag")
+
+
+def _set_apart(baseline: Project, source: str) -> Project:
+    """Put where the code came from into its identity.
+
+    Two trees can differ in a file that Python never opens, such as a script that the app starts.
+    Under one identity, the baseline would then reuse the candidate's answers.
+    """
+    system = baseline.config.system
+    system = system.model_copy(update={"config": {**system.config, "baseline_source": source}})
+    return replace(baseline, config=baseline.config.model_copy(update={"system": system}))
+
+
+def _two_checkouts(*folders: Path) -> tuple[Path, ...]:
+    """Return the tops of two folders that lie in different checkouts of one repository."""
+    with suppress(ConfigError):
+        tops = [Path(run_git(one, "rev-parse", "--show-toplevel")).resolve() for one in folders]
+        if tops[0] != tops[1] and _repository(tops[0]) & _repository(tops[1]):
+            return tuple(tops)
+    return ()
+
+
+def _repository(top: Path) -> set[str]:
+    """Return what another worktree or clone of it would have in common with it."""
+    shared = (top / run_git(top, "rev-parse", "--git-common-dir")).resolve()
+    origin = run_git(top, "config", "--default=", "--get", "remote.origin.url")
+    address = origin.rstrip("/").removesuffix(".git") if ":" in origin else (top / origin).resolve()
+    return {str(top), str(shared), str(address)}
 
 
 def _refusal(message: str) -> ConfigError:

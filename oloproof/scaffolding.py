@@ -10,6 +10,8 @@ from oloproof_runner.references import names_code
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _STARTER = "starter"
+SKILL = ".claude/skills/oloproof/SKILL.md"
+AGENT_POINTER = f"Read `{SKILL}` before you run `oloproof` or edit its suite or policy."
 
 
 def examples() -> dict[str, str]:
@@ -32,7 +34,7 @@ def project_files(
     files = {
         path.relative_to(template).as_posix(): path.read_text("utf-8")
         for path in sorted(template.rglob("*"))
-        if path.is_file() and "__pycache__" not in path.parts
+        if path.is_file() and not _is_stray(path.relative_to(template))
     }
     if system is not None:
         try:
@@ -53,16 +55,40 @@ def project_files(
     return files
 
 
+def _is_stray(path: Path) -> bool:
+    """Running an example where it lies leaves a store and bytecode there."""
+    return any(part.startswith((".", "__pycache__")) for part in path.parts)
+
+
+def agent_files(folder: Path) -> dict[str, str]:
+    """Return the guidance for coding agents. An AGENTS.md that is there is the user's own."""
+    files = {SKILL: (_TEMPLATES / "coding-agent.md").read_text("utf-8")}
+    if not os.path.lexists(folder / "AGENTS.md"):
+        files["AGENTS.md"] = f"## Release gate\n\n{AGENT_POINTER}\n"
+    return files
+
+
+def _holds(path: Path, text: str) -> bool:
+    try:
+        return path.is_file() and path.read_text("utf-8", "replace") == text
+    except OSError:
+        return False
+
+
 def _with_value(text: str, key: str, value: str) -> str:
     return re.sub(rf"(?m)^{key}:.*$", lambda _: f"{key}: {value}", text, count=1)
 
 
 def write_new(folder: Path, files: dict[str, str]) -> list[str]:
-    """Write all of the files, or none if one is already there."""
+    """Write the files that are not there yet, or none if one is there with other contents."""
+    files = {name: text for name, text in files.items() if not _holds(folder / name, text)}
     if taken := [name for name in files if os.path.lexists(folder / name)]:
         hint = "Move it away, or name an empty folder: oloproof init evals"
         raise ConfigError(
-            *(Problem("is already there", str(folder / n), suggestion=hint) for n in taken)
+            *(
+                Problem("is already there, with other contents", str(folder / n), suggestion=hint)
+                for n in taken
+            )
         )
     try:
         for name, text in files.items():

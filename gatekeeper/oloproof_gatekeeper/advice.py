@@ -91,6 +91,9 @@ def _way_to_a_method(design: Design) -> str:
 
 def _for_no_observations(hearing: Hearing) -> Advice:
     result = hearing.result
+    if hearing.evidence.baseline_only_errored:
+        line = "Get answers from the baseline: every one of its calls ended in an error."
+        return Advice(need="missing_cases", line=line)
     if result.n_missing:
         what = "results" if result.source == "judgment" else result.source
         line = f"Get {what} for the {count(result.n_missing, 'missing case')}: none was observed."
@@ -142,6 +145,12 @@ def _for_wide_interval(ruling: Ruling) -> Advice:
     if hearing.result.cost_ceiling_exceeded:
         line = "A call cost more than cost_ceiling_usd: enforce that ceiling, or raise it."
         return Advice(need="policy", line=line)
+    if skipped := evidence.n_baseline_skipped:
+        line = (
+            f"The baseline stopped early, without {count(skipped, 'case')} that the candidate ran. "
+            "Run it without early_stopping, or use --baseline-ref or --baseline-config."
+        )
+        return Advice(need="baseline", line=line)
     if advice := _for_few_labels(ruling):
         return advice
     more = _more_cases(ruling, evidence.fit, size)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from oloproof_gatekeeper.cases import Cases
 from oloproof_gatekeeper.evidence import Evidence, Setting, as_interval, shared_fields
 from oloproof_gatekeeper.fitting import Design, Fit, fit
 from oloproof_gatekeeper.intervals import separate_bounds
@@ -58,6 +59,7 @@ def _compare_scope(
     sample = pairs.take(differences.in_sample)
     fitted, ours, theirs = _fit_pairs(sample, design)
     changes = differences.value[differences.observed]
+    change = differences.value[differences.in_sample]
     our_labels = read_labels(runs[0], design, sample.candidate)
     their_labels = read_labels(runs[1], design, sample.baseline)
     gap = bias_gap(our_labels, their_labels, setting.alpha) if our_labels and their_labels else None
@@ -69,17 +71,27 @@ def _compare_scope(
         candidate_only=int((changes > 0).sum()),
         baseline_only=int((changes < 0).sum()),
         concordant=int((changes == 0).sum()),
+        candidate_only_by_error=int((sample.baseline.errored & (change > 0)).sum()),
+        baseline_only_by_error=int((sample.candidate.errored & (change < 0)).sum()),
         judge_bias_gap=as_interval(gap) if gap else None,
     )
 
     incomplete = differences.incomplete[differences.in_sample]
+    skipped = ~pairs.baseline.sampled & ~differences.excluded
     return Evidence(
         result,
         setting,
         fitted,
         fit_observed=lambda: _fit_pairs(sample.take(~incomplete), design)[0],
         n_incomplete=int(incomplete.sum()),
+        n_baseline_skipped=int((pairs.candidate.sampled & skipped).sum()),
+        baseline_only_errored=_only_errored(sample.baseline),
     )
+
+
+def _only_errored(cases: Cases) -> bool:
+    answered = cases.observed & (~cases.errored | (cases.value > 0))
+    return bool(cases.errored.any() and not answered.any())
 
 
 def _fit_pairs(sample: Pairs, design: Design) -> tuple[Fit, Fit, Fit]:

@@ -38,6 +38,10 @@ class Evidence(Generic[Result_co]):
     """Cases of the sample with a missing call."""
     n_could_fail: int = 0
     """Cases with no failure so far and a call that is missing."""
+    n_baseline_skipped: int = 0
+    """Cases that the candidate ran, and that early stopping spared the baseline."""
+    baseline_only_errored: bool = False
+    """Whether all that the baseline has are errored calls that the suite counts as failures."""
 
     def bounds(self, alpha: float) -> Bounds:
         return self.fit.bounds(alpha, 1.0) if self.fit.bounds else (-math.inf, math.inf)

@@ -84,7 +84,8 @@ def _judge_may_favour_one_run(hearing: Hearing) -> bool:
 
 
 def _observed_nothing(hearing: Hearing) -> bool:
-    return hearing.result.n_observed == 0
+    # Any candidate would beat a baseline that was down.
+    return hearing.result.n_observed == 0 or hearing.evidence.baseline_only_errored
 
 
 def _lost_too_many(hearing: Hearing) -> bool:

@@ -99,6 +99,9 @@ class Difference(Estimate):
     """Pairs in which the candidate's value is the higher: for a rate, only it passed."""
     baseline_only: int | None = None
     concordant: int | None = None
+    candidate_only_by_error: int = 0
+    """Those of `candidate_only` in which the baseline's errored call counts as its failure."""
+    baseline_only_by_error: int = 0
     judge_bias_gap: Interval | None = None
     """The judge's bias on the candidate minus that on the baseline, if both runs have labels."""
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from oloproof.reports.figures import plural
 from oloproof.reports.screen import Screen
 from oloproof.reports.spending import UnitCost
 from oloproof_gatekeeper.errors import UnanswerableError
+from oloproof_gatekeeper.policy import ComparisonRule
 from oloproof_runner.config.project import Project
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.preparing import Setup, set_up
@@ -80,10 +82,15 @@ def plan_more(context: Context, reference: str, policy: Path | None, as_json: bo
     outcome = outcome_of(context, find_subject(context, reference), policy)
     if outcome.verdict is None:
         raise ConfigError("that has no verdict to plan from; name a policy with --policy")
-    unit = UnitCost.of(outcome.candidate)
+    alone = paired = UnitCost.of(outcome.candidate)
+    if alone and outcome.baseline and (theirs := UnitCost.of(outcome.baseline)):
+        # A new case of a comparison is a call to each system.
+        totals = {n: getattr(alone, n) + getattr(theirs, n) for n in ("seconds", "tokens", "usd")}
+        paired = replace(alone, **totals)
     rules: list[dict[str, Any]] = []
     for decision in outcome.verdict.decisions:
         if advice := decision.advice:
+            unit = paired if isinstance(decision.rule, ComparisonRule) else alone
             n_calls = (advice.more_cases or 0) * outcome.candidate.run.replicates
             price = unit.times(n_calls) if unit and n_calls else None
             rules.append(
@@ -123,7 +130,8 @@ def estimate_run(context: Context, policy: Path | None, *, no_cache: bool, as_js
         print_json(counts | {"reused": n_reused, "decidable": decidable} | basis)
         return 0
     screen = Screen()
-    screen.line(f"The run would make {plural(n_calls, 'call')} and reuse {n_reused:,}.")
+    most = "at most " if project.policy and project.policy.early_stopping else ""
+    screen.line(f"The run would make {most}{plural(n_calls, 'call')} and reuse {n_reused:,}.")
     if unit and price:
         at_once = config.concurrency.system
         screen.line(f"That is about {price.words()}, {at_once} at a time, going by {unit.run_id}.")

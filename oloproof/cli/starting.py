@@ -27,6 +27,9 @@ def init(
         str | None,
         Option(metavar="OWNER/REPO@REF", help="Where the workflow finds the oloproof Action."),
     ] = None,
+    agent: Annotated[
+        bool, Option("--agent", help="Also write guidance for coding agents. Alone, only that.")
+    ] = False,
 ) -> None:
     """Write a small project that runs as it is. Overwrites nothing."""
     from oloproof import scaffolding
@@ -41,15 +44,21 @@ def init(
     if action is not None and ci is None:
         raise ConfigError("--action needs --ci github")
     exists = (path / options.CONFIG).exists()
-    only_workflow = ci and exists and not (example or system or advisory)
+    only_extras = not (example or system or advisory) and (exists if ci else agent)
     files = workflow_file(path, PLACEHOLDER if action is None else action) if ci else {}
-    if not only_workflow:
+    if agent:
+        files |= scaffolding.agent_files(path)
+    if not only_extras:
         files = scaffolding.project_files(path, example, system, advisory=advisory) | files
-    screen.line(f"Wrote {', '.join(scaffolding.write_new(path, files))}.")
+    written = scaffolding.write_new(path, files)
+    screen.line(f"Wrote {', '.join(written)}." if written else "The files are already there.")
+    if agent and "AGENTS.md" not in files:
+        screen.line(f"AGENTS.md was left as it is. It should say: {scaffolding.AGENT_POINTER}")
     if ci and action is None:
         screen.line(f"In the workflow, replace {PLACEHOLDER} with your copy of the Action.")
-    if only_workflow:
-        screen.line("Next: commit the workflow and open a pull request.")
+    if only_extras:
+        if ci:
+            screen.line("Next: commit the workflow and open a pull request.")
     elif system:
         screen.line("Put your own cases in data/example.jsonl, then try one: oloproof check")
     else:

@@ -83,6 +83,15 @@ def _details(result: Estimate) -> list[str]:
         level = speller(result, as_level=True)
         if sides[0] is not None and sides[1] is not None:
             details.append(f"from {level(sides[0])} to {level(sides[1])}")
+        by_error = {
+            "baseline": result.candidate_only_by_error,
+            "candidate": result.baseline_only_by_error,
+        }
+        details += [
+            f"the {role} lost {plural(number, 'case')} to on_execution_error: fail"
+            for role, number in by_error.items()
+            if number
+        ]
     details += [f"{one.count:,} excluded ({one.reason})" for one in result.exclusions]
     if result.approximate:
         details.append("approximate interval")

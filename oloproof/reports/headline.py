@@ -7,8 +7,10 @@ from oloproof.deciding import Outcome
 from oloproof.reports.cases import errored_positions
 from oloproof.reports.figures import plural
 from oloproof.reports.model import Banner, Mover, Tone
-from oloproof_gatekeeper.results import Decision, MetricResult
+from oloproof.reports.spending import Spending
+from oloproof_gatekeeper.results import Decision, Difference, Estimate, MetricResult
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, Reason, ReleaseAction
+from oloproof_runner.freshness import look_alike
 from oloproof_runner.records import Run
 
 _WHY_PARTIAL = {
@@ -91,13 +93,24 @@ def headline(outcome: Outcome) -> str:
             return (
                 f"{plural(total, 'rule')} passed, with {len(verdict.rules_left):,} left to decide."
             )
-        return "The rule passed." if total == 1 else f"All {total:,} rules passed."
+        passed = "The rule passed" if total == 1 else f"All {total:,} rules passed"
+        if _compared_with_its_double(outcome):
+            return f"{passed}, but nothing shows that the baseline is another system."
+        return f"{passed}."
     opening = {
         ExitCode.FAIL: "A rule failed",
         ExitCode.INSUFFICIENT_EVIDENCE: "There is not enough evidence to release",
         ExitCode.MANUAL_REVIEW: "A person must decide",
     }.get(outcome.exit_code, "Not every rule passed, but the policy does not block on that")
     return f"{opening} ({_tally(verdict.decisions)})."
+
+
+def _compared_with_its_double(outcome: Outcome) -> bool:
+    """As after `gate --baseline latest` is run twice. A server called anew may have changed."""
+    candidate, baseline = outcome.candidate, outcome.baseline
+    if baseline is None or not look_alike(candidate, baseline):
+        return False
+    return candidate.run.system.kind != "http" or Spending.of(candidate).calls.reused > 0
 
 
 def _unfinished(outcome: Outcome) -> tuple[str, Run]:
@@ -114,7 +127,8 @@ def _unfinished(outcome: Outcome) -> tuple[str, Run]:
 def whose_move(outcome: Outcome) -> tuple[Mover | None, str | None]:
     code = outcome.exit_code
     if _only_undelivered(outcome):
-        return "the infrastructure", "Mend what failed. `gate RUN` then delivers with no new call."
+        again = "gate RUN --baseline RUN" if outcome.baseline else "gate RUN"
+        return "the infrastructure", f"Mend what failed. `{again}` then delivers with no new call."
     if code == ExitCode.INCOMPLETE:
         reason = _unfinished(outcome)[1].stop_reason
         if reason == "contract_broken":
@@ -142,11 +156,18 @@ def whose_move(outcome: Outcome) -> tuple[Mover | None, str | None]:
     return min(moves, key=lambda move: order.index(move[0]), default=(None, None))
 
 
+def _lost_only_to_errors(evidence: Estimate | None) -> bool:
+    if isinstance(evidence, Difference):
+        return 0 < evidence.baseline_only_by_error == evidence.baseline_only
+    return isinstance(evidence, MetricResult) and (
+        0 < evidence.n_errors_as_failures == evidence.observed_failures
+    )
+
+
 def _move(decision: Decision, has_errors: bool) -> tuple[Mover, str]:
     evidence, need = decision.evidence, decision.advice and decision.advice.need
     if decision.state == DecisionState.FAIL:
-        errors = evidence.n_errors_as_failures if isinstance(evidence, MetricResult) else 0
-        if errors and isinstance(evidence, MetricResult) and errors == evidence.observed_failures:
+        if _lost_only_to_errors(evidence):
             return "the infrastructure", "Every failure is an errored call that the suite counts."
         return "the change", "The evidence shows that the system falls short."
     if Reason.POLICY_REQUIRES_REVIEW in decision.reasons:
@@ -155,6 +176,8 @@ def _move(decision: Decision, has_errors: bool) -> tuple[Mover, str]:
         return "the suite", "Some cases have no result, though nothing ended in an error."
     if need == "missing_cases":
         return "the infrastructure", "Errors left cases missing. Mend them and run again."
+    if need == "baseline" and evidence:
+        return "the suite", "The baseline holds too few of the cases."
     if need == "baseline":
         return "the suite", "A rule compares with a baseline, and the job gave none."
     if need == "change":

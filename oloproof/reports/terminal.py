@@ -1,5 +1,6 @@
 """The report on a terminal or in a CI log."""
 
+from oloproof.reports.building import STALE
 from oloproof.reports.figures import plural
 from oloproof.reports.model import CaseLine, Figure, Report, RuleLine
 from oloproof.reports.screen import Part, Screen
@@ -26,6 +27,9 @@ def print_report(report: Report, screen: Screen) -> None:
     )
     if report.mover:
         screen.line("Whose move: ", (f"{report.mover}. ", "bold"), report.move or "")
+    stale = [note for note in report.notes if note.startswith(STALE)]
+    for note in stale:
+        screen.line((note, "bold yellow"))
     for problem in report.undelivered:
         screen.line(("Not delivered: ", "bold red"), problem)
     if report.relaxations:
@@ -55,7 +59,8 @@ def print_report(report: Report, screen: Screen) -> None:
         screen.table(grid.header, grid.rows)
     screen.line()
     for note in report.notes:
-        screen.line(("Note: ", "yellow"), note)
+        if note not in stale:
+            screen.line(("Note: ", "yellow"), note)
     for line in report.spending:
         screen.line((line, "dim"))
     screen.line((_run_line("Run", report.run), "dim"))

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from types import NoneType
 from typing import Any, Protocol, TypedDict
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from oloproof.deciding import Decider
 from oloproof.trust.files import read_all
@@ -33,6 +34,7 @@ Function = Callable[..., Any]
 System = Function | Mapping[str, Any] | Staged
 Dataset = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 Policy = ReleasePolicy | str | os.PathLike[str] | None
+_PATH = (str, os.PathLike)
 
 
 class Options(TypedDict, total=False):
@@ -68,6 +70,8 @@ class Arguments:
             for key, value in options.items()
             if value is not None
         }
+        _require("reuse", self._values.get("reuse", True), "True or False", bool)
+        _require("store", self._values.get("store", ""), "the path of a folder", *_PATH)
         self._functions: dict[str, Function] = {}
         self._root, self._settings = Path.cwd(), read_settings()
         home = self._values.pop("store", None) or self._settings.home or self._root / ".oloproof"
@@ -85,6 +89,9 @@ class Arguments:
     def project(
         self, system: System, dataset: Dataset, evaluators: Iterable[Any], policy: Policy
     ) -> Project:
+        _require("dataset", dataset, "a path or a list of rows", os.PathLike, Iterable)
+        _require("evaluators", evaluators, "a list of evaluators", Iterable)
+        _require("policy", policy, "a path or a ReleasePolicy", *_PATH, ReleasePolicy, NoneType)
         described = self._system(system)
         values = {
             "project": described.get("name", "project"),
@@ -111,6 +118,8 @@ class Arguments:
 
     def _system(self, system: System) -> dict[str, Any]:
         if isinstance(system, Mapping):
+            if "callable" in system or "rag" in system:
+                raise ConfigError("give the SDK the function or class itself, not its name")
             return dict(system)
         if is_staged(system):
             name = declared_options(system, "rag")["name"]
@@ -132,6 +141,13 @@ class Arguments:
         while self._functions.setdefault(reference, function) is not function:
             reference += "_"
         return reference
+
+
+def _require(key: str, value: object, shape: str, *kinds: type) -> None:
+    # One row or one evaluator can be iterated too, and is still no list of them.
+    is_one_item = isinstance(value, Mapping | BaseModel) and Iterable in kinds
+    if is_one_item or not isinstance(value, kinds):
+        raise ConfigError(Problem(f"must be {shape}, not {type(value).__name__}", key=key))
 
 
 def _name(function: Function) -> str:

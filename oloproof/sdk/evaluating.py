@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any, TypeVar, Unpack
 
+from oloproof.baselines import is_same_system
 from oloproof.conducting import Conductor, Contender
 from oloproof.deciding import Outcome
 from oloproof.sdk.arguments import Arguments, Dataset, Options, Policy, System
@@ -46,14 +47,16 @@ async def aevaluate_comparison(
     **options: Unpack[Options],
 ) -> ComparisonResult:
     """Run two systems on one suite, and decide every rule of the policy."""
-    if candidate_system is baseline_system:
-        raise ConfigError("the baseline is the candidate, which passes any non-inferiority rule")
     arguments = Arguments(options)
     project = arguments.project(candidate_system, dataset, evaluators, policy)
     with closing(project.suite):
-        outcome = await _conduct(
-            arguments, project, arguments.with_system(project, baseline_system)
-        )
+        other = arguments.with_system(project, baseline_system)
+        # Not `is`: each look at `bot.answer` makes a new method.
+        if candidate_system == baseline_system or is_same_system(project, other):
+            raise ConfigError(
+                "the baseline is the candidate, which passes any non-inferiority rule"
+            )
+        outcome = await _conduct(arguments, project, other)
     assert outcome.baseline is not None
     candidate, baseline = (
         EvaluationResult(

@@ -15,10 +15,23 @@ def config_digest(config: SuiteConfig) -> str:
     return jsontext.digest(config.model_dump(mode="json", include=_BEARS_ON_RESULTS))
 
 
+def _files_behind(stored: StoredRun) -> list[tuple[str, str]]:
+    """A reused answer rests on the files that the run which made it read."""
+    query = """SELECT DISTINCT path, digest FROM file_reads WHERE run = ? OR run IN (
+        SELECT number FROM runs WHERE id IN (SELECT reused_from FROM executions))"""
+    return [*stored.run.system.files.items(), *stored.rows(query, stored.number)]
+
+
 def changed_files(stored: StoredRun, root: Path) -> list[str]:
-    query = "SELECT path, digest FROM file_reads WHERE run = ?"
-    files = [*stored.run.system.files.items(), *stored.rows(query, stored.number)]
-    return [path for path, was in files if digest_of(root / path) != was]
+    return [path for path, was in _files_behind(stored) if digest_of(root / path) != was]
+
+
+def look_alike(one: StoredRun, other: StoredRun) -> bool:
+    """Whether two runs' systems share their identity, and agree on each file that both read."""
+    if one.run.system.identity != other.run.system.identity:
+        return False
+    theirs = dict(_files_behind(other))
+    return all(theirs.get(path, was) == was for path, was in _files_behind(one))
 
 
 def changes_since(stored: StoredRun, project: Project) -> list[str]:
@@ -28,5 +41,10 @@ def changes_since(stored: StoredRun, project: Project) -> list[str]:
         "the dataset": run.suite_digest != project.suite.digest,
         "the configuration": run.config_digest != config_digest(project.config),
         "the system's files": bool(changed_files(stored, project.root)),
+        "an evaluator's files": any(
+            digest_of(project.root / path) != was
+            for evaluator in run.evaluators
+            for path, was in evaluator.files.items()
+        ),
     }
     return [part for part, has_changed in changed.items() if has_changed]

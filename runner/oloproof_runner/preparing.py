@@ -75,6 +75,7 @@ class Setup:
                     version=one.version,
                     trust=one.trust,
                     options=one.evaluator.model_dump(mode="json"),
+                    files=one.files,
                 )
                 for one in self.evaluators
             ],

@@ -150,6 +150,8 @@ class EvaluatorRecord(Model):
     version: Open[str]
     trust: Open[Trust]
     options: Annotated[dict[str, Any], Egress.SYSTEM_CONFIG] = {}
+    files: Annotated[dict[str, str], Egress.SYSTEM_CONFIG] = {}
+    """The digest of each project file that a Python evaluator imported."""
 
 
 class SystemRecord(Model):

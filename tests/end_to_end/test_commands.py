@@ -1,11 +1,13 @@
 import os
 import pty
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
 
 import pytest
 
+from oloproof import scaffolding
 from support.server import Server, in_turn, reply
 from support.workdir import rows
 
@@ -20,6 +22,45 @@ def test_init_overwrites_nothing(workdir):
     mine = workdir.write("app.py", "# mine")
     assert workdir.cli("init").code == 2
     assert [*workdir.path.iterdir()] == [mine] and mine.read_text() == "# mine"
+
+
+def test_init_can_be_run_twice(workdir):
+    assert workdir.cli("init", "--ci", "github").code == 0
+    (workdir.path / "app.py").unlink()
+    assert "Wrote app.py." in workdir.cli("init").out
+    for again in (workdir.cli("init"), workdir.cli("init", "--ci", "github")):
+        assert again.code == 0 and "already there" in again.out
+
+
+def test_init_leaves_out_what_a_run_left_in_a_template(workdir, tmp_path, monkeypatch):
+    templates = shutil.copytree(scaffolding._TEMPLATES, tmp_path / ".venv/templates")
+    (templates / "starter/.oloproof").mkdir(exist_ok=True)
+    (templates / "starter/.oloproof/store.duckdb").write_bytes(b"\xff")
+    monkeypatch.setattr(scaffolding, "_TEMPLATES", templates)
+    assert workdir.cli("init").code == 0
+    assert (workdir.path / "app.py").exists() and not workdir.store.home.exists()
+
+
+def test_init_writes_guidance_for_coding_agents_and_edits_nothing(workdir):
+    assert workdir.cli("init", "--agent").code == 0
+    assert {path.name for path in workdir.path.iterdir()} == {".claude", "AGENTS.md"}
+    assert scaffolding.SKILL in (workdir.path / "AGENTS.md").read_text()
+    mine = workdir.write("AGENTS.md", "# mine")
+    done = workdir.cli("init", "--agent", "--example", "starter")
+    assert done.code == 0 and scaffolding.SKILL in done.out
+    assert mine.read_text() == "# mine" and (workdir.path / "app.py").exists()
+
+
+def test_check_warns_of_usage_that_an_endpoint_is_not_set_to_report(workdir):
+    http = {"url": "http://127.0.0.1:9", "version": "1", "usage": {"output_tokens": "n"}}
+    workdir.project(
+        rows(3),
+        system={"name": "app", "http": http},
+        budget={"usd": 1, "tokens": 9},
+        metrics=[{"id": "cost", "type": "cost"}],
+    )
+    said = workdir.cli("check", "--no-call").err
+    assert "budget.usd" in said and "reports no cost_usd" in said and "budget.tokens" not in said
 
 
 def test_init_can_point_at_the_users_function_and_only_warn(workdir):

@@ -96,3 +96,17 @@ def test_a_python_evaluator_is_reused_only_if_it_allows(workdir, cacheable, expe
     assert reused(workdir) == (2, expected)
     workdir.write("checks.py", "def fine(case):\n    return False\n")
     assert reused(workdir) == (2, 0)
+
+
+@pytest.mark.parametrize("edited", ["prompt.txt", "checks.py"])
+def test_a_run_of_reused_answers_goes_stale_with_the_files_behind_it(workdir, edited):
+    app = "def answer(case):\n    open('prompt.txt').close()\n    return {'answer': case['q']}\n"
+    right = {"type": "python", "function": "checks:right", "deterministic": True}
+    workdir.project(rows(30), app=app, evaluators=[right])
+    workdir.write("prompt.txt", "one")
+    workdir.write("checks.py", "def right(case):\n    return True\n")
+    workdir.cli("run")
+    assert "30 reused" in workdir.cli("run").out
+    assert workdir.cli("gate", "latest", "--json").json["evidence"] == "current"
+    workdir.write(edited, "# edited")
+    assert workdir.cli("gate", "latest").out.splitlines()[1].startswith("This evidence is stale")

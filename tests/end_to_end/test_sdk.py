@@ -188,3 +188,12 @@ def test_a_comparison_answers_for_the_whole_policy():
 
 def test_every_exported_name_exists():
     assert [name for name in oloproof.__all__ if not hasattr(oloproof, name)] == []
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("policy", {}), ("evaluators", RIGHT), ("dataset", 5), ("store", 3), ("reuse", "no")],
+)
+def test_an_argument_of_the_wrong_type_is_refused_by_name(key, value):
+    with pytest.raises(ConfigError, match=f"{key}: must be"):
+        evaluate(**{"system": echo, "dataset": rows(3), "evaluators": [RIGHT], key: value})

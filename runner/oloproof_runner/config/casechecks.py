@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.config.policy import PolicyDraft
+from oloproof_runner.config.system import UsagePaths
 from oloproof_runner.errors import Problem
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.paths import ABSENT
@@ -50,7 +51,7 @@ class CaseChecks:
 
     @property
     def warnings(self) -> list[Problem]:
-        return list(self._doubts)
+        return [*self._doubts, *_unreported_usage(self._draft)]
 
     def group_problems(self, policy: PolicyDraft) -> Iterator[Problem]:
         limit = policy.policy.max_cluster_size if policy.policy else None
@@ -76,6 +77,24 @@ def _doubts(draft: ConfigDraft) -> Iterator[tuple[Problem, Callable[[Scenario], 
         if isinstance(found, RowSlice):
             message, advice = f"no case has {declaration}", "Check the key's spelling."
             yield draft.document.problem(("slices", index), message, advice), _places(found)
+
+
+def _unreported_usage(draft: ConfigDraft) -> Iterator[Problem]:
+    """Warn of a budget or a metric that reads what an HTTP system is not set to report."""
+    config = draft.config
+    if config is None or (http := config.system.http) is None:
+        return
+    absent = {name for name, path in http.usage or UsagePaths() if path is None}
+    advice = "Say where the response holds it, under system.http.usage."
+    counted = {"usd": {"cost_usd"}, "tokens": {"input_tokens", "output_tokens"}}
+    for name, sources in counted.items():
+        if getattr(config.budget, name, None) and sources <= absent:
+            message = "the system's calls do not count towards this"
+            yield draft.document.problem(("budget", name), message, advice)
+    for index, metric in enumerate(config.metrics):
+        if (source := metric.spec().source) in absent:
+            message = f"the system reports no {source}, so every case will be missing"
+            yield draft.document.problem(("metrics", index), message, advice)
 
 
 def _admits(evaluator: Evaluator) -> Callable[[Scenario], bool]:

@@ -1,7 +1,7 @@
 """What every evaluator is: typed options, and one method that reads a case."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -60,6 +60,7 @@ class Prepared:
     reusable: Callable[[], bool] = lambda: True
     waits: bool = False
     """Whether judging waits on something else, so that calls should go on meanwhile."""
+    files: dict[str, str] = field(default_factory=dict)
 
 
 class Evaluator(Model):

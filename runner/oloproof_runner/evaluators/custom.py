@@ -97,6 +97,7 @@ class PythonEvaluator(Evaluator):
             # A file that it reads while judging is not in its version, and could have changed.
             reusable=lambda: cacheable and self.function not in host.late_readers,
             waits=True,
+            files={name: was for name, was in loaded.fingerprint.items() if name != self.function},
         )
 
     def _result(self, reply: dict[str, Any]) -> Result:

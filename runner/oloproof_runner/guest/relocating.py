@@ -49,9 +49,11 @@ class Relocation:
 
     def _is_in_work_tree(self, path: Path) -> bool:
         """A virtual environment inside the work tree is not part of it."""
+        # Either tree may lie within the other, and a path belongs to the inner one.
+        is_outer = not self._work_tree.is_relative_to(self._checkout)
         return (
             path.is_relative_to(self._work_tree)
-            and not path.is_relative_to(self._checkout)
+            and not (is_outer and path.is_relative_to(self._checkout))
             and not files.is_library(f"{path}/")
         )
 

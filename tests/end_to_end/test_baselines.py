@@ -1,0 +1,139 @@
+"""A baseline that is really the candidate, or that never answered, passes nothing."""
+
+import subprocess
+
+import pytest
+
+from oloproof import ConfigError, evaluate_comparison
+from support.workdir import ECHO_APP, FLOOR, NO_WORSE, RIGHT, rows
+
+WORSE_APP = "def answer(case):\n    return {'answer': 'oops' if case['q'] % 2 else case['q']}\n"
+AGAINST_OLD = ("gate", "--baseline-config", "old/oloproof.yaml")
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+def commit(workdir):
+    for command in (["init", "-b", "main"], ["add", "-A"], ["commit", "-m", "state"]):
+        git(workdir.path, *command)
+
+
+@pytest.mark.parametrize("how", [{"callable": "app:answer"}, {"recorded": "answers.jsonl"}])
+def test_another_name_makes_no_other_system(workdir, how):
+    workdir.project(rows(60), system={"name": "new", **how}).policy(NO_WORSE)
+    workdir.write("answers.jsonl", [{"case_id": "c0", "input": {"q": 0}, "output": {}}])
+    workdir.config("old.yaml", system={"name": "old", "version": "0", "config": {"a": 1}, **how})
+    done = workdir.cli("gate", "--baseline-config", "old.yaml")
+    assert done.code == 2 and "own system" in done.err
+
+
+def test_two_folders_that_import_one_installed_app_are_refused(workdir, tmp_path, monkeypatch):
+    shop = {"name": "shop", "callable": "shop:answer"}
+    workdir.project(rows(60), system=shop).policy(NO_WORSE)
+    workdir.config("old/oloproof.yaml", system=shop)
+    commit(workdir)
+    workdir.write("../installed/shop.py", WORSE_APP)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "installed"))
+    for command in (AGAINST_OLD, ("gate", "--baseline-ref", "main")):
+        done = workdir.cli(*command)
+        assert done.code == 2 and "one system" in done.err
+
+
+@pytest.mark.parametrize("copy", [("worktree", "add", "--detach"), ("clone", ".")])
+def test_a_second_checkout_does_not_import_todays_editable_install(workdir, monkeypatch, copy):
+    workdir.project(rows(60), app="from shop import answer\n").policy(NO_WORSE)
+    workdir.write("src/shop.py", ECHO_APP)
+    commit(workdir)
+    git(workdir.path, *copy, "old")
+    workdir.write("src/shop.py", WORSE_APP)
+    monkeypatch.setenv("PYTHONPATH", str(workdir.path / "src"))
+    assert workdir.cli(*AGAINST_OLD).code == 1
+
+
+def test_a_baseline_never_reuses_the_candidates_answers(workdir):
+    app = """
+        import subprocess
+        STEP = int(subprocess.check_output(["cat", "step.txt"]))
+        def answer(case):
+            return {"answer": case["q"] * STEP}
+    """
+    workdir.project(rows(60), app=app).policy(NO_WORSE)
+    workdir.write("step.txt", "1")
+    commit(workdir)
+    git(workdir.path, "clone", ".", "old")
+    workdir.write("step.txt", "2")
+    workdir.cli("run")
+    assert workdir.cli("gate", "--baseline-ref", "main").code == 1
+    assert workdir.cli(*AGAINST_OLD).code == 1
+
+
+def test_the_headline_says_when_nothing_tells_the_two_apart(workdir):
+    app = "def answer(case):\n    open('prompt.txt').close()\n    return {'answer': case['q']}\n"
+    workdir.project(rows(60), app=app).policy(NO_WORSE)
+    workdir.write("prompt.txt", "one")
+    commit(workdir)
+    same = workdir.cli("gate", "--baseline-ref", "main", "--json").json["headline"]
+    assert "nothing shows that the baseline is another system" in same
+    workdir.write("prompt.txt", "two")
+    other = workdir.cli("gate", "--baseline", "latest").out
+    assert "The rule passed." in other and "same identity" not in other
+
+
+def test_the_sdk_refuses_an_equal_baseline(workdir, monkeypatch):
+    class Bot:
+        def answer(self, case):
+            return case
+
+    monkeypatch.chdir(workdir.path)
+    bot, endpoint = Bot(), {"version": "1", "http": {"url": "http://127.0.0.1:9"}}
+    for ours, theirs in (
+        (bot.answer, bot.answer),
+        ({"name": "new", **endpoint}, {"name": "old", **endpoint}),
+    ):
+        with pytest.raises(ConfigError, match="the baseline is the candidate"):
+            evaluate_comparison(
+                candidate_system=ours, baseline_system=theirs, dataset=rows(3), evaluators=[RIGHT]
+            )
+
+
+def test_errors_counted_as_failures_are_no_evidence_of_quality(workdir):
+    strict = [{**RIGHT, "on_execution_error": "fail"}]
+    workdir.project(rows(60, wrong=30), evaluators=strict).policy(NO_WORSE)
+    workdir.config("old/oloproof.yaml")
+    workdir.write("old/app.py", "def answer(case):\n    raise OSError('no key')\n")
+    done = workdir.cli(*AGAINST_OLD, "--json")
+    [decision] = done.json["decisions"]
+    assert (done.code, decision["reasons"]) == (3, ["no_observations"])
+    assert done.json["whose_move"] == "the infrastructure" and "baseline" in decision["advice"]
+    swapped = workdir.cli("compare", "latest~1", "latest", "--json").json["gate"]
+    assert (swapped["exit_code"], swapped["whose_move"]) == (1, "the infrastructure")
+
+    workdir.write("old/app.py", "def answer(case):\n    return {'answer': 1 / (case['q'] % 2)}\n")
+    done = workdir.cli(*AGAINST_OLD)
+    assert done.code == 0 and "the baseline lost 15 cases to on_execution_error" in done.out
+
+
+def test_a_stored_baseline_that_stopped_early_is_named_as_the_obstacle(workdir):
+    workdir.project(rows(200)).policy(FLOOR, early_stopping=True)
+    workdir.cli("gate")
+    workdir.policy({**NO_WORSE, "margin": 0.01})
+    [decision] = workdir.cli("gate", "--baseline", "latest", "--json").json["decisions"]
+    assert "The baseline stopped early" in decision["advice"] and decision["more_cases"] is None
+
+
+def test_the_plan_of_a_comparison_pays_for_both_systems(workdir):
+    app = """
+        from oloproof import current_case
+        def answer(case):
+            current_case().usage(cost_usd=COST)
+            return {"answer": case["q"]}
+    """
+    workdir.project(rows(10), app=app.replace("COST", "1")).policy(NO_WORSE)
+    workdir.write("old/app.py", app.replace("COST", "2"))
+    workdir.config("old/oloproof.yaml")
+    workdir.cli(*AGAINST_OLD)
+    [rule] = workdir.cli("plan", "latest", "--json").json["rules"]
+    assert rule["price"]["usd"] == 3 * rule["more_cases"] > 0
