@@ -222,3 +222,18 @@ def test_the_base_policy_can_be_enforced(workdir):
     assert named.code == 0 and len(named.json["relaxations"]) == 1
     enforcing = ["--base-policy", "base.yaml", "--enforce-base-policy"]
     assert workdir.cli("gate", "latest", *enforcing).code == 1
+
+
+def test_an_errored_call_that_broke_the_cost_ceiling_lifts_the_bound(workdir):
+    app = """
+        from oloproof import current_case
+        def answer(case):
+            current_case().usage(cost_usd=0.001 if case["q"] else 0.5)
+            return {"answer": 1 / case["q"]}
+    """
+    cost = {"id": "cost", "type": "cost", "cost_ceiling_usd": 0.01, "cost_ceiling_source": "a cap"}
+    workdir.project(rows(100), app=app, metrics=[cost])
+    workdir.policy({"id": "cheap", "metric": "cost", "max": 0.005})
+    assert states(workdir.cli("gate", "--json").json) == {
+        "cheap": ("INSUFFICIENT_EVIDENCE", "interval_unbounded", "cost_ceiling_exceeded")
+    }

@@ -14,7 +14,7 @@ from oloproof_runner.store.tables import EXECUTIONS
 
 def observe(stored: StoredRun) -> Observations:
     run = stored.run
-    with stored.database.connect(write=False) as connection:
+    with stored.connect() as connection:
         keys, clusters = _cases(stored, connection)
         series = {one.criterion: _judged(stored, connection, one) for one in run.evaluators}
         for source in {spec.source for spec in run.metrics} & set(EXECUTIONS.fields):
@@ -95,8 +95,12 @@ def served_models(stored: StoredRun, connection: Connection, criterion: str) -> 
 def _measured(stored: StoredRun, connection: Connection, source: str) -> Series:
     run = stored.run
     values: list[float | None] = [None] * (run.n_cases * run.replicates)
-    query = f"SELECT {_slot(run)}, {source}::DOUBLE FROM executions WHERE status = 'OK'"
-    for slot, value in stored.stream(connection, query):
+    # An errored call is missing, and bounded by the ceiling, unless it is known to have broken it.
+    ceilings = [spec.range[1] for spec in run.metrics if spec.source == source and spec.range]
+    query = (
+        f"SELECT {_slot(run)}, {source}::DOUBLE FROM executions WHERE status = 'OK' OR {source} > ?"
+    )
+    for slot, value in stored.stream(connection, query, min(ceilings, default=None)):
         values[slot] = value
     return Series.model_construct(values=values)
 
