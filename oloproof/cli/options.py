@@ -46,7 +46,8 @@ GatekeeperUrl = Annotated[
     Option("--gatekeeper-url", envvar="OLOPROOF_GATEKEEPER_URL", help="Decide on this service."),
 ]
 Summary = Annotated[
-    Literal["markdown"] | None, Option("--summary", help="Print this instead of the text.")
+    Literal["markdown"] | None,
+    Option("--summary", metavar="markdown", help="Print this instead of the text."),
 ]
 SummaryFile = Annotated[
     Path | None, Option("--summary-file", help="Also write the report as Markdown.")
