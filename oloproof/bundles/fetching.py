@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from pathlib import Path
 
+from oloproof.bundles.format import MANIFEST, PUSHED_NAME
 from oloproof.bundles.places import Place, parse_place
-from oloproof.bundles.reading import Bundle
+from oloproof.bundles.reading import BadBundleError, Bundle
+from oloproof.bundles.writing import digest_of
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import Settings, read_settings
 from oloproof_runner.store import Store, StoredRun
-from oloproof_runner.store.catalog import ORIGIN, NoSuchRunError
 
 _NAMED_FOR_A_RUN = re.compile(r"run_[0-9A-Z]{26}(-[0-9a-f]{12})?")
 
@@ -20,7 +22,12 @@ def open_bundle(reference: str, settings: Settings) -> Iterator[Bundle]:
     """Open the bundle at an address, or else the newest complete run's just under it."""
     place = _resolve(parse_place(reference), settings)
     with place.on_disk(settings) as folder:
-        yield Bundle(folder, settings, place.address)
+        bundle = Bundle(folder, settings, place.address)
+        pinned = PUSHED_NAME.fullmatch(Path(place.address).name)
+        if pinned and not digest_of(folder / MANIFEST).startswith(pinned["digest"]):
+            message = "is not the bundle that was pushed under this name: its manifest has changed"
+            raise BadBundleError(Problem(message, place.address))
+        yield bundle
 
 
 def _resolve(place: Place, settings: Settings) -> Place:
@@ -43,12 +50,5 @@ def fetch_run(reference: str, store: Store) -> StoredRun:
     """Store and return a bundle's run. A run that the store holds already stays as it is."""
     with open_bundle(reference, read_settings()) as bundle:
         side = bundle.candidate
-        is_new = True
-        with suppress(NoSuchRunError):
-            # `adopt` replaces only what an earlier fetch left unfinished.
-            is_new = store.run(side.run.id).run.stop_reason == "killed" != side.run.stop_reason
-        stored = store.adopt(side.run, bundle.records(side))
-    if is_new:
         origin = side.model_dump(mode="json", include={"withheld", "standings"})
-        store.put(ORIGIN, side.run.id, side.run.id, origin | {"address": bundle.address})
-    return stored
+        return store.adopt(side.run, bundle.records(side), origin | {"address": bundle.address})

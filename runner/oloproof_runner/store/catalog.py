@@ -1,9 +1,8 @@
 """The store as commands use it: start and finish runs, find them, and keep documents on them."""
 
-import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +11,14 @@ from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.records import CaseRecord, Record, Run
 from oloproof_runner.store.database import Connection, Database, make_room, one
-from oloproof_runner.store.folding import fold_all, parse_run, run_text, save_run
-from oloproof_runner.store.journal import Journal
+from oloproof_runner.store.folding import as_killed, fold_all, parse_run, run_text, save_run
+from oloproof_runner.store.journal import Journal, is_being_written, wait_for_writer
+from oloproof_runner.store.removing import Inventory, Removal, remove
 from oloproof_runner.store.reuse import REUSABLE_CALL, Reusable, current_runs
 from oloproof_runner.store.rows import among
 from oloproof_runner.store.stored_run import StoredRun
-from oloproof_runner.store.tables import JOURNALED_COLUMNS
 
 _RUNS = "SELECT number, cases_of, record FROM runs"
-# A run's cases are the first lines of its journal, so their pieces have the lowest numbers.
-_NOT_A_PIECE_OF_A_CASE = """ AND number >= coalesce(
-    (SELECT max(first_piece + n_pieces) FROM cases WHERE cases.run = pieces.run), 0)"""
 _LATEST = re.compile(r"latest(?:~([0-9]{1,9}))?")
 # The kind of document that marks a run as fetched from a bundle. Such a run is never `latest`.
 ORIGIN = "origin"
@@ -41,7 +37,14 @@ class Store:
     def __init__(self, home: Path) -> None:
         self.database = Database(home)
         self.home = self.database.home
-        self._journals = self.home / "journals"
+        self._journals = self.database.journals
+
+    @classmethod
+    def holding(cls, stored: StoredRun) -> "Store":
+        """Return a run's store, without starting DuckDB a second time."""
+        store = cls(stored.database.home)
+        store.database = stored.database
+        return store
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
@@ -49,44 +52,34 @@ class Store:
             fold_all(connection, self._journals)
             yield connection
 
+    def _reading(self) -> AbstractContextManager[Connection]:
+        behind = any(self._journals.glob("run_*")) and self.database.writable
+        return self.writing() if behind else self.database.connect(write=False)
+
     def _rows(self, query: str, *parameters: object) -> list[tuple[Any, ...]]:
         """Read from a store that has caught up with every journal. No store has no rows."""
         if not self.database.path.exists():
             return []
-        behind = any(self._journals.glob("run_*")) and os.access(self.database.path, os.W_OK)
-        with self.writing() if behind else self.database.connect(write=False) as connection:
+        with self._reading() as connection:
             make_room(connection)
             return connection.execute(query, parameters).fetchall()
 
     def begin(self, run: Run, cases: Iterable[CaseRecord], *, reusable: bool = True) -> Journal:
         """Enter a run and return its journal. `cases` is read only if the store lacks them."""
-        cases_digest = jsontext.digest([run.suite_digest, run.slices]) if reusable else None
-        with self.writing() as connection:
+        with self._beginning() as (connection, stack):
             if one(connection, "SELECT number FROM runs WHERE id = ?", run.id):
                 raise AlreadyStoredError(run.id)
-            number = one(connection, "SELECT coalesce(max(number), 0) + 1 FROM runs")
-            cases_of = one(
-                connection,
-                """SELECT run FROM cases
-                WHERE run = (SELECT max(cases_of) FROM runs WHERE cases_digest = ?)
-                GROUP BY run HAVING count(*) = ?""",
-                cases_digest,
-                run.n_cases,
-            )
-            journal = Journal(self._journals / run.id)
-            try:
-                for case in cases if cases_of is None else ():
-                    journal.add(case)
-                journal.flush()
-                identity = run.system.identity if reusable else None
-                row = [number, run.id, "RUNNING", identity, cases_digest, cases_of or number]
-                connection.execute(
-                    "INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, 0, ?)", [*row, run_text(run)]
-                )
-            except BaseException:
-                journal.close()
-                raise
+            journal = stack.enter_context(closing(Journal(self._journals / run.id)))
+            _enter(connection, run, journal, cases, reusable=reusable)
         return journal
+
+    @contextmanager
+    def _beginning(self) -> Iterator[tuple[Connection, ExitStack]]:
+        """The stack unwinds only on failure, which can come as late as closing the file."""
+        with ExitStack() as stack:
+            with self.writing() as connection:
+                yield connection, stack
+            stack.pop_all()
 
     def find_reusable(self, run: Run, root: Path, *, calls: bool, versions: list[str]) -> Reusable:
         """Collect the earlier calls, and judgments by those evaluator versions, of a begun run."""
@@ -112,53 +105,81 @@ class Store:
         try:
             journal.flush()
             with self.writing() as connection:
+                folded = one(connection, "SELECT folded_bytes FROM runs WHERE id = ?", run.id)
+                if folded != journal.size:
+                    raise HarnessError(
+                        f"records of {run.id} were lost from {journal.path} while it ran\n"
+                        f"    Check that disk and what else uses {self.home}, then run it again."
+                    )
                 save_run(connection, run)
                 journal.path.unlink()
         finally:
             journal.close()
 
-    def adopt(self, run: Run, records: Iterable[Record]) -> StoredRun:
-        """Store a run that was made elsewhere, unless it is here. Nothing of it is ever reused."""
+    def adopt(self, run: Run, records: Iterable[Record], origin: Any = None) -> StoredRun:
+        """Store a run that was made elsewhere, unless it is here. Nothing of it is ever reused.
+
+        `origin` becomes its ORIGIN document, in the same step that enters the run.
+        """
         if not re.fullmatch(r"run_[0-9A-Z]{26}", run.id):
             raise ConfigError(f"{run.id!r} is not the id of a run")
-        unfinished = {"status": RunStatus.RUNNING, "completeness": Completeness.PARTIAL}
-        try:
-            journal = self.begin(run.model_copy(update=unfinished), (), reusable=False)
-        except AlreadyStoredError:
-            here = self.run(run.id)
-            if here.run.stop_reason != "killed" or run.stop_reason == "killed":
-                return here
-            # An earlier try at storing it was cut short.
-            self.delete([run.id])
-            return self.adopt(run, records)
-        try:
-            for record in records:
-                journal.add(record)
-        except BaseException:
-            journal.close()
-            self.delete([run.id])
-            raise
-        self.finish(run, journal)
+        if journal := self._admit(run, origin):
+            with closing(journal):
+                try:
+                    for record in records:
+                        journal.add(record)
+                except BaseException:
+                    with self.writing() as connection:
+                        remove(connection, [run.id])
+                        journal.path.unlink()
+                    raise
+                self.finish(run, journal)
         return self.run(run.id)
 
-    def holds(self, run_id: str) -> bool:
-        return bool(self._rows("SELECT 1 FROM runs WHERE id = ?", run_id))
+    def _admit(self, run: Run, origin: Any) -> Journal | None:
+        """Return the journal for a run from elsewhere, or None if the store holds it already."""
+        unfinished = {"status": RunStatus.RUNNING, "completeness": Completeness.PARTIAL}
+        path = self._journals / run.id
+        while True:
+            with self._beginning() as (connection, stack):
+                query = "SELECT identity IS NULL, record FROM runs WHERE id = ?"
+                found = connection.execute(query, [run.id]).fetchone()
+                adopted = found and found[0]
+                if found and adopted and _was_cut_short(parse_run(found[1]), run):
+                    remove(connection, [run.id])
+                    found = None
+                if not found:
+                    journal = stack.enter_context(closing(Journal(path)))
+                    make_room(connection)
+                    connection.begin()
+                    _enter(
+                        connection, run.model_copy(update=unfinished), journal, (), reusable=False
+                    )
+                    if origin is not None:
+                        _put(connection, ORIGIN, run.id, run.id, origin)
+                    connection.commit()
+                    return journal
+                if not (adopted and path.exists()):
+                    return None
+            # Another process is storing the same run, and half of it is no baseline.
+            wait_for_writer(path)
 
     def delete(self, run_ids: list[str]) -> None:
         """Remove runs and their documents. Cases stay while another run shares them."""
         with self.writing() as connection:
-            connection.begin()
-            doomed = "IN (SELECT unnest(?::JSON::VARCHAR[]))"
-            for table, column in (("runs", "id"), ("documents", "run_id")):
-                query = f"DELETE FROM {table} WHERE {column} {doomed}"
-                connection.execute(query, [jsontext.dumps(run_ids)])
-            for table in JOURNALED_COLUMNS:
-                owner = "cases_of" if table == "cases" else "number"
-                connection.execute(
-                    f"DELETE FROM {table} WHERE run NOT IN (SELECT {owner} FROM runs)"
-                    + (_NOT_A_PIECE_OF_A_CASE if table == "pieces" else "")
-                )
-            connection.commit()
+            remove(connection, run_ids)
+
+    def prune(self, choose: Callable[[Inventory], Removal]) -> None:
+        """Remove what is chosen, all or nothing, and then shrink the file."""
+        with self.writing() as connection:
+            removal = choose(Inventory(connection))
+            remove(connection, removal.run_ids, removal.documents)
+        self.database.compact()
+
+    @contextmanager
+    def inventory(self) -> Iterator[Inventory]:
+        with self._reading() as connection:
+            yield Inventory(connection)
 
     def runs(self, limit: int) -> list[StoredRun]:
         """Return the newest runs first."""
@@ -183,21 +204,20 @@ class Store:
 
     def _stored(self, row: tuple[Any, ...]) -> StoredRun:
         number, cases_of, record = row
-        return StoredRun(self.database, parse_run(record), number, cases_of)
+        run = parse_run(record)
+        if run.status == RunStatus.RUNNING and not is_being_written(self._journals / run.id):
+            # It has ended since, or it died and this store cannot be written to say so.
+            now = self._rows("SELECT record FROM runs WHERE id = ?", run.id)
+            run = parse_run(now[0][0]) if now else run
+            run = as_killed(run) if run.status == RunStatus.RUNNING else run
+        return StoredRun(self.database, run, number, cases_of)
 
     def put(self, kind: str, document_id: str, run_id: str | None, body: Any) -> None:
         """Keep a JSON document, such as a verdict. It replaces one of the same kind and id."""
         with self.writing() as connection:
             make_room(connection)
             connection.begin()
-            connection.execute(
-                "DELETE FROM documents WHERE kind = ? AND id = ?", [kind, document_id]
-            )
-            connection.execute(
-                "INSERT INTO documents "
-                "SELECT coalesce(max(number), 0) + 1, ?, ?, ?, ? FROM documents",
-                [kind, document_id, run_id, jsontext.dumps(body)],
-            )
+            _put(connection, kind, document_id, run_id, body)
             connection.commit()
 
     def documents(
@@ -212,3 +232,45 @@ class Store:
             jsontext.dumps(run_ids),
         )
         return [jsontext.loads(body) for (body,) in rows]
+
+
+def _enter(
+    connection: Connection,
+    run: Run,
+    journal: Journal,
+    cases: Iterable[CaseRecord],
+    *,
+    reusable: bool,
+) -> None:
+    cases_digest = jsontext.digest([run.suite_digest, run.slices]) if reusable else None
+    number = one(connection, "SELECT coalesce(max(number), 0) + 1 FROM runs")
+    cases_of = one(
+        connection,
+        """SELECT run FROM cases WHERE run = (
+            SELECT max(cases_of) FROM runs WHERE cases_digest = ?)
+        GROUP BY run HAVING count(*) = ?""",
+        cases_digest,
+        run.n_cases,
+    )
+    for case in cases if cases_of is None else ():
+        journal.add(case)
+    journal.flush()
+    identity = run.system.identity if reusable else None
+    row = [number, run.id, "RUNNING", identity, cases_digest, cases_of or number, run_text(run)]
+    connection.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, 0, ?)", row)
+
+
+def _was_cut_short(here: Run, arriving: Run) -> bool:
+    """Whether a stored run is what a killed try at adopting this one left."""
+    if arriving.stop_reason == "killed":
+        # Each death is dated by its own journal.
+        return here.stop_reason == "killed" and here.finished_at != arriving.finished_at
+    return here.stop_reason == "killed" and arriving.status != RunStatus.RUNNING
+
+
+def _put(connection: Connection, kind: str, name: str, run_id: str | None, body: Any) -> None:
+    connection.execute("DELETE FROM documents WHERE kind = ? AND id = ?", [kind, name])
+    connection.execute(
+        "INSERT INTO documents SELECT coalesce(max(number), 0) + 1, ?, ?, ?, ? FROM documents",
+        [kind, name, run_id, jsontext.dumps(body)],
+    )

@@ -2,6 +2,9 @@
 
 import fcntl
 import os
+import secrets
+import shutil
+import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -12,7 +15,10 @@ from typing import Any
 import duckdb
 
 from oloproof_runner.errors import ConfigError, HarnessError
-from oloproof_runner.store.tables import FORMAT_VERSION, schema
+from oloproof_runner.store.journal import is_being_written
+from oloproof_runner.store.migrations import current_format, migrate
+from oloproof_runner.store.remedies import LOCKED, UPGRADE, unusable
+from oloproof_runner.store.tables import schema
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -21,6 +27,8 @@ _CONFIG: dict[str, Any] = {
     "autoload_known_extensions": False,
     "threads": 1,
 }
+_WRITABLE = "TYPE duckdb, ROW_GROUP_SIZE 4096, STORAGE_VERSION 'v1.2.0'"
+_USUAL_MEMORY = "SET memory_limit = '64MB'"
 _OTHER_PROGRAM_WAIT_S = 60
 # One process cannot attach a file twice, even to read it.
 _turns: dict[Path, threading.Lock] = {}
@@ -36,63 +44,115 @@ class Database:
     def __init__(self, home: Path) -> None:
         self.home = home.absolute()
         self.path = self.home / "store.duckdb"
+        self.journals = self.home / "journals"
         self._idle: Connection | None = None
+
+    @property
+    def writable(self) -> bool:
+        return all(os.access(path, os.W_OK) for path in (self.home, self.path))
+
+    @property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in (self.path, _log_of(self.path)) if path.exists())
 
     @contextmanager
     def connect(self, *, write: bool) -> Iterator[Connection]:
-        try:
+        """Writing creates the store if there is none. Either way an older format is migrated."""
+        while True:
             with self._lock(write):
                 if write and not self.path.exists():
                     self._create()
                 with self._attached(self.path, write) as connection:
-                    self._require_known_format(connection)
-                    yield connection
-        except (OSError, duckdb.Error) as error:
-            raise HarnessError(self.explain(error)) from error
+                    if self._format(connection) == current_format():
+                        yield connection
+                        return
+            self._upgrade()
 
-    def explain(self, error: Exception) -> str:
-        cause = str(error).strip().splitlines()[0]
-        if "No space left" in cause or "too large" in cause or "quota" in cause:
-            remedy = "Free some disk space; the next command picks up what was finished."
-        elif "Permission denied" in cause or "Read-only" in cause or isinstance(error, OSError):
-            remedy = "Make that folder writable, or set OLOPROOF_HOME to one that is."
-        elif "Could not set lock" in cause:
-            remedy = "Close the program that has it open."
-        else:
-            remedy = "If the file is damaged, restore a copy, or move it away to start a new store."
-        return f"cannot use the store {self.path}: {cause}\n    {remedy}"
+    def compact(self) -> None:
+        """Rewrite the file without the room that deleted rows took. DuckDB never gives it back."""
+        with self._lock(write=True):
+            for leftover in self.home.glob("spill-*/duckdb_temp*"):
+                leftover.unlink()
+            with self._replacement() as draft, self._attached(self.path, write=True) as connection:
+                connection.execute(
+                    f"CHECKPOINT store; ATTACH {_quoted(draft)} AS draft ({_WRITABLE})"
+                )
+                connection.execute("COPY FROM DATABASE store TO draft (SCHEMA)")
+                tables = "SELECT table_name FROM duckdb_tables() WHERE database_name = 'store'"
+                for (table,) in connection.execute(tables).fetchall():
+                    connection.execute(_USUAL_MEMORY)
+                    if table in ("runs", "documents"):
+                        make_room(connection)
+                    connection.execute(f'INSERT INTO draft."{table}" FROM "{table}"')
+                    connection.execute("CHECKPOINT draft")
+                connection.execute("DETACH draft")
 
     @contextmanager
     def _lock(self, write: bool) -> Iterator[None]:
-        if write and not self.home.exists():
-            self.home.mkdir(parents=True, exist_ok=True)
-            # The store holds content, which must not be committed by accident.
-            (self.home / ".gitignore").write_text("*\n")
-        flags = os.O_CREAT | (os.O_RDWR if write else os.O_RDONLY)
-        with _turns.setdefault(self.path, threading.Lock()):
-            descriptor = os.open(self.home / "store.lock", flags, 0o666)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX if write else fcntl.LOCK_SH)
-                yield
-            finally:
-                # A forked child shares the descriptor, so closing alone might not unlock.
-                fcntl.flock(descriptor, fcntl.LOCK_UN)
-                os.close(descriptor)
+        """The lock is on the folder itself, so a reader needs to create nothing."""
+        try:
+            if write:
+                self.home.mkdir(parents=True, exist_ok=True)
+            with _turns.setdefault(self.path, threading.Lock()), _opened(self.home) as descriptor:
+                try:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX if write else fcntl.LOCK_SH)
+                    yield
+                finally:
+                    # A forked child shares the descriptor, so closing alone might not unlock.
+                    fcntl.flock(descriptor, fcntl.LOCK_UN)
+        except (OSError, duckdb.Error) as error:
+            raise unusable(self.path, error) from error
 
     def _create(self) -> None:
-        """Build the file aside, so that a kill never leaves half a store."""
+        ignore = self.home / ".gitignore"
+        # The store holds content, which must not be committed by accident. But a folder with
+        # other things in it is the user's.
+        if all(path == ignore and not path.stat().st_size for path in self.home.iterdir()):
+            ignore.write_text("*\n")
+        if (log := _log_of(self.path)).exists():
+            # It belongs to a store that was moved away, and would be replayed into this one.
+            log.rename(log.with_suffix(".wal.old"))
+        with self._replacement() as draft, self._attached(draft, write=True) as connection:
+            connection.execute(f"BEGIN; {schema(current_format())} COMMIT; CHECKPOINT store")
+
+    def _upgrade(self) -> None:
+        with self._lock(write=True):
+            with self._attached(self.path, write=True) as connection:
+                version = self._format(connection)
+                connection.execute("CHECKPOINT store")
+            if version == current_format():
+                return
+            if any(map(is_being_written, self.journals.glob("run_*"))):
+                raise HarnessError(
+                    f"{self.path} cannot be migrated while an older release has a run in it\n"
+                    "    Try again when that run has ended."
+                )
+            with self._replacement() as draft:
+                shutil.copyfile(self.path, draft)
+                with self._attached(draft, write=True) as connection:
+                    make_room(connection)
+                    migrate(connection, version)
+                    connection.execute("CHECKPOINT store")
+
+    @contextmanager
+    def _replacement(self) -> Iterator[Path]:
+        """Build a file aside and then put it in place, so that a kill never leaves half a store."""
         draft = self.home / "new.duckdb"
-        for leftover in (draft, draft.with_suffix(".duckdb.wal")):
-            leftover.unlink(missing_ok=True)
-        with self._attached(draft, write=True) as connection:
-            connection.execute(f"BEGIN; {schema()} COMMIT; CHECKPOINT store")
-        draft.rename(self.path)
+        _remove(draft)
+        try:
+            yield draft
+            if self.path.exists():
+                shutil.copymode(self.path, draft)
+            _sync(draft)
+            draft.rename(self.path)
+            _sync(self.home)
+        finally:
+            _remove(draft)
 
     @contextmanager
     def _attached(self, path: Path, write: bool) -> Iterator[Connection]:
         """Starting DuckDB costs ten times more than attaching a file, so it stays started."""
-        spill = {"temp_directory": str(self.home / "spill")}
-        connection, self._idle = self._idle or duckdb.connect(config=_CONFIG | spill), None
+        connection, self._idle = self._idle or self._start(), None
         try:
             _attach(connection, path, write)
             yield connection
@@ -102,28 +162,63 @@ class Database:
             raise
         self._idle = connection
 
-    def _require_known_format(self, connection: Connection) -> None:
+    def _start(self) -> Connection:
+        # Readers work side by side, and DuckDB gives each the same names for its spilled files.
+        parent = self.home if os.access(self.home, os.W_OK) else Path(tempfile.gettempdir())
+        spill = parent / f"spill-{secrets.token_hex(8)}"
+        return duckdb.connect(config=_CONFIG | {"temp_directory": str(spill)})
+
+    def _format(self, connection: Connection) -> int:
         version = one(connection, "SELECT version FROM format")
-        if version != FORMAT_VERSION:
+        if not isinstance(version, int) or version < 1:
+            raise duckdb.DataError("it does not name its format")
+        if version > current_format():
             raise ConfigError(
                 f"{self.path} has format {version}, from a newer release; this one reads format "
-                f"{FORMAT_VERSION}\n    Upgrade oloproof, or set OLOPROOF_HOME to another folder."
+                f"{current_format()}\n    {UPGRADE}"
             )
+        return version
+
+
+def _log_of(path: Path) -> Path:
+    return path.with_suffix(".duckdb.wal")
+
+
+def _remove(path: Path) -> None:
+    for file in (path, _log_of(path)):
+        file.unlink(missing_ok=True)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _sync(path: Path) -> None:
+    with _opened(path) as descriptor:
+        os.fsync(descriptor)
+
+
+def _quoted(path: Path) -> str:
+    return "'" + str(path).replace("'", "''") + "'"
 
 
 def _attach(connection: Connection, path: Path, write: bool) -> None:
-    quoted = str(path).replace("'", "''")
-    mode = "STORAGE_VERSION 'v1.2.0'" if write else "READ_ONLY"
+    options = _WRITABLE if write else "TYPE duckdb, READ_ONLY"
     deadline = time.monotonic() + _OTHER_PROGRAM_WAIT_S
     while True:
         try:
             connection.execute(
-                f"ATTACH '{quoted}' AS store (TYPE duckdb, ROW_GROUP_SIZE 4096, {mode});"
-                "USE store; SET enable_progress_bar = false; SET memory_limit = '64MB'"
+                f"ATTACH {_quoted(path)} AS store ({options});"
+                f"USE store; SET enable_progress_bar = false; {_USUAL_MEMORY}"
             )
             return
         except duckdb.Error as error:
-            if "Could not set lock" not in str(error) or time.monotonic() > deadline:
+            if LOCKED not in str(error) or time.monotonic() > deadline:
                 raise
         time.sleep(0.05)
 

@@ -8,13 +8,11 @@ from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
-import duckdb
-
 from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner import jsontext
 from oloproof_runner.records import Run
 from oloproof_runner.store.database import Connection, one
-from oloproof_runner.store.journal import is_being_written
+from oloproof_runner.store.journal import is_being_written, read_line
 from oloproof_runner.store.tables import JOURNALED_COLUMNS
 
 _CHUNK_BYTES = 1 << 20
@@ -61,8 +59,12 @@ def _close_if_running(connection: Connection, run_id: str, last_seen: float | No
     text = one(connection, "SELECT record FROM runs WHERE id = ? AND status = 'RUNNING'", run_id)
     if text is not None:
         ended = datetime.fromtimestamp(last_seen, UTC) if last_seen else None
-        ending = {"status": RunStatus.RUN_ERROR, "stop_reason": "killed", "finished_at": ended}
-        save_run(connection, parse_run(text).model_copy(update=ending))
+        save_run(connection, as_killed(parse_run(text), ended))
+
+
+def as_killed(run: Run, ended: datetime | None = None) -> Run:
+    ending = {"status": RunStatus.RUN_ERROR, "stop_reason": "killed", "finished_at": ended}
+    return run.model_copy(update=ending)
 
 
 def _fold(connection: Connection, path: Path) -> None:
@@ -76,12 +78,7 @@ def _fold(connection: Connection, path: Path) -> None:
     with path.open("rb") as file:
         file.seek(offset)
         while file.tell() < end:
-            try:
-                offset = _fold_some(connection, number, offset, _read_chunks(file), check=False)
-            except duckdb.InvalidInputException:
-                connection.rollback()
-                file.seek(offset)
-                offset = _fold_some(connection, number, offset, _read_chunks(file), check=True)
+            offset = _fold_some(connection, number, offset, _read_chunks(file))
             if offset != file.tell():
                 return
 
@@ -95,28 +92,23 @@ def _read_chunks(file: BinaryIO) -> Iterator[list[bytes]]:
             return
 
 
-def _fold_some(
-    connection: Connection, run: int, offset: int, chunks: Iterator[list[bytes]], *, check: bool
-) -> int:
+def _fold_some(connection: Connection, run: int, offset: int, chunks: Iterator[list[bytes]]) -> int:
     connection.begin()
+    damaged = False
     for lines in chunks:
-        offset += sum(map(len, lines))
         rows = defaultdict(list)
         for line in lines:
-            table, _, row = line.partition(b" ")
             # A damaged line is left out, which makes its case missing.
-            if table in _INSERTS and (not check or _is_json_object(row)):
-                rows[table].append(row)
+            if entry := read_line(line, offset):
+                rows[entry[0]].append(entry[1])
+            else:
+                damaged = True
+            offset += len(line)
         for table, texts in rows.items():
-            array = b"[%b]" % b",".join(texts)
-            connection.execute(_INSERTS[table], [run, array.decode(errors="replace")])
+            connection.execute(_INSERTS[table], [run, (b"[%b]" % b",".join(texts)).decode()])
+    if damaged:
+        # It may have named a file that the system read, so no answer is known to be current.
+        connection.execute("UPDATE runs SET identity = NULL WHERE number = ?", [run])
     connection.execute("UPDATE runs SET folded_bytes = ? WHERE number = ?", [offset, run])
     connection.commit()
     return offset
-
-
-def _is_json_object(row: bytes) -> bool:
-    try:
-        return isinstance(jsontext.loads(row.decode()), dict)
-    except ValueError:
-        return False

@@ -1,7 +1,8 @@
 """A run's own file of records, which takes no lock on the store and outlives a kill.
 
-Each line is a table's name, a space and a JSON object. The writer holds a lock on the file, which
-is how other processes know that it is alive.
+Each line is a checksum, a table's name and a JSON object, with spaces between. The checksum covers
+the line's place too, so a line that was changed, moved or repeated does not count. The writer holds
+a lock on the file, which is how other processes know that it is alive.
 """
 
 import fcntl
@@ -9,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from pydantic_core import PydanticSerializationError, to_json
 
@@ -22,12 +24,26 @@ _encode = partial(to_json, inf_nan_mode="null")
 
 
 def is_being_written(path: Path) -> bool:
-    with path.open("rb") as file:
+    with suppress(FileNotFoundError), path.open("rb") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             return True
     return False
+
+
+def wait_for_writer(path: Path) -> None:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+
+
+def read_line(line: bytes, offset: int) -> tuple[bytes, bytes] | None:
+    """Return the table and the row of the line at that offset, or None if it is damaged."""
+    entry = line[9:-1]
+    if line[:9] != b"%08x " % crc32(entry, offset):
+        return None
+    table, _, row = entry.partition(b" ")
+    return table, row
 
 
 def _storable(value: Any) -> Any:
@@ -43,6 +59,8 @@ class Journal:
         self._file = path.open("xb", buffering=1 << 16)
         fcntl.flock(self._file, fcntl.LOCK_EX)
         self._n_pieces = 0
+        self.size = 0
+        """Of all the lines that were added, written or not."""
 
     def add(self, record: Record) -> None:
         table = TABLES[type(record)]
@@ -78,8 +96,11 @@ class Journal:
         return {"first_piece": first, "n_pieces": self._n_pieces - first}
 
     def _write(self, table: str, text: bytes) -> None:
+        entry = b"%b %b" % (table.encode(), text)
+        line = b"%08x %b\n" % (crc32(entry, self.size), entry)
+        self.size += len(line)
         try:
-            self._file.write(b"%b %b\n" % (table.encode(), text))
+            self._file.write(line)
         except OSError as error:
             raise self._unwritable(error) from error
 

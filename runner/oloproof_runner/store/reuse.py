@@ -17,7 +17,9 @@ from oloproof_runner.suite import Scenario
 
 Result = TypeVar("Result", Execution, Judgment)
 
-REUSABLE_CALL = "status = 'OK' AND reused_from IS NULL AND key IS NOT NULL"
+# A reused result is a copy, which counts only once the run that made it has been pruned.
+_ORIGINAL = "(reused_from IS NULL OR reused_from NOT IN (SELECT id FROM runs))"
+REUSABLE_CALL = f"status = 'OK' AND key IS NOT NULL AND {_ORIGINAL}"
 _READ_TO_RETRIEVE = "NOT after_retrieval"
 _CASE_PREFIX = 12
 _TIMINGS = "stage_timings/v1"
@@ -128,7 +130,7 @@ class Reusable:
         runs, parameters = among("run", list(run_ids))
         recent = f"""rowid IN (
             SELECT unnest(max(rowid, {_OUTPUTS_REMEMBERED})) FROM judgments
-            WHERE {runs} AND status != 'ERROR' AND reused_from IS NULL
+            WHERE {runs} AND status != 'ERROR' AND {_ORIGINAL}
                 AND evaluator_version IN (SELECT unnest(?::JSON::VARCHAR[]))
                 AND left(key, {_CASE_PREFIX})
                     IN (SELECT left(key, {_CASE_PREFIX}) FROM cases WHERE run = ?)

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from oloproof_runner import jsontext
+from oloproof_runner.errors import HarnessError
 from oloproof_runner.records import (
     CallStatus,
     CaseRecord,
@@ -15,7 +17,7 @@ from oloproof_runner.records import (
     Run,
     SpanRecord,
 )
-from oloproof_runner.store.database import Connection, Database
+from oloproof_runner.store.database import Connection, Database, one
 from oloproof_runner.store.rows import BATCH, among, select, stream
 from oloproof_runner.store.tables import CASES, EXECUTIONS, JUDGMENTS, SPANS, R, Table
 from oloproof_runner.suite import Scenario
@@ -62,9 +64,17 @@ class StoredRun:
     number: int
     cases_of: int
 
+    @contextmanager
+    def connect(self) -> Iterator[Connection]:
+        """A run that has gone must not read as one whose cases are missing, or as another run."""
+        with self.database.connect(write=False) as connection:
+            if one(connection, f"SELECT id FROM runs WHERE number = {self.number}") != self.run.id:
+                raise HarnessError(f"{self.run.id} was removed from the store while it was in use")
+            yield connection
+
     def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
         """Answer SQL in which `cases`, `executions` and `judgments` hold this run alone."""
-        with self.database.connect(write=False) as connection:
+        with self.connect() as connection:
             return list(self.stream(connection, query, *parameters))
 
     def stream(
@@ -89,7 +99,7 @@ class StoredRun:
     def results(self, positions: Iterable[int] | None = None) -> Iterator[CaseResult]:
         """Yield every replicate of those cases, or of all, in the order asked for."""
         for page in self._pages(positions):
-            with self.database.connect(write=False) as connection:
+            with self.connect() as connection:
                 cases = {case.position: case for case in self._select(connection, CASES, page)}
                 executions = {
                     (execution.position, execution.replicate): execution
@@ -108,11 +118,11 @@ class StoredRun:
     def spans(self, positions: Iterable[int] | None = None) -> Iterator[SpanRecord]:
         """Yield the spans of those cases; with no positions, every span, the run's own last."""
         for page in self._pages(positions):
-            with self.database.connect(write=False) as connection:
+            with self.connect() as connection:
                 found = self._select(connection, SPANS, page)
             yield from found
         if positions is None:
-            with self.database.connect(write=False) as connection:
+            with self.connect() as connection:
                 own = list(select(connection, SPANS, "run = ? AND position IS NULL", [self.number]))
             yield from (span for _, span in own)
 
@@ -121,7 +131,7 @@ class StoredRun:
         tables: list[Table[Any]] = [CASES, EXECUTIONS, JUDGMENTS]
         for table in tables:
             for page in self._pages(None):
-                with self.database.connect(write=False) as connection:
+                with self.connect() as connection:
                     found = self._select(connection, table, page)
                 yield from found
         yield from self.spans()

@@ -9,7 +9,6 @@ from typing import Any, Generic, TypeVar, get_args, get_origin
 from oloproof_runner.egress import Egress
 from oloproof_runner.records import CaseRecord, Execution, FileRead, Judgment, Record, SpanRecord
 
-FORMAT_VERSION = 1
 R = TypeVar("R", bound=Record)
 
 _SQL_TYPES = {bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE", list[str]: "VARCHAR[]"}
@@ -63,7 +62,7 @@ JOURNALED_COLUMNS = {table.name: table.columns for table in TABLES.values()} | {
 }
 
 
-def schema() -> str:
+def schema(version: int) -> str:
     """Rows name their run by number, which lets DuckDB skip the row groups of other runs."""
     journaled = (
         f"CREATE TABLE {name} (run BIGINT, "
@@ -72,7 +71,7 @@ def schema() -> str:
         for name, columns in JOURNALED_COLUMNS.items()
     )
     return f"""
-        CREATE TABLE format AS SELECT {FORMAT_VERSION} AS version;
+        CREATE TABLE format AS SELECT {version} AS version;
         CREATE TABLE runs (
             number BIGINT, id VARCHAR, status VARCHAR,
             identity VARCHAR,  -- NULL for a run whose results are never reused

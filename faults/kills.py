@@ -1,0 +1,181 @@
+"""SIGKILL at a random moment of one stretch of code."""
+
+import os
+import shutil
+import signal
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import oloproof.cli
+from faults.processes import Fuse, cli, require
+from faults.trial import HOME, Trial
+from oloproof.bundles import fetching, pushing
+from oloproof_runner.execution import Engine
+from oloproof_runner.store import Store, catalog, migrations
+from oloproof_runner.store.database import Connection, Database
+
+_MOST_TRIES = 20
+Stretch = Callable[[Fuse], None]
+
+
+def inside(owner: Any, name: str) -> Stretch:
+    return lambda fuse: setattr(owner, name, fuse.burning_in(getattr(owner, name)))
+
+
+def _until_the_first_case(fuse: Fuse) -> None:
+    advance = Engine.advance
+
+    def begin(*arguments: Any) -> Any:
+        fuse.put_out()
+        return advance(*arguments)
+
+    Engine.advance = begin
+    fuse.light()
+
+
+def kill(trial: Trial, name: str, stretch: Stretch, *arguments: object) -> None:
+    """Kill the command in that stretch. A try that outlives its fuse is timed, and undone."""
+    here, before, timing = Path.cwd(), Path("../before"), Path("../timing")
+    shutil.copytree(here, before)
+    share = trial.random.random()
+
+    def prepare() -> None:
+        fuse, dispatch = Fuse(share * trial.spans.get(name, 1e6)), oloproof.cli._dispatch
+
+        def timed(arguments: list[str]) -> int:
+            code = dispatch(arguments)
+            timing.write_text(str(fuse.spent))
+            return code
+
+        stretch(fuse)
+        dispatch, oloproof.cli._dispatch = oloproof.cli._dispatch, timed
+
+    for _ in range(_MOST_TRIES):
+        if cli(*arguments, prepare=prepare).code == -signal.SIGKILL:
+            return
+        trial.spans[name] = float(timing.read_text())
+        trial.take_calls()
+        shutil.rmtree(here)
+        shutil.copytree(before, here)
+        os.chdir(here)
+    raise RuntimeError(f"no kill landed in {name}")
+
+
+def kill_at_case(trial: Trial, position: int) -> Path:
+    """Leave the journal of a run that died on reaching a case."""
+
+    def prepare() -> None:
+        run_case = Engine._run_case
+
+        def dying(engine: Engine, reached: int, replicate: int) -> Any:
+            if reached == position:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return run_case(engine, reached, replicate)
+
+        Engine._run_case = dying
+
+    cli("gate", prepare=prepare).expect(-signal.SIGKILL)
+    [journal] = (HOME / "journals").iterdir()
+    return journal
+
+
+def anywhere(trial: Trial) -> str:
+    trial.write_project()
+    kill(trial, "gate", inside(oloproof.cli, "_dispatch"), "gate")
+    return trial.check_recovery()
+
+
+def among_the_cases(trial: Trial) -> str:
+    def stretch(fuse: Fuse) -> None:
+        advance = Engine.advance
+
+        async def timed(*arguments: Any) -> None:
+            fuse.light()
+            await advance(*arguments)
+            fuse.put_out()
+
+        Engine.advance = timed
+
+    trial.write_project()
+    kill(trial, "cases", stretch, "gate")
+    return trial.check_recovery()
+
+
+def before_the_first_case(trial: Trial) -> str:
+    trial.write_project()
+    kill(trial, "start", _until_the_first_case, "gate")
+    return trial.check_recovery()
+
+
+def in_a_fold(trial: Trial) -> str:
+    """Of a run's own journal as it ends, up to the checkpoint after it."""
+    trial.write_project()
+    kill(trial, "fold", inside(Store, "finish"), "gate")
+    return trial.check_recovery()
+
+
+def in_a_recovery(trial: Trial) -> str:
+    trial.write_project()
+    kill_at_case(trial, trial.random.randrange(5, trial.n_cases))
+    kill(trial, "recovery", inside(catalog, "fold_all"), "runs")
+    return trial.check_recovery()
+
+
+def _to_format_2(connection: Connection) -> None:
+    """Stands in for a real step. Half of it would spoil every verdict, and twice it fails."""
+    connection.execute("ALTER TABLE runs ADD COLUMN note VARCHAR")
+    for _ in range(2):
+        connection.execute("UPDATE judgments SET passed = NOT passed; CHECKPOINT store")
+
+
+def in_a_migration(trial: Trial) -> str:
+    trial.fill_store()
+    migrations.STEPS.append(_to_format_2)
+    kill(trial, "migration", inside(Database, "_upgrade"), "runs")
+    migrations.STEPS.pop()
+    old_release = cli("gate", "latest").expect(trial.true_code, 2)
+    migrations.STEPS.append(_to_format_2)
+    [stored] = trial.check_whole(1)
+    require(stored.rows("SELECT version, note FROM format, runs") == [(2, None)], "not migrated")
+    return "new format" if old_release.code == 2 else "old format"
+
+
+def in_a_push(trial: Trial) -> str:
+    trial.fill_store()
+    kill(trial, "push", inside(pushing, "_send"), "push", "--to", "pushed")
+    verified = cli("verify", "pushed").expect(0, 2)
+    if verified.code:
+        verified.expect(2, saying="no bundle")
+    cli("push", "--to", "pushed").expect(0)
+    cli("verify", "pushed").expect(0)
+    trial.check_whole(1)
+    return "no bundle" if verified.code else "whole bundle"
+
+
+def in_a_fetch(trial: Trial) -> str:
+    trial.fill_store()
+    cli("push", "--to", "pushed").expect(0)
+    shutil.rmtree(HOME)
+    cli("gate").expect(trial.true_code)
+    ours = Store(HOME).run("latest").run.id
+    arguments = "gate", "latest", "--baseline", "./pushed"
+    kill(trial, "fetch", inside(fetching, "fetch_run"), *arguments)
+    require(Store(HOME).run("latest").run.id == ours, "a fetched run became the latest")
+    fetched = [one.run.completeness.lower() for one in Store(HOME).runs(9) if one.run.id != ours]
+    cli(*arguments).expect(trial.true_code)
+    trial.check_whole(2)
+    require(Store(HOME).run("latest").run.id == ours, "a fetched run became the latest")
+    return fetched[0] if fetched else "no run yet"
+
+
+def in_a_prune(trial: Trial) -> str:
+    trial.fill_store(runs=3)
+    newest = Store(HOME).run("latest").run.id
+    kill(trial, "prune", inside(Store, "prune"), "prune", "--keep", 1)
+    left = trial.check_whole(1, 3)
+    cli("prune", "--keep", 1).expect(0)
+    [stored] = trial.check_whole(1)
+    require(stored.run.id == newest, "the wrong run was kept")
+    require(not list(HOME.glob("new.*")), "a draft of the store is left over")
+    return "all removed" if len(left) == 1 else "none removed"

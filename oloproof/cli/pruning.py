@@ -1,0 +1,48 @@
+"""`prune`, which keeps a store from growing for ever."""
+
+import re
+from datetime import timedelta
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from oloproof.cli import options
+
+_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
+
+
+def _age(text: str) -> timedelta:
+    if not (found := re.fullmatch(r"([1-9][0-9]{0,3}) ?([hdw])", text.strip().lower())):
+        raise BadParameter("write 1 to 9999 hours, days or weeks, like 12h, 30d or 8w")
+    return timedelta(**{_UNITS[found[2]]: int(found[1])})
+
+
+def prune(
+    keep: Annotated[int | None, Option(min=1, metavar="N", help="Keep the newest N runs.")] = None,
+    older_than: Annotated[
+        timedelta | None,
+        Option(parser=_age, metavar="AGE", help="Keep the runs younger than this, such as 30d."),
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List what would go, and remove nothing.")
+    ] = False,
+    config: options.Config = options.CONFIG,
+    json: options.Json = False,
+) -> None:
+    """Remove old runs, and shrink the store.
+
+    Running runs, the baselines of kept verdicts, labels and validations always stay.
+    """
+    from oloproof.cli.context import Context
+    from oloproof.cli.output import print_json
+    from oloproof.reports.screen import Screen
+    from oloproof.retention import Retention, prune_store
+    from oloproof_runner.errors import ConfigError
+
+    if keep is None and older_than is None:
+        raise ConfigError("say what stays: --keep N, --older-than AGE, or both")
+    pruned = prune_store(Context(config).store, Retention(keep, older_than), dry_run=dry_run)
+    if json:
+        print_json(pruned.model_dump(mode="json"))
+    else:
+        Screen().lines("\n".join(pruned.lines()))

@@ -1,0 +1,124 @@
+"""Which runs a pruned store keeps, and why."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from oloproof.diagnosis.model import KIND as DIAGNOSIS
+from oloproof.reports.figures import plural
+from oloproof.trust.pooling import pairs_of
+from oloproof.trust.records import Draw, Label
+from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.vocabulary import RunStatus
+from oloproof_runner.records import Run
+from oloproof_runner.store import Store
+from oloproof_runner.store.catalog import ORIGIN
+from oloproof_runner.store.removing import Inventory, Removal
+
+# Each kind of document that can name a baseline, and where.
+_BASELINES = {
+    "verdict": "baseline_run_id",
+    "comparison": "baseline_run_id",
+    "ending": "terms.baseline_run_id",
+}
+
+
+@dataclass(frozen=True)
+class Retention:
+    """A run stays if either term keeps it."""
+
+    newest: int | None
+    younger_than: timedelta | None
+
+    def wanted(self, runs: list[Run], fetched: set[str | None]) -> set[str]:
+        """Runs are counted as `latest~N` counts them, so a fetched one never displaces ours."""
+        ours = [run.id for run in runs if run.id not in fetched]
+        now, age = datetime.now(UTC), self.younger_than
+        young = (run.id for run in runs if age and now - run.created_at.astimezone(UTC) < age)
+        return {*ours[: self.newest or 0], *young}
+
+
+class Pruned(Model):
+    dry_run: bool
+    removed: list[str] = []
+    kept: int = 0
+    spared: dict[str, str] = {}
+    """The runs that stay though they are old, each with the reason."""
+    verdicts_removed: list[str] = []
+    """The runs that stay, but lose a verdict or a comparison along with its baseline."""
+    bytes_before: int = 0
+    bytes_after: int = 0
+
+    def lines(self) -> Iterator[str]:
+        verb, loses = ("Would remove", "would lose") if self.dry_run else ("Removed", "loses")
+        yield f"{verb} {plural(len(self.removed), 'run')}, leaving {self.kept:,}."
+        if self.dry_run:
+            yield from (f"  {run_id}" for run_id in self.removed)
+        for run_id, reason in self.spared.items():
+            yield f"{run_id} stays: {reason}."
+        for run_id in self.verdicts_removed:
+            yield f"{run_id} {loses} its own verdict against an older baseline."
+        if self.bytes_before and not self.dry_run:
+            sizes = (f"{size / 1e6:,.1f} MB" for size in (self.bytes_before, self.bytes_after))
+            yield f"The store went from {' to '.join(sizes)}."
+
+
+def prune_store(store: Store, retention: Retention, *, dry_run: bool) -> Pruned:
+    pruned = Pruned(dry_run=dry_run)
+    if not store.database.path.exists():
+        return pruned
+
+    def choose(inventory: Inventory) -> Removal:
+        nonlocal pruned
+        removal, pruned = _plan(inventory, retention, dry_run)
+        return removal
+
+    before = store.database.size
+    if dry_run:
+        with store.inventory() as inventory:
+            choose(inventory)
+    else:
+        store.prune(choose)
+    return pruned.model_copy(update={"bytes_before": before, "bytes_after": store.database.size})
+
+
+def _plan(inventory: Inventory, retention: Retention, dry_run: bool) -> tuple[Removal, Pruned]:
+    runs = inventory.runs()
+    wanted = retention.wanted(runs, {one.run_id for one in inventory.documents(ORIGIN, "address")})
+    needed = dict.fromkeys(_awaiting_labels(inventory), "its sample still awaits labels")
+    needed |= {run.id: "it is running" for run in runs if run.status == RunStatus.RUNNING}
+    for run in runs:
+        if run.diagnoses and (run.id in wanted or run.id in needed):
+            needed.setdefault(run.diagnoses, f"{run.id} belongs to its diagnosis")
+    # A baseline's own baseline is not followed: where each run is compared with the one before,
+    # that would keep them all.
+    kept = {*wanted, *needed}
+    compared = [one for kind, path in _BASELINES.items() for one in inventory.documents(kind, path)]
+    for one in compared:
+        if one.run_id in kept and one.body:
+            needed.setdefault(one.body, f"it is the baseline of {one.run_id}")
+    for one in inventory.documents(DIAGNOSIS, "child_runs"):
+        for child in one.body if one.run_id in wanted or one.run_id in needed else ():
+            needed.setdefault(child["run_id"], f"it belongs to a diagnosis of {one.run_id}")
+
+    kept |= needed.keys()
+    removed = [run.id for run in runs if run.id not in kept]
+    orphans = [one for one in compared if one.run_id in kept and one.body and one.body not in kept]
+    return Removal(removed, [one.number for one in orphans]), Pruned(
+        dry_run=dry_run,
+        removed=removed,
+        kept=len(runs) - len(removed),
+        spared={run.id: needed[run.id] for run in runs if run.id in kept and run.id not in wanted},
+        verdicts_removed=sorted({one.run_id for one in orphans if one.run_id}),
+    )
+
+
+def _awaiting_labels(inventory: Inventory) -> Iterator[str]:
+    """A drawn case counts against its judge until it is labelled, which takes its run."""
+    batches = inventory.documents("labels")
+    labels = [Label.model_validate(label) for batch in batches for label in batch.body]
+    for document in inventory.documents("draw"):
+        draw = Draw.model_validate(document.body)
+        own = (label for label in labels if label.evaluator_version == draw.evaluator_version)
+        if any(pair.human is None for pair in pairs_of([draw], own)):
+            yield draw.run_id

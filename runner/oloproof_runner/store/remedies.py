@@ -1,0 +1,40 @@
+"""Says why the store cannot be used, and how to recover."""
+
+from pathlib import Path
+
+import duckdb
+
+from oloproof_runner.errors import HarnessError
+
+UPGRADE = "Upgrade oloproof, or set OLOPROOF_HOME to another folder."
+LOCKED = "Could not set lock"
+# DuckDB has one exception for all of these, so only its words tell them apart.
+_REMEDIES = {
+    ("No space left", "too large", "quota"): (
+        "Free some disk space; the next command picks up what was finished."
+    ),
+    ("Permission denied", "Read-only", "not permitted"): (
+        "Make that folder writable, or set OLOPROOF_HOME to one that is."
+    ),
+    (LOCKED,): "Close the program that has it open.",
+    ("database file with version number", "storage version"): UPGRADE,
+}
+
+
+def unusable(path: Path, error: Exception) -> HarnessError:
+    cause = str(error).strip().partition("\n")[0]
+    return HarnessError(f"cannot use the store {path}: {cause}\n    {_remedy(error)}")
+
+
+def _remedy(error: Exception) -> str:
+    for signs, remedy in _REMEDIES.items():
+        if any(sign in str(error) for sign in signs):
+            return remedy
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return "The file is not at fault. Try again with more memory, or after `oloproof prune`."
+    if isinstance(error, OSError):
+        return "Check that folder, or set OLOPROOF_HOME to another."
+    return (
+        "If the file is damaged, move it away, with its .wal file if it has one. "
+        "Then restore a copy, or let the next run start a new store."
+    )
