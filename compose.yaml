@@ -1,4 +1,4 @@
-# The runner and the gatekeeper, on this machine's loopback. See docs/docker.md.
+# The runner, the gatekeeper and the workspace, on this machine's loopback. See docs/docker.md.
 x-service: &service
   image: ${OLOPROOF_IMAGE:-oloproof}
   build: .
@@ -27,6 +27,16 @@ services:
     <<: *service
     command: [serve, gatekeeper, --host, 0.0.0.0, --port, "8080"]
     ports: ["127.0.0.1:8082:8080"]
+  workspace:
+    <<: *service
+    command: [serve, workspace, --host, 0.0.0.0, --port, "8080", --data, /data]
+    ports: ["127.0.0.1:8083:8080"]
+    environment:
+      OLOPROOF_WORKSPACE_ADMIN_TOKEN: ${OLOPROOF_WORKSPACE_ADMIN_TOKEN:?set it to a long random text}
+      OLOPROOF_WORKSPACE_ALLOWED_URLS: ${OLOPROOF_WORKSPACE_ALLOWED_URLS:-}
+    volumes: ["workspace:/data", /tmp]
+    extra_hosts: ["host.docker.internal:host-gateway"]
 
 volumes:
   data:
+  workspace:

@@ -7,7 +7,12 @@ import tempfile
 from pathlib import Path
 
 from bench import PROGRAMS, Bench
-from scenarios import SCENARIOS, Target
+from scenarios import SCENARIOS as OF_THE_RUNNER
+from scenarios import Target
+
+from workspace import workspace
+
+SCENARIOS = OF_THE_RUNNER | {"workspace": workspace}
 
 
 def print_tables(bench: Bench, targets: list[Target]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from oloproof.baselines import require_other_code
 from oloproof.deciding import Decider, Outcome, Rules
@@ -50,11 +51,34 @@ class Conductor:
 
     async def run(self) -> None:
         """However this ends, the store holds every run that began."""
+        key_file = self._signing_key_file()
+        if key_file is None:
+            await self._run(may_reuse=True)
+            return
+        from oloproof.workspace.signing import load_key, sign
+
+        key = load_key(key_file)
+        # Anyone could have written the cache, so a run that is to be signed does all its own work.
+        await self._run(may_reuse=False)
+        for session in self._sessions:
+            sign(self.decider.store, session.run.id, key)
+
+    def _signing_key_file(self) -> Path | None:
+        """This machine cannot vouch for what a runner service ran, and a diagnosis needs none."""
+        from oloproof_runner.embedded import EmbeddedRunner
+
+        runner = self.runner
+        if self.candidate.project.experiment or not isinstance(runner, EmbeddedRunner):
+            return None
+        return runner.bench.settings.runner_key
+
+    async def _run(self, *, may_reuse: bool) -> None:
         async with AsyncExitStack() as stack:
             # The baseline starts first, so that `latest` is the candidate.
             for one in (self.baseline, self.candidate):
                 if isinstance(one, Contender):
-                    start = self.runner.start(one.project, one.reuse, one.listener)
+                    reuse = one.reuse if may_reuse else Reuse(calls=False, judgments=False)
+                    start = self.runner.start(one.project, reuse, one.listener)
                     self._sessions.insert(0, await stack.enter_async_context(start))
             if isinstance(self.baseline, Contender):
                 ours, theirs = (session.run.system for session in self._sessions)

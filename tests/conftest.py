@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from support.workdir import Workdir
+from support.workdir import Workdir, rows
 
 _OUTSIDE = ("OLOPROOF_", "GITHUB_", "OTEL_", "AWS_", "OPENAI_", "ANTHROPIC_", "VIRTUAL_ENV")
 
@@ -23,6 +23,21 @@ def own_environment(tmp_path_factory):
 @pytest.fixture
 def workdir(tmp_path, monkeypatch):
     monkeypatch.setenv("OLOPROOF_RETRY_BACKOFF_S", "0.001")
+    # A login must not outlive its test.
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
     folder = tmp_path / "project"
     folder.mkdir()
     return Workdir(folder)
+
+
+@pytest.fixture(scope="session")
+def _gated(own_environment, tmp_path_factory):
+    workdir = Workdir(tmp_path_factory.mktemp("gated")).project(rows(60))
+    assert workdir.cli("gate").code == 0
+    return workdir
+
+
+@pytest.fixture
+def gated(workdir, _gated):
+    """A project of 60 cases, whose one run passed its gate."""
+    return workdir.copy(_gated)

@@ -1,9 +1,9 @@
 """What `export`, `push` and `verify` do, once their options are read."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from oloproof.bundles.exporting import export
+from oloproof.bundles.exporting import export, export_evaluator
 from oloproof.bundles.fetching import open_bundle
 from oloproof.bundles.pushing import check_target, push
 from oloproof.bundles.reading import Bundle
@@ -11,11 +11,11 @@ from oloproof.bundles.verifying import Verification, verify
 from oloproof.cli.context import Context, import_statistics
 from oloproof.cli.output import print_json, print_text
 from oloproof.cli.showing import find_subject, outcome_of
-from oloproof.deciding import Terms
+from oloproof.deciding import Outcome, Terms
 from oloproof.reports.figures import plural
 from oloproof.reports.screen import Screen
-from oloproof_runner.config.project import load_config
-from oloproof_runner.egress import Egress
+from oloproof.trust.validating import find_version
+from oloproof_runner.config.project import load_policy
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import read_settings
 
@@ -36,24 +36,68 @@ def export_subject(
         print_text(folder)
 
 
-def push_subject(
-    context: Context, reference: str, target: str | None, policy: Path | None, as_json: bool
+def export_version(
+    context: Context, reference: str, output: Path | None, policy: Path | None, as_json: bool
 ) -> None:
-    if target is None:
-        hint = "Add --to s3://bucket/prefix, or --to FOLDER."
-        raise ConfigError(Problem("there is nowhere to push to", suggestion=hint))
-    check_target(target)
-    outcome = outcome_of(context, find_subject(context, reference), policy)
-    run = outcome.candidate.run
-    allowed: set[Egress] = set(run.egress)
-    if allowed and context.config.exists():
-        # A category that was taken off the list since the run stays here too.
-        allowed &= set(load_config(context.config, context.settings).egress)
-    address = push(outcome, target, allowed)
+    import_statistics()
+    ledger = context.decider.ledger
+    version = find_version(ledger, reference)
+    digest = version.evaluator.version
+    path = context.policy_path(policy)
+    status = version.trust(ledger, load_policy(path, context.settings) if path else None)
+    default = context.store.home / "bundles" / f"evaluator_{digest.removeprefix('sha256:')}"
+    folder = str(export_evaluator(version.evaluator, status, ledger, output or default))
     if as_json:
-        print_json({"bundle": address, "run_id": run.id, "egress": sorted(allowed)})
+        print_json({"bundle": folder, "evaluator_version": digest})
+    else:
+        print_text(folder)
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """What a push sends."""
+
+    context: Context
+    reference: str
+    is_comparison: bool
+    policy: Path | None
+
+    def open(self) -> Outcome:
+        context = self.context
+        if not self.is_comparison:
+            subject = find_subject(context, self.reference)
+        elif terms := context.decider.comparison(self.reference):
+            subject = terms
+        else:
+            hint = "`oloproof compare` makes one, and prints its id."
+            raise ConfigError(Problem(f"no comparison {self.reference!r}", suggestion=hint))
+        return outcome_of(context, subject, self.policy)
+
+
+def push_to_target(parcel: Parcel, target: str, as_json: bool) -> None:
+    check_target(target)
+    outcome = parcel.open()
+    address, run = push(outcome, target), outcome.candidate.run
+    if as_json:
+        print_json({"bundle": address, "run_id": run.id, "egress": sorted(set(run.egress))})
     else:
         print_text(address)
+
+
+def push_to_workspace(parcel: Parcel, as_json: bool) -> int:
+    """Return the exit code of the workspace's decision."""
+    from oloproof.cli.workspace_showing import print_decision
+    from oloproof.workspace import pushing
+    from oloproof.workspace.client import Client, saved_login
+
+    if (login := saved_login()) is None:
+        hint = "Run `oloproof login`, or add --to s3://bucket/prefix or --to FOLDER."
+        raise ConfigError(Problem("there is nowhere to push to", suggestion=hint))
+    client = Client(login, parcel.context.settings)
+    outcome = parcel.open()
+    summary = pushing.push(client, outcome)
+    print_decision(summary, client.url, as_json, egress=sorted(set(outcome.candidate.run.egress)))
+    return summary.verdict.exit_code
 
 
 def verify_address(address: str, as_json: bool) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 
 from oloproof.cli.context import Context
+from oloproof.cli.workspace_login import login_state
 from oloproof_runner.config.project import load_config
 from oloproof_runner.config.secrets import variables
 from oloproof_runner.errors import OloproofError
@@ -15,6 +16,7 @@ _VARIABLES = (
     "OPENAI_API_KEY",
     "ANTHROPIC_API_KEY",
     "OLOPROOF_HOME",
+    "OLOPROOF_RUNNER_KEY",
     "OTEL_EXPORTER_OTLP_ENDPOINT",
     "HTTPS_PROXY",
     "HTTP_PROXY",
@@ -43,6 +45,7 @@ def findings(context: Context, python: str | None) -> dict[str, str]:
         "Python for callables": _or_its_error(lambda: find_python(python)),
         "Project": _or_its_error(project),
         "Store": _or_its_error(store),
+        "Workspace": _or_its_error(login_state),
     }
     return found | {name: "set" if os.environ.get(name) else "unset" for name in names}
 

@@ -16,33 +16,51 @@ def export(
         Path | None,
         Option(metavar="FOLDER", help="Where to write. Default: under .oloproof/bundles/."),
     ] = None,
+    evaluator: Annotated[
+        bool, Option("--evaluator", help="ID is an evaluator's version or criterion.")
+    ] = False,
     config: options.Config = options.CONFIG,
     policy: options.Policy = None,
     json: options.Json = False,
 ) -> None:
     """Write a run or a comparison, with all its content, as a bundle, and print the folder."""
-    from oloproof.cli.bundling import export_subject
+    from oloproof.cli.bundling import export_subject, export_version
     from oloproof.cli.context import Context
 
-    export_subject(Context(config), subject, output, policy, json)
+    write = export_version if evaluator else export_subject
+    write(Context(config), subject, output, policy, json)
 
 
 def push(
     subject: Subject = "latest",
     to: Annotated[
-        str | None, Option("--to", metavar="TARGET", help="s3://bucket/prefix, or a folder.")
+        str | None,
+        Option("--to", metavar="TARGET", help="s3://bucket/prefix or a folder, not the workspace."),
     ] = None,
-    # The id itself says whether it is a comparison's.
-    comparison: Annotated[bool, Option("--comparison", hidden=True)] = False,
+    gate: Annotated[bool, Option("--gate", help="Exit by the workspace's decision.")] = False,
+    comparison: Annotated[
+        bool, Option("--comparison", help="Read ID only as a comparison's. Both runs are sent.")
+    ] = False,
     config: options.Config = options.CONFIG,
     policy: options.Policy = None,
     json: options.Json = False,
-) -> None:
-    """Send a bundle with no content but what `egress:` lists, and print its address."""
-    from oloproof.cli.bundling import push_subject
-    from oloproof.cli.context import Context
+) -> int:
+    """Send a run, with no content but what `egress:` lists, to the workspace or to --to.
 
-    push_subject(Context(config), subject, to, policy, json)
+    Exits 0 once the run is stored. The workspace decides it again, on its own policy.
+    """
+    from oloproof.cli.bundling import Parcel, push_to_target, push_to_workspace
+    from oloproof.cli.context import Context
+    from oloproof_runner.errors import ConfigError
+
+    parcel = Parcel(Context(config), subject, comparison, policy)
+    if to is None:
+        code = push_to_workspace(parcel, json)
+        return code if gate else 0
+    if gate:
+        raise ConfigError("--gate exits by a workspace's decision, and --to sends to none")
+    push_to_target(parcel, to, json)
+    return 0
 
 
 def verify(

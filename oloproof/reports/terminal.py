@@ -39,7 +39,7 @@ def print_report(report: Report, screen: Screen) -> None:
     many = len(report.rules) > _MOST_IN_FULL
     in_brief = [rule for rule in report.rules if many and rule.state == "PASS"]
     for rule in report.rules[: len(report.rules) - len(in_brief)]:
-        _print_rule(rule, screen)
+        print_rule(rule, screen)
     if in_brief:
         screen.line()
         screen.table([""] * 6, map(_row, in_brief), indent=0)
@@ -80,7 +80,7 @@ def _row(rule: RuleLine) -> list[Part]:
     return [state, rule.action, (rule.rule_id, "bold"), rule.requirement, *evidence]
 
 
-def _print_rule(rule: RuleLine, screen: Screen) -> None:
+def print_rule(rule: RuleLine, screen: Screen) -> None:
     screen.line()
     screen.line(
         (rule.state, _STYLES[rule.state]),

@@ -149,7 +149,7 @@ class Hearing:
         for asked in (question, Question(candidate=question.candidate)):
             try:
                 return embedded_gatekeeper(with_stand_ins(asked, self._tallies(asked)))
-            except (ConfigError, ValueError) as error:
+            except (ConfigError, ValueError, ArithmeticError) as error:
                 self._notes.append(f"The evidence cannot be decided: {error!s:.500}")
         return Assessment(metrics=[])
 
@@ -217,7 +217,7 @@ class Hearing:
                     f"{run_id} has no valid signature of a registered runner. Run it on one, with "
                     "OLOPROOF_RUNNER_KEY set."
                 )
-            # A signature says nothing of who wrote the cache.
+            # A runner that signs reuses nothing, since anyone could have written its cache.
             if n_reused and (project.forbid_reuse or project.require_runners):
                 yield f"{run_id} reused {n_reused:,} results. Run it again with --no-cache."
 

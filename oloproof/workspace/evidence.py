@@ -50,7 +50,9 @@ def in_bundle_order(stored: StoredRun) -> Iterator[Record]:
 def survey(run: Run, records: Iterable[Record]) -> Survey:
     """`records` come in a bundle's order: each case, then each of its calls with its judgments."""
     whole, row_slices, call_slices = (hashlib.sha256() for _ in range(3))
-    whole.update(jsontext.digest(redact(run, ()).model_dump(mode="json")).encode())
+    # A push narrows `egress` to what the project lists by then.
+    described = redact(run, ()).model_dump(mode="json", exclude={"egress"})
+    whole.update(jsontext.digest(described).encode())
     keys: list[str] = []
     clusters: list[str | None] = []
     # Each call owes its own record and, if it was answered, one judgment by each evaluator.

@@ -3,8 +3,10 @@
 A run exists once its row does. Its records are written first, so a crash leaves none without them.
 """
 
+import sqlite3
 import threading
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,6 +29,7 @@ from oloproof_runner.egress import Egress
 from oloproof_runner.experiment import refuse_as_evidence
 from oloproof_runner.records import Record, Run
 from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.store.catalog import NoSuchRunError
 
 # A run that came only as a baseline has no summary, and is not listed.
 _TABLES = """
@@ -92,30 +95,29 @@ class RunBook:
                 pair = {"baseline_run_id": baseline.run.id, "tallies": dict(candidate.tallies)}
                 receipts[-1] = receipts[-1].model_copy(update=pair)
             with self._turn(project), self._db.transaction() as tx:
-                for (one, _), receipt, before in zip(sides, receipts, known, strict=True):
-                    if before is None:
-                        query = "INSERT INTO runs (receipt, id, project) VALUES (?, ?, ?)"
-                    else:
-                        query = """UPDATE runs SET receipt = ?, epoch = iif(epoch IS NULL, NULL, -1)
-                            WHERE id = ? AND project = ?"""
-                    if receipt != before:
-                        tx.execute(query, [as_json(receipt), one.run.id, project])
+                for receipt, before in zip(receipts, known, strict=True):
+                    self._enter(project, receipt, before)
                 # Due for a decision from here on, even if the process is killed.
                 due = "UPDATE runs SET epoch = -1 WHERE id = ? AND epoch IS NULL"
                 tx.execute(due, [candidate.run.id])
-                if any(
-                    old and old.signers != new.signers
-                    for old, new in zip(known, receipts, strict=True)
-                ):
-                    # Other runs may have this one as their baseline.
-                    self._outdate(project)
-        self.has_stale.set()
+        if any(
+            old and old.signers != new.signers for old, new in zip(known, receipts, strict=True)
+        ):
+            self.has_stale.set()
         return self.summary(project, candidate.run.id)
 
-    def decide_again(self, project: str) -> None:
-        """Call after new labels. The newest runs are decided now, and the others soon after."""
-        self._outdate(project)
-        self.catch_up(project)
+    @contextmanager
+    def revising(self, project: str, run_ids: Sequence[str]) -> Iterator[sqlite3.Connection]:
+        """A transaction after which those runs, and those compared with them, are decided again."""
+        with self._turn(project), self._db.transaction() as tx:
+            yield tx
+            tx.execute(
+                """UPDATE runs SET epoch = -1 WHERE project = ? AND epoch >= 0 AND EXISTS (
+                SELECT 1 FROM json_each(?)
+                WHERE value IN (runs.id, json_extract(summary, '$.baseline_run_id')))""",
+                [project, jsontext.dumps(run_ids)],
+            )
+        self.has_stale.set()
 
     def catch_up(self, project: str) -> None:
         """Call after a change to the project, which has marked its decisions as stale."""
@@ -178,6 +180,19 @@ class RunBook:
     def _turn(self, project: str) -> threading.RLock:
         return self._deciding.setdefault(project, threading.RLock())
 
+    def _enter(self, project: str, receipt: Receipt, before: Receipt | None) -> None:
+        row = as_json(receipt), receipt.definition.run_id, project
+        with self._db.transaction() as tx:
+            if before is None:
+                tx.execute("INSERT INTO runs (receipt, id, project) VALUES (?, ?, ?)", row)
+            elif receipt != before:
+                # The least of NULL and anything is NULL, so a mere baseline stays unlisted.
+                changed = "receipt = ?, epoch = min(epoch, -1)"
+                tx.execute(f"UPDATE runs SET {changed} WHERE id = ? AND project = ?", row)
+            if before and receipt.signers != before.signers:
+                # Other runs may have this one as their baseline.
+                self._outdate(project)
+
     def _outdate(self, project: str) -> None:
         self._projects.change(project, lambda before: {"epoch": before.epoch + 1})
 
@@ -216,9 +231,9 @@ class RunBook:
 
     def _adopt(self, project: str, arrival: Arrival, found: Survey, by: str) -> Receipt:
         store, run = self.store_of(project), arrival.run
-        if store.holds(run.id):
-            # A push that was cut short left it, and was never acknowledged.
-            store.delete([run.id])
+        with suppress(NoSuchRunError):
+            # If it is there, a push that was cut short left it, and was never acknowledged.
+            store.delete([store.run(run.id).run.id])
         store.adopt(run, arrival.records())
         return Receipt(
             survey=found,

@@ -14,6 +14,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="OLOPROOF_", env_ignore_empty=True, frozen=True)
 
     home: Path | None = None
+    runner_key: Path | None = Field(default=None, repr=False)
     max_row_bytes: PositiveInt = 16 * MIB
     # Much deeper values would reach Python's recursion limit.
     max_depth: int = Field(default=100, gt=0, le=400)

@@ -1,13 +1,15 @@
 """A workspace as a real process on a free loopback port."""
 
+import io
 import itertools
+import tarfile
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import httpx
 
 from oloproof.workspace.client import Login, save_login
-from oloproof.workspace.wire import project_path
+from oloproof.workspace.wire import TAR, project_path
 from oloproof_runner.config.project import load_policy
 from oloproof_runner.settings import Settings
 from support.services import Served, serving
@@ -39,8 +41,21 @@ class Workspace(Served):
     def change(self, project, **settings):
         self.client.patch(project_path(project), json=settings).raise_for_status()
 
+    def upload(self, project, body):
+        path = project_path(project, "runs")
+        return self.client.post(path, content=body, headers={"Content-Type": TAR})
+
     def summary(self, project, run_id):
         return self.client.get(project_path(project, "runs", run_id)).raise_for_status().json()
+
+
+def archive_of(folder):
+    """The body of a push of the bundle in a folder."""
+    body = io.BytesIO()
+    with tarfile.open(fileobj=body, mode="w") as tar:
+        for path in sorted(folder.iterdir()):
+            tar.add(path, path.name)
+    return body.getvalue()
 
 
 @contextmanager

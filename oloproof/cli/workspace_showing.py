@@ -1,0 +1,59 @@
+"""How the workspace's decisions and projects are printed."""
+
+from typing import Any
+from urllib.parse import quote
+
+from oloproof.cli.output import print_json
+from oloproof.reports.figures import plural, rule_line
+from oloproof.reports.screen import Screen
+from oloproof.reports.terminal import print_rule
+from oloproof.workspace.wire import Project, RunSummary
+
+
+def print_decision(summary: RunSummary, url: str, as_json: bool, **more: Any) -> None:
+    verdict = summary.verdict
+    page = f"{url}/projects/{quote(summary.project, safe='')}/runs/{summary.run_id}"
+    if as_json:
+        decisions = [
+            {"rule_id": one.rule_id, "metric": one.metric, **one.model_dump(mode="json")}
+            for one in verdict.decisions
+        ]
+        print_json(
+            summary.model_dump(mode="json", exclude={"verdict", "stale"})
+            | verdict.model_dump(mode="json", include={"release_action", "exit_code", "reasons"})
+            | {"decisions": decisions, "url": page, **more}
+        )
+        return
+    screen = Screen()
+    screen.line(f"{summary.run_id} is stored in the project {summary.project}: {page}")
+    reasons = f": {', '.join(verdict.reasons)}" if verdict.reasons else ""
+    screen.line(
+        "The workspace decides ",
+        (verdict.release_action, "bold"),
+        f" (gate code {verdict.exit_code:d}){reasons}",
+    )
+    for decision in verdict.decisions:
+        print_rule(rule_line(decision), screen)
+    screen.line()
+    for note in summary.notes:
+        screen.line(("Note: ", "yellow"), note)
+    if summary.signed_by:
+        screen.line((f"Signed by {summary.signed_by}.", "dim"))
+    if summary.withheld:
+        screen.line((f"Not sent: {', '.join(summary.withheld)}.", "dim"))
+
+
+def terms_of(project: Project) -> dict[str, str]:
+    policy, pin = project.policy, project.pin
+    cases = "any cases" if pin is None or pin.suite is None else plural(pin.n_cases, "case")
+    limits = [f"{name} {limit}" for name, limit in project.quota if limit is not None]
+    return {
+        "Project": project.name,
+        "Rules": ", ".join(rule.id for rule in policy.rules) if policy else "no policy",
+        "Pin": f"{pin.run_id} ({cases})" if pin else "none",
+        "Baseline": project.baseline_run_id or "the pusher's",
+        "Runners": ("required" if project.require_runners else "optional")
+        + f"; registered: {', '.join(project.runners) or 'none'}",
+        "Reuse": "forbidden" if project.forbid_reuse or project.require_runners else "allowed",
+        "Quota": ", ".join(limits) or "none",
+    }
