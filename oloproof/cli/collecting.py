@@ -1,0 +1,28 @@
+"""`collect`: serves case content to the browsers of a workspace's reviewers."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from oloproof.cli import options
+from oloproof.cli.serving import LOOPBACK, Port
+
+
+def collect(
+    config: options.Config = options.CONFIG,
+    host: Annotated[str, Option(help="Any address but loopback needs --certfile.")] = LOOPBACK,
+    port: Port = 4318,
+    certfile: Annotated[Path | None, Option(help="Serve HTTPS with this PEM certificate.")] = None,
+    keyfile: Annotated[Path | None, Option(help="The certificate's private key.")] = None,
+    origin: Annotated[
+        str | None,
+        Option(help="The workspace's address in browsers. Default: the one given to `login`."),
+    ] = None,
+) -> None:
+    """Show this store's cases to the workspace's reviewers, without sending it their content."""
+    from oloproof.cli.context import Context
+    from oloproof.collector.starting import collector_for, serve, tls_for
+
+    tls, context = tls_for(host, certfile, keyfile), Context(config)
+    serve(collector_for(context.store, context.settings, origin), host, port, tls)

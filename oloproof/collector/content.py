@@ -1,0 +1,66 @@
+"""What a reviewer reads of a case: what the judge read, and nothing that the judge said."""
+
+import json
+from typing import Any
+
+from oloproof.collector.grants import Grant
+from oloproof.reports.screen import visible
+from oloproof.trust.sampling import shown_of
+from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.service.routing import RefusalError
+from oloproof_runner import jsontext
+from oloproof_runner.records import EvaluatorRecord
+from oloproof_runner.store import CaseResult, Store
+from oloproof_runner.store.catalog import NoSuchRunError
+from oloproof_runner.store.reuse import judgment_key
+from oloproof_runner.suite import encode
+
+
+class Content(Model):
+    standard: str | None
+    """The rubric or the question."""
+    parts: dict[str, str]
+    """As text, since a browser would round large numbers and reorder keys."""
+
+
+def read_content(store: Store, grant: Grant) -> Content:
+    absent = RefusalError(404, f"this store lacks {grant.run_id}; run collect where it was made")
+    try:
+        stored = store.run(grant.run_id)
+    except NoSuchRunError:
+        raise absent from None
+    run = stored.run
+    evaluator = next((one for one in run.evaluators if one.criterion == grant.criterion), None)
+    if evaluator is None or (run.id, run.project) != (grant.run_id, grant.project):
+        raise absent
+    position, replicate = divmod(grant.slot, run.replicates)
+    result = next((one for one in stored.results([position]) if one.replicate == replicate), None)
+    if result and result.execution and None in (result.case.row_json, result.execution.output_json):
+        raise RefusalError(404, f"{run.id} came here redacted; run collect where it was made")
+    if result is None or not _was_judged(result, evaluator, grant):
+        raise RefusalError(409, "the case in this store is not the one that was judged")
+    shown = next(o for o in shown_of(stored, evaluator, [position]) if o.output.slot == grant.slot)
+    options = evaluator.options.get("then", evaluator.options)
+    standard = options.get("rubric_text") or options.get("question")
+    return Content(
+        standard=_text(standard).strip() if standard else None,
+        parts={
+            title: _text(value)
+            for title, value in shown.content.items()
+            if value is not None or title == "output"
+        },
+    )
+
+
+def _was_judged(result: CaseResult, evaluator: EvaluatorRecord, grant: Grant) -> bool:
+    """The digests are made again from the content, since the stored ones prove nothing of it."""
+    if result.execution is None:
+        return False
+    case = jsontext.short_key(jsontext.canonical(encode(result.scenario)))
+    judged = judgment_key(evaluator.version, result.scenario, result.execution)
+    return grant.case == case and grant.judged in (None, judged)
+
+
+def _text(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    return visible(text.replace("\r\n", "\n"), keep="\n\t")

@@ -1,0 +1,73 @@
+"""The collector's one route. It answers the workspace's pages alone, and only under a grant."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from aiohttp import web
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from oloproof.collector.content import Content, read_content
+from oloproof.collector.grants import CASE_PATH, BadGrantError, ForeignGrantError, Grant, verify
+from oloproof_gatekeeper.service.routing import RefusalError, answer
+from oloproof_runner.errors import OloproofError
+from oloproof_runner.store import Store
+
+_PREFLIGHT = {
+    "Access-Control-Allow-Methods": "GET",
+    "Access-Control-Allow-Headers": "Authorization",
+    "Access-Control-Allow-Private-Network": "true",
+    "Access-Control-Max-Age": "600",
+}
+
+
+class Collector:
+    def __init__(self, store: Store, origin: str, ask_key: Callable[[], Ed25519PublicKey]) -> None:
+        """`origin` is the workspace's, as a browser spells it."""
+        self.store, self.origin = store, origin
+        self._ask_key, self._key = ask_key, ask_key()
+        self._asking = asyncio.Lock()
+
+    def application(self) -> web.Application:
+        app = web.Application()
+        for method in ("GET", "OPTIONS"):
+            app.router.add_route(method, CASE_PATH, self._handle)
+        return app
+
+    async def _handle(self, request: web.Request) -> web.Response:
+        if request.headers.get("Origin") != self.origin:
+            return answer(RefusalError(403, "only the workspace's pages are answered").fault, 403)
+        if request.method == "OPTIONS":
+            response = web.Response(status=204, headers=_PREFLIGHT)
+        else:
+            try:
+                response = answer(await self._content(request))
+            except RefusalError as error:
+                response = answer(error.fault, error.status)
+        response.headers.update(
+            {
+                "Access-Control-Allow-Origin": self.origin,
+                "Cache-Control": "no-store",
+                "X-Content-Type-Options": "nosniff",
+            }
+        )
+        return response
+
+    async def _content(self, request: web.Request) -> Content:
+        given = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        try:
+            grant = await self._grant(given)
+            return await asyncio.to_thread(read_content, self.store, grant)
+        except BadGrantError as error:
+            raise RefusalError(401, str(error)) from error
+        except OloproofError as error:
+            raise RefusalError(503, str(error)) from error
+
+    async def _grant(self, given: str) -> Grant:
+        try:
+            return verify(given, self._key, time.time())
+        except ForeignGrantError:
+            # A workspace keeps its key in memory alone, so it has a new one after a restart.
+            async with self._asking:
+                self._key = await asyncio.to_thread(self._ask_key)
+            return verify(given, self._key, time.time())

@@ -1,0 +1,1 @@
+"""The workspace in a browser: server-rendered pages made of the HTML report's parts."""

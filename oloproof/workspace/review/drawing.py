@@ -1,0 +1,57 @@
+"""Which runs may be sampled, and their judged outputs as the workspace knows them: by digest."""
+
+from dataclasses import dataclass
+
+from oloproof.trust.sampling import Output, evaluator_of
+from oloproof.workspace.wire import Project, RunSummary
+from oloproof_gatekeeper.vocabulary import Completeness, Trust
+from oloproof_runner import jsontext
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.records import EvaluatorRecord, Run
+from oloproof_runner.store import StoredRun
+
+_JUDGED = """SELECT position, replicate, cases.scenario_id, cases.key, judgments.key, passed,
+    served_model FROM judgments JOIN cases USING (position)
+    WHERE criterion = ? AND passed IS NOT NULL AND status = 'OK'"""
+
+
+@dataclass(frozen=True)
+class Judged:
+    output: Output
+    key: str | None
+    """The judgment's, by which the collector knows the content."""
+
+
+def judges_of(run: Run) -> list[EvaluatorRecord]:
+    """Those that give a pass or a fail, and need people's labels to be trusted."""
+    rates = {spec.id for spec in run.metrics if spec.kind.is_rate}
+    return [e for e in run.evaluators if e.trust != Trust.DETERMINISTIC and e.criterion in rates]
+
+
+def judge_of(run: Run, criterion: str) -> EvaluatorRecord:
+    evaluator = evaluator_of(run, criterion)
+    if evaluator.trust == Trust.DETERMINISTIC:
+        raise ConfigError(f"{criterion} is deterministic, and decides without labels")
+    return evaluator
+
+
+def why_not_sampled(project: Project, summary: RunSummary) -> str | None:
+    """Labels earn trust for every run, so only runs that the workspace accepts get any."""
+    if summary.completeness != Completeness.COMPLETE:
+        return "The run is partial, so a sample of it is no random sample of the suite."
+    if "workspace_cannot_decide" in summary.verdict.reasons:
+        return "The workspace cannot decide this run, so its verdicts cannot measure a judge."
+    if project.require_runners and not summary.signed_by:
+        return "No registered runner signed this run, so its verdicts cannot measure a judge."
+    return None
+
+
+def judged_outputs(stored: StoredRun, criterion: str) -> dict[int, Judged]:
+    found = {}
+    for position, replicate, name, case, key, passed, model in stored.rows(_JUDGED, criterion):
+        slot = position * stored.run.replicates + replicate
+        # With the verdict in it, other verdicts on the same outputs get another sample: whoever
+        # learned the first could otherwise be honest on those cases alone.
+        digest = jsontext.digest([case, key or [stored.run.id, slot], passed])
+        found[slot] = Judged(Output(slot, name, case, digest, passed, model or ""), key)
+    return found

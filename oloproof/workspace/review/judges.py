@@ -1,0 +1,39 @@
+"""What the labels say of a judge, for the pages that reviewers cannot reach."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from oloproof.trust.pooling import Standing, model_names
+from oloproof_gatekeeper.validation import Measure, Validation
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One served model."""
+
+    status: str
+    line: str
+    facts: dict[str, str]
+
+    @classmethod
+    def of(cls, model: str, found: Validation) -> Self:
+        facts = {
+            "Served model": model_names([model]),
+            "Agreement": _spelled(found.agreement, "{:.1%}", "at least"),
+            "Bias": _spelled(found.bias, "{:+.1%}", "within"),
+            "False passes": f"{found.false_passes:,}",
+            "False failures": f"{found.false_failures:,}",
+            "Without a label": f"{found.n_skipped:,}",
+        }
+        return cls(found.status, found.line, facts)
+
+
+def measured(standing: Standing) -> list[Measured]:
+    return [Measured.of(model, found) for model, found in standing.measured.items()]
+
+
+def _spelled(measure: Measure, form: str, bar: str) -> str:
+    values = measure.estimate, measure.interval.lower, measure.interval.upper
+    estimate, lower, upper = ("none" if one is None else form.format(one) for one in values)
+    needed = "" if measure.bar is None else f", needs {bar} {measure.bar:.0%}"
+    return f"{estimate} [{lower}, {upper}]{needed}"
