@@ -1,5 +1,6 @@
 """The commands that decide: `gate`, `run` and `compare`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -53,7 +54,6 @@ def gate(
     from oloproof.cli.policies import choose_policy
     from oloproof_runner.errors import ConfigError
 
-    context = Context(config, python, runner_url, gatekeeper_url)
     delivery = Delivery(
         json=json,
         markdown=summary is not None,
@@ -63,6 +63,7 @@ def gate(
         include_content=include_content,
         push=push,
     )
+    context = Context(config, python, runner_url, gatekeeper_url)
     source = jobs.BaselineSource(baseline, baseline_ref, baseline_config)
     choice = choose_policy(context, policy, base_policy, enforce_base_policy)
     if reuse and no_cache:
@@ -78,6 +79,9 @@ def run(
     base_policy: options.BasePolicy = None,
     estimate: Annotated[
         bool, Option("--estimate", help="Say what the run would take, and call nothing.")
+    ] = False,
+    cloud: Annotated[
+        bool, Option("--cloud", help="Submit the suite to the workspace as a job, and exit.")
     ] = False,
     no_cache: options.NoCache = False,
     max_runtime: options.MaxRuntime = None,
@@ -100,12 +104,21 @@ def run(
     from oloproof.cli.delivering import Delivery
     from oloproof.cli.policies import choose_policy
 
-    context = Context(config, python, runner_url, gatekeeper_url)
+    open_context = partial(Context, config, python, runner_url, gatekeeper_url)
     if estimate:
         from oloproof.cli.estimating import estimate_run
 
-        return estimate_run(context, policy, no_cache=no_cache, as_json=json)
-    choice = choose_policy(context, policy, base_policy, False)
+        return estimate_run(open_context(), policy, no_cache=no_cache or cloud, as_json=json)
+    if cloud:
+        from oloproof.cli.managed_jobs import submit
+
+        local = {
+            "--base-policy": base_policy,
+            "--summary-file": summary_file,
+            "--junit": junit,
+            "--html": html,
+        }
+        return submit(Context(config), policy, max_runtime, json, local)
     delivery = Delivery(
         text_to_stderr=json,
         summary_file=summary_file,
@@ -113,6 +126,8 @@ def run(
         html=html,
         include_content=include_content,
     )
+    context = open_context()
+    choice = choose_policy(context, policy, base_policy, False)
     return jobs.run_suite(context, choice, delivery, no_cache, max_runtime)
 
 
@@ -145,10 +160,6 @@ def compare(
     from oloproof.cli.policies import choose_policy
     from oloproof_runner.errors import ConfigError
 
-    pair = [name for name in (candidate, *(runs or ()), baseline) if name is not None]
-    if len(pair) != 2:
-        raise ConfigError("name two runs, the candidate first: oloproof compare latest latest~1")
-    context = Context(config, gatekeeper_url=gatekeeper_url)
     delivery = Delivery(
         json=json,
         markdown=summary is not None,
@@ -157,5 +168,9 @@ def compare(
         html=html,
         include_content=include_content,
     )
+    pair = [name for name in (candidate, *(runs or ()), baseline) if name is not None]
+    if len(pair) != 2:
+        raise ConfigError("name two runs, the candidate first: oloproof compare latest latest~1")
+    context = Context(config, gatekeeper_url=gatekeeper_url)
     choice = choose_policy(context, policy, base_policy, enforce_base_policy)
     return jobs.compare_stored(context, pair, choice, delivery, criterion or [], slices or json)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
-from oloproof.cli import options
+from oloproof.cli import managed, options
 
 if TYPE_CHECKING:
     from oloproof_gatekeeper.service.routing import Service
@@ -90,6 +90,9 @@ def workspace(
     from oloproof.workspace.service import WorkspaceService
 
     run_service(WorkspaceService(data, own, settings), host, port, settings)
+
+
+serve.command()(managed.worker)
 
 
 def run_service(service: "Service", host: str, port: int, settings: "Settings") -> None:

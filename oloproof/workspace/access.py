@@ -19,7 +19,8 @@ Handler = Callable[[web.Request, Principal], Awaitable[web.StreamResponse]]
 ADMINS = frozenset({Role.ADMIN})
 PUSHERS = frozenset({Role.ADMIN, Role.PUSHER})
 REVIEWERS = frozenset({Role.ADMIN, Role.REVIEWER})
-EVERY_ROLE = frozenset(Role)
+WORKERS = frozenset({Role.WORKER})
+EVERY_ROLE = frozenset(Role) - WORKERS
 PUBLIC: frozenset[Role] = frozenset()
 """For signing in. The handler is given NOBODY."""
 NOBODY = Principal(id="", name="", role=Role.REVIEWER, projects=[])

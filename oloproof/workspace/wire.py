@@ -53,6 +53,8 @@ class Role(StrEnum):
     ADMIN = "admin"
     PUSHER = "pusher"
     REVIEWER = "reviewer"
+    WORKER = "worker"
+    """Takes batches of managed jobs, and nothing else."""
 
 
 class Principal(Model):

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Protocol
 
 from oloproof.workspace.jobs.confinement import NO_FOLDER, bench_for, read_config
@@ -24,6 +24,7 @@ from oloproof_runner.spans import Trace
 from oloproof_runner.suite import Scenario, Suite
 
 REPORT_EVERY_S = 0.5
+_LAST_WORD_S = 2
 _REPORT_CHARACTERS = 8 << 20
 _log = logging.getLogger(__name__)
 
@@ -63,9 +64,15 @@ class _Lease(Listener):
             while not (await asyncio.wait([running], timeout=REPORT_EVERY_S))[0]:
                 if not await self._send(last=False):
                     break
-        finally:
-            running.cancel()
-            await asyncio.wait([running])
+        except BaseException:
+            with suppress(Exception):
+                await asyncio.wait_for(self._close(running), _LAST_WORD_S)
+            raise
+        return await self._close(running)
+
+    async def _close(self, running: asyncio.Task[tuple[Halt | None, str | None]]) -> bool:
+        running.cancel()
+        await asyncio.wait([running])
         halt, detail = (None, None) if running.cancelled() else running.result()
         if halt:
             # As in a local run, a call that was paid for is kept even if it was never judged.

@@ -15,6 +15,7 @@ from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.evaluators.custom import PythonEvaluator
+from oloproof_runner.evaluators.judges.addresses import ANTHROPIC, OPENAI
 from oloproof_runner.evaluators.judges.asking import ModelJudge
 from oloproof_runner.evaluators.judges.cascade import Cascade
 from oloproof_runner.evaluators.judges.chat import ChatJudge
@@ -24,6 +25,7 @@ from oloproof_runner.preparing import Workbench
 from oloproof_runner.service.allowance import Root
 from oloproof_runner.settings import Settings
 
+PROVIDERS = {one.key_variable: one.base_url.removesuffix("/v1") for one in (OPENAI, ANTHROPIC)}
 _MUST_LEAVE = (Egress.RAW_INPUTS, Egress.SYSTEM_CONFIG)
 _SERVE_IT = "Put it behind HTTP, or leave --cloud out."
 

@@ -1,12 +1,11 @@
 """The operator's settings for jobs and credentials."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
     Field,
-    NonNegativeFloat,
-    NonNegativeInt,
     SecretStr,
     ValidationError,
     field_validator,
@@ -21,12 +20,10 @@ class JobSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="OLOPROOF_", env_ignore_empty=True, frozen=True)
 
     workspace_allowed_urls: Annotated[frozenset[str], NoDecode] = frozenset()
-    workspace_max_job_cases: NonNegativeInt = 100_000
-    workspace_max_concurrent_jobs: NonNegativeInt = 8
-    workspace_max_monthly_usd: NonNegativeFloat | None = Field(default=None, allow_inf_nan=False)
     workspace_max_job_concurrency: int = Field(default=400, ge=1, le=4000)
     workspace_jobs_use_proxy: bool = False
     workspace_key_file: Path | None = None
+    worker_token: SecretStr | None = None
     temporal_address: str | None = None
     temporal_namespace: str = "default"
     temporal_task_queue: str = "oloproof-jobs"
@@ -53,3 +50,9 @@ def read_job_settings() -> JobSettings:
             for one in error.errors()
         ]
         raise ConfigError(*problems) from None
+
+
+def require_temporalio() -> None:
+    if find_spec("temporalio") is None:
+        advice = "Install oloproof-gate with its `temporal` extra, which the image has."
+        raise ConfigError(Problem("Temporal's library is not installed", suggestion=advice))

@@ -2,15 +2,22 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, StrictBool
+from pydantic import AfterValidator, Field, StrictBool
 
+from oloproof.workspace.origins import as_origin
+from oloproof.workspace.wire import Name
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_gatekeeper.results import MetricResult, Verdict
+from oloproof_gatekeeper.vocabulary import ExitCode
 from oloproof_runner.records import Execution, Judgment
 
+JOB_ID = r"^job_[0-9A-Z]{26}$"
+CREDENTIAL_NAME = r"[A-Za-z_][A-Za-z0-9_]{0,199}"
 _Count = Annotated[int, Field(ge=0, le=2**53)]
+_Amount = Annotated[float, Field(ge=0, le=1e100)]
 
 
 class JobState(StrEnum):
@@ -44,9 +51,9 @@ class Halt(StrEnum):
 class Spend(Model):
     """In the units of `budget:`."""
 
-    model_calls: NonNegativeFloat = 0
-    tokens: NonNegativeFloat = 0
-    usd: NonNegativeFloat = 0
+    model_calls: _Amount = 0
+    tokens: _Amount = 0
+    usd: _Amount = 0
 
 
 class Submission(Model):
@@ -56,6 +63,7 @@ class Submission(Model):
     """The dataset's rows."""
     from_csv: StrictBool = False
     policy: ReleasePolicy | None = None
+    """Decides the job only while the workspace holds no policy for the project."""
     max_runtime_s: float | None = Field(default=None, gt=0, le=1e9)
     """Counted from the submission."""
 
@@ -77,13 +85,49 @@ class Job(Model):
     """Our own words, or an error's text if `egress:` lists `error_detail`."""
     run_id: str | None
     """The run that the job left in the workspace, once it has ended."""
-    exit_code: int | None
+
+
+class Jobs(Model):
+    jobs: list[Job]
+    """Newest first."""
+
+
+class JobStatus(Job):
+    """A job and, once it has ended, its gate."""
+
+    exit_code: ExitCode | None = None
+    decided_by: Literal["workspace_policy", "submitted_policy"] | None = None
+    verdict: Verdict | None = None
+    """None for a job that was cut short, or that has no policy."""
+    metrics: list[MetricResult] = []
+    notes: list[str] = []
+
+
+class Binding(Model):
+    origins: list[Annotated[str, AfterValidator(as_origin)]] = Field(default=[], max_length=100)
+    """The only places that it is sent to."""
+    projects: Annotated[list[Name], Field(min_length=1, max_length=1000)] | None = None
+    """Whose jobs may use it. None is every project."""
+
+
+class NewCredential(Binding):
+    value: str = Field(repr=False)
+
+
+class Credential(Binding):
+    name: str
+    set_at: datetime
+    set_by: str
+
+
+class Credentials(Model):
+    credentials: list[Credential]
 
 
 class Batch(Model):
     """The cases from `start` to before `end` in a job's running order."""
 
-    job_id: str = Field(pattern=r"^job_[0-9A-Z]{26}$")
+    job_id: str = Field(pattern=JOB_ID)
     start: _Count
     end: _Count
     lane: _Count
@@ -120,7 +164,7 @@ class Report(Model):
     results: list[CaseResults]
     spent: Spend
     """Under this lease so far."""
-    errors_in_a_row: NonNegativeInt = Field(le=2**53)
+    errors_in_a_row: _Count
     last: bool
     halt: Halt | None = None
     detail: str | None = Field(default=None, max_length=10_000)

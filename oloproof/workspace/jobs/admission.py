@@ -1,0 +1,155 @@
+"""Takes a job in, or refuses it with every reason, before any case runs."""
+
+import asyncio
+import math
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from oloproof.conducting import stopping_seed
+from oloproof.workspace.core import Workspace
+from oloproof.workspace.credentials import Vault
+from oloproof.workspace.jobs import confinement
+from oloproof.workspace.jobs.confinement import NO_FOLDER, refusal
+from oloproof.workspace.jobs.ledger import Ledger, Plan
+from oloproof.workspace.jobs.settings import JobSettings
+from oloproof.workspace.jobs.wire import Submission
+from oloproof.workspace.wire import Project as Terms
+from oloproof.workspace.wire import Quota
+from oloproof_gatekeeper.looks import plan_looks, shuffled_order
+from oloproof_gatekeeper.policy import ComparisonRule
+from oloproof_runner import jsontext
+from oloproof_runner.config.document import refuse_if_any
+from oloproof_runner.config.model import Concurrency, SuiteConfig
+from oloproof_runner.config.project import Project, build_project
+from oloproof_runner.dataset.reading import CsvRows
+from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.evaluators.judges.asking import ModelJudge
+from oloproof_runner.preparing import Setup, new_id, set_up
+
+_CALLS_PER_LANE = 4
+_RAISE_IT = "An admin raises the project's quota."
+
+
+@dataclass(frozen=True)
+class Admission:
+    workspace: Workspace
+    ledger: Ledger
+    vault: Vault
+    settings: JobSettings
+
+    def admit(self, name: str, asked: Submission, by: str) -> str:
+        """Return the new job's id. Whatever is refused changes nothing."""
+        limits = self.workspace.limits
+        terms = self.workspace.projects.get(name) or Terms(name=name)
+        if len(jsontext.dumps(asked.config)) > limits.max_row_bytes:
+            raise ConfigError(
+                f"the config is larger than the limit of {limits.max_row_bytes:,} bytes\n"
+                "    OLOPROOF_MAX_ROW_BYTES, set on the workspace, raises it."
+            )
+        config = confinement.read_config(asked.config)
+        if config.project != name:
+            raise ConfigError(f"the config is of {config.project[:200]!r}, not of {name!r}")
+        variables = self.clear(config)
+        refuse_if_any(list(self._over_quota(config, len(asked.cases), terms.quota)))
+        rows = CsvRows(asked.cases) if asked.from_csv else asked.cases
+        project = build_project(NO_FOLDER, asked.config, rows, terms.policy or asked.policy, limits)
+        with closing(project.suite):
+            setup = asyncio.run(self._set_up(project, variables))
+            plan, order = self._plan(setup, asked, by, terms.quota)
+            ranks = {position: rank for rank, position in enumerate(order)}
+            job_id = new_id("job")
+            with self.workspace.db.transaction():
+                # Again, now that no other job can come in.
+                refuse_if_any(list(self._over_quota(config, len(order), terms.quota)))
+                self.workspace.projects.ensure(name)
+                cases = ((ranks[case.position], case) for case in setup.case_records())
+                self.ledger.enter(job_id, plan, asked.policy, cases)
+        return job_id
+
+    def clear(self, config: SuiteConfig) -> dict[str, str]:
+        """Check each place that the config calls, and return the credentials that they take."""
+        places = list(confinement.destinations(config))
+        advice = "The workspace's operator lists origins in OLOPROOF_WORKSPACE_ALLOWED_URLS."
+        refuse_if_any(
+            [
+                refusal(
+                    "url_not_allowed", f"a job may not call {one.origin or 'it'}", advice, one.key
+                )
+                for one in places
+                if one.origin not in self.settings.workspace_allowed_urls
+            ]
+        )
+        return self.vault.release(config.project, places)
+
+    async def _set_up(self, project: Project, variables: dict[str, str]) -> Setup:
+        bench = confinement.bench_for(self.workspace.limits, variables, proxied=False)
+        async with set_up(project, bench) as setup:
+            return setup
+
+    def _over_quota(self, config: SuiteConfig, n_cases: int, quota: Quota) -> Iterator[Problem]:
+        n_active, spent = self.ledger.use_of(config.project)
+        size = n_cases * config.replicates
+        if quota.max_cases is not None and size > quota.max_cases:
+            message = f"cases times replicates is {size:,}, and a job may have {quota.max_cases:,}"
+            yield refusal("quota_cases", message, _RAISE_IT)
+        if quota.max_concurrent_jobs is not None and n_active >= quota.max_concurrent_jobs:
+            message = f"the project may have {quota.max_concurrent_jobs} jobs at once"
+            yield refusal("quota_concurrent_jobs", message, f"Wait for one to end. {_RAISE_IT}")
+        if quota.max_spend_usd is None:
+            return
+        left = quota.max_spend_usd - spent
+        if left <= 0 or (config.budget and (config.budget.usd or 0) > left):
+            message = f"${max(left, 0):g} is left of the project's ${quota.max_spend_usd:g}"
+            advice = f"Lower budget.usd. {_RAISE_IT}" if left > 0 else _RAISE_IT
+            yield refusal("quota_spend", message, advice)
+        priced = {price.model for price in config.pricing}
+        for model in sorted({judge.model for judge in confinement.chat_judges(config)} - priced):
+            message = f"the project has a quota on spend, and {model!r} has no price"
+            yield refusal("quota_spend", message, "Add its price.", "pricing")
+
+    def _plan(
+        self, setup: Setup, asked: Submission, by: str, quota: Quota
+    ) -> tuple[Plan, list[int]]:
+        """Return the plan, and the positions in running order."""
+        suite, policy, run = setup.project.suite, setup.project.policy, setup.describe_run()
+        order, looks, seed = list(range(len(suite))), [len(suite)], None
+        if (
+            policy
+            and policy.early_stopping
+            and not (suite.clustered or suite.time_ordered)
+            and not all(isinstance(rule, ComparisonRule) for rule in policy.rules)
+        ):
+            seed = stopping_seed(policy, run)
+            order = shuffled_order([scenario.key for scenario in suite], seed)
+            looks = plan_looks(len(suite), policy.early_stopping_batch_size)
+        limit_s = asked.max_runtime_s
+        plan = Plan(
+            config=asked.config,
+            run=run,
+            by=by,
+            lanes=self._lanes(setup.project.config, quota),
+            looks=looks,
+            seed=seed,
+            policy=policy,
+            deadline=datetime.now(UTC) + timedelta(seconds=limit_s) if limit_s else None,
+        )
+        return plan, order
+
+    def _lanes(self, config: SuiteConfig, quota: Quota) -> list[Concurrency]:
+        most = self.settings.workspace_max_job_concurrency
+        calls, judgments = min(config.concurrency.system, most), min(config.concurrency.judge, most)
+        n_lanes = math.ceil(calls / _CALLS_PER_LANE)
+        if any(isinstance(one, ModelJudge) for one in config.evaluators):
+            n_lanes = min(n_lanes, judgments)
+        counts = config.budget, quota.max_spend_usd, config.system.setting("abort_after_errors")
+        if any(limit is not None for limit in counts):
+            # One engine then sees every call, and stops at the call where a local run would.
+            n_lanes = 1
+        return [
+            Concurrency(
+                system=(calls + lane) // n_lanes, judge=max(1, (judgments + lane) // n_lanes)
+            )
+            for lane in range(n_lanes)
+        ]

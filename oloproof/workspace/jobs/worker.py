@@ -1,0 +1,57 @@
+"""`serve worker`: takes batches from Temporal, and their cases from the workspace."""
+
+import asyncio
+import signal
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+import httpx
+from pydantic import BaseModel
+
+from oloproof.remote.connection import encode
+from oloproof.workspace.client import Client
+from oloproof.workspace.jobs.batches import run_batch
+from oloproof.workspace.jobs.settings import JobSettings
+from oloproof.workspace.jobs.temporal import connect, worker_for
+from oloproof.workspace.jobs.wire import Batch, Grant, Receipt, Report
+from oloproof_runner.settings import Settings
+
+M = TypeVar("M", bound=BaseModel)
+# Calls go on while a report waits, so a worker that is cut off must learn of it soon.
+_SILENCE_S = 15
+
+
+class RemoteDesk:
+    def __init__(self, workspace: Client, http: httpx.AsyncClient) -> None:
+        self._workspace, self._http = workspace, http
+
+    async def claim(self, batch: Batch) -> Grant:
+        return await self._post("/v1/work/claims", batch, Grant)
+
+    async def report(self, job_id: str, report: Report) -> Receipt:
+        return await self._post(f"/v1/work/{job_id}/reports", report, Receipt)
+
+    async def _post(self, path: str, body: BaseModel, gives: type[M]) -> M:
+        with self._workspace.translating():
+            response = await self._http.post(path, content=encode(body), timeout=_SILENCE_S)
+            return self._workspace.read(response, gives)
+
+
+async def serve(
+    workspace: Client,
+    settings: JobSettings,
+    limits: Settings,
+    batches: int,
+    on_ready: Callable[[], None],
+) -> None:
+    """Return after SIGTERM or Ctrl-C. Batches that are still running go to other workers."""
+    temporal = await connect(settings)
+    async with httpx.AsyncClient(**workspace.options) as http:
+        run = partial(run_batch, RemoteDesk(workspace, http), settings=limits)
+        stopping = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        async with worker_for(temporal, settings, run, batches=batches, drain_s=limits.drain_s):
+            on_ready()
+            await stopping.wait()
