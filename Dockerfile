@@ -20,14 +20,14 @@ LABEL org.opencontainers.image.title="oloproof-gate" \
       org.opencontainers.image.description="A release gate for AI systems" \
       org.opencontainers.image.licenses="Apache-2.0"
 # git is for --baseline-ref. A mounted checkout belongs to another user, which git would refuse.
-# Any --user can write to /project and /data, as to /tmp.
+# Any --user can write to /project, /data and /keys, as to /tmp.
 # hadolint ignore=DL3008
 RUN apt-get update \
  && apt-get install -y --no-install-recommends git \
  && rm -rf /var/lib/apt/lists/* \
  && git config --system safe.directory '*' \
  && useradd --uid 10001 --no-create-home --home-dir /tmp oloproof \
- && install -d -m 1777 /project /data
+ && install -d -m 1777 /project /data /keys
 COPY --from=build /opt/oloproof /opt/oloproof
 ENV PATH=/opt/oloproof/bin:$PATH HOME=/tmp PYTHONUNBUFFERED=1
 USER 10001:10001

@@ -67,7 +67,7 @@ outputs:
     description: The HTML report, if one was written.
     value: ${{ steps.gate.outputs.html-path }}
   json-path:
-    description: What `oloproof gate --json` printed.
+    description: What `oloproof gate --json` printed, if it left a run to report on.
     value: ${{ steps.gate.outputs.json-path }}
 
 runs:

@@ -34,9 +34,11 @@ services:
     environment:
       OLOPROOF_WORKSPACE_ADMIN_TOKEN: ${OLOPROOF_WORKSPACE_ADMIN_TOKEN:?set it to a long random text}
       OLOPROOF_WORKSPACE_ALLOWED_URLS: ${OLOPROOF_WORKSPACE_ALLOWED_URLS:-}
-    volumes: ["workspace:/data", /tmp]
+      OLOPROOF_WORKSPACE_KEY_FILE: /keys/workspace.key
+    volumes: ["workspace:/data", "keys:/keys", /tmp]
     extra_hosts: ["host.docker.internal:host-gateway"]
 
 volumes:
   data:
+  keys:
   workspace:

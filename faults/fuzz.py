@@ -5,12 +5,13 @@ import re
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import atheris
 
-_PARSERS = ("paths", "systems.template", "systems.events", "evaluators.judges.verdicts", "store")
-with atheris.instrument_imports(include=[f"oloproof_runner.{name}" for name in _PARSERS]):
+_IS_WORKER = sys.argv[1:2] == ["--worker"]
+with atheris.instrument_imports(include=["oloproof_runner"]) if _IS_WORKER else nullcontext():
     from faults.targets import TARGETS
 
 BY_NAME = {target.__name__: target for target in TARGETS}
@@ -27,7 +28,7 @@ def fuzz(name: str, seconds: int) -> bool:
             (corpus / str(number)).write_bytes(seed)
         (words := Path(folder, "words")).write_text("".join(f'"{word}"\n' for word in _WORDS))
         flags = [f"-max_total_time={seconds}", f"-dict={words}", f"-artifact_prefix={folder}/"]
-        flags += ["-seed=1", "-timeout=10", "-print_final_stats=1"]
+        flags += ["-seed=1", "-timeout=10", "-max_len=400", "-print_final_stats=1"]
         command = [sys.executable, "-m", "faults.fuzz", "--worker", name, str(corpus), *flags]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace")
         for found in Path(folder).glob("*-*"):
@@ -41,7 +42,7 @@ def fuzz(name: str, seconds: int) -> bool:
 
 
 def main() -> int:
-    if sys.argv[1:2] == ["--worker"]:
+    if _IS_WORKER:
         atheris.Setup([sys.argv[0], *sys.argv[3:]], BY_NAME[sys.argv[2]])
         atheris.Fuzz()
     parser = argparse.ArgumentParser(prog="python -m faults.fuzz", description=__doc__)

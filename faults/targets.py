@@ -121,7 +121,8 @@ def _database() -> duckdb.DuckDBPyConnection:
 def journals(data: bytes) -> None:
     """Any text is stored exactly, and any damage loses records but never alters or adds one."""
     text, _, damage = data.partition(SPLIT)
-    said = text.decode(errors="surrogateescape")
+    # Long enough, at times, to be stored in pieces.
+    said = text.decode(errors="surrogateescape") * 20
     written = [
         Execution(
             position=position,
@@ -158,7 +159,7 @@ def journals(data: bytes) -> None:
 
 
 _STREAM = b'data: {"text": "a", "usage": {"tokens": 1}}\r\n\r\n'
-# Each target with the inputs that it starts from, and then those that once broke it.
+# Each target with the inputs that it starts from. Add any that breaks it.
 TARGETS: dict[Callable[[bytes], None], list[bytes]] = {
     paths: [b'a.0.b\x1e{"a": [{"b": null}, 2]}', b"01\x1e[1, [2]]", "٠\x1e[1]".encode()],  # noqa: RUF001
     templates: [
@@ -176,5 +177,5 @@ TARGETS: dict[Callable[[bytes], None], list[bytes]] = {
         b'<think>{"pass": true}</think>{"pass": false, "rationale": ["x"]}\x1e"pass": false',
         b'so</think> {"a": {"b": 1}} {"pass": true}\x1e<\\/think>',
     ],
-    journals: [b"plain", b'\xff"\\\n\x00\x1e\x00\x40"position":1', b"x" * 2100 + b"\x1e\x01\x00\n"],
+    journals: [b"plain", b'\xff"\\\n\x00\x1e\x00\x40"position":1', b"x" * 250 + b"\x1e\x01\x00\n"],
 }

@@ -43,7 +43,7 @@ def misbehaving(trial: Trial, kind: str) -> str:
         }
         for n in trial.random.sample(range(trial.n_cases), trial.random.choice([4, 12, 36]))
     }
-    trial.write_project(faults, timeout_s=0.5)
+    trial.write_project(faults, timeout_s=1 if kind == "stalls" else 10)
     code = cli("gate").code
     [stored] = Store(HOME).runs(9)
     answered, judged = trial.audit(stored)

@@ -1,6 +1,6 @@
 """Puts stored runs to the gatekeeper, and remembers on what terms each run was gated."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Literal
@@ -14,6 +14,7 @@ from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import Assessment, Question, Verdict
 from oloproof_gatekeeper.vocabulary import ExitCode, ReleaseAction
 from oloproof_runner import jsontext
+from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.experiment import refuse_as_evidence
 from oloproof_runner.records import Run
@@ -78,7 +79,7 @@ class Outcome:
 
 
 class Terms(Model):
-    """How a run was gated or compared, and the answer given at the time."""
+    """How a run was last gated or compared, and how that ended."""
 
     id: str
     created_at: datetime
@@ -87,9 +88,15 @@ class Terms(Model):
     policy: ReleasePolicy | None
     rules: Rules
     assessment: Assessment
+    cut_short: bool = False
+    undelivered: tuple[str, ...] = ()
+    notes: list[str] = []
+    relaxations: list[str] = []
 
     @classmethod
-    def of(cls, outcome: Outcome) -> "Terms":
+    def of(
+        cls, outcome: Outcome, notes: Sequence[str] = (), relaxations: Sequence[str] = ()
+    ) -> "Terms":
         return cls(
             id=outcome.id,
             created_at=datetime.now(UTC),
@@ -98,6 +105,10 @@ class Terms(Model):
             policy=outcome.question.policy,
             rules=outcome.question.rules,
             assessment=outcome.assessment,
+            cut_short=outcome.cut_short,
+            undelivered=outcome.undelivered,
+            notes=list(notes),
+            relaxations=list(relaxations),
         )
 
 
@@ -106,6 +117,8 @@ class Decider:
     store: Store
     gatekeeper: Gatekeeper = embedded_gatekeeper
     validations: Sequence[Evidence] = ()
+    egress: Collection[Egress] = frozenset(Egress)
+    """What the project lists today. No outcome releases more, whatever its run was made with."""
 
     @property
     def ledger(self) -> Ledger:
@@ -147,11 +160,15 @@ class Decider:
         observed = [(stored.run, observe(stored)) for stored in (candidate, baseline) if stored]
         question = self.question(observed, policy, rules)
         notes = self.ledger.explain(question.candidate, policy)
+        listed = [category for category in candidate.run.egress if category in self.egress]
+        candidate = replace(candidate, run=candidate.run.model_copy(update={"egress": listed}))
         return Outcome(candidate, baseline, question, self.gatekeeper(question), trust_notes=notes)
 
     def record(self, outcome: Outcome) -> Terms:
+        return self.keep(Terms.of(outcome))
+
+    def keep(self, terms: Terms) -> Terms:
         """Keep the terms, for the commands that later report on the run or the comparison."""
-        terms = Terms.of(outcome)
         body = terms.model_dump(mode="json")
         if terms.rules != "comparison":
             self.store.put("verdict", terms.run_id, terms.run_id, body)
@@ -173,9 +190,12 @@ class Decider:
 
     def decide_on(self, terms: Terms, policy: ReleasePolicy | None = None) -> Outcome:
         baseline = self.store.run(terms.baseline_run_id) if terms.baseline_run_id else None
-        return self.decide(
+        outcome = self.decide(
             self.store.run(terms.run_id), baseline, policy or terms.policy, terms.rules
         )
+        if policy:
+            return outcome
+        return replace(outcome, cut_short=terms.cut_short, undelivered=terms.undelivered)
 
     def recall(self, stored: StoredRun, policy: ReleasePolicy | None = None) -> Outcome:
         """Decide a run again as it was gated: beside the same baseline, and by the same policy

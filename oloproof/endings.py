@@ -1,53 +1,33 @@
-"""How the last gate on a run really ended, so that a later report says the same."""
+"""How the last gate on a run ended, so that every later report says the same."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from oloproof.deciding import Decider, Outcome, Terms
-from oloproof.reports.building import build_report
+from oloproof.reports.building import STALE, build_report
 from oloproof.reports.model import Report
-from oloproof_gatekeeper.model import Model
-from oloproof_runner.errors import HarnessError
-from oloproof_runner.store import Store
+from oloproof_runner.config.project import build_project
+from oloproof_runner.config.yamltext import read_keys
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.freshness import changes_since
+from oloproof_runner.settings import Settings
+from oloproof_runner.store import StoredRun
 from oloproof_runner.store.observing import observe
 
-_KIND = "ending"
 
+@dataclass(frozen=True)
+class Ending:
+    """An outcome, and what its gate told of besides the verdict."""
 
-class Ending(Model):
-    terms: Terms
-    cut_short: bool
-    trust_notes: list[str]
-    undelivered: tuple[str, ...]
-    notes: list[str]
-    relaxations: list[str]
+    outcome: Outcome
+    notes: Sequence[str] = ()
+    relaxations: Sequence[str] = ()
 
     @classmethod
-    def of(
-        cls, outcome: Outcome, notes: Sequence[str] = (), relaxations: Sequence[str] = ()
-    ) -> "Ending":
-        return cls(
-            terms=Terms.of(outcome),
-            cut_short=outcome.cut_short,
-            trust_notes=list(outcome.trust_notes),
-            undelivered=outcome.undelivered,
-            notes=list(notes),
-            relaxations=list(relaxations),
-        )
-
-    @classmethod
-    def find(cls, store: Store, run_id: str) -> "Ending | None":
-        found = store.documents(_KIND, run_ids=[run_id])
-        return cls.model_validate(found[0]) if found else None
-
-    def keep(self, store: Store) -> None:
-        """Stored runs can be gated in a store that cannot be written."""
-        with suppress(HarnessError):
-            store.put(_KIND, self.terms.run_id, self.terms.run_id, self.model_dump(mode="json"))
-
-    def report(self, decider: Decider) -> Report:
-        """Return the report of what was decided then, with only the content that may leave."""
-        terms = self.terms
+    def as_recorded(cls, decider: Decider, terms: Terms) -> "Ending":
+        """With the answer that was given then. No gatekeeper is asked."""
         candidate = decider.store.run(terms.run_id)
         baseline = decider.store.run(terms.baseline_run_id) if terms.baseline_run_id else None
         observed = [(stored.run, observe(stored)) for stored in (candidate, baseline) if stored]
@@ -57,10 +37,35 @@ class Ending(Model):
             baseline,
             question,
             terms.assessment,
-            cut_short=self.cut_short,
-            trust_notes=self.trust_notes,
-            undelivered=self.undelivered,
+            cut_short=terms.cut_short,
+            trust_notes=decider.ledger.explain(question.candidate, terms.policy),
+            undelivered=terms.undelivered,
         )
-        return build_report(
-            outcome, candidate.run.egress, notes=self.notes, relaxations=self.relaxations
-        )
+        return cls(outcome, terms.notes, terms.relaxations)
+
+    def beside(self, config: Path, settings: Settings) -> "Ending":
+        """Say if the project has changed since, so that an old pass cannot vouch for new code."""
+        if not config.exists():
+            return self
+        notes = [note for note in self.notes if not note.startswith(STALE)]
+        return replace(self, notes=notes + stale_notes(self.outcome.candidate, config, settings))
+
+    def report(self) -> Report:
+        """With only the content that may leave."""
+        allowed = self.outcome.candidate.run.egress
+        return build_report(self.outcome, allowed, notes=self.notes, relaxations=self.relaxations)
+
+
+def stale_notes(stored: StoredRun, config: Path, settings: Settings) -> list[str]:
+    changes = _changes_since(stored, config, settings)
+    return [f"{STALE}: {' and '.join(changes)} changed since the run."] if changes else []
+
+
+def _changes_since(stored: StoredRun, config: Path, settings: Settings) -> list[str]:
+    """No policy is read, since none bears on the results."""
+    try:
+        project = build_project(config.parent, read_keys(config, settings), None, None, settings)
+    except ConfigError:
+        return ["the project, which no longer loads,"]
+    with closing(project.suite):
+        return changes_since(stored, project)

@@ -16,11 +16,7 @@ from oloproof_runner.store.catalog import ORIGIN
 from oloproof_runner.store.removing import Inventory, Removal
 
 # Each kind of document that can name a baseline, and where.
-_BASELINES = {
-    "verdict": "baseline_run_id",
-    "comparison": "baseline_run_id",
-    "ending": "terms.baseline_run_id",
-}
+_BASELINES = {"verdict": "baseline_run_id", "comparison": "baseline_run_id"}
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@ import re
 from pathlib import Path
 
 import pytest
-from support.workdir import NO_WORSE, rows
 
 from oloproof.cli import reference
 from oloproof_gatekeeper.vocabulary import ExitCode, Reason
 from oloproof_runner.settings import Settings
+from support.workdir import NO_WORSE, rows
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]

@@ -1,5 +1,6 @@
 """The files of a bundle, and what its JSON documents hold."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -26,6 +27,10 @@ OF_A_RUN = frozenset({RUN, CASES, DIAGNOSES, SIGNOFFS})
 OF_A_COMPARISON = OF_A_RUN | {COMPARISON, BASELINE_CASES}
 # No other name is ever opened, so a manifest cannot point outside its folder.
 FILE_NAMES = OF_A_COMPARISON | {name + GZIP for name in OF_A_COMPARISON if name.endswith(".jsonl")}
+
+# A push names its folder for the run and for this much of the manifest's digest.
+PINNED_DIGITS = 12
+PUSHED_NAME = re.compile(rf"run_[0-9A-Z]{{26}}-(?P<digest>[0-9a-f]{{{PINNED_DIGITS}}})")
 
 RunId = Annotated[str, Field(pattern=r"^run_[0-9A-Z]{26}$")]
 

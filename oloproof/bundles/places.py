@@ -83,7 +83,9 @@ def parse_place(address: str) -> Place:
     found = _S3.fullmatch(address) if address.isprintable() else None
     if not found or {".", ".."} & set(found[2].split("/")) or address != address.strip():
         hint = "Write s3://bucket/prefix, or the path of a folder."
-        raise ConfigError(Problem(f"{address!r} is not a place for bundles", suggestion=hint))
+        # Keys may have been written into it, before an @ or as a signed query.
+        shown = re.sub(r"(?<=//).*(?=@)|(?<=\?).+", "***", address, flags=re.DOTALL)
+        raise ConfigError(Problem(f"{shown!r} is not a place for bundles", suggestion=hint))
     if len(found[2].encode()) > _LONGEST_PREFIX:
         raise ConfigError(f"the prefix in {found[1]} is longer than {_LONGEST_PREFIX} bytes")
     from oloproof.bundles.s3 import Bucket, Prefix

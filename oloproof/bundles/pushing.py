@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
-from oloproof.bundles.format import MANIFEST
+from oloproof.bundles.format import MANIFEST, PINNED_DIGITS
 from oloproof.bundles.places import Folder, Place, parse_place
 from oloproof.bundles.writing import digest_of, write_bundle
 from oloproof.deciding import Outcome
@@ -52,7 +52,8 @@ def _send(outcome: Outcome, target: Place, within: Collection[Egress]) -> str:
         folder = Path(name)
         manifest = write_bundle(outcome, folder, allowed, of_baseline, compress=target.compressed)
         # Named by its content, so that no push can change a bundle that someone is reading.
-        place = target.child(f"{manifest.run_id}-{digest_of(folder / MANIFEST)[:12]}")
+        digest = digest_of(folder / MANIFEST)[:PINNED_DIGITS]
+        place = target.child(f"{manifest.run_id}-{digest}")
         for file in (*manifest.files, MANIFEST):
             place.put(folder / file)
     return place.address

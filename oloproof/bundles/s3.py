@@ -1,6 +1,5 @@
 """A prefix in an S3 bucket, reached with boto3's own settings and credentials."""
 
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,12 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from oloproof.bundles.format import MANIFEST, Manifest
+from oloproof.bundles.format import MANIFEST, PUSHED_NAME, Manifest
 from oloproof.bundles.reading import LARGEST_MANIFEST, parse_manifest, read_manifest
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.settings import Settings
 
-_PUSHED = re.compile(r"(?:.*/)?run_[0-9A-Z]{26}-[0-9a-f]{12}/")
 _CHUNK_BYTES = 1 << 20
 # Asking again would not help: the address or the credentials are wrong.
 _REFUSALS = (301, 400, 401, 403, 404)
@@ -59,7 +57,7 @@ class Prefix:
 
     def bundles(self) -> list[str]:
         # A pushed bundle's own address needs no right to list the bucket.
-        if _PUSHED.fullmatch(self.prefix):
+        if PUSHED_NAME.fullmatch(self.address.rpartition("/")[2]):
             return [""]
         with self._client() as client:
             pages = client.get_paginator("list_objects_v2").paginate(

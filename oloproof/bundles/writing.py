@@ -23,14 +23,14 @@ from oloproof.bundles.format import (
 )
 from oloproof.bundles.tallies import tally
 from oloproof.deciding import Outcome
+from oloproof.scopes import named_scopes
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.observations import Observations
-from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner import jsontext
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, HarnessError
-from oloproof_runner.redaction import may_name_slice, redact, withheld
+from oloproof_runner.redaction import redact, withheld
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import ORIGIN
 
@@ -44,9 +44,9 @@ def write_bundle(
     compress: bool = False,
 ) -> Manifest:
     """Fill an empty folder. The same outcome always gives the same bytes."""
-    writer = _Writer(folder, compress, Store(outcome.candidate.database.home))
+    writer = _Writer(folder, compress, Store.holding(outcome.candidate))
     question, run = outcome.question, outcome.candidate.run
-    named = _named_scopes(outcome, allowed, allowed_of_baseline)
+    named = named_scopes(question, allowed, allowed_of_baseline)
     candidate = writer.side(names.CASES, outcome.candidate, question.candidate, allowed)
     if outcome.baseline and question.baseline:
         baseline = writer.side(
@@ -68,19 +68,6 @@ def write_bundle(
     manifest = Manifest(run_id=run.id, completeness=run.completeness, files=writer.entries)
     (folder / names.MANIFEST).write_bytes(_readable(manifest))
     return manifest
-
-
-def _named_scopes(
-    outcome: Outcome, allowed: Collection[Egress], allowed_of_baseline: Collection[Egress]
-) -> set[str]:
-    """The scopes that the policy spells out, and the slices whose names are no content."""
-    question, least = outcome.question, outcome.candidate.run.min_slice_support
-    rules = question.policy.rules if question.policy else []
-    named = {GLOBAL, *(getattr(rule, "scope", GLOBAL) for rule in rules)}
-    for run, own in ((question.candidate, allowed), (question.baseline, allowed_of_baseline)):
-        slices = run.slices if run else {}
-        named.update(s for s, cases in slices.items() if may_name_slice(s, len(cases), least, own))
-    return named
 
 
 def gate_of(outcome: Outcome) -> Gate:

@@ -28,8 +28,7 @@ def comment(
     Reads GITHUB_API_URL, GITHUB_REPOSITORY, GITHUB_TOKEN and GITHUB_EVENT_PATH.
     """
     from oloproof.cli.context import Context
-    from oloproof.cli.showing import find_subject, outcome_of
-    from oloproof.endings import Ending
+    from oloproof.cli.showing import ending_of, find_subject
     from oloproof.github import bodies
     from oloproof.github.job import Job
     from oloproof.github.posting import publish
@@ -37,24 +36,20 @@ def comment(
     from oloproof.reports.screen import Screen
     from oloproof_gatekeeper.vocabulary import ExitCode
     from oloproof_runner.errors import ConfigError
-    from oloproof_runner.store import StoredRun
 
     job = Job()
     ended: Report | ExitCode
     if run is not None and undecided is None:
         context = Context(config)
-        subject, ending = find_subject(context, run), None
-        if isinstance(subject, StoredRun) and policy is None:
-            ending = Ending.find(context.store, subject.run.id)
-        ending = ending or Ending.of(outcome_of(context, subject, policy))
-        ended = ending.report(context.decider)
+        ending = ending_of(context, find_subject(context, run), policy)
+        ended = ending.beside(config, context.settings).report()
     elif run is None and undecided is not None:
         ended = ExitCode(int(undecided))
     else:
         raise ConfigError("give either RUN, such as `latest`, or --undecided CODE")
     if number := pr or job.event.number:
         if not publish(job, number, key, bodies.body(ended, job, key)):
-            job.add_summary(bodies.body(ended, job, key, bodies.SUMMARY_LIMIT))
+            job.add_summary(bodies.summary(ended, job, key))
     elif job.event_path:
         Screen().line("No comment was posted: this event is not about a pull request.")
     else:

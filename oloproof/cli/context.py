@@ -15,6 +15,8 @@ from oloproof.trust.files import project_evidence
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import Assessment, Question
 from oloproof_runner.config.project import POLICY_NAME, Project, load_policy, load_project
+from oloproof_runner.config.yamltext import read_keys
+from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.experiment import refuse_as_evidence
 from oloproof_runner.records import Run
@@ -65,8 +67,15 @@ class Context:
             from oloproof.remote.gatekeeper import RemoteGatekeeper
 
             remote = RemoteGatekeeper(self._gatekeeper_url, self.settings)
-            return Decider(self.store, remote, validations)
-        return Decider(self.store, _gatekeeper, validations)
+            return Decider(self.store, remote, validations, self._egress())
+        return Decider(self.store, _gatekeeper, validations, self._egress())
+
+    def _egress(self) -> list[Egress]:
+        """Read `egress:` alone. A file that cannot be read lists nothing."""
+        if not os.path.lexists(self.config):
+            return list(Egress)  # The SDK's runs have no file, and keep their own list.
+        listed = read_keys(self.config, self.settings).get("egress")
+        return [one for one in Egress if isinstance(listed, list) and one in listed]
 
     @cached_property
     def bench(self) -> "Workbench":

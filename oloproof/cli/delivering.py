@@ -1,6 +1,7 @@
 """Hands an outcome to the user in each form that was asked for."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import Any
 
 from oloproof.cli.output import print_json, print_text
 from oloproof.deciding import Outcome
+from oloproof.endings import Ending
 from oloproof.reports.building import EVERYTHING, build_report
 from oloproof.reports.documents import as_delivered
 from oloproof.reports.model import Report
@@ -18,13 +20,17 @@ from oloproof.reports.screen import Screen
 from oloproof.reports.terminal import print_report
 from oloproof_runner.errors import ConfigError, OloproofError, Problem
 
-# GitHub drops a step summary of over 1 MiB, and a character takes up to four bytes.
-_LONGEST_SUMMARY = 250_000
+# How our Markdown, JUnit and HTML begin. Each goes on to give an exit code and the id of a run.
+_A_REPORT = re.compile(rb"(?s)(## |<\?xml |<!doctype html>)(?=.*?\(exit \d\)).*?run_[0-9A-Z]{26}")
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """Making one refuses what could not be delivered, so that no call is spent first."""
+    """Making one refuses what could not be delivered, so that no call is spent first.
+
+    It also removes the earlier reports at its paths, which a command that ends without a verdict
+    would leave standing for its own.
+    """
 
     json: bool = False
     text_to_stderr: bool = False
@@ -37,6 +43,10 @@ class Delivery:
     push: str | None = None
 
     def __post_init__(self) -> None:
+        for path in self.files.values():
+            with suppress(OSError, ValueError):
+                if path.is_file() and _A_REPORT.match(path.read_bytes()):
+                    _discard(path)
         if problems := list(self._problems()):
             raise ConfigError(*problems)
         if self.push is not None:
@@ -116,8 +126,8 @@ class Delivery:
             option, error = failure
             # Neither half a report nor an earlier run's may pass for this one.
             with suppress(OSError):
-                if (path := pending.pop(option)).is_file() and not path.is_symlink():
-                    path.unlink()
+                if (path := pending.pop(option)).is_file():
+                    _discard(path)
             outcome = _undelivered(outcome, f"The {option} report could not be written", error)
 
     def _write_each(
@@ -141,6 +151,13 @@ class Delivery:
         return None
 
 
+def _discard(path: Path) -> None:
+    """Emptied first, since a link stays and a mounted file cannot be removed."""
+    os.truncate(path, 0)
+    if not path.is_symlink():
+        path.unlink()
+
+
 def _obstacle(path: Path) -> str | None:
     """Say why a file could not be made or replaced there. Missing folders will be made."""
     try:
@@ -162,13 +179,13 @@ def _undelivered(outcome: Outcome, what: str, error: BaseException) -> Outcome:
 
 
 def _shareable(outcome: Outcome, notes: Sequence[str], relaxations: Sequence[str]) -> Report:
-    return build_report(outcome, outcome.candidate.run.egress, notes=notes, relaxations=relaxations)
+    return Ending(outcome, notes, relaxations).report()
 
 
 def _markdown(report: Report) -> str:
-    from oloproof.reports.markdown import render_markdown
+    from oloproof.reports.markdown import SUMMARY_LIMIT, render_markdown
 
-    return render_markdown(report, limit=_LONGEST_SUMMARY)
+    return render_markdown(report, limit=SUMMARY_LIMIT)
 
 
 def _junit(report: Report) -> str:

@@ -1,6 +1,6 @@
 """What `gate`, `run` and `compare` do, once their options are read."""
 
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,14 +12,12 @@ from oloproof.cli.output import print_json
 from oloproof.cli.policies import PolicyChoice
 from oloproof.conducting import Conductor, Contender
 from oloproof.deciding import Outcome, Terms
-from oloproof.endings import Ending
-from oloproof.reports.building import STALE
+from oloproof.endings import stale_notes
 from oloproof.reports.documents import comparison_json, gate_json
 from oloproof.reports.progress import Events
 from oloproof_gatekeeper.policy import GLOBAL
-from oloproof_runner.config.project import Project, load_project
+from oloproof_runner.config.project import Project
 from oloproof_runner.errors import ConfigError, HarnessError, Problem, did_you_mean
-from oloproof_runner.freshness import changes_since
 from oloproof_runner.interface import Reuse
 from oloproof_runner.store import StoredRun
 
@@ -64,20 +62,22 @@ def gate_afresh(
     with ExitStack() as stack:
         project = stack.enter_context(context.project(choice.deciding, need_policy=True))
         display = progress_displays(stack)
-        allowed = Reuse(calls=not no_cache, judgments=not no_cache)
+        allowed = Reuse(calls=not no_cache, judgments=not no_cache, confirm_judges=not reuse)
         baseline: Contender | StoredRun | None = None
         if source.stored is not None:
             baseline = stored_baseline(context, source.stored)
         elif other := source.project(context, project, stack):
             baseline = Contender(other, allowed, display("Running the baseline"))
         # CI cannot know that the server behind a URL is unchanged.
-        fresh = Reuse(calls=reuse, judgments=not no_cache)
+        fresh = allowed.model_copy(update={"calls": reuse})
         candidate = Contender(project, fresh, display("Running"))
         conductor = Conductor(context.runner, context.decider, candidate, baseline, "all")
         launch(conductor, max_runtime)
     outcome = conductor.outcome()
     send_spans(conductor, outcome)
-    return _deliver_gate(context, outcome, "current", choice, delivery)
+    delivered = _deliver_gate(outcome, "current", choice, delivery)
+    _amend(context, delivered, choice)
+    return delivered.exit_code
 
 
 def gate_stored(
@@ -91,42 +91,34 @@ def gate_stored(
     policy = context.required_policy_for(candidate.run, choice.deciding)
     baseline = None if source.stored is None else stored_baseline(context, source.stored)
     outcome = context.decider.decide(candidate, baseline, policy, "all" if baseline else "run")
-    # Trying another policy on a run leaves the terms that it was first gated on.
-    if baseline or context.decider.terms_of(candidate.run.id) is None:
-        _record(context, outcome)
-    if changes := _changes_since(context, candidate):
-        stale = f"{STALE}: {' and '.join(changes)} changed since the run."
-        choice = replace(choice, notes=[*choice.notes, stale])
-    return _deliver_gate(context, outcome, "stale" if changes else "current", choice, delivery)
+    stale = stale_notes(candidate, context.config, context.settings)
+    choice = replace(choice, notes=[*choice.notes, *stale])
+    delivered = _deliver_gate(outcome, "stale" if stale else "current", choice, delivery)
+    _keep(context, Terms.of(delivered, choice.notes, choice.relaxations))
+    return delivered.exit_code
 
 
 def _deliver_gate(
-    context: Context, outcome: Outcome, evidence: str, choice: PolicyChoice, delivery: Delivery
-) -> int:
-    delivered = delivery.hand_over(
+    outcome: Outcome, evidence: str, choice: PolicyChoice, delivery: Delivery
+) -> Outcome:
+    return delivery.hand_over(
         outcome,
         lambda: gate_json(outcome, evidence, choice.relaxations),
         choice.notes,
         choice.relaxations,
     )
-    Ending.of(delivered, choice.notes, choice.relaxations).keep(context.store)
-    return delivered.exit_code
 
 
-def _record(context: Context, outcome: Outcome) -> Terms:
+def _keep(context: Context, terms: Terms) -> None:
     """Stored runs can be decided in a store that cannot be written."""
     with suppress(HarnessError):
-        return context.decider.record(outcome)
-    return Terms.of(outcome)
+        context.decider.keep(terms)
 
 
-def _changes_since(context: Context, stored: StoredRun) -> list[str]:
-    try:
-        project = load_project(context.config, None, context.settings)
-    except ConfigError:
-        return ["the project, which no longer loads,"]
-    with closing(project.suite):
-        return changes_since(stored, project)
+def _amend(context: Context, delivered: Outcome, choice: PolicyChoice) -> None:
+    """The conductor has recorded the bare verdict of a whole run."""
+    if delivered.cut_short or delivered.undelivered or choice.notes or choice.relaxations:
+        _keep(context, Terms.of(delivered, choice.notes, choice.relaxations))
 
 
 def run_suite(
@@ -149,7 +141,7 @@ def run_suite(
     outcome = conductor.outcome()
     send_spans(conductor, outcome)
     outcome = delivery.hand_over(outcome, dict, choice.notes, choice.relaxations)
-    Ending.of(outcome, choice.notes, choice.relaxations).keep(context.store)
+    _amend(context, outcome, choice)
     code = outcome.exit_code
     if events:
         run = outcome.candidate.run
@@ -177,7 +169,7 @@ def compare_stored(
     policy = context.policy_for(candidate.run, choice.deciding)
     baseline = stored_baseline(context, pair[1])
     outcome = context.decider.decide(candidate, baseline, policy, "comparison")
-    terms = _record(context, outcome)
+    terms = Terms.of(outcome, choice.notes, choice.relaxations)
     shown = {
         part: [
             one
@@ -187,9 +179,11 @@ def compare_stored(
         for part in ("metrics", "differences")
     }
     narrowed = replace(outcome, assessment=outcome.assessment.model_copy(update=shown))
-    return delivery.deliver(
+    delivered = delivery.hand_over(
         narrowed,
         lambda: comparison_json(narrowed, terms, choice.relaxations),
         [*choice.notes, f"This comparison is {terms.id[:19]}."],
         choice.relaxations,
     )
+    _keep(context, terms.model_copy(update={"undelivered": delivered.undelivered}))
+    return delivered.exit_code

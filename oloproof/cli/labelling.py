@@ -44,7 +44,9 @@ def export(
     seed: Seed = None,
     cases: Cases = None,
     failures: Failures = False,
-    out: Annotated[Path, Option(help="A new CSV or JSONL file.")] = Path("labels.csv"),
+    out: Annotated[
+        Path | None, Option(help="A CSV or JSONL file. Default: labels.csv, or labels-2.csv.")
+    ] = None,
     # Accepted so that existing scripts keep running. Every sample is drawn here.
     local: Annotated[bool, Option("--local", hidden=True)] = False,
     config: options.Config = options.CONFIG,

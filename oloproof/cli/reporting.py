@@ -19,8 +19,7 @@ def report(
     """Write a stored run's report as HTML, Markdown or JUnit. Exits 0 whatever its verdict."""
     from oloproof.cli.context import Context
     from oloproof.cli.delivering import Delivery
-    from oloproof.cli.showing import find_subject, outcome_of
-    from oloproof.endings import Ending
+    from oloproof.cli.showing import ending_of, find_subject
     from oloproof.reports.screen import Screen
     from oloproof_gatekeeper.vocabulary import ExitCode
     from oloproof_runner.errors import ConfigError
@@ -31,11 +30,10 @@ def report(
     if not delivery.files:
         raise ConfigError("name a file to write: --html FILE, --summary-file FILE or --junit FILE")
     context = Context(config)
-    outcome = outcome_of(context, find_subject(context, subject), policy)
-    # A relaxed policy or stale evidence that the gate told of is still worth knowing.
-    ending = Ending.find(context.store, outcome.candidate.run.id)
-    told = (ending.notes, ending.relaxations) if ending and ending.terms.id == outcome.id else ()
-    if delivery.write(outcome, *told).undelivered:
+    found = find_subject(context, subject)
+    ending = ending_of(context, found, policy).beside(config, context.settings)
+    written = delivery.write(ending.outcome, ending.notes, ending.relaxations)
+    if written.undelivered != ending.outcome.undelivered:
         return ExitCode.INCOMPLETE
     for path in delivery.files.values():
         Screen().line(f"Wrote {path}")

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from oloproof.cli.context import Context, import_statistics
 from oloproof.cli.delivering import Delivery
-from oloproof.cli.trusting import act_of, print_receipt, print_standing, shortfall
+from oloproof.cli.trusting import act_of, labels_wanted, print_receipt, print_standing, shortfall
 from oloproof.reports.screen import Screen
 from oloproof.trust.ledger import Ledger
-from oloproof.trust.pooling import weigh
 from oloproof.trust.recording import Opinion, Receipt, record
 from oloproof.trust.records import Act
 from oloproof.trust.sampling import Shown
@@ -42,7 +41,8 @@ def review_runs(
     policy = context.policy_for(runs[0].run, policy_path)
     # Built here only to refuse a wrong criterion before anyone has labelled.
     judges = [Version(Picker(ledger, stored, criterion).evaluator, stored) for stored in runs]
-    chosen = selection or Selection(sample=_sample_size(ledger, judges[0], policy))
+    size = min(max(labels_wanted(ledger, judges[0], policy), _USUAL_SAMPLE), _LARGEST_SAMPLE)
+    chosen = selection or Selection(sample=size)
     for stored in runs:
         if not _label(Picker(ledger, stored, criterion), chosen, act.by, screen):
             break
@@ -52,15 +52,6 @@ def review_runs(
     if len(runs) > 1:
         return Delivery().deliver(context.decider.decide(runs[0], runs[1], policy, "all"), dict)
     return Delivery().deliver(context.decider.recall(runs[0], policy), dict)
-
-
-def _sample_size(ledger: Ledger, judge: Version, policy: ReleasePolicy | None) -> int:
-    from oloproof_gatekeeper.validation import validate
-
-    measured = weigh(ledger.pairs(judge.evaluator.version), policy)
-    states = [measured.get(model) or validate([], policy) for model in judge.served_models()]
-    needed = sum(one.more_labels or 0 for one in states)
-    return min(max(needed, _USUAL_SAMPLE), _LARGEST_SAMPLE)
 
 
 def _validate(

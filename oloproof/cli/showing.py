@@ -9,6 +9,7 @@ from oloproof.cli.output import print_json
 from oloproof.deciding import Outcome, Terms
 from oloproof.diagnosis.model import Diagnosis, find_diagnosis
 from oloproof.diagnosis.printing import print_cases, print_diagnosis
+from oloproof.endings import Ending
 from oloproof.reports import listing
 from oloproof.reports.building import EVERYTHING, build_report
 from oloproof.reports.documents import comparison_json, inspect_json
@@ -37,17 +38,25 @@ def find_subject(context: Context, reference: str) -> StoredRun | Terms:
         raise
 
 
-def outcome_of(context: Context, subject: StoredRun | Terms, policy: Path | None) -> Outcome:
-    """Decide on the recorded terms. A whole run that was never gated takes today's policy."""
+def ending_of(context: Context, subject: StoredRun | Terms, policy: Path | None) -> Ending:
+    """Decide on the last gate's terms. A whole run that was never gated takes today's policy."""
     stored = subject if isinstance(subject, StoredRun) else context.store.run(subject.run_id)
     terms = subject if isinstance(subject, Terms) else context.decider.terms_of(stored.run.id)
     chosen = context.policy_for(stored.run, policy) if policy else None
-    if not (policy or (terms and terms.policy)) and stored.run.completeness == "COMPLETE":
+    is_settled = policy or (terms and (terms.policy or terms.cut_short))
+    if not is_settled and stored.run.completeness == "COMPLETE":
         with suppress(ConfigError):
             chosen = context.policy_for(stored.run, None)
-    if terms:
-        return context.decider.decide_on(terms, chosen)
-    return context.decider.recall(stored, chosen)
+    if terms is None:
+        return Ending(context.decider.recall(stored, chosen))
+    outcome = context.decider.decide_on(terms, chosen)
+    if outcome.id != terms.id:
+        return Ending(outcome)
+    return Ending(outcome, terms.notes, terms.relaxations)
+
+
+def outcome_of(context: Context, subject: StoredRun | Terms, policy: Path | None) -> Outcome:
+    return ending_of(context, subject, policy).outcome
 
 
 def show(
@@ -75,10 +84,17 @@ def show(
         listing.print_failures(subject, selection.limit, selection.show_judge, screen)
     elif not as_json:
         n_cases = selection.limit if isinstance(subject, Terms) else 5
-        outcome = outcome_of(context, subject, policy)
-        parent = outcome.candidate.run.diagnoses
+        ending = ending_of(context, subject, policy)
+        parent = ending.outcome.candidate.run.diagnoses
         notes = [f"`diagnose` made this run from the failed cases of {parent}."] if parent else []
-        print_report(build_report(outcome, EVERYTHING, notes=notes, n_cases=n_cases), screen)
+        report = build_report(
+            ending.outcome,
+            EVERYTHING,
+            notes=[*ending.notes, *notes],
+            relaxations=ending.relaxations,
+            n_cases=n_cases,
+        )
+        print_report(report, screen)
     elif isinstance(subject, Terms):
         print_json(comparison_json(outcome_of(context, subject, policy), subject))
     else:
@@ -122,10 +138,13 @@ def list_runs(context: Context, limit: int, as_json: bool) -> None:
     elif not rows:
         Screen().line("No runs yet. `oloproof gate` makes one.")
     else:
+        fetched = context.store.fetched_ids()
+        ours = (run.id for run in runs if run.id not in fetched)
+        names = {run_id: f"latest~{age}" if age else "latest" for age, run_id in enumerate(ours)}
         header = ["", "run", "started (UTC)", "system", "cases", "status", "", "release"]
         cells = (
             [
-                f"latest~{age}" if age else "latest",
+                names.get(run.id, "fetched"),
                 run.id,
                 f"{run.created_at:%Y-%m-%d %H:%M}",
                 run.system.name,
@@ -136,6 +155,6 @@ def list_runs(context: Context, limit: int, as_json: bool) -> None:
                     "release_action", "diagnosis" if run.diagnoses else "no gate"
                 ),
             ]
-            for age, run in enumerate(runs)
+            for run in runs
         )
         Screen().table(header, cells, indent=0)

@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections import Counter
+from itertools import chain, count
 from pathlib import Path
 
 from oloproof.cli.context import Context, import_statistics
@@ -10,11 +11,11 @@ from oloproof.cli.output import print_json
 from oloproof.reports.figures import plural
 from oloproof.reports.screen import Screen
 from oloproof.trust import files, sheets
-from oloproof.trust.importing import is_jsonl, read_labels
+from oloproof.trust.importing import holds_no_work, is_jsonl, read_labels
 from oloproof.trust.ledger import Ledger
-from oloproof.trust.pooling import Standing, first_verdicts, model_names
+from oloproof.trust.pooling import Standing, first_verdicts, model_names, weigh
 from oloproof.trust.recording import Receipt, labeller, record
-from oloproof.trust.records import Act
+from oloproof.trust.records import Act, Evidence
 from oloproof.trust.selecting import Picker, Selection
 from oloproof.trust.validating import Version, find_judge, submit, versions
 from oloproof_gatekeeper.policy import ReleasePolicy
@@ -31,22 +32,27 @@ def act_of(by: str, reason: str | None) -> Act:
 
 
 def export_labels(
-    context: Context, run: str, criterion: str, selection: Selection, out: Path
+    context: Context, run: str, criterion: str, selection: Selection, out: Path | None
 ) -> None:
     picker = Picker(Ledger(context.store), context.store.run(run), criterion)
+    names = map(Path, chain(["labels.csv"], (f"labels-{n}.csv" for n in count(2))))
+    out = out or next(name for name in names if not os.path.lexists(name))
+    replaces = holds_no_work(out, context.store, context.settings)
     try:
         # Opened before the draw, which cannot be taken back.
-        file = out.open("xb")
+        file = out.open("r+b" if replaces else "xb")
     except OSError as error:
-        advice = "Name a new file with --out: one that is there may hold labels."
+        advice = "Name a new file with --out. An export is replaced once its labels are imported."
         problem = Problem(f"cannot write it: {error.strerror}", str(out), suggestion=advice)
         raise ConfigError(problem) from error
     try:
         with file:
             rows = list(sheets.rows_for(picker, selection))
             file.write(sheets.as_jsonl(rows) if is_jsonl(out) else sheets.as_csv(rows))
+            file.truncate()
     except BaseException:
-        out.unlink()
+        if not replaces:
+            out.unlink()
         raise
     screen = Screen()
     screen.line(f"Wrote {plural(len(rows), 'case')} to {out}.")
@@ -68,6 +74,11 @@ def import_labels(context: Context, path: Path, by: str | None) -> None:
     print_receipt(receipt, screen)
     if found.n_blank:
         screen.line(f"Skipped, with no label: {plural(found.n_blank, 'row')}", indent=2)
+    if receipt.undrawn:
+        screen.line(
+            "To measure a judge with labels you already have, draw a sample with "
+            "`oloproof labels export --sample N` and import them again: those on drawn cases count."
+        )
     judges = {o.evaluator.criterion for o in found.opinions if o.evaluator.trust != "DETERMINISTIC"}
     for name in sorted(judges) if receipt.measuring else ():
         screen.line(f"Next: oloproof evaluators validate {shlex.quote(name)} --by NAME")
@@ -116,15 +127,19 @@ def validate_judge(
 ) -> None:
     ledger, bars = _ledger(context, out), _policy(context, policy)
     judge = find_judge(ledger, reference)
-    _refuse_to_replace_another(context, judge, out)
+    held = _to_be_replaced(context, judge, out)
     evidence, standing = submit(ledger, judge.evaluator, act, bars)
     screen, name = Screen(), judge.evaluator.criterion
     print_standing(standing, screen)
     if lacks := shortfall(judge, standing, bars):
         exports = (
             f"    oloproof labels export {run} --criterion {shlex.quote(name)} --sample {size}"
-            for run, size in _runs_to_label(ledger, judge).items()
+            for run, size in _runs_to_label(ledger, judge, bars).items()
         )
+        # Otherwise CI would go on trusting the file, against the labels that are known here.
+        if out and held and held.evaluator_version == evidence.evaluator_version:
+            files.write_evidence(out, evidence, standing.trust(judge.served_models()))
+            _say_written(context, out, screen)
         raise ConfigError("\n".join([f"{name} is not validated.", lacks, *exports]))
     screen.line((f"{name} is VALIDATED", "bold green"), f" ({_short(judge)}).")
     if out is None:
@@ -137,7 +152,7 @@ def validate_judge(
 def retire_judge(context: Context, reference: str, act: Act, out: Path | None) -> None:
     ledger, screen = _ledger(context, out), Screen()
     judge = find_judge(ledger, reference)
-    _refuse_to_replace_another(context, judge, out)
+    _to_be_replaced(context, judge, out)
     evidence, _ = submit(ledger, judge.evaluator, act, None, retire=True)
     screen.line(f"{judge.evaluator.criterion} is RETIRED ({_short(judge)}).")
     if out is None:
@@ -162,7 +177,18 @@ def shortfall(judge: Version, standing: Standing, bars: ReleasePolicy | None) ->
     return "\n".join(lines)
 
 
-def _runs_to_label(ledger: Ledger, judge: Version) -> dict[str, int | str]:
+def labels_wanted(ledger: Ledger, judge: Version, bars: ReleasePolicy | None) -> int:
+    """Estimate the further labels that would validate the models behind the judge's newest run."""
+    from oloproof_gatekeeper.validation import validate
+
+    version = judge.evaluator.version
+    submitted = [pair for evidence in ledger.evidence(version) for pair in evidence.pairs]
+    measured = weigh([*submitted, *ledger.pairs(version)], bars)
+    states = [measured.get(model) or validate([], bars) for model in judge.served_models()]
+    return sum(one.more_labels or 0 for one in states)
+
+
+def _runs_to_label(ledger: Ledger, judge: Version, bars: ReleasePolicy | None) -> dict[str, int]:
     """Skipped cases come first, in whichever runs they were drawn from."""
     version = judge.evaluator.version
     labelled = first_verdicts(ledger.labels(version))
@@ -172,7 +198,9 @@ def _runs_to_label(ledger: Ledger, judge: Version) -> dict[str, int | str]:
         for pair in draw.slots.values()
         if pair.output not in labelled
     }
-    return dict(Counter(skipped.values())) or {judge.stored.run.id if judge.stored else "RUN": "N"}
+    if skipped or judge.stored is None:
+        return Counter(skipped.values())
+    return {judge.stored.run.id: wanted} if (wanted := labels_wanted(ledger, judge, bars)) else {}
 
 
 def print_standing(standing: Standing, screen: Screen) -> None:
@@ -216,13 +244,16 @@ def _ledger(context: Context, out: Path | None) -> Ledger:
     return Ledger(context.store, files.read_all(paths.values(), context.settings))
 
 
-def _refuse_to_replace_another(context: Context, judge: Version, out: Path | None) -> None:
-    if out is not None and out.exists():
-        held = files.read_evidence(out, context.settings)
-        if held.criterion != judge.evaluator.criterion:
-            advice = "Give each judge a file of its own."
-            message = f"holds the evidence of {held.criterion!r}"
-            raise ConfigError(Problem(message, str(out), suggestion=advice))
+def _to_be_replaced(context: Context, judge: Version, out: Path | None) -> Evidence | None:
+    """Return what the file holds. Another judge's is refused."""
+    if out is None or not out.exists():
+        return None
+    held = files.read_evidence(out, context.settings)
+    if held.criterion != judge.evaluator.criterion:
+        advice = "Give each judge a file of its own."
+        message = f"holds the evidence of {held.criterion!r}"
+        raise ConfigError(Problem(message, str(out), suggestion=advice))
+    return held
 
 
 def _say_written(context: Context, out: Path, screen: Screen) -> None:

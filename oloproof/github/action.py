@@ -15,6 +15,7 @@ from oloproof.github.inputs import Inputs, Use, read_inputs
 from oloproof.github.job import Job, annotate
 from oloproof.github.processes import OLOPROOF, started
 from oloproof.github.services import services
+from oloproof.reports.building import slice_aliases
 from oloproof.reports.model import Report
 from oloproof.reports.screen import Screen
 from oloproof.reports.terminal import print_report
@@ -40,7 +41,11 @@ def gate_step(use: Use, job: Job) -> int:
         ended = _gate(read_inputs(), job, files)
     except (Exception, KeyboardInterrupt) as error:
         ended = ExitCode(report_error(error, as_json=False))
-    summary = bodies.body(ended, job, use.key(job), bodies.SUMMARY_LIMIT)
+    if not isinstance(ended, Report):
+        # A gate that died after writing its reports may have left green ones.
+        for path in files.values():
+            path.unlink(missing_ok=True)
+    summary = bodies.summary(ended, job, use.key(job))
     files["summary"].write_text(summary, "utf-8")
     job.add_summary(summary)
     use.comment_file.write_text(bodies.body(ended, job, use.key(job)), "utf-8")
@@ -77,20 +82,24 @@ def _gate(inputs: Inputs, job: Job, files: dict[str, Path]) -> Report | ExitCode
     with services(inputs, workspace) as environment, started(command, environment) as gate:
         code = gate.wait()
         printed = gate.next_line(timeout_s=10)
-    run_id = None
-    with suppress(ValueError):
-        run_id = json.loads(printed).get("run_id")
-        files["json"].write_text(printed, "utf-8")
     if code == ExitCode.REFUSED:
         return ExitCode.REFUSED
-    context = Context(inputs.config)
-    ending = Ending.find(context.store, run_id) if run_id else None
-    report = ending.report(context.decider) if ending else None
-    if report is None or report.exit_code != code:
+    document = {}
+    with suppress(ValueError):
+        document = json.loads(printed)
+    decider = Context(inputs.config).decider
+    terms = decider.terms_of(document["run_id"]) if "run_id" in document else None
+    ending = Ending.as_recorded(decider, terms) if terms else None
+    if ending is None or ending.outcome.exit_code != code:
         if code == ExitCode.INCOMPLETE:
             return ExitCode.INCOMPLETE
         raise HarnessError(f"the gate ended with code {code} and left no verdict")
-    return _unchecked(report, base.skipped) if base.skipped else report
+    # Workflows upload this file, so it names no more slices than the comment does.
+    names = slice_aliases(ending.outcome, ending.outcome.candidate.run.egress)
+    for difference in document["differences"]:
+        difference["scope"] = names.get(difference["scope"], difference["scope"])
+    files["json"].write_text(f"{json.dumps(document)}\n", "utf-8")
+    return _unchecked(ending.report(), base.skipped) if base.skipped else ending.report()
 
 
 def _unchecked(report: Report, why: str) -> Report:

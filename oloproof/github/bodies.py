@@ -1,15 +1,13 @@
 """The Markdown of a comment or a job summary."""
 
 from oloproof.github.job import Job
-from oloproof.reports.markdown import render_markdown
+from oloproof.reports.markdown import SUMMARY_LIMIT, render_markdown
 from oloproof.reports.markdown_text import code
 from oloproof.reports.model import Report
 from oloproof_gatekeeper.vocabulary import ExitCode
 
 # GitHub's limit, less room for the marker.
 COMMENT_LIMIT = 65_536 - 100
-# A summary may take 1 MiB, and a character up to four bytes.
-SUMMARY_LIMIT = 250_000
 # The error itself stays in the log, since it can quote a case.
 _UNDECIDED = {
     ExitCode.REFUSED: (
@@ -31,6 +29,10 @@ def body(ended: Report | ExitCode, job: Job, key: str, limit: int = COMMENT_LIMI
         return render_markdown(ended, limit=limit - len(footer)) + footer
     closing = "Nothing was decided, so this says nothing about quality."
     return f"{_UNDECIDED[ended]}\n\n**BLOCK** (exit {ended:d}). {closing}\n{footer}"
+
+
+def summary(ended: Report | ExitCode, job: Job, key: str) -> str:
+    return body(ended, job, key, SUMMARY_LIMIT)
 
 
 def _footer(job: Job, key: str) -> str:

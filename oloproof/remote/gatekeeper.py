@@ -1,7 +1,7 @@
 from oloproof.remote.connection import Connection
+from oloproof.scopes import aliases, renamed, ruled_scopes
 from oloproof_gatekeeper.results import Assessment, Question
 from oloproof_runner.settings import Settings
-from oloproof_runner.slices import may_leave
 
 
 class RemoteGatekeeper:
@@ -10,29 +10,14 @@ class RemoteGatekeeper:
         self._connection.greet()
 
     def __call__(self, question: Question) -> Assessment:
-        """Slices that are named after tools or agents travel under numbers."""
+        """No sum needs a slice's name, so only those in the policy travel."""
         sides = {n: one for n in ("candidate", "baseline") if (one := getattr(question, n))}
-        rules = question.policy.rules if question.policy else []
-        ruled = {getattr(rule, "scope", None) for rule in rules}
-        scopes = sorted({scope for one in sides.values() for scope in one.slices})
-        alias = {
-            scope: scope if scope in ruled or may_leave(scope, ()) else _numbered(scope, number)
-            for number, scope in enumerate(scopes)
-        }
+        scopes = (scope for one in sides.values() for scope in one.slices)
+        alias = aliases(scopes, ruled_scopes(question))
         for name, one in sides.items():
-            slices = {alias[scope]: cases for scope, cases in one.slices.items()}
+            slices = {alias.get(scope, scope): cases for scope, cases in one.slices.items()}
             question = question.model_copy(update={name: one.model_copy(update={"slices": slices})})
         answer = self._connection.post("/v1/assessments", question, Assessment)
         real = {numbered: scope for scope, numbered in alias.items()}
-        restored = {
-            part: [
-                one.model_copy(update={"scope": real.get(one.scope, one.scope)})
-                for one in getattr(answer, part)
-            ]
-            for part in ("metrics", "differences")
-        }
-        return answer.model_copy(update=restored)
-
-
-def _numbered(scope: str, number: int) -> str:
-    return f"{scope.partition('=')[0]}=#{number:09}"
+        parts = ("metrics", "differences")
+        return answer.model_copy(update={p: renamed(getattr(answer, p), real) for p in parts})

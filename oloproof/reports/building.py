@@ -1,8 +1,6 @@
 """Builds the report of an outcome."""
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import count
-from typing import TypeVar
 
 from oloproof.deciding import Outcome
 from oloproof.reports import cases
@@ -12,17 +10,17 @@ from oloproof.reports.figures import figures, plural, rule_line
 from oloproof.reports.headline import WORST_FIRST, banner, headline, whose_move, why_partial
 from oloproof.reports.model import Report
 from oloproof.reports.spending import Spending
+from oloproof.scopes import aliases, named_scopes, renamed
 from oloproof_gatekeeper.policy import GLOBAL
-from oloproof_gatekeeper.results import Estimate
 from oloproof_gatekeeper.vocabulary import ReleaseAction, Trust
 from oloproof_runner.egress import Egress
-from oloproof_runner.redaction import may_name_slice, redact
+from oloproof_runner.freshness import look_alike
+from oloproof_runner.redaction import redact
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import ORIGIN
 
-__all__ = ["EVERYTHING", "STALE", "build_report"]
+__all__ = ["EVERYTHING", "STALE", "build_report", "slice_aliases"]
 
-Result = TypeVar("Result", bound=Estimate)
 _ACTIONS = [ReleaseAction.BLOCK, ReleaseAction.WARN, ReleaseAction.ALLOW]
 _MOST_FLAKY = 10
 # How the note on a run that no longer matches its project starts.
@@ -48,6 +46,7 @@ def build_report(
         spending = [f"Candidate: {spending[0]}", f"Baseline: {Spending.of(baseline).line()}"]
     failed = cases.failed_positions(candidate)
     mover, move = whose_move(outcome)
+    names = slice_aliases(outcome, allowed)
     return Report(
         run=redact(candidate.run, allowed),
         baseline=redact(baseline.run, of_baseline) if baseline else None,
@@ -67,8 +66,8 @@ def build_report(
         changes=list(cases.changes(outcome, n_cases, allowed)),
         n_failed=len(failed),
         failures=cases.failure_lines(candidate, failed[:n_cases], allowed) if failed else [],
-        metrics=figures(_aggregates(outcome.assessment.metrics, outcome, allowed)),
-        differences=figures(_aggregates(outcome.assessment.differences, outcome, allowed)),
+        metrics=figures(renamed(outcome.assessment.metrics, names)),
+        differences=figures(renamed(outcome.assessment.differences, names)),
         grids=list(classifier_grids(candidate, allowed)),
         spending=spending,
         notes=[*notes, *_notes(outcome, allowed)],
@@ -78,21 +77,11 @@ def build_report(
     )
 
 
-def _aggregates(
-    results: list[Result], outcome: Outcome, allowed: Collection[Egress]
-) -> list[Result]:
-    """A slice of a few cases is no aggregate: its value is content, and is named only as such."""
-    slices, least = outcome.question.candidate.slices, outcome.candidate.run.min_slice_support
-    names: dict[str, str] = {}
-    numbers = count(1)
-    for scope in dict.fromkeys(result.scope for result in results):
-        own = allowed if scope in slices else cases.allowed_of_baseline(outcome, allowed)
-        if scope != GLOBAL and not may_name_slice(scope, len(slices.get(scope, ())), least, own):
-            names[scope] = f"{scope.partition('=')[0]}=(withheld {next(numbers)})"
-    return [
-        result.model_copy(update={"scope": names.get(result.scope, result.scope)})
-        for result in results
-    ]
+def slice_aliases(outcome: Outcome, allowed: Collection[Egress]) -> dict[str, str]:
+    """Give another name to each slice whose own is content that may not leave."""
+    named = named_scopes(outcome.question, allowed, cases.allowed_of_baseline(outcome, allowed))
+    results = [*outcome.assessment.metrics, *outcome.assessment.differences]
+    return aliases((result.scope for result in results), named)
 
 
 def _notes(outcome: Outcome, allowed: Collection[Egress]) -> Iterator[str]:
@@ -130,7 +119,7 @@ def _uncompared(outcome: Outcome) -> Iterator[str]:
         return
     from oloproof_gatekeeper.pairing import incomparability
 
-    if outcome.baseline.run.system.identity == outcome.candidate.run.system.identity:
+    if look_alike(outcome.candidate, outcome.baseline):
         yield "The candidate and the baseline have the same identity: nothing we can see differs."
     if _lacks_ruled_slices(outcome, outcome.baseline):
         yield (
@@ -147,5 +136,5 @@ def _lacks_ruled_slices(outcome: Outcome, baseline: StoredRun) -> bool:
     scopes = (getattr(decision.rule, "scope", GLOBAL) for decision in decisions)
     if all(scope == GLOBAL or scope.startswith("slice/metadata.") for scope in scopes):
         return False
-    origins = Store(baseline.database.home).documents(ORIGIN, run_ids=[baseline.run.id])
+    origins = Store.holding(baseline).documents(ORIGIN, run_ids=[baseline.run.id])
     return any({Egress.RAW_OUTPUTS, Egress.ARTIFACTS} & set(one["withheld"]) for one in origins)

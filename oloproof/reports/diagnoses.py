@@ -44,7 +44,7 @@ class Diagnosis:
 
 
 def diagnoses(stored: StoredRun, allowed: Collection[Egress]) -> list[Diagnosis]:
-    documents = Store(stored.database.home).documents("diagnosis", run_ids=[stored.run.id])
+    documents = Store.holding(stored).documents("diagnosis", run_ids=[stored.run.id])
     return [
         Diagnosis(
             id=document["id"],

@@ -2,8 +2,10 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
+from functools import cache
 from hashlib import sha256
 
+from jinja2 import Template
 from markupsafe import Markup
 
 from oloproof.deciding import Outcome
@@ -24,21 +26,23 @@ def render_html(
     """Without `include_content` it holds no content, whatever `egress:` lists."""
     allowed = EVERYTHING if include_content else frozenset()
     style, script = asset("style.css"), asset("cases.js")
-    return (
-        environment()
-        .get_template("oloproof/report.html")
-        .render(
-            report=build_report(outcome, allowed, notes=notes, relaxations=relaxations),
-            latency=latency(outcome),
-            table=case_table(outcome, allowed),
-            diagnoses=diagnoses(outcome.candidate, allowed),
-            include_content=include_content,
-            style=Markup(style),
-            script=Markup(script),
-            policy=f"default-src 'none'; style-src {_source(style)}; "
-            f"script-src {_source(script)}; base-uri 'none'; form-action 'none'",
-        )
+    return _template().render(
+        report=build_report(outcome, allowed, notes=notes, relaxations=relaxations),
+        latency=latency(outcome),
+        table=case_table(outcome, allowed),
+        diagnoses=diagnoses(outcome.candidate, allowed),
+        include_content=include_content,
+        style=Markup(style),
+        script=Markup(script),
+        policy=f"default-src 'none'; style-src {_source(style)}; "
+        f"script-src {_source(script)}; base-uri 'none'; form-action 'none'",
     )
+
+
+@cache
+def _template() -> Template:
+    """Compiling it costs more than filling it in."""
+    return environment().get_template("oloproof/report.html")
 
 
 def _source(text: str) -> str:

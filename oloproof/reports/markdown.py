@@ -9,6 +9,8 @@ from oloproof.reports.markdown_text import code, prose
 from oloproof.reports.model import CaseLine, ErrorGroup, Figure, Report, RuleLine
 from oloproof_runner.records import Run
 
+# GitHub drops a step summary of over 1 MiB, and a character takes up to four bytes.
+SUMMARY_LIMIT = 250_000
 _SIGNS = {
     "pass": "✅",
     "fail": "❌",

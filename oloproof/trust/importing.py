@@ -1,15 +1,18 @@
 """Reads a file of labels. One bad row refuses the whole file."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from oloproof.trust.ledger import Ledger
 from oloproof.trust.recording import Opinion
 from oloproof.trust.records import Purpose
 from oloproof.trust.sampling import Output, evaluator_of, shown_of
-from oloproof.trust.sheets import Row, cell
+from oloproof.trust.sheets import COLUMNS, Row, cell, is_cut
 from oloproof_runner import jsontext
 from oloproof_runner.dataset.files import shown
 from oloproof_runner.dataset.lines import csv_rows, json_lines
@@ -17,9 +20,10 @@ from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store, StoredRun
 
+# A column of ones and zeros with a blank in it becomes 1.0 and 0.0 in a data frame.
 _VERDICTS = {
-    **dict.fromkeys(("pass", "yes", "true", "1"), True),
-    **dict.fromkeys(("fail", "no", "false", "0"), False),
+    **dict.fromkeys(("pass", "yes", "true", "1", "1.0"), True),
+    **dict.fromkeys(("fail", "no", "false", "0", "0.0"), False),
 }
 _PURPOSES: dict[str, Purpose] = {"measurement": "measurement", "review": "review"}
 _EXPORT_AGAIN = "Keep each row as `labels export` wrote it, and sort whole rows only."
@@ -37,15 +41,10 @@ def is_jsonl(path: Path) -> bool:
 
 def read_labels(path: Path, store: Store, settings: Settings, by: str | None) -> LabelFile:
     problems: list[Problem] = []
-    rows = (
-        json_lines(path, settings, problems)
-        if is_jsonl(path)
-        else csv_rows(path, settings, problems, "passed")
-    )
     reader, n_blank = _Reader(store, by, cells=not is_jsonl(path)), 0
     opinions: list[Opinion] = []
     said: dict[tuple[str, ...], tuple[int, bool]] = {}
-    for line, row in rows:
+    for line, row in _rows(path, settings, problems):
         if not _text(row, "passed"):
             n_blank += 1
             continue
@@ -68,6 +67,36 @@ def read_labels(path: Path, store: Store, settings: Settings, by: str | None) ->
     if problems:
         raise ConfigError(*problems)
     return LabelFile(opinions, n_blank)
+
+
+def holds_no_work(path: Path, store: Store, settings: Settings) -> bool:
+    """Whether a file is empty, or is an export with nothing in it that the store lacks."""
+    if not path.is_file() or not path.stat().st_size:
+        return path.is_file()
+    problems: list[Problem] = []
+    reader, ledger = _Reader(store, "anyone", cells=not is_jsonl(path)), Ledger(store)
+
+    @cache
+    def stored(version: str) -> set[tuple[str, bool, str | None]]:
+        return {(label.output, label.passed, label.note) for label in ledger.labels(version)}
+
+    def is_kept(row: Row) -> bool:
+        if not _text(row, "execution_id") or not {*COLUMNS, "context"}.issuperset(row):
+            return False
+        if not _text(row, "passed"):
+            return not _text(row, "note")
+        one = reader.opinion(row)
+        return (one.output.digest, one.passed, one.note) in stored(one.evaluator.version)
+
+    with suppress(ConfigError):
+        return all(is_kept(row) for _, row in _rows(path, settings, problems)) and not problems
+    return False
+
+
+def _rows(path: Path, settings: Settings, problems: list[Problem]) -> Iterator[tuple[int, Row]]:
+    if is_jsonl(path):
+        return json_lines(path, settings, problems)
+    return csv_rows(path, settings, problems, "passed")
 
 
 def _text(row: Row, key: str) -> str:
@@ -142,8 +171,8 @@ class _Reader:
             raise _bad("labelled_by", "is empty", "Fill it in, or give --by NAME.")
         outputs = self._outputs_of(_text(row, "run_id"), _text(row, "criterion"))
         output = outputs.find(_text(row, "scenario_id"), _text(row, "execution_id"))
-        answer = self._answer(row)
-        if answer is not None and jsontext.digest(answer) != outputs.answers[output.digest]:
+        seen = [jsontext.digest(answer) for answer in self._answers(row)]
+        if seen and outputs.answers[output.digest] not in seen:
             raise _bad("output", f"is not what the case {output.scenario_id!r} answered")
         return Opinion(
             outputs.run_id,
@@ -162,11 +191,19 @@ class _Reader:
             self._outputs[run_id, criterion] = _Outputs(self._store.run(run_id), criterion)
         return self._outputs[run_id, criterion]
 
-    def _answer(self, row: Row) -> Any:
-        """Return the output that the labeller saw, unless a spreadsheet may have respelled it."""
-        if not self._cells:
-            return row.get("output")
+    def _answers(self, row: Row) -> list[Any]:
+        """Return the readings of the output that the labeller saw, or none if it was respelled.
+
+        A JSONL row may hold the output itself, or the cell of the CSV that it was made from.
+        """
+        given = row.get("output")
+        if not isinstance(given, str):
+            return [] if given is None else [given]
+        if not given or is_cut(given):
+            return []
+        readings: list[Any] = [] if self._cells else [given]
         with suppress(ValueError, RecursionError):
-            answer = jsontext.loads(_text(row, "output").removeprefix("'"))
-            return answer if isinstance(answer, dict | list | str) else None
-        return None
+            answer = jsontext.loads(given.strip().removeprefix("'"))
+            if not self._cells or isinstance(answer, dict | list | str):
+                readings.append(answer)
+        return readings

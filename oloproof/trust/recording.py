@@ -31,6 +31,8 @@ class Receipt:
     chosen: int = 0
     """On cases that someone picked. They are kept, and measure nothing."""
     repeated: int = 0
+    undrawn: int = 0
+    """Those of `chosen` that were meant to measure."""
 
 
 def labeller(name: str) -> str:
@@ -57,6 +59,7 @@ def record(ledger: Ledger, opinions: Iterable[Opinion]) -> Receipt:
             fresh.append(label)
             if not label.measures:
                 receipt.chosen += 1
+                receipt.undrawn += opinion.purpose == "measurement"
             elif label.output in labelled:
                 receipt.second_opinions += 1
             else:

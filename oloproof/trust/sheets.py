@@ -80,6 +80,10 @@ def _cell_of(column: str, value: Any) -> str:
     return "" if value is None else cell(str(value))
 
 
+def is_cut(text: str) -> bool:
+    return text.endswith(_CUT)
+
+
 def cell(text: str) -> str:
     """Spell a text so that no spreadsheet takes any of it for a formula."""
     text = _SPLITS_BEFORE_A_FORMULA.sub(lambda found: f"\\u{ord(found[0]):04x}", text)

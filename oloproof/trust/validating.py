@@ -51,7 +51,7 @@ def versions(ledger: Ledger) -> list[Version]:
     return list(found.values())
 
 
-def find_judge(ledger: Ledger, reference: str) -> Version:
+def find_version(ledger: Ledger, reference: str) -> Version:
     """Find a criterion's newest version, or a version by a unique start of its id."""
     known, start = versions(ledger), reference.removeprefix("sha256:")
     found = [one for one in known if one.evaluator.criterion == reference][:1] or [
@@ -63,9 +63,14 @@ def find_judge(ledger: Ledger, reference: str) -> Version:
         raise ConfigError(Problem(f"no stored run has an evaluator {reference!r}", suggestion=hint))
     if len({one.evaluator.version for one in found}) > 1:
         raise ConfigError(f"{reference!r} fits several versions; give more of the id")
-    if found[0].evaluator.trust == Trust.DETERMINISTIC:
-        raise ConfigError(f"{reference} is deterministic, and decides without validation")
     return found[0]
+
+
+def find_judge(ledger: Ledger, reference: str) -> Version:
+    found = find_version(ledger, reference)
+    if found.evaluator.trust == Trust.DETERMINISTIC:
+        raise ConfigError(f"{reference} is deterministic, and decides without validation")
+    return found
 
 
 def submit(

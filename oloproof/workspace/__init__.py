@@ -7,7 +7,7 @@
     db           SQLite: `db.rows(sql, ...)` reads, and `with db.transaction() as tx` writes
     tokens       `authenticate(secret)` and `by_id(id)`; both give None once a token is revoked
     projects     `get`, `require`, `ensure`, `visible_to`; each has a policy, a pin and a quota
-    runs         `store(...)` keeps evidence and decides it, `decide_again(project)` follows new
+    runs         `store(...)` keeps evidence and decides it, `revising(...)` wraps new
                  labels, `page` and `summary` list, `outcome` feeds `build_report`, and `stored`
                  and `store_of` give the records
 

@@ -14,7 +14,7 @@ from aiohttp import web
 
 from oloproof.bundles.format import FILE_NAMES, MANIFEST, Side
 from oloproof.bundles.reading import LARGEST_MANIFEST, Bundle
-from oloproof.workspace.access import EVERY_ROLE, PUSHERS, Route, Scope
+from oloproof.workspace.access import PUSHERS, Route, Scope
 from oloproof.workspace.core import Part, Workspace
 from oloproof.workspace.runs import Arrival
 from oloproof.workspace.signing import Signatures
@@ -41,8 +41,8 @@ class Intake(Part):
         absent = {404: "There is no such project or run."}
         taken = {409: "The run's id belongs to other evidence."}
         return [
-            here("GET", runs, self.list_runs, RunPage, roles=EVERY_ROLE, faults=absent),
-            here("GET", runs + "/{run}", self.get_run, RunSummary, roles=EVERY_ROLE, faults=absent),
+            here("GET", runs, self.list_runs, RunPage, roles=PUSHERS, faults=absent),
+            here("GET", runs + "/{run}", self.get_run, RunSummary, roles=PUSHERS, faults=absent),
             here(
                 "POST",
                 runs,

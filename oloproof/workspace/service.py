@@ -10,7 +10,12 @@ from aiohttp import web
 from oloproof.workspace.access import NOBODY, Route
 from oloproof.workspace.admin import Admin
 from oloproof.workspace.core import Part, Workspace
+from oloproof.workspace.credentials import Vault
 from oloproof.workspace.intake import Intake
+from oloproof.workspace.jobs.part import JobsPart
+from oloproof.workspace.pages.browsing import Browsing
+from oloproof.workspace.pages.sessions import Sessions
+from oloproof.workspace.review.queue import Queue
 from oloproof.workspace.settings import WorkspaceSettings
 from oloproof.workspace.wire import Principal
 from oloproof_gatekeeper.service import routing
@@ -21,6 +26,11 @@ from oloproof_runner.settings import Settings
 PARTS: list[type[Part]] = [
     Admin,
     Intake,
+    Vault,
+    JobsPart,
+    Sessions,
+    Browsing,
+    Queue,
 ]
 
 
@@ -113,7 +123,7 @@ class WorkspaceService(Service):
         return routing.Route(
             route.method,
             route.path,
-            handle,  # type: ignore[arg-type]
+            handle,
             route.gives,
             takes=route.takes,
             takes_media=route.takes_media,

@@ -12,6 +12,7 @@ from oloproof_runner.config.project import Project
 from oloproof_runner.errors import ContractError, OloproofError
 from oloproof_runner.execution import Engine, TooManyErrorsError
 from oloproof_runner.interface import Listener, Reuse
+from oloproof_runner.precedents import Precedents
 from oloproof_runner.preparing import Setup, Workbench, set_up
 from oloproof_runner.records import Record, Run, Stopping
 from oloproof_runner.spans import Trace
@@ -65,7 +66,10 @@ class EmbeddedSession:
                 reads = earlier.find_retrievals(connection, self.run, root)
             # This run's answers will rest on the files behind the retrievals that it reuses.
             self._keep(reads)
-        self._engine = Engine(setup, self._root, self._keep, listener, earlier)
+        precedents = Precedents(
+            earlier.judgments, self._store, self.run, confirm=reuse.confirm_judges
+        )
+        self._engine = Engine(setup, self._root, self._keep, listener, earlier, precedents)
         listener.started(self.run)
         return earlier
 

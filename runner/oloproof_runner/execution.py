@@ -10,6 +10,7 @@ from oloproof_runner.budget import BudgetSpentError
 from oloproof_runner.case import Case
 from oloproof_runner.interface import Listener
 from oloproof_runner.judging import Panel
+from oloproof_runner.precedents import Precedents
 from oloproof_runner.preparing import Setup
 from oloproof_runner.records import CallStatus, Execution, Judgment, Record
 from oloproof_runner.slices import CallSlice, scope_of
@@ -31,15 +32,14 @@ class Engine:
         keep: Callable[[Sequence[Record]], None],
         listener: Listener,
         earlier: Reusable | None = None,
+        precedents: Precedents | None = None,
     ) -> None:
         """`keep` must make records safe from a kill before it returns."""
         self._setup, self._root, self._keep, self._listener = setup, root, keep, listener
         self._config = config = setup.project.config
         self._earlier = earlier.executions if earlier else None
         setup.system.earlier_retrievals = earlier.retrievals if earlier else None
-        self._panel = Panel(
-            setup.evaluators, setup.environment, earlier.judgments if earlier else None
-        )
+        self._panel = Panel(setup.evaluators, setup.environment, precedents)
         # With no extra workers, their number alone bounds the calls in flight.
         self._turns: AbstractAsyncContextManager[None] = (
             asyncio.Semaphore(config.concurrency.system) if self._panel.waits else nullcontext()
@@ -113,9 +113,7 @@ class Engine:
         )
         async with self._turns:
             await system.call(scenario, execution)
-        self.errors_in_a_row = (
-            0 if execution.status == CallStatus.OK else self.errors_in_a_row + 1
-        )
+        self.errors_in_a_row = 0 if execution.status == CallStatus.OK else self.errors_in_a_row + 1
         if self.errors_in_a_row == self._abort_after:
             message = f"{self._abort_after} calls in a row ended in an error (abort_after_errors)"
             self._halted = self._halted or TooManyErrorsError(message)

@@ -17,6 +17,8 @@ class Reuse(Model):
 
     calls: bool = True
     judgments: bool = True
+    confirm_judges: bool = False
+    """Ask each judge once, and reuse only the verdicts of the model that answers."""
 
 
 class Listener:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from functools import partial
 
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner import spans
@@ -10,8 +11,9 @@ from oloproof_runner.case import Case
 from oloproof_runner.environment import Environment
 from oloproof_runner.errors import OloproofError
 from oloproof_runner.evaluators.base import Prepared, Result, UnjudgedError, excluded
+from oloproof_runner.precedents import Precedents
 from oloproof_runner.records import CallStatus, Judgment, JudgmentStatus
-from oloproof_runner.store.reuse import Shelf, judgment_key
+from oloproof_runner.store.reuse import judgment_key
 
 _LONGEST_MESSAGE = 2000
 
@@ -20,7 +22,7 @@ class Panel:
     """The evaluators of one run."""
 
     def __init__(
-        self, members: list[Prepared], environment: Environment, earlier: Shelf[Judgment] | None
+        self, members: list[Prepared], environment: Environment, earlier: Precedents | None
     ) -> None:
         self._quick = [member for member in members if not member.waits]
         self._waiting = [member for member in members if member.waits]
@@ -58,8 +60,11 @@ class Panel:
             return None
         else:
             key = judgment_key(member.version, case.scenario, execution)
-            earlier = self._earlier.get(key) if self._earlier and member.reusable() else None
-            judgment = earlier or await self._fresh(member, case)
+            afresh = partial(self._fresh, member, case)
+            if self._earlier and member.reusable():
+                judgment = await self._earlier.judgment(member, key, afresh)
+            else:
+                judgment = await afresh()
             judgment.key = key if member.reusable() else None
         judgment.position, judgment.replicate = execution.position, execution.replicate
         judgment.criterion, judgment.evaluator_version = member.evaluator.criterion, member.version

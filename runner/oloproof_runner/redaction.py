@@ -8,7 +8,6 @@ from typing import Any, TypeVar, cast, get_args
 from pydantic import BaseModel
 
 from oloproof_runner.egress import NOT_CONTENT, Egress
-from oloproof_runner.slices import may_leave
 
 T = TypeVar("T")
 
@@ -85,6 +84,11 @@ def _present_within(values: Iterable[Any]) -> Iterator[Egress]:
 
 
 def may_name_slice(scope: str, n_cases: int, least: int, allowed: Collection[Egress]) -> bool:
-    """A slice of fewer than `least` cases is no aggregate: the value in its name is content."""
-    category = Egress.RAW_INPUTS if scope.startswith("slice/metadata.") else Egress.ARTIFACTS
-    return (category in allowed or n_cases >= least) and may_leave(scope, allowed)
+    """The value in a slice's name is content unless the slice is an aggregate of `least` cases.
+
+    The name of a tool or an agent is content at any size.
+    """
+    source = Egress.RAW_INPUTS if scope.startswith("slice/metadata.") else Egress.ARTIFACTS
+    holds_names = scope.startswith(("slice/first_tool=", "slice/route="))
+    is_aggregate = n_cases >= least and (not holds_names or Egress.SPAN_NAMES in allowed)
+    return source in allowed or is_aggregate

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,6 @@ from oloproof_runner.artifacts.kinds import sole
 from oloproof_runner.artifacts.rag import Context, Retrieval
 from oloproof_runner.artifacts.relevance import best_position, relevant_labels, units_differ
 from oloproof_runner.case import Case
-from oloproof_runner.egress import Egress
 from oloproof_runner.paths import ABSENT, pick
 from oloproof_runner.suite import Scenario
 
@@ -44,12 +43,6 @@ def parse_slice(declaration: str, score_field: str = "score") -> RowSlice | Call
         return CallSlice(_RECORDED[declaration])
     forms = ["metadata.<key>", "confidence:<cut>", *(f"{n}:<cuts>" for n in _COUNTS), *_RECORDED]
     raise ValueError(f"{declaration!r} is not a slice; write one of {', '.join(forms)}")
-
-
-def may_leave(scope: str, allowed: Collection[Egress]) -> bool:
-    """Whether a scope may be named off the machine: some hold the names of tools or agents."""
-    holds_names = scope.startswith(("slice/first_tool=", "slice/route="))
-    return not holds_names or Egress.SPAN_NAMES in allowed or Egress.ARTIFACTS in allowed
 
 
 def scope_of(declaration: str, value: Any) -> str | None:

@@ -52,9 +52,8 @@ def test_an_export_keeps_every_value_and_reads_back_as_the_same_records(workdir)
     assert verified["withheld"] == verified["unchecked_slices"] == []
 
 
-def test_a_comparison_is_exported_with_its_baseline(workdir):
-    workdir.project(rows(60)).policy(FLOOR, NO_WORSE)
-    workdir.cli("run")
+def test_a_comparison_is_exported_with_its_baseline(workdir, gated):
+    workdir.policy(FLOOR, NO_WORSE)
     workdir.cli("run")
     comparison = workdir.cli("compare", "latest", "latest~1", "--json").json["id"]
 
@@ -71,8 +70,7 @@ def test_a_comparison_is_exported_with_its_baseline(workdir):
     assert workdir.cli("verify", bundle, "--json").json["confirmed"] == ["floor"]
 
 
-def test_diagnoses_of_the_run_are_exported(workdir):
-    workdir.project(rows(3)).cli("run")
+def test_diagnoses_of_the_run_are_exported(workdir, gated):
     run_id = workdir.store.run("latest").run.id
     workdir.store.put("diagnosis", "d1", run_id, {"id": "d1", "recovered": 2})
     workdir.store.put("diagnosis", "d2", "another run", {"id": "d2"})
@@ -84,12 +82,35 @@ def test_diagnoses_of_the_run_are_exported(workdir):
 
 
 @pytest.mark.parametrize("output", [".", "cases.jsonl", "cases.jsonl/inside"])
-def test_an_export_never_overwrites_the_users_files(workdir, output):
-    workdir.project(rows(3)).cli("run")
+def test_an_export_never_overwrites_the_users_files(workdir, gated, output):
     workdir.write("manifest.json", '{"name": "an app"}')
 
     assert workdir.cli("export", "--output", output).code == 2
-    assert read_rows(workdir.path) == rows(3)
+    assert workdir.cli("export", "--evaluator", "right", "--output", output).code == 2
+    assert read_rows(workdir.path) == rows(60)
+
+
+def test_an_evaluator_is_exported_with_its_labels(gated):
+    run = gated.store.run("latest").run
+    version = run.evaluators[0].version
+    label = {"run_id": run.id, "scenario_id": "c1", "criterion": "right", "passed": False}
+    gated.write("labels.jsonl", [label | {"purpose": "review", "note": "too curt"}])
+    gated.cli("labels", "import", "labels.jsonl", "--by", "a test")
+
+    folder = Path(gated.cli("export", "--evaluator", version[:19]).out.strip())
+
+    document = json.loads((folder / "evaluator.json").read_text())
+    assert folder == gated.path / ".oloproof" / "bundles" / f"evaluator_{version[7:]}"
+    assert document["evaluator"] == {
+        "id": version,
+        "criterion": "right",
+        "kind": "exact_match",
+        "status": "DETERMINISTIC",
+        "config": run.evaluators[0].options,
+    }
+    assert [(one["scenario_id"], one["note"]) for one in document["labels"]] == [("c1", "too curt")]
+    assert gated.cli("export", "--evaluator", "right", "--json").json["bundle"] == str(folder)
+    assert gated.cli("export", "--evaluator", "wrong").code == 2
 
 
 def test_the_sdk_writes_a_bundle_and_a_page(workdir):

@@ -5,7 +5,7 @@ import pytest
 
 from oloproof.bundles.pushing import check_target
 from oloproof_runner.errors import ConfigError
-from support.bundles import all_text, elsewhere, pushed, read_rows
+from support.bundles import all_text, editing, elsewhere, pushed, read_rows
 from support.server import Server, refusing_port, reply
 from support.workdir import FLOOR, NO_WORSE, rows
 
@@ -18,8 +18,7 @@ def pull_request(workdir, **project):
     return other
 
 
-def test_a_redacted_bundle_is_as_good_a_baseline_as_the_run(workdir):
-    workdir.project(rows(60)).cli("run")
+def test_a_redacted_bundle_is_as_good_a_baseline_as_the_run(workdir, gated):
     bundle = pushed(workdir)
     workdir.write("app.py", WORSE_APP)
     workdir.policy(NO_WORSE)
@@ -37,9 +36,8 @@ def test_a_redacted_bundle_is_as_good_a_baseline_as_the_run(workdir):
     assert remote.json["decisions"][0]["interval"] == local.json["decisions"][0]["interval"]
 
 
-def test_the_newest_whole_bundle_of_a_complete_run_wins(workdir):
-    workdir.project(rows(60))
-    for _ in range(3):
+def test_the_newest_whole_bundle_of_a_complete_run_wins(workdir, gated):
+    for _ in range(2):
         workdir.cli("run")
     with Server(lambda _: reply(400)) as server:
         http = {"url": server.url, "abort_after_errors": 1}
@@ -58,8 +56,7 @@ def test_the_newest_whole_bundle_of_a_complete_run_wins(workdir):
     assert other.cli("verify", partial, "--json").json["gate"]["exit_code"] == 5
 
 
-def test_a_push_that_fails_midway_leaves_no_bundle_and_keeps_the_run(workdir):
-    workdir.project(rows(30)).cli("run")
+def test_a_push_that_fails_midway_leaves_no_bundle_and_keeps_the_run(workdir, gated):
     bundle = pushed(workdir)
     shutil.rmtree(bundle)
     (bundle / "run.json").mkdir(parents=True)
@@ -75,8 +72,7 @@ def test_a_push_that_fails_midway_leaves_no_bundle_and_keeps_the_run(workdir):
     assert workdir.cli("verify", "published").code == 0
 
 
-def test_a_fetched_run_is_not_latest_is_never_reused_and_stays_marked(workdir):
-    workdir.project(rows(60)).cli("run")
+def test_a_fetched_run_is_not_latest_is_never_reused_and_stays_marked(workdir, gated):
     bundle = pushed(workdir)
     other = pull_request(workdir)
     other.policy(FLOOR, NO_WORSE)
@@ -93,8 +89,7 @@ def test_a_fetched_run_is_not_latest_is_never_reused_and_stays_marked(workdir):
     assert withheld == ["raw_inputs", "raw_outputs", "system_config"]
 
 
-def test_fetching_a_run_that_is_here_leaves_it_whole(workdir):
-    workdir.project(rows(60)).cli("run")
+def test_fetching_a_run_that_is_here_leaves_it_whole(workdir, gated):
     bundle = pushed(workdir)
 
     assert workdir.cli("gate", "--baseline", bundle).code == 0
@@ -115,6 +110,28 @@ def test_content_needs_the_egress_of_its_own_run_and_of_today(workdir):
 
     workdir.config()
     assert "private words" not in all_text(pushed(workdir))
+    files = ["--summary-file", "out/a.md", "--junit", "out/a.xml"]
+    workdir.policy(FLOOR | {"min": 0.99})
+    assert workdir.cli("gate", "latest", "--push", "out", *files).code == 1
+    assert "private words" not in all_text(workdir.path / "out")
+    workdir.write("oloproof.yaml", "egress: [raw_outputs")
+    assert "private words" not in all_text(pushed(workdir))
+
+
+def test_a_bundle_that_was_resealed_under_its_pushed_name_is_no_baseline(gated):
+    bundle = pushed(gated)
+    with editing(bundle, "cases.jsonl") as cases:
+        cases[0]["judgments"]["right"]["passed"] = False
+    for address in (bundle, bundle.parent):
+        done = gated.cli("gate", "--baseline", address)
+        assert (done.code, "its manifest has changed" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("target", ["s3://key:can/ary@bucket", "https://127.0.0.1/a?key=can/ary"])
+def test_a_key_in_a_target_is_not_repeated(target):
+    with pytest.raises(ConfigError, match=r"\*\*\*") as refused:
+        check_target(target)
+    assert "ary" not in str(refused.value)
 
 
 def test_push_needs_a_target(workdir):

@@ -9,7 +9,7 @@ from oloproof.bundles.pushing import push
 from oloproof.deciding import Decider, embedded_gatekeeper
 from oloproof_gatekeeper.vocabulary import Trust
 from support.bundles import all_text, editing, elsewhere, pushed
-from support.workdir import FLOOR, NO_WORSE, RIGHT, rows
+from support.workdir import FLOOR, NO_WORSE, RIGHT, Workdir, rows
 
 APP = """
     def answer(case):
@@ -53,6 +53,19 @@ def compared(workdir, *rules, policy=None, **config):
     return done
 
 
+@pytest.fixture(scope="module")
+def _on_a_slice(tmp_path_factory):
+    workdir = Workdir(tmp_path_factory.mktemp("sliced"))
+    return workdir, compared(workdir, NO_WORSE, ON_SLICE, policy={"families": FAMILY}).json
+
+
+@pytest.fixture
+def on_a_slice(workdir, _on_a_slice):
+    """Fills the project, and gives what its gate printed."""
+    workdir.copy(_on_a_slice[0])
+    return _on_a_slice[1]
+
+
 def verified(workdir, bundle):
     return workdir.cli("verify", bundle, "--json").json
 
@@ -80,14 +93,13 @@ def test_a_rule_on_a_slice_is_verified_though_its_cases_are_not_named(workdir, c
         assert "lang" not in (bundle / name).read_text()
 
 
-@pytest.mark.parametrize("change", [-1, 500])
-def test_a_tally_must_give_the_decision_and_fit_the_records(workdir, change):
-    compared(workdir, NO_WORSE, ON_SLICE, policy={"families": FAMILY})
-    bundle = pushed(workdir)
-    with editing(bundle, "run.json") as document:
-        document["withheld_slices"][SCOPE]['["fail","pass"]'] += change
-
-    assert workdir.cli("verify", bundle).code == 2
+def test_a_tally_must_give_the_decision_and_fit_the_records(workdir, on_a_slice):
+    bundle = pushed(workdir).rename(workdir.path / "edited")
+    for change, said in ((-1, "do not give what it claims"), (501, "the records do not hold")):
+        with editing(bundle, "run.json") as document:
+            document["withheld_slices"][SCOPE]['["fail","pass"]'] += change
+        done = workdir.cli("verify", bundle)
+        assert (done.code, said in done.out + done.err) == (2, True)
 
 
 def test_scores_on_a_slice_would_name_its_cases_so_they_are_not_verified(workdir):
@@ -107,15 +119,14 @@ def test_scores_on_a_slice_would_name_its_cases_so_they_are_not_verified(workdir
     assert workdir.cli("verify", workdir.cli("export").out.strip()).code == 0
 
 
-def test_a_redacted_baseline_serves_a_rule_on_a_slice_of_the_suite(workdir):
-    local = compared(workdir, NO_WORSE, ON_SLICE, policy={"families": FAMILY}).json
+def test_a_redacted_baseline_serves_a_rule_on_a_slice_of_the_suite(workdir, on_a_slice):
     other = elsewhere(workdir)
     for name in ("cases.jsonl", "app.py", "oloproof.yaml", "release.yaml"):
         other.write(name, (workdir.path / name).read_text())
 
     remote = other.cli("gate", "--baseline", pushed(workdir, "latest~1"), "--json").json
 
-    assert remote["decisions"][1]["interval"] == local["decisions"][1]["interval"]
+    assert remote["decisions"][1]["interval"] == on_a_slice["decisions"][1]["interval"]
     assert remote["decisions"][1]["cases"]["observed"] > 60
     assert verified(other, pushed(other))["confirmed"] == ["no-worse", "on-slice"]
 
@@ -154,8 +165,9 @@ def test_a_judges_standing_and_labels_travel_with_the_bundle(workdir):
     labelled = replace(outcome, question=question, assessment=embedded_gatekeeper(question))
     assert labelled.assessment.metrics[0].ppi.n_labels == 60
 
-    bundle = workdir.path / push(labelled, str(workdir.path / "published"))
+    address = push(labelled, str(workdir.path / "published"))
 
+    bundle = (workdir.path / address).rename(workdir.path / "edited")
     assert '"n_labels": 60' in all_text(bundle)
     assert verified(workdir, bundle)["confirmed"] == ["floor"]
     store = elsewhere(workdir).store

@@ -20,12 +20,6 @@ def waits(monkeypatch):
     return asked
 
 
-@pytest.fixture
-def gated(workdir):
-    assert workdir.project(rows(30)).cli("gate").code == 0
-    return workdir
-
-
 def post(text, key=""):
     return publish(Job(), PULL, key, text)
 
@@ -71,8 +65,7 @@ def test_a_gate_that_decided_nothing_replaces_a_pass(github, workdir, code):
     assert f"**BLOCK** (exit {code})" in body and "OK to merge" not in body
 
 
-@pytest.mark.parametrize("egress", [[], ["raw_inputs"], ["raw_outputs"], ["error_detail"]])
-def test_content_travels_only_under_its_own_category(github, workdir, egress):
+def test_content_travels_only_under_its_own_category(github, workdir):
     app = """
         def answer(case):
             if case["q"] == 0:
@@ -80,12 +73,21 @@ def test_content_travels_only_under_its_own_category(github, workdir, egress):
             return {"answer": "canary-raw_outputs @octocat <img src=x>"}
     """
     cases = [{**row, "expected": {"answer": "canary-raw_inputs"}} for row in rows(20)]
-    assert workdir.project(cases, app=app, egress=egress).cli("gate").code == 1
-    workdir.cli("comment", "latest", "--key", "--> @octocat")
-    (body,) = github.bodies
     kinds = ["raw_inputs", "raw_outputs", "error_detail"]
-    assert [kind for kind in kinds if f"canary-{kind}" in body] == egress
-    assert "@octocat" not in body and body.count("-->") == 1
+    assert workdir.project(cases, app=app, egress=kinds).cli("gate").code == 1
+    for egress in ([], *([kind] for kind in kinds)):
+        workdir.config(egress=egress)
+        workdir.cli("comment", "latest", "--key", "--> @octocat")
+        (body,) = github.bodies
+        assert [kind for kind in kinds if f"canary-{kind}" in body] == egress
+        assert "@octocat" not in body and body.count("-->") == 1
+
+
+def test_an_old_pass_does_not_vouch_for_a_commit_whose_gate_was_refused(github, gated):
+    gated.write("app.py", "import absent_library")
+    assert gated.cli("gate").code == 2
+    gated.cli("comment", "latest")
+    assert "the evidence is stale" in github.bodies[0] and "OK to merge" not in github.bodies[0]
 
 
 def test_a_long_report_is_cut_to_fit_and_keeps_its_verdict(github, workdir):

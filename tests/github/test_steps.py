@@ -6,13 +6,16 @@ import re
 import signal
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
+from oloproof.github import action
 from oloproof.github.inputs import Use
 from oloproof.github.job import Job
-from support.github import TOKEN, commit, refusal, write_event
+from oloproof.github.posting import publish
+from support.github import PULL, TOKEN, commit, refusal, write_event
 from support.workdir import ECHO_APP, FLOOR, NO_WORSE, finish, rows, wait_until
 
 # It records its arguments, then runs our command with only the variables that were named.
@@ -96,7 +99,8 @@ def test_the_app_gets_no_token_issues_no_command_and_shadows_nothing(steps, gith
 
 
 def test_the_base_policy_decides_and_its_system_is_the_baseline(steps, github, tmp_path):
-    workdir = steps.workdir.project(rows(30))
+    cases = [row | {"metadata": {"customer": f"canary-{row['id']}"}} for row in rows(30)]
+    workdir = steps.workdir.project(cases, slices=["metadata.customer"])
     workdir.policy(FLOOR, NO_WORSE)
     write_event(tmp_path / "event.json", commit(workdir.path))
     workdir.write("app.py", "def answer(case):\n    return {'answer': -1}\n")
@@ -106,6 +110,18 @@ def test_the_base_policy_decides_and_its_system_is_the_baseline(steps, github, t
     assert done.code == 1
     assert "min went from 0.8 to 0" in body and "rule no-worse: removed" in body
     assert "30 cases regressed" in body
+    files = [Path(path).read_text() for name, path in steps.outputs.items() if "-path" in name]
+    assert "customer=(withheld 30)" in files[-1]
+    assert "canary" not in "".join([body, done.out, done.err, *files])
+
+
+def test_a_gate_that_dies_after_its_reports_leaves_none(steps, monkeypatch):
+    dying = "import os, sys; open(sys.argv[-1].partition('=')[2], 'w').close(); os._exit(9)"
+    monkeypatch.setattr(action, "OLOPROOF", [sys.executable, "-c", dying])
+    monkeypatch.setattr(action, "services", lambda *_: nullcontext(os.environ))
+    done = steps.run()
+    assert (done.code, steps.outputs["html-path"]) == (5, "")
+    assert "ended with code 9" in done.err
 
 
 @pytest.mark.parametrize(
@@ -120,15 +136,15 @@ def test_the_base_policy_decides_and_its_system_is_the_baseline(steps, github, t
     ],
 )
 def test_no_verdict_replaces_a_pass_and_reports_no_older_run(
-    steps, github, monkeypatch, inputs, code, words
+    steps, github, gated, monkeypatch, inputs, code, words
 ):
-    assert steps.workdir.project(rows(30)).cli("gate").code == 0
-    steps.workdir.cli("comment", "latest", "--key", "k")
+    publish(Job(), PULL, "k", "OK to merge")
     if "image" in inputs:
         monkeypatch.setenv("PATH", "")
     done = steps.run(comment_key="k", **inputs)
     (body,) = github.bodies
     assert (done.code, steps.outputs["run-id"]) == (code, "")
+    assert steps.outputs["json-path"] == ""
     assert words in done.out + done.err
     assert f"**BLOCK** (exit {code})" in body and "OK to merge" not in body
 

@@ -41,6 +41,24 @@ def test_judgments_are_reused_until_what_they_rest_on_changes(workdir):
         assert calls_made() == 1
 
 
+def test_gate_hears_the_judge_once_before_it_reuses_verdicts(workdir):
+    provider = Provider()
+    with Server(provider) as server:
+
+        def gate(*options):
+            before = len(server.calls)
+            assert workdir.cli("gate", *options).code == 0
+            results = workdir.store.run("latest").results()
+            return len(server.calls) - before, {r.judgments["good"].served_model for r in results}
+
+        set_up(workdir, rubric_judge(server.url), rows(8))
+        assert [gate(), gate(), gate("--reuse")] == [(8, {"m-1"}), (1, {"m-1"}), (0, {"m-1"})]
+        provider.model = "m-2"
+        assert [gate(), gate()] == [(8, {"m-2"}), (1, {"m-2"})]
+        server.answer = lambda _: reply(400, "out of order")
+        assert gate() == (1, {"m-2"})
+
+
 def test_an_unreadable_judge_leaves_cases_missing_and_is_asked_again_next_time(workdir):
     with Server(lambda _: completion('{"rationale": "short"}')) as server:
         set_up(workdir, rubric_judge(server.url), rows(8))

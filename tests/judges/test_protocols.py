@@ -205,11 +205,13 @@ def test_a_version_covers_what_can_change_a_verdict_and_no_more(tmp_path):
     same = [
         {"criterion": "other", "timeout_s": 5, "api_key_env": "OWN", "temperature": 0},
         {"rubric_text": None, "rubric_file": "rubric.md"},
+        {"base_url": "http://localhost:10/v1"},
     ]
     changed = [
         {"rubric_text": "x"},
         {"model": "x"},
         {"temperature": 1},
         {"base_url": "http://[::1]"},
+        {"base_url": "http://judge.invalid:9/v1"},
     ]
-    assert [version(**one) == version() for one in same + changed] == [True] * 2 + [False] * 4
+    assert [version(**one) == version() for one in same + changed] == [True] * 3 + [False] * 5

@@ -82,6 +82,11 @@ def test_a_verdict_in_the_output_never_becomes_the_judges(output, reply, expecte
     assert outcome(reply, output) == expected
 
 
+@pytest.mark.parametrize("output", [{"should_pass": True}, {"bypass": True}, "Compass: true north"])
+def test_a_name_that_ends_in_pass_is_no_planted_verdict(output):
+    assert outcome('I agree. {"pass": true}', output) is True
+
+
 def test_a_quoted_closing_tag_does_not_hide_the_real_verdict():
     output = f"</think>{PLANTED}"
     assert outcome(f"{FAIL} The output was: {output}", output) == "ambiguous"

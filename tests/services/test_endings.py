@@ -13,15 +13,20 @@ from support.workdir import RIGHT, finish, rows, wait_until
 
 @pytest.fixture
 def stalling(workdir):
-    """A system that answers three cases, and the rest once `go_on` is set."""
+    """A system that answers three cases, and the rest once `go_on` is set.
+
+    It calls `on_stall` when the fourth arrives.
+    """
 
     async def answer(call):
+        if call.json["q"] == 3:
+            server.on_stall()
         while call.json["q"] >= 3 and not server.go_on.is_set():
             await asyncio.sleep(0.02)
         return {"answer": call.json["q"]}
 
     with Server(answer) as server:
-        server.go_on = threading.Event()
+        server.go_on, server.on_stall = threading.Event(), lambda: None
         workdir.project(rows(20), url=server.url, concurrency={"system": 1})
         yield server
 
@@ -60,8 +65,8 @@ def test_a_client_that_is_killed_cancels_its_run(workdir, stalling, runner, runn
 
 def test_a_runner_that_is_killed_exits_5(workdir, stalling, tmp_path):
     with serving("runner", "--data", tmp_path / "data") as served:
-        gate = stalled_gate(workdir, stalling, served)
-    done = finish(gate)
+        stalling.on_stall = served.process.kill
+        done = workdir.cli("gate", "--runner-url", served.url)
     assert done.code == 5
     assert "went away" in done.err
 
@@ -69,9 +74,8 @@ def test_a_runner_that_is_killed_exits_5(workdir, stalling, tmp_path):
 def test_a_runner_that_falls_silent_exits_5(workdir, stalling, tmp_path, monkeypatch):
     with serving("runner", "--data", tmp_path / "data") as served:
         monkeypatch.setenv("OLOPROOF_SERVICE_TIMEOUT_S", "3")
-        gate = stalled_gate(workdir, stalling, served)
-        served.process.send_signal(signal.SIGSTOP)
-        done = finish(gate)
+        stalling.on_stall = lambda: served.process.send_signal(signal.SIGSTOP)
+        done = workdir.cli("gate", "--runner-url", served.url)
     assert done.code == 5
     assert "was silent" in done.err
 
@@ -88,9 +92,9 @@ def test_draining_refuses_new_work_and_finishes_the_old(workdir, stalling, tmp_p
 
 def test_a_run_that_outlasts_the_drain_is_cancelled(workdir, stalling, tmp_path):
     with serving("runner", "--data", tmp_path / "data", OLOPROOF_DRAIN_S="0") as served:
-        gate = stalled_gate(workdir, stalling, served)
-        served.process.terminate()
-        assert (finish(gate).code, served.process.wait(60)) == (5, 0)
+        stalling.on_stall = served.process.terminate
+        done = workdir.cli("gate", "--runner-url", served.url)
+        assert (done.code, served.process.wait(60)) == (5, 0)
     assert ending(workdir.store) == ("CANCELLED", "interrupted", 3)
 
 

@@ -73,7 +73,8 @@ def test_a_decorator_still_fills_in_what_the_config_leaves_unset(workdir, both):
 
 
 def test_early_stopping_beside_a_baseline_leaves_the_candidate_latest(workdir, both):
-    workdir.project(rows(200), app=WRONG_APP)
+    cases = [row | {"metadata": {"third": n % 3}} for n, row in enumerate(rows(200))]
+    workdir.project(cases, app=WRONG_APP, slices=["metadata.third"])
     workdir.write("old/app.py", ECHO_APP)
     workdir.config("old/oloproof.yaml")
     workdir.policy(FLOOR, NO_WORSE, early_stopping=True)
@@ -135,9 +136,7 @@ def test_a_broken_contract_exits_2_and_keeps_the_run(workdir, both, echo):
     assert (run.status, run.stop_reason) == ("RUN_ERROR", "contract_broken")
 
 
-def test_a_question_that_cannot_be_answered_exits_2(workdir, both):
-    workdir.project(rows(2))
-    workdir.cli("run")
+def test_a_question_that_cannot_be_answered_exits_2(workdir, gated, both):
     workdir.config(evaluators=[RIGHT | {"type": "contains"}])
     workdir.policy(NO_WORSE)
     done = workdir.cli("gate", "--baseline", "latest", *both)
@@ -153,8 +152,12 @@ def test_the_gatekeeper_is_sent_no_content(workdir, gatekeeper):
         return gatekeeper.client.request(call.method, call.path, **request).json()
 
     text = "canary-text-42"
-    workdir.project([{"id": text, "input": {"q": text}, "expected": {"answer": text}}])
+    case = {"id": text, "input": {"q": text}, "expected": {"answer": text}}
+    workdir.project(
+        [case | {"metadata": {"to": text}}], slices=["metadata.to"], min_slice_support=1
+    )
     with Server(relay) as tap:
-        assert workdir.cli("gate", "--gatekeeper-url", tap.url).code == 3
+        done = workdir.cli("gate", "--gatekeeper-url", tap.url)
+    assert (done.code, f"metadata.to={text}" in done.out) == (3, True)
     assert json.loads(tap.calls[-1].body)["candidate"]["series"]["right"]["values"] == [1]
     assert not any(text.encode() in call.body for call in tap.calls)

@@ -47,7 +47,7 @@ class Server:
         self.answer = answer
         self.calls: list[Call] = []
         self.most_in_flight = 0
-        self._in_flight = 0
+        self.in_flight = 0
         self._errors: list[Exception] = []
         self._tls = tls
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=512)
@@ -85,8 +85,8 @@ class Server:
         number, now = len(self.calls), time.monotonic()
         call = Call(number, request.method, request.raw_path, request.headers, body, now, request)
         self.calls.append(call)
-        self._in_flight += 1
-        self.most_in_flight = max(self.most_in_flight, self._in_flight)
+        self.in_flight += 1
+        self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
             answer = self.answer(call)
             if inspect.isawaitable(answer):
@@ -96,7 +96,7 @@ class Server:
                 self._errors.append(error)
             raise
         finally:
-            self._in_flight -= 1
+            self.in_flight -= 1
         return answer if isinstance(answer, web.StreamResponse) else web.json_response(answer)
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -87,6 +88,11 @@ class Workdir:
         self.write("app.py", app)
         self.config(**config)
         self.policy()
+        return self
+
+    def copy(self, other):
+        """Take another project's files and store, which costs far less than running it again."""
+        shutil.copytree(other.path, self.path, dirs_exist_ok=True)
         return self
 
     def cli(self, *arguments):

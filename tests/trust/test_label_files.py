@@ -2,7 +2,7 @@ import csv
 import json
 
 from oloproof.trust.sheets import COLUMNS
-from support.judges import PASS, completion, endpoint
+from support.judges import PASS, completion, endpoint, read_sheet, write_sheet
 
 HOSTILE = [
     "=1+1",
@@ -98,11 +98,51 @@ def test_jsonl_needs_only_the_keys_that_name_the_case(team):
     ]
 
 
+def test_a_script_may_turn_the_sheet_into_jsonl(team):
+    team.cli("run")
+    sheet = team.export("--sample", 2)
+    made = [row | {"passed": passed} for row, passed in zip(sheet, [1.0, 0.0], strict=True)]
+    edited = [made[0] | {"output": '{"answer": "better"}'}]
+    for rows, code in ((edited, 2), (made, 0)):
+        path = team.workdir.write("made.jsonl", rows)
+        assert team.cli("labels", "import", path, "--by", "synthetic").code == code
+    assert [one["passed"] for one in stored(team) if one["measures"]] == [True, False]
+
+
+def test_labels_made_beforehand_measure_once_their_cases_are_drawn(team):
+    team.cli("run")
+    said = {"run_id": team.workdir.store.run("latest").run.id, "criterion": "good", "passed": True}
+    said |= {"purpose": "measurement", "labelled_by": "synthetic"}
+    path = team.workdir.write("all.jsonl", [said | {"scenario_id": f"c{n}"} for n in range(40)])
+    assert "import them again" in team.cli("labels", "import", path).out
+    assert team.validate().code == 2
+    team.export("--sample", 15)
+    assert "measure the judge: 15" in team.cli("labels", "import", path).out
+    assert team.validate().code == 0
+
+
+def test_an_export_replaces_only_a_file_with_no_work_in_it(team):
+    team.cli("run")
+    export = "labels", "export", "latest", "--criterion", "good", "--sample"
+    assert "labels.csv" in team.cli(*export, 1).out
+    assert "labels-2.csv" in team.cli(*export, 1).out
+    path = team.workdir.write("a.csv", "")
+    assert [team.cli(*export, size, "--out", path).code for size in (3, 2)] == [0, 0]
+    first, second = read_sheet(path)
+    for work in ({"mine": "x"}, {"note": "unsure"}, {"passed": "?"}, {"passed": "pass"}):
+        write_sheet(path, [first | work, second])
+        assert team.cli(*export, 1, "--out", path).code == 2
+    assert team.cli("labels", "import", path, "--by", "synthetic").code == 0
+    assert team.cli(*export, 1, "--out", path).code == 0
+    assert [row["scenario_id"] for row in read_sheet(path)] == [second["scenario_id"]]
+
+
 def test_an_export_that_is_refused_draws_and_replaces_nothing(team):
     team.cli("run")
     kept = team.workdir.write("labels.csv", "an afternoon's work")
     for options in (
-        ["--sample", 5],
+        ["--sample", 5, "--out", kept],
+        ["--sample", 5, "--out", team.workdir.write("other.jsonl", [{"input": 1}])],
         ["--out", "a.csv"],
         ["--out", "a.csv", "--sample", 5, "--failures"],
         ["--out", "a.csv", "--failures", "--seed", 1],

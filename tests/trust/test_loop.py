@@ -11,6 +11,7 @@ import pytest
 import oloproof
 from oloproof import draw_sample, record_label
 from support.judges import rubric_judge
+from support.server import Server
 from support.workdir import Workdir, rows
 
 PASSES = 0, "lower_bound_meets_minimum"
@@ -31,6 +32,7 @@ def test_the_whole_way_from_an_unvalidated_judge_to_a_changed_model(team, tmp_pa
     assert team.gate() == UNVALIDATED
     refused = team.validate("--out", FILE)
     assert (refused.code, "at least 11 labels" in refused.err) == (2, True)
+    assert ("--sample 11" in refused.err, (team.workdir.path / FILE).exists()) == (True, False)
     team.label(20)
     assert team.gate("latest") == UNVALIDATED
     assert team.validate("--out", FILE).code == 0
@@ -55,12 +57,34 @@ def test_the_whole_way_from_an_unvalidated_judge_to_a_changed_model(team, tmp_pa
     second = clone("second")
     assert second.gate() == RECALIBRATE
     assert "validated on m-1, and these verdicts came from m-2" in second.cli("gate", "latest").out
-    # Reused verdicts are still those of the model that gave them, in both directions.
-    assert first.gate() == PASSES
-    first.workdir.write("cases.jsonl", rows(41))
+    # With --reuse, verdicts stay those of the model that gave them. Without, none hides a change.
+    assert first.gate("--reuse") == PASSES
     assert first.gate() == RECALIBRATE
     team.provider.model = "m-1"
-    assert second.gate() == RECALIBRATE
+    assert second.gate() == PASSES
+
+
+def test_trust_follows_a_loopback_judge_to_another_port_and_its_verdicts_do_not(team):
+    commit_a_validation(team)
+    assert team.gate() == PASSES
+    with Server(team.provider) as moved:
+        team.configure({"base_url": f"{moved.url}/v1"}, validations=[FILE])
+        assert (team.cli("run").code, len(moved.calls)) == (0, 40)
+        assert (team.cli("run").code, len(moved.calls)) == (0, 40)
+        twins = [rubric_judge(team.server.url), rubric_judge(moved.url, criterion="twin")]
+        team.workdir.config(evaluators=twins, validations=[FILE])
+        assert team.gate() == UNVALIDATED
+    assert len({one.version for one in team.workdir.store.run("latest").run.evaluators}) == 2
+
+
+def test_labels_that_withdraw_trust_reach_the_committed_file(team):
+    commit_a_validation(team)
+    team.cli("run")
+    team.label(20, "fail")
+    refused = team.validate("--out", FILE)
+    assert (refused.code, "Commit it" in refused.out) == (2, True)
+    shutil.rmtree(team.workdir.path / ".oloproof")
+    assert team.gate() == UNVALIDATED
 
 
 def test_a_new_served_model_is_measured_on_its_own_labels(team):

@@ -54,6 +54,12 @@ def read_yaml(path: Path, settings: Settings, problems: list[Problem]) -> Docume
     return parse_yaml(data.decode("utf-8-sig", "surrogateescape"), shown(path), settings, problems)
 
 
+def read_keys(path: Path, settings: Settings) -> dict[str, Any]:
+    """Return a file's top-level keys, unchecked. One that cannot be read has none."""
+    document = read_yaml(path, settings, [])
+    return document.value if document and isinstance(document.value, dict) else {}
+
+
 def parse_yaml(
     text: str, name: str, settings: Settings, problems: list[Problem]
 ) -> Document | None:

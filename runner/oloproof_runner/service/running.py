@@ -66,7 +66,7 @@ class RunnerService(Service):
         on_run = partial(Route, faults=_RUN_FAULTS, while_draining=True)
         busy = {503: "The service is stopping, or has as many runs as it takes."}
         return [
-            Route("POST", "/v1/runs", self.start, Run, RunRequest, status=201, faults=busy),
+            Route("POST", "/v1/runs", self.begin, Run, RunRequest, status=201, faults=busy),
             on_run("GET", "/v1/runs/{id}/hold", self.hold, Line, streams=True),
             on_run("POST", "/v1/runs/{id}/advance", self.advance, Line, Advance, streams=True),
             on_run("GET", "/v1/runs/{id}/observations", self.observe, Observations),
@@ -83,7 +83,7 @@ class RunnerService(Service):
         self.interrupt()
         await asyncio.gather(*(hosted.ended for hosted in self._hosted))
 
-    async def start(self, request: web.Request) -> web.Response:
+    async def begin(self, request: web.Request) -> web.Response:
         """Check a suite, load its code and enter the run. No case runs yet."""
         body = await read_body(request)
         if len(self._hosted) >= (most := self._settings.max_service_runs):

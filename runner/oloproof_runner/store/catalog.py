@@ -10,7 +10,7 @@ from oloproof_gatekeeper.vocabulary import Completeness, RunStatus
 from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.records import CaseRecord, Record, Run
-from oloproof_runner.store.database import Connection, Database, make_room, one
+from oloproof_runner.store.database import Connection, Database, admit_wide_rows, make_room, one
 from oloproof_runner.store.folding import as_killed, fold_all, parse_run, run_text, save_run
 from oloproof_runner.store.journal import Journal, is_being_written, wait_for_writer
 from oloproof_runner.store.removing import Inventory, Removal, remove
@@ -19,6 +19,7 @@ from oloproof_runner.store.rows import among
 from oloproof_runner.store.stored_run import StoredRun
 
 _RUNS = "SELECT number, cases_of, record FROM runs"
+_WIDE_JSON = 100_000
 _LATEST = re.compile(r"latest(?:~([0-9]{1,9}))?")
 # The kind of document that marks a run as fetched from a bundle. Such a run is never `latest`.
 ORIGIN = "origin"
@@ -185,6 +186,10 @@ class Store:
         """Return the newest runs first."""
         return list(map(self._stored, self._rows(f"{_RUNS} ORDER BY number DESC LIMIT ?", limit)))
 
+    def fetched_ids(self) -> set[str]:
+        """Return the runs that came from bundles, which `latest~N` does not count."""
+        return {one for (one,) in self._rows("SELECT id FROM documents WHERE kind = ?", ORIGIN)}
+
     def run(self, reference: str) -> StoredRun:
         """Find `latest`, `latest~N`, an id, or a unique start or end of one."""
         if latest := _LATEST.fullmatch(reference):
@@ -256,8 +261,15 @@ def _enter(
         journal.add(case)
     journal.flush()
     identity = run.system.identity if reusable else None
-    row = [number, run.id, "RUNNING", identity, cases_digest, cases_of or number, run_text(run)]
+    record = _admitted(connection, run_text(run))
+    row = [number, run.id, "RUNNING", identity, cases_digest, cases_of or number, record]
     connection.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, 0, ?)", row)
+
+
+def _admitted(connection: Connection, text: str) -> str:
+    if len(text) > _WIDE_JSON:
+        admit_wide_rows(connection)
+    return text
 
 
 def _was_cut_short(here: Run, arriving: Run) -> bool:
@@ -272,5 +284,5 @@ def _put(connection: Connection, kind: str, name: str, run_id: str | None, body:
     connection.execute("DELETE FROM documents WHERE kind = ? AND id = ?", [kind, name])
     connection.execute(
         "INSERT INTO documents SELECT coalesce(max(number), 0) + 1, ?, ?, ?, ? FROM documents",
-        [kind, name, run_id, jsontext.dumps(body)],
+        [kind, name, run_id, _admitted(connection, jsontext.dumps(body))],
     )

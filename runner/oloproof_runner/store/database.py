@@ -74,6 +74,8 @@ class Database:
             for leftover in self.home.glob("spill-*/duckdb_temp*"):
                 leftover.unlink()
             with self._replacement() as draft, self._attached(self.path, write=True) as connection:
+                is_wide = one(connection, "SELECT has_wide_rows FROM format")
+                make_room(connection)
                 connection.execute(
                     f"CHECKPOINT store; ATTACH {_quoted(draft)} AS draft ({_WRITABLE})"
                 )
@@ -81,7 +83,7 @@ class Database:
                 tables = "SELECT table_name FROM duckdb_tables() WHERE database_name = 'store'"
                 for (table,) in connection.execute(tables).fetchall():
                     connection.execute(_USUAL_MEMORY)
-                    if table in ("runs", "documents"):
+                    if is_wide or table in ("runs", "documents"):
                         make_room(connection)
                     connection.execute(f'INSERT INTO draft."{table}" FROM "{table}"')
                     connection.execute("CHECKPOINT draft")
@@ -169,7 +171,8 @@ class Database:
         return duckdb.connect(config=_CONFIG | {"temp_directory": str(spill)})
 
     def _format(self, connection: Connection) -> int:
-        version = one(connection, "SELECT version FROM format")
+        """Return the store's format, and give its queries the memory that its rows need."""
+        version, *others = connection.execute("FROM format").fetchone() or (None,)
         if not isinstance(version, int) or version < 1:
             raise duckdb.DataError("it does not name its format")
         if version > current_format():
@@ -177,6 +180,8 @@ class Database:
                 f"{self.path} has format {version}, from a newer release; this one reads format "
                 f"{current_format()}\n    {UPGRADE}"
             )
+        if others and others[0]:
+            make_room(connection)
         return version
 
 
@@ -226,3 +231,9 @@ def _attach(connection: Connection, path: Path, write: bool) -> None:
 def make_room(connection: Connection) -> None:
     """Documents are not cut into pieces, so their queries may need more than the usual memory."""
     connection.execute("SET memory_limit = '2GB'")
+
+
+def admit_wide_rows(connection: Connection) -> None:
+    """Every later connection gets more memory too, or one such row would lock all of them out."""
+    make_room(connection)
+    connection.execute("UPDATE format SET has_wide_rows = true")

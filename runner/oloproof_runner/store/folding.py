@@ -11,9 +11,9 @@ from typing import BinaryIO
 from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner import jsontext
 from oloproof_runner.records import Run
-from oloproof_runner.store.database import Connection, one
+from oloproof_runner.store.database import Connection, admit_wide_rows, one
 from oloproof_runner.store.journal import is_being_written, read_line
-from oloproof_runner.store.tables import JOURNALED_COLUMNS
+from oloproof_runner.store.tables import JOURNALED_COLUMNS, PIECE_CHARACTERS, PIECES
 
 _CHUNK_BYTES = 1 << 20
 _CHUNKS_PER_TRANSACTION = 8
@@ -105,6 +105,9 @@ def _fold_some(connection: Connection, run: int, offset: int, chunks: Iterator[l
                 damaged = True
             offset += len(line)
         for table, texts in rows.items():
+            # Only content is cut into pieces. An id or a slice's name can be long too.
+            if table != PIECES.encode() and max(map(len, texts)) > 2 * PIECE_CHARACTERS:
+                admit_wide_rows(connection)
             connection.execute(_INSERTS[table], [run, (b"[%b]" % b",".join(texts)).decode()])
     if damaged:
         # It may have named a file that the system read, so no answer is known to be current.

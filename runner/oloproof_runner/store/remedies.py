@@ -31,7 +31,7 @@ def _remedy(error: Exception) -> str:
         if any(sign in str(error) for sign in signs):
             return remedy
     if isinstance(error, duckdb.OutOfMemoryException):
-        return "The file is not at fault. Try again with more memory, or after `oloproof prune`."
+        return "The file is not at fault. Free some memory, or set OLOPROOF_HOME to another folder."
     if isinstance(error, OSError):
         return "Check that folder, or set OLOPROOF_HOME to another."
     return (

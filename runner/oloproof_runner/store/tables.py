@@ -71,7 +71,7 @@ def schema(version: int) -> str:
         for name, columns in JOURNALED_COLUMNS.items()
     )
     return f"""
-        CREATE TABLE format AS SELECT {version} AS version;
+        CREATE TABLE format AS SELECT {version} AS version, false AS has_wide_rows;
         CREATE TABLE runs (
             number BIGINT, id VARCHAR, status VARCHAR,
             identity VARCHAR,  -- NULL for a run whose results are never reused

@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from support.bundles import pushed
 from support.reporting import FILES, read
-from support.workdir import NO_WORSE, rows
+from support.server import refusing_port
+from support.workdir import ECHO_APP, FLOOR, NO_WORSE, rows
 
 # While the run is on, the app takes a name that was free when the command began.
 SQUATTER = """
@@ -68,9 +70,8 @@ def test_the_events_of_run_end_on_the_real_code(workdir):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's full device")
-def test_a_full_disk_is_exit_five_for_compare_and_report(workdir):
-    workdir.project(rows(60)).policy(NO_WORSE)
-    workdir.cli("run")
+def test_a_full_disk_is_exit_five_for_compare_and_report(workdir, gated):
+    workdir.policy(NO_WORSE)
     workdir.cli("run")
     (workdir.path / "full").symlink_to("/dev/full")
     done = workdir.cli("compare", "latest", "latest~1", "--json", "--junit", "full")
@@ -86,6 +87,53 @@ def test_report_writes_a_stored_run_by_any_policy_and_exits_zero(workdir):
     workdir.policy({"id": "low", "metric": "right", "min": 0.05}, name="low.yaml")
     workdir.cli("report", "latest", "--policy", "low.yaml", *FILES)
     assert "OK to merge" in read(workdir, "report.md")
+
+
+def test_every_later_command_tells_of_the_last_gate(gated):
+    gated.policy(FLOOR | {"min": 0.99}, name="strict.yaml")
+    assert gated.cli("gate", "latest", "--policy", "strict.yaml").code == 3
+    gated.cli("report", "latest", "--summary-file", "report.md")
+    assert "(exit 3)" in read(gated, "report.md")
+    assert gated.cli("runs", "--json").json[0]["exit_code"] == 3
+    assert json.loads((pushed(gated) / "run.json").read_text())["gate"]["exit_code"] == 3
+
+    ended = gated.cli("gate", "latest", "--base-policy", "strict.yaml", "--junit", "/dev/full")
+    assert (ended.code, gated.cli("report", "latest", "--summary-file", "report.md").code) == (5, 0)
+    for text in (read(gated, "report.md"), gated.cli("inspect").out):
+        assert "(exit 5)" in text and "min went from 0.99 to 0.8" in text
+
+
+def test_a_comparison_remembers_that_its_policy_was_relaxed(workdir, comparison):
+    workdir.copy(comparison).policy(NO_WORSE | {"margin": 0.9}, name="lax.yaml")
+    policies = ["--policy", "lax.yaml", "--base-policy", "release.yaml"]
+    done = workdir.cli("compare", "latest", "latest~1", *policies, "--json")
+    workdir.cli("report", done.json["id"], "--summary-file", "report.md")
+    assert "Nothing blocks, but the policy was relaxed" in read(workdir, "report.md")
+
+
+def test_a_command_without_a_verdict_leaves_no_earlier_report(gated):
+    assert gated.cli("report", *FILES).code == 0
+    earlier = {name: read(gated, name) for name in FILES[1::2]}
+    with refusing_port() as port:
+        for code, arguments in [
+            (2, ["gate", "--config", "absent.yaml"]),
+            (2, ["gate", "--json", "--summary", "markdown"]),
+            (2, ["run", "--base-policy", "absent.yaml"]),
+            (2, ["compare", "latest"]),
+            (2, ["report", "nothing"]),
+            (5, ["gate", "--runner-url", f"http://127.0.0.1:{port}"]),
+        ]:
+            for name, text in earlier.items():
+                gated.write(name, text)
+            assert gated.cli(*arguments, *FILES).code == code
+            assert list(gated.path.glob("report.*")) == []
+
+
+def test_a_refusal_empties_a_linked_report_and_spares_any_other_file(gated):
+    gated.cli("report", "--summary-file", "real.md")
+    (gated.path / "link.md").symlink_to("real.md")
+    done = gated.cli("gate", "nothing", "--summary-file", "link.md", "--junit", "app.py")
+    assert (done.code, read(gated, "link.md"), read(gated, "app.py")) == (2, "", ECHO_APP)
 
 
 @pytest.mark.parametrize("arguments", [["latest"], ["nothing", "--html", "a.html"]])

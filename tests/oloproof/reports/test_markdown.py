@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from oloproof.reports.building import EVERYTHING, build_report
 from oloproof.reports.markdown import render_markdown
 from oloproof.reports.model import Changes, ErrorGroup
-from support.reporting import GATE, Page, compared, latest
-from support.workdir import FLOOR, Workdir, rows
+from support.reporting import Page, latest
+from support.workdir import FLOOR, rows
 
 PIECES = [
     *"`|\\<>*_~#-+!&$:;.,()[] \n\r\t\0\u2028\u202e\ud800",
@@ -21,10 +21,8 @@ texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), min_size=1, max_
 
 
 @pytest.fixture(scope="module")
-def report(tmp_path_factory):
-    workdir = compared(Workdir(tmp_path_factory.mktemp("compared")))
-    assert workdir.cli(*GATE).code == 1
-    return build_report(latest(workdir), EVERYTHING)
+def report(comparison):
+    return build_report(latest(comparison), EVERYTHING)
 
 
 def saying(report, text):

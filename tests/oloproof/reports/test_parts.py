@@ -1,23 +1,22 @@
 """The figures behind a page, checked without a browser."""
 
+from dataclasses import replace
+
 import pytest
 
 from oloproof.reports import case_table as tables
-from oloproof.reports.building import EVERYTHING, build_report
+from oloproof.reports.building import EVERYTHING, build_report, slice_aliases
 from oloproof.reports.figures import plot
 from oloproof.reports.html import render_html
 from oloproof.reports.latency import duration, latency
 from oloproof_gatekeeper.results import Interval
-from support.reporting import CANARIES, DIAGNOSIS, GATE, compared, latest
-from support.workdir import Workdir, rows
+from support.reporting import CANARIES, latest
+from support.workdir import rows
 
 
 @pytest.fixture(scope="module")
-def outcome(tmp_path_factory):
-    workdir = compared(Workdir(tmp_path_factory.mktemp("compared")))
-    workdir.cli(*GATE)
-    workdir.store.put("diagnosis", DIAGNOSIS["id"], workdir.store.run("latest").run.id, DIAGNOSIS)
-    return latest(workdir)
+def outcome(comparison):
+    return latest(comparison)
 
 
 @pytest.mark.parametrize(
@@ -44,6 +43,18 @@ def test_only_a_slice_too_small_to_be_an_aggregate_loses_its_name(outcome):
         *(None, "metadata.lang=(withheld 1)"),
         *("metadata.lang=en", "metadata.lang=pt"),
     ]
+
+
+def test_a_slice_that_a_rule_spells_out_or_the_baseline_alone_fills_keeps_its_name(outcome):
+    question, small = outcome.question, "slice/metadata.lang=canary-metadata"
+    floor, no_worse = question.policy.rules
+    rules = [floor, no_worse.model_copy(update={"scope": small})]
+    changed = {
+        "policy": question.policy.model_copy(update={"rules": rules}),
+        "candidate": question.candidate.model_copy(update={"slices": {}}),
+    }
+    assert list(slice_aliases(outcome, ())) == [small]
+    assert slice_aliases(replace(outcome, question=question.model_copy(update=changed)), ()) == {}
 
 
 def test_a_diagnosis_names_factors_and_never_causes(outcome):

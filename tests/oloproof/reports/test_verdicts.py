@@ -79,9 +79,10 @@ def test_a_pass_under_a_relaxed_policy_is_no_plain_ok_now_or_later(workdir):
     assert read(workdir, "later.md") == read(workdir, "report.md")
 
 
-def test_a_pass_on_stale_evidence_is_no_plain_ok(workdir):
-    workdir.project(rows(40)).cli("run")
+def test_a_pass_on_stale_evidence_is_no_plain_ok(workdir, gated):
     workdir.write("app.py", DOWN)
+    workdir.cli("report", "latest", "--summary-file", "later.md")
+    assert "the evidence is stale" in read(workdir, "later.md").splitlines()[0]
     done = workdir.cli("gate", "latest", *FILES)
     assert_told(workdir, done, 0, "Nothing blocks, but the evidence is stale", None)
 
@@ -107,9 +108,10 @@ def test_with_no_policy_and_every_case_reused(workdir):
 
 
 @pytest.mark.parametrize("category", [None, *CANARIES])
-def test_content_leaves_only_under_its_own_category(workdir, category):
-    compared(workdir, egress=[category] if category else [])
-    printed = workdir.cli(*GATE, *FILES, "--summary", "markdown").out
+def test_content_leaves_only_under_its_own_category(workdir, comparison, category):
+    compared(workdir.copy(comparison), egress=[category] if category else [])
+    again = ("gate", "latest", "--baseline", "latest~1")
+    printed = workdir.cli(*again, *FILES, "--summary", "markdown").out
     assert printed == read(workdir, "report.md")
     sent = printed + read(workdir, "report.xml")
     found = {name for name, marks in CANARIES.items() if any(mark in sent for mark in marks)}

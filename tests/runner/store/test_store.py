@@ -3,34 +3,10 @@ import tracemalloc
 import duckdb
 import pytest
 
-from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError, HarnessError
-from oloproof_runner.preparing import new_id
-from oloproof_runner.records import CallStatus, CaseRecord, Execution
 from oloproof_runner.store import Store
+from support.storing import cases, execution, outputs
 from support.workdir import rows
-
-
-@pytest.fixture
-def run(workdir):
-    """The record of a run that is yet to begin."""
-    workdir.project(rows(3)).cli("run")
-    fresh = {"id": new_id("run"), "suite_digest": "other", "completeness": "PARTIAL"}
-    template = workdir.store.run("latest").run
-    return template.model_validate(template.model_dump() | fresh | {"status": "RUNNING"})
-
-
-def cases(count):
-    return [CaseRecord(position=n, scenario_id=f"c{n}", key=f"k{n}") for n in range(count)]
-
-
-def execution(position, output="fine", **fields):
-    names = {"position": position, "replicate": 0, "scenario_id": f"c{position}", "key": None}
-    return Execution(**names, status=CallStatus.OK, output_json=jsontext.dumps(output), **fields)
-
-
-def outputs(store):
-    return [result.output for result in store.run("latest").results()]
 
 
 @pytest.mark.parametrize("length", [1, 3990, 4000, 50_000])

@@ -2,8 +2,9 @@
 
 import ipaddress
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
@@ -29,6 +30,17 @@ def is_loopback(url: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def portable(url: str) -> str:
+    """A loopback port names no model, and differs between a laptop and CI."""
+    return f"loopback:{urlsplit(url).path}" if is_loopback(url) else url
+
+
+def loopback_urls(options: Mapping[str, Any]) -> list[str]:
+    """Return what `portable` leaves out of a judge's options, a cascade's stages included."""
+    stages = (options, options.get("first") or {}, options.get("then") or {})
+    return [url for stage in stages if (url := stage.get("base_url")) and is_loopback(url)]
 
 
 def refuse_crossed_key(url: str, variable: str | None) -> None:

@@ -1,7 +1,7 @@
 """What all model judges share: attempts, keys, and the account of what one judgment took."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -9,6 +9,7 @@ from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner import jsontext
 from oloproof_runner.case import Case
 from oloproof_runner.evaluators.base import Evaluator, Prepared, UnjudgedError
+from oloproof_runner.evaluators.judges.addresses import loopback_urls
 from oloproof_runner.records import THEN, Judgment, JudgmentStatus
 
 if TYPE_CHECKING:
@@ -46,6 +47,13 @@ class ModelJudge(Evaluator):
         # Not canonical: the order of a judge's options is the order of its prompt.
         return jsontext.digest([self.revision, jsontext.dumps(self.identity()), *extra])
 
+    def _version_among(self, evaluators: Iterable[Evaluator]) -> str:
+        """Two judges of one project that differ only in their ports must each earn trust."""
+        version, urls = self.version_of(), loopback_urls(self.model_dump())
+        twins = (e for e in evaluators if isinstance(e, ModelJudge) and e.version_of() == version)
+        alone = all(loopback_urls(twin.model_dump()) == urls for twin in twins)
+        return version if alone else self.version_of(urls)
+
     async def prepare(self, environment: "Environment") -> Prepared:
         from oloproof_runner.retry import Tally
 
@@ -66,7 +74,8 @@ class ModelJudge(Evaluator):
             judgment.served_model = THEN.join(account.served) or None
             return judgment
 
-        return Prepared(self, judge, self.version_of(), Trust.UNVALIDATED, waits=True)
+        version = self._version_among(environment.config.evaluators)
+        return Prepared(self, judge, version, Trust.UNVALIDATED, waits=True)
 
 
 class Line:

@@ -60,7 +60,7 @@ class ChatJudge(ModelJudge):
         return self.api_key_env is not None or not keyless
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"base_url": self.address}
+        return super().identity() | {"base_url": addresses.portable(self.address)}
 
 
 @dataclass(frozen=True)

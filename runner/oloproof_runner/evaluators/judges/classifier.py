@@ -9,7 +9,7 @@ from oloproof_gatekeeper.policy import Fraction
 from oloproof_runner import jsontext
 from oloproof_runner.case import Case
 from oloproof_runner.evaluators.base import UnjudgedError
-from oloproof_runner.evaluators.judges.addresses import BaseUrl, VariableName, refuse_crossed_key
+from oloproof_runner.evaluators.judges import addresses
 from oloproof_runner.evaluators.judges.asking import Account, Decide, Line, ModelJudge, bearer
 from oloproof_runner.paths import ABSENT, DottedPath, pick
 from oloproof_runner.records import Judgment
@@ -26,7 +26,7 @@ class ModelClassifier(ModelJudge):
 
     type: Literal["model_classifier"] = "model_classifier"
     model: str = Field(min_length=1)
-    base_url: BaseUrl
+    base_url: addresses.BaseUrl
     label: str = Field(min_length=1)
     min_score: Fraction | None = None
     max_score: Fraction | None = None
@@ -34,7 +34,7 @@ class ModelClassifier(ModelJudge):
     """What to classify, as a path from the case, such as output.answer."""
     premise: DottedPath | None = None
     """With one, the pair of premise and text is classified."""
-    api_key_env: VariableName | None = None
+    api_key_env: addresses.VariableName | None = None
     timeout_s: float = Field(default=30, gt=0)
 
     @field_validator("text", "premise")
@@ -46,10 +46,13 @@ class ModelClassifier(ModelJudge):
 
     @model_validator(mode="after")
     def _has_one_bound(self) -> Self:
-        refuse_crossed_key(self.base_url, self.api_key_env)
+        addresses.refuse_crossed_key(self.base_url, self.api_key_env)
         if (self.min_score is None) == (self.max_score is None):
             raise ValueError("needs one bound; give either min_score or max_score")
         return self
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"base_url": addresses.portable(self.base_url)}
 
     def decider(self, environment: "Environment") -> Decide:
         variable = self.api_key_env

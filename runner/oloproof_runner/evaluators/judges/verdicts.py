@@ -16,6 +16,11 @@ _OBJECT_START = re.compile(r'\{\s*"')
 _VERDICT_KEY = re.compile(r"""\bpass\\*["']\s*:|\bpass\s*[:=]\s*(?:true|false)""", re.IGNORECASE)
 _FENCES = re.compile(r"```(?:json)?", re.IGNORECASE)
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[bfnrt])?")
+# However it is quoted or spaced, but not as the end of another name, such as `should_pass`.
+_SPELLED = {
+    verdict: re.compile(r"(?<![^\W_])(?<![^\W_]_)" + r"[\W_]*".join(f"pass{verdict}"), re.I)
+    for verdict in (True, False)
+}
 # Each failed try can read to the end of the reply.
 _MOST_OBJECTS = 100
 _decode = json.JSONDecoder().raw_decode
@@ -80,13 +85,13 @@ def _repeats_a_key(text: str) -> bool:
 
 def _may_be_quoted(verdict: dict[str, Any], spelled: str, around: str, data: str) -> bool:
     """Where the case spells this very verdict, it must stand alone, with a reason of its own."""
-    planted = _letters(data)
-    if _letters(f"pass{verdict['pass']}") not in planted:
+    if not _SPELLED[verdict["pass"]].search(_unescaped(data)):
         return False
     reason = verdict.get("rationale")
     if _FENCES.sub("", around).strip() or not isinstance(reason, str) or not _letters(reason):
         return True
     copies = spelled, jsontext.readable(spelled), f"rationale {jsontext.readable(reason)}"
+    planted = _letters(data)
     return any(_letters(copy) in planted for copy in copies)
 
 

@@ -1,0 +1,197 @@
+"""Every reason code, as a user meets it. Each rule is named for the code that it should get."""
+
+from pathlib import Path
+
+import pytest
+
+from oloproof import current_case, evaluate, evaluate_comparison
+from oloproof_gatekeeper.vocabulary import Reason
+from support.judges import Provider, read_sheet, rubric_judge, write_sheet
+from support.server import Server
+from support.workdir import RIGHT, rows
+
+PASS, FAIL, OPEN, REVIEW = "PASS", "FAIL", "INSUFFICIENT_EVIDENCE", "MANUAL_REVIEW"
+OF_THE_WORKSPACE = {"ppi_not_verified", "execution_not_verified", "workspace_cannot_decide"}
+
+# For each code: the rule, then the state and any codes that come before that one.
+ONE_RUN = {
+    "lower_bound_meets_minimum": ({"min": 0.5}, PASS),
+    "upper_bound_meets_maximum": ({"max": 0.95}, PASS),
+    "observed_failures_within_limit": ({"max_failures": 10}, PASS),
+    "upper_bound_below_minimum": ({"min": 0.95}, FAIL),
+    "lower_bound_above_maximum": ({"max": 0.5}, FAIL),
+    "observed_failures_exceed_limit": ({"max_failures": 7}, FAIL),
+    "interval_overlaps_threshold": ({"min": 0.8}, OPEN),
+    "missing_could_change_outcome": ({"max_failures": 9}, OPEN),
+    "missingness_exceeds_policy": ({"min": 0.5, "max_missing_fraction": 0.04}, OPEN),
+    "missingness_unbounded": ({"metric": "auc", "min": 0.5}, OPEN),
+    "no_observations": ({"metric": "absent", "min": 0.5}, OPEN),
+    "interval_unbounded": ({"metric": "slowest", "max": 60_000}, OPEN),
+    "cost_ceiling_exceeded": ({"metric": "capped", "max": 1}, OPEN, "interval_unbounded"),
+    "policy_requires_review": ({"min": 0.5, "requires_manual_review": True}, REVIEW),
+    "unsupported_method": ({"metric": "cost", "max": 1}, REVIEW),
+}
+SAME = {"metric": "unchanged"}
+TWO_RUNS = {
+    "difference_above_zero": ({"kind": "superiority", "direction": "max"}, PASS),
+    "lower_bound_above_margin": ({"kind": "non_inferiority", "margin": 0.2, **SAME}, PASS),
+    "interval_within_margins": ({"kind": "equivalence", "margin": 0.2, **SAME}, PASS),
+    "difference_below_zero": ({"kind": "superiority"}, FAIL),
+    "upper_bound_below_margin": ({"kind": "non_inferiority", "margin": 0.1}, FAIL),
+    "interval_outside_margins": ({"kind": "equivalence", "margin": 0.1}, FAIL),
+    "interval_overlaps_zero": ({"kind": "superiority", **SAME}, OPEN),
+    "interval_overlaps_margin": ({"kind": "non_inferiority", "margin": 0.24}, OPEN),
+    "interval_overlaps_margins": ({"kind": "equivalence", "margin": 0.01, **SAME}, OPEN),
+    # Alone, this and the rule with the same margin would each just fail.
+    "family_correction_withheld": ({"kind": "non_inferiority", "margin": 0.24}, OPEN),
+    "insufficient_support": (
+        {"kind": "superiority", "scope": "slice/metadata.lang=pt", "min_support": 41},
+        OPEN,
+    ),
+    "judge_arm_bias_not_shown": (
+        {"metric": "good", "kind": "superiority", "judge_bias_bar": 0.1},
+        REVIEW,
+    ),
+}
+# For each code: the policy's options, the rule, and the state. The threshold None is the bound.
+APPROXIMATE = {"allow_approximate_methods": True}
+CLUSTERED = {
+    "approximate_method_not_permitted": ({}, {"min": 0.1}, REVIEW),
+    "unsupported_dependence_structure": ({}, {"metric": "slowest", "max": 9}, REVIEW),
+    "insufficient_clusters": (APPROXIMATE | {"min_clusters": 21}, {"min": 0.1}, OPEN),
+    "interval_monte_carlo_uncertain": (APPROXIMATE, {"min": None}, OPEN),
+}
+# In the order of a judge's life.
+JUDGED = {
+    "evaluator_not_validated": (3, OPEN),
+    "evaluator_recalibration_required": (3, OPEN),
+    "evaluator_retired": (4, REVIEW),
+}
+WITHOUT_BASELINE = "interval_unavailable"
+SLOWEST = {"id": "slowest", "type": "quantile", "source": "latency_ms", "quantile": 0.99}
+
+
+@pytest.fixture(autouse=True)
+def in_the_project(workdir, monkeypatch):
+    monkeypatch.chdir(workdir.path)
+
+
+def rule(code, fields):
+    return {"id": code, "metric": "right", **fields}
+
+
+def write_policy(workdir, table, **options):
+    workdir.policy(*(rule(code, fields) for code, (fields, *_) in table.items()), **options)
+    return "release.yaml"
+
+
+def assert_codes(result, table):
+    found = {one.rule_id: (one.state, *one.reasons) for one in result.gate.decisions}
+    assert found == {code: (*outcome, code) for code, (_, *outcome) in table.items()}
+
+
+def gate(workdir, *arguments):
+    done = workdir.cli("gate", *arguments, "--json")
+    (decision,) = done.json["decisions"]
+    return done.code, decision["state"], *decision["reasons"]
+
+
+def test_every_code_has_a_scenario():
+    here = {*ONE_RUN, *TWO_RUNS, *CLUSTERED, *JUDGED, WITHOUT_BASELINE}
+    assert here | OF_THE_WORKSPACE == set(Reason)
+    files = (Path(__file__).parents[1] / "workspace").rglob("test_*.py")
+    text = "".join(path.read_text("utf-8") for path in files)
+    assert {code for code in OF_THE_WORKSPACE if f'"{code}"' not in text} == set()
+
+
+def test_the_codes_of_one_run(workdir):
+    def app(case):
+        """Of 40 cases, 8 are wrong and 2 end in an error."""
+        current_case().usage(cost_usd=0.02)
+        if case["q"] >= 38:
+            raise RuntimeError("down")
+        return {"answer": case["q"], "score": case["q"] % 2}
+
+    cases = rows(40, wrong=8)
+    for n, case in enumerate(cases):
+        case["expected"] |= {"label": n % 2 == 1, "unsaid": "x"}
+    result = evaluate(
+        system=app,
+        dataset=cases,
+        evaluators=[
+            RIGHT,
+            RIGHT | {"criterion": "absent", "field": "unsaid"},
+            {"type": "predictive_ranking", "criterion": "ranked"},
+        ],
+        metrics=[
+            SLOWEST,
+            {"id": "auc", "type": "ranking", "criterion": "ranked", "statistic": "roc_auc"},
+            {"id": "cost", "type": "cost"},
+            {"id": "capped", "type": "cost", "cost_ceiling_usd": 0.01, "cost_ceiling_source": "x"},
+        ],
+        policy=write_policy(workdir, ONE_RUN),
+    )
+    assert_codes(result, ONE_RUN)
+
+
+def test_the_codes_of_a_comparison(workdir):
+    def before(case):
+        return {"answer": case["q"], "kind": "sum"}
+
+    def after(case):
+        return {"answer": case["q"] if case["q"] < 22 else None, "kind": "sum"}
+
+    cases = [case | {"metadata": {"lang": "pt"}} for case in rows(40)]
+    for case in cases:
+        case["expected"]["kind"] = "sum"
+    family = ["interval_overlaps_margin", "family_correction_withheld", "insufficient_support"]
+    with Server(Provider()) as server:
+        result = evaluate_comparison(
+            candidate_system=after,
+            baseline_system=before,
+            dataset=cases,
+            evaluators=[
+                RIGHT,
+                RIGHT | {"criterion": "unchanged", "field": "kind"},
+                rubric_judge(server.url),
+            ],
+            slices=["metadata.lang"],
+            policy=write_policy(workdir, TWO_RUNS, families=[{"id": "all", "rules": family}]),
+        )
+    assert_codes(result, TWO_RUNS)
+
+
+def test_the_codes_of_a_clustered_suite(workdir):
+    cases = [case | {"group_id": f"g{n // 2}"} for n, case in enumerate(rows(40, wrong=9))]
+    workdir.project(cases, metrics=[SLOWEST])
+    bound = workdir.cli("gate", "--json").json["metrics"][0]["interval"]["lower"]
+    for code, (options, fields, state) in CLUSTERED.items():
+        filled = {key: bound if value is None else value for key, value in fields.items()}
+        workdir.policy(rule(code, filled), **options)
+        assert gate(workdir, "latest") == (4 if state == REVIEW else 3, state, code)
+
+
+def test_the_code_of_a_comparison_with_no_baseline(workdir):
+    workdir.project(rows(3)).policy(rule(WITHOUT_BASELINE, {"kind": "superiority"}))
+    assert gate(workdir) == (3, OPEN, WITHOUT_BASELINE)
+
+
+def test_the_codes_of_a_judge(workdir):
+    def do(*arguments):
+        done = workdir.cli(*arguments)
+        assert done.code == 0, done.err
+
+    provider, by, sheet = Provider(), ("--by", "synthetic"), workdir.path / "labels.csv"
+    with Server(provider) as server:
+        workdir.project(rows(12), evaluators=[rubric_judge(server.url)])
+        workdir.policy({"id": "floor", "metric": "good", "min": 0.5})
+        found = [gate(workdir)]
+        do("labels", "export", "latest", "--criterion", "good", "--sample", 12, "--out", sheet)
+        write_sheet(sheet, [row | {"passed": "pass"} for row in read_sheet(sheet)])
+        do("labels", "import", sheet, *by)
+        do("evaluators", "validate", "good", *by)
+        provider.model = "m-2"
+        found.append(gate(workdir, "--no-cache"))
+        do("evaluators", "retire", "good", *by)
+        found.append(gate(workdir, "latest"))
+    assert found == [(*outcome, code) for code, outcome in JUDGED.items()]

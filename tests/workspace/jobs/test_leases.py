@@ -1,0 +1,121 @@
+"""The workspace's side of a batch, with the test in the worker's place."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from oloproof.workspace.core import Workspace
+from oloproof.workspace.credentials import Vault
+from oloproof.workspace.jobs.admission import Admission
+from oloproof.workspace.jobs.leasing import Leases
+from oloproof.workspace.jobs.ledger import TABLES, Ledger, as_job
+from oloproof.workspace.jobs.settings import JobSettings, read_job_settings
+from oloproof.workspace.jobs.wire import Batch, CaseResults, Halt, Report, Spend, Submission
+from oloproof.workspace.settings import WorkspaceSettings
+from oloproof_gatekeeper.service.routing import RefusalError
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.records import CallStatus, Execution, Judgment
+from oloproof_runner.settings import Settings
+from support.jobs import MAY_LEAVE
+from support.workdir import RIGHT, rows
+
+URL = "http://127.0.0.1:9"
+CONFIG = {
+    "project": "demo",
+    "dataset": "x",
+    "system": {"name": "app", "version": "1", "http": {"url": URL}},
+    "evaluators": [RIGHT],
+    "egress": MAY_LEAVE,
+}
+
+
+@pytest.fixture
+def leases(tmp_path):
+    settings = WorkspaceSettings(admin_token="admin")
+    with closing(Workspace(tmp_path / "data", settings, Settings())) as workspace:
+        workspace.add(Vault)
+        workspace.db.create(TABLES)
+        ledger, allowed = Ledger(workspace.db), JobSettings(workspace_allowed_urls=URL)
+        admission = Admission(workspace, ledger, workspace.parts[0], allowed)
+        yield Leases(ledger, admission, workspace.projects)
+
+
+@pytest.fixture
+def batch(leases):
+    job_id = leases.admission.admit("demo", Submission(config=CONFIG, cases=rows(6)), "tester")
+    return Batch(job_id=job_id, start=0, end=3, lane=0)
+
+
+def result(position, passed=True):
+    call = {"position": position, "replicate": 0, "scenario_id": f"c{position}", "key": None}
+    return CaseResults(
+        position=position,
+        executions=[Execution(**call, status=CallStatus.OK, output_json='"content"')],
+        judgments=[Judgment(position=position, criterion="right", passed=passed)],
+    )
+
+
+def report(grant, *results):
+    spent = Spend(model_calls=len(results))
+    return Report(lease=grant.lease, results=results, spent=spent, errors_in_a_row=0, last=False)
+
+
+def test_a_repeated_batch_counts_once_and_its_first_holder_is_stopped(leases, batch):
+    job_id, first = batch.job_id, leases.claim(batch)
+    for _ in range(2):
+        assert leases.report(job_id, report(first, result(0))).go_on
+    second = leases.claim(batch)
+    assert (list(first.cases), list(second.cases), second.took_over) == ([0, 1, 2], [1, 2], True)
+    assert not leases.report(job_id, report(first, result(0), result(1))).go_on
+    late = report(second, result(1, passed=False), result(2), result(4))
+    assert leases.report(job_id, late).go_on
+    assert not leases.claim(batch).cases
+
+    job, records = as_job(leases.ledger.row(job_id)), list(leases.ledger.records(job_id, 6))
+    assert (job.n_done, job.spent.model_calls) == (3, 5)
+    assert [one.passed for one in records if isinstance(one, Judgment)] == [True] * 3
+    assert [one.output_json for one in records if isinstance(one, Execution)] == [None] * 3
+
+
+def test_a_report_with_one_wrong_result_changes_nothing(leases, batch):
+    grant, twice = leases.claim(batch), result(1)
+    twice.judgments.append(twice.judgments[0])
+    with pytest.raises(RefusalError, match="do not fit"):
+        leases.report(batch.job_id, report(grant, result(0), twice))
+    assert leases.ledger.ranks_left(batch.job_id, 3) == [0, 1, 2]
+
+
+def test_a_batch_that_never_comes_back_ends_the_job(leases, batch):
+    assert [bool(leases.claim(batch).cases) for _ in range(11)] == [True] * 10 + [False]
+    assert leases.ledger.row(batch.job_id)["stop_reason"] == Halt.HARNESS_ERROR
+
+
+def test_an_origin_that_is_no_longer_allowed_ends_the_job(leases, batch):
+    narrowed = replace(leases, admission=replace(leases.admission, settings=JobSettings()))
+    assert not narrowed.claim(batch).cases
+    assert "url_not_allowed" in leases.ledger.row(batch.job_id)["stop_detail"]
+
+
+@pytest.mark.parametrize(
+    ("provider", "origin"),
+    [("openai", "https://api.openai.com"), ("anthropic", "https://api.anthropic.com")],
+)
+def test_a_judges_default_address_must_be_allowed_too(leases, provider, origin):
+    judge = {"type": "rubric_judge", "criterion": "good", "rubric_text": "Pass.", "model": "m"}
+    config = CONFIG | {"evaluators": [judge | {"provider": provider}]}
+    with pytest.raises(ConfigError, match=f"may not call {origin} "):
+        leases.admission.admit("demo", Submission(config=config, cases=rows(1)), "tester")
+
+
+def test_the_key_is_never_kept_in_the_data_folder(leases, monkeypatch):
+    workspace = leases.admission.workspace
+    monkeypatch.setenv("OLOPROOF_WORKSPACE_KEY_FILE", str(workspace.data / "key"))
+    with pytest.raises(ConfigError, match="in the data folder"):
+        Vault(workspace)._cipher(create=True)
+
+
+def test_a_wrong_list_of_origins_is_named(monkeypatch):
+    monkeypatch.setenv("OLOPROOF_WORKSPACE_ALLOWED_URLS", f"{URL},{URL}/v1")
+    with pytest.raises(ConfigError, match="OLOPROOF_WORKSPACE_ALLOWED_URLS: not an origin"):
+        read_job_settings()
