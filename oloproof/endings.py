@@ -1,16 +1,12 @@
 """How the last gate on a run ended, so that every later report says the same."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from oloproof.deciding import Decider, Outcome, Terms
 from oloproof.reports.building import STALE, build_report
 from oloproof.reports.model import Report
-from oloproof_runner.config.project import build_project
-from oloproof_runner.config.yamltext import read_keys
-from oloproof_runner.errors import ConfigError
 from oloproof_runner.freshness import changes_since
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import StoredRun
@@ -57,15 +53,5 @@ class Ending:
 
 
 def stale_notes(stored: StoredRun, config: Path, settings: Settings) -> list[str]:
-    changes = _changes_since(stored, config, settings)
+    changes = changes_since(stored, config, settings)
     return [f"{STALE}: {' and '.join(changes)} changed since the run."] if changes else []
-
-
-def _changes_since(stored: StoredRun, config: Path, settings: Settings) -> list[str]:
-    """No policy is read, since none bears on the results."""
-    try:
-        project = build_project(config.parent, read_keys(config, settings), None, None, settings)
-    except ConfigError:
-        return ["the project, which no longer loads,"]
-    with closing(project.suite):
-        return changes_since(stored, project)

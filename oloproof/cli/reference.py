@@ -19,7 +19,8 @@ This page is made from `--help` by `python -m oloproof.cli.reference > docs/comm
 
 def commands(group: Any = None, path: str = "") -> Iterator[tuple[str, Any]]:
     """Yield each public command with its full name, such as `labels export`."""
-    for name, command in (group or typer.main.get_command(app)).commands.items():
+    parent: Any = group or typer.main.get_command(app)
+    for name, command in parent.commands.items():
         if hasattr(command, "commands"):
             yield from commands(command, f"{path}{name} ")
         elif not command.hidden:

@@ -168,6 +168,7 @@ async def _request_body(project: Project, reuse: Reuse) -> AsyncIterator[bytes]:
         config=project.config.model_dump(mode="json", by_alias=True, exclude_unset=True),
         cases=[],
         from_csv=project.suite[0].from_csv,
+        dataset_digest=project.dataset_digest,
         policy=project.policy,
         reuse=reuse,
         root=str(project.root),

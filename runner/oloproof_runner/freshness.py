@@ -1,11 +1,17 @@
 """Whether a stored run still describes the project as it is today."""
 
+from contextlib import closing
 from pathlib import Path
 
 from oloproof_runner import jsontext
 from oloproof_runner.config.model import SuiteConfig
-from oloproof_runner.config.project import Project
+from oloproof_runner.config.project import build_project, load_config
+from oloproof_runner.config.yamltext import read_keys
+from oloproof_runner.dataset.files import dataset_digest
+from oloproof_runner.errors import ConfigError
 from oloproof_runner.guest.files import digest_of
+from oloproof_runner.records import Run
+from oloproof_runner.settings import Settings
 from oloproof_runner.store import StoredRun
 
 _BEARS_ON_RESULTS = {"system", "evaluators", "metrics", "replicates", "predictive"}
@@ -34,15 +40,29 @@ def look_alike(one: StoredRun, other: StoredRun) -> bool:
     return all(theirs.get(path, was) == was for path, was in _files_behind(one))
 
 
-def changes_since(stored: StoredRun, project: Project) -> list[str]:
+def _has_same_cases(run: Run, path: Path, config: SuiteConfig, settings: Settings) -> bool:
+    if run.dataset_digest and run.dataset_digest == dataset_digest(path.parent / config.dataset):
+        return True
+    # No policy is read, since none bears on the results.
+    project = build_project(path.parent, read_keys(path, settings), None, None, settings)
+    with closing(project.suite):
+        return run.suite_digest == project.suite.digest
+
+
+def changes_since(stored: StoredRun, config_path: Path, settings: Settings) -> list[str]:
     """Name what has changed since the run. A server behind a URL can change unseen."""
-    run = stored.run
+    run, root = stored.run, config_path.absolute().parent
+    try:
+        config = load_config(config_path, settings)
+        same_cases = _has_same_cases(run, config_path, config, settings)
+    except ConfigError:
+        return ["the project, which no longer loads,"]
     changed = {
-        "the dataset": run.suite_digest != project.suite.digest,
-        "the configuration": run.config_digest != config_digest(project.config),
-        "the system's files": bool(changed_files(stored, project.root)),
+        "the dataset": not same_cases,
+        "the configuration": run.config_digest != config_digest(config),
+        "the system's files": bool(changed_files(stored, root)),
         "an evaluator's files": any(
-            digest_of(project.root / path) != was
+            digest_of(root / path) != was
             for evaluator in run.evaluators
             for path, was in evaluator.files.items()
         ),

@@ -63,6 +63,7 @@ class Setup:
             project=config.project,
             created_at=datetime.now(UTC),
             suite_digest=suite.digest,
+            dataset_digest=self.project.dataset_digest,
             config_digest=config_digest(self.environment.config),
             n_cases=len(suite),
             replicates=config.replicates,

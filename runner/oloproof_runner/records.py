@@ -186,6 +186,8 @@ class Run(Model):
     stop_detail: Annotated[str | None, Egress.ERROR_DETAIL] = None
     trace_id: Open[str | None] = None
     suite_digest: Open[str]
+    dataset_digest: Open[str | None] = None
+    """Of the file that the suite was read from, which spares a later check from parsing it."""
     config_digest: Open[str]
     n_cases: Open[int]
     replicates: Open[int]

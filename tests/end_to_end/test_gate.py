@@ -215,6 +215,14 @@ def test_gating_a_stored_run_says_when_the_project_has_changed(workdir):
     assert workdir.cli("gate", "latest", "--json").json["evidence"] == "stale"
 
 
+def test_evidence_is_stale_for_other_cases_and_not_for_other_bytes(gated):
+    path = gated.path / "cases.jsonl"
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert gated.cli("gate", "latest", "--json").json["evidence"] == "current"
+    gated.write("cases.jsonl", rows(60, wrong=1))
+    assert gated.cli("gate", "latest", "--json").json["evidence"] == "stale"
+
+
 def test_the_base_policy_can_be_enforced(workdir):
     workdir.project(rows(50, wrong=20)).policy({**FLOOR, "min": 0.1})
     workdir.policy(name="base.yaml")

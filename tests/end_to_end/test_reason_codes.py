@@ -164,7 +164,8 @@ def test_the_codes_of_a_comparison(workdir):
 def test_the_codes_of_a_clustered_suite(workdir):
     cases = [case | {"group_id": f"g{n // 2}"} for n, case in enumerate(rows(40, wrong=9))]
     workdir.project(cases, metrics=[SLOWEST])
-    bound = workdir.cli("gate", "--json").json["metrics"][0]["interval"]["lower"]
+    workdir.cli("run")
+    bound = workdir.cli("inspect", "latest", "--json").json["metrics"][0]["interval"]["lower"]
     for code, (options, fields, state) in CLUSTERED.items():
         filled = {key: bound if value is None else value for key, value in fields.items()}
         workdir.policy(rule(code, filled), **options)

@@ -31,7 +31,7 @@ def test_no_cheap_fault_breaks_a_promise():
 
 @linux
 def test_the_harness_notices_a_store_that_loses_records():
-    done = python("-c", SABOTAGE, "--quick", "recovery")
+    done = python("-c", SABOTAGE, "--quick", "among the cases")
     assert done.returncode == 1 and "finished cases are lost" in done.stderr
 
 

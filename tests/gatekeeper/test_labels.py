@@ -26,7 +26,8 @@ def labelled(pairs, others=(), **options):
         ([], "No randomly drawn case has both a label and a verdict. It takes at least 11 labels."),
         (
             BOTH_PASS * 10,
-            "Not shown by 10 labels: agreement of at least 0.7. About 1 more label would settle it.",
+            "Not shown by 10 labels: agreement of at least 0.7. "
+            "About 1 more label would settle it.",
         ),
         (
             BOTH_PASS * 11 + SKIPPED_FAILURE * 9,

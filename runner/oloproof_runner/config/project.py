@@ -15,7 +15,7 @@ from oloproof_runner.config.draft import ConfigDraft, draft_config
 from oloproof_runner.config.model import SuiteConfig
 from oloproof_runner.config.policy import PolicyDraft, draft_policy, load_policy, parse_policy
 from oloproof_runner.config.yamltext import read_yaml
-from oloproof_runner.dataset.files import shown, similar_file
+from oloproof_runner.dataset.files import dataset_digest, shown, similar_file
 from oloproof_runner.dataset.lines import MAX_PROBLEMS
 from oloproof_runner.dataset.reading import GIVEN_ROWS, dataset_name, read_cases
 from oloproof_runner.errors import Problem
@@ -53,6 +53,7 @@ class Project:
     """For a system from a git ref: today's work tree, and the checkout that stands in for it."""
     experiment: Experiment | None = None
     """Set when the suite is some of another run's cases, repeated for a diagnosis."""
+    dataset_digest: str | None = None
 
     def recheck(self, config: SuiteConfig, *, imported: bool = True) -> "Project":
         """Return the same suite and policy under another config, or raise ConfigError.
@@ -202,6 +203,7 @@ def _assemble(
     problems += cross_problems(draft, policy, imported=False)
     source = _dataset(draft, root, problems) if rows is None else rows
     warnings: list[Problem] = []
+    digest = dataset_digest(source)
     with ExitStack() as on_refusal:
         suite = Suite()
         on_refusal.callback(suite.close)
@@ -221,4 +223,6 @@ def _assemble(
         on_refusal.pop_all()
     assert draft.config is not None
     origin = _Origin(draft.document, policy.document, settings.max_calls)
-    return Project(root, draft.config, suite, policy.policy, warnings, origin)
+    # A file that was edited while it was read speaks for neither version.
+    kept = digest if digest == dataset_digest(source) else None
+    return Project(root, draft.config, suite, policy.policy, warnings, origin, dataset_digest=kept)

@@ -1,6 +1,7 @@
-"""How messages name a user's file, and say why it cannot be read."""
+"""How messages name a user's file and say why it cannot be read, and a dataset's digest."""
 
 import contextlib
+import hashlib
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -12,6 +13,15 @@ def shown(path: Path) -> str:
     """Name a file from the working folder when it lies inside it."""
     here = Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
+
+
+def dataset_digest(source: object) -> str | None:
+    """None unless it is a plain file. The suffix decides how its bytes are read."""
+    with contextlib.suppress(OSError, ValueError):
+        if isinstance(source, Path) and source.is_file():
+            with source.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest() + source.suffix.lower()
+    return None
 
 
 def not_utf8(name: str, line: int) -> Problem:

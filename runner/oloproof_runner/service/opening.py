@@ -69,7 +69,8 @@ class Workshop:
             environ=variables,
             system_root=system_root,
         )
-        return replace(project, system_root=system_root, trees=trees), asked.reuse
+        placed = replace(project, system_root=system_root, trees=trees)
+        return replace(placed, dataset_digest=asked.dataset_digest), asked.reuse
 
     def _trees(self, asked: RunRequest) -> tuple[Path, ...]:
         """Modules are imported from the second in place of the first, so it must be allowed."""

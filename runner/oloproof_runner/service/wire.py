@@ -30,6 +30,8 @@ class RunRequest(Model):
     """The dataset's rows."""
     from_csv: StrictBool = False
     """Whether expected values are CSV cells, which take the type of what they are compared with."""
+    dataset_digest: str | None = Field(default=None, max_length=400)
+    """Of the client's file. It is kept with the run."""
     policy: ReleasePolicy | None = None
     """Only checked against the suite. The runner decides nothing."""
     reuse: Reuse = Field(default_factory=Reuse)
