@@ -40,10 +40,18 @@ def _dispatch(arguments: list[str]) -> int:
     import typer
 
     from oloproof.cli.app import app_for
+    from oloproof.cli.unsupported import unsupported_command
 
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
+    if name := unsupported_command(arguments):
+        from oloproof_runner.errors import ConfigError
+
+        raise ConfigError(
+            f"`{name}` is a command of the published oloproof, and is not supported here.\n"
+            "    `oloproof --help` lists the commands of oloproof-gate."
+        )
     # Typer's own entry point exits 1 on a closed pipe and on Ctrl-C.
     command = typer.main.get_command(app_for(arguments))
     try:

@@ -10,18 +10,26 @@ from oloproof.cli import options
 
 def comment(
     run: Annotated[
-        str | None, Argument(metavar="RUN", help="latest, an id, or a unique start or end of one.")
+        str | None,
+        Argument(metavar="RUN", help="latest, latest~N, an id, or a unique start or end of one."),
     ] = None,
-    key: Annotated[str, Option(help="Each key has one comment, updated in place.")] = "",
+    key: Annotated[
+        str, Option(metavar="TEXT", help="Each key has one comment, updated in place.")
+    ] = "",
     pr: Annotated[
-        int | None, Option(min=1, metavar="NUMBER", help="Default: the event's pull request.")
+        int | None, Option(min=1, metavar="NUMBER", help="The pull request. Default: the event's.")
     ] = None,
     undecided: Annotated[
         Literal["2", "5"] | None,
-        Option(help="In place of RUN: say that the gate ended with this code and no verdict."),
+        Option(
+            metavar="CODE",
+            help="In place of RUN: say that the gate exited 2 or 5 with no verdict.",
+        ),
     ] = None,
     config: options.Config = options.CONFIG,
-    policy: Annotated[Path | None, Option(help="Decide the run again, by this policy.")] = None,
+    policy: Annotated[
+        Path | None, Option(metavar="FILE", help="Decide the run again, by this policy.")
+    ] = None,
 ) -> None:
     """Post a run's report on the pull request, or update the earlier one.
 

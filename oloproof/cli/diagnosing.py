@@ -17,9 +17,9 @@ def diagnose(
     reranker: Annotated[
         str | None, Option(metavar="MODULE:FUNCTION", help="A function of (input, passages).")
     ] = None,
-    no_control: Annotated[
-        bool, Option("--no-control", help="Do not also run the cases unchanged.")
-    ] = False,
+    control: Annotated[
+        bool, Option(help="Whether to run the cases unchanged too. By default they are.")
+    ] = True,
     config: options.Config = options.CONFIG,
     python: options.Python = None,
     json: options.Json = False,
@@ -43,7 +43,7 @@ def diagnose(
         run,
         intervention=intervention,
         criterion=criterion,
-        control=not no_control,
+        control=control,
         top_k=top_k,
         reranker=reranker,
     )

@@ -22,7 +22,7 @@ def gate(
         str | None, Option(metavar="GIT_REF", help="Compare with the system at this ref.")
     ] = None,
     baseline_config: Annotated[
-        Path | None, Option(help="Compare with the system in this config.")
+        Path | None, Option(metavar="FILE", help="Compare with the system in this config.")
     ] = None,
     base_policy: options.BasePolicy = None,
     enforce_base_policy: options.EnforceBasePolicy = False,
@@ -91,7 +91,9 @@ def run(
     gatekeeper_url: options.GatekeeperUrl = None,
     summary_file: Annotated[
         Path | None,
-        Option("--summary-file", "--summary", help="Also write the report as Markdown."),
+        Option(
+            "--summary-file", "--summary", metavar="FILE", help="Also write the report as Markdown."
+        ),
     ] = None,
     junit: options.Junit = None,
     html: options.Html = None,
@@ -132,13 +134,17 @@ def run(
 
 
 def compare(
-    runs: Annotated[list[str] | None, Argument(metavar="CANDIDATE BASELINE")] = None,
-    candidate: Annotated[str | None, Option(metavar="RUN", help="The candidate, by name.")] = None,
+    runs: Annotated[
+        list[str] | None,
+        Argument(metavar="CANDIDATE BASELINE", help="Two runs. The baseline may be a bundle."),
+    ] = None,
+    candidate: Annotated[str | None, Option(metavar="RUN", help="In place of CANDIDATE.")] = None,
     baseline: Annotated[
-        str | None, Option(metavar="RUN_OR_BUNDLE", help="The baseline, by name.")
+        str | None, Option(metavar="RUN_OR_BUNDLE", help="In place of BASELINE.")
     ] = None,
     criterion: Annotated[
-        list[str] | None, Option(help="Show only this metric. Repeat it for more.")
+        list[str] | None,
+        Option(metavar="METRIC", help="Show only this metric. Repeat it for more."),
     ] = None,
     slices: Annotated[bool, Option("--slices", help="Show the slices in the text too.")] = False,
     config: options.Config = options.CONFIG,

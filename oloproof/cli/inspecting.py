@@ -17,7 +17,7 @@ def inspect(
     case: Annotated[
         str | None, Option(metavar="ID", help="Show one case, with its attempts and spans.")
     ] = None,
-    limit: Annotated[int, Option(min=1, help="The most cases to list.")] = 50,
+    limit: Annotated[int, Option(min=1, metavar="N", help="The most cases to list.")] = 50,
     show_judge: Annotated[bool, Option("--show-judge", help="List judges' reasons too.")] = False,
     config: options.Config = options.CONFIG,
     policy: options.Policy = None,
@@ -31,7 +31,9 @@ def inspect(
 
 
 def runs(
-    limit: Annotated[int, Option(min=1, max=10**9, help="The most runs to list.")] = 20,
+    limit: Annotated[
+        int, Option(min=1, max=10**9, metavar="N", help="The most runs to list.")
+    ] = 20,
     config: options.Config = options.CONFIG,
     json: options.Json = False,
 ) -> None:

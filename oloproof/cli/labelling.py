@@ -10,21 +10,27 @@ from oloproof.cli import options
 if TYPE_CHECKING:
     from oloproof.trust.selecting import Selection
 
-Criterion = Annotated[str, Option(help="What people are to judge.")]
+Criterion = Annotated[str, Option(metavar="NAME", help="The criterion that people are to judge.")]
 Sample = Annotated[
     int | None,
     Option(min=1, metavar="N", help="Draw N unlabelled cases at random, without the verdict."),
 ]
 Seed = Annotated[
-    int | None, Option(min=0, help="Choose the sample by this seed. It then measures nothing.")
+    int | None,
+    Option(min=0, metavar="N", help="Choose the sample by this seed. It then measures nothing."),
 ]
 Cases = Annotated[str | None, Option(metavar="A,B", help="These cases, with the verdict.")]
 Failures = Annotated[bool, Option("--failures", help="The cases that the judge failed.")]
+# Accepted so that existing scripts keep running. Every sample is drawn here.
+Local = Annotated[bool, Option("--local", hidden=True)]
 By = Annotated[str, Option(metavar="NAME", help="Who is doing this.")]
-Reason = Annotated[str | None, Option(help="Why. It is written to the validation file.")]
+Reason = Annotated[
+    str | None, Option(metavar="TEXT", help="Why. It is written to the validation file.")
+]
 Judge = Annotated[str, Argument(metavar="EVALUATOR", help="A criterion, or a version's id.")]
 EvidenceFile = Annotated[
-    Path | None, Option("--out", help="Also write the evidence, for `validations:` to name.")
+    Path | None,
+    Option("--out", metavar="FILE", help="Also write the evidence, for `validations:` to name."),
 ]
 
 
@@ -45,10 +51,12 @@ def export(
     cases: Cases = None,
     failures: Failures = False,
     out: Annotated[
-        Path | None, Option(help="A CSV or JSONL file. Default: labels.csv, or labels-2.csv.")
+        Path | None,
+        Option(
+            metavar="FILE", help="CSV or JSONL. Default: labels.csv, or labels-2.csv if it exists."
+        ),
     ] = None,
-    # Accepted so that existing scripts keep running. Every sample is drawn here.
-    local: Annotated[bool, Option("--local", hidden=True)] = False,
+    local: Local = False,
     config: options.Config = options.CONFIG,
 ) -> None:
     """Write cases for people to label. Only a random sample measures a judge."""
@@ -81,6 +89,7 @@ def review(
     against: Annotated[
         str | None, Option(metavar="RUN", help="Label this baseline too, and compare the two.")
     ] = None,
+    local: Local = False,
     config: options.Config = options.CONFIG,
     policy: options.Policy = None,
 ) -> int:
@@ -95,7 +104,9 @@ def review(
 
 
 def list_(
-    criterion: Annotated[str | None, Argument(metavar="CRITERION")] = None,
+    criterion: Annotated[
+        str | None, Argument(metavar="CRITERION", help="List only this criterion's versions.")
+    ] = None,
     config: options.Config = options.CONFIG,
     policy: options.Policy = None,
     json: options.Json = False,

@@ -7,12 +7,14 @@ from typer import Argument, Option
 
 CONFIG = Path("oloproof.yaml")
 
-Config = Annotated[Path, Option("--config", help="The project's config file.")]
+Config = Annotated[Path, Option("--config", metavar="FILE", help="The project's config file.")]
 Policy = Annotated[
-    Path | None, Option("--policy", help="The policy. Default: release.yaml beside the config.")
+    Path | None,
+    Option("--policy", metavar="FILE", help="The policy. Default: release.yaml beside the config."),
 ]
 BasePolicy = Annotated[
-    Path | None, Option("--base-policy", help="Name every way the policy relaxes this one.")
+    Path | None,
+    Option("--base-policy", metavar="FILE", help="Name every way the policy relaxes this one."),
 ]
 EnforceBasePolicy = Annotated[
     bool, Option("--enforce-base-policy", help="Decide by the base policy instead.")
@@ -22,6 +24,7 @@ Python = Annotated[
     str | None,
     Option(
         "--python",
+        metavar="PATH",
         envvar="OLOPROOF_PYTHON",
         help="The interpreter for callables and Python evaluators. Default: the active "
         "virtual environment's, else ours.",
@@ -39,21 +42,35 @@ RunReference = Annotated[
 ]
 RunnerUrl = Annotated[
     str | None,
-    Option("--runner-url", envvar="OLOPROOF_RUNNER_URL", help="Run the cases on this service."),
+    Option(
+        "--runner-url",
+        metavar="URL",
+        envvar="OLOPROOF_RUNNER_URL",
+        help="Run the cases on this service.",
+    ),
 ]
 GatekeeperUrl = Annotated[
     str | None,
-    Option("--gatekeeper-url", envvar="OLOPROOF_GATEKEEPER_URL", help="Decide on this service."),
+    Option(
+        "--gatekeeper-url",
+        metavar="URL",
+        envvar="OLOPROOF_GATEKEEPER_URL",
+        help="Decide on this service.",
+    ),
 ]
 Summary = Annotated[
     Literal["markdown"] | None,
     Option("--summary", metavar="markdown", help="Print this instead of the text."),
 ]
 SummaryFile = Annotated[
-    Path | None, Option("--summary-file", help="Also write the report as Markdown.")
+    Path | None, Option("--summary-file", metavar="FILE", help="Also write the report as Markdown.")
 ]
-Junit = Annotated[Path | None, Option("--junit", help="Also write the rules as JUnit XML.")]
-Html = Annotated[Path | None, Option("--html", help="Also write the report as one HTML file.")]
+Junit = Annotated[
+    Path | None, Option("--junit", metavar="FILE", help="Also write the rules as JUnit XML.")
+]
+Html = Annotated[
+    Path | None, Option("--html", metavar="FILE", help="Also write the report as one HTML file.")
+]
 IncludeContent = Annotated[
     bool, Option("--include-content", help="Put inputs, outputs and errors in the HTML file.")
 ]

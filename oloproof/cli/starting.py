@@ -21,7 +21,9 @@ def init(
     ] = False,
     ci: Annotated[
         Literal["github"] | None,
-        Option(help="Also write a workflow. In an existing project, write only that."),
+        Option(
+            metavar="github", help="Also write a workflow. In an existing project, write only that."
+        ),
     ] = None,
     action: Annotated[
         str | None,

@@ -44,6 +44,8 @@ def read_evidence(path: Path, settings: Settings) -> Evidence:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(settings.max_response_bytes + 1)
+        if "\0" in text:
+            raise UnicodeError
         if len(text) > settings.max_response_bytes:
             raise ValueError("it is too large; OLOPROOF_MAX_RESPONSE_BYTES raises the limit")
         found = _File.model_validate(
@@ -51,6 +53,8 @@ def read_evidence(path: Path, settings: Settings) -> Evidence:
         )
     except OSError as error:
         raise refusal(f"cannot read this validation file: {error.strerror}", _ABSENT) from error
+    except UnicodeError as error:
+        raise refusal("the file is not UTF-8 text") from error
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the top level"

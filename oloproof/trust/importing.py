@@ -15,7 +15,7 @@ from oloproof.trust.sampling import Output, evaluator_of, shown_of
 from oloproof.trust.sheets import COLUMNS, Row, cell, is_cut
 from oloproof_runner import jsontext
 from oloproof_runner.dataset.files import shown
-from oloproof_runner.dataset.lines import csv_rows, json_lines
+from oloproof_runner.dataset.lines import csv_rows, json_lines, plain_heading
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store, StoredRun
@@ -94,9 +94,16 @@ def holds_no_work(path: Path, store: Store, settings: Settings) -> bool:
 
 
 def _rows(path: Path, settings: Settings, problems: list[Problem]) -> Iterator[tuple[int, Row]]:
-    if is_jsonl(path):
-        return json_lines(path, settings, problems)
-    return csv_rows(path, settings, problems, "passed")
+    if not is_jsonl(path):
+        yield from csv_rows(path, settings, problems, "passed")
+        return
+    for line, row in json_lines(path, settings, problems):
+        plain = {plain_heading(key): value for key, value in row.items()}
+        if len(plain) == len(row):
+            yield line, plain
+        else:
+            message = "two keys differ only in capitals or spaces"
+            problems.append(Problem(message, shown(path), line, suggestion="Keep one of the two."))
 
 
 def _text(row: Row, key: str) -> str:

@@ -5,6 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from oloproof_runner.errors import ConfigError
+from oloproof_runner.evaluators.base import OptionError
 from support.judges import (
     FAIL,
     PASS,
@@ -40,6 +41,8 @@ def test_the_openai_protocol():
     assert "\nRubric:\nPass good answers.\n" in prompt_of(call)
     parts = [part(call, title) for title in ("Input", "Expected", "Output")]
     assert parts == ["a question", "the truth", "an answer"]
+    # Where the published tool's stand-in judge cuts the prompt.
+    assert 'Expected:\n"the truth"\n\nOutput:\n"an answer"\n\nReturn exactly' in prompt_of(call)
     assert (judgment.passed, judgment.rationale, judgment.served_model) == (True, "clear", "m-1")
     assert (judgment.input_tokens, judgment.output_tokens, judgment.cost_usd) == (1000, 100, 0.003)
 
@@ -215,3 +218,11 @@ def test_a_version_covers_what_can_change_a_verdict_and_no_more(tmp_path):
         {"base_url": "http://judge.invalid:9/v1"},
     ]
     assert [version(**one) == version() for one in same + changed] == [True] * 3 + [False] * 5
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
+def test_a_rubric_in_another_encoding_is_named_so(tmp_path, encoding):
+    (tmp_path / "rubric.md").write_text("Pass good answers.", encoding)
+    entry = rubric_judge("http://127.0.0.1:9", rubric_text=None, rubric_file="rubric.md")
+    with pytest.raises(OptionError, match="it is not UTF-8 text"):
+        build(entry).with_files(tmp_path)

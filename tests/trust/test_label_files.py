@@ -1,7 +1,12 @@
 import csv
 import json
 
+import pytest
+
+from oloproof.trust.files import read_evidence
 from oloproof.trust.sheets import COLUMNS
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.settings import Settings
 from support.judges import PASS, completion, endpoint, read_sheet, write_sheet
 
 HOSTILE = [
@@ -107,6 +112,27 @@ def test_a_script_may_turn_the_sheet_into_jsonl(team):
         path = team.workdir.write("made.jsonl", rows)
         assert team.cli("labels", "import", path, "--by", "synthetic").code == code
     assert [one["passed"] for one in stored(team) if one["measures"]] == [True, False]
+
+
+def test_the_keys_of_jsonl_labels_may_be_spelt_like_headings(team):
+    team.cli("run")
+    first, second = team.export("--sample", 2)
+    first["passed"] = "pass"
+    titled = {f" {key.replace('_', ' ').title()}": cell for key, cell in second.items()}
+    titled[" Passed"] = "fail"
+    twice = team.workdir.write("twice.jsonl", [titled | {"passed": "pass"}])
+    done = team.cli("labels", "import", twice, "--by", "synthetic")
+    assert (done.code, "twice.jsonl:1: two keys differ" in done.err) == (2, True)
+    path = team.workdir.write("made.jsonl", [first, titled])
+    assert team.cli("labels", "import", path, "--by", "synthetic").code == 0
+    assert [one["passed"] for one in stored(team) if one["measures"]] == [True, False]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le"])
+def test_a_validation_file_in_another_encoding_is_named_so(tmp_path, encoding):
+    (path := tmp_path / "v.json").write_text("{}", encoding)
+    with pytest.raises(ConfigError, match=r"v\.json: the file is not UTF-8 text"):
+        read_evidence(path, Settings())
 
 
 def test_labels_made_beforehand_measure_once_their_cases_are_drawn(team):

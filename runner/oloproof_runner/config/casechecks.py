@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.config.policy import PolicyDraft
+from oloproof_runner.config.spellings import Spellings
 from oloproof_runner.config.system import UsagePaths
 from oloproof_runner.errors import Problem
 from oloproof_runner.evaluators.base import Evaluator
@@ -27,6 +28,10 @@ class CaseChecks:
         self._group_sizes: Counter[str] = Counter()
         # Each warning stands until some case passes its test, and then costs nothing more.
         self._doubts = dict(_doubts(draft))
+        self._spellings = [
+            Spellings("group_id", "groups", lambda scenario: scenario.group_id),
+            *(Spellings(name, "slices", found.value) for _, name, found in _row_slices(draft)),
+        ]
 
     @property
     def can_refuse(self) -> bool:
@@ -46,12 +51,15 @@ class CaseChecks:
                 problems.append(Problem(message, self._name, line, path, advice))
         if scenario.group_id is not None:
             self._group_sizes[scenario.group_id] += 1
+        for spellings in self._spellings:
+            spellings.note(self._name, line, scenario)
         if self._doubts:
             self._doubts = {w: clears for w, clears in self._doubts.items() if not clears(scenario)}
 
     @property
     def warnings(self) -> list[Problem]:
-        return [*self._doubts, *_unreported_usage(self._draft)]
+        split = (one.warning for one in self._spellings if one.warning)
+        return [*self._doubts, *split, *_unreported_usage(self._draft)]
 
     def group_problems(self, policy: PolicyDraft) -> Iterator[Problem]:
         limit = policy.policy.max_cluster_size if policy.policy else None
@@ -69,14 +77,19 @@ def _doubts(draft: ConfigDraft) -> Iterator[tuple[Problem, Callable[[Scenario], 
             message = f"every case is excluded from {evaluator.criterion!r}"
             advice = "Check that the rows' `expected` has the field that it reads."
             yield draft.document.problem(("evaluators", index), message, advice), _admits(evaluator)
+    for index, declaration, found in _row_slices(draft):
+        message, advice = f"no case has {declaration}", "Check the key's spelling."
+        yield draft.document.problem(("slices", index), message, advice), _places(found)
+
+
+def _row_slices(draft: ConfigDraft) -> Iterator[tuple[int, str, RowSlice]]:
     for index, declaration in enumerate(draft.slices):
         try:
             found = parse_slice(declaration or "")
         except ValueError:
             continue
         if isinstance(found, RowSlice):
-            message, advice = f"no case has {declaration}", "Check the key's spelling."
-            yield draft.document.problem(("slices", index), message, advice), _places(found)
+            yield index, declaration or "", found
 
 
 def _unreported_usage(draft: ConfigDraft) -> Iterator[Problem]:

@@ -17,6 +17,9 @@ _NESTING_KEYS = ("input", "expected", "metadata", "initial_state")
 _FORMATTED_NUMBER = re.compile(
     r"\s*[-+]?\d+(?:[.,' \u00a0\u202f]\d{3})*[,' \u00a0\u202f]\d+(?:\.\d+)?\s*"
 )
+_SPREADSHEET_ERRORS = frozenset(
+    ("#DIV/0!", "#ERROR!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#SPILL!", "#VALUE!")
+)
 
 
 class _GapError(Exception):
@@ -77,23 +80,33 @@ def _fill(layout: Layout, cells: list[str]) -> Any:
         raise _GapError(_first_column(layout[error.args[0]])) from None
 
 
-def _doubt(heading: str) -> tuple[Callable[[str], object], str, str] | None:
-    """Return the test for a cell that may not be read as it was meant, and the warning for it."""
+def _doubts(heading: str) -> Iterator[tuple[Callable[[str], object], str, str]]:
+    """Yield each test for a cell that may not be read as it was meant, and the warning for it."""
     if not heading:
-        return str.strip, "has no heading, so its cells are ignored", "Name it, or remove it."
+        yield str.strip, "has no heading, so its cells are ignored", "Name it, or remove it."
+    if _root(heading) in ROW_KEYS:
+        yield (
+            _SPREADSHEET_ERRORS.__contains__,
+            "this cell holds a spreadsheet's error, which is read as a text",
+            "Mend its formula, or format the cell as text and type it again.",
+        )
     if _root(heading) == "expected":
-        return (
+        yield (
             _FORMATTED_NUMBER.fullmatch,
             "a number with a comma or a space in it is a text, and equals no numeric output",
             "If the system answers with numbers, write them like 1234.5.",
         )
+        yield (
+            lambda cell: "\r" in cell,
+            "a line break in this cell is CR or CRLF, and equals no LF in an output",
+            "Save the file with LF line ends, or use JSONL.",
+        )
     if plain_heading(heading) == "input":
-        return (
+        yield (
             lambda cell: cell.startswith('{"'),
             "JSON in a cell reaches the system as text",
             "To send a map, use a column for each field, such as input.question.",
         )
-    return None
 
 
 def csv_cases(
@@ -119,12 +132,10 @@ def csv_cases(
             warnings.append(Problem("this column is ignored", name, header_line, heading, advice))
     if len(problems) > known_problems:
         return
-    watched = {
-        column: doubt for column, heading in enumerate(headings) if (doubt := _doubt(heading))
-    }
+    watched = [(at, *doubt) for at, heading in enumerate(headings) for doubt in _doubts(heading)]
     for line, cells in table:
-        for column in [column for column, doubt in watched.items() if doubt[0](cells[column])]:
-            _, message, advice = watched.pop(column)
+        for column, test, message, advice in [one for one in watched if one[1](cells[one[0]])]:
+            watched.remove((column, test, message, advice))
             key = headings[column] or f"column {column + 1}"
             warnings.append(Problem(message, name, line, key, advice))
         try:

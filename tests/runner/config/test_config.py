@@ -103,6 +103,13 @@ def metric(more):
         ("evaluators", "[exact_match]", "[0]", "must be a map"),
         ("evaluators", "[{criterion: c}]", "[0].type", "is required"),
         ("evaluators", "[{type: exactmatch}]", "[0].type", "Did you mean 'exact_match'?"),
+        ("evaluators", "[{type: media_check}]", "[0].type", "not supported"),
+        (
+            "evaluators",
+            "[{type: contains, criterion: c, field: answer, media: a}]",
+            "[0].media",
+            "not supported",
+        ),
         ("evaluators", "[{type: episode_return}]", "[0].type", "not supported"),
         ("evaluators", "[{type: contains, criterium: c}]", "[0].criterium", "'criterion'?"),
         (

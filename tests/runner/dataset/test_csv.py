@@ -147,3 +147,26 @@ def test_flat_rows_refuse_a_repeated_heading(files):
     path, problems = files.write("l.csv", "id,passed,Passed\na,yes,no\n"), []
     assert list(csv_rows(path, Settings(), problems, "id")) == []
     assert places(problems) == [("l.csv", 1, "passed")]
+
+
+def test_a_column_is_warned_of_once_for_each_doubt(files):
+    rows = 'input,expected.answer\r\n#NAME?,#N/A\r\nb,"1,5"\r\nc,"x\r\ny"\r\nd,#REF!\r\n'
+    warnings = files.load(dataset="cases.csv", rows=rows).warnings
+    assert [(w.line, w.key) for w in warnings] == [
+        (2, "input"),
+        *((line, "expected.answer") for line in (2, 3, 4)),
+    ]
+    causes = ["spreadsheet's error", "spreadsheet's error", "a comma", "CRLF"]
+    assert all(cause in w.message for cause, w in zip(causes, warnings, strict=True))
+
+
+@pytest.mark.parametrize(
+    "other", ["Caf\u00e9 a", "cafe\u0301 a", "caf\u00e9\u00a0a", "\uff43af\u00e9 a"]
+)
+def test_a_slice_or_a_group_that_is_spelt_two_ways_is_warned_of(files, other):
+    values = ["caf\u00e9 a", "cafe a", "caf\u00e9 a", other, other]
+    rows = "input,expected.answer,metadata.shop,metadata.unused,group_id\n"
+    rows += "".join(f"{n},4,{value},{value},{value}\n" for n, value in enumerate(values))
+    warnings = files.load(dataset="cases.csv", rows=rows, slices="[metadata.shop]").warnings
+    assert [(w.line, w.key) for w in warnings] == [(5, "group_id"), (5, "metadata.shop")]
+    assert warnings[1].message == f"{other!a} and the earlier 'caf\\xe9 a' make two slices"

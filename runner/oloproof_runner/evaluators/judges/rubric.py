@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 
 CONTEXT, CITATIONS = "context/v1", "citations/v1"
 _TASK = "Judge the output below by the rubric."
+# Stand-in judges written for the published tool find the output's end by the first two words.
 _CLOSING = (
-    'Reply with one JSON object that has two keys: "rationale", a sentence or two of your own, '
-    'and "pass", true or false.'
+    'Return exactly one JSON object that has two keys: "rationale", a sentence or two of your '
+    'own, and "pass", true or false.'
 )
 _REMINDER = " Write nothing before or after the object, and quote nothing."
 
@@ -51,11 +52,13 @@ class _AppliesRubric(ChatJudge):
             return self
         try:
             text = (root / self.rubric_file).read_text(encoding="utf-8-sig")
+            if "\0" in text:
+                raise UnicodeError
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or "it is not UTF-8 text"
             message = f"cannot read {self.rubric_file}: {cause}; name a UTF-8 file beside this one"
             raise OptionError("rubric_file", message) from error
-        if not text.strip() or "\0" in text:
+        if not text.strip():
             message = f"{self.rubric_file} holds no UTF-8 text; write the rubric in it"
             raise OptionError("rubric_file", message)
         return self.model_copy(update={"rubric_text": text, "rubric_file": None})

@@ -1,0 +1,27 @@
+"""Finds values that divide the cases and were probably meant to be one, such as `en` and `EN`."""
+
+import unicodedata
+from collections.abc import Callable
+
+from oloproof_runner.errors import Problem
+from oloproof_runner.suite import Scenario
+
+_MOST_REMEMBERED = 50_000
+
+
+class Spellings:
+    def __init__(self, key: str, noun: str, read: Callable[[Scenario], object]) -> None:
+        self._key, self._noun, self._read = key, noun, read
+        self._first: dict[str, str] = {}
+        self.warning: Problem | None = None
+
+    def note(self, file: str, line: int | None, scenario: Scenario) -> None:
+        if self.warning or not isinstance(text := self._read(scenario), str):
+            return
+        plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+        if len(self._first) < _MOST_REMEMBERED:
+            self._first.setdefault(plain, text)
+        if (first := self._first.get(plain, text)) != text:
+            message = f"{text!a} and the earlier {first!a} make two {self._noun}"
+            advice = "If they mean the same, spell them alike."
+            self.warning = Problem(message, file, line, self._key, advice)
