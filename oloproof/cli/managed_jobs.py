@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from oloproof.cli.output import print_json
-from oloproof.reports.figures import figures, plural, rule_line
+from oloproof.cli.workspace_showing import decision_documents, print_rules
+from oloproof.reports.figures import figures, plural
 from oloproof.reports.screen import Screen
-from oloproof.reports.terminal import print_rule
 from oloproof.workspace.client import Client, Login
 from oloproof.workspace.jobs.wire import JOB_ID, Job, JobStatus, Submission
 from oloproof.workspace.wire import Done, project_path
@@ -120,11 +120,7 @@ def _document(status: JobStatus, code: ExitCode) -> dict[str, Any]:
         "exit_code": code,
         "release_action": verdict and verdict.release_action,
         "reasons": verdict.reasons if verdict else [],
-        "rules_left": verdict.rules_left if verdict else [],
-        "decisions": [
-            {"rule_id": one.rule_id, "metric": one.metric, **one.model_dump(mode="json")}
-            for one in (verdict.decisions if verdict else ())
-        ],
+        "decisions": decision_documents(verdict.decisions if verdict else ()),
     }
 
 
@@ -137,14 +133,12 @@ def _print(status: JobStatus, code: ExitCode) -> None:
         screen.lines(f"It was cut short, so nothing was decided ({status.stop_reason}){detail}")
     elif not status.state.has_ended:
         screen.line("Nothing is decided yet. --follow waits for it.")
-    for decision in verdict.decisions if verdict else ():
-        print_rule(rule_line(decision), screen)
+    if verdict:
+        print_rules(verdict, screen)
     if status.metrics:
         screen.heading("Metrics")
         rows = [(f.metric, f.estimate, f.interval, f.counts) for f in figures(status.metrics)]
         screen.table([""] * 4, rows)
-    if verdict and verdict.rules_left:
-        screen.line(("Note: ", "yellow"), f"Left to `compare`: {', '.join(verdict.rules_left)}.")
     for note in status.notes:
         screen.line(("Note: ", "yellow"), note)
     if status.run_id:

@@ -1,5 +1,6 @@
 """How the workspace's decisions and projects are printed."""
 
+from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
@@ -8,20 +9,32 @@ from oloproof.reports.figures import plural, rule_line
 from oloproof.reports.screen import Screen
 from oloproof.reports.terminal import print_rule
 from oloproof.workspace.wire import Project, RunSummary
+from oloproof_gatekeeper.results import Decision, Verdict
+from oloproof_gatekeeper.vocabulary import DecisionState
+
+
+def decision_documents(decisions: Iterable[Decision]) -> list[dict[str, Any]]:
+    return [
+        {"rule_id": one.rule_id, "metric": one.metric, **one.model_dump(mode="json")}
+        for one in decisions
+    ]
+
+
+def print_rules(verdict: Verdict, screen: Screen) -> None:
+    if not verdict.exit_code and any(d.state != DecisionState.PASS for d in verdict.decisions):
+        screen.line(("Not every rule passed, but the policy blocks on none of them.", "yellow"))
+    for decision in verdict.decisions:
+        print_rule(rule_line(decision), screen)
 
 
 def print_decision(summary: RunSummary, url: str, as_json: bool, **more: Any) -> None:
     verdict = summary.verdict
     page = f"{url}/projects/{quote(summary.project, safe='')}/runs/{summary.run_id}"
     if as_json:
-        decisions = [
-            {"rule_id": one.rule_id, "metric": one.metric, **one.model_dump(mode="json")}
-            for one in verdict.decisions
-        ]
         print_json(
             summary.model_dump(mode="json", exclude={"verdict", "stale"})
             | verdict.model_dump(mode="json", include={"release_action", "exit_code", "reasons"})
-            | {"decisions": decisions, "url": page, **more}
+            | {"decisions": decision_documents(verdict.decisions), "url": page, **more}
         )
         return
     screen = Screen()
@@ -32,8 +45,7 @@ def print_decision(summary: RunSummary, url: str, as_json: bool, **more: Any) ->
         (verdict.release_action, "bold"),
         f" (gate code {verdict.exit_code:d}){reasons}",
     )
-    for decision in verdict.decisions:
-        print_rule(rule_line(decision), screen)
+    print_rules(verdict, screen)
     screen.line()
     for note in summary.notes:
         screen.line(("Note: ", "yellow"), note)

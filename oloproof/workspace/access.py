@@ -18,7 +18,6 @@ Handler = Callable[[web.Request, Principal], Awaitable[web.StreamResponse]]
 
 ADMINS = frozenset({Role.ADMIN})
 PUSHERS = frozenset({Role.ADMIN, Role.PUSHER})
-REVIEWERS = frozenset({Role.ADMIN, Role.REVIEWER})
 WORKERS = frozenset({Role.WORKER})
 EVERY_ROLE = frozenset(Role) - WORKERS
 PUBLIC: frozenset[Role] = frozenset()
@@ -96,5 +95,6 @@ class Route:
 async def read_model(request: web.Request, kind: type[M]) -> M:
     body = await read_body(request)
     with validating():
-        value = jsontext.parse(body.decode(), _DEEPEST_BODY, jsontext.loads_unique)
-        return kind.model_validate(value)
+        # For its checks on depth and on repeated keys.
+        jsontext.parse(body.decode(), _DEEPEST_BODY, jsontext.loads_unique)
+        return kind.model_validate_json(body, strict=True)

@@ -96,6 +96,8 @@ class Admin(Part):
             name = wire.check_name(request.match_info["runner"])
         except ValueError as error:
             raise RefusalError(422, f"runner: {error}") from error
+        if name == wire.OWN_SIGNER:
+            raise RefusalError(422, f"runner: the name {name!r} is kept for managed jobs")
         return await self._change(request, lambda before: {"runners": before.runners | {name: key}})
 
     async def remove_runner(self, request: web.Request, caller: Principal) -> web.Response:

@@ -38,7 +38,7 @@ class Workspace:
             held.callback(self.db.close)
             self.tokens = TokenBook(self.db, settings.admin_token.get_secret_value())
             self.projects = ProjectBook(self.db)
-            self.runs = RunBook(self.db, self.projects, self.data / "projects", self._standings)
+            self.runs = RunBook(self.db, self.projects, self.data / "projects", self.standings)
             self._held = held.pop_all()
 
     def add(self, kind: type["Part"]) -> None:
@@ -49,7 +49,7 @@ class Workspace:
     def close(self) -> None:
         self._held.close()
 
-    def _standings(
+    def standings(
         self, project: Project, stored: StoredRun, observed: Observations
     ) -> Mapping[str, Standing]:
         found: dict[str, Standing] = {}

@@ -11,13 +11,13 @@ from oloproof.deciding import Outcome, embedded_gatekeeper
 from oloproof.workspace.definitions import departures, with_own_trust
 from oloproof.workspace.evidence import Survey
 from oloproof.workspace.signing import Claim
-from oloproof.workspace.wire import Definition, Project
+from oloproof.workspace.wire import OWN_SIGNER, Definition, Project
 from oloproof_gatekeeper.looks import plan_looks
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, ReleasePolicy
-from oloproof_gatekeeper.results import Assessment, Question, Verdict
-from oloproof_gatekeeper.vocabulary import Completeness, DecisionState, Reason, Trust
+from oloproof_gatekeeper.results import Advice, Assessment, Decision, Question, Verdict
+from oloproof_gatekeeper.vocabulary import Completeness, DecisionState, ExitCode, Reason, Trust
 from oloproof_gatekeeper.withholding import withhold, withhold_rules
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError
@@ -26,6 +26,18 @@ from oloproof_runner.store import StoredRun
 from oloproof_runner.store.observing import observe
 
 Standings = Callable[[Project, StoredRun, Observations], Mapping[str, Standing]]
+
+
+def vouched_for(stored: StoredRun, project: Project, standings: Standings) -> Observations:
+    """The run's observations, with the trust and the labels that its judges have here."""
+    observed = observe(stored)
+    judges = {one.criterion for one in stored.run.evaluators if one.trust != Trust.DETERMINISTIC}
+    found = standings(project, stored, observed) if judges else {}
+    vouched = {
+        criterion: observed.series[criterion].model_copy(update=dict(found[criterion]))
+        for criterion in judges & found.keys()
+    }
+    return observed.model_copy(update={"series": observed.series | vouched})
 
 
 class Receipt(Model):
@@ -53,7 +65,7 @@ class Held:
 
     def signer(self, project: Project, claim: Claim = "records") -> str | None:
         if self.receipt.ran_here:
-            return "workspace"
+            return OWN_SIGNER
         signers = self.receipt.signers
         return next(
             (n for n, key in project.runners.items() if claim in signers.get(key, ())), None
@@ -82,7 +94,7 @@ class Hearing:
 
     def outcome(self) -> Outcome:
         runs = [self._as_planned(held) for held in self._sides]
-        candidate, *baseline = map(self._observe, runs)
+        candidate, *baseline = (vouched_for(one, self.project, self.standings) for one in runs)
         question = Question(
             candidate=candidate,
             baseline=next(iter(baseline), None),
@@ -90,7 +102,9 @@ class Hearing:
             rules="all",
         )
         assessment = self._assess(question)
-        assessment = assessment.model_copy(update={"verdict": self._verdict(question, assessment)})
+        verdict = self._verdict(question, assessment)
+        advised = verdict.model_copy(update={"decisions": [*map(self._advised, verdict.decisions)]})
+        assessment = assessment.model_copy(update={"verdict": advised})
         return Outcome(
             runs[0], next(iter(runs[1:]), None), question, assessment, trust_notes=self._notes
         )
@@ -132,18 +146,6 @@ class Hearing:
             in {stopping_seed(policy, r) for r in (run, self.candidate.stored.run)}
         )
 
-    def _observe(self, stored: StoredRun) -> Observations:
-        observed = observe(stored)
-        judges = {
-            one.criterion for one in stored.run.evaluators if one.trust != Trust.DETERMINISTIC
-        }
-        standings = self.standings(self.project, stored, observed) if judges else {}
-        vouched = {
-            criterion: observed.series[criterion].model_copy(update=dict(standings[criterion]))
-            for criterion in judges & standings.keys()
-        }
-        return observed.model_copy(update={"series": observed.series | vouched})
-
     def _assess(self, question: Question) -> Assessment:
         """Where the policy does not fit the run, its metrics may still be measured."""
         for asked in (question, Question(candidate=question.candidate)):
@@ -174,7 +176,7 @@ class Hearing:
                 "`oloproof workspace policy set release.yaml`."
             )
         if policy is None or not self._measures_what_is_pinned(policy) or verdict is None:
-            return withhold(None, policy, [Reason.WORKSPACE_CANNOT_DECIDE])
+            return self._undecidable(policy)
         before = verdict
         if doubts := list(self._doubts_on_execution()):
             self._notes += doubts
@@ -188,9 +190,42 @@ class Hearing:
                 "A withheld decision blocks nothing here, not even one that would have failed: "
                 "the policy's block_on lacks INSUFFICIENT_EVIDENCE."
             )
-        if self.baseline and not self.project.baseline_run_id:
-            self._notes.append(f"The pusher chose the baseline, {self.baseline.stored.run.id}.")
+        pushed = self.candidate.receipt.baseline_run_id
+        if self.baseline and self.baseline.stored.run.id == pushed != self.project.baseline_run_id:
+            self._notes.append(f"The pusher chose the baseline, {pushed}.")
         return verdict
+
+    def _undecidable(self, policy: ReleasePolicy | None) -> Verdict:
+        verdict = withhold(None, policy, [Reason.WORKSPACE_CANNOT_DECIDE])
+        is_whole = self.candidate.stored.run.completeness == Completeness.COMPLETE
+        if is_whole or (policy and not policy.block_on_partial_run):
+            return verdict
+        # A run that was cut short is reported before any want of evidence.
+        cut_short = {"exit_code": ExitCode.INCOMPLETE, "reasons": [*verdict.reasons, "partial_run"]}
+        return verdict.model_copy(update=cut_short)
+
+    def _advised(self, decision: Decision) -> Decision:
+        """Replace the gatekeeper's advice where following it would change nothing here."""
+        lacks_baseline = isinstance(decision.rule, ComparisonRule) and not self.baseline
+        match decision.reasons:
+            case [Reason.WORKSPACE_CANNOT_DECIDE, *_]:
+                advice = Advice(need="review", line="The notes say what the workspace lacks.")
+            case [Reason.EXECUTION_NOT_VERIFIED, *_] if not self.project.require_runners:
+                advice = Advice(need="review", line="Run the suite again with --no-cache.")
+            case [Reason.INTERVAL_UNAVAILABLE] if lacks_baseline:
+                line = "An admin names a baseline with `oloproof workspace project set --baseline`."
+                if not self.candidate.receipt.ran_here:
+                    line += " Or push a run that `gate` compared with one."
+                advice = Advice(need="baseline", line=line)
+            case [Reason.EVALUATOR_NOT_VALIDATED | Reason.EVALUATOR_RECALIBRATION_REQUIRED, *_]:
+                line = "Draw a sample of a pushed run, and label it in the workspace's queue."
+                advice = Advice(need="labels", line=line)
+            case _ if decision.advice and decision.advice.more_labels:
+                line = f"{decision.advice.line} A run gets only one sample, so push another."
+                advice = decision.advice.model_copy(update={"line": line})
+            case _:
+                return decision
+        return decision.model_copy(update={"advice": advice})
 
     def _measures_what_is_pinned(self, policy: ReleasePolicy) -> bool:
         defined, pin = self.candidate.receipt.definition, self.project.pin

@@ -49,7 +49,7 @@ def with_own_trust(run: Run, defined: Definition, pin: Definition | None) -> Run
 def departures(ours: Definition, theirs: Definition, policy: ReleasePolicy) -> Iterator[str]:
     """Name each difference that reaches a rule. A metric that no rule reads may change freely."""
     ruled = {rule.metric for rule in policy.rules}
-    criteria = set()
+    criteria: set[str] = set()
     for metric in sorted(ruled):
         spec = ours.metrics.get(metric)
         criteria.update(spec.series if spec else ())
@@ -59,7 +59,8 @@ def departures(ours: Definition, theirs: Definition, policy: ReleasePolicy) -> I
         if ours.evaluators.get(criterion) != theirs.evaluators.get(criterion):
             yield f"the evaluator {criterion!r}"
     if theirs.suite not in (None, ours.suite):
-        yield f"the cases ({ours.n_cases:,} here, {theirs.n_cases:,} there)"
+        counts = f"{ours.n_cases:,} here, {theirs.n_cases:,} there"
+        yield f"the cases ({counts if ours.n_cases != theirs.n_cases else 'as many, but edited'})"
     if ours.replicates != theirs.replicates:
         yield f"replicates ({ours.replicates} here, {theirs.replicates} there)"
     if ours.clustered != theirs.clustered:

@@ -38,11 +38,10 @@ class Intake(Part):
 
     def routes(self) -> list[Route]:
         runs, here = "/v1/projects/{project}/runs", partial(Route, project=Scope.IN_PATH)
-        absent = {404: "There is no such project or run."}
         taken = {409: "The run's id belongs to other evidence."}
         return [
-            here("GET", runs, self.list_runs, RunPage, roles=PUSHERS, faults=absent),
-            here("GET", runs + "/{run}", self.get_run, RunSummary, roles=PUSHERS, faults=absent),
+            here("GET", runs, self.list_runs, RunPage, roles=PUSHERS),
+            here("GET", runs + "/{run}", self.get_run, RunSummary, roles=PUSHERS),
             here(
                 "POST",
                 runs,

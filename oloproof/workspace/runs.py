@@ -10,18 +10,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
 
 from oloproof.bundles.format import Tally
 from oloproof.deciding import Outcome
 from oloproof.workspace.database import Database, as_json
 from oloproof.workspace.deciding import Hearing, Held, Receipt, Standings
 from oloproof.workspace.definitions import definition_of
-from oloproof.workspace.evidence import Survey, in_bundle_order, survey
+from oloproof.workspace.evidence import Survey, survey
 from oloproof.workspace.projects import ProjectBook
 from oloproof.workspace.signing import Signature
 from oloproof.workspace.wire import Definition, Project, RunPage, RunSummary
-from oloproof_gatekeeper.policy import GLOBAL
+from oloproof_gatekeeper.policy import GLOBAL, ReleasePolicy
 from oloproof_gatekeeper.service.routing import RefusalError
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner import jsontext
@@ -58,13 +57,9 @@ class Arrival:
     withheld: Collection[Egress] = ()
     signature: Signature | None = None
     ran_here: bool = False
+    """It is a managed job's, and needs no signature."""
     labelled_elsewhere: Sequence[str] = ()
     tallies: Mapping[str, Tally | None] = field(default_factory=dict)
-
-    @classmethod
-    def of_job(cls, stored: StoredRun) -> Self:
-        """A finished run in a job's own store. The workspace ran it, so it needs no signature."""
-        return cls(stored.run, lambda: in_bundle_order(stored), ran_here=True)
 
 
 class RunBook:
@@ -164,6 +159,12 @@ class RunBook:
     def outcome(self, project: str, run_id: str, baseline_run_id: str | None = None) -> Outcome:
         """Decide a run for a report, beside its own baseline or another. Nothing is kept."""
         return self._hearing(self._projects.require(project), run_id, baseline_run_id).outcome()
+
+    def decided_by(self, project: str, run_id: str, policy: ReleasePolicy) -> RunSummary:
+        """Decide a run as if its project had that policy. Nothing is kept."""
+        terms = self._projects.require(project).model_copy(update={"policy": policy})
+        hearing = self._hearing(terms, run_id)
+        return _summarise(self._row(project, run_id)[0], hearing, hearing.outcome())
 
     def stored(self, project: str, run_id: str) -> StoredRun:
         """The records. Each evaluator has the workspace's trust, and not the one it claimed."""

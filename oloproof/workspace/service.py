@@ -117,9 +117,13 @@ class WorkspaceService(Service):
                     raise
                 return route.on_refusal(request, refusal)
 
-        refused = {
-            403: f"The token is for other projects, or is not: {', '.join(sorted(route.roles))}."
-        }
+        faults = {}
+        if route.roles:
+            roles = ", ".join(sorted(route.roles))
+            faults[403] = f"The token is for other projects, or is not: {roles}."
+        if "{" in route.path:
+            faults[404] = "Something that the request names does not exist."
+            faults[422] = "A name or a value in the request is wrong."
         return routing.Route(
             route.method,
             route.path,
@@ -129,7 +133,7 @@ class WorkspaceService(Service):
             takes_media=route.takes_media,
             status=route.status,
             streams=route.streams,
-            faults={**(refused if route.roles else {}), **route.faults},
+            faults={**faults, **route.faults},
             public=not route.roles,
             while_draining=route.while_draining,
         )

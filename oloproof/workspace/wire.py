@@ -16,6 +16,8 @@ from oloproof_runner.egress import Egress
 
 TAR = "application/x-tar"
 SIGNATURES = "signatures.json"
+OWN_SIGNER = "workspace"
+"""Stands for the runner of a managed job."""
 _LONGEST_NAME = 200
 _LONGEST_TOKEN = 4096
 

@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 from aiohttp import web
 from pydantic import BaseModel
 
-from oloproof.workspace.access import EVERY_ROLE, PUSHERS, WORKERS, Route, Scope, read_model
+from oloproof.workspace.access import PUSHERS, WORKERS, Route, Scope, read_model
 from oloproof.workspace.core import Part, Workspace
 from oloproof.workspace.credentials import Vault
 from oloproof.workspace.jobs import wire
@@ -85,16 +85,17 @@ class JobsPart(Part):
     def routes(self) -> list[Route]:
         jobs, job = "/v1/projects/{project}/jobs", "/v1/jobs/{job}"
         absent = {404: "There is no such job."}
-        of_project = partial(Route, project=Scope.IN_PATH)
-        of_job = partial(Route, project=self._project_of, faults=absent)
+        # Not reviewers: a job's pass rate hints at the judge's verdicts.
+        of_project = partial(Route, roles=PUSHERS, project=Scope.IN_PATH)
+        of_job = partial(Route, roles=PUSHERS, project=self._project_of, faults=absent)
         no_workers = {409: "The workspace runs its jobs itself."}
         for_workers = partial(Route, roles=WORKERS, project=Scope.ALL, faults=absent | no_workers)
         sends = partial(for_workers, large_body=True, while_draining=True)
         return [
-            of_project("GET", jobs, self.list_jobs, wire.Jobs, roles=EVERY_ROLE),
-            of_project("POST", jobs, self.submit, Job, Submission, roles=PUSHERS, large_body=True),
-            of_job("GET", job, self.get_job, wire.JobStatus, roles=EVERY_ROLE),
-            of_job("POST", job + "/cancel", self.cancel_job, Job, roles=PUSHERS),
+            of_project("GET", jobs, self.list_jobs, wire.Jobs),
+            of_project("POST", jobs, self.submit, Job, Submission, large_body=True),
+            of_job("GET", job, self.get_job, wire.JobStatus),
+            of_job("POST", job + "/cancel", self.cancel_job, Job),
             for_workers("GET", "/v1/work", self.greet_worker, Done),
             for_workers("POST", "/v1/work/claims", self.claim_batch, Grant, Batch),
             sends("POST", "/v1/work/{job}/reports", self.take_report, Receipt, Report),

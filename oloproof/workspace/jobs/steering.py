@@ -10,20 +10,20 @@ from pathlib import Path
 
 from oloproof.deciding import embedded_gatekeeper
 from oloproof.workspace.core import Workspace
+from oloproof.workspace.deciding import vouched_for
 from oloproof.workspace.jobs.ledger import Ledger, Plan, as_job
 from oloproof.workspace.jobs.rounds import Round
 from oloproof.workspace.jobs.wire import Halt, JobState, JobStatus
 from oloproof.workspace.runs import Arrival
-from oloproof_gatekeeper.policy import GLOBAL, ReleasePolicy
-from oloproof_gatekeeper.results import Assessment, Question
+from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_gatekeeper.results import Question
 from oloproof_gatekeeper.service.routing import RefusalError
 from oloproof_gatekeeper.vocabulary import Completeness, ExitCode, RunStatus
 from oloproof_runner import jsontext
 from oloproof_runner.egress import Egress
 from oloproof_runner.records import Run, Stopping
 from oloproof_runner.redaction import redact
-from oloproof_runner.store import Store, StoredRun
-from oloproof_runner.store.observing import observe
+from oloproof_runner.store import Store
 
 # A lane's calls thin out at the end of each batch, so a batch is many times its concurrency.
 _CALLS_PER_SLOT = 25
@@ -78,7 +78,10 @@ class Steering:
         self.ledger.end(job_id, states.get(run.status, JobState.FINISHED), run.id, None)
 
     def status(self, job_id: str) -> JobStatus:
-        """The gate follows the project's present policy and labels, as a pushed run's does."""
+        """The gate follows the project's present terms and labels, as a pushed run's does.
+
+        It answers for the whole policy: no later `compare` could reach a run that is only here.
+        """
         row = self.ledger.row(job_id)
         job = as_job(row)
         status = partial(JobStatus, **dict(job))
@@ -87,48 +90,34 @@ class Steering:
         if job.state != JobState.FINISHED or job.run_id is None:
             refused = job.stop_reason in (Halt.REFUSED, Halt.CONTRACT_BROKEN)
             return status(exit_code=ExitCode.REFUSED if refused else ExitCode.INCOMPLETE)
+        runs = self.workspace.runs
+        summary = runs.summary(job.project, job.run_id)
         if self.workspace.projects.require(job.project).policy:
-            summary = self.workspace.runs.summary(job.project, job.run_id)
-            return status(
-                exit_code=summary.verdict.exit_code,
-                decided_by="workspace_policy",
-                verdict=summary.verdict,
-                metrics=summary.metrics,
-                notes=summary.notes,
-            )
-        policy = row["policy"] and ReleasePolicy.model_validate(jsontext.loads(row["policy"]))
-        found = self._assess(self.workspace.runs.stored(job.project, job.run_id), policy)
-        return status(
-            exit_code=found.verdict.exit_code if found.verdict else ExitCode.NOT_BLOCKED,
-            decided_by=policy and "submitted_policy",
-            verdict=found.verdict,
-            metrics=[one for one in found.metrics if one.scope == GLOBAL],
-            notes=[_OWN_POLICY if policy else "There is no policy, so nothing was gated."],
-        )
+            status = partial(status, decided_by="workspace_policy", notes=summary.notes)
+        elif row["policy"]:
+            policy = ReleasePolicy.model_validate(jsontext.loads(row["policy"]))
+            summary = runs.decided_by(job.project, job.run_id, policy)
+            notes = [_OWN_POLICY, *summary.notes]
+            status = partial(status, decided_by="submitted_policy", notes=notes)
+        else:
+            notes = ["There is no policy, so nothing was gated."]
+            return status(exit_code=ExitCode.NOT_BLOCKED, metrics=summary.metrics, notes=notes)
+        verdict = summary.verdict
+        return status(exit_code=verdict.exit_code, verdict=verdict, metrics=summary.metrics)
 
     def _is_settled(self, job_id: str, plan: Plan, look: int) -> bool:
-        run = _complete(plan, look)
+        run, terms = _complete(plan, look), self.workspace.projects.require(plan.run.project)
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             stored = Store(Path(folder)).adopt(run, self.ledger.records(job_id, run.n_cases))
-            verdict = self._assess(stored, plan.policy, advise=False).verdict
+            candidate = vouched_for(stored, terms, self.workspace.standings)
+        question = Question(candidate=candidate, policy=plan.policy, rules="run", advise=False)
+        verdict = embedded_gatekeeper(question).verdict
         # Comparison rules will want the rest of the cases.
         return bool(
             verdict
             and verdict.settled
             and (not verdict.rules_left or verdict.exit_code == ExitCode.FAIL)
         )
-
-    def _assess(
-        self, stored: StoredRun, policy: ReleasePolicy | None, *, advise: bool = True
-    ) -> Assessment:
-        terms, observed = self.workspace.projects.require(stored.run.project), observe(stored)
-        series = dict(observed.series)
-        for part in self.workspace.parts:
-            for criterion, standing in part.standings(terms, stored, observed).items():
-                series[criterion] = series[criterion].model_copy(update=dict(standing))
-        candidate = observed.model_copy(update={"series": series})
-        question = Question(candidate=candidate, policy=policy, rules="run", advise=advise)
-        return embedded_gatekeeper(question)
 
 
 def _round_of(job_id: str, plan: Plan, ranks: list[int]) -> Round:

@@ -135,7 +135,6 @@ class Browsing(Part):
             script="cases.js",
             summary=summary,
             against=against,
-            # A managed job's records are here whole, so `egress:` is applied once more.
             report=build_report(outcome, run.egress),
             table=case_table(outcome, run.egress),
             latency=latency(outcome),

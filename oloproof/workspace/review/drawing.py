@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from oloproof.trust.sampling import Output, evaluator_of
-from oloproof.workspace.wire import Project, RunSummary
+from oloproof.workspace.wire import OWN_SIGNER, Project, RunSummary
 from oloproof_gatekeeper.vocabulary import Completeness, Trust
 from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError
@@ -37,6 +37,9 @@ def judge_of(run: Run, criterion: str) -> EvaluatorRecord:
 
 def why_not_sampled(project: Project, summary: RunSummary) -> str | None:
     """Labels earn trust for every run, so only runs that the workspace accepts get any."""
+    if summary.signed_by == OWN_SIGNER:
+        # Its sample could never be labelled, and would count against the judge for good.
+        return "No collector has a managed job's cases. Push a local run, and sample that."
     if summary.completeness != Completeness.COMPLETE:
         return "The run is partial, so a sample of it is no random sample of the suite."
     if "workspace_cannot_decide" in summary.verdict.reasons:

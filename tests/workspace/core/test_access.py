@@ -67,6 +67,27 @@ def test_only_an_admin_changes_how_runs_are_decided(routes):
     assert {route.roles for route in writes} == {ADMINS}
 
 
+def test_a_reviewer_reaches_no_result(routes):
+    reached = {route.handler.__name__ for route in routes if Role.REVIEWER in route.roles}
+    about_projects = {"me", "list_projects", "get_project", "projects", "sign_out"}
+    queue = {"grant_key", "list_samples", "queue_page", "case_page", "label", "unskip"}
+    assert reached == about_projects | queue
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("PATCH", "", {"require_runners": 0}),
+        ("PATCH", "", {"quota": {"max_spend_usd": False}}),
+        ("PUT", "/policy", {"rules": [{"id": "a", "metric": "m", "max_failures": True}]}),
+    ],
+)
+def test_a_value_of_the_wrong_type_sets_no_term(workspace, method, path, body):
+    project = f"/v1/projects/{workspace.new_project()}"
+    assert workspace.client.request(method, project + path, json=body).status_code == 422
+    assert workspace.client.get(project).status_code == 404
+
+
 def test_the_openapi_document_has_every_json_route(workspace, routes):
     paths = workspace.client.get("/openapi.json").json()["paths"]
     listed = {(method.upper(), path) for path, methods in paths.items() for method in methods}

@@ -78,6 +78,7 @@ def test_a_judge_cannot_claim_trust(team):
             cases[0]["judgments"]["right"]["served_model"] = served_model
         [decision] = team.upload(bundle).json()["verdict"]["decisions"]
         assert decision["reasons"] == ["evaluator_not_validated"], kind
+        assert "in the workspace's queue" in decision["advice"]["line"]
 
 
 def test_pushed_labels_withhold_and_correct_nothing(team):
@@ -118,6 +119,7 @@ def test_an_edited_measure_is_shown_and_under_a_pin_withheld(team):
         decided = team.decision(run_id)
         assert (decided["exit_code"], decided["reasons"]) == (3, ["workspace_cannot_decide"])
         assert why in notes(decided)
+        assert "policy" not in decided["decisions"][0]["advice"]["line"]
     team.admin("project", "pin", honest, "--any-suite")
     assert [team.decision(run_id)["exit_code"] for run_id in (honest, edited, trimmed)] == [1, 3, 0]
     team.admin("project", "unpin")
@@ -183,3 +185,30 @@ def test_reuse_counts_unless_the_project_forbids_it(team):
     team.admin("project", "set", "--forbid-reuse")
     assert reasons(team.decision()) == {"floor": ["execution_not_verified"]}
     assert team.decision(fresh)["exit_code"] == 0
+    assert "--no-cache" in team.decision()["decisions"][0]["advice"]["line"]
+
+    team.hold_policy(FLOOR, block_on=["FAIL"])
+    decided = team.decision()
+    assert (decided["exit_code"], decided["decisions"][0]["state"]) == (0, "INSUFFICIENT_EVIDENCE")
+    assert "A withheld decision blocks nothing here" in notes(decided)
+    assert "Not every rule passed" in team.admin("decision").out
+    assert "Not every rule passed" not in team.admin("decision", fresh).out
+
+
+def test_a_run_cut_short_exits_5_even_where_it_cannot_be_decided(team):
+    team.suite(budget={"model_calls": 10})
+    team.run("run")
+    decided = team.push()
+    assert decided["exit_code"] == 5
+    assert decided["reasons"] == ["workspace_cannot_decide", "partial_run"]
+    team.hold_policy({**FLOOR, "metric": "absent"}, block_on_partial_run=False)
+    assert team.decision()["exit_code"] == 3
+
+
+def test_edited_cases_are_named_as_such(team):
+    team.hold_policy(FLOOR)
+    team.run()
+    team.push()
+    team.suite(rows(40, wrong=1))
+    team.run()
+    assert "the cases (as many, but edited)" in notes(team.push())

@@ -1,9 +1,10 @@
 import asyncio
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
-from support import judges
+from support import judges, review
 from support.jobs import MAY_LEAVE, bytes_under, decisions_of, echo, submit, wait_for_cases
 from support.server import Server, reply
 from support.workdir import FLOOR, NO_WORSE, RIGHT, rows
@@ -59,9 +60,62 @@ def test_early_stopping_runs_the_cases_that_a_local_run_does(site, rules, early)
     asked, site.app.calls = sorted(call.json["q"] for call in site.app.calls), []
     verdict = next(e["verdict"] for e in workdir.cli("run", "--json").events if "verdict" in e)
     assert asked == sorted(call.json["q"] for call in site.app.calls)
-    assert (len(asked) < 120, job.code) == (early, 0)
-    assert decisions_of(job.json) == decisions_of(verdict)
-    assert job.json["rules_left"] == verdict["rules_left"]
+    assert (len(asked) < 120, job.code) == (early, 0 if early else 3)
+    left = [
+        (rule, "INSUFFICIENT_EVIDENCE", ["interval_unavailable"], None)
+        for rule in verdict["rules_left"]
+    ]
+    assert decisions_of(job.json) == decisions_of(verdict) + left
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_a_job_skips_no_comparison_rule_and_takes_the_projects_baseline(site, held):
+    workdir = site.project()
+    workdir.policy(NO_WORSE | {"margin": 0.2})
+    if held:
+        site.workspace.set_policy(site.name, workdir.path / "release.yaml")
+    first = follow(workdir)
+    [decision] = first.json["decisions"]
+    assert (first.code, decision["reasons"]) == (3, ["interval_unavailable"])
+    assert "project set --baseline" in decision["advice"]["line"]
+    site.workspace.change(site.name, baseline_run_id=first.json["run_id"])
+    assert follow(workdir).code == 0
+    site.app.answer = lambda call: {"answer": -5}
+    assert follow(workdir).code == 1
+
+
+def test_a_pin_holds_under_the_jobs_own_policy(site):
+    honest = follow(site.project(rows(40, wrong=20)))
+    assert site.workdir.cli("workspace", "project", "pin", honest.json["run_id"]).code == 0
+    trimmed = follow(site.project(rows(40, wrong=20)[20:]))
+    assert (honest.code, trimmed.code, trimmed.json["reasons"]) == (
+        1,
+        3,
+        ["workspace_cannot_decide"],
+    )
+
+
+def test_a_job_with_no_policy_gives_its_metrics_and_no_action(site):
+    (site.project().path / "release.yaml").unlink()
+    done = follow(site.workdir)
+    assert (done.code, done.json["release_action"], done.json["decisions"]) == (0, None, [])
+    assert done.json["metrics"][0]["estimate"] == 1
+
+
+def test_a_job_is_not_sampled_and_takes_its_judges_trust_from_a_pushed_run(site):
+    site.judge.answer = review.judge
+    team = review.Team(site.workdir, site.workspace, site.judge, site.name)
+    team.suite(review.cases(30), url=site.app.url, egress=MAY_LEAVE)
+    team.hold_policy()
+    job = follow(site.workdir)
+    refused = team.ask_to_draw(job.json["run_id"], 20)
+    assert (job.code, refused.status_code, "No collector" in refused.text) == (3, 409, True)
+    visitor = team.visitor()
+    with closing(visitor.client):
+        visitor.label(team.draw(team.push(), 20))
+    assert site.workdir.cli("job", job.json["job_id"]).code == 0
+    added = site.workdir.cli("workspace", "runner", "add", "workspace", "ed25519:" + "0" * 64)
+    assert (added.code, "kept for managed jobs" in added.err) == (2, True)
 
 
 def test_concurrency_holds_across_lanes(site):

@@ -33,6 +33,15 @@ def test_a_session_ends_with_its_token_its_time_or_a_sign_out(team, data):
         assert field(page, 'name="then" type="hidden" value="(.*?)"') == link(team.name, "queue")
 
 
+def test_a_baseline_that_the_viewer_chose_is_not_called_the_pushers(team):
+    team.suite(cases(5))
+    team.hold_policy()
+    page = team.visitor("pusher").get("compare", baseline=team.push(), candidate=team.push())
+    assert "the baseline that you chose" in page.text
+    assert "The pusher chose" not in page.text
+    assert ') <span class="quiet">pushed' in page.text
+
+
 def test_signing_in_sets_a_guarded_cookie_and_stays_on_the_site(team):
     client, token = team.browser_like(), team.workspace.issue("reviewer")["token"]
     wrong = client.post("/sign-in", data={"token": token + "x"})
