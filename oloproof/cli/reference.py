@@ -47,7 +47,11 @@ def _meaning(parameter: Any) -> str:
         parts.append(f"Default: `{parameter.default}`.")
     if parameter.envvar:
         parts.append(f"Or set `{parameter.envvar}`.")
-    return " ".join(parts).strip().replace("|", "\\|")
+    return " ".join(parts).strip()
+
+
+def _row(*cells: str) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
 
 def page() -> str:
@@ -56,7 +60,7 @@ def page() -> str:
         arguments = "".join(f" {_usage(one)}" for one in command.params if _is_argument(one))
         lines += [f"## `{name}{arguments}`\n", f"{inspect.cleandoc(command.help)}\n"]
         rows = [
-            f"| `{_usage(p)}` | {_meaning(p)} |" for p in command.params if not p.hidden and p.help
+            _row(f"`{_usage(p)}`", _meaning(p)) for p in command.params if not p.hidden and p.help
         ]
         lines += ["| Option | Meaning |", "|---|---|", *rows, ""] if rows else []
     return "\n".join(lines)

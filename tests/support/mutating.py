@@ -26,6 +26,8 @@ from mutmut.mutation.trampoline import set_mutant_under_test
 from mutmut.state import state
 
 TESTS = ["tests/gatekeeper", *map(str, Path("tests/runner").glob("test_redact*.py"))]
+# Neither decides anything: one is transport, and the other is itself a test of the intervals.
+_LEFT_OUT = {"service", "audit"}
 GENERATED, RESULTS, SURVIVORS = Path("../generated"), Path("../results"), Path("../survivors")
 
 
@@ -162,7 +164,7 @@ def main():
     mutants = {
         name: change
         for path in sorted(paths)
-        if "service" not in path.parts
+        if not _LEFT_OUT.intersection(path.parts)
         for name, change in mutate(path).items()
         if any(fnmatch(name, pattern) for pattern in options.patterns)
     }
