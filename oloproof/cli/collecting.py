@@ -13,11 +13,18 @@ def collect(
     config: options.Config = options.CONFIG,
     host: Annotated[str, Option(help="Any address but loopback needs --certfile.")] = LOOPBACK,
     port: Port = 4318,
-    certfile: Annotated[Path | None, Option(help="Serve HTTPS with this PEM certificate.")] = None,
-    keyfile: Annotated[Path | None, Option(help="The certificate's private key.")] = None,
+    certfile: Annotated[
+        Path | None, Option(metavar="FILE", help="Serve HTTPS with this PEM certificate.")
+    ] = None,
+    keyfile: Annotated[
+        Path | None, Option(metavar="FILE", help="The certificate's private key.")
+    ] = None,
     origin: Annotated[
         str | None,
-        Option(help="The workspace's address in browsers. Default: the one given to `login`."),
+        Option(
+            metavar="URL",
+            help="The workspace's address in browsers. Default: the one given to `login`.",
+        ),
     ] = None,
 ) -> None:
     """Show this store's cases to the workspace's reviewers, without sending it their content."""

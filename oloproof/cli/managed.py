@@ -71,9 +71,16 @@ def remove_credential(name: Name) -> None:
 
 def worker(
     workspace_url: Annotated[
-        str, Option(envvar="OLOPROOF_WORKSPACE_URL", help="Where cases come from and results go.")
+        str,
+        Option(
+            envvar="OLOPROOF_WORKSPACE_URL",
+            metavar="URL",
+            help="Where cases come from and results go.",
+        ),
     ],
-    batches: Annotated[int, Option(min=1, max=1000, help="How many to run at once.")] = 8,
+    batches: Annotated[
+        int, Option(min=1, max=1000, metavar="N", help="How many to run at once.")
+    ] = 8,
 ) -> None:
     """Run batches of managed jobs. Needs OLOPROOF_TEMPORAL_ADDRESS and OLOPROOF_WORKER_TOKEN."""
     from oloproof.cli.managed_jobs import serve_worker

@@ -18,12 +18,12 @@ from oloproof_gatekeeper.vocabulary import ExitCode
 from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.settings import read_settings
+from oloproof_runner.suite import as_row
 
 if TYPE_CHECKING:
     from oloproof.cli.context import Context
     from oloproof_runner.config.project import Project
 
-_ROW_KEYS = ("id", "input", "expected", "metadata", "group_id", "time_order")
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2
 _PROGRESS_EVERY_S = 10
 
@@ -67,7 +67,7 @@ def _submission(project: "Project", max_runtime: float | None) -> bytes:
         policy=project.policy,
         max_runtime_s=max_runtime,
     )
-    cases = [{key: getattr(case, key) for key in _ROW_KEYS} for case in project.suite]
+    cases = [as_row(case) for case in project.suite]
     return jsontext.dumps(asked.model_dump(mode="json") | {"cases": cases}).encode()
 
 

@@ -20,8 +20,8 @@ from oloproof_runner.service.wire import Advance, Completion, Ending, RunRequest
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store
 from oloproof_runner.store.tables import EXECUTIONS, JUDGMENTS
+from oloproof_runner.suite import as_row
 
-_ROW_KEYS = ("id", "input", "expected", "metadata", "group_id", "time_order")
 _CHUNK_CHARACTERS = 1 << 16
 
 
@@ -178,7 +178,7 @@ async def _request_body(project: Project, reuse: Reuse) -> AsyncIterator[bytes]:
     head = jsontext.dumps(request.model_dump(mode="json", exclude={"cases"}))
     text = f'{head.removesuffix("}")},"cases":['
     for position, case in enumerate(project.suite):
-        row = jsontext.dumps({key: getattr(case, key) for key in _ROW_KEYS})
+        row = jsontext.dumps(as_row(case))
         text += f",{row}" if position else row
         if len(text) >= _CHUNK_CHARACTERS:
             yield text.encode()

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
-from operator import attrgetter
 
 from oloproof_gatekeeper.looks import shuffled_order
 from oloproof_gatekeeper.model import Model
@@ -13,7 +12,7 @@ from oloproof_runner.redaction import content_fields, redact
 from oloproof_runner.store import StoredRun
 
 _OPEN_FIELDS = {
-    kind: attrgetter(*(one.name for one in fields(kind) if one.name not in content_fields(kind)))
+    kind: [one.name for one in fields(kind) if one.name not in content_fields(kind)]
     for kind in (CaseRecord, Execution, Judgment)
 }
 
@@ -51,7 +50,7 @@ def survey(run: Run, records: Iterable[Record]) -> Survey:
     """`records` come in a bundle's order: each case, then each of its calls with its judgments."""
     whole, row_slices, call_slices = (hashlib.sha256() for _ in range(3))
     # A push narrows `egress` to what the project lists by then.
-    described = redact(run, ()).model_dump(mode="json", exclude={"egress"})
+    described = redact(run, ()).model_dump(mode="json", exclude={"egress"}, exclude_none=True)
     whole.update(jsontext.digest(described).encode())
     keys: list[str] = []
     clusters: list[str | None] = []
@@ -61,7 +60,7 @@ def survey(run: Run, records: Iterable[Record]) -> Survey:
     for record in records:
         if not isinstance(record, CaseRecord | Execution | Judgment):
             continue
-        whole.update(jsontext.dumps(_OPEN_FIELDS[type(record)](record)).encode())
+        whole.update(_signed_text(record).encode())
         if isinstance(record, CaseRecord):
             row_slices.update(jsontext.dumps(record.scopes).encode())
             keys.append(record.key)
@@ -96,6 +95,12 @@ def survey(run: Run, records: Iterable[Record]) -> Survey:
         n_unfinished=sum(owed[position] > 0 for position in _promised(run, keys)),
         model_backed=sorted(model_backed),
     )
+
+
+def _signed_text(record: Record) -> str:
+    """Unset fields are left out, so that one added by a later release breaks no signature."""
+    values = ((name, getattr(record, name)) for name in _OPEN_FIELDS[type(record)])
+    return jsontext.dumps({name: value for name, value in values if value is not None})
 
 
 def _promised(run: Run, keys: list[str]) -> Iterable[int]:

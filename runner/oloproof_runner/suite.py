@@ -32,6 +32,12 @@ def encode(scenario: Scenario) -> list[Any]:
     return [s.id, s.input, s.expected, s.metadata, s.group_id, s.time_order, s.from_csv]
 
 
+def as_row(scenario: Scenario) -> dict[str, Any]:
+    """As a line of a dataset would give it."""
+    keys = "id", "input", "expected", "metadata", "group_id", "time_order"
+    return {key: getattr(scenario, key) for key in keys}
+
+
 class Suite:
     """Cases in a temporary file, so that memory holds only their offsets."""
 

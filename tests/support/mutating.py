@@ -17,7 +17,6 @@ import signal
 import time
 from collections import Counter, defaultdict
 from fnmatch import fnmatch
-from itertools import chain, zip_longest
 from pathlib import Path
 
 import pytest
@@ -75,22 +74,18 @@ def call(test):
 
 
 def covering(tests):
-    """Return each function's tests, the quick ones first, taking the test functions in turn."""
-    found, seconds = defaultdict(lambda: defaultdict(list)), {}
+    """Return each function's tests, the quick ones first."""
+    found, seconds = defaultdict(list), {}
     set_mutant_under_test("stats")
     for test in tests:
         state()._stats.clear()
         began = time.process_time()
         call(test)
-        seconds[test] = time.process_time() - began, set(state()._stats)
-    for test in sorted(tests, key=lambda test: seconds[test][0]):
-        for function in seconds[test][1]:
-            found[function][test.path, test.originalname].append(test)
+        seconds[test] = time.process_time() - began
+        for function in state()._stats:
+            found[function].append(test)
     set_mutant_under_test("")
-    return {
-        function: [test for test in chain(*zip_longest(*groups.values())) if test]
-        for function, groups in found.items()
-    }
+    return {function: sorted(own, key=seconds.get) for function, own in found.items()}
 
 
 def trial(mutant, tests, seconds):
@@ -137,10 +132,9 @@ class Trials:
             if outcome == "survived":
                 tests = tests_of.get(function, [])
                 outcome, killer = trial(mutant, tests, self.seconds)
-                # The killer is the likeliest to notice the next mutants too.
-                for others in tests_of.values():
-                    if killer in others:
-                        others.insert(0, others.pop(others.index(killer)))
+                # The killer is the likeliest to notice the function's next mutants too.
+                if killer:
+                    tests.insert(0, tests.pop(tests.index(killer)))
                 with RESULTS.open("a") as file:
                     print(json.dumps([key, outcome]), file=file)
             counts[function.rpartition(".")[0]][outcome] += 1

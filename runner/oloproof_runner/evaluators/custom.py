@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from oloproof_runner.environment import Environment
 
 _ARTIFACTS = "artifacts."
+_RAISE_THE_LIMIT = "; OLOPROOF_EVALUATOR_TIMEOUT_S raises the limit"
 
 
 class PythonEvaluator(Evaluator):
@@ -102,7 +103,8 @@ class PythonEvaluator(Evaluator):
 
     def _result(self, reply: dict[str, Any]) -> Result:
         if error := reply.get("error"):
-            raise UnjudgedError(f"evaluator_{error['kind']}", error["message"])
+            remedy = _RAISE_THE_LIMIT if error["kind"] == "timeout" else ""
+            raise UnjudgedError(f"evaluator_{error['kind']}", error["message"] + remedy)
         if reason := reply.get("not_applicable"):
             # The reason appears in every report, so it must not be able to carry content.
             plain = re.fullmatch(r"[a-z0-9_]{1,64}", reason)

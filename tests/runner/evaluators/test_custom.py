@@ -38,6 +38,8 @@ def judge(tmp_path):
         try:
             found = await prepared.judge(case)
         except UnjudgedError as error:
+            is_limit = error.reason == "evaluator_timeout"
+            assert ("OLOPROOF_EVALUATOR_TIMEOUT_S" in str(error)) == is_limit
             return f"missing: {error.reason}"
         except ContractError:
             return "stops the run"

@@ -1,0 +1,102 @@
+"""What each released format stored must open whole. `making.py` says what an archive holds."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+import yaml
+
+from oloproof.workspace.core import Workspace
+from oloproof.workspace.credentials import Vault
+from oloproof.workspace.jobs.confinement import Destination
+from oloproof.workspace.settings import WorkspaceSettings
+from oloproof_runner.settings import Settings
+from support.workdir import Workdir
+from support.workspace import serving_workspace
+
+ARCHIVES = sorted(Path(__file__).parent.glob("format-*.tar.xz"))
+ALL_PASS = {"floor": "PASS", "sound": "PASS", "no-worse": "PASS"}
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
+def old(request, workdir, tmp_path):
+    with tarfile.open(request.param) as tar:
+        tar.extraction_filter = lambda member, _: member
+        tar.extractall(tmp_path / "old")
+    return tmp_path / "old"
+
+
+def facts(old):
+    return json.loads((old / "facts.json").read_text())
+
+
+def states(document):
+    return {one["rule_id"]: one["state"] for one in document["decisions"]}
+
+
+def test_the_first_format_has_its_archive():
+    assert "format-1.tar.xz" in [path.name for path in ARCHIVES]
+
+
+def test_a_store_keeps_its_runs_content_spans_labels_and_verdict(old):
+    project = Workdir(old / "project")
+    gate = project.cli("gate", "latest", "--baseline", "latest~1", "--json").json
+    assert (gate["run_id"], states(gate)) == (facts(old)["run"], ALL_PASS)
+    right, good = project.cli("inspect", "latest", "--json").json["metrics"]
+    assert (right["n_observed"], right["observed_failures"]) == (60, 2)
+    assert good["method"].startswith("ppi_judge_rate")
+    stored = project.store.run("latest")
+    outputs = [one.output for one in stored.results()]
+    assert [one["answer"] for one in outputs] == list(range(60))
+    assert outputs[5]["text"] == "é" * 9000
+    spans = "SELECT count(*) FROM spans WHERE name = 'case' AND run = ?"
+    assert stored.rows(spans, stored.number) == [(60,)]
+
+
+def test_a_journal_that_was_never_folded_keeps_its_cases(old):
+    run = Workdir(old / "killed").cli("inspect", "latest", "--json").json
+    assert (run["status"], run["metrics"][0]["n_observed"]) == ("RUN_ERROR", 10)
+
+
+@pytest.mark.parametrize("bundle", ["pushed", "exported"])
+def test_a_bundle_verifies_and_serves_as_a_baseline(old, bundle):
+    project = Workdir(old / "project")
+    assert project.cli("verify", old / bundle).code == 0
+    gate = project.cli("gate", "latest~1", "--baseline", old / bundle, "--json").json
+    assert states(gate)["no-worse"] == "PASS"
+
+
+def test_a_validation_file_still_vouches_for_its_judge(old):
+    project = Workdir(old / "project")
+    shutil.rmtree(project.path / ".oloproof")
+    config = yaml.safe_load((project.path / "oloproof.yaml").read_text())
+    project.write("oloproof.yaml", config | {"validations": ["good.json"]})
+    listed = project.cli("evaluators", "list", "good").out
+    assert "VALIDATED" in listed.split()
+
+
+def test_a_workspace_keeps_its_tokens_terms_runs_labels_and_jobs(old):
+    known = facts(old)
+    with serving_workspace(old / "workspace") as workspace:
+        # A changed term makes it decide again, from the records and the labels.
+        workspace.change("demo", forbid_reuse=True)
+        assert workspace.client.get("/v1/projects/demo").json()["pin"]["run_id"] == known["run"]
+        workspace.log_in(known["token"])
+        project = Workdir(old / "project")
+        assert project.cli("workspace", "decision", known["run"]).code == 0
+        assert project.cli("push", known["run"], "--gate").code == 0
+        decisions = workspace.summary("demo", known["run"])["verdict"]["decisions"]
+        assert {one["rule"]["id"]: one["state"] for one in decisions} == ALL_PASS
+        assert states(project.cli("job", known["job"], "--json").json) == {"floor": "PASS"}
+
+
+def test_a_credential_still_opens(old, monkeypatch):
+    monkeypatch.setenv("OLOPROOF_WORKSPACE_KEY_FILE", str(old / "workspace.key"))
+    workspace = Workspace(old / "workspace", WorkspaceSettings(admin_token="unused"), Settings())
+    try:
+        wanted = [Destination("url", facts(old)["origin"], ("APP_KEY",))]
+        assert Vault(workspace).release("demo", wanted) == {"APP_KEY": "not-a-real-key"}
+    finally:
+        workspace.close()
