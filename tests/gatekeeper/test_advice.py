@@ -196,3 +196,19 @@ def test_labels_are_asked_for_starting_with_the_skipped():
     assert plain.line == f"About {plain.more_labels} {asked}."
     skipping = advice_with(dict.fromkeys(range(20), True) | {20: None})
     assert skipping.line == f"About {skipping.more_labels} {asked}, starting with the 1 skipped."
+
+
+@pytest.mark.parametrize(
+    ("unit", "spec", "rule"),
+    [
+        ([0, 1], {"kind": "roc_auc", "truths": [False, True]}, at_least(0.8)),
+        ([1], {"kind": "quantile", "quantile": 0.9}, at_most(5)),
+    ],
+)
+def test_that_many_more_cases_decide_a_ranking_or_a_quantile(unit, spec, rule):
+    def repeated(times):
+        truths = {"truths": spec["truths"] * times} if "truths" in spec else {}
+        return decide(observe(unit * times, **spec | truths), rule)
+
+    enough = 2 + -(-repeated(2).advice.more_cases // len(unit))
+    assert (repeated(enough - 1).state, repeated(enough).state) == ("INSUFFICIENT_EVIDENCE", "PASS")

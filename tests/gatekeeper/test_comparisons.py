@@ -3,6 +3,7 @@ import pytest
 from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.pairing import case_changes
 from support.gatekeeping import (
+    at_least,
     codes,
     comparing,
     decide,
@@ -140,3 +141,49 @@ def test_the_candidate_supplies_only_slices_that_its_output_cannot_move(scope, n
     families = [{"id": "f", "rules": [rule.id]}]
     result = decide(candidate, rule, baseline=BASELINE, families=families).evidence
     assert (result.n_observed, result.candidate_only) == (n_pairs, n_pairs)
+
+
+def test_holm_orders_near_ties_and_reports_the_interval_that_it_read():
+    decisions = family_verdict([17, 19, 18]).decisions
+    assert [(one.family, one.family_position) for one in decisions] == [
+        ("all", n) for n in (3, 1, 2)
+    ]
+    last, first, _ = decisions
+    assert last.decided_interval == last.evidence.interval
+    assert first.decided_interval.upper > first.evidence.interval.upper
+
+
+def test_a_family_leaves_the_other_rules_decided():
+    run = observe(tally(50))
+    rules = at_least(0.5), comparing("non_inferiority", 0.2)
+    family = [{"id": "f", "rules": ["non_inferiority"]}]
+    decisions = verdict_on(run, *rules, baseline=run, families=family).decisions
+    assert [(one.state, one.family) for one in decisions] == [(PASS, None), (PASS, "f")]
+
+
+def test_a_pair_is_incomplete_if_either_side_is():
+    whole, holed = observe(tally(60)), observe(tally(50, 0, 10))
+    for ours, theirs in ((whole, holed), (holed, whole)):
+        advice = decide(ours, comparing("non_inferiority", 0.1), baseline=theirs).advice
+        assert advice.line.startswith("Get results for the 10 cases with a missing result: if")
+
+
+def test_a_difference_of_quantiles_is_the_candidates_less_the_baselines():
+    ours, theirs = (observe([value] * 40, "quantile", quantile=0.5) for value in (7, 3))
+    result = difference_of(ours, theirs)
+    assert (result.estimate, *ends(result)) == (4, 4, 4)
+    assert result.method.startswith("separate")
+
+
+def test_only_a_whole_pair_of_runs_may_drop_cases_from_a_ranking():
+    def run(**options):
+        return observe(
+            [0, 1] * 200 + [None], "roc_auc", truths=[False, True] * 200 + [None], **options
+        )
+
+    rule = comparing("non_inferiority", 0.5, max_missing_fraction=0.1)
+    assert decide(run(), rule, baseline=run()).state == PASS
+    assert codes(decide(run(), rule, baseline=run(complete=False))) == (
+        OPEN,
+        "missingness_unbounded",
+    )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from oloproof_gatekeeper.intervals import gaffke, hoeffding_auc
+from oloproof_gatekeeper.intervals import cluster_bootstrap, cluster_gaffke, gaffke, hoeffding_auc
 from oloproof_gatekeeper.intervals.dirichlet import upper_quantile
 from support.gatekeeping import difference_of, ends, metric_of, observe, tally
 
@@ -127,3 +127,21 @@ def test_the_cluster_bootstrap_depends_on_the_data_alone():
     # Whole clusters pass or fail, so the simulated ratio is a Beta variable.
     expected = stats.beta.ppf(0.025, 34, 6.5), stats.beta.ppf(0.975, 34.5, 6)
     assert first.approximate and ends(first) == pytest.approx(expected, abs=0.005)
+
+
+def test_the_cluster_bootstrap_agrees_with_a_weight_for_each_cluster():
+    kinds = np.array([[1, 0, 1], [4, 1, 6], [20, 10, 30]], dtype=float)
+    passes, failures, sizes = np.repeat(kinds, [18, 2, 1], axis=0).T
+    random = np.random.default_rng(3)
+    weights = random.exponential(size=(200_000, 21))
+    cases = weights @ sizes + random.standard_gamma(0.5, 200_000) * sizes.mean()
+    lower, upper = (np.quantile(weights @ part / cases, 0.025) for part in (passes, failures))
+    found = cluster_bootstrap.simulate(cluster_gaffke.tally(passes, failures, sizes), 0.025)
+    assert found.bounds == pytest.approx((lower, 1 - upper), abs=0.003)
+
+
+def test_the_band_of_a_simulated_bound_spans_its_binomial_ranks():
+    # Rank 500 of 20,000, give or take 2.576 standard deviations of 22.08.
+    ranks = np.arange(1.0, 20_001)
+    assert cluster_bootstrap._low_quantile(ranks, 0.025) == [443, 500, 557]
+    assert cluster_bootstrap._low_quantile(ranks, 1e-6) == [0, 0, 1]

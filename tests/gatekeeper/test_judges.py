@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from oloproof_gatekeeper.intervals import ppi
+from oloproof_gatekeeper.labelled import fit_corrected
 from oloproof_gatekeeper.policy import PolicyOptions, ReleasePolicy
 from oloproof_gatekeeper.validation import current_trust, validate
 from oloproof_gatekeeper.vocabulary import Reason
@@ -214,3 +215,14 @@ def test_a_workspace_that_cannot_decide_blocks(policy):
     assert (verdict.exit_code, verdict.reasons) == (3, ["workspace_cannot_decide"])
     expected = [(OPEN, "workspace_cannot_decide")] if policy else []
     assert [codes(decision) for decision in verdict.decisions] == expected
+
+
+@pytest.mark.parametrize("growth", [1, 3])
+def test_a_projected_interval_is_that_of_the_sample_it_stands_for(growth):
+    seen = ppi.Verdicts(16, 2, 1, 1, 1, 1, 70, 8)
+    fit = fit_corrected(seen, 5, 4)
+    larger = seen.times(growth, growth)
+    assert fit.bounds(0.025, growth) == ppi.interval(larger, 5 * growth, 4 * growth, 0.025)
+    # 61 labels leave 39 of the 100 judged cases, which is half of today's 78.
+    relabelled = ppi.Verdicts(*(n * 61 / 20 for n in seen[:4]), 0, 0, 35, 4)
+    assert fit.with_labels(0.025, 61) == pytest.approx(ppi.interval(relabelled, 5, 4, 0.025))

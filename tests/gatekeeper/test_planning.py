@@ -173,3 +173,119 @@ def test_the_search_is_exact_for_small_sizes_and_close_for_large():
     assert [fewest(lambda n, at=at: n >= at) for at in (1, 2, 1999)] == [1, 2, 1999]
     assert 1_234_567 <= fewest(lambda n: n >= 1_234_567) <= 1_234_567 * 1.0005
     assert fewest(lambda n: n > 10, most=10) is None
+
+
+@pytest.mark.parametrize(
+    ("rule", "spec", "suite", "line"),
+    [
+        (
+            at_most(3),
+            {"kind": "mean", "range": (1, 5)},
+            {"n_cases": 3},
+            "Cannot pass with 3 cases, even with a mean of 1; that takes 6 cases.",
+        ),
+        (
+            at_least(3),
+            {"kind": "mean", "range": (1, 5)},
+            {"n_cases": 100},
+            "Passes with a mean of 3.44 at the widest spread, or better; "
+            "fails with a mean of 2.56 at the widest spread, or worse.",
+        ),
+        # Of 100 values, the 40th and the 61st bound the median.
+        *(
+            (
+                rule(9),
+                {"kind": "quantile", "quantile": 0.5},
+                {"n_cases": 100},
+                f"Passes with 39 cases {side} 9, or better; "
+                f"fails with 61 cases {side} 9, or worse.",
+            )
+            for rule, side in ((at_least, "below"), (at_most, "above"))
+        ),
+        (
+            at_least(0.5),
+            {},
+            {"n_cases": 200, "cluster_sizes": [2] * 100, "policy": {"max_cluster_size": 2}},
+            "Passes with 61 of 100 whole clusters passing, or better; "
+            "fails with 39 of 100 whole clusters passing, or worse.",
+        ),
+        (
+            at_least(0.5),
+            {},
+            {"n_cases": 10, "cluster_sizes": [2] * 5, "policy": {"max_cluster_size": 2}},
+            "Cannot pass with 5 clusters, even with 5 of 5 whole clusters passing; "
+            "that takes 6 clusters.",
+        ),
+        (
+            comparing("superiority", min_support=40),
+            {},
+            {"n_cases": 39},
+            "Cannot pass with 39 cases; that takes 40 cases.",
+        ),
+        (
+            comparing("superiority", judge_bias_bar=0.2),
+            {"kind": "quantile", "quantile": 0.5},
+            {"n_cases": 100},
+            "Passes with the two runs far apart. "
+            "Its judge_bias_bar also needs a labelled sample of each run.",
+        ),
+        (
+            at_least(0, requires_manual_review=True),
+            {},
+            {"n_cases": 9},
+            "A person must review this: the rule sets requires_manual_review.",
+        ),
+    ],
+)
+def test_the_outlook_of_other_metrics_in_words(rule, spec, suite, line):
+    assert foresee(rule, metrics=observe([], **spec).metrics, **suite).line == line
+
+
+@pytest.mark.parametrize(("direction", "sign"), [("min", 1), ("max", -1)])
+def test_the_differences_named_are_the_very_edges(direction, sign):
+    rule, spec = comparing("superiority", direction=direction), {"kind": "mean", "range": (1, 5)}
+    plan = foresee(rule, 50, observe([], **spec).metrics)
+
+    def state(difference):
+        moved = round(abs(difference) * 50 / 4)
+        high, low = observe([5] * moved + [1] * (50 - moved), **spec), observe([1] * 50, **spec)
+        ours, theirs = (high, low) if difference > 0 else (low, high)
+        return decide(ours, rule, baseline=theirs, advise=False).state
+
+    step = sign * 4 / 50
+    assert [state(plan.passes_at), state(plan.passes_at - step)] == ["PASS", OPEN]
+    assert [state(plan.fails_at), state(plan.fails_at + step)] == ["FAIL", OPEN]
+
+
+@pytest.mark.parametrize(
+    ("rule", "ours", "theirs"),
+    [
+        (comparing("superiority"), [0, 1], [1, 0]),
+        (comparing("superiority", direction="max"), [1, 0], [0, 1]),
+        (comparing("non_inferiority", 0.3), [0, 1], [0, 1]),
+    ],
+)
+def test_the_fewest_cases_of_an_auc_comparison_pass(rule, ours, theirs):
+    n = foresee(rule, 0, observe([], "roc_auc").metrics).fewest_cases
+    for half, state in (((n + 1) // 2, "PASS"), ((n - 1) // 2, OPEN)):
+        run, baseline = (
+            observe(scores * half, "roc_auc", truths=[False, True] * half)
+            for scores in (ours, theirs)
+        )
+        assert decide(run, rule, baseline=baseline, advise=False).state == state
+
+
+def test_the_outlook_knows_the_suites_design():
+    unsupported = ["unsupported_dependence_structure"]
+    assert foresee(at_least(0), 9, time_ordered=True).reasons == unsupported
+    assert foresee(comparing("superiority"), 9, cluster_sizes=[3] * 3).reasons == unsupported
+    median = observe([], "quantile", quantile=0.5).metrics
+    assert foresee(at_least(0), 9, median, replicates=2).reasons == ["unsupported_method"]
+    counted = [foresee(failures_within(0), n) for n in (0, 1)]
+    assert [(one.can_pass, one.fewest_cases) for one in counted] == [(False, 1), (True, 1)]
+    exact = {"cluster_sizes": [2] * 100, "policy": {"max_cluster_size": 2}}
+    plan = foresee(at_least(0.5), 200, **exact)
+    assert (plan.passes_at, plan.fails_at) == (0.61, 0.39)
+    on_slice = comparing("superiority", scope="slice/x=y", min_support=1)
+    family = {"families": [{"id": "f", "rules": [on_slice.id]}]}
+    assert foresee(on_slice, 500, policy=family).fewest_cases == 30
