@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from oloproof_gatekeeper.intervals import cluster_bootstrap, cluster_gaffke, gaffke, hoeffding_auc
+from oloproof_gatekeeper.intervals import (
+    cluster_bootstrap,
+    cluster_gaffke,
+    gaffke,
+    hoeffding_auc,
+    order_statistics,
+)
 from oloproof_gatekeeper.intervals.dirichlet import upper_quantile
 from support.gatekeeping import difference_of, ends, metric_of, observe, tally
 
@@ -145,3 +151,23 @@ def test_the_band_of_a_simulated_bound_spans_its_binomial_ranks():
     ranks = np.arange(1.0, 20_001)
     assert cluster_bootstrap._low_quantile(ranks, 0.025) == [443, 500, 557]
     assert cluster_bootstrap._low_quantile(ranks, 1e-6) == [0, 0, 1]
+
+
+@pytest.mark.parametrize("quantile", [0.07, 0.5, 0.9])
+@pytest.mark.parametrize(("n_seen", "n_missing"), [(2, 0), (6, 0), (9, 1), (100, 0), (100, 7)])
+def test_a_quantile_lies_between_the_ranks_that_the_binomial_gives(quantile, n_seen, n_missing):
+    seen, size = [*range(1, n_seen + 1)], n_seen + n_missing
+    result = metric_of(observe(seen + [None] * n_missing, "quantile", quantile=quantile))
+    chance_of_at_most = stats.binom.cdf(range(size), size, quantile)
+    low_rank = int((chance_of_at_most <= 0.025).sum())
+    high_rank = int((chance_of_at_most < 0.975).sum()) + 1
+    # Indexed by rank, with the missing cases at the end that widens the interval.
+    lowest, highest = [None] * (n_missing + 1) + seen, [None, *seen] + [None] * (n_missing + 1)
+    assert ends(result) == (lowest[low_rank], highest[high_rank])
+    assert result.estimate == -(-round(quantile * 100) * n_seen // 100)
+
+
+def test_a_projected_quantile_is_that_of_the_repeated_sample():
+    values = np.arange(20.0)
+    projected = order_statistics.interval(values, 2, 0.4, 0.025, 5)
+    assert projected == order_statistics.interval(np.repeat(values, 5), 10, 0.4, 0.025)

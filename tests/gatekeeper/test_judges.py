@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from oloproof_gatekeeper.intervals import ppi
+from oloproof_gatekeeper.intervals import gaffke, ppi
 from oloproof_gatekeeper.labelled import fit_corrected
 from oloproof_gatekeeper.policy import PolicyOptions, ReleasePolicy
 from oloproof_gatekeeper.validation import current_trust, validate
@@ -226,3 +226,13 @@ def test_a_projected_interval_is_that_of_the_sample_it_stands_for(growth):
     # 61 labels leave 39 of the 100 judged cases, which is half of today's 78.
     relabelled = ppi.Verdicts(*(n * 61 / 20 for n in seen[:4]), 0, 0, 35, 4)
     assert fit.with_labels(0.025, 61) == pytest.approx(ppi.interval(relabelled, 5, 4, 0.025))
+
+
+@pytest.mark.parametrize(("missing", "errors"), [(3, 0), (0, 3), (3, 4)])
+def test_cases_with_no_verdict_are_bounded_beside_the_judged_rate(missing, errors):
+    seen = ppi.Verdicts(18, 2, 0, 0, 0, 0, 70, 10)
+    lower, upper = ppi.interval(seen, 0, 0, 0.02)
+    lowest = np.array([lower] * 100 + [0] * (missing + errors))
+    highest = np.array([upper] * 100 + [1] * missing + [0] * errors)
+    wanted = gaffke.interval(gaffke.tally(lowest), gaffke.tally(highest), (0, 1), 0.005)
+    assert ppi.interval(seen, missing, errors, 0.025) == pytest.approx(wanted)
