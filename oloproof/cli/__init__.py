@@ -12,7 +12,7 @@ _REFUSED, _INCOMPLETE = 2, 5
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # At its default, the collector walks every imported module again and again.
-    gc.set_threshold(50_000, 10, 10)
+    gc.set_threshold(250_000, 10, 10)
     try:
         code = execute(sys.argv[1:])
         # The verdict is out. A late signal must not replace its code.
@@ -52,10 +52,10 @@ def _dispatch(arguments: list[str]) -> int:
             f"`{name}` is a command of the published oloproof, and is not supported here.\n"
             "    `oloproof --help` lists the commands of oloproof-gate."
         )
-    # Typer's own entry point exits 1 on a closed pipe and on Ctrl-C.
+    # Typer's own entry point exits 1 on a closed pipe and on Ctrl-C. Its parser empties its list.
     command = typer.main.get_command(app_for(arguments))
     try:
-        with command.make_context("oloproof", arguments or ["--help"]) as context:
+        with command.make_context("oloproof", [*arguments] or ["--help"]) as context:
             code = command.invoke(context)
     except typer.Exit as done:
         code = done.exit_code

@@ -182,6 +182,18 @@ def test_methods_are_listed_and_audited(workdir):
     assert any("normal" in name for name in verdicts.keys() - listed)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "code"), [("--help", 0), ("--version", 0), ("gate --help", 0), ("", 2)]
+)
+def test_asking_for_help_is_no_mistake_and_asking_for_nothing_is(workdir, arguments, code):
+    done = workdir.cli(*arguments.split())
+    assert (done.code, "oloproof" in done.out, "..." in done.out.replace("]...", "")) == (
+        code,
+        True,
+        False,
+    )
+
+
 def test_help_imports_no_heavy_library():
     heavy = "numpy", "scipy", "duckdb", "aiohttp", "pydantic", "boto3", "httpx", "jinja2"
     program = (

@@ -187,3 +187,11 @@ def test_only_a_whole_pair_of_runs_may_drop_cases_from_a_ranking():
         OPEN,
         "missingness_unbounded",
     )
+
+
+def test_advice_in_a_family_counts_on_its_strictest_level_only_for_a_failure():
+    def more_cases(regressions):
+        return family_verdict(regressions).decisions[0].advice.more_cases
+
+    assert more_cases([12, 0, 0, 0]) > more_cases([12])
+    assert more_cases([4, 0, 0, 0]) == more_cases([4])

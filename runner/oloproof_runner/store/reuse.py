@@ -7,6 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from pydantic_core import from_json, to_json
+
 from oloproof_runner import jsontext
 from oloproof_runner.guest.files import digest_of
 from oloproof_runner.records import Execution, FileRead, Judgment, Run
@@ -60,7 +62,7 @@ class Shelf(Generic[Result]):
         offset = self._file.tell()
         for run, result in found:
             result.reused_from = run_ids[run]
-            size = self._file.write(jsontext.dumps(self._table.values(result)).encode())
+            size = self._file.write(to_json(self._table.values(result)))
             self._places[getattr(result, self._key)] = offset << 32 | size
             offset += size
         self._file.flush()
@@ -72,8 +74,8 @@ class Shelf(Generic[Result]):
         place = self._places.get(key)
         if place is None:
             return None
-        text = os.pread(self._file.fileno(), place & 0xFFFFFFFF, place >> 32).decode()
-        return self._table.build(dict(zip(self._table.fields, jsontext.loads(text), strict=True)))
+        values = from_json(os.pread(self._file.fileno(), place & 0xFFFFFFFF, place >> 32))
+        return self._table.build(dict(zip(self._table.fields, values, strict=True)))
 
     def close(self) -> None:
         self._file.close()
