@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -25,6 +26,15 @@ class Cost:
     peak_mb: float
     store_mb: float
     output: str
+
+
+@dataclass(frozen=True)
+class Work:
+    label: str
+    folder: Path
+    command: Sequence[object]
+    afresh: bool = False
+    """Whether each try starts with no store."""
 
 
 class Bench:
@@ -58,18 +68,21 @@ class Bench:
             (folder / name).write_text("version: 1\n" + "".join(lines))
         return folder
 
-    def measure(
-        self, label: str, folder: Path, *command: object, tries: int = 1, afresh: bool = False
-    ) -> Cost:
-        """Keep the try that took the least CPU. `afresh` empties the store before each."""
-        costs = []
-        for _ in range(tries):
-            if afresh:
-                shutil.rmtree(folder / ".oloproof", ignore_errors=True)
-            costs.append(self._run(folder, [str(part) for part in command]))
-        self.costs[label] = min(costs, key=lambda cost: cost.cpu_s)
-        print(f"{label}: {self.costs[label].cpu_s:.2f} s", file=sys.stderr)
-        return self.costs[label]
+    def measure(self, label: str, folder: Path, *command: object) -> Cost:
+        return self.compare(1, Work(label, folder, command))[0]
+
+    def compare(self, tries: int, *works: Work) -> list[Cost]:
+        """Take turns, so that a busy spell slows each work, and keep the cheapest try of each."""
+        rounds = [[self._try(work) for work in works] for _ in range(tries)]
+        for work, costs in zip(works, zip(*rounds, strict=True), strict=True):
+            self.costs[work.label] = min(costs, key=lambda cost: cost.cpu_s)
+            print(f"{work.label}:", *(f"{one.cpu_s:.2f} s" for one in costs), file=sys.stderr)
+        return [self.costs[work.label] for work in works]
+
+    def _try(self, work: Work) -> Cost:
+        if work.afresh:
+            shutil.rmtree(work.folder / ".oloproof", ignore_errors=True)
+        return self._run(work.folder, [str(part) for part in work.command])
 
     def _run(self, folder: Path, command: list[str]) -> Cost:
         variables = {
