@@ -97,7 +97,7 @@ def survey(run: Run, records: Iterable[Record]) -> Survey:
     )
 
 
-def _signed_text(record: Record) -> str:
+def _signed_text(record: CaseRecord | Execution | Judgment) -> str:
     """Unset fields are left out, so that one added by a later release breaks no signature."""
     values = ((name, getattr(record, name)) for name in _OPEN_FIELDS[type(record)])
     return jsontext.dumps({name: value for name, value in values if value is not None})
