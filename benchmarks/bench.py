@@ -72,10 +72,10 @@ class Bench:
         return self.compare(1, Work(label, folder, command))[0]
 
     def compare(self, tries: int, *works: Work) -> list[Cost]:
-        """Take turns, so that a busy spell slows each work, and keep the cheapest try of each."""
+        """Take turns, so that a busy spell slows each work, and keep the median try of each."""
         rounds = [[self._try(work) for work in works] for _ in range(tries)]
         for work, costs in zip(works, zip(*rounds, strict=True), strict=True):
-            self.costs[work.label] = min(costs, key=lambda cost: cost.cpu_s)
+            self.costs[work.label] = sorted(costs, key=lambda cost: cost.cpu_s)[tries // 2]
             print(f"{work.label}:", *(f"{one.cpu_s:.2f} s" for one in costs), file=sys.stderr)
         return [self.costs[work.label] for work in works]
 

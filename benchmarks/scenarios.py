@@ -1,6 +1,7 @@
 """Each scenario measures some processes, and yields the targets that it checks."""
 
 import json
+import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -66,7 +67,7 @@ def peers(bench: Bench) -> Targets:
     large, small = ([_http(bench, n, *tool) for tool in tools.items()] for n in (10_000, 30))
     python = bench.peer("pydantic-evals") / "python"
     evals = _program(bench, 10_000, "pydantic-evals", python, "with_pydantic_evals.py")
-    ours, published, other = bench.compare(2, *large, evals)
+    ours, published, other = bench.compare(3, *large, evals)
     yield Target("10,000 cases: pydantic-evals' CPU over ours", other.cpu_s / ours.cpu_s, None, 1)
     yield Target("10,000 cases: 0.1.0a20's CPU over ours", published.cpu_s / ours.cpu_s, None, 8)
     for label, made, arguments, afresh, tries, times in (
@@ -88,7 +89,7 @@ def waiting(bench: Bench) -> Targets:
     n_cases = 256 * 150
     folder = bench.project(n_cases, bench.url(200), 256)
     cost = bench.measure(f"{n_cases:,} cases of 200 ms, 256 at once", folder, *OURS, "run")
-    yield Target("A 200 ms endpoint: wall time over the ideal", cost.wall_s / (150 * 0.2), 1.1)
+    yield from _over_the_ideal("A 200 ms endpoint", folder, cost.wall_s, 150 * 0.2, 1.1)
     judge = {
         "type": "rubric_judge",
         "criterion": "sound",
@@ -99,7 +100,16 @@ def waiting(bench: Bench) -> Targets:
     }
     folder = bench.project(2000, bench.url(), 32, evaluators=[EXACT, judge])
     cost = bench.measure("2,000 judgments of 200 ms, 32 at once", folder, *OURS, "run")
-    yield Target("A 200 ms judge: wall time over the ideal", cost.wall_s / (2000 / 32 * 0.2), 1.15)
+    yield from _over_the_ideal("A 200 ms judge", folder, cost.wall_s, 2000 / 32 * 0.2, 1.15)
+
+
+def _over_the_ideal(what: str, folder: Path, wall_s: float, ideal_s: float, most: float) -> Targets:
+    # In a process of its own: a child's peak memory starts at its parent's.
+    query = "SELECT max(end_ns) - min(start_ns) FROM spans WHERE name = 'case'"
+    ask = f"import duckdb; print(duckdb.connect('store.duckdb').sql({query!r}).fetchone()[0])"
+    busy_ns = int(subprocess.check_output([sys.executable, "-c", ask], cwd=folder / ".oloproof"))
+    yield Target(f"{what}: wall time over the ideal", wall_s / ideal_s, most)
+    yield Target(f"{what}: the same, from first case to last", busy_ns / 1e9 / ideal_s, most)
 
 
 def large(bench: Bench) -> Targets:
