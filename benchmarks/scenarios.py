@@ -106,7 +106,7 @@ def waiting(bench: Bench) -> Targets:
 def _over_the_ideal(what: str, folder: Path, wall_s: float, ideal_s: float, most: float) -> Targets:
     # In a process of its own: a child's peak memory starts at its parent's.
     query = "SELECT max(end_ns) - min(start_ns) FROM spans WHERE name = 'case'"
-    ask = f"import duckdb; print(duckdb.connect('store.duckdb').sql({query!r}).fetchone()[0])"
+    ask = f"import duckdb; print(duckdb.connect('store.duckdb').execute({query!r}).fetchone()[0])"
     busy_ns = int(subprocess.check_output([sys.executable, "-c", ask], cwd=folder / ".oloproof"))
     yield Target(f"{what}: wall time over the ideal", wall_s / ideal_s, most)
     yield Target(f"{what}: the same, from first case to last", busy_ns / 1e9 / ideal_s, most)

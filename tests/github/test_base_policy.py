@@ -10,16 +10,16 @@ from support.github import commit, git, write_event
 def pull(workdir, tmp_path):
     """An origin whose main moved on after the event, and the merge commit that GitHub makes."""
     origin = workdir.path
-    workdir.write("shared.yaml", "stale\n")
+    workdir.write("common.yaml", "stale\n")
     (origin / "my evals").mkdir()
-    (origin / "my evals/release.yaml").symlink_to("../shared.yaml")
+    (origin / "my evals/release.yaml").symlink_to("../common.yaml")
     first = commit(origin)
     git(origin, "switch", "--create", "topic")
     (origin / "my evals/release.yaml").unlink()
     workdir.write("my evals/release.yaml", "relaxed\n")
     head = commit(origin)
     git(origin, "switch", "main")
-    workdir.write("shared.yaml", "base\n")
+    workdir.write("common.yaml", "base\n")
     commit(origin)
     git(origin, "switch", "--create", "merge")
     git(origin, "merge", "--no-edit", "topic")
