@@ -10,6 +10,7 @@ from oloproof.deciding import Decider, Outcome, Rules
 from oloproof_gatekeeper.looks import plan_looks, shuffled_order
 from oloproof_gatekeeper.observations import Look
 from oloproof_gatekeeper.policy import ComparisonRule, ReleasePolicy
+from oloproof_gatekeeper.results import Verdict
 from oloproof_gatekeeper.vocabulary import Completeness, ExitCode
 from oloproof_runner import jsontext
 from oloproof_runner.config.project import Project
@@ -24,6 +25,15 @@ def stopping_seed(policy: ReleasePolicy, candidate: Run) -> int:
         return policy.early_stopping_seed
     # Not random: running the same system again must not be a second draw at passing.
     return int(jsontext.short_key(candidate.system.identity)[:12], 16)
+
+
+def may_stop(verdict: Verdict | None) -> bool:
+    """Rules that were left out of the verdict will want the rest of the cases."""
+    return bool(
+        verdict
+        and verdict.settled
+        and (not verdict.rules_left or verdict.exit_code == ExitCode.FAIL)
+    )
 
 
 @dataclass(frozen=True)
@@ -137,13 +147,7 @@ class Conductor:
         if isinstance(self.baseline, StoredRun):
             observed.append((self.baseline.run, observe(self.baseline)))
         question = self.decider.question(observed, policy, self.rules, advise=False)
-        verdict = self.decider.gatekeeper(question).verdict
-        # Rules that are left to another command will want the rest of the cases.
-        return bool(
-            verdict
-            and verdict.settled
-            and (not verdict.rules_left or verdict.exit_code == ExitCode.FAIL)
-        )
+        return may_stop(self.decider.gatekeeper(question).verdict)
 
     async def _advance(self, positions: Sequence[int]) -> bool:
         """One system at a time, so that neither slows the other or doubles the concurrency."""

@@ -18,7 +18,7 @@ def pack(outcome: Outcome, archive: Path) -> None:
     """Only content that each run's `egress:` lists is packed."""
     allowed = set(outcome.candidate.run.egress)
     of_baseline = allowed & set(outcome.baseline.run.egress if outcome.baseline else ())
-    store = Store(outcome.candidate.database.home)
+    store = Store.holding(outcome.candidate)
     signatures = {
         stored.run.id: signature
         for stored, own in ((outcome.candidate, allowed), (outcome.baseline, of_baseline))

@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
+from oloproof.conducting import may_stop
 from oloproof.deciding import embedded_gatekeeper
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.deciding import vouched_for
@@ -111,13 +112,7 @@ class Steering:
             stored = Store(Path(folder)).adopt(run, self.ledger.records(job_id, run.n_cases))
             candidate = vouched_for(stored, terms, self.workspace.standings)
         question = Question(candidate=candidate, policy=plan.policy, rules="run", advise=False)
-        verdict = embedded_gatekeeper(question).verdict
-        # Comparison rules will want the rest of the cases.
-        return bool(
-            verdict
-            and verdict.settled
-            and (not verdict.rules_left or verdict.exit_code == ExitCode.FAIL)
-        )
+        return may_stop(embedded_gatekeeper(question).verdict)
 
 
 def _round_of(job_id: str, plan: Plan, ranks: list[int]) -> Round:
