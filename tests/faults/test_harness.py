@@ -6,9 +6,12 @@ import pytest
 
 from faults.targets import TARGETS
 
+# It dies at a set case: a kill on a timer can land before any case is there to be lost.
 SABOTAGE = """
 import runpy
+from faults import kills
 from oloproof_runner.store import folding
+kills.kill = lambda trial, *_: kills.kill_at_case(trial, 30)
 read = folding.read_line
 folding.read_line = lambda line, at: None if b" judgments " in line else read(line, at)
 runpy.run_module("faults", run_name="__main__")
