@@ -11,14 +11,12 @@ from oloproof_runner.records import THEN, Judgment, JudgmentStatus, Run
 from oloproof_runner.store import Store
 from oloproof_runner.store.reuse import Shelf
 
-_EVERY_RUN = 2**62
-
 
 class Precedents:
     def __init__(self, shelf: Shelf[Judgment], store: Store, run: Run, *, confirm: bool) -> None:
         """With `confirm`, a served model's verdicts stand only if that model answers today."""
         self._shelf, self._confirm = shelf, confirm
-        self._elsewhere = _judged_elsewhere(store, run) if len(shelf) else set()
+        self._elsewhere = _judged_elsewhere(store, run, shelf.sources)
         self._asking: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._still_served: dict[object, bool] = {}
 
@@ -47,12 +45,12 @@ def _may_be_one_model(earlier: Judgment, heard: Judgment) -> bool:
     return all(was == name for was, name in zip(before, now, strict=False))
 
 
-def _judged_elsewhere(store: Store, run: Run) -> set[tuple[str, str]]:
+def _judged_elsewhere(store: Store, run: Run, sources: set[str]) -> set[tuple[str, str]]:
     """Return the runs, each with a version, whose judge listened on another loopback port."""
     here = {one.version: urls for one in run.evaluators if (urls := loopback_urls(one.options))}
     return {
         (stored.run.id, one.version)
-        for stored in (store.runs(_EVERY_RUN) if here else ())
+        for stored in (store.runs_among(sources) if here and sources else ())
         for one in stored.run.evaluators
         if one.version in here and loopback_urls(one.options) != here[one.version]
     }

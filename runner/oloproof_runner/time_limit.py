@@ -18,7 +18,7 @@ from typing import Any
 
 from oloproof_runner.case import Case
 from oloproof_runner.errors import HarnessError
-from oloproof_runner.evaluators.base import Evaluator, Result, UnjudgedError
+from oloproof_runner.evaluators.base import Evaluator, Result, UnjudgedError, timed_out
 from oloproof_runner.settings import Settings
 
 _INLINE_S = 0.05
@@ -109,10 +109,7 @@ class TimeLimit:
     def _why_it_ended(self, code: int) -> UnjudgedError:
         if code != -signal.SIGALRM:
             return UnjudgedError("evaluator_process_died", f"its process ended with code {code}")
-        return UnjudgedError(
-            "evaluator_timeout",
-            f"no result within {self._limit_s:g} s; OLOPROOF_EVALUATOR_TIMEOUT_S raises the limit",
-        )
+        return timed_out(f"no result within {self._limit_s:g} s")
 
     async def _free_child(self) -> Process:
         async with self._choosing:

@@ -30,6 +30,11 @@ class UnjudgedError(Exception):
         self.reason = reason
 
 
+def timed_out(message: str) -> UnjudgedError:
+    remedy = "OLOPROOF_EVALUATOR_TIMEOUT_S raises the limit"
+    return UnjudgedError("evaluator_timeout", f"{message}; {remedy}")
+
+
 class OptionError(ValueError):
     """One of an evaluator's options cannot be used."""
 

@@ -11,7 +11,14 @@ from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner import jsontext
 from oloproof_runner.case import Case
 from oloproof_runner.errors import ConfigError, ContractError, Problem
-from oloproof_runner.evaluators.base import Evaluator, Prepared, Result, UnjudgedError, excluded
+from oloproof_runner.evaluators.base import (
+    Evaluator,
+    Prepared,
+    Result,
+    UnjudgedError,
+    excluded,
+    timed_out,
+)
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.references import Reference
 
@@ -19,7 +26,6 @@ if TYPE_CHECKING:
     from oloproof_runner.environment import Environment
 
 _ARTIFACTS = "artifacts."
-_RAISE_THE_LIMIT = "; OLOPROOF_EVALUATOR_TIMEOUT_S raises the limit"
 
 
 class PythonEvaluator(Evaluator):
@@ -103,8 +109,9 @@ class PythonEvaluator(Evaluator):
 
     def _result(self, reply: dict[str, Any]) -> Result:
         if error := reply.get("error"):
-            remedy = _RAISE_THE_LIMIT if error["kind"] == "timeout" else ""
-            raise UnjudgedError(f"evaluator_{error['kind']}", error["message"] + remedy)
+            if error["kind"] == "timeout":
+                raise timed_out(error["message"])
+            raise UnjudgedError(f"evaluator_{error['kind']}", error["message"])
         if reason := reply.get("not_applicable"):
             # The reason appears in every report, so it must not be able to carry content.
             plain = re.fullmatch(r"[a-z0-9_]{1,64}", reason)

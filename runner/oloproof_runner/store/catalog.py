@@ -186,6 +186,10 @@ class Store:
         """Return the newest runs first."""
         return list(map(self._stored, self._rows(f"{_RUNS} ORDER BY number DESC LIMIT ?", limit)))
 
+    def runs_among(self, run_ids: Iterable[str]) -> list[StoredRun]:
+        query = f"{_RUNS} WHERE id IN (SELECT unnest(?::JSON::VARCHAR[]))"
+        return list(map(self._stored, self._rows(query, jsontext.dumps(list(run_ids)))))
+
     def fetched_ids(self) -> set[str]:
         """Return the runs that came from bundles, which `latest~N` does not count."""
         return {one for (one,) in self._rows("SELECT id FROM documents WHERE kind = ?", ORIGIN)}

@@ -57,11 +57,14 @@ class Shelf(Generic[Result]):
         self._table: Table[Result] = table
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `close` owns it
         self._places: dict[str | None, int] = {}
+        self.sources: set[str] = set()
+        """The runs that the results came from."""
 
     def stock(self, found: Iterable[tuple[int, Result]], run_ids: dict[int, str]) -> None:
         offset = self._file.tell()
         for run, result in found:
             result.reused_from = run_ids[run]
+            self.sources.add(run_ids[run])
             size = self._file.write(to_json(self._table.values(result)))
             self._places[getattr(result, self._key)] = offset << 32 | size
             offset += size
