@@ -159,11 +159,13 @@ def test_a_secret_that_the_system_repeats_is_stored_nowhere(workdir, monkeypatch
 
 
 def test_concurrency_bounds_the_calls_in_flight(workdir):
-    async def slowly(call):
+    async def once_three_wait(call):
+        while server.most_in_flight < 3:
+            await asyncio.sleep(0.005)
         await asyncio.sleep(0.05)
         return echo(call)
 
-    with Server(slowly) as server:
+    with Server(once_three_wait) as server:
         workdir.project(rows(6), url=server.url, concurrency={"system": 3}, replicates=2).cli("run")
     assert (server.most_in_flight, len(server.calls)) == (3, 12)
 
