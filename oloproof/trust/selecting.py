@@ -9,6 +9,7 @@ from oloproof.trust.records import Purpose
 from oloproof.trust.sampling import Output, Sampler, Shown, evaluator_of, show, shown_of, shuffled
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.errors import ConfigError
+from oloproof_runner.experiment import refuse_as_evidence
 from oloproof_runner.store import StoredRun
 
 
@@ -62,6 +63,8 @@ class Picker:
             raise ConfigError(f"{self.evaluator.criterion} gave no verdict in {run.id}")
         if selection.seed is not None:
             return shuffled(self._judged, selection.seed)[: selection.sample]
+        # Its cases were chosen for having failed.
+        refuse_as_evidence(run)
         if run.completeness != Completeness.COMPLETE:
             raise ConfigError(
                 f"{run.id} is partial, so a sample of it is no random sample of the suite\n"

@@ -35,9 +35,10 @@ class Version:
 
 
 def versions(ledger: Ledger) -> list[Version]:
-    """Return the most recently used first."""
+    """Return the most recently used first. A fetched run, or a diagnosis's, counts as oldest."""
     found: dict[tuple[str, str], Version] = {}
-    for stored in ledger.store.runs(_EVERY_RUN):
+    runs, fetched = ledger.store.runs(_EVERY_RUN), ledger.store.fetched_ids()
+    for stored in sorted(runs, key=lambda one: one.run.id in fetched or bool(one.run.diagnoses)):
         for one in stored.run.evaluators:
             found.setdefault((one.criterion, one.version), Version(one, stored))
     for evidence in ledger.evidence():

@@ -1,5 +1,6 @@
 """The ways of flattering a judge, none of which may work."""
 
+import shutil
 from collections import Counter
 
 import pytest
@@ -7,6 +8,8 @@ import pytest
 from oloproof.trust.pooling import Standing, lineup
 from oloproof.trust.records import Act, Evidence, Pair
 from oloproof.trust.sampling import Output, Sampler, shuffled
+from support import planted
+from support.judges import rubric_judge
 from support.workdir import rows
 
 CHANGED_APP = "def answer(case):\n    return {'answer': case['q'] + 100}\n"
@@ -109,6 +112,35 @@ def test_no_random_sample_is_drawn_from_a_partial_run(team):
 def outputs(n_cases, replicates=1, tag=""):
     slots = range(n_cases * replicates)
     return [Output(s, f"c{s}", f"k{s // replicates}", f"{tag}{s}", True, "m") for s in slots]
+
+
+def test_no_random_sample_is_drawn_from_the_failed_cases_that_a_diagnosis_repeats(team):
+    cases = [planted.row(f"c{n}", "d9" if n < 12 else "d0") for n in range(40)]
+    planted.staged(team.workdir, cases, evaluators=[rubric_judge(team.server.url)])
+    team.policy()
+    team.provider.fails = {"no"}
+    team.cli("run")
+    whole = team.workdir.store.run("latest").run.id
+    assert team.cli("diagnose", "--criterion", "good").code == 0
+    for run in ("latest", "latest~1"):
+        done = team.cli("labels", "export", run, "--criterion", "good", "--sample", 12)
+        assert (done.code, f"such as {whole}" in done.err) == (2, True)
+    assert team.workdir.store.documents("draw") == []
+    assert len(team.export("--failures")) == 12
+    assert f"labels export {whole} " in team.validate().err
+
+
+def test_a_criterion_names_the_judge_that_ran_here_and_not_a_fetched_baselines(team):
+    team.cli("run")
+    bundle = team.cli("push", "latest", "--to", "pushed").out.strip()
+    shutil.rmtree(team.workdir.path / ".oloproof")
+    team.configure({"rubric_text": "Pass only kind answers."})
+    team.policy(require_validated_evaluators=False)
+    team.cli("run")
+    team.cli("gate", "latest", "--baseline", bundle)
+    assert len(team.workdir.store.fetched_ids()) == 1
+    assert team.cli("evaluators", "retire", "good", "--by", "synthetic").code == 0
+    assert team.gate() == (4, "evaluator_retired")
 
 
 def test_every_call_is_as_likely_to_be_drawn():
