@@ -9,9 +9,10 @@ from oloproof_runner import jsontext
 from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.records import Judgment
 
-_OPENS_REASONING = re.compile(r"\s*<(?:think|thinking)>", re.IGNORECASE)
+_BLOCKS = "think|thinking|thought|reasoning"
+_OPENS_REASONING = re.compile(rf"\s*(<(?:{_BLOCKS})>|\[think\])", re.IGNORECASE)
 _CLOSES_REASONING = re.compile(r"</(?:think|thinking)>", re.IGNORECASE)
-_REASONING_TAG = re.compile(r"</?(?:think|thinking)>", re.IGNORECASE)
+_REASONING_TAG = re.compile(rf"</?(?:{_BLOCKS})>|\[/?think\]", re.IGNORECASE)
 _OBJECT_START = re.compile(r'\{\s*"')
 _VERDICT_KEY = re.compile(r"""\bpass\\*["']\s*:|\bpass\s*[:=]\s*(?:true|false)""", re.IGNORECASE)
 _FENCES = re.compile(r"```(?:json)?", re.IGNORECASE)
@@ -40,6 +41,8 @@ def read_verdict(reply: str, data: str) -> Judgment:
         raise _ambiguous("holds more than one verdict", reply)
     if _REASONING_TAG.search(around):
         raise _ambiguous("mixes its verdict with reasoning", reply)
+    if _awaits_a_member(text[:start]):
+        raise _unreadable("has a `pass` only inside a broken object", reply)
     if not isinstance(verdict["pass"], bool):
         raise _unreadable("has a `pass` that is neither true nor false", reply)
     if _may_be_quoted(verdict, text[start:end], around, data):
@@ -50,12 +53,14 @@ def read_verdict(reply: str, data: str) -> Judgment:
 
 
 def _after_reasoning(reply: str, data: str) -> str:
-    closing = _CLOSES_REASONING.search(reply)
-    if _OPENS_REASONING.match(reply):
+    if opening := _OPENS_REASONING.match(reply):
+        tag = opening[1]
+        closing = re.search(re.escape(f"{tag[0]}/{tag[1:]}"), reply, re.IGNORECASE)
         if closing is None:
             raise _unreadable("opens a reasoning block that never closes", reply)
         return reply[closing.end() :]
     # Some servers open the block in their own template. But the case may have supplied the tag.
+    closing = _CLOSES_REASONING.search(reply)
     if closing and not _CLOSES_REASONING.search(_unescaped(data)):
         inside = any(start < closing.start() < end for _, start, end in _objects(reply))
         return reply if inside else reply[closing.end() :]
@@ -76,6 +81,11 @@ def _objects(text: str) -> Iterator[tuple[dict[str, Any], int, int]]:
         else:
             yield value, opening.start(), position
     raise _ambiguous("holds too many objects", text)
+
+
+def _awaits_a_member(text: str) -> bool:
+    """Whether the text ends inside an object, where a value would come next."""
+    return text.count("{") > text.count("}") and text.rstrip().endswith((":", "[", ","))
 
 
 def _repeats_a_key(text: str) -> bool:
