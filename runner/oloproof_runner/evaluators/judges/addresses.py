@@ -19,6 +19,11 @@ class Vendor:
         given, own = urlsplit(url), urlsplit(self.base_url)
         return (given.scheme, given.hostname, given.port or 443) == ("https", own.hostname, 443)
 
+    def owns(self, url: str) -> bool:
+        """Whether the host is this provider's, such as a regional one, by any scheme and port."""
+        host = (urlsplit(url).hostname or "").rstrip(".")
+        return f".{host}".endswith(f".{urlsplit(self.base_url).hostname}")
+
 
 OPENAI = Vendor("https://api.openai.com/v1", "OPENAI_API_KEY")
 ANTHROPIC = Vendor("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY")
@@ -45,7 +50,7 @@ def loopback_urls(options: Mapping[str, Any]) -> list[str]:
 
 def refuse_crossed_key(url: str, variable: str | None) -> None:
     for owner, other in ((OPENAI, ANTHROPIC), (ANTHROPIC, OPENAI)):
-        if variable == owner.key_variable and other.serves(url):
+        if variable == owner.key_variable and other.owns(url):
             raise ValueError(
                 f"api_key_env would send {variable} to {other.base_url}; name that provider's key"
             )
