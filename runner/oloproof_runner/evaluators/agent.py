@@ -4,6 +4,7 @@ In a truncated one, what the recorded steps already prove stands, and anything e
 """
 
 from collections import Counter
+from itertools import zip_longest
 from typing import ClassVar, Literal
 
 from pydantic import Field
@@ -33,6 +34,13 @@ def _route(trajectory: AgentTrajectory) -> list[str]:
     if route := trajectory.route:
         return route
     raise _unattributed("no step of the trajectory names its agent")
+
+
+def _require_receivers(trajectory: AgentTrajectory) -> None:
+    """A handoff to nobody by name leaves a hole in the route."""
+    for step, after in zip_longest(trajectory.steps, trajectory.steps[1:]):
+        if step.kind == "handoff" and not (step.to_agent or (after and after.agent)):
+            raise _unattributed(f"the handoff of step {step.index} names no agent that takes over")
 
 
 class _AgentEvaluator(ArtifactEvaluator):
@@ -161,6 +169,7 @@ class AgentRoute(_AgainstRow):
 
     def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
         taken, declared = _route(trajectory), self._declared(scenario)
+        _require_receivers(trajectory)
         return taken == declared[: len(taken)] and _if_whole(trajectory, taken == declared)
 
 
@@ -193,7 +202,10 @@ class AgentMaxHandoffs(_AgentEvaluator):
     default_criterion: ClassVar[str] = "agent_handoffs_le_{max_handoffs}"
 
     def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
-        return len(_route(trajectory)) - 1 <= self.max_handoffs and _if_whole(trajectory, True)
+        if len(_route(trajectory)) - 1 > self.max_handoffs:
+            return False
+        _require_receivers(trajectory)
+        return _if_whole(trajectory, True)
 
 
 TYPES: tuple[type[Evaluator], ...] = (
