@@ -16,7 +16,7 @@ from oloproof_runner.artifacts.relevance import gold_context
 from oloproof_runner.config.model import SuiteConfig
 from oloproof_runner.config.project import Project
 from oloproof_runner.embedded import EmbeddedRunner
-from oloproof_runner.errors import ConfigError, HarnessError
+from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.experiment import Experiment, Intervention, outdated
 from oloproof_runner.freshness import changed_files
 from oloproof_runner.interface import Listener, Reuse
@@ -151,6 +151,10 @@ class Inquiry:
         for result in parent.results(failed):
             if result.replicate != failed[result.case.position] or result.execution is None:
                 continue
+            if result.case.row_json is None:
+                advice = "Run the suite here, and diagnose that run."
+                message = f"{parent.run.id} was stored without its content"
+                raise ConfigError(Problem(message, suggestion=advice))
             scenario = result.scenario
             try:
                 gold, trail = gold_context(scenario), factors.follow(scenario, result.execution)

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 
 import pytest
 
@@ -131,6 +132,16 @@ def test_child_runs_are_no_evidence_and_are_never_reused(ran):
     assert "`diagnose` made this run" in ran.cli("inspect", "latest").out
     ran.cli("run")
     assert ran.cli("inspect", "latest", "--json").json["metrics"][0]["observed_failures"] == 17
+
+
+def test_a_run_without_its_content_is_refused(ran):
+    run_id = ran.store.run("latest").run.id
+    bundle = ran.cli("push", run_id, "--to", "pushed").out.strip()
+    shutil.rmtree(ran.path / ".oloproof")
+    ran.cli("gate", "--baseline", bundle)
+    done = ran.cli("diagnose", run_id, "--criterion", "right")
+    assert (done.code, "stored without its content" in done.err) == (2, True)
+    assert ran.store.documents("diagnosis") == []
 
 
 def test_a_changed_system_or_evaluator_is_refused_before_any_call(ran):
