@@ -1,6 +1,7 @@
 """Through the services, every command gives what it gives embedded."""
 
 import json
+import shutil
 import subprocess
 import tempfile
 from dataclasses import replace
@@ -116,6 +117,17 @@ def test_a_file_read_while_answering_makes_the_copy_stale(workdir, both):
     workdir.write("prompt.txt", "one")
     workdir.project(rows(2), app="def answer(case):\n    return open('prompt.txt').read()\n")
     workdir.cli("run", *both)
+    workdir.write("prompt.txt", "two")
+    assert workdir.cli("gate", "latest", "--json").json["evidence"] == "stale"
+
+
+def test_a_file_behind_answers_that_another_client_made_does_so_too(workdir, both):
+    workdir.write("prompt.txt", "one")
+    workdir.project(rows(2), app="def answer(case):\n    return open('prompt.txt').read()\n")
+    workdir.cli("run", *both)
+    shutil.rmtree(workdir.path / ".oloproof")
+    assert workdir.cli("gate", "--reuse", "--json", *both).json["calls"]["reused"] == 2
+    assert workdir.cli("gate", "latest", "--json").json["evidence"] == "current"
     workdir.write("prompt.txt", "two")
     assert workdir.cli("gate", "latest", "--json").json["evidence"] == "stale"
 

@@ -218,7 +218,9 @@ async def _progress(hosted: HostedRun, positions: list[int]) -> AsyncIterator[li
 
 
 def _record_batches(stored: StoredRun) -> Iterator[list[str]]:
-    query = "SELECT path, digest FROM file_reads WHERE run = ?"
+    # The client may not hold the runs whose answers this one reused, so their reads go along.
+    query = """SELECT DISTINCT path, digest FROM file_reads WHERE run = ? OR run IN (
+        SELECT number FROM runs WHERE id IN (SELECT reused_from FROM executions)) ORDER BY ALL"""
     reads = [FileRead(path=p, digest=d) for p, d in stored.rows(query, stored.number)]
     batch = [jsontext.dumps(record_line(read)) for read in reads]
     size = 0
