@@ -10,12 +10,14 @@ from oloproof.cli.context import Context
 from oloproof.cli.failing import report_error
 from oloproof.endings import Ending
 from oloproof.github import bodies
-from oloproof.github.base_policy import read_base_policy
+from oloproof.github.base_policy import lacks_commit, read_base_policy
 from oloproof.github.inputs import Inputs, Use, read_inputs
 from oloproof.github.job import Job, annotate
 from oloproof.github.processes import OLOPROOF, started
 from oloproof.github.services import services
-from oloproof.reports.building import slice_aliases
+from oloproof.reports.building import NOT_CHECKED_OUT, NOT_COMPARED, slice_aliases
+from oloproof.reports.html import render_html
+from oloproof.reports.junit import render_junit
 from oloproof.reports.model import Report
 from oloproof.reports.screen import Screen
 from oloproof.reports.terminal import print_report
@@ -77,6 +79,9 @@ def _gate(inputs: Inputs, job: Job, files: dict[str, Path]) -> Report | ExitCode
         raise ConfigError(Problem(f"no folder {project}", key="the input working-directory"))
     os.chdir(project)
     base = _base_check(inputs, job, project)
+    doubts = [base.skipped] if base.skipped else []
+    if job.event.head_sha and lacks_commit(project, job.event.head_sha):
+        doubts.append(f"{NOT_CHECKED_OUT}, so its changes may not have been gated.")
     reports = ["--json", f"--junit={files['junit']}", f"--html={files['html']}"]
     command = [*OLOPROOF, "gate", *inputs.gate_options(), *base.options, *reports]
     with services(inputs, workspace) as environment, started(command, environment) as gate:
@@ -99,34 +104,42 @@ def _gate(inputs: Inputs, job: Job, files: dict[str, Path]) -> Report | ExitCode
     for difference in document["differences"]:
         difference["scope"] = names.get(difference["scope"], difference["scope"])
     files["json"].write_text(f"{json.dumps(document)}\n", "utf-8")
-    return _unchecked(ending.report(), base.skipped) if base.skipped else ending.report()
+    if not doubts:
+        return ending.report()
+    return _write_again(replace(ending, notes=[*doubts, *ending.notes]), inputs, files)
 
 
-def _unchecked(report: Report, why: str) -> Report:
-    """Passing a policy that may have been relaxed is not yet a reason to merge."""
-    banner = report.banner
-    if banner.tone == "pass":
-        title = "Nothing blocks, but check the policy yourself"
-        banner = replace(banner, tone="caution", title=title)
-    return replace(report, banner=banner, notes=[why, *report.notes])
+def _write_again(ending: Ending, inputs: Inputs, files: dict[str, Path]) -> Report:
+    """The gate did not know of our notes, so its files may say to merge."""
+    report = ending.report()
+    if files["junit"].exists():
+        files["junit"].write_text(render_junit(report), "utf-8")
+    if files["html"].exists():
+        page = render_html(
+            ending.outcome,
+            include_content=inputs.include_content,
+            notes=ending.notes,
+            relaxations=ending.relaxations,
+        )
+        files["html"].write_text(page, "utf-8")
+    return report
 
 
 def _base_check(inputs: Inputs, job: Job, project: Path) -> _BaseCheck:
-    if not (job.event.base_sha or job.event.base_ref):
+    if not (job.event.number or job.event.base_sha or job.event.base_ref):
         return _BaseCheck()
     copy = inputs.folder / "base-policy.yaml"
-    skipped = "The policy was not compared with the base branch's"
     try:
         content = read_base_policy(project, project / inputs.policy_file, job.event)
         if content is None:
-            return _BaseCheck(skipped=f"{skipped}, which has no {inputs.policy_file}.")
+            return _BaseCheck(skipped=f"{NOT_COMPARED}, which has no {inputs.policy_file}.")
         copy.write_bytes(content)
         load_policy(copy, read_settings())
     except ConfigError as error:
         if inputs.enforce_base_policy:
             raise ConfigError(f"cannot enforce the base branch's policy: {error}") from error
         # A pull request must be able to mend a broken policy.
-        annotate("warning", f"{skipped}: {error}")
-        return _BaseCheck(skipped=f"{skipped}, which could not be read. The log says why.")
+        annotate("warning", f"{NOT_COMPARED}: {error}")
+        return _BaseCheck(skipped=f"{NOT_COMPARED}, which could not be read. The log says why.")
     enforce = ["--enforce-base-policy"] if inputs.enforce_base_policy else []
     return _BaseCheck([f"--base-policy={copy}", *enforce])

@@ -1,4 +1,4 @@
-"""Reads the policy of a pull request's base branch out of git."""
+"""Asks git about a pull request: its base branch's policy, and whether it is checked out."""
 
 import os
 from contextlib import suppress
@@ -11,10 +11,14 @@ from oloproof_runner.errors import ConfigError
 
 def read_base_policy(folder: Path, policy: Path, event: Event) -> bytes | None:
     """Return None if the base has no such file. `folder` is anywhere in the checkout."""
+    if not (event.base_sha or event.base_ref):
+        raise ConfigError("this event does not name the base branch; gate on `pull_request`")
     top = Path(run_git(folder, "rev-parse", "--show-toplevel"))
     commit = _base_commit(top, event)
+    # The path may reach the checkout through a link, which git has resolved.
+    start = next((up for up in reversed(policy.parents) if up.resolve() == top), top)
     # Links are followed as the base has them: the pull request may have pointed them elsewhere.
-    name = f"{commit}:{os.path.relpath(policy, top)}"
+    name = f"{commit}:{os.path.relpath(policy, start)}"
     answer = run_git(top, "cat-file", "--batch", "--follow-symlinks", given=f"{name}\n")
     header, _, content = answer.partition("\n")
     if header == f"{name} missing":
@@ -25,10 +29,22 @@ def read_base_policy(folder: Path, policy: Path, event: Event) -> bytes | None:
     return os.fsencode(content).ljust(int(header.split()[2]), b"\n")
 
 
+def lacks_commit(folder: Path, commit: str) -> bool:
+    """Whether git shows HEAD to be without it, as under `pull_request_target` by default."""
+    with suppress(ConfigError):
+        return commit not in [*_parents(folder), *run_git(folder, "rev-list", "HEAD", "--").split()]
+    return False
+
+
+def _parents(folder: Path) -> list[str]:
+    """From the commit's own text, which names them even in a checkout of depth 1."""
+    header = run_git(folder, "cat-file", "commit", "HEAD").partition("\n\n")[0]
+    return [line.split()[1] for line in header.split("\n") if line.startswith("parent ")]
+
+
 def _base_commit(top: Path, event: Event) -> str:
     # The event's base can be older than the commit that the change was really merged into.
-    header = run_git(top, "cat-file", "commit", "HEAD").partition("\n\n")[0]
-    parents = [line.split()[1] for line in header.split("\n") if line.startswith("parent ")]
+    parents = _parents(top)
     merged_into = parents[0] if parents[1:] == [event.head_sha] else ""
     for ref in (merged_into or event.base_sha, event.base_ref and f"origin/{event.base_ref}"):
         with suppress(ConfigError):

@@ -61,7 +61,8 @@ def remove_containers(use: Use) -> None:
 
 def _apps_python(inputs: Inputs) -> str | None:
     """Ours has none of the app's dependencies, so the default is the job's own."""
-    if inputs.python or inputs.image or os.environ.keys() & {"OLOPROOF_PYTHON", "VIRTUAL_ENV"}:
+    chosen = os.environ.get("OLOPROOF_PYTHON") or os.environ.get("VIRTUAL_ENV")
+    if inputs.python or inputs.image or chosen:
         return inputs.python
     return shutil.which("python3")
 

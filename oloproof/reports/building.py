@@ -19,12 +19,27 @@ from oloproof_runner.redaction import redact
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import ORIGIN
 
-__all__ = ["EVERYTHING", "STALE", "build_report", "slice_aliases"]
+__all__ = [
+    "EVERYTHING",
+    "NOT_CHECKED_OUT",
+    "NOT_COMPARED",
+    "STALE",
+    "build_report",
+    "slice_aliases",
+]
 
 _ACTIONS = [ReleaseAction.BLOCK, ReleaseAction.WARN, ReleaseAction.ALLOW]
 _MOST_FLAKY = 10
 # How the note on a run that no longer matches its project starts.
 STALE = "This evidence is stale"
+NOT_CHECKED_OUT = "The checkout does not hold the pull request's commit"
+NOT_COMPARED = "The policy was not compared with the base branch's"
+# A note that starts so keeps the banner from saying to merge.
+_DOUBTS = {
+    STALE: "the evidence is stale",
+    NOT_CHECKED_OUT: "the pull request was not checked out",
+    NOT_COMPARED: "check the policy yourself",
+}
 
 
 def build_report(
@@ -47,15 +62,14 @@ def build_report(
     failed = cases.failed_positions(candidate)
     mover, move = whose_move(outcome)
     names = slice_aliases(outcome, allowed)
+    doubts = [words for start, words in _DOUBTS.items() if any(n.startswith(start) for n in notes)]
     return Report(
         run=redact(candidate.run, allowed),
         baseline=redact(baseline.run, of_baseline) if baseline else None,
         exit_code=outcome.exit_code,
         action=outcome.release_action,
         headline=headline(outcome),
-        banner=banner(
-            outcome, relaxed=bool(relaxations), stale=any(n.startswith(STALE) for n in notes)
-        ),
+        banner=banner(outcome, relaxed=bool(relaxations), doubts=doubts),
         mover=mover,
         move=move,
         rules=sorted(

@@ -1,6 +1,7 @@
 """The verdict in words, and whose move it is."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 from oloproof.deciding import Outcome
@@ -51,7 +52,7 @@ def _tally(decisions: list[Decision]) -> str:
     return f"{plural(len(decisions), 'rule')}: {tally}"
 
 
-def banner(outcome: Outcome, *, relaxed: bool, stale: bool) -> Banner:
+def banner(outcome: Outcome, *, relaxed: bool, doubts: Sequence[str]) -> Banner:
     """It says to merge only when every rule of an unweakened policy passed on whole runs."""
     verdict, code = outcome.verdict, outcome.exit_code
     if code == ExitCode.INCOMPLETE:
@@ -66,7 +67,7 @@ def banner(outcome: Outcome, *, relaxed: bool, stale: bool) -> Banner:
     runs = [stored.run for stored in (outcome.candidate, outcome.baseline) if stored]
     cautions = {
         "the policy was relaxed": relaxed,
-        "the evidence is stale": stale,
+        **dict.fromkeys(doubts, True),
         "not every rule passed": any(d.state != DecisionState.PASS for d in verdict.decisions),
         "not every rule was decided here": bool(verdict.rules_left),
         "a run is partial": any(run.completeness == "PARTIAL" for run in runs),

@@ -13,7 +13,7 @@ _LONGEST_NAME = 400
 _LONGEST_SENTENCE = 1000
 # Where a zero-width space goes: within a mention, the ends of an HTML comment, a workflow
 # command or a run of backticks. These also act on a program that reads the raw text.
-_SEAMS = re.compile(r"(?<=@)|(?<=<)(?=!--)|(?<=--)(?=>)|(?<=##)(?=\[)|(?<=:)(?=:)|(?<=`)(?=`)")
+_SEAMS = re.compile(r"(?<=@)|(?<=<)(?=!--)|(?<=--)(?=>)|(?<=##)(?=\w*\[)|(?<=:)(?=:)|(?<=`)(?=`)")
 _WORDS = re.compile(r"\(?`[^`]+`[.,:;)]*(?!\S)|\S+")
 _PARTS = re.compile(r"(\(?)(.+?)([.,;)]{0,2}[.,:;)]?)")
 _PLAIN = re.compile(

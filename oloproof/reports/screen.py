@@ -24,7 +24,8 @@ def visible(text: str, keep: str = "") -> str:
 
 def plain(text: str) -> str:
     """Return one line that can neither drive a terminal nor issue a workflow command."""
-    text = visible(text).replace("##[", "## [")
+    # GitHub reads `##[` anywhere on a line, as Azure does `##vso[` and TeamCity `##teamcity[`.
+    text = re.sub(r"##(?=\w*\[)", "## ", visible(text))
     # A command starts a line with `::`, and wrapping can move any of them there.
     commands = r":(?=:)" if os.environ.get("GITHUB_ACTIONS") else r"(?<!\S):(?=:)"
     return re.sub(commands, ": ", text)

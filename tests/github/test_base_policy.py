@@ -1,6 +1,6 @@
 import pytest
 
-from oloproof.github.base_policy import read_base_policy
+from oloproof.github.base_policy import lacks_commit, read_base_policy
 from oloproof.github.job import Job
 from oloproof_runner.errors import ConfigError
 from support.github import commit, git, write_event
@@ -70,3 +70,22 @@ def test_the_file_arrives_byte_for_byte(workdir, tmp_path, saved):
     (workdir.path / "release.yaml").write_bytes(saved)
     event = Job(event_path=write_event(tmp_path / "event.json", commit(workdir.path))).event
     assert read_base_policy(workdir.path, workdir.path / "release.yaml", event) == saved
+
+
+def test_a_link_on_the_way_to_the_checkout(workdir, tmp_path):
+    workdir.write("evals/release.yaml", "base\n")
+    event = Job(event_path=write_event(tmp_path / "event.json", commit(workdir.path))).event
+    (tmp_path / "link").symlink_to(workdir.path)
+    project = tmp_path / "link/evals"
+    assert read_base_policy(project, project / "release.yaml", event) == b"base\n"
+
+
+@pytest.mark.parametrize(
+    ("branch", "depth", "lacks"),
+    [("merge", 1, False), ("topic", 1, False), ("later", 9, False), ("main", 1, True)],
+)
+def test_whether_a_checkout_holds_the_pull_request(pull, workdir, tmp_path, branch, depth, lacks):
+    git(workdir.path, "switch", "--create", "later")
+    commit(workdir.path)
+    pull(branch, depth)
+    assert lacks_commit(tmp_path / "clone", git(workdir.path, "rev-parse", "topic")) == lacks

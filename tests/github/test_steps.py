@@ -11,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from oloproof.github import action
-from oloproof.github.inputs import Use
+from oloproof.github import action, services
+from oloproof.github.inputs import Inputs, Use
 from oloproof.github.job import Job
 from oloproof.github.posting import publish
-from support.github import PULL, TOKEN, commit, refusal, write_event
+from support.github import PULL, TOKEN, commit, git, refusal, write_event
 from support.workdir import ECHO_APP, FLOOR, NO_WORSE, finish, rows, wait_until
 
 # It records its arguments, then runs our command with only the variables that were named.
@@ -113,6 +113,43 @@ def test_the_base_policy_decides_and_its_system_is_the_baseline(steps, github, t
     files = [Path(path).read_text() for name, path in steps.outputs.items() if "-path" in name]
     assert "customer=(withheld 30)" in files[-1]
     assert "canary" not in "".join([body, done.out, done.err, *files])
+
+
+def assert_no_report_says_to_merge(steps, github, why):
+    reports = [Path(steps.outputs[f"{k}-path"]).read_text() for k in ("summary", "junit", "html")]
+    for text in (*github.bodies, *reports):
+        assert why in text and "OK to merge" not in text
+
+
+def test_a_checkout_of_the_base_does_not_vouch_for_the_pull_request(steps, github, tmp_path):
+    workdir = steps.workdir.project(rows(30))
+    base = commit(workdir.path)
+    workdir.write("README.md", "A change")
+    write_event(tmp_path / "event.json", base, commit(workdir.path))
+    assert steps.run().code == 0
+    assert "OK to merge" in github.bodies[0]
+    git(workdir.path, "checkout", base)
+    assert steps.run().code == 0
+    assert "Nothing blocks, but the pull request was not checked out" in github.bodies[0]
+    assert_no_report_says_to_merge(steps, github, "The checkout does not hold")
+
+
+def test_an_event_that_names_no_base_is_not_taken_for_a_push(steps, github, tmp_path):
+    commit(steps.workdir.project(rows(30)).path)
+    event = {"issue": {"number": PULL, "pull_request": {}}}
+    (tmp_path / "event.json").write_text(json.dumps(event))
+    assert steps.run().code == 0
+    assert_no_report_says_to_merge(steps, github, "The policy was not compared")
+    done = steps.run(enforce_base_policy=True)
+    assert (done.code, "this event does not name the base branch" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("name", ["VIRTUAL_ENV", "OLOPROOF_PYTHON"])
+def test_an_empty_variable_leaves_the_app_with_the_jobs_python(monkeypatch, tmp_path, name):
+    (tmp_path / "python3").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv(name, "")
+    assert services._apps_python(Inputs(folder=tmp_path)) == str(tmp_path / "python3")
 
 
 def test_a_gate_that_dies_after_its_reports_leaves_none(steps, monkeypatch):

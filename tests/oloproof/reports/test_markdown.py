@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 from oloproof.reports.building import EVERYTHING, build_report
 from oloproof.reports.markdown import render_markdown
+from oloproof.reports.markdown_text import code
 from oloproof.reports.model import Changes, ErrorGroup
+from oloproof.reports.screen import plain
 from support.reporting import Page, latest
 from support.workdir import FLOOR, rows
 
@@ -15,7 +17,7 @@ PIECES = [
     *("```", "\\|", "@octocat", "me@example.com", "www.", "www.example.com", "http://example.com"),
     *("[a](b)", "![a](b)", "[^1]", "<img src=x>", "</details>", "<!-- oloproof:default -->"),
     *("::error::x", "##[error]x", "#12", "GH-12", "deadbeef1", ":tada:", "&#64;", "1.", "[x] "),
-    "word",
+    *("##vso[task.complete]", "##teamcity[buildStatus]", "word"),
 ]
 texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=3), min_size=1, max_size=8).map("".join)
 
@@ -59,7 +61,7 @@ def test_users_text_changes_no_structure_and_acts_nowhere(report, text):
     assert structure(page) == structure(Page.of_markdown(render_markdown(saying(report, "word"))))
     for active in ("@", "#", "$", "://", "GH-1", ":tada:", "deadbeef1", "|", "`"):
         assert active not in page.prose
-    for read_raw in ("@octocat", "<!--", "-->", "##[", "::"):
+    for read_raw in ("@octocat", "<!--", "-->", "##[", "##vso[", "##teamcity[", "::"):
         assert read_raw not in markdown
     markdown.encode()
 
@@ -124,3 +126,9 @@ def test_of_a_hundred_rules_the_passed_ones_are_folded_away(workdir):
     assert "`r1`" in folded
     assert len(unfolded.splitlines()) < 15
     assert len(workdir.cli("gate", "latest").out.splitlines()) < 130
+
+
+@pytest.mark.parametrize("command", ["[error]x", "vso[task.complete]", "teamcity[buildStatus]"])
+def test_no_ci_system_finds_a_command_in_a_log(command):
+    assert plain(f"a ###{command} ##b") == f"a ### {command} ##b"
+    assert code(f"##{command}") == f"`##\u200b{command}`"
