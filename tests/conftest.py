@@ -1,10 +1,20 @@
 import os
 
+import hypothesis
 import pytest
 
 from support.workdir import Workdir, rows
 
 _OUTSIDE = ("OLOPROOF_", "GITHUB_", "OTEL_", "AWS_", "OPENAI_", "ANTHROPIC_", "VIRTUAL_ENV")
+
+# The same examples on every run, however slow the machine.
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -190,7 +190,7 @@ def each_category_alone(test):
     return example(egress=set(), cut_short=True)(test)
 
 
-@settings(max_examples=4, deadline=None, database=None)
+@settings(max_examples=4)
 @given(egress=st.sets(st.sampled_from(Egress)), cut_short=st.booleans())
 @each_category_alone
 def test_content_leaves_only_under_its_own_category(outcomes, server, egress, cut_short):

@@ -19,7 +19,7 @@ from support.gatekeeping import (
     tally,
 )
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
+few = settings(max_examples=40)
 VERDICTS = st.sampled_from([1, 1, 1, 0, None])
 SCORES = st.one_of(st.floats(0, 1), st.floats(0, 1), st.sampled_from([0, 0.5, 1, None]))
 SHAPES = {
@@ -68,7 +68,7 @@ def lose_one(data, cases):
 
 
 @every_shape
-@seeded
+@few
 @given(data=st.data())
 def test_an_interval_holds_its_estimate(shape, data):
     cases = draw_cases(data, shape)
@@ -82,7 +82,7 @@ def test_an_interval_holds_its_estimate(shape, data):
 
 
 @every_shape
-@seeded
+@few
 @given(data=st.data(), threshold=st.floats(0, 1))
 def test_losing_a_result_never_narrows_an_interval_or_earns_a_pass(shape, data, threshold):
     cases = draw_cases(data, shape)
@@ -102,7 +102,7 @@ def test_losing_a_result_never_narrows_an_interval_or_earns_a_pass(shape, data, 
 
 
 @every_shape
-@seeded
+@few
 @given(data=st.data())
 def test_the_order_of_the_cases_changes_nothing(shape, data):
     cases = draw_cases(data, shape)
@@ -116,7 +116,7 @@ def test_the_order_of_the_cases_changes_nothing(shape, data):
 
 
 @every_shape
-@seeded
+@few
 @given(data=st.data())
 def test_swapping_the_runs_mirrors_the_difference(shape, data):
     ours, theirs = (run_of(draw_cases(data, shape), shape) for _ in range(2))
@@ -128,7 +128,7 @@ def test_swapping_the_runs_mirrors_the_difference(shape, data):
 
 
 @every_shape
-@seeded
+@few
 @given(data=st.data(), levels=st.lists(st.floats(0.01, 1 - 1e-9), min_size=2, max_size=2))
 def test_more_confidence_never_narrows(shape, data, levels):
     ours, theirs = (run_of(draw_cases(data, shape), shape) for _ in range(2))

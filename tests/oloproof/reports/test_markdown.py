@@ -49,7 +49,7 @@ def structure(page):
     return [tag for tag in page.tags if tag != "code"]
 
 
-@settings(max_examples=300, deadline=None)
+@settings(max_examples=300)
 @given(texts.filter(str.split))
 @example("a\\|b")
 @example("`a``b` | @x")

@@ -157,7 +157,7 @@ def junk_under(*models):
     return st.dictionaries(keys, values, max_size=2)
 
 
-@settings(max_examples=150, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=150, suppress_health_check=list(HealthCheck))
 @given(
     top=junk_under(SuiteConfig),
     system=junk_under(SystemConfig, HttpConfig),

@@ -56,7 +56,7 @@ def test_quoted_cells_are_exact(files):
 CELL = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1)
 
 
-@settings(max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=60, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.tuples(CELL, CELL), min_size=1, max_size=5), st.sampled_from(",;\t|"))
 def test_whatever_a_csv_writer_writes_is_read_back(files, pairs, delimiter):
     text = io.StringIO()
