@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from dataclasses import astuple
+from io import TextIOWrapper
 from pathlib import Path
 
 from oloproof.cli.context import Context, import_statistics
@@ -34,6 +35,8 @@ def review_runs(
     policy_path: Path | None,
 ) -> int:
     import_statistics()
+    if isinstance(sys.stdin, TextIOWrapper):
+        sys.stdin.reconfigure(errors="backslashreplace")
     act, screen, ledger = act_of(by, None), Screen(), context.decider.ledger
     runs = [context.store.run(reference) for reference in references]
     if len({stored.run.id for stored in runs}) < len(runs):

@@ -1,7 +1,9 @@
 """Labels from code."""
 
 import os
+from numbers import Integral
 from pathlib import Path
+from types import UnionType
 from typing import Any
 
 from oloproof.trust.ledger import Ledger
@@ -23,6 +25,8 @@ def draw_sample(
 
     A case has `scenario_id`, `replicate`, `input`, `expected` and `output`, but no verdict.
     """
+    _require(str, "text", run_id=run_id, criterion=criterion)
+    _require(Integral, "a whole number", size=size)
     ledger = _ledger(store)
     picker = Picker(ledger, ledger.store.run(run_id), criterion)
     replicates = picker.stored.run.replicates
@@ -49,8 +53,9 @@ def record_label(
 
     Only the first label on a case that was drawn at random does.
     """
-    if not isinstance(passed, bool):
-        raise ConfigError(f"passed must be True or False, not {passed!r}")
+    _require(bool, "True or False", passed=passed)
+    _require(str, "text", run_id=run_id, criterion=criterion, labelled_by=labelled_by)
+    _require(str | None, "text or None", note=note)
     if purpose not in ("measurement", "review"):
         raise ConfigError(f"purpose must be 'measurement' or 'review', not {purpose!r}")
     ledger = _ledger(store)
@@ -63,6 +68,12 @@ def record_label(
             )
             return bool(record(ledger, [given]).measuring)
     raise ConfigError(f"{stored.run.id} has no output for {scenario_id!r}, replicate {replicate}")
+
+
+def _require(kind: type | UnionType, wanted: str, **given: object) -> None:
+    for name, value in given.items():
+        if not isinstance(value, kind):
+            raise ConfigError(f"{name} must be {wanted}, not {value!r}")
 
 
 def _ledger(home: Home) -> Ledger:
