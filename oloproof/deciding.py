@@ -159,7 +159,7 @@ class Decider:
             )
         observed = [(stored.run, observe(stored)) for stored in (candidate, baseline) if stored]
         question = self.question(observed, policy, rules)
-        notes = self.ledger.explain(question.candidate, policy)
+        notes = self.ledger.explain(candidate, question.candidate, policy)
         listed = [category for category in candidate.run.egress if category in self.egress]
         candidate = replace(candidate, run=candidate.run.model_copy(update={"egress": listed}))
         return Outcome(candidate, baseline, question, self.gatekeeper(question), trust_notes=notes)

@@ -34,7 +34,7 @@ class Ending:
             question,
             terms.assessment,
             cut_short=terms.cut_short,
-            trust_notes=decider.ledger.explain(question.candidate, terms.policy),
+            trust_notes=decider.ledger.explain(candidate, question.candidate, terms.policy),
             undelivered=terms.undelivered,
         )
         return cls(outcome, terms.notes, terms.relaxations)

@@ -1,18 +1,19 @@
 """Samples, labels and validations in a store. Entries are added, never changed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
 from oloproof.trust.pooling import Standing, first_verdicts, model_names, pairs_of
 from oloproof.trust.records import Draw, Evidence, Label, Pair
+from oloproof.trust.sampling import outputs_among
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import PolicyOptions
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.records import Run
-from oloproof_runner.store import Store
+from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import ORIGIN
 
 
@@ -73,8 +74,29 @@ class Ledger:
                 series[one.criterion] = judged.model_copy(update={"trust": trust, "labels": labels})
         return observed.model_copy(update={"series": series})
 
-    def explain(self, observed: Observations, policy: PolicyOptions | None) -> list[str]:
-        """Say why a validation that exists does not hold for a run."""
+    def explain(
+        self, stored: StoredRun, observed: Observations, policy: PolicyOptions | None
+    ) -> list[str]:
+        """Say what is known of a run's judges that its decisions do not show."""
+        return [*self._why_untrusted(observed, policy), *self._overruled(stored, observed)]
+
+    def _overruled(self, stored: StoredRun, observed: Observations) -> Iterator[str]:
+        """Labels correct only their own run, so a rerun must not hide what they found."""
+        for one in stored.run.evaluators:
+            if one.trust == Trust.DETERMINISTIC:
+                continue
+            submitted = (pair for evidence in self.evidence(one.version) for pair in evidence.pairs)
+            failed = [
+                pair for pair in (*submitted, *self.pairs(one.version)) if pair.human is False
+            ]
+            if count := sum(bool(output.verdict) for output in outputs_among(stored, one, failed)):
+                corrected = observed.series[one.criterion].labels
+                rest = (
+                    "" if corrected else " This run has no sample, so no rule reads those labels."
+                )
+                yield f"Labels fail {count} of the outputs that {one.criterion} passes here.{rest}"
+
+    def _why_untrusted(self, observed: Observations, policy: PolicyOptions | None) -> list[str]:
         notes = []
         for name, series in observed.series.items():
             if series.trust not in (Trust.UNVALIDATED, Trust.RECALIBRATION_REQUIRED):

@@ -66,6 +66,23 @@ def show(stored: StoredRun, evaluator: EvaluatorRecord, outputs: list[Output]) -
     return (one for one in shown_of(stored, evaluator, positions) if one.output.slot in slots)
 
 
+def outputs_among(
+    stored: StoredRun, evaluator: EvaluatorRecord, pairs: Sequence[Pair]
+) -> list[Output]:
+    """Return a run's outputs that those pairs are about. Without its content, none can be told."""
+    if not pairs:
+        return []
+    query = "SELECT position FROM cases WHERE key IN (SELECT unnest(?::JSON::VARCHAR[]))"
+    found = stored.rows(query, jsontext.dumps([pair.case for pair in pairs]))
+    digests = {pair.output for pair in pairs}
+    shown = (
+        _shown(stored.run, result, evaluator)
+        for result in stored.results(position for (position,) in found)
+        if result.case.row_json and result.execution and result.execution.output_json
+    )
+    return [one.output for one in shown if one.output.digest in digests]
+
+
 def _shown(run: Run, result: CaseResult, evaluator: EvaluatorRecord) -> Shown:
     assert result.execution is not None
     if result.case.row_json is None or result.execution.output_json is None:

@@ -217,6 +217,43 @@ def test_review_keeps_what_was_said_and_asks_first_for_what_was_skipped(team, mo
     assert ("judge fail no date" in done.out, "measure nothing: 1" in done.out) == (True, True)
 
 
+def test_review_keeps_a_note_that_is_not_utf_8(team, monkeypatch):
+    team.cli("run")
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"p caf\xe9\n"), "utf-8"))
+    done = team.cli("review", "latest", "--criterion", "good", "--by", "synthetic", "--sample", 1)
+    assert (done.code, team.workdir.store.documents("labels")[0][0]["note"]) == (0, "caf\\xe9")
+
+
+def test_a_rerun_tells_of_labels_that_failed_the_same_outputs(team):
+    team.cli("run")
+    sheet = team.export("--sample", 40)
+    team.hand_in([row | {"passed": "fail"} for row in sheet[:3]] + sheet[3:])
+    assert team.validate("--out", FILE).code == 0
+    team.configure(validations=[FILE])
+
+    def said(*arguments):
+        return " ".join(team.cli("gate", *arguments).out.split())
+
+    overruled, unread = "Labels fail 3 of the outputs that good passes here.", "has no sample"
+    assert (overruled in said("latest"), unread in said("latest")) == (True, False)
+    shutil.rmtree(team.workdir.path / ".oloproof")
+    assert (overruled in said(), unread in said("latest")) == (True, True)
+    team.workdir.write("app.py", "def answer(case):\n    return {'answer': case['q'], 'new': 1}\n")
+    assert "Labels fail" not in said()
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"note": float("nan")}, {"labelled_by": None}, {"run_id": 1}, {"criterion": None}]
+)
+def test_the_sdk_names_an_argument_of_the_wrong_type(wrong, workdir):
+    where = {"run_id": "latest", "criterion": "good", "store": workdir.path}
+    said = {"scenario_id": "c0", "passed": True, "labelled_by": "synthetic", **where}
+    with pytest.raises(oloproof.ConfigError, match=f"{next(iter(wrong))} must be text"):
+        record_label(**said | wrong)
+    with pytest.raises(oloproof.ConfigError, match=r"size must be a whole number, not 2\.5"):
+        draw_sample(size=2.5, **where)
+
+
 def test_the_sdk_labels_and_reads_validation_files(team, monkeypatch):
     monkeypatch.chdir(team.workdir.path)
 
