@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from oloproof.cli.options import CONFIG
 from oloproof.deciding import Decider, embedded_gatekeeper
 from oloproof.reports.screen import Screen
 from oloproof.trust.files import project_evidence
@@ -73,6 +74,10 @@ class Context:
     def _egress(self) -> list[Egress]:
         """Read `egress:` alone. A file that cannot be read lists nothing."""
         if not os.path.lexists(self.config):
+            if self.config != CONFIG:
+                raise ConfigError(
+                    Problem("there is no such file", str(self.config), key="--config")
+                )
             return list(Egress)  # The SDK's runs have no file, and keep their own list.
         listed = read_keys(self.config, self.settings).get("egress")
         return [one for one in Egress if isinstance(listed, list) and one in listed]

@@ -118,6 +118,20 @@ def test_content_needs_the_egress_of_its_own_run_and_of_today(workdir):
     assert "private words" not in all_text(pushed(workdir))
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["push", "latest", "--to", "out"],
+        ["report", "latest", "--summary-file", "out/a.md"],
+        ["gate", "latest", "--push", "out"],
+    ],
+)
+def test_a_mistyped_config_does_not_stand_for_one_that_lists_everything(gated, command):
+    done = gated.cli(*command, "--config", "olopoof.yaml")
+    assert (done.code, (gated.path / "out").exists()) == (2, False)
+    assert "olopoof.yaml" in done.err
+
+
 def test_a_bundle_that_was_resealed_under_its_pushed_name_is_no_baseline(gated):
     bundle = pushed(gated)
     with editing(bundle, "cases.jsonl") as cases:
