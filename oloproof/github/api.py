@@ -9,6 +9,7 @@ import httpx
 from pydantic import AliasPath, BaseModel, Field, TypeAdapter, ValidationError
 
 from oloproof.github.job import Job
+from oloproof.remote.connection import parse_url, route_to
 from oloproof_runner.config.system import DEFAULT_MAX_RETRY_WAIT_S
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.retry import MAX_ATTEMPTS, retry_after
@@ -52,14 +53,14 @@ def connect(job: Job) -> httpx.Client:
     if not re.fullmatch(r"[!-~]+", token):
         hint = "In a workflow, give the step `env: {GITHUB_TOKEN: '${{ github.token }}'}`."
         problems.append(Problem("must be set to a token", key="GITHUB_TOKEN", suggestion=hint))
-    if not re.fullmatch(r"https?://([\w.-]+|\[[\w:]+\])(:\d{1,5})?(/[!-~]*)?", job.api_url):
+    if (address := parse_url(job.api_url)) is None:
         problems.append(
             Problem("must be an address, like https://HOST/api/v3", key="GITHUB_API_URL")
         )
-    if problems:
+    if problems or address is None:
         raise ConfigError(*problems)
     headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
-    return httpx.Client(base_url=job.api_url, headers=headers, timeout=_TIMEOUT_S)
+    return httpx.Client(base_url=address, headers=headers, timeout=_TIMEOUT_S, **route_to(address))
 
 
 def patiently(attempt: Callable[[], Answer], backoff_s: float) -> Answer:
@@ -119,7 +120,7 @@ class PullRequest:
         message = f"GitHub answered {status} to {method} {response.url.path}: {said}"
         if (wait_s := _rate_limit_wait_s(response)) is not None:
             raise BusyError(message, wait_s)
-        if status >= 500:
+        if status >= 500 or status == 408:
             raise BusyError(message, retry_after(response.headers))
         raise {403: ForbiddenError, 404: NotFoundError}.get(status, ConfigError)(message)
 

@@ -29,12 +29,11 @@ class Connection:
         option: str | None = None,
         token_in: str = TOKEN_VARIABLE,
     ) -> None:
-        self._service, self._option, self._token_in = (
-            service,
-            option or f"--{service}-url",
-            token_in,
-        )
-        address = self._parse(url)
+        self._service, self._option = service, option or f"--{service}-url"
+        if (address := parse_url(url)) is None:
+            # The URL may hold a password, so the message does not repeat it.
+            advice = f"Write it like http://127.0.0.1:8081, and put the token in {token_in}."
+            raise ConfigError(Problem("not a service's URL", key=self._option, suggestion=advice))
         self.name = f"the {service} at {address}"
         self.fell_silent = False
         token = settings.service_token
@@ -44,22 +43,8 @@ class Connection:
             "base_url": address,
             "headers": {"Content-Type": JSON, **bearer},
             "timeout": self.timeout,
-            "verify": _trusted(address),
-            # A proxy cannot reach this machine's loopback, and would be handed the token and cases.
-            "trust_env": not is_loopback(address.host),
+            **route_to(address),
         }
-
-    def _parse(self, url: str) -> httpx.URL:
-        try:
-            address = httpx.URL(url)
-            sound = address.scheme in ("http", "https") and re.fullmatch(r"[\w.:-]+", address.host)
-            if sound and not (address.userinfo or address.query) and (address.port or 0) < 2**16:
-                return address
-        except (httpx.InvalidURL, ValueError):
-            pass
-        # The URL may hold a password, so the message does not repeat it.
-        advice = f"Write it like http://127.0.0.1:8081, and put the token in {self._token_in}."
-        raise ConfigError(Problem("not a service's URL", key=self._option, suggestion=advice))
 
     def greet(self) -> None:
         """Find a wrong address, token or release before anything is sent or spent."""
@@ -125,10 +110,29 @@ def error_for(fault: Fault) -> OloproofError:
     return (ConfigError if fault.kind == "configuration" else HarnessError)(fault.message)
 
 
-def _trusted(address: httpx.URL) -> ssl.SSLContext:
-    """Loading the certificates is slow, so a plain URL gets a context that trusts none."""
-    if address.scheme == "http":
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    from oloproof_runner.systems.network import tls_context
+def parse_url(url: str) -> httpx.URL | None:
+    """Return None unless it is an HTTP address with no password and no query."""
+    try:
+        address = httpx.URL(url)
+        address.host.encode("idna")  # as the socket will, which refuses an empty or long label
+        sound = address.scheme in ("http", "https") and re.fullmatch(r"[\w.:-]+", address.host)
+    except (httpx.InvalidURL, ValueError):
+        return None
+    is_plain = not (address.userinfo or address.query) and (address.port or 0) < 2**16
+    return address if sound and is_plain else None
 
-    return tls_context()
+
+def route_to(address: httpx.URL) -> dict[str, Any]:
+    """Give httpx the proxy and the certificates that a system at this address would have.
+
+    Left to itself, it misreads a network in NO_PROXY and ignores REQUESTS_CA_BUNDLE.
+    """
+    from yarl import URL
+
+    from oloproof_runner.systems.network import proxy_for, tls_context
+
+    # A proxy cannot reach this machine's loopback, and would be handed the token and cases.
+    proxy = None if is_loopback(address.host) else proxy_for(URL(str(address)))
+    # Loading the certificates is slow, so a plain URL gets a context that trusts none.
+    tls = tls_context() if address.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return {"verify": tls, "proxy": proxy and str(proxy), "trust_env": False}

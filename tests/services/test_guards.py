@@ -48,7 +48,7 @@ def test_something_else_at_the_url_is_sent_no_case(workdir, answer, code, said):
 
 
 @pytest.mark.parametrize(
-    "url", ["127.0.0.1:9", "http://a:canary@127.0.0.1:9", "http://[", "http://"]
+    "url", ["127.0.0.1:9", "http://a:canary@127.0.0.1:9", "http://[", "http://", "http://127..0.1"]
 )
 def test_a_malformed_url_exits_2_and_is_not_repeated(workdir, url):
     done = workdir.project(rows(1)).cli("gate", "--runner-url", url)
