@@ -38,7 +38,7 @@ def comment(
     from oloproof.cli.context import Context
     from oloproof.cli.showing import ending_of, find_subject
     from oloproof.github import bodies
-    from oloproof.github.job import Job
+    from oloproof.github.job import Job, annotate
     from oloproof.github.posting import publish
     from oloproof.reports.model import Report
     from oloproof.reports.screen import Screen
@@ -57,7 +57,10 @@ def comment(
         raise ConfigError("give either RUN, such as `latest`, or --undecided CODE")
     if number := pr or job.event.number:
         if not publish(job, number, key, bodies.body(ended, job, key)):
-            job.add_summary(bodies.summary(ended, job, key))
+            try:
+                job.add_summary(bodies.summary(ended, job, key))
+            except OSError as error:
+                annotate("warning", f"The job summary could not be written either: {error}")
     elif job.event_path:
         Screen().line("No comment was posted: this event is not about a pull request.")
     else:

@@ -11,7 +11,7 @@ from oloproof.diagnosis.model import Diagnosis, find_diagnosis
 from oloproof.diagnosis.printing import print_cases, print_diagnosis
 from oloproof.endings import Ending
 from oloproof.reports import listing
-from oloproof.reports.building import EVERYTHING, build_report
+from oloproof.reports.building import EVERYTHING, NOT_GATED, build_report
 from oloproof.reports.documents import comparison_json, inspect_json
 from oloproof.reports.screen import Screen
 from oloproof.reports.terminal import print_report
@@ -48,7 +48,9 @@ def ending_of(context: Context, subject: StoredRun | Terms, policy: Path | None)
         with suppress(ConfigError):
             chosen = context.policy_for(stored.run, None)
     if terms is None:
-        return Ending(context.decider.recall(stored, chosen))
+        # Its gate may have died, and have had another policy or a baseline.
+        notes = [f"{NOT_GATED}, so today's policy is applied."] if chosen and not policy else []
+        return Ending(context.decider.recall(stored, chosen), notes)
     outcome = context.decider.decide_on(terms, chosen)
     if outcome.id != terms.id:
         return Ending(outcome)

@@ -23,6 +23,7 @@ __all__ = [
     "EVERYTHING",
     "NOT_CHECKED_OUT",
     "NOT_COMPARED",
+    "NOT_GATED",
     "STALE",
     "build_report",
     "slice_aliases",
@@ -34,11 +35,13 @@ _MOST_FLAKY = 10
 STALE = "This evidence is stale"
 NOT_CHECKED_OUT = "The checkout does not hold the pull request's commit"
 NOT_COMPARED = "The policy was not compared with the base branch's"
+NOT_GATED = "No gate decided this run"
 # A note that starts so keeps the banner from saying to merge.
 _DOUBTS = {
     STALE: "the evidence is stale",
     NOT_CHECKED_OUT: "the pull request was not checked out",
     NOT_COMPARED: "check the policy yourself",
+    NOT_GATED: "no gate decided this run",
 }
 
 

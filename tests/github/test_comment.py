@@ -7,6 +7,7 @@ import pytest
 from oloproof.github import api
 from oloproof.github.job import Job
 from oloproof.github.posting import publish
+from oloproof_gatekeeper.service.wire import own_version
 from oloproof_runner.errors import ConfigError, HarnessError
 from support.github import BOT, LONGEST_BODY, PULL, TOKEN, refusal
 from support.server import Server, refusing_port, reply
@@ -110,6 +111,28 @@ def test_a_forks_token_gives_a_warning_and_the_job_summary(github, gated, monkey
     assert "OK to merge" in (tmp_path / "summary.md").read_text()
 
 
+def test_a_job_summary_that_cannot_be_written_does_not_fail_a_fork(github, workdir, monkeypatch):
+    github.read_only = True
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "not-mounted/summary.md")
+    done = workdir.cli("comment", "--undecided", 5)
+    assert done.code == 0
+    assert "::warning title=oloproof::The job summary could not be written" in done.out
+
+
+def test_a_run_whose_gate_never_decided_does_not_say_to_merge(github, workdir):
+    def greet_only(call):
+        about = {"service": "gatekeeper", "version": own_version()}
+        return about if call.method == "GET" else reply(502)
+
+    workdir.project(rows(30)).policy(FLOOR | {"min": 0.99}, name="strict.yaml")
+    with Server(greet_only) as gatekeeper:
+        gate = workdir.cli("gate", "--policy", "strict.yaml", "--gatekeeper-url", gatekeeper.url)
+    assert (gate.code, workdir.cli("comment", "latest").code) == (5, 0)
+    assert "Nothing blocks, but no gate decided this run" in github.bodies[0]
+    assert workdir.cli("gate", "latest").code == workdir.cli("comment", "latest").code == 0
+    assert "OK to merge" in github.bodies[0]
+
+
 def test_the_earlier_report_is_found_among_130_comments(github):
     for n in range(1, 131):
         post("old") if n == 120 else github.add("chat")
@@ -158,6 +181,7 @@ def test_an_older_workflow_run_leaves_a_later_ones_comment(github, monkeypatch):
         (403, "You have exceeded a secondary rate limit", {}, 60),
         (403, "Spent", {"x_ratelimit_remaining": "0", "x_ratelimit_reset": "1030"}, 30),
         (502, "Bad gateway", {}, 0),
+        (408, "Request timeout", {}, 0),
     ],
 )
 def test_it_waits_as_asked(github, waits, monkeypatch, status, message, headers, seconds):
@@ -217,6 +241,9 @@ def test_github_being_down_exits_5(github, workdir, monkeypatch):
         ("GITHUB_REPOSITORY", "acme/other", "404"),
         ("GITHUB_API_URL", "127.0.0.1", "must be an address"),
         ("GITHUB_API_URL", "http://127.0.0.1:port", "must be an address"),
+        ("GITHUB_API_URL", "http://127.0.0.1:65545", "must be an address"),
+        ("GITHUB_API_URL", "http://127.0.0..1", "must be an address"),
+        ("GITHUB_API_URL", "http://[zz]", "must be an address"),
         ("GITHUB_EVENT_PATH", "", "--pr NUMBER"),
         ("GITHUB_EVENT_PATH", "absent.json", "cannot read it"),
         ("GITHUB_EVENT_PATH", os.devnull, "not a GitHub event"),
