@@ -1,5 +1,6 @@
 """A prefix in an S3 bucket, reached with boto3's own settings and credentials."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -104,13 +105,20 @@ class Prefix:
         except exceptions.ClientError as error:
             status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
             kind = ConfigError if status in _REFUSALS else HarnessError
-            raise kind(f"{where}: {error}") from error
+            raise kind(f"{where}: {_without_secrets(error)}") from error
         except (exceptions.NoCredentialsError, exceptions.PartialCredentialsError) as error:
             raise ConfigError(
                 f"{where}: no AWS credentials were found\n"
                 "    Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or assume a role first."
             ) from error
         except (exceptions.ProfileNotFound, ValueError) as error:
-            raise ConfigError(f"{where}: {error}") from error
+            raise ConfigError(f"{where}: {_without_secrets(error)}") from error
         except (exceptions.BotoCoreError, Boto3Error) as error:
-            raise HarnessError(f"{where}: {error}") from error
+            raise HarnessError(f"{where}: {_without_secrets(error)}") from error
+
+
+def _without_secrets(error: Exception) -> str:
+    """boto3 quotes a header that it cannot send, and an endpoint along with its password."""
+    advice = ": look for a line break in the AWS credentials"
+    said = re.sub(r"(?<=Invalid header value).*", advice, str(error), flags=re.DOTALL)
+    return re.sub(r"(?:(?<=://)|(?<=endpoint: ))[^\s:/]*:(?!//)\S*@", "***@", said)

@@ -141,6 +141,27 @@ def test_a_bundle_that_was_resealed_under_its_pushed_name_is_no_baseline(gated):
         assert (done.code, "its manifest has changed" in done.err) == (2, True)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("AWS_SESSION_TOKEN", "canary\n"),
+        ("AWS_ACCESS_KEY_ID", "canary\nmore"),
+        ("AWS_ENDPOINT_URL", "http://me:canary@127.0.0.1:{port}"),
+        ("AWS_ENDPOINT_URL", "me:canary@127.0.0.1:{port}"),
+    ],
+)
+def test_a_credential_that_boto3_quotes_is_not_repeated(gated, monkeypatch, name, value):
+    with refusing_port() as port:
+        usual = {"ACCESS_KEY_ID": "k", "SECRET_ACCESS_KEY": "s", "MAX_ATTEMPTS": "1"}
+        for key, given in (usual | {"ENDPOINT_URL": f"http://127.0.0.1:{port}"}).items():
+            monkeypatch.setenv(f"AWS_{key}", given)
+        monkeypatch.setenv(name, value.format(port=port))
+        sent = gated.cli("push", "latest", "--to", "s3://runs/main")
+        fetched = gated.cli("verify", "s3://runs/main", "--json")
+    assert (sent.code, fetched.code in (2, 5)) == (5, True)
+    assert "canary" not in sent.err + fetched.out + fetched.err
+
+
 @pytest.mark.parametrize("target", ["s3://key:can/ary@bucket", "https://127.0.0.1/a?key=can/ary"])
 def test_a_key_in_a_target_is_not_repeated(target):
     with pytest.raises(ConfigError, match=r"\*\*\*") as refused:
