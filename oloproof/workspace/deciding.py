@@ -11,7 +11,7 @@ from oloproof.deciding import Outcome, embedded_gatekeeper
 from oloproof.workspace.definitions import departures, with_own_trust
 from oloproof.workspace.evidence import Survey
 from oloproof.workspace.signing import Claim
-from oloproof.workspace.wire import OWN_SIGNER, Definition, Project
+from oloproof.workspace.wire import OWN_SIGNER, Definition, Project, RunSummary
 from oloproof_gatekeeper.looks import plan_looks
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.observations import Observations
@@ -26,6 +26,7 @@ from oloproof_runner.store import StoredRun
 from oloproof_runner.store.observing import observe
 
 Standings = Callable[[Project, StoredRun, Observations], Mapping[str, Standing]]
+_SEE_THE_NOTES = Advice(need="review", line="The notes say what the workspace lacks.")
 
 
 def vouched_for(stored: StoredRun, project: Project, standings: Standings) -> Observations:
@@ -38,6 +39,27 @@ def vouched_for(stored: StoredRun, project: Project, standings: Standings) -> Ob
         for criterion in judges & found.keys()
     }
     return observed.model_copy(update={"series": observed.series | vouched})
+
+
+def lacking(run_id: str) -> str:
+    return (
+        f"The workspace lacks the records of {run_id}. Push that run again, or restore the whole "
+        "data folder from one backup."
+    )
+
+
+def unreadable(before: RunSummary, policy: ReleasePolicy | None) -> RunSummary:
+    """What is left of a decision once the run's records are gone."""
+    verdict = withhold(None, policy, [Reason.WORKSPACE_CANNOT_DECIDE])
+    decisions = [one.model_copy(update={"advice": _SEE_THE_NOTES}) for one in verdict.decisions]
+    return before.model_copy(
+        update={
+            "verdict": verdict.model_copy(update={"decisions": decisions}),
+            "metrics": [],
+            "differences": [],
+            "notes": [lacking(before.run_id)],
+        }
+    )
 
 
 class Receipt(Model):
@@ -87,6 +109,8 @@ class Hearing:
     previous: Definition | None
     """Of the project's run before this one."""
     standings: Standings
+    lost_baseline: str | None = None
+    """The run that it is to be compared with, if the records of that are gone."""
 
     def __post_init__(self) -> None:
         self._notes: list[str] = []
@@ -175,6 +199,9 @@ class Hearing:
                 "The workspace holds no policy for this project. An admin gives it one with "
                 "`oloproof workspace policy set release.yaml`."
             )
+        if self.lost_baseline:
+            self._notes.append(lacking(self.lost_baseline))
+            return self._undecidable(policy)
         if policy is None or not self._measures_what_is_pinned(policy) or verdict is None:
             return self._undecidable(policy)
         before = verdict
@@ -209,7 +236,7 @@ class Hearing:
         lacks_baseline = isinstance(decision.rule, ComparisonRule) and not self.baseline
         match decision.reasons:
             case [Reason.WORKSPACE_CANNOT_DECIDE, *_]:
-                advice = Advice(need="review", line="The notes say what the workspace lacks.")
+                advice = _SEE_THE_NOTES
             case [Reason.EXECUTION_NOT_VERIFIED, *_] if not self.project.require_runners:
                 advice = Advice(need="review", line="Run the suite again with --no-cache.")
             case [Reason.INTERVAL_UNAVAILABLE] if lacks_baseline:

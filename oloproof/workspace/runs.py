@@ -14,7 +14,7 @@ from pathlib import Path
 from oloproof.bundles.format import Tally
 from oloproof.deciding import Outcome
 from oloproof.workspace.database import Database, as_json
-from oloproof.workspace.deciding import Hearing, Held, Receipt, Standings
+from oloproof.workspace.deciding import Hearing, Held, Receipt, Standings, lacking, unreadable
 from oloproof.workspace.definitions import definition_of
 from oloproof.workspace.evidence import Survey, survey
 from oloproof.workspace.projects import ProjectBook
@@ -25,6 +25,7 @@ from oloproof_gatekeeper.service.routing import RefusalError
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner import jsontext
 from oloproof_runner.egress import Egress
+from oloproof_runner.errors import OloproofError
 from oloproof_runner.experiment import refuse_as_evidence
 from oloproof_runner.records import Record, Run
 from oloproof_runner.store import Store, StoredRun
@@ -45,6 +46,10 @@ CREATE INDEX IF NOT EXISTS runs_stale ON runs (project, epoch)
 """
 _DECIDED_AT_ONCE = 10
 _BEYOND_ANY_NUMBER = 2**63 - 1
+
+
+class _LostError(RefusalError):
+    """A run has its row and no records, as when only part of the data folder was restored."""
 
 
 @dataclass(frozen=True)
@@ -82,22 +87,30 @@ class RunBook:
         with self._storing:
             known = [self._known(project, one.run.id, found) for one, found in sides]
             self._projects.ensure(project)
+            kept = [
+                receipt if receipt and self._has_records(project, one.run) else None
+                for (one, _), receipt in zip(sides, known, strict=True)
+            ]
             receipts = [
                 _signed(receipt or self._adopt(project, one, found, by), one.signature)
-                for (one, found), receipt in zip(sides, known, strict=True)
+                for (one, found), receipt in zip(sides, kept, strict=True)
             ]
             if baseline:
                 pair = {"baseline_run_id": baseline.run.id, "tallies": dict(candidate.tallies)}
                 receipts[-1] = receipts[-1].model_copy(update=pair)
+            # Other runs may have as their baseline one that is newly signed, or is whole again.
+            outdates = kept != known or any(
+                old and old.signers != new.signers for old, new in zip(known, receipts, strict=True)
+            )
             with self._turn(project), self._db.transaction() as tx:
                 for receipt, before in zip(receipts, known, strict=True):
                     self._enter(project, receipt, before)
+                if outdates:
+                    self._projects.change(project, lambda before: {"epoch": before.epoch + 1})
                 # Due for a decision from here on, even if the process is killed.
                 due = "UPDATE runs SET epoch = -1 WHERE id = ? AND epoch IS NULL"
                 tx.execute(due, [candidate.run.id])
-        if any(
-            old and old.signers != new.signers for old, new in zip(known, receipts, strict=True)
-        ):
+        if outdates:
             self.has_stale.set()
         return self.summary(project, candidate.run.id)
 
@@ -118,7 +131,9 @@ class RunBook:
         """Call after a change to the project, which has marked its decisions as stale."""
         self.has_stale.set()
         for summary in self.page(project, limit=_DECIDED_AT_ONCE).runs:
-            self.summary(project, summary.run_id)
+            # The change stands, so it is not reported as refused. The run stays stale.
+            with suppress(OloproofError):
+                self.summary(project, summary.run_id)
 
     def stale(self, project: Project) -> list[str]:
         query = "SELECT id FROM runs WHERE project = ? AND epoch < ? ORDER BY +number DESC"
@@ -146,8 +161,13 @@ class RunBook:
             )
             if summary and epoch == terms.epoch:
                 return _parse(summary)
-            hearing = self._hearing(terms, run_id)
-            decided = _summarise(number, hearing, hearing.outcome())
+            try:
+                hearing = self._hearing(terms, run_id)
+                decided = _summarise(number, hearing, hearing.outcome())
+            except _LostError:
+                if summary is None:
+                    raise
+                decided = unreadable(_parse(summary), terms.policy)
             # Asking about a run that came only as a baseline does not list it.
             with self._db.transaction() as tx:
                 tx.execute(
@@ -190,12 +210,6 @@ class RunBook:
                 # The least of NULL and anything is NULL, so a mere baseline stays unlisted.
                 changed = "receipt = ?, epoch = min(epoch, -1)"
                 tx.execute(f"UPDATE runs SET {changed} WHERE id = ? AND project = ?", row)
-            if before and receipt.signers != before.signers:
-                # Other runs may have this one as their baseline.
-                self._outdate(project)
-
-    def _outdate(self, project: str) -> None:
-        self._projects.change(project, lambda before: {"epoch": before.epoch + 1})
 
     def _row(self, project: str, run_id: str) -> tuple[int, int | None, str, str | None]:
         query = "SELECT number, epoch, receipt, summary FROM runs WHERE id = ? AND project = ?"
@@ -205,13 +219,28 @@ class RunBook:
 
     def _held(self, project: str, run_id: str) -> Held:
         receipt = self.receipt(project, run_id)
-        return Held(self.store_of(project).run(run_id), receipt)
+        try:
+            return Held(self.store_of(project).run(run_id), receipt)
+        except NoSuchRunError:
+            raise _LostError(404, lacking(run_id)) from None
+
+    def _has_records(self, project: str, run: Run) -> bool:
+        try:
+            here = self.store_of(project).run(run.id).run
+        except NoSuchRunError:
+            return False
+        # One whose writing was cut short has another ending.
+        return (here.status, here.finished_at) == (run.status, run.finished_at)
 
     def _hearing(self, project: Project, run_id: str, against: str | None = None) -> Hearing:
         candidate = self._held(project.name, run_id)
         against = against or project.baseline_run_id or candidate.receipt.baseline_run_id
-        baseline = self._held(project.name, against) if against and against != run_id else None
-        return Hearing(project, candidate, baseline, self._previous(run_id), self._standings)
+        baseline = lost = None
+        try:
+            baseline = self._held(project.name, against) if against and against != run_id else None
+        except _LostError:
+            lost = against
+        return Hearing(project, candidate, baseline, self._previous(run_id), self._standings, lost)
 
     def _previous(self, run_id: str) -> Definition | None:
         found = self._db.rows(
