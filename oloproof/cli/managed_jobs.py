@@ -1,5 +1,6 @@
 """What `run --cloud`, `job` and `serve worker` do."""
 
+import math
 import re
 import sys
 import time
@@ -65,7 +66,7 @@ def _submission(project: "Project", max_runtime: float | None) -> bytes:
         cases=[],
         from_csv=project.suite[0].from_csv,
         policy=project.policy,
-        max_runtime_s=max_runtime,
+        max_runtime_s=None if max_runtime == math.inf else max_runtime,
     )
     cases = [as_row(case) for case in project.suite]
     return jsontext.dumps(asked.model_dump(mode="json") | {"cases": cases}).encode()
@@ -131,6 +132,8 @@ def _print(status: JobStatus, code: ExitCode) -> None:
     if status.stop_reason:
         detail = f": {status.stop_detail}" if status.stop_detail else ""
         screen.lines(f"It was cut short, so nothing was decided ({status.stop_reason}){detail}")
+        if status.stop_reason.is_error and not detail:
+            screen.line("To see the error, list error_detail in `egress:`, or leave --cloud out.")
     elif not status.state.has_ended:
         screen.line("Nothing is decided yet. --follow waits for it.")
     if verdict:

@@ -47,6 +47,8 @@ def issue_token(
 ) -> None:
     if bool(projects) == all_projects:
         raise ConfigError("give either --project NAME or --all-projects")
+    if projects and role == wire.Role.WORKER:
+        raise ConfigError("a worker takes every project's batches, so give --all-projects")
     asked = _checked(wire.TokenRequest, name=name, role=role, projects=projects or None)
     issued = Client.saved(read_settings()).request("POST", "/v1/tokens", wire.IssuedToken, asked)
     if as_json:

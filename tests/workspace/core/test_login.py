@@ -45,6 +45,17 @@ def test_a_wrong_token_exits_2_and_keeps_the_saved_login(workdir, workspace, log
     assert saved_login().token == ADMIN_TOKEN
 
 
+def test_a_closed_standard_input_exits_2(team, workspace, monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    assert team.workdir.cli("login", "--url", workspace.url, "--token-stdin").code == 2
+    assert team.workdir.cli("credentials", "set", "APP_KEY", "--stdin").code == 2
+
+
+def test_a_workers_token_for_one_project_could_take_no_batch_and_is_not_issued(team):
+    done = team.workdir.cli("workspace", "token", "issue", "w", "--role=worker", "--project=demo")
+    assert (done.code, done.out, "--all-projects" in done.err) == (2, "", True)
+
+
 def test_a_damaged_login_file_is_named(workdir, workspace):
     workspace.log_in()
     login_path().write_text('{"token": "canary"')

@@ -163,6 +163,11 @@ def test_a_broken_contract_exits_2(site):
     done = follow(site.project(system=site.system(artifacts={"citations/v1": "absent"})))
     assert (done.code, done.json["stop_reason"]) == (2, "contract_broken")
     assert done.json["stop_detail"] is None
+    assert "list error_detail" in site.workdir.cli("job", done.json["job_id"]).out
+
+
+def test_an_endless_max_runtime_sets_no_limit(site):
+    assert follow(site.project(), "--max-runtime", "inf").code == 0
 
 
 def test_cancelling_keeps_the_finished_cases_and_frees_the_quota(site):
