@@ -138,6 +138,10 @@ class HttpSystem(LiveSystem):
         if output is ABSENT:
             message = f"the response has no {self._http.output_path!r}: {text}"
             raise AttemptError("output_absent", message)
+        # A server with a fixed response model sends every field, even when it has no answer.
+        if output in (None, "") and _reports_an_error(lookup):
+            message = f"the response has an error and an empty {self._http.output_path!r}: {text}"
+            raise AttemptError("output_absent", message)
         return output, lookup
 
     async def _read_stream(
@@ -200,6 +204,10 @@ class HttpSystem(LiveSystem):
             kind = "connection_error"
             message = f"the response{through} was cut off or malformed: {detail}"
         return AttemptError(kind, message, retryable=True)
+
+
+def _reports_an_error(lookup: Lookup) -> bool:
+    return any(said is not ABSENT and said for said in map(lookup, ("error", "errors")))
 
 
 def _parse_url(text: str) -> URL:

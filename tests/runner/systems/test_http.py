@@ -52,6 +52,9 @@ def test_the_output_path_picks_any_value(output):
     ("status", "body", "kind", "words"),
     [
         (200, '{"error": "busy"}', "output_absent", "busy"),
+        (200, '{"result": {"answer": null}, "error": "busy"}', "output_absent", "busy"),
+        (200, '{"error": {"code": 7}, "result": {"answer": ""}}', "output_absent", "code"),
+        (200, '{"errors": ["busy"], "result": {"answer": null}}', "output_absent", "busy"),
         (200, '{"result": "text"}', "output_absent", "result.answer"),
         (200, "\n<!doctype html><title>Sign in</title>", "html_response", "HTML"),
         (200, "", "empty_response", "empty"),
@@ -72,6 +75,14 @@ def test_a_response_that_is_no_answer_is_an_error_that_says_why(status, body, ki
     assert words in execution.error_message
     assert len(execution.error_message) < 1100
     assert len(server.calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "error"), [(None, None), ("", ""), (None, []), (None, False), ("a", "x"), (0, "x")]
+)
+def test_an_error_field_voids_only_an_empty_answer_and_only_when_it_is_set(answer, error):
+    with Server(lambda _: {"answer": answer, "error": error}) as server:
+        assert outcome(call_once(http(server.url, output_path="answer"))) == answer
 
 
 def test_a_byte_order_mark_and_compression_change_nothing():
