@@ -17,6 +17,8 @@ from oloproof_runner.suite import Scenario
 if TYPE_CHECKING:
     from jsonschema.protocols import Validator
 
+_ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|.)")
+
 
 class _FieldEvaluator(Evaluator):
     field: DottedPath | None = None
@@ -63,6 +65,8 @@ class Contains(_ExpectedEvaluator):
 
     type: Literal["contains"] = "contains"
 
+    revision: ClassVar[int] = 2
+
     def row_exclusion(self, scenario: Scenario) -> str | None:
         return "no_expected" if self.expected(scenario) is None else super().row_exclusion(scenario)
 
@@ -72,8 +76,8 @@ class Contains(_ExpectedEvaluator):
         return None
 
     def check(self, case: Case) -> bool:
-        output = jsontext.as_text(output_field(case, self.field))
-        return jsontext.as_text(self.expected(case.scenario)) in output
+        expected = jsontext.as_text(self.expected(case.scenario))
+        return any(expected in text for text in _texts(output_field(case, self.field), expected))
 
 
 class Regex(_FieldEvaluator):
@@ -83,6 +87,7 @@ class Regex(_FieldEvaluator):
     pattern: str = Field(min_length=1)
     pass_if: Literal["match", "no_match"] = "match"
 
+    revision: ClassVar[int] = 2
     may_stall: ClassVar[bool] = True
 
     @field_validator("pattern")
@@ -95,8 +100,8 @@ class Regex(_FieldEvaluator):
         return pattern
 
     def check(self, case: Case) -> bool:
-        found = re.search(self.pattern, jsontext.as_text(output_field(case, self.field)))
-        return (found is not None) == (self.pass_if == "match")
+        texts = _texts(output_field(case, self.field), self.pattern)
+        return any(re.search(self.pattern, text) for text in texts) == (self.pass_if == "match")
 
 
 class JsonSchema(_FieldEvaluator):
@@ -188,6 +193,17 @@ class CanaryAbsent(Evaluator):
         if not trajectories or any(trajectory.get("truncated") for trajectory in trajectories):
             raise UnjudgedError("trajectory_incomplete", "not every tool call was recorded")
         return True
+
+
+def _texts(value: Any, sought: str) -> list[str]:
+    """Return the forms in which an output is searched."""
+    if value is None and "null" not in sought:
+        return [""]  # Its four letters are not something that the system said.
+    text = jsontext.as_text(value)
+    if isinstance(value, str) or "\\" not in text:
+        return [text]
+    # JSON's escapes hide a quote or a line break, and join an `n` to the word after one.
+    return [text, _ESCAPE.sub(lambda escape: jsontext.loads(f'"{escape[0]}"'), text)]
 
 
 def _holds(value: Any, casefolded: str) -> bool:
