@@ -1,4 +1,6 @@
 import asyncio
+import dataclasses
+import functools
 import io
 
 import pytest
@@ -197,3 +199,47 @@ def test_every_exported_name_exists():
 def test_an_argument_of_the_wrong_type_is_refused_by_name(key, value):
     with pytest.raises(ConfigError, match=f"{key}: must be"):
         evaluate(**{"system": echo, "dataset": rows(3), "evaluators": [RIGHT], key: value})
+
+
+@dataclasses.dataclass
+class Tuning:
+    step: int
+
+
+@pytest.mark.parametrize(
+    ("hold", "read"),
+    [
+        (lambda step: {"model": {"step": step}}, lambda held: held["model"]["step"]),
+        (lambda step: [step], lambda held: held[0]),
+        (lambda step: {step}, max),
+        (Tuning, lambda held: held.step),
+    ],
+)
+def test_a_change_to_the_settings_that_a_function_holds_ends_reuse(hold, read):
+    def holding(held):
+        return system(version="1")(lambda case: {"answer": case["q"] * read(held)})
+
+    assert [run(holding(hold(step))).gate.exit_code for step in (1, 2)] == [0, 1]
+
+
+def test_a_log_of_its_own_calls_does_not_end_reuse_but_an_edit_does():
+    calls, settings = [], {"step": 1}
+
+    @system(version="1")
+    def app(case):
+        calls.append(case)
+        return {"answer": case["q"] * settings["step"]}
+
+    assert ([run(app).gate.exit_code for _ in range(3)], len(calls)) == ([0, 0, 0], 30)
+    settings["step"] = 2
+    assert run(app).gate.exit_code == 1
+
+
+def test_answers_rest_on_a_file_that_was_read_during_an_earlier_run(workdir):
+    step = functools.cache(lambda: int((workdir.path / "step.txt").read_text()))
+    app = system(version="1")(lambda case: {"answer": case["q"] * step()})
+    for written, code in (("1", 0), ("2", 1)):
+        workdir.write("step.txt", written)
+        step.cache_clear()
+        run(app, rows(1))
+        assert run(app).gate.exit_code == code

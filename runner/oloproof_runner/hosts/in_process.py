@@ -1,25 +1,29 @@
 """Runs the functions that were handed to the SDK, in the process that handed them over."""
 
 import asyncio
-import contextlib
 import functools
 import inspect
 import json
 import sys
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.guest import files
 from oloproof_runner.guest.calls import Caller, Message
 from oloproof_runner.guest.loading import declared_options, install
 from oloproof_runner.hosts.base import Host, Loaded, Role, timed_out
+from oloproof_runner.hosts.ingredients import code_digest, data_digest, ingredients, members
 from oloproof_runner.settings import Settings
 
 _watchers: list[files.Watcher] = []
+# The digest of a function's data as a run left it, and as that run found it. What a function
+# changes by itself, such as a cache or a log of its calls, does not make it another function.
+_found_as: dict[str, str] = {}
+# By folder, then by reader and path. A function may keep what it read during an earlier run.
+_read_so_far: dict[Path, dict[tuple[str, str], str]] = {}
 
 
 @functools.cache
@@ -41,6 +45,8 @@ class InProcessHost(Host):
         self._caller = Caller(str(root), settings.max_response_bytes)
         self._caller.functions.update(functions)
         self._watcher = files.Watcher(root, ignores_bytecode=False)
+        self._digested: list[tuple[Callable[[], Any], str]] = []
+        self._has_recalled = False
 
     async def load(self, reference: str, role: Role) -> Loaded:
         function = self._caller.functions.get(reference)
@@ -53,14 +59,18 @@ class InProcessHost(Host):
         reusable = "version" in options or options.get("cacheable", False)
         paths = {Path(path) for path in self._modules_behind(function)}
         fingerprint = {self._watcher.name(path): files.digest_of(path) for path in paths}
+        digest = self._digest if reusable else lambda get: code_digest(get())
         if stages is None:
-            fingerprint[reference] = _digest(function)
+            fingerprint[reference] = digest(lambda: function)
             return Loaded(options, fingerprint, reusable=reusable)
-        members = _members(stages.instance)
-        fingerprint[reference] = _digest(tuple(members.items()))
-        early = tuple(m for m in members.items() if m[0] not in ("generate", "count_tokens"))
+
+        def members_but(*names: str) -> tuple[Any, ...]:
+            return tuple(one for one in members(stages.instance).items() if one[0] not in names)
+
+        fingerprint[reference] = digest(members_but)
+        early = functools.partial(members_but, "generate", "count_tokens")
         # A retriever may call `generate`, as to rewrite its query.
-        apart = {"generate", "count_tokens", "getattr"}.isdisjoint(_ingredients(early, set()))
+        apart = {"generate", "count_tokens", "getattr"}.isdisjoint(ingredients(early()))
         module = inspect.getmodule(type(stages.instance))
         origin = getattr(module, "__file__", None)
         return Loaded(
@@ -69,8 +79,14 @@ class InProcessHost(Host):
             origin and self._watcher.name(origin),
             reusable,
             stages.counts_tokens,
-            _digest(early) if apart else fingerprint[reference],
+            digest(early) if apart else fingerprint[reference],
         )
+
+    def _digest(self, get: Callable[[], Any]) -> str:
+        data = data_digest(get())
+        data = _found_as.get(data, data)
+        self._digested.append((get, data))
+        return code_digest((code_digest(get()), data))
 
     async def _request(self, request: Message, timeout_s: float) -> Message:
         if self._watcher not in _watchers:
@@ -83,10 +99,20 @@ class InProcessHost(Host):
         except TimeoutError:
             return timed_out(timeout_s)
         finally:
-            self._note_reads(self._watcher.take())
+            self._collect_reads()
+
+    def _collect_reads(self) -> None:
+        reads = self._watcher.take()
+        so_far = _read_so_far.setdefault(self._watcher.root, {})
+        so_far.update({(reader, path): digest for reader, path, digest in reversed(reads)})
+        if not self._has_recalled:
+            self._has_recalled = True
+            reads += [(reader, path, digest) for (reader, path), digest in list(so_far.items())]
+        self._note_reads(list(dict.fromkeys(reads)))
 
     async def close(self) -> None:
         self._caller.threads.close()
+        _found_as.update({data_digest(get()): data for get, data in self._digested})
         if self._watcher in _watchers:
             _watchers.remove(self._watcher)
 
@@ -105,61 +131,3 @@ class InProcessHost(Host):
                 paths.add(path)
                 waiting.extend(vars(module).values())
         return paths
-
-
-def _digest(value: Any) -> str:
-    return jsontext.short_key(repr(list(_ingredients(value, set()))))
-
-
-def _members(instance: Any) -> dict[str, Any]:
-    """Return the methods and attributes of an instance, without running a property."""
-    names = (name for name in dir(instance) if not name.startswith("__"))
-    found = {name: inspect.getattr_static(instance, name, None) for name in names}
-    return {
-        name: value.fget if isinstance(value, property) else getattr(value, "__func__", value)
-        for name, value in found.items()
-    }
-
-
-def _ingredients(value: Any, seen: set[int]) -> Iterator[Any]:
-    """Yield a function's code and the constants that it can reach, such as a prompt or a rate."""
-    if isinstance(value, str | bytes | int | float | None):
-        yield value
-        return
-    if id(value) in seen:
-        return
-    seen.add(id(value))
-    for part in _parts(value):
-        yield from _ingredients(part, seen)
-
-
-def _parts(value: Any) -> list[Any]:
-    if isinstance(value, tuple):
-        return list(value)
-    if isinstance(value, types.CodeType):
-        return [value.co_code, *value.co_consts, *value.co_names]
-    if isinstance(value, functools.partial):
-        return [value.func, *value.args, *value.keywords.values()]
-    if isinstance(value, types.MethodType):
-        return [value.__func__, *getattr(value.__self__, "__dict__", {}).values()]
-    if not isinstance(value, types.FunctionType):
-        return list(getattr(value, "__dict__", {}).values()) if _is_callable_object(value) else []
-    if files.is_library(value.__code__.co_filename):
-        return [getattr(value, "__wrapped__", None)]
-    defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
-    parts = [value.__code__, *defaults, *map(value.__globals__.get, _names(value.__code__))]
-    for cell in value.__closure__ or ():
-        with contextlib.suppress(ValueError):  # a variable that is not assigned yet
-            parts.append(cell.cell_contents)
-    return parts
-
-
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):  # a comprehension or an inner function
-            yield from _names(constant)
-
-
-def _is_callable_object(value: Any) -> bool:
-    return callable(value) and not isinstance(value, type)
