@@ -167,7 +167,7 @@ def serve_worker(url: str, batches: int) -> None:
         advice = "Set it to a token with the role worker, for every project."
         problem = Problem("holds no token", key="OLOPROOF_WORKER_TOKEN", suggestion=advice)
         raise ConfigError(problem) from None
-    client = Client(login, limits)
+    client = Client(login, limits, option="--workspace-url", token_in="OLOPROOF_WORKER_TOKEN")
     client.greet()
     client.get("/v1/work", Done)
 

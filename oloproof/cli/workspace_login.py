@@ -18,7 +18,7 @@ _MOST_READ = 8192
 def log_in(url: str, from_stdin: bool) -> None:
     """A login that fails leaves the saved one as it was."""
     token = _read_token(from_stdin)
-    client = Client(Login(url=url.strip(), token=token), read_settings())
+    client = Client(Login(url=url.strip(), token=token), read_settings(), option="--url")
     address = httpx.URL(client.url)
     if address.scheme == "http" and not is_loopback(address.host):
         Screen(sys.stderr).line("Warning: over http:// the token travels unencrypted.")

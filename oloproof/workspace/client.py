@@ -66,9 +66,17 @@ def save_login(login: Login) -> Path:
 class Client(Connection):
     """Redirects are never followed. A 4xx raises ConfigError; other failures, HarnessError."""
 
-    def __init__(self, login: Login, settings: Settings) -> None:
+    def __init__(
+        self,
+        login: Login,
+        settings: Settings,
+        *,
+        option: str = "the saved login",
+        token_in: str = "standard input",
+    ) -> None:
+        """`option` and `token_in` say where the address and the token are given, for messages."""
         own = settings.model_copy(update={"service_token": SecretStr(login.token)})
-        super().__init__("workspace", login.url, own, option="--url", token_in="standard input")
+        super().__init__("workspace", login.url, own, option=option, token_in=token_in)
         self.url = str(self.options["base_url"]).rstrip("/")
 
     @classmethod

@@ -10,7 +10,7 @@ from temporalio import activity, workflow
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import RetryPolicy, WorkflowIDConflictPolicy
 from temporalio.contrib.pydantic import pydantic_data_converter
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
@@ -115,7 +115,11 @@ def worker_for(
         finally:
             beating.cancel()
         # Raised out here, so that no other error is chained to it and copied into the history.
-        raise ApplicationError("the batch did not finish; the worker's log says why")
+        raise ApplicationError(
+            "the batch did not finish; the worker's log says why",
+            # Temporal's library would log any other with a traceback.
+            category=ApplicationErrorCategory.BENIGN,
+        )
 
     return Worker(
         client,

@@ -3,7 +3,9 @@ import stat
 
 import pytest
 
-from oloproof.workspace.client import login_path, saved_login
+from oloproof.workspace.client import Login, login_path, save_login, saved_login
+from support.server import Server, reply
+from support.workdir import rows
 from support.workspace import ADMIN_TOKEN
 
 
@@ -54,6 +56,22 @@ def test_a_closed_standard_input_exits_2(team, workspace, monkeypatch):
 def test_a_workers_token_for_one_project_could_take_no_batch_and_is_not_issued(team):
     done = team.workdir.cli("workspace", "token", "issue", "w", "--role=worker", "--project=demo")
     assert (done.code, done.out, "--all-projects" in done.err) == (2, "", True)
+
+
+@pytest.mark.component
+def test_a_wrong_address_is_named_as_each_command_takes_it(workdir, log_in, monkeypatch):
+    monkeypatch.setenv("OLOPROOF_WORKER_TOKEN", "olo_any")
+    workdir.project(rows(3)).cli("run")
+    with Server(lambda call: reply(404)) as other:
+        monkeypatch.setenv("OLOPROOF_TEMPORAL_ADDRESS", other.url.removeprefix("http://"))
+        save_login(Login(url=other.url, token="olo_any"))
+        said = {
+            "--url": log_in(other.url, "olo_any"),
+            "--workspace-url": workdir.cli("serve", "worker", "--workspace-url", other.url),
+            "the saved login": workdir.cli("push"),
+        }
+    for place, done in said.items():
+        assert (done.code, f"{place}: no workspace is there" in done.err) == (2, True)
 
 
 def test_a_damaged_login_file_is_named(workdir, workspace):

@@ -156,6 +156,7 @@ def test_two_workers_one_killed_count_each_case_once(address, workdir, tmp_path,
     said = (tmp_path / "workers.log").read_text()
     assert "refused the token" in said
     assert CANARY not in said
+    assert "Traceback" not in said
     assert not list(folder.iterdir())
 
 
