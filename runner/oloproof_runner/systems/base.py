@@ -30,3 +30,9 @@ class System(ABC):
     def take_reads(self) -> list[FileRead]:
         """Return each project file read since the last time."""
         return []
+
+
+def is_voided(output: object, record: object) -> bool:
+    """A response or a log with fixed fields has an output even when it reports an error."""
+    reports_an_error = isinstance(record, dict) and (record.get("error") or record.get("errors"))
+    return output in (None, "") and bool(reports_an_error)

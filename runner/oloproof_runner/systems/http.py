@@ -29,6 +29,7 @@ from oloproof_runner.retry import Attempt, AttemptError, status_error
 from oloproof_runner.scrubbing import Secrets
 from oloproof_runner.suite import Scenario
 from oloproof_runner.systems import network, responses, template
+from oloproof_runner.systems.base import is_voided
 from oloproof_runner.systems.events import EventStream
 from oloproof_runner.systems.identity import describe
 from oloproof_runner.systems.live import Answer, LiveSystem
@@ -132,14 +133,14 @@ class HttpSystem(LiveSystem):
         self, response: aiohttp.ClientResponse, attempt: Attempt
     ) -> tuple[Any, Lookup]:
         text = await responses.read_text(response, self._settings.max_response_bytes)
-        lookup = partial(pick, responses.parse(text, self._settings.max_depth))
+        body = responses.parse(text, self._settings.max_depth)
+        lookup = partial(pick, body)
         self._note_usage(attempt, lookup)
         output = lookup(self._http.output_path)
         if output is ABSENT:
             message = f"the response has no {self._http.output_path!r}: {text}"
             raise AttemptError("output_absent", message)
-        # A server with a fixed response model sends every field, even when it has no answer.
-        if output in (None, "") and _reports_an_error(lookup):
+        if is_voided(output, body):
             message = f"the response has an error and an empty {self._http.output_path!r}: {text}"
             raise AttemptError("output_absent", message)
         return output, lookup
@@ -204,10 +205,6 @@ class HttpSystem(LiveSystem):
             kind = "connection_error"
             message = f"the response{through} was cut off or malformed: {detail}"
         return AttemptError(kind, message, retryable=True)
-
-
-def _reports_an_error(lookup: Lookup) -> bool:
-    return any(said is not ABSENT and said for said in map(lookup, ("error", "errors")))
 
 
 def _parse_url(text: str) -> URL:

@@ -16,7 +16,7 @@ from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.guest.files import digest_of
 from oloproof_runner.records import CallStatus, Execution
 from oloproof_runner.suite import Scenario
-from oloproof_runner.systems.base import System
+from oloproof_runner.systems.base import System, is_voided
 from oloproof_runner.systems.identity import describe
 
 _SHAPE = 'Write each row as {"case_id": ..., "input": ..., "output": ...}.'
@@ -27,6 +27,7 @@ class _Place(NamedTuple):
     line: int
     start: int
     size: int
+    voided: bool
 
 
 class RecordedSystem(System):
@@ -48,7 +49,8 @@ class RecordedSystem(System):
                 problems.append(Problem(fault[0], shown(path), line, suggestion=fault[1]))
             else:
                 kept = jsontext.dumps([row["input"], row["output"], _artifacts(row)]).encode()
-                self._places[str(row["case_id"])] = _Place(line, self._copy.tell(), len(kept))
+                place = _Place(line, self._copy.tell(), len(kept), is_voided(row["output"], row))
+                self._places[str(row["case_id"])] = place
                 self._copy.write(kept)
         if problems or not self._places:
             raise ConfigError(*problems or [Problem("has no rows", shown(path), suggestion=_SHAPE)])
@@ -80,6 +82,10 @@ class RecordedSystem(System):
         place = self._places.get(scenario.id)
         if place is None:
             _fail(execution, "not_recorded", f"{self._name} has no row for this case")
+            return
+        if place.voided:
+            message = f"{self._name}:{place.line} has an error and an empty output"
+            _fail(execution, "not_recorded", message)
             return
         text = os.pread(self._copy.fileno(), place.size, place.start).decode()
         asked, output, artifacts = jsontext.loads(text)

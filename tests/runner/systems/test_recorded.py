@@ -29,6 +29,18 @@ def test_a_case_gets_its_answer_only_if_the_input_matches(tmp_path):
     assert executions[0].latency_ms is None
 
 
+def test_a_call_that_was_logged_as_an_error_is_no_answer(tmp_path):
+    logged = [(None, "timeout"), ("", {"code": 500}), (None, None), ("a", "slow")]
+    lines = (
+        json.dumps({"case_id": n, "input": "q", "output": output, "error": error})
+        for n, (output, error) in enumerate(logged)
+    )
+    (tmp_path / "answers.jsonl").write_text("\n".join(lines))
+    lost = ("ERROR", "not_recorded")
+    executions = call_all(RECORDED, ["q"] * 4, root=tmp_path)
+    assert [outcome(e) for e in executions] == [lost, lost, None, "a"]
+
+
 def test_the_identity_follows_the_file_and_nothing_is_reused(tmp_path):
     systems = []
     for output in "ab":
