@@ -131,8 +131,15 @@ class JsonSchema(_FieldEvaluator):
             raise OptionError("schema", f"{self.definition} must hold a JSON object")
         if not isinstance(schema.get("$schema", ""), str):
             raise OptionError("schema", "not a valid JSON Schema: $schema must be a text")
+        dialect = validator_for(schema, default=Draft202012Validator)
+        if schema and schema.keys().isdisjoint(dialect.VALIDATORS):
+            message = (
+                "none of its keys checks anything, so every output would pass; give the schema "
+                "itself, with keywords such as type, properties and required"
+            )
+            raise OptionError("schema", message)
         try:
-            validator_for(schema, default=Draft202012Validator).check_schema(schema)
+            dialect.check_schema(schema)
             resource = Resource.from_contents(schema, default_specification=DRAFT202012)
             _resolve_references(REGISTRY.resolver_with_root(resource), resource)
         except Unresolvable as error:
