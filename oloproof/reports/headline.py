@@ -68,6 +68,9 @@ def banner(outcome: Outcome, *, relaxed: bool, doubts: Sequence[str]) -> Banner:
     cautions = {
         "the policy was relaxed": relaxed,
         **dict.fromkeys(doubts, True),
+        "one server may have answered for both sides": (
+            outcome.candidate.run.system.kind == "http" and _compared_with_its_double(outcome)
+        ),
         "not every rule passed": any(d.state != DecisionState.PASS for d in verdict.decisions),
         "not every rule was decided here": bool(verdict.rules_left),
         "a run is partial": any(run.completeness == "PARTIAL" for run in runs),
@@ -107,11 +110,13 @@ def headline(outcome: Outcome) -> str:
 
 
 def _compared_with_its_double(outcome: Outcome) -> bool:
-    """As after `gate --baseline latest` is run twice. A server called anew may have changed."""
+    """As after `gate --baseline latest` is run twice. A server called later may have changed."""
     candidate, baseline = outcome.candidate, outcome.baseline
     if baseline is None or not look_alike(candidate, baseline):
         return False
-    return candidate.run.system.kind != "http" or Spending.of(candidate).calls.reused > 0
+    ours, theirs = candidate.run, baseline.run
+    side_by_side = theirs.created_at <= ours.created_at < (theirs.finished_at or theirs.created_at)
+    return ours.system.kind != "http" or side_by_side or Spending.of(candidate).calls.reused > 0
 
 
 def _unfinished(outcome: Outcome) -> tuple[str, Run]:

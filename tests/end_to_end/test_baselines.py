@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from oloproof import ConfigError, evaluate_comparison
+from support.server import Server
 from support.workdir import ECHO_APP, FLOOR, NO_WORSE, RIGHT, rows
 
 WORSE_APP = "def answer(case):\n    return {'answer': 'oops' if case['q'] % 2 else case['q']}\n"
@@ -80,6 +81,20 @@ def test_the_headline_says_when_nothing_tells_the_two_apart(workdir):
     workdir.write("prompt.txt", "two")
     other = workdir.cli("gate", "--baseline", "latest").out
     assert "The rule passed." in other and "same identity" not in other
+
+
+def test_the_headline_says_when_one_server_answered_one_request_for_both(workdir):
+    with Server(lambda call: {"answer": call.json["q"]}) as server:
+        http = {"url": server.url, "body": {"q": "{{input.q}}"}}
+        workdir.project(rows(60), system={"name": "app", "version": "1", "http": http})
+        workdir.policy(NO_WORSE)
+        commit(workdir)
+        gate = ("gate", "--baseline-ref", "main", "--json", "--summary-file", "summary.md")
+        same = workdir.cli(*gate).json["headline"]
+        later = workdir.cli("gate", "--baseline", "latest", "--json").json["headline"]
+    assert "nothing shows that the baseline is another system" in same
+    assert "one server may have answered for both" in (workdir.path / "summary.md").read_text()
+    assert later == "The rule passed."
 
 
 def test_the_sdk_refuses_an_equal_baseline(workdir, monkeypatch):
