@@ -20,6 +20,7 @@ from oloproof.workspace.runs import Arrival
 from oloproof.workspace.signing import Signatures
 from oloproof.workspace.wire import SIGNATURES, TAR, Principal, RunPage, RunSummary
 from oloproof_gatekeeper.service.routing import RefusalError, answer, validating
+from oloproof_runner.errors import OloproofError
 
 _NAMES = FILE_NAMES | {MANIFEST, SIGNATURES}
 # More would only wait for each other, in threads that pages need.
@@ -118,6 +119,8 @@ class Intake(Part):
                         return
                     try:
                         runs.summary(project.name, run_id)
+                    except (OloproofError, RefusalError) as error:
+                        _log.error("cannot decide %s: %s", run_id, error)
                     except Exception:
                         _log.exception("cannot decide %s", run_id)
             if self._stopping:

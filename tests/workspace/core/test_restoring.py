@@ -28,6 +28,21 @@ def test_a_copy_of_the_data_folder_restores_tokens_terms_and_runs(workdir, tmp_p
         assert workdir.cli("workspace", "decision").code == 1
 
 
+def test_a_damaged_store_decides_nothing_and_can_be_filled_again(workdir, tmp_path):
+    workdir.project(rows(40)).cli("run")
+    store = tmp_path / "data/projects/1/store.duckdb"
+    with serving_workspace(tmp_path / "data") as first:
+        first.log_in()
+        assert workdir.cli("push").code == 0
+    store.write_bytes(b"not a database")
+    with serving_workspace(tmp_path / "data") as second:
+        second.log_in()
+        assert workdir.cli("workspace", "policy", "set", "release.yaml").code == 0
+        assert workdir.cli("workspace", "decision").code == 5
+        store.unlink()
+        assert workdir.cli("push", "--gate").code == 0
+
+
 def test_a_run_whose_records_are_lost_is_withheld_until_it_is_pushed_again(team, data):
     team.hold_policy()
     run_id = team.run()
