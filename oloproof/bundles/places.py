@@ -79,7 +79,8 @@ class Folder:
 def parse_place(address: str) -> Place:
     """Raise ConfigError for a malformed address. Nothing is contacted."""
     if address.strip() and address.isprintable() and not _SCHEME.match(address):
-        return Folder(Path(address))
+        # A shell leaves the ~ in `--to=~/runs`, and so does a workflow.
+        return Folder(Path(os.path.expanduser(address)))  # noqa: PTH111 (pathlib raises on ~x)
     found = _S3.fullmatch(address) if address.isprintable() else None
     if not found or {".", ".."} & set(found[2].split("/")) or address != address.strip():
         hint = "Write s3://bucket/prefix, or the path of a folder."

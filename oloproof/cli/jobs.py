@@ -43,7 +43,7 @@ class BaselineSource:
 
 def stored_baseline(context: Context, reference: str) -> StoredRun:
     """Return a stored run, or store and return the one in a bundle."""
-    if not Path(reference).is_dir() and "/" not in reference:
+    if not Path(reference).is_dir() and {"/", ":"}.isdisjoint(reference):
         return context.store.run(reference)
     from oloproof.bundles.fetching import fetch_run
 

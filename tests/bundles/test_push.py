@@ -169,6 +169,17 @@ def test_a_key_in_a_target_is_not_repeated(target):
     assert "ary" not in str(refused.value)
 
 
+def test_a_target_may_start_at_home(gated, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    assert gated.cli("push", "latest", "--to=~/runs").code == 0
+    assert gated.cli("verify", tmp_path / "home/runs").code == 0
+
+
+def test_a_malformed_address_of_a_baseline_is_not_taken_for_a_run(gated):
+    done = gated.cli("gate", "--baseline", "s3:bucket")
+    assert (done.code, "Write s3://bucket/prefix" in done.err) == (2, True)
+
+
 def test_push_needs_a_target(workdir):
     done = workdir.cli("push", "latest")
     assert (done.code, "--to s3://" in done.err) == (2, True)
