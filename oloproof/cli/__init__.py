@@ -1,6 +1,7 @@
 """The `oloproof` command. Each command imports what it needs only when it runs."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -42,6 +43,8 @@ def _dispatch(arguments: list[str]) -> int:
     from oloproof.cli.app import app_for
     from oloproof.cli.unsupported import unsupported_command
 
+    # Python makes a closed standard input None, and commands may read it as an empty one.
+    sys.stdin = sys.stdin or io.StringIO()
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")

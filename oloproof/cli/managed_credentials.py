@@ -84,8 +84,6 @@ def _origins_that_read(name: str, config: Path, settings: Settings) -> list[str]
 def _read_value(name: str, from_stdin: bool) -> str:
     if not from_stdin and os.environ.get(name):
         return os.environ[name]
-    if sys.stdin is None:
-        raise ConfigError("standard input is closed, and must hold the value")
     try:
         return getpass(f"{name}: ") if sys.stdin.isatty() else sys.stdin.read(_MOST_READ)
     except (ValueError, EOFError):

@@ -32,7 +32,7 @@ def log_in(url: str, from_stdin: bool) -> None:
 
 def _read_token(from_stdin: bool) -> str:
     advice = "Pipe it in: oloproof login --url URL --token-stdin < token.txt"
-    if sys.stdin is None or not (from_stdin or sys.stdin.isatty()):
+    if not (from_stdin or sys.stdin.isatty()):
         raise ConfigError(Problem("there is no terminal to ask for the token", suggestion=advice))
     try:
         return clean_token(getpass("Token: ") if sys.stdin.isatty() else sys.stdin.read(_MOST_READ))

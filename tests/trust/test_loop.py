@@ -224,6 +224,15 @@ def test_review_keeps_a_note_that_is_not_utf_8(team, monkeypatch):
     assert (done.code, team.workdir.store.documents("labels")[0][0]["note"]) == (0, "caf\\xe9")
 
 
+def test_review_reads_a_closed_standard_input_as_an_empty_one(team, monkeypatch):
+    team.cli("run")
+    codes = []
+    for stdin in (io.StringIO(), None):
+        monkeypatch.setattr("sys.stdin", stdin)
+        codes.append(team.cli("review", "latest", "--criterion", "good", "--by", "synthetic").code)
+    assert (codes, team.workdir.store.documents("labels")) == ([3, 3], [])
+
+
 def test_a_rerun_tells_of_labels_that_failed_the_same_outputs(team):
     team.cli("run")
     sheet = team.export("--sample", 40)
