@@ -64,3 +64,7 @@ class ProjectBook:
                 [name, as_json(after)],
             )
         return after
+
+    def outdate(self, name: str) -> None:
+        """Mark its decisions as stale, when what changed is not among its terms."""
+        self.change(name, lambda before: {"epoch": before.epoch + 1})

@@ -106,7 +106,7 @@ class RunBook:
                 for receipt, before in zip(receipts, known, strict=True):
                     self._enter(project, receipt, before)
                 if outdates:
-                    self._projects.change(project, lambda before: {"epoch": before.epoch + 1})
+                    self._projects.outdate(project)
                 # Due for a decision from here on, even if the process is killed.
                 due = "UPDATE runs SET epoch = -1 WHERE id = ? AND epoch IS NULL"
                 tx.execute(due, [candidate.run.id])

@@ -199,7 +199,7 @@ class SampleBook:
                 query = "UPDATE samples SET weighed = 1 WHERE project = ? AND version = ?"
                 tx.execute(query, [name, version])
             if _standing(rows, project, version).validated_models != trusted:
-                self._projects.change(name, lambda before: {"epoch": before.epoch + 1})
+                self._projects.outdate(name)
 
     def _samples(self, condition: str, *keys: str, order: str = "id") -> list[Sample]:
         query = f"{_SAMPLES} WHERE {condition} GROUP BY id ORDER BY {order}"
