@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from oloproof.deciding import Decider, Outcome, Terms
+from oloproof.gate.decisions import Decider, Terms
+from oloproof.gate.result import GateResult
 from oloproof.reports.building import STALE, build_report
 from oloproof.reports.model import Report
 from oloproof_runner.freshness import changes_since
@@ -17,7 +18,7 @@ from oloproof_runner.store.observing import observe
 class Ending:
     """An outcome, and what its gate told of besides the verdict."""
 
-    outcome: Outcome
+    outcome: GateResult
     notes: Sequence[str] = ()
     relaxations: Sequence[str] = ()
 
@@ -28,7 +29,7 @@ class Ending:
         baseline = decider.store.run(terms.baseline_run_id) if terms.baseline_run_id else None
         observed = [(stored.run, observe(stored)) for stored in (candidate, baseline) if stored]
         question = decider.question(observed, terms.policy, terms.rules)
-        outcome = Outcome(
+        outcome = GateResult(
             candidate,
             baseline,
             question,

@@ -52,6 +52,15 @@ class MetricSpec(Model):
     on_execution_error: Literal["missing", "fail"] = "missing"
 
 
+class JudgeCounts(Model):
+    """How a judge did on the randomly drawn outputs that people labelled."""
+
+    n_good: int = Field(default=0, ge=0)
+    n_good_passed: int = Field(default=0, ge=0)
+    n_bad: int = Field(default=0, ge=0)
+    n_bad_caught: int = Field(default=0, ge=0)
+
+
 class Series(Model):
     """One evaluator's results, or one measurement, for every slot of a run."""
 
@@ -67,6 +76,8 @@ class Series(Model):
     """The models that a judge's verdicts came from. Empty text stands for one not named."""
     labels: dict[int, bool | None] = {}
     """People's verdicts on the slots drawn at random for labelling; None where one was skipped."""
+    judge_counts: JudgeCounts = JudgeCounts()
+    """A validated judge's record on all its measurement labels, from any run."""
 
 
 class Look(Model):
@@ -81,7 +92,9 @@ class Look(Model):
 
 class Observations(Model):
     case_keys: list[str]
-    """A digest of each case's id and content. Equal keys pair cases across runs."""
+    """A digest of each case's id and content."""
+    pair_keys: list[str] | None = None
+    """A digest of each case's id, input and expected value. Equal keys pair cases across runs."""
     replicates: int = Field(default=1, ge=1)
     metrics: list[MetricSpec]
     series: dict[str, Series]

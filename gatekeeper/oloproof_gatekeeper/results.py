@@ -10,12 +10,23 @@ from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, Reason, Rele
 MetricType = Literal["BINARY_RATE", "MEAN", "QUANTILE", "RANKING"]
 
 
+class Finding(Model):
+    """A doubt about the evidence that its numbers do not show. It withholds decisions."""
+
+    reason: Reason
+    rule_ids: list[str] | None = None
+    """The rules that it touches. None is all of them."""
+    remedy: str
+    """What would lift the doubt. It becomes the advice of those rules."""
+
+
 class Question(Model):
     candidate: Observations
     baseline: Observations | None = None
     policy: ReleasePolicy | None = None
     rules: Literal["run", "comparison", "all"] = "run"
     """Which of the policy's rules to decide. The verdict names the others."""
+    findings: list[Finding] = []
     advise: bool = True
     """Whether to work out what would decide each undecided rule."""
 

@@ -51,6 +51,7 @@ class Trust(StrEnum):
     UNVALIDATED = "UNVALIDATED"
     VALIDATED = "VALIDATED"
     RECALIBRATION_REQUIRED = "RECALIBRATION_REQUIRED"
+    NOT_VALIDATED_ON_SUITE = "NOT_VALIDATED_ON_SUITE"
     RETIRED = "RETIRED"
 
 
@@ -69,6 +70,9 @@ class Reason(StrEnum):
     MISSINGNESS_UNBOUNDED = "missingness_unbounded"
     EVALUATOR_NOT_VALIDATED = "evaluator_not_validated"
     EVALUATOR_RECALIBRATION_REQUIRED = "evaluator_recalibration_required"
+    JUDGE_NOT_VALIDATED_ON_SUITE = "judge_not_validated_on_suite"
+    JUDGE_MISSES_NOT_MEASURED = "judge_misses_not_measured"
+    ERRORS_COULD_CHANGE_OUTCOME = "errors_could_change_outcome"
     INTERVAL_UNAVAILABLE = "interval_unavailable"
     INSUFFICIENT_CLUSTERS = "insufficient_clusters"
     INTERVAL_MONTE_CARLO_UNCERTAIN = "interval_monte_carlo_uncertain"
@@ -97,6 +101,8 @@ class Reason(StrEnum):
 
     COST_CEILING_EXCEEDED = "cost_ceiling_exceeded"
 
+    EVIDENCE_STALE = "evidence_stale"
+    BASELINE_NOT_DISTINCT = "baseline_not_distinct"
     PPI_NOT_VERIFIED = "ppi_not_verified"
     EXECUTION_NOT_VERIFIED = "execution_not_verified"
     WORKSPACE_CANNOT_DECIDE = "workspace_cannot_decide"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from oloproof.bundles.format import FILE_NAMES, MANIFEST
 from oloproof.bundles.writing import write_bundle
-from oloproof.deciding import Outcome
+from oloproof.gate.result import GateResult
 from oloproof.trust.ledger import Ledger
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.egress import Egress
@@ -18,7 +18,7 @@ from oloproof_runner.records import EvaluatorRecord
 _EVALUATOR = "evaluator.json"
 
 
-def export(outcome: Outcome, folder: Path) -> Path:
+def export(outcome: GateResult, folder: Path) -> Path:
     """The folder must be new, empty or an earlier bundle, which is replaced once this is whole."""
     with _drafting(folder, MANIFEST, "oloproof-bundle") as draft:
         manifest = write_bundle(outcome, draft, set(Egress), set(Egress))

@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from oloproof.deciding import Rules
+from oloproof.gate.result import Rules
 from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.observations import JudgeCounts
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import Difference, MetricResult, Verdict
 from oloproof_gatekeeper.vocabulary import Completeness, ExitCode, ReleaseAction, Trust
@@ -57,6 +58,7 @@ class Standing(Model):
 
     trust: Trust
     labels: dict[int, bool | None] = {}
+    judge_counts: JudgeCounts = JudgeCounts()
 
 
 class Side(Model):

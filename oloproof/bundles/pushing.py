@@ -7,7 +7,7 @@ from pathlib import Path
 from oloproof.bundles.format import MANIFEST, PINNED_DIGITS
 from oloproof.bundles.places import Folder, Place, parse_place
 from oloproof.bundles.writing import digest_of, write_bundle
-from oloproof.deciding import Outcome
+from oloproof.gate.result import GateResult
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, HarnessError, OloproofError
 
@@ -30,7 +30,7 @@ def check_target(target: str) -> None:
         )
 
 
-def push(outcome: Outcome, target: str, within: Collection[Egress] = frozenset(Egress)) -> str:
+def push(outcome: GateResult, target: str, within: Collection[Egress] = frozenset(Egress)) -> str:
     """Return the new bundle's address, or raise HarnessError.
 
     Only content that the run's `egress:` lists, and that is `within` these categories, is sent.
@@ -45,7 +45,7 @@ def push(outcome: Outcome, target: str, within: Collection[Egress] = frozenset(E
         ) from error
 
 
-def _send(outcome: Outcome, target: Place, within: Collection[Egress]) -> str:
+def _send(outcome: GateResult, target: Place, within: Collection[Egress]) -> str:
     allowed = set(outcome.candidate.run.egress) & set(within)
     of_baseline = allowed & set(outcome.baseline.run.egress if outcome.baseline else ())
     with tempfile.TemporaryDirectory(prefix="oloproof-bundle-") as name:

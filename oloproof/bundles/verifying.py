@@ -12,7 +12,8 @@ from oloproof.bundles.format import Gate, Side
 from oloproof.bundles.reading import BadBundleError, Bundle
 from oloproof.bundles.tallies import ruled_metrics, with_stand_ins
 from oloproof.bundles.writing import gate_of
-from oloproof.deciding import Gatekeeper, Outcome, embedded_gatekeeper
+from oloproof.gate.decisions import Gatekeeper, embedded_gatekeeper
+from oloproof.gate.result import GateResult
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.results import Estimate, Question
@@ -76,7 +77,7 @@ def verify(bundle: Bundle, gatekeeper: Gatekeeper = embedded_gatekeeper) -> Veri
     )
 
 
-def _decide_again(bundle: Bundle, store: Store, gatekeeper: Gatekeeper) -> Outcome:
+def _decide_again(bundle: Bundle, store: Store, gatekeeper: Gatekeeper) -> GateResult:
     gate, hidden = bundle.candidate.gate, bundle.candidate.withheld_slices
     runs = [store.adopt(side.run, bundle.records(side)) for side in bundle.sides]
     candidate, *baseline = map(_observe, runs, bundle.sides)
@@ -94,7 +95,7 @@ def _decide_again(bundle: Bundle, store: Store, gatekeeper: Gatekeeper) -> Outco
     except (ValueError, ConfigError) as error:
         raise BadBundleError(f"{bundle.address}: {error}") from error
     cut_short = gate.cut_short and not all(one.complete for one in (candidate, *baseline))
-    return Outcome(runs[0], next(iter(runs[1:]), None), question, assessment, cut_short)
+    return GateResult(runs[0], next(iter(runs[1:]), None), question, assessment, cut_short)
 
 
 def _observe(stored: StoredRun, side: Side) -> Observations:

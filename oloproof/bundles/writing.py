@@ -22,7 +22,7 @@ from oloproof.bundles.format import (
     Standing,
 )
 from oloproof.bundles.tallies import tally
-from oloproof.deciding import Outcome
+from oloproof.gate.result import GateResult
 from oloproof.scopes import named_scopes
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.observations import Observations
@@ -36,7 +36,7 @@ from oloproof_runner.store.catalog import ORIGIN
 
 
 def write_bundle(
-    outcome: Outcome,
+    outcome: GateResult,
     folder: Path,
     allowed: Collection[Egress],
     allowed_of_baseline: Collection[Egress],
@@ -70,7 +70,7 @@ def write_bundle(
     return manifest
 
 
-def gate_of(outcome: Outcome) -> Gate:
+def gate_of(outcome: GateResult) -> Gate:
     # A report that could not be delivered is no part of the evidence.
     outcome = replace(outcome, undelivered=())
     return Gate(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oloproof.cli.options import CONFIG
-from oloproof.deciding import Decider, embedded_gatekeeper
+from oloproof.gate.decisions import Decider, embedded_gatekeeper
 from oloproof.reports.screen import Screen
 from oloproof.trust.files import project_evidence
 from oloproof_gatekeeper.policy import ReleasePolicy

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from oloproof.cli.output import print_json, print_text
-from oloproof.deciding import Outcome
 from oloproof.endings import Ending
+from oloproof.gate.result import GateResult
 from oloproof.reports.building import EVERYTHING, build_report
 from oloproof.reports.documents import as_delivered
 from oloproof.reports.model import Report
@@ -75,7 +75,7 @@ class Delivery:
 
     def deliver(
         self,
-        outcome: Outcome,
+        outcome: GateResult,
         document: Callable[[], dict[str, Any]],
         notes: Sequence[str] = (),
         relaxations: Sequence[str] = (),
@@ -85,11 +85,11 @@ class Delivery:
 
     def hand_over(
         self,
-        outcome: Outcome,
+        outcome: GateResult,
         document: Callable[[], dict[str, Any]],
         notes: Sequence[str] = (),
         relaxations: Sequence[str] = (),
-    ) -> Outcome:
+    ) -> GateResult:
         """Push, write, then print: each tells of what failed before it. So does the result."""
         outcome, address = self._pushed(outcome)
         outcome = self.write(outcome, notes, relaxations)
@@ -104,7 +104,7 @@ class Delivery:
             Screen(sys.stderr).line(f"Pushed to {address}")
         return outcome
 
-    def _pushed(self, outcome: Outcome) -> tuple[Outcome, str | None]:
+    def _pushed(self, outcome: GateResult) -> tuple[GateResult, str | None]:
         if self.push is None:
             return outcome, None
         from oloproof.bundles.pushing import push
@@ -115,8 +115,8 @@ class Delivery:
             return _undelivered(outcome, "The push failed; the evidence is kept", error), None
 
     def write(
-        self, outcome: Outcome, notes: Sequence[str] = (), relaxations: Sequence[str] = ()
-    ) -> Outcome:
+        self, outcome: GateResult, notes: Sequence[str] = (), relaxations: Sequence[str] = ()
+    ) -> GateResult:
         """Write the files. When one fails, the others are written again, to say so."""
         pending = self.files
         while True:
@@ -133,7 +133,7 @@ class Delivery:
     def _write_each(
         self,
         files: dict[str, Path],
-        outcome: Outcome,
+        outcome: GateResult,
         notes: Sequence[str],
         relaxations: Sequence[str],
     ) -> tuple[str, BaseException] | None:
@@ -171,14 +171,14 @@ def _obstacle(path: Path) -> str | None:
     return None if os.access(nearest, os.W_OK) else f"{nearest} is read-only"
 
 
-def _undelivered(outcome: Outcome, what: str, error: BaseException) -> Outcome:
+def _undelivered(outcome: GateResult, what: str, error: BaseException) -> GateResult:
     """The reports get our words alone: another program's error may quote anything."""
     known = isinstance(error, OloproofError | OSError)
     Screen(sys.stderr).lines(f"{what}: {error if known else repr(error)}")
     return replace(outcome, undelivered=(*outcome.undelivered, f"{what}. The log says why."))
 
 
-def _shareable(outcome: Outcome, notes: Sequence[str], relaxations: Sequence[str]) -> Report:
+def _shareable(outcome: GateResult, notes: Sequence[str], relaxations: Sequence[str]) -> Report:
     return Ending(outcome, notes, relaxations).report()
 
 
@@ -194,7 +194,9 @@ def _junit(report: Report) -> str:
     return render_junit(report)
 
 
-def _html(outcome: Outcome, content: bool, notes: Sequence[str], relaxations: Sequence[str]) -> str:
+def _html(
+    outcome: GateResult, content: bool, notes: Sequence[str], relaxations: Sequence[str]
+) -> str:
     from oloproof.reports.html import render_html
 
     return render_html(outcome, include_content=content, notes=notes, relaxations=relaxations)

@@ -4,15 +4,16 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from oloproof import baselines
 from oloproof.cli.context import Context
 from oloproof.cli.delivering import Delivery
 from oloproof.cli.launching import launch, progress_displays, send_spans
 from oloproof.cli.output import print_json
 from oloproof.cli.policies import PolicyChoice
-from oloproof.conducting import Conductor, Contender
-from oloproof.deciding import Outcome, Terms
 from oloproof.endings import stale_notes
+from oloproof.gate import baselines
+from oloproof.gate.decisions import Terms
+from oloproof.gate.pipeline import Contender, Pipeline
+from oloproof.gate.result import GateResult
 from oloproof.reports.documents import comparison_json, gate_json
 from oloproof.reports.progress import Events
 from oloproof_gatekeeper.policy import GLOBAL
@@ -71,10 +72,10 @@ def gate_afresh(
         # CI cannot know that the server behind a URL is unchanged.
         fresh = allowed.model_copy(update={"calls": reuse})
         candidate = Contender(project, fresh, display("Running"))
-        conductor = Conductor(context.runner, context.decider, candidate, baseline, "all")
-        launch(conductor, max_runtime)
-    outcome = conductor.outcome()
-    send_spans(conductor, outcome)
+        pipeline = Pipeline(context.runner, context.decider, candidate, baseline, "all")
+        launch(pipeline, max_runtime)
+    outcome = pipeline.outcome()
+    send_spans(pipeline, outcome)
     delivered = _deliver_gate(outcome, "current", choice, delivery)
     _amend(context, delivered, choice)
     return delivered.exit_code
@@ -99,8 +100,8 @@ def gate_stored(
 
 
 def _deliver_gate(
-    outcome: Outcome, evidence: str, choice: PolicyChoice, delivery: Delivery
-) -> Outcome:
+    outcome: GateResult, evidence: str, choice: PolicyChoice, delivery: Delivery
+) -> GateResult:
     return delivery.hand_over(
         outcome,
         lambda: gate_json(outcome, evidence, choice.relaxations),
@@ -115,8 +116,8 @@ def _keep(context: Context, terms: Terms) -> None:
         context.decider.keep(terms)
 
 
-def _amend(context: Context, delivered: Outcome, choice: PolicyChoice) -> None:
-    """The conductor has recorded the bare verdict of a whole run."""
+def _amend(context: Context, delivered: GateResult, choice: PolicyChoice) -> None:
+    """The pipeline has recorded the bare verdict of a whole run."""
     if delivered.cut_short or delivered.undelivered or choice.notes or choice.relaxations:
         _keep(context, Terms.of(delivered, choice.notes, choice.relaxations))
 
@@ -133,13 +134,13 @@ def run_suite(
         project = stack.enter_context(context.project(choice.deciding))
         reuse = Reuse(calls=not no_cache, judgments=not no_cache)
         candidate = Contender(project, reuse, events or progress_displays(stack)("Running"))
-        conductor = Conductor(context.runner, context.decider, candidate)
-        launch(conductor, max_runtime)
+        pipeline = Pipeline(context.runner, context.decider, candidate)
+        launch(pipeline, max_runtime)
     if events:
         events.show()
         events.emit("run_phase_changed", status="ANALYZING")
-    outcome = conductor.outcome()
-    send_spans(conductor, outcome)
+    outcome = pipeline.outcome()
+    send_spans(pipeline, outcome)
     outcome = delivery.hand_over(outcome, dict, choice.notes, choice.relaxations)
     _amend(context, outcome, choice)
     code = outcome.exit_code

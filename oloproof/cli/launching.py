@@ -6,8 +6,8 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from oloproof.conducting import Conductor, Contender
-from oloproof.deciding import Outcome
+from oloproof.gate.pipeline import Contender, Pipeline
+from oloproof.gate.result import GateResult
 from oloproof.reports.progress import Bar, Bars, Counting, LogLines
 from oloproof.reports.screen import Screen
 from oloproof_runner.errors import HarnessError
@@ -26,14 +26,14 @@ def progress_displays(stack: ExitStack) -> Callable[[str], Counting]:
     return lambda _: Bar(bars)
 
 
-def launch(conductor: Conductor, max_runtime: float | None) -> None:
+def launch(pipeline: Pipeline, max_runtime: float | None) -> None:
     """Return once the runs have ended, whole or not."""
     handlers = {number: signal.getsignal(number) for number in _SIGNALS}
     # Under nohup a hang-up is ignored, and stays so.
     heard = [n for n in _SIGNALS if n != signal.SIGHUP or handlers[n] != signal.SIG_IGN]
 
     async def cancellable() -> None:
-        loop, job = asyncio.get_running_loop(), asyncio.create_task(conductor.run())
+        loop, job = asyncio.get_running_loop(), asyncio.create_task(pipeline.run())
         for number in heard:
             loop.add_signal_handler(number, job.cancel)
         if max_runtime is not None:
@@ -41,7 +41,7 @@ def launch(conductor: Conductor, max_runtime: float | None) -> None:
         await asyncio.wait([job])
         if not job.cancelled():
             job.result()
-        elif not conductor.has_begun:
+        elif not pipeline.has_begun:
             raise HarnessError("cancelled before the first case")
 
     try:
@@ -51,9 +51,9 @@ def launch(conductor: Conductor, max_runtime: float | None) -> None:
             signal.signal(number, handler)
 
 
-def send_spans(conductor: Conductor, outcome: Outcome) -> None:
+def send_spans(pipeline: Pipeline, outcome: GateResult) -> None:
     """A collector that is down is worth a warning, and never changes the verdict."""
-    ran_baseline = outcome.baseline if isinstance(conductor.baseline, Contender) else None
+    ran_baseline = outcome.baseline if isinstance(pipeline.baseline, Contender) else None
     try:
         for stored in filter(None, (ran_baseline, outcome.candidate)):
             export_spans(stored)

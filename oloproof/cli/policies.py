@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oloproof.cli.context import Context
-from oloproof.relaxations import relaxations
+from oloproof.gate.policy_diff import relaxations
 from oloproof_runner.config.project import load_config, load_policy
 from oloproof_runner.errors import ConfigError
 

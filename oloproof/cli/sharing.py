@@ -75,7 +75,7 @@ def verify(
     Exits 0 if all agrees, whatever the verdict; 2 if the bundle is damaged or anything differs;
     3 if a rule rests on a slice whose cases were withheld.
     """
-    from oloproof.cli.bundling import verify_address
+    from oloproof.cli.verify import verify_address
 
     return verify_address(bundle, json)
 

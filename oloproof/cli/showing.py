@@ -6,10 +6,11 @@ from pathlib import Path
 
 from oloproof.cli.context import Context
 from oloproof.cli.output import print_json
-from oloproof.deciding import Outcome, Terms
 from oloproof.diagnosis.model import Diagnosis, find_diagnosis
 from oloproof.diagnosis.printing import print_cases, print_diagnosis
 from oloproof.endings import Ending
+from oloproof.gate.decisions import Terms
+from oloproof.gate.result import GateResult
 from oloproof.reports import listing
 from oloproof.reports.building import EVERYTHING, NOT_GATED, build_report
 from oloproof.reports.documents import comparison_json, inspect_json
@@ -57,7 +58,7 @@ def ending_of(context: Context, subject: StoredRun | Terms, policy: Path | None)
     return Ending(outcome, terms.notes, terms.relaxations)
 
 
-def outcome_of(context: Context, subject: StoredRun | Terms, policy: Path | None) -> Outcome:
+def outcome_of(context: Context, subject: StoredRun | Terms, policy: Path | None) -> GateResult:
     return ending_of(context, subject, policy).outcome
 
 

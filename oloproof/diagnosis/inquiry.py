@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from oloproof.conducting import Conductor, Contender
-from oloproof.deciding import Decider
 from oloproof.diagnosis import factors
 from oloproof.diagnosis.model import KIND, Diagnosis, Label, Role, diagnoses_of
 from oloproof.diagnosis.request import Request
+from oloproof.gate.decisions import Decider
+from oloproof.gate.pipeline import Contender, Pipeline
 from oloproof.reports.headline import why_partial
 from oloproof_gatekeeper.vocabulary import Completeness, Trust
 from oloproof_runner import jsontext
@@ -66,7 +66,7 @@ class Inquiry:
         root: Path,
         config: SuiteConfig,
         display: Callable[[str], Listener] = lambda _: Listener(),
-    ) -> Iterator[Conductor]:
+    ) -> Iterator[Pipeline]:
         """`config` gives the system and the evaluators; the cases are those of the stored run."""
         self._select()
         request, parent = self._request, self._request.parent
@@ -90,7 +90,7 @@ class Inquiry:
             child = Project(root, config, self._suite, None, [], experiment=experiment)
             reuse = Reuse(calls=role == "replay", judgments=role != "control")
             noting = _Noting(display(_ANNOUNCEMENTS[role]))
-            yield Conductor(self._runner, Decider(self._store), Contender(child, reuse, noting))
+            yield Pipeline(self._runner, Decider(self._store), Contender(child, reuse, noting))
             self._children[role] = made = self._store.run(noting.run_id)
             if made.run.completeness != Completeness.COMPLETE:
                 why = why_partial(made.run)

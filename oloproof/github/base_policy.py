@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from oloproof.baselines import find_commit, run_git
+from oloproof.gate.baselines import find_commit, run_git
 from oloproof.github.job import Event
 from oloproof_runner.errors import ConfigError
 

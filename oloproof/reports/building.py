@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from oloproof.deciding import Outcome
+from oloproof.gate.result import GateResult
 from oloproof.reports import cases
 from oloproof.reports.cases import EVERYTHING
 from oloproof.reports.classifier import classifier_grids
@@ -46,7 +46,7 @@ _DOUBTS = {
 
 
 def build_report(
-    outcome: Outcome,
+    outcome: GateResult,
     allowed: Collection[Egress],
     *,
     notes: Sequence[str] = (),
@@ -94,14 +94,14 @@ def build_report(
     )
 
 
-def slice_aliases(outcome: Outcome, allowed: Collection[Egress]) -> dict[str, str]:
+def slice_aliases(outcome: GateResult, allowed: Collection[Egress]) -> dict[str, str]:
     """Give another name to each slice whose own is content that may not leave."""
     named = named_scopes(outcome.question, allowed, cases.allowed_of_baseline(outcome, allowed))
     results = [*outcome.assessment.metrics, *outcome.assessment.differences]
     return aliases((result.scope for result in results), named)
 
 
-def _notes(outcome: Outcome, allowed: Collection[Egress]) -> Iterator[str]:
+def _notes(outcome: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
     for role, stored in (("run", outcome.candidate), ("baseline", outcome.baseline)):
         if stored and stored.run.completeness == "PARTIAL":
             own = allowed if role == "run" else cases.allowed_of_baseline(outcome, allowed)
@@ -130,7 +130,7 @@ def _notes(outcome: Outcome, allowed: Collection[Egress]) -> Iterator[str]:
     yield from _uncompared(outcome)
 
 
-def _uncompared(outcome: Outcome) -> Iterator[str]:
+def _uncompared(outcome: GateResult) -> Iterator[str]:
     candidate, baseline = outcome.question.candidate, outcome.question.baseline
     if baseline is None or outcome.baseline is None:
         return
@@ -148,7 +148,7 @@ def _uncompared(outcome: Outcome) -> Iterator[str]:
             yield f"Not compared: {problem}."
 
 
-def _lacks_ruled_slices(outcome: Outcome, baseline: StoredRun) -> bool:
+def _lacks_ruled_slices(outcome: GateResult, baseline: StoredRun) -> bool:
     decisions = outcome.verdict.decisions if outcome.verdict else []
     scopes = (getattr(decision.rule, "scope", GLOBAL) for decision in decisions)
     if all(scope == GLOBAL or scope.startswith("slice/metadata.") for scope in scopes):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import Any
 
-from oloproof.deciding import Outcome
+from oloproof.gate.result import GateResult
 from oloproof.reports import cases
 from oloproof.reports.figures import plural
 from oloproof.reports.latency import duration
@@ -93,7 +93,7 @@ class CaseTable:
     """What was left out, in words."""
 
 
-def case_table(outcome: Outcome, allowed: cases.Allowed) -> CaseTable:
+def case_table(outcome: GateResult, allowed: cases.Allowed) -> CaseTable:
     """Hold the cases that say the most, up to the limits above."""
     run, kinds = outcome.candidate.run, _kinds(outcome)
     telling = [position for found in kinds.values() for position in found]
@@ -116,7 +116,7 @@ def case_table(outcome: Outcome, allowed: cases.Allowed) -> CaseTable:
     return CaseTable(rows, run.n_cases, counts, outcome.baseline is not None, limits)
 
 
-def _kinds(outcome: Outcome) -> dict[str, dict[int, None]]:
+def _kinds(outcome: GateResult) -> dict[str, dict[int, None]]:
     """Return the positions of each kind of case, in the order to show them."""
     moved = list(cases.movements(outcome))
     positions = {
@@ -129,7 +129,10 @@ def _kinds(outcome: Outcome) -> dict[str, dict[int, None]]:
 
 
 def _rows(
-    outcome: Outcome, chosen: list[int], kinds: dict[str, dict[int, None]], allowed: cases.Allowed
+    outcome: GateResult,
+    chosen: list[int],
+    kinds: dict[str, dict[int, None]],
+    allowed: cases.Allowed,
 ) -> Iterator[CaseRow]:
     keys, baseline = outcome.question.candidate.case_keys, outcome.question.baseline
     paired = {key: position for position, key in enumerate(baseline.case_keys if baseline else [])}

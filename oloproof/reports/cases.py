@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from oloproof.deciding import Outcome
+from oloproof.gate.result import GateResult
 from oloproof.reports.model import CaseLine, Changes, ErrorGroup
 from oloproof_gatekeeper.observations import MetricSpec
 from oloproof_runner import jsontext
@@ -29,7 +29,7 @@ def redacted(result: CaseResult, allowed: Allowed) -> CaseResult:
     )
 
 
-def allowed_of_baseline(outcome: Outcome, allowed: Allowed) -> Allowed:
+def allowed_of_baseline(outcome: GateResult, allowed: Allowed) -> Allowed:
     """On a way out, the baseline's content needs its own run's `egress:` as well."""
     if allowed is EVERYTHING or outcome.baseline is None:
         return allowed
@@ -105,7 +105,7 @@ def _line(result: CaseResult, metric: str, baseline: CaseResult | None = None) -
     )
 
 
-def lower_is_better(outcome: Outcome, spec: MetricSpec) -> bool:
+def lower_is_better(outcome: GateResult, spec: MetricSpec) -> bool:
     """The policy's word counts first. Without it, losses and measurements are better low."""
     rules = outcome.question.policy.rules if outcome.question.policy else []
     for rule in rules:
@@ -116,7 +116,7 @@ def lower_is_better(outcome: Outcome, spec: MetricSpec) -> bool:
     return is_loss or spec.source != "judgment"
 
 
-def movements(outcome: Outcome) -> Iterator[tuple[str, list[Pair], list[Pair]]]:
+def movements(outcome: GateResult) -> Iterator[tuple[str, list[Pair], list[Pair]]]:
     """Yield each compared metric, its regressed cases (the worst first) and its improved ones."""
     from oloproof_gatekeeper.pairing import case_changes
 
@@ -143,7 +143,7 @@ def movements(outcome: Outcome) -> Iterator[tuple[str, list[Pair], list[Pair]]]:
         yield spec.id, worsened, bettered
 
 
-def changes(outcome: Outcome, limit: int, allowed: Allowed) -> Iterator[Changes]:
+def changes(outcome: GateResult, limit: int, allowed: Allowed) -> Iterator[Changes]:
     """Yield the metrics on which any case moved, those with the most regressions first."""
     if outcome.baseline is None:
         return

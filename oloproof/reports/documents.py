@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from oloproof.deciding import Outcome, Terms, policy_digest
+from oloproof.gate.decisions import Terms
+from oloproof.gate.result import GateResult, policy_digest
 from oloproof.reports.figures import figure, rule_line, rule_speller
 from oloproof.reports.headline import headline, whose_move
 from oloproof.reports.spending import Spending
@@ -22,12 +23,12 @@ _WORDS = {
 }
 
 
-def _refs(outcome: Outcome) -> list[str]:
+def _refs(outcome: GateResult) -> list[str]:
     runs = [stored.run for stored in (outcome.candidate, outcome.baseline) if stored]
     return [*(f"run:{run.id}" for run in runs), f"suite:{runs[0].suite_digest}"]
 
 
-def estimate_json(result: Estimate, outcome: Outcome) -> Json:
+def estimate_json(result: Estimate, outcome: GateResult) -> Json:
     words = figure(result)
     spec = outcome.question.candidate.metric(result.metric)
     return result.model_dump(mode="json", exclude={"flaky_cases"}) | {
@@ -42,7 +43,7 @@ def estimate_json(result: Estimate, outcome: Outcome) -> Json:
     }
 
 
-def decision_json(decision: Decision, outcome: Outcome) -> Json:
+def decision_json(decision: Decision, outcome: GateResult) -> Json:
     rule, evidence, line = decision.rule, decision.evidence, rule_line(decision)
     interval = decision.decided_interval or (evidence.interval if evidence else None)
     threshold = getattr(rule, "threshold", None)
@@ -89,7 +90,7 @@ def decision_json(decision: Decision, outcome: Outcome) -> Json:
     }
 
 
-def _verdict_json(outcome: Outcome) -> Json:
+def _verdict_json(outcome: GateResult) -> Json:
     return {
         "release_action": outcome.release_action,
         "exit_code": outcome.exit_code,
@@ -99,7 +100,7 @@ def _verdict_json(outcome: Outcome) -> Json:
     }
 
 
-def as_delivered(document: Json, outcome: Outcome, pushed_to: str | None) -> Json:
+def as_delivered(document: Json, outcome: GateResult, pushed_to: str | None) -> Json:
     """Bring a gate's or a comparison's document up to date with what its delivery came to."""
     if "gate" not in document:
         return document | _verdict_json(outcome) | {"pushed_to": pushed_to}
@@ -108,7 +109,7 @@ def as_delivered(document: Json, outcome: Outcome, pushed_to: str | None) -> Jso
 
 
 def gate_json(
-    outcome: Outcome, evidence: str | None = None, relaxations: Sequence[str] = ()
+    outcome: GateResult, evidence: str | None = None, relaxations: Sequence[str] = ()
 ) -> Json:
     run, verdict, policy = outcome.candidate.run, outcome.verdict, outcome.question.policy
     decisions = verdict.decisions if verdict else []
@@ -142,7 +143,7 @@ def gate_json(
     }
 
 
-def inspect_json(outcome: Outcome, *, redecided: bool) -> Json:
+def inspect_json(outcome: GateResult, *, redecided: bool) -> Json:
     run = outcome.candidate.run
     metrics = [estimate_json(metric, outcome) for metric in outcome.assessment.metrics]
     return {
@@ -157,7 +158,7 @@ def inspect_json(outcome: Outcome, *, redecided: bool) -> Json:
     }
 
 
-def comparison_json(outcome: Outcome, terms: Terms, relaxations: Sequence[str] = ()) -> Json:
+def comparison_json(outcome: GateResult, terms: Terms, relaxations: Sequence[str] = ()) -> Json:
     gate = gate_json(outcome, relaxations=relaxations)
     metrics = list(dict.fromkeys(one.metric for one in outcome.assessment.differences))
     spec = {
@@ -183,7 +184,7 @@ def result_id(stored: StoredRun, position: int | None, part: str) -> str | None:
     return None if position is None else f"{stored.run.id}/{position}/{part}"
 
 
-def _paired_cases(outcome: Outcome, metrics: list[str]) -> Iterator[Json]:
+def _paired_cases(outcome: GateResult, metrics: list[str]) -> Iterator[Json]:
     from oloproof_gatekeeper.pairing import case_changes
 
     assert outcome.baseline and outcome.question.baseline

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from oloproof.deciding import Outcome
+from oloproof.gate.result import GateResult
 from oloproof.reports.cases import errored_positions
 from oloproof.reports.figures import plural
 from oloproof.reports.model import Banner, Mover, Tone
@@ -41,7 +41,7 @@ def why_partial(run: Run) -> str:
     return _WHY_PARTIAL.get(run.stop_reason, "it was cut short")
 
 
-def _only_undelivered(outcome: Outcome) -> bool:
+def _only_undelivered(outcome: GateResult) -> bool:
     """Whether the exit code would be 0, had every report and push gone out."""
     return bool(outcome.undelivered) and not replace(outcome, undelivered=()).exit_code
 
@@ -52,7 +52,7 @@ def _tally(decisions: list[Decision]) -> str:
     return f"{plural(len(decisions), 'rule')}: {tally}"
 
 
-def banner(outcome: Outcome, *, relaxed: bool, doubts: Sequence[str]) -> Banner:
+def banner(outcome: GateResult, *, relaxed: bool, doubts: Sequence[str]) -> Banner:
     """It says to merge only when every rule of an unweakened policy passed on whole runs."""
     verdict, code = outcome.verdict, outcome.exit_code
     if code == ExitCode.INCOMPLETE:
@@ -80,7 +80,7 @@ def banner(outcome: Outcome, *, relaxed: bool, doubts: Sequence[str]) -> Banner:
     return Banner("pass", "OK to merge: every rule passed", detail)
 
 
-def headline(outcome: Outcome) -> str:
+def headline(outcome: GateResult) -> str:
     verdict = outcome.verdict
     if _only_undelivered(outcome):
         return f"A report or a push failed. {headline(replace(outcome, undelivered=()))}"
@@ -109,7 +109,7 @@ def headline(outcome: Outcome) -> str:
     return f"{opening} ({_tally(verdict.decisions)})."
 
 
-def _compared_with_its_double(outcome: Outcome) -> bool:
+def _compared_with_its_double(outcome: GateResult) -> bool:
     """As after `gate --baseline latest` is run twice. A server called later may have changed."""
     candidate, baseline = outcome.candidate, outcome.baseline
     if baseline is None or not look_alike(candidate, baseline):
@@ -119,7 +119,7 @@ def _compared_with_its_double(outcome: Outcome) -> bool:
     return ours.system.kind != "http" or side_by_side or Spending.of(candidate).calls.reused > 0
 
 
-def _unfinished(outcome: Outcome) -> tuple[str, Run]:
+def _unfinished(outcome: GateResult) -> tuple[str, Run]:
     """When one of two runs stops, the other is interrupted. The first says why."""
     candidate, baseline = outcome.candidate.run, outcome.baseline and outcome.baseline.run
     only_followed = candidate.completeness == "COMPLETE" or (
@@ -130,7 +130,7 @@ def _unfinished(outcome: Outcome) -> tuple[str, Run]:
     return "run", candidate
 
 
-def whose_move(outcome: Outcome) -> tuple[Mover | None, str | None]:
+def whose_move(outcome: GateResult) -> tuple[Mover | None, str | None]:
     code = outcome.exit_code
     if _only_undelivered(outcome):
         again = "gate RUN --baseline RUN" if outcome.baseline else "gate RUN"

@@ -8,7 +8,7 @@ from hashlib import sha256
 from jinja2 import Template
 from markupsafe import Markup
 
-from oloproof.deciding import Outcome
+from oloproof.gate.result import GateResult
 from oloproof.reports.building import EVERYTHING, build_report
 from oloproof.reports.case_table import case_table
 from oloproof.reports.diagnoses import diagnoses
@@ -17,7 +17,7 @@ from oloproof.reports.pages import asset, environment
 
 
 def render_html(
-    outcome: Outcome,
+    outcome: GateResult,
     *,
     include_content: bool = False,
     notes: Sequence[str] = (),

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from oloproof.deciding import Outcome
+from oloproof.gate.result import GateResult
 from oloproof_runner.store import StoredRun
 
 _N_BINS = 32
@@ -33,7 +33,7 @@ def duration(milliseconds: float) -> str:
     return f"{value:.3g} {unit}" if value < 100 else f"{value:,.0f} {unit}"
 
 
-def latency(outcome: Outcome) -> Latency | None:
+def latency(outcome: GateResult) -> Latency | None:
     runs = {"candidate": outcome.candidate, "baseline": outcome.baseline}
     query = f"SELECT min(latency_ms), max(latency_ms) {_ANSWERED} HAVING count(*) > 0"
     ends = {role: found[0] for role, run in runs.items() if run and (found := run.rows(query))}

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypedDict
 
 from pydantic import BaseModel, ValidationError
 
-from oloproof.deciding import Decider
+from oloproof.gate.decisions import Decider
 from oloproof.trust.files import read_all
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_runner.config.project import Project, build_project

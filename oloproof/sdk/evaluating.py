@@ -8,9 +8,9 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any, TypeVar, Unpack
 
-from oloproof.baselines import is_same_system
-from oloproof.conducting import Conductor, Contender
-from oloproof.deciding import Outcome
+from oloproof.gate.baselines import is_same_system
+from oloproof.gate.pipeline import Contender, Pipeline
+from oloproof.gate.result import GateResult
 from oloproof.sdk.arguments import Arguments, Dataset, Options, Policy, System
 from oloproof.sdk.results import ComparisonResult, EvaluationResult
 from oloproof_runner.config.project import Project
@@ -106,19 +106,21 @@ def evaluate_comparison(
     )
 
 
-async def _conduct(arguments: Arguments, candidate: Project, baseline: Project | None) -> Outcome:
+async def _conduct(
+    arguments: Arguments, candidate: Project, baseline: Project | None
+) -> GateResult:
     for warning in candidate.warnings:
         warnings.warn(str(warning), stacklevel=3)
     reuse = Reuse(calls=arguments.reuse, judgments=arguments.reuse)
-    conductor = Conductor(
+    pipeline = Pipeline(
         EmbeddedRunner(arguments.store, arguments.bench),
         arguments.decider,
         Contender(candidate, reuse),
         Contender(baseline, reuse) if baseline else None,
         "all" if baseline else "run",
     )
-    await conductor.run()
-    outcome = conductor.outcome()
+    await pipeline.run()
+    outcome = pipeline.outcome()
     try:
         for stored in filter(None, (outcome.baseline, outcome.candidate)):
             export_spans(stored)

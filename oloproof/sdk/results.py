@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TextIO
 
-from oloproof.deciding import Outcome
+from oloproof.gate.result import GateResult
 from oloproof.reports.building import EVERYTHING, build_report
 from oloproof.reports.cases import failed_positions
 from oloproof.reports.screen import Screen
@@ -24,7 +24,7 @@ class GateWarning(UserWarning):
 
 @dataclass(frozen=True, repr=False)
 class _Result:
-    outcome: Outcome
+    outcome: GateResult
 
     @property
     def gate(self) -> Verdict | None:

@@ -6,8 +6,9 @@ from datetime import datetime
 
 from oloproof.bundles.format import Standing, Tally
 from oloproof.bundles.tallies import with_stand_ins
-from oloproof.conducting import stopping_seed
-from oloproof.deciding import Outcome, embedded_gatekeeper
+from oloproof.gate.decisions import embedded_gatekeeper
+from oloproof.gate.result import GateResult
+from oloproof.gate.stopping import stopping_seed
 from oloproof.workspace.definitions import departures, with_own_trust
 from oloproof.workspace.evidence import Survey
 from oloproof.workspace.signing import Claim
@@ -116,7 +117,7 @@ class Hearing:
         self._notes: list[str] = []
         self._sides = [held for held in (self.candidate, self.baseline) if held]
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> GateResult:
         runs = [self._as_planned(held) for held in self._sides]
         candidate, *baseline = (vouched_for(one, self.project, self.standings) for one in runs)
         question = Question(
@@ -129,7 +130,7 @@ class Hearing:
         verdict = self._verdict(question, assessment)
         advised = verdict.model_copy(update={"decisions": [*map(self._advised, verdict.decisions)]})
         assessment = assessment.model_copy(update={"verdict": advised})
-        return Outcome(
+        return GateResult(
             runs[0], next(iter(runs[1:]), None), question, assessment, trust_notes=self._notes
         )
 

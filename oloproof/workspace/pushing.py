@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from oloproof.bundles.writing import write_bundle
-from oloproof.deciding import Outcome
+from oloproof.gate.result import GateResult
 from oloproof.workspace.client import Client
 from oloproof.workspace.signing import Signatures, signature_of
 from oloproof.workspace.wire import SIGNATURES, TAR, RunSummary, check_name, project_path
@@ -14,7 +14,7 @@ from oloproof_runner.experiment import refuse_as_evidence
 from oloproof_runner.store import Store
 
 
-def pack(outcome: Outcome, archive: Path) -> None:
+def pack(outcome: GateResult, archive: Path) -> None:
     """Only content that each run's `egress:` lists is packed."""
     allowed = set(outcome.candidate.run.egress)
     of_baseline = allowed & set(outcome.baseline.run.egress if outcome.baseline else ())
@@ -37,7 +37,7 @@ def pack(outcome: Outcome, archive: Path) -> None:
                     tar.addfile(member, file)
 
 
-def push(client: Client, outcome: Outcome) -> RunSummary:
+def push(client: Client, outcome: GateResult) -> RunSummary:
     run = outcome.candidate.run
     refuse_as_evidence(run)
     try:

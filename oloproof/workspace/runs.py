@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from oloproof.bundles.format import Tally
-from oloproof.deciding import Outcome
+from oloproof.gate.result import GateResult
 from oloproof.workspace.database import Database, as_json
 from oloproof.workspace.deciding import Hearing, Held, Receipt, Standings, lacking, unreadable
 from oloproof.workspace.definitions import definition_of
@@ -176,7 +176,7 @@ class RunBook:
                 )
             return decided
 
-    def outcome(self, project: str, run_id: str, baseline_run_id: str | None = None) -> Outcome:
+    def outcome(self, project: str, run_id: str, baseline_run_id: str | None = None) -> GateResult:
         """Decide a run for a report, beside its own baseline or another. Nothing is kept."""
         return self._hearing(self._projects.require(project), run_id, baseline_run_id).outcome()
 
@@ -309,7 +309,7 @@ def _parse(text: str, *, stale: bool = False) -> RunSummary:
     return RunSummary.model_validate(jsontext.loads(text) | {"stale": stale})
 
 
-def _summarise(number: int, hearing: Hearing, outcome: Outcome) -> RunSummary:
+def _summarise(number: int, hearing: Hearing, outcome: GateResult) -> RunSummary:
     run, receipt = outcome.candidate.run, hearing.candidate.receipt
     assert outcome.verdict is not None
     return RunSummary(

@@ -21,3 +21,5 @@ NOT_CONTENT = "not content"
 _T = TypeVar("_T")
 # Ids, statuses, timings and usage. A field with neither this nor a category is withheld.
 Open = Annotated[_T, NOT_CONTENT]
+# Stays in the store, whatever `egress:` lists.
+Private = Annotated[_T, "private"]

@@ -12,7 +12,7 @@ from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.observations import MetricSpec
 from oloproof_gatekeeper.vocabulary import Completeness, RunStatus, Trust
 from oloproof_runner import jsontext
-from oloproof_runner.egress import Egress, Open
+from oloproof_runner.egress import Egress, Open, Private
 
 # Joins the served models of a cascade's two stages.
 THEN = " > "
@@ -37,12 +37,14 @@ class CaseRecord:
     position: Open[int]
     scenario_id: Open[str]
     key: Open[str]
-    """A digest of the whole row. Equal keys pair cases across runs."""
+    """A digest of the whole row."""
     cluster: Open[str | None] = None
     """A digest of the row's `group_id`."""
     scopes: Annotated[list[str], Egress.RAW_INPUTS] = field(default_factory=list)
     """The slices that the row places the case in."""
     row_json: Annotated[str | None, Egress.RAW_INPUTS] = None
+    pair_key: Open[str | None] = None
+    """A digest of the id, the input and the expected value. Equal keys pair cases across runs."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -85,6 +87,8 @@ class Execution:
     retrieval_json: Annotated[str | None, Egress.ARTIFACTS] = None
     """The time and usage of that stage, and whatever else it recorded."""
     retrieval_reused_from: Open[str | None] = None
+    retry_causes: Open[list[str] | None] = None
+    """The `error_kind` of each attempt that was repeated. None if there was none."""
 
     @property
     def output(self) -> Any:
@@ -141,7 +145,16 @@ class FileRead:
     """Whether only a staged system's generation rests on it."""
 
 
-Record = CaseRecord | Execution | Judgment | SpanRecord | FileRead
+@dataclass(slots=True, kw_only=True)
+class VariableRead:
+    """An environment variable that the user's code read. A change to it ends reuse."""
+
+    name: Private[str]
+    digest: Private[str]
+    after_retrieval: Open[bool] = False
+
+
+Record = CaseRecord | Execution | Judgment | SpanRecord | FileRead | VariableRead
 
 
 class EvaluatorRecord(Model):
@@ -202,3 +215,5 @@ class Run(Model):
     stopping: Open[Stopping | None] = None
     diagnoses: Open[str | None] = None
     """The run whose failed cases this one repeats. Such a run is no evidence for a release."""
+    local_servers: Private[list[str] | None] = None
+    """The ports and sockets on this machine that a callable system connected to."""

@@ -6,7 +6,7 @@ import pytest
 
 from oloproof.bundles.fetching import fetch_run
 from oloproof.bundles.pushing import push
-from oloproof.deciding import Decider, embedded_gatekeeper
+from oloproof.gate.decisions import Decider, embedded_gatekeeper
 from oloproof_gatekeeper.vocabulary import Trust
 from support.bundles import all_text, editing, elsewhere, pushed
 from support.workdir import FLOOR, NO_WORSE, RIGHT, Workdir, rows

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from oloproof import relaxations as module
-from oloproof.relaxations import relaxations
+from oloproof.gate.policy_diff import relaxations
 from oloproof_gatekeeper import validation
 from oloproof_gatekeeper.gate import assess
 from oloproof_gatekeeper.policy import (

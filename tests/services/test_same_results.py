@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from dataclasses import replace
 
-from oloproof.deciding import Decider
+from oloproof.gate.decisions import Decider
 from oloproof_runner.store.observing import observe
 from support.server import Server
 from support.workdir import ECHO_APP, FLOOR, NO_WORSE, RIGHT, rows

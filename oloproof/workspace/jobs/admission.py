@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from oloproof.conducting import stopping_seed
+from oloproof.gate.stopping import stopping_seed
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.credentials import Vault
 from oloproof.workspace.jobs import confinement

@@ -8,8 +8,8 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-from oloproof.conducting import may_stop
-from oloproof.deciding import embedded_gatekeeper
+from oloproof.gate.decisions import embedded_gatekeeper
+from oloproof.gate.stopping import may_stop
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.deciding import vouched_for
 from oloproof.workspace.jobs.ledger import Ledger, Plan, as_job

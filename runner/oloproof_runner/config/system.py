@@ -74,6 +74,8 @@ class HttpConfig(_Calling):
     stream: Stream | None = None
     timeout_s: float = Field(default=30, gt=0)
     """For one whole request, body included."""
+    error_bodies: Literal["missing", "answer"] = "missing"
+    """`answer` is for a suite that expects bodies such as {"error": ...}."""
     propagate_trace: bool = False
     """Send a traceparent header."""
 
@@ -152,6 +154,8 @@ class SystemConfig(_Calling):
     """For one call."""
     records: list[str] = []
     """The kinds of artifact that the system records."""
+    external_server: bool = False
+    """This repository does not build the server that the system calls."""
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:

@@ -11,10 +11,9 @@ from pydantic import Field
 
 from oloproof_runner.artifacts.agent import AgentTrajectory
 from oloproof_runner.artifacts.relevance import expected_list
-from oloproof_runner.artifacts.shape import Shape
 from oloproof_runner.case import Case
 from oloproof_runner.evaluators.base import Evaluator, Result, UnjudgedError, excluded
-from oloproof_runner.evaluators.recorded import ArtifactEvaluator, the_one
+from oloproof_runner.evaluators.recorded import ArtifactEvaluator, Shapes, the_one
 from oloproof_runner.suite import Scenario
 
 
@@ -44,7 +43,7 @@ def _require_receivers(trajectory: AgentTrajectory) -> None:
 
 
 class _AgentEvaluator(ArtifactEvaluator):
-    reads: ClassVar[tuple[type[Shape], ...]] = (AgentTrajectory,)
+    reads: ClassVar[Shapes] = (AgentTrajectory,)
 
     def check(self, case: Case) -> Result:
         return self._judge(the_one(AgentTrajectory, case), case.scenario)

@@ -9,12 +9,15 @@ from oloproof_runner.artifacts.shape import Shape
 from oloproof_runner.case import Case
 from oloproof_runner.evaluators.base import Evaluator, UnjudgedError
 
+# Inside an evaluator's class, Python 3.14 reads `type` as the field of that name.
+Shapes = tuple[type[Shape], ...]
+
 
 class ArtifactEvaluator(Evaluator):
     criterion: str = Field(default="", min_length=1)
     """The name of the metric. Unset, one that follows from the type and its options."""
 
-    reads: ClassVar[tuple[type[Shape], ...]]
+    reads: ClassVar[Shapes]
     # The option that may be given by position.
     first_option: ClassVar[str | None] = None
     # Filled in from the options.

@@ -8,10 +8,9 @@ from pydantic import Field
 
 from oloproof_runner.artifacts.rag import Citations, Context, Retrieval, Source
 from oloproof_runner.artifacts.relevance import relevant_labels, units_differ
-from oloproof_runner.artifacts.shape import Shape
 from oloproof_runner.case import Case
 from oloproof_runner.evaluators.base import Evaluator, Result, UnjudgedError
-from oloproof_runner.evaluators.recorded import ArtifactEvaluator, the_one
+from oloproof_runner.evaluators.recorded import ArtifactEvaluator, Shapes, the_one
 from oloproof_runner.suite import Scenario
 
 Unit = tuple[str, str | None]
@@ -23,7 +22,7 @@ class _Ranking(ArtifactEvaluator):
     relevance_unit: Literal["doc", "chunk"] = "doc"
     """`chunk` needs a `chunk_id` in every label."""
 
-    reads: ClassVar[tuple[type[Shape], ...]] = (Retrieval,)
+    reads: ClassVar[Shapes] = (Retrieval,)
     first_option: ClassVar[str] = "k"
     default_criterion: ClassVar[str] = "{type}_at_{k}"
 
@@ -119,7 +118,7 @@ def _discounted(gains: Iterable[float]) -> float:
 class CitationValidity(ArtifactEvaluator):
     """Passes when every cited id names a passage of the context."""
 
-    reads: ClassVar[tuple[type[Shape], ...]] = (Context, Citations)
+    reads: ClassVar[Shapes] = (Context, Citations)
     default_criterion: ClassVar[str] = "citations_valid"
 
     type: Literal["citation_validity"] = "citation_validity"

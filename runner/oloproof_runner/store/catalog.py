@@ -35,7 +35,9 @@ class AlreadyStoredError(HarnessError):
 
 
 class Store:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, project: str | None = None) -> None:
+        """With a project's name, `latest` counts only that project's runs."""
+        self.project = project
         self.database = Database(home)
         self.home = self.database.home
         self._journals = self.database.journals

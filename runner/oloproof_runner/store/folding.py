@@ -18,7 +18,7 @@ from oloproof_runner.store.tables import JOURNALED_COLUMNS, PIECE_CHARACTERS, PI
 _CHUNK_BYTES = 1 << 20
 _CHUNKS_PER_TRANSACTION = 8
 _INSERTS = {
-    name.encode(): f"INSERT INTO {name} SELECT ?, unnest(r) "
+    name.encode(): f"INSERT INTO {name} BY NAME SELECT ? AS run, unnest(r) "
     f"FROM (SELECT unnest(from_json(?, '{json.dumps([columns])}')) AS r)"
     for name, columns in JOURNALED_COLUMNS.items()
 }

@@ -7,7 +7,15 @@ from operator import attrgetter
 from typing import Any, Generic, TypeVar, get_args, get_origin
 
 from oloproof_runner.egress import Egress
-from oloproof_runner.records import CaseRecord, Execution, FileRead, Judgment, Record, SpanRecord
+from oloproof_runner.records import (
+    CaseRecord,
+    Execution,
+    FileRead,
+    Judgment,
+    Record,
+    SpanRecord,
+    VariableRead,
+)
 
 R = TypeVar("R", bound=Record)
 
@@ -50,8 +58,10 @@ EXECUTIONS = Table("executions", Execution)
 JUDGMENTS = Table("judgments", Judgment)
 SPANS = Table("spans", SpanRecord)
 FILE_READS = Table("file_reads", FileRead)
+VARIABLE_READS = Table("variable_reads", VariableRead)
 TABLES: dict[type, Table[Any]] = {
-    table.record: table for table in (CASES, EXECUTIONS, JUDGMENTS, SPANS, FILE_READS)
+    table.record: table
+    for table in (CASES, EXECUTIONS, JUDGMENTS, SPANS, FILE_READS, VARIABLE_READS)
 }
 
 # DuckDB scans 2,048 rows at a time, so memory stays low only while every row is small.

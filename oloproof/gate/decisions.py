@@ -3,17 +3,15 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Literal
 
+from oloproof.gate.result import GateResult, Rules
 from oloproof.trust.ledger import Ledger
 from oloproof.trust.records import Evidence
 from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import ReleasePolicy
-from oloproof_gatekeeper.results import Assessment, Question, Verdict
-from oloproof_gatekeeper.vocabulary import ExitCode, ReleaseAction
-from oloproof_runner import jsontext
+from oloproof_gatekeeper.results import Assessment, Question
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.experiment import refuse_as_evidence
@@ -22,7 +20,6 @@ from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.observing import observe
 
 Gatekeeper = Callable[[Question], Assessment]
-Rules = Literal["run", "comparison", "all"]
 
 
 def embedded_gatekeeper(question: Question) -> Assessment:
@@ -32,50 +29,6 @@ def embedded_gatekeeper(question: Question) -> Assessment:
         return assess(question)
     except UnanswerableError as error:
         raise ConfigError(str(error)) from error
-
-
-def policy_digest(policy: ReleasePolicy) -> str:
-    return jsontext.digest(policy.model_dump(mode="json"))
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A run, perhaps beside a baseline, and what the gatekeeper made of it."""
-
-    candidate: StoredRun
-    baseline: StoredRun | None
-    question: Question
-    assessment: Assessment
-    cut_short: bool = False
-    """The command that ran it could not finish, and so evaluated no gate."""
-    trust_notes: Sequence[str] = ()
-    """Why a judge's validation does not hold for the candidate."""
-    undelivered: tuple[str, ...] = ()
-    """Each report or push that was asked for and failed. It turns exit 0 into 5."""
-
-    @property
-    def verdict(self) -> Verdict | None:
-        return self.assessment.verdict
-
-    @property
-    def exit_code(self) -> ExitCode:
-        if self.cut_short:
-            return ExitCode.INCOMPLETE
-        code = self.verdict.exit_code if self.verdict else ExitCode.NOT_BLOCKED
-        return code or (ExitCode.INCOMPLETE if self.undelivered else code)
-
-    @property
-    def release_action(self) -> ReleaseAction | None:
-        if self.cut_short or self.undelivered:
-            return ReleaseAction.BLOCK
-        return self.verdict.release_action if self.verdict else None
-
-    @property
-    def id(self) -> str:
-        """Names the runs and the terms. For two runs, this is the comparison's id."""
-        policy = self.question.policy
-        runs = [run.run.id for run in (self.candidate, self.baseline) if run]
-        return jsontext.digest([runs, policy and policy_digest(policy), self.question.rules])
 
 
 class Terms(Model):
@@ -95,7 +48,7 @@ class Terms(Model):
 
     @classmethod
     def of(
-        cls, outcome: Outcome, notes: Sequence[str] = (), relaxations: Sequence[str] = ()
+        cls, outcome: GateResult, notes: Sequence[str] = (), relaxations: Sequence[str] = ()
     ) -> "Terms":
         return cls(
             id=outcome.id,
@@ -151,7 +104,7 @@ class Decider:
         baseline: StoredRun | None,
         policy: ReleasePolicy | None,
         rules: Rules,
-    ) -> Outcome:
+    ) -> GateResult:
         if baseline and baseline.run.id == candidate.run.id:
             raise ConfigError(
                 f"{candidate.run.id} is both the candidate and the baseline, and would pass any "
@@ -162,9 +115,11 @@ class Decider:
         notes = self.ledger.explain(candidate, question.candidate, policy)
         listed = [category for category in candidate.run.egress if category in self.egress]
         candidate = replace(candidate, run=candidate.run.model_copy(update={"egress": listed}))
-        return Outcome(candidate, baseline, question, self.gatekeeper(question), trust_notes=notes)
+        return GateResult(
+            candidate, baseline, question, self.gatekeeper(question), trust_notes=notes
+        )
 
-    def record(self, outcome: Outcome) -> Terms:
+    def record(self, outcome: GateResult) -> Terms:
         return self.keep(Terms.of(outcome))
 
     def keep(self, terms: Terms) -> Terms:
@@ -188,7 +143,7 @@ class Decider:
             raise ConfigError(f"{reference!r} fits several comparisons; give more of the id")
         return Terms.model_validate(found[0]) if found else None
 
-    def decide_on(self, terms: Terms, policy: ReleasePolicy | None = None) -> Outcome:
+    def decide_on(self, terms: Terms, policy: ReleasePolicy | None = None) -> GateResult:
         baseline = self.store.run(terms.baseline_run_id) if terms.baseline_run_id else None
         outcome = self.decide(
             self.store.run(terms.run_id), baseline, policy or terms.policy, terms.rules
@@ -197,7 +152,7 @@ class Decider:
             return outcome
         return replace(outcome, cut_short=terms.cut_short, undelivered=terms.undelivered)
 
-    def recall(self, stored: StoredRun, policy: ReleasePolicy | None = None) -> Outcome:
+    def recall(self, stored: StoredRun, policy: ReleasePolicy | None = None) -> GateResult:
         """Decide a run again as it was gated: beside the same baseline, and by the same policy
         unless another is given. A run that was cut short has no gate until it is given a policy.
         """

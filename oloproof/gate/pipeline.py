@@ -5,35 +5,19 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from oloproof.baselines import require_other_code
-from oloproof.deciding import Decider, Outcome, Rules
+from oloproof.gate.baselines import require_other_code
+from oloproof.gate.decisions import Decider
+from oloproof.gate.result import GateResult, Rules
+from oloproof.gate.stopping import may_stop, stopping_seed
 from oloproof_gatekeeper.looks import plan_looks, shuffled_order
 from oloproof_gatekeeper.observations import Look
 from oloproof_gatekeeper.policy import ComparisonRule, ReleasePolicy
-from oloproof_gatekeeper.results import Verdict
-from oloproof_gatekeeper.vocabulary import Completeness, ExitCode
-from oloproof_runner import jsontext
+from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.config.project import Project
 from oloproof_runner.interface import Listener, Reuse, Runner, Session
-from oloproof_runner.records import Run, Stopping
+from oloproof_runner.records import Stopping
 from oloproof_runner.store import StoredRun
 from oloproof_runner.store.observing import observe
-
-
-def stopping_seed(policy: ReleasePolicy, candidate: Run) -> int:
-    if policy.early_stopping_seed is not None:
-        return policy.early_stopping_seed
-    # Not random: running the same system again must not be a second draw at passing.
-    return int(jsontext.short_key(candidate.system.identity)[:12], 16)
-
-
-def may_stop(verdict: Verdict | None) -> bool:
-    """Rules that were left out of the verdict will want the rest of the cases."""
-    return bool(
-        verdict
-        and verdict.settled
-        and (not verdict.rules_left or verdict.exit_code == ExitCode.FAIL)
-    )
 
 
 @dataclass(frozen=True)
@@ -46,7 +30,7 @@ class Contender:
 
 
 @dataclass
-class Conductor:
+class Pipeline:
     runner: Runner
     decider: Decider
     candidate: Contender
@@ -102,7 +86,7 @@ class Conductor:
             elif await self._advance(range(len(self.candidate.project.suite))):
                 await self._complete(None)
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> GateResult:
         """Decide the runs and record the verdict. If one was cut short, only measure them."""
         candidate, *others = (self.decider.store.run(one.run.id) for one in self._sessions)
         baseline = (

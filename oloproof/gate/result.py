@@ -1,0 +1,57 @@
+"""The result of a gate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_gatekeeper.results import Assessment, Question, Verdict
+from oloproof_gatekeeper.vocabulary import ExitCode, ReleaseAction
+from oloproof_runner import jsontext
+from oloproof_runner.store import StoredRun
+
+Rules = Literal["run", "comparison", "all"]
+
+
+def policy_digest(policy: ReleasePolicy) -> str:
+    return jsontext.digest(policy.model_dump(mode="json"))
+
+
+@dataclass(frozen=True)
+class GateResult:
+    """A run, perhaps beside a baseline, and what the gatekeeper made of it."""
+
+    candidate: StoredRun
+    baseline: StoredRun | None
+    question: Question
+    assessment: Assessment
+    cut_short: bool = False
+    """The command that ran it could not finish, and so evaluated no gate."""
+    trust_notes: Sequence[str] = ()
+    """Why a judge's validation does not hold for the candidate."""
+    undelivered: tuple[str, ...] = ()
+    """Each report or push that was asked for and failed. It turns exit 0 into 5."""
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.assessment.verdict
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if self.cut_short:
+            return ExitCode.INCOMPLETE
+        code = self.verdict.exit_code if self.verdict else ExitCode.NOT_BLOCKED
+        return code or (ExitCode.INCOMPLETE if self.undelivered else code)
+
+    @property
+    def release_action(self) -> ReleaseAction | None:
+        if self.cut_short or self.undelivered:
+            return ReleaseAction.BLOCK
+        return self.verdict.release_action if self.verdict else None
+
+    @property
+    def id(self) -> str:
+        """Names the runs and the terms. For two runs, this is the comparison's id."""
+        policy = self.question.policy
+        runs = [run.run.id for run in (self.candidate, self.baseline) if run]
+        return jsontext.digest([runs, policy and policy_digest(policy), self.question.rules])
