@@ -66,7 +66,7 @@ def prune_store(store: Store, retention: Retention, *, dry_run: bool) -> Pruned:
 
     def choose(inventory: Inventory) -> Removal:
         nonlocal pruned
-        removal, pruned = _plan(inventory, retention, dry_run)
+        removal, pruned = _plan(inventory, store.held_ids(), retention, dry_run)
         return removal
 
     before = store.database.size
@@ -78,10 +78,13 @@ def prune_store(store: Store, retention: Retention, *, dry_run: bool) -> Pruned:
     return pruned.model_copy(update={"bytes_before": before, "bytes_after": store.database.size})
 
 
-def _plan(inventory: Inventory, retention: Retention, dry_run: bool) -> tuple[Removal, Pruned]:
+def _plan(
+    inventory: Inventory, held: set[str], retention: Retention, dry_run: bool
+) -> tuple[Removal, Pruned]:
     runs = inventory.runs()
     wanted = retention.wanted(runs, {one.run_id for one in inventory.documents(ORIGIN, "address")})
     needed = dict.fromkeys(_awaiting_labels(inventory), "its sample still awaits labels")
+    needed |= dict.fromkeys(held, "another command is using it")
     needed |= {run.id: "it is running" for run in runs if run.status == RunStatus.RUNNING}
     for run in runs:
         if run.diagnoses and (run.id in wanted or run.id in needed):

@@ -12,6 +12,7 @@ from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.records import CaseRecord, Record, Run
 from oloproof_runner.store.database import Connection, Database, admit_wide_rows, make_room, one
 from oloproof_runner.store.folding import as_killed, fold_all, parse_run, run_text, save_run
+from oloproof_runner.store.holds import held, hold, remove_abandoned
 from oloproof_runner.store.journal import Journal, is_being_written, wait_for_writer
 from oloproof_runner.store.removing import Inventory, Removal, remove
 from oloproof_runner.store.reuse import REUSABLE_CALL, Reusable, current_runs
@@ -23,7 +24,9 @@ _WIDE_JSON = 100_000
 _LATEST = re.compile(r"latest(?:~([0-9]{1,9}))?")
 # The kind of document that marks a run as fetched from a bundle. Such a run is never `latest`.
 ORIGIN = "origin"
-_MADE_HERE = f"WHERE id NOT IN (SELECT id FROM documents WHERE kind = '{ORIGIN}')"
+_MADE_HERE = f"id NOT IN (SELECT id FROM documents WHERE kind = '{ORIGIN}')"
+# A record starts with its id and project. DuckDB's JSON parser would refuse some of what follows.
+_OF_PROJECT = r"""($1 = 'null' OR regexp_extract(record, '"project":("(\\.|[^"\\])*")', 1) = $1)"""
 
 
 class NoSuchRunError(ConfigError):
@@ -36,7 +39,7 @@ class AlreadyStoredError(HarnessError):
 
 class Store:
     def __init__(self, home: Path, project: str | None = None) -> None:
-        """With a project's name, `latest` counts only that project's runs."""
+        """With a project's name, `latest` and `runs` count only that project's runs."""
         self.project = project
         self.database = Database(home)
         self.home = self.database.home
@@ -96,7 +99,7 @@ class Store:
 
     def reusable_keys(self, identity: str, root: Path) -> set[str]:
         """Return the keys of the calls that a run of this system would reuse."""
-        if not self.runs(1):
+        if not self._rows("SELECT 1 FROM runs LIMIT 1"):
             return set()
         with self.database.connect(write=False) as connection:
             runs, parameters = among("run", [0, *current_runs(connection, identity, root)])
@@ -172,11 +175,31 @@ class Store:
         with self.writing() as connection:
             remove(connection, run_ids)
 
+    @contextmanager
+    def in_use(self, run_ids: Iterable[str]) -> Iterator[None]:
+        """Keep those runs from `prune`, in any process, until this ends or is killed.
+
+        A run may be held before it is stored. One that was found earlier may have gone since.
+        """
+        with ExitStack() as stack:
+            if not self.database.path.exists():
+                with self.writing():
+                    pass
+            if self.database.writable:
+                with self.database.lock(write=False):
+                    stack.enter_context(hold(self.home, run_ids))
+            yield
+
+    def held_ids(self) -> set[str]:
+        """Return the runs that are `in_use`. That is settled only inside `prune`."""
+        return held(self.home)
+
     def prune(self, choose: Callable[[Inventory], Removal]) -> None:
         """Remove what is chosen, all or nothing, and then shrink the file."""
         with self.writing() as connection:
             removal = choose(Inventory(connection))
             remove(connection, removal.run_ids, removal.documents)
+            remove_abandoned(self.home)
         self.database.compact()
 
     @contextmanager
@@ -186,7 +209,8 @@ class Store:
 
     def runs(self, limit: int) -> list[StoredRun]:
         """Return the newest runs first."""
-        return list(map(self._stored, self._rows(f"{_RUNS} ORDER BY number DESC LIMIT ?", limit)))
+        query = f"{_RUNS} WHERE {_OF_PROJECT} ORDER BY number DESC LIMIT $2"
+        return list(map(self._stored, self._rows(query, jsontext.dumps(self.project), limit)))
 
     def runs_among(self, run_ids: Iterable[str]) -> list[StoredRun]:
         query = f"{_RUNS} WHERE id IN (SELECT unnest(?::JSON::VARCHAR[]))"
@@ -199,16 +223,18 @@ class Store:
     def run(self, reference: str) -> StoredRun:
         """Find `latest`, `latest~N`, an id, or a unique start or end of one."""
         if latest := _LATEST.fullmatch(reference):
-            query = f"{_RUNS} {_MADE_HERE} ORDER BY number DESC LIMIT 1 OFFSET ?"
-            rows = self._rows(query, int(latest[1] or 0))
+            query = f"{_RUNS} WHERE {_OF_PROJECT} AND {_MADE_HERE} ORDER BY number DESC"
+            project = jsontext.dumps(self.project)
+            rows = self._rows(f"{query} LIMIT 1 OFFSET $2", project, int(latest[1] or 0))
         else:
             query = f"{_RUNS} WHERE starts_with(id, $1) OR starts_with(id, 'run_' || $1)"
             rows = self._rows(f"{query} OR ends_with(id, $1) LIMIT 2", jsontext.storable(reference))
         if len(rows) > 1:
             raise ConfigError(f"{reference!r} fits several runs; `oloproof runs` lists their ids")
         if not rows or not reference:
+            whose = f" of the project {self.project!r}" if latest and self.project else ""
             raise NoSuchRunError(
-                f"no run {reference!r} in {self.home}\n"
+                f"no run {reference!r}{whose} in {self.home}\n"
                 "    `oloproof runs` lists the stored runs, and `oloproof run` makes one."
             )
         return self._stored(rows[0])

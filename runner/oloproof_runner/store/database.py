@@ -59,7 +59,7 @@ class Database:
     def connect(self, *, write: bool) -> Iterator[Connection]:
         """Writing creates the store if there is none. Either way an older format is migrated."""
         while True:
-            with self._lock(write):
+            with self.lock(write):
                 if write and not self.path.exists():
                     self._create()
                 with self._attached(self.path, write) as connection:
@@ -70,7 +70,7 @@ class Database:
 
     def compact(self) -> None:
         """Rewrite the file without the room that deleted rows took. DuckDB never gives it back."""
-        with self._lock(write=True):
+        with self.lock(write=True):
             for leftover in self.home.glob("spill-*/duckdb_temp*"):
                 leftover.unlink()
             with self._replacement() as draft, self._attached(self.path, write=True) as connection:
@@ -90,7 +90,7 @@ class Database:
                 connection.execute("DETACH draft")
 
     @contextmanager
-    def _lock(self, write: bool) -> Iterator[None]:
+    def lock(self, write: bool) -> Iterator[None]:
         """The lock is on the folder itself, so a reader needs to create nothing."""
         try:
             if write:
@@ -118,7 +118,7 @@ class Database:
             connection.execute(f"BEGIN; {schema(current_format())} COMMIT; CHECKPOINT store")
 
     def _upgrade(self) -> None:
-        with self._lock(write=True):
+        with self.lock(write=True):
             with self._attached(self.path, write=True) as connection:
                 version = self._format(connection)
                 connection.execute("CHECKPOINT store")

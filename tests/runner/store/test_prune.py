@@ -5,7 +5,9 @@ import pytest
 
 from oloproof.trust.ledger import Ledger
 from oloproof.trust.records import Act, Draw, Evidence, Label, Pair
+from oloproof_runner.errors import ConfigError
 from oloproof_runner.preparing import new_id
+from oloproof_runner.store import Store
 from support.storing import cases, execution
 from support.workdir import rows
 
@@ -150,3 +152,21 @@ def test_terms_that_are_absent_or_unclear_are_refused(workdir, options):
 
 def test_no_store_is_made_by_pruning(workdir):
     assert prune(workdir, "--keep", 1)["kept"] == 0 and not workdir.store.home.exists()
+
+
+def test_a_run_stays_for_as_long_as_it_is_in_use(workdir, add):
+    used, _ = add(), add()
+    with workdir.store.in_use([used]):
+        assert prune(workdir, "--keep", 1)["spared"] == {used: "another command is using it"}
+    assert prune(workdir, "--keep", 1)["removed"] == [used]
+
+
+@pytest.mark.parametrize("name", ["other", 'de"mo\\', "démo\ud800", "dem"])
+def test_latest_and_the_list_of_runs_are_the_projects_own(workdir, add, name):
+    ours, theirs = [add(), add()], add(project=name)
+    store = Store(workdir.store.home, "demo")
+    assert [store.run(one).run.id for one in ("latest~1", "latest")] == ours
+    assert [one.run.id for one in store.runs(9)] == ours[::-1]
+    assert store.run(theirs).run.id == Store(store.home, name).run("latest").run.id == theirs
+    with pytest.raises(ConfigError, match="of the project 'none'"):
+        Store(store.home, "none").run("latest")

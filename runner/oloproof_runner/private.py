@@ -1,0 +1,38 @@
+"""Files and folders that only their owner can read, whatever the umask."""
+
+import os
+import stat
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+
+def make_private_folder(path: Path) -> None:
+    """Make a folder and its parents. One that exists is the user's, and keeps its mode."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def private_opener(path: str | Path, flags: int) -> int:
+    """An `opener` for `open`. A file of ours that is overwritten becomes private too."""
+    descriptor = os.open(path, flags, 0o600)
+    found = os.fstat(descriptor)
+    is_ours = stat.S_ISREG(found.st_mode) and found.st_uid == os.geteuid()
+    if flags & os.O_TRUNC and is_ours and found.st_mode & 0o077:
+        # Some mounts, such as a Windows share, have no modes to set.
+        with suppress(OSError):
+            os.fchmod(descriptor, 0o600)
+    return descriptor
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Write in place, so the path may also be a link, a pipe or a device."""
+    with open(path, "wb", opener=private_opener) as file:
+        file.write(content)
+
+
+def replace_private(path: Path, content: bytes) -> None:
+    """Write aside and then rename, so that no reader ever sees half of the file."""
+    with tempfile.TemporaryDirectory(prefix=".part-", dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        write_private(draft, content)
+        draft.replace(path)
