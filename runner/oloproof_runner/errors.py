@@ -6,27 +6,46 @@ OloproofError
 └── HarnessError        exit 5: the machinery could not finish
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
 from oloproof_gatekeeper.vocabulary import ExitCode
+from oloproof_runner.egress import Egress
+
+
+@dataclass(frozen=True, slots=True)
+class Detail:
+    """A fuller wording of a problem's message, which quotes content of one category."""
+
+    category: Egress
+    message: str
 
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """One mistake, where it is, and how to mend it."""
+    """One mistake, where it is, and how to mend it.
+
+    Only `detail` may quote content, so `str(problem)` can be shown anywhere.
+    """
 
     message: str
     file: str | None = None
     line: int | None = None
     key: str | None = None
     suggestion: str | None = None
+    detail: Detail | None = None
+
+    def text(self, allowed: Collection[Egress]) -> str:
+        """Return the fullest wording that quotes only the allowed categories."""
+        detail = self.detail
+        message = detail.message if detail and detail.category in allowed else self.message
+        place = f"{self.file}:{self.line}" if self.file and self.line else self.file
+        text = ": ".join(part for part in (place, self.key, message) if part)
+        return f"{text}\n    {self.suggestion}" if self.suggestion else text
 
     def __str__(self) -> str:
-        place = f"{self.file}:{self.line}" if self.file and self.line else self.file
-        text = ": ".join(part for part in (place, self.key, self.message) if part)
-        return f"{text}\n    {self.suggestion}" if self.suggestion else text
+        return self.text(())
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
@@ -41,6 +60,10 @@ class OloproofError(Exception):
     kind = "harness"
     exit_code = ExitCode.INCOMPLETE
 
+    def text(self, allowed: Collection[Egress]) -> str:
+        """Return the fullest wording that quotes only the allowed categories."""
+        return str(self)
+
 
 class ConfigError(OloproofError):
     """The configuration or the invocation is wrong. Nothing was decided."""
@@ -51,6 +74,9 @@ class ConfigError(OloproofError):
     def __init__(self, *problems: Problem | str) -> None:
         self.problems = [Problem(p) if isinstance(p, str) else p for p in problems]
         super().__init__("\n".join(map(str, self.problems)))
+
+    def text(self, allowed: Collection[Egress]) -> str:
+        return "\n".join(problem.text(allowed) for problem in self.problems)
 
 
 class ContractError(ConfigError):

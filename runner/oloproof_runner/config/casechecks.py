@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.config.policy import PolicyDraft
 from oloproof_runner.config.spellings import Spellings
 from oloproof_runner.config.system import UsagePaths
-from oloproof_runner.errors import Problem
+from oloproof_runner.egress import Egress
+from oloproof_runner.errors import Detail, Problem
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.paths import ABSENT
 from oloproof_runner.slices import RowSlice, parse_slice, scope_of
@@ -65,9 +67,11 @@ class CaseChecks:
         limit = policy.policy.max_cluster_size if policy.policy else None
         for group, size in self._group_sizes.most_common(1):
             if limit is not None and size > limit:
-                message = f"is {limit}, but the group {group!r} holds {size} cases"
+                message = f"is {limit}, but the largest group holds {size} cases"
+                quoted = f"is {limit}, but the group {group!r} holds {size} cases"
                 advice = "Raise it to the most that a cluster can ever hold."
-                yield policy.document.problem(("max_cluster_size",), message, advice)
+                problem = policy.document.problem(("max_cluster_size",), message, advice)
+                yield replace(problem, detail=Detail(Egress.RAW_INPUTS, quoted))
 
 
 def _doubts(draft: ConfigDraft) -> Iterator[tuple[Problem, Callable[[Scenario], bool]]]:

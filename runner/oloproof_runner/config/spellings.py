@@ -3,7 +3,8 @@
 import unicodedata
 from collections.abc import Callable
 
-from oloproof_runner.errors import Problem
+from oloproof_runner.egress import Egress
+from oloproof_runner.errors import Detail, Problem
 from oloproof_runner.suite import Scenario
 
 _MOST_REMEMBERED = 50_000
@@ -12,7 +13,7 @@ _MOST_REMEMBERED = 50_000
 class Spellings:
     def __init__(self, key: str, noun: str, read: Callable[[Scenario], object]) -> None:
         self._key, self._noun, self._read = key, noun, read
-        self._first: dict[str, str] = {}
+        self._first: dict[str, tuple[str, int | None]] = {}
         self.warning: Problem | None = None
 
     def note(self, file: str, line: int | None, scenario: Scenario) -> None:
@@ -20,8 +21,12 @@ class Spellings:
             return
         plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
         if len(self._first) < _MOST_REMEMBERED:
-            self._first.setdefault(plain, text)
-        if (first := self._first.get(plain, text)) != text:
-            message = f"{text!a} and the earlier {first!a} make two {self._noun}"
+            self._first.setdefault(plain, (text, line))
+        first, first_line = self._first.get(plain, (text, line))
+        if first != text:
+            earlier = f"that of line {first_line}" if first_line else "an earlier one"
+            message = f"this value and {earlier} are spelled differently, and make two {self._noun}"
+            quoted = f"{text!a} and the earlier {first!a} make two {self._noun}"
             advice = "If they mean the same, spell them alike."
-            self.warning = Problem(message, file, line, self._key, advice)
+            detail = Detail(Egress.RAW_INPUTS, quoted)
+            self.warning = Problem(message, file, line, self._key, advice, detail)

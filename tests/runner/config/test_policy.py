@@ -4,7 +4,8 @@ from oloproof_gatekeeper.observations import MetricKind, MetricSpec
 from oloproof_gatekeeper.policy import ComparisonRule, IntervalThresholdRule, ObservedCountRule
 from oloproof_runner.config.policy import RuleEntry
 from oloproof_runner.config.project import load_policy, parse_policy
-from oloproof_runner.errors import ConfigError
+from oloproof_runner.egress import Egress
+from oloproof_runner.errors import ConfigError, Detail
 from oloproof_runner.settings import Settings
 from support.loading import places
 
@@ -125,7 +126,8 @@ def test_a_group_must_fit_the_declared_size(files):
     rows = '{"input": 1, "group_id": "g"}\n{"input": 2, "group_id": "g"}\n'
     assert files.load(policy=f"{FLOOR}max_cluster_size: 2", rows=rows).cases
     problem = files.problem(policy=f"{FLOOR}max_cluster_size: 1", rows=rows)
-    assert problem.message == "is 1, but the group 'g' holds 2 cases"
+    assert problem.message == "is 1, but the largest group holds 2 cases"
+    assert problem.detail == Detail(Egress.RAW_INPUTS, "is 1, but the group 'g' holds 2 cases")
 
 
 def test_a_policy_alone_is_checked_against_what_is_given(files):

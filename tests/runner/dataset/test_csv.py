@@ -169,4 +169,4 @@ def test_a_slice_or_a_group_that_is_spelt_two_ways_is_warned_of(files, other):
     rows += "".join(f"{n},4,{value},{value},{value}\n" for n, value in enumerate(values))
     warnings = files.load(dataset="cases.csv", rows=rows, slices="[metadata.shop]").warnings
     assert [(w.line, w.key) for w in warnings] == [(5, "group_id"), (5, "metadata.shop")]
-    assert warnings[1].message == f"{other!a} and the earlier 'caf\\xe9 a' make two slices"
+    assert warnings[1].detail.message == f"{other!a} and the earlier 'caf\\xe9 a' make two slices"
