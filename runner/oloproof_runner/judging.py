@@ -93,7 +93,8 @@ class Panel:
                 label = "pass" if judgment.passed else "fail"
                 step.attributes["gen_ai.evaluation.score.label"] = label
         if judgment.error_message:
-            judgment.error_message = self._secrets.scrub(judgment.error_message)[:_LONGEST_MESSAGE]
+            message = self._secrets.scrub_error(judgment.error_message)
+            judgment.error_message = message[:_LONGEST_MESSAGE]
         if judgment.rationale:
             judgment.rationale = self._secrets.scrub(judgment.rationale)
         return judgment

@@ -1,7 +1,6 @@
 """`system.http`: an endpoint that takes JSON and answers with JSON or server-sent events."""
 
 import asyncio
-import base64
 import contextlib
 import io
 import re
@@ -26,7 +25,6 @@ from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.paths import ABSENT, pick
 from oloproof_runner.records import Execution
 from oloproof_runner.retry import Attempt, AttemptError, status_error
-from oloproof_runner.scrubbing import Secrets
 from oloproof_runner.suite import Scenario
 from oloproof_runner.systems import network, responses, template
 from oloproof_runner.systems.base import is_voided
@@ -55,12 +53,13 @@ class HttpSystem(LiveSystem):
 
         url = _parse_url(http.url)
         self._url = url.with_user(None)
+        environment.secrets.add_url(http.url.strip())
         self._headers = _headers(environment, http)
-        if credentials := _basic_credentials(url, environment.secrets):
+        if credentials := network.basic_credentials(url, environment.secrets):
             self._headers.setdefault("Authorization", credentials)
         self._proxy = network.proxy_for(url) if environment.proxied else None
         if self._proxy is not None:
-            _basic_credentials(self._proxy, environment.secrets)
+            network.basic_credentials(self._proxy, environment.secrets)
 
         shape = {"method", "body", "output_path", "artifacts", "usage", "stream"}
         declaration = {
@@ -230,6 +229,7 @@ def _headers(environment: Environment, http: HttpConfig) -> CIMultiDict[str]:
             environment.secrets.add(environment.variables[variable])
         # A key read from a file often ends in a newline.
         headers[name] = secrets.expand(written, environment.variables).strip()
+        environment.secrets.add_header(name, headers[name])
         if name.lower() == "authorization":
             environment.secrets.add(headers[name].rpartition(" ")[2])
         if name.lower() in ("content-length", "transfer-encoding"):
@@ -239,16 +239,6 @@ def _headers(environment: Environment, http: HttpConfig) -> CIMultiDict[str]:
     if problems:
         raise ConfigError(*problems)
     return headers
-
-
-def _basic_credentials(url: URL, known: Secrets) -> str | None:
-    """Return the header for a URL's user and password, which become secrets."""
-    if url.user is None and url.password is None:
-        return None
-    encoded = base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
-    known.add(url.password or "")
-    known.add(encoded)
-    return f"Basic {encoded}"
 
 
 def _open_session(url: URL, proxy: URL | None) -> aiohttp.ClientSession:

@@ -1,5 +1,6 @@
 """How the machine reaches a URL: its proxy, and the certificates that it trusts."""
 
+import base64
 import ipaddress
 import os
 import ssl
@@ -8,6 +9,7 @@ from urllib.request import getproxies_environment, proxy_bypass_environment  # t
 from yarl import URL
 
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.scrubbing import Secrets
 
 _CA_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
@@ -43,6 +45,17 @@ def _network_holds(network: str, host: str) -> bool:
         return ipaddress.ip_address(host) in ipaddress.ip_network(network, strict=False)
     except ValueError:
         return False
+
+
+def basic_credentials(url: URL, known: Secrets) -> str | None:
+    """Return the header for a URL's user and password, which become secrets."""
+    if url.user is None and url.password is None:
+        return None
+    encoded = base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
+    known.add(url.password or "")
+    known.add(encoded)
+    known.add_header("Authorization", f"Basic {encoded}")
+    return f"Basic {encoded}"
 
 
 def tls_context() -> ssl.SSLContext:

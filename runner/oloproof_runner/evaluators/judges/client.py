@@ -50,8 +50,9 @@ class Client:
             self._proxy = None if direct else network.proxy_for(URL(base_url))
         except (ValueError, httpx.InvalidURL) as error:
             raise ConfigError(f"base_url: {base_url} is not an HTTP URL") from error
-        if self._proxy and self._proxy.password:
-            environment.secrets.add(self._proxy.password)
+        environment.secrets.add_url(base_url)
+        if self._proxy:
+            network.basic_credentials(self._proxy, environment.secrets)
 
     @cached_property
     def _tls(self) -> Any:
