@@ -8,7 +8,7 @@ from oloproof_gatekeeper.pairing import ONLY_IN_BASELINE, ONLY_IN_CANDIDATE
 from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, ObservedCountRule
 from oloproof_gatekeeper.preconditions import Hearing
 from oloproof_gatekeeper.readings import read_interval
-from oloproof_gatekeeper.results import Advice, MetricResult
+from oloproof_gatekeeper.results import Advice, Finding, MetricResult
 from oloproof_gatekeeper.rulings import Ruling
 from oloproof_gatekeeper.search import MOST_CASES, fewest
 from oloproof_gatekeeper.vocabulary import DecisionState, Reason
@@ -47,6 +47,8 @@ _FIXED = {
 def advise(ruling: Ruling) -> Advice:
     """Answer the first reason: until it is gone, the others do not matter."""
     hearing, reason = ruling.hearing, ruling.reading.reasons[0]
+    if hearing.findings:
+        return for_finding(hearing.findings[0])
     if advice := standing_advice(reason, hearing.evidence.setting.design):
         return advice
     match reason:
@@ -63,6 +65,14 @@ def advise(ruling: Ruling) -> Advice:
         case Reason.INSUFFICIENT_CLUSTERS:
             return _for_few_clusters(hearing)
     return _for_wide_interval(ruling)
+
+
+def for_finding(finding: Finding) -> Advice:
+    if finding.reason == Reason.EVIDENCE_STALE:
+        return Advice(need="new_run", line=finding.remedy)
+    if finding.reason == Reason.BASELINE_NOT_DISTINCT:
+        return Advice(need="baseline", line=finding.remedy)
+    return Advice(need="review", line=finding.remedy)
 
 
 def standing_advice(reason: Reason, design: Design) -> Advice | None:

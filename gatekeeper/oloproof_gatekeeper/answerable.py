@@ -14,6 +14,7 @@ from oloproof_gatekeeper.policy import (
     PolicyOptions,
     Rule,
 )
+from oloproof_gatekeeper.results import Question
 
 
 def require_answerable(
@@ -35,6 +36,18 @@ def require_answerable(
             raise UnanswerableError(
                 f"rule {rule.id!r} cannot be decided: {problem}; "
                 "run the baseline again with today's evaluators and metrics"
+            )
+
+
+def require_known_rules(question: Question) -> None:
+    """A finding that names no rule of the policy would withhold nothing, in silence."""
+    if question.policy is None:
+        return
+    known = {rule.id for rule in question.policy.rules}
+    for finding in question.findings:
+        if strays := [one for one in finding.rule_ids or () if one not in known]:
+            raise UnanswerableError(
+                f"the finding {finding.reason} names {strays[0]!r}, which is no rule of the policy"
             )
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from oloproof_gatekeeper.advice import advise
-from oloproof_gatekeeper.answerable import incomparability, require_answerable
+from oloproof_gatekeeper.advice import advise, for_finding
+from oloproof_gatekeeper.answerable import incomparability, require_answerable, require_known_rules
 from oloproof_gatekeeper.differences import compare
 from oloproof_gatekeeper.evidence import AnyEvidence, Evidence, as_interval, confidence_level
 from oloproof_gatekeeper.metrics import measure
@@ -15,12 +15,13 @@ from oloproof_gatekeeper.results import (
     Assessment,
     Decision,
     Difference,
+    Finding,
     MetricResult,
     Question,
 )
 from oloproof_gatekeeper.rulings import Ruling, correct_family, rule_on
 from oloproof_gatekeeper.verdict import reach_verdict, release_action
-from oloproof_gatekeeper.vocabulary import DecisionState, Reason
+from oloproof_gatekeeper.vocabulary import FINDING_REASONS, DecisionState, Reason
 
 Result = TypeVar("Result", MetricResult, Difference)
 # A metric's id and a scope.
@@ -33,6 +34,9 @@ def assess(question: Question) -> Assessment:
     options = question.policy or PolicyOptions()
     rules = _rules_asked(question)
     require_answerable(candidate, baseline, options, rules)
+    require_known_rules(question)
+    findings = sorted(question.findings, key=lambda one: FINDING_REASONS.index(one.reason))
+    touching = {rule.id: tuple(one for one in findings if one.touches(rule)) for rule in rules}
     subjects = [_subject(rule) for rule in rules]
     metrics, of_run = _collect(
         (found for spec in candidate.metrics for found in measure(candidate, spec, options)),
@@ -42,7 +46,7 @@ def assess(question: Question) -> Assessment:
     if question.policy is None:
         return Assessment(metrics=metrics, differences=differences)
     hearings = [
-        Hearing(rule, found, options)
+        Hearing(rule, found, options, touching[rule.id])
         for rule, subject in zip(rules, subjects, strict=True)
         if (found := (of_comparison if isinstance(rule, ComparisonRule) else of_run).get(subject))
     ]
@@ -50,11 +54,11 @@ def assess(question: Question) -> Assessment:
     decisions = [
         _decision(rulings[rule.id], question.advise)
         if rule.id in rulings
-        else _without_baseline(rule, options)
+        else _without_baseline(rule, options, touching[rule.id])
         for rule in rules
     ]
     runs = [candidate, baseline] if baseline else [candidate]
-    verdict = reach_verdict(decisions, question.policy, runs)
+    verdict = reach_verdict(decisions, question.policy, runs, findings)
     return Assessment(metrics=metrics, differences=differences, verdict=verdict)
 
 
@@ -103,12 +107,17 @@ def _rulings(hearings: list[Hearing], policy: ReleasePolicy) -> dict[str, Ruling
 
 def _decision(ruling: Ruling, wants_advice: bool) -> Decision:
     hearing, (state, reasons) = ruling.hearing, ruling.reading
-    beside = [Reason.COST_CEILING_EXCEEDED] if hearing.result.cost_ceiling_exceeded else []
+    # A call for review comes first, but the reviewer must hear of the findings.
+    beside = [finding.reason for finding in hearing.findings]
+    beside += [Reason.COST_CEILING_EXCEEDED] if hearing.result.cost_ceiling_exceeded else []
+    # A remedy costs nothing to work out, and nothing else can supply it later.
+    wants_advice = wants_advice or bool(hearing.findings)
     return Decision(
         rule=hearing.rule,
         state=state,
-        reasons=[*reasons, *beside],
-        release_action=release_action(state, hearing.policy),
+        reasons=list(dict.fromkeys([*reasons, *beside])),
+        release_action=release_action(state, hearing.policy, ruling.withheld),
+        withheld=ruling.withheld,
         evidence=hearing.evidence.result,
         decided_interval=as_interval(ruling.bounds) if ruling.bounds else None,
         family=ruling.family,
@@ -118,16 +127,18 @@ def _decision(ruling: Ruling, wants_advice: bool) -> Decision:
     )
 
 
-def _without_baseline(rule: Rule, policy: PolicyOptions) -> Decision:
-    state, reason = DecisionState.INSUFFICIENT_EVIDENCE, Reason.INTERVAL_UNAVAILABLE
+def _without_baseline(rule: Rule, policy: PolicyOptions, findings: tuple[Finding, ...]) -> Decision:
+    found = list(dict.fromkeys(finding.reason for finding in findings))
+    state, reasons = DecisionState.INSUFFICIENT_EVIDENCE, [*found, Reason.INTERVAL_UNAVAILABLE]
     if rule.requires_manual_review:
-        state, reason = DecisionState.MANUAL_REVIEW, Reason.POLICY_REQUIRES_REVIEW
+        state, reasons = DecisionState.MANUAL_REVIEW, [Reason.POLICY_REQUIRES_REVIEW, *found]
     line = "Give a baseline to compare with: --baseline, --baseline-ref or --baseline-config."
     return Decision(
         rule=rule,
         state=state,
-        reasons=[reason],
-        release_action=release_action(state, policy),
+        reasons=reasons,
+        release_action=release_action(state, policy, bool(findings)),
+        withheld=bool(findings),
         evidence=None,
-        advice=Advice(need="baseline", line=line),
+        advice=for_finding(findings[0]) if findings else Advice(need="baseline", line=line),
     )

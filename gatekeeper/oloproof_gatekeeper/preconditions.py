@@ -12,8 +12,8 @@ from oloproof_gatekeeper.policy import (
     Rule,
 )
 from oloproof_gatekeeper.readings import Reading
-from oloproof_gatekeeper.results import Difference, Estimate, MetricResult
-from oloproof_gatekeeper.vocabulary import DecisionState, Reason, Trust
+from oloproof_gatekeeper.results import Difference, Estimate, Finding, MetricResult
+from oloproof_gatekeeper.vocabulary import FINDING_REASONS, DecisionState, Reason, Trust
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Hearing:
     rule: Rule
     evidence: AnyEvidence
     policy: PolicyOptions
+    findings: tuple[Finding, ...] = ()
+    """Those that touch this rule."""
 
     @property
     def result(self) -> Estimate:
@@ -47,6 +49,10 @@ class Hearing:
 
     def rests_on(self, trust: Trust) -> bool:
         return trust in self.evidence.setting.trusts
+
+
+def _was_found(reason: Reason) -> Callable[[Hearing], bool]:
+    return lambda hearing: any(finding.reason == reason for finding in hearing.findings)
 
 
 def _requires_review(hearing: Hearing) -> bool:
@@ -142,6 +148,7 @@ _TIERS: dict[DecisionState, dict[Reason, Callable[[Hearing], bool]]] = {
         Reason.JUDGE_ARM_BIAS_NOT_SHOWN: _judge_may_favour_one_run,
     },
     DecisionState.INSUFFICIENT_EVIDENCE: {
+        **{reason: _was_found(reason) for reason in FINDING_REASONS},
         Reason.NO_OBSERVATIONS: _observed_nothing,
         Reason.MISSINGNESS_EXCEEDS_POLICY: _lost_too_many,
         Reason.MISSINGNESS_UNBOUNDED: _drops_missing_cases,

@@ -2,10 +2,18 @@
 
 from typing import Literal
 
+from pydantic import field_validator
+
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import GLOBAL, ReleasePolicy, Rule
-from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, Reason, ReleaseAction
+from oloproof_gatekeeper.vocabulary import (
+    FINDING_REASONS,
+    DecisionState,
+    ExitCode,
+    Reason,
+    ReleaseAction,
+)
 
 MetricType = Literal["BINARY_RATE", "MEAN", "QUANTILE", "RANKING"]
 
@@ -18,6 +26,16 @@ class Finding(Model):
     """The rules that it touches. None is all of them."""
     remedy: str
     """What would lift the doubt. It becomes the advice of those rules."""
+
+    @field_validator("reason")
+    @classmethod
+    def _is_a_finding(cls, reason: Reason) -> Reason:
+        if reason not in FINDING_REASONS:
+            raise ValueError(f"a finding's reason is one of {', '.join(FINDING_REASONS)}")
+        return reason
+
+    def touches(self, rule: Rule) -> bool:
+        return self.rule_ids is None or rule.id in self.rule_ids
 
 
 class Question(Model):
@@ -120,7 +138,9 @@ class Difference(Estimate):
 class Advice(Model):
     """What would decide an undecided rule."""
 
-    need: Literal["more_cases", "missing_cases", "labels", "baseline", "policy", "review", "change"]
+    need: Literal[
+        "more_cases", "missing_cases", "labels", "baseline", "new_run", "policy", "review", "change"
+    ]
     """`change` is for a rule that no number of cases would decide."""
     line: str
     more_cases: int | None = None
@@ -132,6 +152,8 @@ class Decision(Model):
     state: DecisionState
     reasons: list[Reason]
     release_action: ReleaseAction
+    withheld: bool = False
+    """Whether the state may stand in for a FAIL, and so blocks wherever a FAIL would."""
     evidence: MetricResult | Difference | None
     """None for a comparison rule with no baseline."""
     decided_interval: Interval | None = None
@@ -154,7 +176,8 @@ class Decision(Model):
 class Verdict(Model):
     release_action: ReleaseAction
     exit_code: ExitCode
-    reasons: list[Literal["partial_run", "workspace_cannot_decide"]] = []
+    reasons: list[Literal["partial_run"] | Reason] = []
+    """What stands against the release apart from its decisions."""
     decisions: list[Decision]
     rules_left: list[str] = []
     """Ids of the rules that the question did not ask about."""

@@ -14,6 +14,8 @@ from oloproof_gatekeeper.vocabulary import DecisionState, Reason
 # Rules that fail even here tie for first place, and all of them fail whatever their order.
 _SMALLEST_ALPHA = 1e-12
 _BISECTIONS = 18
+# Here the rule itself says that its numbers are not to decide it.
+_RULE_DECLINES = {Reason.POLICY_REQUIRES_REVIEW, Reason.INSUFFICIENT_SUPPORT}
 
 
 @dataclass(frozen=True)
@@ -26,12 +28,27 @@ class Ruling:
     family_position: int | None = None
     family_alpha: float | None = None
     family_size: int = 1
+    withheld: bool = False
 
 
 def rule_on(hearing: Hearing) -> Ruling:
-    rule, result = hearing.rule, hearing.evidence.result
     if stopped := obstacles(hearing):
-        return Ruling(hearing, stopped)
+        withheld = bool(hearing.findings) or _hides_a_failure(hearing, stopped)
+        return Ruling(hearing, stopped, withheld=withheld)
+    return _read(hearing)
+
+
+def _hides_a_failure(hearing: Hearing, stopped: Reading) -> bool:
+    """A doubt must not let through what the numbers alone would have blocked."""
+    if _RULE_DECLINES.intersection(stopped.reasons) or not hearing.result.n_observed:
+        return False
+    if hearing.reads_interval and hearing.result.interval is None:
+        return False
+    return _read(hearing).reading.state == DecisionState.FAIL
+
+
+def _read(hearing: Hearing) -> Ruling:
+    rule, result = hearing.rule, hearing.evidence.result
     if isinstance(rule, ObservedCountRule):
         assert isinstance(result, MetricResult)
         failures = result.observed_failures or 0

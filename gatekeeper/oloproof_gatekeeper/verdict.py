@@ -3,27 +3,40 @@
 from oloproof_gatekeeper.looks import has_independent_cases
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import PolicyOptions, ReleasePolicy
-from oloproof_gatekeeper.results import Decision, Verdict
+from oloproof_gatekeeper.results import Decision, Finding, Verdict
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, ReleaseAction
 
 
-def release_action(state: DecisionState, policy: PolicyOptions) -> ReleaseAction:
-    if state in policy.block_on:
+def release_action(
+    state: DecisionState, policy: PolicyOptions, withheld: bool = False
+) -> ReleaseAction:
+    """A withheld decision may be a FAIL, so it gets the sterner of the two states' actions."""
+    states = {state, DecisionState.FAIL} if withheld else {state}
+    if states.intersection(policy.block_on):
         return ReleaseAction.BLOCK
-    return ReleaseAction.WARN if state in policy.warn_on else ReleaseAction.ALLOW
+    return ReleaseAction.WARN if states.intersection(policy.warn_on) else ReleaseAction.ALLOW
 
 
 def reach_verdict(
-    decisions: list[Decision], policy: ReleasePolicy, runs: list[Observations]
+    decisions: list[Decision],
+    policy: ReleasePolicy,
+    runs: list[Observations],
+    findings: list[Finding],
 ) -> Verdict:
     """`runs` holds the candidate, then the baseline if there is one."""
     blocks_as_partial = policy.block_on_partial_run and not all(run.complete for run in runs)
     action, exit_code = outcome(decisions, blocks_as_partial)
+    # A doubt about the whole run holds even where no rule was asked about.
+    unheard = [] if decisions else [one.reason for one in findings if one.rule_ids is None]
+    if unheard and not blocks_as_partial:
+        action = release_action(DecisionState.INSUFFICIENT_EVIDENCE, policy, withheld=True)
+        if action == ReleaseAction.BLOCK:
+            exit_code = ExitCode.INSUFFICIENT_EVIDENCE
     decided = {decision.rule_id for decision in decisions}
     return Verdict(
         release_action=action,
         exit_code=exit_code,
-        reasons=["partial_run"] if blocks_as_partial else [],
+        reasons=["partial_run", *unheard] if blocks_as_partial else [*unheard],
         decisions=decisions,
         rules_left=[rule.id for rule in policy.rules if rule.id not in decided],
         settled=_is_settled(decisions, runs[0], exit_code == ExitCode.FAIL),

@@ -106,3 +106,13 @@ class Reason(StrEnum):
     PPI_NOT_VERIFIED = "ppi_not_verified"
     EXECUTION_NOT_VERIFIED = "execution_not_verified"
     WORKSPACE_CANNOT_DECIDE = "workspace_cannot_decide"
+
+
+# The reasons that a caller reports, because no number shows them. Earlier ones are answered first.
+FINDING_REASONS = (
+    Reason.EVIDENCE_STALE,
+    Reason.BASELINE_NOT_DISTINCT,
+    Reason.EXECUTION_NOT_VERIFIED,
+    Reason.WORKSPACE_CANNOT_DECIDE,
+    Reason.PPI_NOT_VERIFIED,
+)

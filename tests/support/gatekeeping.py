@@ -55,9 +55,16 @@ def comparing(kind, margin=None, id=None, **fields):
     return ComparisonRule(id=id or kind, metric="m", kind=kind, margin=margin, **fields)
 
 
-def verdict_on(run, *rules, baseline=None, advise=True, **options):
+def verdict_on(run, *rules, baseline=None, advise=True, findings=(), **options):
     policy = ReleasePolicy(rules=list(rules), **options)
-    question = Question(candidate=run, baseline=baseline, policy=policy, rules="all", advise=advise)
+    question = Question(
+        candidate=run,
+        baseline=baseline,
+        policy=policy,
+        rules="all",
+        advise=advise,
+        findings=findings,
+    )
     return assess(question).verdict
 
 
