@@ -16,7 +16,7 @@ def fewest(suffices: Callable[[int], bool], least: int = 1, most: int = MOST_CAS
         return None
     short, enough = least - 1, least
     while enough < most and not suffices(enough):
-        short, enough = enough, min(most, 2 * enough)
+        short, enough = enough, min(most, max(1, 2 * enough))
     while enough - short > max(1, enough // _EXACT_UP_TO):
         middle = (short + enough) // 2
         short, enough = (short, middle) if suffices(middle) else (middle, enough)
