@@ -9,12 +9,12 @@ from oloproof.gate.result import Rules
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.observations import JudgeCounts
 from oloproof_gatekeeper.policy import ReleasePolicy
-from oloproof_gatekeeper.results import Difference, MetricResult, Verdict
+from oloproof_gatekeeper.results import Difference, Finding, MetricResult, Verdict
 from oloproof_gatekeeper.vocabulary import Completeness, ExitCode, ReleaseAction, Trust
 from oloproof_runner.egress import Egress
 from oloproof_runner.records import Run
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 RUN = "run.json"
 CASES = "cases.jsonl"
@@ -76,6 +76,7 @@ class Gate(Model):
     id: str
     policy: ReleasePolicy | None
     rules: Rules
+    findings: list[Finding] = []
     cut_short: bool
     exit_code: ExitCode
     release_action: ReleaseAction | None

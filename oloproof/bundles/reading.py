@@ -53,9 +53,10 @@ def parse_manifest(text: bytes, address: str, settings: Settings) -> Manifest:
         value = jsontext.parse(text.decode("utf-8-sig"), _OWN_LEVELS, jsontext.loads_unique)
         if not isinstance(value, dict) or value.get("format") != "oloproof-bundle":
             raise ValueError("not the manifest of a bundle")
-        if (version := value.get("version")) != names.FORMAT_VERSION:
+        version = value.get("version")
+        if type(version) is not int or not 1 <= version <= names.FORMAT_VERSION:
             raise ValueError(
-                f"the bundle has format {version!r}, and this oloproof reads format "
+                f"the bundle has format {version!r}, and this oloproof reads formats 1 to "
                 f"{names.FORMAT_VERSION}; use the release that wrote it"
             )
         manifest = Manifest.model_validate(value)
@@ -127,7 +128,7 @@ class Bundle:
         checker = CaseChecker(side.run)
         for number, row in self._values(name):
             try:
-                result = rows.decode(row)
+                result = rows.decode(row, self.manifest.version)
                 checker.check(result)
             except ValueError as error:
                 raise _bad(self.address, name, number, error) from error

@@ -9,8 +9,9 @@ from pydantic import TypeAdapter
 from oloproof_runner import jsontext
 from oloproof_runner.egress import Egress
 from oloproof_runner.records import CaseRecord, Execution, Judgment
-from oloproof_runner.redaction import redact, withheld
+from oloproof_runner.redaction import private_fields, redact, withheld
 from oloproof_runner.store import CaseResult
+from oloproof_runner.suite import pair_key
 
 Json = dict[str, Any]
 R = TypeVar("R", CaseRecord, Execution, Judgment)
@@ -32,8 +33,14 @@ _ELSEWHERE: dict[type, set[str]] = {
     Judgment: {"position", "replicate", "criterion"},
 }
 _OWN_FIELDS = {
-    kind: [field.name for field in fields(kind) if field.name not in elsewhere]
+    kind: [f.name for f in fields(kind) if f.name not in elsewhere | private_fields(kind)]
     for kind, elsewhere in _ELSEWHERE.items()
+}
+_NEW_IN_FORMAT_2 = {"pair_key", "retry_causes"}
+_ONLY_IN_FORMAT_1: dict[type, set[str]] = {
+    CaseRecord: set(),
+    Execution: {"key", "retrieval_key"},
+    Judgment: {"key"},
 }
 _ADAPTERS: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in _ELSEWHERE}
 _LARGEST_INTEGER = 2**63 - 1
@@ -74,13 +81,13 @@ def withheld_from(row: Json) -> Iterator[Egress]:
         yield from part["withheld"] if part else ()
 
 
-def decode(row: Any) -> CaseResult:
+def decode(row: Any, version: int) -> CaseResult:
     """Return the records of an untrusted row, or raise ValueError."""
     if _object(row, "a row").keys() != _ROW_KEYS:
         raise ValueError(f"a row must have exactly the keys {', '.join(sorted(_ROW_KEYS))}")
     if type(row["replicate"]) is not int:
         raise ValueError("replicate must be a whole number")
-    case = _case(_object(row["scenario"], "scenario"))
+    case = _case(_object(row["scenario"], "scenario"), version)
     slot = {"position": case.position, "replicate": row["replicate"]}
     artifacts = _object(row["artifacts"], "artifacts")
     if not all(isinstance(items, list) for items in artifacts.values()):
@@ -91,19 +98,22 @@ def decode(row: Any) -> CaseResult:
         execution = _record(
             Execution,
             {name: value for name, value in call.items() if name != "output"},
+            version,
             **slot,
             scenario_id=case.scenario_id,
             output_json=jsontext.dumps(call["output"]) if "output" in call else None,
             artifacts_json=jsontext.dumps(artifacts) if artifacts else None,
         )
     judgments = {
-        criterion: _record(Judgment, _object(judgment, "a judgment"), **slot, criterion=criterion)
+        criterion: _record(
+            Judgment, _object(judgment, "a judgment"), version, **slot, criterion=criterion
+        )
         for criterion, judgment in _object(row["judgments"], "judgments").items()
     }
     return CaseResult(case, row["replicate"], execution, judgments)
 
 
-def _case(scenario: Json) -> CaseRecord:
+def _case(scenario: Json, version: int) -> CaseRecord:
     row_json = None
     if scenario.keys() & _CONTENT.keys():
         for name, kind in _CONTENT.items():
@@ -111,7 +121,10 @@ def _case(scenario: Json) -> CaseRecord:
                 raise ValueError(f"scenario.{name} is absent or has the wrong type")
         row_json = jsontext.dumps([scenario.get("id"), *map(scenario.get, _CONTENT)])
     own = {name: value for name, value in scenario.items() if name not in ("id", *_CONTENT)}
-    return _record(CaseRecord, own, scenario_id=scenario.get("id"), row_json=row_json)
+    case = _record(CaseRecord, own, version, scenario_id=scenario.get("id"), row_json=row_json)
+    if row_json and case.pair_key is None:
+        case.pair_key = pair_key(case.scenario_id, scenario["input"], scenario["expected"])
+    return case
 
 
 def _object(value: Any, what: str) -> Json:
@@ -120,10 +133,14 @@ def _object(value: Any, what: str) -> Json:
     return value
 
 
-def _record(kind: type[R], written: Json, **elsewhere: Any) -> R:
-    values = {name: value for name, value in written.items() if name != "withheld"}
+def _record(kind: type[R], written: Json, version: int, **elsewhere: Any) -> R:
+    unread, expected = {"withheld"}, set(_OWN_FIELDS[kind])
+    if version == 1:
+        unread |= _ONLY_IN_FORMAT_1[kind]
+        expected -= _NEW_IN_FORMAT_2
+    values = {name: value for name, value in written.items() if name not in unread}
     # An absent status would take its default, which is OK.
-    if odd := values.keys() ^ _OWN_FIELDS[kind]:
+    if odd := values.keys() ^ expected:
         name = min(odd)
         raise ValueError(f"the key {name[:40]!r} is {'unknown' if name in values else 'absent'}")
     for name, value in values.items():

@@ -86,6 +86,7 @@ def _decide_again(bundle: Bundle, store: Store, gatekeeper: Gatekeeper) -> GateR
         baseline=next(iter(baseline), None),
         policy=gate.policy,
         rules=gate.rules,
+        findings=gate.findings,
         advise=False,
     )
     try:

@@ -77,6 +77,7 @@ def gate_of(outcome: GateResult) -> Gate:
         id=outcome.id,
         policy=outcome.question.policy,
         rules=outcome.question.rules,
+        findings=outcome.question.findings,
         cut_short=outcome.cut_short,
         exit_code=outcome.exit_code,
         release_action=outcome.release_action,
@@ -106,7 +107,9 @@ class _Writer:
             taken.update(origin["withheld"])
         self.lines(name, self._rows(stored, frozenset(allowed), taken))
         standings = {
-            one.criterion: Standing(trust=series.trust, labels=series.labels)
+            one.criterion: Standing(
+                trust=series.trust, labels=series.labels, judge_counts=series.judge_counts
+            )
             for one in run.evaluators
             for series in [observed.series[one.criterion]]
         }

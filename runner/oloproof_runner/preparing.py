@@ -19,7 +19,7 @@ from oloproof_runner.hosts.base import Host
 from oloproof_runner.records import CaseRecord, EvaluatorRecord, Run
 from oloproof_runner.settings import Settings
 from oloproof_runner.slices import CallSlice, RowSlice, parse_slice, scope_of
-from oloproof_runner.suite import encode
+from oloproof_runner.suite import encode, pair_key
 from oloproof_runner.systems import open_system
 from oloproof_runner.systems.base import System
 
@@ -98,6 +98,7 @@ class Setup:
                 cluster=None if row.group_id is None else jsontext.short_key(row.group_id),
                 scopes=[s for name, one in by_row.items() if (s := scope_of(name, one.value(row)))],
                 row_json=jsontext.dumps(encode(row)),
+                pair_key=pair_key(row.id, row.input, row.expected),
             )
 
 

@@ -44,7 +44,10 @@ class CaseRecord:
     """The slices that the row places the case in."""
     row_json: Annotated[str | None, Egress.RAW_INPUTS] = None
     pair_key: Open[str | None] = None
-    """A digest of the id, the input and the expected value. Equal keys pair cases across runs."""
+    """A digest of the id, the input and the expected value. Equal keys pair cases across runs.
+
+    None in a run of format 1 whose rows were withheld.
+    """
 
 
 @dataclass(slots=True, kw_only=True)
@@ -54,7 +57,7 @@ class Execution:
     position: Open[int]
     replicate: Open[int]
     scenario_id: Open[str]
-    key: Open[str | None]
+    key: Private[str | None] = None
     """A digest of the system's identity, the case's id and input, and the replicate.
 
     None if never reused.
@@ -82,7 +85,7 @@ class Execution:
     agent_steps: Open[int | None] = None
     """None unless the call recorded one whole trajectory, as is `agent_tool_calls`."""
     agent_tool_calls: Open[int | None] = None
-    retrieval_key: Open[str | None] = None
+    retrieval_key: Private[str | None] = None
     """Like `key`, for a staged system's retrieval alone."""
     retrieval_json: Annotated[str | None, Egress.ARTIFACTS] = None
     """The time and usage of that stage, and whatever else it recorded."""
@@ -103,8 +106,11 @@ class Judgment:
     replicate: Open[int] = 0
     criterion: Open[str] = ""
     evaluator_version: Open[str] = ""
-    key: Open[str | None] = None
-    """A digest of the evaluator's version, the case and the output. None if never reused."""
+    key: Private[str | None] = None
+    """A digest of the evaluator's version, the case and the output. None if never reused.
+
+    It would confirm a guess at the output.
+    """
     status: Open[JudgmentStatus] = JudgmentStatus.OK
     passed: Open[bool | None] = None
     score: Open[float | None] = None

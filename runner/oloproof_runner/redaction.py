@@ -33,6 +33,11 @@ def content_fields(kind: type) -> dict[str, frozenset[Egress]]:
     return _declared(cast(Hashable, kind))
 
 
+def private_fields(kind: type) -> set[str]:
+    """Return the fields that no `egress:` and no export releases."""
+    return {name for name, needed in content_fields(kind).items() if not needed}
+
+
 def _is_record(value: Any) -> bool:
     """The gatekeeper's models hold no content, and declare no categories."""
     has_fields = isinstance(value, BaseModel) or dataclasses.is_dataclass(value)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import tempfile
 from array import array
 from collections.abc import Iterator
@@ -9,6 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from oloproof_runner import jsontext
+
+# A row without an id is named by a digest of all that it holds, metadata included.
+_GENERATED_ID = re.compile(r"[0-9a-f]{16}")
 
 
 @dataclass(slots=True)
@@ -30,6 +34,12 @@ class Scenario:
 def encode(scenario: Scenario) -> list[Any]:
     s = scenario
     return [s.id, s.input, s.expected, s.metadata, s.group_id, s.time_order, s.from_csv]
+
+
+def pair_key(scenario_id: str, given: Any, expected: Any) -> str:
+    """Return the digest of a case's id, input and expected value, by which runs pair it."""
+    name = None if _GENERATED_ID.fullmatch(scenario_id) else scenario_id
+    return jsontext.short_key(jsontext.canonical([name, given, expected]))
 
 
 def as_row(scenario: Scenario) -> dict[str, Any]:

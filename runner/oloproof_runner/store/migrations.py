@@ -4,7 +4,11 @@ from collections.abc import Callable
 
 import duckdb
 
+from oloproof_runner import jsontext
+from oloproof_runner.suite import pair_key
+
 Step = Callable[[duckdb.DuckDBPyConnection], None]
+_BATCH = 2000
 
 
 def _to_format_2(connection: duckdb.DuckDBPyConnection) -> None:
@@ -16,6 +20,42 @@ def _to_format_2(connection: duckdb.DuckDBPyConnection) -> None:
             first_piece BIGINT, n_pieces BIGINT
         );
     """)
+    _add_pair_keys(connection)
+
+
+def _add_pair_keys(connection: duckdb.DuckDBPyConnection) -> None:
+    """A case that was stored without its row gets none."""
+    # A killed run's cases may still be in its journal, with no pair keys. No later run shares them.
+    connection.execute("UPDATE runs SET cases_digest = NULL WHERE status = 'RUNNING'")
+    (last,) = connection.execute("SELECT max(rowid) FROM cases").fetchall()[0]
+    for start in range(0, (last or 0) + 1, _BATCH):
+        page = f"cases.rowid BETWEEN {start} AND {start + _BATCH - 1}"
+        query = f"SELECT rowid, row_json, run, first_piece, n_pieces FROM cases WHERE {page}"
+        keys = [
+            {"at": rowid, "key": pair_key(*jsontext.loads(row)[:3])}
+            for rowid, text, *pieces in connection.execute(query).fetchall()
+            if (row := text or _row_in_pieces(connection, *pieces))
+        ]
+        connection.execute(
+            f"""UPDATE cases SET pair_key = made.key
+            FROM (SELECT unnest(from_json(?, '[{{"at": "BIGINT", "key": "VARCHAR"}}]'),
+                recursive := true)) AS made
+            WHERE {page} AND cases.rowid = made."at" """,
+            [jsontext.dumps(keys)],
+        )
+
+
+def _row_in_pieces(
+    connection: duckdb.DuckDBPyConnection, run: int, first: int | None, count: int | None
+) -> str | None:
+    if first is None or not count:
+        return None
+    query = "SELECT text FROM pieces WHERE run = ? AND number BETWEEN ? AND ? ORDER BY number"
+    pieces = connection.execute(query, [run, first, first + count - 1]).fetchall()
+    if len(pieces) < count:
+        return None
+    row: str | None = jsontext.loads("".join(text for (text,) in pieces)).get("row_json")
+    return row
 
 
 # The first step turns format 1 into format 2, and so on. Add to the end, and change `schema` to

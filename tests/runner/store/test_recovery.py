@@ -130,7 +130,7 @@ def rename_kind(old, new):
 
 
 def test_steps_run_once_each_in_order_from_the_format_of_the_store(tmp_path, monkeypatch):
-    monkeypatch.setattr(migrations, "STEPS", [rename_kind("b", "spoiled")])
+    monkeypatch.setattr(migrations, "STEPS", [*migrations.STEPS, rename_kind("b", "spoiled")])
     Store(tmp_path).put("b", "1", None, "kept")
     migrations.STEPS += [rename_kind("b", "c"), rename_kind("c", "d")]
     assert Store(tmp_path).documents("d") == ["kept"]
@@ -142,7 +142,7 @@ def test_a_step_that_fails_leaves_the_old_store(tmp_path, monkeypatch):
     Store(tmp_path).put("a", "1", None, "kept")
     steps = [rename_kind("a", "b"), lambda connection: connection.execute("FROM nowhere")]
     with monkeypatch.context() as patch, pytest.raises(HarnessError, match="nowhere"):
-        patch.setattr(migrations, "STEPS", steps)
+        patch.setattr(migrations, "STEPS", [*migrations.STEPS, *steps])
         Store(tmp_path).runs(1)
     assert Store(tmp_path).documents("a") == ["kept"] and not list(tmp_path.glob("new.*"))
 
@@ -150,7 +150,7 @@ def test_a_step_that_fails_leaves_the_old_store(tmp_path, monkeypatch):
 def test_a_migration_is_refused_under_a_live_run_and_keeps_a_dead_one(workdir, run, monkeypatch):
     journal = workdir.store.begin(run, cases(3))
     journal.add(execution(0))
-    monkeypatch.setattr(migrations, "STEPS", [rename_kind("a", "b")])
+    monkeypatch.setattr(migrations, "STEPS", [*migrations.STEPS, rename_kind("a", "b")])
     with pytest.raises(HarnessError, match="when that run has ended"):
         workdir.store.runs(1)
     journal.close()
