@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from oloproof.workspace.migrations import FORMAT_VERSION, migrate
 from oloproof_gatekeeper.model import Model
 from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError
-
-FORMAT_VERSION = 1
 
 
 def as_json(model: Model) -> str:
@@ -33,7 +32,9 @@ class Database:
                     f"{FORMAT_VERSION}\n    Upgrade oloproof, or restore an earlier backup."
                 )
             self._writer.execute("PRAGMA journal_mode = WAL")
-            self._writer.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            if version < FORMAT_VERSION:
+                with self.transaction() as tx:
+                    migrate(tx, path.parent, version)
         except sqlite3.Error as error:
             raise ConfigError(f"cannot use {path}: {error}") from error
 

@@ -1,6 +1,6 @@
 """Decides a stored run from its records and the project's terms, and from nothing else."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -17,7 +17,7 @@ from oloproof_gatekeeper.looks import plan_looks
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, ReleasePolicy
-from oloproof_gatekeeper.results import Advice, Assessment, Decision, Question, Verdict
+from oloproof_gatekeeper.results import Advice, Assessment, Decision, Finding, Question, Verdict
 from oloproof_gatekeeper.vocabulary import Completeness, DecisionState, ExitCode, Reason, Trust
 from oloproof_gatekeeper.withholding import withhold, withhold_rules
 from oloproof_runner.egress import Egress
@@ -112,6 +112,8 @@ class Hearing:
     standings: Standings
     lost_baseline: str | None = None
     """The run that it is to be compared with, if the records of that are gone."""
+    findings: Sequence[Finding] = ()
+    """What clients have reported about this pair of runs."""
 
     def __post_init__(self) -> None:
         self._notes: list[str] = []

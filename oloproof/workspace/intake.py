@@ -107,7 +107,10 @@ class Intake(Part):
             bundle = Bundle(folder, self.workspace.limits, "the bundle")
             signatures = _read_signatures(folder / SIGNATURES)
             candidate, *baseline = (_arrival(bundle, side, signatures) for side in bundle.sides)
-            return self.workspace.runs.store(project, candidate, *baseline, by=caller.name)
+            findings = bundle.candidate.gate.findings
+            return self.workspace.runs.store(
+                project, candidate, *baseline, by=caller.name, findings=findings
+            )
 
     def _decide_stale_runs(self) -> None:
         runs = self.workspace.runs

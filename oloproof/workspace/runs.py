@@ -17,10 +17,12 @@ from oloproof.workspace.database import Database, as_json
 from oloproof.workspace.deciding import Hearing, Held, Receipt, Standings, lacking, unreadable
 from oloproof.workspace.definitions import definition_of
 from oloproof.workspace.evidence import Survey, survey
+from oloproof.workspace.findings import FindingBook
 from oloproof.workspace.projects import ProjectBook
 from oloproof.workspace.signing import Signature
 from oloproof.workspace.wire import Definition, Project, RunPage, RunSummary
 from oloproof_gatekeeper.policy import GLOBAL, ReleasePolicy
+from oloproof_gatekeeper.results import Finding
 from oloproof_gatekeeper.service.routing import RefusalError
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner import jsontext
@@ -73,6 +75,7 @@ class RunBook:
     ) -> None:
         db.create(_TABLES)
         self._db, self._projects, self._folder, self._standings = db, projects, folder, standings
+        self._findings = FindingBook(db)
         self._stores: dict[str, Store] = {}
         self._storing = threading.Lock()
         self._deciding: dict[str, threading.RLock] = {}
@@ -80,7 +83,13 @@ class RunBook:
         """Set when `catch_up` has work."""
 
     def store(
-        self, project: str, candidate: Arrival, baseline: Arrival | None = None, *, by: str
+        self,
+        project: str,
+        candidate: Arrival,
+        baseline: Arrival | None = None,
+        *,
+        by: str,
+        findings: Sequence[Finding] = (),
     ) -> RunSummary:
         """Keep a run and decide it. Safe to repeat. Whatever is refused changes nothing."""
         sides = [(one, _examine(project, one)) for one in (baseline, candidate) if one]
@@ -105,6 +114,8 @@ class RunBook:
             with self._turn(project), self._db.transaction() as tx:
                 for receipt, before in zip(receipts, known, strict=True):
                     self._enter(project, receipt, before)
+                if baseline and self._findings.add(candidate.run.id, baseline.run.id, findings):
+                    outdates = True
                 if outdates:
                     self._projects.outdate(project)
                 # Due for a decision from here on, even if the process is killed.
@@ -140,8 +151,11 @@ class RunBook:
         return [run_id for (run_id,) in self._db.rows(query, project.name, project.epoch)]
 
     def page(self, project: str, *, before: int | None = None, limit: int = 50) -> RunPage:
-        """The newest runs numbered below `before`. Its cost does not grow with the project."""
-        epoch = self._projects.require(project).epoch
+        """The newest runs numbered below `before`. Its cost does not grow with the project.
+
+        A run that waits for its decision is listed as withheld.
+        """
+        terms = self._projects.require(project)
         rows = self._db.rows(
             """SELECT summary, epoch FROM runs WHERE project = ? AND summary IS NOT NULL
             AND number < ? ORDER BY number DESC LIMIT ?""",
@@ -149,7 +163,10 @@ class RunBook:
             _BEYOND_ANY_NUMBER if before is None else max(0, min(before, _BEYOND_ANY_NUMBER)),
             limit + 1,
         )
-        runs = [_parse(summary, stale=decided < epoch) for summary, decided in rows[:limit]]
+        runs = [
+            _awaiting(_parse(summary), terms.policy) if epoch < terms.epoch else _parse(summary)
+            for summary, epoch in rows[:limit]
+        ]
         return RunPage(runs=runs, next_before=runs[-1].number if len(rows) > limit else None)
 
     def summary(self, project: str, run_id: str) -> RunSummary:
@@ -240,7 +257,9 @@ class RunBook:
             baseline = self._held(project.name, against) if against and against != run_id else None
         except _LostError:
             lost = against
-        return Hearing(project, candidate, baseline, self._previous(run_id), self._standings, lost)
+        findings = self._findings.between(run_id, baseline.stored.run.id) if baseline else []
+        previous = self._previous(run_id)
+        return Hearing(project, candidate, baseline, previous, self._standings, lost, findings)
 
     def _previous(self, run_id: str) -> Definition | None:
         found = self._db.rows(
@@ -305,8 +324,15 @@ def _receipt(text: str) -> Receipt:
     return Receipt.model_validate(jsontext.loads(text))
 
 
-def _parse(text: str, *, stale: bool = False) -> RunSummary:
-    return RunSummary.model_validate(jsontext.loads(text) | {"stale": stale})
+def _parse(text: str) -> RunSummary:
+    return RunSummary.model_validate(jsontext.loads(text))
+
+
+def _awaiting(before: RunSummary, policy: ReleasePolicy | None) -> RunSummary:
+    """The metrics stay for the charts, which mark them as stale."""
+    notes = ["The run waits to be decided again."]
+    verdict = unreadable(before, policy).verdict
+    return before.model_copy(update={"stale": True, "verdict": verdict, "notes": notes})
 
 
 def _summarise(number: int, hearing: Hearing, outcome: GateResult) -> RunSummary:
