@@ -1,6 +1,6 @@
 """What a run called, reused and used, and what more calls would take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from oloproof.reports.figures import plural
 from oloproof_gatekeeper.model import Model
@@ -25,6 +25,8 @@ class Spending:
     """By early stopping."""
     retrievals_reused: int = 0
     """By calls that were made anew, and only generated."""
+    retries: dict[str, int] = field(default_factory=dict)
+    """How many attempts this run repeated, by cause, the commonest first."""
 
     @classmethod
     def of(cls, stored: StoredRun) -> "Spending":
@@ -40,10 +42,19 @@ class Spending:
         spared = run.n_cases - stopping.planned[stopping.look] if stopping else 0
         query = "SELECT count(retrieval_reused_from) FROM executions WHERE reused_from IS NULL"
         retrievals = stored.rows(query)[0][0] if run.system.retriever else 0
-        return cls(Tally(*rows[0][1:]), Tally(*rows[1][1:]), spared * run.replicates, retrievals)
+        retries = stored.rows(
+            """SELECT cause, count(*) FROM (
+                SELECT unnest(retry_causes) AS cause FROM executions WHERE reused_from IS NULL
+            ) GROUP BY 1 ORDER BY 2 DESC, 1"""
+        )
+        calls, judgments = (Tally(*row[1:]) for row in rows)
+        return cls(calls, judgments, spared * run.replicates, retrievals, dict(retries))
 
     def line(self) -> str:
         parts = [_tally(self.calls, "call"), _tally(self.judgments, "judgment")]
+        if total := sum(self.retries.values()):
+            causes = ", ".join(f"{count:,} {cause}" for cause, count in self.retries.items())
+            parts.insert(1, f"{total:,} {'retry' if total == 1 else 'retries'} ({causes})")
         if self.retrievals_reused:
             parts.append(f"{plural(self.retrievals_reused, 'retrieval')} reused")
         if self.calls_saved:

@@ -26,11 +26,19 @@ class AttemptError(Exception):
     """One attempt gave no answer. `kind` is in our own words; `message` may quote the system."""
 
     def __init__(
-        self, kind: str, message: str, *, retryable: bool = False, retry_after: float | None = None
+        self,
+        kind: str,
+        message: str,
+        *,
+        retryable: bool = False,
+        retry_after: float | None = None,
+        rate_limited: bool = False,
     ) -> None:
         super().__init__(kind)
         self.kind, self.message = kind, message
         self.retryable, self.retry_after = retryable, retry_after
+        self.rate_limited = rate_limited
+        """Refused because of our pace, so its time is not the system's."""
 
 
 @dataclass(slots=True)
@@ -65,6 +73,7 @@ class Tally:
 
     attempts: int = 0
     earlier_errors: list[str] = field(default_factory=list)
+    retry_causes: list[str] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
 
 
@@ -95,6 +104,7 @@ class Retry:
                     )
                     raise
                 tally.earlier_errors.append(error.message)
+                tally.retry_causes.append(error.kind)
                 wait_s = self._wait_s(number, error.retry_after)
             await asyncio.sleep(wait_s)
 
@@ -131,9 +141,14 @@ def status_error(status: int, headers: Mapping[str, str], body: str) -> AttemptE
     return AttemptError(
         f"http_{status}",
         f"HTTP {status}: {body.strip()}".removesuffix(": "),
-        retryable=status in (408, 429) or status >= 500,
+        retryable=is_transient(status),
         retry_after=retry_after(headers),
+        rate_limited=status == 429,
     )
+
+
+def is_transient(status: int) -> bool:
+    return status in (408, 429) or status >= 500
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

@@ -18,7 +18,8 @@ class Answer:
     artifacts: Artifacts
 
 
-# Calls once, or raises AttemptError. It may set a better `latency_ms` than its duration.
+# Calls once, or raises AttemptError. It may set `latency_ms` and `first_token_ms` to the system's
+# own time in this one attempt. Else the attempt's duration counts.
 Once = Callable[[Scenario, Execution, Attempt], Awaitable[Answer]]
 
 
@@ -27,14 +28,23 @@ class LiveSystem(System):
         self._retry = Retry(environment, environment.config.system.setting("max_retry_wait_s"))
 
     async def _retried(self, once: Once, scenario: Scenario, execution: Execution) -> None:
+        times_ms: list[float] = []
+
         async def timed(attempt: Attempt) -> Answer:
             execution.latency_ms = execution.first_token_ms = None
-            started = time.perf_counter()
+            started, counts = time.perf_counter(), True
             try:
                 return await once(scenario, execution, attempt)
+            except AttemptError as error:
+                counts = not error.rate_limited
+                raise
             finally:
                 if execution.latency_ms is None:
                     execution.latency_ms = (time.perf_counter() - started) * 1000
+                if execution.first_token_ms is not None:
+                    execution.first_token_ms += sum(times_ms)
+                if counts:
+                    times_ms.append(execution.latency_ms)
 
         tally = Tally()
         try:
@@ -47,6 +57,8 @@ class LiveSystem(System):
             execution.output_json = answer.output_json
         finally:
             execution.attempts, execution.earlier_errors = tally.attempts, tally.earlier_errors
+            execution.retry_causes = tally.retry_causes or None
+            execution.latency_ms = sum(times_ms) if times_ms else None
             execution.input_tokens = tally.usage.input_tokens
             execution.output_tokens = tally.usage.output_tokens
             execution.cost_usd = tally.usage.cost_usd
