@@ -1,5 +1,7 @@
 """What a run has spent, against its `budget:`."""
 
+from collections.abc import Awaitable, Callable
+
 from oloproof_runner.config.model import Budget
 
 
@@ -11,6 +13,12 @@ class Meter:
     def __init__(self, budget: Budget | None) -> None:
         self._budget = budget
         self.spent = {"model_calls": 0.0, "tokens": 0.0, "usd": 0.0}
+        self.before_call: Callable[[], Awaitable[None]] | None = None
+        """Lets a managed job hold an attempt back, or raise in its place."""
+
+    async def wait_to_call(self) -> None:
+        if self.before_call:
+            await self.before_call()
 
     def start_call(self) -> None:
         """Count one attempt at the system or a judge, or raise BudgetSpentError."""
