@@ -111,6 +111,9 @@ def verdicts(data: bytes) -> None:
         assert shown != reply, "a reply that only repeats the case gave a verdict"
 
 
+_RUN = "run_" + "0" * 26
+
+
 @cache
 def _database() -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(config={"threads": 1})
@@ -137,11 +140,11 @@ def journals(data: bytes) -> None:
     ]
     connection = _database()
     connection.execute(
-        """TRUNCATE runs; TRUNCATE executions; TRUNCATE pieces;
-        INSERT INTO runs (number, id, folded_bytes) VALUES (1, 'run_1', 0)"""
+        f"""TRUNCATE runs; TRUNCATE executions; TRUNCATE pieces;
+        INSERT INTO runs (number, id, folded_bytes) VALUES (1, '{_RUN}', 0)"""
     )
     with tempfile.TemporaryDirectory() as folder:
-        with closing(Journal(Path(folder, "run_1"))) as journal:
+        with closing(Journal(Path(folder, _RUN))) as journal:
             for record in written:
                 journal.add(record)
         lines = journal.path.read_bytes()

@@ -1,8 +1,12 @@
 """Which runs a pruned store keeps, and why."""
 
+import os
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cache
+from pathlib import Path
 
 from oloproof.diagnosis.model import KIND as DIAGNOSIS
 from oloproof.reports.figures import plural
@@ -10,13 +14,14 @@ from oloproof.trust.pooling import pairs_of
 from oloproof.trust.records import Draw, Label
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.vocabulary import RunStatus
+from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import Run
 from oloproof_runner.store import Store
 from oloproof_runner.store.catalog import ORIGIN
 from oloproof_runner.store.removing import Inventory, Removal
 
 # Each kind of document that can name a baseline, and where.
-_BASELINES = {"verdict": "baseline_run_id", "comparison": "baseline_run_id"}
+_BASELINES = dict.fromkeys(("verdict", "later_gate", "comparison"), "baseline_run_id")
 
 
 @dataclass(frozen=True)
@@ -34,10 +39,40 @@ class Retention:
         return {*ours[: self.newest or 0], *young}
 
 
+@dataclass(frozen=True)
+class Scope:
+    """Whose runs may be removed from a store that projects can share."""
+
+    folder: Path
+    project: str | None
+    """None outside a project, where only a store of one project is pruned."""
+    every_project: bool = False
+
+    def projects(self, runs: list[Run], folders: dict[str | None, Path]) -> list[list[Run]]:
+        """Return the runs of each project in scope. A name and a folder tell projects apart."""
+        here, exists = self.folder.resolve(), cache(os.path.lexists)
+        grouped = defaultdict(list)
+        for run in runs:
+            folder = folders.get(run.diagnoses or run.id)
+            # A folder that is gone is an earlier checkout.
+            grouped[run.project, folder if folder and exists(folder) else here].append(run)
+        if self.project is not None and not self.every_project:
+            return [grouped[self.project, here]]
+        if len(grouped) > 1 and not self.every_project:
+            names = ", ".join(sorted({repr(name) for name, _ in grouped}))
+            raise ConfigError(
+                f"no project is here, and the store holds the runs of {len(grouped)}: {names}\n"
+                "    Name one's file with --config, or prune each of them with --all-projects."
+            )
+        return list(grouped.values())
+
+
 class Pruned(Model):
     dry_run: bool
     removed: list[str] = []
     kept: int = 0
+    of_other_projects: int = 0
+    """Runs that were left alone. `kept` does not count them."""
     spared: dict[str, str] = {}
     """The runs that stay though they are old, each with the reason."""
     verdicts_removed: list[str] = []
@@ -50,6 +85,11 @@ class Pruned(Model):
         yield f"{verb} {plural(len(self.removed), 'run')}, leaving {self.kept:,}."
         if self.dry_run:
             yield from (f"  {run_id}" for run_id in self.removed)
+        if self.of_other_projects:
+            yield (
+                f"Left alone: {plural(self.of_other_projects, 'run')} of other projects. "
+                "--all-projects prunes those too."
+            )
         for run_id, reason in self.spared.items():
             yield f"{run_id} stays: {reason}."
         for run_id in self.verdicts_removed:
@@ -59,14 +99,14 @@ class Pruned(Model):
             yield f"The store went from {' to '.join(sizes)}."
 
 
-def prune_store(store: Store, retention: Retention, *, dry_run: bool) -> Pruned:
+def prune_store(store: Store, scope: Scope, retention: Retention, *, dry_run: bool) -> Pruned:
     pruned = Pruned(dry_run=dry_run)
-    if not store.database.path.exists():
+    if not store.database.exists:
         return pruned
 
     def choose(inventory: Inventory) -> Removal:
         nonlocal pruned
-        removal, pruned = _plan(inventory, store.held_ids(), retention, dry_run)
+        removal, pruned = _plan(inventory, store, scope, retention, dry_run)
         return removal
 
     before = store.database.size
@@ -79,12 +119,15 @@ def prune_store(store: Store, retention: Retention, *, dry_run: bool) -> Pruned:
 
 
 def _plan(
-    inventory: Inventory, held: set[str], retention: Retention, dry_run: bool
+    inventory: Inventory, store: Store, scope: Scope, retention: Retention, dry_run: bool
 ) -> tuple[Removal, Pruned]:
     runs = inventory.runs()
-    wanted = retention.wanted(runs, {one.run_id for one in inventory.documents(ORIGIN, "address")})
+    fetched = {one.run_id for one in inventory.documents(ORIGIN, "address")}
+    projects = scope.projects(runs, _folders(inventory, store.home))
+    others = {run.id for run in runs} - {run.id for own in projects for run in own}
+    wanted = others.union(*(retention.wanted(own, fetched) for own in projects))
     needed = dict.fromkeys(_awaiting_labels(inventory), "its sample still awaits labels")
-    needed |= dict.fromkeys(held, "another command is using it")
+    needed |= dict.fromkeys(store.held_ids(), "another command is using it")
     needed |= {run.id: "it is running" for run in runs if run.status == RunStatus.RUNNING}
     for run in runs:
         if run.diagnoses and (run.id in wanted or run.id in needed):
@@ -106,10 +149,17 @@ def _plan(
     return Removal(removed, [one.number for one in orphans]), Pruned(
         dry_run=dry_run,
         removed=removed,
-        kept=len(runs) - len(removed),
+        kept=len(runs) - len(removed) - len(others),
+        of_other_projects=len(others),
         spared={run.id: needed[run.id] for run in runs if run.id in kept and run.id not in wanted},
         verdicts_removed=sorted({one.run_id for one in orphans if one.run_id}),
     )
+
+
+def _folders(inventory: Inventory, home: Path) -> dict[str | None, Path]:
+    """Return the folder that each run was made in. Fetched runs and those of format 1 have none."""
+    resolved = cache(lambda folder: (home.resolve() / folder).resolve())
+    return {one.run_id: resolved(one.body) for one in inventory.documents("source", "folder")}
 
 
 def _awaiting_labels(inventory: Inventory) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """`prune`, which keeps a store from growing for ever."""
 
+import os
 import re
 from datetime import timedelta
 from typing import Annotated
@@ -23,25 +24,36 @@ def prune(
         timedelta | None,
         Option(parser=_age, metavar="AGE", help="Keep the runs younger than this, such as 30d."),
     ] = None,
+    all_projects: Annotated[
+        bool, Option("--all-projects", help="Prune every project in the store, each by itself.")
+    ] = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="List what would go, and remove nothing.")
     ] = False,
     config: options.Config = options.CONFIG,
     json: options.Json = False,
 ) -> None:
-    """Remove old runs, and shrink the store.
+    """Remove this project's old runs, and shrink the store.
 
-    Running runs, the baselines of kept verdicts, labels and validations always stay.
+    Runs in use, the baselines of kept verdicts, labels and validations always stay.
     """
     from oloproof.cli.context import Context
     from oloproof.cli.output import print_json
     from oloproof.reports.screen import Screen
-    from oloproof.retention import Retention, prune_store
-    from oloproof_runner.errors import ConfigError
+    from oloproof.retention import Retention, Scope, prune_store
+    from oloproof_runner.config.yamltext import read_keys
+    from oloproof_runner.errors import ConfigError, Problem
 
     if keep is None and older_than is None:
         raise ConfigError("say what stays: --keep N, --older-than AGE, or both")
-    pruned = prune_store(Context(config).store, Retention(keep, older_than), dry_run=dry_run)
+    context = Context(config)
+    project = read_keys(config, context.settings).get("project")
+    is_named = config != options.CONFIG or os.path.lexists(config)
+    if is_named and not all_projects and not isinstance(project, str):
+        advice = "`prune` removes only the runs of the project that this file names."
+        raise ConfigError(Problem("cannot read `project`", str(config), suggestion=advice))
+    scope = Scope(config.parent, project, all_projects)
+    pruned = prune_store(context.store, scope, Retention(keep, older_than), dry_run=dry_run)
     if json:
         print_json(pruned.model_dump(mode="json"))
     else:

@@ -12,6 +12,19 @@ def make_private_folder(path: Path) -> None:
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
+def is_private(path: Path) -> bool:
+    return not path.stat().st_mode & 0o077
+
+
+def restrict(path: Path) -> None:
+    """Take every right from the group and from others, if the file or folder is ours to change."""
+    # It may be gone, read-only, or on a mount that has no modes to set.
+    with suppress(OSError):
+        found = path.stat()
+        if found.st_uid == os.geteuid() and found.st_mode & 0o077:
+            path.chmod(found.st_mode & 0o700)
+
+
 def private_opener(path: str | Path, flags: int) -> int:
     """An `opener` for `open`. A file of ours that is overwritten becomes private too."""
     descriptor = os.open(path, flags, 0o600)

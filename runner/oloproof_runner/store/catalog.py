@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.records import CaseRecord, Record, Run
 from oloproof_runner.store.database import Connection, Database, admit_wide_rows, make_room, one
+from oloproof_runner.store.files import JOURNAL
 from oloproof_runner.store.folding import as_killed, fold_all, parse_run, run_text, save_run
 from oloproof_runner.store.holds import held, hold, remove_abandoned
 from oloproof_runner.store.journal import Journal, is_being_written, wait_for_writer
@@ -55,16 +57,21 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         with self.database.connect(write=True) as connection:
-            fold_all(connection, self._journals)
+            for path in fold_all(connection, self._journals):
+                self._remove_journal(connection, path)
             yield connection
 
+    def _remove_journal(self, connection: Connection, path: Path) -> None:
+        self.database.settle(connection)
+        path.unlink()
+
     def _reading(self) -> AbstractContextManager[Connection]:
-        behind = any(self._journals.glob("run_*")) and self.database.writable
+        behind = any(self._journals.glob(JOURNAL)) and self.database.writable
         return self.writing() if behind else self.database.connect(write=False)
 
     def _rows(self, query: str, *parameters: object) -> list[tuple[Any, ...]]:
         """Read from a store that has caught up with every journal. No store has no rows."""
-        if not self.database.path.exists():
+        if not self.database.exists:
             return []
         with self._reading() as connection:
             make_room(connection)
@@ -118,7 +125,7 @@ class Store:
                         f"    Check that disk and what else uses {self.home}, then run it again."
                     )
                 save_run(connection, run)
-                journal.path.unlink()
+                self._remove_journal(connection, journal.path)
         finally:
             journal.close()
 
@@ -127,7 +134,7 @@ class Store:
 
         `origin` becomes its ORIGIN document, in the same step that enters the run.
         """
-        if not re.fullmatch(r"run_[0-9A-Z]{26}", run.id):
+        if not fnmatchcase(run.id, JOURNAL):
             raise ConfigError(f"{run.id!r} is not the id of a run")
         if journal := self._admit(run, origin):
             with closing(journal):
@@ -137,7 +144,7 @@ class Store:
                 except BaseException:
                     with self.writing() as connection:
                         remove(connection, [run.id])
-                        journal.path.unlink()
+                        self._remove_journal(connection, journal.path)
                     raise
                 self.finish(run, journal)
         return self.run(run.id)
@@ -182,7 +189,7 @@ class Store:
         A run may be held before it is stored. One that was found earlier may have gone since.
         """
         with ExitStack() as stack:
-            if not self.database.path.exists():
+            if not self.database.exists:
                 with self.writing():
                     pass
             if self.database.writable:

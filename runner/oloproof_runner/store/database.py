@@ -4,17 +4,21 @@ import fcntl
 import os
 import secrets
 import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
 from oloproof_runner.errors import ConfigError, HarnessError
+from oloproof_runner.private import is_private, make_private_folder, write_private
+from oloproof_runner.store import files
+from oloproof_runner.store.alias import Alias, is_misread, temporary_root
+from oloproof_runner.store.files import log_of
 from oloproof_runner.store.journal import is_being_written
 from oloproof_runner.store.migrations import current_format, migrate
 from oloproof_runner.store.remedies import LOCKED, UPGRADE, unusable
@@ -43,9 +47,21 @@ def one(connection: Connection, query: str, *parameters: Any) -> Any:
 class Database:
     def __init__(self, home: Path) -> None:
         self.home = home.absolute()
-        self.path = self.home / "store.duckdb"
-        self.journals = self.home / "journals"
+        self.path = self.home / files.DATABASE
+        self.journals = self.home / files.JOURNALS
         self._idle: Connection | None = None
+        self._alias: Alias | None = None
+
+    @property
+    def exists(self) -> bool:
+        """Unlike `Path.exists`, this never takes another user's store for an absent one."""
+        try:
+            self.path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        except OSError as error:
+            raise unusable(self.path, error) from error
+        return True
 
     @property
     def writable(self) -> bool:
@@ -53,13 +69,14 @@ class Database:
 
     @property
     def size(self) -> int:
-        return sum(path.stat().st_size for path in (self.path, _log_of(self.path)) if path.exists())
+        return sum(path.stat().st_size for path in (self.path, log_of(self.path)) if path.exists())
 
     @contextmanager
     def connect(self, *, write: bool) -> Iterator[Connection]:
         """Writing creates the store if there is none. Either way an older format is migrated."""
         while True:
             with self.lock(write):
+                files.restrict_store(self.home)
                 if write and not self.path.exists():
                     self._create()
                 with self._attached(self.path, write) as connection:
@@ -68,17 +85,23 @@ class Database:
                         return
             self._upgrade()
 
+    def settle(self, connection: Connection) -> None:
+        """Make what the open connection has committed outlive a kill."""
+        if self._alias:
+            connection.execute("CHECKPOINT store")
+            self._alias.save()
+
     def compact(self) -> None:
         """Rewrite the file without the room that deleted rows took. DuckDB never gives it back."""
         with self.lock(write=True):
-            for leftover in self.home.glob("spill-*/duckdb_temp*"):
+            for leftover in self.home.glob(f"{files.SCRATCH}/*"):
                 leftover.unlink()
             with self._replacement() as draft, self._attached(self.path, write=True) as connection:
                 is_wide = one(connection, "SELECT has_wide_rows FROM format")
                 make_room(connection)
-                connection.execute(
-                    f"CHECKPOINT store; ATTACH {_quoted(draft)} AS draft ({_WRITABLE})"
-                )
+                alias = self._alias_for(draft, write=True)
+                named = _quoted(alias.path if alias else draft)
+                connection.execute(f"CHECKPOINT store; ATTACH {named} AS draft ({_WRITABLE})")
                 connection.execute("COPY FROM DATABASE store TO draft (SCHEMA)")
                 tables = "SELECT table_name FROM duckdb_tables() WHERE database_name = 'store'"
                 for (table,) in connection.execute(tables).fetchall():
@@ -88,14 +111,19 @@ class Database:
                     connection.execute(f'INSERT INTO draft."{table}" FROM "{table}"')
                     connection.execute("CHECKPOINT draft")
                 connection.execute("DETACH draft")
+                if alias:
+                    alias.save()
 
     @contextmanager
     def lock(self, write: bool) -> Iterator[None]:
         """The lock is on the folder itself, so a reader needs to create nothing."""
         try:
             if write:
-                self.home.mkdir(parents=True, exist_ok=True)
-            with _turns.setdefault(self.path, threading.Lock()), _opened(self.home) as descriptor:
+                make_private_folder(self.home)
+            with (
+                _turns.setdefault(self.path, threading.Lock()),
+                files.opened(self.home) as descriptor,
+            ):
                 try:
                     fcntl.flock(descriptor, fcntl.LOCK_EX if write else fcntl.LOCK_SH)
                     yield
@@ -106,12 +134,12 @@ class Database:
             raise unusable(self.path, error) from error
 
     def _create(self) -> None:
-        ignore = self.home / ".gitignore"
+        ignore = self.home / files.IGNORE
         # The store holds content, which must not be committed by accident. But a folder with
         # other things in it is the user's.
         if all(path == ignore and not path.stat().st_size for path in self.home.iterdir()):
-            ignore.write_text("*\n")
-        if (log := _log_of(self.path)).exists():
+            write_private(ignore, b"*\n")
+        if (log := log_of(self.path)).exists():
             # It belongs to a store that was moved away, and would be replayed into this one.
             log.rename(log.with_suffix(".wal.old"))
         with self._replacement() as draft, self._attached(draft, write=True) as connection:
@@ -124,12 +152,13 @@ class Database:
                 connection.execute("CHECKPOINT store")
             if version == current_format():
                 return
-            if any(map(is_being_written, self.journals.glob("run_*"))):
+            if any(map(is_being_written, self.journals.glob(files.JOURNAL))):
                 raise HarnessError(
                     f"{self.path} cannot be migrated while an older release has a run in it\n"
                     "    Try again when that run has ended."
                 )
             with self._replacement() as draft:
+                draft.touch(mode=0o600)
                 shutil.copyfile(self.path, draft)
                 with self._attached(draft, write=True) as connection:
                     make_room(connection)
@@ -139,36 +168,61 @@ class Database:
     @contextmanager
     def _replacement(self) -> Iterator[Path]:
         """Build a file aside and then put it in place, so that a kill never leaves half a store."""
-        draft = self.home / "new.duckdb"
+        draft = self.home / files.DRAFT
         _remove(draft)
         try:
             yield draft
-            if self.path.exists():
-                shutil.copymode(self.path, draft)
-            _sync(draft)
-            draft.rename(self.path)
-            _sync(self.home)
+            files.put_in_place(draft, self.path)
         finally:
             _remove(draft)
 
     @contextmanager
     def _attached(self, path: Path, write: bool) -> Iterator[Connection]:
         """Starting DuckDB costs ten times more than attaching a file, so it stays started."""
-        connection, self._idle = self._idle or self._start(), None
-        try:
-            _attach(connection, path, write)
-            yield connection
-            connection.execute("USE memory; DETACH store")
-        except BaseException:
-            connection.close()
-            raise
+        with self._scratch_folder():
+            connection, self._idle = self._idle or self._start(), None
+            try:
+                alias = self._alias = self._alias_for(path, write)
+                _attach(connection, alias.path if alias else path, write)
+                if write and alias and alias.has_log:
+                    self.settle(connection)
+                yield connection
+                if write:
+                    self.settle(connection)
+                connection.execute("USE memory; DETACH store")
+            except BaseException:
+                connection.close()
+                raise
         self._idle = connection
 
     def _start(self) -> Connection:
+        return duckdb.connect(config=_CONFIG | {"temp_directory": str(self._scratch)})
+
+    @cached_property
+    def _scratch(self) -> Path:
         # Readers work side by side, and DuckDB gives each the same names for its spilled files.
-        parent = self.home if os.access(self.home, os.W_OK) else Path(tempfile.gettempdir())
-        spill = parent / f"spill-{secrets.token_hex(8)}"
-        return duckdb.connect(config=_CONFIG | {"temp_directory": str(spill)})
+        will_do = os.access(self.home, os.W_OK) and not is_misread(self.path)
+        return (self.home if will_do else temporary_root()) / f"spill-{secrets.token_hex(8)}"
+
+    @contextmanager
+    def _scratch_folder(self) -> Iterator[None]:
+        """Inside a private folder, DuckDB is left to make it if it needs one."""
+        if self._scratch.parent == self.home and is_private(self.home):
+            yield
+            return
+        self._scratch.mkdir(mode=0o700)
+        try:
+            yield
+        finally:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _alias_for(self, path: Path, write: bool) -> Alias | None:
+        log_would_leak = (
+            write and not is_private(self.home) and self.exists and is_private(self.path)
+        )
+        if log_would_leak or is_misread(self.path):
+            return Alias(path, self._scratch, write=write)
+        return None
 
     def _format(self, connection: Connection) -> int:
         """Return the store's format, and give its queries the memory that its rows need."""
@@ -185,27 +239,9 @@ class Database:
         return version
 
 
-def _log_of(path: Path) -> Path:
-    return path.with_suffix(".duckdb.wal")
-
-
 def _remove(path: Path) -> None:
-    for file in (path, _log_of(path)):
+    for file in (path, log_of(path)):
         file.unlink(missing_ok=True)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-def _sync(path: Path) -> None:
-    with _opened(path) as descriptor:
-        os.fsync(descriptor)
 
 
 def _quoted(path: Path) -> str:

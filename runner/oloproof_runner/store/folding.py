@@ -12,6 +12,7 @@ from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner import jsontext
 from oloproof_runner.records import Run
 from oloproof_runner.store.database import Connection, admit_wide_rows, one
+from oloproof_runner.store.files import JOURNAL
 from oloproof_runner.store.journal import is_being_written, read_line
 from oloproof_runner.store.tables import JOURNALED_COLUMNS, PIECE_CHARACTERS, PIECES
 
@@ -39,9 +40,10 @@ def parse_run(text: str) -> Run:
     return Run.model_validate(jsontext.loads(text))
 
 
-def fold_all(connection: Connection, journals: Path) -> None:
-    alive = set()
-    for path in sorted(journals.glob("run_*")):
+def fold_all(connection: Connection, journals: Path) -> list[Path]:
+    """Return the journals whose writer has died. Nothing more will be read from them."""
+    alive, dead = set(), []
+    for path in sorted(journals.glob(JOURNAL)):
         # Asked before folding: a writer found dead has nothing more to add.
         is_alive = is_being_written(path)
         _fold(connection, path)
@@ -49,10 +51,11 @@ def fold_all(connection: Connection, journals: Path) -> None:
             alive.add(path.name)
         else:
             _close_if_running(connection, path.name, path.stat().st_mtime)
-            path.unlink()
+            dead.append(path)
     running = connection.execute("SELECT id FROM runs WHERE status = 'RUNNING'").fetchall()
     for run_id in {run_id for (run_id,) in running} - alive:
         _close_if_running(connection, run_id, None)
+    return dead
 
 
 def _close_if_running(connection: Connection, run_id: str, last_seen: float | None) -> None:

@@ -7,9 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from oloproof_runner.private import private_opener
+from oloproof_runner.store.files import HOLD
 from oloproof_runner.store.journal import is_being_written
-
-HOLDS = "in-use-" + "[0-9a-f]" * 16
 
 
 @contextmanager
@@ -28,13 +27,13 @@ def hold(home: Path, run_ids: Iterable[str]) -> Iterator[None]:
 def held(home: Path) -> set[str]:
     """Return the runs that live processes hold."""
     run_ids: set[str] = set()
-    for path in filter(is_being_written, home.glob(HOLDS)):
+    for path in filter(is_being_written, home.glob(HOLD)):
         with suppress(FileNotFoundError):
             run_ids.update(path.read_text().split())
     return run_ids
 
 
 def remove_abandoned(home: Path) -> None:
-    for path in home.glob(HOLDS):
+    for path in home.glob(HOLD):
         if not is_being_written(path):
             path.unlink(missing_ok=True)

@@ -16,6 +16,7 @@ from pydantic_core import PydanticSerializationError, to_json
 
 from oloproof_runner import jsontext
 from oloproof_runner.errors import HarnessError
+from oloproof_runner.private import private_opener
 from oloproof_runner.records import Record
 from oloproof_runner.store.tables import PIECE_CHARACTERS, PIECES, TABLES
 
@@ -55,8 +56,8 @@ def _storable(value: Any) -> Any:
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
-        path.parent.mkdir(exist_ok=True)
-        self._file = path.open("xb", buffering=1 << 16)
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        self._file = open(path, "xb", buffering=1 << 16, opener=private_opener)  # noqa: SIM115
         fcntl.flock(self._file, fcntl.LOCK_EX)
         self._n_pieces = 0
         self.size = 0

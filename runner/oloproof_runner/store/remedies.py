@@ -14,7 +14,8 @@ _REMEDIES = {
         "Free some disk space; the next command picks up what was finished."
     ),
     ("Permission denied", "Read-only", "not permitted"): (
-        "Make that folder writable, or set OLOPROOF_HOME to one that is."
+        "Make that folder writable, or set OLOPROOF_HOME to one that is. "
+        "Only the user who made a store can open it."
     ),
     (LOCKED,): "Close the program that has it open.",
     ("database file with version number", "storage version"): UPGRADE,
