@@ -1,31 +1,40 @@
 """Writes all about an outcome or an evaluator, content included, to a folder on this machine."""
 
 import json
+import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from oloproof.bundles.format import FILE_NAMES, MANIFEST
-from oloproof.bundles.writing import write_bundle
+from oloproof.bundles.format import MANIFEST, PUSHED_NAME
+from oloproof.bundles.reading import BadBundleError, read_manifest
+from oloproof.bundles.writing import digest_of, write_bundle
 from oloproof.gate.result import GateResult
 from oloproof.trust.ledger import Ledger
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
+from oloproof_runner.private import make_private_folder, replace_private
 from oloproof_runner.records import EvaluatorRecord
+from oloproof_runner.settings import read_settings
 
 _EVALUATOR = "evaluator.json"
+_EVALUATOR_FORMAT = "oloproof-evaluator"
 
 
 def export(outcome: GateResult, folder: Path) -> Path:
-    """The folder must be new, empty or an earlier bundle, which is replaced once this is whole."""
-    with _drafting(folder, MANIFEST, "oloproof-bundle") as draft:
-        manifest = write_bundle(outcome, draft, set(Egress), set(Egress))
-        for file in (MANIFEST, *FILE_NAMES):
-            (folder / file).unlink(missing_ok=True)
-        for file in (*manifest.files, MANIFEST):
-            (draft / file).replace(folder / file)
+    """The folder must be new, empty or an earlier export, which is replaced once this is whole."""
+    earlier = _earlier_export(folder) if _holds_files(folder) else []
+    with _writing(folder), tempfile.TemporaryDirectory(prefix=".part-", dir=folder) as draft:
+        manifest = write_bundle(outcome, Path(draft), set(Egress), set(Egress))
+        for name in manifest.files.keys() - earlier:
+            if os.path.lexists(folder / name):
+                raise _refusal(folder / name, "is not part of the bundle here, and would be lost")
+        for name in earlier:
+            (folder / name).unlink(missing_ok=True)
+        for name in (*manifest.files, MANIFEST):
+            Path(draft, name).replace(folder / name)
     return folder
 
 
@@ -33,37 +42,57 @@ def export_evaluator(one: EvaluatorRecord, status: Trust, ledger: Ledger, folder
     """Write a version's options, its validations and people's labels, notes included."""
     described = {"id": one.version, "criterion": one.criterion, "kind": one.type}
     document = {
-        "format": "oloproof-evaluator",
+        "format": _EVALUATOR_FORMAT,
         "evaluator": described | {"status": status, "config": one.options},
         "validations": [entry.model_dump(mode="json") for entry in ledger.evidence(one.version)],
         "labels": [label.model_dump(mode="json") for label in ledger.labels(one.version)],
     }
-    with _drafting(folder, _EVALUATOR, "oloproof-evaluator") as draft:
-        (draft / _EVALUATOR).write_text(f"{json.dumps(document, indent=1)}\n")
-        (draft / _EVALUATOR).replace(folder / _EVALUATOR)
+    if _holds_files(folder) and not _is_an_exported_evaluator(folder / _EVALUATOR):
+        raise _refusal(folder, "holds files and is not a bundle")
+    with _writing(folder):
+        replace_private(folder / _EVALUATOR, f"{json.dumps(document, indent=1)}\n".encode())
     return folder
 
 
 @contextmanager
-def _drafting(folder: Path, marked: str, mark: str) -> Iterator[Path]:
-    _require_free(folder, marked, mark)
+def _writing(folder: Path) -> Iterator[None]:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".part-", dir=folder) as name:
-            yield Path(name)
+        make_private_folder(folder)
+        yield
     except OSError as error:
         raise HarnessError(f"cannot write {folder}: {error.strerror}") from error
 
 
-def _require_free(folder: Path, marked: str, mark: str) -> None:
-    """A dataset may well be called cases.jsonl, so only our mark shows that files are ours."""
+def _holds_files(folder: Path) -> bool:
     try:
-        held = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
-        is_ours = marked in held and f'"{mark}"'.encode() in (folder / marked).read_bytes()
+        return any(not path.name.startswith(".") for path in folder.iterdir())
     except FileNotFoundError:
-        return
+        return False
     except OSError as error:
         raise ConfigError(f"cannot write {folder}: {error.strerror}") from error
-    if held and not is_ours:
-        hint = "Name a new or empty folder."
-        raise ConfigError(Problem("holds files and is not a bundle", str(folder), suggestion=hint))
+
+
+def _earlier_export(folder: Path) -> list[str]:
+    """Name its files. A dataset may well be called cases.jsonl, so only a digest shows it ours."""
+    try:
+        manifest = read_manifest(folder, str(folder), read_settings())
+    except BadBundleError:
+        raise _refusal(folder, "holds files and is not a bundle") from None
+    if PUSHED_NAME.fullmatch(folder.resolve().name):
+        raise _refusal(folder, "is a pushed bundle, and an export would put all content in it")
+    for name, entry in manifest.files.items():
+        path = folder / name
+        if os.path.lexists(path) and not (path.is_file() and digest_of(path) == entry.sha256):
+            raise _refusal(path, "has changed since it was exported, and would be lost")
+    return [MANIFEST, *manifest.files]
+
+
+def _is_an_exported_evaluator(path: Path) -> bool:
+    with suppress(OSError, ValueError, RecursionError):
+        document = json.loads(path.read_bytes())
+        return isinstance(document, dict) and document.get("format") == _EVALUATOR_FORMAT
+    return False
+
+
+def _refusal(path: Path, why: str) -> ConfigError:
+    return ConfigError(Problem(why, str(path), suggestion="Name a new or empty folder."))

@@ -1,15 +1,26 @@
 """Finds the bundle that an address means, and brings its run into a store."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 
-from oloproof.bundles.format import MANIFEST, PUSHED_NAME
+from oloproof.bundles.format import MANIFEST, PUSHED_NAME, RUN, Gate, Manifest, RunDocument
 from oloproof.bundles.places import Place, parse_place
-from oloproof.bundles.reading import BadBundleError, Bundle
+from oloproof.bundles.reading import (
+    LARGEST_MANIFEST,
+    BadBundleError,
+    Bundle,
+    blaming,
+    longest_text,
+    parse_manifest,
+    parse_run_document,
+)
 from oloproof.bundles.writing import digest_of
-from oloproof_gatekeeper.vocabulary import Completeness
+from oloproof_gatekeeper.policy import ComparisonRule
+from oloproof_gatekeeper.vocabulary import Completeness, DecisionState, ReleaseAction
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import Settings, read_settings
 from oloproof_runner.store import Store, StoredRun
@@ -20,35 +31,128 @@ _NAMED_FOR_A_RUN = re.compile(r"run_[0-9A-Z]{26}(-[0-9a-f]{12})?")
 @contextmanager
 def open_bundle(reference: str, settings: Settings) -> Iterator[Bundle]:
     """Open the bundle at an address, or else the newest complete run's just under it."""
-    place = _resolve(parse_place(reference), settings)
-    with place.on_disk(settings) as folder:
-        bundle = Bundle(folder, settings, place.address)
-        pinned = PUSHED_NAME.fullmatch(Path(place.address).name)
-        if pinned and not digest_of(folder / MANIFEST).startswith(pinned["digest"]):
-            message = "is not the bundle that was pushed under this name: its manifest has changed"
-            raise BadBundleError(Problem(message, place.address))
+    place = parse_place(reference)
+    if runs := _runs_under(place):
+        place = _newest_complete(place, runs, settings)
+    with _opened(place, settings) as bundle:
         yield bundle
 
 
-def _resolve(place: Place, settings: Settings) -> Place:
-    children = place.bundles()
-    if "" in children:
-        return place
-    # An id begins with the time at which its run began.
-    newest_first = sorted(filter(_NAMED_FOR_A_RUN.fullmatch, children), reverse=True)
-    for child in map(place.child, newest_first):
-        if child.manifest(settings).completeness == Completeness.COMPLETE:
-            return child
-    if newest_first:
-        hint = f"To use a partial run, name its bundle: {place.child(newest_first[0]).address}"
-        raise ConfigError(Problem("holds only partial runs", place.address, suggestion=hint))
-    hint = "`oloproof push RUN --to` this address makes one. A push that was cut off leaves none."
-    raise ConfigError(Problem("there is no bundle here", place.address, suggestion=hint))
+def fetch_run(
+    reference: str,
+    store: Store,
+    *,
+    project: str | None = None,
+    candidate_id: str | None = None,
+    deadline: float | None = None,
+) -> StoredRun:
+    """Store and return a baseline. A run that the store holds already stays as it is.
 
-
-def fetch_run(reference: str, store: Store) -> StoredRun:
-    """Store and return a bundle's run. A run that the store holds already stays as it is."""
-    with open_bundle(reference, read_settings()) as bundle:
+    Under a prefix, that is the project's newest run that may stand as one, other than the
+    candidate. `deadline` is by `time.monotonic`.
+    """
+    place, settings = parse_place(reference, deadline), read_settings()
+    if runs := _runs_under(place):
+        place = _newest_baseline(place, runs, project, candidate_id, settings)
+    with _opened(place, settings) as bundle:
         side = bundle.candidate
         origin = side.model_dump(mode="json", include={"withheld", "standings"})
         return store.adopt(side.run, bundle.records(side), origin | {"address": bundle.address})
+
+
+@contextmanager
+def _opened(place: Place, settings: Settings) -> Iterator[Bundle]:
+    with place.on_disk(settings) as folder:
+        bundle = Bundle(folder, settings, place.address)
+        _require_as_pushed(place, digest_of(folder / MANIFEST))
+        yield bundle
+
+
+def _require_as_pushed(place: Place, manifest_digest: str) -> None:
+    pinned = PUSHED_NAME.fullmatch(Path(place.address).name)
+    if pinned and not manifest_digest.startswith(pinned["digest"]):
+        message = "is not the bundle that was pushed under this name: its manifest has changed"
+        raise BadBundleError(Problem(message, place.address))
+
+
+def _runs_under(place: Place) -> list[list[Place]]:
+    """Return each run's bundles, the newest run first. There are none if the place is a bundle."""
+    children = place.bundles()
+    if "" in children:
+        return []
+    # An id begins with the time at which its run began.
+    names = sorted(filter(_NAMED_FOR_A_RUN.fullmatch, children), reverse=True)
+    if not names:
+        hint = (
+            "`oloproof push RUN --to` this address makes one. A push that was cut off leaves none."
+        )
+        raise ConfigError(Problem("there is no bundle here", place.address, suggestion=hint))
+    by_run = groupby(names, key=lambda name: name.partition("-")[0])
+    return [list(map(place.child, same)) for _, same in by_run]
+
+
+def _manifest(place: Place, settings: Settings) -> Manifest:
+    with blaming(place.address, MANIFEST):
+        text = place.read(MANIFEST, LARGEST_MANIFEST)
+    manifest = parse_manifest(text, place.address, settings)
+    _require_as_pushed(place, hashlib.sha256(text).hexdigest())
+    return manifest
+
+
+def _run_document(place: Place, settings: Settings) -> RunDocument:
+    manifest = _manifest(place, settings)
+    with blaming(place.address, RUN):
+        text = place.read(RUN, min(manifest.files[RUN].bytes, longest_text(settings)))
+    return parse_run_document(text, manifest, place.address, settings)
+
+
+def _newest_complete(prefix: Place, runs: list[list[Place]], settings: Settings) -> Place:
+    for place, *_ in runs:
+        if _manifest(place, settings).completeness == Completeness.COMPLETE:
+            return place
+    hint = f"To use a partial run, name its bundle: {runs[0][0].address}"
+    raise ConfigError(Problem("holds only partial runs", prefix.address, suggestion=hint))
+
+
+def _newest_baseline(
+    prefix: Place,
+    runs: list[list[Place]],
+    project: str | None,
+    candidate_id: str | None,
+    settings: Settings,
+) -> Place:
+    passed_over: list[tuple[Place, str]] = []
+    for place, *repeats in runs:
+        document = _run_document(place, settings)
+        run = document.run
+        if project not in (None, run.project) or run.id == candidate_id or run.diagnoses:
+            continue
+        # A second push under an easier policy does not clear a run that was blocked.
+        gates = [document.gate, *(_run_document(one, settings).gate for one in repeats)]
+        if run.completeness != Completeness.COMPLETE:
+            passed_over.append((place, "is partial"))
+        elif any(map(_may_be_a_regression, gates)):
+            passed_over.append((place, "was blocked by its gate"))
+        else:
+            return place
+    whose = "" if project is None else f" of the project {project!r}"
+    if passed_over:
+        newest, why = passed_over[0]
+        message = f"holds no run{whose} that can be a baseline: the newest {why}"
+        hint = f"To compare with it all the same, name its bundle: {newest.address}"
+    else:
+        message = f"holds no {'other ' if candidate_id else ''}run{whose}"
+        hint = "Push one, or name a bundle by its own address."
+    raise ConfigError(Problem(message, prefix.address, suggestion=hint))
+
+
+def _may_be_a_regression(gate: Gate) -> bool:
+    """As a baseline, such a run would let the next try pass by being no worse than itself."""
+    decisions = gate.verdict.decisions if gate.verdict else []
+    return gate.cut_short or any(
+        one.state == DecisionState.FAIL
+        or one.withheld
+        or (isinstance(one.rule, ComparisonRule) and one.evidence is not None)
+        for one in decisions
+        if one.release_action == ReleaseAction.BLOCK
+    )

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from oloproof.bundles.format import MANIFEST, Manifest
-from oloproof.bundles.reading import read_manifest
+from oloproof.bundles.format import MANIFEST
+from oloproof.bundles.reading import read_start
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import Settings
 
@@ -37,7 +37,8 @@ class Place(Protocol):
     def bundles(self) -> list[str]:
         """Name the children that have a manifest, and "" if this place has one."""
 
-    def manifest(self, settings: Settings) -> Manifest: ...
+    def read(self, name: str, most_bytes: int) -> bytes:
+        """Return a file of the bundle here, cut soon after that size."""
 
     def on_disk(self, settings: Settings) -> AbstractContextManager[Path]:
         """Give a folder that holds the files of the bundle here."""
@@ -56,6 +57,7 @@ class Folder:
         return Folder(self.path / name)
 
     def put(self, file: Path) -> None:
+        """A push is for others to read and holds only what may leave, so the umask applies."""
         self.path.mkdir(parents=True, exist_ok=True)
         unfinished = self.path / f".{secrets.token_hex(8)}.part"
         try:
@@ -68,15 +70,15 @@ class Folder:
         own = [""] if os.path.lexists(self.path / MANIFEST) else []
         return own or [found.parent.name for found in self.path.glob(f"*/{MANIFEST}")]
 
-    def manifest(self, settings: Settings) -> Manifest:
-        return read_manifest(self.path, self.address, settings)
+    def read(self, name: str, most_bytes: int) -> bytes:
+        return read_start(self.path / name, most_bytes)
 
     @contextmanager
     def on_disk(self, settings: Settings) -> Iterator[Path]:
         yield self.path
 
 
-def parse_place(address: str) -> Place:
+def parse_place(address: str, deadline: float | None = None) -> Place:
     """Raise ConfigError for a malformed address. Nothing is contacted."""
     if address.strip() and address.isprintable() and not _SCHEME.match(address):
         # A shell leaves the ~ in `--to=~/runs`, and so does a workflow.
@@ -91,4 +93,4 @@ def parse_place(address: str) -> Place:
         raise ConfigError(f"the prefix in {found[1]} is longer than {_LONGEST_PREFIX} bytes")
     from oloproof.bundles.s3 import Bucket, Prefix
 
-    return Prefix(Bucket(found[1]), f"{found[2]}/".lstrip("/"))
+    return Prefix(Bucket(found[1], deadline), f"{found[2]}/".lstrip("/"))

@@ -30,13 +30,20 @@ def check_target(target: str) -> None:
         )
 
 
-def push(outcome: GateResult, target: str, within: Collection[Egress] = frozenset(Egress)) -> str:
+def push(
+    outcome: GateResult,
+    target: str,
+    within: Collection[Egress] = frozenset(Egress),
+    *,
+    deadline: float | None = None,
+) -> str:
     """Return the new bundle's address, or raise HarnessError.
 
     Only content that the run's `egress:` lists, and that is `within` these categories, is sent.
+    `deadline` is by `time.monotonic`.
     """
     try:
-        return _send(outcome, parse_place(target), within)
+        return _send(outcome, parse_place(target, deadline), within)
     except (OloproofError, OSError) as error:
         run_id = outcome.candidate.run.id
         raise HarnessError(
@@ -46,6 +53,9 @@ def push(outcome: GateResult, target: str, within: Collection[Egress] = frozense
 
 
 def _send(outcome: GateResult, target: Place, within: Collection[Egress]) -> str:
+    journals = outcome.candidate.database.journals
+    if isinstance(target, Folder) and target.path.resolve() == journals.resolve():
+        raise ConfigError("the store would take the bundle for a run's journal")
     allowed = set(outcome.candidate.run.egress) & set(within)
     of_baseline = allowed & set(outcome.baseline.run.egress if outcome.baseline else ())
     with tempfile.TemporaryDirectory(prefix="oloproof-bundle-") as name:

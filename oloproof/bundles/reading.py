@@ -1,6 +1,7 @@
 """Reads a bundle from a folder. It may come from anyone, so nothing in it is trusted."""
 
 import gzip
+import hashlib
 import stat
 import zlib
 from collections.abc import Iterator
@@ -23,6 +24,10 @@ from oloproof_runner.settings import Settings
 LARGEST_MANIFEST = 64 * 1024
 # A row wraps users' values in levels of its own.
 _OWN_LEVELS = 8
+_ALTERED = (
+    "does not match its digest in the manifest: it was edited, cut short or given other line "
+    "endings after the bundle was written"
+)
 
 
 class BadBundleError(ConfigError):
@@ -30,7 +35,7 @@ class BadBundleError(ConfigError):
 
 
 @contextmanager
-def _blaming(address: str, name: str) -> Iterator[None]:
+def blaming(address: str, name: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, EOFError, zlib.error, OSError) as error:
@@ -47,7 +52,7 @@ def _bad(address: str, name: str, line: int | None, error: Exception) -> BadBund
 
 def parse_manifest(text: bytes, address: str, settings: Settings) -> Manifest:
     """Refuse, before any other file is touched, a bundle that names odd files or is too large."""
-    with _blaming(address, names.MANIFEST):
+    with blaming(address, names.MANIFEST):
         if len(text) > LARGEST_MANIFEST:
             raise ValueError("too large to be the manifest of a bundle")
         value = jsontext.parse(text.decode("utf-8-sig"), _OWN_LEVELS, jsontext.loads_unique)
@@ -75,9 +80,45 @@ def parse_manifest(text: bytes, address: str, settings: Settings) -> Manifest:
 
 
 def read_manifest(folder: Path, address: str, settings: Settings) -> Manifest:
-    with _blaming(address, names.MANIFEST), _regular(folder / names.MANIFEST).open("rb") as file:
-        text = file.read(LARGEST_MANIFEST + 1)
+    with blaming(address, names.MANIFEST):
+        text = read_start(folder / names.MANIFEST, LARGEST_MANIFEST)
     return parse_manifest(text, address, settings)
+
+
+def parse_run_document(
+    text: bytes, manifest: Manifest, address: str, settings: Settings
+) -> RunDocument:
+    with blaming(address, names.RUN):
+        _require_length(text, settings)
+        if hashlib.sha256(text).hexdigest() != manifest.files[names.RUN].sha256:
+            raise ValueError(_ALTERED)
+        document = RunDocument.model_validate(_parse(text, settings))
+        check_side(document, settings)
+        if (document.run.id, document.run.completeness) != (manifest.run_id, manifest.completeness):
+            raise ValueError("not the run that the manifest describes")
+    return document
+
+
+def longest_text(settings: Settings) -> int:
+    return settings.max_row_bytes + 2 * settings.max_response_bytes
+
+
+def _require_length(text: bytes, settings: Settings) -> None:
+    if len(text) > (longest := longest_text(settings)):
+        raise ValueError(
+            f"longer than {longest:,} bytes; OLOPROOF_MAX_RESPONSE_BYTES raises the limit"
+        )
+
+
+def _parse(text: bytes, settings: Settings) -> Any:
+    _require_length(text, settings)
+    return jsontext.parse(text.decode(), settings.max_depth + _OWN_LEVELS, jsontext.loads_unique)
+
+
+def read_start(path: Path, most_bytes: int) -> bytes:
+    """Read a byte more than is allowed, which shows that a file is too long."""
+    with _regular(path).open("rb") as file:
+        return file.read(most_bytes + 1)
 
 
 def _regular(path: Path) -> Path:
@@ -92,28 +133,22 @@ class Bundle:
     def __init__(self, folder: Path, settings: Settings, address: str | None = None) -> None:
         self._folder, self._settings = folder, settings
         self.address = address or str(folder)
-        self._longest = settings.max_row_bytes + 2 * settings.max_response_bytes
+        self._longest = longest_text(settings)
         self.manifest = read_manifest(folder, self.address, settings)
         for name, entry in self.manifest.files.items():
-            with _blaming(self.address, name):
+            with blaming(self.address, name):
                 path = _regular(folder / name)
                 if path.stat().st_size != entry.bytes or digest_of(path) != entry.sha256:
-                    raise ValueError(
-                        "does not match its digest in the manifest: it was edited, cut short or "
-                        "given other line endings after the bundle was written"
-                    )
-        with _blaming(self.address, names.RUN):
-            self.candidate = RunDocument.model_validate(self._document(names.RUN))
-            check_side(self.candidate, settings)
-            run = self.candidate.run
-            if (run.id, run.completeness) != (self.manifest.run_id, self.manifest.completeness):
-                raise ValueError("not the run that the manifest describes")
+                    raise ValueError(_ALTERED)
+        text = self._text(names.RUN)
+        self.candidate = parse_run_document(text, self.manifest, self.address, settings)
         self.comparison: ComparisonDocument | None = None
         if names.COMPARISON in self.manifest.files:
-            with _blaming(self.address, names.COMPARISON):
-                comparison = ComparisonDocument.model_validate(self._document(names.COMPARISON))
+            text = self._text(names.COMPARISON)
+            with blaming(self.address, names.COMPARISON):
+                comparison = ComparisonDocument.model_validate(_parse(text, settings))
                 check_side(comparison.baseline, settings)
-                if comparison.baseline.run.id == run.id:
+                if comparison.baseline.run.id == self.manifest.run_id:
                     raise ValueError("the baseline is the candidate itself")
             self.comparison = comparison
 
@@ -137,7 +172,7 @@ class Bundle:
             if result.execution:
                 yield result.execution
             yield from result.judgments.values()
-        with _blaming(self.address, name):
+        with blaming(self.address, name):
             checker.finish()
 
     def documents(self, name: str) -> Iterator[dict[str, Any]]:
@@ -151,17 +186,10 @@ class Bundle:
     def _stored_as(self, name: str) -> str:
         return name if name in self.manifest.files else name + names.GZIP
 
-    def _parse(self, text: bytes) -> Any:
-        if len(text) > self._longest:
-            raise ValueError(
-                f"longer than {self._longest:,} bytes; OLOPROOF_MAX_RESPONSE_BYTES raises the limit"
-            )
-        depth = self._settings.max_depth + _OWN_LEVELS
-        return jsontext.parse(text.decode(), depth, jsontext.loads_unique)
-
-    def _document(self, name: str) -> Any:
-        with (self._folder / name).open("rb") as file:
-            return self._parse(file.read(min(self.manifest.files[name].bytes, self._longest) + 1))
+    def _text(self, name: str) -> bytes:
+        with blaming(self.address, name):
+            most = min(self.manifest.files[name].bytes, self._longest)
+            return read_start(self._folder / name, most)
 
     def _values(self, name: str) -> Iterator[tuple[int, Any]]:
         """Never unpacks more than the manifest declares, which is within the limit."""
@@ -173,7 +201,7 @@ class Bundle:
                     left -= len(line)
                     if left < 0:
                         raise ValueError("unpacks to more than the manifest declares")
-                    yield number, self._parse(line)
+                    yield number, _parse(line, self._settings)
                     number += 1
             if left:
                 raise ValueError("unpacks to less than the manifest declares")

@@ -1,20 +1,29 @@
 """A prefix in an S3 bucket, reached with boto3's own settings and credentials."""
 
+import base64
+import hashlib
+import io
 import re
 import tempfile
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, TypeVar
 
-from oloproof.bundles.format import MANIFEST, PUSHED_NAME, Manifest
-from oloproof.bundles.reading import LARGEST_MANIFEST, parse_manifest, read_manifest
+from oloproof.bundles.format import MANIFEST, PUSHED_NAME
+from oloproof.bundles.reading import LARGEST_MANIFEST, read_manifest
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.settings import Settings
 
+T = TypeVar("T")
+
 _CHUNK_BYTES = 1 << 20
+_DOWNLOAD_ATTEMPTS = 3
 # Asking again would not help: the address or the credentials are wrong.
 _REFUSALS = (301, 400, 401, 403, 404)
 
@@ -22,20 +31,37 @@ _REFUSALS = (301, 400, 401, 403, 404)
 @dataclass
 class Bucket:
     name: str
+    deadline: float | None = None
+    """By `time.monotonic`. No request is made or awaited after it."""
 
     @cached_property
-    def client(self) -> Any:
+    def _client(self) -> Any:
         import boto3
         from botocore.config import Config
 
-        # Some compatible stores reject the default checksums, and the manifest has digests.
+        # Some compatible stores reject boto3's own checksums. All of them take Content-MD5.
         config = Config(
             connect_timeout=10,
             retries={"mode": "standard"},
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
         )
-        return boto3.Session().client("s3", config=config)
+        client = boto3.Session().client("s3", config=config)
+        for operation in ("PutObject", "UploadPart"):
+            client.meta.events.register(f"before-call.s3.{operation}", _add_content_md5)
+        client.meta.events.register("before-send.s3", lambda **_: self.require_time())
+        return client
+
+    def require_time(self) -> None:
+        if self.deadline is not None and time.monotonic() >= self.deadline:
+            raise TimeoutError
+
+    def call(self, where: str, work: Callable[[Any], T]) -> T:
+        """Give the client to `work`, and raise its errors as ours."""
+        with _translating(where):
+            if self.deadline is None:
+                return work(self._client)
+            return _before(self.deadline, lambda: work(self._client))
 
 
 @dataclass(frozen=True)
@@ -53,68 +79,112 @@ class Prefix:
         return Prefix(self.bucket, f"{self.prefix}{name}/") if name else self
 
     def put(self, file: Path) -> None:
-        with self._client() as client:
-            client.upload_file(str(file), self.bucket.name, self.prefix + file.name)
+        from boto3.s3.transfer import TransferConfig
+
+        # The process could not exit while a thread of boto3's waited for a frozen server.
+        config = TransferConfig(use_threads=False)
+        names = str(file), self.bucket.name, self.prefix + file.name
+        self.bucket.call(self.address, lambda client: client.upload_file(*names, Config=config))
 
     def bundles(self) -> list[str]:
         # A pushed bundle's own address needs no right to list the bucket.
         if PUSHED_NAME.fullmatch(self.address.rpartition("/")[2]):
             return [""]
-        with self._client() as client:
-            pages = client.get_paginator("list_objects_v2").paginate(
-                Bucket=self.bucket.name, Prefix=self.prefix
-            )
-            keys = (item["Key"] for page in pages for item in page.get("Contents", []))
-            parts = (key.removeprefix(self.prefix).rpartition("/") for key in keys)
-            return [child for child, _, name in parts if name == MANIFEST and "/" not in child]
+        return self.bucket.call(self.address, self._list)
 
-    def manifest(self, settings: Settings) -> Manifest:
-        text = b"".join(self._chunks(MANIFEST, LARGEST_MANIFEST))
-        return parse_manifest(text, self.address, settings)
+    def _list(self, client: Any) -> list[str]:
+        pages = client.get_paginator("list_objects_v2").paginate(
+            Bucket=self.bucket.name, Prefix=self.prefix
+        )
+        keys = (item["Key"] for page in pages for item in page.get("Contents", []))
+        parts = (key.removeprefix(self.prefix).rpartition("/") for key in keys)
+        return [child for child, _, name in parts if name == MANIFEST and "/" not in child]
+
+    def read(self, name: str, most_bytes: int) -> bytes:
+        content = io.BytesIO()
+        self._download(name, most_bytes, content)
+        return content.getvalue()
 
     @contextmanager
     def on_disk(self, settings: Settings) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(prefix="oloproof-bundle-") as name:
-            folder = Path(name)
-            self._download(folder / MANIFEST, LARGEST_MANIFEST)
-            for file, entry in read_manifest(folder, self.address, settings).files.items():
-                self._download(folder / file, entry.bytes)
+        with tempfile.TemporaryDirectory(prefix="oloproof-bundle-") as temporary:
+            folder = Path(temporary)
+            (folder / MANIFEST).write_bytes(self.read(MANIFEST, LARGEST_MANIFEST))
+            for name, entry in read_manifest(folder, self.address, settings).files.items():
+                with (folder / name).open("xb") as file:
+                    self._download(name, entry.bytes, file)
             yield folder
 
-    def _download(self, path: Path, expected_bytes: int) -> None:
-        with path.open("xb") as file:
-            file.writelines(self._chunks(path.name, expected_bytes))
-
-    def _chunks(self, name: str, expected_bytes: int) -> Iterator[bytes]:
+    def _download(self, name: str, most_bytes: int, file: IO[bytes]) -> None:
         """Stops just past the expected size, which the reader then refuses."""
-        with self._client(name) as client:
-            body = client.get_object(Bucket=self.bucket.name, Key=self.prefix + name)["Body"]
-            with closing(body):
-                while expected_bytes >= 0 and (chunk := body.read(_CHUNK_BYTES)):
-                    expected_bytes -= len(chunk)
-                    yield chunk
+        from botocore.exceptions import BotoCoreError
 
-    @contextmanager
-    def _client(self, name: str = "") -> Iterator[Any]:
-        from boto3.exceptions import Boto3Error
-        from botocore import exceptions
+        def copy(client: Any) -> None:
+            # boto3 repeats a request that fails, but not one that breaks off within its body.
+            for attempts_left in reversed(range(_DOWNLOAD_ATTEMPTS)):
+                body = client.get_object(Bucket=self.bucket.name, Key=self.prefix + name)["Body"]
+                file.seek(0)
+                file.truncate()
+                try:
+                    with closing(body):
+                        while file.tell() <= most_bytes and (chunk := body.read(_CHUNK_BYTES)):
+                            self.bucket.require_time()
+                            file.write(chunk)
+                    return
+                except BotoCoreError:
+                    if not attempts_left:
+                        raise
 
-        where = f"{self.address}/{name}".removesuffix("/")
+        self.bucket.call(f"{self.address}/{name}", copy)
+
+
+def _add_content_md5(params: dict[str, Any], **_: Any) -> None:
+    """A bucket with Object Lock refuses an upload that has no checksum."""
+    body, digest = params["body"], hashlib.md5(usedforsecurity=False)
+    start = body.tell()
+    while chunk := body.read(_CHUNK_BYTES):
+        digest.update(chunk)
+    body.seek(start)
+    params["headers"]["Content-MD5"] = base64.b64encode(digest.digest()).decode()
+
+
+def _before(deadline: float, work: Callable[[], T]) -> T:
+    """Wait for a thread, since boto3's timeouts limit each read and not the whole request."""
+    result: Future[T] = Future()
+
+    def run() -> None:
         try:
-            yield self.bucket.client
-        except exceptions.ClientError as error:
-            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-            kind = ConfigError if status in _REFUSALS else HarnessError
-            raise kind(f"{where}: {_without_secrets(error)}") from error
-        except (exceptions.NoCredentialsError, exceptions.PartialCredentialsError) as error:
-            raise ConfigError(
-                f"{where}: no AWS credentials were found\n"
-                "    Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or assume a role first."
-            ) from error
-        except (exceptions.ProfileNotFound, ValueError) as error:
-            raise ConfigError(f"{where}: {_without_secrets(error)}") from error
-        except (exceptions.BotoCoreError, Boto3Error) as error:
-            raise HarnessError(f"{where}: {_without_secrets(error)}") from error
+            result.set_result(work())
+        except BaseException as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    wait([result], min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
+    return result.result(timeout=0)
+
+
+@contextmanager
+def _translating(where: str) -> Iterator[None]:
+    from boto3.exceptions import Boto3Error
+    from botocore import exceptions
+
+    try:
+        yield
+    except exceptions.ClientError as error:
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+        kind = ConfigError if status in _REFUSALS else HarnessError
+        raise kind(f"{where}: {_without_secrets(error)}") from error
+    except (exceptions.NoCredentialsError, exceptions.PartialCredentialsError) as error:
+        raise ConfigError(
+            f"{where}: no AWS credentials were found\n"
+            "    Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or assume a role first."
+        ) from error
+    except (exceptions.ProfileNotFound, ValueError) as error:
+        raise ConfigError(f"{where}: {_without_secrets(error)}") from error
+    except (exceptions.BotoCoreError, Boto3Error) as error:
+        raise HarnessError(f"{where}: {_without_secrets(error)}") from error
+    except TimeoutError as error:
+        raise HarnessError(f"{where}: S3 had not answered when --max-runtime ran out") from error
 
 
 def _without_secrets(error: Exception) -> str:

@@ -30,6 +30,7 @@ from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner import jsontext
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, HarnessError
+from oloproof_runner.private import private_opener, write_private
 from oloproof_runner.redaction import redact, withheld
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import ORIGIN
@@ -66,7 +67,7 @@ def write_bundle(
     )
     writer.document(names.RUN, document)
     manifest = Manifest(run_id=run.id, completeness=run.completeness, files=writer.entries)
-    (folder / names.MANIFEST).write_bytes(_readable(manifest))
+    write_private(folder / names.MANIFEST, _readable(manifest))
     return manifest
 
 
@@ -140,7 +141,7 @@ class _Writer:
     def _write(self, name: str, chunks: Iterable[bytes]) -> None:
         path = self._folder / name
         with (
-            path.open("xb") as file,
+            open(path, "xb", opener=private_opener) as file,
             gzip.GzipFile("", "wb", 6, file, mtime=0)
             if name.endswith(names.GZIP)
             else nullcontext(file) as sink,
