@@ -16,6 +16,8 @@ from oloproof_runner.egress import Egress, Open, Private
 
 # Joins the served models of a cascade's two stages.
 THEN = " > "
+# The `error_kind` of a call whose outcome was lost with a managed job's worker.
+WORKER_LOST = "worker_lost"
 
 
 class CallStatus(StrEnum):
@@ -39,7 +41,7 @@ class CaseRecord:
     key: Open[str]
     """A digest of the whole row."""
     cluster: Open[str | None] = None
-    """A digest of the row's `group_id`."""
+    """A digest of the row's `group_id`. A bundle holds the group's number in its place."""
     scopes: Annotated[list[str], Egress.RAW_INPUTS] = field(default_factory=list)
     """The slices that the row places the case in."""
     row_json: Annotated[str | None, Egress.RAW_INPUTS] = None
@@ -149,6 +151,10 @@ class FileRead:
     digest: Open[str]
     after_retrieval: Open[bool] = False
     """Whether only a staged system's generation rests on it."""
+    judging: Open[bool] = False
+    """Whether a Python evaluator read it, and not the system."""
+    written: Open[bool] = False
+    """Marks a second record, for a file that the app changed: `digest` is how the run left it."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -157,7 +163,10 @@ class VariableRead:
 
     name: Private[str]
     digest: Private[str]
-    after_retrieval: Open[bool] = False
+    by_name: Private[bool] = False
+    """Whether the project's code asked for it, and did not only copy the environment."""
+    judging: Private[bool] = False
+    """Whether only Python evaluators rest on it."""
 
 
 Record = CaseRecord | Execution | Judgment | SpanRecord | FileRead | VariableRead
@@ -205,8 +214,11 @@ class Run(Model):
     stop_detail: Annotated[str | None, Egress.ERROR_DETAIL] = None
     trace_id: Open[str | None] = None
     suite_digest: Open[str]
-    dataset_digest: Open[str | None] = None
-    """Of the file that the suite was read from, which spares a later check from parsing it."""
+    dataset_digest: Private[str | None] = None
+    """Of the file that the suite was read from, which spares a later check from parsing it.
+
+    That file may hold more than the cases, such as recorded outputs.
+    """
     config_digest: Open[str]
     n_cases: Open[int]
     replicates: Open[int]

@@ -85,7 +85,7 @@ def change(bundle, name, path, value):
         ("cases.jsonl", "3.judgments.right.passed", None, "has no result"),
         ("cases.jsonl", "3.judgments.right.score", 2**64, "score is out of range"),
         ("cases.jsonl", "3.judgments.right.evaluator_version", "old", "not by one of"),
-        ("manifest.json", "version", 2, "has format 2"),
+        ("manifest.json", "version", 3, "has format 3"),
         ("manifest.json", "completeness", "PARTIAL", "not the run"),
         ("manifest.json", "files", {}, "leaves out a file"),
         ("manifest.json", "files", [], "files: Input should be"),

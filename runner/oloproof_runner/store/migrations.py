@@ -15,8 +15,10 @@ def _to_format_2(connection: duckdb.DuckDBPyConnection) -> None:
     connection.execute("""
         ALTER TABLE cases ADD COLUMN pair_key VARCHAR;
         ALTER TABLE executions ADD COLUMN retry_causes VARCHAR[];
+        ALTER TABLE file_reads ADD COLUMN judging BOOLEAN DEFAULT false;
+        ALTER TABLE file_reads ADD COLUMN written BOOLEAN DEFAULT false;
         CREATE TABLE variable_reads (
-            run BIGINT, name VARCHAR, digest VARCHAR, after_retrieval BOOLEAN,
+            run BIGINT, name VARCHAR, digest VARCHAR, by_name BOOLEAN, judging BOOLEAN,
             first_piece BIGINT, n_pieces BIGINT
         );
     """)

@@ -6,7 +6,7 @@ from oloproof_gatekeeper.looks import shuffled_order
 from oloproof_gatekeeper.observations import Look, Observations, Series
 from oloproof_gatekeeper.vocabulary import Completeness, Trust
 from oloproof_runner.config.metrics import measurement_series
-from oloproof_runner.records import EvaluatorRecord, Run
+from oloproof_runner.records import WORKER_LOST, EvaluatorRecord, Run
 from oloproof_runner.store.database import Connection
 from oloproof_runner.store.stored_run import StoredRun
 from oloproof_runner.store.tables import EXECUTIONS
@@ -15,14 +15,17 @@ from oloproof_runner.store.tables import EXECUTIONS
 def observe(stored: StoredRun) -> Observations:
     run = stored.run
     with stored.connect() as connection:
-        keys, clusters = _cases(stored, connection)
+        keys, pair_keys, clusters = _cases(stored, connection)
         series = {one.criterion: _judged(stored, connection, one) for one in run.evaluators}
         for source in {spec.source for spec in run.metrics} & set(EXECUTIONS.fields):
             series[measurement_series(source)] = _measured(stored, connection, source)
-        errored = f"SELECT {_slot(run)} FROM executions WHERE status != 'OK'"
+        # A lost worker is our fault, so its call is missing and never the system's failure.
+        errored = f"""SELECT {_slot(run)} FROM executions
+            WHERE status != 'OK' AND error_kind IS DISTINCT FROM '{WORKER_LOST}'"""
         # The lists are built to the model's types, and validation would copy each of them.
         return Observations.model_construct(
             case_keys=keys,
+            pair_keys=pair_keys,
             replicates=run.replicates,
             metrics=run.metrics,
             series=series,
@@ -40,19 +43,23 @@ def _slot(run: Run) -> str:
     return f"position * {run.replicates} + replicate"
 
 
-def _cases(stored: StoredRun, connection: Connection) -> tuple[list[str], list[int] | None]:
+def _cases(
+    stored: StoredRun, connection: Connection
+) -> tuple[list[str], list[str], list[int] | None]:
     n_cases = stored.run.n_cases
-    keys = [""] * n_cases
+    keys, pair_keys = [""] * n_cases, [""] * n_cases
     clusters = [0] * n_cases
     numbers: dict[str, int] = {}
-    query = "SELECT position, key, cluster FROM cases"
-    for position, key, cluster in stored.stream(connection, query):
-        keys[position] = key
+    query = "SELECT position, key, pair_key, cluster FROM cases"
+    for position, key, pair_key, cluster in stored.stream(connection, query):
+        keys[position], pair_keys[position] = key, pair_key
         if cluster is not None:
             clusters[position] = numbers.setdefault(cluster, len(numbers))
     # A row that a damaged journal lost pairs with nothing.
     keys = [key or f"{stored.run.id}:{position}" for position, key in enumerate(keys)]
-    return keys, clusters if numbers else None
+    # So does a case with no pair key, unless its whole row is the same.
+    pair_keys = [pair_key or key for pair_key, key in zip(pair_keys, keys, strict=True)]
+    return keys, pair_keys, clusters if numbers else None
 
 
 def _judged(stored: StoredRun, connection: Connection, evaluator: EvaluatorRecord) -> Series:
