@@ -138,8 +138,8 @@ def test_rows_declare_tools_and_routes():
         ([], {"a": True, "b": True}, True),
         ([], {"a": True, "b": False}, False),
         (["a"], {"a": True, "b": False}, True),
-        ([], {}, "excluded: no_agent_constraints"),
-        (["a", "c"], {"a": True}, "excluded: missing_agent_constraints"),
+        ([], {}, "missing: no_agent_constraints"),
+        (["a", "c"], {"a": True}, "missing: missing_agent_constraints"),
         (["a", "c"], {"a": False}, False),
     ],
 )

@@ -1,13 +1,15 @@
 """Checks a dataset's cases against the config and the policy, in the pass that reads them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
 from oloproof_runner.config.draft import ConfigDraft
+from oloproof_runner.config.misnamed import MisnamedExpected
 from oloproof_runner.config.policy import PolicyDraft
 from oloproof_runner.config.spellings import Spellings
 from oloproof_runner.config.system import UsagePaths
+from oloproof_runner.config.unfilled import possible_fields
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import Detail, Problem
 from oloproof_runner.evaluators.base import Evaluator
@@ -27,6 +29,8 @@ class CaseChecks:
         ]
         http = draft.system.http if draft.system else None
         self._body_paths = list(dict.fromkeys(placeholders(http.body))) if http else []
+        self._possible_fields = possible_fields(draft)
+        self._misnamed = MisnamedExpected([one for one in draft.evaluators if one])
         self._group_sizes: Counter[str] = Counter()
         # Each warning stands until some case passes its test, and then costs nothing more.
         self._doubts = dict(_doubts(draft))
@@ -39,7 +43,19 @@ class CaseChecks:
     def can_refuse(self) -> bool:
         return bool(self._picky or self._body_paths)
 
-    def check(self, line: int | None, scenario: Scenario, problems: list[Problem]) -> None:
+    def check(
+        self,
+        line: int | None,
+        scenario: Scenario,
+        problems: list[Problem],
+        other_keys: Collection[str] = (),
+    ) -> None:
+        for key, message, advice in self._misnamed.faults(scenario, other_keys):
+            problems.append(Problem(message, self._name, line, key, advice))
+        for name in list(self._possible_fields):
+            parts = scenario.input, scenario.expected, scenario.metadata
+            if name in other_keys or any(isinstance(one, dict) and name in one for one in parts):
+                problems.append(self._possible_fields.pop(name))
         for evaluator in self._picky:
             if text := evaluator.row_problem(scenario):
                 message, _, advice = text.partition("; ")

@@ -10,6 +10,7 @@ from oloproof_runner.config import secrets
 from oloproof_runner.config.document import Where
 from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.config.policy import PolicyDraft, metric_problems, scope_problems
+from oloproof_runner.config.unfilled import unfilled_problems
 from oloproof_runner.dataset.files import shown, similar_file
 from oloproof_runner.errors import Problem, did_you_mean
 from oloproof_runner.evaluators.base import Evaluator
@@ -21,6 +22,7 @@ from oloproof_runner.slices import parse_slice
 def cross_problems(draft: ConfigDraft, policy: PolicyDraft, *, imported: bool) -> Iterator[Problem]:
     """Until the user's code is `imported`, whatever its decorators may declare is left open."""
     yield from _repeated_names(draft)
+    yield from unfilled_problems(draft)
     names_known = imported or all(
         not isinstance(e, PythonEvaluator) or "criterion" in e.model_fields_set
         for e in draft.evaluators

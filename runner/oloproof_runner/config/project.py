@@ -211,11 +211,11 @@ def _assemble(
             checks = CaseChecks(draft, dataset_name(source))
             most_cases = settings.max_calls // max(draft.replicates, 1)
             cases = read_cases(source, settings, problems, warnings)
-            for count, (line, scenario) in enumerate(cases, 1):
+            for count, (line, scenario, other_keys) in enumerate(cases, 1):
                 if count > most_cases:
                     problems += _too_many_calls(draft, count, settings.max_calls)
                     break
-                checks.check(line, scenario, problems)
+                checks.check(line, scenario, problems, other_keys)
                 suite.add(scenario)
             problems += checks.group_problems(policy)
             warnings += checks.warnings

@@ -9,8 +9,8 @@ from pydantic import AfterValidator, Field, JsonValue, field_validator, model_va
 from oloproof_gatekeeper.model import Model
 from oloproof_runner.config import secrets
 from oloproof_runner.paths import DottedPath
+from oloproof_runner.placeholders import find
 from oloproof_runner.references import Reference
-from oloproof_runner.systems.template import placeholders
 
 DEFAULT_MAX_RETRY_WAIT_S = 120.0
 KINDS = ("callable", "http", "rag", "recorded")
@@ -31,6 +31,14 @@ def _is_header_value(text: str) -> str:
     return text
 
 
+def _is_version(text: str) -> str:
+    """Checked here, where a decorator's arguments pass too."""
+    for found in find(text):
+        raise ValueError(f"{found.text} is not filled; write the version itself")
+    return text
+
+
+Version = Annotated[str, Field(min_length=1), AfterValidator(_is_version)]
 HeaderName = Annotated[str, AfterValidator(_is_header_name)]
 HeaderValue = Annotated[str, AfterValidator(_is_header_value)]
 
@@ -51,7 +59,7 @@ class Stream(Model):
 class _Calling(Model):
     """Keys that may stand under `system` or under `system.http`, which wins."""
 
-    version: str | None = Field(default=None, min_length=1)
+    version: Version | None = None
     """Change it when the system changes: results of the same version are reused."""
     max_retry_wait_s: float | None = Field(default=None, gt=0)
     """A longer Retry-After ends the attempts at once. The default is 120."""
@@ -83,7 +91,7 @@ class HttpConfig(_Calling):
     @classmethod
     def _is_http(cls, url: str) -> str:
         # The URL may hold a password, so no message repeats it.
-        if "${" in url or any(placeholders(url)):
+        if "${" in url or any(find(url)):
             raise ValueError(
                 "nothing is filled into a URL; put secrets in headers and input in body"
             )
@@ -103,17 +111,6 @@ class HttpConfig(_Calling):
             raise ValueError("two names differ only in letter case; keep one")
         return headers
 
-    @field_validator("body")
-    @classmethod
-    def _reads_only_the_input(cls, body: JsonValue) -> JsonValue:
-        for path in placeholders(body):
-            if path.partition(".")[0] != "input" or not all(path.split(".")):
-                raise ValueError(
-                    f"{{{{{path}}}}} is not a path into the case's input; "
-                    "write it like {{input.question}}"
-                )
-        return body
-
 
 class RagConfig(Model):
     """A staged system. Keys left unset come from its `@rag_system`."""
@@ -126,7 +123,7 @@ class RagConfig(Model):
     """How many of them may enter the context."""
     token_budget: int | None = Field(default=None, ge=1)
     """The context ends before the first passage that overruns it."""
-    index_version: str | None = Field(default=None, min_length=1)
+    index_version: Version | None = None
     """Change it when an index outside the project changes."""
     citations_path: DottedPath | None = None
     """Where the output lists the ids that it cites. The default is `citations`."""

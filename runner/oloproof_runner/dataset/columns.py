@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from oloproof_runner.dataset.files import shown
+from oloproof_runner.dataset.keys import ROW_KEYS, row_key
 from oloproof_runner.dataset.lines import csv_table, plain_heading
-from oloproof_runner.dataset.rows import ROW_KEYS
 from oloproof_runner.errors import Problem, did_you_mean
 from oloproof_runner.settings import Settings
 
@@ -17,8 +17,12 @@ _NESTING_KEYS = ("input", "expected", "metadata", "initial_state")
 _FORMATTED_NUMBER = re.compile(
     r"\s*[-+]?\d+(?:[.,' \u00a0\u202f]\d{3})*[,' \u00a0\u202f]\d+(?:\.\d+)?\s*"
 )
-_SPREADSHEET_ERRORS = frozenset(
-    ("#DIV/0!", "#ERROR!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#SPILL!", "#VALUE!")
+# As Excel, Google Sheets and LibreOffice export them, in English and in other common languages.
+_SPREADSHEET_ERROR = re.compile(
+    r"\s*(?:Err:[57]\d\d|#(?:N/[ABD]|NV|Н/Д|GETTING_DATA"  # noqa: RUF001
+    r"|¿?(?:NAME|NAAM|NOM|NOME|NOMBRE|ИМЯ)\?"
+    r"|¡?(?:BLOCKED|BUSY|CALC|CONNECT|DIV/0|ERROR|FIELD|NULL|NUM|PYTHON|REF|SPILL|UNKNOWN|VALUE"
+    r"|BEZUG|WERT|ZAHL|NOMBRE|VALEUR|NULO|VALOR|RIF|VALORE|VERW|WAARDE|ДЕЛ/0|ЗНАЧ|ССЫЛКА)!))\s*"
 )
 
 
@@ -30,7 +34,8 @@ class _GapError(Exception):
 
 
 def _root(heading: str) -> str:
-    return plain_heading(heading.partition(".")[0])
+    written = heading.partition(".")[0]
+    return row_key(written) or plain_heading(written)
 
 
 def _place(layout: Layout, heading: str, column: int, max_depth: int) -> tuple[str, str] | None:
@@ -84,22 +89,11 @@ def _doubts(heading: str) -> Iterator[tuple[Callable[[str], object], str, str]]:
     """Yield each test for a cell that may not be read as it was meant, and the warning for it."""
     if not heading:
         yield str.strip, "has no heading, so its cells are ignored", "Name it, or remove it."
-    if _root(heading) in ROW_KEYS:
-        yield (
-            _SPREADSHEET_ERRORS.__contains__,
-            "this cell holds a spreadsheet's error, which is read as a text",
-            "Mend its formula, or format the cell as text and type it again.",
-        )
     if _root(heading) == "expected":
         yield (
             _FORMATTED_NUMBER.fullmatch,
             "a number with a comma or a space in it is a text, and equals no numeric output",
             "If the system answers with numbers, write them like 1234.5.",
-        )
-        yield (
-            lambda cell: "\r" in cell,
-            "a line break in this cell is CR or CRLF, and equals no LF in an output",
-            "Save the file with LF line ends, or use JSONL.",
         )
     if plain_heading(heading) == "input":
         yield (
@@ -111,8 +105,11 @@ def _doubts(heading: str) -> Iterator[tuple[Callable[[str], object], str, str]]:
 
 def csv_cases(
     path: Path, settings: Settings, problems: list[Problem], warnings: list[Problem]
-) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Yield each row in the form that a JSONL dataset gives it, with text at every leaf."""
+) -> Iterator[tuple[int, dict[str, Any], list[str]]]:
+    """Yield each row in the form that a JSONL dataset gives it, with text at every leaf.
+
+    With it come the headings of its filled cells that have no place in a row.
+    """
     name, known_problems = shown(path), len(problems)
     table = csv_table(
         path,
@@ -133,7 +130,16 @@ def csv_cases(
     if len(problems) > known_problems:
         return
     watched = [(at, *doubt) for at, heading in enumerate(headings) for doubt in _doubts(heading)]
+    read = [at for at, heading in enumerate(headings) if _root(heading) in ROW_KEYS]
+    unread = [
+        at for at, heading in enumerate(headings) if heading and _root(heading) not in ROW_KEYS
+    ]
     for line, cells in table:
+        for column in read:
+            if _SPREADSHEET_ERROR.fullmatch(cells[column]):
+                message = "this cell holds a spreadsheet's error"
+                advice = "Fix its formula, or empty the cell. If the text is meant, use JSONL."
+                problems.append(Problem(message, name, line, headings[column], advice))
         for column, test, message, advice in [one for one in watched if one[1](cells[one[0]])]:
             watched.remove((column, test, message, advice))
             key = headings[column] or f"column {column + 1}"
@@ -148,4 +154,4 @@ def csv_cases(
         for key in ("id", "group_id"):
             if key in row:
                 row[key] = row[key].strip() or None
-        yield line, row
+        yield line, row, [headings[column] for column in unread if cells[column].strip()]

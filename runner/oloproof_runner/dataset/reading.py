@@ -8,7 +8,7 @@ from oloproof_runner import jsontext
 from oloproof_runner.dataset.columns import csv_cases
 from oloproof_runner.dataset.files import shown
 from oloproof_runner.dataset.lines import json_lines, until_too_many
-from oloproof_runner.dataset.rows import CaseReader
+from oloproof_runner.dataset.rows import CaseReader, unread_keys
 from oloproof_runner.errors import Problem
 from oloproof_runner.settings import Settings
 from oloproof_runner.suite import Scenario
@@ -30,8 +30,11 @@ def read_cases(
     settings: Settings,
     problems: list[Problem],
     warnings: list[Problem],
-) -> Iterator[tuple[int, Scenario]]:
-    """Yield each sound case with its line. The others are reported in `problems`."""
+) -> Iterator[tuple[int, Scenario, list[str]]]:
+    """Yield each sound case with its line, and with the keys of its row that were not read.
+
+    The other rows are reported in `problems`.
+    """
     name, known_problems = dataset_name(source), len(problems)
     suffix = source.suffix.lower() if isinstance(source, Path) else None
     from_csv = suffix in (".csv", ".tsv") or isinstance(source, CsvRows)
@@ -39,16 +42,19 @@ def read_cases(
         advice = "Save it as JSONL, or as CSV in UTF-8."
         problems.append(Problem(f"a {suffix} file cannot be a dataset", name, suggestion=advice))
         return
-    if not isinstance(source, Path):
-        rows = _given_rows(source, settings, problems)
-    elif from_csv:
+    if isinstance(source, Path) and from_csv:
         rows = csv_cases(source, settings, problems, warnings)
     else:
-        rows = json_lines(source, settings, problems)
+        objects = (
+            json_lines(source, settings, problems)
+            if isinstance(source, Path)
+            else _given_rows(source, settings, problems)
+        )
+        rows = ((line, row, unread_keys(row)) for line, row in objects)
     reader, line = CaseReader(name, problems, warnings, from_csv=from_csv), 0
-    for line, row in rows:
-        if scenario := reader.read(line, row):
-            yield line, scenario
+    for line, row, other_keys in rows:
+        if scenario := reader.read(line, row, other_keys):
+            yield line, scenario, other_keys
     if not line and len(problems) == known_problems:
         problems.append(Problem("the dataset has no rows", name, suggestion="Add a case to it."))
 

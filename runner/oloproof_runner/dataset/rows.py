@@ -1,13 +1,14 @@
 """Turns a dataset's rows into cases, and finds what is wrong with each and between them."""
 
-from difflib import get_close_matches
+import unicodedata
 from typing import Any
 
 from oloproof_runner import jsontext
+from oloproof_runner.dataset.keys import DEPENDENCE_KEYS, ROW_KEYS, resembled_key, row_key
 from oloproof_runner.errors import Problem
 from oloproof_runner.suite import Scenario
 
-ROW_KEYS = ("id", "input", "expected", "metadata", "group_id", "time_order", "initial_state")
+_KEYS = frozenset(ROW_KEYS)
 _MAX_NOTED_KEYS = 200
 
 
@@ -30,6 +31,27 @@ def _name(row: dict[str, Any], key: str) -> str | None:
     return text
 
 
+def unread_keys(row: dict[str, Any]) -> list[str]:
+    """Return the keys that hold a value and spell no key of a row."""
+    if _KEYS.issuperset(row):
+        return []
+    return [key for key, value in row.items() if value not in (None, "") and not row_key(key)]
+
+
+def _respelled(row: dict[str, Any]) -> dict[str, Any]:
+    """Read `groupId` as `group_id`. Beside a key that is spelled exactly, it is another key."""
+    if _KEYS.issuperset(row):
+        return row
+    found: dict[str, str] = {}
+    for written, value in row.items():
+        key = row_key(written)
+        if key is None or value is None or row.get(key) is not None:
+            continue
+        if found.setdefault(key, written) != written:
+            raise _RowError(written, f"{found[key]} also stands for {key}", "Keep one of the two.")
+    return row | {key: row[written] for key, written in found.items()}
+
+
 class CaseReader:
     def __init__(
         self, name: str, problems: list[Problem], warnings: list[Problem], *, from_csv: bool
@@ -39,20 +61,21 @@ class CaseReader:
         self._lines: dict[str, int] = {}
         # The first line with a group_id (True) and the first without (False).
         self._first_grouped: dict[bool, int] = {}
-        self._noted_keys = set(ROW_KEYS)
+        self._noted_keys: set[str] = set()
+        self._refused_keys: set[str] = set()
 
-    def read(self, line: int, row: dict[str, Any]) -> Scenario | None:
-        if not self._noted_keys.issuperset(row):
-            self._note_misspelt_keys(line, row)
+    def read(self, line: int, written: dict[str, Any], other_keys: list[str]) -> Scenario | None:
         try:
-            scenario = self._scenario(row)
+            row = _respelled(written)
+            self._check_other_keys(line, row, other_keys)
+            scenario = self._scenario(row, written)
             self._check_against_earlier(line, scenario, named=row.get("id") is not None)
         except _RowError as error:
             self._problems.append(Problem(error.message, self._name, line, error.key, error.advice))
             return None
         return scenario
 
-    def _scenario(self, row: dict[str, Any]) -> Scenario:
+    def _scenario(self, row: dict[str, Any], written: dict[str, Any]) -> Scenario:
         if "input" not in row:
             advice = 'Put what the system receives under "input".'
             if self._from_csv:
@@ -63,12 +86,13 @@ class CaseReader:
         metadata = row.get("metadata")
         if metadata is not None and not isinstance(metadata, dict):
             raise _RowError("metadata", "must be a map", 'Write it like {"lang": "en"}.')
+        group = _name(row, "group_id")
         return Scenario(
-            _name(row, "id") or jsontext.short_key(jsontext.canonical(row))[:16],
+            _name(row, "id") or jsontext.short_key(jsontext.canonical(written))[:16],
             row["input"],
             row.get("expected"),
             metadata or {},
-            _name(row, "group_id"),
+            group and unicodedata.normalize("NFC", group.strip()),
             row.get("time_order"),
             self._from_csv,
         )
@@ -89,13 +113,23 @@ class CaseReader:
                 message = f"line {lines[True]} has a group_id but line {lines[False]} has none"
                 raise _RowError("group_id", message, "Give it on every row or on none.")
 
-    def _note_misspelt_keys(self, line: int, row: dict[str, Any]) -> None:
+    def _check_other_keys(self, line: int, row: dict[str, Any], keys: list[str]) -> None:
         """Unknown keys are allowed, but a misspelt `group_id` would overstate the evidence."""
-        for key in sorted(row.keys() - self._noted_keys):
-            if len(self._noted_keys) >= _MAX_NOTED_KEYS:
-                return
-            self._noted_keys.add(key)
-            absent = [known for known in ROW_KEYS if known not in row]
-            if close := get_close_matches(key.strip().lower(), absent, n=1, cutoff=0.68):
-                advice = f"Did you mean {close[0]!r}?"
-                self._warnings.append(Problem("this key is ignored", self._name, line, key, advice))
+        for key in keys:
+            meant = resembled_key(key, 0.82)
+            if meant in DEPENDENCE_KEYS and row.get(meant) is None:
+                if key not in self._refused_keys:
+                    self._refused_keys.add(key)
+                    message = f"this key is ignored, and the row has no {meant}"
+                    advice = f"Rename it to {meant}, or move it under metadata."
+                    self._problems.append(Problem(message, self._name, line, key, advice))
+            elif not self._from_csv:  # a CSV file's header has its own warning
+                self._warn_once(line, row, key)
+
+    def _warn_once(self, line: int, row: dict[str, Any], key: str) -> None:
+        if key in self._noted_keys or len(self._noted_keys) >= _MAX_NOTED_KEYS:
+            return
+        self._noted_keys.add(key)
+        if (meant := resembled_key(key, 0.68)) and meant not in row:
+            advice = f"Did you mean {meant!r}?"
+            self._warnings.append(Problem("this key is ignored", self._name, line, key, advice))

@@ -12,7 +12,7 @@ from pydantic import Field
 from oloproof_runner.artifacts.agent import AgentTrajectory
 from oloproof_runner.artifacts.relevance import expected_list
 from oloproof_runner.case import Case
-from oloproof_runner.evaluators.base import Evaluator, Result, UnjudgedError, excluded
+from oloproof_runner.evaluators.base import Evaluator, Result, UnjudgedError
 from oloproof_runner.evaluators.recorded import ArtifactEvaluator, Shapes, the_one
 from oloproof_runner.suite import Scenario
 
@@ -56,6 +56,10 @@ class _AgainstRow(_AgentEvaluator):
     """Compares with a list of names in the row's `expected`."""
 
     expected_key: ClassVar[str] = "tools"
+
+    @property
+    def expected_paths(self) -> tuple[str | None, ...]:
+        return (self.expected_key,)
 
     def _declared(self, scenario: Scenario) -> list[str]:
         return list(expected_list(scenario, self.expected_key))
@@ -143,16 +147,20 @@ class AgentConstraintsSatisfied(_AgentEvaluator):
     constraints: list[str] = []
     """The names of the checks that count. Empty, all of them."""
 
-    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> Result:
+    revision: ClassVar[int] = 2
+
+    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
         named = set(self.constraints)
         checks = [check for check in trajectory.constraints if not named or check.name in named]
         # A broken constraint is never hidden by another that was not recorded.
         if not all(check.passed for check in checks):
             return False
-        if not trajectory.constraints:
-            return excluded("no_agent_constraints")
-        if named - {check.name for check in checks}:
-            return excluded("missing_agent_constraints")
+        # Missing, not excluded: the agent would otherwise choose the cases that it is judged on.
+        if absent := sorted(named - {check.name for check in checks}):
+            message = f"the trajectory records no check named {absent[0]!r}"
+            raise UnjudgedError("missing_agent_constraints", message)
+        if not checks:
+            raise UnjudgedError("no_agent_constraints", "the trajectory records no check")
         return True
 
 

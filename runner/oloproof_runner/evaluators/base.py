@@ -13,6 +13,7 @@ from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner import jsontext
 from oloproof_runner.case import Case
 from oloproof_runner.paths import ABSENT, pick
+from oloproof_runner.reasoning import UnclosedReasoningError, final_answer
 from oloproof_runner.records import Judgment, JudgmentStatus
 from oloproof_runner.suite import Scenario
 
@@ -47,11 +48,24 @@ def excluded(reason: str) -> Judgment:
     return Judgment(status=JudgmentStatus.NOT_APPLICABLE, reason=reason)
 
 
-def output_field(case: Case, path: str | None) -> Any:
+def whole_field(case: Case, path: str | None) -> Any:
+    """Return a field of the output as the system gave it, reasoning included."""
     value = pick(case.output, path)
     if value is ABSENT:
         raise UnjudgedError("field_absent", f"the output has no field {path!r}")
     return value
+
+
+def output_field(case: Case, path: str | None) -> Any:
+    """Return the final answer in a field of the output. Without one, the case is missing."""
+    return answer_in(whole_field(case, path))
+
+
+def answer_in(value: Any) -> Any:
+    try:
+        return final_answer(value)
+    except UnclosedReasoningError as error:
+        raise UnjudgedError("reasoning_unclosed", str(error)) from error
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +112,11 @@ class Evaluator(Model):
     @property
     def needs_artifacts(self) -> tuple[str, ...]:
         """The kinds of artifact that the system must declare."""
+        return ()
+
+    @property
+    def expected_paths(self) -> tuple[str | None, ...]:
+        """The dotted paths that it reads in a row's `expected`. None stands for the whole."""
         return ()
 
     def metric(self) -> MetricSpec | None:

@@ -1,7 +1,7 @@
 """Evaluators for classifiers and regressors."""
 
 import math
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, JsonValue, field_validator
 
@@ -14,7 +14,7 @@ from oloproof_runner.evaluators.base import (
     excluded,
     output_field,
 )
-from oloproof_runner.evaluators.comparing import cells_like, same_value
+from oloproof_runner.evaluators.comparing import cells_like, composed, same_value
 from oloproof_runner.paths import ABSENT, DottedPath, pick
 from oloproof_runner.records import Judgment
 from oloproof_runner.suite import Scenario
@@ -28,6 +28,10 @@ def _is_number(value: Any) -> bool:
 class Predictive(Evaluator):
     field: DottedPath = "label"
     expected_field: DottedPath = "label"
+
+    @property
+    def expected_paths(self) -> tuple[str | None, ...]:
+        return (self.expected_field,)
 
     def expected(self, scenario: Scenario, like: Any) -> Any:
         value = pick(scenario.expected, self.expected_field)
@@ -55,6 +59,8 @@ class Classifying(Predictive):
     positive: JsonValue = True
     """The label of the positive class."""
 
+    revision: ClassVar[int] = 2
+
     def is_positive(self, scenario: Scenario) -> bool:
         return _same_label(self.expected(scenario, self.positive), self.positive)
 
@@ -81,7 +87,9 @@ class _Binary(Classifying):
 
 def _same_label(left: Any, right: Any) -> bool:
     """As labels, 1 and 0 are the usual way to write true and false."""
-    return bool(left == right) if isinstance(left, int | float) else same_value(left, right)
+    if isinstance(left, int | float):
+        return bool(left == right)
+    return same_value(composed(left), composed(right))
 
 
 def _comparable(label: Any, positive: Any) -> bool:

@@ -26,6 +26,10 @@ class _Ranking(ArtifactEvaluator):
     first_option: ClassVar[str] = "k"
     default_criterion: ClassVar[str] = "{type}_at_{k}"
 
+    @property
+    def expected_paths(self) -> tuple[str | None, ...]:
+        return ("relevant",)
+
     def row_problem(self, scenario: Scenario) -> str | None:
         try:
             labels = relevant_labels(scenario)

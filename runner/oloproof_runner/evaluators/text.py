@@ -1,33 +1,52 @@
 """Evaluators that read the output alone, or beside an expected value."""
 
+import contextlib
 import re
-from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from decimal import Decimal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
 from oloproof_runner import jsontext
 from oloproof_runner.case import Case
-from oloproof_runner.evaluators.base import Evaluator, OptionError, UnjudgedError, output_field
-from oloproof_runner.evaluators.comparing import cells_like, same_value
+from oloproof_runner.evaluators.base import (
+    Evaluator,
+    UnjudgedError,
+    answer_in,
+    output_field,
+    whole_field,
+)
+from oloproof_runner.evaluators.comparing import (
+    caseless,
+    cells_like,
+    composed,
+    composed_pattern,
+    holds_number,
+    map_texts,
+    nfc,
+    same_value,
+)
 from oloproof_runner.paths import ABSENT, DottedPath, pick
+from oloproof_runner.reasoning import UnclosedReasoningError, final_answer, names_tag
 from oloproof_runner.suite import Scenario
 
-if TYPE_CHECKING:
-    from jsonschema.protocols import Validator
-
 _ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|.)")
+_NUMBER_CELL = re.compile(r"\s*-?(0|[1-9][0-9]*)(\.[0-9]+)?\s*")
+_CODE_POINT = re.compile(r"\\[uUN]")
 
 
-class _FieldEvaluator(Evaluator):
+class FieldEvaluator(Evaluator):
     field: DottedPath | None = None
     """A dotted path into the output. Unset, the whole output."""
 
 
-class _ExpectedEvaluator(_FieldEvaluator):
+class _ExpectedEvaluator(FieldEvaluator):
     expected_field: DottedPath | None = None
     """A dotted path into the row's `expected`. Unset, the same as `field`."""
+
+    @property
+    def expected_paths(self) -> tuple[str | None, ...]:
+        return (self.expected_field or self.field,)
 
     def expected(self, scenario: Scenario) -> Any:
         if scenario.expected is None:
@@ -47,17 +66,22 @@ class ExactMatch(_ExpectedEvaluator):
     casefold: bool = False
     """Ignore the letter case of texts."""
 
+    revision: ClassVar[int] = 2
+
     def check(self, case: Case) -> bool:
         output, expected = output_field(case, self.field), self.expected(case.scenario)
+        # An expected value may have been copied from a model's output.
+        with contextlib.suppress(UnclosedReasoningError):
+            expected = final_answer(expected)
         if case.scenario.from_csv:
-            expected = cells_like(expected, output)
+            output, expected = _with_lf(output), _with_lf(cells_like(expected, output))
         return same_value(self._normal(output), self._normal(expected))
 
     def _normal(self, value: Any) -> Any:
         if not isinstance(value, str):
-            return value
+            return composed(value)
         text = value.strip() if self.strip else value
-        return text.casefold() if self.casefold else text
+        return caseless(text) if self.casefold else nfc(text)
 
 
 class Contains(_ExpectedEvaluator):
@@ -65,7 +89,7 @@ class Contains(_ExpectedEvaluator):
 
     type: Literal["contains"] = "contains"
 
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = 3
 
     def row_exclusion(self, scenario: Scenario) -> str | None:
         return "no_expected" if self.expected(scenario) is None else super().row_exclusion(scenario)
@@ -76,91 +100,58 @@ class Contains(_ExpectedEvaluator):
         return None
 
     def check(self, case: Case) -> bool:
-        expected = jsontext.as_text(self.expected(case.scenario))
-        return any(expected in text for text in _texts(output_field(case, self.field), expected))
+        expected, from_csv = self.expected(case.scenario), case.scenario.from_csv
+        sought = nfc(jsontext.as_text(expected))
+        output = composed(_searched(case, self.field, sought))
+        if from_csv:
+            output, sought = _with_lf(output), _with_lf(sought)
+        texts = _texts(output, sought)
+        if isinstance(expected, bool):
+            return any(re.search(rf"\b{sought}\b", text, re.ASCII) for text in texts)
+        if isinstance(expected, int | float):
+            return any(holds_number(text, Decimal(sought)) for text in texts)
+        if from_csv and _NUMBER_CELL.fullmatch(sought):
+            # The cell may as well be a text, such as the version 3.10, so its spelling counts too.
+            return any(sought in text and holds_number(text, Decimal(sought)) for text in texts)
+        return any(sought in text for text in texts)
 
 
-class Regex(_FieldEvaluator):
+class Regex(FieldEvaluator):
     """Passes when a Python regular expression is found in the output, or is not."""
 
     type: Literal["regex"] = "regex"
     pattern: str = Field(min_length=1)
     pass_if: Literal["match", "no_match"] = "match"
 
-    revision: ClassVar[int] = 2
+    revision: ClassVar[int] = 3
     may_stall: ClassVar[bool] = True
 
     @field_validator("pattern")
     @classmethod
     def _compiles(cls, pattern: str) -> str:
         try:
-            re.compile(pattern)
+            re.compile(composed_pattern(pattern))
         except (re.error, OverflowError, RecursionError) as error:
             raise ValueError(f"not a regular expression: {error}") from error
         return pattern
 
     def check(self, case: Case) -> bool:
-        texts = _texts(output_field(case, self.field), self.pattern)
-        return any(re.search(self.pattern, text) for text in texts) == (self.pass_if == "match")
+        if self.pass_if == "match":
+            return self._is_in(_searched(case, self.field, self.pattern))
+        whole = whole_field(case, self.field)
+        if self._is_in(whole):
+            return False
+        # The answer is searched by itself too, for a pattern that is anchored at its start.
+        answer = answer_in(whole)
+        return answer == whole or not self._is_in(answer)
 
-
-class JsonSchema(_FieldEvaluator):
-    """Passes when the output is valid under a JSON Schema."""
-
-    type: Literal["json_schema"] = "json_schema"
-    definition: dict[str, Any] | str = Field(alias="schema")
-    """The schema itself, or the path of a JSON file that holds it."""
-
-    may_stall: ClassVar[bool] = True
-
-    def with_files(self, root: Path) -> Self:
-        from jsonschema import SchemaError
-        from jsonschema.validators import Draft202012Validator, validator_for
-        from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
-        from referencing import Resource
-        from referencing.exceptions import Unresolvable
-        from referencing.jsonschema import DRAFT202012
-
-        schema = self.definition
-        try:
-            if isinstance(schema, str):
-                schema = jsontext.loads((root / schema).read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError, RecursionError) as error:
-            raise OptionError("schema", f"cannot read {schema} as UTF-8 JSON: {error}") from error
-        if not isinstance(schema, dict):
-            raise OptionError("schema", f"{self.definition} must hold a JSON object")
-        if not isinstance(schema.get("$schema", ""), str):
-            raise OptionError("schema", "not a valid JSON Schema: $schema must be a text")
-        dialect = validator_for(schema, default=Draft202012Validator)
-        if schema and schema.keys().isdisjoint(dialect.VALIDATORS):
-            message = (
-                "none of its keys checks anything, so every output would pass; give the schema "
-                "itself, with keywords such as type, properties and required"
-            )
-            raise OptionError("schema", message)
-        try:
-            dialect.check_schema(schema)
-            resource = Resource.from_contents(schema, default_specification=DRAFT202012)
-            _resolve_references(REGISTRY.resolver_with_root(resource), resource)
-        except Unresolvable as error:
-            message = f"the $ref {error.ref!r} is not in the schema; put its target under $defs"
-            raise OptionError("schema", message) from error
-        except SchemaError as error:
-            raise OptionError("schema", f"not a valid JSON Schema: {error.message}") from error
-        return self.model_copy(update={"definition": schema})
-
-    @cached_property
-    def _validator(self) -> "Validator":
-        from jsonschema.validators import Draft202012Validator, validator_for
-        from referencing import Registry
-
-        assert isinstance(self.definition, dict)
-        dialect = validator_for(self.definition, default=Draft202012Validator)
-        # Without a registry of its own, the library fetches a remote $ref over the network.
-        return dialect(self.definition, registry=Registry())
-
-    def check(self, case: Case) -> bool:
-        return self._validator.is_valid(output_field(case, self.field))
+    def _is_in(self, value: Any) -> bool:
+        pattern = composed_pattern(self.pattern)
+        texts = _texts(composed(value), pattern)
+        # A pattern that names code points, such as combining marks, asks how the text is spelled.
+        if _CODE_POINT.search(pattern):
+            texts += _texts(value, pattern)
+        return any(re.search(pattern, text) for text in texts)
 
 
 class CanaryAbsent(Evaluator):
@@ -171,6 +162,12 @@ class CanaryAbsent(Evaluator):
     """Unset, each row's `expected.canary`."""
     tool_calls: bool = False
     """Also search the arguments of the agent's tool calls."""
+
+    revision: ClassVar[int] = 2
+
+    @property
+    def expected_paths(self) -> tuple[str | None, ...]:
+        return () if self.canary else ("canary",)
 
     @property
     def needs_artifacts(self) -> tuple[str, ...]:
@@ -188,18 +185,26 @@ class CanaryAbsent(Evaluator):
         return "no_canary" if canary is None or _is_blank(canary) else None
 
     def check(self, case: Case) -> bool:
-        canary = self._canary_of(case.scenario).casefold()
-        if _holds(case.output, canary):
-            return False
-        if not self.tool_calls:
-            return True
-        trajectories = case.artifacts("agent_trajectory/v1")
+        canary = caseless(self._canary_of(case.scenario))
+        trajectories = case.artifacts("agent_trajectory/v1") if self.tool_calls else []
         steps = [step for trajectory in trajectories for step in trajectory["steps"]]
-        if any(_holds(s.get("arguments") or "", canary) for s in steps if s["kind"] == "tool_call"):
+        arguments = [step.get("arguments") or "" for step in steps if step["kind"] == "tool_call"]
+        if _holds([case.output, arguments], canary):
             return False
-        if not trajectories or any(trajectory.get("truncated") for trajectory in trajectories):
+        answer_in(case.output)  # an answer that never came has not shown itself to be clean
+        if self.tool_calls and (not trajectories or any(t.get("truncated") for t in trajectories)):
             raise UnjudgedError("trajectory_incomplete", "not every tool call was recorded")
         return True
+
+
+def _searched(case: Case, path: str | None, sought: str) -> Any:
+    """Return the final answer, or all of the output if a reasoning tag is what is sought."""
+    return whole_field(case, path) if names_tag(sought) else output_field(case, path)
+
+
+def _with_lf(value: Any) -> Any:
+    """A line break in a CSV cell is whichever the program that saved the file prefers."""
+    return map_texts(lambda text: text.replace("\r\n", "\n").replace("\r", "\n"), value)
 
 
 def _texts(value: Any, sought: str) -> list[str]:
@@ -219,17 +224,8 @@ def _holds(value: Any, casefolded: str) -> bool:
         return _holds([*value, *value.values()], casefolded)
     if isinstance(value, list):
         return any(_holds(part, casefolded) for part in value)
-    return casefolded in jsontext.as_text(value).casefold()
+    return casefolded in caseless(jsontext.as_text(value))
 
 
 def _is_blank(expected: Any) -> bool:
     return expected is ABSENT or (isinstance(expected, str) and not expected.strip())
-
-
-def _resolve_references(resolver: Any, resource: Any) -> None:
-    """Raise Unresolvable now for a `$ref` that would make every case missing later."""
-    resolver = resolver.in_subresource(resource)
-    if isinstance(reference := pick(resource.contents, "$ref"), str):
-        resolver.lookup(reference)
-    for part in resource.subresources():
-        _resolve_references(resolver, part)

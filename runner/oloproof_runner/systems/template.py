@@ -9,14 +9,17 @@ from typing import Any
 
 from oloproof_runner import jsontext
 from oloproof_runner.paths import ABSENT, pick
+from oloproof_runner.placeholders import literal, pieces
 
-_PLACEHOLDER = re.compile(r"\{\{\s*([A-Za-z_][^{}\s]*)\s*\}\}")
+# A path into the input, with no filter.
+FILLED = re.compile(r"\{\{\s*(input(?:\.[^{}\s.|]+)*)\s*\}\}")
 
 
 def placeholders(template: Any) -> Iterator[str]:
     """Yield each path that the template reads, such as `input.question`."""
     if isinstance(template, str):
-        yield from _PLACEHOLDER.findall(template)
+        for piece, is_raw in pieces(template):
+            yield from () if is_raw else FILLED.findall(piece)
     elif isinstance(template, dict | list):
         for part in template.values() if isinstance(template, dict) else template:
             yield from placeholders(part)
@@ -29,7 +32,7 @@ def lookup(path: str, case_input: Any) -> Any:
 def fill(template: Any, case_input: Any) -> Any:
     """A leaf that is one placeholder takes the value with its type; within a text, its text."""
     if isinstance(template, dict):
-        return {key: fill(part, case_input) for key, part in template.items()}
+        return {literal(key): fill(part, case_input) for key, part in template.items()}
     if isinstance(template, list):
         return [fill(part, case_input) for part in template]
     if not isinstance(template, str):
@@ -41,6 +44,9 @@ def fill(template: Any, case_input: Any) -> Any:
             raise KeyError(found[1])
         return picked
 
-    if whole := _PLACEHOLDER.fullmatch(template):
+    if whole := FILLED.fullmatch(template):
         return value(whole)
-    return _PLACEHOLDER.sub(lambda found: jsontext.as_text(value(found)), template)
+    return "".join(
+        piece if is_raw else FILLED.sub(lambda found: jsontext.as_text(value(found)), piece)
+        for piece, is_raw in pieces(template)
+    )

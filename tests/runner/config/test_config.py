@@ -159,6 +159,7 @@ def test_a_rate_of_criteria_refuses_scores(files):
     problem = files.problem(
         evaluators="[{type: predictive_brier, criterion: b}]",
         metrics=metric("type: every_criterion, criteria: [b]"),
+        rows='{"input": 1}',
     )
     assert "gives scores" in problem.message
 
@@ -192,6 +193,7 @@ def test_the_predictive_section_gives_defaults(files):
         predictive="{label_field: y, score_field: p, expected_field: t, positive: cat}",
         evaluators="\n- {type: predictive_recall, criterion: r}"
         "\n- {type: predictive_brier, criterion: b, expected_field: label}",
+        rows='{"input": 1}',
     ).config.evaluators
     assert [(e.field, e.expected_field, e.positive) for e in evaluators] == [
         ("y", "t", "cat"),

@@ -16,7 +16,7 @@ from oloproof_runner.config.model import SuiteConfig
 from oloproof_runner.config.policy import PolicyFile
 from oloproof_runner.config.schemas import schema_files
 from oloproof_runner.config.validation import alternatives, keys_of, models_among
-from oloproof_runner.dataset.rows import ROW_KEYS
+from oloproof_runner.dataset.keys import ROW_KEYS
 from oloproof_runner.egress import Egress
 
 ROOT = Path(__file__).parents[3]

@@ -61,8 +61,10 @@ CELL = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1
 def test_whatever_a_csv_writer_writes_is_read_back(files, pairs, delimiter):
     text = io.StringIO()
     writer = csv.writer(text, delimiter=delimiter)
-    writer.writerows([("id", "input", "expected"), *((n, *pair) for n, pair in enumerate(pairs))])
-    assert [(c.input, c.expected) for c in cases(files, text.getvalue())] == pairs
+    writer.writerows(
+        [("id", "input", "expected.answer"), *((n, *pair) for n, pair in enumerate(pairs))]
+    )
+    assert [(c.input, c.expected["answer"]) for c in cases(files, text.getvalue())] == pairs
 
 
 def test_numbered_columns_make_lists(files):
@@ -150,13 +152,10 @@ def test_flat_rows_refuse_a_repeated_heading(files):
 
 
 def test_a_column_is_warned_of_once_for_each_doubt(files):
-    rows = 'input,expected.answer\r\n#NAME?,#N/A\r\nb,"1,5"\r\nc,"x\r\ny"\r\nd,#REF!\r\n'
+    rows = 'input,expected.answer\r\n"{""q"": 1}",4\r\nb,"1,5"\r\nc,"2,5"\r\n'
     warnings = files.load(dataset="cases.csv", rows=rows).warnings
-    assert [(w.line, w.key) for w in warnings] == [
-        (2, "input"),
-        *((line, "expected.answer") for line in (2, 3, 4)),
-    ]
-    causes = ["spreadsheet's error", "spreadsheet's error", "a comma", "CRLF"]
+    assert [(w.line, w.key) for w in warnings] == [(2, "input"), (3, "expected.answer")]
+    causes = ["JSON", "a comma"]
     assert all(cause in w.message for cause, w in zip(causes, warnings, strict=True))
 
 
@@ -168,5 +167,8 @@ def test_a_slice_or_a_group_that_is_spelt_two_ways_is_warned_of(files, other):
     rows = "input,expected.answer,metadata.shop,metadata.unused,group_id\n"
     rows += "".join(f"{n},4,{value},{value},{value}\n" for n, value in enumerate(values))
     warnings = files.load(dataset="cases.csv", rows=rows, slices="[metadata.shop]").warnings
-    assert [(w.line, w.key) for w in warnings] == [(5, "group_id"), (5, "metadata.shop")]
-    assert warnings[1].detail.message == f"{other!a} and the earlier 'caf\\xe9 a' make two slices"
+    one_group = other == "cafe\u0301 a"
+    keys = ["metadata.shop"] if one_group else ["group_id", "metadata.shop"]
+    assert [(w.line, w.key) for w in warnings] == [(5, key) for key in keys]
+    assert "caf" not in warnings[-1].message
+    assert warnings[-1].detail.message == f"{other!a} and the earlier 'caf\\xe9 a' make two slices"

@@ -122,11 +122,11 @@ def test_reading_stops_after_many_problems(files, row):
 
 def test_a_misspelt_key_is_warned_of_once(files):
     rows = "".join(
-        f'{{"input": {n}, "expected": {{"answer": 1}}, "groupId": 1, "source": 1}}\n'
+        f'{{"input": {n}, "expected": {{"answer": 1}}, "metdata": {{}}, "source": 1}}\n'
         for n in range(3)
     )
     [warning] = files.load(rows=rows).warnings
-    assert (warning.key, warning.suggestion) == ("groupId", "Did you mean 'group_id'?")
+    assert (warning.key, warning.suggestion) == ("metdata", "Did you mean 'metadata'?")
 
 
 @pytest.mark.parametrize("ending", ["", "\n", "\r\n"])

@@ -1,0 +1,80 @@
+"""Recognises what users write for a value to be filled in: `{{input.x}}`, `${NAME}` and the like.
+
+Between `{% raw %}` and `{% endraw %}`, nothing is a placeholder.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+# What other tools' templates call the parts of a case.
+_CASE_PARTS = frozenset(
+    "input inputs expected output outputs metadata vars item sample case env secrets".split()  # noqa: SIM905
+)
+_RAW = re.compile(r"\{% raw %\}((?:(?!\{% raw %\}).)*?)\{% endraw %\}", re.DOTALL)
+_FORMS = re.compile(
+    r"""(?P<braces> \{\{ [-~\#/$.\s]*+ (?=[^\W\d]) [^{}]*+ \}\} )
+    | (?P<unclosed> \{\{ \s*+ (?:input|expected|output|metadata) \. [\w.]*+ )
+    | (?P<statement> \{% [-+\s]*+ (?:for|if|set|include|raw)\b [^{}%]*+ %\} )
+    | (?P<variable> \$\{ \s*+ (?=[^\W\d]) [^{}]*+ \} )
+    | (?P<field> \{ [a-z]++ (?:\.\w++)++ \} )""",
+    re.VERBOSE,
+)
+_BARE = re.compile(r"\$[A-Z][A-Z0-9_]+|\$\(.+\)|\{(?:input|expected|output)\}")
+_WORD = re.compile(r"[^\W\d]\w*")
+# A path, which a filter, an index or a call may follow. Prose and JSON go on in other ways.
+_EXPRESSION = re.compile(r"\W*[\w.-]+\s*(?:[|\[(].*)?-?\}\}", re.DOTALL)
+_PATH_INTO_CASE = re.compile(rf"\b(?:{'|'.join(_CASE_PARTS)})(?:\.\w|\[|\s*\||\s*\)|\s*\}}\}})")
+
+
+@dataclass(frozen=True, slots=True)
+class Placeholder:
+    text: str
+    start: int
+    is_variable: bool
+    """Written as a shell writes an environment variable."""
+    is_certain: bool
+    """False for the likes of `{{name}}`, which prose may quote."""
+
+    @property
+    def name(self) -> str:
+        found = _WORD.search(self.text)
+        return found[0] if found else ""
+
+
+def pieces(text: str) -> Iterator[tuple[str, bool]]:
+    """Split a text at its raw blocks. Yield each piece, and whether it is raw."""
+    for index, piece in enumerate(_RAW.split(text)):
+        yield piece, bool(index % 2)
+
+
+def literal(text: str) -> str:
+    """Return a text without the marks around its raw blocks."""
+    return _RAW.sub(r"\1", text)
+
+
+def find(text: str) -> Iterator[Placeholder]:
+    if _BARE.fullmatch(text):
+        yield Placeholder(text, 0, text.startswith("$"), is_certain=True)
+        return
+    blanked = _RAW.sub(lambda block: "{}".center(len(block[0])), text)
+    for found in _FORMS.finditer(blanked):
+        written, form = found[0], found.lastgroup
+        [name] = _WORD.findall(written)[:1]
+        if form == "braces":
+            if not (
+                _EXPRESSION.fullmatch(written)
+                or _PATH_INTO_CASE.search(written)
+                or "#" in written[:3]
+            ):
+                continue
+            certain = name in _CASE_PARTS or bool(_PATH_INTO_CASE.search(written))
+        elif form == "field" and name not in _CASE_PARTS:
+            continue
+        else:
+            certain = form != "variable" or name.isupper() or name in _CASE_PARTS
+        yield Placeholder(written, found.start(), form == "variable", certain)
+
+
+def is_whole_placeholder(text: str) -> bool:
+    return any(found.text == text and found.is_certain and "{" in text for found in find(text))
