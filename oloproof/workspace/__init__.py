@@ -3,7 +3,7 @@
 `core.Workspace` is what every part works with:
 
     settings     the `OLOPROOF_WORKSPACE_*` variables; `limits` has the other `OLOPROOF_*` ones
-    data         the folder that holds everything
+    data         the folder that holds everything; `scratch` is for temporary files
     db           SQLite: `db.rows(sql, ...)` reads, and `with db.transaction() as tx` writes
     tokens       `authenticate(secret)` and `by_id(id)`; both give None once a token is revoked
     projects     `get`, `require`, `ensure`, `visible_to`; each has a policy, a pin and a quota

@@ -1,7 +1,6 @@
 """The saved login, and requests that carry its token to its own origin and nowhere else."""
 
 import os
-import tempfile
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -12,6 +11,7 @@ from oloproof.remote.connection import Connection, encode
 from oloproof.workspace.wire import clean_token
 from oloproof_gatekeeper.model import Model
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
+from oloproof_runner.private import make_private_folder, replace_private
 from oloproof_runner.settings import Settings
 
 M = TypeVar("M", bound=BaseModel)
@@ -52,12 +52,8 @@ def save_login(login: Login) -> Path:
     """The file is private from its first byte, and replaces the old one whole."""
     path = login_path()
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            draft.touch(mode=0o600)
-            draft.write_text(login.model_dump_json())
-            draft.replace(path)
+        make_private_folder(path.parent)
+        replace_private(path, login.model_dump_json().encode())
     except OSError as error:
         raise ConfigError(f"cannot write {path}: {error.strerror}") from error
     return path

@@ -1,6 +1,5 @@
 """The workspace's state, and what a part of it is."""
 
-import fcntl
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,13 +9,13 @@ from aiohttp import web
 from oloproof.bundles.format import Standing
 from oloproof.workspace.access import Route
 from oloproof.workspace.database import Database
+from oloproof.workspace.folder import DataFolder
 from oloproof.workspace.projects import ProjectBook
 from oloproof.workspace.runs import RunBook
 from oloproof.workspace.settings import WorkspaceSettings
 from oloproof.workspace.tokens import TokenBook
 from oloproof.workspace.wire import Principal, Project
 from oloproof_gatekeeper.observations import Observations
-from oloproof_runner.errors import ConfigError
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import StoredRun
 
@@ -24,21 +23,17 @@ from oloproof_runner.store import StoredRun
 class Workspace:
     def __init__(self, data: Path, settings: WorkspaceSettings, limits: Settings) -> None:
         self.data, self.settings, self.limits = data.absolute(), settings, limits
+        folder = DataFolder(self.data)
+        self.scratch = folder.scratch
         self.parts: list[Part] = []
         with ExitStack() as held:
-            try:
-                self.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-                lock = held.enter_context((self.data / "workspace.lock").open("w"))
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise ConfigError(f"another workspace is using {data}") from None
-            except OSError as error:
-                raise ConfigError(f"cannot use {data}: {error.strerror}") from error
-            self.db = Database(self.data / "workspace.sqlite")
+            held.enter_context(folder.claimed())
+            self.db = Database(folder.database)
             held.callback(self.db.close)
             self.tokens = TokenBook(self.db, settings.admin_token.get_secret_value())
             self.projects = ProjectBook(self.db)
-            self.runs = RunBook(self.db, self.projects, self.data / "projects", self.standings)
+            self.runs = RunBook(self.db, self.projects, folder.projects, self.standings)
+            folder.make_subfolders()
             self._held = held.pop_all()
 
     def add(self, kind: type["Part"]) -> None:

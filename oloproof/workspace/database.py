@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from oloproof.workspace.migrations import FORMAT_VERSION, migrate
+from oloproof.workspace.migrations import FORMAT_VERSION, migrate, refuse_if_newer
+from oloproof.workspace.wal import stamp, start_new_log
 from oloproof_gatekeeper.model import Model
 from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError
+from oloproof_runner.private import private_opener
 
 
 def as_json(model: Model) -> str:
@@ -24,24 +26,25 @@ class Database:
     def __init__(self, path: Path) -> None:
         self._writing, self._reading = threading.RLock(), threading.Lock()
         try:
+            # SQLite gives its other files the mode of this one.
+            open(path, "ab", opener=private_opener).close()
             self._writer, self._reader = _connect(path), _connect(path)
             [(version,)] = self.rows("PRAGMA user_version")
-            if version > FORMAT_VERSION:
-                raise ConfigError(
-                    f"{path} has format {version}, from a newer release; this one reads format "
-                    f"{FORMAT_VERSION}\n    Upgrade oloproof, or restore an earlier backup."
-                )
+            refuse_if_newer(path, version)
             self._writer.execute("PRAGMA journal_mode = WAL")
+            start_new_log(self._writer)
             if version < FORMAT_VERSION:
                 with self.transaction() as tx:
                     migrate(tx, path.parent, version)
-        except sqlite3.Error as error:
+                    stamp(tx)
+        except (OSError, sqlite3.Error) as error:
             raise ConfigError(f"cannot use {path}: {error}") from error
 
     def create(self, tables: str) -> None:
         """Run `CREATE ... IF NOT EXISTS` statements."""
-        with self._writing:
-            self._writer.executescript(f"BEGIN; {tables}; COMMIT")
+        with self._writing, self._writer:
+            self._writer.executescript(f"BEGIN; {tables}")
+            stamp(self._writer)
 
     def rows(self, query: str, *parameters: Any) -> list[sqlite3.Row]:
         """Read what is committed. Inside a transaction, read through the transaction."""
@@ -57,7 +60,10 @@ class Database:
                 return
             self._writer.execute("BEGIN IMMEDIATE")
             with self._writer:
+                n_changes = self._writer.total_changes
                 yield self._writer
+                if self._writer.total_changes != n_changes:
+                    stamp(self._writer)
 
     def close(self) -> None:
         with self._writing, self._reading:

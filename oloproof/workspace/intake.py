@@ -31,7 +31,6 @@ _log = logging.getLogger(__name__)
 class Intake(Part):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self._incoming = workspace.data / "incoming"
         self._turns = asyncio.Semaphore(_PUSHES_AT_ONCE)
         self._pushes: set[asyncio.Task[RunSummary]] = set()
         self._stopping = False
@@ -56,8 +55,6 @@ class Intake(Part):
         ]
 
     async def start(self) -> None:
-        shutil.rmtree(self._incoming, ignore_errors=True)
-        self._incoming.mkdir()
         self.workspace.runs.has_stale.set()
         self._decider.start()
 
@@ -82,7 +79,7 @@ class Intake(Part):
 
     async def push(self, request: web.Request, caller: Principal) -> web.Response:
         """Store a run and decide it. The body is a tar of a bundle's files and signatures.json."""
-        upload = tempfile.TemporaryFile(dir=self._incoming)  # noqa: SIM115
+        upload = tempfile.TemporaryFile(dir=self.workspace.scratch)  # noqa: SIM115
         try:
             await _receive(request, upload)
             await self._turns.acquire()
@@ -101,7 +98,7 @@ class Intake(Part):
         self._turns.release()
 
     def _store(self, project: str, upload: IO[bytes], caller: Principal) -> RunSummary:
-        with upload, tempfile.TemporaryDirectory(dir=self._incoming) as name:
+        with upload, tempfile.TemporaryDirectory(dir=self.workspace.scratch) as name:
             folder = Path(name)
             _unpack(upload, folder)
             bundle = Bundle(folder, self.workspace.limits, "the bundle")

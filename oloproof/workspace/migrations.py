@@ -4,6 +4,8 @@ import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 
+from oloproof_runner.errors import ConfigError
+
 Step = Callable[[sqlite3.Connection, Path], None]
 """Takes the transaction and the data folder."""
 
@@ -23,6 +25,14 @@ FORMAT_VERSION = len(STEPS) + 1
 def has_table(tx: sqlite3.Connection, name: str) -> bool:
     """A workspace that was killed as it first started has only some of its tables."""
     return tx.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchone() is not None
+
+
+def refuse_if_newer(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise ConfigError(
+            f"{path} has format {version}, from a newer release; this one reads format "
+            f"{FORMAT_VERSION}\n    Upgrade oloproof, or restore an earlier backup."
+        )
 
 
 def migrate(tx: sqlite3.Connection, data: Path, version: int) -> None:

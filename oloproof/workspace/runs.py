@@ -284,6 +284,10 @@ class RunBook:
             # If it is there, a push that was cut short left it, and was never acknowledged.
             store.delete([store.run(run.id).run.id])
         store.adopt(run, arrival.records())
+        # The next start drops the store's log, so no acknowledged run may be only there.
+        if Path(f"{store.database.path}.wal").exists():
+            with store.writing() as connection:
+                connection.execute("CHECKPOINT store")
         return Receipt(
             survey=found,
             definition=definition_of(run, found),

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import shutil
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -70,7 +69,7 @@ class JobsPart(Part):
         self._ledger = ledger = Ledger(workspace.db)
         self._admission = Admission(workspace, ledger, vault, settings)
         self._leases = Leases(ledger, self._admission, workspace.projects)
-        self._steering = Steering(workspace, ledger, workspace.data / "looks")
+        self._steering = Steering(workspace, ledger, workspace.scratch)
         # Apart, so that a large submission or a look never keeps a report waiting for a thread.
         self._quick, self._slow = ThreadPoolExecutor(1), ThreadPoolExecutor(2)
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -102,8 +101,6 @@ class JobsPart(Part):
         ]
 
     async def start(self) -> None:
-        shutil.rmtree(self._steering.scratch, ignore_errors=True)
-        self._steering.scratch.mkdir()
         self._take_up_jobs()
 
     async def stop(self) -> None:

@@ -73,7 +73,7 @@ def test_bad_requests_get_a_4xx_and_change_nothing(team, workspace, data):
         answer = workspace.client.request(method, path, headers=headers, content=body)
         assert answer.status_code == status, (number, answer.text)
     assert [workspace.client.get(path).json() for path in ("/v1/projects", "/v1/tokens")] == before
-    assert list((data / "incoming").iterdir()) == []
+    assert list((data / "workspace.tmp").iterdir()) == []
 
 
 def test_a_run_is_not_complete_because_it_says_so(team):
