@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 
-from oloproof_runner import spans
+from oloproof_runner import jsontext, spans
+from oloproof_runner.artifacts.agent import AgentTrajectory
+from oloproof_runner.artifacts.kinds import KIND_OF
 from oloproof_runner.budget import BudgetSpentError
 from oloproof_runner.case import Case
 from oloproof_runner.interface import Listener
@@ -13,6 +15,7 @@ from oloproof_runner.judging import Panel
 from oloproof_runner.precedents import Precedents
 from oloproof_runner.preparing import Setup
 from oloproof_runner.records import CallStatus, Execution, Judgment, Record
+from oloproof_runner.scrubbing import Secrets
 from oloproof_runner.slices import CallSlice, scope_of
 from oloproof_runner.store.reuse import Reusable, execution_key
 from oloproof_runner.suite import Scenario
@@ -122,12 +125,24 @@ class Engine:
     def _scrubbed(self, case: Case) -> Case:
         """A copy that lost a secret is not what the system said, so it is never reused."""
         secrets, execution = self._setup.environment.secrets, case.execution
-        if not secrets:
-            return case
         said = execution.output_json, execution.artifacts_json
         output, artifacts = (text and secrets.scrub_json(text) for text in said)
+        artifacts = artifacts and _with_masked_errors(artifacts, secrets)
         if (output, artifacts) == said:
             return case
         copy = replace(execution, output_json=output, artifacts_json=artifacts)
         copy.key = copy.retrieval_key = copy.retrieval_json = None
         return Case.of(case.scenario, copy)
+
+
+def _with_masked_errors(artifacts_json: str, secrets: Secrets) -> str:
+    """An agent records the errors of its tools, and those repeat keys as any error does."""
+    if '"error":"' not in artifacts_json:
+        return artifacts_json
+    artifacts, changed = jsontext.loads(artifacts_json), False
+    for trajectory in artifacts.get(KIND_OF[AgentTrajectory], ()):
+        for step in trajectory["steps"]:
+            if isinstance(error := step.get("error"), str):
+                step["error"] = secrets.scrub_error(error)
+                changed |= step["error"] != error
+    return jsontext.dumps(artifacts) if changed else artifacts_json

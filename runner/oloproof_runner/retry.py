@@ -114,6 +114,7 @@ class Retry:
         return min(max(0, asked or 0) + backoff, self._max_wait_s)
 
     async def _once(self, attempt: Callable[[Attempt], Awaitable[Answer]], tally: Tally) -> Answer:
+        await self._meter.wait_to_call()
         self._meter.start_call()
         tally.attempts += 1
         usage = Usage()

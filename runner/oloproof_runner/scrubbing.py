@@ -42,10 +42,6 @@ class Secrets:
         self._in_errors: dict[str, str] = {}
         """Each value, with the longest part of it that no escaping changes."""
 
-    def __bool__(self) -> bool:
-        """Whether anything is masked in outputs."""
-        return bool(self._spellings)
-
     def add(self, value: str) -> None:
         """Mask a known secret: in errors, and in outputs unless it is too short."""
         self.add_for_errors(value)

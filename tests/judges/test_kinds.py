@@ -136,7 +136,8 @@ def test_a_classifier_bounds_one_labels_score(options, inputs, passed):
         keys = {"OPENAI_API_KEY": "openai-key"}
         judgment = judge_once(entry, {"answer": "a"}, given={"q": "q"}, variables=keys)
     info, predict = server.calls
-    assert (info.method, predict.path, predict.json) == ("GET", "/predict", {"inputs": inputs})
+    assert (info.method, predict.path) == ("GET", "/predict")
+    assert predict.json == {"inputs": inputs, "truncate": False}
     assert (judgment.passed, judgment.served_model) == (passed, "org/tox")
     assert "authorization" not in predict.headers
 

@@ -1,10 +1,13 @@
 """What every kind of system is to the engine."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from oloproof_runner import jsontext
 from oloproof_runner.records import Execution, FileRead, SystemRecord
+from oloproof_runner.retry import AttemptError
 from oloproof_runner.suite import Scenario
+from oloproof_runner.systems import endings, error_bodies
 
 if TYPE_CHECKING:
     from oloproof_runner.store.reuse import Shelf
@@ -32,7 +35,18 @@ class System(ABC):
         return []
 
 
-def is_voided(output: object, record: object) -> bool:
-    """A response or a log with fixed fields has an output even when it reports an error."""
-    reports_an_error = isinstance(record, dict) and (record.get("error") or record.get("errors"))
-    return output in (None, "") and bool(reports_an_error)
+def flaw_of(
+    output: Any, scenario: Scenario, ending: endings.Ending | None = None
+) -> AttemptError | None:
+    """Say why a returned or recorded output is no answer, unless its case expects such a one.
+
+    It is never tried again: only the app knows whether that is safe.
+    """
+    if ending := ending or endings.of_output([], output, None):
+        if isinstance(scenario.expected, dict) and endings.reason_in(scenario.expected):
+            return None
+        return AttemptError(ending.kind, ending.error(jsontext.as_text(output)).message)
+    if error_bodies.is_unexpected_error(output, scenario.expected):
+        message = "the output is an error that the case does not expect"
+        return AttemptError("error_body", f"{message}: {jsontext.as_text(output)}")
+    return None

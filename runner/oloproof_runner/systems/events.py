@@ -7,13 +7,15 @@ from typing import Any
 from oloproof_runner import jsontext
 from oloproof_runner.paths import ABSENT, pick
 from oloproof_runner.retry import AttemptError
-from oloproof_runner.systems import responses
+from oloproof_runner.systems import endings, reasoning, responses
 
 _DONE = "[DONE]"
 # An event's name, or the `type` in its data.
 _OPENING = ("message_start", "response.created")
+# Keys of the events of OpenAI's chat, Gemini and Bedrock, which end with a reason.
+_PROMISING = ("choices", "candidates", "messageStart")
 _CLOSING = ("done", "end", "message_stop", "response.completed", "response.incomplete")
-_FAILING = ("error", "response.failed")
+_FAILING = ("error", "response.failed", "response.cancelled", "RUN_ERROR")
 _IDLE = ("ping", "keepalive", "keep-alive", "heartbeat")
 _KEPT_BYTES = 64 * 1024
 
@@ -26,6 +28,10 @@ class EventStream:
         self.has_text = False
         self.done = False
         """Whether the server said that nothing more follows."""
+        self.ending: endings.Ending | None = None
+        """What the provider said is wrong with the reply."""
+        self._skips_asides = not reasoning.asks_for_an_aside(delta_path)
+        self._aside_items: set[str] = set()
         self._pieces: list[str] = []
         self._start = b""
         self._unended_line = bytearray()
@@ -46,19 +52,24 @@ class EventStream:
             if part.endswith((b"\n", b"\r")) and not self.done:
                 self._end_line()
 
-    def finish(self, *, framed: bool) -> str:
-        """Return the text. `framed` says whether HTTP itself would have shown a break."""
+    def finish(self, *, framed: bool) -> None:
+        """Raise if the stream broke off. `framed` says whether HTTP would have shown a break."""
         if not self.done and (self._unended_line or self._data or self._name):
             self._end_last_event()
         if not self._events:
             start = self._start.decode(errors="replace").strip() or "it is empty"
             raise AttemptError("not_a_stream", f"the response has no server-sent event: {start}")
-        if not self._ended and (self._promises_end or not framed):
+        if not (self._ended or self.ending) and (self._promises_end or not framed):
             raise _cut_off(f"before its closing event, such as `data: {_DONE}`")
+
+    def output(self) -> str:
         if not self._pieces:
-            start = self._start.decode(errors="replace")
-            raise AttemptError("output_absent", f"no event has {self._delta_path!r}: {start}")
+            message = f"no event has an answer at {self._delta_path!r}: {self.quoted()}"
+            raise AttemptError("output_absent", message)
         return "".join(self._pieces)
+
+    def quoted(self) -> str:
+        return "".join(self._pieces) or self._start.decode(errors="replace")
 
     def _end_last_event(self) -> None:
         """Only a closing event may lack the blank line after it, as it often does."""
@@ -104,24 +115,45 @@ class EventStream:
             value = pick(event, path)
             if value is not ABSENT and (value is not None or before is ABSENT):
                 self.found[path] = value
-        if (delta := pick(event, self._delta_path)) not in (ABSENT, None):
+        if self._skips_asides and self._is_aside(name, event):
+            return
+        if (delta := reasoning.follow(event, self._delta_path)[1]) not in (ABSENT, None):
             if isinstance(delta, dict | list):
                 message = f"{self._delta_path!r} must lead to a text in each event: {data}"
                 raise AttemptError("output_absent", message)
             self._pieces.append(jsontext.as_text(delta))
             self.has_text |= delta != ""
 
+    def _is_aside(self, name: str, event: Any) -> bool:
+        if not isinstance(event, dict):
+            return reasoning.is_aside(name)
+        # The Responses API says once that a message is commentary, and then streams it as text.
+        if reasoning.is_reasoning(item := event.get("item")) and "id" in item:
+            self._aside_items.add(str(item["id"]))
+        kinds = (name, event.get("type"), event.get("event"))
+        if any(isinstance(kind, str) and reasoning.is_aside(kind) for kind in kinds if kind):
+            return True
+        return "item_id" in event and str(event["item_id"]) in self._aside_items
+
     def _follow(self, event: dict[str, Any], data: str) -> None:
         """Track the conventions by which model servers say that a stream failed or is whole.
 
         A proxy may end a broken stream cleanly, so one that uses a convention must complete it.
         """
-        kind, reason = event.get("type"), pick(event, "choices.0.finish_reason")
-        if event.get("error") or kind in _FAILING or reason == "error":
+        kind, reason, ending = event.get("type"), endings.reason_in(event), endings.of_reply(event)
+        if event.get("error") or kind in _FAILING or (ending and ending.retryable):
             raise _failed(data)
+        # An agent's stream goes on after a tool call, to the final answer.
+        if self.ending is None or (self.ending.kind == "tool_call" and reason):
+            calls_tool = ending is not None and ending.kind == "tool_call"
+            self.ending = (
+                None if calls_tool and not endings.reads_text(self._delta_path) else ending
+            )
         flags = [flag for key in ("done", "stop") if isinstance(flag := event.get(key), bool)]
-        self._promises_end |= bool(flags) or "choices" in event or kind in _OPENING
-        self._ended |= any(flags) or kind in _CLOSING or reason not in (ABSENT, None, "")
+        self._promises_end |= bool(flags) or kind in _OPENING or any(k in event for k in _PROMISING)
+        # Anthropic gives its reason before the closing event.
+        has_reason = reason is not None and kind != "message_delta"
+        self._ended |= any(flags) or kind in _CLOSING or has_reason
 
 
 def _failed(detail: str) -> AttemptError:

@@ -1,17 +1,12 @@
 """`system.http`: an endpoint that takes JSON and answers with JSON or server-sent events."""
 
-import asyncio
 import contextlib
-import io
 import re
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import aiohttp
-from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -24,18 +19,16 @@ from oloproof_runner.errors import ConfigError, ContractError, Problem
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.paths import ABSENT, pick
 from oloproof_runner.records import Execution
-from oloproof_runner.retry import Attempt, AttemptError, status_error
+from oloproof_runner.retry import Attempt, AttemptError
 from oloproof_runner.suite import Scenario
-from oloproof_runner.systems import network, responses, template
-from oloproof_runner.systems.base import is_voided
+from oloproof_runner.systems import endings, error_bodies, network, reasoning, responses, template
 from oloproof_runner.systems.events import EventStream
 from oloproof_runner.systems.identity import describe
 from oloproof_runner.systems.live import Answer, LiveSystem
+from oloproof_runner.systems.transport import Response, Transport
 
 _NOT_IN_A_HEADER = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
-_LONGEST_HEADER = 64 * 1024
-# aiohttp warns of a larger one, unless it comes as a file.
-_LARGE_BODY = 1024 * 1024
+_AS_IT_IS = " (`error_bodies: answer` scores such a reply)"
 
 Lookup = Callable[[str], Any]
 
@@ -45,9 +38,10 @@ class HttpSystem(LiveSystem):
         super().__init__(environment)
         config = environment.config.system
         self._http, self._settings = http, environment.settings
-        self._timeout_s = http.timeout_s
+        self._as_it_is = http.error_bodies == "answer"
+        timeout_s = http.timeout_s
         if "timeout_s" in config.model_fields_set:
-            self._timeout_s = min(http.timeout_s, config.timeout_s)
+            timeout_s = min(http.timeout_s, config.timeout_s)
         self._usage_paths = http.usage.model_dump(exclude_none=True) if http.usage else {}
         self.artifact_kinds = list(dict.fromkeys(map(artifact_kind, config.artifact_kinds)))
 
@@ -57,11 +51,11 @@ class HttpSystem(LiveSystem):
         self._headers = _headers(environment, http)
         if credentials := network.basic_credentials(url, environment.secrets):
             self._headers.setdefault("Authorization", credentials)
-        self._proxy = network.proxy_for(url) if environment.proxied else None
-        if self._proxy is not None:
-            network.basic_credentials(self._proxy, environment.secrets)
+        proxy = network.proxy_for(url) if environment.proxied else None
+        if proxy is not None:
+            network.basic_credentials(proxy, environment.secrets)
 
-        shape = {"method", "body", "output_path", "artifacts", "usage", "stream"}
+        shape = {"method", "body", "output_path", "artifacts", "usage", "stream", "error_bodies"}
         declaration = {
             **http.model_dump(mode="json", include=shape),
             "url": str(self._url),
@@ -70,8 +64,14 @@ class HttpSystem(LiveSystem):
         }
         as_written = [http.headers, url.user]
         self.record = describe(config, environment.root, declaration, undisclosed=as_written)
-        self._session = _open_session(url, self._proxy)
-        environment.resources.push_async_callback(self._session.close)
+        self._transport = Transport(
+            http.method,
+            self._url,
+            proxy,
+            timeout_s=timeout_s,
+            max_bytes=self._settings.max_response_bytes,
+        )
+        environment.resources.callback(self._transport.close)
 
     async def call(self, scenario: Scenario, execution: Execution) -> None:
         await self._retried(self._attempt, scenario, execution)
@@ -81,31 +81,22 @@ class HttpSystem(LiveSystem):
         if self._http.propagate_trace and (parent := attempt.step.traceparent):
             headers = headers.copy()
             headers["traceparent"] = parent
-        body = self._body(scenario)
-        started = time.perf_counter()
-        try:
-            # Headers go with the request: those of a session would also be sent to the proxy.
-            async with (
-                asyncio.timeout(self._timeout_s),
-                self._session.request(
-                    self._http.method,
-                    self._url,
-                    data=body if len(body) < _LARGE_BODY else io.BytesIO(body),
-                    headers=headers,
-                    proxy=self._proxy,
-                    allow_redirects=False,
-                ) as response,
-            ):
-                attempt.step.attributes["http.response.status_code"] = response.status
-                if not 200 <= response.status < 300:
-                    raise await self._refusal(response, attempt)
-                if self._is_stream(response):
-                    output, lookup = await self._read_stream(response, attempt, execution, started)
-                else:
-                    output, lookup = await self._read_json(response, attempt)
-        except (aiohttp.ClientError, HttpProcessingError, OSError) as error:
-            raise self._unreachable(error) from error
+        response = await self._transport.send(headers, self._body(scenario))
+        execution.latency_ms = response.elapsed_ms
+        if response.status is None:
+            assert response.failure is not None
+            raise response.failure
+        attempt.step.attributes["http.response.status_code"] = response.status
+        if not 200 <= response.status < 300 or (response.status == 202 and not self._as_it_is):
+            raise self._refusal(response, attempt)
+        if self._is_stream(response):
+            output, lookup = self._read_stream(response, attempt, execution)
+        else:
+            output, lookup = self._read_json(response, attempt)
         return Answer(jsontext.dumps(output), self._artifacts(scenario, lookup))
+
+    def _require_an_answer(self, answer: Answer, scenario: Scenario) -> None:
+        """The whole response was checked, as `error_bodies` asks."""
 
     def _body(self, scenario: Scenario) -> bytes:
         if self._http.body is None:
@@ -116,54 +107,69 @@ class HttpSystem(LiveSystem):
             message = f"case {scenario.id!r} has no {error.args[0]}"
             raise ContractError(Problem(message, key="system.http.body")) from error
 
-    def _is_stream(self, response: aiohttp.ClientResponse) -> bool:
+    def _is_stream(self, response: Response) -> bool:
         if self._http.stream is None:
             return False
         return self._http.output_path is None or response.content_type != "application/json"
 
-    async def _refusal(self, response: aiohttp.ClientResponse, attempt: Attempt) -> AttemptError:
-        body = await responses.read_refusal(response)
+    def _refusal(self, response: Response, attempt: Attempt) -> AttemptError:
+        """The status stands even if the body broke off."""
+        body = response.body.decode(errors="replace")
         if self._usage_paths:
             with contextlib.suppress(ValueError):
                 self._note_usage(attempt, partial(pick, jsontext.parse(body, 100)))
         return responses.refusal(response, body)
 
-    async def _read_json(
-        self, response: aiohttp.ClientResponse, attempt: Attempt
-    ) -> tuple[Any, Lookup]:
-        text = await responses.read_text(response, self._settings.max_response_bytes)
+    def _read_json(self, response: Response, attempt: Attempt) -> tuple[Any, Lookup]:
+        if response.failure:
+            raise response.failure
+        text = responses.decode(response.body)
         body = responses.parse(text, self._settings.max_depth)
         lookup = partial(pick, body)
         self._note_usage(attempt, lookup)
-        output = lookup(self._http.output_path)
+        path = self._http.output_path
+        holders, output = reasoning.follow(body, path)
+        ending = endings.of_output(holders, output, path)
+        if ending and (ending.retryable or not self._as_it_is):
+            raise ending.error(text, _AS_IT_IS)
         if output is ABSENT:
-            message = f"the response has no {self._http.output_path!r}: {text}"
-            raise AttemptError("output_absent", message)
-        if is_voided(output, body):
-            message = f"the response has an error and an empty {self._http.output_path!r}: {text}"
-            raise AttemptError("output_absent", message)
+            message = f"the response has no {path!r} outside its reasoning: {text}"
+            if lookup(path) is ABSENT:
+                message = f"the response has no {path!r}: {text}"
+            raise error_bodies.failure("output_absent", message, body)
+        if not self._as_it_is:
+            self._require_no_error(body, output, text)
         return output, lookup
 
-    async def _read_stream(
-        self,
-        response: aiohttp.ClientResponse,
-        attempt: Attempt,
-        execution: Execution,
-        started: float,
+    def _require_no_error(self, body: Any, output: Any, text: str) -> None:
+        path = self._http.output_path
+        if error_bodies.is_voided(output, body):
+            message = f"the response has an error and an empty {path!r}: {text}"
+            raise error_bodies.failure("output_absent", message, body)
+        # Without a path, nothing says that the rest of the body is an answer.
+        unexplained = path is None and error_bodies.reports_an_error(body)
+        if unexplained or any(map(error_bodies.is_only_an_error, (body, output))):
+            message = f"the response reports an error{_AS_IT_IS}: {text}"
+            raise error_bodies.failure("error_body", message, body)
+
+    def _read_stream(
+        self, response: Response, attempt: Attempt, execution: Execution
     ) -> tuple[str, Lookup]:
         assert self._http.stream is not None
         paths = [*self._usage_paths.values(), *self._http.artifacts.values()]
         stream = EventStream(self._http.stream.delta_path, paths, self._settings.max_depth)
-        size, limit = 0, self._settings.max_response_bytes
         try:
-            while not stream.done and (chunk := await response.content.readany()):
-                if (size := size + len(chunk)) > limit:
-                    raise responses.too_large(limit)
+            for arrived_ms, chunk in response.chunks:
                 stream.feed(chunk)
                 if stream.has_text and execution.first_token_ms is None:
-                    execution.first_token_ms = (time.perf_counter() - started) * 1000
+                    execution.first_token_ms = arrived_ms
+            if response.failure and not stream.done:
+                raise response.failure
             framed = "content-length" in response.headers or "transfer-encoding" in response.headers
-            return stream.finish(framed=framed), stream.found.get
+            stream.finish(framed=framed)
+            if stream.ending and not self._as_it_is:
+                raise stream.ending.error(stream.quoted(), _AS_IT_IS)
+            return stream.output(), stream.found.get
         finally:
             self._note_usage(attempt, stream.found.get)
 
@@ -179,31 +185,6 @@ class HttpSystem(LiveSystem):
                 raise ContractError(Problem(message, key=f"system.http.artifacts.{kind}"))
             artifacts.setdefault(artifact_kind(kind), []).append(value)
         return artifacts
-
-    def _unreachable(self, error: Exception) -> AttemptError:
-        proxy = self._proxy and f"the proxy {self._proxy.host_port_subcomponent}"
-        through = f" through {proxy}" if proxy else ""
-        if isinstance(error, aiohttp.ClientHttpProxyError):
-            refused = status_error(error.status, error.headers or {}, "")
-            refused.kind, refused.message = "proxy_error", f"{proxy} answered {refused.message}"
-            return refused
-        if isinstance(error, aiohttp.ClientConnectorError):
-            cause = error.os_error.strerror or error.os_error
-            if isinstance(error, aiohttp.ClientSSLError):
-                kind, message = "tls_error", f"no secure connection{through}: {cause}"
-            elif proxy:
-                kind, message = "proxy_error", f"cannot reach {proxy}: {cause}"
-            else:
-                host = self._url.host_port_subcomponent
-                kind, message = "connection_error", f"cannot connect to {host}: {cause}"
-        elif isinstance(error, TimeoutError):
-            kind, message = "timeout", f"no whole response within {self._timeout_s:g} s{through}"
-        else:
-            said = getattr(error, "message", None)
-            detail = said if isinstance(said, str) else str(error) or type(error).__name__
-            kind = "connection_error"
-            message = f"the response{through} was cut off or malformed: {detail}"
-        return AttemptError(kind, message, retryable=True)
 
 
 def _parse_url(text: str) -> URL:
@@ -239,17 +220,3 @@ def _headers(environment: Environment, http: HttpConfig) -> CIMultiDict[str]:
     if problems:
         raise ConfigError(*problems)
     return headers
-
-
-def _open_session(url: URL, proxy: URL | None) -> aiohttp.ClientSession:
-    secure = url.scheme == "https" or (proxy is not None and proxy.scheme == "https")
-    session = aiohttp.ClientSession(
-        # The engine bounds the calls in flight.
-        connector=aiohttp.TCPConnector(limit=0, ssl=network.tls_context() if secure else True),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(),
-        max_field_size=_LONGEST_HEADER,
-    )
-    # aiohttp would repeat a dropped GET or PUT by itself, beyond the attempts and the budget.
-    session._retry_connection = False
-    return session

@@ -4,12 +4,13 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from oloproof_runner import jsontext
 from oloproof_runner.artifacts.kinds import Artifacts, accept_artifacts
 from oloproof_runner.environment import Environment
 from oloproof_runner.records import CallStatus, Execution
 from oloproof_runner.retry import Attempt, AttemptError, Retry, Tally
 from oloproof_runner.suite import Scenario
-from oloproof_runner.systems.base import System
+from oloproof_runner.systems.base import System, flaw_of
 
 
 @dataclass(slots=True)
@@ -27,6 +28,11 @@ class LiveSystem(System):
     def __init__(self, environment: Environment) -> None:
         self._retry = Retry(environment, environment.config.system.setting("max_retry_wait_s"))
 
+    def _require_an_answer(self, answer: Answer, scenario: Scenario) -> None:
+        is_structured = answer.output_json.startswith(("{", "["))
+        if is_structured and (flaw := flaw_of(jsontext.loads(answer.output_json), scenario)):
+            raise flaw
+
     async def _retried(self, once: Once, scenario: Scenario, execution: Execution) -> None:
         times_ms: list[float] = []
 
@@ -34,7 +40,9 @@ class LiveSystem(System):
             execution.latency_ms = execution.first_token_ms = None
             started, counts = time.perf_counter(), True
             try:
-                return await once(scenario, execution, attempt)
+                answer = await once(scenario, execution, attempt)
+                self._require_an_answer(answer, scenario)
+                return answer
             except AttemptError as error:
                 counts = not error.rate_limited
                 raise

@@ -16,7 +16,9 @@ from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.guest.files import digest_of
 from oloproof_runner.records import CallStatus, Execution
 from oloproof_runner.suite import Scenario
-from oloproof_runner.systems.base import System, is_voided
+from oloproof_runner.systems import endings
+from oloproof_runner.systems.base import System, flaw_of
+from oloproof_runner.systems.error_bodies import is_voided
 from oloproof_runner.systems.identity import describe
 
 _SHAPE = 'Write each row as {"case_id": ..., "input": ..., "output": ...}.'
@@ -28,6 +30,7 @@ class _Place(NamedTuple):
     start: int
     size: int
     voided: bool
+    ending: endings.Ending | None
 
 
 class RecordedSystem(System):
@@ -35,7 +38,7 @@ class RecordedSystem(System):
 
     def __init__(self, environment: Environment, name: str) -> None:
         config, path = environment.config, environment.root / name
-        self._name = name
+        self._name, self._secrets = name, environment.secrets
         self._places: dict[str, _Place] = {}
         # A copy, so that memory holds only offsets and edits cannot reach a run in progress.
         self._copy = environment.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -49,7 +52,10 @@ class RecordedSystem(System):
                 problems.append(Problem(fault[0], shown(path), line, suggestion=fault[1]))
             else:
                 kept = jsontext.dumps([row["input"], row["output"], _artifacts(row)]).encode()
-                place = _Place(line, self._copy.tell(), len(kept), is_voided(row["output"], row))
+                # A log may give the provider's reason beside the output, which is then its text.
+                ending = endings.of_output([row], row["output"], "text")
+                voided = is_voided(row["output"], row)
+                place = _Place(line, self._copy.tell(), len(kept), voided, ending)
                 self._places[str(row["case_id"])] = place
                 self._copy.write(kept)
         if problems or not self._places:
@@ -90,12 +96,15 @@ class RecordedSystem(System):
         text = os.pread(self._copy.fileno(), place.size, place.start).decode()
         asked, output, artifacts = jsontext.loads(text)
         given = cells_like(scenario.input, asked) if scenario.from_csv else scenario.input
-        if same_value(asked, given):
-            execution.output_json = jsontext.dumps(output)
-            accept_artifacts(artifacts, execution)
-        else:
+        if not same_value(asked, given):
             message = f"{self._name}:{place.line} answers another input than this case has now"
             _fail(execution, "recorded_input_differs", message)
+        elif flaw := flaw_of(output, scenario, place.ending):
+            message = self._secrets.excerpt(f"{self._name}:{place.line}: {flaw.message}")
+            _fail(execution, flaw.kind, message)
+        else:
+            execution.output_json = jsontext.dumps(output)
+            accept_artifacts(artifacts, execution)
 
 
 def _artifacts(row: dict[str, Any]) -> Artifacts:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 _WHOLE = (None, "", "stop", "eos", "eos_token", "end_turn", "stop_sequence")
 _CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded")
 _REFUSED = ("content_filter", "refusal")
+# A lower count is that of a cached prompt's new part, or a made-up one.
+_SMALLEST_WINDOW = 1024
 _CACHED_INPUT = ("cache_creation_input_tokens", "cache_read_input_tokens")
 
 
@@ -106,13 +108,12 @@ class Chat:
             this.step.attributes["gen_ai.operation.name"] = "chat"
             found = await self._line.client.request(path, body)
             self._charge(found, this.usage)
+            self._require_a_message(found)
             return found
 
         found = await self._line.ask(attempt, account)
+        _require_whole_prompt(prompt, found)
         holder = found if self._anthropic else pick(found, "choices.0.message")
-        if not isinstance(holder, dict) or (self._anthropic and "content" not in holder):
-            message = f"the reply is no chat message: {jsontext.readable(found)}"
-            raise UnjudgedError("judge_bad_reply", message)
         ending = (
             found.get("stop_reason")
             if self._anthropic
@@ -120,6 +121,20 @@ class Chat:
         )
         served = self._line.model_name(found.get("model"))
         return Reply(found, _text(holder.get("content")), ending, served)
+
+    def _require_a_message(self, found: Any) -> None:
+        from oloproof_runner.systems import endings, error_bodies
+
+        if (ending := endings.of_reply(found)) and ending.retryable:
+            raise ending.error(jsontext.readable(found))
+        holder = found if self._anthropic else pick(found, "choices.0.message")
+        if not isinstance(holder, dict) or (self._anthropic and "content" not in holder):
+            message = f"the reply is no chat message: {jsontext.readable(found)}"
+            raise error_bodies.failure("bad_reply", message, found)
+        for part in (found, pick(found, "choices.0")):
+            if error_bodies.reports_an_error(part):
+                message = f"the reply reports an error: {jsontext.readable(found)}"
+                raise error_bodies.failure("bad_reply", message, part)
 
     def _charge(self, found: Any, usage: "Usage") -> None:
         used = pick(found, "usage")
@@ -135,6 +150,17 @@ class Chat:
             read = (usage.input_tokens or 0) * price.input_per_mtok
             written = (usage.output_tokens or 0) * price.output_per_mtok
             usage.add(cost_usd=(read + written) / 1e6)
+
+
+def _require_whole_prompt(prompt: str, found: Any) -> None:
+    """Ollama cuts a long prompt to its window in silence. A word takes at least one token."""
+    read = pick(found, "usage.prompt_tokens")
+    if type(read) is int and _SMALLEST_WINDOW <= read < (words := len(prompt.split())):
+        message = (
+            f"the judge read only {read:,} tokens of a prompt of {words:,} words; "
+            "raise the context length of its server"
+        )
+        raise UnjudgedError("judge_prompt_cut", message)
 
 
 def _anthropic_headers(key: str) -> dict[str, str]:

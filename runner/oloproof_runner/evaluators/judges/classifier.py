@@ -74,7 +74,8 @@ class ModelClassifier(ModelJudge):
 
             async def attempt(_: "Attempt") -> Any:
                 account.served = [await served_model()]
-                return await line.client.request("/predict", {"inputs": inputs})
+                # Left to itself, the server would score only the start of a long text.
+                return await line.client.request("/predict", {"inputs": inputs, "truncate": False})
 
             score = self._score(await line.ask(attempt, account))
             high = 1 if self.max_score is None else self.max_score

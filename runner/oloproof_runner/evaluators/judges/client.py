@@ -84,7 +84,8 @@ class Client:
             raise AttemptError("connection", message, retryable=True) from error
         finally:
             self._idle.append(transport)
-        if not response.is_success:
+        # A 202 accepts a job, and holds no verdict.
+        if not response.is_success or response.status_code == 202:
             raise self._refusal(response, text)
         try:
             return jsontext.parse(text, self._settings.max_depth)

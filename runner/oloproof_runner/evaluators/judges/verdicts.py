@@ -7,6 +7,7 @@ from typing import Any
 
 from oloproof_runner import jsontext
 from oloproof_runner.evaluators.base import UnjudgedError
+from oloproof_runner.evaluators.judges.escapes import readings
 from oloproof_runner.records import Judgment
 
 _BLOCKS = "think|thinking|thought|reasoning"
@@ -16,7 +17,6 @@ _REASONING_TAG = re.compile(rf"</?(?:{_BLOCKS})>|\[/?think\]", re.IGNORECASE)
 _OBJECT_START = re.compile(r'\{\s*"')
 _VERDICT_KEY = re.compile(r"""\bpass\\*["']\s*:|\bpass\s*[:=]\s*(?:true|false)""", re.IGNORECASE)
 _FENCES = re.compile(r"```(?:json)?", re.IGNORECASE)
-_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[bfnrt])?")
 # However it is quoted or spaced, but not as the end of another name, such as `should_pass`.
 _SPELLED = {
     verdict: re.compile(r"(?<![^\W_])(?<![^\W_]_)" + r"[\W_]*".join(f"pass{verdict}"), re.I)
@@ -61,7 +61,7 @@ def _after_reasoning(reply: str, data: str) -> str:
         return reply[closing.end() :]
     # Some servers open the block in their own template. But the case may have supplied the tag.
     closing = _CLOSES_REASONING.search(reply)
-    if closing and not _CLOSES_REASONING.search(_unescaped(data)):
+    if closing and not any(map(_CLOSES_REASONING.search, readings(data))):
         inside = any(start < closing.start() < end for _, start, end in _objects(reply))
         return reply if inside else reply[closing.end() :]
     return reply
@@ -95,23 +95,19 @@ def _repeats_a_key(text: str) -> bool:
 
 def _may_be_quoted(verdict: dict[str, Any], spelled: str, around: str, data: str) -> bool:
     """Where the case spells this very verdict, it must stand alone, with a reason of its own."""
-    if not _SPELLED[verdict["pass"]].search(_unescaped(data)):
+    if not any(map(_SPELLED[verdict["pass"]].search, readings(data))):
         return False
     reason = verdict.get("rationale")
-    if _FENCES.sub("", around).strip() or not isinstance(reason, str) or not _letters(reason):
+    if _FENCES.sub("", around).strip() or not isinstance(reason, str) or not all(_letters(reason)):
         return True
     copies = spelled, jsontext.readable(spelled), f"rationale {jsontext.readable(reason)}"
     planted = _letters(data)
-    return any(_letters(copy) in planted for copy in copies)
+    return any(part in whole for copy in copies for part in _letters(copy) for whole in planted)
 
 
-def _unescaped(text: str) -> str:
-    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", text)
-
-
-def _letters(text: str) -> str:
+def _letters(text: str) -> set[str]:
     """What is left of a text however it is quoted, escaped or spaced."""
-    return re.sub(r"[\W_]+", "", _unescaped(text)).lower()
+    return {re.sub(r"[\W_]+", "", reading).lower() for reading in readings(text)}
 
 
 def _unreadable(flaw: str, reply: str) -> UnjudgedError:
