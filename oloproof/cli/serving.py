@@ -97,10 +97,13 @@ serve.command()(managed.worker)
 
 def run_service(service: "Service", host: str, port: int, settings: "Settings") -> None:
     import asyncio
+    import sys
+    from contextlib import ExitStack
 
     from oloproof_gatekeeper.service.addresses import CannotListenError, listen, url_of
     from oloproof_gatekeeper.service.hosting import Server, Terms
     from oloproof_runner.errors import ConfigError
+    from oloproof_runner.service.token_file import made_token, token_path
 
     token = settings.service_token.get_secret_value() if settings.service_token else None
     try:
@@ -111,6 +114,10 @@ def run_service(service: "Service", host: str, port: int, settings: "Settings") 
     def announce() -> None:
         print(f"The {service.name} is listening on {url_of(listener)}", flush=True)
 
-    with listener:
+    with listener, ExitStack() as stack:
+        if service.needs_token and not token:
+            address = listener.getsockname()[:2]
+            token = stack.enter_context(made_token(*address))
+            print(f"Your own commands find its token in {token_path(*address)}", file=sys.stderr)
         server = Server(service, Terms(token, settings.max_request_bytes, settings.drain_s))
         asyncio.run(server.serve(listener, announce))

@@ -13,6 +13,7 @@ from oloproof_gatekeeper.service.addresses import is_loopback
 from oloproof_gatekeeper.service.wire import JSON, TOKEN_VARIABLE, About, Fault, own_version
 from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError, HarnessError, OloproofError, Problem
+from oloproof_runner.service.token_file import find_token
 from oloproof_runner.settings import Settings
 
 M = TypeVar("M", bound=BaseModel)
@@ -36,8 +37,10 @@ class Connection:
             raise ConfigError(Problem("not a service's URL", key=self._option, suggestion=advice))
         self.name = f"the {service} at {address}"
         self.fell_silent = False
-        token = settings.service_token
-        bearer = {"Authorization": f"Bearer {token.get_secret_value()}"} if token else {}
+        token = settings.service_token.get_secret_value() if settings.service_token else None
+        if service == "runner" and (found := _own_runner(address)):
+            address, token = found
+        bearer = {"Authorization": f"Bearer {token}"} if token else {}
         self.timeout = httpx.Timeout(settings.service_timeout_s, connect=_CONNECT_S)
         self.options: dict[str, Any] = {
             "base_url": address,
@@ -100,6 +103,13 @@ class Connection:
             raise HarnessError(f"{self.name} went away before it had answered") from error
         except (ValueError, KeyError, TypeError) as error:
             raise HarnessError(f"{self.name} gave an answer that cannot be read") from error
+
+
+def _own_runner(address: httpx.URL) -> tuple[httpx.URL, str] | None:
+    """`localhost` gives way to the runner's own address, since another user may hold the other."""
+    is_direct = address.scheme == "http" and is_loopback(address.host)
+    found = find_token(address.host, address.port or 80) if is_direct else None
+    return (address.copy_with(host=found[0]), found[1]) if found else None
 
 
 def encode(body: BaseModel) -> bytes:

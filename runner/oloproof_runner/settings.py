@@ -1,5 +1,6 @@
 """The `OLOPROOF_*` environment variables."""
 
+import os
 from pathlib import Path
 
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
@@ -41,6 +42,13 @@ class Settings(BaseSettings):
         if not (text and text.isascii() and text.isprintable()):
             raise ValueError("write the token on one line, in ASCII")
         return SecretStr(text)
+
+
+def config_folder() -> Path:
+    """Return the folder of this user's tokens."""
+    named = Path(os.environ.get("XDG_CONFIG_HOME", ""))
+    # A relative one would put a token in whichever repository the command ran in.
+    return (named if named.is_absolute() else Path.home() / ".config") / "oloproof"
 
 
 def read_settings() -> Settings:

@@ -27,16 +27,22 @@ def runner(own_environment, tmp_path_factory, runner_data):
 
 @pytest.fixture(scope="session")
 def bare_runner(own_environment, tmp_path_factory):
-    """Has no token, is allowed nothing and takes small requests."""
+    """Is allowed nothing and takes small requests."""
     variables = {"APP_KEY": "canary-key-41", "OLOPROOF_MAX_REQUEST_BYTES": "100000"}
     data = tmp_path_factory.mktemp("bare")
-    with serving("runner", "--data", data, token=None, **variables) as served:
+    with serving("runner", "--data", data, **variables) as served:
         yield served
 
 
 @pytest.fixture(scope="session")
 def gatekeeper(own_environment):
     with serving("gatekeeper") as served:
+        yield served
+
+
+@pytest.fixture(scope="session")
+def open_gatekeeper(own_environment):
+    with serving("gatekeeper", token=None) as served:
         yield served
 
 

@@ -109,8 +109,9 @@ def test_only_health_and_the_document_are_public(request, service):
         ({}, 415),
     ],
 )
-def test_a_web_page_cannot_drive_a_service_that_has_no_token(bare_runner, headers, status):
-    assert bare_runner.client.post("/v1/runs", content="{}", headers=headers).status_code == status
+def test_a_web_page_cannot_drive_a_service_that_has_no_token(open_gatekeeper, headers, status):
+    answer = open_gatekeeper.client.post("/v1/assessments", content="{}", headers=headers)
+    assert answer.status_code == status
 
 
 def test_a_request_past_the_limit_is_refused(workdir, bare_runner, echo):

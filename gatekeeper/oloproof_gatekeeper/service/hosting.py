@@ -38,6 +38,7 @@ class Terms:
 
 class Server:
     def __init__(self, service: Service, terms: Terms) -> None:
+        assert terms.token or not service.needs_token
         self._service, self._terms = service, terms
         self._routes = [
             Route("GET", "/healthz", self.health, Health, public=True),
@@ -129,7 +130,7 @@ class Server:
             raise RefusalError(
                 401,
                 f"the {self._service.name} refused the token\n"
-                f"    Set {TOKEN_VARIABLE} to the value that it was started with.",
+                f"    Set {TOKEN_VARIABLE} to the value that it was started with, or that it made.",
             )
         if self._draining.is_set() and not route.while_draining:
             raise RefusalError(503, f"the {self._service.name} is stopping")

@@ -51,6 +51,8 @@ class Service:
     name: str
     has_own_tokens = False
     """Then `admit` checks each caller, and the token that other services share plays no part."""
+    needs_token = False
+    """It holds content or secrets, so not even this machine's other users may come in."""
 
     def routes(self) -> list[Route]:
         raise NotImplementedError

@@ -56,6 +56,7 @@ class RunnerService(Service):
     """
 
     name = "runner"
+    needs_token = True
 
     def __init__(self, workshop: Workshop) -> None:
         self._workshop, self._settings = workshop, workshop.settings

@@ -17,7 +17,7 @@ def project(tmp_path, monkeypatch):
 
         def make(folder, name, runs):
             made = Workdir(tmp_path / folder).project(rows(3), project=name, url=server.url)
-            return made, [made.cli("run", "--json").json["run_id"] for _ in range(runs)]
+            return made, [made.cli("run", "--json").events[0]["run_id"] for _ in range(runs)]
 
         yield make
 
@@ -74,7 +74,7 @@ def test_a_prune_during_a_gate_leaves_its_stored_baseline(workdir):
     baseline = None
     with Server(answer) as server:
         workdir.project(rows(60), url=server.url)
-        baseline = workdir.cli("run", "--json").json["run_id"]
+        baseline = workdir.cli("run", "--json").events[0]["run_id"]
         workdir.policy(FLOOR, NO_WORSE)
         done = workdir.cli("gate", "--baseline", baseline)
     assert done.code == 0, done.err
