@@ -1,5 +1,6 @@
 """Matches the cases of two runs by their keys."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
@@ -10,7 +11,7 @@ from oloproof_gatekeeper.answerable import incomparability
 from oloproof_gatekeeper.cases import Cases, read_cases
 from oloproof_gatekeeper.consistency import require_consistent
 from oloproof_gatekeeper.errors import UnanswerableError
-from oloproof_gatekeeper.intervals.method import Flags, Integers
+from oloproof_gatekeeper.intervals.method import Flags, Floats, Integers
 from oloproof_gatekeeper.observations import MetricSpec, Observations
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "CaseChange",
     "Pairs",
     "Status",
+    "baseline_positions",
     "case_changes",
     "incomparability",
     "pair_cases",
@@ -76,13 +78,55 @@ class Pairs:
         )
         return differences.hide(~differences.observed)
 
+    def with_replacements(self) -> list["Pairs"]:
+        """Pair the cases that only the candidate has with those that only the baseline has.
+
+        They may be the same cases, edited or renamed, and a regression on them must not pass for
+        that. Which replaced which is unknown, so there are two matchings: with the baseline's
+        highest values, and with its lowest. There is none if cases were only added or only removed.
+        """
+        ours, theirs = self.candidate, self.baseline
+        dropped = np.flatnonzero((ours.position == _ABSENT) & theirs.in_sample)
+        added = np.flatnonzero((theirs.position == _ABSENT) & ours.in_sample)
+        if not len(dropped) or not len(added):
+            return []
+        shared = np.flatnonzero((ours.position != _ABSENT) & (theirs.position != _ABSENT))
+
+        def matched(our_rank: Floats, their_rank: Floats) -> Pairs:
+            new = added[np.argsort(our_rank[added], kind="stable")]
+            # Where more were added than removed, the removed ones serve again in turn.
+            old = np.resize(dropped[np.argsort(their_rank[dropped], kind="stable")], len(added))
+            return Pairs(ours.take(np.append(shared, new)), theirs.take(np.append(shared, old)))
+
+        return [matched(-ours.highest, -theirs.highest), matched(ours.lowest, theirs.lowest)]
+
+
+def baseline_positions(candidate: Observations, baseline: Observations) -> list[int | None]:
+    """Return, for each case of the candidate, where the baseline has it."""
+    by_row = {key: position for position, key in enumerate(baseline.case_keys)}
+    found = [by_row.pop(key, None) for key in candidate.case_keys]
+    if not (by_row and candidate.pair_keys and baseline.pair_keys):
+        return found
+    # Rows without an id can share a pair key. Those pair in the order of their suites.
+    others = defaultdict(list)
+    for position in reversed(by_row.values()):
+        others[baseline.pair_keys[position]].append(position)
+    return [
+        others[key].pop() if position is None and others.get(key) else position
+        for position, key in zip(found, candidate.pair_keys, strict=True)
+    ]
+
 
 def pair_cases(candidate: Observations, baseline: Observations, spec: MetricSpec) -> Pairs:
-    unmatched = {key: position for position, key in enumerate(candidate.case_keys)}
-    ours = [unmatched.pop(key, _ABSENT) for key in baseline.case_keys]
-    theirs = [*range(len(ours)), *[_ABSENT] * len(unmatched)]
+    ours, added = [_ABSENT] * len(baseline.case_keys), []
+    for position, row in enumerate(baseline_positions(candidate, baseline)):
+        if row is None:
+            added.append(position)
+        else:
+            ours[row] = position
+    theirs = [*range(len(ours)), *[_ABSENT] * len(added)]
     return Pairs(
-        _in_rows(read_cases(candidate, spec), [*ours, *unmatched.values()]),
+        _in_rows(read_cases(candidate, spec), [*ours, *added]),
         _in_rows(read_cases(baseline, spec), theirs),
     )
 

@@ -31,7 +31,7 @@ from oloproof_runner import jsontext
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.private import private_opener, write_private
-from oloproof_runner.redaction import redact, withheld
+from oloproof_runner.redaction import GroupNumbers, redact, withheld
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import ORIGIN
 
@@ -119,8 +119,9 @@ class _Writer:
     def _rows(
         self, stored: StoredRun, allowed: Collection[Egress], taken: set[Egress]
     ) -> Iterator[rows.Json]:
-        n_rows = 0
+        n_rows, groups = 0, GroupNumbers()
         for result in stored.results():
+            result.case = groups.apply(result.case)
             row = rows.encode(result, allowed)
             taken.update(rows.withheld_from(row))
             for record, part in ((result.case, "scenario"), (result.execution, "execution")):

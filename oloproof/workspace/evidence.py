@@ -3,16 +3,17 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
+from operator import itemgetter
 
 from oloproof_gatekeeper.looks import shuffled_order
 from oloproof_gatekeeper.model import Model
 from oloproof_runner import jsontext
 from oloproof_runner.records import CallStatus, CaseRecord, Execution, Judgment, Record, Run
-from oloproof_runner.redaction import content_fields, redact
+from oloproof_runner.redaction import GroupNumbers, content_fields, redact
 from oloproof_runner.store import StoredRun
 
 _OPEN_FIELDS = {
-    kind: [one.name for one in fields(kind) if one.name not in content_fields(kind)]
+    kind: [f.name for f in fields(kind) if f.name not in {*content_fields(kind), "pair_key"}]
     for kind in (CaseRecord, Execution, Judgment)
 }
 
@@ -23,6 +24,8 @@ class Digests(Model):
     row_slices: str
     """Of the slices that each row is in. These decide too, but are content."""
     call_slices: str
+    pair_keys: str = ""
+    """Apart from `records`, since a redacted copy of a format 1 run has none."""
 
 
 class Survey(Model):
@@ -48,7 +51,7 @@ def in_bundle_order(stored: StoredRun) -> Iterator[Record]:
 
 def survey(run: Run, records: Iterable[Record]) -> Survey:
     """`records` come in a bundle's order: each case, then each of its calls with its judgments."""
-    whole, row_slices, call_slices = (hashlib.sha256() for _ in range(3))
+    whole, row_slices, call_slices, pair_keys = (hashlib.sha256() for _ in range(4))
     # A push narrows `egress` to what the project lists by then.
     described = redact(run, ()).model_dump(mode="json", exclude={"egress"}, exclude_none=True)
     whole.update(jsontext.digest(described).encode())
@@ -57,12 +60,15 @@ def survey(run: Run, records: Iterable[Record]) -> Survey:
     # Each call owes its own record and, if it was answered, one judgment by each evaluator.
     owed: list[int] = []
     model_backed, n_reused, answered = set(), 0, None
-    for record in records:
+    groups = GroupNumbers()
+    for given in records:
+        record = groups.apply(given) if isinstance(given, CaseRecord) else given
         if not isinstance(record, CaseRecord | Execution | Judgment):
             continue
         whole.update(_signed_text(record).encode())
         if isinstance(record, CaseRecord):
             row_slices.update(jsontext.dumps(record.scopes).encode())
+            pair_keys.update(jsontext.dumps(record.pair_key).encode())
             keys.append(record.key)
             clusters.append(record.cluster)
             owed.append(run.replicates)
@@ -88,13 +94,21 @@ def survey(run: Run, records: Iterable[Record]) -> Survey:
             records=whole.hexdigest(),
             row_slices=row_slices.hexdigest(),
             call_slices=call_slices.hexdigest(),
+            pair_keys=pair_keys.hexdigest(),
         ),
-        suite=jsontext.digest(sorted(zip(keys, map(str, clusters), strict=True))),
+        suite=_suite_digest(keys, clusters),
         clustered=any(cluster is not None for cluster in clusters),
         n_reused=n_reused,
         n_unfinished=sum(owed[position] > 0 for position in _promised(run, keys)),
         model_backed=sorted(model_backed),
     )
+
+
+def _suite_digest(keys: list[str], clusters: list[str | None]) -> str:
+    """A group goes by its least key, since its number depends on the order of the rows."""
+    least: dict[str | None, str] = {None: "None"}
+    cases = sorted(zip(keys, clusters, strict=True), key=itemgetter(0))
+    return jsontext.digest([(key, least.setdefault(cluster, key)) for key, cluster in cases])
 
 
 def _signed_text(record: CaseRecord | Execution | Judgment) -> str:

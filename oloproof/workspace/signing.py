@@ -51,7 +51,8 @@ class Signatures(Model):
 
 
 def _message(claim: Claim, digests: Digests) -> bytes:
-    return f"oloproof-run-1\n{claim}\n{digests.records}\n{getattr(digests, claim)}".encode()
+    parts = "oloproof-run-2", claim, digests.records, digests.pair_keys, getattr(digests, claim)
+    return "\n".join(parts).encode()
 
 
 def public_text(key: Ed25519PrivateKey) -> str:
@@ -97,8 +98,13 @@ def sign(store: Store, run_id: str, key: Ed25519PrivateKey) -> None:
 
 
 def signature_of(store: Store, run_id: str, allowed: Collection[Egress]) -> Signature | None:
-    """A signature on withheld content stays here too, since it would confirm a guess at it."""
+    """A signature on withheld content stays here too, since it would confirm a guess at it.
+
+    So does one on anything but what is sent: those of format 1 cover digests of the outputs.
+    """
     for signature in map(Signature.model_validate, store.documents(_KIND, run_ids=[run_id])):
-        claims = {c: text for c, text in signature.claims.items() if _NEEDS[c].issubset(allowed)}
+        stored = store.run(run_id)
+        proven = signature.proven(survey(stored.run, in_bundle_order(stored)).digests)
+        claims = {c: signature.claims[c] for c in proven if _NEEDS[c].issubset(allowed)}
         return signature.model_copy(update={"claims": claims})
     return None

@@ -7,7 +7,9 @@ from typing import Any, TypeVar, cast, get_args
 
 from pydantic import BaseModel
 
+from oloproof_runner import jsontext
 from oloproof_runner.egress import NOT_CONTENT, Egress
+from oloproof_runner.records import CaseRecord, Run, SystemRecord
 
 T = TypeVar("T")
 
@@ -57,14 +59,23 @@ def redact(record: T, allowed: Collection[Egress]) -> T:
 
     A dataclass is a row of the store and is flat. A model may hold other records.
     """
-    emptied = {
+    emptied: dict[str, Any] = {
         name: type(value)() if isinstance(value := getattr(record, name), list | dict) else None
         for name, needed in content_fields(type(record)).items()
         if not (needed and needed.issubset(allowed))
     }
+    if isinstance(record, Run):
+        emptied["system"] = redact(_system_of(record, allowed), allowed)
     if isinstance(record, BaseModel):
         return record.model_copy(update={n: _inner(v, allowed) for n, v in record} | emptied)
     return dataclasses.replace(record, **emptied)  # type: ignore[type-var]
+
+
+def _system_of(run: Run, allowed: Collection[Egress]) -> SystemRecord:
+    """A recorded system is known by the digest of its answers, which confirms a guess at them."""
+    if run.system.kind != "recorded" or {Egress.RAW_OUTPUTS, Egress.ARTIFACTS} <= set(allowed):
+        return run.system
+    return run.system.model_copy(update={"identity": jsontext.digest(run.id), "files": {}})
 
 
 def withheld(record: Any, allowed: Collection[Egress]) -> list[Egress]:
@@ -86,6 +97,19 @@ def _present_within(values: Iterable[Any]) -> Iterator[Egress]:
             yield from _present_within(value.values() if isinstance(value, dict) else value)
         elif _is_record(value):
             yield from _present(value)
+
+
+class GroupNumbers:
+    """Numbers a run's groups as they first appear. A digest would confirm a guess at a group_id."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def apply(self, case: CaseRecord) -> CaseRecord:
+        if case.cluster is None:
+            return case
+        number = self._numbers.setdefault(case.cluster, len(self._numbers))
+        return dataclasses.replace(case, cluster=str(number))
 
 
 def may_name_slice(scope: str, n_cases: int, least: int, allowed: Collection[Egress]) -> bool:
