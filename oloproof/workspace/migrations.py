@@ -2,9 +2,13 @@
 
 import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from oloproof_runner.errors import ConfigError
+from oloproof.workspace.evidence import in_bundle_order, survey
+from oloproof_runner import jsontext
+from oloproof_runner.errors import ConfigError, OloproofError
+from oloproof_runner.store import Store
 
 Step = Callable[[sqlite3.Connection, Path], None]
 """Takes the transaction and the data folder."""
@@ -14,6 +18,32 @@ def _to_format_2(tx: sqlite3.Connection, data: Path) -> None:
     # The rules of deciding changed. A run that came only as a baseline has no epoch.
     if has_table(tx, "runs"):
         tx.execute("UPDATE runs SET epoch = -1 WHERE epoch IS NOT NULL")
+        for number, name, record in tx.execute(
+            "SELECT number, name, record FROM projects"
+        ).fetchall():
+            project = jsontext.loads(record)
+            suites = _digest_runs_again(tx, name, Store(data / "projects" / str(number)))
+            if (pin := project["pin"]) and pin["suite"]:
+                pin["suite"] = suites.get(pin["suite"], pin["suite"])
+                query = "UPDATE projects SET record = ? WHERE number = ?"
+                tx.execute(query, [jsontext.dumps(project), number])
+
+
+def _digest_runs_again(tx: sqlite3.Connection, project: str, store: Store) -> dict[str, str]:
+    """Format 1 digested keys that no push holds. Return each suite's new digest by its old one."""
+    suites = {}
+    runs = tx.execute("SELECT id, receipt FROM runs WHERE project = ?", [project]).fetchall()
+    for run_id, text in runs:
+        # A run whose records are lost must not keep the workspace from starting.
+        with suppress(OloproofError):
+            stored, receipt = store.run(run_id), jsontext.loads(text)
+            found = survey(stored.run, in_bundle_order(stored))
+            suites[receipt["survey"]["suite"]] = found.suite
+            receipt["survey"] |= {"digests": found.digests.model_dump(), "suite": found.suite}
+            receipt["definition"]["suite"] = found.suite
+            query = "UPDATE runs SET receipt = ? WHERE id = ?"
+            tx.execute(query, [jsontext.dumps(receipt), run_id])
+    return suites
 
 
 # The first step turns format 1 into format 2, and so on. All run in one transaction, before any

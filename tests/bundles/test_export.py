@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,9 @@ import pytest
 from oloproof import evaluate
 from oloproof.bundles.fetching import fetch_run
 from oloproof.evaluators import ExactMatch
+from oloproof_runner.egress import Egress
 from oloproof_runner.records import SpanRecord
+from oloproof_runner.redaction import redact
 from support.bundles import elsewhere, read_rows
 from support.workdir import FLOOR, NO_WORSE, rows
 
@@ -44,9 +47,11 @@ def test_an_export_keeps_every_value_and_reads_back_as_the_same_records(workdir)
     assert "output" not in first[-1]["execution"]
     assert "no answer" in first[-1]["execution"]["error_message"]
     copy = fetch_run(str(bundle), elsewhere(workdir).store)
-    assert copy.run == stored.run
-    assert list(copy.results()) == list(stored.results())
-    assert not any(isinstance(record, SpanRecord) for record in copy.records())
+    assert copy.run == redact(stored.run, set(Egress))
+    whole = (one for one in stored.records() if not isinstance(one, SpanRecord))
+    assert Counter(map(repr, copy.records())) == Counter(
+        repr(redact(r, set(Egress))) for r in whole
+    )
     verified = workdir.cli("verify", bundle, "--json").json
     assert verified["verified"]
     assert verified["withheld"] == verified["unchecked_slices"] == []

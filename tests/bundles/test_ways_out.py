@@ -20,7 +20,7 @@ from oloproof_gatekeeper.vocabulary import Completeness, RunStatus
 from oloproof_runner.egress import Egress
 from oloproof_runner.otlp import export_spans
 from oloproof_runner.records import Execution
-from oloproof_runner.redaction import content_fields
+from oloproof_runner.redaction import content_fields, private_fields
 from oloproof_runner.store import Store
 from support.bundles import all_text
 from support.server import Server, reply
@@ -174,7 +174,8 @@ def test_every_content_field_holds_a_marker(outcomes):
         for name in content_fields(type(one))
         if "canary" in str(getattr(one, name))
     }
-    assert marked == declared
+    private = {(type(one), name) for one in records for name in private_fields(type(one))}
+    assert marked == declared - private
 
 
 def with_egress(outcome, egress):
