@@ -104,12 +104,31 @@ def waiting(bench: Bench) -> Targets:
 
 
 def _over_the_ideal(what: str, folder: Path, wall_s: float, ideal_s: float, most: float) -> Targets:
-    # In a process of its own: a child's peak memory starts at its parent's.
-    query = "SELECT max(end_ns) - min(start_ns) FROM spans WHERE name = 'case'"
-    ask = f"import duckdb; print(duckdb.connect('store.duckdb').execute({query!r}).fetchone()[0])"
-    busy_ns = int(subprocess.check_output([sys.executable, "-c", ask], cwd=folder / ".oloproof"))
+    busy_ns = _stored(folder, "SELECT max(end_ns) - min(start_ns) FROM spans WHERE name = 'case'")
     yield Target(f"{what}: wall time over the ideal", wall_s / ideal_s, most)
     yield Target(f"{what}: the same, from first case to last", busy_ns / 1e9 / ideal_s, most)
+
+
+def _stored(folder: Path, query: str) -> float:
+    # In a process of its own: a child's peak memory starts at its parent's.
+    ask = f"import duckdb; print(duckdb.connect('store.duckdb').execute({query!r}).fetchone()[0])"
+    return float(subprocess.check_output([sys.executable, "-c", ask], cwd=folder / ".oloproof"))
+
+
+def latency(bench: Bench) -> Targets:
+    """The latency recorded for a 50 ms endpoint, with and without a slow evaluator."""
+    fields = {"id": {"type": "integer"}, "name": {"type": "string"}, "price": {"type": "number"}}
+    row = {"type": "object", "properties": fields, "required": list(fields)}
+    schema = {"type": "array", "items": row}
+    valid = {"type": "json_schema", "criterion": "valid", "field": "rows", "schema": schema}
+    medians = []
+    for label, evaluators in (("", [EXACT]), (", with `json_schema`", [EXACT, valid])):
+        folder = bench.project(600, bench.url(50, 500, "rows"), 32, evaluators=evaluators)
+        bench.measure(f"600 answers of 500 rows{label}", folder, *OURS, "run")
+        medians.append(_stored(folder, "SELECT median(latency_ms) FROM executions"))
+    without, beside = medians
+    yield Target("Median latency over the endpoint's 50 ms", without / 50, 1.5)
+    yield Target("Median latency with `json_schema` over that without", beside / without, 1.5)
 
 
 def large(bench: Bench) -> Targets:
@@ -138,4 +157,4 @@ def history(bench: Bench) -> Targets:
     )
 
 
-SCENARIOS = {one.__name__: one for one in (floor, peers, waiting, large, history)}
+SCENARIOS = {one.__name__: one for one in (floor, peers, waiting, latency, large, history)}

@@ -4,10 +4,16 @@ import asyncio
 import json
 import secrets
 import socket
+from functools import cache
 
 from aiohttp import web
 
 VERDICT = json.dumps({"pass": True, "rationale": "fine"})
+
+
+@cache
+def rows(count: int) -> str:
+    return json.dumps([{"id": n, "name": f"item {n}", "price": n / 4} for n in range(count)])
 
 
 async def respond(request: web.BaseRequest) -> web.Response:
@@ -19,6 +25,9 @@ async def respond(request: web.BaseRequest) -> web.Response:
     if kind == "judge":
         choice = {"message": {"content": VERDICT}, "finish_reason": "stop"}
         return web.json_response({"model": "judge", "choices": [choice]})
+    if kind == "rows":
+        text = f'{{"answer": {json.dumps(asked["q"])}, "rows": {rows(int(padding))}}}'
+        return web.json_response(text=text)
     answer = {"answer": asked["q"]}
     if int(padding):
         # Random, since DuckDB would compress a repeated text to nothing.

@@ -11,7 +11,9 @@ from oloproof_runner.case import Case
 from oloproof_runner.environment import Environment
 from oloproof_runner.errors import OloproofError
 from oloproof_runner.evaluators.base import Prepared, Result, UnjudgedError, excluded
+from oloproof_runner.evaluators.judges.asking import ModelJudge
 from oloproof_runner.precedents import Precedents
+from oloproof_runner.reasoning import holds_reasoning
 from oloproof_runner.records import CallStatus, Judgment, JudgmentStatus
 from oloproof_runner.store.reuse import judgment_key
 
@@ -59,7 +61,7 @@ class Panel:
         elif execution.status != CallStatus.OK:
             return None
         else:
-            key = judgment_key(member.version, case.scenario, execution)
+            key = judgment_key(_reuse_version(member, case), case.scenario, execution)
             afresh = partial(self._fresh, member, case)
             if self._earlier and member.reusable():
                 judgment = await self._earlier.judgment(member, key, afresh)
@@ -98,6 +100,16 @@ class Panel:
         if judgment.rationale:
             judgment.rationale = self._secrets.scrub(judgment.rationale)
         return judgment
+
+
+def _reuse_version(member: Prepared, case: Case) -> str:
+    """A change in what a judge is shown ends reuse, but keeps its version and so its validation."""
+    if isinstance(member.evaluator, ModelJudge):
+        return f"{member.version} {member.evaluator.protocol_revision}"
+    # A verdict on an output with its reasoning is no verdict on its final answer.
+    if member.waits and holds_reasoning(case.execution.output_json):
+        return f"{member.version} answer"
+    return member.version
 
 
 def _as_judgment(result: Result) -> Judgment:

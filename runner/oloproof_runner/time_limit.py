@@ -1,7 +1,8 @@
 """Holds one local evaluator on one case to its time limit, regular expressions included.
 
 A check first runs inline under a short CPU alarm, which costs microseconds. One that outlasts the
-alarm starts over in a child process, where it holds up no other case and can be killed.
+alarm starts over in a child process, where it holds up no other case and can be killed. An
+evaluator that is slow on case after case moves there too, so that it slows no call being timed.
 """
 
 import asyncio
@@ -12,7 +13,9 @@ import pickle
 import signal
 import sys
 import threading
+import time
 from asyncio.subprocess import PIPE, Process
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +27,9 @@ from oloproof_runner.settings import Settings
 _INLINE_S = 0.05
 # `re` looks for signals every few thousand steps, and one step can scan the whole text.
 _LONGEST_INLINE = 64 * 1024
+# Handing a case to a child costs about this much, so a quicker check is better left inline.
+_QUICK_S = 0.001
+_MOST_EXCESS_S = 0.1
 _MAX_CHILDREN = 8
 # Starting a child takes longer than this, so a busy one gets this long to come free.
 _PATIENCE_S = 0.1
@@ -73,14 +79,25 @@ class TimeLimit:
         self._children: set[Process] = set()
         self._idle: asyncio.Queue[Process] = asyncio.Queue()
         self._choosing = asyncio.Lock()
+        self._excess_s: dict[str, float] = defaultdict(float)
+        """By criterion, how much longer than quick ones the latest inline checks have taken."""
 
     async def check(self, evaluator: Evaluator, case: Case) -> Result:
         """Return `evaluator.check(case)`, or raise UnjudgedError."""
         gets_signals = threading.current_thread() is threading.main_thread()
-        if gets_signals and len(case.execution.output_json or "") <= _LONGEST_INLINE:
+        is_quick = self._excess_s[evaluator.criterion] <= _MOST_EXCESS_S
+        if gets_signals and is_quick and len(case.execution.output_json or "") <= _LONGEST_INLINE:
             with contextlib.suppress(_Overrun):
-                return _alarm().check(evaluator, case)
+                return self._check_inline(evaluator, case)
         return await self._check_in_child(evaluator, case)
+
+    def _check_inline(self, evaluator: Evaluator, case: Case) -> Result:
+        started = time.thread_time()
+        try:
+            return _alarm().check(evaluator, case)
+        finally:
+            excess_s = self._excess_s[evaluator.criterion] + time.thread_time() - started - _QUICK_S
+            self._excess_s[evaluator.criterion] = max(excess_s, 0)
 
     async def close(self) -> None:
         for child in list(self._children):

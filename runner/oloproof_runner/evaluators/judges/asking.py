@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner import jsontext
 from oloproof_runner.case import Case
-from oloproof_runner.evaluators.base import Evaluator, Prepared, UnjudgedError
+from oloproof_runner.evaluators.base import Evaluator, Prepared, UnjudgedError, answer_in
+from oloproof_runner.evaluators.comparing import map_texts
 from oloproof_runner.evaluators.judges.addresses import loopback_urls
+from oloproof_runner.placeholders import literal
 from oloproof_runner.records import THEN, Judgment, JudgmentStatus
 
 if TYPE_CHECKING:
@@ -35,6 +37,9 @@ Decide = Callable[[Case, Account], Awaitable[Judgment]]
 
 
 class ModelJudge(Evaluator):
+    # Raise it when a change to the request, or to how a reply is read, can change a verdict.
+    protocol_revision: ClassVar[int] = 2
+
     def decider(self, environment: "Environment") -> Decide:
         """Return what judges one case. It raises UnjudgedError when the model gives no verdict."""
         raise NotImplementedError
@@ -45,7 +50,8 @@ class ModelJudge(Evaluator):
 
     def version_of(self, *extra: Any) -> str:
         # Not canonical: the order of a judge's options is the order of its prompt.
-        return jsontext.digest([self.revision, jsontext.dumps(self.identity()), *extra])
+        options = jsontext.dumps(map_texts(literal, self.identity()))
+        return jsontext.digest([self.revision, options, *extra])
 
     def _version_among(self, evaluators: Iterable[Evaluator]) -> str:
         """Two judges of one project that differ only in their ports must each earn trust."""
@@ -62,7 +68,7 @@ class ModelJudge(Evaluator):
         async def judge(case: Case) -> Judgment:
             account = Account(Tally())
             try:
-                judgment = await decide(case, account)
+                judgment = await decide(replace(case, output=answer_in(case.output)), account)
             except UnjudgedError as error:
                 message = environment.secrets.excerpt(str(error))
                 judgment = Judgment(

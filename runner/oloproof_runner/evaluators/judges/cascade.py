@@ -48,6 +48,10 @@ class Cascade(ModelJudge):
             raise ValueError("the range is empty; write it as [low, high], with low below high")
         return ends
 
+    @property
+    def expected_paths(self) -> tuple[str | None, ...]:
+        return (None,)
+
     def with_files(self, root: Path) -> Self:
         try:
             return self.model_copy(update={"then": self.then.with_files(root)})

@@ -51,6 +51,11 @@ class ModelClassifier(ModelJudge):
             raise ValueError("needs one bound; give either min_score or max_score")
         return self
 
+    @property
+    def expected_paths(self) -> tuple[str | None, ...]:
+        paths = (path.partition(".") for path in (self.text, self.premise) if path)
+        return tuple(rest or None for part, _, rest in paths if part == "expected")
+
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"base_url": addresses.portable(self.base_url)}
 

@@ -80,6 +80,10 @@ class ProbabilityJudge(ChatJudge):
         return self
 
     @property
+    def expected_paths(self) -> tuple[str | None, ...]:
+        return (None,)
+
+    @property
     def _named(self) -> dict[str, str]:
         return self.options or self.levels or {}
 

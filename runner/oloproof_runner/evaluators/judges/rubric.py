@@ -97,6 +97,10 @@ class RubricJudge(_AppliesRubric):
 
     type: Literal["rubric_judge"] = "rubric_judge"
 
+    @property
+    def expected_paths(self) -> tuple[str | None, ...]:
+        return (None,)
+
 
 class Groundedness(_AppliesRubric):
     """A model judges whether the passages in the context back the output."""
