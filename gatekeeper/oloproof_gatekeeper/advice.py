@@ -3,6 +3,8 @@
 import math
 
 from oloproof_gatekeeper.fitting import Design, Fit
+from oloproof_gatekeeper.judge_advice import for_a_better_judge, for_more_labels, record
+from oloproof_gatekeeper.judge_limits import MOST_LABELS, can_count
 from oloproof_gatekeeper.observations import MetricKind
 from oloproof_gatekeeper.pairing import ONLY_IN_BASELINE, ONLY_IN_CANDIDATE
 from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, ObservedCountRule
@@ -41,6 +43,18 @@ _FIXED = {
         line="The judge was validated on another served model: label a random sample of this "
         "run and validate it again.",
     ),
+    Reason.UNPAIRED_COULD_CHANGE_OUTCOME: Advice(
+        need="baseline",
+        line="Some cases were edited or renamed since the baseline ran, and the rule does not "
+        "pass with them counted. Run the baseline on today's suite: --baseline-ref or "
+        "--baseline-config.",
+    ),
+    Reason.JUDGE_NOT_VALIDATED_ON_SUITE: Advice(
+        need="labels",
+        line="The judge's labels were drawn from other cases than most of this suite's. Label a "
+        "random sample of this run (oloproof labels export --sample), and of a weaker system's "
+        "if this one has few failures, then run oloproof evaluators validate.",
+    ),
 }
 
 
@@ -56,6 +70,12 @@ def advise(ruling: Ruling) -> Advice:
             return _for_no_observations(hearing)
         case Reason.MISSINGNESS_EXCEEDS_POLICY | Reason.MISSINGNESS_UNBOUNDED:
             return _for_lost_cases(hearing)
+        case Reason.ERRORS_COULD_CHANGE_OUTCOME:
+            return _for_errors(hearing)
+        case Reason.JUDGE_MISSES_NOT_MEASURED:
+            return _for_judge_misses(ruling)
+        case Reason.MISSING_COULD_CHANGE_OUTCOME if hearing.reads_interval:
+            return _for_a_limit_not_shown(hearing)
         case Reason.MISSING_COULD_CHANGE_OUTCOME:
             open_cases = count(hearing.evidence.n_could_fail, "case")
             line = f"Get results for the {open_cases} with a missing call: each could be a failure."
@@ -116,7 +136,13 @@ def _for_no_observations(hearing: Hearing) -> Advice:
 
 def _for_lost_cases(hearing: Hearing) -> Advice:
     lost, limit = count(hearing.n_lost, "missing case"), hearing.max_missing_fraction
-    if not hearing.evidence.setting.complete:
+    replicates = hearing.evidence.setting.design.replicates
+    if replicates > 1 and limit is not None and hearing.evidence.setting.complete:
+        line = (
+            f"Get results for the missing calls: they are {hearing.lost_share:.1%} of all calls, "
+            f"and max_missing_fraction is {limit:g}."
+        )
+    elif not hearing.evidence.setting.complete:
         line = f"Finish the run, to get results for the {lost}."
     elif limit is None:
         line = f"Get results for the {lost}, or let the rule drop some with max_missing_fraction."
@@ -124,6 +150,74 @@ def _for_lost_cases(hearing: Hearing) -> Advice:
         needed = hearing.n_lost - math.floor(round(limit * hearing.n_sampled, 9))
         line = f"Get results for {needed:,} of the {lost}, to meet max_missing_fraction: {limit:g}."
     return Advice(need="missing_cases", line=line)
+
+
+def _for_errors(hearing: Hearing) -> Advice:
+    whose = "either run's" if isinstance(hearing.rule, ComparisonRule) else "the"
+    line = (
+        f"Get answers for {whose} errored calls. The rule does not pass with them bounded as "
+        "missing, and an error never earns a pass."
+    )
+    return Advice(need="missing_cases", line=line)
+
+
+def _for_a_limit_not_shown(hearing: Hearing) -> Advice:
+    if advice := _for_a_short_baseline(hearing):
+        return advice
+    line = (
+        f"Run the {count(hearing.result.n_not_run, 'case')} that early stopping left: the "
+        f"{hearing.n_sampled:,} so far do not show that max_missing_fraction is met."
+    )
+    return Advice(need="more_cases", line=line)
+
+
+def _for_a_short_baseline(hearing: Hearing) -> Advice | None:
+    if not (skipped := hearing.evidence.n_baseline_skipped):
+        return None
+    line = (
+        f"The baseline stopped early, without {count(skipped, 'case')} that the candidate ran. "
+        "Run it without early_stopping, or use --baseline-ref or --baseline-config."
+    )
+    return Advice(need="baseline", line=line)
+
+
+def _for_judge_misses(ruling: Ruling) -> Advice:
+    """Ask for labels, or for cases where the judge is measured as well as it can be."""
+    hearing = ruling.hearing
+    judges, fit = hearing.evidence.setting.judges, hearing.evidence.fit
+    assert judges is not None
+    if not hearing.reads_interval:
+        return for_more_labels(judges, can_count) or for_a_better_judge(judges)
+    with_judge = fit.with_judge
+    assert with_judge is not None
+    if advice := for_more_labels(judges, lambda one: bool(_state_at(ruling, with_judge(one), 1))):
+        return advice
+    if more := _more_cases(ruling, fit, hearing.n_sampled):
+        line = (
+            f"{record(judges)} With its misses allowed for, about {count(more[0], 'more case')} "
+            f"would decide it: a {more[1]}, if results hold."
+        )
+        return Advice(need="more_cases", line=line, more_cases=more[0])
+    return _for_labels_and_cases(ruling) or for_a_better_judge(judges)
+
+
+def _for_labels_and_cases(ruling: Ruling) -> Advice | None:
+    """For a rule on a judge that neither labels nor cases would decide alone."""
+    hearing = ruling.hearing
+    judges, with_judge = hearing.evidence.setting.judges, hearing.evidence.fit.with_judge
+    if judges is None or with_judge is None:
+        return None
+    best = with_judge(judges.accuracy(MOST_LABELS, MOST_LABELS))
+    if not (fewest_more := _more_cases(ruling, best, hearing.n_sampled)):
+        return None
+    # Twice the fewest cases leaves room for a judge that is measured on far fewer labels.
+    more = hearing.n_sampled + 2 * fewest_more[0]
+    growth = 1 + more / hearing.n_sampled
+    advice = for_more_labels(judges, lambda one: bool(_state_at(ruling, with_judge(one), growth)))
+    if advice is None:
+        return None
+    line = f"{advice.line} It also takes about {count(more, 'more case')}."
+    return advice.model_copy(update={"line": line, "more_cases": more})
 
 
 def _for_thin_evidence(hearing: Hearing) -> Advice:
@@ -155,13 +249,7 @@ def _for_wide_interval(ruling: Ruling) -> Advice:
     if hearing.result.cost_ceiling_exceeded:
         line = "A call cost more than cost_ceiling_usd: enforce that ceiling, or raise it."
         return Advice(need="policy", line=line)
-    if skipped := evidence.n_baseline_skipped:
-        line = (
-            f"The baseline stopped early, without {count(skipped, 'case')} that the candidate ran. "
-            "Run it without early_stopping, or use --baseline-ref or --baseline-config."
-        )
-        return Advice(need="baseline", line=line)
-    if advice := _for_few_labels(ruling):
+    if advice := _for_a_short_baseline(hearing) or _for_few_labels(ruling):
         return advice
     more = _more_cases(ruling, evidence.fit, size)
     if evidence.n_incomplete:
@@ -176,6 +264,9 @@ def _for_wide_interval(ruling: Ruling) -> Advice:
                 f"Then it takes about {count(then[0], 'more case')}."
             )
             return Advice(need="missing_cases", line=line)
+    judged, judges = evidence.fit.as_judged, evidence.setting.judges
+    if more is None and judged and judges and _more_cases(ruling, judged, size):
+        return _for_labels_and_cases(ruling) or for_a_better_judge(judges)
     if more is None:
         line = (
             f"The estimate is too close to the rule's limit for {MOST_CASES:,} cases to decide: "

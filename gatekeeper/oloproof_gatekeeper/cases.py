@@ -37,6 +37,8 @@ class Cases:
     """False for a case beyond the look at which early stopping ended."""
     failed: Flags
     incomplete: Flags
+    lost: Floats
+    """The share of the case's calls that have no result. 1 if the case has none."""
     errored: Flags
     flaky: Flags
     truth: Flags
@@ -55,6 +57,7 @@ class Cases:
             highest=np.where(unknown, self.limits[1], self.highest),
             failed=self.failed & ~unknown,
             incomplete=self.incomplete | unknown,
+            lost=np.where(unknown, 1.0, self.lost),
             errored=self.errored & ~unknown,
             flaky=self.flaky & ~unknown,
         )
@@ -74,9 +77,10 @@ class Cases:
         return [Exclusion(reason=reason, count=counts[reason]) for reason in sorted(counts)]
 
 
-def read_cases(run: Observations, spec: MetricSpec) -> Cases:
+def read_cases(run: Observations, spec: MetricSpec, part_passes: bool = False) -> Cases:
+    """With `part_passes`, a call passes `every_criterion` if it passed those that apply to it."""
     shape = (len(run.case_keys), run.replicates)
-    values, excluded, reasons = _read_calls(run, spec)
+    values, excluded, reasons = _read_calls(run, spec, part_passes)
     errored = np.zeros(len(values), dtype=bool)
     if spec.on_execution_error == "fail":
         errored[run.errored_calls] = True
@@ -90,6 +94,7 @@ def read_cases(run: Observations, spec: MetricSpec) -> Cases:
     if spec.kind == MetricKind.EVERY_REPLICATE:
         calls = _all_passed(values, missing, axis=1)
     value, lowest, highest = (_mean_of_calls(*calls, fill) for fill in (math.nan, *limits))
+    lost = missing.sum(axis=1) / np.maximum(1, (~excluded).sum(axis=1))
     sampled = np.ones(shape[0], dtype=bool)
     if look := sampling_look(run):
         sampled = np.isin(np.arange(shape[0]), look.sample)
@@ -105,6 +110,7 @@ def read_cases(run: Observations, spec: MetricSpec) -> Cases:
         sampled=sampled,
         failed=failed,
         incomplete=np.asarray(missing.any(axis=1)),
+        lost=np.where(np.isnan(value), 1.0, lost),
         # A case that also gave a wrong answer failed on its own account.
         errored=failed & ~((values == 0) & ~errored.reshape(shape)).any(axis=1),
         flaky=failed & passed,
@@ -114,19 +120,24 @@ def read_cases(run: Observations, spec: MetricSpec) -> Cases:
     return cases.hide(~sampled)
 
 
-def _read_calls(run: Observations, spec: MetricSpec) -> tuple[Floats, Flags, Reasons]:
+def _read_calls(
+    run: Observations, spec: MetricSpec, part_passes: bool
+) -> tuple[Floats, Flags, Reasons]:
     """Return each call's value, whether it is excluded, and why."""
     series = [run.series[key] for key in spec.series]
     values = np.array([_checked_values(one, spec) for one in series])
-    excluded = np.zeros(values.shape[1], dtype=bool)
+    excluded = np.zeros(values.shape, dtype=bool)
     reasons = np.full(values.shape[1], "", dtype=object)
-    for one in reversed(series):
-        excluded[list(one.exclusions)] = True
+    for row, one in reversed(list(enumerate(series))):
+        excluded[row, list(one.exclusions)] = True
         reasons[list(one.exclusions)] = list(one.exclusions.values())
     if spec.kind != MetricKind.EVERY_CRITERION:
-        return values[0], excluded, reasons
-    joint, _ = _all_passed(values, np.isnan(values), axis=0)
-    return np.where(excluded, np.nan, joint[0]), excluded, reasons
+        return values[0], excluded[0], reasons
+    (joint,), (unknown,) = _all_passed(values, np.isnan(values) & ~excluded, axis=0)
+    # One criterion's exclusion hides neither a failure of another, nor what could be one.
+    left_out = excluded.all(axis=0) if part_passes else excluded.any(axis=0)
+    left_out = left_out & (joint != 0) & ~unknown
+    return np.where(left_out, np.nan, joint), left_out, reasons
 
 
 def _all_passed(values: Floats, missing: Flags, axis: int) -> tuple[Floats, Flags]:

@@ -18,6 +18,8 @@ def _contradictions(run: Observations) -> Iterator[str]:
         yield "two cases have the same key"
     if len({spec.id for spec in run.metrics}) < len(run.metrics):
         yield "two metrics have the same id"
+    if run.pair_keys is not None and len(run.pair_keys) != n_cases:
+        yield f"{len(run.pair_keys)} pair keys for {n_cases} cases"
     if run.clusters is not None and len(run.clusters) != n_cases:
         yield f"{len(run.clusters)} cluster numbers for {n_cases} cases"
     yield from _stray("errored_calls", run.errored_calls, n_slots)

@@ -1,14 +1,24 @@
 """Candidate minus baseline, over the cases that the two runs share."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from oloproof_gatekeeper.cases import Cases
-from oloproof_gatekeeper.evidence import Evidence, Setting, as_interval, shared_fields
-from oloproof_gatekeeper.fitting import Design, Fit, fit
-from oloproof_gatekeeper.intervals import separate_bounds
-from oloproof_gatekeeper.intervals.method import Bounds
+from oloproof_gatekeeper.evidence import (
+    Evidence,
+    Setting,
+    as_interval,
+    errors_as_missing,
+    shared_fields,
+)
+from oloproof_gatekeeper.fitting import Design, Fit, fit, widened
+from oloproof_gatekeeper.intervals import judge_misses, separate_bounds
+from oloproof_gatekeeper.intervals.judge_misses import Accuracy
+from oloproof_gatekeeper.intervals.method import Bounds, Integers
+from oloproof_gatekeeper.judge_limits import judges_in
 from oloproof_gatekeeper.labelled import bias_gap, read_labels
 from oloproof_gatekeeper.looks import comparison_alpha
 from oloproof_gatekeeper.observations import MetricSpec, Observations
@@ -38,17 +48,62 @@ def compare(
     trusts = frozenset(run.series[key].trust for run in runs for key in spec.series)
     alpha = comparison_alpha(policy.alpha, candidate, baseline)
     complete = all(run.complete for run in runs)
-    setting = Setting(design, alpha, trusts, candidate.min_slice_support, complete)
+    judges = judges_in([*runs], spec, policy)
+    setting = Setting(design, alpha, trusts, candidate.min_slice_support, complete, judges)
     pairs = pair_cases(candidate, baseline, spec)
-    yield _compare_scope(pairs, setting, GLOBAL, runs)
+    row_of = np.argsort(pairs.candidate.position)[-len(candidate.case_keys) :]
+    counts_errors = spec.on_execution_error == "fail" and any(run.errored_calls for run in runs)
+    bounded_pairs = cache(lambda: pair_cases(candidate, baseline, errors_as_missing(spec)))
+
+    def evidence(scope: str, rows: Integers, unplaced: Integers) -> Evidence[Difference]:
+        @cache
+        def replaced() -> list[Evidence[Difference]]:
+            # The candidate's own slices count here, since this can only take a PASS away.
+            own = row_of[candidate.slices.get(scope, [])]
+            wider = np.union1d(rows, own[own >= len(baseline.case_keys)])
+            return [
+                _compare_scope(matched, setting, scope, runs)
+                for whole in ((pairs, bounded_pairs()) if counts_errors else (pairs,))
+                for matched in whole.take(wider).with_replacements()
+            ]
+
+        found = _compare_scope(pairs.take(rows), setting, scope, runs)
+        found = replace(found, with_replacements=replaced)
+        if not counts_errors and not len(unplaced):
+            return found
+        wider = np.union1d(rows, unplaced)
+        bounded = cache(lambda: _compare_scope(bounded_pairs().take(wider), setting, scope, runs))
+        return replace(found, with_errors_missing=bounded)
+
+    yield evidence(GLOBAL, np.arange(len(pairs.candidate.position)), np.arange(0))
+    unanswered = _unanswered(baseline)
     # Other slices can depend on the output, so the candidate has no say in which cases they hold.
     of_suite = {k: v for k, v in candidate.slices.items() if k.startswith(_METADATA_SLICE)}
-    row_of = np.argsort(pairs.candidate.position)[-len(candidate.case_keys) :]
     for scope in dict.fromkeys([*baseline.slices, *of_suite, *ruled_scopes]):
         if scope != GLOBAL:
             theirs = np.array(baseline.slices.get(scope, []), dtype=int)
             rows = np.union1d(theirs, row_of[of_suite.get(scope, [])])
-            yield _compare_scope(pairs.take(rows), setting, scope, runs)
+            yield evidence(scope, rows, _unplaced(baseline, unanswered, scope))
+
+
+def _unanswered(run: Observations) -> Integers:
+    """Return the positions of the cases whose every call errored."""
+    positions, n_errors = np.unique(
+        np.array(run.errored_calls, dtype=int) // run.replicates, return_counts=True
+    )
+    found: Integers = positions[n_errors == run.replicates]
+    return found
+
+
+def _unplaced(baseline: Observations, unanswered: Integers, scope: str) -> Integers:
+    """Return the cases that an answer from the baseline could have put in this slice."""
+    if scope.startswith(_METADATA_SLICE) or not len(unanswered):
+        return np.arange(0)
+    siblings = scope.partition("=")[0] + "="
+    placed = [
+        one for name, some in baseline.slices.items() if name.startswith(siblings) for one in some
+    ]
+    return np.setdiff1d(unanswered, np.array(placed, dtype=int))
 
 
 def _compare_scope(
@@ -57,7 +112,7 @@ def _compare_scope(
     design = setting.design
     differences = pairs.differences()
     sample = pairs.take(differences.in_sample)
-    fitted, ours, theirs = _fit_pairs(sample, design)
+    fitted, ours, theirs = _fit_pairs(sample, setting)
     changes = differences.value[differences.observed]
     change = differences.value[differences.in_sample]
     our_labels = read_labels(runs[0], design, sample.candidate)
@@ -82,7 +137,8 @@ def _compare_scope(
         result,
         setting,
         fitted,
-        fit_observed=lambda: _fit_pairs(sample.take(~incomplete), design)[0],
+        fit_observed=lambda: _fit_pairs(sample.take(~incomplete), setting)[0],
+        lost=np.maximum(differences.lost[differences.in_sample], sample.baseline.lost),
         n_incomplete=int(incomplete.sum()),
         n_baseline_skipped=int((pairs.candidate.sampled & skipped).sum()),
         baseline_only_errored=_only_errored(sample.baseline),
@@ -94,14 +150,25 @@ def _only_errored(cases: Cases) -> bool:
     return bool(cases.errored.any() and not answered.any())
 
 
-def _fit_pairs(sample: Pairs, design: Design) -> tuple[Fit, Fit, Fit]:
+def _fit_pairs(sample: Pairs, setting: Setting) -> tuple[Fit, Fit, Fit]:
     """Fit the difference, the candidate and the baseline, all on the same observed pairs."""
-    differences = sample.differences()
+    differences, design, judges = sample.differences(), setting.design, setting.judges
     ours = fit(sample.candidate.hide(~differences.observed), design)
     theirs = fit(sample.baseline.hide(~differences.observed), design)
-    if design.spec.kind.is_average:
-        return fit(differences, design), ours, theirs
-    return _subtract(ours, theirs), ours, theirs
+    if not design.spec.kind.is_average:
+        return _subtract(ours, theirs), ours, theirs
+    paired = fit(differences, design)
+    if judges is None or paired.bounds is None:
+        return paired, ours, theirs
+    if not judges.compound:
+        return widened(paired, judge_misses.difference, judges.accuracy()), ours, theirs
+
+    def apart(judge: Accuracy) -> Fit:
+        """A gain that one verdict sees whole can mask a loss that another sees in part."""
+        sides = (widened(side, judge_misses.rate, judge) for side in (ours, theirs))
+        return replace(_subtract(*sides), as_judged=paired, with_judge=apart)
+
+    return apart(judges.accuracy()), ours, theirs
 
 
 def _subtract(ours: Fit, theirs: Fit) -> Fit:

@@ -1,16 +1,18 @@
 """A reported result, together with what rules and advice need to ask more of it."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from oloproof_gatekeeper.cases import Cases
 from oloproof_gatekeeper.fitting import Design, Fit
-from oloproof_gatekeeper.intervals.method import Bounds
-from oloproof_gatekeeper.observations import MetricKind
+from oloproof_gatekeeper.intervals import judge_misses
+from oloproof_gatekeeper.intervals.method import Bounds, Floats
+from oloproof_gatekeeper.judge_limits import Judges
+from oloproof_gatekeeper.observations import MetricKind, MetricSpec
 from oloproof_gatekeeper.policy import GLOBAL
-from oloproof_gatekeeper.results import Difference, Interval, MetricResult, MetricType
+from oloproof_gatekeeper.results import Difference, Interval, JudgeMisses, MetricResult, MetricType
 from oloproof_gatekeeper.vocabulary import Trust
 
 Result_co = TypeVar("Result_co", bound=MetricResult | Difference, covariant=True)
@@ -25,6 +27,7 @@ class Setting:
     trusts: frozenset[Trust]
     min_slice_support: int
     complete: bool
+    judges: Judges | None = None
 
 
 @dataclass(frozen=True)
@@ -36,12 +39,18 @@ class Evidence(Generic[Result_co]):
     """Fits the observed cases alone, to tell what the missing ones cost."""
     n_incomplete: int
     """Cases of the sample with a missing call."""
+    lost: Floats
+    """For each case of the sample, the share of its calls that are missing."""
     n_could_fail: int = 0
     """Cases with no failure so far and a call that is missing."""
     n_baseline_skipped: int = 0
     """Cases that the candidate ran, and that early stopping spared the baseline."""
     baseline_only_errored: bool = False
     """Whether all that the baseline has are errored calls that the suite counts as failures."""
+    with_errors_missing: "Callable[[], Evidence[Result_co]] | None" = None
+    """The same evidence with every errored call bounded as missing, if some are not."""
+    with_replacements: "Callable[[], Sequence[Evidence[Result_co]]]" = tuple
+    """The same evidence with the cases that were added matched to those that were removed."""
 
     def bounds(self, alpha: float) -> Bounds:
         return self.fit.bounds(alpha, 1.0) if self.fit.bounds else (-math.inf, math.inf)
@@ -73,8 +82,15 @@ def shared_fields(cases: Cases, fit: Fit, setting: Setting, scope: str) -> dict[
     n_eligible, n_observed = int((~cases.excluded).sum()), int(cases.observed.sum())
     support = int(cases.in_sample.sum())
     if scope != GLOBAL and support < setting.min_slice_support:
-        fit = replace(fit, bounds=None, bands=None)
+        fit = Fit(fit.estimate, fit.method)
     has_ceiling = spec.kind == MetricKind.COST and spec.range is not None
+    assumptions = [fit.method.assumption] if fit.method else []
+    judge = None
+    if setting.judges:
+        raw = fit.as_judged and fit.as_judged.bounds
+        judged = as_interval(raw(setting.alpha, 1.0)) if raw else None
+        judge = JudgeMisses(counts=setting.judges.weakest, judged_interval=judged)
+        assumptions += [judge_misses.METHOD.assumption] if raw else []
     return {
         "metric": spec.id,
         "scope": scope,
@@ -90,7 +106,8 @@ def shared_fields(cases: Cases, fit: Fit, setting: Setting, scope: str) -> dict[
         "n_not_run": n_eligible - support,
         "exclusions": cases.exclusions,
         "method": fit.method.id if fit.method else "unsupported",
-        "assumptions": [fit.method.assumption] if fit.method else [],
+        "assumptions": assumptions,
+        "judge": judge,
         "approximate": bool(fit.method and fit.method.approximate),
         "unsupported_reasons": design.unsupported_reasons,
         "quantile": spec.quantile,
@@ -98,6 +115,10 @@ def shared_fields(cases: Cases, fit: Fit, setting: Setting, scope: str) -> dict[
         "support": None if scope == GLOBAL else support,
         "cost_ceiling_exceeded": has_ceiling and not all(map(math.isfinite, cases.limits)),
     }
+
+
+def errors_as_missing(spec: MetricSpec) -> MetricSpec:
+    return spec.model_copy(update={"on_execution_error": "missing"})
 
 
 def _metric_type(kind: MetricKind) -> MetricType:

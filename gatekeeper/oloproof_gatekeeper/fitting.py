@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -17,6 +17,7 @@ from oloproof_gatekeeper.intervals import (
     hoeffding_auc,
     order_statistics,
 )
+from oloproof_gatekeeper.intervals.judge_misses import Accuracy
 from oloproof_gatekeeper.intervals.method import Bounds, Method
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec
 from oloproof_gatekeeper.vocabulary import Reason
@@ -60,6 +61,10 @@ class Fit:
     """The simulation's uncertainty about each bound, at an alpha."""
     with_labels: Callable[[float, int], Bounds] | None = None
     """Takes alpha and how many of this sample's cases would be labelled."""
+    as_judged: "Fit | None" = None
+    """The fit to a judge's own verdicts, if this one was widened by its misses."""
+    with_judge: "Callable[[Accuracy], Fit] | None" = None
+    """This fit, had the judge been shown that accurate."""
 
 
 def fit(sample: Cases, design: Design) -> Fit:
@@ -73,6 +78,45 @@ def fit(sample: Cases, design: Design) -> Fit:
     if design.unsupported_reasons:
         return Fit(fitted.estimate)
     return fitted if len(sample.value) else Fit(None, fitted.method)
+
+
+def widened(judged: Fit, step: Callable[[Bounds, Accuracy], Bounds], judge: Accuracy) -> Fit:
+    """Apply a step of `judge_misses` to every interval of a fit."""
+    bounds, bands = judged.bounds, judged.bands
+    if bounds is None:
+        return judged
+
+    def wider_bands(alpha: float) -> tuple[Bounds, Bounds]:
+        assert bands is not None
+        first, second = (step(ends, judge) for ends in zip(*bands(alpha), strict=True))
+        return (first[0], second[0]), (first[1], second[1])
+
+    return replace(
+        judged,
+        bounds=lambda alpha, growth: step(bounds(alpha, growth), judge),
+        bands=wider_bands if bands else None,
+        as_judged=judged,
+        with_judge=lambda other: widened(judged, step, other),
+    )
+
+
+def with_upper_of(fitted: Fit, higher: Fit) -> Fit:
+    """Take the lower end of one fit and the upper end of another."""
+    lower, upper, lower_bands, upper_bands = (
+        fitted.bounds,
+        higher.bounds,
+        fitted.bands,
+        higher.bands,
+    )
+    if lower is None or upper is None:
+        return fitted
+    return replace(
+        fitted,
+        bounds=lambda alpha, growth: (lower(alpha, growth)[0], upper(alpha, growth)[1]),
+        bands=(lambda alpha: (lower_bands(alpha)[0], upper_bands(alpha)[1]))
+        if lower_bands and upper_bands
+        else None,
+    )
 
 
 def _fit_average(sample: Cases, design: Design) -> Fit:

@@ -6,6 +6,7 @@ from oloproof_gatekeeper.intervals import (
     cluster_gaffke,
     gaffke,
     hoeffding_auc,
+    judge_misses,
     order_statistics,
     ppi,
     separate_bounds,
@@ -24,4 +25,5 @@ METHODS: tuple[Method, ...] = (
     cluster_gaffke.METHOD,
     cluster_bootstrap.METHOD,
     ppi.METHOD,
+    judge_misses.METHOD,
 )

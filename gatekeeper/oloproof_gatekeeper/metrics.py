@@ -1,13 +1,17 @@
 """One run's metrics: over the whole suite, and over each slice."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from oloproof_gatekeeper.cases import Cases, read_cases
-from oloproof_gatekeeper.evidence import Evidence, Setting, shared_fields
-from oloproof_gatekeeper.fitting import Design, Fit, fit
+from oloproof_gatekeeper.evidence import Evidence, Setting, errors_as_missing, shared_fields
+from oloproof_gatekeeper.fitting import Design, Fit, fit, widened, with_upper_of
+from oloproof_gatekeeper.intervals import judge_misses
 from oloproof_gatekeeper.intervals.ppi import Verdicts
+from oloproof_gatekeeper.judge_limits import judges_in
 from oloproof_gatekeeper.labelled import fit_corrected, parts, read_labels
 from oloproof_gatekeeper.looks import run_alpha
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec, Observations
@@ -28,19 +32,28 @@ def measure(
         max_cluster_size=policy.max_cluster_size,
     )
     trusts = frozenset(run.series[key].trust for key in spec.series)
-    setting = Setting(
-        design, run_alpha(policy.alpha, run), trusts, run.min_slice_support, run.complete
-    )
+    alpha, judges = run_alpha(policy.alpha, run), judges_in([run], spec, policy)
+    setting = Setting(design, alpha, trusts, run.min_slice_support, run.complete, judges)
     cases, versions = read_cases(run, spec), run.evaluator_versions(spec)
     labelled = None if trusts == {Trust.DETERMINISTIC} else read_labels(run, design, cases)
-    yield _measure_scope(cases, setting, GLOBAL, versions, labelled)
+    # Where a criterion excludes a case, a failure of another counts and a pass does not. That
+    # lowers the rate, so the upper end counts those passes too.
+    partly = len(spec.series) > 1 and any(run.series[key].exclusions for key in spec.series)
+    lenient = read_cases(run, spec, part_passes=True) if partly else None
+    whole = _measure_scope(cases, lenient, setting, GLOBAL, versions, labelled)
+    if spec.on_execution_error == "fail" and run.errored_calls:
+        bounded = cache(lambda: next(measure(run, errors_as_missing(spec), policy)))
+        whole = replace(whole, with_errors_missing=bounded)
+    yield whole
     for scope, positions in run.slices.items():
         members = np.sort(np.array(positions, dtype=int))
-        yield _measure_scope(cases.take(members), setting, scope, versions)
+        part = lenient.take(members) if lenient else None
+        yield _measure_scope(cases.take(members), part, setting, scope, versions)
 
 
 def _measure_scope(
     cases: Cases,
+    lenient: Cases | None,
     setting: Setting,
     scope: str,
     versions: list[str],
@@ -49,12 +62,21 @@ def _measure_scope(
     design, kind = setting.design, setting.design.spec.kind
     sample = cases.take(cases.in_sample)
 
-    def fit_cases(some: Cases) -> Fit:
-        if labelled is None:
-            return fit(some, design)
-        return fit_corrected(labelled, int(some.incomplete.sum()), int(some.errored.sum()))
+    def fit_cases(observed_only: bool) -> Fit:
+        def chosen(some: Cases) -> Cases:
+            return some.take(some.in_sample & ~(some.incomplete & observed_only))
 
-    fitted = fit_cases(sample)
+        some = chosen(cases)
+        if labelled:
+            return fit_corrected(labelled, int(some.incomplete.sum()), int(some.errored.sum()))
+        judged = fit(some, design)
+        if lenient:
+            judged = with_upper_of(judged, fit(chosen(lenient), design))
+        if setting.judges:
+            return widened(judged, judge_misses.rate, setting.judges.accuracy())
+        return judged
+
+    fitted = fit_cases(observed_only=False)
     can_flake = kind.is_rate and design.replicates > 1
     flaky = cases.position[cases.flaky].tolist() if can_flake else []
     result = MetricResult(
@@ -73,7 +95,8 @@ def _measure_scope(
         result,
         setting,
         fitted,
-        fit_observed=lambda: fit_cases(sample.take(~sample.incomplete)),
+        fit_observed=lambda: fit_cases(observed_only=True),
+        lost=sample.lost,
         n_incomplete=int(sample.incomplete.sum()),
         n_could_fail=int((cases.incomplete & ~cases.failed & ~cases.excluded).sum()),
     )

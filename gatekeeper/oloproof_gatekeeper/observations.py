@@ -5,9 +5,9 @@ of those calls has a slot: `position * replicates + replicate`.
 """
 
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AllowInfNan, Field
+from pydantic import AllowInfNan, Field, model_validator
 
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.vocabulary import Trust
@@ -59,6 +59,12 @@ class JudgeCounts(Model):
     n_good_passed: int = Field(default=0, ge=0)
     n_bad: int = Field(default=0, ge=0)
     n_bad_caught: int = Field(default=0, ge=0)
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.n_good_passed > self.n_good or self.n_bad_caught > self.n_bad:
+            raise ValueError("a judge cannot be right on more outputs than were labelled")
+        return self
 
 
 class Series(Model):

@@ -3,7 +3,8 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,12 +17,17 @@ from oloproof_gatekeeper.intervals import (
     cluster_gaffke,
     gaffke,
     hoeffding_auc,
+    judge_misses,
     order_statistics,
+    separate_bounds,
 )
+from oloproof_gatekeeper.intervals.judge_misses import Accuracy
 from oloproof_gatekeeper.intervals.method import Bounds
+from oloproof_gatekeeper.judge_advice import for_more_labels, record
+from oloproof_gatekeeper.judge_limits import can_count, judges_of
 from oloproof_gatekeeper.looks import look_alpha, plan_looks
 from oloproof_gatekeeper.model import Model
-from oloproof_gatekeeper.observations import MetricKind, MetricSpec
+from oloproof_gatekeeper.observations import JudgeCounts, MetricKind, MetricSpec
 from oloproof_gatekeeper.policy import (
     GLOBAL,
     ComparisonRule,
@@ -82,10 +88,12 @@ def outlook(
     time_ordered: bool = False,
     slice_sizes: Mapping[str, int] | None = None,
     min_slice_support: int = 30,
+    judge_counts: Mapping[str, JudgeCounts] | None = None,
 ) -> Outlook:
     """Say what result each rule would take, or raise `UnanswerableError`.
 
-    A slice that `slice_sizes` does not list is taken to hold the whole suite.
+    A slice that `slice_sizes` does not list is taken to hold the whole suite. `judge_counts` holds
+    the record of each validated judge, by its criterion.
     """
     require_fitting_rules(policy.rules, metrics)
     require_fitting_clusters(cluster_sizes or (), policy)
@@ -107,13 +115,45 @@ def outlook(
             advice = standing_advice(reasons[0], design)
             assert advice is not None
             return _of(rule, False, advice.line, reasons=reasons)
+        known = judge_counts or {}
+        counts = (known[key] for key in design.spec.series if key in known)
+        judges = judges_of(design.spec, counts, replicates, policy)
+        if judges is None:
+            return prospects(rule, design, None)
+        found = prospects(rule, design, judges.accuracy(), judges.compound)
+        if found.can_pass:
+            return found
+        advice = for_more_labels(
+            judges, lambda judge: prospects(rule, design, judge, judges.compound).can_pass
+        )
+        if advice is None:
+            return found.model_copy(update={"line": f"{found.line} {record(judges)}"})
+        changes = {
+            "line": f"{found.line} {advice.line}",
+            "reasons": [Reason.JUDGE_MISSES_NOT_MEASURED],
+        }
+        return found.model_copy(update=changes)
+
+    def prospects(
+        rule: Rule, design: Design, judge: Accuracy | None, compound: bool = False
+    ) -> RuleOutlook:
         if isinstance(rule, ObservedCountRule):
+            if judge and not can_count(judge):
+                return _of(
+                    rule,
+                    False,
+                    "Cannot pass until the judge is shown to catch half of all failures.",
+                )
             line = f"Passes with at most {count(rule.max_failures, 'case')} failed or missing."
             return _of(rule, n_cases > 0, line, fewest_cases=1)
         if isinstance(rule, ComparisonRule):
             size = (slice_sizes or {}).get(rule.scope, n_cases)
             least = max(rule.min_support or 1, 1 if rule.scope == GLOBAL else min_slice_support)
-            found = _along(_changes(rule, design, alpha), rule, size, least)
+            if judge and compound:
+                scale = _compound_changes(rule, judge, alpha)
+            else:
+                scale = _widened(_changes(rule, design, alpha), judge_misses.difference, judge)
+            found = _along(scale, rule, size, least)
             if rule.judge_bias_bar is None:
                 return found
             line = f"{found.line} Its judge_bias_bar also needs a labelled sample of each run."
@@ -122,8 +162,10 @@ def outlook(
             least = policy.min_clusters if policy.max_cluster_size is None else 1
             mean_size = n_cases / len(cluster_sizes)
             scale = _clusters(rule, mean_size, policy.max_cluster_size, alpha)
+            scale = _widened(scale, judge_misses.rate, judge)
             return _along(scale, rule, len(cluster_sizes), least, "cluster", mean_size)
-        return _along(_levels(rule, design.spec, alpha), rule, n_cases, 1)
+        scale = _widened(_levels(rule, design.spec, alpha), judge_misses.rate, judge)
+        return _along(scale, rule, n_cases, 1)
 
     return Outlook(n_cases=n_cases, looks=looks, rules=[foresee(rule) for rule in policy.rules])
 
@@ -292,4 +334,28 @@ def _unpaired(rule: ComparisonRule, spec: MetricSpec, alpha: float) -> _Scale:
         return gain - reach, gain + reach
 
     flawless = "the two runs far apart" if gain else "the two runs alike and little spread in each"
+    return _Scale(bounds, lambda _step, _size: flawless, steps_per_case=0)
+
+
+def _widened(
+    scale: _Scale, widen: Callable[[Bounds, Accuracy], Bounds], judge: Accuracy | None
+) -> _Scale:
+    if judge is None:
+        return scale
+    return replace(scale, bounds=lambda step, size: widen(scale.bounds(step, size), judge))
+
+
+def _compound_changes(rule: ComparisonRule, judge: Accuracy, alpha: float) -> _Scale:
+    """A rate that joins a judge's verdicts with others is bounded in each run apart."""
+    best = 1 if rule.direction == "min" else 0
+    theirs = 1 - best if rule.kind == "superiority" else best
+
+    def bounds(_: int, size: int) -> Bounds:
+        def side(rate: int, half: float) -> Bounds:
+            judged = clopper_pearson.interval(rate * size, (1 - rate) * size, 0, half)
+            return judge_misses.rate(judged, judge)
+
+        return separate_bounds.interval(partial(side, best), partial(side, theirs), alpha)
+
+    flawless = "every case improved" if rule.kind == "superiority" else "two flawless runs"
     return _Scale(bounds, lambda _step, _size: flawless, steps_per_case=0)

@@ -47,6 +47,13 @@ class Hearing:
         """Missing cases of the sample. Early stopping did not lose the cases it never started."""
         return self.result.n_missing - self.result.n_not_run
 
+    @property
+    def lost_share(self) -> float:
+        """The share of the sample's calls that are missing."""
+        lost = self.evidence.lost
+        # Rounded, so that 30 of 300 is not a hair above 0.1.
+        return round(float(lost.mean()), 12) if len(lost) else 0.0
+
     def rests_on(self, trust: Trust) -> bool:
         return trust in self.evidence.setting.trusts
 
@@ -96,7 +103,7 @@ def _observed_nothing(hearing: Hearing) -> bool:
 
 def _lost_too_many(hearing: Hearing) -> bool:
     limit = hearing.max_missing_fraction
-    return limit is not None and hearing.n_lost > 0 and hearing.n_lost / hearing.n_sampled > limit
+    return limit is not None and hearing.lost_share > limit
 
 
 def _drops_missing_cases(hearing: Hearing) -> bool:
@@ -113,6 +120,11 @@ def _evaluator_is_unvalidated(hearing: Hearing) -> bool:
 def _evaluator_needs_recalibration(hearing: Hearing) -> bool:
     required = hearing.policy.require_validated_evaluators
     return required and hearing.rests_on(Trust.RECALIBRATION_REQUIRED)
+
+
+def _judge_is_new_to_the_suite(hearing: Hearing) -> bool:
+    required = hearing.policy.require_validated_evaluators
+    return required and hearing.rests_on(Trust.NOT_VALIDATED_ON_SUITE)
 
 
 def _has_no_interval(hearing: Hearing) -> bool:
@@ -154,6 +166,7 @@ _TIERS: dict[DecisionState, dict[Reason, Callable[[Hearing], bool]]] = {
         Reason.MISSINGNESS_UNBOUNDED: _drops_missing_cases,
         Reason.EVALUATOR_NOT_VALIDATED: _evaluator_is_unvalidated,
         Reason.EVALUATOR_RECALIBRATION_REQUIRED: _evaluator_needs_recalibration,
+        Reason.JUDGE_NOT_VALIDATED_ON_SUITE: _judge_is_new_to_the_suite,
         Reason.INTERVAL_UNAVAILABLE: _has_no_interval,
         Reason.INSUFFICIENT_CLUSTERS: _has_too_few_clusters,
         Reason.INTERVAL_MONTE_CARLO_UNCERTAIN: _is_within_simulation_noise,

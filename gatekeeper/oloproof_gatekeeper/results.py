@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import field_validator
 
 from oloproof_gatekeeper.model import Model
-from oloproof_gatekeeper.observations import Observations
+from oloproof_gatekeeper.observations import JudgeCounts, Observations
 from oloproof_gatekeeper.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_gatekeeper.vocabulary import (
     FINDING_REASONS,
@@ -61,6 +61,14 @@ class Exclusion(Model):
     count: int
 
 
+class JudgeMisses(Model):
+    """What is known of the validated judge behind a pass rate. Of several, the weakest."""
+
+    counts: JudgeCounts
+    judged_interval: Interval | None = None
+    """The interval on the judge's own verdicts, where `interval` was widened by its misses."""
+
+
 class Estimate(Model):
     """A quantity with its interval and denominators."""
 
@@ -88,6 +96,7 @@ class Estimate(Model):
     support: int | None = None
     """A slice's eligible cases in the sample."""
     cost_ceiling_exceeded: bool = False
+    judge: JudgeMisses | None = None
 
 
 class PpiParts(Model):

@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass, replace
 
-from oloproof_gatekeeper.evidence import as_bounds
+from oloproof_gatekeeper.evidence import AnyEvidence, as_bounds
+from oloproof_gatekeeper.intervals import gaffke
 from oloproof_gatekeeper.intervals.method import Bounds
+from oloproof_gatekeeper.judge_limits import can_count
 from oloproof_gatekeeper.policy import ObservedCountRule
 from oloproof_gatekeeper.preconditions import Hearing, obstacles
 from oloproof_gatekeeper.readings import Reading, read_count, read_interval, undecided
@@ -35,7 +37,7 @@ def rule_on(hearing: Hearing) -> Ruling:
     if stopped := obstacles(hearing):
         withheld = bool(hearing.findings) or _hides_a_failure(hearing, stopped)
         return Ruling(hearing, stopped, withheld=withheld)
-    return _read(hearing)
+    return _read(hearing, hearing.evidence.setting.alpha)
 
 
 def _hides_a_failure(hearing: Hearing, stopped: Reading) -> bool:
@@ -44,18 +46,80 @@ def _hides_a_failure(hearing: Hearing, stopped: Reading) -> bool:
         return False
     if hearing.reads_interval and hearing.result.interval is None:
         return False
-    return _read(hearing).reading.state == DecisionState.FAIL
+    ruling = _read(hearing, hearing.evidence.setting.alpha)
+    return ruling.withheld or ruling.reading.state == DecisionState.FAIL
 
 
-def _read(hearing: Hearing) -> Ruling:
-    rule, result = hearing.rule, hearing.evidence.result
+def _read(hearing: Hearing, alpha: float) -> Ruling:
+    rule, evidence = hearing.rule, hearing.evidence
     if isinstance(rule, ObservedCountRule):
-        assert isinstance(result, MetricResult)
-        failures = result.observed_failures or 0
-        return Ruling(hearing, read_count(rule, failures, hearing.evidence.n_could_fail))
-    assert result.interval is not None
-    bounds = as_bounds(result.interval)
-    return Ruling(hearing, read_interval(rule, bounds), bounds)
+        assert isinstance(evidence.result, MetricResult)
+        failures = evidence.result.observed_failures or 0
+        ruling = Ruling(hearing, read_count(rule, failures, evidence.n_could_fail))
+    else:
+        bounds = _bounds(evidence, alpha)
+        ruling = Ruling(hearing, read_interval(rule, bounds), bounds)
+        judged = evidence.fit.as_judged
+        if not ruling.reading.is_decided and judged and judged.bounds:
+            raw = read_interval(rule, judged.bounds(alpha, 1.0))
+            if raw.is_decided:
+                reading = undecided(Reason.JUDGE_MISSES_NOT_MEASURED)
+                return Ruling(hearing, reading, bounds, withheld=raw.state == DecisionState.FAIL)
+    if ruling.reading.state != DecisionState.PASS:
+        return ruling
+    doubts = tuple(reason for reason, applies in _AGAINST_A_PASS.items() if applies(hearing))
+    if not doubts:
+        return ruling
+    replaced = _with_replacements(hearing)
+    withheld = any(one.withheld or one.reading.state == DecisionState.FAIL for one in replaced)
+    reading = Reading(DecisionState.INSUFFICIENT_EVIDENCE, doubts)
+    return replace(ruling, reading=reading, withheld=withheld)
+
+
+def _bounds(evidence: AnyEvidence, alpha: float) -> Bounds:
+    reported = evidence.result.interval
+    if reported and alpha == evidence.setting.alpha:
+        return as_bounds(reported)
+    return evidence.bounds(alpha)
+
+
+def _passes_only_by_errors(hearing: Hearing) -> bool:
+    bounded = hearing.evidence.with_errors_missing
+    if bounded is None:
+        return False
+    # The judge's doubts are the same either way, and have a reason of their own.
+    reading = rule_on(replace(hearing, evidence=bounded())).reading
+    return reading.state != DecisionState.PASS and not _judge_misses_too_many_to_count(hearing)
+
+
+def _with_replacements(hearing: Hearing) -> list[Ruling]:
+    return [rule_on(replace(hearing, evidence=one)) for one in hearing.evidence.with_replacements()]
+
+
+def _passes_only_without_edited_cases(hearing: Hearing) -> bool:
+    return any(one.reading.state != DecisionState.PASS for one in _with_replacements(hearing))
+
+
+def _judge_misses_too_many_to_count(hearing: Hearing) -> bool:
+    judges = hearing.evidence.setting.judges
+    return not hearing.reads_interval and judges is not None and not can_count(judges.accuracy())
+
+
+def _cases_left_could_break_the_limit(hearing: Hearing) -> bool:
+    """At an early look the missing share is only an estimate, so it needs a bound too."""
+    limit, evidence = hearing.max_missing_fraction, hearing.evidence
+    if limit is None or not hearing.result.n_not_run:
+        return False
+    return gaffke.upper_bound(gaffke.tally(evidence.lost), 1.0, evidence.setting.alpha) > limit
+
+
+# What must also hold once the numbers pass. None of these stands in the way of a FAIL.
+_AGAINST_A_PASS = {
+    Reason.JUDGE_MISSES_NOT_MEASURED: _judge_misses_too_many_to_count,
+    Reason.ERRORS_COULD_CHANGE_OUTCOME: _passes_only_by_errors,
+    Reason.UNPAIRED_COULD_CHANGE_OUTCOME: _passes_only_without_edited_cases,
+    Reason.MISSING_COULD_CHANGE_OUTCOME: _cases_left_could_break_the_limit,
+}
 
 
 def correct_family(family: str, members: list[Ruling]) -> list[Ruling]:
@@ -84,16 +148,17 @@ def correct_family(family: str, members: list[Ruling]) -> list[Ruling]:
 
 
 def _read_again(ruling: Ruling, alpha: float) -> Ruling:
-    rule, bounds = ruling.hearing.rule, ruling.hearing.evidence.bounds(alpha)
-    assert not isinstance(rule, ObservedCountRule)
-    return replace(ruling, reading=read_interval(rule, bounds), bounds=bounds)
+    again = _read(ruling.hearing, alpha)
+    return replace(ruling, reading=again.reading, bounds=again.bounds, withheld=again.withheld)
 
 
 def _least_failing_alpha(ruling: Ruling) -> float:
     """Return the probability that decides the rule's FAIL, found on its own method."""
 
     def fails(log_alpha: float) -> bool:
-        return _read_again(ruling, math.exp(log_alpha)).reading.state == DecisionState.FAIL
+        rule, bounds = ruling.hearing.rule, ruling.hearing.evidence.bounds(math.exp(log_alpha))
+        assert not isinstance(rule, ObservedCountRule)
+        return read_interval(rule, bounds).state == DecisionState.FAIL
 
     low, high = math.log(_SMALLEST_ALPHA), math.log(0.5)
     if ruling.bounds is None:

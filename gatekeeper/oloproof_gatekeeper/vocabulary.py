@@ -73,6 +73,7 @@ class Reason(StrEnum):
     JUDGE_NOT_VALIDATED_ON_SUITE = "judge_not_validated_on_suite"
     JUDGE_MISSES_NOT_MEASURED = "judge_misses_not_measured"
     ERRORS_COULD_CHANGE_OUTCOME = "errors_could_change_outcome"
+    UNPAIRED_COULD_CHANGE_OUTCOME = "unpaired_could_change_outcome"
     INTERVAL_UNAVAILABLE = "interval_unavailable"
     INSUFFICIENT_CLUSTERS = "insufficient_clusters"
     INTERVAL_MONTE_CARLO_UNCERTAIN = "interval_monte_carlo_uncertain"

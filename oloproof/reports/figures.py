@@ -6,7 +6,14 @@ from dataclasses import replace
 
 from oloproof.reports.model import Figure, Plot, RuleLine
 from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, IntervalThresholdRule, Rule
-from oloproof_gatekeeper.results import Decision, Difference, Estimate, Interval, MetricResult
+from oloproof_gatekeeper.results import (
+    Decision,
+    Difference,
+    Estimate,
+    Interval,
+    JudgeMisses,
+    MetricResult,
+)
 
 Spell = Callable[[float], str]
 _UNITS = {"latency_ms": " ms", "first_token_ms": " ms", "cost_usd": " USD"}
@@ -78,6 +85,11 @@ def _details(result: Estimate) -> list[str]:
     if isinstance(result, MetricResult) and result.ppi:
         rate, labels = f"{result.ppi.judge_rate:.1%}", plural(result.ppi.n_labels, "label")
         details.append(f"the judge's {rate} corrected by {labels}")
+    if result.judge and result.judge.judged_interval:
+        details.append(
+            f"widened from {interval_text(result.judge.judged_interval, speller(result))} for a "
+            f"judge that {_record(result.judge)}, assuming that it misses as often now"
+        )
     if isinstance(result, Difference):
         sides = result.baseline_estimate, result.candidate_estimate
         level = speller(result, as_level=True)
@@ -96,6 +108,11 @@ def _details(result: Estimate) -> list[str]:
     if result.approximate:
         details.append("approximate interval")
     return details
+
+
+def _record(judge: JudgeMisses) -> str:
+    counts = judge.counts
+    return f"caught {counts.n_bad_caught:,} of {plural(counts.n_bad, 'labelled failure')}"
 
 
 def thresholds(rule: Rule) -> list[float]:
@@ -180,13 +197,19 @@ def rule_speller(decision: Decision) -> Spell:
 def rule_line(decision: Decision) -> RuleLine:
     evidence, marks, spell = decision.evidence, thresholds(decision.rule), rule_speller(decision)
     interval = decision.decided_interval or (evidence.interval if evidence else None)
+    shown = figure(evidence, spell, interval) if evidence else None
+    if shown and evidence and evidence.judge and decision.rule.kind == "observed_count":
+        counted = (
+            f"the rule counts the failures that the judge saw, and it {_record(evidence.judge)}"
+        )
+        shown = replace(shown, details=[*shown.details, counted])
     return RuleLine(
         rule_id=decision.rule_id,
         state=decision.state,
         action=decision.release_action,
         reasons=[reason.value for reason in decision.reasons],
         requirement=requirement(decision.rule, spell),
-        figure=figure(evidence, spell, interval) if evidence else None,
+        figure=shown,
         plot=plot(interval, evidence.estimate, marks, spell) if evidence and marks else None,
         advice=decision.advice.line if decision.advice else None,
         compares=isinstance(decision.rule, ComparisonRule),

@@ -103,7 +103,8 @@ def judged(trust):
         (judged("UNVALIDATED"), at_least(0.99), (OPEN, "evaluator_not_validated")),
         (judged("UNVALIDATED"), failures_within(99), (OPEN, "evaluator_not_validated")),
         (judged("RECALIBRATION_REQUIRED"), at_least(0), (OPEN, "evaluator_recalibration_required")),
-        (judged("VALIDATED"), at_least(0.1), (PASS, "lower_bound_meets_minimum")),
+        (judged("VALIDATED"), at_least(0.1), (OPEN, "judge_misses_not_measured")),
+        (judged("NOT_VALIDATED_ON_SUITE"), at_least(0.1), (OPEN, "judge_not_validated_on_suite")),
         (GOOD, comparing("superiority"), (OPEN, "interval_unavailable")),
     ],
 )

@@ -73,7 +73,7 @@ def test_what_settles_a_run(rules, settled):
 
 
 def test_no_decision_settles_nothing():
-    assert reach_verdict([], ReleasePolicy(rules=[at_least(0)]), [GOOD]).settled is False
+    assert reach_verdict([], ReleasePolicy(rules=[at_least(0)]), [GOOD], []).settled is False
 
 
 @pytest.mark.parametrize(("index", "settled"), [(0, False), (1, True)])
@@ -122,8 +122,8 @@ def test_one_lost_case_is_counted():
 def test_lost_cases_are_a_share_of_those_that_early_stopping_started():
     look = Look(planned=[4, 8], index=0, sample=[0, 1, 2, 3])
     run = observe(tally(3, 0, 5), look=look)
-    states = [decide(run, at_least(0, max_missing_fraction=most)).state for most in (0.24, 0.25)]
-    assert states == [OPEN, PASS]
+    found = [decide(run, at_least(0, max_missing_fraction=most)).reasons for most in (0.24, 0.25)]
+    assert found == [["missingness_exceeds_policy"], ["missing_could_change_outcome"]]
 
 
 def test_a_whole_ranking_needs_no_leave_to_drop_cases():
@@ -149,7 +149,7 @@ def test_a_baseline_that_only_errored_is_no_baseline():
 
     assert codes(against([None] * 8, [*range(8)])) == (OPEN, "no_observations")
     assert codes(against([None] * 8, [*range(7)])) == (OPEN, "no_observations")
-    assert against([None] * 7 + [0], [*range(7)]).state == PASS
+    assert against([None] * 7 + [0], [*range(7)]).reasons == ["errors_could_change_outcome"]
     assert against([0] * 8, []).state == PASS
     assert against([None, 1] * 8, [*range(0, 16, 2)], replicates=2).state == PASS
 

@@ -5,7 +5,16 @@ import pytest
 from oloproof_gatekeeper.intervals import ppi
 from oloproof_gatekeeper.policy import PolicyOptions
 from oloproof_gatekeeper.validation import validate
-from support.gatekeeping import comparing, decide, difference_of, ends, metric_of, observe, tally
+from support.gatekeeping import (
+    comparing,
+    decide,
+    difference_of,
+    ends,
+    metric_of,
+    observe,
+    tally,
+    validated,
+)
 
 BOTH_PASS, BOTH_FAIL = [(True, True)], [(False, False)]
 LENIENT, HARSH = [(True, False)], [(False, True)]
@@ -16,7 +25,7 @@ MIXED = BOTH_PASS * 6 + BOTH_FAIL * 5 + LENIENT * 4 + HARSH + SKIPPED_PASS * 3 +
 def labelled(pairs, others=(), **options):
     values = [judge for judge, _ in pairs] + list(others)
     labels = dict(enumerate(human for _, human in pairs))
-    return observe(values, labels=labels, trust="VALIDATED", **options)
+    return observe(values, labels=labels, **validated(), **options)
 
 
 @pytest.mark.parametrize(

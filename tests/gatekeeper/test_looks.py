@@ -57,7 +57,7 @@ def test_cases_never_started_are_counted_as_missing_but_not_bounded():
     result = metric_of(at_look(tally(2000), 1))
     assert (result.n_observed, result.n_missing, result.n_not_run) == (50, 1950, 1950)
     assert result.interval.lower == pytest.approx((0.025 * 0.4 / 7) ** (1 / 50))
-    assert stop(tally(2000), at_least(0.85, max_missing_fraction=0))[0] == 50
+    assert stop(tally(2000), at_least(0.85, max_missing_fraction=0.15))[0] == 50
 
 
 def test_results_beyond_the_look_are_not_read():

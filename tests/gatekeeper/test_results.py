@@ -201,7 +201,7 @@ def test_every_replicate_is_a_plain_rate_of_the_cases_that_apply():
     assert ends(result) == ends(metric_of(observe(tally(1, 1, 1))))
 
 
-def test_every_criterion_excludes_a_case_for_its_first_reason_even_if_another_failed():
+def test_every_criterion_excludes_a_case_for_its_first_reason_unless_another_failed():
     run = Observations(
         case_keys=list("abc"),
         metrics=[MetricSpec(id="m", kind="every_criterion", series=["x", "y"])],
@@ -211,8 +211,8 @@ def test_every_criterion_excludes_a_case_for_its_first_reason_even_if_another_fa
         },
     )
     result = metric_of(run)
-    assert (result.estimate, result.n_observed, result.observed_failures) == (1, 1, 0)
-    assert [(one.reason, one.count) for one in result.exclusions] == [("first", 2)]
+    assert (result.estimate, result.n_observed, result.observed_failures) == (0.5, 2, 1)
+    assert [(one.reason, one.count) for one in result.exclusions] == [("first", 1)]
 
 
 def test_a_broken_ceiling_takes_the_upper_bound():

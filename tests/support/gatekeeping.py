@@ -2,7 +2,7 @@
 
 from oloproof_gatekeeper.gate import assess
 from oloproof_gatekeeper.looks import plan_looks, shuffled_order
-from oloproof_gatekeeper.observations import Look, MetricSpec, Observations, Series
+from oloproof_gatekeeper.observations import JudgeCounts, Look, MetricSpec, Observations, Series
 from oloproof_gatekeeper.policy import (
     ComparisonRule,
     IntervalThresholdRule,
@@ -14,6 +14,12 @@ from oloproof_gatekeeper.results import Question
 
 def tally(passes, failures=0, missing=0):
     return [1] * passes + [0] * failures + [None] * missing
+
+
+def validated(good=(200, 200), bad=(200, 200)):
+    """Options for a judge that passed, and that caught, so many of so many labelled outputs."""
+    counts = JudgeCounts(n_good_passed=good[0], n_good=good[1], n_bad_caught=bad[0], n_bad=bad[1])
+    return {"trust": "VALIDATED", "judge_counts": counts}
 
 
 def observe(values, kind="rate", **options):

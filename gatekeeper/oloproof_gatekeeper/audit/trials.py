@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 from numpy.random import Generator
-from scipy.special import gammaln, ndtr, ndtri
+from scipy.special import gammaln, ndtr, ndtri, xlogy
 
 from oloproof_gatekeeper import ranking
 from oloproof_gatekeeper.audit.measuring import ALPHA, Check, Effort, enumerated, simulated
@@ -17,11 +17,13 @@ from oloproof_gatekeeper.intervals import (
     cluster_gaffke,
     gaffke,
     hoeffding_auc,
+    judge_misses,
     order_statistics,
     ppi,
     separate_bounds,
 )
 from oloproof_gatekeeper.intervals.cluster_gaffke import Clusters
+from oloproof_gatekeeper.intervals.judge_misses import Accuracy, least_share
 from oloproof_gatekeeper.intervals.method import INDEPENDENT_CASES, Bounds, Floats, Method
 from oloproof_gatekeeper.looks import look_alpha, plan_looks
 
@@ -30,6 +32,8 @@ Draw = Callable[[Generator, int], Floats]
 
 _SMALL = range(1, 61)
 _CLUSTER_SIZE = 5
+# From a judge that passes everything to one that misses nothing.
+_CATCH_RATES = (0.0, 0.2, 0.5, 0.8, 0.95, 1.0)
 # Scores between 0 and 1, each with its true mean.
 _SCORES: dict[str, tuple[float, Draw]] = {
     "skewed": (0.5 / 5.5, lambda random, n: random.beta(0.5, 5, n)),
@@ -241,6 +245,53 @@ def _corrected(effort: Effort) -> Iterator[Check]:
     yield simulated(scenario, 0.9 * 0.7, effort.trials(1000), interval)
 
 
+def _chances_of_counts(size: int, chance: float) -> Floats:
+    counts = np.arange(size + 1)
+    ways = gammaln(size + 1) - gammaln(counts + 1) - gammaln(size - counts + 1)
+    weights: Floats = np.exp(ways + xlogy(counts, chance) + xlogy(size - counts, 1 - chance))
+    return weights
+
+
+def _widened_rate(n_cases: int, labels: int) -> Check:
+    """Each end rests on two counts: the run's passes, and the judge's record on one kind."""
+    shares = [least_share(right, labels, ALPHA) for right in range(labels + 1)]
+    judged = (clopper_pearson.interval(k, n_cases - k, 0, ALPHA) for k in range(n_cases + 1))
+    ends = np.array([[judge_misses.rate(one, Accuracy(s, s)) for s in shares] for one in judged])
+    worst = 0.0
+    truths = (0.02, 0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
+    for truth, caught, passed in product(truths, _CATCH_RATES, (0.5, 0.8, 0.95, 1.0)):
+        runs = _chances_of_counts(n_cases, truth * passed + (1 - truth) * (1 - caught))
+        too_high = runs @ (ends[..., 0] > truth) @ _chances_of_counts(labels, caught)
+        too_low = runs @ (ends[..., 1] < truth) @ _chances_of_counts(labels, passed)
+        worst = max(worst, float(too_high), float(too_low))
+    return Check(scenario=f"a rate of {n_cases} cases, {labels} labels of each kind", error=worst)
+
+
+def _widened_difference(caught: float, labels: int, random: Generator) -> Bounds:
+    """A tenth of 300 cases regress, and the rest keep their output, and so their verdict."""
+    regressed = random.binomial(300, 0.1)
+    changes = np.arange(300) < random.binomial(regressed, caught)
+    seen = gaffke.tally(-changes.astype(float))
+    judge = Accuracy(
+        least_share(random.binomial(labels, caught), labels, ALPHA),
+        least_share(labels, labels, ALPHA),
+    )
+    return judge_misses.difference(gaffke.interval(seen, seen, (-1, 1), ALPHA), judge)
+
+
+def _widened(effort: Effort) -> Iterator[Check]:
+    for labels in effort.sizes([5, 30, 200], [30]):
+        for n_cases in effort.sizes([30, 100, 1000], [100]):
+            yield _widened_rate(n_cases, labels)
+        for caught in _CATCH_RATES:
+            scenario = (
+                f"a difference, {caught:.0%} of failures caught, {labels} labels of each kind"
+            )
+            yield simulated(
+                scenario, -0.1, effort.trials(1000), partial(_widened_difference, caught, labels)
+            )
+
+
 def _normal(_: Effort) -> Iterator[Check]:
     def interval(counts: tuple[int, ...]) -> Bounds:
         rate = counts[0] / sum(counts)
@@ -260,6 +311,7 @@ OF_METHODS: dict[str, Trial] = {
     cluster_gaffke.METHOD.id: partial(_in_clusters, _exact),
     cluster_bootstrap.METHOD.id: partial(_in_clusters, partial(_bootstrap, 0.5)),
     ppi.METHOD.id: _corrected,
+    judge_misses.METHOD.id: _widened,
 }
 
 OF_CONTROLS: list[tuple[Method, Trial]] = [

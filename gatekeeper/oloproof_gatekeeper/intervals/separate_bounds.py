@@ -6,7 +6,7 @@ from oloproof_gatekeeper.intervals.method import INDEPENDENT_CASES, Bounds, Meth
 
 METHOD = Method(
     id="separate_bounds_difference@1",
-    purpose="The difference of two runs' quantiles or ROC AUCs",
+    purpose="The difference of two runs' quantiles, ROC AUCs, or rates of several verdicts a case",
     assumption=f"{INDEPENDENT_CASES} For ROC AUC, pairs with a missing case are dropped.",
 )
 
