@@ -3,7 +3,7 @@
 import math
 
 from oloproof_gatekeeper.fitting import Design, Fit
-from oloproof_gatekeeper.judge_advice import for_a_better_judge, for_more_labels, record
+from oloproof_gatekeeper.judge_advice import EXPORT, for_a_better_judge, for_more_labels, record
 from oloproof_gatekeeper.judge_limits import MOST_LABELS, can_count
 from oloproof_gatekeeper.observations import MetricKind
 from oloproof_gatekeeper.pairing import ONLY_IN_BASELINE, ONLY_IN_CANDIDATE
@@ -52,7 +52,7 @@ _FIXED = {
     Reason.JUDGE_NOT_VALIDATED_ON_SUITE: Advice(
         need="labels",
         line="The judge's labels were drawn from other cases than most of this suite's. Label a "
-        "random sample of this run (oloproof labels export --sample), and of a weaker system's "
+        f"random sample of this run ({EXPORT}), and of a weaker system's "
         "if this one has few failures, then run oloproof evaluators validate.",
     ),
 }

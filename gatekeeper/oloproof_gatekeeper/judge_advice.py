@@ -8,10 +8,11 @@ from oloproof_gatekeeper.results import Advice
 from oloproof_gatekeeper.search import fewest
 from oloproof_gatekeeper.wording import count
 
+EXPORT = "oloproof labels export RUN --criterion NAME --sample N"
 _THEN = "then run oloproof evaluators validate."
 _FIND_FAILURES = (
     "A good system has few, so also run a weaker one, such as a smaller model or an older prompt. "
-    f"Label a random sample of that run (oloproof labels export RUN --sample N), {_THEN}"
+    f"Label a random sample of that run ({EXPORT}), {_THEN}"
 )
 
 
@@ -32,7 +33,7 @@ def for_more_labels(judges: Judges, suffices: Callable[[Accuracy], bool]) -> Adv
         line = (
             f"The judge passed {counts.n_good_passed:,} of "
             f"{count(counts.n_good, 'labelled good output')}. Label about {more:,} more in a "
-            f"random sample (oloproof labels export --sample N), {_THEN}"
+            f"random sample ({EXPORT}), {_THEN}"
         )
         return Advice(need="labels", line=line, more_labels=more)
     if more := fewest(lambda n: suffices(judges.accuracy(n, n)), 1, MOST_LABELS):
