@@ -138,14 +138,16 @@ def validate_judge(
         )
         # Otherwise CI would go on trusting the file, against the labels that are known here.
         if out and held and held.evaluator_version == evidence.evaluator_version:
-            files.write_evidence(out, evidence, standing.trust(judge.served_models()))
+            files.write_evidence(
+                out, ledger.redacted(evidence), standing.trust(judge.served_models())
+            )
             _say_written(context, out, screen)
         raise ConfigError("\n".join([f"{name} is not validated.", lacks, *exports]))
     screen.line((f"{name} is VALIDATED", "bold green"), f" ({_short(judge)}).")
     if out is None:
         screen.line("That holds in this store. For CI, add --out FILE and commit the file.")
     else:
-        files.write_evidence(out, evidence, Trust.VALIDATED)
+        files.write_evidence(out, ledger.redacted(evidence), Trust.VALIDATED)
         _say_written(context, out, screen)
 
 
@@ -158,7 +160,7 @@ def retire_judge(context: Context, reference: str, act: Act, out: Path | None) -
     if out is None:
         screen.line("That holds in this store. For CI, add --out with its validation file.")
     else:
-        files.write_evidence(out, evidence, Trust.RETIRED)
+        files.write_evidence(out, ledger.redacted(evidence), Trust.RETIRED)
         _say_written(context, out, screen)
 
 

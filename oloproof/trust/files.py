@@ -8,15 +8,17 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from oloproof.trust.records import Evidence
+from oloproof.trust.records import Evidence, Pair
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner import jsontext
 from oloproof_runner.config.yamltext import read_yaml
 from oloproof_runner.dataset.files import shown
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.private import replace_private
 from oloproof_runner.settings import Settings
 
-_FORMAT: Literal["oloproof-validation/1"] = "oloproof-validation/1"
+_FORMAT = "oloproof-validation/2"
+_ALWAYS_WRITTEN = {"output", "served_model", "judge", "human"}
 _REWRITE = "Restore it, or write it with `oloproof evaluators validate CRITERION --out FILE`."
 _ABSENT = (
     "Commit the file. To make it, leave it out of `validations:` until "
@@ -25,7 +27,7 @@ _ABSENT = (
 
 
 class _File(Evidence):
-    format: Literal["oloproof-validation/1"]
+    format: Literal["oloproof-validation/1", "oloproof-validation/2"]
     status: str
     """For the file's readers. The gate computes its own."""
     checksum: str
@@ -33,8 +35,14 @@ class _File(Evidence):
 
 def _checksum(evidence: Evidence) -> str:
     """Catches an edit or a bad merge. It is no signature: the file is as safe as its review."""
-    bearing = {"evaluator_version", "retired", "pairs"}
-    return jsontext.digest(evidence.model_dump(mode="json", include=bearing))
+    bearing = evidence.model_dump(mode="json", include={"evaluator_version", "retired"})
+    return jsontext.digest(bearing | {"pairs": list(map(_spelled, evidence.pairs))})
+
+
+def _spelled(pair: Pair) -> dict[str, Any]:
+    """Without its empty fields, a pair of format 1 is spelled, and summed, as it was written."""
+    fields = pair.model_dump(mode="json")
+    return {name: value for name, value in fields.items() if value or name in _ALWAYS_WRITTEN}
 
 
 def read_evidence(path: Path, settings: Settings) -> Evidence:
@@ -97,16 +105,14 @@ def project_evidence(config: Path, settings: Settings) -> list[Evidence]:
 
 
 def write_evidence(path: Path, evidence: Evidence, status: Trust) -> None:
-    """One pair a line, so that a change reads well in review."""
-    body: dict[str, Any] = evidence.model_dump(mode="json")
-    pairs = ",".join(f"\n    {json.dumps(pair)}" for pair in body.pop("pairs"))
+    """One pair a line, so that a change reads well in review. Give it `Ledger.redacted`."""
+    body = evidence.model_dump(mode="json", exclude={"pairs"})
+    pairs = ",".join(f"\n    {json.dumps(_spelled(pair))}" for pair in evidence.pairs)
     head = {"format": _FORMAT, "status": status, **body, "checksum": _checksum(evidence)}
     lines = "".join(f"  {json.dumps(key)}: {json.dumps(value)},\n" for key, value in head.items())
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(f'{{\n{lines}  "pairs": [{pairs}\n  ]\n}}\n', "utf-8")
-        draft.replace(target)
+        replace_private(target, f'{{\n{lines}  "pairs": [{pairs}\n  ]\n}}\n'.encode())
     except OSError as error:
         raise ConfigError(Problem(f"cannot write it: {error.strerror}", shown(path))) from error

@@ -1,13 +1,18 @@
 """Samples, labels and validations in a store. Entries are added, never changed."""
 
+import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
+from oloproof.trust.assembly import assemble, with_trust
+from oloproof.trust.coverage import LEAST_SHARE, SuiteCases, alias_of
+from oloproof.trust.migration import completed, with_suites
 from oloproof.trust.pooling import Standing, first_verdicts, model_names, pairs_of
 from oloproof.trust.records import Draw, Evidence, Label, Pair
+from oloproof.trust.redaction import redact, restore
 from oloproof.trust.sampling import outputs_among
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import PolicyOptions
@@ -15,6 +20,11 @@ from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.records import Run
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import ORIGIN
+
+_KEY = "validation_key"
+# A redacted run of format 1 has no pair keys, which any other run of the same rows supplies.
+_CASES = """SELECT DISTINCT key, scenario_id, pair_key FROM store.main.cases
+    WHERE pair_key IS NOT NULL AND key IN (SELECT key FROM cases)"""
 
 
 @dataclass(frozen=True)
@@ -24,7 +34,7 @@ class Ledger:
     """From validation files."""
 
     def draws(self, version: str) -> list[Draw]:
-        return list(map(Draw.model_validate, self._read("draw", version)))
+        return completed(self.store, list(map(Draw.model_validate, self._read("draw", version))))
 
     def labels(self, version: str) -> list[Label]:
         batches = self._read("labels", version)
@@ -34,8 +44,23 @@ class Ledger:
         return pairs_of(self.draws(version), self.labels(version))
 
     def evidence(self, version: str | None = None) -> list[Evidence]:
+        """Pairs that were drawn in this store come back whole, whatever form they were kept in."""
+        stored = list(map(Evidence.model_validate, self._read("validation", version or "")))
         brought = [one for one in self.brought if version in (None, one.evaluator_version)]
-        return [*brought, *map(Evidence.model_validate, self._read("validation", version or ""))]
+        if brought and (keys := self._read(_KEY, "")):
+            own = [pair for one in stored for pair in one.pairs]
+            brought = [restore(one, own, keys[0]) for one in brought]
+        found = [*brought, *stored]
+        if all(pair.suite for one in found for pair in one.pairs):
+            return found
+        return [with_suites(one, self.draws(one.evaluator_version)) for one in found]
+
+    def redacted(self, evidence: Evidence) -> Evidence:
+        """Return submitted evidence as a validation file may hold it."""
+        if not self._read(_KEY, ""):
+            self.store.put(_KEY, str(uuid4()), None, secrets.token_hex(32))
+        published = {pair.case for one in self.brought for pair in one.pairs}
+        return redact(evidence, self._read(_KEY, "")[0], published)
 
     def add_draw(self, draw: Draw) -> None:
         if draw.slots:
@@ -62,25 +87,33 @@ class Ledger:
         return {slot: human.get(pair.output) for draw in draws for slot, pair in draw.slots.items()}
 
     def apply(self, run: Run, observed: Observations, policy: PolicyOptions | None) -> Observations:
-        """Give each judge its status under this policy, and its random labelled sample."""
-        series = dict(observed.series)
-        for one in run.evaluators:
-            if one.trust != Trust.DETERMINISTIC:
-                judged = series[one.criterion]
-                trust = self.standing(one.version, policy).trust(judged.served_models)
-                labels = self.sample_labels(one.version, run.id) or self._fetched(
-                    run, one.criterion
-                )
-                series[one.criterion] = judged.model_copy(update={"trust": trust, "labels": labels})
-        return observed.model_copy(update={"series": series})
+        """Give each judge of a run what this store and the validation files know of it."""
+        judges = assemble(
+            run,
+            observed,
+            self.cases_of(run, observed),
+            standing=lambda one: self.standing(one.version, policy),
+            sample=lambda one: (
+                self.sample_labels(one.version, run.id) or self._fetched(run, one.criterion)
+            ),
+        )
+        return with_trust(observed, judges)
+
+    def cases_of(self, run: Run, observed: Observations) -> SuiteCases:
+        def aliases() -> list[str]:
+            # A runner service's run is not here until it ends, so until then it has none.
+            stored = self.store.runs_among([run.id])
+            return [alias_of(*row[1:]) for one in stored for row in one.rows(_CASES)]
+
+        return SuiteCases(observed, aliases)
 
     def explain(
         self, stored: StoredRun, observed: Observations, policy: PolicyOptions | None
     ) -> list[str]:
         """Say what is known of a run's judges that its decisions do not show."""
-        return [*self._why_untrusted(observed, policy), *self._overruled(stored, observed)]
+        return [*self._why_untrusted(observed, policy), *self._overruled(stored)]
 
-    def _overruled(self, stored: StoredRun, observed: Observations) -> Iterator[str]:
+    def _overruled(self, stored: StoredRun) -> Iterator[str]:
         """Labels correct only their own run, so a rerun must not hide what they found."""
         for one in stored.run.evaluators:
             if one.trust == Trust.DETERMINISTIC:
@@ -90,15 +123,16 @@ class Ledger:
                 pair for pair in (*submitted, *self.pairs(one.version)) if pair.human is False
             ]
             if count := sum(bool(output.verdict) for output in outputs_among(stored, one, failed)):
-                corrected = observed.series[one.criterion].labels
-                rest = (
-                    "" if corrected else " This run has no sample, so no rule reads those labels."
-                )
-                yield f"Labels fail {count} of the outputs that {one.criterion} passes here.{rest}"
+                yield f"Labels fail {count} of the outputs that {one.criterion} passes here."
 
     def _why_untrusted(self, observed: Observations, policy: PolicyOptions | None) -> list[str]:
         notes = []
         for name, series in observed.series.items():
+            if series.trust == Trust.NOT_VALIDATED_ON_SUITE:
+                notes.append(
+                    f"{name} was validated on other cases. Labels speak for a suite only if "
+                    f"{LEAST_SHARE:.0%} of it was in the suite that they were drawn from."
+                )
             if series.trust not in (Trust.UNVALIDATED, Trust.RECALIBRATION_REQUIRED):
                 continue
             standing = self.standing(series.evaluator_version or "", policy)

@@ -5,13 +5,17 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from oloproof.trust.coverage import SuiteCases
 from oloproof.trust.records import Draw, Evidence, Label, Pair
+from oloproof_gatekeeper.observations import JudgeCounts
 from oloproof_gatekeeper.policy import PolicyOptions
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.records import THEN
 
 if TYPE_CHECKING:
     from oloproof_gatekeeper.validation import Validation
+
+_ALPHA = 0.025
 
 
 def lineup(served_model: str, in_the_run: Iterable[str]) -> str:
@@ -35,17 +39,25 @@ def pairs_of(draws: Iterable[Draw], labels: Iterable[Label]) -> list[Pair]:
     return [pair.model_copy(update={"human": human.get(pair.output)}) for pair in drawn]
 
 
+def distinct(pairs: Sequence[Pair]) -> list[Pair]:
+    """Return each pair once. One that was skipped takes the label its output got elsewhere."""
+    human = {pair.output: pair.human for pair in reversed(pairs) if pair.human is not None}
+    filled = (
+        pair.model_copy(update={"human": human.get(pair.output)}) if pair.human is None else pair
+        for pair in pairs
+    )
+    return list(dict.fromkeys(filled))
+
+
 def pooled(pairs: Sequence[Pair]) -> list[Pair]:
     """Count each case once for each served model, by its least flattering pair.
 
     Labelling the same few cases in run after run is no more evidence than labelling them once.
     """
-    human = {pair.output: pair.human for pair in reversed(pairs) if pair.human is not None}
+    names = {pair.case: name for pair in pairs if (name := pair.alias or pair.pair_key)}
     worst: dict[tuple[str, str], Pair] = {}
-    for pair in pairs:
-        if pair.human is None and pair.output in human:
-            pair = pair.model_copy(update={"human": human[pair.output]})
-        place = pair.served_model, pair.case
+    for pair in distinct(pairs):
+        place = pair.served_model, pair.alias or names.get(pair.case, pair.case)
         worst[place] = max(worst.get(place, pair), pair, key=_harm)
     return [worst[place] for place in sorted(worst)]
 
@@ -64,27 +76,93 @@ def weigh(pairs: Sequence[Pair], policy: PolicyOptions | None) -> "dict[str, Val
     return {model: validate(verdicts, policy) for model, verdicts in by_model.items()}
 
 
+def _tally(pairs: Sequence[Pair], model: str, *, good: bool) -> tuple[int, int]:
+    """Count the good or the bad outputs that a model judged rightly, and all of them.
+
+    A skipped output is taken as misjudged, or skipping would hide misses. A case may count among
+    both the good and the bad, as when a weaker system fails it: the two are bounded apart.
+    """
+    alike = [
+        pair
+        for pair in distinct(pairs)
+        if pair.served_model == model
+        and (not pair.judge if pair.human is None else pair.human) == good
+    ]
+    counted = pooled(alike)
+    return sum(pair.judge == good for pair in counted), len(counted)
+
+
+def _least_shown(tallies: Iterable[tuple[int, int]]) -> tuple[int, int]:
+    from oloproof_gatekeeper.intervals.judge_misses import least_share
+
+    return min(tallies, key=lambda tally: least_share(*tally, _ALPHA), default=(0, 0))
+
+
 @dataclass(frozen=True)
 class Standing:
     """One evaluator version under one policy."""
 
     measured: "dict[str, Validation]"
     """By served model."""
-    retired: bool = False
+    retired: bool
+    pairs: Sequence[Pair]
+    later: Sequence[Pair]
+    """Labelled since `pairs` were submitted. They can withdraw trust at once, but not earn it."""
+    policy: PolicyOptions | None
 
     @classmethod
     def of(
         cls, submitted: Sequence[Evidence], since: Iterable[Pair], policy: PolicyOptions | None
     ) -> "Standing":
-        """Labels given `since` can withdraw trust at once, but earn it only once submitted."""
         pairs = [pair for evidence in submitted for pair in evidence.pairs]
+        return cls.weighed(pairs, since, policy, any(evidence.retired for evidence in submitted))
+
+    @classmethod
+    def weighed(
+        cls,
+        pairs: Sequence[Pair],
+        since: Iterable[Pair],
+        policy: PolicyOptions | None,
+        retired: bool = False,
+    ) -> "Standing":
+        pairs = distinct(pairs)
         measured = weigh(pairs, policy) if pairs else {}
         known = set(pairs)
-        if later := [pair for pair in since if pair.human is not None and pair not in known]:
-            for model, now in weigh([*pairs, *later], policy).items() if pairs else ():
-                if model in measured and measured[model].status == Trust.VALIDATED:
-                    measured[model] = now
-        return cls(measured, any(evidence.retired for evidence in submitted))
+        later = [pair for pair in since if pair.human is not None and pair not in known]
+        for model, now in weigh([*pairs, *later], policy).items() if pairs and later else ():
+            if model in measured and measured[model].status == Trust.VALIDATED:
+                measured[model] = now
+        return cls(measured, retired, pairs, later, policy)
+
+    def on(self, cases: SuiteCases) -> "Standing":
+        """Return the standing by the labels that speak for a suite."""
+        suites = cases.covered_by([*self.pairs, *self.later])
+        if all(pair.suite in suites for pair in (*self.pairs, *self.later)):
+            return self
+        pairs = [pair for pair in self.pairs if pair.suite in suites]
+        later = [pair for pair in self.later if pair.suite in suites]
+        return self.weighed(pairs, later, self.policy, self.retired)
+
+    def counts(self, served_models: Collection[str] = ()) -> JudgeCounts:
+        """Return the record of the least proven of the models behind a run's verdicts."""
+        served = {lineup(model, served_models) for model in served_models}
+        # A cascade that never escalated in this run is known by its first stage alone.
+        alone = served - self.measured.keys()
+        models = [
+            model
+            for model in self.measured
+            if not served or model in served or model.partition(THEN)[0] in alone
+        ]
+        if not models:
+            return JudgeCounts()
+        views = self.pairs, [*self.pairs, *self.later]
+        (n_passed, n_good), (n_caught, n_bad) = (
+            _least_shown(_tally(view, model, good=good) for model in models for view in views)
+            for good in (True, False)
+        )
+        return JudgeCounts(
+            n_good=n_good, n_good_passed=n_passed, n_bad=n_bad, n_bad_caught=n_caught
+        )
 
     @property
     def validated_models(self) -> list[str]:

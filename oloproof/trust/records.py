@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
-from pydantic import Field, StrictBool
+from pydantic import Field, PositiveInt, StrictBool
 
 from oloproof_gatekeeper.model import Model
-from oloproof_runner.egress import Egress, Open
+from oloproof_runner.egress import Egress, Open, Private
 
 Purpose = Literal["measurement", "review"]
 
@@ -14,15 +14,22 @@ Purpose = Literal["measurement", "review"]
 class Pair(Model):
     """A judge's verdict on a case that was drawn at random, and a person's."""
 
-    case: Open[str]
-    """A digest of the row."""
-    output: Open[str]
+    case: Private[str] = ""
+    """A digest of the row. Empty in a validation file."""
+    pair_key: Private[str] = ""
+    """A digest of the row's id, input and expected value, where that is known."""
+    alias: Open[str] = ""
+    """The case's name in a validation file: see `coverage.alias_of`."""
+    output: Private[str]
     """A digest of all that a labeller is shown. A label holds for this and nothing else."""
     served_model: Open[str]
     """Empty where the provider named none."""
     judge: Open[StrictBool]
     human: Open[StrictBool | None] = None
     """None while the case is skipped."""
+    suite: Private[str] = ""
+    """Names the suite that the case was drawn from. Empty in format 1, which has no size either."""
+    suite_size: Open[PositiveInt | None] = None
 
 
 class Draw(Model):
@@ -43,10 +50,10 @@ class Label(Model):
     criterion: Open[str]
     run_id: Open[str]
     scenario_id: Open[str]
-    output: Open[str]
+    output: Private[str]
     passed: Open[bool]
     measures: Open[bool]
-    """Whether it was given for measurement, on an output that had been drawn at random."""
+    """Whether it was given blind, for measurement. It counts once its output is drawn."""
     labelled_by: Open[str]
     note: Annotated[str | None, Egress.LABEL_NOTES] = None
 
@@ -65,4 +72,6 @@ class Evidence(Model):
     evaluator_version: str
     submitted: Act
     retired: StrictBool = False
+    versions_tried: PositiveInt = 1
+    """How many versions of the evaluator have been measured on these labels, this one included."""
     pairs: list[Pair] = []

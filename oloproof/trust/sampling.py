@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from oloproof.trust.coverage import alias_of
 from oloproof.trust.pooling import lineup
 from oloproof.trust.records import Draw, Pair
 from oloproof_runner import jsontext
@@ -31,6 +32,7 @@ class Output:
     digest: str
     verdict: bool | None
     served_model: str
+    pair_key: str = ""
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,7 @@ def _shown(run: Run, result: CaseResult, evaluator: EvaluatorRecord) -> Shown:
         digest=jsontext.digest([scenario.id, content]),
         verdict=judgment.passed if judgment else None,
         served_model=(judgment.served_model or "") if judgment else "",
+        pair_key=result.case.pair_key or "",
     )
     return Shown(output, content, judgment.rationale if judgment else None)
 
@@ -122,15 +125,15 @@ class Sampler:
     """Draws from one run. Drawing again continues the same order, so there is no second try."""
 
     def __init__(
-        self, run_id: str, version: str, outputs: Sequence[Output], earlier: Iterable[Draw]
+        self, run: Run, version: str, outputs: Sequence[Output], earlier: Iterable[Draw]
     ) -> None:
-        """`earlier` holds the version's draws, oldest first."""
-        self._run_id, self._version = run_id, version
+        """`earlier` holds the criterion's draws, oldest first."""
+        self._run, self._version = run, version
         self._population = jsontext.digest(sorted(one.digest for one in outputs))
         same = [draw for draw in earlier if draw.population == self._population]
         self.seed = same[0].seed if same else secrets.randbits(32)
         self._reach = max((draw.reach for draw in same if draw.seed == self.seed), default=0)
-        self._drawn = {slot for draw in same if draw.run_id == run_id for slot in draw.slots}
+        self._drawn = {slot for draw in same if draw.run_id == run.id for slot in draw.slots}
         self._order = shuffled(outputs, self.seed)
         self._served = {one.served_model for one in outputs if one.verdict is not None}
 
@@ -144,7 +147,7 @@ class Sampler:
         self._drawn.update(one.slot for one in fresh)
         draw = Draw(
             evaluator_version=self._version,
-            run_id=self._run_id,
+            run_id=self._run.id,
             population=self._population,
             seed=self.seed,
             reach=self._reach,
@@ -154,4 +157,13 @@ class Sampler:
 
     def _pair(self, one: Output) -> Pair:
         served = lineup(one.served_model, self._served)
-        return Pair(case=one.case, output=one.digest, served_model=served, judge=bool(one.verdict))
+        return Pair(
+            case=one.case,
+            pair_key=one.pair_key,
+            alias=alias_of(one.scenario_id, one.pair_key) if one.pair_key else "",
+            output=one.digest,
+            served_model=served,
+            judge=bool(one.verdict),
+            suite=self._run.suite_digest,
+            suite_size=self._run.n_cases,
+        )

@@ -45,7 +45,7 @@ class Picker:
         self._outputs = [one.output for one in shown_of(stored, evaluator)]
         self._judged = [one for one in self._outputs if one.verdict is not None]
         version = evaluator.version
-        self._sampler = Sampler(stored.run.id, version, self._outputs, ledger.draws(version))
+        self._sampler = Sampler(stored.run, version, self._outputs, ledger.draws(version))
         self._done = set(first_verdicts(ledger.labels(version)))
 
     @property

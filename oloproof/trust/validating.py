@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from oloproof.trust.ledger import Ledger
-from oloproof.trust.pooling import Standing, lineup, pooled
+from oloproof.trust.migration import with_aliases
+from oloproof.trust.pooling import Standing, distinct, lineup
 from oloproof.trust.records import Act, Evidence
 from oloproof_gatekeeper.policy import PolicyOptions
 from oloproof_gatekeeper.vocabulary import Trust
@@ -90,13 +91,14 @@ def submit(
             "    Change its rubric or model, and validate the new version."
         )
     pairs = [*(pair for one in earlier for pair in one.pairs), *ledger.pairs(evaluator.version)]
+    pairs = with_aliases(ledger.store, pairs)
     evidence = Evidence(
         criterion=evaluator.criterion,
         type=evaluator.type,
         evaluator_version=evaluator.version,
         submitted=act,
         retired=retire,
-        pairs=pooled(pairs),
+        pairs=distinct(pairs),
     )
     ledger.add_evidence(evidence)
     return evidence, Standing.of([evidence], (), policy)

@@ -15,6 +15,11 @@ Step = Callable[[sqlite3.Connection, Path], None]
 
 
 def _to_format_2(tx: sqlite3.Connection, data: Path) -> None:
+    if has_table(tx, "samples"):
+        tx.execute("ALTER TABLE samples ADD COLUMN suite TEXT")
+        tx.execute("ALTER TABLE samples ADD COLUMN suite_size INTEGER")
+    if has_table(tx, "sampled_cases"):
+        tx.execute("ALTER TABLE sampled_cases ADD COLUMN pair_key TEXT")
     # The rules of deciding changed. A run that came only as a baseline has no epoch.
     if has_table(tx, "runs"):
         tx.execute("UPDATE runs SET epoch = -1 WHERE epoch IS NOT NULL")

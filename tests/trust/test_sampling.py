@@ -2,6 +2,7 @@
 
 import shutil
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
@@ -149,8 +150,9 @@ def test_every_call_is_as_likely_to_be_drawn():
 
 
 def test_new_outputs_are_drawn_in_a_new_order():
-    draw, first = Sampler("run_1", "v", outputs(200), []).draw(20, ())
-    _, second = Sampler("run_2", "v", outputs(200, tag="new"), [draw]).draw(20, ())
+    one, two = (SimpleNamespace(id=name, suite_digest="s", n_cases=200) for name in "12")
+    draw, first = Sampler(one, "v", outputs(200), []).draw(20, ())
+    _, second = Sampler(two, "v", outputs(200, tag="new"), [draw]).draw(20, ())
     assert [one.case for one in first] != [one.case for one in second]
 
 

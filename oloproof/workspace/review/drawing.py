@@ -10,9 +10,10 @@ from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import EvaluatorRecord, Run
 from oloproof_runner.store import StoredRun
 
-_JUDGED = """SELECT position, replicate, cases.scenario_id, cases.key, judgments.key, passed,
-    served_model FROM judgments JOIN cases USING (position)
-    WHERE criterion = ? AND passed IS NOT NULL AND status = 'OK'"""
+_JUDGED = """SELECT position, replicate, cases.scenario_id, cases.key, pair_key, judgments.key,
+    executions.reused_from, passed, served_model
+    FROM judgments JOIN cases USING (position) JOIN executions USING (position, replicate)
+    WHERE criterion = ? AND passed IS NOT NULL AND judgments.status = 'OK'"""
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,14 @@ def why_not_sampled(project: Project, summary: RunSummary) -> str | None:
 
 
 def judged_outputs(stored: StoredRun, criterion: str) -> dict[int, Judged]:
-    found = {}
-    for position, replicate, name, case, key, passed, model in stored.rows(_JUDGED, criterion):
-        slot = position * stored.run.replicates + replicate
+    """The workspace has no digest of an output, so it knows one by the call that gave it."""
+    found, run = {}, stored.run
+    for row in stored.rows(_JUDGED, criterion):
+        position, replicate, name, case, pair_key, key, reused_from, passed, model = row
+        slot = position * run.replicates + replicate
         # With the verdict in it, other verdicts on the same outputs get another sample: whoever
         # learned the first could otherwise be honest on those cases alone.
-        digest = jsontext.digest([case, key or [stored.run.id, slot], passed])
-        found[slot] = Judged(Output(slot, name, case, digest, passed, model or ""), key)
+        digest = jsontext.digest([case, key or [reused_from or run.id, replicate], passed])
+        output = Output(slot, name, case, digest, passed, model or "", pair_key or "")
+        found[slot] = Judged(output, key)
     return found

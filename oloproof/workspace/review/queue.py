@@ -17,9 +17,9 @@ from oloproof.workspace.access import ADMINS, EVERY_ROLE, PUSHERS, Route, Scope,
 from oloproof.workspace.core import Part, Workspace
 from oloproof.workspace.origins import as_origin
 from oloproof.workspace.pages.rendering import link, page_route, read_form, render, see_other
-from oloproof.workspace.review.drawing import judges_of
 from oloproof.workspace.review.judges import measured
 from oloproof.workspace.review.samples import MOST_LISTED, Sample, SampleBook, Waiting
+from oloproof.workspace.review.trust import trust_of_judges
 from oloproof.workspace.wire import Principal, Project, Role
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.observations import Observations
@@ -92,15 +92,8 @@ class Queue(Part):
     def standings(
         self, project: Project, stored: StoredRun, observed: Observations
     ) -> Mapping[str, Standing]:
-        return {
-            one.criterion: Standing(
-                trust=self._samples.standing(project, one.version).trust(
-                    observed.series[one.criterion].served_models
-                ),
-                labels=self._samples.labels(stored.run.id, one.criterion),
-            )
-            for one in judges_of(stored.run)
-        }
+        found = trust_of_judges(self.workspace.db.rows, project, stored.run, observed)
+        return {criterion: Standing(**dict(one)) for criterion, one in found.items()}
 
     async def grant_key(self, request: web.Request, caller: Principal) -> web.Response:
         """Give the public key by which `collect` checks grants. It changes at each start."""

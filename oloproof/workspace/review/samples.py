@@ -2,36 +2,35 @@
 
 import secrets
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from functools import lru_cache
 
 from oloproof.trust.pooling import Standing
-from oloproof.trust.records import Act, Draw, Evidence, Pair
+from oloproof.trust.records import Draw
 from oloproof.trust.sampling import Sampler
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.database import as_json
 from oloproof.workspace.review.drawing import judge_of, judged_outputs, why_not_sampled
+from oloproof.workspace.review.trust import standing_of
 from oloproof.workspace.wire import Principal, Project
 from oloproof_gatekeeper.model import Model
-from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.service.routing import RefusalError
 from oloproof_runner import jsontext
 
-# A label is on an output, so runs that gave the same output share it. The first one stands.
+# A label is on one call's output, so runs that reused the call share it. The first one stands.
 _TABLES = """
 CREATE TABLE IF NOT EXISTS samples (
     id TEXT PRIMARY KEY, project TEXT NOT NULL, run_id TEXT NOT NULL, criterion TEXT NOT NULL,
     version TEXT NOT NULL, drawn_by TEXT NOT NULL, drawn_at TEXT NOT NULL, draw TEXT NOT NULL,
-    weighed INTEGER NOT NULL DEFAULT 0,
+    weighed INTEGER NOT NULL DEFAULT 0, suite TEXT, suite_size INTEGER,
     UNIQUE (run_id, criterion)
 );
 CREATE INDEX IF NOT EXISTS samples_of_a_judge ON samples (project, version);
 CREATE TABLE IF NOT EXISTS sampled_cases (
     sample TEXT NOT NULL REFERENCES samples (id), slot INTEGER NOT NULL, scenario_id TEXT NOT NULL,
     case_key TEXT NOT NULL, judgment_key TEXT, output TEXT NOT NULL,
-    judge INTEGER NOT NULL, served_model TEXT NOT NULL,
+    judge INTEGER NOT NULL, served_model TEXT NOT NULL, pair_key TEXT,
     PRIMARY KEY (sample, slot)
 );
 CREATE INDEX IF NOT EXISTS sampled_outputs ON sampled_cases (output);
@@ -55,8 +54,6 @@ _SAMPLES = f"""SELECT id, samples.project, samples.run_id, samples.criterion, sa
     sum(human IS NULL AND {_SKIPPED.format("")}) AS n_skipped
     FROM samples JOIN queue ON sample = id"""
 MOST_LISTED = 100
-
-Rows = Callable[..., list[sqlite3.Row]]
 
 
 class Sample(Model):
@@ -118,12 +115,8 @@ class SampleBook:
         first = min(rows, key=lambda row: jsontext.digest([reviewer.id, row[0]]), default=None)
         return None if first is None else Waiting(**first)
 
-    def labels(self, run_id: str, criterion: str) -> dict[int, bool | None]:
-        query = "SELECT slot, human FROM queue WHERE run_id = ? AND criterion = ?"
-        return {slot: _verdict(human) for slot, human in self._db.rows(query, run_id, criterion)}
-
     def standing(self, project: Project, version: str) -> Standing:
-        return _standing(self._db.rows, project, version)
+        return standing_of(self._db.rows, project, version)
 
     def draw(self, project: str, run_id: str, criterion: str, size: int, by: str) -> Sample:
         """A run is drawn from once. One with the same outputs is drawn from in the same order."""
@@ -142,17 +135,18 @@ class SampleBook:
                 Draw.model_validate_json(d) for (d,) in tx.execute(query, [project, version])
             ]
             outputs = [one.output for one in judged.values()]
-            draw, _ = Sampler(run_id, version, outputs, earlier).draw(size, ())
+            draw, _ = Sampler(stored.run, version, outputs, earlier).draw(size, ())
             order = as_json(draw.model_copy(update={"slots": {}}))
+            suite = stored.run.suite_digest, stored.run.n_cases
             tx.execute(
-                "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)",
-                [sample_id, project, run_id, criterion, version, by, _now(), order],
+                "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?)",
+                [sample_id, project, run_id, criterion, version, by, _now(), order, *suite],
             )
             for slot, pair in draw.slots.items():
                 case = sample_id, slot, judged[slot].output.scenario_id, pair.case, judged[slot].key
                 tx.execute(
-                    "INSERT INTO sampled_cases VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                    [*case, pair.output, pair.judge, pair.served_model],
+                    "INSERT INTO sampled_cases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    [*case, pair.output, pair.judge, pair.served_model, pair.pair_key],
                 )
         return self.require(project, sample_id)
 
@@ -191,14 +185,16 @@ class SampleBook:
                 return tx.execute(query, parameters).fetchall()
 
             project = self._projects.require(name)
-            trusted = _standing(rows, project, version).validated_models
+            before = standing_of(rows, project, version)
             yield tx
             unseen = f"sample = ? AND human IS NULL AND NOT {_SKIPPED.format('')}"
             if not rows(f"SELECT 1 FROM queue WHERE {unseen} LIMIT 1", sample_id):
                 # All of them, or a sample that went badly could be left for a better one.
                 query = "UPDATE samples SET weighed = 1 WHERE project = ? AND version = ?"
                 tx.execute(query, [name, version])
-            if _standing(rows, project, version).validated_models != trusted:
+            after = standing_of(rows, project, version)
+            # Every label of a validated judge bears on the misses that widen its intervals.
+            if after != before and (before.validated_models or after.validated_models):
                 self._projects.outdate(name)
 
     def _samples(self, condition: str, *keys: str, order: str = "id") -> list[Sample]:
@@ -208,37 +204,3 @@ class SampleBook:
 
 def _now() -> str:
     return datetime.now(UTC).isoformat()
-
-
-def _verdict(stored: int | None) -> bool | None:
-    return None if stored is None else bool(stored)
-
-
-def _standing(rows: Rows, project: Project, version: str) -> Standing:
-    query = """SELECT weighed, case_key, output, served_model, judge, human FROM queue
-        WHERE project = ? AND version = ? AND (weighed OR human IS NOT NULL)"""
-    found = frozenset(map(tuple, rows(query, project.name, version)))
-    return _weigh(found, project.policy and as_json(project.policy))
-
-
-@lru_cache(maxsize=32)
-def _weigh(
-    found: frozenset[tuple[int, str, str, str, int, int | None]], policy: str | None
-) -> Standing:
-    """The labels of a sample in progress can withdraw trust at once, but cannot earn it."""
-    pairs: dict[bool, list[Pair]] = {True: [], False: []}
-    for weighed, case, output, model, judge, human in sorted(found, key=lambda row: row[:4]):
-        pairs[bool(weighed)].append(
-            Pair(
-                case=case,
-                output=output,
-                served_model=model,
-                judge=bool(judge),
-                human=_verdict(human),
-            )
-        )
-    evidence = Evidence(
-        criterion="", type="", evaluator_version="", submitted=Act(by="queue"), pairs=pairs[True]
-    )
-    terms = ReleasePolicy.model_validate(jsontext.loads(policy)) if policy else None
-    return Standing.of([evidence], pairs[False], terms)

@@ -1,0 +1,58 @@
+"""Adds to the pairs of format 1 what the store's runs still know of their cases and suites."""
+
+from collections.abc import Iterable, Sequence
+
+from oloproof.trust.coverage import alias_of
+from oloproof.trust.records import Draw, Evidence, Pair
+from oloproof_runner import jsontext
+from oloproof_runner.store import Store
+
+_NAMES = """SELECT DISTINCT key, scenario_id, pair_key FROM cases
+    WHERE pair_key IS NOT NULL AND key IN (SELECT unnest(?::JSON::VARCHAR[]))"""
+
+
+def with_aliases(store: Store, pairs: Sequence[Pair]) -> list[Pair]:
+    keys = [pair.case for pair in pairs if not pair.alias]
+    if not keys or not store.database.path.exists():
+        return list(pairs)
+    with store.database.connect(write=False) as connection:
+        rows = connection.execute(_NAMES, [jsontext.dumps(keys)]).fetchall()
+    names = {
+        key: {"alias": alias_of(scenario_id, pair_key), "pair_key": pair_key}
+        for key, scenario_id, pair_key in rows
+    }
+    return [pair.model_copy(update=names.get(pair.case)) for pair in pairs]
+
+
+def completed(store: Store, draws: list[Draw]) -> list[Draw]:
+    """A draw whose run was deleted stays as it is: its suite's size is taken as unchanged."""
+    old = [draw for draw in draws if not all(pair.suite for pair in draw.slots.values())]
+    if not old:
+        return draws
+    runs = {one.run.id: one.run for one in store.runs_among({draw.run_id for draw in old})}
+    pairs = [pair for draw in old for pair in draw.slots.values()]
+    named = dict(zip(pairs, with_aliases(store, pairs), strict=True))
+
+    def complete(draw: Draw) -> Draw:
+        run = runs.get(draw.run_id)
+        suite = {"suite": run.suite_digest, "suite_size": run.n_cases} if run else {}
+        slots = {
+            slot: named.get(pair, pair).model_copy(update=suite)
+            for slot, pair in draw.slots.items()
+        }
+        return draw.model_copy(update={"slots": slots})
+
+    return list(map(complete, draws))
+
+
+def with_suites(evidence: Evidence, draws: Iterable[Draw]) -> Evidence:
+    """Match its pairs to the draws that they came from, by their outputs."""
+    drawn = {pair.output: pair for draw in draws for pair in draw.slots.values()}
+    lacking = {"pair_key", "alias", "suite", "suite_size"}
+    pairs = [
+        pair.model_copy(update=drawn[pair.output].model_dump(include=lacking))
+        if not pair.suite and pair.output in drawn
+        else pair
+        for pair in evidence.pairs
+    ]
+    return evidence.model_copy(update={"pairs": pairs})
