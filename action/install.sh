@@ -7,15 +7,19 @@ trap 'echo "::error title=oloproof::Exit 5. oloproof could not be installed."; e
 # Isolated mode and our own folder keep the project's files from standing in for pip or venv.
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# The lock may have no wheels for a Python newer than 3.14, so that is the last resort.
 python=
-for candidate in python3 python3.14 python3.13 python3.12 python3.11 /usr/bin/python3; do
-  if "$candidate" -I -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2> /dev/null; then
-    python=$candidate
-    break
-  fi
+for newest in 14 99; do
+  fits="import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, $newest))"
+  for candidate in python3 python3.14 python3.13 python3.12 python3.11 /usr/bin/python3; do
+    if "$candidate" -I -c "$fits" 2> /dev/null; then
+      python=$candidate
+      break 2
+    fi
+  done
 done
 if [ -z "$python" ]; then
-  echo "oloproof needs Python 3.11 or later on PATH. Add actions/setup-python before this step."
+  echo "oloproof needs Python 3.11 to 3.14 on PATH. Add actions/setup-python before this step."
   false
 fi
 

@@ -1,17 +1,13 @@
 """A built package, a real model, and a public data set."""
 
-import os
-import shutil
-import socket
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
-from support.llama import KEY, free_port, llama_server
-from support.workdir import wait_until
+from support.gsm8k import gsm8k
+from support.llama import KEY, llama_server
 
 pytestmark = pytest.mark.component
 REPOSITORY = Path(__file__).parents[2]
@@ -64,28 +60,6 @@ def test_a_real_model_is_gated_plain_and_streamed(workdir, monkeypatch):
             for result in workdir.store.run("latest").results():
                 assert 0 < result.execution.output_tokens <= 12
                 assert (result.execution.first_token_ms is not None) == ("stream" in shape)
-
-
-@contextmanager
-def gsm8k(workdir, *options):
-    """GSM8K_DATA names the folder that the example's README describes."""
-    port = free_port()
-    shutil.copytree(REPOSITORY / "examples/gsm8k", workdir.path, dirs_exist_ok=True)
-    for config in workdir.path.glob("*.yaml"):
-        config.write_text(config.read_text().replace("8808", str(port)))
-    command = [sys.executable, "serve.py", os.environ["GSM8K_DATA"], "--port", str(port), *options]
-
-    def is_up():
-        assert server.poll() is None
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
-
-    with subprocess.Popen(command, cwd=workdir.path, stdout=subprocess.DEVNULL) as server:
-        try:
-            wait_until(is_up)
-            yield
-        finally:
-            server.kill()
 
 
 def test_gsm8k_gives_the_published_counts(workdir):

@@ -11,8 +11,9 @@ import duckdb
 import pytest
 
 from oloproof_runner.store import Store
+from support.github import commit
 from support.storing import cases, execution
-from support.workdir import Workdir, rows
+from support.workdir import ECHO_APP, Workdir, rows
 
 RELEASED = Path(__file__).parents[2] / "released" / "format-1.tar.xz"
 ODD = "a?b=c #1 %20 'q\" *[x] {y} é日"
@@ -51,12 +52,13 @@ def leave_a_log(home):
 
 @pytest.mark.parametrize("name", [ODD, "back\\slash", os.fsdecode(b"caf\xe9")])
 def test_a_project_works_at_any_path(tmp_path, name):
-    workdir = Workdir(tmp_path / name).project(rows(30))
+    workdir = Workdir(tmp_path / name).project(rows(60))
+    commit(workdir.path)
+    workdir.write("app.py", f"{ECHO_APP}# changed\n")
     for command in (
-        "gate",
+        "gate --baseline-ref HEAD",
         "gate --baseline latest --html report.html --push pushed",
         "gate --baseline pushed",
-        "run",
         "export --output exported",
         "verify exported",
         "prune --keep 1",
