@@ -1,6 +1,7 @@
 """The `system:` section."""
 
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -8,6 +9,7 @@ from pydantic import AfterValidator, Field, JsonValue, field_validator, model_va
 
 from oloproof_gatekeeper.model import Model
 from oloproof_runner.config import secrets
+from oloproof_runner.evaluators.base import OptionError
 from oloproof_runner.paths import DottedPath
 from oloproof_runner.placeholders import find
 from oloproof_runner.references import Reference
@@ -36,6 +38,14 @@ def _is_version(text: str) -> str:
     for found in find(text):
         raise ValueError(f"{found.text} is not filled; write the version itself")
     return text
+
+
+def _texts(value: JsonValue) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _texts(part)
 
 
 Version = Annotated[str, Field(min_length=1), AfterValidator(_is_version)]
@@ -153,6 +163,20 @@ class SystemConfig(_Calling):
     """The kinds of artifact that the system records."""
     external_server: bool = False
     """This repository does not build the server that the system calls."""
+
+    @field_validator("config")
+    @classmethod
+    def _reads_no_variable(cls, config: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        """One would hide a change of the system. The app's own templates may stand here."""
+        for key, value in config.items():
+            for text in _texts(value):
+                for found in find(text):
+                    if found.is_variable and found.is_certain:
+                        advice = (
+                            "write the value itself, or put it between {% raw %} and {% endraw %}"
+                        )
+                        raise OptionError(key, f"{found.text} is not filled; {advice}")
+        return config
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:

@@ -86,8 +86,7 @@ def _advice(where: Where, text: str, found: Placeholder, *, is_key: bool) -> str
     if where[:3] == _HEADERS and secrets.variables(found.text):
         return None
     if where[:2] == ("system", "config"):
-        # It may hold the app's own templates. A variable would hide a change of the system.
-        return f"{_VARIABLES} {_KEEP}" if found.is_variable and found.is_certain else None
+        return None  # checked by its model
     if _is_prompt(where):
         return _prompt_advice(found) if found.is_certain else None
     if where[-1] == "pattern":

@@ -33,7 +33,7 @@ _READ_WITH = {
 _ANNOTATIONS = frozenset(
     "title description default example examples deprecated readOnly writeOnly id definitions "  # noqa: SIM905
     "contentEncoding contentMediaType contentSchema discriminator nullable propertyOrdering "
-    "enumNames enumDescriptions errorMessage".split()
+    "enumNames enumDescriptions errorMessage note notes".split()
 )
 _OTHER_NAMES = {"min": "minimum", "max": "maximum", "regex": "pattern", "choices": "enum"}
 _TYPE_NAMES = ("object", "array", "string", "number", "integer", "boolean")
