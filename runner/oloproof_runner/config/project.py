@@ -14,6 +14,8 @@ from oloproof_runner.config.document import Document, refuse_if_any
 from oloproof_runner.config.draft import ConfigDraft, draft_config
 from oloproof_runner.config.model import SuiteConfig
 from oloproof_runner.config.policy import PolicyDraft, draft_policy, load_policy, parse_policy
+from oloproof_runner.config.system import SystemConfig
+from oloproof_runner.config.unfilled import unfilled_problems
 from oloproof_runner.config.yamltext import read_yaml
 from oloproof_runner.dataset.files import dataset_digest, shown, similar_file
 from oloproof_runner.dataset.lines import MAX_PROBLEMS
@@ -23,7 +25,15 @@ from oloproof_runner.experiment import Experiment
 from oloproof_runner.settings import Settings
 from oloproof_runner.suite import Suite
 
-__all__ = ["Project", "build_project", "load_config", "load_policy", "load_project", "parse_policy"]
+__all__ = [
+    "Project",
+    "build_project",
+    "load_config",
+    "load_policy",
+    "load_project",
+    "load_system",
+    "parse_policy",
+]
 
 POLICY_NAME = "release.yaml"
 
@@ -89,6 +99,21 @@ def load_config(config_path: Path, settings: Settings) -> SuiteConfig:
     refuse_if_any(problems)
     assert draft.config is not None
     return draft.config
+
+
+def load_system(config_path: Path, settings: Settings) -> SystemConfig:
+    """Read and check the `system:` section alone, which is all that a baseline takes."""
+    problems: list[Problem] = []
+    root = config_path.absolute().parent
+    document = _read_config(config_path, settings, problems)
+    elsewhere: list[Problem] = []
+    whole = draft_config(document, root, elsewhere)
+    draft = ConfigDraft(whole.document, system=whole.system)
+    problems += elsewhere if draft.system is None else unfilled_problems(draft)
+    problems += system_problems(draft, root, None)
+    refuse_if_any(problems)
+    assert draft.system is not None
+    return draft.system
 
 
 def load_project(

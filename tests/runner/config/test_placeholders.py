@@ -4,7 +4,11 @@ import json
 
 import pytest
 
+from oloproof_runner.config.project import load_system
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.settings import Settings
 from support.judges import build, probability_judge, rubric_judge
+from support.loading import config_text
 
 URL = "http://127.0.0.1:9"
 
@@ -114,3 +118,12 @@ def test_marking_text_as_raw_keeps_a_judges_version():
     marked, plain = "No {% raw %}${HOME}{% endraw %}.", "No ${HOME}."
     versions = {build(rubric_judge(URL, rubric_text=one)).version_of() for one in (marked, plain)}
     assert len(versions) == 1
+
+
+def test_a_baseline_is_refused_only_for_its_system(files):
+    """Otherwise the change that corrects an evaluator could not be compared with its base."""
+    path = files.write("base.yaml", config_text(**rubric("Is {{expected}}.")))
+    assert load_system(path, Settings()).callable == "app:answer"
+    for mistaken in (http(body="${MODEL}"), system(version="${SHA}"), {"system": "7"}):
+        with pytest.raises(ConfigError):
+            load_system(files.write("base.yaml", config_text(**mistaken)), Settings())
