@@ -40,6 +40,7 @@ FAULTS = [
     Fault("SIGKILL in a push to a folder", kills.in_a_push, 20),
     Fault("SIGKILL in the fetch of a baseline", kills.in_a_fetch, 15),
     Fault("SIGKILL in `prune`", kills.in_a_prune, 20),
+    Fault("SIGKILL with `?` in the path, or in a shared folder", kills.through_an_alias, 30),
     Fault("Eight runs at once", traffic.eight_at_once, 3, quick=0),
     Fault("Full disk in a run", disks.full_in_a_run, 20),
     Fault("Full disk in `prune`", disks.full_in_a_prune, 5, quick=0),

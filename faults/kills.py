@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -122,8 +123,8 @@ def in_a_recovery(trial: Trial) -> str:
     return trial.check_recovery()
 
 
-def _to_format_2(connection: Connection) -> None:
-    """Stands in for a real step. Half of it would spoil every verdict, and twice it fails."""
+def _to_next_format(connection: Connection) -> None:
+    """Stands in for the next step. Half of it would spoil every verdict, and twice it fails."""
     connection.execute("ALTER TABLE runs ADD COLUMN note VARCHAR")
     for _ in range(2):
         connection.execute("UPDATE judgments SET passed = NOT passed; CHECKPOINT store")
@@ -131,14 +132,27 @@ def _to_format_2(connection: Connection) -> None:
 
 def in_a_migration(trial: Trial) -> str:
     trial.fill_store()
-    migrations.STEPS.append(_to_format_2)
+    migrations.STEPS.append(_to_next_format)
     kill(trial, "migration", inside(Database, "_upgrade"), "runs")
     migrations.STEPS.pop()
     old_release = cli("gate", "latest").expect(trial.true_code, 2)
-    migrations.STEPS.append(_to_format_2)
+    migrations.STEPS.append(_to_next_format)
     [stored] = trial.check_whole(1)
-    require(stored.rows("SELECT version, note FROM format, runs") == [(2, None)], "not migrated")
+    found = stored.rows("SELECT version, note FROM format, runs")
+    require(found == [(migrations.current_format(), None)], "not migrated")
     return "new format" if old_release.code == 2 else "old format"
+
+
+def through_an_alias(trial: Trial) -> str:
+    """DuckDB works on a second name of the file, and its log does not outlive the kill."""
+    tempfile.tempdir = str(Path.cwd())
+    if trial.random.random() < 0.5:
+        Path("odd?").mkdir()
+        os.chdir("odd?")
+    else:
+        HOME.mkdir()
+        HOME.chmod(0o1777)
+    return trial.random.choice([in_a_fold, in_a_recovery, in_a_prune])(trial)
 
 
 def in_a_push(trial: Trial) -> str:

@@ -10,8 +10,6 @@ from pathlib import Path
 
 from oloproof.diagnosis.model import KIND as DIAGNOSIS
 from oloproof.reports.figures import plural
-from oloproof.trust.pooling import pairs_of
-from oloproof.trust.records import Draw, Label
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner.errors import ConfigError
@@ -126,7 +124,9 @@ def _plan(
     projects = scope.projects(runs, _folders(inventory, store.home))
     others = {run.id for run in runs} - {run.id for own in projects for run in own}
     wanted = others.union(*(retention.wanted(own, fetched) for own in projects))
-    needed = dict.fromkeys(_awaiting_labels(inventory), "its sample still awaits labels")
+    # After an edit to a rubric, `validate` judges the labelled outputs again.
+    sampled = (one.body for one in inventory.documents("draw", "run_id"))
+    needed = dict.fromkeys(sampled, "a sample for labelling was drawn from it")
     needed |= dict.fromkeys(store.held_ids(), "another command is using it")
     needed |= {run.id: "it is running" for run in runs if run.status == RunStatus.RUNNING}
     for run in runs:
@@ -160,14 +160,3 @@ def _folders(inventory: Inventory, home: Path) -> dict[str | None, Path]:
     """Return the folder that each run was made in. Fetched runs and those of format 1 have none."""
     resolved = cache(lambda folder: (home.resolve() / folder).resolve())
     return {one.run_id: resolved(one.body) for one in inventory.documents("source", "folder")}
-
-
-def _awaiting_labels(inventory: Inventory) -> Iterator[str]:
-    """A drawn case counts against its judge until it is labelled, which takes its run."""
-    batches = inventory.documents("labels")
-    labels = [Label.model_validate(label) for batch in batches for label in batch.body]
-    for document in inventory.documents("draw"):
-        draw = Draw.model_validate(document.body)
-        own = (label for label in labels if label.evaluator_version == draw.evaluator_version)
-        if any(pair.human is None for pair in pairs_of([draw], own)):
-            yield draw.run_id

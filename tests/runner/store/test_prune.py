@@ -95,7 +95,7 @@ def test_a_diagnosis_stays_whole(workdir, add):
     assert prune(workdir, "--keep", 1)["removed"] == [other]
 
 
-def test_trust_outlives_its_run_which_stays_until_its_sample_is_labelled(workdir, add):
+def test_a_run_that_a_sample_was_drawn_from_stays_with_its_labels(workdir, add):
     drawn, _, ledger = add(), add(), Ledger(workdir.store)
     about = {"evaluator_version": "v", "run_id": drawn}
     pair = Pair(case="c", output="o", served_model="m", judge=True)
@@ -106,7 +106,7 @@ def test_trust_outlives_its_run_which_stays_until_its_sample_is_labelled(workdir
     named = {"criterion": "good", "type": "rubric_judge", "evaluator_version": "v"}
     evidence = Evidence(**named, submitted=Act(by="synthetic"), pairs=ledger.pairs("v"))
     ledger.add_evidence(evidence)
-    assert prune(workdir, "--keep", 1)["removed"] == [drawn]
+    assert list(prune(workdir, "--keep", 1)["spared"]) == [drawn]
     assert (ledger.evidence(), ledger.pairs("v")) == ([evidence], evidence.pairs)
 
 
