@@ -12,10 +12,11 @@ from oloproof_runner.config.document import Where
 from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.errors import Problem
 from oloproof_runner.paths import pick
-from oloproof_runner.placeholders import Placeholder, find
+from oloproof_runner.placeholders import Placeholder, find, literal
 from oloproof_runner.systems.template import FILLED
 
 _BODY, _HEADERS = ("system", "http", "body"), ("system", "http", "headers")
+_CONFIG = ("system", "config")
 _PROMPT_KEYS = frozenset(("rubric_text", "question", "options", "levels"))
 # A word of a header that a shell would have filled, as in `Bearer $API_KEY`.
 _BARE_VARIABLE = re.compile(r"(?<!\S)\$([A-Z][A-Z0-9_]+)(?!\S)")
@@ -32,6 +33,9 @@ def unfilled_problems(draft: ConfigDraft) -> Iterator[Problem]:
                 where, f"{bare[0]} is not filled", f"Write ${{{bare[1]}}}."
             )
             continue
+        takes_raw = where[:3] == _BODY or where[:2] == _CONFIG or _is_prompt(where)
+        if not takes_raw and literal(text) != text:
+            yield draft.document.problem(where, "{% raw %} has no effect here", "Remove it.")
         for found in find(text):
             if advice := _advice(where, text, found, is_key=is_key):
                 yield _problem(draft, where, text, found, advice)
@@ -85,7 +89,7 @@ def _advice(where: Where, text: str, found: Placeholder, *, is_key: bool) -> str
         return None
     if where[:3] == _HEADERS and secrets.variables(found.text):
         return None
-    if where[:2] == ("system", "config"):
+    if where[:2] == _CONFIG:
         return None  # checked by its model
     if _is_prompt(where):
         return _prompt_advice(found) if found.is_certain else None

@@ -127,7 +127,10 @@ def _own_parts(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
         waiting += ((one.contents, resolver.in_subresource(one)) for one in resource.subresources())
         if isinstance(reference := part.get("$ref"), str):
             target = resolver.lookup(reference)
-            if reference.startswith("#"):
+            if reference.startswith("#") and id(target.contents) not in seen:
+                # The check of the whole has not looked under keys that the draft does not know.
+                if not reference.startswith(("#/$defs/", "#/definitions/")):
+                    _dialect(schema).check_schema(target.contents)
                 waiting.append((target.contents, target.resolver))
 
 

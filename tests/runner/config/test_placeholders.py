@@ -65,6 +65,7 @@ def test_a_body_refuses_what_it_would_not_fill(files, text):
         (http(headers={"A": "Bearer $API_KEY"}), "system.http.headers.A"),
         (http(headers={"A": "{{ env.KEY }}"}), "system.http.headers.A"),
         (http(url=URL + "/{{ input.q | urlencode }}"), "system.http.url"),
+        (http(headers={"A": "{% raw %}{{a}}{% endraw %}"}), "system.http.headers.A"),
         (http(output_path="${FIELD}"), "system.http.output_path"),
         (system(version="${{ github.sha }}"), "system.version"),
         (system(version="$(git rev-parse HEAD)"), "system.version"),

@@ -154,6 +154,7 @@ DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
         ({"properties": {"a": {"tpye": "string"}}}, "'type'"),
         ({"type": "array", "items": {"anyOf": [{"min_length": 1}]}}, "'minLength'"),
         ({"$ref": "#/parts/a", "parts": {"a": {"additionalproperties": False}}}, "additionalProp"),
+        ({"$ref": "#/parts/a", "parts": {"a": {"format": 1}}}, "not a valid"),
         ({"type": "number", "max": 3}, "'maximum'"),
         ({"type": "object", "answer": {"type": "string"}}, "under properties"),
         ({"type": "object", "dependencies": {"a": ["b"]}}, "another draft"),
