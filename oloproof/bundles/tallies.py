@@ -5,7 +5,7 @@ is an aggregate, and it fixes the rule's interval: any cases with the same patte
 one. Scores and timings are nearly unique to a case, so a tally of them would name the cases.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from oloproof.bundles.format import Tally
@@ -15,6 +15,8 @@ from oloproof_gatekeeper.results import Question
 from oloproof_runner import jsontext
 
 _OF_THE_SUITE = "slice/metadata."
+# Where the candidate has a case, and where the baseline has it.
+Pair = tuple[int | None, int | None]
 
 
 def ruled_metrics(question: Question, scope: str) -> list[str]:
@@ -28,9 +30,13 @@ def tally(question: Question, scope: str) -> Tally | None:
     candidate, baseline = question.candidate, question.baseline
     if baseline is None or not ruled_metrics(question, scope):
         return None
-    sources = [baseline, candidate] if scope.startswith(_OF_THE_SUITE) else [baseline]
-    members = {run.case_keys[at] for run in sources for at in run.slices.get(scope, [])}
-    counts = Counter(pattern for key, pattern in _patterns(question, scope) if key in members)
+    in_ours, in_theirs = (set(run.slices.get(scope, [])) for run in (candidate, baseline))
+    counts = Counter(
+        pattern
+        for (ours, theirs), pattern in _patterns(question, scope)
+        if theirs in in_theirs
+        or (ours in in_ours and (theirs is None or scope.startswith(_OF_THE_SUITE)))
+    )
     # Sorted, since the order in which patterns first appear would hint at the cases.
     return dict(sorted(counts.items()))
 
@@ -40,7 +46,7 @@ def with_stand_ins(question: Question, tallies: Mapping[str, Tally | None]) -> Q
 
     Raises ValueError if the runs hold too few such cases.
     """
-    runs = {name: run for name in ("baseline", "candidate") if (run := getattr(question, name))}
+    runs = {name: run for name in ("candidate", "baseline") if (run := getattr(question, name))}
     slices = {
         name: {scope: cases for scope, cases in run.slices.items() if scope not in tallies}
         for name, run in runs.items()
@@ -48,30 +54,40 @@ def with_stand_ins(question: Question, tallies: Mapping[str, Tally | None]) -> Q
     for scope, counts in tallies.items():
         if counts is None:
             continue
-        wanted, chosen = Counter(counts), set()
-        for key, pattern in _patterns(question, scope):
+        wanted, chosen = Counter(counts), []
+        for pair, pattern in _patterns(question, scope):
             if wanted[pattern] > 0:
                 wanted[pattern] -= 1
-                chosen.add(key)
+                chosen.append(pair)
         if wanted.total():
             raise ValueError(f"the tally of {scope} counts cases that the records do not hold")
-        for name, run in runs.items():
-            slices[name][scope] = [at for at, key in enumerate(run.case_keys) if key in chosen]
+        for side, name in enumerate(runs):
+            slices[name][scope] = sorted(at for pair in chosen if (at := pair[side]) is not None)
     return question.model_copy(
         update={name: run.model_copy(update={"slices": slices[name]}) for name, run in runs.items()}
     )
 
 
-def _patterns(question: Question, scope: str) -> Iterator[tuple[str, str]]:
+def _patterns(question: Question, scope: str) -> Iterator[tuple[Pair, str]]:
+    # It brings in numpy, which a command sets up first.
+    from oloproof_gatekeeper.pairing import baseline_positions
+
+    candidate, baseline = question.candidate, question.baseline
+    if baseline is None:
+        return
     metrics = ruled_metrics(question, scope)
-    sides: dict[str, list[object]] = defaultdict(lambda: [None, None])
-    for side, run in enumerate((question.candidate, question.baseline)):
-        for key, results in _results(run, metrics) if run else ():
-            sides[key][side] = results
-    return ((key, jsontext.dumps(both)) for key, both in sides.items())
+    unpaired = dict(enumerate(_results(baseline, metrics)))
+    pairs = enumerate(baseline_positions(candidate, baseline))
+    for (ours, theirs), results in zip(pairs, _results(candidate, metrics), strict=True):
+        yield (
+            (ours, theirs),
+            jsontext.dumps([results, None if theirs is None else unpaired.pop(theirs)]),
+        )
+    for theirs, results in unpaired.items():
+        yield (None, theirs), jsontext.dumps([None, results])
 
 
-def _results(run: Observations, metrics: list[str]) -> Iterator[tuple[str, str]]:
+def _results(run: Observations, metrics: list[str]) -> Iterator[str]:
     """Spell all that the gatekeeper reads of each case for these metrics."""
     names = {name for spec in run.metrics if spec.id in metrics for name in spec.series}
     series = [run.series[name] for name in sorted(names)]
@@ -87,7 +103,7 @@ def _results(run: Observations, metrics: list[str]) -> Iterator[tuple[str, str]]
                 words.append(f"label:{one.labels[slot]}")
         return " ".join(words)
 
-    for position, key in enumerate(run.case_keys):
+    for position in range(len(run.case_keys)):
         slots = range(position * run.replicates, (position + 1) * run.replicates)
         unsampled = ["not run"] if sample and position not in sample else []
-        yield key, ", ".join([*unsampled, *map(call, slots)])
+        yield ", ".join([*unsampled, *map(call, slots)])

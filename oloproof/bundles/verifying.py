@@ -2,12 +2,13 @@
 
 import math
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from oloproof.bundles import format as names
+from oloproof.bundles import format_1
 from oloproof.bundles.format import Gate, Side
 from oloproof.bundles.reading import BadBundleError, Bundle
 from oloproof.bundles.tallies import ruled_metrics, with_stand_ins
@@ -16,8 +17,8 @@ from oloproof.gate.decisions import Gatekeeper, embedded_gatekeeper
 from oloproof.gate.result import GateResult
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import GLOBAL
-from oloproof_gatekeeper.results import Estimate, Question
-from oloproof_gatekeeper.vocabulary import ExitCode
+from oloproof_gatekeeper.results import Difference, Estimate, Question
+from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, Reason
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.observing import observe
@@ -26,6 +27,16 @@ from oloproof_runner.store.observing import observe
 _WORDING = {"advice", "assumptions"}
 # Another machine's libraries may round the last digits another way.
 _TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class OutdatedDecision:
+    """A decision of an earlier release, and what today's rules make of the same records."""
+
+    rule_id: str
+    recorded_state: DecisionState
+    state: DecisionState
+    reasons: list[Reason]
 
 
 @dataclass(frozen=True)
@@ -39,12 +50,17 @@ class Verification:
     """Ids of the rules that rest on a slice of which the bundle holds too little."""
     unchecked_slices: list[str]
     """The slices whose exploratory figures cannot be recomputed."""
+    outdated: list[OutdatedDecision]
+    outdated_figures: list[str]
+    """The figures of an earlier release that today's methods give another value."""
 
     @property
     def exit_code(self) -> ExitCode:
         if self.mismatches:
             return ExitCode.REFUSED
-        return ExitCode.INSUFFICIENT_EVIDENCE if self.unverifiable else ExitCode.NOT_BLOCKED
+        if self.unverifiable or self.outdated:
+            return ExitCode.INSUFFICIENT_EVIDENCE
+        return ExitCode.NOT_BLOCKED
 
 
 def verify(bundle: Bundle, gatekeeper: Gatekeeper = embedded_gatekeeper) -> Verification:
@@ -55,25 +71,35 @@ def verify(bundle: Bundle, gatekeeper: Gatekeeper = embedded_gatekeeper) -> Veri
     # A store of its own, since the user's may hold a run of the same id.
     with tempfile.TemporaryDirectory(prefix="oloproof-verify-") as home:
         outcome = _decide_again(bundle, Store(Path(home)), gatekeeper)
-    claimed, hidden = bundle.candidate, bundle.candidate.withheld_slices
-    unverifiable = _unverifiable(outcome.question, hidden)
-    mismatches = [
-        *_gate_mismatches(claimed.gate, gate_of(outcome), unverifiable),
-        *_figure_mismatches("metric", claimed.metrics, outcome.assessment.metrics, hidden),
-    ]
-    if comparison := bundle.comparison:
-        mismatches += _differing("comparison.id", comparison.id, outcome.id)
-        mismatches += _figure_mismatches(
-            "difference", comparison.differences, outcome.assessment.differences, hidden
-        )
+    question, claimed = outcome.question, bundle.candidate
+    hidden, is_format_1 = claimed.withheld_slices, bundle.manifest.version == 1
+    unverifiable = _unverifiable(question, hidden)
+    revised = _revised_rules(outcome) - set(unverifiable) if is_format_1 else set()
+    outdated = list(_outdated(claimed.gate, outcome, revised))
+    unconfirmed = {*unverifiable, *(one.rule_id for one in outdated)}
+    gates = [_comparable(gate, unconfirmed, revised) for gate in (claimed.gate, gate_of(outcome))]
+    mismatches = list(_differing("gate", *gates))
+    if bundle.comparison:
+        mismatches += _differing("comparison.id", bundle.comparison.id, outcome.id)
+    outdated_figures = []
+    for where, figure, found in _figures(bundle, outcome):
+        differing = list(_differing(where, figure.model_dump(mode="json"), found))
+        lasting = format_1.lasting_fields(figure, question) if is_format_1 and found else None
+        if differing and lasting is not None:
+            outdated_figures.append(where)
+            counts = {key: found[key] for key in lasting}
+            differing = list(_differing(where, figure.model_dump(include=set(lasting)), counts))
+        mismatches += differing
     rules = [one.rule for one in outcome.verdict.decisions] if outcome.verdict else []
-    confirmed = [] if mismatches else [rule for rule in rules if rule.id not in unverifiable]
+    confirmed = [] if mismatches else [rule for rule in rules if rule.id not in unconfirmed]
     return Verification(
         mismatches=mismatches,
         confirmed=[rule.id for rule in confirmed],
         from_tallies=[rule.id for rule in confirmed if getattr(rule, "scope", None) in hidden],
         unverifiable=unverifiable,
         unchecked_slices=list(hidden),
+        outdated=outdated,
+        outdated_figures=[] if mismatches else outdated_figures,
     )
 
 
@@ -96,7 +122,9 @@ def _decide_again(bundle: Bundle, store: Store, gatekeeper: Gatekeeper) -> GateR
     except (ValueError, ConfigError) as error:
         raise BadBundleError(f"{bundle.address}: {error}") from error
     cut_short = gate.cut_short and not all(one.complete for one in (candidate, *baseline))
-    return GateResult(runs[0], next(iter(runs[1:]), None), question, assessment, cut_short)
+    return GateResult(
+        runs[0], next(iter(runs[1:]), None), question, assessment, cut_short=cut_short
+    )
 
 
 def _observe(stored: StoredRun, side: Side) -> Observations:
@@ -123,31 +151,52 @@ def _unverifiable(question: Question, hidden: dict[str, Any]) -> list[str]:
     return [rule.id for rule in policy.rules if rule.id in blind]
 
 
-def _gate_mismatches(claimed: Gate, found: Gate, unverifiable: list[str]) -> Iterator[str]:
-    gates = [gate.model_dump(mode="json") for gate in (claimed, found)]
-    for gate in gates:
-        if verdict := gate["verdict"]:
-            decisions = verdict.pop("decisions")
-            verdict["rules"] = ", ".join(one["rule"]["id"] for one in decisions)
-            verdict |= {
-                f"rule {one['rule']['id']}": one
-                for one in decisions
-                if one["rule"]["id"] not in unverifiable
-            }
-            for key in ("exit_code", "release_action", "settled") if unverifiable else ():
-                gate[key] = verdict[key] = None
-    yield from _differing("gate", *gates)
+def _revised_rules(outcome: GateResult) -> set[str]:
+    """Name the rules that format 1 may have decided another way."""
+    question = outcome.question
+    decisions = outcome.verdict.decisions if outcome.verdict else []
+    revised = {one.rule_id for one in decisions if format_1.may_have_changed(one, question)}
+    families = question.policy.families if question.policy else []
+    return revised.union(*(family.rules for family in families if revised & set(family.rules)))
 
 
-def _figure_mismatches(
-    kind: str, claimed: Sequence[Estimate], found: Sequence[Estimate], hidden: dict[str, Any]
-) -> Iterator[str]:
-    by_subject = {(one.metric, one.scope): one.model_dump(mode="json") for one in found}
-    for one in claimed:
-        if one.scope not in hidden:
-            where = f"{kind} {one.metric}" + ("" if one.scope == GLOBAL else f" on {one.scope}")
-            recomputed = by_subject.get((one.metric, one.scope))
-            yield from _differing(where, one.model_dump(mode="json"), recomputed)
+def _outdated(claimed: Gate, outcome: GateResult, revised: set[str]) -> Iterator[OutdatedDecision]:
+    recorded = {one.rule_id: one for one in claimed.verdict.decisions} if claimed.verdict else {}
+    for now in outcome.verdict.decisions if outcome.verdict else ():
+        then = recorded.get(now.rule_id) if now.rule_id in revised else None
+        if then and (then.state, then.release_action) != (now.state, now.release_action):
+            yield OutdatedDecision(now.rule_id, then.state, now.state, now.reasons)
+
+
+def _comparable(gate: Gate, unconfirmed: set[str], revised: set[str]) -> dict[str, Any]:
+    """Return a gate with each decision under its rule's name, less what cannot be checked."""
+    whole = gate.model_dump(mode="json")
+    if gate.verdict:
+        verdict = whole["verdict"]
+        decisions = {one["rule"]["id"]: one for one in verdict.pop("decisions")}
+        verdict["rules"] = ", ".join(one.rule_id for one in gate.verdict.decisions)
+        for rule_id, one in decisions.items():
+            if rule_id not in unconfirmed:
+                kept = ("rule", "state", "release_action") if rule_id in revised else one
+                verdict[f"rule {rule_id}"] = {key: one[key] for key in kept}
+        for key in ("exit_code", "release_action", "settled") if unconfirmed else ():
+            whole[key] = verdict[key] = None
+    return whole
+
+
+def _figures(bundle: Bundle, outcome: GateResult) -> Iterator[tuple[str, Estimate, Any]]:
+    """Yield the name of each figure that the bundle claims, the figure, and the recomputed one."""
+
+    def name(one: Estimate) -> str:
+        kind = "difference" if isinstance(one, Difference) else "metric"
+        return f"{kind} {one.metric}" + ("" if one.scope == GLOBAL else f" on {one.scope}")
+
+    assessment, claimed = outcome.assessment, bundle.candidate
+    found = {name(one): one for one in (*assessment.metrics, *assessment.differences)}
+    for one in (*claimed.metrics, *(bundle.comparison.differences if bundle.comparison else ())):
+        if one.scope not in claimed.withheld_slices:
+            again = found.get(name(one))
+            yield name(one), one, again and again.model_dump(mode="json")
 
 
 def _differing(where: str, claimed: Any, found: Any) -> Iterator[str]:

@@ -44,6 +44,9 @@ def _print_verification(bundle: Bundle, found: Verification, screen: Screen) -> 
             screen.line(f"and {len(found.mismatches) - _MOST_MISMATCHES:,} more", indent=2)
         return
     partly = ("Partly verified (exit 3)", "bold yellow")
+    if found.outdated:
+        _print_outdated(bundle, found, screen)
+        return
     screen.line(partly if found.unverifiable else ("Verified", "bold green"), f": {bundle.address}")
     runs = " against ".join(side.run.id for side in bundle.sides)
     gate = bundle.candidate.gate
@@ -63,7 +66,26 @@ def _print_verification(bundle: Bundle, found: Verification, screen: Screen) -> 
     if found.unchecked_slices:
         slices = plural(len(found.unchecked_slices), "slice")
         lines.append(f"Not recomputed: the exploratory figures of {slices}.")
+    if found.outdated_figures:
+        figures = ", ".join(found.outdated_figures)
+        lines.append(f"From an earlier release's methods, so not confirmed: {figures}.")
     if bundle.candidate.withheld:
         lines.append(f"Withheld: {', '.join(bundle.candidate.withheld)}.")
+    for line in lines:
+        screen.line(line, indent=2)
+
+
+def _print_outdated(bundle: Bundle, found: Verification, screen: Screen) -> None:
+    screen.line(("Not confirmed (exit 3)", "bold yellow"), f": {bundle.address}")
+    lines = [
+        f"{plural(len(bundle.manifest.files), 'file')} match their digests. An earlier release "
+        "decided this run, and today's rules do not give its verdict.",
+        *(
+            f"{one.rule_id}: recorded as {one.recorded_state}, today {one.state} "
+            f"({', '.join(one.reasons)})."
+            for one in found.outdated
+        ),
+        "Run `oloproof gate` again for a verdict that can be verified.",
+    ]
     for line in lines:
         screen.line(line, indent=2)

@@ -1,12 +1,18 @@
 from dataclasses import dataclass, fields
-from typing import Annotated, get_args
+from typing import Annotated, get_args, get_type_hints
 
 import pytest
 
 from oloproof_gatekeeper.model import Model
 from oloproof_runner import records
 from oloproof_runner.egress import Egress, Open
-from oloproof_runner.redaction import content_fields, may_name_slice, redact, withheld
+from oloproof_runner.redaction import (
+    content_fields,
+    may_name_slice,
+    private_fields,
+    redact,
+    withheld,
+)
 
 
 @dataclass
@@ -43,7 +49,9 @@ def test_records_inside_others_are_redacted_and_the_original_is_kept():
     "kind", [*get_args(records.Record), records.Run, records.SystemRecord, records.EvaluatorRecord]
 )
 def test_every_field_of_the_evidence_is_classified(kind):
-    assert [name for name, needed in content_fields(kind).items() if not needed] == []
+    declared = get_type_hints(kind, include_extras=True)
+    marked = {name for name, hint in declared.items() if get_args(hint)[1:] == ("private",)}
+    assert private_fields(kind) == marked
 
 
 def test_users_json_is_content_in_every_record_but_our_own_spans():
