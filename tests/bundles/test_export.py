@@ -1,4 +1,6 @@
 import json
+import os
+import stat
 from collections import Counter
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from oloproof.evaluators import ExactMatch
 from oloproof_runner.egress import Egress
 from oloproof_runner.records import SpanRecord
 from oloproof_runner.redaction import redact
-from support.bundles import elsewhere, read_rows
+from support.bundles import elsewhere, pushed, read_rows
 from support.workdir import FLOOR, NO_WORSE, rows
 
 AWKWARD = [2**80 + 1, 0.1 + 0.2, 5e-324, -0.0, "é\u2028\n\ud83d", None, {"b": 1, "a": [True]}]
@@ -136,3 +138,63 @@ def test_the_sdk_writes_a_bundle_and_a_page(workdir):
     assert result.run.id in page
     assert "private words" not in page
     assert "private words" in result.to_html(include_content=True)
+
+
+def test_an_export_is_readable_by_its_owner_alone_and_a_push_by_the_umask(gated):
+    before = os.umask(0o022)
+    try:
+        gated.cli("export", "--output", "out/run")
+        gated.cli("export", "--evaluator", "right", "--output", "out/evaluator")
+        bundle = pushed(gated)
+    finally:
+        os.umask(before)
+
+    def modes(paths):
+        return {stat.S_IMODE(path.stat().st_mode) for path in paths}
+
+    assert modes(gated.path.glob("out/*")) == {0o700}
+    assert modes(gated.path.glob("out/*/*")) == {0o600}
+    assert (modes([bundle]), modes(bundle.iterdir())) == ({0o755}, {0o644})
+
+
+def test_a_second_export_replaces_only_what_the_first_wrote(gated):
+    gated.cli("export", "--output", "out")
+    notes = gated.write("out/comparison.json", "my notes")
+    assert gated.cli("export", "--output", "out").code == 0
+    assert notes.read_text() == "my notes"
+
+    gated.cli("gate", "--baseline", "latest")
+    assert gated.cli("export", "--output", "out").code == 2
+    assert notes.read_text() == "my notes"
+    assert gated.cli("verify", "out").code == 0
+
+
+def test_an_exported_file_that_was_edited_is_the_users(gated):
+    gated.cli("export", "--output", "out")
+    edited = gated.write("out/cases.jsonl", "annotated")
+
+    done = gated.cli("export", "--output", "out")
+
+    assert (done.code, edited.read_text()) == (2, "annotated")
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("manifest.json", []), ("evaluator.json", ["--evaluator", "right"])]
+)
+def test_a_file_that_only_mentions_our_format_is_the_users(gated, name, options):
+    text = '{"needs": ["oloproof-bundle", "oloproof-evaluator"]}'
+    theirs = gated.write(f"out/{name}", text)
+
+    assert gated.cli("export", *options, "--output", "out").code == 2
+    assert theirs.read_text() == text
+
+
+def test_an_export_puts_no_content_into_a_pushed_bundle(gated):
+    bundle = pushed(gated)
+    assert gated.cli("export", "--output", bundle).code == 2
+    assert "input" not in read_rows(bundle)[0]["scenario"]
+
+
+def test_a_push_cannot_spoil_the_store(gated):
+    assert gated.cli("push", "latest", "--to", ".oloproof/journals").code != 0
+    assert gated.cli("runs").code == 0

@@ -107,3 +107,22 @@ def test_a_refusal_is_named_and_is_never_a_failure(workdir, s3, monkeypatch, buc
     assert said in sent.err
     assert said in fetched.err
     assert secret not in sent.err + fetched.err
+
+
+def test_a_bucket_with_object_lock_takes_a_push_of_any_size(workdir, s3):
+    s3.create_bucket(Bucket="locked", ObjectLockEnabledForBucket=True)
+    rule = {"DefaultRetention": {"Mode": "GOVERNANCE", "Days": 1}}
+    s3.put_object_lock_configuration(
+        Bucket="locked", ObjectLockConfiguration={"ObjectLockEnabled": "Enabled", "Rule": rule}
+    )
+    cases = [{"id": f"c{n}", "input": {"q": 1, "pad": os.urandom(2**22).hex()}} for n in range(2)]
+    workdir.project(cases, egress=["raw_inputs"]).cli("run")
+
+    for _ in range(2):
+        done = workdir.cli("push", "latest", "--to", "s3://locked/main")
+        assert done.code == 0, done.err
+
+    key = f"{done.out.strip().removeprefix('s3://locked/')}/cases.jsonl.gz"
+    stored = s3.head_object(Bucket="locked", Key=key)
+    assert (stored["ObjectLockMode"], stored["ETag"][-3:]) == ("GOVERNANCE", '-2"')
+    assert workdir.cli("verify", "s3://locked/main").code == 0
