@@ -85,6 +85,7 @@ class Setup:
             min_slice_support=config.min_slice_support,
             predictive=config.predictive and config.predictive.model_dump(mode="json"),
             egress=config.egress,
+            scores_final_answers=True,
             diagnoses=self.project.experiment.parent.id if self.project.experiment else None,
         )
 

@@ -233,5 +233,7 @@ class Run(Model):
     stopping: Open[Stopping | None] = None
     diagnoses: Open[str | None] = None
     """The run whose failed cases this one repeats. Such a run is no evidence for a release."""
+    scores_final_answers: Open[bool] = False
+    """False in a run of format 1, whose evaluators also read a leading reasoning block."""
     local_servers: Private[list[str] | None] = None
     """The ports and sockets on this machine that a callable system connected to."""

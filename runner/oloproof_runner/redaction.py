@@ -66,6 +66,8 @@ def redact(record: T, allowed: Collection[Egress]) -> T:
     }
     if isinstance(record, Run):
         emptied["system"] = redact(_system_of(record, allowed), allowed)
+        # Not even whether they were set.
+        emptied |= dict.fromkeys(private_fields(Run))
     if isinstance(record, BaseModel):
         return record.model_copy(update={n: _inner(v, allowed) for n, v in record} | emptied)
     return dataclasses.replace(record, **emptied)  # type: ignore[type-var]

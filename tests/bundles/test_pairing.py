@@ -28,7 +28,8 @@ def project(workdir, _baseline):
 
 
 def gate(workdir, cases, app, baseline="latest", rules=(NO_WORSE,)):
-    workdir.project(cases, app=app, slices=["metadata.lang"]).policy(*rules)
+    families = [{"id": "all", "rules": [rule["id"] for rule in rules]}] if rules[1:] else []
+    workdir.project(cases, app=app, slices=["metadata.lang"]).policy(*rules, families=families)
     return workdir.cli("gate", "--baseline", baseline, "--json")
 
 
