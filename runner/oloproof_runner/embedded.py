@@ -9,16 +9,22 @@ from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.vocabulary import Completeness, RunStatus
 from oloproof_runner.budget import BudgetSpentError
 from oloproof_runner.config.project import Project
+from oloproof_runner.dependencies import DependencyLog
 from oloproof_runner.errors import ContractError, OloproofError
 from oloproof_runner.execution import Engine, TooManyErrorsError
 from oloproof_runner.interface import Listener, Reuse
 from oloproof_runner.precedents import Precedents
 from oloproof_runner.preparing import Setup, Workbench, set_up
-from oloproof_runner.records import Record, Run, Stopping
+from oloproof_runner.records import FileRead, Record, Run, Stopping
 from oloproof_runner.spans import Trace
 from oloproof_runner.store import Store
+from oloproof_runner.store.database import one
+from oloproof_runner.store.folding import save_run
 from oloproof_runner.store.observing import observe
 from oloproof_runner.store.reuse import Reusable
+
+# An app may start a server for each call, and the store must not be opened as often.
+_SERVERS_SAVED_AT_ONCE = 16
 
 
 class EmbeddedRunner:
@@ -47,25 +53,29 @@ class EmbeddedSession:
         run = setup.describe_run()
         trace = Trace(lambda span: self._journal.add(span))
         self._root = trace.root("run", {"oloproof.run.id": run.id})
-        self.run: Run = run.model_copy(update={"trace_id": self._root.trace_id})
+        self._log = DependencyLog(setup)
+        known = {"trace_id": self._root.trace_id, "local_servers": self._log.take_servers()}
+        self.run: Run = run.model_copy(update=known)
         self._journal = store.begin(self.run, setup.case_records(), reusable=not run.diagnoses)
         self._n_advanced = 0
 
     def connect(self, reuse: Reuse, listener: Listener) -> Reusable:
         """Find what can be reused, and return it for closing."""
-        setup = self._setup
+        setup, earlier, conditions = self._setup, Reusable(), self._log.conditions
         root = setup.project.system_root or setup.project.root
-        earlier = self._store.find_reusable(
-            self.run,
-            root,
-            calls=reuse.calls and setup.system.reusable and not self.run.diagnoses,
-            versions=[one.version for one in setup.evaluators if reuse.judgments],
-        )
-        if reuse.calls and self.run.system.retriever:
-            with self._store.writing() as connection:
-                reads = earlier.find_retrievals(connection, self.run, root)
-            # This run's answers will rest on the files behind the retrievals that it reuses.
-            self._keep(reads)
+        versions = [member.version for member in setup.evaluators if reuse.judgments]
+        reads: list[FileRead] = []
+        with self._store.writing() as connection:
+            cases_of = one(connection, "SELECT cases_of FROM runs WHERE id = ?", self.run.id)
+            if reuse.calls and setup.system.reusable and not self.run.diagnoses:
+                identity = self.run.system.identity
+                earlier.find_executions(connection, identity, root, cases_of, conditions)
+            if reuse.calls and self.run.system.retriever:
+                # This run's answers will rest on the files behind the retrievals that it reuses.
+                reads = earlier.find_retrievals(connection, self.run, root, conditions)
+            earlier.find_judgments(connection, versions, cases_of, conditions)
+            self._log.inherit(connection, earlier)
+        self._keep(reads)
         precedents = Precedents(
             earlier.judgments, self._store, self.run, confirm=reuse.confirm_judges
         )
@@ -96,6 +106,9 @@ class EmbeddedSession:
         self._end(RunStatus.DECIDED_EARLY if early else RunStatus.DECIDED)
         completion = {"completeness": Completeness.COMPLETE, "stopping": stopping}
         self.run = self.run.model_copy(update=completion)
+        # An app's exit handlers may write files, and `finish` notes how the run left them.
+        for host in self._log.hosts:
+            await host.close()
 
     def note_interruption(self, error: BaseException) -> None:
         if not isinstance(error, Exception):
@@ -107,12 +120,14 @@ class EmbeddedSession:
             )
             return
         reason = "contract_broken" if isinstance(error, ContractError) else "harness_error"
-        self._end(RunStatus.RUN_ERROR, reason, self._setup.environment.secrets.scrub(str(error)))
+        self._end(
+            RunStatus.RUN_ERROR, reason, self._setup.environment.secrets.scrub_error(str(error))
+        )
 
     def finish(self) -> None:
         self._end(RunStatus.CANCELLED, "interrupted")
         try:
-            self._keep(self._setup.system.take_reads())
+            self._keep([*self._setup.system.take_reads(), *self._log.files_as_left()])
             if self.run.completeness == Completeness.PARTIAL:
                 self._root.fail(self.run.stop_reason or "interrupted")
             self._root.end()
@@ -127,6 +142,12 @@ class EmbeddedSession:
             self.run = self.run.model_copy(update=ending | {"finished_at": datetime.now(UTC)})
 
     def _keep(self, records: Sequence[Record]) -> None:
-        for record in records:
+        if servers := self._log.take_servers():
+            self.run = self.run.model_copy(update={"local_servers": servers})
+            # The calls of a run that is killed are reused too.
+            if len(servers) <= _SERVERS_SAVED_AT_ONCE and self.run.status == RunStatus.RUNNING:
+                with self._store.writing() as connection:
+                    save_run(connection, self.run)
+        for record in (*self._log.take_records(), *records):
             self._journal.add(record)
         self._journal.flush()

@@ -30,6 +30,14 @@ class Environment:
     proxied: bool = True
     """Whether the machine's proxy variables apply."""
 
+    def __post_init__(self) -> None:
+        self.secrets.add_variables(self.variables)
+        self.host.dependencies.secrets = self.secrets
+        if self.config.concurrency.system == 1:
+            self.host.serial_roles |= {"system", "rag", "reranker"}
+        if self.config.concurrency.judge == 1:
+            self.host.serial_roles.add("evaluator")
+
     @cached_property
     def time_limit(self) -> TimeLimit:
         limit = TimeLimit(self.root, self.settings)

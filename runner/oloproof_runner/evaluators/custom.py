@@ -16,6 +16,7 @@ from oloproof_runner.evaluators.base import (
     Prepared,
     Result,
     UnjudgedError,
+    answer_in,
     excluded,
     timed_out,
 )
@@ -74,6 +75,10 @@ class PythonEvaluator(Evaluator):
             if read.startswith(_ARTIFACTS)
         )
 
+    @property
+    def expected_paths(self) -> tuple[str | None, ...]:
+        return (None,) if "expected" in self.reads else ()
+
     async def prepare(self, environment: "Environment") -> Prepared:
         host = environment.host
         loaded = await host.load(self.function, "evaluator")
@@ -96,13 +101,15 @@ class PythonEvaluator(Evaluator):
             reply = await host.evaluate(self.function, _sent(case, merged), timeout)
             return merged._result(reply)
 
+        version = merged.version_of(loaded.fingerprint)
+        host.evaluator_states[version] = loaded.state
         return Prepared(
             merged,
             judge,
-            merged.version_of(loaded.fingerprint),
+            version,
             Trust.DETERMINISTIC if merged.deterministic else Trust.UNVALIDATED,
             # A file that it reads while judging is not in its version, and could have changed.
-            reusable=lambda: cacheable and self.function not in host.late_readers,
+            reusable=lambda: cacheable and self.function not in host.dependencies.late_readers,
             waits=True,
             files={name: was for name, was in loaded.fingerprint.items() if name != self.function},
         )
@@ -139,8 +146,8 @@ def _sent(case: Case, evaluator: PythonEvaluator) -> dict[str, Any]:
     recorded = jsontext.loads(execution.pop("artifacts_json") or "{}")
     scenario = case.scenario
     return {
-        "output": case.output,
+        "output": answer_in(case.output),
         "scenario": {name: getattr(scenario, name) for name in scenario.__slots__},
-        "execution": execution,
+        "execution": {**execution, "output": case.output},
         "artifacts": {kind: recorded.get(kind, []) for kind in evaluator.needs_artifacts},
     }

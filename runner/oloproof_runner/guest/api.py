@@ -20,6 +20,7 @@ class TransientError(Exception):
     # For a subclass whose `__init__` does not call this one.
     retryable = False
     retry_after: float | None = None
+    status: int | None = None
 
     def __init__(
         self,
@@ -105,7 +106,7 @@ class EvaluatedCase:
     def __init__(self, sent: Mapping[str, Any]) -> None:
         self.output = sent["output"]
         self.scenario = SimpleNamespace(**sent["scenario"])
-        self.execution = SimpleNamespace(**sent["execution"], output=self.output)
+        self.execution = SimpleNamespace(**sent["execution"])
         self.input = self.scenario.input
         self.expected = self.scenario.expected
         self._artifacts: dict[str, list[Any]] = sent["artifacts"]

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-import dataclasses
 import inspect
-import json
 import numbers
+import sys
 import time
 import traceback
 from collections.abc import Awaitable, Callable
@@ -14,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from oloproof_runner.guest import api, files, staged
-from oloproof_runner.guest.threads import Threads
+from oloproof_runner.guest.encoding import encode
+from oloproof_runner.guest.main_thread import MainThread
+from oloproof_runner.guest.threads import Outcome, Threads
 
 Message = dict[str, Any]
 _MAX_ERROR_CHARACTERS = 20_000
@@ -32,28 +33,34 @@ def describe(error: BaseException, root: str) -> str:
     return text[:_MAX_ERROR_CHARACTERS] + (f" (at {frames[-1]})" if frames else "")
 
 
-def _plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
-    if hasattr(value, "tolist"):  # numpy's numbers and arrays
-        return value.tolist()
-    raise TypeError(f"a {type(value).__name__} is not JSON")
+def _may_need_its_own_thread(error: BaseException) -> bool:
+    """Whether an error is of a kind that SQLite, signals or greenlets raise on another thread."""
+    kinds = tuple(
+        getattr(sys.modules[module], name)
+        for module, name in (("sqlite3", "ProgrammingError"), ("greenlet", "error"))
+        if hasattr(sys.modules.get(module), name)
+    )
+    for link in filter(None, (error, error.__cause__, error.__context__)):
+        modules = [f.f_globals.get("__name__") for f, _ in traceback.walk_tb(link.__traceback__)]
+        if isinstance(link, kinds) or (isinstance(link, ValueError) and "signal" in modules):
+            return True
+    return False
 
 
-_encode_output = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
-_encode_artifacts = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_plain).encode
+def _is_async(function: Any) -> bool:
+    forms = function, inspect.unwrap(function), type(function).__call__
+    return any(map(inspect.iscoroutinefunction, forms))
 
 
-async def _in_own_task(start: Callable[[], Awaitable[Any]]) -> tuple[Any, Any]:
+async def _in_own_task(start: Callable[[], Awaitable[Any]]) -> Outcome:
     """Keep the app's cancellations apart from ours: it may raise one, or ignore one."""
 
-    async def outcome() -> tuple[Any, Any]:
+    async def outcome() -> Outcome:
+        started = time.perf_counter()
         try:
-            return await start(), None
+            return Outcome(await start(), None, time.perf_counter() - started)
         except BaseException as error:
-            return None, error
+            return Outcome(None, error, time.perf_counter() - started)
 
     task = asyncio.ensure_future(outcome())
     try:
@@ -63,50 +70,63 @@ async def _in_own_task(start: Callable[[], Awaitable[Any]]) -> tuple[Any, Any]:
 
 
 class Caller:
-    def __init__(self, root: str, max_bytes: int) -> None:
+    def __init__(self, root: str, max_bytes: int, main: MainThread | None) -> None:
         self.root = root
         self.max_bytes = max_bytes
         self.functions: dict[str, Callable[[Any], Any]] = {}
-        self.threads = Threads()
+        self.threads, self.main = Threads(), main
+        self._serial: set[str] = set()
+        self._async: set[str] = set()
+        self._has_async_system = False
+        self.on_main_thread: set[str] = set()
+        """The references whose calls take turns on the main thread, with no loop running."""
+
+    def place(self, reference: str, role: str, functions: list[Any], serial: bool) -> None:
+        """Choose the thread for a reference's calls. All are placed before the first call."""
+        if serial:
+            self._serial.add(reference)
+        if all(map(_is_async, functions)):
+            self._async.add(reference)
+            self._has_async_system |= role in ("system", "rag")
+        # Coroutines join the blocking functions there, since they too may be bound to it.
+        takes_it = self.main and self._serial - self._async and not self._has_async_system
+        self.on_main_thread = self._serial | self._async if takes_it else set()
 
     async def answer(self, request: Message) -> Message:
-        function = self.functions[request["reference"]]
         if request["reference"].endswith(staged.GENERATE):
-            return await self._generate(function, request)
+            return await self._generate(request)
         if request["op"] == "call":
-            return await self._call(function, request["input"], request["replicate"])
+            return await self._call(request)
         token = files.reader.set(request["reference"])
         try:
-            return await self._evaluate(function, request["case"])
+            return await self._evaluate(request)
         finally:
             files.reader.reset(token)
 
-    async def _generate(self, function: Callable[[Any], Any], request: Message) -> Message:
+    async def _generate(self, request: Message) -> Message:
         opened: set[str] = set()
         tokens = files.reader.set(files.GENERATION), files.opened.set(opened)
         try:
-            reply = await self._call(function, request["input"], request["replicate"])
+            reply = await self._call(request)
         finally:
             files.reader.reset(tokens[0])
             files.opened.reset(tokens[1])
         return {**reply, "opened": list(opened)}
 
-    async def _call(self, function: Callable[[Any], Any], given: Any, replicate: int) -> Message:
-        recorder = api.CaseRecorder(replicate)
+    async def _call(self, request: Message) -> Message:
+        recorder = api.CaseRecorder(request["replicate"])
         token = api.recorder.set(recorder)
-        started = time.perf_counter()
         try:
-            output, error = await self._invoke(function, given)
+            output, error, seconds = await self._invoke(request["reference"], request["input"])
         finally:
             api.recorder.reset(token)
-        reply: Message = {"latency_ms": (time.perf_counter() - started) * 1000}
-        reply["usage"] = recorder.used
+        reply: Message = {"latency_ms": seconds * 1000, "usage": recorder.used}
         if error is not None:
-            return {**reply, "error": self._failure(error)}
+            return {**reply, "error": self._failure(error, request)}
         try:
-            encoded = {"output_json": _encode_output(output)}
+            encoded = {"output_json": encode(output)}
             if recorder.recorded:
-                encoded["artifacts_json"] = _encode_artifacts(recorder.recorded)
+                encoded["artifacts_json"] = encode(recorder.recorded)
         except Exception as error:
             message = f"what the system returned or recorded is not JSON: {error}"
             return {**reply, "error": {"kind": "not_json", "message": message}}
@@ -118,10 +138,11 @@ class Caller:
             return {**reply, "error": {"kind": "too_large", "message": message}}
         return {**reply, **encoded}
 
-    async def _evaluate(self, function: Callable[[Any], Any], case: Message) -> Message:
-        value, error = await self._invoke(function, api.EvaluatedCase(case))
+    async def _evaluate(self, request: Message) -> Message:
+        case = api.EvaluatedCase(request["case"])
+        value, error, _ = await self._invoke(request["reference"], case)
         if error is not None:
-            return {"error": self._failure(error)}
+            return {"error": self._failure(error, request)}
         if isinstance(value, api.NotApplicable):
             return {"not_applicable": value.reason}
         if getattr(value, "shape", None) == ():  # numpy's booleans and numbers
@@ -136,20 +157,34 @@ class Caller:
             }
         return {"type": type(value).__name__}
 
-    async def _invoke(self, function: Callable[[Any], Any], argument: Any) -> tuple[Any, Any]:
-        """Return the function's result and None, or None and what it raised."""
+    async def _invoke(self, reference: str, argument: Any) -> Outcome:
+        function = self.functions[reference]
+        if self.main and staged.owner(reference) in self.on_main_thread:
+            return await self.main.run(function, argument)
         if inspect.iscoroutinefunction(function):
             return await _in_own_task(lambda: function(argument))
-        result, error = await self.threads.run(function, argument)
-        if inspect.isawaitable(result):
-            return await _in_own_task(lambda: result)
-        return result, error
+        first = await self.threads.run(function, argument)
+        if not inspect.isawaitable(first.result):
+            return first
+        rest = await _in_own_task(lambda: first.result)
+        return rest._replace(seconds=first.seconds + rest.seconds)
 
-    def _failure(self, error: BaseException) -> Message:
+    def _failure(self, error: BaseException, request: Message) -> Message:
         kind = "exit" if isinstance(error, SystemExit) else "exception"
         failure: Message = {"kind": kind, "message": describe(error, self.root)}
         if isinstance(error, api.TransientError):
             failure["kind"] = "transient_error"
             failure["retryable"] = bool(error.retryable)
             failure["retry_after"] = error.retry_after
+            failure["rate_limited"] = error.status == 429
+        elif _may_need_its_own_thread(error) and (remedy := self._way_to_main_thread(request)):
+            failure["message"] += f". If it needs the main thread, {remedy}"
         return failure
+
+    def _way_to_main_thread(self, request: Message) -> str | None:
+        reference = staged.owner(request["reference"])
+        if reference in self.on_main_thread | self._async:
+            return None
+        if reference not in self._serial:
+            return f"set concurrency.{'system' if request['op'] == 'call' else 'judge'} to 1"
+        return "make it async" if self.main else "call `evaluate` from that thread"

@@ -1,17 +1,19 @@
-"""Sees which of the project's files the user's code reads, since its results depend on them."""
+"""Sees which of the project's files the user's code uses, since its results depend on them."""
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import importlib.util
 import os
 import stat
 import sys
 import sysconfig
-import threading
+from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qs, unquote, urlsplit
 
 SYSTEM = ""
 # Whose code is running: the system's, or that of the evaluator with this reference.
@@ -19,8 +21,14 @@ reader: ContextVar[str] = ContextVar("oloproof_reader", default=SYSTEM)
 # The second stage of a staged system, which also notes what each of its calls opens.
 GENERATION = "#generation"
 opened: ContextVar[set[str]] = ContextVar("oloproof_opened")
+# The reader of a file that we open to hash it.
+_HASHER = "#hasher"
+# The digest of a file that did not keep one content while it was in use. No file matches it.
+UNSTEADY = "changed while in use"
 
 _LARGEST_HASHED = 256 * 1024 * 1024
+# Hashing more than this would show in a call's latency, so the host does it afterwards.
+_LARGEST_HASHED_IN_A_CALL = 64 * 1024
 OUR_PACKAGES = ("oloproof", "oloproof_runner", "oloproof_gatekeeper")
 OUR_FOLDERS = {
     name: Path(spec.origin).parent
@@ -31,49 +39,76 @@ _LIBRARIES = tuple(
     f"{folder}{os.sep}"
     for folder in (*map(sysconfig.get_path, ("stdlib", "platstdlib")), *OUR_FOLDERS.values())
 )
-_EVENTS = frozenset(("open", "import", "os.listdir", "os.scandir", "os.mkdir", "sqlite3.connect"))
-_WRITES_ONLY = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
+# Each takes this many paths, and last the folder that they are relative to, or -1.
+_CHANGES = {"os.mkdir": 1, "os.rmdir": 1, "os.remove": 1, "os.rename": 2}
+EVENTS = frozenset(("open", "import", "os.listdir", "os.scandir", "sqlite3.connect", *_CHANGES))
+_REPLACES = os.O_TRUNC | os.O_EXCL
 
 
 def is_library(path: str) -> bool:
     return path.startswith(_LIBRARIES) or "/site-packages/" in path or "/dist-packages/" in path
 
 
+def _parts_of(path: Path) -> list[tuple[Path, os.stat_result]]:
+    """SQLite may hold a database's latest rows in a log beside it."""
+    parts, log = [(path, path.stat())], Path(f"{path}-wal")
+    with contextlib.suppress(OSError):
+        if (status := log.stat()).st_size:
+            parts.append((log, status))
+    return parts
+
+
+def stamp_of(path: Path) -> list[int]:
+    """Return the size and the time of the last change, or nothing for an absent file."""
+    try:
+        statuses = [status for _, status in _parts_of(path)]
+    except (OSError, ValueError):
+        return []
+    return [sum(s.st_size for s in statuses), max(s.st_mtime_ns for s in statuses)]
+
+
 def digest_of(path: Path) -> str:
     """Return a text that changes when a file, or the list of a folder's files, does."""
+    token = reader.set(_HASHER)
     try:
-        status = path.stat()
-        if stat.S_ISDIR(status.st_mode):
-            names = (p.name for p in path.iterdir() if not p.name.startswith((".", "__pycache__")))
-            return hashlib.sha256(repr(sorted(names)).encode()).hexdigest()
-        if not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST_HASHED:
-            return f"{status.st_size} bytes at {status.st_mtime_ns}"
-        content = hashlib.sha256()
-        with path.open("rb") as file:
-            for block in iter(lambda: file.read(1 << 20), b""):
-                content.update(block)
-        return content.hexdigest()
+        return " ".join(_digest(*part) for part in _parts_of(path))
     except (OSError, ValueError):
         return "absent"
+    finally:
+        reader.reset(token)
 
 
-class Watcher:
-    """Records reads of the repository around a project, and of Python code outside libraries."""
+def _digest(path: Path, status: os.stat_result) -> str:
+    if stat.S_ISDIR(status.st_mode):
+        names = (p.name for p in path.iterdir() if not p.name.startswith((".", "__pycache__")))
+        return hashlib.sha256(repr(sorted(names)).encode()).hexdigest()
+    if not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST_HASHED:
+        return f"{status.st_size} bytes at {status.st_mtime_ns}"
+    content = hashlib.sha256()
+    with path.open("rb") as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            content.update(block)
+    return content.hexdigest()
 
-    def __init__(self, root: Path, *, ignores_bytecode: bool) -> None:
-        self.root = root
+
+class FileWatcher:
+    """Reports the use of the repository around a project, and of Python code outside libraries.
+
+    A reader's first read of a file is reported, and then at most one change to that file.
+    """
+
+    def __init__(self, root: Path, report: Callable[..., None], *, ignores_bytecode: bool) -> None:
+        self.root, self._report = root, report
         repository = next((p for p in (root, *root.parents) if (p / ".git").exists()), root)
         self._repository = f"{repository}{os.sep}"
         self._ignores_bytecode = ignores_bytecode
         # The app's own package counts even when it is installed among the libraries.
         self.packages: tuple[str, ...] = ()
-        self._seen: set[tuple[Any, ...]] = set()
-        self._unreported: list[tuple[str, str, str]] = []
-        self._busy = threading.local()
-
-    def take(self) -> list[tuple[str, str, str]]:
-        """Return the reader, path and digest of each file read since the last time."""
-        return [self._unreported.pop() for _ in range(len(self._unreported))]
+        self.imported: dict[str, str] | None = None
+        """During an import, the digest of each file that it has read. These are not reported."""
+        self._seen: dict[tuple[str, Path], tuple[list[int], str | None]] = {}
+        self._written: set[Path] = set()
+        self._appended: set[Path] = set()
 
     def watches(self, path: str) -> bool:
         if path.startswith(self.packages):
@@ -87,42 +122,85 @@ class Watcher:
         return os.path.relpath(path, self.root)
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """The audit hook."""
-        if event not in _EVENTS or getattr(self._busy, "now", False):
+        """Take an audit event, one of EVENTS."""
+        if reader.get() == _HASHER:
             return
-        target = arguments[1] if event == "import" else arguments[0]
+        if event in _CHANGES:
+            for target in arguments[: _CHANGES[event]] if arguments[-1] == -1 else ():
+                if path := self._watched(target):
+                    self._note_writes(path, path.parent)
+        elif event == "sqlite3.connect":
+            target, writes = _database(arguments[0])
+            if path := self._watched(target):
+                self._note_read(path)
+                self._note_writes(*((path, path.parent) if writes else ()))
+        elif path := self._watched(arguments[1] if event == "import" else arguments[0]):
+            if event == "open":
+                self._note_open(path, arguments[2])
+            elif event == "import" or not _called_by_importlib():
+                self._note_read(path)
+
+    def _watched(self, target: Any) -> Path | None:
         if not isinstance(target, (str, bytes, os.PathLike)):
-            return
+            return None
         path = os.path.abspath(os.fsdecode(target))  # noqa: PTH100 - links stay as they are named
         if not self.watches(path):
-            return
-        by_importlib = _called_by_importlib()
-        if "/__pycache__" in path:
-            if self._ignores_bytecode and by_importlib:
-                # Bytecode outlives an edit made within the same second, and would run in place of
-                # the source that we hash. Refused, Python compiles the source and writes nothing.
-                raise PermissionError(path)
-            return
-        if event == "os.mkdir" or (event == "open" and arguments[2] & _WRITES_ONLY):
-            return
-        if not (by_importlib and event in ("os.listdir", "os.scandir")):
-            self._record(Path(path))
+            return None
+        if "/__pycache__" not in path:
+            return Path(path)
+        if self._ignores_bytecode and _called_by_importlib():
+            # Bytecode outlives an edit made within the same second, and would run in place of
+            # the source that we hash. Refused, Python compiles the source and writes nothing.
+            raise PermissionError(path)
+        return None
 
-    def _record(self, path: Path) -> None:
-        self._busy.now = True
-        try:
-            try:
-                status = path.stat()
-                state = (reader.get(), path, status.st_mtime_ns, status.st_size)
-            except (OSError, ValueError):
-                state = (reader.get(), path, 0, 0)
-            if reader.get() == GENERATION:
-                opened.get().add(self.name(path))
-            if state not in self._seen:
-                self._unreported.append((reader.get(), self.name(path), digest_of(path)))
-                self._seen.add(state)
-        finally:
-            self._busy.now = False
+    def _note_open(self, path: Path, flags: int) -> None:
+        if not flags & (os.O_WRONLY | _REPLACES):
+            self._note_read(path)
+        elif not flags & _REPLACES:
+            self._appended.add(path)
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            self._note_writes(path, *(() if os.path.lexists(path) else (path.parent,)))
+
+    def _note_writes(self, *paths: Path) -> None:
+        for path in paths:
+            if path not in self._written:
+                self._written.add(path)
+                self._report("written", self.name(path))
+
+    def _note_read(self, path: Path) -> None:
+        who, name = reader.get(), self.name(path)
+        if who == GENERATION:
+            opened.get().add(name)
+        stamp, (earlier_stamp, earlier) = stamp_of(path), self._seen.get((who, path), (None, None))
+        if stamp == earlier_stamp or earlier == UNSTEADY:
+            return
+        if self.imported is not None:
+            if name not in self.imported:
+                self.imported[name] = digest_of(path)
+                self._seen[who, path] = stamp, self.imported[name]
+            return
+        digest = None
+        if path in self._appended:  # what it held before the app added to it is unknown
+            digest = UNSTEADY
+        elif not stamp or stamp[0] <= _LARGEST_HASHED_IN_A_CALL:
+            digest = digest_of(path)
+        if earlier_stamp is None:
+            self._report("read", who, name, digest, stamp)
+        elif digest is None or digest != earlier:
+            digest = UNSTEADY
+            self._report("read", who, name, digest, stamp)
+        self._seen[who, path] = stamp, digest
+
+
+def _database(named: Any) -> tuple[str | None, bool]:
+    """Return the file that SQLite opens under a name or a URI, and whether it may write to it."""
+    name = os.fsdecode(named) if isinstance(named, (str, bytes, os.PathLike)) else ""
+    modes: list[str] = []
+    if name.startswith("file:"):
+        uri = urlsplit(name)
+        name, modes = unquote(uri.path), parse_qs(uri.query).get("mode", [])
+    return (name if name and "memory" not in modes else None), "ro" not in modes
 
 
 def _called_by_importlib() -> bool:

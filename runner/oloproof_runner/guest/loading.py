@@ -14,6 +14,7 @@ from typing import Any
 
 from oloproof_runner.guest import api, files, staged
 from oloproof_runner.guest.calls import Caller, Message, describe
+from oloproof_runner.guest.watcher import Watcher
 
 _OPTIONS = {"evaluator": api.EVALUATOR_OPTIONS, "rag": staged.RAG_OPTIONS}
 
@@ -24,11 +25,17 @@ def declared_options(function: Any, role: str) -> dict[str, Any]:
     return options
 
 
-def install(target: Any, reference: str, role: str, caller: Caller) -> staged.Stages | None:
-    """Make what a reference names callable in its role, or raise TypeError."""
+def install(
+    target: Any, reference: str, role: str, caller: Caller, *, serial: bool
+) -> staged.Stages | None:
+    """Make what a reference names callable in its role, or raise TypeError.
+
+    `serial` says that its calls are made one at a time.
+    """
     if role == "rag":
         stages = staged.Stages(target)
         caller.functions.update(stages.functions(reference))
+        caller.place(reference, role, [stages.instance.retrieve, stages.instance.generate], serial)
         return stages
     if role == "reranker":
         caller.functions[reference + staged.RERANK] = staged.reranking(target)
@@ -37,40 +44,44 @@ def install(target: Any, reference: str, role: str, caller: Caller) -> staged.St
     else:
         staged.require_arguments(target, 1, "it must take one argument")
         caller.functions[reference] = target
+    caller.place(reference, role, [target], serial)
     return None
 
 
 class Loader:
-    def __init__(self, caller: Caller, watcher: files.Watcher) -> None:
+    def __init__(self, caller: Caller, watcher: Watcher) -> None:
         self._caller = caller
-        self._watcher = watcher
+        self._watcher = watcher.files
         self._all_files: dict[str, str] = {}
         self._files_by_module: dict[str, dict[str, str]] = {}
 
-    def load(self, reference: str, role: str) -> Message:
+    def load(self, reference: str, role: str, serial: bool) -> Message:
         module_name, _, name = reference.partition(":")
         token = files.reader.set(reference if role == "evaluator" else files.SYSTEM)
         try:
             if module_name not in self._files_by_module:
                 self._files_by_module[module_name] = self._import(module_name)
+            # An instance may read its index while it is built.
+            built = self._watcher.imported = {}
             function: Any = functools.reduce(getattr, name.split("."), sys.modules[module_name])
-            stages = install(function, reference, role, self._caller)
+            stages = install(function, reference, role, self._caller, serial=serial)
             options = declared_options(function, role)
         except BaseException as error:
             return {"error": {"kind": "import", "message": describe(error, self._caller.root)}}
         finally:
+            self._watcher.imported = None
             files.reader.reset(token)
-        # An instance may have read its index while it was built.
-        built = {path: digest for _, path, digest in self._watcher.take()} if stages else {}
         origin = getattr(sys.modules[module_name], "__file__", None)
         return {
             "options": options,
             "fingerprint": {**self._files_by_module[module_name], **built},
             "counts_tokens": bool(stages and stages.counts_tokens),
             "origin": origin and self._watcher.name(origin),
+            "on_main_thread": list(self._caller.on_main_thread),
         }
 
     def _import(self, module_name: str) -> dict[str, str]:
+        read = self._watcher.imported = {}
         self._watch_package(module_name.partition(".")[0])
         loaded_before = {
             name.partition(".")[0]
@@ -92,7 +103,6 @@ class Loader:
         finally:
             if builtins.__import__ is noting:
                 builtins.__import__ = original
-        read = {path: digest for _, path, digest in self._watcher.take()}
         self._all_files.update(read)
         return dict(self._all_files) if imported & loaded_before else read
 

@@ -52,6 +52,11 @@ def rag_system(
     return mark
 
 
+def owner(reference: str) -> str:
+    """Return the reference of the class or function that a stage's reference belongs to."""
+    return reference.partition("#")[0]
+
+
 def is_staged(system: Any) -> bool:
     return isinstance(getattr(system, RAG_OPTIONS, None), dict)
 

@@ -12,24 +12,87 @@ import linecache
 import queue
 import sys
 import threading
+import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 
-class _AbandonedError(BaseException):
+class AbandonedError(BaseException):
     """Raised inside a thread whose call nobody waits for."""
+
+
+class Outcome(NamedTuple):
+    """What a call returned or raised, and its own time."""
+
+    result: Any
+    error: BaseException | None
+    seconds: float
+
+
+class Job:
+    """One call, made for a coroutine by another thread."""
+
+    def __init__(self, function: Callable[[Any], Any], argument: Any) -> None:
+        self._function, self._argument = function, argument
+        self._context = contextvars.copy_context()
+        self._loop = asyncio.get_running_loop()
+        self.done: asyncio.Future[Outcome] = self._loop.create_future()
+
+    def call(self) -> Outcome:
+        """The clock is read here, since the loop that waits may be busy with our work."""
+        started = time.perf_counter()
+        try:
+            result = self._context.run(self._function, self._argument)
+        except BaseException as error:
+            return Outcome(None, error, time.perf_counter() - started)
+        return Outcome(result, None, time.perf_counter() - started)
+
+    def deliver(self, outcome: Outcome) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._settle, outcome)
+
+    def _settle(self, outcome: Outcome) -> None:
+        if not self.done.done():
+            self.done.set_result(outcome)
+
+
+class SpareLoop(asyncio.SelectorEventLoop):
+    """A thread's loop for `asyncio.get_event_loop()`. It opens its three files on first use."""
+
+    def __init__(self) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> Any:
+        if not vars(self):
+            super().__init__()
+        return object.__getattribute__(self, name)
+
+    def is_closed(self) -> bool:
+        return bool(vars(self)) and super().is_closed()
+
+    def close(self) -> None:
+        if vars(self):
+            super().close()
+
+    def __del__(self) -> None:
+        self.close()
 
 
 class _Thread(threading.Thread):
     def __init__(self) -> None:
         super().__init__(daemon=True, name="oloproof-call")
-        self.jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self.jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self.start()
 
     def run(self) -> None:
-        with contextlib.suppress(_AbandonedError):
+        loop = SpareLoop()
+        with contextlib.suppress(AbandonedError):
             for job in iter(self.jobs.get, None):
-                job()
+                # An earlier call may have closed it, or unset it with `asyncio.run`.
+                loop = SpareLoop() if loop.is_closed() else loop
+                asyncio.set_event_loop(loop)
+                job.deliver(job.call())
+        loop.close()
 
     def waits_for_lock(self) -> bool:
         # Only the line at which a thread stands shows what it is blocked on.
@@ -41,7 +104,7 @@ class _Thread(threading.Thread):
         import ctypes
 
         # Ends a loop in Python code at once, and a blocking call as soon as it returns.
-        thread, error = ctypes.c_ulong(self.ident or 0), ctypes.py_object(_AbandonedError)
+        thread, error = ctypes.c_ulong(self.ident or 0), ctypes.py_object(AbandonedError)
         ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error)
         self.jobs.put(None)
 
@@ -64,31 +127,14 @@ class Threads:
         others = self.stuck or len(self._busy) > 1
         return bool(thread and others and thread.waits_for_lock())
 
-    async def run(self, function: Callable[[Any], Any], argument: Any) -> tuple[Any, Any]:
-        """Return the function's result and None, or None and what it raised."""
-        loop = asyncio.get_running_loop()
-        done: asyncio.Future[tuple[Any, Any]] = loop.create_future()
-        context = contextvars.copy_context()
-
-        def deliver(outcome: tuple[Any, Any]) -> None:
-            if not done.done():
-                done.set_result(outcome)
-
-        def job() -> None:
-            outcome: tuple[Any, Any]
-            try:
-                outcome = context.run(function, argument), None
-            except BaseException as error:
-                outcome = None, error
-            with contextlib.suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(deliver, outcome)
-
+    async def run(self, function: Callable[[Any], Any], argument: Any) -> Outcome:
+        job = Job(function, argument)
         thread = self._idle.pop() if self._idle else _Thread()
         thread.jobs.put(job)
         task = asyncio.current_task()
         self._busy[task] = thread
         try:
-            outcome = await done
+            outcome = await job.done
         except asyncio.CancelledError:
             thread.abandon()
             self._abandoned.append(thread)

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import asyncio
+import atexit
 import contextlib
 import json
 import os
-import queue
 import signal
 import sys
 import threading
 from pathlib import Path
 
-from oloproof_runner.guest import files
+from oloproof_runner.guest import variables
 from oloproof_runner.guest.calls import Caller, Message
 from oloproof_runner.guest.loading import Loader
+from oloproof_runner.guest.main_thread import MainThread
+from oloproof_runner.guest.watcher import Watcher, interpreter_digest
 
 # With more calls than this hung, a new process is the only way to free what they hold.
 _MAX_STUCK = 32
+# How long a call on the main thread has to unwind after its timeout.
+_UNWIND_S = 0.5
 
 
 class Worker:
@@ -31,24 +35,41 @@ class Worker:
         self._replies.write(b"\n")  # ends whatever a wrapper script printed before
 
         root = Path.cwd()
-        self._watcher = files.Watcher(root, ignores_bytecode=True)
-        self._caller = Caller(str(root), max_bytes)
+        self._start = {"interpreter": interpreter_digest(), "variables": dict(os.environ)}
+        self._apps_loop = asyncio.new_event_loop()
+        # Requests are answered on the app's loop, unless its calls need the main thread free.
+        self._loop = self._apps_loop
+        self._main = MainThread(self._apps_loop)
+        self._watcher = Watcher(root, ignores_bytecode=True)
+        self._caller = Caller(str(root), max_bytes, self._main)
         self._loader = Loader(self._caller, self._watcher)
-        self._loop = asyncio.new_event_loop()
         self._tasks: dict[int, asyncio.Task[None]] = {}
-        self._between_loops: queue.SimpleQueue[Message] = queue.SimpleQueue()
+        self._replying = threading.Lock()
 
     def serve(self) -> None:
         sys.addaudithook(self._watcher.hear)
+        variables.watch(self._watcher.hear_variable)
+        # Registered first, it runs last, and so reports what the app's exit handlers wrote.
+        atexit.register(self._report_exit, os.getpid())
         threading.Thread(target=self._read, daemon=True).start()
         while True:
-            asyncio.set_event_loop(self._loop)
-            self._loop.run_forever()
+            asyncio.set_event_loop(self._apps_loop)
+            if self._loop is self._apps_loop:
+                self._apps_loop.run_forever()
             # Imports run on the main thread with no loop running, as they would in a script.
-            request = self._between_loops.get()
+            request = self._main.serve()
             if request["op"] == "exit":
                 return
-            self._reply(request, self._loader.load(request["reference"], request["role"]))
+            reply = self._loader.load(request["reference"], request["role"], request["serial"])
+            self._choose_loop()
+            self._reply(request, {**reply, **self._start})
+
+    def _choose_loop(self) -> None:
+        if not self._caller.on_main_thread:
+            self._loop = self._apps_loop
+        elif self._loop is self._apps_loop:
+            self._loop = asyncio.new_event_loop()
+            threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
     def _read(self) -> None:
         for line in self._requests:
@@ -58,17 +79,23 @@ class Worker:
 
     def _receive(self, request: Message) -> None:
         if request["op"] in ("load", "exit"):
-            self._between_loops.put(request)
-            self._loop.stop()
-        elif request["op"] == "cancel":
-            threads = self._caller.threads
-            fit = threads.stuck < _MAX_STUCK
-            if task := self._tasks.pop(request["target"], None):
-                fit = fit and not threads.is_held_up(task)
-                task.cancel()
-            self._reply(request, {"fit": fit})
+            if self._loop is self._apps_loop:
+                self._loop.stop()
+            self._main.release(request)
         else:
-            self._tasks[request["id"]] = self._loop.create_task(self._answer(request))
+            act = self._cancel if request["op"] == "cancel" else self._answer
+            self._tasks[request["id"]] = self._loop.create_task(act(request))
+
+    async def _cancel(self, request: Message) -> None:
+        threads = self._caller.threads
+        fit = threads.stuck < _MAX_STUCK
+        if task := self._tasks.pop(request["target"], None):
+            fit = fit and not threads.is_held_up(task)
+            task.cancel()
+        if request["on_main_thread"]:
+            fit = await self._main.comes_free(_UNWIND_S)
+        del self._tasks[request["id"]]
+        self._reply(request, {"fit": fit})
 
     async def _answer(self, request: Message) -> None:
         try:
@@ -78,7 +105,12 @@ class Worker:
         if self._tasks.pop(request["id"], None):
             self._reply(request, reply)
 
+    def _report_exit(self, pid: int) -> None:
+        if os.getpid() == pid:
+            self._reply({"id": None}, {})
+
     def _reply(self, request: Message, reply: Message) -> None:
-        reply = {**reply, "id": request["id"], "files": self._watcher.take()}
-        self._replies.write(json.dumps(reply).encode() + b"\n")
-        self._replies.flush()
+        with self._replying:
+            reply = {**reply, "id": request["id"], "uses": self._watcher.take()}
+            self._replies.write(json.dumps(reply).encode() + b"\n")
+            self._replies.flush()

@@ -1,9 +1,13 @@
+import asyncio
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
-from oloproof_runner.guest import files
 from oloproof_runner.guest.calls import Message
+from oloproof_runner.guest.staged import owner
+from oloproof_runner.hosts.dependencies import Dependencies
 
 Role = Literal["system", "rag", "reranker", "evaluator"]
 
@@ -20,7 +24,14 @@ class Loaded:
     counts_tokens: bool = False
     """Whether a staged system has `count_tokens`."""
     retriever: str | None = None
-    """A digest of the values in memory that a staged system's retrieval rests on."""
+    """A digest of the code in memory that a staged system's retrieval rests on."""
+    state: str = ""
+    """A digest of the interpreter, its libraries, and the values that a live system holds.
+
+    Those may come from variables, so it is no part of an identity, which leaves the store.
+    """
+    retriever_state: str = ""
+    """The same for a staged system's retrieval."""
 
 
 def timed_out(seconds: float) -> Message:
@@ -28,11 +39,16 @@ def timed_out(seconds: float) -> Message:
 
 
 class Host(ABC):
-    def __init__(self) -> None:
-        self.late_readers: set[str] = set()
-        """The evaluators that read a project file after they were imported."""
-        self._system_reads: list[tuple[str, str]] = []
-        self._generation_reads: list[tuple[str, str]] = []
+    def __init__(self, root: Path = Path()) -> None:
+        self.dependencies = Dependencies(root)
+        self.serial_roles: set[Role] = set()
+        """Those whose functions are called one at a time."""
+        self.counts_errors = False
+        """Whether a verdict rests on how many calls end in an error."""
+        self.evaluator_states: dict[str, str] = {}
+        """The `state` that each Python evaluator was loaded in, by its version."""
+        self._on_main_thread: set[str] = set()
+        self._main_threads_turn = asyncio.Lock()
 
     @abstractmethod
     async def load(self, reference: str, role: Role) -> Loaded:
@@ -42,32 +58,23 @@ class Host(ABC):
     async def _request(self, request: Message, timeout_s: float) -> Message: ...
 
     @abstractmethod
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """Safe to repeat."""
 
     async def call(self, reference: str, given: Any, replicate: int, timeout_s: float) -> Message:
         request = {"op": "call", "reference": reference, "input": given, "replicate": replicate}
-        return await self._request(request, timeout_s)
+        return await self._ask(request, timeout_s)
 
     async def evaluate(self, reference: str, case: Message, timeout_s: float) -> Message:
         request = {"op": "evaluate", "reference": reference, "case": case}
-        return await self._request(request, timeout_s)
+        return await self._ask(request, timeout_s)
 
-    def take_system_reads(self) -> list[tuple[str, str]]:
-        """Return the path and digest of the files that the system has read since the last time."""
-        reads, self._system_reads = self._system_reads, []
-        return reads
+    def _takes_main_thread(self, request: Message) -> bool:
+        return owner(request["reference"]) in self._on_main_thread
 
-    def take_generation_reads(self) -> list[tuple[str, str]]:
-        """The same for the files, other than modules, that a staged system read to generate."""
-        reads, self._generation_reads = self._generation_reads, []
-        return reads
-
-    def _note_reads(self, reads: list[tuple[str, str, str]]) -> None:
-        for reader, path, digest in reads:
-            # A module is opened once, by whoever imports it first, so any might be the system's.
-            if reader == files.SYSTEM or path.endswith(".py"):
-                self._system_reads.append((path, digest))
-            elif reader == files.GENERATION:
-                self._generation_reads.append((path, digest))
-            if reader not in (files.SYSTEM, files.GENERATION):
-                self.late_readers.add(reader)
+    async def _ask(self, request: Message, timeout_s: float) -> Message:
+        # The wait for the thread is ours, so it does not count towards the timeout.
+        async with self._main_threads_turn if self._takes_main_thread(request) else nullcontext():
+            reply = await self._request(request, timeout_s)
+        await self.dependencies.settle()
+        return reply

@@ -6,11 +6,13 @@ import shutil
 import sys
 from pathlib import Path
 
+from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.guest import files
 from oloproof_runner.guest.calls import Message
 from oloproof_runner.hosts.base import Host, Loaded, Role, timed_out
 from oloproof_runner.hosts.process import Process
+from oloproof_runner.hosts.variables import copied_names
 from oloproof_runner.settings import Settings
 
 _ANSWER_TO_CANCEL_S = 1
@@ -30,7 +32,7 @@ def find_python(named: str | None) -> str:
 class ChildHost(Host):
     def __init__(self, root: Path, python: str, settings: Settings, *trees: Path) -> None:
         """`trees` are a work tree, and the checkout to import from in its place."""
-        super().__init__()
+        super().__init__(root)
         self._trees = trees
         self._root, self._python, self._settings = root, python, settings
         self._process: Process | None = None
@@ -53,10 +55,13 @@ class ChildHost(Host):
             await self._process.stop()
 
     def _note_files(self, digests: dict[str, str]) -> None:
-        self._note_reads([(files.SYSTEM, path, digest) for path, digest in digests.items()])
+        for path, digest in digests.items():
+            self.dependencies.note_read(files.SYSTEM, path, digest)
 
     async def _import(self, process: Process, reference: str, role: Role) -> Loaded:
-        _, answered = process.send({"op": "load", "reference": reference, "role": role})
+        request = {"op": "load", "reference": reference, "role": role}
+        _, answered = process.send({**request, "serial": role in self.serial_roles})
+        self.dependencies.mask_dotenv(".env")
         limit = self._settings.import_timeout_s
         await asyncio.wait([answered], timeout=limit)
         if not answered.done():
@@ -64,23 +69,43 @@ class ChildHost(Host):
         elif (reply := answered.result()) is None:
             cause = f"its process {process.how_it_ended}"
         elif "error" in reply:
-            cause = reply["error"]["message"]
+            cause = self.dependencies.secrets.scrub_error(reply["error"]["message"])
         else:
+            self._on_main_thread = set(reply["on_main_thread"])
+            for path in reply["fingerprint"]:
+                self.dependencies.mask_dotenv(path)
+            state = self._state(reply)
             return Loaded(
                 reply["options"],
                 reply["fingerprint"],
                 reply["origin"],
                 counts_tokens=reply["counts_tokens"],
+                state=state,
+                retriever_state=state,
             )
         hint = f"It is imported from {self._root} by {self._python}; --python names another."
         raise ConfigError(Problem(f"cannot load {reference}: {cause}", suggestion=hint))
+
+    def _state(self, reply: Message) -> str:
+        """The interpreter may be a script that sets variables of its own."""
+        started_with, given = reply["variables"], self.dependencies.variables
+        added = {
+            n: started_with[n]
+            for n in copied_names(started_with)
+            if started_with[n] != given.get(n)
+        }
+        return jsontext.digest([reply["interpreter"], added])
 
     async def _running(self) -> Process:
         if self._process is not None and not self._process.ended.is_set():
             return self._process
         try:
-            self._process = await Process(self._note_reads).start(
-                self._python, self._root, self._settings.max_response_bytes, *self._trees
+            self._process = await Process(self.dependencies.hear).start(
+                self._python,
+                self._root,
+                self.dependencies.variables,
+                self._settings.max_response_bytes,
+                *self._trees,
             )
         except OSError as error:
             raise ConfigError(f"cannot start {self._python}: {error.strerror}") from error
@@ -91,7 +116,7 @@ class ChildHost(Host):
                 raise HarnessError(f"the app died and would not start again: {error}") from error
             if again.fingerprint != before.fingerprint:
                 self._note_files(again.fingerprint)
-                self.late_readers.add(reference)
+                self.dependencies.late_readers.add(reference)
         return self._process
 
     async def _request(self, request: Message, timeout_s: float) -> Message:
@@ -101,10 +126,24 @@ class ChildHost(Host):
         if reply is not None:
             return reply
         # Any call in flight may have brought the process down, so each gets a turn by itself.
+        fallen = process
+        fallen.suspects += 1
         async with self._turn:
             while (process := await self._running()).pending:
                 await asyncio.wait(process.pending.values())
             reply = await self._try(process, request, timeout_s, alone=True)
+        fallen.suspects -= 1
+        fallen.has_culprit |= reply is None or reply.get("error", {}).get("kind") == "timeout"
+        if reply and self.counts_errors and not (fallen.suspects or fallen.has_culprit):
+            # One call did it. If second tries cleared them all, that error would go uncounted.
+            message = (
+                f"the app's process {fallen.how_it_ended} during this call or one beside it, and "
+                "none of them did that again alone"
+            )
+            return {
+                "usage": reply.get("usage", {}),
+                "error": {"kind": "process_died", "message": message},
+            }
         message = f"the app's process {process.how_it_ended}"
         return reply or {"error": {"kind": "process_died", "message": message}}
 
@@ -117,17 +156,22 @@ class ChildHost(Host):
                 return await answered
         except TimeoutError:
             process.pending.pop(number, None)
-        if not alone and await self._abandon(process, number):
+        on_main_thread = self._takes_main_thread(request)
+        if not alone and await self._abandon(process, number, on_main_thread):
             return timed_out(timeout_s)
+        # No other call can have held up one that had the main thread.
+        process.has_culprit |= on_main_thread
         await process.kill()
-        return timed_out(timeout_s) if alone else None
+        return timed_out(timeout_s) if alone or on_main_thread else None
 
-    async def _abandon(self, process: Process, number: int) -> bool:
+    async def _abandon(self, process: Process, number: int, on_main_thread: bool) -> bool:
         """Give up one call, and say whether the process is fit to go on.
 
         It is not if it cannot answer, or if this call was only waiting for another one's lock.
         """
-        _, answered = process.send({"op": "cancel", "target": number})
+        _, answered = process.send(
+            {"op": "cancel", "target": number, "on_main_thread": on_main_thread}
+        )
         await asyncio.wait([answered], timeout=_ANSWER_TO_CANCEL_S)
         reply = answered.result() if answered.done() else None
         return reply is not None and reply["fit"]

@@ -4,26 +4,39 @@ import asyncio
 import functools
 import inspect
 import json
+import math
 import sys
 import types
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.guest import files
+from oloproof_runner.guest import files, variables
 from oloproof_runner.guest.calls import Caller, Message
 from oloproof_runner.guest.loading import declared_options, install
+from oloproof_runner.guest.watcher import EVENTS, Watcher, interpreter_digest
 from oloproof_runner.hosts.base import Host, Loaded, Role, timed_out
-from oloproof_runner.hosts.ingredients import code_digest, data_digest, ingredients, members
+from oloproof_runner.hosts.calling_thread import calling_thread
+from oloproof_runner.hosts.ingredients import (
+    code_digest,
+    data_digest,
+    ingredients,
+    members,
+    source_digest,
+)
 from oloproof_runner.settings import Settings
 
-_watchers: list[files.Watcher] = []
+_hosts: list["InProcessHost"] = []
+_calling: ContextVar["InProcessHost | None"] = ContextVar("oloproof_host", default=None)
 # The digest of a function's data as a run left it, and as that run found it. What a function
 # changes by itself, such as a cache or a log of its calls, does not make it another function.
 _found_as: dict[str, str] = {}
 # By folder, then by reader and path. A function may keep what it read during an earlier run.
 _read_so_far: dict[Path, dict[tuple[str, str], str]] = {}
+_written_so_far: dict[Path, set[str]] = {}
 
 
 @functools.cache
@@ -31,8 +44,9 @@ def _listen() -> None:
     """Install one audit hook for all runs, since none can be removed."""
 
     def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        for watcher in _watchers:
-            watcher.hear(event, arguments)
+        if event in EVENTS:
+            for host in _hosts:
+                host.hear(event, arguments)
 
     sys.addaudithook(hear)
 
@@ -41,45 +55,61 @@ class InProcessHost(Host):
     def __init__(
         self, root: Path, functions: Mapping[str, Callable[[Any], Any]], settings: Settings
     ) -> None:
-        super().__init__()
-        self._caller = Caller(str(root), settings.max_response_bytes)
+        super().__init__(root)
+        self._root, self._main = root, calling_thread.get()
+        self._caller = Caller(str(root), settings.max_response_bytes, self._main)
         self._caller.functions.update(functions)
-        self._watcher = files.Watcher(root, ignores_bytecode=False)
+        self._watcher = Watcher(root, ignores_bytecode=False)
         self._digested: list[tuple[Callable[[], Any], str]] = []
-        self._has_recalled = False
+        self._n_in_flight, self._has_recalled = 0, False
+        self._our_loop = asyncio.get_running_loop()
 
     async def load(self, reference: str, role: Role) -> Loaded:
         function = self._caller.functions.get(reference)
         try:
-            stages = install(function, reference, role, self._caller)
+            serial = role in self.serial_roles
+            stages = install(function, reference, role, self._caller, serial=serial)
             options = declared_options(function, role)
         except TypeError as error:
             raise ConfigError(f"cannot use {reference}: {error}") from error
+        self._on_main_thread = self._caller.on_main_thread
+        # It was imported before we could watch, and may have read any variable then.
+        self.dependencies.note_variable(variables.ALL, by_name=False, judging=False)
+        self.dependencies.mask_dotenv(".env")
         # What a live function depends on cannot be seen whole, so reuse takes the user's word.
         reusable = "version" in options or options.get("cacheable", False)
         paths = {Path(path) for path in self._modules_behind(function)}
-        fingerprint = {self._watcher.name(path): files.digest_of(path) for path in paths}
+        fingerprint = {self._watcher.files.name(path): files.digest_of(path) for path in paths}
         digest = self._digest if reusable else lambda get: code_digest(get())
-        if stages is None:
+        interpreter = interpreter_digest()
+        if role == "evaluator":
+            # A validation must not outlast a change to its threshold or its prompt.
             fingerprint[reference] = digest(lambda: function)
-            return Loaded(options, fingerprint, reusable=reusable)
+            return Loaded(options, fingerprint, reusable=reusable, state=interpreter)
+        if stages is None:
+            fingerprint[reference] = source_digest(function)
+            state = jsontext.digest([interpreter, digest(lambda: function)])
+            return Loaded(options, fingerprint, reusable=reusable, state=state)
 
         def members_but(*names: str) -> tuple[Any, ...]:
             return tuple(one for one in members(stages.instance).items() if one[0] not in names)
 
-        fingerprint[reference] = digest(members_but)
+        fingerprint[reference] = source_digest(members_but())
         early = functools.partial(members_but, "generate", "count_tokens")
         # A retriever may call `generate`, as to rewrite its query.
         apart = {"generate", "count_tokens", "getattr"}.isdisjoint(ingredients(early()))
+        retrieving = early if apart else members_but
         module = inspect.getmodule(type(stages.instance))
         origin = getattr(module, "__file__", None)
         return Loaded(
             options,
             fingerprint,
-            origin and self._watcher.name(origin),
+            origin and self._watcher.files.name(origin),
             reusable,
             stages.counts_tokens,
-            digest(early) if apart else fingerprint[reference],
+            source_digest(retrieving()),
+            jsontext.digest([interpreter, digest(members_but)]),
+            jsontext.digest([interpreter, digest(retrieving)]),
         )
 
     def _digest(self, get: Callable[[], Any]) -> str:
@@ -88,10 +118,30 @@ class InProcessHost(Host):
         self._digested.append((get, data))
         return code_digest((code_digest(get()), data))
 
+    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event in files.EVENTS or self._is_users_code():
+            self._watcher.hear(event, arguments)
+
+    def _hear_variable(self, name: str, asker: str) -> None:
+        if self._is_users_code():
+            self._watcher.hear_variable(name, asker)
+
+    def _is_users_code(self) -> bool:
+        """A thread that a function started does not carry its context."""
+        if (calling := _calling.get()) is not None:
+            return calling is self
+        return self._n_in_flight > 0 and asyncio._get_running_loop() is not self._our_loop
+
     async def _request(self, request: Message, timeout_s: float) -> Message:
-        if self._watcher not in _watchers:
+        if self._main and self._takes_main_thread(request):
+            self._main.wanted.set()
+            await self._main.comes_free(math.inf)
+        if self not in _hosts:
             _listen()
-            _watchers.append(self._watcher)
+            _hosts.append(self)
+            variables.watch(self._hear_variable)
+        token = _calling.set(self)
+        self._n_in_flight += 1
         try:
             async with asyncio.timeout(timeout_s):
                 # A copy, as a child process would get: the function may change its argument.
@@ -99,22 +149,30 @@ class InProcessHost(Host):
         except TimeoutError:
             return timed_out(timeout_s)
         finally:
-            self._collect_reads()
+            self._n_in_flight -= 1
+            _calling.reset(token)
+            await self._collect_uses()
 
-    def _collect_reads(self) -> None:
-        reads = self._watcher.take()
-        so_far = _read_so_far.setdefault(self._watcher.root, {})
-        so_far.update({(reader, path): digest for reader, path, digest in reversed(reads)})
+    async def _collect_uses(self) -> None:
+        self.dependencies.hear(self._watcher.take())
+        await self.dependencies.settle()
         if not self._has_recalled:
             self._has_recalled = True
-            reads += [(reader, path, digest) for (reader, path), digest in list(so_far.items())]
-        self._note_reads(list(dict.fromkeys(reads)))
+            self.dependencies.written |= _written_so_far.get(self._root, set())
+            for (reader, path), digest in _read_so_far.get(self._root, {}).items():
+                if (reader, path) not in self.dependencies.reads:
+                    self.dependencies.note_read(reader, path, digest)
 
     async def close(self) -> None:
         self._caller.threads.close()
         _found_as.update({data_digest(get()): data for get, data in self._digested})
-        if self._watcher in _watchers:
-            _watchers.remove(self._watcher)
+        self._digested = []
+        if self in _hosts:
+            _hosts.remove(self)
+            variables.unwatch(self._hear_variable)
+            self.dependencies.hear(self._watcher.take())
+            _read_so_far.setdefault(self._root, {}).update(self.dependencies.reads)
+            _written_so_far.setdefault(self._root, set()).update(self.dependencies.written)
 
     def _modules_behind(self, function: Any) -> set[str]:
         """Return the files of the function's module, and of the project's modules that it names."""
@@ -127,7 +185,7 @@ class InProcessHost(Host):
             )
             module = inspect.getmodule(value if named else type(value))
             path = vars(module).get("__file__") if module else None
-            if path and path not in paths and self._watcher.watches(path):
+            if path and path not in paths and self._watcher.files.watches(path):
                 paths.add(path)
                 waiting.extend(vars(module).values())
         return paths

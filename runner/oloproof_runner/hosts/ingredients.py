@@ -24,6 +24,12 @@ def code_digest(value: Any) -> str:
     return jsontext.short_key(repr(list(ingredients(value))))
 
 
+def source_digest(value: Any) -> str:
+    """Cover only the code that it can reach, and so no value that came from outside."""
+    codes = _walk(value, _parts, types.CodeType)
+    return code_digest(tuple(code for code in codes if isinstance(code, types.CodeType)))
+
+
 def data_digest(value: Any) -> str:
     """Cover also the contents of the maps, lists and records that it can reach."""
     return jsontext.short_key(repr(list(_walk(value, _parts_and_contents))))
@@ -43,13 +49,13 @@ def ingredients(value: Any) -> Iterator[Any]:
     return _walk(value, _parts)
 
 
-def _walk(start: Any, parts: Callable[[Any], list[Any]]) -> Iterator[Any]:
+def _walk(start: Any, parts: Callable[[Any], list[Any]], *leaves: type) -> Iterator[Any]:
     # The values are held, so that no id is used twice.
     seen: dict[int, Any] = {}
     waiting = [start]
     while waiting:
         value = waiting.pop()
-        if isinstance(value, str | bytes | int | float | None):
+        if isinstance(value, str | bytes | int | float | None) or type(value) in leaves:
             yield value
         elif id(value) not in seen:
             seen[id(value)] = value

@@ -6,12 +6,13 @@ import itertools
 import json
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from oloproof_runner.guest import files, start
 from oloproof_runner.guest.calls import Message
+from oloproof_runner.guest.watcher import Use
 
 _DRAIN_S = 0.25
 _EXIT_S = 2
@@ -20,19 +21,25 @@ _EXIT_S = 2
 class Process(asyncio.SubprocessProtocol):
     _transport: asyncio.SubprocessTransport
 
-    def __init__(self, on_reads: Callable[[list[tuple[str, str, str]]], None]) -> None:
-        self._on_reads = on_reads
+    def __init__(self, on_uses: Callable[[list[Use]], None]) -> None:
+        self._on_uses = on_uses
         self._loop = asyncio.get_running_loop()
         self._ids = itertools.count()
         self._partial_line: list[bytes] = []
         self.pending: dict[int, asyncio.Future[Message | None]] = {}
         """A request gives None if the process ends first."""
         self.ended = asyncio.Event()
+        self.suspects = 0
+        """How many requests it ended with have yet to be made again."""
+        self.has_culprit = False
+        """Whether one of those has ended in an error that explains its end."""
 
-    async def start(self, python: str, root: Path, max_bytes: int, *trees: Path) -> Self:
+    async def start(
+        self, python: str, root: Path, environ: Mapping[str, str], max_bytes: int, *trees: Path
+    ) -> Self:
         folders = {name: str(folder.parent) for name, folder in files.OUR_FOLDERS.items()}
         command = [python, start.__file__, json.dumps(folders), str(max_bytes), *map(str, trees)]
-        variables = {k: v for k, v in os.environ.items() if k != "OLOPROOF_SERVICE_TOKEN"}
+        variables = {k: v for k, v in environ.items() if k != "OLOPROOF_SERVICE_TOKEN"}
         # In a session of its own, Ctrl-C reaches only us, and all it starts can be ended with it.
         self._transport, _ = await self._loop.subprocess_exec(
             lambda: self, *command, cwd=root, env=variables, stderr=None, start_new_session=True
@@ -84,7 +91,7 @@ class Process(asyncio.SubprocessProtocol):
         self._partial_line.append(rest)
 
     def _receive(self, reply: Message) -> None:
-        self._on_reads(reply["files"])
+        self._on_uses(reply["uses"])
         waiting = self.pending.pop(reply["id"], None)
         if waiting is not None and not waiting.done():
             waiting.set_result(reply)

@@ -2,17 +2,26 @@
 
 import os
 import tempfile
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from pydantic_core import from_json, to_json
 
 from oloproof_runner import jsontext
-from oloproof_runner.guest.files import digest_of
+from oloproof_runner.guest.files import UNSTEADY, digest_of
+from oloproof_runner.hosts.variables import (
+    EVALUATOR_STATE,
+    RETRIEVER_STATE,
+    STATES,
+    SYSTEM_STATE,
+    variable_digest,
+)
 from oloproof_runner.records import Execution, FileRead, Judgment, Run
 from oloproof_runner.store.database import Connection
+from oloproof_runner.store.redraws import unselected_runs
 from oloproof_runner.store.rows import among, select
 from oloproof_runner.store.tables import EXECUTIONS, JUDGMENTS, Table
 from oloproof_runner.suite import Scenario
@@ -22,11 +31,25 @@ Result = TypeVar("Result", Execution, Judgment)
 # A reused result is a copy, which counts only once the run that made it has been pruned.
 _ORIGINAL = "(reused_from IS NULL OR reused_from NOT IN (SELECT id FROM runs))"
 REUSABLE_CALL = f"status = 'OK' AND key IS NOT NULL AND {_ORIGINAL}"
-_READ_TO_RETRIEVE = "NOT after_retrieval"
+_READ_TO_ANSWER = "NOT judging AND NOT written"
+_READ_TO_RETRIEVE = f"{_READ_TO_ANSWER} AND NOT after_retrieval"
 _CASE_PREFIX = 12
 _TIMINGS = "stage_timings/v1"
 # Keeps the cost of a run apart from the length of the store's history.
 _OUTPUTS_REMEMBERED = 8
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What a new run brings, besides its identities, that an earlier run must agree with."""
+
+    variables: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    states: Mapping[str, str] = field(default_factory=dict)
+    """A digest for each of STATES that applies to this run."""
+    python_versions: frozenset[str] = frozenset()
+    """Those of its Python evaluators."""
+    counts_errors: bool = False
+    """Whether a verdict rests on how many calls end in an error, or on how long they take."""
 
 
 def execution_key(identity: str, scenario: Scenario, replicate: int) -> str:
@@ -89,11 +112,18 @@ class Reusable:
         self.executions = Shelf(EXECUTIONS)
         self.retrievals = Shelf(EXECUTIONS, "retrieval_key")
         self.judgments = Shelf(JUDGMENTS)
+        self.python_judges: set[str] = set()
+        """The runs that the judgments of Python evaluators came from."""
 
     def find_executions(
-        self, connection: Connection, identity: str, root: Path, cases_of: int
+        self,
+        connection: Connection,
+        identity: str,
+        root: Path,
+        cases_of: int,
+        conditions: Conditions | None = None,
     ) -> None:
-        run_ids = current_runs(connection, identity, root)
+        run_ids = current_runs(connection, identity, root, conditions)
         if not run_ids:
             return
         runs, parameters = among("run", list(run_ids))
@@ -105,12 +135,16 @@ class Reusable:
         found = select(connection, EXECUTIONS, newest, [*parameters, cases_of])
         self.executions.stock(((r, e) for r, e in found if e.output_json is not None), run_ids)
 
-    def find_retrievals(self, connection: Connection, run: Run, root: Path) -> list[FileRead]:
+    def find_retrievals(
+        self, connection: Connection, run: Run, root: Path, conditions: Conditions
+    ) -> list[FileRead]:
         """Collect what a begun run's retriever gave before, and return the files that it read."""
         query = """SELECT number, id FROM runs
             WHERE identity IS NOT NULL AND contains(record, ?) AND id != ?"""
         same = dict(connection.execute(query, [run.system.retriever, run.id]).fetchall())
-        run_ids = _unchanged(connection, same, root, _READ_TO_RETRIEVE)
+        run_ids = _with_same_files(connection, same, root, _READ_TO_RETRIEVE)
+        run_ids = _with_same_variables(connection, run_ids, conditions, RETRIEVER_STATE)
+        run_ids = unselected_runs(connection, run_ids, counts_errors=conditions.counts_errors)
         if not run_ids:
             return []
         runs, parameters = among("run", list(run_ids))
@@ -127,12 +161,23 @@ class Reusable:
         reads = connection.execute(query, parameters).fetchall()
         return [FileRead(path=path, digest=digest) for path, digest in reads]
 
-    def find_judgments(self, connection: Connection, versions: list[str], cases_of: int) -> None:
+    def find_judgments(
+        self,
+        connection: Connection,
+        versions: list[str],
+        cases_of: int,
+        conditions: Conditions | None = None,
+    ) -> None:
         query = "SELECT number, id FROM runs WHERE identity IS NOT NULL"
         run_ids = dict(connection.execute(query).fetchall())
         if not versions or not run_ids:
             return
         runs, parameters = among("run", list(run_ids))
+        if conditions and conditions.python_versions.intersection(versions):
+            current = _with_same_variables(connection, run_ids, conditions, EVALUATOR_STATE)
+            runs += """ AND (evaluator_version NOT IN (SELECT unnest(?::JSON::VARCHAR[]))
+                OR run IN (SELECT unnest(?::JSON::BIGINT[])))"""
+            parameters += map(jsontext.dumps, ([*conditions.python_versions], [*current]))
         recent = f"""rowid IN (
             SELECT unnest(max(rowid, {_OUTPUTS_REMEMBERED})) FROM judgments
             WHERE {runs} AND status != 'ERROR' AND {_ORIGINAL}
@@ -141,7 +186,14 @@ class Reusable:
                     IN (SELECT left(key, {_CASE_PREFIX}) FROM cases WHERE run = ?)
             GROUP BY hash(left(key, {_CASE_PREFIX}), evaluator_version, replicate))"""
         parameters += [jsontext.dumps(versions), cases_of]
-        self.judgments.stock(select(connection, JUDGMENTS, recent, parameters), run_ids)
+
+        def noted() -> Iterator[tuple[int, Judgment]]:
+            for run, judgment in select(connection, JUDGMENTS, recent, parameters):
+                if conditions and judgment.evaluator_version in conditions.python_versions:
+                    self.python_judges.add(run_ids[run])
+                yield run, judgment
+
+        self.judgments.stock(noted(), run_ids)
 
     def close(self) -> None:
         self.executions.close()
@@ -149,24 +201,52 @@ class Reusable:
         self.judgments.close()
 
 
-def current_runs(connection: Connection, identity: str, root: Path) -> dict[int, str]:
-    """Return the runs of this system, but those in which it read a file that has since changed."""
+def current_runs(
+    connection: Connection, identity: str, root: Path, conditions: Conditions | None = None
+) -> dict[int, str]:
+    """Return the runs of this system whose calls may stand for new ones."""
+    conditions = conditions or Conditions()
     query = "SELECT number, id FROM runs WHERE identity = ?"
-    return _unchanged(connection, dict(connection.execute(query, [identity]).fetchall()), root)
+    run_ids = dict(connection.execute(query, [identity]).fetchall())
+    run_ids = _with_same_variables(connection, run_ids, conditions, SYSTEM_STATE)
+    run_ids = _with_same_files(connection, run_ids, root, _READ_TO_ANSWER)
+    return unselected_runs(connection, run_ids, counts_errors=conditions.counts_errors)
 
 
-def _unchanged(
-    connection: Connection, run_ids: dict[int, str], root: Path, reads: str = "true"
+def _with_same_variables(
+    connection: Connection, run_ids: dict[int, str], conditions: Conditions, state: str
+) -> dict[int, str]:
+    """A run of Python that lacks the state is of format 1, whose variables nobody watched."""
+    if not run_ids:
+        return {}
+    condition, parameters = among("run", list(run_ids))
+    # An evaluator shares the system's process, and so whatever that has read.
+    reads = "true" if state == EVALUATOR_STATE else "NOT judging"
+    query = f"""SELECT name, digest, list(run) FROM variable_reads
+        WHERE {condition} AND {reads} GROUP BY ALL"""
+    same = set() if state in conditions.states else set(run_ids)
+    outdated: set[int] = set()
+    for name, digest, readers in connection.execute(query, parameters).fetchall():
+        if name == state and digest == conditions.states.get(state):
+            same.update(readers)
+        elif name not in STATES and digest != variable_digest(name, conditions.variables):
+            outdated.update(readers)
+    return {run: run_ids[run] for run in sorted(same - outdated)}
+
+
+def _with_same_files(
+    connection: Connection, run_ids: dict[int, str], root: Path, reads: str
 ) -> dict[int, str]:
     if not run_ids:
         return {}
     condition, parameters = among("run", list(run_ids))
     query = f"""SELECT path, digest, list(run) FROM file_reads
         WHERE {condition} AND {reads} GROUP BY ALL"""
+    today = cache(lambda path: digest_of(Path(root, path)))
     outdated = {
         run
         for path, digest, readers in connection.execute(query, parameters).fetchall()
-        if digest_of(Path(root, path)) != digest
+        if digest == UNSTEADY or today(path) != digest
         for run in readers
     }
     return {run: run_id for run, run_id in run_ids.items() if run not in outdated}

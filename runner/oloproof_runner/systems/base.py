@@ -1,6 +1,7 @@
 """What every kind of system is to the engine."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from oloproof_runner import jsontext
@@ -19,6 +20,8 @@ class System(ABC):
     artifact_kinds: list[str]
     reusable = True
     """Whether a later run with the same identity may reuse its answers."""
+    variable_names: Sequence[str] = ()
+    """The variables that its configuration names, and whose values can change an answer."""
     earlier_retrievals: "Shelf[Execution] | None" = None
     """For a staged system: the calls whose retrieval it may reuse, by `retrieval_key`."""
 

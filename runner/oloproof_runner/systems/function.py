@@ -19,14 +19,22 @@ from oloproof_runner.systems.identity import describe
 from oloproof_runner.systems.live import Answer, LiveSystem
 
 
-class FunctionSystem(LiveSystem):
-    def __init__(self, environment: Environment, reference: str, loaded: Loaded) -> None:
+class PythonSystem(LiveSystem):
+    """A system that a host runs."""
+
+    def __init__(self, environment: Environment, loaded: Loaded) -> None:
         super().__init__(environment)
+        self.host, self.loaded = environment.host, loaded
+        self.reusable = loaded.reusable
+
+
+class FunctionSystem(PythonSystem):
+    def __init__(self, environment: Environment, reference: str, loaded: Loaded) -> None:
+        super().__init__(environment, loaded)
         config = _with_decorator(environment.config.system, loaded)
-        self._host, self._reference = environment.host, reference
+        self._reference = reference
         self._timeout_s, self._max_depth = config.timeout_s, environment.settings.max_depth
         self.artifact_kinds = list(dict.fromkeys(map(artifact_kind, config.records)))
-        self.reusable = loaded.reusable
         files = {name: digest for name, digest in loaded.fingerprint.items() if name != reference}
         self.record = describe(
             config,
@@ -38,13 +46,14 @@ class FunctionSystem(LiveSystem):
         )
 
     def take_reads(self) -> list[FileRead]:
-        return [FileRead(path=path, digest=was) for path, was in self._host.take_system_reads()]
+        reads = self.host.dependencies.take_system_reads()
+        return [FileRead(path=path, digest=was) for path, was in reads]
 
     async def call(self, scenario: Scenario, execution: Execution) -> None:
         await self._retried(self._attempt, scenario, execution)
 
     async def _attempt(self, scenario: Scenario, execution: Execution, attempt: Attempt) -> Answer:
-        reply = await self._host.call(
+        reply = await self.host.call(
             self._reference, scenario.input, execution.replicate, self._timeout_s
         )
         execution.latency_ms = reply.get("latency_ms")

@@ -23,8 +23,8 @@ from oloproof_runner.records import Execution, FileRead
 from oloproof_runner.retry import Attempt, Usage
 from oloproof_runner.store.reuse import execution_key
 from oloproof_runner.suite import Scenario
-from oloproof_runner.systems.function import answer_in
-from oloproof_runner.systems.live import Answer, LiveSystem
+from oloproof_runner.systems.function import PythonSystem, answer_in
+from oloproof_runner.systems.live import Answer
 from oloproof_runner.systems.staged_identity import StagedIdentity
 
 
@@ -50,22 +50,21 @@ class _Progress:
     retrieved: _Retrieved | None = None
 
 
-class StagedSystem(LiveSystem):
+class StagedSystem(PythonSystem):
     def __init__(
         self, environment: Environment, loaded: Loaded, intervention: Intervention | None
     ) -> None:
-        super().__init__(environment)
+        super().__init__(environment, loaded)
         config, self._rag = _with_decorator(environment.config.system, loaded)
-        self._host, self._intervention = environment.host, intervention
+        self._intervention = intervention
         self._timeout_s, self._max_depth = config.timeout_s, environment.settings.max_depth
         self._identity = StagedIdentity(config, environment.root, loaded)
         self.artifact_kinds = list(dict.fromkeys(map(artifact_kind, config.artifact_kinds)))
-        self.reusable = loaded.reusable
         retriever = self._identity.retriever if loaded.reusable else None
         self.record = self._identity.record.model_copy(update={"retriever": retriever})
 
     def take_reads(self) -> list[FileRead]:
-        return self._identity.take_reads(self._host)
+        return self._identity.take_reads(self.host.dependencies)
 
     async def call(self, scenario: Scenario, execution: Execution) -> None:
         progress, earlier = _Progress(), None
@@ -122,7 +121,8 @@ class StagedSystem(LiveSystem):
         self, reference: str, request: dict[str, Any], execution: Execution, attempt: Attempt
     ) -> tuple[Answer, Any, dict[str, Any]]:
         """Return the stage's answer, what it handed over, and the host's whole reply."""
-        reply = await self._host.call(reference, request, execution.replicate, self._timeout_s)
+        reply = await self.host.call(reference, request, execution.replicate, self._timeout_s)
+        execution.latency_ms = reply.get("latency_ms")
         answer = answer_in(reply, attempt, self._max_depth)
         return answer, answer.artifacts.pop(HANDED_OVER)[0], reply
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from oloproof_runner import jsontext
 from oloproof_runner.config.system import SystemConfig
-from oloproof_runner.hosts.base import Host, Loaded
+from oloproof_runner.hosts.base import Loaded
+from oloproof_runner.hosts.dependencies import Dependencies
 from oloproof_runner.records import FileRead, SystemRecord
 from oloproof_runner.systems.function import origin_of
 from oloproof_runner.systems.identity import describe
@@ -50,17 +51,17 @@ class StagedIdentity:
         before = self._always_opened
         self._always_opened = set(opened) if before is None else before.intersection(opened)
 
-    def take_reads(self, host: Host) -> list[FileRead]:
+    def take_reads(self, dependencies: Dependencies) -> list[FileRead]:
         """A file is generation's alone only while every `generate` opens it anew.
 
         Otherwise it may be held in memory, where `retrieve` can use it without opening it.
         """
-        later = host.take_generation_reads()
+        later = dependencies.take_generation_reads()
         self._generation_only.update(later)
         always = self._always_opened
         shared = {r for r in self._generation_only if always is not None and r[0] not in always}
         self._generation_only -= shared
-        both = [*host.take_system_reads(), *sorted(shared)]
+        both = [*dependencies.take_system_reads(), *sorted(shared)]
         if self._code.left_out and any(self._uses_what_is_left_out(path) for path, _ in both):
             assert self._origin is not None
             both.append((self._origin, self._files[self._origin]))

@@ -70,7 +70,7 @@ def test_whatever_a_call_raises_costs_only_its_case(run, tmp_path, function):
         "raise asyncio.CancelledError": ("ERROR", "exception"),
         "raise StopIteration": ("ERROR", "exception"),
         "input()": ("ERROR", "exception"),
-        "result = {1, 2}": ("ERROR", "not_json"),
+        "result = object()": ("ERROR", "not_json"),
         "result = float('nan')": ("ERROR", "not_json"),
         "result = 'x' * 2000": ("ERROR", "too_large"),
         "result = eval('[' * 101 + ']' * 101)": ("ERROR", "too_deep"),

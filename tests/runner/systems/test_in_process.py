@@ -63,12 +63,13 @@ def test_answers_are_reused_only_under_a_declared_version():
     assert opened(APP, functions={"sdk:answer": system(version="1")(lambda x: x)}).reusable
 
 
-def test_the_identity_covers_code_and_the_constants_that_it_holds():
+def test_reuse_rests_on_code_and_the_constants_that_it_holds():
     def prompted(prompt):
         return lambda x: prompt + x
 
     def identity(function):
-        return opened(APP, functions={"sdk:answer": function}).record.identity
+        system = opened(APP, functions={"sdk:answer": function})
+        return system.record.identity, system.loaded.state
 
     different = [
         prompted("a"),

@@ -1,0 +1,88 @@
+"""Collects what the user's code uses besides its input: files, variables and local servers."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import hashlib
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from oloproof_runner.guest import files, servers, variables
+
+# A kind, and then:
+#   read       the reader, the path, its digest or None if it is not yet hashed, and its stamp
+#   written    the path
+#   variable   the name, whether the project's code asked for it, and whether only to judge
+#   values     the environment, whenever it has changed
+#   server     its name, and whether it was used only to judge
+Use = list[Any]
+
+_STARTS_A_PROCESS = frozenset(("subprocess.Popen", "os.system", "os.fork", "os.exec"))
+EVENTS = files.EVENTS | _STARTS_A_PROCESS | {"socket.connect"}
+
+
+def interpreter_digest() -> str:
+    """Cover the version of Python and of each installed library."""
+    installed = []
+    for folder in filter(None, sys.path):
+        with contextlib.suppress(OSError):
+            names = os.listdir(folder)  # noqa: PTH208 - a Path for each file is slow
+            installed += [name for name in names if name.endswith((".dist-info", ".egg-info"))]
+    return hashlib.sha256(repr([sys.version, sorted(set(installed))]).encode()).hexdigest()
+
+
+def _decoded(values: dict[bytes, bytes]) -> dict[str, str]:
+    return {os.fsdecode(name): os.fsdecode(value) for name, value in values.items()}
+
+
+class Watcher:
+    def __init__(self, root: Path, *, ignores_bytecode: bool) -> None:
+        self.files = files.FileWatcher(root, self._report, ignores_bytecode=ignores_bytecode)
+        self._servers = servers.LocalServers(_decoded(variables.raw_values()))
+        self._unreported: collections.deque[Use] = collections.deque()
+        self._reported: set[tuple[Any, ...]] = set()
+        self._values: dict[bytes, bytes] = {}
+
+    def take(self) -> list[Use]:
+        """Return what was used since the last time."""
+        # The app may have loaded keys of its own, which must be masked in its errors.
+        if variables.raw_values() != self._values:
+            self._values = variables.raw_values().copy()
+            self._report("values", _decoded(self._values))
+        return [self._unreported.popleft() for _ in range(len(self._unreported))]
+
+    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """The audit hook."""
+        if event not in EVENTS:
+            return
+        if event in files.EVENTS:
+            self.files.hear(event, arguments)
+        elif event == "socket.connect":
+            connection, address = arguments
+            if server := self._servers.name(connection.family, connection.type, address):
+                self._report_once("server", server, self._is_judging())
+        else:  # the new process inherits every variable
+            self._report_once("variable", variables.ALL, False, self._is_judging())
+
+    def hear_variable(self, name: str, asker: str) -> None:
+        is_library = asker.startswith("<frozen ") or files.is_library(asker)
+        by_name = name != variables.ALL and (
+            not is_library or asker.startswith(self.files.packages)
+        )
+        self._report_once("variable", name, by_name, self._is_judging())
+
+    def _is_judging(self) -> bool:
+        """A module is imported once, by whoever is first, so any import may serve the system."""
+        is_evaluator = files.reader.get() not in (files.SYSTEM, files.GENERATION)
+        return is_evaluator and self.files.imported is None
+
+    def _report(self, *use: Any) -> None:
+        self._unreported.append(list(use))
+
+    def _report_once(self, *use: Any) -> None:
+        if use not in self._reported:
+            self._report(*use)
+            self._reported.add(use)
