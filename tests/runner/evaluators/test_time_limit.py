@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from oloproof_runner.evaluators.base import UnjudgedError
-from oloproof_runner.evaluators.text import JsonSchema, Regex
+from oloproof_runner.evaluators.schema import JsonSchema
+from oloproof_runner.evaluators.text import Regex
 from support.systems import case_of, environment_for
 
 RUNAWAY = Regex(criterion="c", pattern="(a+)+$", field="t")
