@@ -6,9 +6,10 @@ import pytest
 
 import oloproof
 from oloproof import evaluators
+from oloproof_runner.preparing import Setup
 from support.judges import PASS, completion, part, prompt_of, rubric_judge
 from support.server import Server
-from support.workdir import RIGHT, rows
+from support.workdir import NO_WORSE, RIGHT, rows
 
 NO_FAILURES = {"id": "none", "metric": "right", "max_failures": 0}
 NO_REFUSAL = {"type": "regex", "criterion": "right", "pattern": "sorry", "pass_if": "no_match"}
@@ -155,6 +156,23 @@ def test_a_judge_is_shown_the_answer_without_the_reasoning(workdir):
         assert recorded(workdir, judge, {"text": THOUGHT}).cli("gate").code == 0
         assert recorded(workdir, judge, "<think>Lisbon?").cli("gate").code == 3
     assert [part(call, "Output") for call in server.calls] == [{"text": "Madrid"}]
+
+
+@pytest.mark.parametrize(("output", "code"), [(THOUGHT, 2), ("Madrid", 3)])
+def test_verdicts_on_reasoning_are_not_compared_with_verdicts_on_answers(workdir, output, code):
+    describe = Setup.describe_run
+
+    def as_format_1(setup):
+        return describe(setup).model_copy(update={"scores_final_answers": False})
+
+    with Server(lambda call: completion(PASS)) as server:
+        recorded(workdir, rubric_judge(server.url, criterion="right"), output)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Setup, "describe_run", as_format_1)
+            workdir.cli("run")
+        workdir.cli("run")
+    workdir.policy(NO_WORSE, require_validated_evaluators=False)
+    assert workdir.cli("compare", "latest", "latest~1").code == code
 
 
 def test_a_classifier_is_sent_the_answer_without_the_reasoning(workdir):
