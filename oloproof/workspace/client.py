@@ -1,6 +1,5 @@
 """The saved login, and requests that carry its token to its own origin and nowhere else."""
 
-import os
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -12,7 +11,7 @@ from oloproof.workspace.wire import clean_token
 from oloproof_gatekeeper.model import Model
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.private import make_private_folder, replace_private
-from oloproof_runner.settings import Settings
+from oloproof_runner.settings import Settings, config_folder
 
 M = TypeVar("M", bound=BaseModel)
 _HOW_TO_LOG_IN = "Run `oloproof login --url URL --token-stdin`."
@@ -32,9 +31,7 @@ class Login(Model):
 
 
 def login_path() -> Path:
-    named = Path(os.environ.get("XDG_CONFIG_HOME", ""))
-    # A relative one would put the token in whichever repository the command ran in.
-    return (named if named.is_absolute() else Path.home() / ".config") / "oloproof" / "login.json"
+    return config_folder() / "login.json"
 
 
 def saved_login() -> Login | None:

@@ -15,7 +15,6 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from oloproof.workspace.access import ADMINS, Route, Scope, read_model
-from oloproof.workspace.client import login_path
 from oloproof.workspace.core import Part, Workspace
 from oloproof.workspace.database import as_json
 from oloproof.workspace.jobs.confinement import PROVIDERS, Destination, refusal
@@ -24,6 +23,7 @@ from oloproof.workspace.jobs.wire import CREDENTIAL_NAME, Credential, Credential
 from oloproof.workspace.wire import Done, Principal
 from oloproof_gatekeeper.service.routing import RefusalError, answer
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.settings import config_folder
 
 _KEY_BYTES, _NONCE_BYTES = 32, 12
 # A shorter value would not be masked in what a system sends back.
@@ -39,7 +39,9 @@ class Vault(Part):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         named = read_job_settings().workspace_key_file
-        self._key_file = Path(os.path.realpath(named or login_path().with_name("workspace.key")))
+        self._key_file = Path(os.path.realpath(named or config_folder() / "workspace.key"))
+        self.revision = secrets.token_hex(8)
+        """Changes at each start and after each change. Read it before the values."""
 
     def routes(self) -> list[Route]:
         route, one = partial(Route, roles=ADMINS, project=Scope.ALL), "/v1/credentials/{name}"
@@ -75,14 +77,16 @@ class Vault(Part):
         sealed = nonce + self._cipher(create=True).encrypt(nonce, value.encode(), record.encode())
         with self.workspace.db.transaction() as tx:
             tx.execute("REPLACE INTO credentials VALUES (?, ?, ?)", [name, record, sealed])
+        self.revision = secrets.token_hex(8)
         return answer(credential)
 
     async def remove_credential(self, request: web.Request, caller: Principal) -> web.Response:
-        """Remove a credential. A job that needs it ends at its next batch."""
+        """Remove a credential. A job that needs it ends at its next report."""
         with self.workspace.db.transaction() as tx:
             query = "DELETE FROM credentials WHERE name = ?"
             if not tx.execute(query, [request.match_info["name"]]).rowcount:
                 raise RefusalError(404, "no such credential; `oloproof credentials list` has them")
+        self.revision = secrets.token_hex(8)
         return answer(Done())
 
     def release(self, project: str, destinations: Sequence[Destination]) -> dict[str, str]:

@@ -3,7 +3,6 @@
 import fcntl
 import shutil
 import sqlite3
-import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -12,8 +11,8 @@ from typing import NoReturn
 from oloproof.workspace.migrations import has_table, refuse_if_newer
 from oloproof.workspace.wal import is_of_another_state, log_of, read_only
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.private import make_private_folder, private_opener
-from oloproof_runner.store import Store
+from oloproof_runner.private import make_private_folder, private_opener, restrict
+from oloproof_runner.store import files
 
 _DATABASE, _LOCK, _PROJECTS, _SCRATCH = (
     "workspace.sqlite",
@@ -120,8 +119,7 @@ class DataFolder:
         inside = [self.path / name for name in (_LOCK, _PROJECTS, *_SQLITE_FILES)]
         inside += self.projects.rglob("*")
         for path in (self.path, *(one for one in inside if not one.is_symlink())):
-            with suppress(OSError):
-                path.chmod(path.stat().st_mode & stat.S_IRWXU)
+            restrict(path)
 
     def _drop_leftovers(self) -> None:
         with suppress(FileNotFoundError):
@@ -133,10 +131,9 @@ class DataFolder:
         # A store's log and journals hold only runs that were never acknowledged. After a restore
         # they may be those of a later store, and would damage this one.
         for home in self._store_homes():
-            store = Store(home).database
-            if (log := Path(f"{store.path}.wal")).exists():
+            if (log := files.log_of(home / files.DATABASE)).exists():
                 log.replace(f"{log}.old")
-            for journal in store.journals.glob("run_" + "[0-9A-Z]" * 26):
+            for journal in (home / files.JOURNALS).glob(files.JOURNAL):
                 journal.unlink()
 
     def _store_homes(self) -> list[Path]:

@@ -20,6 +20,11 @@ def _to_format_2(tx: sqlite3.Connection, data: Path) -> None:
         tx.execute("ALTER TABLE samples ADD COLUMN suite_size INTEGER")
     if has_table(tx, "sampled_cases"):
         tx.execute("ALTER TABLE sampled_cases ADD COLUMN pair_key TEXT")
+    if has_table(tx, "job_leases"):
+        tx.execute("ALTER TABLE job_cases ADD COLUMN lease INTEGER")
+        for count in ("last_report", "n_in_flight", "n_announced"):
+            tx.execute(f"ALTER TABLE job_leases ADD COLUMN {count} INTEGER NOT NULL DEFAULT 0")
+        tx.execute("ALTER TABLE job_leases ADD COLUMN begun TEXT NOT NULL DEFAULT '[]'")
     # The rules of deciding changed. A run that came only as a baseline has no epoch.
     if has_table(tx, "runs"):
         tx.execute("UPDATE runs SET epoch = -1 WHERE epoch IS NOT NULL")

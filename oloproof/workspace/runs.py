@@ -32,6 +32,7 @@ from oloproof_runner.experiment import refuse_as_evidence
 from oloproof_runner.records import Record, Run
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import NoSuchRunError
+from oloproof_runner.store.files import log_of
 
 # A run that came only as a baseline has no summary, and is not listed.
 _TABLES = """
@@ -285,7 +286,7 @@ class RunBook:
             store.delete([store.run(run.id).run.id])
         store.adopt(run, arrival.records())
         # The next start drops the store's log, so no acknowledged run may be only there.
-        if Path(f"{store.database.path}.wal").exists():
+        if log_of(store.database.path).exists():
             with store.writing() as connection:
                 connection.execute("CHECKPOINT store")
         return Receipt(

@@ -1,22 +1,25 @@
 """Runs one batch of a job on the runner's engine, in the workspace or on a worker."""
 
 import asyncio
+import itertools
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import aclosing, closing, suppress
 from typing import Protocol
 
-from oloproof.workspace.jobs.confinement import NO_FOLDER, bench_for, read_config
+from oloproof.workspace.jobs.confinement import NO_FOLDER, read_config
+from oloproof.workspace.jobs.permits import NoPermitError, Permits
+from oloproof.workspace.jobs.rotation import Rotation
 from oloproof.workspace.jobs.wire import Batch, CaseResults, Grant, Halt, Receipt, Report, Spend
 from oloproof_runner import jsontext
 from oloproof_runner.budget import BudgetSpentError
 from oloproof_runner.config.project import Project
 from oloproof_runner.egress import Egress
-from oloproof_runner.errors import ConfigError, ContractError, OloproofError
+from oloproof_runner.errors import ConfigError, ContractError, HarnessError, OloproofError
 from oloproof_runner.execution import Engine, TooManyErrorsError
 from oloproof_runner.interface import Listener
-from oloproof_runner.preparing import Setup, set_up
+from oloproof_runner.preparing import Setup
 from oloproof_runner.records import Execution, Judgment, Record
 from oloproof_runner.redaction import redact
 from oloproof_runner.settings import Settings
@@ -34,54 +37,79 @@ class Desk(Protocol):
 
     async def claim(self, batch: Batch) -> Grant: ...
 
-    async def report(self, job_id: str, report: Report) -> Receipt: ...
+    async def report(self, job_id: str, report: Report) -> Receipt:
+        """Raises HarnessError if sending it again may help."""
 
 
-async def run_batch(desk: Desk, batch: Batch, settings: Settings) -> None:
-    """Safe to repeat: the workspace grants only the cases that it has no results for."""
-    while (grant := await desk.claim(batch)).cases:
+async def run_batch(desk: Desk, batch: Batch, settings: Settings, stopping: asyncio.Event) -> None:
+    """Safe to repeat: the workspace grants only the cases that it has no results for.
+
+    Once `stopping` is set, the cases that have begun are finished and no other begins.
+    """
+    while not stopping.is_set() and (grant := await desk.claim(batch)).cases:
         if grant.took_over:
             # If the last holder is alive, its next report tells it to stop.
             await asyncio.sleep(2 * REPORT_EVERY_S)
-        if not await _Lease(desk, batch.job_id, grant).work(settings):
+        if not await _Lease(desk, batch.job_id, grant, settings, stopping).work():
             return
 
 
 class _Lease(Listener):
-    def __init__(self, desk: Desk, job_id: str, grant: Grant) -> None:
+    def __init__(
+        self, desk: Desk, job_id: str, grant: Grant, settings: Settings, stopping: asyncio.Event
+    ) -> None:
         self._desk, self._job_id, self._grant = desk, job_id, grant
+        self._permits = Permits(announces=grant.announces, stopping=stopping)
+        self._rotation = Rotation(grant, self._permits, settings)
         self._positions = list(grant.cases)
+        self._indexes = {position: index for index, position in enumerate(grant.cases)}
         self._unfinished: dict[int, CaseResults] = {}
         self._n_judged: Counter[int] = Counter()
         self._unsent: list[CaseResults] = []
+        self._numbers = itertools.count(1)
+        self._receipt = Receipt(go_on=True, revision=grant.revision)
+        self._is_cut_off = False
         self._setup: Setup | None = None
         self._engine: Engine | None = None
 
-    async def work(self, settings: Settings) -> bool:
-        """Say whether the lane is still ours. No call is made while reports go unanswered."""
-        running = asyncio.create_task(self._run(settings))
+    async def work(self) -> bool:
+        """Say whether the lane is still ours. It outlasts a workspace that stalls or restarts."""
+        running = asyncio.create_task(self._run())
+        due = self._permits.report_due
+        running.add_done_callback(lambda _: due.set())
         try:
-            while not (await asyncio.wait([running], timeout=REPORT_EVERY_S))[0]:
-                if not await self._send(last=False):
+            while not running.done():
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(REPORT_EVERY_S):
+                        await due.wait()
+                if running.done():
                     break
+                await self._send(last=False)
+                if (halt := self._receipt.halt) and not halt.lets_calls_finish:
+                    break
+            await self._close(running)
         except BaseException:
             with suppress(Exception):
                 await asyncio.wait_for(self._close(running), _LAST_WORD_S)
             raise
-        return await self._close(running)
+        return self._receipt.go_on
 
-    async def _close(self, running: asyncio.Task[tuple[Halt | None, str | None]]) -> bool:
+    async def _close(self, running: asyncio.Task[tuple[Halt | None, str | None]]) -> None:
         running.cancel()
         await asyncio.wait([running])
         halt, detail = (None, None) if running.cancelled() else running.result()
-        if halt:
+        if halt or self._receipt.halt:
             # As in a local run, a call that was paid for is kept even if it was never judged.
             self._unsent += self._unfinished.values()
-        return await self._send(last=True, halt=halt, detail=detail)
+            self._unfinished.clear()
+        while not await self._send(last=True, halt=halt, detail=detail):
+            pass
 
-    async def _run(self, settings: Settings) -> tuple[Halt | None, str | None]:
+    async def _run(self) -> tuple[Halt | None, str | None]:
         try:
-            await self._advance(settings)
+            await self._advance()
+        except NoPermitError:
+            pass
         except BudgetSpentError as error:
             return Halt.BUDGET, str(error)
         except TooManyErrorsError as error:
@@ -98,14 +126,14 @@ class _Lease(Listener):
             return Halt.HARNESS_ERROR, f"unexpected {type(error).__name__}"
         return None, None
 
-    async def _advance(self, settings: Settings) -> None:
+    async def _advance(self) -> None:
         grant = self._grant
-        bench = bench_for(settings, grant.variables, proxied=grant.proxied)
         with closing(Suite()) as suite:
             for row in grant.cases.values():
                 suite.add(Scenario(*jsontext.loads(row)))
             project = Project(NO_FOLDER, read_config(grant.config), suite, None, [])
-            async with set_up(project, bench) as setup:
+            async with aclosing(self._rotation):
+                setup = await self._rotation.open(project)
                 root = Trace(lambda _: None).root("run", {})
                 self._setup, self._engine = setup, Engine(setup, root, self._keep, self)
                 setup.environment.meter.spent.update(grant.spent)
@@ -140,30 +168,54 @@ class _Lease(Listener):
     async def _send(
         self, *, last: bool, halt: Halt | None = None, detail: str | None = None
     ) -> bool:
-        while True:
-            results = self._take_some()
-            is_last = last and not self._unsent
-            report = Report(
-                lease=self._grant.lease,
-                results=results,
-                spent=self._spent(),
-                errors_in_a_row=(self._engine or self._grant).errors_in_a_row,
-                last=is_last,
-                halt=halt,
-                detail=detail,
-            )
-            receipt = await self._desk.report(self._job_id, report)
-            if is_last or not last:
-                return receipt.go_on
+        """Say whether the workspace has taken all that there was to send."""
+        permits, results = self._permits, self._some_unsent()
+        is_all, positions = len(results) == len(self._unsent), [one.position for one in results]
+        begun = {self._positions[index] for index in permits.begun}.difference(positions)
+        report = Report(
+            lease=self._grant.lease,
+            number=next(self._numbers),
+            results=results,
+            spent=self._spent(),
+            n_in_flight=permits.n_in_flight,
+            n_announced=permits.n_announced,
+            begun=sorted(begun),
+            revision=self._receipt.revision,
+            errors_in_a_row=(self._engine or self._grant).errors_in_a_row,
+            last=last and is_all,
+            halt=halt,
+            detail=detail,
+        )
+        try:
+            with permits.reporting([self._indexes[position] for position in positions]):
+                self._heed(await self._desk.report(self._job_id, report))
+        except HarnessError as error:
+            if not self._is_cut_off:
+                _log.warning("%s waits until it can report: %s", self._job_id, error)
+            self._is_cut_off = True
+            await asyncio.sleep(REPORT_EVERY_S)
+            return False
+        self._is_cut_off = False
+        del self._unsent[: len(results)]
+        if not is_all:
+            permits.report_due.set()
+        return is_all
 
-    def _take_some(self) -> list[CaseResults]:
-        taken: list[CaseResults] = []
+    def _heed(self, receipt: Receipt) -> None:
+        self._receipt = receipt
+        self._permits.is_ousted = not receipt.go_on
+        self._permits.is_halted = receipt.halt is not None
+        if receipt.variables is not None:
+            self._rotation.variables = receipt.variables
+
+    def _some_unsent(self) -> list[CaseResults]:
         size = 0
-        while self._unsent and size < _REPORT_CHARACTERS:
-            taken.append(results := self._unsent.pop())
+        for count, results in enumerate(self._unsent, 1):
             for one in results.executions:
                 size += 1000 + len(one.output_json or "") + len(one.artifacts_json or "")
-        return taken
+            if size >= _REPORT_CHARACTERS:
+                return self._unsent[:count]
+        return list(self._unsent)
 
     def _spent(self) -> Spend:
         if self._setup is None:

@@ -1,23 +1,27 @@
 """Hands a batch's cases out, and takes their results in."""
 
 import sqlite3
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from oloproof.workspace.database import as_json
 from oloproof.workspace.jobs.admission import Admission
 from oloproof.workspace.jobs.confinement import read_config
-from oloproof.workspace.jobs.ledger import Ledger, spend_in
+from oloproof.workspace.jobs.ledger import Ledger, Plan, spend_in
+from oloproof.workspace.jobs.spending import add_spending, count_lost_calls
 from oloproof.workspace.jobs.wire import Batch, CaseResults, Grant, Halt, Receipt, Report
 from oloproof.workspace.projects import ProjectBook
 from oloproof_gatekeeper.service.routing import RefusalError
 from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.records import Run
+from oloproof_runner.records import WORKER_LOST, CallStatus, Execution, Run
 from oloproof_runner.redaction import redact
 
 _GRANT_CHARACTERS = 16 << 20
 _MOST_FRUITLESS_TRIES = 10
+# What adding up prices as floats can leave of a quota that is spent.
+_CRUMB_USD = 1e-9
 _QUOTA_SPENT = "the project's quota on spend is used up (quota_spend)"
 
 
@@ -38,38 +42,37 @@ class Leases:
             plan = ledger.plan(job_id)
             if batch.lane >= len(plan.lanes) or batch.end > plan.looks[job["look"]]:
                 raise RefusalError(422, "the job has no such batch")
-            cases = _cases_left(tx, batch)
-            if not cases:
+            if not _cases_left(tx, batch):
                 return Grant()
             config = plan.config | {"concurrency": plan.lanes[batch.lane].model_dump()}
-            try:
-                # The operator or an admin may have withdrawn something since the job came in.
-                variables = self.admission.clear(read_config(config))
-            except ConfigError as error:
-                ledger.halt(job_id, Halt.REFUSED, str(error))
+            revision = self.admission.vault.revision
+            if (variables := self._credentials(job_id)) is None:
                 return Grant()
-            left = self._usd_left(job["project"])
+            took_over = _oust(tx, batch, plan)
+            job = tx.execute("SELECT * FROM jobs WHERE id = ?", [job_id]).fetchone()
+            left = self._usd_left(tx, job["project"])
+            if not (cases := _cases_left(tx, batch)):
+                return Grant()
             if halt := _reason_to_give_up(tx, batch, left):
                 ledger.halt(job_id, *halt)
                 return Grant()
-            lane = [job_id, batch.lane]
-            ousted = tx.execute(
-                "UPDATE job_leases SET open = 0 WHERE job = ? AND open = 1 AND lane = ?", lane
-            ).rowcount
             lease = tx.execute(
                 "INSERT INTO job_leases (job, lane, start, end) VALUES (?, ?, ?, ?)",
-                [*lane, batch.start, batch.end],
+                [job_id, batch.lane, batch.start, batch.end],
             ).lastrowid
             tx.execute("UPDATE jobs SET state = 'RUNNING' WHERE id = ?", [job_id])
+        config = config if left is None else _capped(config, job["usd"] + left)
         return Grant(
             cases=cases,
             lease=lease or 0,
-            config=config if left is None else _capped(config, job["usd"] + left),
+            config=config,
             variables=variables,
+            revision=revision,
+            announces=bool(config.get("budget")) or plan.errors_count_as_failures,
             spent=spend_in(job),
             errors_in_a_row=job["errors_in_a_row"],
             proxied=self.admission.settings.workspace_jobs_use_proxy,
-            took_over=bool(ousted),
+            took_over=took_over,
         )
 
     def report(self, job_id: str, report: Report) -> Receipt:
@@ -78,45 +81,140 @@ class Leases:
         with ledger.db.transaction() as tx:
             job = ledger.row(job_id)
             if job["sealed_at"]:
-                return Receipt(go_on=False)
+                return Receipt(go_on=False, halt=Halt.INTERRUPTED)
             query = "SELECT * FROM job_leases WHERE id = ? AND job = ?"
             lease = tx.execute(query, [report.lease, job_id]).fetchone()
             if lease is None:
                 raise RefusalError(422, "the job has no such lease")
-            run = ledger.plan(job_id).run
-            n_new = tx.executemany(
-                """UPDATE job_cases SET results = ?
-                WHERE job = ? AND position = ? AND results IS NULL AND rank >= ? AND rank < ?""",
-                (
-                    (_to_keep(one, run), job_id, one.position, lease["start"], lease["end"])
-                    for one in report.results
-                ),
-            ).rowcount
-            more = {name: max(0, amount - lease[name]) for name, amount in report.spent}
-            left = self._usd_left(job["project"])
-            added = "model_calls = model_calls + ?, tokens = tokens + ?, usd = usd + ?"
-            if n_new or report.last or any(more.values()):
-                tx.execute(
-                    f"UPDATE job_leases SET {added}, n_results = n_results + ?, open = open AND ? "
-                    "WHERE id = ?",
-                    [*more.values(), n_new, not report.last, report.lease],
-                )
-                tx.execute(
-                    f"UPDATE jobs SET {added}, n_done = n_done + ?, errors_in_a_row = ? "
-                    "WHERE id = ?",
-                    [*more.values(), n_new, report.errors_in_a_row, job_id],
-                )
+            plan = ledger.plan(job_id)
+            n_new = _keep_results(tx, lease, report.results, plan.run)
+            add_spending(tx, lease, report.spent)
+            if report.number >= lease["last_report"]:
+                _note_progress(tx, lease, report, plan)
             halt, detail = report.halt, report.detail
+            left = self._usd_left(tx, job["project"])
             has_more = job["n_done"] + n_new < job["n_cases"] or halt == Halt.BUDGET
-            if left is not None and more["usd"] >= left and has_more:
+            if left is not None and left <= _CRUMB_USD and has_more:
                 halt, detail = Halt.BUDGET, _QUOTA_SPENT
             if halt:
                 ledger.halt(job_id, halt, detail)
-        return Receipt(go_on=bool(lease["open"]) and not (halt or job["stop_reason"]))
+            revision, variables = self.admission.vault.revision, None
+            if revision != report.revision and not report.last:
+                variables = self._credentials(job_id)
+            [(halt,)] = tx.execute("SELECT stop_reason FROM jobs WHERE id = ?", [job_id])
+        go_on = bool(lease["open"]) and not halt
+        return Receipt(go_on=go_on, halt=halt, revision=revision, variables=variables)
 
-    def _usd_left(self, project: str) -> float | None:
-        quota = self.projects.require(project).quota.max_spend_usd
-        return None if quota is None else quota - self.ledger.use_of(project)[1]
+    def _credentials(self, job_id: str) -> dict[str, str] | None:
+        """End the job if the operator or an admin has withdrawn something since it came in."""
+        try:
+            return self.admission.clear(read_config(self.ledger.plan(job_id).config))
+        except ConfigError as error:
+            self.ledger.halt(job_id, Halt.REFUSED, str(error))
+            return None
+
+    def _usd_left(self, tx: sqlite3.Connection, project: str) -> float | None:
+        if (quota := self.projects.require(project).quota.max_spend_usd) is None:
+            return None
+        [(spent,)] = tx.execute("SELECT total(usd) FROM jobs WHERE project = ?", [project])
+        return quota - float(spent)
+
+
+def _oust(tx: sqlite3.Connection, batch: Batch, plan: Plan) -> bool:
+    """Close the leases on the batch's lane or on its cases, and say whether there were any."""
+    ousted = tx.execute(
+        """SELECT * FROM job_leases
+        WHERE job = ? AND open = 1 AND (lane = ? OR (start < ? AND end > ?))""",
+        [batch.job_id, batch.lane, batch.end, batch.start],
+    ).fetchall()
+    for lease in ousted:
+        tx.execute("UPDATE job_leases SET open = 0 WHERE id = ?", [lease["id"]])
+        _write_off(tx, lease, jsontext.loads(lease["begun"]), plan)
+    if ousted:
+        count_lost_calls(tx, batch.job_id)
+    return bool(ousted)
+
+
+def _note_progress(tx: sqlite3.Connection, lease: sqlite3.Row, report: Report, plan: Plan) -> None:
+    """An idle report writes nothing, and so waits for no disk."""
+    state = {
+        "open": lease["open"] and not report.last,
+        "n_in_flight": report.n_in_flight,
+        "n_announced": report.n_announced,
+        "begun": jsontext.dumps(report.begun),
+    }
+    if not report.results and all(lease[name] == value for name, value in state.items()):
+        return
+    tx.execute(
+        """UPDATE job_leases SET open = ?, n_in_flight = ?, n_announced = ?, begun = ?,
+        last_report = ? WHERE id = ?""",
+        [*state.values(), report.number, lease["id"]],
+    )
+    if lease["open"]:
+        query = "UPDATE jobs SET errors_in_a_row = ? WHERE id = ?"
+        tx.execute(query, [report.errors_in_a_row, lease["job"]])
+    if report.last and not report.halt:
+        _write_off(tx, lease, report.begun, plan)
+    if not lease["open"] or (report.last and (report.n_in_flight or report.n_announced)):
+        count_lost_calls(tx, lease["job"])
+
+
+def _keep_results(
+    tx: sqlite3.Connection,
+    lease: sqlite3.Row,
+    results: Sequence[CaseResults],
+    run: Run,
+    *,
+    stand_ins: bool = False,
+) -> int:
+    """Return how many cases had no results before.
+
+    The earliest lease's results stand. Were it the first to arrive, an answer would beat a hang.
+    """
+    job_id, start, end = lease["job"], lease["start"], lease["end"]
+    order = lease["id"] + stand_ins
+    rows = [(_to_keep(one, run), order, job_id, one.position, start, end) for one in results]
+    update = """UPDATE job_cases SET results = ?1, lease = ?2
+        WHERE job = ?3 AND position = ?4 AND rank >= ?5 AND rank < ?6"""
+    if not stand_ins:
+        tx.executemany(f"{update} AND lease > ?2", rows)
+    if (n_new := tx.executemany(f"{update} AND results IS NULL", rows).rowcount) <= 0:
+        return 0
+    tx.execute("UPDATE jobs SET n_done = n_done + ? WHERE id = ?", [n_new, job_id])
+    tx.execute("UPDATE job_leases SET n_results = n_results + ? WHERE id = ?", [n_new, lease["id"]])
+    return n_new
+
+
+def _write_off(tx: sqlite3.Connection, lease: sqlite3.Row, begun: list[int], plan: Plan) -> None:
+    """Where errors count as failures, leave a lost lease's cases missing, and run none again.
+
+    The calls that are in flight at any moment are mostly those that hang.
+    """
+    [(halt,)] = tx.execute("SELECT stop_reason FROM jobs WHERE id = ?", [lease["job"]])
+    if halt or not plan.errors_count_as_failures:
+        return
+    query = """SELECT position, record FROM job_cases
+        WHERE job = ? AND position IN (SELECT value FROM json_each(?))"""
+    lost = [
+        CaseResults(
+            position=position,
+            executions=[_lost_call(record, r) for r in range(plan.run.replicates)],
+        )
+        for position, record in tx.execute(query, [lease["job"], jsontext.dumps(begun)])
+    ]
+    _keep_results(tx, lease, lost, plan.run, stand_ins=True)
+
+
+def _lost_call(record: str, replicate: int) -> Execution:
+    case = jsontext.loads(record)
+    return Execution(
+        position=case["position"],
+        replicate=replicate,
+        scenario_id=case["scenario_id"],
+        key=None,
+        status=CallStatus.ERROR,
+        error_kind=WORKER_LOST,
+    )
 
 
 def _cases_left(tx: sqlite3.Connection, batch: Batch) -> dict[int, str]:
@@ -134,7 +232,7 @@ def _reason_to_give_up(
     tx: sqlite3.Connection, batch: Batch, usd_left: float | None
 ) -> tuple[Halt, str] | None:
     """A batch that kills each worker that takes it would otherwise be paid for without end."""
-    if usd_left is not None and usd_left <= 0:
+    if usd_left is not None and usd_left <= _CRUMB_USD:
         return Halt.BUDGET, _QUOTA_SPENT
     query = "SELECT n_results FROM job_leases WHERE job = ? AND start = ? ORDER BY id DESC LIMIT ?"
     tries = tx.execute(query, [batch.job_id, batch.start, _MOST_FRUITLESS_TRIES]).fetchall()

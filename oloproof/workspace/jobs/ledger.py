@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from oloproof.workspace.database import Database, as_json
+from oloproof.workspace.jobs.spending import count_lost_calls
 from oloproof.workspace.jobs.wire import CaseResults, Halt, Job, JobState, Spend
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.policy import ReleasePolicy
@@ -42,6 +43,7 @@ CREATE TABLE IF NOT EXISTS job_plans (job TEXT PRIMARY KEY, record TEXT NOT NULL
 CREATE TABLE IF NOT EXISTS job_cases (
     job TEXT NOT NULL, position INTEGER NOT NULL, rank INTEGER NOT NULL,
     record TEXT NOT NULL, results TEXT,
+    lease INTEGER,  -- those of an earlier lease replace the results
     PRIMARY KEY (job, position)
 );
 CREATE INDEX IF NOT EXISTS job_cases_left ON job_cases (job, rank) WHERE results IS NULL;
@@ -52,7 +54,11 @@ CREATE TABLE IF NOT EXISTS job_leases (
     n_results INTEGER NOT NULL DEFAULT 0,
     model_calls REAL NOT NULL DEFAULT 0,
     tokens REAL NOT NULL DEFAULT 0,
-    usd REAL NOT NULL DEFAULT 0
+    usd REAL NOT NULL DEFAULT 0,
+    last_report INTEGER NOT NULL DEFAULT 0,
+    n_in_flight INTEGER NOT NULL DEFAULT 0,
+    n_announced INTEGER NOT NULL DEFAULT 0,
+    begun TEXT NOT NULL DEFAULT '[]'
 );
 CREATE INDEX IF NOT EXISTS job_leases_of_lane ON job_leases (job, open, lane);
 CREATE INDEX IF NOT EXISTS job_leases_of_batch ON job_leases (job, start)
@@ -74,6 +80,10 @@ class Plan(Model):
     policy: ReleasePolicy | None = None
     """The one that early stopping asks."""
     deadline: datetime | None = None
+
+    @property
+    def errors_count_as_failures(self) -> bool:
+        return any(one.get("on_execution_error") == "fail" for one in self.config["evaluators"])
 
 
 def spend_in(row: sqlite3.Row) -> Spend:
@@ -117,7 +127,7 @@ class Ledger:
             )
             tx.execute("INSERT INTO job_plans VALUES (?, ?)", [job_id, as_json(plan)])
             tx.executemany(
-                "INSERT INTO job_cases VALUES (?, ?, ?, ?, NULL)",
+                "INSERT INTO job_cases (job, position, rank, record) VALUES (?, ?, ?, ?)",
                 ((job_id, c.position, rank, jsontext.dumps(fields_of(c))) for rank, c in cases),
             )
 
@@ -185,7 +195,9 @@ class Ledger:
         """What is stored after this is the same however often the workspace is killed."""
         with self.db.transaction() as tx:
             query = "UPDATE jobs SET sealed_at = ? WHERE id = ? AND sealed_at IS NULL"
-            tx.execute(query, [_now(), job_id])
+            if tx.execute(query, [_now(), job_id]).rowcount:
+                tx.execute("UPDATE job_leases SET open = 0 WHERE job = ?", [job_id])
+                count_lost_calls(tx, job_id)
 
     def end(self, job_id: str, state: JobState, run_id: str | None, loss: str | None) -> None:
         """`loss` says why there is no run."""

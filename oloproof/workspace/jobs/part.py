@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +28,7 @@ from oloproof.workspace.jobs.wire import Batch, Grant, Halt, Job, Receipt, Repor
 from oloproof.workspace.wire import Done, Principal
 from oloproof_gatekeeper.service.routing import RefusalError, answer, read_body, validating
 from oloproof_runner import jsontext
-from oloproof_runner.errors import OloproofError
+from oloproof_runner.errors import HarnessError, OloproofError
 from oloproof_runner.settings import Settings
 
 T = TypeVar("T")
@@ -49,8 +50,8 @@ class Venue(Protocol):
 
 
 class _Here:
-    def __init__(self, desk: Desk, limits: Settings) -> None:
-        self._run_batch = partial(run_batch, desk, settings=limits)
+    def __init__(self, desk: Desk, limits: Settings, stopping: asyncio.Event) -> None:
+        self._run_batch = partial(run_batch, desk, settings=limits, stopping=stopping)
 
     async def run(self, plan: Round) -> None:
         await run_round(plan, self._run_batch)
@@ -73,8 +74,10 @@ class JobsPart(Part):
         # Apart, so that a large submission or a look never keeps a report waiting for a thread.
         self._quick, self._slow = ThreadPoolExecutor(1), ThreadPoolExecutor(2)
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._stopping = False
-        self._venue: Venue = _Here(self, workspace.limits)
+        self._heard_at: dict[str, dict[int, float]] = {}
+        """When each lease of a job last reported, unless that was its last report."""
+        self._stopping = asyncio.Event()
+        self._venue: Venue = _Here(self, workspace.limits, self._stopping)
         if settings.temporal_address:
             require_temporalio()
             from oloproof.workspace.jobs.temporal import OnTemporal
@@ -104,8 +107,10 @@ class JobsPart(Part):
         self._take_up_jobs()
 
     async def stop(self) -> None:
-        self._stopping = True
+        self._stopping.set()
         tasks = list(self._tasks.values())
+        if tasks and not self._settings.temporal_address:
+            await asyncio.wait(tasks, timeout=self.workspace.limits.drain_s)
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -149,7 +154,7 @@ class JobsPart(Part):
         return answer(await self.claim(await read_model(request, Batch)))
 
     async def take_report(self, request: web.Request, caller: Principal) -> web.Response:
-        """Keep finished cases. The first result of a case stands."""
+        """Keep finished cases and count the spending. Give the credentials if they changed."""
         self._require_workers()
         report = await _on(self._quick, self._parse, await read_body(request), Report)
         return answer(await self.report(request.match_info["job"], report))
@@ -158,7 +163,16 @@ class JobsPart(Part):
         return await _on(self._quick, self._leases.claim, batch)
 
     async def report(self, job_id: str, report: Report) -> Receipt:
-        return await _on(self._quick, self._leases.report, job_id, report)
+        try:
+            receipt = await _on(self._quick, self._leases.report, job_id, report)
+        except sqlite3.OperationalError as error:
+            # Such as a full disk. The holder keeps its results, and waits.
+            raise HarnessError(f"cannot write to the workspace's database: {error}") from error
+        heard_at = self._heard_at.get(job_id, {})
+        heard_at[report.lease] = time.monotonic()
+        if report.last:
+            del heard_at[report.lease]
+        return receipt
 
     def _project_of(self, request: web.Request) -> str | None:
         return self._ledger.project_of(request.match_info["job"])
@@ -177,26 +191,35 @@ class JobsPart(Part):
             )
 
     def _take_up_jobs(self) -> None:
-        for job_id in () if self._stopping else self._ledger.unfinished():
+        for job_id in () if self._stopping.is_set() else self._ledger.unfinished():
             if job_id not in self._tasks:
                 self._tasks[job_id] = asyncio.create_task(self._see_through(job_id))
 
     async def _see_through(self, job_id: str) -> None:
+        # Workers may hold results from while the workspace was down.
+        may_hold = self._settings.temporal_address and self._ledger.is_being_worked_on(job_id)
+        self._heard_at[job_id] = {0: time.monotonic()} if may_hold else {}
         while True:
             try:
                 await self._run_rounds(job_id)
+                await self._until_silent(job_id)
+                if self._stopping.is_set():
+                    break
                 await _on(self._slow, self._steering.conclude, job_id)
                 break
             except Exception as error:
                 # Such as a full disk. The results stay in the ledger meanwhile.
                 _log.error("%s cannot be stored yet: %s", job_id, _cause(error))
                 await asyncio.sleep(_TRY_AGAIN_S)
-        del self._tasks[job_id]
+        del self._tasks[job_id], self._heard_at[job_id]
 
     async def _run_rounds(self, job_id: str) -> None:
         try:
             while plan := await _on(self._slow, self._steering.next_round, job_id):
                 await self._run_round(plan)
+                if self._stopping.is_set():
+                    return
+                await self._until_silent(job_id)
         except Exception as error:
             _log.error("%s cannot go on: %s", job_id, _cause(error))
             await _on(self._quick, self._ledger.halt, job_id, Halt.HARNESS_ERROR, _cause(error))
@@ -223,6 +246,13 @@ class JobsPart(Part):
             await asyncio.sleep(_WATCH_EVERY_S)
         patience_ends = time.monotonic() + _GRACE_S
         while ledger.is_being_worked_on(job_id) and time.monotonic() < patience_ends:
+            await asyncio.sleep(_WATCH_EVERY_S)
+        await self._until_silent(job_id)
+
+    async def _until_silent(self, job_id: str) -> None:
+        """Wait for the holders that are alive, ousted or not, to finish their calls in flight."""
+        heard_at = self._heard_at[job_id]
+        while any(time.monotonic() - one < _GRACE_S for one in heard_at.values()):
             await asyncio.sleep(_WATCH_EVERY_S)
 
 

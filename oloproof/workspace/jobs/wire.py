@@ -47,6 +47,10 @@ class Halt(StrEnum):
     def is_error(self) -> bool:
         return self not in (Halt.INTERRUPTED, Halt.MAX_RUNTIME, Halt.BUDGET)
 
+    @property
+    def lets_calls_finish(self) -> bool:
+        return self in (Halt.BUDGET, Halt.TOO_MANY_ERRORS, Halt.REFUSED)
+
 
 class Spend(Model):
     """In the units of `budget:`."""
@@ -143,6 +147,10 @@ class Grant(Model):
     config: dict[str, Any] = {}
     """With the lane's concurrency."""
     variables: dict[str, str] = Field(default={}, repr=False)
+    revision: str = ""
+    """Of the workspace's credentials, when it gave those."""
+    announces: bool = False
+    """Each attempt waits until the workspace has answered a report that counts it."""
     spent: Spend = Field(default_factory=Spend)
     """By the job before this lease."""
     errors_in_a_row: int = 0
@@ -161,9 +169,19 @@ class Report(Model):
     """A worker's progress on a lease. Sending it twice changes nothing."""
 
     lease: _Count
+    number: _Count = 0
+    """Grows with each report, since one that timed out may arrive after the next."""
     results: list[CaseResults]
     spent: Spend
     """Under this lease so far."""
+    n_in_flight: _Count = 0
+    """The calls in `spent` whose cost is not known."""
+    n_announced: _Count = 0
+    """The calls that start once this is answered."""
+    begun: list[_Count] = []
+    """The positions of the cases that those calls are for, and of any other with no result yet."""
+    revision: str = ""
+    """Of the credentials that the worker holds."""
     errors_in_a_row: _Count
     last: bool
     halt: Halt | None = None
@@ -172,3 +190,9 @@ class Report(Model):
 
 class Receipt(Model):
     go_on: bool
+    """Whether another case may begin."""
+    halt: Halt | None = None
+    """Why the job is ending, if it is."""
+    revision: str = ""
+    variables: dict[str, str] | None = Field(default=None, repr=False)
+    """The job's credentials, if the report's revision is not the present one."""

@@ -18,7 +18,7 @@ from oloproof.workspace.jobs.wire import Batch, Grant, Receipt, Report
 from oloproof_runner.settings import Settings
 
 M = TypeVar("M", bound=BaseModel)
-# Calls go on while a report waits, so a worker that is cut off must learn of it soon.
+# A connection that died without a word costs this long, and then the report is sent again.
 _SILENCE_S = 15
 
 
@@ -27,14 +27,17 @@ class RemoteDesk:
         self._workspace, self._http = workspace, http
 
     async def claim(self, batch: Batch) -> Grant:
-        return await self._post("/v1/work/claims", batch, Grant)
+        # One that is given up too soon may still be granted, to nobody.
+        return await self._post("/v1/work/claims", batch, Grant, self._workspace.timeout)
 
     async def report(self, job_id: str, report: Report) -> Receipt:
-        return await self._post(f"/v1/work/{job_id}/reports", report, Receipt)
+        return await self._post(
+            f"/v1/work/{job_id}/reports", report, Receipt, httpx.Timeout(_SILENCE_S)
+        )
 
-    async def _post(self, path: str, body: BaseModel, gives: type[M]) -> M:
+    async def _post(self, path: str, body: BaseModel, gives: type[M], timeout: httpx.Timeout) -> M:
         with self._workspace.translating():
-            response = await self._http.post(path, content=encode(body), timeout=_SILENCE_S)
+            response = await self._http.post(path, content=encode(body), timeout=timeout)
             return self._workspace.read(response, gives)
 
 
@@ -45,11 +48,11 @@ async def serve(
     batches: int,
     on_ready: Callable[[], None],
 ) -> None:
-    """Return after SIGTERM or Ctrl-C. Batches that are still running go to other workers."""
+    """Return after SIGTERM or Ctrl-C. Cases that have not begun go to other workers."""
     temporal = await connect(settings)
     async with httpx.AsyncClient(**workspace.options) as http:
-        run = partial(run_batch, RemoteDesk(workspace, http), settings=limits)
         stopping = asyncio.Event()
+        run = partial(run_batch, RemoteDesk(workspace, http), settings=limits, stopping=stopping)
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         async with worker_for(temporal, settings, run, batches=batches, drain_s=limits.drain_s):

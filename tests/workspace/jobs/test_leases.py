@@ -9,7 +9,7 @@ from oloproof.workspace.core import Workspace
 from oloproof.workspace.credentials import Vault
 from oloproof.workspace.jobs.admission import Admission
 from oloproof.workspace.jobs.leasing import Leases
-from oloproof.workspace.jobs.ledger import TABLES, Ledger, as_job
+from oloproof.workspace.jobs.ledger import TABLES, Ledger, as_job, spend_in
 from oloproof.workspace.jobs.settings import JobSettings, read_job_settings
 from oloproof.workspace.jobs.wire import Batch, CaseResults, Halt, Report, Spend, Submission
 from oloproof.workspace.settings import WorkspaceSettings
@@ -119,3 +119,38 @@ def test_a_wrong_list_of_origins_is_named(monkeypatch):
     monkeypatch.setenv("OLOPROOF_WORKSPACE_ALLOWED_URLS", f"{URL},{URL}/v1")
     with pytest.raises(ConfigError, match="OLOPROOF_WORKSPACE_ALLOWED_URLS: not an origin"):
         read_job_settings()
+
+
+def test_the_earlier_lease_stands_even_if_the_later_one_answers_sooner(leases, batch):
+    slow, quick = leases.claim(batch), leases.claim(batch)
+    leases.report(batch.job_id, report(quick, result(0), result(1)))
+    leases.report(batch.job_id, report(slow, result(0, passed=False)))
+    leases.report(batch.job_id, report(quick, result(0), result(1)))
+    records = leases.ledger.records(batch.job_id, 6)
+    assert [one.passed for one in records if isinstance(one, Judgment)] == [False, True]
+    assert leases.ledger.row(batch.job_id)["n_done"] == 2
+
+
+def test_a_lost_call_costs_the_mean_until_its_worker_says_what_it_cost(leases, batch):
+    def spent_after(number, usd, **open_calls):
+        changes = {"number": number, "spent": Spend(model_calls=3, usd=usd), **open_calls}
+        leases.report(batch.job_id, report(first).model_copy(update=changes))
+        return spend_in(leases.ledger.row(batch.job_id))
+
+    first = leases.claim(batch)
+    assert spent_after(1, 2, n_in_flight=2, n_announced=1) == Spend(model_calls=3, usd=2)
+    assert leases.claim(batch).spent == Spend(model_calls=4, usd=8)
+    assert spent_after(3, 2.5) == Spend(model_calls=3, usd=2.5)
+    # One that had timed out, and arrives after its successor.
+    assert spent_after(2, 2, n_in_flight=2) == Spend(model_calls=3, usd=2.5)
+
+
+def test_a_case_that_was_written_off_takes_its_own_workers_result(leases):
+    config = CONFIG | {"evaluators": [RIGHT | {"on_execution_error": "fail"}]}
+    job_id = leases.admission.admit("demo", Submission(config=config, cases=rows(6)), "tester")
+    first = leases.claim(Batch(job_id=job_id, start=0, end=3, lane=0))
+    leases.report(job_id, report(first).model_copy(update={"begun": [0, 1]}))
+    assert list(leases.claim(Batch(job_id=job_id, start=0, end=4, lane=1)).cases) == [2, 3]
+    leases.report(job_id, report(first, result(1)))
+    calls = [one for one in leases.ledger.records(job_id, 6) if isinstance(one, Execution)]
+    assert [one.error_kind for one in calls] == ["worker_lost", None]

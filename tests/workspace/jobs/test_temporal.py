@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+import signal
 import socket
 import subprocess
+import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager
 
@@ -11,8 +13,10 @@ import pytest
 
 from support.jobs import (
     MAY_LEAVE,
+    PaidApp,
     decisions_of,
     echo,
+    paid_project,
     set_credential,
     status,
     submit,
@@ -51,12 +55,13 @@ def address():
 
 
 @contextmanager
-def worker(workspace, address, token, folder, log):
+def worker(workspace, address, token, folder, log, **more):
     variables = {
         "OLOPROOF_TEMPORAL_ADDRESS": address,
         "OLOPROOF_WORKSPACE_URL": workspace.url,
         "OLOPROOF_WORKER_TOKEN": token,
         "APP_KEY": "the-workers-own",
+        **more,
     }
     pipes = {"stdout": subprocess.PIPE, "stderr": log, "text": True}
     command = [*COMMAND, "serve", "worker", "--batches", "1"]
@@ -166,3 +171,54 @@ async def last_failure_of(address, job_id):
     found = await (await Client.connect(address)).get_workflow_handle(job_id).describe()
     failures = (one.last_failure for one in found.raw_description.pending_activities)
     return next((one for one in failures if one.message), None)
+
+
+@pytest.fixture
+def paid_job(address, workdir, tmp_path):
+    """A job under a quota on one worker, with eight calls held in flight after its first 100."""
+    with ExitStack() as stack:
+        app = stack.enter_context(Server(PaidApp(held_from=100, key=KEY)))
+        queue = {"OLOPROOF_TEMPORAL_TASK_QUEUE": tmp_path.name}
+        variables = {"OLOPROOF_WORKSPACE_ALLOWED_URLS": app.url, **queue}
+        variables["OLOPROOF_TEMPORAL_ADDRESS"] = address
+
+        def serve(*options):
+            return stack.enter_context(serving_workspace(tmp_path / "data", *options, **variables))
+
+        workspace, log = serve(), stack.enter_context((tmp_path / "worker.log").open("w"))
+        workspace.log_in()
+        paid_project(workdir, workspace, app, headers={"X-Key": "${APP_KEY}"})
+        set_credential(workdir, "APP_KEY", KEY)
+        token = workspace.issue("worker")["token"]
+        stack.enter_context(worker(workspace, address, token, tmp_path, log, **queue))
+        job_id = submit(workdir)
+        wait_until(lambda: len(app.calls) == 108, 120)
+        yield job_id, workspace, app, serve
+    assert "Traceback" not in (tmp_path / "worker.log").read_text()
+
+
+@pytest.mark.parametrize("outage", ["stall", "restart"])
+def test_a_worker_under_a_quota_outlasts_its_workspace(paid_job, workdir, outage):
+    job_id, workspace, app, serve = paid_job
+    workspace.process.send_signal(signal.SIGSTOP if outage == "stall" else signal.SIGKILL)
+    app.answer.held_from = None
+    # The stall is longer than a worker waits for an answer.
+    time.sleep(20 if outage == "stall" else 1)
+    n_meanwhile = len(app.calls) - 108
+    if outage == "stall":
+        workspace.process.send_signal(signal.SIGCONT)
+    else:
+        workspace.process.wait()
+        serve("--port", workspace.url.rpartition(":")[2])
+    job = workdir.cli("job", job_id, "--follow", "--json")
+    assert (len(app.calls), job.json["spent"]["model_calls"], n_meanwhile) == (300, 300, 0)
+    assert (job.code, job.json["spent"]["usd"]) == (0, pytest.approx(3))
+
+
+def test_a_worker_takes_a_new_credential_and_loses_no_case(paid_job, workdir):
+    job_id, _, app, _ = paid_job
+    set_credential(workdir, "APP_KEY", f"{KEY}-2")
+    app.answer.key, app.answer.held_from = f"{KEY}-2", None
+    job = workdir.cli("job", job_id, "--follow", "--json")
+    assert Counter(call.headers["X-Key"] for call in app.calls) == {KEY: 108, f"{KEY}-2": 200}
+    assert (job.code, job.json["metrics"][0]["n_observed"]) == (0, 300)
