@@ -84,14 +84,14 @@ class JsonSchema(FieldEvaluator):
         return validator
 
     @cached_property
-    def _top(self) -> Part:
-        return self._validator.schema, _resolver(self._validator.schema)
+    def _top(self) -> "_Place":
+        return _Place([(self._validator.schema, _resolver(self._validator.schema))], "the output")
 
     def check(self, case: Case) -> bool:
         value = composed(output_field(case, self.field))
         if not self._validator.is_valid(value):
             return False
-        _require_checked([self._top], value, "the output")
+        self._top.require_checked(value)
         return True
 
 
@@ -165,25 +165,46 @@ def _applying(parts: list[Part]) -> list[Part]:
     return list(found.values())
 
 
-def _require_checked(parts: list[Part], value: Any, name: str) -> None:
-    """`required` lets any text pass, and `maximum` too. That is no evidence of a valid output."""
-    parts = _applying(parts)
-    keys = {key for part, _ in parts for key in part}
-    checked = {TYPE_OF_KEYWORD[key] for key in keys & TYPE_OF_KEYWORD.keys()}
-    if any(part.get("format") in formats.CHECKED for part, _ in parts):
-        checked.add("a text")
-    found = _TYPE_NAMES.get(type(value)) or jsontext.dumps(value)
-    if checked and found not in checked and keys.isdisjoint(("type", "enum", "const")):
-        reason = "output_is_text" if isinstance(value, str) else "output_type_unchecked"
-        message = f"{name} is {found}, and the schema checks only {' or '.join(sorted(checked))}"
-        raise UnjudgedError(reason, message)
-    if isinstance(value, dict) and "properties" in keys:
-        for key, item in value.items():
-            inner = [(p["properties"][key], r) for p, r in parts if key in p.get("properties", ())]
-            # Null is the usual way to leave a field empty.
-            if inner and item is not None:
-                _require_checked(inner, item, f"the output's {key!r}")
-    if isinstance(value, list) and "items" in keys:
-        inner = [(p.get("items"), r) for p, r in parts if "prefixItems" not in p]
-        for item in value:
-            _require_checked(inner, item, f"an item of {name}")
+class _Place:
+    """The parts of a schema that bear on one place in the output."""
+
+    def __init__(self, parts: list[Part], name: str) -> None:
+        self._parts, self._name = _applying(parts), name
+        keys = {key for part, _ in self._parts for key in part}
+        types = {TYPE_OF_KEYWORD[key] for key in keys & TYPE_OF_KEYWORD.keys()}
+        if any(part.get("format") in formats.CHECKED for part, _ in self._parts):
+            types.add("a text")
+        self._only_checks = types if keys.isdisjoint(("type", "enum", "const")) else set()
+
+    @cached_property
+    def _properties(self) -> dict[str, "_Place"]:
+        found: dict[str, list[Part]] = {}
+        for part, resolver in self._parts:
+            for key, inner in part.get("properties", {}).items():
+                found.setdefault(key, []).append((inner, resolver))
+        return {key: _Place(parts, f"the output's {key!r}") for key, parts in found.items()}
+
+    @cached_property
+    def _items(self) -> "_Place":
+        parts = [
+            (p.get("items"), resolver) for p, resolver in self._parts if "prefixItems" not in p
+        ]
+        return _Place(parts, f"an item of {self._name}")
+
+    def require_checked(self, value: Any) -> None:
+        """`required` lets any text pass, and so does `maximum`. That shows no valid output."""
+        if self._only_checks:
+            found = _TYPE_NAMES.get(type(value)) or jsontext.dumps(value)
+            if found not in self._only_checks:
+                reason = "output_is_text" if isinstance(value, str) else "output_type_unchecked"
+                wanted = " or ".join(sorted(self._only_checks))
+                message = f"{self._name} is {found}, and the schema checks only {wanted}"
+                raise UnjudgedError(reason, message)
+        if isinstance(value, dict):
+            for key, place in self._properties.items():
+                # Null is the usual way to leave a field empty.
+                if value.get(key) is not None:
+                    place.require_checked(value[key])
+        elif isinstance(value, list) and self._parts:
+            for item in value:
+                self._items.require_checked(item)
