@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from oloproof.gate.result import Rules
+from oloproof.trust.assembly import JudgeTrust
 from oloproof_gatekeeper.model import Model
-from oloproof_gatekeeper.observations import JudgeCounts
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import Difference, Finding, MetricResult, Verdict
-from oloproof_gatekeeper.vocabulary import Completeness, ExitCode, ReleaseAction, Trust
+from oloproof_gatekeeper.vocabulary import Completeness, ExitCode, ReleaseAction
 from oloproof_runner.egress import Egress
 from oloproof_runner.records import Run
 
@@ -53,12 +53,8 @@ class Manifest(Model):
     files: dict[str, Entry]
 
 
-class Standing(Model):
-    """What people's labels said of an evaluator when the run was decided."""
-
-    trust: Trust
-    labels: dict[int, bool | None] = {}
-    judge_counts: JudgeCounts = JudgeCounts()
+# What people's labels said of an evaluator when the run was decided.
+Standing = JudgeTrust
 
 
 class Side(Model):

@@ -1,13 +1,16 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from oloproof.bundles.fetching import fetch_run
 from oloproof.bundles.pushing import push
 from oloproof.gate.decisions import Decider, embedded_gatekeeper
-from oloproof_gatekeeper.vocabulary import Trust
+from oloproof_gatekeeper.observations import JudgeCounts
+from oloproof_gatekeeper.results import Finding
+from oloproof_gatekeeper.vocabulary import Reason, Trust
 from support.bundles import all_text, editing, elsewhere, pushed
 from support.workdir import FLOOR, NO_WORSE, RIGHT, Workdir, rows
 
@@ -182,3 +185,47 @@ def test_a_judges_standing_and_labels_travel_with_the_bundle(workdir):
     with editing(bundle, "run.json") as document:
         document["standings"]["right"] = {"trust": "DETERMINISTIC"}
     assert "may call a model" in workdir.cli("verify", bundle).err
+
+
+def decided_again(outcome, **changes):
+    question = outcome.question.model_copy(update=changes)
+    return replace(outcome, question=question, assessment=embedded_gatekeeper(question))
+
+
+def test_a_judges_counts_travel_with_the_bundle_and_decide_it(workdir):
+    judge = {"type": "python", "function": "app:judge", "criterion": "right"}
+    workdir.project(rows(150), app=APP.format(wrong=999, errors=999), evaluators=[judge]).cli(
+        "gate"
+    )
+    outcome = Decider(workdir.store).recall(workdir.store.run("latest"))
+    observed = outcome.question.candidate
+    counts = JudgeCounts(n_good=40, n_good_passed=40, n_bad=30, n_bad_caught=30)
+    trusted = {"trust": Trust.VALIDATED, "judge_counts": counts}
+    series = {"right": observed.series["right"].model_copy(update=trusted)}
+    widened = decided_again(outcome, candidate=observed.model_copy(update={"series": series}))
+
+    bundle = Path(push(widened, str(workdir.path / "published"))).rename(workdir.path / "edited")
+
+    found = verified(workdir, bundle)
+    assert (found["confirmed"], found["gate"]["exit_code"]) == (["floor"], 0)
+    for caught in (3, 31):
+        with editing(bundle, "run.json") as document:
+            document["standings"]["right"]["judge_counts"]["n_bad_caught"] = caught
+        assert workdir.cli("verify", bundle).code == 2
+
+
+def test_findings_travel_with_the_bundle_and_decide_it(gated):
+    outcome = Decider(gated.store).recall(gated.store.run("latest"))
+    stale = decided_again(
+        outcome, findings=[Finding(reason=Reason.EVIDENCE_STALE, remedy="Rerun.")]
+    )
+
+    bundle = Path(push(stale, str(gated.path / "published")))
+
+    found = verified(gated, bundle)
+    assert (found["exit_code"], found["gate"]["exit_code"]) == (0, 3)
+    assert gated.cli("gate", "--baseline", bundle.parent).code == 2
+    bundle = bundle.rename(gated.path / "edited")
+    with editing(bundle, "run.json") as document:
+        document["gate"]["findings"] = []
+    assert verified(gated, bundle)["exit_code"] == 2

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from oloproof.bundles.fetching import fetch_run
 from oloproof.workspace.signing import signature_of
 from support.bundles import all_text, editing, elsewhere, read_rows
-from support.workdir import Workdir
+from support.workdir import NO_WORSE, Workdir
 from support.workspace import archive_of, serving_workspace
 
 
@@ -67,22 +68,18 @@ def test_stored_runs_get_their_pair_keys(old):
 
     done = project.cli("compare", "latest", "latest~1", "--json")
 
-    assert done.code == 1
-    assert (done.json["decisions"][0]["estimate"], done.json["decisions"][0]["state"]) == (
-        -0.5,
-        "FAIL",
-    )
+    [decision] = done.json["gate"]["decisions"]
+    assert (done.code, decision["estimate"], decision["state"]) == (1, -0.5, "FAIL")
 
 
 def test_a_redacted_baseline_pairs_on_whole_rows_and_hides_no_regression(old):
     other = elsewhere(old)
-    candidate, baseline = old.path / "metadata/exported", old.path / "metadata/baseline"
-    other.project([{"id": "c", "input": {"q": 1}}])
-    other.write("release.yaml", (old.path / "metadata/release.yaml").read_text())
+    other.policy(NO_WORSE)
+    candidate = fetch_run(str(old.path / "metadata/exported"), other.store).run.id
 
-    done = other.cli("compare", candidate, baseline, "--json")
+    done = other.cli("compare", candidate, old.path / "metadata/baseline", "--json")
 
-    [decision] = done.json["decisions"]
+    [decision] = done.json["gate"]["decisions"]
     assert (done.code, decision["cases"]["observed"]) == (3, 60)
     assert decision["reasons"] == ["unpaired_could_change_outcome"]
 
