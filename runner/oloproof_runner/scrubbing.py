@@ -32,6 +32,7 @@ _KEY_NAME = re.compile(
 _SWITCHES = ("0", "1", "true", "false", "yes", "no", "on", "off", "none")
 _PLAIN_HEADERS = re.compile(r"accept(-.*)?|content-.*|user-agent|host", re.IGNORECASE)
 _TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).{20,}")
+_PARAMETER = re.compile(r"([?&][^?&=#]+)=[^&#]*")
 _PLAIN_RUN = re.compile(r"[A-Za-z0-9]+")
 _WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-Fa-f]{2})|(?<=\\[nrt])|(?<=\\u[0-9A-Fa-f]{4}))"
 
@@ -155,6 +156,11 @@ class Secrets:
 def is_key_name(name: str) -> bool:
     """Whether a variable, header or parameter is named as keys are, such as `X-Api-Key`."""
     return bool(_KEY_NAME.search(name))
+
+
+def without_keys(url: str) -> str:
+    """Mask the query values that are named as keys are, and keep the rest of the URL."""
+    return _PARAMETER.sub(lambda p: f"{p[1]}={_MASK}" if is_key_name(p[1]) else p[0], url)
 
 
 def _pattern(value: str) -> str:

@@ -20,6 +20,7 @@ from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.paths import ABSENT, pick
 from oloproof_runner.records import Execution
 from oloproof_runner.retry import Attempt, AttemptError
+from oloproof_runner.scrubbing import without_keys
 from oloproof_runner.suite import Scenario
 from oloproof_runner.systems import endings, error_bodies, network, reasoning, responses, template
 from oloproof_runner.systems.events import EventStream
@@ -58,11 +59,11 @@ class HttpSystem(LiveSystem):
         shape = {"method", "body", "output_path", "artifacts", "usage", "stream", "error_bodies"}
         declaration = {
             **http.model_dump(mode="json", include=shape),
-            "url": str(self._url),
+            "url": without_keys(str(self._url)),
             # Names only: a value may be a key that was written into the file.
             "headers": sorted(http.headers),
         }
-        as_written = [http.headers, url.user]
+        as_written = [http.headers, url.user, url.raw_query_string]
         self.record = describe(config, environment.root, declaration, undisclosed=as_written)
         self._transport = Transport(
             http.method,
