@@ -67,7 +67,8 @@ class Loader:
             stages = install(function, reference, role, self._caller, serial=serial)
             options = declared_options(function, role)
         except BaseException as error:
-            return {"error": {"kind": "import", "message": describe(error, self._caller.root)}}
+            failure = {"kind": "import", "message": describe(error, self._caller.root)}
+            return {"error": failure, "fingerprint": self._watcher.imported or {}}
         finally:
             self._watcher.imported = None
             files.reader.reset(token)

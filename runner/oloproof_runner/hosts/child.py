@@ -61,19 +61,19 @@ class ChildHost(Host):
     async def _import(self, process: Process, reference: str, role: Role) -> Loaded:
         request = {"op": "load", "reference": reference, "role": role}
         _, answered = process.send({**request, "serial": role in self.serial_roles})
-        self.dependencies.mask_dotenv(".env")
         limit = self._settings.import_timeout_s
         await asyncio.wait([answered], timeout=limit)
+        reply = answered.result() if answered.done() else None
+        for path in (".env", *(reply["fingerprint"] if reply else ())):
+            self.dependencies.mask_dotenv(path)
         if not answered.done():
             cause = f"it took over {limit:g} s; OLOPROOF_IMPORT_TIMEOUT_S raises the limit"
-        elif (reply := answered.result()) is None:
+        elif reply is None:
             cause = f"its process {process.how_it_ended}"
         elif "error" in reply:
             cause = self.dependencies.secrets.scrub_error(reply["error"]["message"])
         else:
             self._on_main_thread = set(reply["on_main_thread"])
-            for path in reply["fingerprint"]:
-                self.dependencies.mask_dotenv(path)
             state = self._state(reply)
             return Loaded(
                 reply["options"],
