@@ -7,7 +7,7 @@ from typing import Any
 from oloproof_runner import jsontext
 from oloproof_runner.paths import ABSENT, pick
 from oloproof_runner.retry import AttemptError
-from oloproof_runner.systems import endings, reasoning, responses
+from oloproof_runner.systems import endings, error_bodies, reasoning, responses
 
 _DONE = "[DONE]"
 # An event's name, or the `type` in its data.
@@ -59,7 +59,7 @@ class EventStream:
         if not self._events:
             start = self._start.decode(errors="replace").strip() or "it is empty"
             raise AttemptError("not_a_stream", f"the response has no server-sent event: {start}")
-        if not (self._ended or self.ending) and (self._promises_end or not framed):
+        if not self._ended and (self._promises_end or not framed):
             raise _cut_off(f"before its closing event, such as `data: {_DONE}`")
 
     def output(self) -> str:
@@ -142,6 +142,8 @@ class EventStream:
         """
         kind, reason, ending = event.get("type"), endings.reason_in(event), endings.of_reply(event)
         if event.get("error") or kind in _FAILING or (ending and ending.retryable):
+            raise _failed(data)
+        if error_bodies.is_only_an_error(event) and not reasoning.is_aside(str(kind)):
             raise _failed(data)
         # An agent's stream goes on after a tool call, to the final answer.
         if self.ending is None or (self.ending.kind == "tool_call" and reason):

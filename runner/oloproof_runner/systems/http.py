@@ -20,7 +20,7 @@ from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.paths import ABSENT, pick
 from oloproof_runner.records import Execution
 from oloproof_runner.retry import Attempt, AttemptError
-from oloproof_runner.scrubbing import without_keys
+from oloproof_runner.scrubbing import is_key_name, without_keys
 from oloproof_runner.suite import Scenario
 from oloproof_runner.systems import endings, error_bodies, network, reasoning, responses, template
 from oloproof_runner.systems.events import EventStream
@@ -55,6 +55,14 @@ class HttpSystem(LiveSystem):
         proxy = network.proxy_for(url) if environment.proxied else None
         if proxy is not None:
             network.basic_credentials(proxy, environment.secrets)
+
+        # A key is never hashed, and a new one need not end reuse.
+        self.variable_names = [
+            variable
+            for name, written in http.headers.items()
+            for variable in secrets.variables(written)
+            if not (is_key_name(name) or is_key_name(variable))
+        ]
 
         shape = {"method", "body", "output_path", "artifacts", "usage", "stream", "error_bodies"}
         declaration = {

@@ -260,6 +260,7 @@ def claude_stop(reason):
             "refused",
         ),
         ([chat_event("Let me see."), chat_event(reason="tool_calls")], CHAT_DELTA, "tool_call"),
+        ([{"t": "Par"}, {"status": "error", "message": "busy"}], "t", "stream_error"),
         ([TEXT, CUT], "delta", "token_limit"),
         (
             [typed("response.refusal.delta", delta="No."), typed("response.completed")],
@@ -331,3 +332,21 @@ def test_a_callable_s_error_is_scored_where_the_case_expects_one(workdir):
     app = "def answer(case):\n    return {'error': 'no such order'}\n"
     right = {"type": "exact_match", "criterion": "right"}
     assert workdir.project(cases, app=app, evaluators=[right]).cli("gate").code == 0
+
+
+def test_a_header_s_variable_ends_reuse_unless_it_is_a_key(workdir, monkeypatch):
+    def answer(call):
+        return {"answer": call.json["q"] if call.headers["X-Model"] == "good" else None}
+
+    headers, seen = {"X-Model": "${MODEL}", "Authorization": "Bearer ${T}"}, []
+    with Server(answer) as server:
+        workdir.project(rows(30), system={"name": "app", **http(server.url, headers=headers)})
+        for model, token in (
+            ("good", "first-token"),
+            ("good", "next-token"),
+            ("bad", "next-token"),
+        ):
+            monkeypatch.setenv("MODEL", model)
+            monkeypatch.setenv("T", token)
+            seen.append((workdir.cli("run").code, len(server.calls)))
+    assert seen == [(0, 30), (0, 30), (1, 60)]
