@@ -1,5 +1,7 @@
 """What `methods` prints."""
 
+from oloproof.audit import GateAudit, audit_gate
+from oloproof.cli import execute
 from oloproof.cli.output import print_json
 from oloproof.reports.screen import Screen
 from oloproof_gatekeeper.audit import audit
@@ -21,9 +23,11 @@ def list_methods(as_json: bool) -> int:
 
 def run_audit(quick: bool, as_json: bool) -> int:
     """A failed audit is a fault of ours, so it exits 5 and not 1."""
-    result = audit(quick)
+    result, gate = audit(quick), audit_gate(execute, quick)
+    passed = result.passed and gate.passed
     if as_json:
-        print_json(result.model_dump(mode="json"))
+        whole = {"gate": gate.model_dump(mode="json"), "passed": passed}
+        print_json(result.model_dump(mode="json") | whole)
     else:
         screen = Screen()
         screen.line(f"How often one side of a {1 - 2 * result.alpha:.0%} interval is wrong:")
@@ -39,4 +43,31 @@ def run_audit(quick: bool, as_json: bool) -> int:
             for one in (*result.methods, *result.controls)
         )
         screen.table(["method", "worst", "allowed", "", "measured", "worst case"], rows)
-    return 0 if result.passed else ExitCode.INCOMPLETE
+        _print_gate(screen, gate)
+    return 0 if passed else ExitCode.INCOMPLETE
+
+
+def _print_gate(screen: Screen, gate: GateAudit) -> None:
+    tables = {
+        "How often a release that just misses its rule exits 0:": (
+            "scenario",
+            [*gate.scenarios, gate.overall],
+        ),
+        "How often each claim about the gate is broken:": ("claim", [gate.sound, *gate.properties]),
+    }
+    for title, (subject, tallies) in tables.items():
+        screen.line("")
+        screen.line(title)
+        rows = (
+            [
+                one.name,
+                f"{one.wrong} of {one.attempts}",
+                str(one.allowed),
+                "met" if one.is_met else "NOT MET",
+            ]
+            for one in tallies
+        )
+        screen.table([subject, "wrong", "allowed", ""], rows)
+    for one in (gate.overall, gate.sound, *gate.properties):
+        for problem in one.problems:
+            screen.line(f"No verdict: {problem}")

@@ -29,7 +29,9 @@ def plan(
 
 
 def methods(
-    audit: Annotated[bool, Option("--audit", help="Measure each method's error rate.")] = False,
+    audit: Annotated[
+        bool, Option("--audit", help="Measure the error rate of each method, and of the gate.")
+    ] = False,
     quick: Annotated[bool, Option("--quick", help="Audit on fewer sizes and draws.")] = False,
     json: options.Json = False,
 ) -> int:

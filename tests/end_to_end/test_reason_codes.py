@@ -64,6 +64,8 @@ CLUSTERED = {
 # In the order of a judge's life.
 JUDGED = {
     "evaluator_not_validated": (3, OPEN),
+    "judge_misses_not_measured": (3, OPEN),
+    "judge_not_validated_on_suite": (3, OPEN),
     "evaluator_recalibration_required": (3, OPEN),
     "evaluator_retired": (4, REVIEW),
 }

@@ -1,0 +1,91 @@
+"""What must hold of every gate, however its cases fall. Each check says whether it held."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from random import Random
+
+from oloproof.audit.project import Project
+from oloproof.audit.scenarios import COMPARISONS, Scenario
+from oloproof.audit.simulation import N_CASES, Side
+from oloproof_gatekeeper.vocabulary import ExitCode
+
+# Each check runs a gate twice, and nothing else may differ between the two.
+_REPEATABLE = {
+    "errors": ["none"],
+    "baseline_errors": ["none"],
+    "history": ["none"],
+    "early_stopping": [False],
+    "judge_sees": [None],
+    "rule": ["floor", "ceiling", "count", "quantile", *COMPARISONS],
+}
+
+
+@dataclass(frozen=True)
+class Property:
+    scenario: Scenario
+    holds: Callable[[Project, Random], bool]
+
+
+def _errors_earn_no_pass(project: Project, random: Random) -> bool:
+    simulation, before = project.simulation, project.gate()
+    sides: list[Side] = ["candidate", "baseline"] if simulation.setup.compares else ["candidate"]
+    side = random.choice(sides)
+    # The answers whose loss would help most.
+    simulation.also_errors = lambda called, number: (
+        called == side and not simulation.is_good("candidate", number)
+    )
+    return before == ExitCode.NOT_BLOCKED or project.gate() != ExitCode.NOT_BLOCKED
+
+
+def _errors_cause_no_failure(project: Project, random: Random) -> bool:
+    simulation, before = project.simulation, project.gate()
+    lost = set(random.sample(range(N_CASES), N_CASES // 2))
+    simulation.also_errors = lambda side, number: (
+        side == "candidate" and number in lost and simulation.is_good(side, number)
+    )
+    return before == ExitCode.FAIL or project.gate() != ExitCode.FAIL
+
+
+def _a_stored_run_keeps_its_verdict(project: Project, _: Random) -> bool:
+    return project.gate() == project.decide_again()
+
+
+def _a_stricter_rule_still_blocks(project: Project, random: Random) -> bool:
+    simulation = project.simulation
+    lost = random.choice([n for n, case in enumerate(simulation.cases) if case.has_expected])
+    simulation.also_errors = lambda _side, number: number == lost
+    simulation.rule = {"min": 0.99}
+    project.write_policy(block_on=["FAIL"])
+    before = project.gate()
+    simulation.rule["max_missing_fraction"] = 0
+    project.write_policy(block_on=["FAIL"])
+    return before == ExitCode.NOT_BLOCKED or project.decide_again() != ExitCode.NOT_BLOCKED
+
+
+PROPERTIES = (
+    Property(
+        Scenario(
+            "turning answers into errors never earns a pass",
+            _REPEATABLE | {"on_execution_error": ["missing", "fail"]},
+        ),
+        _errors_earn_no_pass,
+    ),
+    Property(
+        Scenario(
+            "turning answers into missing results never causes a failure",
+            _REPEATABLE | {"on_execution_error": ["missing"]},
+        ),
+        _errors_cause_no_failure,
+    ),
+    Property(
+        Scenario("deciding a stored run again gives the same exit code", {"history": ["none"]}),
+        _a_stored_run_keeps_its_verdict,
+    ),
+    Property(
+        Scenario(
+            "a stricter rule never lets a blocked release through",
+            _REPEATABLE | {"rule": ["floor"]},
+        ),
+        _a_stricter_rule_still_blocks,
+    ),
+)

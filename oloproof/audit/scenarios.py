@@ -1,0 +1,132 @@
+"""What the audit varies, and the combinations that it tries.
+
+A feature that can change a verdict joins the audit here: a level of a factor, and a scenario
+that pins it. `simulation` and `project` then act on that level.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from random import Random
+from typing import Any, Literal, get_args, get_type_hints
+
+COMPARISONS = ("non_inferiority", "superiority", "equivalence")
+# How often a factor that a scenario leaves free takes its plain level. Most other levels make a
+# pass harder, so many at once would hide the fault that the scenario is there to find.
+_PLAIN_SHARE = 0.85
+
+
+@dataclass(frozen=True)
+class Setup:
+    """One level of each factor. The first level is the plain one."""
+
+    rule: Literal[
+        "floor",
+        "ceiling",
+        "count",
+        "quantile",
+        "missing limit",
+        "non_inferiority",
+        "superiority",
+        "equivalence",
+    ] = "floor"
+    errors: Literal["none", "random", "on bad answers", "crashes", "every call"] = "none"
+    """With `crashes` every answer is good, and the errors themselves miss the rule."""
+    baseline_errors: Literal["none", "random", "on regressions"] = "none"
+    on_execution_error: Literal["missing", "fail"] = "missing"
+    history: Literal["none", "reruns with reuse", "better before", "stale run"] = "none"
+    early_stopping: Literal[False, True] = False
+    replicates: Literal[1, 2] = 1
+    baseline: Literal["live", "stored"] = "live"
+    exclusions: Literal["none", "random", "by another criterion"] = "none"
+    slices: Literal["none", "by metadata", "by output"] = "none"
+    judge_sees: Literal[None, 100, 80, 40, 0] = None
+    """The percentage of bad outputs that a model judge notices. None is an exact check."""
+
+    @property
+    def compares(self) -> bool:
+        return self.rule in COMPARISONS
+
+    @property
+    def is_possible(self) -> bool:
+        """Whether the levels go together, and leave no doubt that a pass would be wrong."""
+        judged = self.judge_sees is not None
+        conflicts = (
+            not self.compares
+            and (self.baseline_errors, self.baseline, self.slices) != ("none", "live", "none"),
+            self.errors == "crashes" and (self.rule, self.on_execution_error) != ("floor", "fail"),
+            self.rule == "quantile" and (judged or self.replicates > 1),
+            # Calls that are made again may rightly meet the limit.
+            self.rule == "missing limit"
+            and (self.errors != "none" or self.history == "reruns with reuse"),
+            # A count is of what the judge saw, once the judge is shown to see half.
+            self.rule == "count" and self.judge_sees == 80,
+            # A judge needs no expected value.
+            judged and self.exclusions == "random",
+        )
+        return not any(conflicts)
+
+
+LEVELS: dict[str, Sequence[Any]] = {
+    name: get_args(kind) for name, kind in get_type_hints(Setup).items()
+}
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    pinned: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """The levels that some factors are held to. The others are drawn."""
+
+    def draw(self, seed: str) -> Setup:
+        random = Random(seed)
+
+        def level(name: str) -> Any:
+            if name in self.pinned:
+                return random.choice(self.pinned[name])
+            is_plain = name != "rule" and random.random() < _PLAIN_SHARE
+            return LEVELS[name][0] if is_plain else random.choice(LEVELS[name][name != "rule" :])
+
+        while True:
+            setup = Setup(**{one.name: level(one.name) for one in fields(Setup)})
+            if setup.is_possible:
+                return setup
+
+
+_FAIL = {"on_execution_error": ["fail"]}
+_ONE_LOOK = {"errors": ["none"], "history": ["none"]}
+SCENARIOS = (
+    Scenario(
+        "no complication", {name: some[:1] for name, some in LEVELS.items() if name != "rule"}
+    ),
+    Scenario("errors that hide bad answers", {"errors": ["on bad answers", "every call"]}),
+    Scenario(
+        "errors as failures, under a ceiling",
+        {"rule": ["ceiling"], "errors": ["on bad answers", "every call"], **_FAIL},
+    ),
+    Scenario(
+        "a baseline's errors as failures",
+        {"rule": COMPARISONS, "baseline_errors": ["on regressions"], **_FAIL},
+    ),
+    Scenario(
+        "crashes, rerun with reuse", {"errors": ["crashes"], "history": ["reruns with reuse"]}
+    ),
+    Scenario("early stopping", {"early_stopping": [True]}),
+    Scenario(
+        "early stopping, with a limit on missing calls",
+        {"rule": ["missing limit"], "early_stopping": [True]},
+    ),
+    Scenario(
+        "replicates, with a limit on missing calls", {"rule": ["missing limit"], "replicates": [2]}
+    ),
+    Scenario("a stored baseline", {"rule": COMPARISONS, "baseline": ["stored"]}),
+    Scenario(
+        "a live baseline that has improved",
+        {"rule": COMPARISONS, "baseline": ["live"], "history": ["better before"]},
+    ),
+    Scenario("a run that the system has outdated", {"history": ["stale run"]}),
+    Scenario("exclusions", {"exclusions": ["random", "by another criterion"]}),
+    Scenario("slices", {"rule": COMPARISONS, "slices": ["by metadata", "by output"]}),
+    Scenario("a good judge", {"judge_sees": [100, 80], **_ONE_LOOK}),
+    Scenario("a lenient judge, or a rubber stamp", {"judge_sees": [40, 0], **_ONE_LOOK}),
+    Scenario("every factor at random", LEVELS),
+)
