@@ -92,8 +92,8 @@ def of_reply(reply: Any) -> Ending | None:
     if not isinstance(reply, dict):
         return None
     if reply.get("type") == "response.incomplete":
-        reason = _first_text(reply, ("response.incomplete_details.reason",)) or "incomplete"
-        return Ending(_KIND_OF.get(reason, "unfinished"), reason)
+        why = _first_text(reply, ("response.incomplete_details.reason",)) or "incomplete"
+        return Ending(_KIND_OF.get(why, "unfinished"), why)
     if _refuses(reply):
         return Ending("refused", _first_text(reply, _REFUSAL_PATHS[-1:]) or "refusal")
     if reason := reason_in(reply):

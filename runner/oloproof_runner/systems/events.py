@@ -128,8 +128,8 @@ class EventStream:
         if not isinstance(event, dict):
             return reasoning.is_aside(name)
         # The Responses API says once that a message is commentary, and then streams it as text.
-        if reasoning.is_reasoning(item := event.get("item")) and "id" in item:
-            self._aside_items.add(str(item["id"]))
+        if reasoning.is_reasoning(event.get("item")):
+            self._aside_items.add(str(pick(event, "item.id")))
         kinds = (name, event.get("type"), event.get("event"))
         if any(isinstance(kind, str) and reasoning.is_aside(kind) for kind in kinds if kind):
             return True
