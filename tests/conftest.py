@@ -22,7 +22,7 @@ def own_environment(tmp_path_factory):
     """No test sees the developer's keys, proxies or home, so none can reach beyond loopback."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(_OUTSIDE) or name.lower().endswith("_proxy"):
+            if name.startswith(_OUTSIDE) or name == "CI" or name.lower().endswith("_proxy"):
                 patch.delenv(name)
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")

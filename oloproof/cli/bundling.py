@@ -8,9 +8,11 @@ from oloproof.bundles.pushing import check_target, push
 from oloproof.cli.context import Context, import_statistics
 from oloproof.cli.output import print_json, print_text
 from oloproof.cli.showing import find_subject, outcome_of
-from oloproof.gate.decisions import Terms
+from oloproof.gate.findings import stale_note
+from oloproof.gate.records import GateRecord
 from oloproof.gate.result import GateResult
 from oloproof.trust.validating import find_version
+from oloproof_gatekeeper.withholding import withhold_all
 from oloproof_runner.config.project import load_policy
 from oloproof_runner.errors import ConfigError, Problem
 
@@ -21,7 +23,7 @@ def export_subject(
     subject = find_subject(context, reference)
     outcome = outcome_of(context, subject, policy)
     run_id = outcome.candidate.run.id
-    name = f"comparison_{subject.id[7:31]}" if isinstance(subject, Terms) else run_id
+    name = f"comparison_{subject.id[7:31]}" if isinstance(subject, GateRecord) else run_id
     folder = str(export(outcome, output or context.store.home / "bundles" / name))
     if as_json:
         print_json({"bundle": folder, "run_id": run_id})
@@ -59,8 +61,8 @@ class Parcel:
         context = self.context
         if not self.is_comparison:
             subject = find_subject(context, self.reference)
-        elif terms := context.decider.comparison(self.reference):
-            subject = terms
+        elif record := context.decider.records.comparison(self.reference):
+            subject = record
         else:
             hint = "`oloproof compare` makes one, and prints its id."
             raise ConfigError(Problem(f"no comparison {self.reference!r}", suggestion=hint))
@@ -77,8 +79,8 @@ def push_to_target(parcel: Parcel, target: str, as_json: bool) -> None:
         print_text(address)
 
 
-def push_to_workspace(parcel: Parcel, as_json: bool) -> int:
-    """Return the exit code of the workspace's decision."""
+def push_to_workspace(parcel: Parcel, as_json: bool, *, needs_current: bool) -> int:
+    """Return the exit code of the workspace's decision, which knows nothing of today's files."""
     from oloproof.cli.workspace_showing import print_decision
     from oloproof.workspace import pushing
     from oloproof.workspace.client import Client, saved_login
@@ -87,7 +89,13 @@ def push_to_workspace(parcel: Parcel, as_json: bool) -> int:
         hint = "Run `oloproof login`, or add --to s3://bucket/prefix or --to FOLDER."
         raise ConfigError(Problem("there is nowhere to push to", suggestion=hint))
     client = Client(login, parcel.context.settings)
-    outcome = parcel.open()
+    if needs_current and parcel.reference.startswith("latest"):
+        parcel.context.run_to_gate(parcel.reference)
+    outcome, decider = parcel.open(), parcel.context.decider
     summary = pushing.push(client, outcome)
+    if needs_current and (changes := decider.changes(outcome.candidate)):
+        verdict = withhold_all(summary.verdict, decider.stale_finding(outcome.candidate))
+        notes = [stale_note(changes).text, *summary.notes]
+        summary = summary.model_copy(update={"verdict": verdict, "notes": notes})
     print_decision(summary, client.url, as_json, egress=sorted(set(outcome.candidate.run.egress)))
     return summary.verdict.exit_code

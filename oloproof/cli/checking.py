@@ -14,10 +14,15 @@ def check(
     policy: options.Policy = None,
     python: options.Python = None,
     json: options.Json = False,
+    include_content: Annotated[
+        bool, Option("--include-content", help="Print the answer and errors even in a log.")
+    ] = False,
     throwaway_key: options.ThrowawayKey = False,
 ) -> int:
     """Check the files and try one case. Stores nothing, and exits 0 or 2."""
     from oloproof.cli.context import Context
     from oloproof.cli.preflight import preflight
 
-    return preflight(Context(config, python), policy, case, call=not no_call, as_json=json)
+    context = Context(config, python, include_content=include_content)
+    with context.detailed_refusals():
+        return preflight(context, policy, case, call=not no_call, as_json=json)

@@ -36,10 +36,11 @@ def comment(
     Reads GITHUB_API_URL, GITHUB_REPOSITORY, GITHUB_TOKEN and GITHUB_EVENT_PATH.
     """
     from oloproof.cli.context import Context
-    from oloproof.cli.showing import ending_of, find_subject
+    from oloproof.cli.showing import find_subject, outcome_of
     from oloproof.github import bodies
     from oloproof.github.job import Job, annotate
     from oloproof.github.posting import publish
+    from oloproof.reports.building import shareable_report
     from oloproof.reports.model import Report
     from oloproof.reports.screen import Screen
     from oloproof_gatekeeper.vocabulary import ExitCode
@@ -49,8 +50,8 @@ def comment(
     ended: Report | ExitCode
     if run is not None and undecided is None:
         context = Context(config)
-        ending = ending_of(context, find_subject(context, run), policy)
-        ended = ending.beside(config, context.settings).report()
+        result = outcome_of(context, find_subject(context, run), policy)
+        ended = shareable_report(context.decider.with_changes(result))
     elif run is None and undecided is not None:
         ended = ExitCode(int(undecided))
     else:

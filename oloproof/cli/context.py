@@ -2,15 +2,19 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
+from oloproof.cli.log import printable
 from oloproof.cli.options import CONFIG
-from oloproof.gate.decisions import Decider, embedded_gatekeeper
+from oloproof.gate.decider import Decider
+from oloproof.gate.decisions import Gatekeeper, embedded_gatekeeper
+from oloproof.gate.sources import Sources
+from oloproof.output_files import OutputGuard
 from oloproof.reports.screen import Screen
 from oloproof.trust.files import project_evidence
 from oloproof_gatekeeper.policy import ReleasePolicy
@@ -22,7 +26,7 @@ from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.experiment import refuse_as_evidence
 from oloproof_runner.records import Run
 from oloproof_runner.settings import read_settings
-from oloproof_runner.store import Store
+from oloproof_runner.store import Store, StoredRun
 
 if TYPE_CHECKING:
     from oloproof_runner.interface import Runner
@@ -55,32 +59,60 @@ class Context:
         python: str | None = None,
         runner_url: str | None = None,
         gatekeeper_url: str | None = None,
+        include_content: bool = False,
     ) -> None:
         self._runner_url, self._gatekeeper_url = runner_url, gatekeeper_url
-        self.config, self._python = config, python
+        self.config, self._python, self.include_content = config, python, include_content
         self.settings = read_settings()
-        self.store = Store(self.settings.home or config.parent / ".oloproof")
+        self._keys = read_keys(config, self.settings)
+        name = self._keys.get("project")
+        home = self.settings.home or config.parent / ".oloproof"
+        self.store = Store(home, name if isinstance(name, str) else None)
 
     @cached_property
     def decider(self) -> Decider:
+        if self.config != CONFIG and not os.path.lexists(self.config):
+            raise ConfigError(Problem("there is no such file", str(self.config), key="--config"))
         validations = project_evidence(self.config, self.settings)
+        gatekeeper: Gatekeeper = _gatekeeper
         if self._gatekeeper_url:
             from oloproof.remote.gatekeeper import RemoteGatekeeper
 
-            remote = RemoteGatekeeper(self._gatekeeper_url, self.settings)
-            return Decider(self.store, remote, validations, self._egress())
-        return Decider(self.store, _gatekeeper, validations, self._egress())
+            gatekeeper = RemoteGatekeeper(self._gatekeeper_url, self.settings)
+        sources = Sources(self.store, self.settings, self.config)
+        return Decider(self.store, gatekeeper, validations, sources)
 
-    def _egress(self) -> list[Egress]:
-        """Read `egress:` alone. A file that cannot be read lists nothing."""
-        if not os.path.lexists(self.config):
-            if self.config != CONFIG:
-                raise ConfigError(
-                    Problem("there is no such file", str(self.config), key="--config")
-                )
-            return list(Egress)  # The SDK's runs have no file, and keep their own list.
-        listed = read_keys(self.config, self.settings).get("egress")
-        return [one for one in Egress if isinstance(listed, list) and one in listed]
+    def printable(self, stream: TextIO) -> Collection[Egress]:
+        """Return the content that may be printed before there is a run."""
+        listed = self._keys.get("egress")
+        allowed = [one for one in Egress if isinstance(listed, list) and one in listed]
+        return printable(stream, allowed, self.include_content)
+
+    @contextmanager
+    def detailed_refusals(self) -> Iterator[None]:
+        """Let a refusal quote the content that may be printed."""
+        try:
+            yield
+        except ConfigError as error:
+            raise ConfigError(error.text(self.printable(sys.stderr))) from error
+
+    def output_guard(
+        self, files: Iterable[Path | None] = (), config: Path | None = None
+    ) -> OutputGuard:
+        """The command reads `files` and `config` beside its own config."""
+        configs = [self.config, config] if config else [self.config]
+        return OutputGuard(self.store, self.settings, configs, list(files))
+
+    def run_to_gate(self, reference: str) -> StoredRun:
+        """With no config to name the project, `latest` in a shared store may be anyone's."""
+        found = self.store.run(reference)
+        if self.store.project is None and self.settings.home and reference.startswith("latest"):
+            folder = Sources(self.store, self.settings).folder_of(found.run)
+            if folder and folder != self.config.absolute().parent.resolve():
+                message = f"{reference} is a run of {found.run.project!r}, made in another folder"
+                hint = f"Name this project's config with --config, or the run: {found.run.id}"
+                raise ConfigError(Problem(message, suggestion=hint))
+        return found
 
     @cached_property
     def bench(self) -> "Workbench":
@@ -112,7 +144,7 @@ class Context:
         with closing(project.suite):
             project_evidence(self.config, self.settings)  # so that `check` refuses a bad file too
             for warning in project.warnings:
-                Screen(sys.stderr).lines(f"Warning: {warning}")
+                Screen(sys.stderr).lines(f"Warning: {warning.text(self.printable(sys.stderr))}")
             yield project
 
     def policy_path(self, named: Path | None) -> Path | None:

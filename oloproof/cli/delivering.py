@@ -1,37 +1,36 @@
-"""Hands an outcome to the user in each form that was asked for."""
+"""Hands a gate's result to the user in each form that was asked for."""
 
 import os
-import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from oloproof.cli.context import Context
+from oloproof.cli.log import printable
 from oloproof.cli.output import print_json, print_text
-from oloproof.endings import Ending
+from oloproof.cli.report_files import ReportFiles, discard
 from oloproof.gate.result import GateResult
-from oloproof.reports.building import EVERYTHING, build_report
+from oloproof.reports.building import build_report, shareable_report, slice_aliases
 from oloproof.reports.documents import as_delivered
 from oloproof.reports.model import Report
 from oloproof.reports.screen import Screen
 from oloproof.reports.terminal import print_report
+from oloproof.scopes import renamed
 from oloproof_runner.errors import ConfigError, OloproofError, Problem
 
-# How our Markdown, JUnit and HTML begin. Each goes on to give an exit code and the id of a run.
-_A_REPORT = re.compile(rb"(?s)(## |<\?xml |<!doctype html>)(?=.*?\(exit \d\)).*?run_[0-9A-Z]{26}")
+Document = Callable[[GateResult], dict[str, Any]]
+# A run that used all of --max-runtime still gets this long to push what it has.
+_LEAST_PUSH_S = 5
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """Making one refuses what could not be delivered, so that no call is spent first.
-
-    It also removes the earlier reports at its paths, which a command that ends without a verdict
-    would leave standing for its own.
-    """
-
+    context: Context
     json: bool = False
     text_to_stderr: bool = False
     """Standard output holds events, so the text report goes beside it."""
@@ -39,147 +38,124 @@ class Delivery:
     summary_file: Path | None = None
     junit: Path | None = None
     html: Path | None = None
-    include_content: bool = False
+    html_content: bool = False
     push: str | None = None
-
-    def __post_init__(self) -> None:
-        for path in self.files.values():
-            with suppress(OSError, ValueError):
-                if path.is_file() and _A_REPORT.match(path.read_bytes()):
-                    _discard(path)
-        if problems := list(self._problems()):
-            raise ConfigError(*problems)
-        if self.push is not None:
-            from oloproof.bundles.pushing import check_target
-
-            check_target(self.push)
 
     @property
     def files(self) -> dict[str, Path]:
         named = {"--html": self.html, "--junit": self.junit, "--summary-file": self.summary_file}
         return {option: path for option, path in named.items() if path is not None}
 
-    def _problems(self) -> Iterator[Problem]:
+    @property
+    def _reports(self) -> ReportFiles:
+        return ReportFiles(self.context.store.home / "reports")
+
+    def prepare(self, files: Iterable[Path | None] = (), config: Path | None = None) -> None:
+        """Refuse what could not be delivered, so that no call is spent first.
+
+        It also removes our earlier reports, which a command that ends without a verdict would
+        leave standing for its own. The command reads `files` and `config` beside its own config.
+        """
+        for path in self.files.values():
+            self._reports.remove_earlier(path)
+        if problems := list(self._problems(files, config)):
+            raise ConfigError(*problems)
+        if self.push is not None:
+            from oloproof.bundles.pushing import check_target
+
+            check_target(self.push)
+
+    def _problems(self, files: Iterable[Path | None], config: Path | None) -> Iterator[Problem]:
         if self.json and self.markdown:
             hint = "Give one, or write the Markdown with --summary-file FILE."
             yield Problem("--json and --summary both take standard output", suggestion=hint)
-        if self.include_content and self.html is None:
-            hint = "Markdown and JUnit hold the content that `egress:` lists."
-            yield Problem("--include-content needs --html FILE", suggestion=hint)
+        guard = self.context.output_guard(files, config)
         taken: dict[str, str] = {}
         for option, path in self.files.items():
+            try:
+                guard.check(path, option)
+            except ConfigError as error:
+                yield from error.problems
+                continue
             if (other := taken.setdefault(os.path.realpath(path), option)) != option:
                 yield Problem(f"{other} names the same file", str(path), key=option)
-            elif obstacle := _obstacle(path):
-                yield Problem(f"cannot be written: {obstacle}", str(path), key=option)
 
     def deliver(
-        self,
-        outcome: GateResult,
-        document: Callable[[], dict[str, Any]],
-        notes: Sequence[str] = (),
-        relaxations: Sequence[str] = (),
-    ) -> int:
-        """Return the command's exit code. `document` gives what `--json` prints."""
-        return self.hand_over(outcome, document, notes, relaxations).exit_code
-
-    def hand_over(
-        self,
-        outcome: GateResult,
-        document: Callable[[], dict[str, Any]],
-        notes: Sequence[str] = (),
-        relaxations: Sequence[str] = (),
+        self, result: GateResult, document: Document | None = None, deadline: float | None = None
     ) -> GateResult:
-        """Push, write, then print: each tells of what failed before it. So does the result."""
-        outcome, address = self._pushed(outcome)
-        outcome = self.write(outcome, notes, relaxations)
-        if self.json:
-            print_json(as_delivered(document(), outcome, address))
+        """Push, write, then print: each tells of what failed before it. So does the result.
+
+        `document` gives what `--json` prints.
+        """
+        result, address = self._pushed(result, deadline)
+        result = self.write(result)
+        stream = sys.stderr if self.text_to_stderr else sys.stdout
+        allowed = printable(stream, result.candidate.run.egress, self.context.include_content)
+        if self.json and document:
+            names = slice_aliases(result, allowed)
+            shown = {"differences": renamed(result.assessment.differences, names)}
+            named = replace(result, assessment=result.assessment.model_copy(update=shown))
+            print_json(as_delivered(document(named), result, address))
         elif self.markdown:
-            print_text(_markdown(_shareable(outcome, notes, relaxations)).rstrip("\n"))
+            print_text(_markdown(shareable_report(result)).rstrip("\n"))
         else:
-            report = build_report(outcome, EVERYTHING, notes=notes, relaxations=relaxations)
-            print_report(report, Screen(sys.stderr if self.text_to_stderr else sys.stdout))
+            print_report(build_report(result, allowed), Screen(stream))
         if address:
             Screen(sys.stderr).line(f"Pushed to {address}")
-        return outcome
+        return result
 
-    def _pushed(self, outcome: GateResult) -> tuple[GateResult, str | None]:
+    def _pushed(self, result: GateResult, deadline: float | None) -> tuple[GateResult, str | None]:
         if self.push is None:
-            return outcome, None
+            return result, None
         from oloproof.bundles.pushing import push
 
+        until = deadline and max(deadline, time.monotonic() + _LEAST_PUSH_S)
         try:
-            return outcome, str(push(outcome, self.push))
+            return result, str(push(result, self.push, deadline=until))
         except (Exception, KeyboardInterrupt) as error:
-            return _undelivered(outcome, "The push failed; the evidence is kept", error), None
+            return _undelivered(result, "The push failed; the evidence is kept", error), None
 
-    def write(
-        self, outcome: GateResult, notes: Sequence[str] = (), relaxations: Sequence[str] = ()
-    ) -> GateResult:
+    def write(self, result: GateResult) -> GateResult:
         """Write the files. When one fails, the others are written again, to say so."""
         pending = self.files
-        while True:
-            failure = self._write_each(pending, outcome, notes, relaxations)
-            if failure is None:
-                return outcome
-            option, error = failure
+        # Only a run shows all the files that the system reads.
+        guard = replace(self.context.output_guard(), runs=[result.candidate])
+        for option, path in self.files.items():
+            try:
+                guard.check(path, option)
+            except ConfigError as error:
+                del pending[option]
+                result = _undelivered(result, f"The {option} report could not be written", error)
+        while failure := self._write_each(pending, result):
+            option, cause = failure
             # Neither half a report nor an earlier run's may pass for this one.
             with suppress(OSError):
                 if (path := pending.pop(option)).is_file():
-                    _discard(path)
-            outcome = _undelivered(outcome, f"The {option} report could not be written", error)
+                    discard(path)
+            result = _undelivered(result, f"The {option} report could not be written", cause)
+        return result
 
     def _write_each(
-        self,
-        files: dict[str, Path],
-        outcome: GateResult,
-        notes: Sequence[str],
-        relaxations: Sequence[str],
+        self, files: dict[str, Path], result: GateResult
     ) -> tuple[str, BaseException] | None:
-        report = cache(lambda: _shareable(outcome, notes, relaxations))
+        report = cache(lambda: shareable_report(result))
         for option, path in files.items():
             try:
                 if option == "--html":
-                    text = _html(outcome, self.include_content, notes, relaxations)
+                    text = _html(result, self.html_content)
                 else:
                     text = _junit(report()) if option == "--junit" else _markdown(report())
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(text.encode())
+                self._reports.write(path, text.encode())
             except (Exception, KeyboardInterrupt) as error:
                 return option, error
         return None
 
 
-def _discard(path: Path) -> None:
-    """Emptied first, since a link stays and a mounted file cannot be removed."""
-    os.truncate(path, 0)
-    if not path.is_symlink():
-        path.unlink()
-
-
-def _obstacle(path: Path) -> str | None:
-    """Say why a file could not be made or replaced there. Missing folders will be made."""
-    try:
-        nearest = next(one for one in (path, *path.absolute().parents) if one.exists())
-    except (OSError, ValueError) as error:
-        return getattr(error, "strerror", None) or str(error)
-    if nearest == path and path.is_dir():
-        return "it is a folder"
-    if nearest != path and not nearest.is_dir():
-        return f"{nearest} is not a folder"
-    return None if os.access(nearest, os.W_OK) else f"{nearest} is read-only"
-
-
-def _undelivered(outcome: GateResult, what: str, error: BaseException) -> GateResult:
+def _undelivered(result: GateResult, what: str, error: BaseException) -> GateResult:
     """The reports get our words alone: another program's error may quote anything."""
     known = isinstance(error, OloproofError | OSError)
     Screen(sys.stderr).lines(f"{what}: {error if known else repr(error)}")
-    return replace(outcome, undelivered=(*outcome.undelivered, f"{what}. The log says why."))
-
-
-def _shareable(outcome: GateResult, notes: Sequence[str], relaxations: Sequence[str]) -> Report:
-    return Ending(outcome, notes, relaxations).report()
+    return replace(result, undelivered=(*result.undelivered, f"{what}. The log says why."))
 
 
 def _markdown(report: Report) -> str:
@@ -194,9 +170,7 @@ def _junit(report: Report) -> str:
     return render_junit(report)
 
 
-def _html(
-    outcome: GateResult, content: bool, notes: Sequence[str], relaxations: Sequence[str]
-) -> str:
+def _html(result: GateResult, content: bool) -> str:
     from oloproof.reports.html import render_html
 
-    return render_html(outcome, include_content=content, notes=notes, relaxations=relaxations)
+    return render_html(result, include_content=content)

@@ -26,8 +26,13 @@ def gate(
     ] = None,
     base_policy: options.BasePolicy = None,
     enforce_base_policy: options.EnforceBasePolicy = False,
+    allow_stale: options.AllowStale = False,
+    without_comparisons: Annotated[
+        bool,
+        Option("--without-comparisons", help="With RUN: leave the comparison rules to `compare`."),
+    ] = False,
     reuse: Annotated[
-        bool, Option("--reuse", help="Reuse earlier calls of an unchanged candidate.")
+        bool, Option("--reuse", help="Reuse earlier calls of an unchanged candidate or baseline.")
     ] = False,
     no_cache: options.NoCache = False,
     max_runtime: options.MaxRuntime = None,
@@ -46,31 +51,52 @@ def gate(
             metavar="TARGET", help="Then push redacted evidence to s3://bucket/prefix or a folder."
         ),
     ] = None,
+    # The Action's, whose `include-content` must not reach its log.
+    html_content: Annotated[bool, Option("--html-content", hidden=True)] = False,
+    not_compared: Annotated[str | None, Option("--policy-not-compared", hidden=True)] = None,
 ) -> int:
     """Run the suite, decide every rule, and exit with the gate's code."""
     from oloproof.cli import jobs
     from oloproof.cli.context import Context
     from oloproof.cli.delivering import Delivery
     from oloproof.cli.policies import choose_policy
+    from oloproof.gate.notes import Note, NoteKind
+    from oloproof.gate.result import Rules
     from oloproof_runner.errors import ConfigError
+    from oloproof_runner.interface import Reuse
 
+    context = Context(config, python, runner_url, gatekeeper_url, include_content)
     delivery = Delivery(
+        context,
         json=json,
         markdown=summary is not None,
         summary_file=summary_file,
         junit=junit,
         html=html,
-        include_content=include_content,
+        html_content=include_content or html_content,
         push=push,
     )
-    context = Context(config, python, runner_url, gatekeeper_url)
+    delivery.prepare([policy, base_policy], baseline_config)
     source = jobs.BaselineSource(baseline, baseline_ref, baseline_config)
     choice = choose_policy(context, policy, base_policy, enforce_base_policy)
+    if not_compared:
+        choice.notes.append(Note(kind=NoteKind.POLICY_NOT_COMPARED, text=not_compared))
     if reuse and no_cache:
         raise ConfigError("--reuse and --no-cache contradict each other; give one")
-    if run is not None:
-        return jobs.gate_stored(context, run, source, choice, delivery)
-    return jobs.gate_afresh(context, source, choice, delivery, reuse, no_cache, max_runtime)
+    if without_comparisons and baseline is not None:
+        raise ConfigError("--without-comparisons and --baseline contradict each other; give one")
+    if run is None and (allow_stale or without_comparisons):
+        option = "--allow-stale" if allow_stale else "--without-comparisons"
+        raise ConfigError(f"{option} is for a stored run; name one: oloproof gate latest {option}")
+    with context.detailed_refusals():
+        if run is not None:
+            rules: Rules = "run" if without_comparisons else "all"
+            return jobs.gate_stored(
+                context, run, source, choice, delivery, rules, allow_stale, max_runtime
+            )
+        # A gate cannot know that the server behind a URL is unchanged.
+        allowed = Reuse(calls=reuse, judgments=not no_cache, confirm_judges=not reuse)
+        return jobs.gate_afresh(context, source, choice, delivery, allowed, max_runtime)
 
 
 def run(
@@ -106,7 +132,7 @@ def run(
     from oloproof.cli.delivering import Delivery
     from oloproof.cli.policies import choose_policy
 
-    open_context = partial(Context, config, python, runner_url, gatekeeper_url)
+    open_context = partial(Context, config, python, runner_url, gatekeeper_url, include_content)
     if estimate:
         from oloproof.cli.estimating import estimate_run
 
@@ -121,16 +147,19 @@ def run(
             "--html": html,
         }
         return submit(Context(config), policy, max_runtime, json, local)
+    context = open_context()
     delivery = Delivery(
+        context,
         text_to_stderr=json,
         summary_file=summary_file,
         junit=junit,
         html=html,
-        include_content=include_content,
+        html_content=include_content,
     )
-    context = open_context()
+    delivery.prepare([policy, base_policy])
     choice = choose_policy(context, policy, base_policy, False)
-    return jobs.run_suite(context, choice, delivery, no_cache, max_runtime)
+    with context.detailed_refusals():
+        return jobs.run_suite(context, choice, delivery, no_cache, max_runtime)
 
 
 def compare(
@@ -166,17 +195,19 @@ def compare(
     from oloproof.cli.policies import choose_policy
     from oloproof_runner.errors import ConfigError
 
+    context = Context(config, gatekeeper_url=gatekeeper_url, include_content=include_content)
     delivery = Delivery(
+        context,
         json=json,
         markdown=summary is not None,
         summary_file=summary_file,
         junit=junit,
         html=html,
-        include_content=include_content,
+        html_content=include_content,
     )
+    delivery.prepare([policy, base_policy])
     pair = [name for name in (candidate, *(runs or ()), baseline) if name is not None]
     if len(pair) != 2:
         raise ConfigError("name two runs, the candidate first: oloproof compare latest latest~1")
-    context = Context(config, gatekeeper_url=gatekeeper_url)
     choice = choose_policy(context, policy, base_policy, enforce_base_policy)
     return jobs.compare_stored(context, pair, choice, delivery, criterion or [], slices or json)

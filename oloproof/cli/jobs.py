@@ -1,5 +1,6 @@
 """What `gate`, `run` and `compare` do, once their options are read."""
 
+import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,11 +10,12 @@ from oloproof.cli.delivering import Delivery
 from oloproof.cli.launching import launch, progress_displays, send_spans
 from oloproof.cli.output import print_json
 from oloproof.cli.policies import PolicyChoice
-from oloproof.endings import stale_notes
 from oloproof.gate import baselines
-from oloproof.gate.decisions import Terms
+from oloproof.gate.notes import NoteKind, remark
 from oloproof.gate.pipeline import Contender, Pipeline
-from oloproof.gate.result import GateResult
+from oloproof.gate.records import GateRecord
+from oloproof.gate.result import GateResult, Rules
+from oloproof.gate.stored_baselines import find_baseline, find_run
 from oloproof.reports.documents import comparison_json, gate_json
 from oloproof.reports.progress import Events
 from oloproof_gatekeeper.policy import GLOBAL
@@ -42,84 +44,83 @@ class BaselineSource:
         return None
 
 
-def stored_baseline(context: Context, reference: str) -> StoredRun:
-    """Return a stored run, or store and return the one in a bundle."""
-    if not Path(reference).is_dir() and {"/", ":"}.isdisjoint(reference):
-        return context.store.run(reference)
-    from oloproof.bundles.fetching import fetch_run
-
-    return fetch_run(reference, context.store)
-
-
 def gate_afresh(
     context: Context,
     source: BaselineSource,
     choice: PolicyChoice,
     delivery: Delivery,
-    reuse: bool,
-    no_cache: bool,
+    reuse: Reuse,
     max_runtime: float | None,
 ) -> int:
-    with ExitStack() as stack:
-        project = stack.enter_context(context.project(choice.deciding, need_policy=True))
-        display = progress_displays(stack)
-        allowed = Reuse(calls=not no_cache, judgments=not no_cache, confirm_judges=not reuse)
-        baseline: Contender | StoredRun | None = None
-        if source.stored is not None:
-            baseline = stored_baseline(context, source.stored)
-        elif other := source.project(context, project, stack):
-            baseline = Contender(other, allowed, display("Running the baseline"))
-        # CI cannot know that the server behind a URL is unchanged.
-        fresh = allowed.model_copy(update={"calls": reuse})
-        candidate = Contender(project, fresh, display("Running"))
-        pipeline = Pipeline(context.runner, context.decider, candidate, baseline, "all")
-        launch(pipeline, max_runtime)
-    outcome = pipeline.outcome()
-    send_spans(pipeline, outcome)
-    delivered = _deliver_gate(outcome, "current", choice, delivery)
-    _amend(context, delivered, choice)
-    return delivered.exit_code
+    with ExitStack() as holds:
+        with ExitStack() as stack:
+            project = stack.enter_context(context.project(choice.deciding, need_policy=True))
+            deadline = _deadline(max_runtime)
+            display = progress_displays(stack)
+            baseline: Contender | StoredRun | None = None
+            if source.stored is not None:
+                name = project.config.project
+                baseline = find_baseline(source.stored, context.store, name, holds, deadline)
+            elif other := source.project(context, project, stack):
+                baseline = Contender(other, reuse, display("Running the baseline"))
+            candidate = Contender(project, reuse, display("Running"))
+            pipeline = Pipeline(
+                context.runner, context.decider, candidate, baseline, "all", choice.notes, holds
+            )
+            launch(pipeline, deadline and deadline - time.monotonic())
+        result = pipeline.outcome()
+        send_spans(pipeline, result)
+        result = delivery.deliver(result, lambda one: gate_json(one, "current"), deadline)
+        _amend(context, result)
+    return result.exit_code
 
 
 def gate_stored(
-    context: Context, run: str, source: BaselineSource, choice: PolicyChoice, delivery: Delivery
+    context: Context,
+    run: str,
+    source: BaselineSource,
+    choice: PolicyChoice,
+    delivery: Delivery,
+    rules: Rules,
+    allow_stale: bool,
+    max_runtime: float | None,
 ) -> int:
     if source.ref is not None or source.config is not None:
         raise ConfigError(
             "`gate RUN` calls nothing; leave RUN out, or use --baseline RUN_OR_BUNDLE"
         )
-    candidate = context.store.run(run)
+    candidate, deadline = context.run_to_gate(run), _deadline(max_runtime)
     policy = context.required_policy_for(candidate.run, choice.deciding)
-    baseline = None if source.stored is None else stored_baseline(context, source.stored)
-    outcome = context.decider.decide(candidate, baseline, policy, "all" if baseline else "run")
-    stale = stale_notes(candidate, context.config, context.settings)
-    choice = replace(choice, notes=[*choice.notes, *stale])
-    delivered = _deliver_gate(outcome, "stale" if stale else "current", choice, delivery)
-    _keep(context, Terms.of(delivered, choice.notes, choice.relaxations))
-    return delivered.exit_code
+    with ExitStack() as holds:
+        holds.enter_context(context.store.in_use([candidate.run.id]))
+        baseline, name = None, candidate.run.project
+        if source.stored is not None:
+            baseline = find_baseline(source.stored, context.store, name, holds, deadline)
+        result = context.decider.gate(candidate, baseline, policy, rules, allow_stale=allow_stale)
+        evidence = "stale" if result.noted(NoteKind.STALE) else "current"
+        result = delivery.deliver(
+            result.with_notes(choice.notes), lambda one: gate_json(one, evidence), deadline
+        )
+        # A verdict that was withheld as stale is about today's files, and not about the run.
+        if allow_stale or evidence == "current":
+            _keep(context, GateRecord.of(result))
+    return result.exit_code
 
 
-def _deliver_gate(
-    outcome: GateResult, evidence: str, choice: PolicyChoice, delivery: Delivery
-) -> GateResult:
-    return delivery.hand_over(
-        outcome,
-        lambda: gate_json(outcome, evidence, choice.relaxations),
-        choice.notes,
-        choice.relaxations,
-    )
+def _deadline(max_runtime: float | None) -> float | None:
+    return max_runtime and time.monotonic() + max_runtime
 
 
-def _keep(context: Context, terms: Terms) -> None:
+def _keep(context: Context, record: GateRecord) -> None:
     """Stored runs can be decided in a store that cannot be written."""
     with suppress(HarnessError):
-        context.decider.keep(terms)
+        context.decider.records.keep(record)
 
 
-def _amend(context: Context, delivered: GateResult, choice: PolicyChoice) -> None:
-    """The pipeline has recorded the bare verdict of a whole run."""
-    if delivered.cut_short or delivered.undelivered or choice.notes or choice.relaxations:
-        _keep(context, Terms.of(delivered, choice.notes, choice.relaxations))
+def _amend(context: Context, delivered: GateResult) -> None:
+    """The pipeline has recorded the verdict of a whole run, before it was delivered."""
+    if delivered.cut_short or delivered.undelivered:
+        _keep(context, GateRecord.of(delivered))
 
 
 def run_suite(
@@ -130,27 +131,29 @@ def run_suite(
     max_runtime: float | None,
 ) -> int:
     events = Events(print_json) if delivery.text_to_stderr else None
-    with ExitStack() as stack:
-        project = stack.enter_context(context.project(choice.deciding))
-        reuse = Reuse(calls=not no_cache, judgments=not no_cache)
-        candidate = Contender(project, reuse, events or progress_displays(stack)("Running"))
-        pipeline = Pipeline(context.runner, context.decider, candidate)
-        launch(pipeline, max_runtime)
-    if events:
-        events.show()
-        events.emit("run_phase_changed", status="ANALYZING")
-    outcome = pipeline.outcome()
-    send_spans(pipeline, outcome)
-    outcome = delivery.hand_over(outcome, dict, choice.notes, choice.relaxations)
-    _amend(context, outcome, choice)
-    code = outcome.exit_code
-    if events:
-        run = outcome.candidate.run
-        if outcome.verdict:
-            events.emit("run_decided", verdict=gate_json(outcome, None, choice.relaxations))
-        events.emit(
-            "run_finished", status=run.status, completeness=run.completeness, exit_code=code
-        )
+    with ExitStack() as holds:
+        with ExitStack() as stack:
+            project = stack.enter_context(context.project(choice.deciding))
+            reuse = Reuse(calls=not no_cache, judgments=not no_cache)
+            candidate = Contender(project, reuse, events or progress_displays(stack)("Running"))
+            pipeline = Pipeline(
+                context.runner, context.decider, candidate, notes=choice.notes, holds=holds
+            )
+            launch(pipeline, max_runtime)
+        if events:
+            events.show()
+            events.emit("run_phase_changed", status="ANALYZING")
+        result = pipeline.outcome()
+        send_spans(pipeline, result)
+        result = delivery.deliver(result)
+        _amend(context, result)
+        code, run = result.exit_code, result.candidate.run
+        if events:
+            if result.verdict:
+                events.emit("run_decided", verdict=gate_json(result))
+            events.emit(
+                "run_finished", status=run.status, completeness=run.completeness, exit_code=code
+            )
     return code
 
 
@@ -162,29 +165,31 @@ def compare_stored(
     metrics: list[str],
     with_slices: bool,
 ) -> int:
-    candidate = context.store.run(pair[0])
+    candidate = context.run_to_gate(pair[0])
     known = [spec.id for spec in candidate.run.metrics]
     if unknown := [name for name in metrics if name not in known]:
         hint = did_you_mean(unknown[0], known)
         raise ConfigError(Problem(f"no metric {unknown[0]!r}", key="--criterion", suggestion=hint))
     policy = context.policy_for(candidate.run, choice.deciding)
-    baseline = stored_baseline(context, pair[1])
-    outcome = context.decider.decide(candidate, baseline, policy, "comparison")
-    terms = Terms.of(outcome, choice.notes, choice.relaxations)
-    shown = {
-        part: [
-            one
-            for one in getattr(outcome.assessment, part)
-            if one.metric in (metrics or known) and (with_slices or one.scope == GLOBAL)
-        ]
-        for part in ("metrics", "differences")
-    }
-    narrowed = replace(outcome, assessment=outcome.assessment.model_copy(update=shown))
-    delivered = delivery.hand_over(
-        narrowed,
-        lambda: comparison_json(narrowed, terms, choice.relaxations),
-        [*choice.notes, f"This comparison is {terms.id[:19]}."],
-        choice.relaxations,
-    )
-    _keep(context, terms.model_copy(update={"undelivered": delivered.undelivered}))
+    with ExitStack() as holds:
+        holds.enter_context(context.store.in_use([candidate.run.id]))
+        baseline = find_run(pair[1], context.store, candidate.run.project, holds)
+        result = context.decider.decide(candidate, baseline, policy, "comparison")
+        result = result.with_notes(choice.notes)
+        record = GateRecord.of(result)
+        shown = {
+            part: [
+                one
+                for one in getattr(result.assessment, part)
+                if one.metric in (metrics or known) and (with_slices or one.scope == GLOBAL)
+            ]
+            for part in ("metrics", "differences")
+        }
+        narrowed = replace(result, assessment=result.assessment.model_copy(update=shown))
+        noted = narrowed.with_notes([remark(f"This comparison is {record.id[:19]}.")])
+        delivered = delivery.deliver(
+            context.decider.with_changes(noted) if policy else noted,
+            lambda one: comparison_json(one, record),
+        )
+        _keep(context, record.model_copy(update={"undelivered": delivered.undelivered}))
     return delivered.exit_code

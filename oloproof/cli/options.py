@@ -72,5 +72,12 @@ Html = Annotated[
     Path | None, Option("--html", metavar="FILE", help="Also write the report as one HTML file.")
 ]
 IncludeContent = Annotated[
-    bool, Option("--include-content", help="Put inputs, outputs and errors in the HTML file.")
+    bool,
+    Option(
+        "--include-content",
+        help="Put inputs, outputs and errors in the HTML file, and print them even in a log.",
+    ),
+]
+AllowStale = Annotated[
+    bool, Option("--allow-stale", help="Decide a stored run even if the project has changed since.")
 ]

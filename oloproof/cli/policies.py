@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oloproof.cli.context import Context
+from oloproof.gate.notes import Note, NoteKind, remark
 from oloproof.gate.policy_diff import relaxations
 from oloproof_runner.config.project import load_config, load_policy
 from oloproof_runner.errors import ConfigError
@@ -13,8 +14,7 @@ from oloproof_runner.errors import ConfigError
 class PolicyChoice:
     deciding: Path | None
     """The file to decide by. None is the default, if there is one."""
-    relaxations: list[str]
-    notes: list[str]
+    notes: list[Note]
 
 
 def choose_policy(
@@ -23,15 +23,17 @@ def choose_policy(
     if base_policy is None:
         if enforce:
             raise ConfigError("--enforce-base-policy needs --base-policy FILE")
-        return PolicyChoice(policy, [], [])
+        return PolicyChoice(policy, [])
     base = load_policy(base_policy, context.settings)
     own = context.policy_path(policy)
     found = ["the policy was removed"]
     if own:
         found = relaxations(load_policy(own, context.settings), base, _rankings(context))
+    notes = [Note(kind=NoteKind.POLICY_RELAXED, text=text) for text in found]
     if enforce:
-        return PolicyChoice(base_policy, found, ["The base policy decided, not the project's own."])
-    return PolicyChoice(policy, found, [])
+        decided = remark("The base policy decided, not the project's own.")
+        return PolicyChoice(base_policy, [decided, *notes])
+    return PolicyChoice(policy, notes)
 
 
 def _rankings(context: Context) -> list[str]:

@@ -19,21 +19,26 @@ def report(
     """Write a stored run's report as HTML, Markdown or JUnit. Exits 0 whatever its verdict."""
     from oloproof.cli.context import Context
     from oloproof.cli.delivering import Delivery
-    from oloproof.cli.showing import ending_of, find_subject
+    from oloproof.cli.showing import find_subject, outcome_of
     from oloproof.reports.screen import Screen
     from oloproof_gatekeeper.vocabulary import ExitCode
     from oloproof_runner.errors import ConfigError
 
+    context = Context(config)
     delivery = Delivery(
-        summary_file=summary_file, junit=junit, html=html, include_content=include_content
+        context, summary_file=summary_file, junit=junit, html=html, html_content=include_content
     )
+    delivery.prepare([policy])
     if not delivery.files:
         raise ConfigError("name a file to write: --html FILE, --summary-file FILE or --junit FILE")
-    context = Context(config)
-    found = find_subject(context, subject)
-    ending = ending_of(context, found, policy).beside(config, context.settings)
-    written = delivery.write(ending.outcome, ending.notes, ending.relaxations)
-    if written.undelivered != ending.outcome.undelivered:
+    if include_content and html is None:
+        raise ConfigError(
+            "--include-content needs --html FILE\n"
+            "    Markdown and JUnit hold the content that `egress:` lists."
+        )
+    found = outcome_of(context, find_subject(context, subject), policy)
+    result = context.decider.with_changes(found)
+    if delivery.write(result).undelivered != result.undelivered:
         return ExitCode.INCOMPLETE
     for path in delivery.files.values():
         Screen().line(f"Wrote {path}")

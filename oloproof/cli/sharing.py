@@ -38,6 +38,7 @@ def push(
         Option("--to", metavar="TARGET", help="s3://bucket/prefix or a folder, not the workspace."),
     ] = None,
     gate: Annotated[bool, Option("--gate", help="Exit by the workspace's decision.")] = False,
+    allow_stale: options.AllowStale = False,
     comparison: Annotated[
         bool, Option("--comparison", help="Read ID only as a comparison's. Both runs are sent.")
     ] = False,
@@ -55,7 +56,7 @@ def push(
 
     parcel = Parcel(Context(config), subject, comparison, policy)
     if to is None:
-        code = push_to_workspace(parcel, json)
+        code = push_to_workspace(parcel, json, needs_current=gate and not allow_stale)
         return code if gate else 0
     if gate:
         raise ConfigError("--gate exits by a workspace's decision, and --to sends to none")

@@ -8,17 +8,21 @@ from oloproof.cli.context import Context
 from oloproof.cli.output import print_json
 from oloproof.diagnosis.model import Diagnosis, find_diagnosis
 from oloproof.diagnosis.printing import print_cases, print_diagnosis
-from oloproof.endings import Ending
-from oloproof.gate.decisions import Terms
+from oloproof.gate.notes import Note, NoteKind, remark
+from oloproof.gate.records import GateRecord
 from oloproof.gate.result import GateResult
 from oloproof.reports import listing
-from oloproof.reports.building import EVERYTHING, NOT_GATED, build_report
+from oloproof.reports.building import EVERYTHING, build_report
 from oloproof.reports.documents import comparison_json, inspect_json
 from oloproof.reports.screen import Screen
 from oloproof.reports.terminal import print_report
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.store import StoredRun
 from oloproof_runner.store.catalog import NoSuchRunError
+
+_NOT_GATED = Note(
+    kind=NoteKind.NOT_GATED, text="No gate decided this run, so today's policy is applied."
+)
 
 
 @dataclass(frozen=True)
@@ -29,37 +33,34 @@ class Selection:
     show_judge: bool
 
 
-def find_subject(context: Context, reference: str) -> StoredRun | Terms:
+def find_subject(context: Context, reference: str) -> StoredRun | GateRecord:
     """Return the run, or else the comparison, that a reference names."""
     try:
         return context.store.run(reference)
     except NoSuchRunError:
-        if terms := context.decider.comparison(reference):
-            return terms
+        if record := context.decider.records.comparison(reference):
+            return record
         raise
 
 
-def ending_of(context: Context, subject: StoredRun | Terms, policy: Path | None) -> Ending:
-    """Decide on the last gate's terms. A whole run that was never gated takes today's policy."""
-    stored = subject if isinstance(subject, StoredRun) else context.store.run(subject.run_id)
-    terms = subject if isinstance(subject, Terms) else context.decider.terms_of(stored.run.id)
+def outcome_of(
+    context: Context, subject: StoredRun | GateRecord, policy: Path | None
+) -> GateResult:
+    """Decide on its gate's terms. A whole run that was never gated takes today's policy."""
+    if isinstance(subject, StoredRun):
+        stored, record = subject, context.decider.records.to_repeat(subject.run.id)
+    else:
+        stored, record = context.store.run(subject.run_id), subject
     chosen = context.policy_for(stored.run, policy) if policy else None
-    is_settled = policy or (terms and (terms.policy or terms.cut_short))
+    is_settled = policy or (record and (record.policy or record.cut_short))
     if not is_settled and stored.run.completeness == "COMPLETE":
         with suppress(ConfigError):
             chosen = context.policy_for(stored.run, None)
-    if terms is None:
-        # Its gate may have died, and have had another policy or a baseline.
-        notes = [f"{NOT_GATED}, so today's policy is applied."] if chosen and not policy else []
-        return Ending(context.decider.recall(stored, chosen), notes)
-    outcome = context.decider.decide_on(terms, chosen)
-    if outcome.id != terms.id:
-        return Ending(outcome)
-    return Ending(outcome, terms.notes, terms.relaxations)
-
-
-def outcome_of(context: Context, subject: StoredRun | Terms, policy: Path | None) -> GateResult:
-    return ending_of(context, subject, policy).outcome
+    if record:
+        return context.decider.decide_on(record, chosen)
+    # Its gate may have died, and have had another policy or a baseline.
+    notes = [_NOT_GATED] if chosen and not policy else []
+    return context.decider.recall(stored, chosen).with_notes(notes)
 
 
 def show(
@@ -75,7 +76,7 @@ def show(
     if as_json and (selection.failures or selection.case is not None):
         raise ConfigError("--json shows a whole run; `oloproof export` writes its cases as JSON")
     if selection.case is not None:
-        ids = [subject.run_id, subject.baseline_run_id] if isinstance(subject, Terms) else []
+        ids = [subject.run_id, subject.baseline_run_id] if isinstance(subject, GateRecord) else []
         runs = (
             [subject]
             if isinstance(subject, StoredRun)
@@ -86,19 +87,13 @@ def show(
     elif selection.failures and isinstance(subject, StoredRun):
         listing.print_failures(subject, selection.limit, selection.show_judge, screen)
     elif not as_json:
-        n_cases = selection.limit if isinstance(subject, Terms) else 5
-        ending = ending_of(context, subject, policy)
-        parent = ending.outcome.candidate.run.diagnoses
-        notes = [f"`diagnose` made this run from the failed cases of {parent}."] if parent else []
-        report = build_report(
-            ending.outcome,
-            EVERYTHING,
-            notes=[*ending.notes, *notes],
-            relaxations=ending.relaxations,
-            n_cases=n_cases,
-        )
-        print_report(report, screen)
-    elif isinstance(subject, Terms):
+        n_cases = selection.limit if isinstance(subject, GateRecord) else 5
+        result = outcome_of(context, subject, policy)
+        if parent := result.candidate.run.diagnoses:
+            made = remark(f"`diagnose` made this run from the failed cases of {parent}.")
+            result = result.with_notes([made])
+        print_report(build_report(result, EVERYTHING, n_cases=n_cases), screen)
+    elif isinstance(subject, GateRecord):
         print_json(comparison_json(outcome_of(context, subject, policy), subject))
     else:
         outcome = outcome_of(context, subject, policy)

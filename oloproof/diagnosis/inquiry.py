@@ -7,7 +7,7 @@ from pathlib import Path
 from oloproof.diagnosis import factors
 from oloproof.diagnosis.model import KIND, Diagnosis, Label, Role, diagnoses_of
 from oloproof.diagnosis.request import Request
-from oloproof.gate.decisions import Decider
+from oloproof.gate.decider import Decider
 from oloproof.gate.pipeline import Contender, Pipeline
 from oloproof.reports.headline import why_partial
 from oloproof_gatekeeper.vocabulary import Completeness, Trust

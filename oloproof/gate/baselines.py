@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from oloproof_runner.config.model import SuiteConfig
 from oloproof_runner.config.project import Project, load_config
@@ -19,6 +20,7 @@ _OTHER_WAYS = (
     "--baseline-config FILE for another address."
 )
 _FETCH_TIMEOUT_S = 300
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
 def from_config(candidate: Project, path: Path, settings: Settings) -> Project:
@@ -53,7 +55,8 @@ def from_ref(
             raise _refusal(f"{ref} has no {(root / config_path.name).relative_to(tree)}")
         other = load_config(root / config_path.name, settings)
         ours, theirs = candidate.config.system.http, other.system.http
-        if ours and theirs and ours.url == theirs.url and ours.body is None and theirs.body is None:
+        is_bare = ours and theirs and ours.body is None and theirs.body is None
+        if is_bare and _same_request(candidate.config, other):
             raise _refusal(f"{ref} calls the same URL, so one server would answer for both")
         baseline = replace(_with_system(candidate, other, root), trees=(top.resolve(), tree))
         if other.system.recorded and is_same_system(candidate, baseline):
@@ -72,11 +75,39 @@ def is_same_system(candidate: Project, baseline: Project) -> bool:
     return _what_answers(candidate) == _what_answers(baseline)
 
 
+def may_share_a_server(candidate: Project, baseline: Project) -> bool:
+    """Whether the baseline is other code of the project, whose server was never started."""
+    if baseline.config.system.http:
+        return bool(baseline.trees) and _same_request(candidate.config, baseline.config)
+    is_elsewhere = _home(candidate) != _home(baseline)
+    return is_elsewhere and not candidate.config.system.external_server
+
+
+def _same_request(ours: SuiteConfig, theirs: SuiteConfig) -> bool:
+    """Whether both send the same to one server, which this repository may have built."""
+    one, other = ours.system.http, theirs.system.http
+    if one is None or other is None or ours.system.external_server:
+        return False
+    return (_endpoint(one.url), one.method, one.body) == (
+        _endpoint(other.url),
+        other.method,
+        other.body,
+    )
+
+
+def _endpoint(url: str) -> tuple[object, ...]:
+    """A loopback server has several names."""
+    parts = urlsplit(url)
+    host = "localhost" if parts.hostname in _LOOPBACK_NAMES else parts.hostname
+    port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+    return host, port, parts.path.rstrip("/"), parts.query
+
+
 def _what_answers(project: Project) -> object:
     """A name, a version and `config` never reach the system, so they make no other of it."""
     system, root = project.config.system, _home(project)
     if http := system.http:
-        return http.url, http.method, http.headers, http.body, http.output_path
+        return _endpoint(http.url), http.method, http.headers, http.body, http.output_path
     if system.recorded:
         return (root / system.recorded).resolve()
     return root, system.callable, system.rag

@@ -1,12 +1,13 @@
 """The whole job: run the candidate and its baseline, look as planned, and decide."""
 
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from oloproof.gate.baselines import require_other_code
-from oloproof.gate.decisions import Decider
+from oloproof.gate.baselines import may_share_a_server, require_other_code
+from oloproof.gate.decider import Decider
+from oloproof.gate.notes import Note
 from oloproof.gate.result import GateResult, Rules
 from oloproof.gate.stopping import may_stop, stopping_seed
 from oloproof_gatekeeper.looks import plan_looks, shuffled_order
@@ -36,6 +37,9 @@ class Pipeline:
     candidate: Contender
     baseline: Contender | StoredRun | None = None
     rules: Rules = "run"
+    notes: Sequence[Note] = ()
+    holds: ExitStack | None = None
+    """Until it closes, `prune` leaves the runs alone."""
     _sessions: list[Session] = field(default_factory=list)
     """The candidate's first."""
 
@@ -74,6 +78,7 @@ class Pipeline:
                     reuse = one.reuse if may_reuse else Reuse(calls=False, judgments=False)
                     start = self.runner.start(one.project, reuse, one.listener)
                     self._sessions.insert(0, await stack.enter_async_context(start))
+            self._register()
             if isinstance(self.baseline, Contender):
                 ours, theirs = (session.run.system for session in self._sessions)
                 require_other_code(self.candidate.project, ours, self.baseline.project, theirs)
@@ -86,6 +91,18 @@ class Pipeline:
             elif await self._advance(range(len(self.candidate.project.suite))):
                 await self._complete(None)
 
+    def _register(self) -> None:
+        """Before the first call, since even a killed run can be pushed or gated."""
+        ours, *others = (session.run for session in self._sessions)
+        if self.holds is not None:
+            self.holds.enter_context(self.decider.store.in_use(run.id for run in (ours, *others)))
+        if sources := self.decider.sources:
+            project = self.candidate.project
+            sources.remember(ours, project, None)
+            if isinstance(self.baseline, Contender):
+                shared = may_share_a_server(project, self.baseline.project)
+                sources.remember(others[0], project, ours.id if shared else None)
+
     def outcome(self) -> GateResult:
         """Decide the runs and record the verdict. If one was cut short, only measure them."""
         candidate, *others = (self.decider.store.run(one.run.id) for one in self._sessions)
@@ -93,12 +110,12 @@ class Pipeline:
             self.baseline if isinstance(self.baseline, StoredRun) else next(iter(others), None)
         )
         if any(one.run.completeness != Completeness.COMPLETE for one in self._sessions):
-            return replace(self.decider.decide(candidate, baseline, None, "run"), cut_short=True)
-        outcome = self.decider.decide(
-            candidate, baseline, self.candidate.project.policy, self.rules
-        )
-        self.decider.record(outcome)
-        return outcome
+            measured = self.decider.decide(candidate, baseline, None, "run")
+            return replace(measured, cut_short=True).with_notes(self.notes)
+        policy = self.candidate.project.policy
+        result = self.decider.decide(candidate, baseline, policy, self.rules).with_notes(self.notes)
+        self.decider.record(result)
+        return result
 
     def _stops_early(self, policy: ReleasePolicy) -> bool:
         """Part of a clustered or ordered suite is no random sample of it."""
@@ -123,15 +140,13 @@ class Pipeline:
                 return
 
     async def _ask(self, policy: ReleasePolicy, look: Look | None) -> bool:
-        """Say whether the evidence so far is enough to stop on."""
         so_far = {"look": look, "complete": True}
         observed = [
             (one.run, (await one.observe()).model_copy(update=so_far)) for one in self._sessions
         ]
         if isinstance(self.baseline, StoredRun):
             observed.append((self.baseline.run, observe(self.baseline)))
-        question = self.decider.question(observed, policy, self.rules, advise=False)
-        return may_stop(self.decider.gatekeeper(question).verdict)
+        return may_stop(observed, policy, self.rules, self.decider.ledger, self.decider.gatekeeper)
 
     async def _advance(self, positions: Sequence[int]) -> bool:
         """One system at a time, so that neither slows the other or doubles the concurrency."""

@@ -1,9 +1,10 @@
 """The result of a gate."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
+from oloproof.gate.notes import Note, NoteKind
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import Assessment, Question, Verdict
 from oloproof_gatekeeper.vocabulary import ExitCode, ReleaseAction
@@ -27,10 +28,15 @@ class GateResult:
     assessment: Assessment
     cut_short: bool = False
     """The command that ran it could not finish, and so evaluated no gate."""
-    trust_notes: Sequence[str] = ()
-    """Why a judge's validation does not hold for the candidate."""
+    notes: tuple[Note, ...] = ()
     undelivered: tuple[str, ...] = ()
     """Each report or push that was asked for and failed. It turns exit 0 into 5."""
+
+    def with_notes(self, notes: Iterable[Note]) -> Self:
+        return replace(self, notes=(*notes, *self.notes))
+
+    def noted(self, kind: NoteKind) -> list[str]:
+        return [note.text for note in self.notes if note.kind == kind]
 
     @property
     def verdict(self) -> Verdict | None:

@@ -1,7 +1,11 @@
 """Early stopping: the order of the cases, and when a run may end."""
 
+from collections.abc import Sequence
+
+from oloproof.gate.decisions import Gatekeeper, JudgeTrust, ask
+from oloproof.gate.result import Rules
+from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import ReleasePolicy
-from oloproof_gatekeeper.results import Verdict
 from oloproof_gatekeeper.vocabulary import ExitCode
 from oloproof_runner import jsontext
 from oloproof_runner.records import Run
@@ -14,8 +18,17 @@ def stopping_seed(policy: ReleasePolicy, candidate: Run) -> int:
     return int(jsontext.short_key(candidate.system.identity)[:12], 16)
 
 
-def may_stop(verdict: Verdict | None) -> bool:
-    """Rules that were left out of the verdict will want the rest of the cases."""
+def may_stop(
+    observed: Sequence[tuple[Run, Observations]],
+    policy: ReleasePolicy | None,
+    rules: Rules,
+    trust: JudgeTrust,
+    gatekeeper: Gatekeeper,
+) -> bool:
+    """Say whether the evidence so far is enough to stop on."""
+    question = ask(observed, policy, rules, trust).model_copy(update={"advise": False})
+    verdict = gatekeeper(question).verdict
+    # Rules that were left out of the verdict will want the rest of the cases.
     return bool(
         verdict
         and verdict.settled

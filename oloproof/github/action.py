@@ -3,21 +3,17 @@
 import json
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from oloproof.cli.context import Context
 from oloproof.cli.failing import report_error
-from oloproof.endings import Ending
 from oloproof.github import bodies
-from oloproof.github.base_policy import lacks_commit, read_base_policy
+from oloproof.github.base_policy import read_base_policy, require_checkout
 from oloproof.github.inputs import Inputs, Use, read_inputs
 from oloproof.github.job import Job, annotate
 from oloproof.github.processes import OLOPROOF, started
 from oloproof.github.services import services
-from oloproof.reports.building import NOT_CHECKED_OUT, NOT_COMPARED, slice_aliases
-from oloproof.reports.html import render_html
-from oloproof.reports.junit import render_junit
+from oloproof.reports.building import shareable_report
 from oloproof.reports.model import Report
 from oloproof.reports.screen import Screen
 from oloproof.reports.terminal import print_report
@@ -27,13 +23,7 @@ from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.settings import read_settings
 
 _FILES = {"summary": "summary.md", "junit": "junit.xml", "html": "report.html", "json": "gate.json"}
-
-
-@dataclass(frozen=True)
-class _BaseCheck:
-    options: list[str] = field(default_factory=list)
-    skipped: str | None = None
-    """Why the policy was not compared with the base branch's."""
+_NOT_COMPARED = "The policy was not compared with the base branch's"
 
 
 def gate_step(use: Use, job: Job) -> int:
@@ -78,12 +68,10 @@ def _gate(inputs: Inputs, job: Job, files: dict[str, Path]) -> Report | ExitCode
     if not project.is_dir():
         raise ConfigError(Problem(f"no folder {project}", key="the input working-directory"))
     os.chdir(project)
-    base = _base_check(inputs, job, project)
-    doubts = [base.skipped] if base.skipped else []
-    if job.event.head_sha and lacks_commit(project, job.event.head_sha):
-        doubts.append(f"{NOT_CHECKED_OUT}, so its changes may not have been gated.")
+    require_checkout(project, job)
+    base = _base_options(inputs, job, project)
     reports = ["--json", f"--junit={files['junit']}", f"--html={files['html']}"]
-    command = [*OLOPROOF, "gate", *inputs.gate_options(), *base.options, *reports]
+    command = [*OLOPROOF, "gate", *inputs.gate_options(), *base, *reports]
     with services(inputs, workspace) as environment, started(command, environment) as gate:
         code = gate.wait()
         printed = gate.next_line(timeout_s=10)
@@ -93,53 +81,33 @@ def _gate(inputs: Inputs, job: Job, files: dict[str, Path]) -> Report | ExitCode
     with suppress(ValueError):
         document = json.loads(printed)
     decider = Context(inputs.config).decider
-    terms = decider.terms_of(document["run_id"]) if "run_id" in document else None
-    ending = Ending.as_recorded(decider, terms) if terms else None
-    if ending is None or ending.outcome.exit_code != code:
+    record = decider.records.own(document["run_id"]) if "run_id" in document else None
+    result = decider.as_recorded(record) if record else None
+    if result is None or result.exit_code != code:
         if code == ExitCode.INCOMPLETE:
             return ExitCode.INCOMPLETE
         raise HarnessError(f"the gate ended with code {code} and left no verdict")
-    # Workflows upload this file, so it names no more slices than the comment does.
-    names = slice_aliases(ending.outcome, ending.outcome.candidate.run.egress)
-    for difference in document["differences"]:
-        difference["scope"] = names.get(difference["scope"], difference["scope"])
     files["json"].write_text(f"{json.dumps(document)}\n", "utf-8")
-    if not doubts:
-        return ending.report()
-    return _write_again(replace(ending, notes=[*doubts, *ending.notes]), inputs, files)
+    return shareable_report(result)
 
 
-def _write_again(ending: Ending, inputs: Inputs, files: dict[str, Path]) -> Report:
-    """The gate did not know of our notes, so its files may say to merge."""
-    report = ending.report()
-    if files["junit"].exists():
-        files["junit"].write_text(render_junit(report), "utf-8")
-    if files["html"].exists():
-        page = render_html(
-            ending.outcome,
-            include_content=inputs.include_content,
-            notes=ending.notes,
-            relaxations=ending.relaxations,
-        )
-        files["html"].write_text(page, "utf-8")
-    return report
-
-
-def _base_check(inputs: Inputs, job: Job, project: Path) -> _BaseCheck:
+def _base_options(inputs: Inputs, job: Job, project: Path) -> list[str]:
+    """Return the gate's options for the base branch's policy."""
     if not (job.event.number or job.event.base_sha or job.event.base_ref):
-        return _BaseCheck()
+        return []
     copy = inputs.folder / "base-policy.yaml"
+    skipped = f"--policy-not-compared={_NOT_COMPARED}"
     try:
         content = read_base_policy(project, project / inputs.policy_file, job.event)
         if content is None:
-            return _BaseCheck(skipped=f"{NOT_COMPARED}, which has no {inputs.policy_file}.")
+            return [f"{skipped}, which has no {inputs.policy_file}."]
         copy.write_bytes(content)
         load_policy(copy, read_settings())
     except ConfigError as error:
         if inputs.enforce_base_policy:
             raise ConfigError(f"cannot enforce the base branch's policy: {error}") from error
         # A pull request must be able to mend a broken policy.
-        annotate("warning", f"{NOT_COMPARED}: {error}")
-        return _BaseCheck(skipped=f"{NOT_COMPARED}, which could not be read. The log says why.")
+        annotate("warning", f"{_NOT_COMPARED}: {error}")
+        return [f"{skipped}, which could not be read. The log says why."]
     enforce = ["--enforce-base-policy"] if inputs.enforce_base_policy else []
-    return _BaseCheck([f"--base-policy={copy}", *enforce])
+    return [f"--base-policy={copy}", *enforce]

@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from oloproof.gate.baselines import find_commit, run_git
-from oloproof.github.job import Event
-from oloproof_runner.errors import ConfigError
+from oloproof.github.job import Event, Job
+from oloproof_runner.errors import ConfigError, Problem
 
 
 def read_base_policy(folder: Path, policy: Path, event: Event) -> bytes | None:
@@ -29,11 +29,31 @@ def read_base_policy(folder: Path, policy: Path, event: Event) -> bytes | None:
     return os.fsencode(content).ljust(int(header.split()[2]), b"\n")
 
 
-def lacks_commit(folder: Path, commit: str) -> bool:
-    """Whether git shows HEAD to be without it, as under `pull_request_target` by default."""
-    with suppress(ConfigError):
-        return commit not in [*_parents(folder), *run_git(folder, "rev-list", "HEAD", "--").split()]
-    return False
+def require_checkout(folder: Path, job: Job) -> None:
+    """Refuse a checkout that lacks the pull request's change, whose gate would be the base's."""
+    if job.event.number and not _holds_the_change(folder, job):
+        raise ConfigError(
+            Problem(
+                "the checkout does not hold the pull request's commit, so its change would not "
+                "be gated",
+                suggestion="Gate on the `pull_request` event, or give actions/checkout "
+                f"`ref: refs/pull/{job.event.number}/merge`.",
+            )
+        )
+
+
+def _holds_the_change(folder: Path, job: Job) -> bool:
+    event = job.event
+    try:
+        head = run_git(folder, "rev-parse", "HEAD")
+        if not event.head_sha:
+            # `issue_comment` names no commit. Its own is the default branch's.
+            return head != job.sha
+        history = {*_parents(folder), *run_git(folder, "rev-list", "HEAD", "--").split()}
+    except ConfigError:
+        # Without git, only the event tells what actions/checkout took.
+        return bool(event.head_sha) and job.event_name != "pull_request_target"
+    return event.head_sha in history or event.merge_commit_sha in history
 
 
 def _parents(folder: Path) -> list[str]:

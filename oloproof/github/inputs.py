@@ -71,7 +71,7 @@ class Inputs(Use):
             for name in named.split()
             if (value := getattr(self, name)) is not None
         ]
-        return [*options, "--include-content"] if self.include_content else options
+        return [*options, "--html-content"] if self.include_content else options
 
 
 def read_inputs() -> Inputs:

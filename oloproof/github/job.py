@@ -21,6 +21,10 @@ class Event(BaseModel):
     issue_number: int | None = Field(default=None, validation_alias=AliasPath("issue", "number"))
     issue_pull: object = Field(default=None, validation_alias=AliasPath("issue", "pull_request"))
     head_sha: str = Field(default="", validation_alias=AliasPath("pull_request", "head", "sha"))
+    merge_commit_sha: str | None = Field(
+        default=None, validation_alias=AliasPath("pull_request", "merge_commit_sha")
+    )
+    """Once it is merged, a squashed or rebased change is only in this commit."""
     base_sha: str = Field(default="", validation_alias=AliasPath("pull_request", "base", "sha"))
     base_ref: str = Field(default="", validation_alias=AliasPath("pull_request", "base", "ref"))
 
@@ -38,6 +42,8 @@ class Job(BaseSettings):
     repository: str = ""
     token: SecretStr = SecretStr("")
     event_path: Path | None = None
+    event_name: str = ""
+    sha: str = ""
     workflow: str = ""
     job: str = ""
     run_id: str = ""

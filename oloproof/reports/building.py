@@ -1,7 +1,8 @@
 """Builds the report of an outcome."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 
+from oloproof.gate.notes import NoteKind
 from oloproof.gate.result import GateResult
 from oloproof.reports import cases
 from oloproof.reports.cases import EVERYTHING
@@ -19,40 +20,22 @@ from oloproof_runner.redaction import redact
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import ORIGIN
 
-__all__ = [
-    "EVERYTHING",
-    "NOT_CHECKED_OUT",
-    "NOT_COMPARED",
-    "NOT_GATED",
-    "STALE",
-    "build_report",
-    "slice_aliases",
-]
+__all__ = ["EVERYTHING", "build_report", "shareable_report", "slice_aliases"]
 
 _ACTIONS = [ReleaseAction.BLOCK, ReleaseAction.WARN, ReleaseAction.ALLOW]
 _MOST_FLAKY = 10
-# How the note on a run that no longer matches its project starts.
-STALE = "This evidence is stale"
-NOT_CHECKED_OUT = "The checkout does not hold the pull request's commit"
-NOT_COMPARED = "The policy was not compared with the base branch's"
-NOT_GATED = "No gate decided this run"
-# A note that starts so keeps the banner from saying to merge.
-_DOUBTS = {
-    STALE: "the evidence is stale",
-    NOT_CHECKED_OUT: "the pull request was not checked out",
-    NOT_COMPARED: "check the policy yourself",
-    NOT_GATED: "no gate decided this run",
+_IN_A_REPORT = {Egress.RAW_INPUTS, Egress.RAW_OUTPUTS, Egress.ERROR_DETAIL}
+# Each of these keeps the banner from saying to merge.
+_CAUTIONS = {
+    NoteKind.POLICY_RELAXED: "the policy was relaxed",
+    NoteKind.STALE: "the evidence is stale",
+    NoteKind.NOT_CHECKED_OUT: "the pull request was not checked out",
+    NoteKind.POLICY_NOT_COMPARED: "check the policy yourself",
+    NoteKind.NOT_GATED: "no gate decided this run",
 }
 
 
-def build_report(
-    outcome: GateResult,
-    allowed: Collection[Egress],
-    *,
-    notes: Sequence[str] = (),
-    relaxations: Sequence[str] = (),
-    n_cases: int = 5,
-) -> Report:
+def build_report(outcome: GateResult, allowed: Collection[Egress], *, n_cases: int = 5) -> Report:
     """`allowed` is EVERYTHING for the user's own terminal, and `egress:` for any way out."""
     candidate, baseline = outcome.candidate, outcome.baseline
     decisions = outcome.verdict.decisions if outcome.verdict else []
@@ -65,14 +48,16 @@ def build_report(
     failed = cases.failed_positions(candidate)
     mover, move = whose_move(outcome)
     names = slice_aliases(outcome, allowed)
-    doubts = [words for start, words in _DOUBTS.items() if any(n.startswith(start) for n in notes)]
+    cautions = [words for kind, words in _CAUTIONS.items() if outcome.noted(kind)]
+    apart = (NoteKind.POLICY_RELAXED, NoteKind.JUDGE)
+    notes = [note.text for note in outcome.notes if note.kind not in apart]
     return Report(
         run=redact(candidate.run, allowed),
         baseline=redact(baseline.run, of_baseline) if baseline else None,
         exit_code=outcome.exit_code,
         action=outcome.release_action,
         headline=headline(outcome),
-        banner=banner(outcome, relaxed=bool(relaxations), doubts=doubts),
+        banner=banner(outcome, cautions),
         mover=mover,
         move=move,
         rules=sorted(
@@ -88,10 +73,17 @@ def build_report(
         grids=list(classifier_grids(candidate, allowed)),
         spending=spending,
         notes=[*notes, *_notes(outcome, allowed)],
-        relaxations=list(relaxations),
+        stale=outcome.noted(NoteKind.STALE),
+        relaxations=outcome.noted(NoteKind.POLICY_RELAXED),
         rules_left=outcome.verdict.rules_left if outcome.verdict else [],
         undelivered=list(outcome.undelivered),
+        withholds_content=not _IN_A_REPORT.issubset(allowed),
     )
+
+
+def shareable_report(outcome: GateResult) -> Report:
+    """With only the content that may leave."""
+    return build_report(outcome, outcome.candidate.run.egress)
 
 
 def slice_aliases(outcome: GateResult, allowed: Collection[Egress]) -> dict[str, str]:
@@ -109,9 +101,9 @@ def _notes(outcome: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
             why = cases.brief(detail).rstrip(".") if detail else why_partial(stored.run)
             yield f"The {role} is partial: {why}. Cases that never ran count as missing."
     if outcome.verdict and (left := outcome.verdict.rules_left):
-        command = "`compare`" if outcome.question.rules == "run" else "`gate RUN`"
         ids = cases.brief(", ".join(left))
-        yield f"Not decided here: {ids}. {command} decides these, and `gate` all rules."
+        how = "`compare` decides these, and " if outcome.question.rules == "run" else ""
+        yield f"Not decided here: {ids}. {how}`gate` decides all rules."
     for criterion, series in outcome.question.candidate.series.items():
         if series.trust == Trust.UNVALIDATED:
             is_python = any(
@@ -120,7 +112,7 @@ def _notes(outcome: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
             )
             way = " If it calls no model, declare `deterministic: true`." if is_python else ""
             yield f"{criterion} is not validated against people's labels.{way}"
-    yield from outcome.trust_notes
+    yield from outcome.noted(NoteKind.JUDGE)
     for metric in outcome.assessment.metrics:
         if metric.scope == GLOBAL and metric.flaky_cases:
             named = cases.scenario_ids(outcome.candidate, metric.flaky_cases[:_MOST_FLAKY])

@@ -1,9 +1,10 @@
 """The JSON that `--json` prints. Keys may be added, and are never removed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from oloproof.gate.decisions import Terms
+from oloproof.gate.notes import NoteKind
+from oloproof.gate.records import GateRecord
 from oloproof.gate.result import GateResult, policy_digest
 from oloproof.reports.figures import figure, rule_line, rule_speller
 from oloproof.reports.headline import headline, whose_move
@@ -108,9 +109,7 @@ def as_delivered(document: Json, outcome: GateResult, pushed_to: str | None) -> 
     return document | {"gate": gate, "undelivered": list(outcome.undelivered)}
 
 
-def gate_json(
-    outcome: GateResult, evidence: str | None = None, relaxations: Sequence[str] = ()
-) -> Json:
+def gate_json(outcome: GateResult, evidence: str | None = None) -> Json:
     run, verdict, policy = outcome.candidate.run, outcome.verdict, outcome.question.policy
     decisions = verdict.decisions if verdict else []
     spending = Spending.of(outcome.candidate)
@@ -132,7 +131,7 @@ def gate_json(
             if d.advice
         ],
         "rules_left": verdict.rules_left if verdict else [],
-        "relaxations": list(relaxations),
+        "relaxations": outcome.noted(NoteKind.POLICY_RELAXED),
         "differences": [estimate_json(one, outcome) for one in outcome.assessment.differences],
         "calls": {
             "made": spending.calls.made,
@@ -158,19 +157,19 @@ def inspect_json(outcome: GateResult, *, redecided: bool) -> Json:
     }
 
 
-def comparison_json(outcome: GateResult, terms: Terms, relaxations: Sequence[str] = ()) -> Json:
-    gate = gate_json(outcome, relaxations=relaxations)
+def comparison_json(outcome: GateResult, record: GateRecord) -> Json:
+    gate = gate_json(outcome)
     metrics = list(dict.fromkeys(one.metric for one in outcome.assessment.differences))
     spec = {
-        "candidate_run_id": terms.run_id,
-        "baseline_run_id": terms.baseline_run_id,
+        "candidate_run_id": record.run_id,
+        "baseline_run_id": record.baseline_run_id,
         "suite_digest": outcome.candidate.run.suite_digest,
         "metrics": metrics,
         "pairing": "scenario",
     }
     return {
-        "id": terms.id,
-        "created_at": terms.created_at.isoformat(),
+        "id": record.id,
+        "created_at": record.created_at.isoformat(),
         "spec": spec | {"digest": jsontext.digest(spec)},
         "differences": gate.pop("differences"),
         "cases": list(_paired_cases(outcome, metrics)),

@@ -8,10 +8,8 @@ from oloproof.gate.result import GateResult
 from oloproof.reports.cases import errored_positions
 from oloproof.reports.figures import plural
 from oloproof.reports.model import Banner, Mover, Tone
-from oloproof.reports.spending import Spending
 from oloproof_gatekeeper.results import Decision, Difference, Estimate, MetricResult
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, Reason, ReleaseAction
-from oloproof_runner.freshness import look_alike
 from oloproof_runner.records import Run
 
 _WHY_PARTIAL = {
@@ -52,7 +50,7 @@ def _tally(decisions: list[Decision]) -> str:
     return f"{plural(len(decisions), 'rule')}: {tally}"
 
 
-def banner(outcome: GateResult, *, relaxed: bool, doubts: Sequence[str]) -> Banner:
+def banner(outcome: GateResult, noted: Sequence[str]) -> Banner:
     """It says to merge only when every rule of an unweakened policy passed on whole runs."""
     verdict, code = outcome.verdict, outcome.exit_code
     if code == ExitCode.INCOMPLETE:
@@ -66,11 +64,7 @@ def banner(outcome: GateResult, *, relaxed: bool, doubts: Sequence[str]) -> Bann
         return Banner(*_BLOCKED[code], detail)
     runs = [stored.run for stored in (outcome.candidate, outcome.baseline) if stored]
     cautions = {
-        "the policy was relaxed": relaxed,
-        **dict.fromkeys(doubts, True),
-        "one server may have answered for both sides": (
-            outcome.candidate.run.system.kind == "http" and _compared_with_its_double(outcome)
-        ),
+        **dict.fromkeys(noted, True),
         "not every rule passed": any(d.state != DecisionState.PASS for d in verdict.decisions),
         "not every rule was decided here": bool(verdict.rules_left),
         "a run is partial": any(run.completeness == "PARTIAL" for run in runs),
@@ -97,26 +91,13 @@ def headline(outcome: GateResult) -> str:
             return (
                 f"{plural(total, 'rule')} passed, with {len(verdict.rules_left):,} left to decide."
             )
-        passed = "The rule passed" if total == 1 else f"All {total:,} rules passed"
-        if _compared_with_its_double(outcome):
-            return f"{passed}, but nothing shows that the baseline is another system."
-        return f"{passed}."
+        return "The rule passed." if total == 1 else f"All {total:,} rules passed."
     opening = {
         ExitCode.FAIL: "A rule failed",
         ExitCode.INSUFFICIENT_EVIDENCE: "There is not enough evidence to release",
         ExitCode.MANUAL_REVIEW: "A person must decide",
     }.get(outcome.exit_code, "Not every rule passed, but the policy does not block on that")
     return f"{opening} ({_tally(verdict.decisions)})."
-
-
-def _compared_with_its_double(outcome: GateResult) -> bool:
-    """As after `gate --baseline latest` is run twice. A server called later may have changed."""
-    candidate, baseline = outcome.candidate, outcome.baseline
-    if baseline is None or not look_alike(candidate, baseline):
-        return False
-    ours, theirs = candidate.run, baseline.run
-    side_by_side = theirs.created_at <= ours.created_at < (theirs.finished_at or theirs.created_at)
-    return ours.system.kind != "http" or side_by_side or Spending.of(candidate).calls.reused > 0
 
 
 def _unfinished(outcome: GateResult) -> tuple[str, Run]:
@@ -133,8 +114,7 @@ def _unfinished(outcome: GateResult) -> tuple[str, Run]:
 def whose_move(outcome: GateResult) -> tuple[Mover | None, str | None]:
     code = outcome.exit_code
     if _only_undelivered(outcome):
-        again = "gate RUN --baseline RUN" if outcome.baseline else "gate RUN"
-        return "the infrastructure", f"Mend what failed. `{again}` then delivers with no new call."
+        return "the infrastructure", "Mend what failed. `gate RUN` then delivers with no new call."
     if code == ExitCode.INCOMPLETE:
         reason = _unfinished(outcome)[1].stop_reason
         if reason == "contract_broken":
@@ -178,6 +158,10 @@ def _move(decision: Decision, has_errors: bool) -> tuple[Mover, str]:
         return "the change", "The evidence shows that the system falls short."
     if Reason.POLICY_REQUIRES_REVIEW in decision.reasons:
         return "a reviewer", "The policy asks for a person's decision."
+    if Reason.EVIDENCE_STALE in decision.reasons:
+        return "the change", "No run has measured the project as it is today."
+    if Reason.BASELINE_NOT_DISTINCT in decision.reasons:
+        return "the suite", "Nothing shows that the baseline is another system."
     if need == "missing_cases" and not has_errors:
         return "the suite", "Some cases have no result, though nothing ended in an error."
     if need == "missing_cases":

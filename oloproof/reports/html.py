@@ -1,7 +1,6 @@
 """The report as one HTML file that loads nothing."""
 
 from base64 import b64encode
-from collections.abc import Sequence
 from functools import cache
 from hashlib import sha256
 
@@ -16,18 +15,12 @@ from oloproof.reports.latency import latency
 from oloproof.reports.pages import asset, environment
 
 
-def render_html(
-    outcome: GateResult,
-    *,
-    include_content: bool = False,
-    notes: Sequence[str] = (),
-    relaxations: Sequence[str] = (),
-) -> str:
+def render_html(outcome: GateResult, *, include_content: bool = False) -> str:
     """Without `include_content` it holds no content, whatever `egress:` lists."""
     allowed = EVERYTHING if include_content else frozenset()
     style, script = asset("style.css"), asset("cases.js")
     return _template().render(
-        report=build_report(outcome, allowed, notes=notes, relaxations=relaxations),
+        report=build_report(outcome, allowed),
         latency=latency(outcome),
         table=case_table(outcome, allowed),
         diagnoses=diagnoses(outcome.candidate, allowed),

@@ -156,12 +156,15 @@ class Report:
     spending: list[str]
     """Calls made, reused and saved, and what they used."""
     notes: list[str] = field(default_factory=list)
+    stale: list[str] = field(default_factory=list)
+    """Those of the notes that say what has changed since the run."""
     relaxations: list[str] = field(default_factory=list)
     """The ways in which the policy asks less than the base policy."""
     rules_left: list[str] = field(default_factory=list)
     """Ids of the rules that another command decides."""
     undelivered: list[str] = field(default_factory=list)
     """The reports and pushes that failed."""
+    withholds_content: bool = False
 
     @property
     def other_metrics(self) -> list[Figure]:

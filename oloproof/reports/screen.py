@@ -31,6 +31,10 @@ def plain(text: str) -> str:
     return re.sub(commands, ": ", text)
 
 
+def in_ci() -> bool:
+    return bool(os.environ.get("CI"))
+
+
 class _Console(Console):
     def on_broken_pipe(self) -> None:
         # Rich would exit 1, which means that a rule failed. The verdict keeps its own code.

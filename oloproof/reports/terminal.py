@@ -1,6 +1,5 @@
 """The report on a terminal or in a CI log."""
 
-from oloproof.reports.building import STALE
 from oloproof.reports.figures import plural
 from oloproof.reports.model import CaseLine, Figure, Report, RuleLine
 from oloproof.reports.screen import Part, Screen
@@ -27,8 +26,7 @@ def print_report(report: Report, screen: Screen) -> None:
     )
     if report.mover:
         screen.line("Whose move: ", (f"{report.mover}. ", "bold"), report.move or "")
-    stale = [note for note in report.notes if note.startswith(STALE)]
-    for note in stale:
+    for note in report.stale:
         screen.line((note, "bold yellow"))
     for problem in report.undelivered:
         screen.line(("Not delivered: ", "bold red"), problem)
@@ -59,8 +57,14 @@ def print_report(report: Report, screen: Screen) -> None:
         screen.table(grid.header, grid.rows)
     screen.line()
     for note in report.notes:
-        if note not in stale:
+        if note not in report.stale:
             screen.line(("Note: ", "yellow"), note)
+    names_cases = report.errors or report.changes or report.failures_matter
+    if report.withholds_content and (names_cases or report.run.completeness == "PARTIAL"):
+        screen.line(
+            ("Only content that `egress:` lists is shown here. To see it all: ", "dim"),
+            f"oloproof inspect {report.run.id}",
+        )
     for line in report.spending:
         screen.line((line, "dim"))
     screen.line((_run_line("Run", report.run), "dim"))

@@ -8,7 +8,8 @@ from typing import Any, Protocol, TypedDict
 
 from pydantic import BaseModel, ValidationError
 
-from oloproof.gate.decisions import Decider
+from oloproof.gate.decider import Decider
+from oloproof.gate.sources import Sources
 from oloproof.trust.files import read_all
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_runner.config.project import Project, build_project
@@ -17,6 +18,7 @@ from oloproof_runner.errors import ConfigError, Problem, did_you_mean
 from oloproof_runner.guest.loading import declared_options
 from oloproof_runner.guest.staged import is_staged
 from oloproof_runner.hosts.in_process import InProcessHost
+from oloproof_runner.interface import Reuse
 from oloproof_runner.preparing import Workbench
 from oloproof_runner.settings import read_settings
 from oloproof_runner.store import Store
@@ -78,13 +80,21 @@ class Arguments:
         self.store = Store(Path(home))
         named = self._values.pop("validations", ())
         paths = [named] if isinstance(named, str | os.PathLike) else named
-        self.decider = Decider(self.store, validations=read_all(map(Path, paths), self._settings))
-        self.reuse: bool = self._values.pop("reuse", True)
+        validations = read_all(map(Path, paths), self._settings)
+        sources = Sources(self.store, self._settings)
+        self.decider = Decider(self.store, validations=validations, sources=sources)
+        self._reuse: bool | None = self._values.pop("reuse", None)
         if isinstance(self._values.get("concurrency"), int):
             self._values["concurrency"] = {"system": self._values["concurrency"]}
         self.bench = Workbench(
             self._settings, lambda root, _: InProcessHost(root, self._functions, self._settings)
         )
+
+    def reuse(self, project: Project) -> Reuse:
+        """Nothing shows that the server behind a URL is unchanged, so only the caller can say so."""
+        if self._reuse is None:
+            return Reuse(calls=project.config.system.http is None)
+        return Reuse(calls=self._reuse, judgments=self._reuse)
 
     def project(
         self, system: System, dataset: Dataset, evaluators: Iterable[Any], policy: Policy

@@ -4,7 +4,7 @@ import asyncio
 import warnings
 from collections.abc import Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any, TypeVar, Unpack
 
@@ -12,11 +12,10 @@ from oloproof.gate.baselines import is_same_system
 from oloproof.gate.pipeline import Contender, Pipeline
 from oloproof.gate.result import GateResult
 from oloproof.sdk.arguments import Arguments, Dataset, Options, Policy, System
-from oloproof.sdk.results import ComparisonResult, EvaluationResult
+from oloproof.sdk.results import ComparisonResult, EvaluationResult, printable
 from oloproof_runner.config.project import Project
 from oloproof_runner.embedded import EmbeddedRunner
 from oloproof_runner.errors import ConfigError, HarnessError
-from oloproof_runner.interface import Reuse
 from oloproof_runner.otlp import export_spans
 
 T = TypeVar("T")
@@ -34,7 +33,8 @@ async def aevaluate(
     arguments = Arguments(options)
     project = arguments.project(system, dataset, evaluators, policy)
     with closing(project.suite):
-        return EvaluationResult(await _conduct(arguments, project, None))
+        outcome = await _conduct(arguments, project, None)
+    return EvaluationResult(outcome, arguments.decider)
 
 
 async def aevaluate_comparison(
@@ -63,11 +63,12 @@ async def aevaluate_comparison(
             replace(
                 arguments.decider.decide(stored, None, outcome.question.policy, "run"),
                 cut_short=outcome.cut_short,
-            )
+            ),
+            arguments.decider,
         )
         for stored in (outcome.candidate, outcome.baseline)
     )
-    return ComparisonResult(outcome, candidate, baseline)
+    return ComparisonResult(outcome, arguments.decider, candidate, baseline)
 
 
 def evaluate(
@@ -109,18 +110,20 @@ def evaluate_comparison(
 async def _conduct(
     arguments: Arguments, candidate: Project, baseline: Project | None
 ) -> GateResult:
+    allowed = printable(candidate.config.egress)
     for warning in candidate.warnings:
-        warnings.warn(str(warning), stacklevel=3)
-    reuse = Reuse(calls=arguments.reuse, judgments=arguments.reuse)
-    pipeline = Pipeline(
-        EmbeddedRunner(arguments.store, arguments.bench),
-        arguments.decider,
-        Contender(candidate, reuse),
-        Contender(baseline, reuse) if baseline else None,
-        "all" if baseline else "run",
-    )
-    await pipeline.run()
-    outcome = pipeline.outcome()
+        warnings.warn(warning.text(allowed), stacklevel=3)
+    with ExitStack() as holds:
+        pipeline = Pipeline(
+            EmbeddedRunner(arguments.store, arguments.bench),
+            arguments.decider,
+            Contender(candidate, arguments.reuse(candidate)),
+            Contender(baseline, arguments.reuse(baseline)) if baseline else None,
+            "all" if baseline else "run",
+            holds=holds,
+        )
+        await pipeline.run()
+        outcome = pipeline.outcome()
     try:
         for stored in filter(None, (outcome.baseline, outcome.candidate)):
             export_spans(stored)

@@ -2,20 +2,31 @@
 
 import io
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TextIO
 
+from oloproof.gate.decider import Decider
 from oloproof.gate.result import GateResult
-from oloproof.reports.building import EVERYTHING, build_report
+from oloproof.output_files import OutputGuard
+from oloproof.reports.building import EVERYTHING, build_report, shareable_report
 from oloproof.reports.cases import failed_positions
-from oloproof.reports.screen import Screen
+from oloproof.reports.screen import Screen, in_ci
 from oloproof.reports.terminal import print_report
 from oloproof_gatekeeper.results import Decision, Difference, MetricResult, Verdict
 from oloproof_gatekeeper.vocabulary import ReleaseAction
+from oloproof_runner.egress import Egress
+from oloproof_runner.private import write_private
 from oloproof_runner.records import Run
+from oloproof_runner.settings import read_settings
 from oloproof_runner.store import CaseResult
+
+
+def printable(listed: Collection[Egress]) -> Collection[Egress]:
+    """A notebook is no terminal, so only `CI` tells a log from a person."""
+    return listed if in_ci() else EVERYTHING
 
 
 class GateWarning(UserWarning):
@@ -25,6 +36,7 @@ class GateWarning(UserWarning):
 @dataclass(frozen=True, repr=False)
 class _Result:
     outcome: GateResult
+    _decider: Decider
 
     @property
     def gate(self) -> Verdict | None:
@@ -35,8 +47,10 @@ class _Result:
     def decisions(self) -> tuple[Decision, ...]:
         return tuple(self.gate.decisions) if self.gate else ()
 
-    def print(self, file: TextIO | None = None) -> None:
-        print_report(build_report(self.outcome, EVERYTHING), Screen(file))
+    def print(self, file: TextIO | None = None, *, include_content: bool = False) -> None:
+        """In CI, it prints only the content that `egress` lists, unless told otherwise."""
+        allowed = EVERYTHING if include_content else printable(self.outcome.candidate.run.egress)
+        print_report(build_report(self.outcome, allowed), Screen(file))
 
     def to_bundle(self, path: str | PathLike[str]) -> Path:
         """Write the evidence, with all its content, into a new or empty folder."""
@@ -52,9 +66,18 @@ class _Result:
 
         page = render_html(self.outcome, include_content=include_content)
         if path is not None:
+            guard = OutputGuard(self._decider.store, read_settings(), runs=[self.outcome.candidate])
+            guard.check(Path(path), "path")
             Path(path).parent.mkdir(parents=True, exist_ok=True)
-            Path(path).write_text(page, "utf-8", "backslashreplace")
+            write_private(Path(path), page.encode(errors="backslashreplace"))
         return page
+
+    def _on_whole_policy(self) -> GateResult:
+        outcome, decider = self.outcome, self._decider
+        if not (outcome.verdict and outcome.verdict.rules_left):
+            return outcome
+        baseline = decider.own_baseline(outcome.candidate)
+        return decider.decide(outcome.candidate, baseline, outcome.question.policy, "all")
 
     def __repr__(self) -> str:
         run, action = self.outcome.candidate.run, self.outcome.release_action
@@ -100,18 +123,19 @@ class ComparisonResult(_Result):
 
     @property
     def comparison(self) -> Comparison:
-        return Comparison(self.outcome)
+        return Comparison(self.outcome, self._decider)
 
 
 def assert_gate(result: EvaluationResult | ComparisonResult | Comparison) -> None:
-    """Raise AssertionError if the gate blocks or decided nothing, and warn if it warns."""
+    """Raise AssertionError if the whole policy blocks or decides nothing; warn if it warns."""
     __tracebackhide__ = True
-    action = result.outcome.release_action
-    if action == ReleaseAction.ALLOW and result.decisions:
+    outcome = result._on_whole_policy()
+    action = outcome.release_action
+    if action == ReleaseAction.ALLOW and outcome.verdict and outcome.verdict.decisions:
         return
     # Test runners upload their messages, so this is a way out like any other.
     text = io.StringIO()
-    print_report(build_report(result.outcome, result.outcome.candidate.run.egress), Screen(text))
+    print_report(shareable_report(outcome), Screen(text))
     if action != ReleaseAction.WARN:
         raise AssertionError(text.getvalue())
     warnings.warn(text.getvalue(), GateWarning, stacklevel=2)

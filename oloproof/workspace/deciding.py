@@ -6,7 +6,9 @@ from datetime import datetime
 
 from oloproof.bundles.format import Standing, Tally
 from oloproof.bundles.tallies import with_stand_ins
-from oloproof.gate.decisions import embedded_gatekeeper
+from oloproof.gate.decisions import decide, embedded_gatekeeper
+from oloproof.gate.findings import on_comparisons
+from oloproof.gate.notes import remark
 from oloproof.gate.result import GateResult
 from oloproof.gate.stopping import stopping_seed
 from oloproof.workspace.definitions import departures, with_own_trust
@@ -16,30 +18,47 @@ from oloproof.workspace.wire import OWN_SIGNER, Definition, Project, RunSummary
 from oloproof_gatekeeper.looks import plan_looks
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.observations import Observations
-from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, ReleasePolicy
+from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, PolicyOptions, ReleasePolicy
 from oloproof_gatekeeper.results import Advice, Assessment, Decision, Finding, Question, Verdict
-from oloproof_gatekeeper.vocabulary import Completeness, DecisionState, ExitCode, Reason, Trust
-from oloproof_gatekeeper.withholding import withhold, withhold_rules
+from oloproof_gatekeeper.vocabulary import Completeness, ExitCode, Reason, Trust
+from oloproof_gatekeeper.withholding import undecidable
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import Run
 from oloproof_runner.store import StoredRun
-from oloproof_runner.store.observing import observe
 
 Standings = Callable[[Project, StoredRun, Observations], Mapping[str, Standing]]
-_SEE_THE_NOTES = Advice(need="review", line="The notes say what the workspace lacks.")
+_NEEDS_A_SAMPLE = (
+    Reason.EVALUATOR_NOT_VALIDATED,
+    Reason.EVALUATOR_RECALIBRATION_REQUIRED,
+    Reason.JUDGE_NOT_VALIDATED_ON_SUITE,
+)
+_SEE_THE_NOTES = "The notes say what the workspace lacks."
 
 
-def vouched_for(stored: StoredRun, project: Project, standings: Standings) -> Observations:
-    """The run's observations, with the trust and the labels that its judges have here."""
-    observed = observe(stored)
-    judges = {one.criterion for one in stored.run.evaluators if one.trust != Trust.DETERMINISTIC}
-    found = standings(project, stored, observed) if judges else {}
-    vouched = {
-        criterion: observed.series[criterion].model_copy(update=dict(found[criterion]))
-        for criterion in judges & found.keys()
-    }
-    return observed.model_copy(update={"series": observed.series | vouched})
+@dataclass(frozen=True)
+class WorkspaceTrust:
+    """The trust and the labels that the judges of some runs have here."""
+
+    project: Project
+    standings: Standings
+    runs: Sequence[StoredRun]
+
+    def apply(self, run: Run, observed: Observations, policy: PolicyOptions | None) -> Observations:
+        stored = next(one for one in self.runs if one.run.id == run.id)
+        judges = {one.criterion for one in run.evaluators if one.trust != Trust.DETERMINISTIC}
+        found = self.standings(self.project, stored, observed) if judges else {}
+        vouched = {
+            criterion: observed.series[criterion].model_copy(update=dict(found[criterion]))
+            for criterion in judges & found.keys()
+        }
+        return observed.model_copy(update={"series": observed.series | vouched})
+
+    def explain(
+        self, stored: StoredRun, observed: Observations, policy: PolicyOptions | None
+    ) -> list[str]:
+        """The judges' page says it, where reviewers cannot read it."""
+        return []
 
 
 def lacking(run_id: str) -> str:
@@ -51,11 +70,9 @@ def lacking(run_id: str) -> str:
 
 def unreadable(before: RunSummary, policy: ReleasePolicy | None) -> RunSummary:
     """What is left of a decision once the run's records are gone."""
-    verdict = withhold(None, policy, [Reason.WORKSPACE_CANNOT_DECIDE])
-    decisions = [one.model_copy(update={"advice": _SEE_THE_NOTES}) for one in verdict.decisions]
     return before.model_copy(
         update={
-            "verdict": verdict.model_copy(update={"decisions": decisions}),
+            "verdict": undecidable(policy, _SEE_THE_NOTES),
             "metrics": [],
             "differences": [],
             "notes": [lacking(before.run_id)],
@@ -120,21 +137,28 @@ class Hearing:
         self._sides = [held for held in (self.candidate, self.baseline) if held]
 
     def outcome(self) -> GateResult:
-        runs = [self._as_planned(held) for held in self._sides]
-        candidate, *baseline = (vouched_for(one, self.project, self.standings) for one in runs)
-        question = Question(
-            candidate=candidate,
-            baseline=next(iter(baseline), None),
-            policy=self.project.policy,
-            rules="all",
+        runs, policy = [self._as_planned(held) for held in self._sides], self.project.policy
+        if policy is None:
+            self._notes.append(
+                "The workspace holds no policy for this project. An admin gives it one with "
+                "`oloproof workspace policy set release.yaml`."
+            )
+        if self.lost_baseline:
+            self._notes.append(lacking(self.lost_baseline))
+        can_decide = policy and not self.lost_baseline and self._measures_what_is_pinned(policy)
+        result = decide(
+            runs[0],
+            next(iter(runs[1:]), None),
+            policy,
+            "all",
+            trust=WorkspaceTrust(self.project, self.standings, runs),
+            gatekeeper=self._assess,
+            check=self._findings if can_decide else lambda _: (),
         )
-        assessment = self._assess(question)
-        verdict = self._verdict(question, assessment)
+        verdict = (result.verdict if can_decide else None) or self._undecidable(policy)
         advised = verdict.model_copy(update={"decisions": [*map(self._advised, verdict.decisions)]})
-        assessment = assessment.model_copy(update={"verdict": advised})
-        return GateResult(
-            runs[0], next(iter(runs[1:]), None), question, assessment, trust_notes=self._notes
-        )
+        assessment = result.assessment.model_copy(update={"verdict": advised})
+        return replace(result, assessment=assessment).with_notes(map(remark, self._notes))
 
     def _as_planned(self, held: Held) -> StoredRun:
         """A run that stopped early by another plan chose its own sample, and is only partial."""
@@ -195,38 +219,30 @@ class Hearing:
             scope: tally for scope, tally in receipt.tallies.items() if tally and scope in ruled
         }
 
-    def _verdict(self, question: Question, assessment: Assessment) -> Verdict:
-        policy, verdict = self.project.policy, assessment.verdict
-        if policy is None:
-            self._notes.append(
-                "The workspace holds no policy for this project. An admin gives it one with "
-                "`oloproof workspace policy set release.yaml`."
-            )
-        if self.lost_baseline:
-            self._notes.append(lacking(self.lost_baseline))
-            return self._undecidable(policy)
-        if policy is None or not self._measures_what_is_pinned(policy) or verdict is None:
-            return self._undecidable(policy)
-        before = verdict
+    def _findings(self, question: Question) -> Iterator[Finding]:
+        policy = question.policy
+        assert policy is not None
         if doubts := list(self._doubts_on_execution()):
             self._notes += doubts
-            verdict = withhold(verdict, policy, [Reason.EXECUTION_NOT_VERIFIED])
-        blind = self._rules_on_unknown_slices(question, policy)
-        verdict = withhold_rules(verdict, policy, Reason.WORKSPACE_CANNOT_DECIDE, blind)
-        unlabelled = self._rules_on_foreign_labels(question, policy)
-        verdict = withhold_rules(verdict, policy, Reason.PPI_NOT_VERIFIED, unlabelled)
-        if verdict != before and DecisionState.INSUFFICIENT_EVIDENCE not in policy.block_on:
-            self._notes.append(
-                "A withheld decision blocks nothing here, not even one that would have failed: "
-                "the policy's block_on lacks INSUFFICIENT_EVIDENCE."
+            remedy = "Run the suite again with --no-cache."
+            if self.project.require_runners:
+                remedy = "Run the suite on a runner that the workspace has registered."
+            yield Finding(reason=Reason.EXECUTION_NOT_VERIFIED, remedy=remedy)
+        if blind := sorted(self._rules_on_unknown_slices(question, policy)):
+            yield Finding(
+                reason=Reason.WORKSPACE_CANNOT_DECIDE, rule_ids=blind, remedy=_SEE_THE_NOTES
             )
+        if unlabelled := sorted(self._rules_on_foreign_labels(question, policy)):
+            remedy = "Have the workspace draw the sample, and label it in its queue."
+            yield Finding(reason=Reason.PPI_NOT_VERIFIED, rule_ids=unlabelled, remedy=remedy)
+        # They name the rules of the pusher's policy.
+        yield from (on_comparisons(finding, policy) for finding in self.findings)
         pushed = self.candidate.receipt.baseline_run_id
         if self.baseline and self.baseline.stored.run.id == pushed != self.project.baseline_run_id:
             self._notes.append(f"The pusher chose the baseline, {pushed}.")
-        return verdict
 
     def _undecidable(self, policy: ReleasePolicy | None) -> Verdict:
-        verdict = withhold(None, policy, [Reason.WORKSPACE_CANNOT_DECIDE])
+        verdict = undecidable(policy, _SEE_THE_NOTES)
         is_whole = self.candidate.stored.run.completeness == Completeness.COMPLETE
         if is_whole or (policy and not policy.block_on_partial_run):
             return verdict
@@ -238,16 +254,12 @@ class Hearing:
         """Replace the gatekeeper's advice where following it would change nothing here."""
         lacks_baseline = isinstance(decision.rule, ComparisonRule) and not self.baseline
         match decision.reasons:
-            case [Reason.WORKSPACE_CANNOT_DECIDE, *_]:
-                advice = _SEE_THE_NOTES
-            case [Reason.EXECUTION_NOT_VERIFIED, *_] if not self.project.require_runners:
-                advice = Advice(need="review", line="Run the suite again with --no-cache.")
             case [Reason.INTERVAL_UNAVAILABLE] if lacks_baseline:
                 line = "An admin names a baseline with `oloproof workspace project set --baseline`."
                 if not self.candidate.receipt.ran_here:
                     line += " Or push a run that `gate` compared with one."
                 advice = Advice(need="baseline", line=line)
-            case [Reason.EVALUATOR_NOT_VALIDATED | Reason.EVALUATOR_RECALIBRATION_REQUIRED, *_]:
+            case [first, *_] if first in _NEEDS_A_SAMPLE:
                 line = "Draw a sample of a pushed run, and label it in the workspace's queue."
                 advice = Advice(need="labels", line=line)
             case _ if decision.advice and decision.advice.more_labels:

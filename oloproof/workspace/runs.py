@@ -361,5 +361,5 @@ def _summarise(number: int, hearing: Hearing, outcome: GateResult) -> RunSummary
         verdict=outcome.verdict,
         metrics=[one for one in outcome.assessment.metrics if one.scope == GLOBAL],
         differences=[one for one in outcome.assessment.differences if one.scope == GLOBAL],
-        notes=list(outcome.trust_notes),
+        notes=[note.text for note in outcome.notes],
     )

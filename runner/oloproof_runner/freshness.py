@@ -13,15 +13,21 @@ from oloproof_runner.guest.files import digest_of
 from oloproof_runner.records import Run
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import StoredRun
+from oloproof_runner.systems.identity import code_files
 
 _BEARS_ON_RESULTS = {"system", "evaluators", "metrics", "replicates", "predictive"}
 
 
 def config_digest(config: SuiteConfig) -> str:
-    return jsontext.digest(config.model_dump(mode="json", include=_BEARS_ON_RESULTS))
+    """A key that format 1 lacked enters it only when set, so an upgrade makes no run stale."""
+    keys = config.model_dump(mode="json", include=_BEARS_ON_RESULTS)
+    del keys["system"]["external_server"]
+    if (http := keys["system"]["http"]) and http["error_bodies"] == "missing":
+        del http["error_bodies"]
+    return jsontext.digest(keys)
 
 
-def _files_behind(stored: StoredRun) -> list[tuple[str, str]]:
+def files_behind(stored: StoredRun) -> list[tuple[str, str]]:
     """A reused answer rests on the files that the run which made it read."""
     query = """SELECT DISTINCT path, digest FROM file_reads WHERE run = ? OR run IN (
         SELECT number FROM runs WHERE id IN (SELECT reused_from FROM executions))"""
@@ -29,15 +35,15 @@ def _files_behind(stored: StoredRun) -> list[tuple[str, str]]:
 
 
 def changed_files(stored: StoredRun, root: Path) -> list[str]:
-    return [path for path, was in _files_behind(stored) if digest_of(root / path) != was]
+    return [path for path, was in files_behind(stored) if digest_of(root / path) != was]
 
 
 def look_alike(one: StoredRun, other: StoredRun) -> bool:
     """Whether two runs' systems share their identity, and agree on each file that both read."""
     if one.run.system.identity != other.run.system.identity:
         return False
-    theirs = dict(_files_behind(other))
-    return all(theirs.get(path, was) == was for path, was in _files_behind(one))
+    theirs = dict(files_behind(other))
+    return all(theirs.get(path, was) == was for path, was in files_behind(one))
 
 
 def _has_same_cases(run: Run, path: Path, config: SuiteConfig, settings: Settings) -> bool:
@@ -49,21 +55,36 @@ def _has_same_cases(run: Run, path: Path, config: SuiteConfig, settings: Setting
         return run.suite_digest == project.suite.digest
 
 
-def changes_since(stored: StoredRun, config_path: Path, settings: Settings) -> list[str]:
-    """Name what has changed since the run. A server behind a URL can change unseen."""
-    run, root = stored.run, config_path.absolute().parent
+def changed_inputs(run: Run, config_path: Path, settings: Settings) -> list[str]:
+    """Name the parts of a project that differ from the run's, its code aside."""
     try:
         config = load_config(config_path, settings)
         same_cases = _has_same_cases(run, config_path, config, settings)
     except ConfigError:
         return ["the project, which no longer loads,"]
     changed = {
+        "the project's name": run.project != config.project,
         "the dataset": not same_cases,
         "the configuration": run.config_digest != config_digest(config),
+        "the files that code_paths matches": _has_new_code(run, config, config_path.parent),
+    }
+    return [part for part, has_changed in changed.items() if has_changed]
+
+
+def _has_new_code(run: Run, config: SuiteConfig, root: Path) -> bool:
+    try:
+        return not code_files(root, config.system.code_paths).keys() <= run.system.files.keys()
+    except ConfigError:
+        return True
+
+
+def changed_code(stored: StoredRun, root: Path) -> list[str]:
+    """Name what the system and the evaluators read during the run, and is different today."""
+    changed = {
         "the system's files": bool(changed_files(stored, root)),
         "an evaluator's files": any(
             digest_of(root / path) != was
-            for evaluator in run.evaluators
+            for evaluator in stored.run.evaluators
             for path, was in evaluator.files.items()
         ),
     }

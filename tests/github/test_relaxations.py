@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from oloproof import relaxations as module
+from oloproof.gate import policy_diff as module
 from oloproof.gate.policy_diff import relaxations
 from oloproof_gatekeeper import validation
 from oloproof_gatekeeper.gate import assess

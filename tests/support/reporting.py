@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
-from oloproof.gate.decisions import Decider
+from oloproof.gate.decider import Decider
 from support.workdir import FLOOR, NO_WORSE
 
 # It reverses the texts it is given, so that each canary is in one category only.

@@ -11,13 +11,12 @@ from pathlib import Path
 from oloproof.gate.decisions import embedded_gatekeeper
 from oloproof.gate.stopping import may_stop
 from oloproof.workspace.core import Workspace
-from oloproof.workspace.deciding import vouched_for
+from oloproof.workspace.deciding import WorkspaceTrust
 from oloproof.workspace.jobs.ledger import Ledger, Plan, as_job
 from oloproof.workspace.jobs.rounds import Round
 from oloproof.workspace.jobs.wire import Halt, JobState, JobStatus
 from oloproof.workspace.runs import Arrival
 from oloproof_gatekeeper.policy import ReleasePolicy
-from oloproof_gatekeeper.results import Question
 from oloproof_gatekeeper.service.routing import RefusalError
 from oloproof_gatekeeper.vocabulary import Completeness, ExitCode, RunStatus
 from oloproof_runner import jsontext
@@ -25,6 +24,7 @@ from oloproof_runner.egress import Egress
 from oloproof_runner.records import Run, Stopping
 from oloproof_runner.redaction import redact
 from oloproof_runner.store import Store
+from oloproof_runner.store.observing import observe
 
 # A lane's calls thin out at the end of each batch, so a batch is many times its concurrency.
 _CALLS_PER_SLOT = 25
@@ -110,9 +110,8 @@ class Steering:
         run, terms = _complete(plan, look), self.workspace.projects.require(plan.run.project)
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             stored = Store(Path(folder)).adopt(run, self.ledger.records(job_id, run.n_cases))
-            candidate = vouched_for(stored, terms, self.workspace.standings)
-        question = Question(candidate=candidate, policy=plan.policy, rules="run", advise=False)
-        return may_stop(embedded_gatekeeper(question).verdict)
+            trust = WorkspaceTrust(terms, self.workspace.standings, [stored])
+            return may_stop([(run, observe(stored))], plan.policy, "run", trust, embedded_gatekeeper)
 
 
 def _round_of(job_id: str, plan: Plan, ranks: list[int]) -> Round:

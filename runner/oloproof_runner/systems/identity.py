@@ -22,7 +22,7 @@ def describe(
 ) -> SystemRecord:
     """Everything given enters the identity. All but `undisclosed` is also kept in the record."""
     version = config.setting("version")
-    files = {**_code_files(root, config.code_paths), **(files or {})}
+    files = {**code_files(root, config.code_paths), **(files or {})}
     declaration = {**declaration, "config": config.config, "records": config.records}
     parts = [config.kind, config.name, version, declaration, files, undisclosed]
     return SystemRecord(
@@ -35,7 +35,7 @@ def describe(
     )
 
 
-def _code_files(root: Path, patterns: list[str]) -> dict[str, str]:
+def code_files(root: Path, patterns: list[str]) -> dict[str, str]:
     files: dict[str, str] = {}
     for pattern in patterns:
         # A folder stands for all that is in it. Path.glob takes no absolute pattern.

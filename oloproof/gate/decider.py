@@ -1,0 +1,120 @@
+"""Decides the runs of this machine's store, on new terms or on those of an earlier gate."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from oloproof.gate.decisions import Gatekeeper, decide, embedded_gatekeeper
+from oloproof.gate.findings import stale_finding, stale_note
+from oloproof.gate.notes import NoteKind
+from oloproof.gate.records import GateRecord, GateRecords
+from oloproof.gate.result import GateResult, Rules
+from oloproof.gate.sources import Sources
+from oloproof.trust.ledger import Ledger
+from oloproof.trust.records import Evidence
+from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_gatekeeper.results import Finding
+from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.store.catalog import NoSuchRunError
+
+
+@dataclass(frozen=True)
+class Decider:
+    store: Store
+    gatekeeper: Gatekeeper = embedded_gatekeeper
+    validations: Sequence[Evidence] = ()
+    sources: Sources | None = None
+    """With it, no result releases more than `egress:` lists today, or vouches for changed files."""
+
+    @property
+    def ledger(self) -> Ledger:
+        return Ledger(self.store, self.validations)
+
+    @property
+    def records(self) -> GateRecords:
+        return GateRecords(self.store)
+
+    def decide(
+        self,
+        candidate: StoredRun,
+        baseline: StoredRun | None,
+        policy: ReleasePolicy | None,
+        rules: Rules,
+        findings: Sequence[Finding] = (),
+    ) -> GateResult:
+        return decide(
+            self._with_todays_egress(candidate),
+            baseline and self._with_todays_egress(baseline),
+            policy,
+            rules,
+            trust=self.ledger,
+            gatekeeper=self.gatekeeper,
+            check=lambda _: findings,
+        )
+
+    def gate(
+        self,
+        candidate: StoredRun,
+        baseline: StoredRun | None,
+        policy: ReleasePolicy,
+        rules: Rules,
+        *,
+        allow_stale: bool = False,
+    ) -> GateResult:
+        """Decide whether a stored run releases the project as it is today."""
+        if baseline is None and rules != "run":
+            baseline = self.own_baseline(candidate)
+        changes = self.changes(candidate)
+        findings = [self.stale_finding(candidate)] if changes and not allow_stale else []
+        result = self.decide(candidate, baseline, policy, rules, findings)
+        return result.with_notes([stale_note(changes)] if changes else [])
+
+    def own_baseline(self, stored: StoredRun) -> StoredRun | None:
+        if run_id := self.records.baseline_of(stored.run.id):
+            with suppress(NoSuchRunError):
+                return self.store.run(run_id)
+        return None
+
+    def changes(self, stored: StoredRun) -> list[str]:
+        return self.sources.changes(stored) if self.sources else []
+
+    def stale_finding(self, stored: StoredRun) -> Finding:
+        return stale_finding(self.sources and self.sources.other_config(stored.run))
+
+    def with_changes(self, result: GateResult) -> GateResult:
+        """Say if the project has changed since, so that no report of an old pass says to merge."""
+        if changes := self.changes(result.candidate):
+            kept = tuple(note for note in result.notes if note.kind != NoteKind.STALE)
+            return replace(result, notes=(stale_note(changes), *kept))
+        return result
+
+    def record(self, result: GateResult) -> None:
+        self.records.keep(GateRecord.of(result))
+
+    def decide_on(self, record: GateRecord, policy: ReleasePolicy | None = None) -> GateResult:
+        """Decide again on a gate's terms, or beside its baseline by another policy."""
+        baseline = self.store.run(record.baseline_run_id) if record.baseline_run_id else None
+        candidate = self.store.run(record.run_id)
+        result = self.decide(candidate, baseline, policy or record.policy, record.rules)
+        if policy is None:
+            result = replace(result, cut_short=record.cut_short, undelivered=record.undelivered)
+        return result.with_notes(record.notes if result.id == record.id else ())
+
+    def as_recorded(self, record: GateRecord) -> GateResult:
+        """With the answer that was given then. No gatekeeper is asked."""
+        return replace(self, gatekeeper=lambda _: record.assessment).decide_on(record)
+
+    def recall(self, stored: StoredRun, policy: ReleasePolicy | None = None) -> GateResult:
+        """Decide a run again as it was gated: beside the same baseline, and by the same policy
+        unless another is given. A run that was cut short has no gate until it is given a policy.
+        """
+        if record := self.records.to_repeat(stored.run.id):
+            return self.decide_on(record, policy)
+        result = self.decide(stored, None, policy, "run")
+        return replace(result, cut_short=not policy and not result.question.candidate.complete)
+
+    def _with_todays_egress(self, stored: StoredRun) -> StoredRun:
+        if self.sources is None:
+            return stored
+        listed = self.sources.egress(stored.run)
+        return replace(stored, run=stored.run.model_copy(update={"egress": listed}))

@@ -1,0 +1,68 @@
+"""Finds a stored baseline: a run of the store, or the one in a bundle."""
+
+import re
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+
+from oloproof.gate.records import GateRecords
+from oloproof_gatekeeper.policy import ComparisonRule
+from oloproof_gatekeeper.results import Decision
+from oloproof_gatekeeper.vocabulary import DecisionState, ReleaseAction
+from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.store.catalog import NoSuchRunError
+
+_LATEST = re.compile(r"latest(?:~([0-9]{1,9}))?")
+
+
+def find_run(
+    reference: str, store: Store, project: str, holds: ExitStack, deadline: float | None = None
+) -> StoredRun:
+    """Return the run, which `prune` leaves alone until `holds` closes."""
+    if not Path(reference).is_dir() and {"/", ":"}.isdisjoint(reference):
+        found = store.run(reference)
+    else:
+        from oloproof.bundles.fetching import fetch_run
+
+        found = fetch_run(reference, store, project=project, deadline=deadline)
+    holds.enter_context(store.in_use([found.run.id]))
+    return store.run(found.run.id)
+
+
+def find_baseline(
+    reference: str, store: Store, project: str, holds: ExitStack, deadline: float | None = None
+) -> StoredRun:
+    """Return a run of this project. One that its gate rejected is found only by its own name."""
+    if (latest := _LATEST.fullmatch(reference)) and not Path(reference).is_dir():
+        reference = _newest_accepted(store, int(latest[1] or 0))
+    found = find_run(reference, store, project, holds, deadline)
+    if found.run.project != project:
+        message = f"{found.run.id} is a run of {found.run.project!r}, not of {project!r}"
+        hint = "Name a run of this project, or run the other system with --baseline-config FILE."
+        raise ConfigError(Problem(message, key="--baseline", suggestion=hint))
+    return found
+
+
+def _newest_accepted(store: Store, start: int) -> str:
+    """Else a second gate would compare a regression with itself, and pass."""
+    records, first = GateRecords(store), store.run(f"latest~{start}" if start else "latest")
+    try:
+        for age in count(start):
+            run = store.run(f"latest~{age}").run
+            verdicts = (record.assessment.verdict for record in records.all_of(run.id))
+            decisions = (one for verdict in verdicts if verdict for one in verdict.decisions)
+            if not run.diagnoses and not any(map(_rejects, decisions)):
+                return run.id
+    except NoSuchRunError:
+        pass
+    message = "its gate blocked that run, and every earlier one"
+    hint = f"To compare with a blocked run, name it: --baseline {first.run.id}"
+    raise ConfigError(Problem(message, key="--baseline", suggestion=hint))
+
+
+def _rejects(decision: Decision) -> bool:
+    """A run that lacked only a baseline is the first baseline."""
+    was_compared = isinstance(decision.rule, ComparisonRule) and decision.evidence is not None
+    fell_short = decision.state == DecisionState.FAIL or was_compared
+    return fell_short and decision.release_action == ReleaseAction.BLOCK

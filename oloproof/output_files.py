@@ -1,0 +1,125 @@
+"""Keeps a file that a command is asked to write from destroying one of the project or the store."""
+
+import glob
+import os
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from oloproof_runner.config.project import POLICY_NAME
+from oloproof_runner.config.yamltext import read_keys
+from oloproof_runner.errors import ConfigError, OloproofError, Problem
+from oloproof_runner.freshness import files_behind
+from oloproof_runner.settings import Settings
+from oloproof_runner.store import Store, StoredRun
+
+# Before a first run, only its name shows that the app needs a file.
+_SOURCE_SUFFIXES = frozenset(
+    ".py .yaml .yml .toml .ini .cfg .env .json .jsonl .ndjson .csv .tsv .parquet .xlsx .gz "
+    ".db .duckdb .sqlite .sqlite3 .ipynb .pem .key .lock".split()
+)
+_REPORT_SUFFIXES = frozenset({".md", ".markdown", ".txt", ".xml", ".html", ".htm"})
+
+
+@dataclass(frozen=True)
+class OutputGuard:
+    store: Store
+    settings: Settings
+    configs: Collection[Path] = ()
+    """Each is protected, with every file that it names."""
+    files: Collection[Path | None] = ()
+    """Other files that the command reads."""
+    runs: Collection[StoredRun] | None = None
+    """What these read is protected. By default, the newest run."""
+
+    def check(self, path: Path, option: str, *, own_suffixes: Collection[str] = ()) -> None:
+        """Raise ConfigError unless the path is free for the command's output.
+
+        `own_suffixes` are those of the output itself, such as `.json` for a validation file.
+        """
+        if obstacle := self._conflict(path, own_suffixes) or _unwritable(path):
+            message = f"cannot be written: {obstacle}"
+            raise ConfigError(Problem(message, str(path), key=option, suggestion="Name another."))
+
+    def _conflict(self, path: Path, own_suffixes: Collection[str]) -> str | None:
+        if "\0" in str(path):
+            return None
+        real = Path(os.path.realpath(path))
+        if self._belongs_to_store(real, own_suffixes):
+            return "it belongs to the store"
+        if not os.path.isfile(real):  # noqa: PTH113  (Path.is_file raises on a name too long)
+            return None
+        for other in self._inputs:
+            with suppress(OSError, ValueError):
+                if real.samefile(other):
+                    return "it is a file of the project"
+        suffix = (real.suffix or real.name).lower()
+        if suffix in _SOURCE_SUFFIXES and suffix not in own_suffixes and real.stat().st_size:
+            return f"it would replace a {suffix} file"
+        return None
+
+    def _belongs_to_store(self, real: Path, own_suffixes: Collection[str]) -> bool:
+        """Users may keep reports beside the store's own files, or the store in the project."""
+        home = Path(os.path.realpath(self.store.home))
+        if not real.is_relative_to(home) or real == home:
+            return False
+        first = real.relative_to(home).parts[0]
+        is_output = real.suffix.lower() in {*_REPORT_SUFFIXES, *own_suffixes}
+        return first.startswith("store.") or first == "journals" or not is_output
+
+    @cached_property
+    def _inputs(self) -> list[Path]:
+        found = [path for path in self.files if path]
+        for config in self.configs:
+            keys = read_keys(config, self.settings)
+            # `validate --out` rewrites these, and their suffix keeps reports out of them.
+            keys.pop("validations", None)
+            found += [config, config.parent / POLICY_NAME, *_named(keys, config.parent)]
+        root = next((config.parent for config in self.configs), Path())
+        for stored in self._runs():
+            read = [path for path, _ in files_behind(stored)]
+            read += (path for evaluator in stored.run.evaluators for path in evaluator.files)
+            found += (root / path for path in read)
+        return found
+
+    def _runs(self) -> Iterable[StoredRun]:
+        if self.runs is not None:
+            return self.runs
+        with suppress(OloproofError):
+            return self.store.runs(1)
+        return ()
+
+
+def _named(value: Any, root: Path, key: str = "") -> Iterator[Path]:
+    """Any text of a config may be a path."""
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield from _named(inner, root, name)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _named(inner, root, key)
+    elif isinstance(value, str) and key == "code_paths":
+        for pattern in (value, f"{glob.escape(value)}/**"):
+            names = glob.iglob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
+            yield from (root / name for name in names)
+    elif isinstance(value, str):
+        yield root / value
+
+
+def _unwritable(path: Path) -> str | None:
+    """Say why a file could not be made or replaced there. Missing folders will be made."""
+    try:
+        os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except (OSError, ValueError) as error:
+        return getattr(error, "strerror", None) or str(error)
+    nearest = next(one for one in (path, *path.absolute().parents) if one.exists())
+    if nearest == path and path.is_dir():
+        return "it is a folder"
+    if nearest != path and not nearest.is_dir():
+        return f"{nearest} is not a folder"
+    return None if os.access(nearest, os.W_OK) else f"{nearest} is read-only"
