@@ -17,11 +17,12 @@ from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store, StoredRun
 
 # Before a first run, only its name shows that the app needs a file.
-_SOURCE_SUFFIXES = frozenset(
-    ".py .yaml .yml .toml .ini .cfg .env .json .jsonl .ndjson .csv .tsv .parquet .xlsx .gz "
-    ".db .duckdb .sqlite .sqlite3 .ipynb .pem .key .lock".split()
-)
-_REPORT_SUFFIXES = frozenset({".md", ".markdown", ".txt", ".xml", ".html", ".htm"})
+_SOURCE_SUFFIXES = {
+    *(".py", ".ipynb", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".env", ".lock", ".pem", ".key"),
+    *(".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".xlsx", ".gz"),
+    *(".db", ".duckdb", ".sqlite", ".sqlite3"),
+}
+_REPORT_SUFFIXES = {".md", ".markdown", ".txt", ".xml", ".html", ".htm"}
 
 
 @dataclass(frozen=True)

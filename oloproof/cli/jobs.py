@@ -15,7 +15,7 @@ from oloproof.gate.notes import NoteKind, remark
 from oloproof.gate.pipeline import Contender, Pipeline
 from oloproof.gate.records import GateRecord
 from oloproof.gate.result import GateResult, Rules
-from oloproof.gate.stored_baselines import find_baseline, find_run
+from oloproof.gate.stored_baselines import BaselineFinder
 from oloproof.reports.documents import comparison_json, gate_json
 from oloproof.reports.progress import Events
 from oloproof_gatekeeper.policy import GLOBAL
@@ -59,8 +59,10 @@ def gate_afresh(
             display = progress_displays(stack)
             baseline: Contender | StoredRun | None = None
             if source.stored is not None:
-                name = project.config.project
-                baseline = find_baseline(source.stored, context.store, name, holds, deadline)
+                finder = BaselineFinder(
+                    context.store, project.config.project, holds, None, deadline
+                )
+                baseline = finder.for_a_gate(source.stored)
             elif other := source.project(context, project, stack):
                 baseline = Contender(other, reuse, display("Running the baseline"))
             candidate = Contender(project, reuse, display("Running"))
@@ -93,9 +95,10 @@ def gate_stored(
     policy = context.required_policy_for(candidate.run, choice.deciding)
     with ExitStack() as holds:
         holds.enter_context(context.store.in_use([candidate.run.id]))
-        baseline, name = None, candidate.run.project
-        if source.stored is not None:
-            baseline = find_baseline(source.stored, context.store, name, holds, deadline)
+        finder = BaselineFinder(
+            context.store, candidate.run.project, holds, candidate.run.id, deadline
+        )
+        baseline = None if source.stored is None else finder.for_a_gate(source.stored)
         result = context.decider.gate(candidate, baseline, policy, rules, allow_stale=allow_stale)
         evidence = "stale" if result.noted(NoteKind.STALE) else "current"
         result = delivery.deliver(
@@ -173,7 +176,8 @@ def compare_stored(
     policy = context.policy_for(candidate.run, choice.deciding)
     with ExitStack() as holds:
         holds.enter_context(context.store.in_use([candidate.run.id]))
-        baseline = find_run(pair[1], context.store, candidate.run.project, holds)
+        finder = BaselineFinder(context.store, candidate.run.project, holds, candidate.run.id)
+        baseline = finder.as_named(pair[1])
         result = context.decider.decide(candidate, baseline, policy, "comparison")
         result = result.with_notes(choice.notes)
         record = GateRecord.of(result)

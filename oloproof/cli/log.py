@@ -13,5 +13,7 @@ def is_log(stream: TextIO) -> bool:
     return in_ci() or not stream.isatty()
 
 
-def printable(stream: TextIO, listed: Collection[Egress], include_content: bool) -> Collection[Egress]:
+def printable(
+    stream: TextIO, listed: Collection[Egress], include_content: bool
+) -> Collection[Egress]:
     return listed if is_log(stream) and not include_content else EVERYTHING

@@ -1,6 +1,7 @@
 """Tries one case through the same engine as a run, and keeps nothing."""
 
 import asyncio
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from oloproof_runner.execution import Engine, TooManyErrorsError
 from oloproof_runner.interface import Listener
 from oloproof_runner.preparing import Setup, set_up
 from oloproof_runner.records import Execution, Judgment, JudgmentStatus, Record
+from oloproof_runner.redaction import redact
 
 Json = dict[str, Any]
 
@@ -32,15 +34,18 @@ def preflight(
         setup, records = asyncio.run(_try(context, project, [position] if call else []))
         config = setup.project.config.model_copy(update={"replicates": project.config.replicates})
         decidable = outlook_lines(replace(setup.project, config=config))
+    allowed = context.printable(sys.stdout)
+    records = [redact(record, allowed) for record in records]
     execution = next((record for record in records if isinstance(record, Execution)), None)
     judgments = {record.criterion: record for record in records if isinstance(record, Judgment)}
     problems = [
-        f"{name} cannot read the answer: {judgment.error_message}"
+        f"{name} cannot read the answer: {judgment.error_message or _withheld(judgment.reason)}"
         for name, judgment in judgments.items()
         if judgment.status == JudgmentStatus.ERROR
     ]
     if execution and execution.error_kind:
-        problems.append(f"the call ended in {execution.error_kind}: {execution.error_message}")
+        said = execution.error_message or _withheld("its message is withheld")
+        problems.append(f"the call ended in {execution.error_kind}: {said}")
     record = setup.system.record
     document: Json = {
         "type": "preflight",
@@ -61,6 +66,10 @@ def preflight(
     else:
         _print(document, len(project.suite), Screen())
     return int(document["exit_code"])
+
+
+def _withheld(words: str | None) -> str:
+    return f"{words} (--include-content prints more)"
 
 
 def _position(project: Project, case_id: str | None) -> int:
@@ -84,12 +93,14 @@ async def _try(
 
 def _call(execution: Execution | None) -> Json:
     if execution is None:
-        return {"called": False, "case_id": None, "error": None, "output_preview": None}
+        nothing = dict.fromkeys(["case_id", "error", "output_preview"])
+        return {"called": False, "answered": False, **nothing}
     output = execution.output
     return {
         "called": True,
         "case_id": execution.scenario_id,
-        "error": execution.error_message,
+        "answered": execution.error_kind is None,
+        "error": execution.error_message or execution.error_kind,
         "output_fields": sorted(output) if isinstance(output, dict) else [],
         "output_preview": execution.output_json and brief(jsontext.readable(output)),
     }
@@ -106,7 +117,8 @@ def _print(document: Json, n_cases: int, screen: Screen) -> None:
     screen.line(f"The files are sound: {n_cases:,} cases for the {document['system']}.")
     if files := ", ".join(document["hashed"]):
         screen.line(f"Its results are reused until one of these changes: {brief(files)}")
-    if answer := document["call"]["output_preview"]:
+    if document["call"]["answered"]:
+        answer = document["call"]["output_preview"] or "(--include-content prints it)"
         screen.line(f"On case {document['call']['case_id']} it answered {answer}")
         for one in document["evaluators"]:
             screen.line(f"{one['criterion']} ({one['type']}): {one['detail']}", indent=2)

@@ -79,7 +79,7 @@ class Decider:
         return self.sources.changes(stored) if self.sources else []
 
     def stale_finding(self, stored: StoredRun) -> Finding:
-        return stale_finding(self.sources and self.sources.other_config(stored.run))
+        return stale_finding(self.sources.other_config(stored.run) if self.sources else None)
 
     def with_changes(self, result: GateResult) -> GateResult:
         """Say if the project has changed since, so that no report of an old pass says to merge."""

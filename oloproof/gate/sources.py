@@ -52,7 +52,7 @@ class Sources:
 
     def folder_of(self, run: Run) -> Path | None:
         source = source_of(self.store, run)
-        return source and self._folder(source)
+        return self._folder(source) if source else None
 
     def config_of(self, run: Run) -> Path | None:
         """Return the config that the run was made with."""

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import ExitStack
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
@@ -16,32 +17,41 @@ from oloproof_runner.store.catalog import NoSuchRunError
 _LATEST = re.compile(r"latest(?:~([0-9]{1,9}))?")
 
 
-def find_run(
-    reference: str, store: Store, project: str, holds: ExitStack, deadline: float | None = None
-) -> StoredRun:
-    """Return the run, which `prune` leaves alone until `holds` closes."""
-    if not Path(reference).is_dir() and {"/", ":"}.isdisjoint(reference):
-        found = store.run(reference)
-    else:
-        from oloproof.bundles.fetching import fetch_run
+@dataclass(frozen=True)
+class BaselineFinder:
+    store: Store
+    project: str
+    holds: ExitStack
+    """Until it closes, `prune` leaves what was found alone."""
+    candidate_id: str | None = None
+    deadline: float | None = None
 
-        found = fetch_run(reference, store, project=project, deadline=deadline)
-    holds.enter_context(store.in_use([found.run.id]))
-    return store.run(found.run.id)
+    def as_named(self, reference: str) -> StoredRun:
+        if not Path(reference).is_dir() and {"/", ":"}.isdisjoint(reference):
+            found = self.store.run(reference)
+        else:
+            from oloproof.bundles.fetching import fetch_run
 
+            found = fetch_run(
+                reference,
+                self.store,
+                project=self.project,
+                candidate_id=self.candidate_id,
+                deadline=self.deadline,
+            )
+        self.holds.enter_context(self.store.in_use([found.run.id]))
+        return self.store.run(found.run.id)
 
-def find_baseline(
-    reference: str, store: Store, project: str, holds: ExitStack, deadline: float | None = None
-) -> StoredRun:
-    """Return a run of this project. One that its gate rejected is found only by its own name."""
-    if (latest := _LATEST.fullmatch(reference)) and not Path(reference).is_dir():
-        reference = _newest_accepted(store, int(latest[1] or 0))
-    found = find_run(reference, store, project, holds, deadline)
-    if found.run.project != project:
-        message = f"{found.run.id} is a run of {found.run.project!r}, not of {project!r}"
-        hint = "Name a run of this project, or run the other system with --baseline-config FILE."
-        raise ConfigError(Problem(message, key="--baseline", suggestion=hint))
-    return found
+    def for_a_gate(self, reference: str) -> StoredRun:
+        """Return a run of this project. One that its gate blocked is found only by its own id."""
+        if (latest := _LATEST.fullmatch(reference)) and not Path(reference).is_dir():
+            reference = _newest_accepted(self.store, int(latest[1] or 0))
+        found = self.as_named(reference)
+        if found.run.project != self.project:
+            message = f"{found.run.id} is a run of {found.run.project!r}, not of {self.project!r}"
+            hint = "Name a run of this project, or run the other system with --baseline-config."
+            raise ConfigError(Problem(message, key="--baseline", suggestion=hint))
+        return found
 
 
 def _newest_accepted(store: Store, start: int) -> str:

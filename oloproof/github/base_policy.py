@@ -53,7 +53,7 @@ def _holds_the_change(folder: Path, job: Job) -> bool:
     except ConfigError:
         # Without git, only the event tells what actions/checkout took.
         return bool(event.head_sha) and job.event_name != "pull_request_target"
-    return event.head_sha in history or event.merge_commit_sha in history
+    return event.head_sha in history or bool(event.merged and event.merge_commit_sha in history)
 
 
 def _parents(folder: Path) -> list[str]:

@@ -21,6 +21,7 @@ class Event(BaseModel):
     issue_number: int | None = Field(default=None, validation_alias=AliasPath("issue", "number"))
     issue_pull: object = Field(default=None, validation_alias=AliasPath("issue", "pull_request"))
     head_sha: str = Field(default="", validation_alias=AliasPath("pull_request", "head", "sha"))
+    merged: bool | None = Field(default=None, validation_alias=AliasPath("pull_request", "merged"))
     merge_commit_sha: str | None = Field(
         default=None, validation_alias=AliasPath("pull_request", "merge_commit_sha")
     )

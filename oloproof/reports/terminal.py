@@ -55,6 +55,10 @@ def print_report(report: Report, screen: Screen) -> None:
     for grid in report.grids:
         screen.heading(grid.title)
         screen.table(grid.header, grid.rows)
+    _print_footer(report, screen)
+
+
+def _print_footer(report: Report, screen: Screen) -> None:
     screen.line()
     for note in report.notes:
         if note not in report.stale:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from oloproof.gate.decider import Decider
 from oloproof.gate.sources import Sources
+from oloproof.sdk.results import printable
 from oloproof.trust.files import read_all
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_runner.config.project import Project, build_project
@@ -91,7 +92,7 @@ class Arguments:
         )
 
     def reuse(self, project: Project) -> Reuse:
-        """Nothing shows that the server behind a URL is unchanged, so only the caller can say so."""
+        """Only the caller can say that the server behind a URL is unchanged."""
         if self._reuse is None:
             return Reuse(calls=project.config.system.http is None)
         return Reuse(calls=self._reuse, judgments=self._reuse)
@@ -110,14 +111,18 @@ class Arguments:
             "evaluators": [self._evaluator(one) for one in evaluators],
         }
         is_path = isinstance(dataset, str | os.PathLike)
-        return build_project(
-            self._root,
-            {**values, "dataset": dataset} if is_path else values,
-            None if isinstance(dataset, str | os.PathLike) else dataset,
-            policy if isinstance(policy, ReleasePolicy | None) else Path(policy),
-            self._settings,
-            environ=os.environ,
-        )
+        try:
+            return build_project(
+                self._root,
+                {**values, "dataset": dataset} if is_path else values,
+                None if isinstance(dataset, str | os.PathLike) else dataset,
+                policy if isinstance(policy, ReleasePolicy | None) else Path(policy),
+                self._settings,
+                environ=os.environ,
+            )
+        except ConfigError as error:
+            error.args = (error.text(printable(())),)
+            raise
 
     def with_system(self, project: Project, system: System) -> Project:
         try:

@@ -111,7 +111,9 @@ class Steering:
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             stored = Store(Path(folder)).adopt(run, self.ledger.records(job_id, run.n_cases))
             trust = WorkspaceTrust(terms, self.workspace.standings, [stored])
-            return may_stop([(run, observe(stored))], plan.policy, "run", trust, embedded_gatekeeper)
+            return may_stop(
+                [(run, observe(stored))], plan.policy, "run", trust, embedded_gatekeeper
+            )
 
 
 def _round_of(job_id: str, plan: Plan, ranks: list[int]) -> Round:
