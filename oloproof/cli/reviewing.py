@@ -53,8 +53,10 @@ def review_runs(
         return 0
     _validate(ledger, judges[0], act, policy, screen)
     if len(runs) > 1:
-        return Delivery().deliver(context.decider.decide(runs[0], runs[1], policy, "all"), dict)
-    return Delivery().deliver(context.decider.recall(runs[0], policy), dict)
+        result = context.decider.decide(runs[0], runs[1], policy, "all")
+    else:
+        result = context.decider.recall(runs[0], policy)
+    return Delivery(context).deliver(context.decider.with_changes(result)).exit_code
 
 
 def _validate(

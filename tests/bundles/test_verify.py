@@ -7,7 +7,8 @@ import pytest
 
 from oloproof.bundles.fetching import fetch_run
 from oloproof.bundles.pushing import push
-from oloproof.gate.decisions import Decider, embedded_gatekeeper
+from oloproof.gate.decider import Decider
+from oloproof.gate.decisions import embedded_gatekeeper
 from oloproof_gatekeeper.observations import JudgeCounts
 from oloproof_gatekeeper.results import Finding
 from oloproof_gatekeeper.vocabulary import Reason, Trust

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from oloproof import assert_gate
 from oloproof.bundles.pushing import push
-from oloproof.gate.decisions import Decider
+from oloproof.gate.decider import Decider
 from oloproof.reports.building import build_report
 from oloproof.reports.html import render_html
 from oloproof.reports.junit import render_junit

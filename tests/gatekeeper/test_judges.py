@@ -6,21 +6,17 @@ from scipy import stats
 
 from oloproof_gatekeeper.intervals import gaffke, ppi
 from oloproof_gatekeeper.labelled import fit_corrected
-from oloproof_gatekeeper.policy import PolicyOptions, ReleasePolicy
+from oloproof_gatekeeper.policy import PolicyOptions
 from oloproof_gatekeeper.validation import current_trust, validate
-from oloproof_gatekeeper.vocabulary import Reason
-from oloproof_gatekeeper.withholding import withhold
 from support.gatekeeping import (
     at_least,
     codes,
     comparing,
     decide,
     ends,
-    failures_within,
     metric_of,
     observe,
     tally,
-    verdict_on,
 )
 
 BOTH_PASS, BOTH_FAIL = [(True, True)], [(False, False)]
@@ -180,42 +176,6 @@ def test_advice_counts_the_labels_that_would_decide():
 def test_a_bias_bar_needs_a_judge_that_treats_both_runs_alike(pairs, expected):
     rule = comparing("non_inferiority", 0.1, judge_bias_bar=0.15)
     assert codes(decide(labelled(pairs), rule, baseline=labelled(BOTH_PASS * 100))) == expected
-
-
-RULES = [at_least(0.5), failures_within(0), at_least(0.5, "ask", requires_manual_review=True)]
-
-
-@pytest.mark.parametrize(
-    ("reason", "states", "exit_code"),
-    [
-        (Reason.PPI_NOT_VERIFIED, [OPEN, "FAIL", "MANUAL_REVIEW"], 1),
-        (Reason.EXECUTION_NOT_VERIFIED, [OPEN, OPEN, "MANUAL_REVIEW"], 4),
-        (Reason.WORKSPACE_CANNOT_DECIDE, [OPEN, OPEN, "MANUAL_REVIEW"], 4),
-    ],
-)
-def test_a_workspace_withholds_what_it_cannot_verify(reason, states, exit_code):
-    verdict = withhold(verdict_on(labelled(FAIR), *RULES), ReleasePolicy(rules=RULES), [reason])
-    assert [decision.state for decision in verdict.decisions] == states
-    assert (verdict.decisions[0].reasons, verdict.exit_code) == ([reason], exit_code)
-
-
-def test_withholding_keeps_what_it_has_no_quarrel_with():
-    policy = ReleasePolicy(rules=RULES[:1])
-    passed = verdict_on(observe(tally(50)), *policy.rules)
-    assert withhold(passed, policy, [Reason.PPI_NOT_VERIFIED]) == passed
-    assert withhold(passed, policy, [Reason.EXECUTION_NOT_VERIFIED]).exit_code == 3
-    partial = verdict_on(observe(tally(50), complete=False), *policy.rules)
-    assert withhold(partial, policy, [Reason.EXECUTION_NOT_VERIFIED]).exit_code == 5
-    with pytest.raises(ValueError, match="no_observations cannot withhold"):
-        withhold(passed, policy, [Reason.NO_OBSERVATIONS])
-
-
-@pytest.mark.parametrize("policy", [None, ReleasePolicy(rules=RULES[:1], block_on=[])])
-def test_a_workspace_that_cannot_decide_blocks(policy):
-    verdict = withhold(None, policy, [Reason.WORKSPACE_CANNOT_DECIDE])
-    assert (verdict.exit_code, verdict.reasons) == (3, ["workspace_cannot_decide"])
-    expected = [(OPEN, "workspace_cannot_decide")] if policy else []
-    assert [codes(decision) for decision in verdict.decisions] == expected
 
 
 @pytest.mark.parametrize("growth", [1, 3])

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from dataclasses import replace
 
-from oloproof.gate.decisions import Decider
+from oloproof.gate.records import GateRecords
 from oloproof_runner.store.observing import observe
 from support.server import Server
 from support.workdir import ECHO_APP, FLOOR, NO_WORSE, RIGHT, rows
@@ -31,7 +31,7 @@ def assert_same(workdir, both, *arguments, n_runs=1):
         done = workdir.cli("gate", "--json", "--no-cache", *arguments, *way)
         assert "decisions" in done.json, done.err
         runs = list(map(evidence, workdir.store.runs(n_runs)))
-        terms = Decider(workdir.store).terms_of(workdir.store.run("latest").run.id)
+        terms = GateRecords(workdir.store).own(workdir.store.run("latest").run.id)
         seen.append((done.code, terms.assessment, runs))
     assert seen[0] == seen[1]
     return done.code

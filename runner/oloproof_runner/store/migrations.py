@@ -5,6 +5,7 @@ from collections.abc import Callable
 import duckdb
 
 from oloproof_runner import jsontext
+from oloproof_runner.store.format_1_notes import type_notes
 from oloproof_runner.suite import pair_key
 
 Step = Callable[[duckdb.DuckDBPyConnection], None]
@@ -23,6 +24,7 @@ def _to_format_2(connection: duckdb.DuckDBPyConnection) -> None:
         );
     """)
     _add_pair_keys(connection)
+    type_notes(connection)
 
 
 def _add_pair_keys(connection: duckdb.DuckDBPyConnection) -> None:
