@@ -71,30 +71,148 @@ def test_a_baseline_never_reuses_the_candidates_answers(workdir):
     assert workdir.cli(*AGAINST_OLD).code == 1
 
 
-def test_the_headline_says_when_nothing_tells_the_two_apart(workdir):
+def test_the_report_says_when_the_change_leaves_the_function_alone(workdir):
     app = "def answer(case):\n    open('prompt.txt').close()\n    return {'answer': case['q']}\n"
     workdir.project(rows(60), app=app).policy(NO_WORSE)
     workdir.write("prompt.txt", "one")
     commit(workdir)
-    same = workdir.cli("gate", "--baseline-ref", "main", "--json").json["headline"]
-    assert "nothing shows that the baseline is another system" in same
+    same = workdir.cli("gate", "--baseline-ref", "main")
+    assert same.code == 0 and "same identity" in same.out
     workdir.write("prompt.txt", "two")
     other = workdir.cli("gate", "--baseline", "latest").out
     assert "The rule passed." in other and "same identity" not in other
 
 
-def test_the_headline_says_when_one_server_answered_one_request_for_both(workdir):
-    with Server(lambda call: {"answer": call.json["q"]}) as server:
-        http = {"url": server.url, "body": {"q": "{{input.q}}"}}
-        workdir.project(rows(60), system={"name": "app", "version": "1", "http": http})
-        workdir.policy(NO_WORSE)
+FORWARDING_APP = """
+    import json, urllib.request
+    def answer(case):
+        with urllib.request.urlopen("URL", json.dumps(case).encode()) as response:
+            return json.load(response)
+"""
+
+
+def echo(call):
+    return {"answer": call.json["q"]}
+
+
+def served(workdir, url, kind, **keys):
+    how = {"callable": "app:answer"}
+    if kind == "http":
+        how = {"http": {"url": url, "body": {"q": "{{input.q}}"}}}
+    system = {"name": "app", "version": "1", **how, **keys}
+    workdir.project(rows(60), app=FORWARDING_APP.replace("URL", url), system=system)
+
+
+def reasons(done):
+    return {one["rule_id"]: one["reasons"] for one in done.json["decisions"]}
+
+
+@pytest.mark.parametrize("kind", ["http", "callable"])
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_one_server_that_answers_for_both_refs_passes_no_comparison(workdir, kind, version):
+    with Server(lambda call: {"answer": "broken"}) as server:
+        served(workdir, server.url, kind)
         commit(workdir)
-        gate = ("gate", "--baseline-ref", "main", "--json", "--summary-file", "summary.md")
-        same = workdir.cli(*gate).json["headline"]
-        later = workdir.cli("gate", "--baseline", "latest", "--json").json["headline"]
-    assert "nothing shows that the baseline is another system" in same
-    assert "one server may have answered for both" in (workdir.path / "summary.md").read_text()
-    assert later == "The rule passed."
+        served(workdir, server.url.replace("127.0.0.1", "localhost"), kind, version=version)
+        workdir.policy(NO_WORSE, {**FLOOR, "min": 0}, block_on=["FAIL"])
+        done = workdir.cli("gate", "--baseline-ref", "main", "--json")
+    assert done.code == 3 and done.json["whose_move"] == "the suite"
+    assert reasons(done) == {
+        "no-worse": ["baseline_not_distinct"],
+        "floor": ["lower_bound_meets_minimum"],
+    }
+    assert workdir.cli("gate", "latest").code == 3
+    assert workdir.cli("compare", "latest", "latest~1").code == 3
+    assert workdir.cli("compare", "latest~1", "latest").code == 3
+    bundle = workdir.cli("push", "--to", "pub").out.strip()
+    assert workdir.cli("verify", bundle).code == 0
+    assert "baseline_not_distinct" in (workdir.path / bundle / "run.json").read_text()
+
+
+@pytest.mark.parametrize("kind", ["http", "callable"])
+def test_a_server_that_the_repository_does_not_build_may_answer_for_both(workdir, kind):
+    with Server(echo) as server:
+        served(workdir, server.url, kind)
+        commit(workdir)
+        served(workdir, server.url, kind, external_server=True)
+        workdir.policy(NO_WORSE)
+        assert workdir.cli("gate", "--baseline-ref", "main").code == 0
+
+
+def test_a_server_that_is_called_again_later_is_another_system(workdir):
+    with Server(echo) as server:
+        served(workdir, server.url, "http")
+        workdir.cli("run")
+        workdir.policy(NO_WORSE)
+        assert workdir.cli("gate", "--baseline", "latest").code == 0
+
+
+def test_answers_that_were_reused_from_the_baseline_say_nothing_of_a_server(workdir):
+    with Server(echo) as server:
+        served(workdir, server.url, "http")
+        workdir.policy(NO_WORSE)
+        workdir.cli("run")
+        server.answer = lambda call: {"answer": "broken"}
+        workdir.cli("run")
+    done = workdir.cli("compare", "latest", "latest~1", "--json")
+    assert (done.code, done.json["gate"]["decisions"][0]["reasons"]) == (
+        3,
+        ["baseline_not_distinct"],
+    )
+
+
+def test_a_gate_calls_production_again(workdir, monkeypatch):
+    def half_right(call):
+        return {"answer": -1 if call.json["q"] % 2 else call.json["q"]}
+
+    monkeypatch.chdir(workdir.path)
+    with Server(half_right) as ours, Server(half_right) as production:
+        workdir.project(rows(60), url=ours.url).policy(NO_WORSE)
+        workdir.config("prod.yaml", url=production.url)
+        candidate, baseline = (
+            {"name": "app", "version": "1", "http": {"url": one.url}} for one in (ours, production)
+        )
+
+        def gates():
+            result = evaluate_comparison(
+                candidate_system=candidate,
+                baseline_system=baseline,
+                dataset="cases.jsonl",
+                evaluators=[RIGHT],
+                policy="release.yaml",
+            )
+            return result.gate.exit_code, workdir.cli("gate", "--baseline-config", "prod.yaml").code
+
+        assert gates() == (0, 0)
+        production.answer = echo
+        assert gates() == (1, 1)
+        n_calls = len(production.calls)
+        assert workdir.cli("gate", "--baseline-config", "prod.yaml", "--reuse").code == 1
+        assert len(production.calls) == n_calls
+
+
+@pytest.mark.parametrize(("every", "code"), [(2, 1), (12, 3)])
+def test_a_blocked_run_is_a_baseline_only_by_its_id(workdir, every, code):
+    workdir.project(rows(60)).policy(NO_WORSE)
+    assert workdir.cli("gate").code == 3
+    workdir.write("app.py", WORSE_APP.replace("% 2", f"% {every} == 0"))
+    assert [workdir.cli("gate", "--baseline", "latest").code for _ in range(2)] == [code, code]
+    assert workdir.cli("gate", "--baseline", workdir.store.run("latest").run.id).code == 0
+
+
+def test_a_store_of_blocked_runs_holds_no_baseline(workdir):
+    workdir.project(rows(60), app=WORSE_APP).policy(FLOOR, NO_WORSE)
+    blocked = workdir.cli("gate", "--json").json["run_id"]
+    done = workdir.cli("gate", "--baseline", "latest")
+    assert done.code == 2 and f"--baseline {blocked}" in done.err
+
+
+def test_a_run_of_another_project_is_no_baseline(workdir):
+    workdir.project(rows(60), app=WORSE_APP, project="other").policy(NO_WORSE)
+    other = workdir.cli("gate", "--json").json["run_id"]
+    workdir.config()
+    done = workdir.cli("gate", "--baseline", other)
+    assert done.code == 2 and "a run of 'other'" in done.err
 
 
 def test_the_sdk_refuses_an_equal_baseline(workdir, monkeypatch):
