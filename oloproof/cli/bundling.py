@@ -8,7 +8,7 @@ from oloproof.bundles.pushing import check_target, push
 from oloproof.cli.context import Context, import_statistics
 from oloproof.cli.output import print_json, print_text
 from oloproof.cli.showing import find_subject, outcome_of
-from oloproof.gate.findings import stale_note
+from oloproof.gate.findings import STALE
 from oloproof.gate.records import GateRecord
 from oloproof.gate.result import GateResult
 from oloproof.trust.validating import find_version
@@ -93,9 +93,9 @@ def push_to_workspace(parcel: Parcel, as_json: bool, *, needs_current: bool) -> 
         parcel.context.run_to_gate(parcel.reference)
     outcome, decider = parcel.open(), parcel.context.decider
     summary = pushing.push(client, outcome)
-    if needs_current and (changes := decider.changes(outcome.candidate)):
-        verdict = withhold_all(summary.verdict, decider.stale_finding(outcome.candidate))
-        notes = [stale_note(changes).text, *summary.notes]
+    if needs_current and (stale := decider.staleness(outcome.candidate)):
+        verdict = withhold_all(summary.verdict, STALE)
+        notes = [stale.text, *summary.notes]
         summary = summary.model_copy(update={"verdict": verdict, "notes": notes})
     print_decision(summary, client.url, as_json, egress=sorted(set(outcome.candidate.run.egress)))
     return summary.verdict.exit_code

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from oloproof.gate.decisions import Gatekeeper, decide, embedded_gatekeeper
-from oloproof.gate.findings import stale_finding, stale_note
-from oloproof.gate.notes import NoteKind
+from oloproof.gate.findings import STALE, stale_note
+from oloproof.gate.notes import Note, NoteKind
 from oloproof.gate.records import GateRecord, GateRecords
 from oloproof.gate.result import GateResult, Rules
 from oloproof.gate.sources import Sources
@@ -64,10 +64,10 @@ class Decider:
         """Decide whether a stored run releases the project as it is today."""
         if baseline is None and rules != "run":
             baseline = self.own_baseline(candidate)
-        changes = self.changes(candidate)
-        findings = [self.stale_finding(candidate)] if changes and not allow_stale else []
+        stale = self.staleness(candidate)
+        findings = [STALE] if stale and not allow_stale else []
         result = self.decide(candidate, baseline, policy, rules, findings)
-        return result.with_notes([stale_note(changes)] if changes else [])
+        return result.with_notes([stale] if stale else [])
 
     def own_baseline(self, stored: StoredRun) -> StoredRun | None:
         if run_id := self.records.baseline_of(stored.run.id):
@@ -75,17 +75,17 @@ class Decider:
                 return self.store.run(run_id)
         return None
 
-    def changes(self, stored: StoredRun) -> list[str]:
-        return self.sources.changes(stored) if self.sources else []
-
-    def stale_finding(self, stored: StoredRun) -> Finding:
-        return stale_finding(self.sources.other_config(stored.run) if self.sources else None)
+    def staleness(self, stored: StoredRun) -> Note | None:
+        """Say what has changed in the project since the run, if anything has."""
+        if self.sources and (changes := self.sources.changes(stored)):
+            return stale_note(changes, self.sources.other_config(stored.run))
+        return None
 
     def with_changes(self, result: GateResult) -> GateResult:
         """Say if the project has changed since, so that no report of an old pass says to merge."""
-        if changes := self.changes(result.candidate):
+        if stale := self.staleness(result.candidate):
             kept = tuple(note for note in result.notes if note.kind != NoteKind.STALE)
-            return replace(result, notes=(stale_note(changes), *kept))
+            return replace(result, notes=(stale, *kept))
         return result
 
     def record(self, result: GateResult) -> None:

@@ -10,6 +10,10 @@ from oloproof_gatekeeper.results import Finding
 from oloproof_gatekeeper.vocabulary import Reason
 from oloproof_runner.store import Store, StoredRun
 
+STALE = Finding(
+    reason=Reason.EVIDENCE_STALE,
+    remedy="Run the suite again with `oloproof gate`, or decide it as it was with --allow-stale.",
+)
 _ONE_SERVER = (
     "One server answered for both sides. Serve the baseline's build at another address, and use "
     "--baseline-config. If this repository does not build that server, set "
@@ -21,17 +25,12 @@ _ONE_SET_OF_ANSWERS = (
 )
 
 
-def stale_note(changes: Sequence[str]) -> Note:
-    text = f"This evidence is stale: {' and '.join(changes)} changed since the run."
-    return Note(kind=NoteKind.STALE, text=text)
-
-
-def stale_finding(own_config: Path | None) -> Finding:
+def stale_note(changes: Sequence[str], own_config: Path | None) -> Note:
     """`own_config` is the run's, if the command read another."""
-    remedy = "Run the suite again with `oloproof gate`, or decide it as it was with --allow-stale."
+    text = f"This evidence is stale: {' and '.join(changes)} changed since the run."
     if own_config:
-        remedy += f" The run was made with another config: add --config {own_config.name}."
-    return Finding(reason=Reason.EVIDENCE_STALE, remedy=remedy)
+        text += f" The run was made with another config: add --config {own_config.name}."
+    return Note(kind=NoteKind.STALE, text=text)
 
 
 def on_comparisons(finding: Finding, policy: ReleasePolicy | None) -> Finding:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from oloproof.gate.notes import Note, NoteKind
-from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_gatekeeper.policy import ComparisonRule, ReleasePolicy
 from oloproof_gatekeeper.results import Assessment, Question, Verdict
-from oloproof_gatekeeper.vocabulary import ExitCode, ReleaseAction
+from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, ReleaseAction
 from oloproof_runner import jsontext
 from oloproof_runner.store import StoredRun
 
@@ -16,6 +16,19 @@ Rules = Literal["run", "comparison", "all"]
 
 def policy_digest(policy: ReleasePolicy) -> str:
     return jsontext.digest(policy.model_dump(mode="json"))
+
+
+def may_be_a_regression(verdict: Verdict | None) -> bool:
+    """Such a run is a baseline only by its own name, else a second gate would compare it with
+    itself. A run that lacked only a baseline, or more cases for a floor, is the first baseline.
+    """
+    return any(
+        one.state == DecisionState.FAIL
+        or one.withheld
+        or (isinstance(one.rule, ComparisonRule) and one.evidence is not None)
+        for one in (verdict.decisions if verdict else ())
+        if one.release_action == ReleaseAction.BLOCK
+    )
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,13 @@ def stopping_seed(policy: ReleasePolicy, candidate: Run) -> int:
     if policy.early_stopping_seed is not None:
         return policy.early_stopping_seed
     # Not random: running the same system again must not be a second draw at passing.
-    return int(jsontext.short_key(candidate.system.identity)[:12], 16)
+    system = candidate.system
+    # The identity of recorded answers is a digest of the results, which must not pick the order.
+    return seed_from(system.name if system.kind == "recorded" else system.identity)
+
+
+def seed_from(text: str) -> int:
+    return int(jsontext.short_key(text)[:12], 16)
 
 
 def may_stop(

@@ -7,9 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from oloproof.gate.records import GateRecords
-from oloproof_gatekeeper.policy import ComparisonRule
-from oloproof_gatekeeper.results import Decision
-from oloproof_gatekeeper.vocabulary import DecisionState, ReleaseAction
+from oloproof.gate.result import may_be_a_regression
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import NoSuchRunError
@@ -55,24 +53,15 @@ class BaselineFinder:
 
 
 def _newest_accepted(store: Store, start: int) -> str:
-    """Else a second gate would compare a regression with itself, and pass."""
     records, first = GateRecords(store), store.run(f"latest~{start}" if start else "latest")
     try:
         for age in count(start):
             run = store.run(f"latest~{age}").run
             verdicts = (record.assessment.verdict for record in records.all_of(run.id))
-            decisions = (one for verdict in verdicts if verdict for one in verdict.decisions)
-            if not run.diagnoses and not any(map(_rejects, decisions)):
+            if not run.diagnoses and not any(map(may_be_a_regression, verdicts)):
                 return run.id
     except NoSuchRunError:
         pass
     message = "its gate blocked that run, and every earlier one"
     hint = f"To compare with a blocked run, name it: --baseline {first.run.id}"
     raise ConfigError(Problem(message, key="--baseline", suggestion=hint))
-
-
-def _rejects(decision: Decision) -> bool:
-    """A run that lacked only a baseline is the first baseline."""
-    was_compared = isinstance(decision.rule, ComparisonRule) and decision.evidence is not None
-    fell_short = decision.state == DecisionState.FAIL or was_compared
-    return fell_short and decision.release_action == ReleaseAction.BLOCK

@@ -10,7 +10,7 @@ from oloproof.gate.decisions import decide, embedded_gatekeeper
 from oloproof.gate.findings import on_comparisons
 from oloproof.gate.notes import remark
 from oloproof.gate.result import GateResult
-from oloproof.gate.stopping import stopping_seed
+from oloproof.gate.stopping import seed_from, stopping_seed
 from oloproof.workspace.definitions import departures, with_own_trust
 from oloproof.workspace.evidence import Survey
 from oloproof.workspace.signing import Claim
@@ -188,14 +188,16 @@ class Hearing:
         stopping, policy = run.stopping, self.project.policy
         if stopping is None or stopping.planned[stopping.look] == run.n_cases:
             return True
-        return (
-            policy is not None
-            and policy.early_stopping
-            and stopping.planned == plan_looks(run.n_cases, policy.early_stopping_batch_size)
-            # A baseline that ran beside its candidate took the candidate's order.
-            and stopping.seed
-            in {stopping_seed(policy, r) for r in (run, self.candidate.stored.run)}
-        )
+        if policy is None or not policy.early_stopping:
+            return False
+        # A baseline that ran beside its candidate took the candidate's order.
+        runs = (run, self.candidate.stored.run)
+        seeds = {stopping_seed(policy, one) for one in runs}
+        if policy.early_stopping_seed is None:
+            # In format 1, recorded answers took their order from their identity too.
+            seeds |= {seed_from(one.system.identity) for one in runs}
+        planned = plan_looks(run.n_cases, policy.early_stopping_batch_size)
+        return stopping.planned == planned and stopping.seed in seeds
 
     def _assess(self, question: Question) -> Assessment:
         """Where the policy does not fit the run, its metrics may still be measured."""

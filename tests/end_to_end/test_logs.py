@@ -33,7 +33,7 @@ def on_a_terminal(workdir, *arguments):
     process = workdir.spawn(*arguments, stdout=theirs, stderr=theirs)
     os.close(theirs)
     text = b""
-    with open(ours, "rb", buffering=0) as terminal, suppress(OSError):
+    with os.fdopen(ours, "rb", buffering=0) as terminal, suppress(OSError):
         while chunk := terminal.read(65536):
             text += chunk
     process.wait()
