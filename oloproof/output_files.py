@@ -12,9 +12,9 @@ from typing import Any
 from oloproof_runner.config.project import POLICY_NAME
 from oloproof_runner.config.yamltext import read_keys
 from oloproof_runner.errors import ConfigError, OloproofError, Problem
-from oloproof_runner.freshness import files_behind
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.store.changes import system_files
 
 # Before a first run, only its name shows that the app needs a file.
 _SOURCE_SUFFIXES = {
@@ -81,7 +81,7 @@ class OutputGuard:
             found += [config, config.parent / POLICY_NAME, *_named(keys, config.parent)]
         root = next((config.parent for config in self.configs), Path())
         for stored in self._runs():
-            read = [path for path, _ in files_behind(stored)]
+            read = [path for path, _ in system_files(stored)]
             read += (path for evaluator in stored.run.evaluators for path in evaluator.files)
             found += (root / path for path in read)
         return found

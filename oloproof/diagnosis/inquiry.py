@@ -18,11 +18,11 @@ from oloproof_runner.config.project import Project
 from oloproof_runner.embedded import EmbeddedRunner
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.experiment import Experiment, Intervention, outdated
-from oloproof_runner.freshness import changed_files
 from oloproof_runner.interface import Listener, Reuse
 from oloproof_runner.records import Execution, Judgment, Run
 from oloproof_runner.store import StoredRun
 from oloproof_runner.store.catalog import NoSuchRunError
+from oloproof_runner.store.changes import changed_files
 from oloproof_runner.suite import Suite
 
 _GOLD = Intervention("gold_context")

@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from oloproof_runner.config.model import SuiteConfig
-from oloproof_runner.config.project import Project, load_config
+from oloproof_runner.config.project import Project, load_system
+from oloproof_runner.config.system import SystemConfig
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.records import SystemRecord
 from oloproof_runner.settings import Settings
@@ -25,7 +25,7 @@ _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 def from_config(candidate: Project, path: Path, settings: Settings) -> Project:
     """Return today's suite and evaluators with the system of another config."""
-    other = load_config(path, settings)
+    other = load_system(path, settings)
     root = path.absolute().parent
     baseline = _with_system(candidate, other, root)
     if is_same_system(candidate, baseline):
@@ -53,21 +53,21 @@ def from_ref(
         root = tree / candidate.root.resolve().relative_to(top.resolve())
         if not (root / config_path.name).is_file():
             raise _refusal(f"{ref} has no {(root / config_path.name).relative_to(tree)}")
-        other = load_config(root / config_path.name, settings)
-        ours, theirs = candidate.config.system.http, other.system.http
+        other = load_system(root / config_path.name, settings)
+        ours, theirs = candidate.config.system.http, other.http
         is_bare = ours and theirs and ours.body is None and theirs.body is None
-        if is_bare and _same_request(candidate.config, other):
+        if is_bare and _same_request(candidate.config.system, other):
             raise _refusal(f"{ref} calls the same URL, so one server would answer for both")
         baseline = replace(_with_system(candidate, other, root), trees=(top.resolve(), tree))
-        if other.system.recorded and is_same_system(candidate, baseline):
+        if other.recorded and is_same_system(candidate, baseline):
             raise _refusal(f"{ref} reads the same file of recorded answers")
         if _is_python(baseline) and run_git(top, "diff", "--name-only", variables=index):
             baseline = _set_apart(baseline, commit)
         yield baseline
 
 
-def _with_system(candidate: Project, other: SuiteConfig, root: Path) -> Project:
-    config = candidate.config.model_copy(update={"system": other.system})
+def _with_system(candidate: Project, other: SystemConfig, root: Path) -> Project:
+    config = candidate.config.model_copy(update={"system": other})
     return replace(candidate.recheck(config, imported=False), system_root=root)
 
 
@@ -78,15 +78,17 @@ def is_same_system(candidate: Project, baseline: Project) -> bool:
 def may_share_a_server(candidate: Project, baseline: Project) -> bool:
     """Whether the baseline is other code of the project, whose server was never started."""
     if baseline.config.system.http:
-        return bool(baseline.trees) and _same_request(candidate.config, baseline.config)
+        return bool(baseline.trees) and _same_request(
+            candidate.config.system, baseline.config.system
+        )
     is_elsewhere = _home(candidate) != _home(baseline)
     return is_elsewhere and not candidate.config.system.external_server
 
 
-def _same_request(ours: SuiteConfig, theirs: SuiteConfig) -> bool:
+def _same_request(ours: SystemConfig, theirs: SystemConfig) -> bool:
     """Whether both send the same to one server, which this repository may have built."""
-    one, other = ours.system.http, theirs.system.http
-    if one is None or other is None or ours.system.external_server:
+    one, other = ours.http, theirs.http
+    if one is None or other is None or ours.external_server:
         return False
     return (_endpoint(one.url), one.method, one.body) == (
         _endpoint(other.url),

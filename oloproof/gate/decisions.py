@@ -10,6 +10,7 @@ from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import PolicyOptions, ReleasePolicy
 from oloproof_gatekeeper.results import Assessment, Finding, Question
+from oloproof_runner.comparability import require_same_reading
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.experiment import refuse_as_evidence
 from oloproof_runner.records import Run
@@ -29,7 +30,7 @@ def embedded_gatekeeper(question: Question) -> Assessment:
         raise ConfigError(str(error)) from error
 
 
-class JudgeTrust(Protocol):
+class TrustSource(Protocol):
     """What is known of judges where a run is decided."""
 
     def apply(
@@ -45,7 +46,7 @@ def ask(
     observed: Sequence[tuple[Run, Observations]],
     policy: ReleasePolicy | None,
     rules: Rules,
-    trust: JudgeTrust,
+    trust: TrustSource,
 ) -> Question:
     """`observed` holds the candidate, then the baseline if there is one."""
     for run, _ in observed:
@@ -63,7 +64,7 @@ def decide(
     policy: ReleasePolicy | None,
     rules: Rules,
     *,
-    trust: JudgeTrust,
+    trust: TrustSource,
     gatekeeper: Gatekeeper,
     check: Check = lambda _: (),
 ) -> GateResult:
@@ -73,6 +74,8 @@ def decide(
             f"{candidate.run.id} is both the candidate and the baseline, and would pass any "
             "non-inferiority rule\n    Name another run as the baseline, such as latest~1."
         )
+    if baseline and policy:
+        require_same_reading(candidate, baseline, policy)
     observed = [(stored.run, observe(stored)) for stored in (candidate, baseline) if stored]
     question = ask(observed, policy, rules, trust)
     if policy:

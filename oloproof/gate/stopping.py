@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from oloproof.gate.decisions import Gatekeeper, JudgeTrust, ask
+from oloproof.gate.decisions import Gatekeeper, TrustSource, ask
 from oloproof.gate.result import Rules
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import ReleasePolicy
@@ -28,7 +28,7 @@ def may_stop(
     observed: Sequence[tuple[Run, Observations]],
     policy: ReleasePolicy | None,
     rules: Rules,
-    trust: JudgeTrust,
+    trust: TrustSource,
     gatekeeper: Gatekeeper,
 ) -> bool:
     """Say whether the evidence so far is enough to stop on."""

@@ -134,15 +134,19 @@ def _rows(
     kinds: dict[str, dict[int, None]],
     allowed: cases.Allowed,
 ) -> Iterator[CaseRow]:
-    keys, baseline = outcome.question.candidate.case_keys, outcome.question.baseline
-    paired = {key: position for position, key in enumerate(baseline.case_keys if baseline else [])}
+    from oloproof_gatekeeper.pairing import baseline_positions
+
+    candidate, baseline = outcome.question.candidate, outcome.question.baseline
+    paired = baseline_positions(candidate, baseline) if baseline else []
     for start in range(0, len(chosen), _AT_ONCE):
         page = chosen[start : start + _AT_ONCE]
-        theirs = {}
+        theirs: dict[int | None, Side] = {}
         if outcome.baseline:
-            shared = [paired[keys[position]] for position in page if keys[position] in paired]
+            shared = [there for position in page if (there := paired[position]) is not None]
             of_baseline = cases.allowed_of_baseline(outcome, allowed)
-            theirs = {r.case.key: side for r, side in _sides(outcome.baseline, shared, of_baseline)}
+            theirs = {
+                r.case.position: side for r, side in _sides(outcome.baseline, shared, of_baseline)
+            }
         for result, side in _sides(outcome.candidate, page, allowed):
             case, row = result.case, result.scenario
             given = {"input": row.input, "expected": row.expected, "metadata": row.metadata or None}
@@ -151,7 +155,7 @@ def _rows(
                 kinds=[kind for kind, found in kinds.items() if case.position in found],
                 texts={name: _text(value) for name, value in given.items() if value is not None},
                 candidate=side,
-                baseline=theirs.get(case.key),
+                baseline=theirs.get(paired[case.position]) if theirs else None,
             )
 
 

@@ -137,6 +137,7 @@ def gate_json(outcome: GateResult, evidence: str | None = None) -> Json:
             "made": spending.calls.made,
             "reused": spending.calls.reused,
             "saved": spending.calls_saved,
+            "retries": sum(spending.retries.values()),
         },
         "judgments": {"made": spending.judgments.made, "reused": spending.judgments.reused},
     }

@@ -9,9 +9,9 @@ from oloproof.diagnosis.inquiry import Inquiry
 from oloproof.diagnosis.model import Diagnosis
 from oloproof.diagnosis.request import read_request
 from oloproof.sdk.arguments import Arguments, System
-from oloproof.sdk.evaluating import wait_for
 from oloproof_runner.embedded import EmbeddedRunner
 from oloproof_runner.errors import ConfigError
+from oloproof_runner.hosts.calling_thread import wait_for
 
 Reranker = Callable[[Any, list[Any]], Any]
 # A project needs a dataset, and this one's cases come from the stored run.

@@ -1,12 +1,10 @@
 """`evaluate` and `evaluate_comparison`. The functions they are given run in this process."""
 
-import asyncio
 import warnings
-from collections.abc import Coroutine, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import Any, TypeVar, Unpack
+from typing import Any, Unpack
 
 from oloproof.gate.baselines import is_same_system
 from oloproof.gate.pipeline import Contender, Pipeline
@@ -16,9 +14,8 @@ from oloproof.sdk.results import ComparisonResult, EvaluationResult, printable
 from oloproof_runner.config.project import Project
 from oloproof_runner.embedded import EmbeddedRunner
 from oloproof_runner.errors import ConfigError, HarnessError
+from oloproof_runner.hosts.calling_thread import wait_for
 from oloproof_runner.otlp import export_spans
-
-T = TypeVar("T")
 
 
 async def aevaluate(
@@ -130,33 +127,3 @@ async def _conduct(
     except HarnessError as error:
         warnings.warn(str(error), stacklevel=3)
     return outcome
-
-
-def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    """Run to the end. Inside a running loop, as in a notebook, that takes another thread."""
-    if not _is_in_a_loop():
-        # With a factory, the runner leaves the thread's own event loop in place.
-        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
-            return runner.run(work)
-    with closing(asyncio.new_event_loop()) as loop:
-        task = loop.create_task(work)
-
-        def drive() -> None:
-            loop.run_until_complete(asyncio.wait([task]))
-            loop.run_until_complete(loop.shutdown_asyncgens())
-
-        with ThreadPoolExecutor(1) as thread:
-            try:
-                thread.submit(drive).result()
-            except BaseException:
-                loop.call_soon_threadsafe(task.cancel)
-                raise
-        return task.result()
-
-
-def _is_in_a_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True

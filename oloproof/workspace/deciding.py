@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from oloproof.bundles.format import Standing, Tally
+from oloproof.bundles.format import Tally
 from oloproof.bundles.tallies import with_stand_ins
 from oloproof.gate.decisions import decide, embedded_gatekeeper
 from oloproof.gate.findings import on_comparisons
 from oloproof.gate.notes import remark
 from oloproof.gate.result import GateResult
 from oloproof.gate.stopping import seed_from, stopping_seed
+from oloproof.trust.assembly import JudgeTrust, with_trust
 from oloproof.workspace.definitions import departures, with_own_trust
 from oloproof.workspace.evidence import Survey
 from oloproof.workspace.signing import Claim
@@ -27,7 +28,7 @@ from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import Run
 from oloproof_runner.store import StoredRun
 
-Standings = Callable[[Project, StoredRun, Observations], Mapping[str, Standing]]
+Standings = Callable[[Project, StoredRun, Observations], Mapping[str, JudgeTrust]]
 _NEEDS_A_SAMPLE = (
     Reason.EVALUATOR_NOT_VALIDATED,
     Reason.EVALUATOR_RECALIBRATION_REQUIRED,
@@ -46,13 +47,7 @@ class WorkspaceTrust:
 
     def apply(self, run: Run, observed: Observations, policy: PolicyOptions | None) -> Observations:
         stored = next(one for one in self.runs if one.run.id == run.id)
-        judges = {one.criterion for one in run.evaluators if one.trust != Trust.DETERMINISTIC}
-        found = self.standings(self.project, stored, observed) if judges else {}
-        vouched = {
-            criterion: observed.series[criterion].model_copy(update=dict(found[criterion]))
-            for criterion in judges & found.keys()
-        }
-        return observed.model_copy(update={"series": observed.series | vouched})
+        return with_trust(observed, self.standings(self.project, stored, observed))
 
     def explain(
         self, stored: StoredRun, observed: Observations, policy: PolicyOptions | None
@@ -264,6 +259,10 @@ class Hearing:
             case [first, *_] if first in _NEEDS_A_SAMPLE:
                 line = "Draw a sample of a pushed run, and label it in the workspace's queue."
                 advice = Advice(need="labels", line=line)
+            case [Reason.JUDGE_MISSES_NOT_MEASURED, *_] if decision.advice:
+                how = "Here, push that run, draw a sample of it, and label it in the queue."
+                line = f"{decision.advice.line} {how}"
+                advice = decision.advice.model_copy(update={"line": line})
             case _ if decision.advice and decision.advice.more_labels:
                 line = f"{decision.advice.line} A run gets only one sample, so push another."
                 advice = decision.advice.model_copy(update={"line": line})

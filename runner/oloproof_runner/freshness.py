@@ -9,10 +9,16 @@ from oloproof_runner.config.project import build_project, load_config
 from oloproof_runner.config.yamltext import read_keys
 from oloproof_runner.dataset.files import dataset_digest
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.guest.files import digest_of
 from oloproof_runner.records import Run
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import StoredRun
+from oloproof_runner.store.changes import (
+    changed_evaluator_files,
+    changed_files,
+    changed_variables,
+    read_same_variables,
+    system_files,
+)
 from oloproof_runner.systems.identity import code_files
 
 _BEARS_ON_RESULTS = {"system", "evaluators", "metrics", "replicates", "predictive"}
@@ -27,23 +33,13 @@ def config_digest(config: SuiteConfig) -> str:
     return jsontext.digest(keys)
 
 
-def files_behind(stored: StoredRun) -> list[tuple[str, str]]:
-    """A reused answer rests on the files that the run which made it read."""
-    query = """SELECT DISTINCT path, digest FROM file_reads WHERE run = ? OR run IN (
-        SELECT number FROM runs WHERE id IN (SELECT reused_from FROM executions))"""
-    return [*stored.run.system.files.items(), *stored.rows(query, stored.number)]
-
-
-def changed_files(stored: StoredRun, root: Path) -> list[str]:
-    return [path for path, was in files_behind(stored) if digest_of(root / path) != was]
-
-
 def look_alike(one: StoredRun, other: StoredRun) -> bool:
-    """Whether two runs' systems share their identity, and agree on each file that both read."""
+    """Whether two runs' systems share their identity, and agree on all that both read."""
     if one.run.system.identity != other.run.system.identity:
         return False
-    theirs = dict(files_behind(other))
-    return all(theirs.get(path, was) == was for path, was in files_behind(one))
+    theirs = dict(system_files(other))
+    same_files = all(theirs.get(path, was) == was for path, was in system_files(one))
+    return same_files and read_same_variables(one, other)
 
 
 def _has_same_cases(run: Run, path: Path, config: SuiteConfig, settings: Settings) -> bool:
@@ -82,10 +78,7 @@ def changed_code(stored: StoredRun, root: Path) -> list[str]:
     """Name what the system and the evaluators read during the run, and is different today."""
     changed = {
         "the system's files": bool(changed_files(stored, root)),
-        "an evaluator's files": any(
-            digest_of(root / path) != was
-            for evaluator in stored.run.evaluators
-            for path, was in evaluator.files.items()
-        ),
+        "an evaluator's files": bool(changed_evaluator_files(stored, root)),
     }
-    return [part for part, has_changed in changed.items() if has_changed]
+    variables = (f"the variable {name}" for name in changed_variables(stored))
+    return [*(part for part, has_changed in changed.items() if has_changed), *variables]

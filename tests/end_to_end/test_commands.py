@@ -85,7 +85,8 @@ def test_check_tries_one_case_and_stores_nothing(workdir):
 
 @pytest.mark.parametrize(("body", "cause"), [("1 / 0", "ZeroDivisionError"), ("{}", "no field")])
 def test_check_refuses_a_case_that_cannot_be_measured(workdir, body, cause):
-    done = workdir.project(rows(1), app=f"def answer(case):\n    return {body}\n").cli("check")
+    workdir.project(rows(1), app=f"def answer(case):\n    return {body}\n")
+    done = workdir.cli("check", "--include-content")
     assert done.code == 2 and cause in done.out
 
 
@@ -127,7 +128,7 @@ def test_a_case_shows_its_attempts_and_spans(workdir):
 def test_users_text_cannot_drive_the_terminal_or_the_workflow(workdir):
     text = "\x1b[2J\n::error::x ##[error]y [bold]z\ud800\u202e"
     workdir.project([{"id": "a", "input": {"q": text}, "expected": {"answer": "no"}}])
-    commands = ("run", "inspect latest --failures", "inspect latest --case a")
+    commands = ("run --include-content", "inspect latest --failures", "inspect latest --case a")
     for shown in (workdir.cli(*command.split()).out for command in commands):
         assert "[bold]z" in shown
         assert not any(bad in shown for bad in ("\x1b", "##[", "\u202e", "\ud800"))

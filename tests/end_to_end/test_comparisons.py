@@ -95,7 +95,8 @@ def test_a_ref_runs_its_own_app_on_todays_suite_and_touches_nothing(workdir):
         git(workdir.path, "status", "--porcelain"),
         git(workdir.path, "worktree", "list"),
     )
-    assert "Baseline: 0 calls made, 60 reused" in workdir.cli("gate", "--baseline-ref", "main").out
+    again = workdir.cli("gate", "--baseline-ref", "main", "--reuse")
+    assert "Baseline: 0 calls made, 60 reused" in again.out
 
 
 def test_a_ref_that_a_shallow_clone_lacks_is_fetched_or_explained(workdir, tmp_path):

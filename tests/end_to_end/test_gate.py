@@ -124,7 +124,7 @@ def test_no_rule_is_skipped_in_silence(workdir):
     workdir.project(rows(30)).policy(FLOOR, NO_WORSE)
     ran = workdir.cli("run")
     assert ran.code == 0 and "no-worse" in ran.out
-    assert workdir.cli("gate", "latest", "--json").json["rules_left"] == ["no-worse"]
+    assert workdir.cli("gate", "latest").code == 3
     whole = workdir.cli("gate", "--json")
     assert whole.code == 3
     assert states(whole.json)["no-worse"] == ("INSUFFICIENT_EVIDENCE", "interval_unavailable")

@@ -40,6 +40,8 @@ def code_files(root: Path, patterns: list[str]) -> dict[str, str]:
     for pattern in patterns:
         # A folder stands for all that is in it. Path.glob takes no absolute pattern.
         whole = f"{glob.escape(pattern)}/**" if pattern and (root / pattern).is_dir() else pattern
+        if (root / pattern).is_file():
+            whole = glob.escape(pattern)
         names = glob.iglob(whole, root_dir=root, recursive=True)  # noqa: PTH207
         found = {root / n for n in names if "__pycache__" not in n and (root / n).is_file()}
         if not found:
