@@ -77,12 +77,10 @@ def is_same_system(candidate: Project, baseline: Project) -> bool:
 
 def may_share_a_server(candidate: Project, baseline: Project) -> bool:
     """Whether the baseline is other code of the project, whose server was never started."""
-    if baseline.config.system.http:
-        return bool(baseline.trees) and _same_request(
-            candidate.config.system, baseline.config.system
-        )
-    is_elsewhere = _home(candidate) != _home(baseline)
-    return is_elsewhere and not candidate.config.system.external_server
+    ours, theirs = candidate.config.system, baseline.config.system
+    if theirs.http:
+        return bool(baseline.trees) and _same_request(ours, theirs)
+    return _home(candidate) != _home(baseline) and not ours.external_server
 
 
 def _same_request(ours: SystemConfig, theirs: SystemConfig) -> bool:
