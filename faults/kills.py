@@ -169,11 +169,11 @@ def in_a_push(trial: Trial) -> str:
 
 def in_a_fetch(trial: Trial) -> str:
     trial.fill_store()
-    cli("push", "--to", "pushed").expect(0)
+    bundle = trial.push()
     shutil.rmtree(HOME)
     cli("gate").expect(trial.true_code)
     ours = Store(HOME).run("latest").run.id
-    arguments = "gate", "latest", "--baseline", "./pushed"
+    arguments = "gate", "latest", "--baseline", bundle
     kill(trial, "fetch", inside(fetching, "fetch_run"), *arguments)
     require(Store(HOME).run("latest").run.id == ours, "a fetched run became the latest")
     fetched = [one.run.completeness.lower() for one in Store(HOME).runs(9) if one.run.id != ours]

@@ -14,9 +14,9 @@ _ATTEMPTS = 4
 def eight_at_once(trial: Trial) -> str:
     """They start on no store, fetch one baseline, and share the store with a reader and a prune."""
     trial.fill_store()
-    cli("push", "--to", "pushed").expect(0)
+    bundle = trial.push()
     shutil.rmtree(HOME)
-    gates = [Command("gate", "--baseline", "./pushed", "--json") for _ in range(8)]
+    gates = [Command("gate", "--baseline", bundle, "--json") for _ in range(8)]
     others = [cli(*words) for words in (["runs"], ["prune", "--older-than", "1d"]) * 2]
     for ended in [gate.wait() for gate in gates]:
         ended.expect(trial.true_code)

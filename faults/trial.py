@@ -143,6 +143,12 @@ class Trial:
         self.configure()
         self.take_calls()
 
+    def push(self) -> str:
+        """Return the bundle's own address, since a prefix passes over a run that failed."""
+        cli("push", "--to", "pushed").expect(0)
+        [bundle] = Path("pushed").iterdir()
+        return f"./{bundle}"
+
     def check_whole(self, *counts: int) -> list[StoredRun]:
         runs = Store(HOME).runs(99)
         require(len(runs) in counts, f"{len(runs)} runs are stored")

@@ -68,5 +68,5 @@ def test_the_token_goes_to_no_other_port_and_does_not_outlive_a_killed_runner(wo
 def test_a_runner_that_cannot_save_its_token_does_not_start(workdir, monkeypatch):
     monkeypatch.delenv("OLOPROOF_SERVICE_TOKEN")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(workdir.write("a-file", "")))
-    done = workdir.cli("serve", "runner", "--port", 0, "--data", "data")
+    done = workdir.process("serve", "runner", "--port", 0, "--data", "data")
     assert done.code == 2 and "OLOPROOF_SERVICE_TOKEN" in done.err

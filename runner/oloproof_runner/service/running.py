@@ -220,9 +220,14 @@ async def _progress(hosted: HostedRun, positions: list[int]) -> AsyncIterator[li
 
 def _record_batches(stored: StoredRun) -> Iterator[list[str]]:
     # The client may not hold the runs whose answers this one reused, so their reads go along.
-    query = """SELECT DISTINCT path, digest FROM file_reads WHERE run = ? OR run IN (
-        SELECT number FROM runs WHERE id IN (SELECT reused_from FROM executions)) ORDER BY ALL"""
-    reads = [FileRead(path=p, digest=d) for p, d in stored.rows(query, stored.number)]
+    query = """SELECT DISTINCT path, digest, judging, written FROM file_reads WHERE run = ?
+        OR NOT (judging OR written) AND run IN (
+            SELECT number FROM runs WHERE id IN (SELECT reused_from FROM executions))
+        ORDER BY ALL"""
+    reads = [
+        FileRead(path=path, digest=digest, judging=judging, written=written)
+        for path, digest, judging, written in stored.rows(query, stored.number)
+    ]
     batch = [jsontext.dumps(record_line(read)) for read in reads]
     size = 0
     for record in stored.records():

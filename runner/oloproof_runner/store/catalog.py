@@ -17,7 +17,7 @@ from oloproof_runner.store.folding import as_killed, fold_all, parse_run, run_te
 from oloproof_runner.store.holds import held, hold, remove_abandoned
 from oloproof_runner.store.journal import Journal, is_being_written, wait_for_writer
 from oloproof_runner.store.removing import Inventory, Removal, remove
-from oloproof_runner.store.reuse import REUSABLE_CALL, Reusable, current_runs
+from oloproof_runner.store.reuse import REUSABLE_CALL, Conditions, current_runs
 from oloproof_runner.store.rows import among
 from oloproof_runner.store.stored_run import StoredRun
 
@@ -94,22 +94,15 @@ class Store:
                 yield connection, stack
             stack.pop_all()
 
-    def find_reusable(self, run: Run, root: Path, *, calls: bool, versions: list[str]) -> Reusable:
-        """Collect the earlier calls, and judgments by those evaluator versions, of a begun run."""
-        reusable = Reusable()
-        with self.writing() as connection:
-            cases_of = one(connection, "SELECT cases_of FROM runs WHERE id = ?", run.id)
-            if calls:
-                reusable.find_executions(connection, run.system.identity, root, cases_of)
-            reusable.find_judgments(connection, versions, cases_of)
-        return reusable
-
-    def reusable_keys(self, identity: str, root: Path) -> set[str]:
+    def reusable_keys(
+        self, identity: str, root: Path, conditions: Conditions | None = None
+    ) -> set[str]:
         """Return the keys of the calls that a run of this system would reuse."""
         if not self._rows("SELECT 1 FROM runs LIMIT 1"):
             return set()
         with self.database.connect(write=False) as connection:
-            runs, parameters = among("run", [0, *current_runs(connection, identity, root)])
+            current = current_runs(connection, identity, root, conditions)
+            runs, parameters = among("run", [0, *current])
             query = f"SELECT DISTINCT key FROM executions WHERE {runs} AND {REUSABLE_CALL}"
             return {key for (key,) in connection.execute(query, parameters).fetchall()}
 

@@ -23,7 +23,8 @@ _HAND_DOWN_READS = f"""INSERT INTO file_reads BY NAME
         UNION SELECT live.number, old.id FROM runs AS live JOIN runs AS old USING (identity)
         WHERE live.status = 'RUNNING' AND old.id {_LISTED}
     ) AS heir
-    JOIN runs ON runs.id = heir.reused_from JOIN file_reads ON file_reads.run = runs.number"""
+    JOIN runs ON runs.id = heir.reused_from JOIN file_reads ON file_reads.run = runs.number
+    WHERE NOT (file_reads.judging OR file_reads.written)"""
 # Where damage left that run's files unknown, the heir's are unknown too.
 _HAND_DOWN_DOUBT = f"""UPDATE runs SET identity = NULL WHERE number IN (SELECT run FROM executions
     WHERE reused_from IN (SELECT id FROM runs WHERE identity IS NULL AND id {_LISTED}))"""
