@@ -1,17 +1,17 @@
-"""Every reason code, as a user meets it. Each rule is named for the code that it should get."""
+"""Every reason code, as a user meets it. Each rule is named for the code that it should get.
 
-from pathlib import Path
+The codes of findings are tested with the commands and the workspace that raise them.
+"""
 
 import pytest
 
 from oloproof import current_case, evaluate, evaluate_comparison
-from oloproof_gatekeeper.vocabulary import Reason
+from oloproof_gatekeeper.vocabulary import FINDING_REASONS, Reason
 from support.judges import Provider, read_sheet, rubric_judge, write_sheet
 from support.server import Server
 from support.workdir import RIGHT, rows
 
 PASS, FAIL, OPEN, REVIEW = "PASS", "FAIL", "INSUFFICIENT_EVIDENCE", "MANUAL_REVIEW"
-OF_THE_WORKSPACE = {"ppi_not_verified", "execution_not_verified", "workspace_cannot_decide"}
 
 # For each code: the rule, then the state and any codes that come before that one.
 ONE_RUN = {
@@ -70,6 +70,8 @@ JUDGED = {
     "evaluator_retired": (4, REVIEW),
 }
 WITHOUT_BASELINE = "interval_unavailable"
+BY_ERRORS = "errors_could_change_outcome"
+UNPAIRED = "unpaired_could_change_outcome"
 SLOWEST = {"id": "slowest", "type": "quantile", "source": "latency_ms", "quantile": 0.99}
 
 
@@ -99,11 +101,8 @@ def gate(workdir, *arguments):
 
 
 def test_every_code_has_a_scenario():
-    here = {*ONE_RUN, *TWO_RUNS, *CLUSTERED, *JUDGED, WITHOUT_BASELINE}
-    assert here | OF_THE_WORKSPACE == set(Reason)
-    files = (Path(__file__).parents[1] / "workspace").rglob("test_*.py")
-    text = "".join(path.read_text("utf-8") for path in files)
-    assert {code for code in OF_THE_WORKSPACE if f'"{code}"' not in text} == set()
+    here = {*ONE_RUN, *TWO_RUNS, *CLUSTERED, *JUDGED, WITHOUT_BASELINE, BY_ERRORS, UNPAIRED}
+    assert here | set(FINDING_REASONS) == set(Reason)
 
 
 def test_the_codes_of_one_run(workdir):
@@ -193,8 +192,34 @@ def test_the_codes_of_a_judge(workdir):
         write_sheet(sheet, [row | {"passed": "pass"} for row in read_sheet(sheet)])
         do("labels", "import", sheet, *by)
         do("evaluators", "validate", "good", *by)
+        workdir.write("app.py", "def answer(case):\n    return {'answer': 'nonsense'}\n")
+        found.append(gate(workdir))
+        workdir.write("cases.jsonl", rows(24)[12:])
+        found.append(gate(workdir))
+        workdir.write("cases.jsonl", rows(12))
         provider.model = "m-2"
         found.append(gate(workdir, "--no-cache"))
         do("evaluators", "retire", "good", *by)
         found.append(gate(workdir, "latest"))
     assert found == [(*outcome, code) for code, outcome in JUDGED.items()]
+
+
+def test_the_code_of_errors_that_would_help(workdir):
+    toxic = {
+        "type": "regex",
+        "criterion": "toxic",
+        "pattern": "idiot",
+        "on_execution_error": "fail",
+    }
+    workdir.project(rows(20), app="def answer(case):\n    raise OSError\n", evaluators=[toxic])
+    workdir.policy({"id": "rare", "metric": "toxic", "max": 0.5})
+    assert gate(workdir) == (3, OPEN, BY_ERRORS)
+
+
+def test_the_code_of_cases_that_were_edited_since_the_baseline(workdir):
+    workdir.project(rows(80))
+    baseline = workdir.cli("gate", "--json").json["run_id"]
+    workdir.write("cases.jsonl", rows(80, wrong=40))
+    workdir.config(system={"name": "app", "version": "2", "callable": "app:answer"})
+    workdir.policy(rule(UNPAIRED, {"kind": "non_inferiority", "margin": 0.1}))
+    assert gate(workdir, "--baseline", baseline) == (3, OPEN, UNPAIRED)

@@ -1,5 +1,7 @@
 """An error never makes a rule pass, and a missing call is never overlooked."""
 
+from random import Random
+
 import pytest
 
 from oloproof_gatekeeper.observations import MetricSpec, Observations, Series
@@ -129,3 +131,43 @@ def test_cases_that_passed_all_that_applies_earn_no_pass_and_cause_no_failure():
     lower, upper = ends(metric_of(run))
     assert lower == ends(metric_of(observe(tally(50, 50))))[0]
     assert upper == ends(metric_of(observe(tally(950, 50))))[1]
+
+
+@pytest.mark.parametrize("on_error", ["missing", "fail"])
+@pytest.mark.parametrize("kind", ["rate", "every_replicate"])
+def test_turning_answers_into_errors_never_earns_a_pass(kind, on_error):
+    random = Random(f"{kind}:{on_error}")
+    rules = [
+        at_least(0.5, max_missing_fraction=0.2),
+        at_most(0.5),
+        failures_within(8),
+        comparing("superiority"),
+        comparing("non_inferiority", 0.3, direction="max"),
+        comparing("equivalence", 0.4),
+    ]
+
+    def passed(sides, replicates):
+        candidate, baseline = (
+            observe(
+                values,
+                kind,
+                replicates=replicates,
+                errored_calls=[slot for slot, value in enumerate(values) if value is None],
+                on_execution_error=on_error,
+            )
+            for values in sides
+        )
+        verdict = verdict_on(candidate, *rules, baseline=baseline, advise=False)
+        return {one.rule_id for one in verdict.decisions if one.state == "PASS"}
+
+    seen = set()
+    for _ in range(20):
+        replicates, lost = random.choice([1, 2]), random.choice([0, 1])
+        rates = random.random(), random.random()
+        sides = [[random.random() < rate for _ in range(30 * replicates)] for rate in rates]
+        before = passed(sides, replicates)
+        side, share = random.choice(sides), random.choice([0.2, 0.6, 1])
+        side[:] = [None if one == lost and random.random() < share else one for one in side]
+        assert passed(sides, replicates) <= before
+        seen |= before
+    assert len(seen) == len(rules)
