@@ -7,6 +7,7 @@ from oloproof_gatekeeper.advice import advise, for_finding
 from oloproof_gatekeeper.answerable import incomparability, require_answerable, require_known_rules
 from oloproof_gatekeeper.differences import compare
 from oloproof_gatekeeper.evidence import AnyEvidence, Evidence, as_interval, confidence_level
+from oloproof_gatekeeper.families import correct_family
 from oloproof_gatekeeper.metrics import measure
 from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, PolicyOptions, ReleasePolicy, Rule
 from oloproof_gatekeeper.preconditions import Hearing
@@ -19,7 +20,7 @@ from oloproof_gatekeeper.results import (
     MetricResult,
     Question,
 )
-from oloproof_gatekeeper.rulings import Ruling, correct_family, rule_on
+from oloproof_gatekeeper.rulings import Ruling, rule_on
 from oloproof_gatekeeper.verdict import reach_verdict, release_action
 from oloproof_gatekeeper.vocabulary import FINDING_REASONS, DecisionState, Reason
 

@@ -1,8 +1,9 @@
 """What must hold of every gate, however its cases fall. Each check says whether it held."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
+from typing import Any
 
 from oloproof.audit.project import Project
 from oloproof.audit.scenarios import COMPARISONS, Scenario
@@ -10,7 +11,7 @@ from oloproof.audit.simulation import N_CASES, Side
 from oloproof_gatekeeper.vocabulary import ExitCode
 
 # Each check runs a gate twice, and nothing else may differ between the two.
-_REPEATABLE = {
+_REPEATABLE: dict[str, Sequence[Any]] = {
     "errors": ["none"],
     "baseline_errors": ["none"],
     "history": ["none"],

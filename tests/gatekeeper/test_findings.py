@@ -91,3 +91,11 @@ def test_a_check_that_stops_a_failing_rule_blocks_as_the_failure_would(options, 
     failing = verdict_on(observe(tally(30, 30, 3), **options), rule, block_on=["FAIL"])
     assert failing.exit_code == exit_code and failing.decisions[0].state != "FAIL"
     assert verdict_on(observe(tally(60, 0, 3), **options), rule, block_on=["FAIL"]).exit_code == 0
+
+
+@pytest.mark.parametrize("n_kept", [0, 5, 60])
+def test_renaming_the_cases_that_regressed_lifts_no_block(n_kept):
+    keys = [f"case-{n}" if n < n_kept else f"new-{n}" for n in range(120)]
+    candidate = observe(tally(60, 60), case_keys=keys)
+    rule, baseline = comparing("non_inferiority", 0.1), observe(tally(120))
+    assert verdict_on(candidate, rule, baseline=baseline, block_on=["FAIL"]).exit_code == 3
