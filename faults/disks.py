@@ -106,7 +106,7 @@ def read_only(trial: Trial) -> str:
     statuses = [run["status"] for run in cli("runs", "--json").expect(0).json]
     require(statuses == ["RUN_ERROR", "DECIDED"], f"the runs are listed as {statuses}")
     cli("gate", "latest").expect(5)
-    cli("gate", whole, "--html", "report.html").expect(trial.true_code)
+    cli("gate", whole, "--allow-stale", "--html", "report.html").expect(trial.true_code)
     for reading in (
         ["inspect", whole, "--case", "c0"],
         ["export", whole, "--output", "exported"],
@@ -169,7 +169,7 @@ def damaged_store(trial: Trial) -> str:
     STORE.write_bytes(data)
     refused = False
     for arguments, code in (
-        (["gate", "latest"], trial.true_code),
+        (["gate", "latest", "--allow-stale"], trial.true_code),
         (["export"], 0),
         (["gate"], trial.true_code),
     ):

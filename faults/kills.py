@@ -135,7 +135,7 @@ def in_a_migration(trial: Trial) -> str:
     migrations.STEPS.append(_to_next_format)
     kill(trial, "migration", inside(Database, "_upgrade"), "runs")
     migrations.STEPS.pop()
-    old_release = cli("gate", "latest").expect(trial.true_code, 2)
+    old_release = cli("gate", "latest", "--allow-stale").expect(trial.true_code, 2)
     migrations.STEPS.append(_to_next_format)
     [stored] = trial.check_whole(1)
     found = stored.rows("SELECT version, note FROM format, runs")

@@ -34,7 +34,7 @@ def _one_case(trial: Trial, **asked: Any) -> None:
 
 def _gate_one(observed: int, saying: str = "") -> Ended:
     """One case can decide nothing, whether it is observed or missing."""
-    ended = cli("gate", "--no-cache").expect(3, saying=saying)
+    ended = cli("gate", "--no-cache", "--include-content").expect(3, saying=saying)
     [result] = Store(HOME).run("latest").results()
     passes = [judgment.passed for judgment in result.judgments.values() if judgment.status == "OK"]
     require(passes == [True] * observed, f"its verdicts are {passes}: {ended.said}")
@@ -138,7 +138,7 @@ def evaluator_time(trial: Trial) -> str:
         evaluator = {"type": "python", "function": f"wait{seconds}:slow", "deterministic": True}
         evaluators = [evaluator | {"criterion": "right"}]
         Path(f"{seconds}.yaml").write_text(json.dumps(trial.config | {"evaluators": evaluators}))
-        started.append(Command("gate", "--config", f"{seconds}.yaml"))
+        started.append(Command("gate", "--config", f"{seconds}.yaml", "--include-content"))
     within, past = (command.wait().expect(3) for command in started)
     past.expect(3, saying="OLOPROOF_EVALUATOR_TIMEOUT_S")
     verdicts = {
