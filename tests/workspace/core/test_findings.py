@@ -5,6 +5,8 @@ from contextlib import closing
 from oloproof.workspace.database import Database
 from oloproof.workspace.findings import FindingBook
 from oloproof_gatekeeper.results import Finding
+from support.bundles import editing
+from support.workdir import NO_WORSE
 
 SAME_SERVER = Finding(reason="baseline_not_distinct", remedy="Start each side's own server.")
 STALE = Finding(reason="evidence_stale", remedy="Run it again.")
@@ -18,3 +20,17 @@ def test_a_finding_stays_with_its_pair_in_either_order(tmp_path):
         assert not book.add("run_b", "run_a", [])
         assert book.between("run_a", "run_b") == book.between("run_b", "run_a") == [SAME_SERVER]
         assert book.between("run_b", "run_c") == []
+
+
+def test_a_later_push_without_the_finding_does_not_lift_it(team):
+    team.hold_policy(NO_WORSE | {"id": "held", "margin": 0.2})
+    team.workdir.policy(NO_WORSE | {"margin": 0.2})
+    baseline = team.run()
+    team.run("gate", "--baseline", baseline)
+    assert team.push()["exit_code"] == 0
+    bundle = team.bundle()
+    with editing(bundle, "run.json") as document:
+        document["gate"]["findings"] = [SAME_SERVER.model_dump() | {"rule_ids": ["no-worse"]}]
+    assert team.upload(bundle).json()["verdict"]["exit_code"] == 3
+    again = team.push()
+    assert (again["exit_code"], again["decisions"][0]["reasons"]) == (3, ["baseline_not_distinct"])
