@@ -21,6 +21,10 @@ _TIMES = ("latency_ms", "first_token_ms")
 _LISTED = "id IN (SELECT unnest(?::JSON::VARCHAR[]))"
 
 
+def _times_calls(setup: Setup) -> bool:
+    return any(spec.source in _TIMES for spec in setup.project.config.metric_specs())
+
+
 def reuse_conditions(setup: Setup) -> Conditions:
     host, system, policy = setup.environment.host, setup.system, setup.project.policy
     states = {}
@@ -31,12 +35,13 @@ def reuse_conditions(setup: Setup) -> Conditions:
         states[RETRIEVER_STATE] = system.loaded.retriever_state
     elif system.variable_names:
         states[SYSTEM_STATE] = ""
-    counts_errors = any(
-        spec.on_execution_error == "fail" or spec.source in _TIMES
-        for spec in setup.project.config.metric_specs()
-    ) or any(
-        getattr(rule, "max_missing_fraction", None) is not None
-        for rule in (policy.rules if policy else ())
+    limits = (
+        [getattr(rule, "max_missing_fraction", None) for rule in policy.rules] if policy else []
+    )
+    counts_errors = (
+        any(spec.on_execution_error == "fail" for spec in setup.project.config.metric_specs())
+        or any(limit is not None for limit in limits)
+        or _times_calls(setup)
     )
     versions = frozenset(host.evaluator_states)
     return Conditions(host.dependencies.variables, states, versions, counts_errors)
@@ -49,6 +54,7 @@ class DependencyLog:
         self.hosts = list(dict.fromkeys(filter(None, (setup.environment.host, self._system))))
         for host in self.hosts:
             host.counts_errors = self.conditions.counts_errors
+            host.times_calls = _times_calls(setup)
         self._records: list[FileRead | VariableRead] = [
             VariableRead(name=name, digest=digest)
             for name, digest in self.conditions.states.items()

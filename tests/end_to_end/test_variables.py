@@ -116,6 +116,15 @@ def test_no_identity_depends_on_a_value_that_the_sdk_holds(workdir, monkeypatch)
     assert not second.reused
 
 
+def test_a_file_of_variables_ends_reuse_and_is_no_part_of_the_identity(workdir):
+    workdir.project(rows(30), app="import dotenv\ndotenv.load_dotenv()\n" + READS["on import"])
+    seen = []
+    for model in ("good", "bad"):
+        workdir.write(".env", f"MODEL={model}")
+        seen.append((workdir.cli("run").code, workdir.store.run("latest").run.system))
+    assert seen == [(0, seen[0][1]), (1, seen[0][1])]
+
+
 def test_no_variable_leaves_in_a_bundle(workdir, monkeypatch):
     monkeypatch.setenv("MODEL", "a-private-name")
     workdir.project(rows(2), app=READS["on import"], egress=["system_config"]).cli("run")

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from oloproof_runner.guest.calls import Message
 from oloproof_runner.guest.staged import owner
 from oloproof_runner.hosts.dependencies import Dependencies
+from oloproof_runner.hosts.phases import Phases
 
 Role = Literal["system", "rag", "reranker", "evaluator"]
 
@@ -35,7 +36,8 @@ class Loaded:
 
 
 def timed_out(seconds: float) -> Message:
-    return {"error": {"kind": "timeout", "message": f"no result within {seconds:g} s"}}
+    failure = {"kind": "timeout", "message": f"no result within {seconds:g} s"}
+    return {"error": failure, "latency_ms": seconds * 1000}
 
 
 class Host(ABC):
@@ -45,10 +47,12 @@ class Host(ABC):
         """Those whose functions are called one at a time."""
         self.counts_errors = False
         """Whether a verdict rests on how many calls end in an error."""
+        self.times_calls = False
+        """Whether one rests on how long they take. Evaluators would slow them, so they wait."""
         self.evaluator_states: dict[str, str] = {}
         """The `state` that each Python evaluator was loaded in, by its version."""
         self._on_main_thread: set[str] = set()
-        self._main_threads_turn = asyncio.Lock()
+        self._main_threads_turn, self._phases = asyncio.Lock(), Phases()
 
     @abstractmethod
     async def load(self, reference: str, role: Role) -> Loaded:
@@ -73,8 +77,11 @@ class Host(ABC):
         return owner(request["reference"]) in self._on_main_thread
 
     async def _ask(self, request: Message, timeout_s: float) -> Message:
-        # The wait for the thread is ours, so it does not count towards the timeout.
-        async with self._main_threads_turn if self._takes_main_thread(request) else nullcontext():
+        # These waits are ours, so they do not count towards the timeout.
+        async with (
+            self._phases.of(request["op"]) if self.times_calls else nullcontext(),
+            self._main_threads_turn if self._takes_main_thread(request) else nullcontext(),
+        ):
             reply = await self._request(request, timeout_s)
         await self.dependencies.settle()
         return reply

@@ -11,6 +11,7 @@ from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.guest import files
 from oloproof_runner.guest.calls import Message
 from oloproof_runner.hosts.base import Host, Loaded, Role, timed_out
+from oloproof_runner.hosts.dependencies import is_dotenv
 from oloproof_runner.hosts.process import Process
 from oloproof_runner.hosts.variables import copied_names
 from oloproof_runner.settings import Settings
@@ -74,10 +75,13 @@ class ChildHost(Host):
             cause = self.dependencies.secrets.scrub_error(reply["error"]["message"])
         else:
             self._on_main_thread = set(reply["on_main_thread"])
-            state = self._state(reply)
+            state, fingerprint = self._state(reply), reply["fingerprint"]
+            if role != "evaluator":
+                # An identity leaves the store, so it covers no file of variables.
+                self._note_files({p: fingerprint.pop(p) for p in [*fingerprint] if is_dotenv(p)})
             return Loaded(
                 reply["options"],
-                reply["fingerprint"],
+                fingerprint,
                 reply["origin"],
                 counts_tokens=reply["counts_tokens"],
                 state=state,

@@ -26,6 +26,10 @@ _DOTENV_NAME = re.compile(r"\.env(\..*)?|.*\.env")
 _DOTENV_LINE = re.compile(r"""^\s*(?:export\s+)?([\w.]+)\s*=[ \t]*(?:(["'])(.*?)\2|(\S+))""", re.M)
 
 
+def is_dotenv(path: str) -> bool:
+    return bool(_DOTENV_NAME.fullmatch(Path(path).name))
+
+
 class Dependencies:
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -125,7 +129,7 @@ class Dependencies:
         """Some libraries read keys from such a file and never put them in the environment."""
         file = Path(self._root, path)
         with suppress(OSError):
-            if _DOTENV_NAME.fullmatch(file.name) and file.is_file():
+            if is_dotenv(path) and file.is_file():
                 lines = _DOTENV_LINE.findall(file.read_text("utf-8", errors="replace"))
                 self.secrets.add_variables({line[0]: line[2] or line[3] for line in lines})
 

@@ -34,7 +34,7 @@ _calling: ContextVar["InProcessHost | None"] = ContextVar("oloproof_host", defau
 # The digest of a function's data as a run left it, and as that run found it. What a function
 # changes by itself, such as a cache or a log of its calls, does not make it another function.
 _found_as: dict[str, str] = {}
-# By folder, then by reader and path. A function may keep what it read during an earlier run.
+# By folder, then by reader and path.
 _read_so_far: dict[Path, dict[tuple[str, str], str]] = {}
 _written_so_far: dict[Path, set[str]] = {}
 
@@ -158,10 +158,20 @@ class InProcessHost(Host):
         await self.dependencies.settle()
         if not self._has_recalled:
             self._has_recalled = True
-            self.dependencies.written |= _written_so_far.get(self._root, set())
-            for (reader, path), digest in _read_so_far.get(self._root, {}).items():
-                if (reader, path) not in self.dependencies.reads:
-                    self.dependencies.note_read(reader, path, digest)
+            self._recall()
+
+    def _recall(self) -> None:
+        """A function may keep what it read in an earlier run, or for the baseline."""
+        for host in _hosts:
+            host._remember()
+        self.dependencies.written |= _written_so_far[self._root]
+        for (reader, path), digest in _read_so_far[self._root].items():
+            if (reader, path) not in self.dependencies.reads:
+                self.dependencies.note_read(reader, path, digest)
+
+    def _remember(self) -> None:
+        _read_so_far.setdefault(self._root, {}).update(self.dependencies.reads)
+        _written_so_far.setdefault(self._root, set()).update(self.dependencies.written)
 
     async def close(self) -> None:
         self._caller.threads.close()
@@ -171,8 +181,7 @@ class InProcessHost(Host):
             _hosts.remove(self)
             variables.unwatch(self._hear_variable)
             self.dependencies.hear(self._watcher.take())
-            _read_so_far.setdefault(self._root, {}).update(self.dependencies.reads)
-            _written_so_far.setdefault(self._root, set()).update(self.dependencies.written)
+            self._remember()
 
     def _modules_behind(self, function: Any) -> set[str]:
         """Return the files of the function's module, and of the project's modules that it names."""
