@@ -14,7 +14,7 @@ from pathlib import Path
 from support.jobs import MAY_LEAVE, echo, set_credential, submit
 from support.judges import Provider, read_sheet, rubric_judge, write_sheet
 from support.review import Team
-from support.server import Server
+from support.server import Server, reply
 from support.workdir import FLOOR, NO_WORSE, RIGHT, Workdir, finish, rows
 from support.workspace import serving_workspace
 
@@ -22,7 +22,7 @@ GOOD = {"id": "sound", "metric": "good", "min": 0.5}
 KILLED_APP = """
     import os, signal
     def answer(case):
-        if case["q"] == 10:
+        if case["q"] == int(os.environ.get("LAST_CASE", "10")):
             os.kill(os.getppid(), signal.SIGKILL)
             os._exit(1)
         return {"answer": case["q"]}
@@ -30,7 +30,9 @@ KILLED_APP = """
 
 
 def app(call):
-    """One output is long enough to be stored in pieces."""
+    """One output is long enough to be stored in pieces, and the second run retries a call."""
+    if call.number == 90:
+        return reply(503)
     return echo(call) | ({"text": "é" * 9000} if call.json["q"] == 5 else {})
 
 
@@ -55,6 +57,9 @@ def fill_store(workdir, url, judge):
     do(workdir, "gate", "latest", "--baseline", "latest~1")
     do(workdir, "push", "latest", "--to", "../pushed")
     do(workdir, "export", "latest", "--output", "../exported")
+    workdir.write("cases.jsonl", cases[1:])
+    do(workdir, "gate", "latest", "--push", "../stale", codes=[3])
+    workdir.write("cases.jsonl", cases)
     return {"run": workdir.store.run("latest").run.id, "origin": url}
 
 
@@ -87,7 +92,7 @@ def main(archive):
         killed = Workdir(root / "killed")
         killed.project(rows(30), app=KILLED_APP, concurrency={"system": 1})
         assert finish(killed.spawn("run")).code == -signal.SIGKILL
-        kept = "project killed pushed exported workspace workspace.key facts.json"
+        kept = "project killed pushed exported stale workspace workspace.key facts.json"
         with tarfile.open(archive, "x:xz") as tar:
             for part in kept.split():
                 tar.add(root / part, part, filter=anonymous)

@@ -68,6 +68,19 @@ def test_a_bundle_verifies_and_serves_as_a_baseline(old, bundle):
     assert states(gate)["no-worse"] == "PASS"
 
 
+@pytest.mark.parametrize("old", ARCHIVES[1:], indirect=True, ids=lambda path: path.name)
+def test_what_format_2_added_is_kept(old):
+    project = Workdir(old / "project")
+    retried = "SELECT retry_causes FROM executions WHERE retry_causes IS NOT NULL"
+    assert project.store.run(facts(old)["run"]).rows(retried) == [(["http_503"],)]
+    killed = Workdir(old / "killed").store.run("latest")
+    assert ("LAST_CASE",) in killed.rows("SELECT name FROM variable_reads")
+    exported = json.loads((old / "exported" / "run.json").read_text())
+    assert exported["standings"]["good"]["judge_counts"]["n_good_passed"] == 20
+    stale = project.cli("verify", old / "stale", "--json").json
+    assert (stale["exit_code"], stale["gate"]["exit_code"]) == (0, 3)
+
+
 def test_a_validation_file_still_vouches_for_its_judge(old):
     project = Workdir(old / "project")
     shutil.rmtree(project.path / ".oloproof")
