@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 
-from oloproof.bundles.format import MANIFEST, PUSHED_NAME, RUN, Gate, Manifest, RunDocument
+from oloproof.bundles.format import MANIFEST, PUSHED_NAME, RUN, Manifest, RunDocument
 from oloproof.bundles.places import Place, parse_place
 from oloproof.bundles.reading import (
     LARGEST_MANIFEST,
@@ -19,8 +19,8 @@ from oloproof.bundles.reading import (
     parse_run_document,
 )
 from oloproof.bundles.writing import digest_of
-from oloproof_gatekeeper.policy import ComparisonRule
-from oloproof_gatekeeper.vocabulary import Completeness, DecisionState, ReleaseAction
+from oloproof.gate.result import may_be_a_regression
+from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import Settings, read_settings
 from oloproof_runner.store import Store, StoredRun
@@ -128,10 +128,10 @@ def _newest_baseline(
         if project not in (None, run.project) or run.id == candidate_id or run.diagnoses:
             continue
         # A second push under an easier policy does not clear a run that was blocked.
-        gates = [document.gate, *(_run_document(one, settings).gate for one in repeats)]
+        documents = [document, *(_run_document(one, settings) for one in repeats)]
         if run.completeness != Completeness.COMPLETE:
             passed_over.append((place, "is partial"))
-        elif any(map(_may_be_a_regression, gates)):
+        elif any(map(_was_blocked, documents)):
             passed_over.append((place, "was blocked by its gate"))
         else:
             return place
@@ -146,13 +146,6 @@ def _newest_baseline(
     raise ConfigError(Problem(message, prefix.address, suggestion=hint))
 
 
-def _may_be_a_regression(gate: Gate) -> bool:
-    """As a baseline, such a run would let the next try pass by being no worse than itself."""
-    decisions = gate.verdict.decisions if gate.verdict else []
-    return gate.cut_short or any(
-        one.state == DecisionState.FAIL
-        or one.withheld
-        or (isinstance(one.rule, ComparisonRule) and one.evidence is not None)
-        for one in decisions
-        if one.release_action == ReleaseAction.BLOCK
-    )
+def _was_blocked(document: RunDocument) -> bool:
+    gate = document.gate
+    return document.blocked_before or gate.cut_short or may_be_a_regression(gate.verdict)

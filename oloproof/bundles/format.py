@@ -86,6 +86,8 @@ Tally = dict[str, Annotated[int, Field(ge=1)]]
 class RunDocument(Side):
     metrics: list[MetricResult]
     gate: Gate
+    blocked_before: bool = False
+    """Whether any gate or comparison in its store had blocked the run as a likely regression."""
     withheld_slices: dict[str, Tally | None]
     """The slices whose cases are not named. Those that a rule on a pass rate reads have a tally."""
 

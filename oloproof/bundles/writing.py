@@ -22,7 +22,8 @@ from oloproof.bundles.format import (
     Standing,
 )
 from oloproof.bundles.tallies import tally
-from oloproof.gate.result import GateResult
+from oloproof.gate.records import GateRecords
+from oloproof.gate.result import GateResult, may_be_a_regression
 from oloproof.scopes import named_scopes
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.observations import Observations
@@ -44,7 +45,7 @@ def write_bundle(
     *,
     compress: bool = False,
 ) -> Manifest:
-    """Fill an empty folder. The same outcome always gives the same bytes."""
+    """Fill an empty folder. The same outcome and store always give the same bytes."""
     writer = _Writer(folder, compress, Store.holding(outcome.candidate))
     question, run = outcome.question, outcome.candidate.run
     named = named_scopes(question, allowed, allowed_of_baseline)
@@ -59,10 +60,12 @@ def write_bundle(
     diagnoses = writer.store.documents("diagnosis", run_ids=[run.id])
     writer.lines(names.DIAGNOSES, (redact_diagnosis(one, allowed) for one in diagnoses))
     writer.lines(names.SIGNOFFS, [])
+    earlier = GateRecords(writer.store).all_of(run.id)
     document = RunDocument(
         **dict(candidate),
         metrics=[one for one in outcome.assessment.metrics if one.scope in named],
         gate=gate_of(outcome),
+        blocked_before=any(may_be_a_regression(one.assessment.verdict) for one in earlier),
         withheld_slices={s: tally(question, s) for s in sorted(writer.hidden_slices & named)},
     )
     writer.document(names.RUN, document)

@@ -92,3 +92,15 @@ def test_the_candidate_is_passed_over(gated):
 
     assert baseline_of(gated, "latest", "--baseline", "pub") == older.name[:30]
     assert gated.cli("compare", "latest", "pub", "--json").code == 0
+
+
+def test_a_run_that_failed_a_separate_comparison_is_no_baseline(gated):
+    good = pushed(gated, to="pub")
+    gated.write("app.py", wrong_on(30))
+    gated.policy(FLOOR | {"min": 0.1}, NO_WORSE)
+    codes = []
+    for _ in range(2):
+        assert gated.cli("run").code == 0
+        codes.append(gated.cli("compare", "latest", good.parent).code)
+        pushed(gated, to="pub")
+    assert codes == [1, 1]
