@@ -79,7 +79,7 @@ def full_in_a_prune(trial: Trial) -> str:
     trial.fill_store(runs=2)
     code = disk.run(_some_bytes(trial), "prune", "--keep", 1)
     trial.check_whole(*{0: [1], 5: [1, 2]}.get(code, []))
-    require(not list(HOME.glob("new.*")), "a draft of the store is left over")
+    require(not list(HOME.glob("store.new.*")), "a draft of the store is left over")
     return f"exit {code} ({disk.kind})"
 
 

@@ -191,5 +191,5 @@ def in_a_prune(trial: Trial) -> str:
     cli("prune", "--keep", 1).expect(0)
     [stored] = trial.check_whole(1)
     require(stored.run.id == newest, "the wrong run was kept")
-    require(not list(HOME.glob("new.*")), "a draft of the store is left over")
+    require(not list(HOME.glob("store.new.*")), "a draft of the store is left over")
     return "all removed" if len(left) == 1 else "none removed"

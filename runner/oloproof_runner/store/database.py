@@ -135,9 +135,8 @@ class Database:
 
     def _create(self) -> None:
         ignore = self.home / files.IGNORE
-        # The store holds content, which must not be committed by accident. But a folder with
-        # other things in it is the user's.
-        if all(path == ignore and not path.stat().st_size for path in self.home.iterdir()):
+        # The store holds content, which must not be committed by accident.
+        if files.is_dedicated(self.home) and not (ignore.exists() and ignore.stat().st_size):
             write_private(ignore, b"*\n")
         if (log := log_of(self.path)).exists():
             # It belongs to a store that was moved away, and would be replayed into this one.

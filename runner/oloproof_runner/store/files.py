@@ -10,7 +10,7 @@ from pathlib import Path
 from oloproof_runner.private import restrict
 
 DATABASE = "store.duckdb"
-DRAFT = "new.duckdb"
+DRAFT = "store.new.duckdb"
 JOURNALS = "journals"
 IGNORE = ".gitignore"
 # Glob patterns. They are exact, since the folder may hold the user's own files too.
@@ -19,21 +19,32 @@ HOLD = "in-use-" + "[0-9a-f]" * 16
 SCRATCH = "spill-" + "[0-9a-f]" * 16
 
 _DEFAULT_HOME = ".oloproof"
-_DATA = (f"{DATABASE}*", f"{DRAFT}*", JOURNALS, HOLD, SCRATCH)
+_FILES = (f"{DATABASE}*", f"{DRAFT}*", HOLD, SCRATCH)
+_FOLDERS = {JOURNALS: JOURNAL, "reports": "[0-9a-f]" * 64}
 
 
 def log_of(path: Path) -> Path:
     return path.with_suffix(".duckdb.wal")
 
 
+def is_dedicated(home: Path) -> bool:
+    """Whether the folder is the store's alone. One with other things in it is the user's."""
+    return home.name == _DEFAULT_HOME or all(
+        path.name == IGNORE or _is_ours(path) for path in home.iterdir()
+    )
+
+
+def _is_ours(path: Path) -> bool:
+    if path.name in _FOLDERS and path.is_dir():
+        return all(fnmatchcase(one.name, _FOLDERS[path.name]) for one in path.iterdir())
+    return any(fnmatchcase(path.name, pattern) for pattern in _FILES)
+
+
 def restrict_store(home: Path) -> None:
-    """Leave the store to its owner alone. A folder with other things in it keeps its mode."""
-    names = {path.name for path in home.iterdir()}
-    data = {name for name in names if any(fnmatchcase(name, one) for one in _DATA)}
-    for path in (*(home / name for name in data), *(home / JOURNALS).glob(JOURNAL)):
+    """Leave the store to its owner alone. A folder of the user's, or /tmp, keeps its mode."""
+    for path in (*filter(_is_ours, home.iterdir()), *(home / JOURNALS).glob(JOURNAL)):
         restrict(path)
-    is_shared = home.stat().st_mode & stat.S_ISVTX
-    if not is_shared and (home.name == _DEFAULT_HOME or names - data <= {IGNORE, "reports"}):
+    if not home.stat().st_mode & stat.S_ISVTX and is_dedicated(home):
         restrict(home)
 
 

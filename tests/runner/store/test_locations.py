@@ -153,8 +153,15 @@ def test_a_store_that_cannot_be_entered_is_not_taken_for_an_empty_one(gated):
 
 def test_the_users_own_files_in_the_folder_are_left_alone(workdir, monkeypatch):
     monkeypatch.setenv("OLOPROOF_HOME", str(workdir.path / "data"))
-    own = [
-        workdir.write(f"data/{n}", "mine") for n in ("journals/run_1.txt", "spill-1/duckdb_temp")
-    ]
+    names = "journals/run_1.txt", "spill-1/duckdb_temp", "new.duckdb"
+    own = [workdir.write(f"data/{name}", "mine") for name in names]
     assert workdir.project(rows(30)).cli("gate").code == workdir.cli("prune", "--keep", 1).code == 0
-    assert [path.read_text() for path in own] == ["mine", "mine"]
+    assert [path.read_text() for path in own] == ["mine"] * 3
+
+
+@pytest.mark.parametrize(("report", "is_ours"), [("0" * 64, True), ("mine.html", False)])
+def test_a_folder_is_closed_and_ignored_only_if_all_in_it_is_ours(workdir, report, is_ours):
+    home = workdir.write(f"out/reports/{report}", "").parents[1]
+    Store(home).put("note", "1", None, {})
+    assert (home / ".gitignore").exists() == is_ours
+    assert home.stat().st_mode & 0o777 == (0o700 if is_ours else 0o755)

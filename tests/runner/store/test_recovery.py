@@ -144,7 +144,7 @@ def test_a_step_that_fails_leaves_the_old_store(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(HarnessError, match="nowhere"):
         patch.setattr(migrations, "STEPS", [*migrations.STEPS, *steps])
         Store(tmp_path).runs(1)
-    assert Store(tmp_path).documents("a") == ["kept"] and not list(tmp_path.glob("new.*"))
+    assert Store(tmp_path).documents("a") == ["kept"] and not list(tmp_path.glob("store.new.*"))
 
 
 def test_a_migration_is_refused_under_a_live_run_and_keeps_a_dead_one(workdir, run, monkeypatch):
