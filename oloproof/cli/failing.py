@@ -6,6 +6,7 @@ import traceback
 
 import typer
 
+from oloproof.cli.log import is_log
 from oloproof.cli.output import print_json
 from oloproof.reports.screen import Screen
 from oloproof_gatekeeper.vocabulary import ExitCode
@@ -22,8 +23,10 @@ def as_our_error(error: BaseException) -> OloproofError:
         return HarnessError("interrupted")
     if isinstance(error, OSError):
         return HarnessError(str(error))
+    # Its message may quote a case.
+    said = "" if is_log(sys.stderr) else f": {error}"
     return HarnessError(
-        f"unexpected {type(error).__name__}: {error}\n"
+        f"unexpected {type(error).__name__}{said}\n"
         "    This is a fault in oloproof. OLOPROOF_DEBUG=1 shows where it happened."
     )
 

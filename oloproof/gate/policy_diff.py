@@ -21,30 +21,30 @@ class _Key:
     easier: int
     """The direction in which a PASS gets easier."""
     withholds: DecisionState | None = None
-    """What a move in the other direction can put in the place of a FAIL."""
+    """What a move in the other direction can put in the place of a FAIL, without its action."""
     unset: float = math.inf
 
 
 _OPTIONS = {
     "confidence_level": _Key(_LOWER, _INSUFFICIENT),
     "block_on_partial_run": _Key(_LOWER),
-    "allow_approximate_methods": _Key(_HIGHER, _REVIEW),
-    "min_clusters": _Key(_LOWER, _INSUFFICIENT),
+    "allow_approximate_methods": _Key(_HIGHER),
+    "min_clusters": _Key(_LOWER),
     "max_cluster_size": _Key(_LOWER, _INSUFFICIENT),
-    "require_validated_evaluators": _Key(_LOWER, _INSUFFICIENT),
-    "minimum_evaluator_agreement": _Key(_LOWER, _INSUFFICIENT, unset=0),
-    "maximum_evaluator_bias": _Key(_HIGHER, _INSUFFICIENT),
+    "require_validated_evaluators": _Key(_LOWER),
+    "minimum_evaluator_agreement": _Key(_LOWER, unset=0),
+    "maximum_evaluator_bias": _Key(_HIGHER),
 }
 _RULE_KEYS = {
     "margin": _Key(_HIGHER, unset=0),
     "max_failures": _Key(_HIGHER),
-    "max_missing_fraction": _Key(_HIGHER, _INSUFFICIENT),
-    "judge_bias_bar": _Key(_HIGHER, _REVIEW),
+    "max_missing_fraction": _Key(_HIGHER),
+    "judge_bias_bar": _Key(_HIGHER),
     "min_support": _Key(_LOWER, _INSUFFICIENT, unset=0),
     "requires_manual_review": _Key(_LOWER, _REVIEW),
 }
 # A ranking may drop missing cases only once the rule says how many, so unset is the strictest.
-_RANKING_KEYS = _RULE_KEYS | {"max_missing_fraction": _Key(_HIGHER, _INSUFFICIENT, unset=0)}
+_RANKING_KEYS = _RULE_KEYS | {"max_missing_fraction": _Key(_HIGHER, unset=0)}
 _JUDGE_FLOOR = {"minimum_evaluator_agreement": 0.70, "maximum_evaluator_bias": 0.35}
 
 

@@ -71,6 +71,7 @@ def decision_json(decision: Decision, outcome: GateResult) -> Json:
         "decided_upper": interval and interval.upper,
         "confidence_level": evidence and evidence.confidence_level,
         "method": evidence and evidence.method,
+        "withheld": decision.withheld,
         "family": decision.family,
         "family_position": decision.family_position,
         "adjusted_level": decision.adjusted_level,

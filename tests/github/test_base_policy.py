@@ -1,6 +1,9 @@
+import json
+from contextlib import nullcontext
+
 import pytest
 
-from oloproof.github.base_policy import lacks_commit, read_base_policy
+from oloproof.github.base_policy import read_base_policy, require_checkout
 from oloproof.github.job import Job
 from oloproof_runner.errors import ConfigError
 from support.github import commit, git, write_event
@@ -88,4 +91,27 @@ def test_whether_a_checkout_holds_the_pull_request(pull, workdir, tmp_path, bran
     git(workdir.path, "switch", "--create", "later")
     commit(workdir.path)
     pull(branch, depth)
-    assert lacks_commit(tmp_path / "clone", git(workdir.path, "rev-parse", "topic")) == lacks
+    event = write_event(tmp_path / "event.json", "", git(workdir.path, "rev-parse", "topic"))
+    with refused_if(lacks):
+        require_checkout(tmp_path / "clone", Job(event_path=event))
+
+
+def refused_if(lacks):
+    return pytest.raises(ConfigError, match="does not hold") if lacks else nullcontext()
+
+
+@pytest.mark.parametrize("merged", [True, False])
+def test_a_squashed_change_is_in_its_merge_commit(workdir, tmp_path, merged):
+    workdir.write("app.py", "")
+    event = json.loads(write_event(tmp_path / "event.json").read_text())
+    event["pull_request"] |= {"merged": merged, "merge_commit_sha": commit(workdir.path)}
+    (tmp_path / "event.json").write_text(json.dumps(event))
+    with refused_if(not merged):
+        require_checkout(workdir.path, Job(event_path=tmp_path / "event.json"))
+
+
+@pytest.mark.parametrize("name", ["pull_request", "pull_request_target"])
+def test_without_git_the_event_tells_what_was_checked_out(workdir, tmp_path, name):
+    job = Job(event_path=write_event(tmp_path / "event.json"), event_name=name)
+    with refused_if(name == "pull_request_target"):
+        require_checkout(workdir.path, job)

@@ -102,9 +102,11 @@ def test_the_base_policy_decides_and_its_system_is_the_baseline(steps, github, t
     cases = [row | {"metadata": {"customer": f"canary-{row['id']}"}} for row in rows(30)]
     workdir = steps.workdir.project(cases, slices=["metadata.customer"])
     workdir.policy(FLOOR, NO_WORSE)
-    write_event(tmp_path / "event.json", commit(workdir.path))
+    base = commit(workdir.path)
+    git(workdir.path, "switch", "--create", "topic")
     workdir.write("app.py", "def answer(case):\n    return {'answer': -1}\n")
     workdir.policy({**FLOOR, "min": 0})
+    write_event(tmp_path / "event.json", base, commit(workdir.path))
     done = steps.run(enforce_base_policy=True, baseline_ref="main")
     (body,) = github.bodies
     assert done.code == 1
@@ -129,9 +131,28 @@ def test_a_checkout_of_the_base_does_not_vouch_for_the_pull_request(steps, githu
     assert steps.run().code == 0
     assert "OK to merge" in github.bodies[0]
     git(workdir.path, "checkout", base)
-    assert steps.run().code == 0
-    assert "Nothing blocks, but the pull request was not checked out" in github.bodies[0]
-    assert_no_report_says_to_merge(steps, github, "The checkout does not hold")
+    done = steps.run()
+    assert (done.code, steps.outputs["release-action"]) == (2, "BLOCK")
+    assert "does not hold the pull request's commit" in done.err
+    assert "the gate was refused" in github.bodies[0]
+
+
+def test_a_comment_on_a_pull_request_does_not_gate_the_default_branch(steps, monkeypatch, tmp_path):
+    monkeypatch.setenv("GITHUB_SHA", commit(steps.workdir.project(rows(30)).path))
+    event = {"issue": {"number": PULL, "pull_request": {}}}
+    (tmp_path / "event.json").write_text(json.dumps(event))
+    assert steps.run().code == 2
+
+
+def test_content_for_the_html_report_stays_out_of_the_log(steps):
+    cases = [
+        row | {"metadata": {"user": ["Canary", "canary"][n % 2]}} for n, row in enumerate(rows(30))
+    ]
+    steps.workdir.project(cases, slices=["metadata.user"])
+    done = steps.run(include_content=True)
+    assert "canary" in Path(steps.outputs["html-path"]).read_text()
+    logged = done.out + done.err + Path(steps.outputs["json-path"]).read_text()
+    assert "Warning" in logged and "canary" not in logged.lower()
 
 
 def test_an_event_that_names_no_base_is_not_taken_for_a_push(steps, github, tmp_path):
@@ -140,6 +161,7 @@ def test_an_event_that_names_no_base_is_not_taken_for_a_push(steps, github, tmp_
     (tmp_path / "event.json").write_text(json.dumps(event))
     assert steps.run().code == 0
     assert_no_report_says_to_merge(steps, github, "The policy was not compared")
+    assert "The policy was not compared" in steps.workdir.cli("inspect").out
     done = steps.run(enforce_base_policy=True)
     assert (done.code, "this event does not name the base branch" in done.err) == (2, True)
 

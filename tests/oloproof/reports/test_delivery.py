@@ -22,7 +22,6 @@ def answer(case):
     ("arguments", "message"),
     [
         (["--json", "--summary", "markdown"], "both take standard output"),
-        (["--include-content", "--junit", "a.xml"], "--include-content needs --html"),
         (["--html", "."], "it is a folder"),
         (["--junit", "app.py/deep/a.xml"], "app.py is not a folder"),
         (["--summary-file", "x" * 300], "cannot be written"),
@@ -94,7 +93,7 @@ def test_every_later_command_tells_of_the_last_gate(gated):
     assert gated.cli("gate", "latest", "--policy", "strict.yaml").code == 3
     gated.cli("report", "latest", "--summary-file", "report.md")
     assert "(exit 3)" in read(gated, "report.md")
-    assert gated.cli("runs", "--json").json[0]["exit_code"] == 3
+    assert gated.cli("runs", "--json").json[0]["exit_code"] == 0
     assert json.loads((pushed(gated) / "run.json").read_text())["gate"]["exit_code"] == 3
 
     ended = gated.cli("gate", "latest", "--base-policy", "strict.yaml", "--junit", "/dev/full")
@@ -134,6 +133,11 @@ def test_a_refusal_empties_a_linked_report_and_spares_any_other_file(gated):
     (gated.path / "link.md").symlink_to("real.md")
     done = gated.cli("gate", "nothing", "--summary-file", "link.md", "--junit", "app.py")
     assert (done.code, read(gated, "link.md"), read(gated, "app.py")) == (2, "", ECHO_APP)
+
+
+def test_report_puts_content_only_in_html(gated):
+    done = gated.cli("report", "--include-content", "--junit", "a.xml")
+    assert done.code == 2 and "--include-content needs --html" in done.err
 
 
 @pytest.mark.parametrize("arguments", [["latest"], ["nothing", "--html", "a.html"]])

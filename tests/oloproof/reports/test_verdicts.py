@@ -84,6 +84,8 @@ def test_a_pass_on_stale_evidence_is_no_plain_ok(workdir, gated):
     workdir.cli("report", "latest", "--summary-file", "later.md")
     assert "the evidence is stale" in read(workdir, "later.md").splitlines()[0]
     done = workdir.cli("gate", "latest", *FILES)
+    assert_told(workdir, done, 3, "Do not merge yet: not enough evidence", "the change")
+    done = workdir.cli("gate", "latest", "--allow-stale", *FILES)
     assert_told(workdir, done, 0, "Nothing blocks, but the evidence is stale", None)
 
 

@@ -189,10 +189,31 @@ def test_reuse_counts_unless_the_project_forbids_it(team):
 
     team.hold_policy(FLOOR, block_on=["FAIL"])
     decided = team.decision()
-    assert (decided["exit_code"], decided["decisions"][0]["state"]) == (0, "INSUFFICIENT_EVIDENCE")
-    assert "A withheld decision blocks nothing here" in notes(decided)
+    assert (decided["exit_code"], decided["decisions"][0]["state"]) == (3, "INSUFFICIENT_EVIDENCE")
+    team.hold_policy(FLOOR, block_on=["MANUAL_REVIEW"])
     assert "Not every rule passed" in team.admin("decision").out
     assert "Not every rule passed" not in team.admin("decision", fresh).out
+
+
+def test_an_unsigned_failure_blocks_wherever_a_failure_would(team):
+    team.suite(rows(40, wrong=20))
+    team.hold_policy(FLOOR, block_on=["FAIL"])
+    public = team.workdir.cli("runner", "keygen", "--out", "key.pem").out.strip()
+    team.admin("runner", "add", "ci", public)
+    team.admin("project", "set", "--require-runners")
+    team.run()
+    decided = team.push()
+    assert (decided["exit_code"], reasons(decided)) == (3, {"floor": ["execution_not_verified"]})
+
+
+def test_a_push_gates_no_run_that_is_stale_here(team):
+    team.hold_policy(FLOOR)
+    team.run()
+    team.workdir.write("app.py", "broken(")
+    decided = team.push()
+    assert (decided["exit_code"], reasons(decided)) == (3, {"floor": ["evidence_stale"]})
+    assert team.push("--allow-stale")["exit_code"] == 0
+    assert team.workdir.cli("push").code == 0
 
 
 def test_a_run_cut_short_exits_5_even_where_it_cannot_be_decided(team):
