@@ -60,7 +60,7 @@ class Parcel:
     def open(self) -> GateResult:
         context = self.context
         if not self.is_comparison:
-            subject = find_subject(context, self.reference)
+            subject = find_subject(context, context.require_own(self.reference))
         elif record := context.decider.records.comparison(self.reference):
             subject = record
         else:
@@ -89,8 +89,6 @@ def push_to_workspace(parcel: Parcel, as_json: bool, *, needs_current: bool) -> 
         hint = "Run `oloproof login`, or add --to s3://bucket/prefix or --to FOLDER."
         raise ConfigError(Problem("there is nowhere to push to", suggestion=hint))
     client = Client(login, parcel.context.settings)
-    if needs_current and parcel.reference.startswith("latest"):
-        parcel.context.run_to_gate(parcel.reference)
     outcome, decider = parcel.open(), parcel.context.decider
     summary = pushing.push(client, outcome)
     if needs_current and (stale := decider.staleness(outcome.candidate)):

@@ -50,7 +50,7 @@ def comment(
     ended: Report | ExitCode
     if run is not None and undecided is None:
         context = Context(config)
-        result = outcome_of(context, find_subject(context, run), policy)
+        result = outcome_of(context, find_subject(context, context.require_own(run)), policy)
         ended = shareable_report(context.decider.with_changes(result))
     elif run is None and undecided is not None:
         ended = ExitCode(int(undecided))

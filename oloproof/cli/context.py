@@ -26,7 +26,7 @@ from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.experiment import refuse_as_evidence
 from oloproof_runner.records import Run
 from oloproof_runner.settings import read_settings
-from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.store import Store
 
 if TYPE_CHECKING:
     from oloproof_runner.interface import Runner
@@ -103,16 +103,16 @@ class Context:
         configs = [self.config, config] if config else [self.config]
         return OutputGuard(self.store, self.settings, configs, list(files))
 
-    def run_to_gate(self, reference: str) -> StoredRun:
+    def require_own(self, reference: str) -> str:
         """With no config to name the project, `latest` in a shared store may be anyone's."""
-        found = self.store.run(reference)
         if self.store.project is None and self.settings.home and reference.startswith("latest"):
-            folder = Sources(self.store, self.settings).folder_of(found.run)
+            run = self.store.run(reference).run
+            folder = Sources(self.store, self.settings).folder_of(run)
             if folder and folder != self.config.absolute().parent.resolve():
-                message = f"{reference} is a run of {found.run.project!r}, made in another folder"
-                hint = f"Name this project's config with --config, or the run: {found.run.id}"
+                message = f"{reference} is a run of {run.project!r}, made in another folder"
+                hint = f"Name this project's config with --config, or the run: {run.id}"
                 raise ConfigError(Problem(message, suggestion=hint))
-        return found
+        return reference
 
     @cached_property
     def bench(self) -> "Workbench":

@@ -91,7 +91,7 @@ def gate_stored(
         raise ConfigError(
             "`gate RUN` calls nothing; leave RUN out, or use --baseline RUN_OR_BUNDLE"
         )
-    candidate, deadline = context.run_to_gate(run), _deadline(max_runtime)
+    candidate, deadline = context.store.run(context.require_own(run)), _deadline(max_runtime)
     policy = context.required_policy_for(candidate.run, choice.deciding)
     with ExitStack() as holds:
         holds.enter_context(context.store.in_use([candidate.run.id]))
@@ -168,7 +168,7 @@ def compare_stored(
     metrics: list[str],
     with_slices: bool,
 ) -> int:
-    candidate = context.run_to_gate(pair[0])
+    candidate = context.store.run(context.require_own(pair[0]))
     known = [spec.id for spec in candidate.run.metrics]
     if unknown := [name for name in metrics if name not in known]:
         hint = did_you_mean(unknown[0], known)
