@@ -23,11 +23,14 @@ def as_our_error(error: BaseException) -> OloproofError:
         return HarnessError("interrupted")
     if isinstance(error, OSError):
         return HarnessError(str(error))
-    # Its message may quote a case.
-    said = "" if is_log(sys.stderr) else f": {error}"
+    said = f": {error}"
+    if is_log(sys.stderr):
+        # Its message may quote a case.
+        last = traceback.extract_tb(error.__traceback__)[-1:]
+        said = "".join(f" in {frame.name}, line {frame.lineno}" for frame in last)
     return HarnessError(
         f"unexpected {type(error).__name__}{said}\n"
-        "    This is a fault in oloproof. OLOPROOF_DEBUG=1 shows where it happened."
+        "    This is a fault in oloproof. OLOPROOF_DEBUG=1 shows the traceback."
     )
 
 
