@@ -200,7 +200,7 @@ def test_content_leaves_only_under_its_own_category(outcomes, server, egress, cu
     with tempfile.TemporaryDirectory() as target:
         bundle = all_text(push(outcome, target))
     with pytest.raises(AssertionError) as blocked:
-        assert_gate(EvaluationResult(outcome))
+        assert_gate(EvaluationResult(outcome, Decider(Store.holding(outcome.candidate))))
     n_calls = len(server.calls)
     export_spans(outcome.candidate)
 
@@ -234,3 +234,8 @@ def test_the_commands_send_only_what_egress_lists(workdir, server, monkeypatch, 
     assert "no-worse" in sent
     assert markers_in(done.out + sent + all_text(workdir.path / "out")) == released(egress)
     assert workdir.cli("verify", "out/by-gate").code == 0
+
+    workdir.write("canaryconfig.py", "EDITED = True\n")
+    assert workdir.cli("gate", "latest", "--push", "stale").code == 3
+    stale = all_text(workdir.path / "stale")
+    assert ("evidence_stale" in stale, markers_in(stale)) == (True, released(egress))
