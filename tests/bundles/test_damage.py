@@ -18,7 +18,8 @@ def original(tmp_path_factory):
     workdir = Workdir(tmp_path_factory.mktemp("main")).project(rows(20, wrong=12))
     workdir.policy(FLOOR, NO_WORSE)
     workdir.cli("run")
-    assert workdir.cli("gate", "--baseline", "latest").code == 1
+    failed = workdir.store.run("latest").run.id
+    assert workdir.cli("gate", "--baseline", failed).code == 1
     bundle = pushed(workdir)
     assert workdir.cli("verify", bundle).code == 0
     return bundle

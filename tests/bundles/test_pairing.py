@@ -91,7 +91,8 @@ def test_edited_cases_that_did_not_regress_cost_nothing(project):
 
 def test_edited_cases_that_failed_before_too_cost_nothing(workdir):
     workdir.project(CASES, app=HALF_WRONG).cli("gate")
-    assert gate(workdir, first_half(EDITS["input"]), f"{HALF_WRONG}# same\n").code == 0
+    failed = workdir.store.run("latest").run.id
+    assert gate(workdir, first_half(EDITS["input"]), f"{HALF_WRONG}# same\n", failed).code == 0
 
 
 def test_cases_that_were_only_added_are_exclusions(project):
