@@ -51,7 +51,7 @@ def test_reruns_never_pass_an_app_that_errs_on_30_percent_of_calls(
 ):
     workdir.project(rows(50), app=UNLUCKY, evaluators=evaluators).policy({**FLOOR, "min": 0.9})
     codes = [run(workdir, statement, range(start, start + 15)) for start in (0, 15, 30)]
-    assert codes[0] in (code, 3) and codes == codes[:1] * 3
+    assert codes == [code] * 3
     assert reused(workdir) == 0
 
 

@@ -109,4 +109,5 @@ def test_a_run_of_reused_answers_goes_stale_with_the_files_behind_it(workdir, ed
     assert "30 reused" in workdir.cli("run").out
     assert workdir.cli("gate", "latest", "--json").json["evidence"] == "current"
     workdir.write(edited, "# edited")
-    assert workdir.cli("gate", "latest").out.splitlines()[1].startswith("This evidence is stale")
+    stale = workdir.cli("gate", "latest", "--json")
+    assert (stale.code, stale.json["evidence"]) == (3, "stale")

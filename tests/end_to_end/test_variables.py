@@ -135,6 +135,7 @@ def test_no_variable_leaves_in_a_bundle(workdir, monkeypatch):
 
 
 def test_which_changes_make_a_run_stale(workdir, monkeypatch):
+    # Imported here, so that the other tests can run against an older release.
     from oloproof_runner.store.changes import changed_variables
 
     app = "import os\ndict(os.environ), os.getenv('GITHUB_SHA'), os.getenv('APP_KEY')"
@@ -166,4 +167,4 @@ def test_an_error_that_repeats_a_secret_is_masked(workdir, monkeypatch, secret):
     [result] = workdir.store.run("latest").results()
     assert "refused: [secret]" in result.execution.error_message
     workdir.write("app.py", f"import os\n{failing}")
-    assert "refused: [secret]" in workdir.cli("run").err
+    assert "refused: [secret]" in workdir.cli("run", "--include-content").err

@@ -121,7 +121,7 @@ class Reusable:
         identity: str,
         root: Path,
         cases_of: int,
-        conditions: Conditions | None = None,
+        conditions: Conditions,
     ) -> None:
         run_ids = current_runs(connection, identity, root, conditions)
         if not run_ids:
@@ -166,14 +166,14 @@ class Reusable:
         connection: Connection,
         versions: list[str],
         cases_of: int,
-        conditions: Conditions | None = None,
+        conditions: Conditions,
     ) -> None:
         query = "SELECT number, id FROM runs WHERE identity IS NOT NULL"
         run_ids = dict(connection.execute(query).fetchall())
         if not versions or not run_ids:
             return
         runs, parameters = among("run", list(run_ids))
-        if conditions and conditions.python_versions.intersection(versions):
+        if conditions.python_versions.intersection(versions):
             current = _with_same_variables(connection, run_ids, conditions, EVALUATOR_STATE)
             runs += """ AND (evaluator_version NOT IN (SELECT unnest(?::JSON::VARCHAR[]))
                 OR run IN (SELECT unnest(?::JSON::BIGINT[])))"""
@@ -189,7 +189,7 @@ class Reusable:
 
         def noted() -> Iterator[tuple[int, Judgment]]:
             for run, judgment in select(connection, JUDGMENTS, recent, parameters):
-                if conditions and judgment.evaluator_version in conditions.python_versions:
+                if judgment.evaluator_version in conditions.python_versions:
                     self.python_judges.add(run_ids[run])
                 yield run, judgment
 
