@@ -1,4 +1,5 @@
 import asyncio
+import sqlite3
 from collections import Counter
 from contextlib import closing
 
@@ -105,14 +106,20 @@ def test_a_job_with_no_policy_gives_its_metrics_and_no_action(site):
 def test_a_job_is_not_sampled_and_takes_its_judges_trust_from_a_pushed_run(site):
     site.judge.answer = review.judge
     team = review.Team(site.workdir, site.workspace, site.judge, site.name)
-    team.suite(review.cases(30), url=site.app.url, egress=MAY_LEAVE)
+    team.suite(review.cases(70, bad=14), url=site.app.url, egress=MAY_LEAVE)
     team.hold_policy()
     job = follow(site.workdir)
     refused = team.ask_to_draw(job.json["run_id"], 20)
     assert (job.code, refused.status_code, "No collector" in refused.text) == (3, 409, True)
-    visitor = team.visitor()
+    # A judge's misses are measured only on labelled failures.
+    visitor, sample = team.visitor(), team.draw(team.push(), 70)
+    with closing(sqlite3.connect(site.data / "workspace.sqlite")) as db:
+        ids = dict(
+            db.execute("SELECT slot, scenario_id FROM sampled_cases WHERE sample = ?", [sample])
+        )
+    bad = {case["id"] for case in review.cases(14)}
     with closing(visitor.client):
-        visitor.label(team.draw(team.push(), 20))
+        visitor.label(sample, lambda slot: "fail" if ids[slot] in bad else "pass")
     assert site.workdir.cli("job", job.json["job_id"]).code == 0
     added = site.workdir.cli("workspace", "runner", "add", "workspace", "ed25519:" + "0" * 64)
     assert (added.code, "kept for managed jobs" in added.err) == (2, True)
