@@ -69,13 +69,16 @@ def export(
 def import_(
     file: Annotated[Path, Argument(metavar="FILE", help="A CSV or JSONL file of labels.")],
     by: Annotated[str | None, Option(metavar="NAME", help="Fills an empty labelled_by.")] = None,
+    criterion: Annotated[
+        str | None, Option(metavar="NAME", help="Fills an empty criterion.")
+    ] = None,
     config: options.Config = options.CONFIG,
 ) -> None:
     """Store a file's labels: all of them, or none if a row is wrong."""
     from oloproof.cli.context import Context
     from oloproof.cli.trusting import import_labels
 
-    import_labels(Context(config), file, by)
+    import_labels(Context(config), file, by, criterion)
 
 
 def review(
@@ -111,9 +114,9 @@ def list_(
     policy: options.Policy = None,
     json: options.Json = False,
 ) -> None:
-    """List each evaluator version with its status under the policy, newest first."""
+    """List each evaluator version with its status and the failures it caught, newest first."""
     from oloproof.cli.context import Context
-    from oloproof.cli.trusting import list_evaluators
+    from oloproof.cli.evaluators import list_evaluators
 
     list_evaluators(Context(config), criterion, policy, json)
 
@@ -125,12 +128,13 @@ def validate(
     out: EvidenceFile = None,
     config: options.Config = options.CONFIG,
     policy: options.Policy = None,
+    python: options.Python = None,
 ) -> None:
-    """Measure a judge against all its random labelled samples. Exits 2 if it falls short."""
+    """Measure a judge, as it is today, on every drawn output. Exits 2 if it falls short."""
     from oloproof.cli.context import Context
-    from oloproof.cli.trusting import act_of, validate_judge
+    from oloproof.cli.evaluators import act_of, validate_judge
 
-    validate_judge(Context(config), evaluator, act_of(by, reason), policy, out)
+    validate_judge(Context(config, python), evaluator, act_of(by, reason), policy, out)
 
 
 def retire(
@@ -142,7 +146,7 @@ def retire(
 ) -> None:
     """End a judge's version for good. Its rules then wait for a person."""
     from oloproof.cli.context import Context
-    from oloproof.cli.trusting import act_of, retire_judge
+    from oloproof.cli.evaluators import act_of, retire_judge
 
     retire_judge(Context(config), evaluator, act_of(by, reason), out)
 

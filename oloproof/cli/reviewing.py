@@ -8,9 +8,11 @@ from pathlib import Path
 
 from oloproof.cli.context import Context, import_statistics
 from oloproof.cli.delivering import Delivery
-from oloproof.cli.trusting import act_of, labels_wanted, print_receipt, print_standing, shortfall
+from oloproof.cli.evaluators import act_of, next_steps, print_measures
+from oloproof.cli.rejudge import measure_on_earlier_labels
+from oloproof.cli.trusting import print_receipt
 from oloproof.reports.screen import Screen
-from oloproof.trust.ledger import Ledger
+from oloproof.trust.advice import labels_wanted
 from oloproof.trust.recording import Opinion, Receipt, record
 from oloproof.trust.records import Act
 from oloproof.trust.sampling import Shown
@@ -51,7 +53,7 @@ def review_runs(
             break
     if selection is not None:
         return 0
-    _validate(ledger, judges[0], act, policy, screen)
+    _validate(context, judges[0], act, policy, screen)
     if len(runs) > 1:
         result = context.decider.decide(runs[0], runs[1], policy, "all")
     else:
@@ -60,13 +62,19 @@ def review_runs(
 
 
 def _validate(
-    ledger: Ledger, judge: Version, act: Act, policy: ReleasePolicy | None, screen: Screen
+    context: Context, judge: Version, act: Act, policy: ReleasePolicy | None, screen: Screen
 ) -> None:
+    ledger = context.decider.ledger
     if judge.trust(ledger, policy) in (Trust.DETERMINISTIC, Trust.RETIRED):
         return
-    _, standing = submit(ledger, judge.evaluator, act, policy)
-    print_standing(standing, screen)
-    screen.lines(shortfall(judge, standing, policy) or f"{judge.evaluator.criterion} is VALIDATED.")
+    measure_on_earlier_labels(context, ledger, judge, screen, as_edited=False)
+    evidence = submit(ledger, judge, act)
+    appraisal = judge.appraise(ledger, policy)
+    print_measures(evidence, appraisal, screen)
+    if appraisal.trust == Trust.VALIDATED:
+        screen.line(f"{judge.evaluator.criterion} is VALIDATED.")
+    for step in next_steps(context, ledger, judge, appraisal, policy):
+        screen.lines(step)
     screen.line()
 
 
@@ -78,7 +86,7 @@ def _cases(picker: Picker, selection: Selection) -> Iterator[Shown]:
     for _ in range(selection.sample or 0):
         if not (drawn := picker.pick(Selection(sample=1))):
             return
-        yield from picker.show(drawn)
+        yield from picker.show(picker.to_label(drawn, selection))
 
 
 def _label(picker: Picker, selection: Selection, by: str, screen: Screen) -> bool:
@@ -93,10 +101,8 @@ def _label(picker: Picker, selection: Selection, by: str, screen: Screen) -> boo
         if answer == "quit":
             break
         if answer != "skip":
-            run_id, passed = picker.stored.run.id, answer == "pass"
-            said = Opinion(
-                run_id, picker.evaluator, shown.output, passed, by, selection.purpose, note
-            )
+            run, passed = picker.stored.run, answer == "pass"
+            said = Opinion(run, picker.evaluator, shown.output, passed, by, selection.purpose, note)
             receipts.append(record(picker.ledger, [said]))
     screen.line()
     print_receipt(Receipt(*map(sum, zip(*map(astuple, receipts), strict=True))), screen)

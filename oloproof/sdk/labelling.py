@@ -24,16 +24,17 @@ def draw_sample(
     """Draw cases at random for `record_label`. Each counts from now on, labelled or not.
 
     A case has `scenario_id`, `replicate`, `input`, `expected` and `output`, but no verdict.
+    Those that were labelled beforehand are drawn too, and not returned.
     """
     _require(str, "text", run_id=run_id, criterion=criterion)
     _require(Integral, "a whole number", size=size)
     ledger = _ledger(store)
     picker = Picker(ledger, ledger.store.run(run_id), criterion)
-    replicates = picker.stored.run.replicates
+    replicates, selection = picker.stored.run.replicates, Selection(sample=size)
     return [
         {"scenario_id": one.output.scenario_id, "replicate": one.output.slot % replicates}
         | one.content
-        for one in picker.show(picker.pick(Selection(sample=size)))
+        for one in picker.show(picker.to_label(picker.pick(selection), selection))
     ]
 
 
@@ -51,7 +52,7 @@ def record_label(
 ) -> bool:
     """Keep a person's verdict on one output, and say whether it newly measures the judge.
 
-    Only the first label on a case that was drawn at random does.
+    Only the first label on an output does, and only once that is drawn at random.
     """
     _require(bool, "True or False", passed=passed)
     _require(str, "text", run_id=run_id, criterion=criterion, labelled_by=labelled_by)
@@ -63,9 +64,7 @@ def record_label(
     evaluator, position = evaluator_of(stored.run, criterion), stored.position_of(str(scenario_id))
     for one in shown_of(stored, evaluator, [] if position is None else [position]):
         if one.output.slot % stored.run.replicates == replicate:
-            given = Opinion(
-                stored.run.id, evaluator, one.output, passed, labelled_by, purpose, note
-            )
+            given = Opinion(stored.run, evaluator, one.output, passed, labelled_by, purpose, note)
             return bool(record(ledger, [given]).measuring)
     raise ConfigError(f"{stored.run.id} has no output for {scenario_id!r}, replicate {replicate}")
 

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from oloproof.trust.ledger import Ledger
+from oloproof.trust.matching import Match, OutputFinder, readings, spellings_of
 from oloproof.trust.recording import Opinion
 from oloproof.trust.records import Purpose
 from oloproof.trust.sampling import Output, evaluator_of, shown_of
@@ -33,18 +34,25 @@ _EXPORT_AGAIN = "Keep each row as `labels export` wrote it, and sort whole rows 
 class LabelFile:
     opinions: list[Opinion]
     n_blank: int
+    n_unmatched: int
+    """The labels on outputs that no recent run gave."""
 
 
 def is_jsonl(path: Path) -> bool:
     return path.suffix.lower() in (".jsonl", ".ndjson")
 
 
-def read_labels(path: Path, store: Store, settings: Settings, by: str | None) -> LabelFile:
+def read_labels(
+    path: Path, store: Store, settings: Settings, by: str | None, criterion: str | None = None
+) -> LabelFile:
+    """`by` and `criterion` fill the cells that are empty."""
     problems: list[Problem] = []
-    reader, n_blank = _Reader(store, by, cells=not is_jsonl(path)), 0
+    rows, n_blank = list(_rows(path, settings, problems)), 0
+    unplaced = {_case_id(row) for _, row in rows if not _text(row, "run_id")}
+    reader = _Reader(store, by, criterion, unplaced, cells=not is_jsonl(path))
     opinions: list[Opinion] = []
     said: dict[tuple[str, ...], tuple[int, bool]] = {}
-    for line, row in _rows(path, settings, problems):
+    for line, row in rows:
         if not _text(row, "passed"):
             n_blank += 1
             continue
@@ -55,7 +63,7 @@ def read_labels(path: Path, store: Store, settings: Settings, by: str | None) ->
                 Problem(p.message, shown(path), line, p.key, p.suggestion) for p in error.problems
             )
             continue
-        about = one.evaluator.version, one.output.digest, one.labelled_by
+        about = one.evaluator.criterion, one.output.digest, one.labelled_by
         first, passed = said.setdefault(about, (line, one.passed))
         if passed != one.passed:
             message = f"contradicts line {first}, by the same labeller on the same output"
@@ -66,7 +74,7 @@ def read_labels(path: Path, store: Store, settings: Settings, by: str | None) ->
         problems.append(Problem("no row has a label", shown(path), suggestion=advice))
     if problems:
         raise ConfigError(*problems)
-    return LabelFile(opinions, n_blank)
+    return LabelFile(opinions, n_blank, reader.n_unmatched)
 
 
 def holds_no_work(path: Path, store: Store, settings: Settings) -> bool:
@@ -74,7 +82,7 @@ def holds_no_work(path: Path, store: Store, settings: Settings) -> bool:
     if not path.is_file() or not path.stat().st_size:
         return path.is_file()
     problems: list[Problem] = []
-    reader, ledger = _Reader(store, "anyone", cells=not is_jsonl(path)), Ledger(store)
+    reader, ledger = _Reader(store, "anyone", None, set(), cells=not is_jsonl(path)), Ledger(store)
 
     @cache
     def stored(version: str) -> set[tuple[str, bool, str | None]]:
@@ -110,6 +118,10 @@ def _text(row: Row, key: str) -> str:
     return "" if row.get(key) is None else jsontext.as_text(row[key]).strip()
 
 
+def _case_id(row: Row) -> str:
+    return _text(row, "scenario_id") or _text(row, "id")
+
+
 def _bad(key: str, message: str, advice: str = _EXPORT_AGAIN) -> ConfigError:
     return ConfigError(Problem(message, key=key, suggestion=advice))
 
@@ -125,13 +137,13 @@ class _Outputs:
     def __init__(self, stored: StoredRun, criterion: str) -> None:
         names = (one.criterion for one in stored.run.evaluators)
         criterion = next((name for name in names if criterion in _spellings(name)), criterion)
-        self.run_id, self.evaluator = stored.run.id, evaluator_of(stored.run, criterion)
+        self.run, self.evaluator = stored.run, evaluator_of(stored.run, criterion)
         self.by_digest: dict[str, Output] = {}
         self.by_name: dict[str, list[Output]] = defaultdict(list)
-        self.answers: dict[str, str] = {}
+        self.answers: dict[str, set[str]] = {}
         for one in shown_of(stored, self.evaluator):
             self.by_digest[one.output.digest] = one.output
-            self.answers[one.output.digest] = jsontext.digest(one.content["output"])
+            self.answers[one.output.digest] = spellings_of(one)
             for name in _spellings(one.output.scenario_id):
                 self.by_name[name].append(one.output)
 
@@ -140,14 +152,14 @@ class _Outputs:
         if digest:
             found = self.by_digest.get(digest.lower())
             if found is None:
-                raise _bad("execution_id", f"names no output of {self.run_id}")
+                raise _bad("execution_id", f"names no output of {self.run.id}")
             # A name that fits no case is an id that a spreadsheet took for a number or a date.
             if named and found not in named and not _same_number(name, found.scenario_id):
                 raise _bad("execution_id", f"is not that of the case {name!r}")
             return found
         named = [one for one in named if one.scenario_id == name] or named
         if not named:
-            raise _bad("scenario_id", f"{self.run_id} has no output for the case {name!r}")
+            raise _bad("scenario_id", f"{self.run.id} has no output for the case {name!r}")
         if len({one.digest for one in named}) > 1:
             raise _bad("execution_id", f"is needed, since the case {name!r} has several outputs")
         return named[0]
@@ -160,36 +172,57 @@ def _same_number(one: str, other: str) -> bool:
 
 
 class _Reader:
-    def __init__(self, store: Store, by: str | None, *, cells: bool) -> None:
-        self._store, self._by, self._cells = store, by, cells
+    def __init__(
+        self, store: Store, by: str | None, criterion: str | None, ids: set[str], *, cells: bool
+    ) -> None:
+        """`ids` are the cases of the rows that name no run."""
+        self._store, self._by, self._criterion, self._cells = store, by, criterion, cells
         self._outputs: dict[tuple[str, str], _Outputs] = {}
+        self._finder = cache(partial(OutputFinder, store, ids))
+        self.n_unmatched = 0
 
     def opinion(self, row: Row) -> Opinion:
-        verdict, purpose = _text(row, "passed"), _text(row, "purpose")
+        verdict, run_id = _text(row, "passed"), _text(row, "run_id")
         if verdict.lower() not in _VERDICTS:
             advice = "Write pass or fail (or yes, no, true, false, 1, 0), or leave it empty."
             raise _bad("passed", f"{verdict[:40]!r} is not a verdict", advice)
-        for key in ("run_id", "scenario_id", "criterion", "purpose"):
-            if not _text(row, key):
-                raise _bad(key, "is empty or absent")
+        if not _case_id(row):
+            raise _bad("scenario_id", "is empty or absent", "Give the case's id.")
+        if not (criterion := _text(row, "criterion") or self._criterion):
+            raise _bad("criterion", "is empty or absent", "Fill it in, or give --criterion NAME.")
+        # An export always states its purpose, and labels made elsewhere were made blind.
+        purpose = _text(row, "purpose") or ("" if run_id else "measurement")
         if purpose.lower() not in _PURPOSES:
             raise _bad("purpose", f"{purpose[:40]!r} is neither measurement nor review")
         if not (by := _text(row, "labelled_by") or self._by):
             raise _bad("labelled_by", "is empty", "Fill it in, or give --by NAME.")
-        outputs = self._outputs_of(_text(row, "run_id"), _text(row, "criterion"))
-        output = outputs.find(_text(row, "scenario_id"), _text(row, "execution_id"))
-        seen = [jsontext.digest(answer) for answer in self._answers(row)]
-        if seen and outputs.answers[output.digest] not in seen:
-            raise _bad("output", f"is not what the case {output.scenario_id!r} answered")
+        found = self._in_run(row, run_id, criterion) if run_id else self._by_output(row, criterion)
+        self.n_unmatched += not found.was_given
         return Opinion(
-            outputs.run_id,
-            outputs.evaluator,
-            output,
+            found.run,
+            found.evaluator,
+            found.output,
             _VERDICTS[verdict.lower()],
             by,
             _PURPOSES[purpose.lower()],
             _text(row, "note") or None,
         )
+
+    def _in_run(self, row: Row, run_id: str, criterion: str) -> Match:
+        outputs = self._outputs_of(run_id, criterion)
+        output = outputs.find(_case_id(row), _text(row, "execution_id"))
+        seen = [jsontext.digest(answer) for answer in self._answers(row)]
+        if seen and outputs.answers[output.digest].isdisjoint(seen):
+            raise _bad("output", f"is not what the case {output.scenario_id!r} answered")
+        return Match(outputs.run, outputs.evaluator, output)
+
+    def _by_output(self, row: Row, criterion: str) -> Match:
+        given = row.get("output")
+        if given is None or (isinstance(given, str) and is_cut(given)):
+            advice = "Give the whole output that was labelled, or the `run_id` that gave it."
+            raise _bad("output", "is empty, absent or cut", advice)
+        inputs = readings(row["input"]) if "input" in row else []
+        return self._finder(criterion).find(_case_id(row), readings(given), inputs)
 
     def _outputs_of(self, run_id: str, criterion: str) -> _Outputs:
         if run_id.startswith("latest"):

@@ -2,24 +2,25 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 from uuid import uuid4
 
-from oloproof.trust.assembly import assemble, with_trust
+from oloproof.trust.assembly import assemble, trust_on, with_trust
 from oloproof.trust.coverage import LEAST_SHARE, SuiteCases, alias_of
 from oloproof.trust.migration import completed, with_suites
 from oloproof.trust.pooling import Standing, first_verdicts, model_names, pairs_of
-from oloproof.trust.records import Draw, Evidence, Label, Pair
+from oloproof.trust.records import Draw, Evidence, Label, Pair, Topic
 from oloproof.trust.redaction import redact, restore
 from oloproof.trust.sampling import outputs_among
-from oloproof_gatekeeper.observations import Observations
+from oloproof_gatekeeper.observations import JudgeCounts, Observations
 from oloproof_gatekeeper.policy import PolicyOptions
 from oloproof_gatekeeper.vocabulary import Trust
-from oloproof_runner.records import Run
+from oloproof_runner.records import EvaluatorRecord, Run
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import ORIGIN
+from oloproof_runner.suite import Suite, pair_key
 
 _KEY = "validation_key"
 # A redacted run of format 1 has no pair keys, which any other run of the same rows supplies.
@@ -36,12 +37,27 @@ class Ledger:
     def draws(self, version: str) -> list[Draw]:
         return completed(self.store, list(map(Draw.model_validate, self._read("draw", version))))
 
-    def labels(self, version: str) -> list[Label]:
-        batches = self._read("labels", version)
-        return [Label.model_validate(label) for batch in batches for label in batch]
+    def draws_on(self, topic: Topic, version: str) -> list[Draw]:
+        """Return the version's draws, with those of the criterion's other versions."""
+        return [
+            draw
+            for draw in self.draws("")
+            if draw.topic == topic or draw.evaluator_version == version
+        ]
+
+    def labels(self, version: str, topics: Collection[Topic] = ()) -> list[Label]:
+        """Return those given beside the version, or beside any version on those topics."""
+        batches = self._read("labels", "" if topics else version)
+        labels = (Label.model_validate(label) for batch in batches for label in batch)
+        return [
+            label
+            for label in labels
+            if label.evaluator_version == version or any(map(label.is_about, topics))
+        ]
 
     def pairs(self, version: str) -> list[Pair]:
-        return pairs_of(self.draws(version), self.labels(version))
+        draws = self.draws(version)
+        return pairs_of(draws, self.labels(version, {draw.topic for draw in draws}))
 
     def evidence(self, version: str | None = None) -> list[Evidence]:
         """Pairs that were drawn in this store come back whole, whatever form they were kept in."""
@@ -83,7 +99,7 @@ class Ledger:
     def sample_labels(self, version: str, run_id: str) -> dict[int, bool | None]:
         """Return people's verdicts on the slots that were drawn from a run."""
         draws = [draw for draw in self.draws(version) if draw.run_id == run_id]
-        human = first_verdicts(self.labels(version)) if draws else {}
+        human = first_verdicts(self.labels(version, {one.topic for one in draws})) if draws else {}
         return {slot: human.get(pair.output) for draw in draws for slot, pair in draw.slots.items()}
 
     def apply(self, run: Run, observed: Observations, policy: PolicyOptions | None) -> Observations:
@@ -98,6 +114,25 @@ class Ledger:
             ),
         )
         return with_trust(observed, judges)
+
+    def counts_before_a_run(
+        self, evaluators: Iterable[EvaluatorRecord], suite: Suite, policy: PolicyOptions | None
+    ) -> dict[str, JudgeCounts]:
+        """Return the record of each judge that is validated for a suite, by its criterion."""
+        judges = {
+            one.criterion: standing
+            for one in evaluators
+            if one.trust != Trust.DETERMINISTIC
+            and (standing := self.standing(one.version, policy)).validated_models
+        }
+        if not judges:
+            return {}
+        rows = [(row.key, row.id, pair_key(row.id, row.input, row.expected)) for row in suite]
+        keys, ids, pair_keys = map(list, zip(*rows, strict=True))
+        unrun = Observations(case_keys=keys, pair_keys=pair_keys, metrics=[], series={})
+        cases = SuiteCases(unrun, lambda: map(alias_of, ids, pair_keys))
+        found = {name: trust_on(cases, standing, ()) for name, standing in judges.items()}
+        return {name: counts for name, (trust, counts) in found.items() if trust == Trust.VALIDATED}
 
     def cases_of(self, run: Run, observed: Observations) -> SuiteCases:
         def aliases() -> list[str]:
@@ -144,7 +179,10 @@ class Ledger:
             elif standing.measured:
                 notes += (f"{name}: {one.line}" for one in standing.measured.values())
             elif any(one.criterion == name for one in self.evidence()):
-                notes.append(f"The validation of {name} is for another version of the evaluator.")
+                notes.append(
+                    f"The validation of {name} is for another version of the evaluator. Where the "
+                    "labels are stored, `oloproof evaluators validate` measures this one on them."
+                )
         return notes
 
     def _fetched(self, run: Run, criterion: str) -> dict[int, bool | None]:

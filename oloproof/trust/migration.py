@@ -34,13 +34,16 @@ def completed(store: Store, draws: list[Draw]) -> list[Draw]:
     named = dict(zip(pairs, with_aliases(store, pairs), strict=True))
 
     def complete(draw: Draw) -> Draw:
-        run = runs.get(draw.run_id)
-        suite = {"suite": run.suite_digest, "suite_size": run.n_cases} if run else {}
-        slots = {
-            slot: named.get(pair, pair).model_copy(update=suite)
-            for slot, pair in draw.slots.items()
-        }
-        return draw.model_copy(update={"slots": slots})
+        slots = {slot: named.get(pair, pair) for slot, pair in draw.slots.items()}
+        if not (run := runs.get(draw.run_id)):
+            return draw.model_copy(update={"slots": slots})
+        suite = {"suite": run.suite_digest, "suite_size": run.n_cases}
+        slots = {slot: pair.model_copy(update=suite) for slot, pair in slots.items()}
+        criteria = {one.version: one.criterion for one in run.evaluators}
+        criterion = draw.criterion or criteria.get(draw.evaluator_version, "")
+        return draw.model_copy(
+            update={"slots": slots, "project": run.project, "criterion": criterion}
+        )
 
     return list(map(complete, draws))
 

@@ -5,22 +5,26 @@ from dataclasses import dataclass
 
 from oloproof.trust.ledger import Ledger
 from oloproof.trust.pooling import first_verdicts
-from oloproof.trust.records import Label, Purpose
+from oloproof.trust.records import Label, Purpose, Topic
 from oloproof.trust.sampling import Output
 from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.records import EvaluatorRecord
+from oloproof_runner.records import EvaluatorRecord, Run
 
 
 @dataclass(frozen=True)
 class Opinion:
-    run_id: str
+    run: Run
     evaluator: EvaluatorRecord
     output: Output
     passed: bool
     labelled_by: str
     purpose: Purpose
     note: str | None = None
+
+    @property
+    def about(self) -> tuple[Topic, str]:
+        return Topic(self.run.project, self.evaluator.criterion), self.evaluator.version
 
 
 @dataclass
@@ -32,7 +36,7 @@ class Receipt:
     """On cases that someone picked. They are kept, and measure nothing."""
     repeated: int = 0
     undrawn: int = 0
-    """Those of `chosen` that were meant to measure."""
+    """The first labels on outputs that have not been drawn. They measure once those are."""
 
 
 def labeller(name: str) -> str:
@@ -46,12 +50,12 @@ def record(ledger: Ledger, opinions: Iterable[Opinion]) -> Receipt:
     opinions = list(opinions)
     receipt = Receipt()
     fresh: list[Label] = []
-    for version in dict.fromkeys(one.evaluator.version for one in opinions):
-        drawn = {pair.output for draw in ledger.draws(version) for pair in draw.slots.values()}
-        known = set(ledger.labels(version))
+    for topic, version in dict.fromkeys(one.about for one in opinions):
+        draws = ledger.draws_on(topic, version)
+        drawn = {pair.output for draw in draws for pair in draw.slots.values()}
+        known = {*ledger.labels(version, [topic]), *(one for one in fresh if one.is_about(topic))}
         labelled = set(first_verdicts(known))
-        for opinion in (one for one in opinions if one.evaluator.version == version):
-            label = _label(opinion, opinion.output.digest in drawn)
+        for label in (_label(one) for one in opinions if one.about == (topic, version)):
             if label in known:
                 receipt.repeated += 1
                 continue
@@ -59,25 +63,26 @@ def record(ledger: Ledger, opinions: Iterable[Opinion]) -> Receipt:
             fresh.append(label)
             if not label.measures:
                 receipt.chosen += 1
-                receipt.undrawn += opinion.purpose == "measurement"
             elif label.output in labelled:
                 receipt.second_opinions += 1
             else:
-                receipt.measuring += 1
+                receipt.measuring += label.output in drawn
+                receipt.undrawn += label.output not in drawn
                 labelled.add(label.output)
     ledger.add_labels(fresh)
     return receipt
 
 
-def _label(opinion: Opinion, was_drawn: bool) -> Label:
+def _label(opinion: Opinion) -> Label:
     return Label(
         evaluator_version=opinion.evaluator.version,
+        project=opinion.run.project,
         criterion=opinion.evaluator.criterion,
-        run_id=opinion.run_id,
+        run_id=opinion.run.id,
         scenario_id=jsontext.storable(opinion.output.scenario_id),
         output=opinion.output.digest,
         passed=opinion.passed,
-        measures=was_drawn and opinion.purpose == "measurement",
+        measures=opinion.purpose == "measurement",
         labelled_by=labeller(opinion.labelled_by),
         note=jsontext.storable(opinion.note) if opinion.note else None,
     )

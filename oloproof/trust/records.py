@@ -1,7 +1,7 @@
 """What is kept of samples, labels and validations. Only a label's note is content."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, PositiveInt, StrictBool
 
@@ -9,6 +9,13 @@ from oloproof_gatekeeper.model import Model
 from oloproof_runner.egress import Egress, Open, Private
 
 Purpose = Literal["measurement", "review"]
+
+
+class Topic(NamedTuple):
+    """What people are asked about an output. Every version of a criterion's judge shares it."""
+
+    project: str
+    criterion: str
 
 
 class Pair(Model):
@@ -43,6 +50,12 @@ class Draw(Model):
     reach: Open[int]
     """How far into that order the drawing has gone."""
     slots: Open[dict[int, Pair]]
+    project: Open[str] = ""
+    criterion: Open[str] = ""
+
+    @property
+    def topic(self) -> Topic:
+        return Topic(self.project, self.criterion)
 
 
 class Label(Model):
@@ -56,6 +69,11 @@ class Label(Model):
     """Whether it was given blind, for measurement. It counts once its output is drawn."""
     labelled_by: Open[str]
     note: Annotated[str | None, Egress.LABEL_NOTES] = None
+    project: Open[str] = ""
+    """Empty in format 1."""
+
+    def is_about(self, topic: Topic) -> bool:
+        return self.criterion == topic.criterion and self.project in ("", topic.project)
 
 
 class Act(Model):

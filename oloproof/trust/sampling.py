@@ -3,6 +3,7 @@
 import hashlib
 import secrets
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from oloproof.trust.pooling import lineup
 from oloproof.trust.records import Draw, Pair
 from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
+from oloproof_runner.reasoning import UnclosedReasoningError, final_answer
 from oloproof_runner.records import CallStatus, EvaluatorRecord, Run
 from oloproof_runner.store import StoredRun
 from oloproof_runner.store.stored_run import CaseResult
@@ -39,8 +41,10 @@ class Output:
 class Shown:
     output: Output
     content: dict[str, Any]
-    """The input, what was expected, the output, and the context if the judge read it."""
+    """The input, what was expected, the final answer, and the context if the judge read it."""
     rationale: str | None
+    whole_output: Any
+    """With any reasoning that came before the answer."""
 
 
 def evaluator_of(run: Run, criterion: str) -> EvaluatorRecord:
@@ -59,7 +63,7 @@ def shown_of(
     """Yield each answered call of those cases, or of all."""
     for result in stored.results(positions):
         if result.execution and result.execution.status == CallStatus.OK:
-            yield _shown(stored.run, result, evaluator)
+            yield shown_in(stored.run, result, evaluator)
 
 
 def show(stored: StoredRun, evaluator: EvaluatorRecord, outputs: list[Output]) -> Iterator[Shown]:
@@ -78,14 +82,14 @@ def outputs_among(
     found = stored.rows(query, jsontext.dumps([pair.case for pair in pairs]))
     digests = {pair.output for pair in pairs}
     shown = (
-        _shown(stored.run, result, evaluator)
+        shown_in(stored.run, result, evaluator)
         for result in stored.results(position for (position,) in found)
         if result.case.row_json and result.execution and result.execution.output_json
     )
     return [one.output for one in shown if one.output.digest in digests]
 
 
-def _shown(run: Run, result: CaseResult, evaluator: EvaluatorRecord) -> Shown:
+def shown_in(run: Run, result: CaseResult, evaluator: EvaluatorRecord) -> Shown:
     assert result.execution is not None
     if result.case.row_json is None or result.execution.output_json is None:
         raise ConfigError(f"{run.id} was stored without its content, so it cannot be labelled here")
@@ -98,12 +102,23 @@ def _shown(run: Run, result: CaseResult, evaluator: EvaluatorRecord) -> Shown:
         slot=result.case.position * run.replicates + result.replicate,
         scenario_id=result.case.scenario_id,
         case=result.case.key,
-        digest=jsontext.digest([scenario.id, content]),
+        digest=digest_of(scenario.id, content),
         verdict=judgment.passed if judgment else None,
         served_model=(judgment.served_model or "") if judgment else "",
         pair_key=result.case.pair_key or "",
     )
-    return Shown(output, content, judgment.rationale if judgment else None)
+    whole = content["output"]
+    with suppress(UnclosedReasoningError):
+        content["output"] = final_answer(whole)
+    return Shown(output, content, judgment.rationale if judgment else None, whole)
+
+
+def digest_of(scenario_id: str, content: dict[str, Any]) -> str:
+    return jsontext.digest([scenario_id, content])
+
+
+def reads_context(evaluator: EvaluatorRecord) -> bool:
+    return evaluator.type in _ARTIFACTS_SHOWN
 
 
 def _given(artifact: dict[str, Any]) -> Any:
@@ -125,15 +140,18 @@ class Sampler:
     """Draws from one run. Drawing again continues the same order, so there is no second try."""
 
     def __init__(
-        self, run: Run, version: str, outputs: Sequence[Output], earlier: Iterable[Draw]
+        self, run: Run, judge: EvaluatorRecord, outputs: Sequence[Output], earlier: Iterable[Draw]
     ) -> None:
         """`earlier` holds the criterion's draws, oldest first."""
-        self._run, self._version = run, version
+        self._run, self._judge = run, judge
         self._population = jsontext.digest(sorted(one.digest for one in outputs))
         same = [draw for draw in earlier if draw.population == self._population]
         self.seed = same[0].seed if same else secrets.randbits(32)
         self._reach = max((draw.reach for draw in same if draw.seed == self.seed), default=0)
-        self._drawn = {slot for draw in same if draw.run_id == run.id for slot in draw.slots}
+        own = (
+            one for one in same if (one.run_id, one.evaluator_version) == (run.id, judge.version)
+        )
+        self._drawn = {slot for draw in own for slot in draw.slots}
         self._order = shuffled(outputs, self.seed)
         self._served = {one.served_model for one in outputs if one.verdict is not None}
 
@@ -146,7 +164,9 @@ class Sampler:
         fresh = [one for n, one in judged if n <= self._reach and one.slot not in self._drawn]
         self._drawn.update(one.slot for one in fresh)
         draw = Draw(
-            evaluator_version=self._version,
+            evaluator_version=self._judge.version,
+            project=self._run.project,
+            criterion=self._judge.criterion,
             run_id=self._run.id,
             population=self._population,
             seed=self.seed,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from oloproof.trust.ledger import Ledger
 from oloproof.trust.pooling import first_verdicts
-from oloproof.trust.records import Purpose
+from oloproof.trust.records import Purpose, Topic
 from oloproof.trust.sampling import Output, Sampler, Shown, evaluator_of, show, shown_of, shuffled
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.errors import ConfigError
@@ -44,9 +44,23 @@ class Picker:
         self.evaluator = evaluator = evaluator_of(stored.run, criterion)
         self._outputs = [one.output for one in shown_of(stored, evaluator)]
         self._judged = [one for one in self._outputs if one.verdict is not None]
-        version = evaluator.version
-        self._sampler = Sampler(stored.run, version, self._outputs, ledger.draws(version))
-        self._done = set(first_verdicts(ledger.labels(version)))
+        topic = Topic(stored.run.project, criterion)
+        draws = ledger.draws_on(topic, evaluator.version)
+        self._sampler = Sampler(stored.run, evaluator, self._outputs, draws)
+        self._labelled = first_verdicts(ledger.labels(evaluator.version, [topic]))
+        # An imported label has no say in what is drawn: its output waits for its turn.
+        drawn = {pair.output for draw in draws for pair in draw.slots.values()}
+        self._done = drawn & self._labelled.keys()
+
+    def left(self) -> list[Output]:
+        """Return the outputs that a sample could still draw, one for each case."""
+        return [one for one in shuffled(self._judged, self.seed) if one.digest not in self._done]
+
+    def to_label(self, outputs: list[Output], selection: Selection) -> list[Output]:
+        """Leave out of a random sample the outputs whose labels were imported before."""
+        return [
+            one for one in outputs if not selection.is_random or one.digest not in self._labelled
+        ]
 
     @property
     def seed(self) -> int:

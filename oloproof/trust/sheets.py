@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from oloproof.trust.sampling import Output
 from oloproof.trust.selecting import Picker, Selection
 from oloproof_runner import jsontext
 
@@ -38,9 +39,9 @@ _CUT = " [cut here: `oloproof inspect RUN --case ID` shows the rest]"
 Row = dict[str, Any]
 
 
-def rows_for(picker: Picker, selection: Selection) -> Iterator[Row]:
+def rows_for(picker: Picker, selection: Selection, outputs: list[Output]) -> Iterator[Row]:
     blind = selection.purpose == "measurement"
-    for index, shown in enumerate(picker.show(picker.pick(selection))):
+    for index, shown in enumerate(picker.show(outputs)):
         row: Row = dict.fromkeys(COLUMNS) | shown.content
         row |= {
             "scenario_id": shown.output.scenario_id,

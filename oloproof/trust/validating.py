@@ -1,38 +1,87 @@
 """Finds evaluator versions, and submits the evidence that validates or retires one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 
+from oloproof.trust.assembly import trust_on
 from oloproof.trust.ledger import Ledger
 from oloproof.trust.migration import with_aliases
 from oloproof.trust.pooling import Standing, distinct, lineup
-from oloproof.trust.records import Act, Evidence
+from oloproof.trust.records import Act, Evidence, Topic
+from oloproof_gatekeeper.observations import JudgeCounts
 from oloproof_gatekeeper.policy import PolicyOptions
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
 from oloproof_runner.records import EvaluatorRecord
-from oloproof_runner.store import StoredRun
-from oloproof_runner.store.observing import served_models
+from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.store.observing import observe, served_models
 
-_EVERY_RUN = 2**62
+_EVERY_RUN, _RECENT = 2**62, 20
+
+
+@dataclass(frozen=True)
+class Appraisal:
+    trust: Trust
+    standing: Standing
+    """By the labels that its trust rests on."""
+    served_models: Sequence[str] = ()
+    n_cases: int | None = None
+
+    @cached_property
+    def counts(self) -> JudgeCounts:
+        return self.standing.counts(self.served_models)
+
+    @property
+    def alpha(self) -> float:
+        return (self.standing.policy or PolicyOptions()).alpha
+
+    @property
+    def highest_floor(self) -> float | None:
+        """The highest `min` that a run could pass, were the judge to pass all its cases."""
+        if self.trust != Trust.VALIDATED or self.n_cases is None:
+            return None
+        from oloproof_gatekeeper.judge_limits import highest_floor
+
+        return highest_floor(self.counts, self.n_cases, self.alpha)
 
 
 @dataclass(frozen=True)
 class Version:
     evaluator: EvaluatorRecord
     stored: StoredRun | None
-    """The newest run that used it. None if only a validation names it."""
+    """The newest run that used it, or else the run of the version that it was edited from.
+
+    None if only a validation names it.
+    """
+
+    @property
+    def topic(self) -> Topic:
+        return Topic(self.stored.run.project if self.stored else "", self.evaluator.criterion)
 
     def served_models(self) -> list[str]:
-        if self.stored is None:
+        if self.stored is None or self.evaluator not in self.stored.run.evaluators:
             return []
         with self.stored.database.connect(write=False) as connection:
             served = served_models(self.stored, connection, self.evaluator.criterion)
         return sorted({lineup(model, served) for model in served})
 
     def trust(self, ledger: Ledger, policy: PolicyOptions | None) -> Trust:
+        return self.appraise(ledger, policy).trust
+
+    def appraise(self, ledger: Ledger, policy: PolicyOptions | None) -> Appraisal:
+        """Weigh it as a gate on its newest run would."""
         if self.evaluator.trust == Trust.DETERMINISTIC:
-            return Trust.DETERMINISTIC
-        return ledger.standing(self.evaluator.version, policy).trust(self.served_models())
+            return Appraisal(Trust.DETERMINISTIC, Standing.of([], (), policy))
+        standing, served = ledger.standing(self.evaluator.version, policy), self.served_models()
+        if self.stored is None or not standing.pairs:
+            sizes = [pair.suite_size for pair in standing.pairs if pair.suite_size]
+            return Appraisal(standing.trust(served), standing, served, min(sizes, default=None))
+        cases = ledger.cases_of(self.stored.run, observe(self.stored))
+        trust, _ = trust_on(cases, standing, served)
+        here = standing.on(cases) if standing.trust(served) == Trust.VALIDATED else standing
+        return Appraisal(trust, here, served, self.stored.run.n_cases)
 
 
 def versions(ledger: Ledger) -> list[Version]:
@@ -51,6 +100,20 @@ def versions(ledger: Ledger) -> list[Version]:
         )
         found.setdefault((one.criterion, one.version), Version(one, None))
     return list(found.values())
+
+
+def recent_runs(store: Store, criterion: str) -> list[StoredRun]:
+    """Return the newest runs of a whole suite that were made here, and that it judged."""
+    fetched = store.fetched_ids()
+    judged = (
+        stored
+        for stored in store.runs(_EVERY_RUN)
+        if stored.run.id not in fetched
+        and not stored.run.diagnoses
+        and any(spec.id == criterion and spec.kind.is_rate for spec in stored.run.metrics)
+        and any(one.criterion == criterion for one in stored.run.evaluators)
+    )
+    return list(islice(judged, _RECENT))
 
 
 def find_version(ledger: Ledger, reference: str) -> Version:
@@ -75,15 +138,9 @@ def find_judge(ledger: Ledger, reference: str) -> Version:
     return found
 
 
-def submit(
-    ledger: Ledger,
-    evaluator: EvaluatorRecord,
-    act: Act,
-    policy: PolicyOptions | None,
-    *,
-    retire: bool = False,
-) -> tuple[Evidence, Standing]:
+def submit(ledger: Ledger, judge: Version, act: Act, *, retire: bool = False) -> Evidence:
     """Put every drawn case of the version on record, whether or not they validate it."""
+    evaluator = judge.evaluator
     earlier = ledger.evidence(evaluator.version)
     if not retire and any(one.retired for one in earlier):
         raise ConfigError(
@@ -98,7 +155,21 @@ def submit(
         evaluator_version=evaluator.version,
         submitted=act,
         retired=retire,
+        versions_tried=max(
+            [_versions_tried(ledger, judge), *(one.versions_tried for one in earlier)]
+        ),
         pairs=distinct(pairs),
     )
     ledger.add_evidence(evidence)
-    return evidence, Standing.of([evidence], (), policy)
+    return evidence
+
+
+def _versions_tried(ledger: Ledger, judge: Version) -> int:
+    version = judge.evaluator.version
+    labelled = {pair.output for pair in ledger.pairs(version) if pair.human is not None}
+    tried = {
+        draw.evaluator_version
+        for draw in ledger.draws_on(judge.topic, version)
+        if any(pair.output in labelled for pair in draw.slots.values())
+    }
+    return len({version, *tried})

@@ -17,6 +17,7 @@ from support.gatekeeping import (
     metric_of,
     observe,
     tally,
+    validated,
 )
 
 BOTH_PASS, BOTH_FAIL = [(True, True)], [(False, False)]
@@ -28,7 +29,7 @@ OPEN = "INSUFFICIENT_EVIDENCE"
 def labelled(pairs, others=(), trust="VALIDATED", **options):
     values = [judge for judge, _ in pairs] + list(others)
     labels = dict(enumerate(human for _, human in pairs))
-    return observe(values, labels=labels, trust=trust, **options)
+    return observe(values, labels=labels, **validated() | {"trust": trust}, **options)
 
 
 @pytest.mark.parametrize(("n", "more"), [(0, 11), (10, 1), (11, None)])
@@ -90,7 +91,7 @@ def test_a_good_judge_narrows_what_the_labels_alone_would_give():
 
 
 def test_labels_take_back_a_lenient_judges_pass():
-    assert decide(observe(tally(1000), trust="VALIDATED"), at_least(0.9)).state == "PASS"
+    assert decide(observe(tally(1000), **validated()), at_least(0.9)).state == "PASS"
     assert (
         decide(labelled(BOTH_PASS * 75 + LENIENT * 25, tally(900)), at_least(0.9)).state == "FAIL"
     )

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import dataclass
 from itertools import count
 
@@ -8,6 +9,7 @@ from support.server import Server
 from support.workdir import Workdir, rows
 
 FLOOR = {"id": "floor", "metric": "good", "min": 0.5}
+WRONG_APP = "def answer(case):\n    return {'answer': -1}\n"
 _numbers = count()
 
 
@@ -39,6 +41,18 @@ class Team:
 
     def label(self, size, passed="pass"):
         assert self.hand_in(self.export("--sample", size), passed).code == 0
+
+    def label_failures(self, size=4):
+        """Label a run of a system that is always wrong, which the judge sees."""
+        app = (self.workdir.path / "app.py").read_text()
+        self.provider.fails.add(-1)
+        self.workdir.write("app.py", WRONG_APP)
+        self.cli("run")
+        self.label(size, "fail")
+        self.workdir.write("app.py", app)
+
+    def empty_store(self):
+        shutil.rmtree(self.workdir.path / ".oloproof")
 
     def validate(self, *options):
         return self.cli("evaluators", "validate", "good", "--by", "synthetic", *options)

@@ -69,7 +69,7 @@ def test_one_bad_row_refuses_the_file_and_names_its_line(team):
     for change, said in [
         ({"passed": "maybe"}, "passed: 'maybe' is not a verdict"),
         ({"purpose": "fun"}, "purpose:"),
-        ({"run_id": ""}, "run_id:"),
+        ({"run_id": "", "output": ""}, "output: is empty"),
         ({"run_id": "latest"}, "run_id:"),
         ({"run_id": "run_X"}, "no run"),
         ({"criterion": "god"}, "run_"),
@@ -140,11 +140,11 @@ def test_labels_made_beforehand_measure_once_their_cases_are_drawn(team):
     said = {"run_id": team.workdir.store.run("latest").run.id, "criterion": "good", "passed": True}
     said |= {"purpose": "measurement", "labelled_by": "synthetic"}
     path = team.workdir.write("all.jsonl", [said | {"scenario_id": f"c{n}"} for n in range(40)])
-    assert "import them again" in team.cli("labels", "import", path).out
+    assert "once they are drawn: 40" in team.cli("labels", "import", path).out
     assert team.validate().code == 2
-    team.export("--sample", 15)
-    assert "measure the judge: 15" in team.cli("labels", "import", path).out
-    assert team.validate().code == 0
+    assert team.export("--sample", 15) == []
+    done = team.validate()
+    assert (done.code, "15 labels, 0 skipped" in done.out) == (0, True)
 
 
 def test_an_export_replaces_only_a_file_with_no_work_in_it(team):

@@ -93,6 +93,7 @@ def test_a_label_stays_with_its_output_and_a_case_counts_once(team):
 
 
 def test_later_labels_withdraw_trust_but_a_sample_in_progress_does_not(team):
+    team.label_failures()
     team.cli("run")
     team.label(11)
     assert team.validate().code == 0
@@ -150,9 +151,11 @@ def test_every_call_is_as_likely_to_be_drawn():
 
 
 def test_new_outputs_are_drawn_in_a_new_order():
-    one, two = (SimpleNamespace(id=name, suite_digest="s", n_cases=200) for name in "12")
-    draw, first = Sampler(one, "v", outputs(200), []).draw(20, ())
-    _, second = Sampler(two, "v", outputs(200, tag="new"), [draw]).draw(20, ())
+    suite = {"project": "p", "suite_digest": "s", "n_cases": 200}
+    one, two = (SimpleNamespace(id=name, **suite) for name in "12")
+    judge = SimpleNamespace(version="v", criterion="good")
+    draw, first = Sampler(one, judge, outputs(200), []).draw(20, ())
+    _, second = Sampler(two, judge, outputs(200, tag="new"), [draw]).draw(20, ())
     assert [one.case for one in first] != [one.case for one in second]
 
 

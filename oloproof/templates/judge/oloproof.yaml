@@ -18,5 +18,4 @@ evaluators:
     model: stand-in
     base_url: http://127.0.0.1:18731/v1
 
-# Once `oloproof evaluators validate helpful --by NAME --out helpful.validation.json` has run:
-# validations: [helpful.validation.json]
+# Once `oloproof evaluators validate` has written a validation file, list it under `validations:`.

@@ -121,7 +121,8 @@ class SampleBook:
     def draw(self, project: str, run_id: str, criterion: str, size: int, by: str) -> Sample:
         """A run is drawn from once. One with the same outputs is drawn from in the same order."""
         summary, stored = self._runs.summary(project, run_id), self._runs.stored(project, run_id)
-        version = judge_of(stored.run, criterion).version
+        judge = judge_of(stored.run, criterion)
+        version = judge.version
         if reason := why_not_sampled(self._projects.require(project), summary):
             raise RefusalError(409, reason)
         if not (judged := judged_outputs(stored, criterion)):
@@ -135,7 +136,7 @@ class SampleBook:
                 Draw.model_validate_json(d) for (d,) in tx.execute(query, [project, version])
             ]
             outputs = [one.output for one in judged.values()]
-            draw, _ = Sampler(stored.run, version, outputs, earlier).draw(size, ())
+            draw, _ = Sampler(stored.run, judge, outputs, earlier).draw(size, ())
             order = as_json(draw.model_copy(update={"slots": {}}))
             suite = stored.run.suite_digest, stored.run.n_cases
             tx.execute(
