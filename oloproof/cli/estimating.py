@@ -1,6 +1,7 @@
 """What a suite can decide, and what more cases would cost."""
 
 import asyncio
+import sys
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from oloproof.reports.spending import UnitCost
 from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.policy import ComparisonRule
 from oloproof_runner.config.project import Project
-from oloproof_runner.errors import ConfigError
+from oloproof_runner.errors import ConfigError, OloproofError
 from oloproof_runner.preparing import Setup, set_up
 from oloproof_runner.slices import RowSlice, parse_slice, scope_of
 from oloproof_runner.store.reuse import execution_key
@@ -24,9 +25,14 @@ if TYPE_CHECKING:
     from oloproof_gatekeeper.planning import Outlook
 
 _RUNS_SEARCHED = 50
+_WITHOUT_MISSES = (
+    "Warning: this leaves out the judges' measured misses, since the project cannot be set up "
+    "here. `oloproof check` says why."
+)
 
 
-def foresee(project: Project) -> "Outlook | None":
+def foresee(context: Context, project: Project, setup: Setup | None) -> "Outlook | None":
+    """`setup` gives the versions of the judges, whose measured misses bound what can pass."""
     if project.policy is None:
         return None
     import_statistics()
@@ -36,6 +42,8 @@ def foresee(project: Project) -> "Outlook | None":
     by_row = {n: one for n in config.slices if isinstance(one := parse_slice(n), RowSlice)}
     scopes = (scope_of(n, one.value(row)) for n, one in by_row.items() for row in suite)
     groups = Counter(row.group_id for row in suite) if suite.clustered else None
+    evaluators = setup.describe_run().evaluators if setup else []
+    judge_counts = context.decider.ledger.counts_before_a_run(evaluators, suite, project.policy)
     try:
         return outlook(
             project.policy,
@@ -46,13 +54,14 @@ def foresee(project: Project) -> "Outlook | None":
             time_ordered=suite.time_ordered,
             slice_sizes=Counter(filter(None, scopes)),
             min_slice_support=config.min_slice_support,
+            judge_counts=judge_counts,
         )
     except UnanswerableError as error:
         raise ConfigError(str(error)) from error
 
 
-def outlook_lines(project: Project) -> list[str]:
-    found = foresee(project)
+def outlook_lines(context: Context, project: Project, setup: Setup | None) -> list[str]:
+    found = foresee(context, project, setup)
     if found is None:
         return ["There is no policy, so a run would decide nothing."]
     lines = [f"What {plural(found.n_cases, 'case')} can decide, if none is missing:"]
@@ -69,13 +78,21 @@ async def _imported(context: Context, project: Project) -> Setup:
 
 def plan_suite(context: Context, policy: Path | None, as_json: bool) -> None:
     with context.project(policy, need_policy=True, calls=False) as project:
-        # A decorator may make an evaluator a score, which changes the method.
+        setup = None
         if any(one.type == "python" for one in project.config.evaluators):
-            project = asyncio.run(_imported(context, project)).project
-        if as_json and (found := foresee(project)):
+            # A decorator may make an evaluator a score, which changes the method.
+            setup = asyncio.run(_imported(context, project))
+            project = setup.project
+        elif context.decider.ledger.evidence():
+            # A plan needs no key or server. Without them it cannot tell a judge's version.
+            try:
+                setup = asyncio.run(_imported(context, project))
+            except OloproofError:
+                Screen(sys.stderr).line(_WITHOUT_MISSES)
+        if as_json and (found := foresee(context, project, setup)):
             print_json(found.model_dump(mode="json"))
         else:
-            Screen().lines("\n".join(outlook_lines(project)))
+            Screen().lines("\n".join(outlook_lines(context, project, setup)))
 
 
 def plan_more(context: Context, reference: str, policy: Path | None, as_json: bool) -> None:
@@ -118,7 +135,7 @@ def estimate_run(context: Context, policy: Path | None, *, no_cache: bool, as_js
         project, config = setup.project, setup.project.config
         n_slots = len(project.suite) * config.replicates
         n_reused = 0 if no_cache else _count_reusable(context, setup)
-        decidable = outlook_lines(project)
+        decidable = outlook_lines(context, project, setup)
     earlier = (s for s in context.store.runs(_RUNS_SEARCHED) if s.run.project == config.project)
     named = (s for s in earlier if s.run.system.name == config.system.name)
     unit = next(filter(None, map(UnitCost.of, named)), None)

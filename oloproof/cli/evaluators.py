@@ -194,6 +194,7 @@ def _ledger(context: Context, out: Path | None) -> Ledger:
     import_statistics()
     paths = _listed(context)
     if out is not None:
+        context.output_guard().check(out, "--out", own_suffixes={".json"})
         paths.pop(os.path.realpath(out), None)
         paths |= {os.path.realpath(out): out} if out.exists() else {}
     return Ledger(context.store, files.read_all(paths.values(), context.settings))

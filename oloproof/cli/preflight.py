@@ -33,7 +33,7 @@ def preflight(
         position = _position(project, case_id)
         setup, records = asyncio.run(_try(context, project, [position] if call else []))
         config = setup.project.config.model_copy(update={"replicates": project.config.replicates})
-        decidable = outlook_lines(replace(setup.project, config=config))
+        decidable = outlook_lines(context, replace(setup.project, config=config), setup)
     allowed = context.printable(sys.stdout)
     records = [redact(record, allowed) for record in records]
     execution = next((record for record in records if isinstance(record, Execution)), None)

@@ -21,6 +21,8 @@ from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.private import private_opener
 
+_SHEET_SUFFIXES = {".csv", ".tsv", ".jsonl", ".ndjson"}
+
 
 def command(context: Context, *words: object) -> str:
     """Spell a command for the same project."""
@@ -34,6 +36,7 @@ def export_labels(
     picker = Picker(Ledger(context.store), context.store.run(run), criterion)
     names = map(Path, chain(["labels.csv"], (f"labels-{n}.csv" for n in count(2))))
     out = out or next(name for name in names if not os.path.lexists(name))
+    context.output_guard().check(out, "--out", own_suffixes=_SHEET_SUFFIXES)
     replaces = holds_no_work(out, context.store, context.settings)
     try:
         # Opened before the draw, which cannot be taken back.

@@ -147,7 +147,7 @@ def _sample_with_failures(ledger: Ledger, judge: Version, wanted: int) -> dict[s
 
 
 def _samplable(ledger: Ledger, judge: Version) -> list[StoredRun]:
-    runs = recent_runs(ledger.store, judge.evaluator.criterion)
+    runs = recent_runs(ledger.store, judge.topic)
     return [one for one in runs if one.run.completeness == Completeness.COMPLETE]
 
 

@@ -68,7 +68,7 @@ def stored_verdicts(ledger: Ledger, judge: Version) -> dict[str, Verdict]:
     """Return what the version said of pending outputs in its own runs. The earliest stands."""
     pairs = [pair for draw in pending(ledger, judge) for pair in draw.slots.values()]
     evaluator, served = judge.evaluator, judge.served_models()
-    runs = recent_runs(ledger.store, evaluator.criterion) if pairs else []
+    runs = recent_runs(ledger.store, judge.topic) if pairs else []
     return {
         output.digest: (output.verdict, output.served_model)
         for stored in runs

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+from oloproof.trust.records import Topic
 from oloproof.trust.sampling import Output, Shown, digest_of, evaluator_of, reads_context, shown_of
 from oloproof.trust.validating import recent_runs
 from oloproof_runner import jsontext
@@ -44,7 +45,7 @@ class OutputFinder:
 
     def __init__(self, store: Store, ids: Collection[str], criterion: str) -> None:
         self._ids, self._criterion = ids, criterion
-        self._runs = recent_runs(store, criterion)
+        self._runs = recent_runs(store, Topic(store.project or "", criterion))
         self._answers = cache(self._read)
         if not self._runs:
             advice = "Check the name, and run the suite first: oloproof run"

@@ -13,7 +13,7 @@ _NAMES = """SELECT DISTINCT key, scenario_id, pair_key FROM cases
 
 def with_aliases(store: Store, pairs: Sequence[Pair]) -> list[Pair]:
     keys = [pair.case for pair in pairs if not pair.alias]
-    if not keys or not store.database.path.exists():
+    if not keys or not store.database.exists:
         return list(pairs)
     with store.database.connect(write=False) as connection:
         rows = connection.execute(_NAMES, [jsontext.dumps(keys)]).fetchall()

@@ -95,7 +95,7 @@ def _tally(pairs: Sequence[Pair], model: str, *, good: bool) -> tuple[int, int]:
 def _least_shown(tallies: Iterable[tuple[int, int]]) -> tuple[int, int]:
     from oloproof_gatekeeper.intervals.judge_misses import least_share
 
-    return min(tallies, key=lambda tally: least_share(*tally, _ALPHA), default=(0, 0))
+    return min(tallies, key=lambda tally: least_share(tally[0], tally[1], _ALPHA), default=(0, 0))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Finds evaluator versions, and submits the evidence that validates or retires one."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -87,7 +88,9 @@ class Version:
 def versions(ledger: Ledger) -> list[Version]:
     """Return the most recently used first. A fetched run, or a diagnosis's, counts as oldest."""
     found: dict[tuple[str, str], Version] = {}
-    runs, fetched = ledger.store.runs(_EVERY_RUN), ledger.store.fetched_ids()
+    store, fetched = ledger.store, ledger.store.fetched_ids()
+    # The SDK's runs may go by another name than that of the project in their folder.
+    runs = store.runs(_EVERY_RUN) or _runs_of(store, None)
     for stored in sorted(runs, key=lambda one: one.run.id in fetched or bool(one.run.diagnoses)):
         for one in stored.run.evaluators:
             found.setdefault((one.criterion, one.version), Version(one, stored))
@@ -102,12 +105,18 @@ def versions(ledger: Ledger) -> list[Version]:
     return list(found.values())
 
 
-def recent_runs(store: Store, criterion: str) -> list[StoredRun]:
+def _runs_of(store: Store, project: str | None) -> list[StoredRun]:
+    scoped = copy(store)
+    scoped.project = project
+    return scoped.runs(_EVERY_RUN)
+
+
+def recent_runs(store: Store, topic: Topic) -> list[StoredRun]:
     """Return the newest runs of a whole suite that were made here, and that it judged."""
-    fetched = store.fetched_ids()
+    fetched, criterion = store.fetched_ids(), topic.criterion
     judged = (
         stored
-        for stored in store.runs(_EVERY_RUN)
+        for stored in _runs_of(store, topic.project or None)
         if stored.run.id not in fetched
         and not stored.run.diagnoses
         and any(spec.id == criterion and spec.kind.is_rate for spec in stored.run.metrics)

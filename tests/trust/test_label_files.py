@@ -169,6 +169,7 @@ def test_an_export_that_is_refused_draws_and_replaces_nothing(team):
     for options in (
         ["--sample", 5, "--out", kept],
         ["--sample", 5, "--out", team.workdir.write("other.jsonl", [{"input": 1}])],
+        ["--sample", 5, "--out", ".oloproof/journals/a.csv"],
         ["--out", "a.csv"],
         ["--out", "a.csv", "--sample", 5, "--failures"],
         ["--out", "a.csv", "--failures", "--seed", 1],

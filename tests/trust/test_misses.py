@@ -66,6 +66,8 @@ def test_the_advice_leads_to_a_pass_and_the_floor_shown_is_the_highest(team):
     for floor, ends in ((0.872, (0, "lower_bound_meets_minimum")), (0.873, NOT_MEASURED)):
         team.workdir.policy({"id": "floor", "metric": "good", "min": floor})
         assert team.gate() == ends
+    for command in (["plan"], ["check", "--no-call"], ["run", "--estimate"]):
+        assert "label" in team.cli(*command).out
 
 
 def test_the_advice_names_a_stored_run_that_has_failures(team):
