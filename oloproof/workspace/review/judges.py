@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from oloproof.trust.pooling import Standing, model_names
+from oloproof_gatekeeper.observations import JudgeCounts
 from oloproof_gatekeeper.validation import Measure, Validation
 
 
@@ -16,11 +17,12 @@ class Measured:
     facts: dict[str, str]
 
     @classmethod
-    def of(cls, model: str, found: Validation) -> Self:
+    def of(cls, model: str, found: Validation, counts: JudgeCounts) -> Self:
         facts = {
             "Served model": model_names([model]),
             "Agreement": _spelled(found.agreement, "{:.1%}", "at least"),
             "Bias": _spelled(found.bias, "{:+.1%}", "within"),
+            "Failures caught": f"{counts.n_bad_caught:,} of {counts.n_bad:,}",
             "False passes": f"{found.false_passes:,}",
             "False failures": f"{found.false_failures:,}",
             "Without a label": f"{found.n_skipped:,}",
@@ -29,7 +31,10 @@ class Measured:
 
 
 def measured(standing: Standing) -> list[Measured]:
-    return [Measured.of(model, found) for model, found in standing.measured.items()]
+    return [
+        Measured.of(model, found, standing.counts([model]))
+        for model, found in standing.measured.items()
+    ]
 
 
 def _spelled(measure: Measure, form: str, bar: str) -> str:

@@ -6,6 +6,9 @@ from support.workdir import RIGHT
 
 UNVALIDATED = ("INSUFFICIENT_EVIDENCE", "evaluator_not_validated")
 PASSED = ("PASS", "lower_bound_meets_minimum")
+NOT_MEASURED = ("INSUFFICIENT_EVIDENCE", "judge_misses_not_measured")
+REWORDED_APP = "def answer(case):\n    return {'answer': 'Well: ' + case['q']}\n"
+WEAKER_APP = "def answer(case):\n    return {'answer': 'bad'}\n"
 
 
 def pushed(team, rows):
@@ -16,7 +19,8 @@ def pushed(team, rows):
 
 def test_labels_validate_correct_and_withdraw_across_runs(team):
     first, reviewer = pushed(team, cases(60)), team.visitor()
-    second = pushed(team, cases(60, mark="other"))
+    team.workdir.write("app.py", REWORDED_APP)
+    second = team.push()
     sample = team.draw(first, 14)
     slots = reviewer.label(sample, most=13)
     # Thirteen agreeing labels would do, but nobody may stop where it suits the judge.
@@ -24,7 +28,7 @@ def test_labels_validate_correct_and_withdraw_across_runs(team):
     assert team.workspace.summary(team.name, first)["metrics"][0]["ppi"]["n_labels"] == 13
 
     reviewer.label(sample)
-    assert team.decision(first) == team.decision(second) == PASSED
+    assert (team.decision(first), team.decision(second)) == (PASSED, NOT_MEASURED)
     # The first label stands.
     assert team.visitor().post("queue", sample, slot=slots[0], verdict="fail").status_code == 303
     ppi = team.workspace.summary(team.name, first)["metrics"][0]["ppi"]
@@ -34,6 +38,20 @@ def test_labels_validate_correct_and_withdraw_across_runs(team):
     assert team.decision(first) == PASSED
     reviewer.label(later, lambda slot: "fail", most=3)
     assert team.decision(first) == UNVALIDATED
+
+
+def test_a_run_with_no_labels_passes_once_the_judge_has_caught_failures_on_its_suite(team):
+    reviewer = team.visitor()
+    reviewer.label(team.draw(pushed(team, cases(40)), 11))
+    team.workdir.write("app.py", REWORDED_APP)
+    unlabelled = team.push()
+    assert team.decision(unlabelled) == NOT_MEASURED
+    team.workdir.write("app.py", WEAKER_APP)
+    reviewer.label(team.draw(team.push(), 4), lambda slot: "fail")
+    assert team.decision(unlabelled) == PASSED
+    assert "<dt>Failures caught</dt><dd>4 of 4</dd>" in team.visitor("pusher").get("queue").text
+    elsewhere = pushed(team, cases(40, mark="other"))
+    assert team.decision(elsewhere) == ("INSUFFICIENT_EVIDENCE", "judge_not_validated_on_suite")
 
 
 def test_skipping_hard_cases_earns_no_trust(team):
