@@ -31,7 +31,7 @@ def withhold_all(verdict: Verdict, finding: Finding) -> Verdict:
             "decisions": decisions,
             "release_action": ReleaseAction.BLOCK,
             "exit_code": exit_code or ExitCode.INSUFFICIENT_EVIDENCE,
-            "reasons": [*verdict.reasons, finding.reason.value],
+            "reasons": [*verdict.reasons, finding.reason],
         }
     )
 

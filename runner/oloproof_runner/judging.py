@@ -106,8 +106,8 @@ def _reuse_version(member: Prepared, case: Case) -> str:
     """A change in what a judge is shown ends reuse, but keeps its version and so its validation."""
     if isinstance(member.evaluator, ModelJudge):
         return f"{member.version} {member.evaluator.protocol_revision}"
-    # A verdict on an output with its reasoning is no verdict on its final answer.
-    if member.waits and holds_reasoning(case.execution.output_json):
+    # Format 1 scored outputs with their reasoning. Only a Python evaluator is costly to repeat.
+    if not member.waits or holds_reasoning(case.execution.output_json):
         return f"{member.version} answer"
     return member.version
 

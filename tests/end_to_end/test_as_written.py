@@ -175,6 +175,34 @@ def test_verdicts_on_reasoning_are_not_compared_with_verdicts_on_answers(workdir
     assert workdir.cli("compare", "latest", "latest~1").code == code
 
 
+@pytest.mark.parametrize(
+    ("kind", "output", "expected", "code"),
+    [
+        ("exact_match", "Zürich", "Zürich", 0),
+        ("contains", "It is 10.", "10", 0),
+        ("exact_match", THOUGHT, "Madrid", 2),
+        ("exact_match", "Zu\u0308rich", "Zürich", 2),
+        ("contains", "710", 10, 2),
+    ],
+)
+def test_a_baseline_of_format_1_serves_unless_its_cases_are_read_differently(
+    workdir, kind, output, expected, code
+):
+    describe = Setup.describe_run
+
+    def as_format_1(setup):
+        return describe(setup).model_copy(update={"scores_final_answers": False})
+
+    cases = [{"id": f"c{n}", "input": n, "expected": expected} for n in range(40)]
+    app = f"def answer(case):\n    return {output!r}\n"
+    workdir.project(cases, app=app, evaluators=[{"type": kind, "criterion": "right"}])
+    workdir.policy(NO_WORSE)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Setup, "describe_run", as_format_1)
+        workdir.cli("run")
+    assert workdir.cli("gate", "--baseline", "latest").code == code
+
+
 def test_a_classifier_is_sent_the_answer_without_the_reasoning(workdir):
     def serve(call):
         return {"model_id": "m"} if call.path == "/info" else [{"label": "ok", "score": 1}]

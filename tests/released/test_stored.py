@@ -13,7 +13,8 @@ from oloproof.workspace.credentials import Vault
 from oloproof.workspace.jobs.confinement import Destination
 from oloproof.workspace.settings import WorkspaceSettings
 from oloproof_runner.settings import Settings
-from support.workdir import Workdir
+from support.server import Server
+from support.workdir import NO_WORSE, Workdir
 from support.workspace import serving_workspace
 
 ARCHIVES = sorted(Path(__file__).parent.glob("format-*.tar.xz"))
@@ -66,6 +67,15 @@ def test_a_bundle_verifies_and_serves_as_a_baseline(old, bundle):
     assert project.cli("verify", old / bundle).code == 0
     gate = project.cli("gate", "latest~1", "--baseline", old / bundle, "--json").json
     assert states(gate)["no-worse"] == "PASS"
+
+
+@pytest.mark.parametrize("bundle", ["pushed", "exported"])
+def test_a_bundle_is_the_baseline_of_a_new_run(old, bundle):
+    project = Workdir(old / "project")
+    with Server(lambda call: {"answer": call.json["q"]}) as server:
+        project.config(url=server.url)
+        project.policy(NO_WORSE)
+        assert project.cli("gate", "--baseline", old / bundle).code == 0
 
 
 @pytest.mark.parametrize("old", ARCHIVES[1:], indirect=True, ids=lambda path: path.name)

@@ -1,7 +1,7 @@
 """Evaluators for classifiers and regressors."""
 
 import math
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from pydantic import Field, JsonValue, field_validator
 
@@ -58,8 +58,6 @@ class Predictive(Evaluator):
 class Classifying(Predictive):
     positive: JsonValue = True
     """The label of the positive class."""
-
-    revision: ClassVar[int] = 2
 
     def is_positive(self, scenario: Scenario) -> bool:
         return _same_label(self.expected(scenario, self.positive), self.positive)

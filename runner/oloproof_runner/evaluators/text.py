@@ -31,7 +31,7 @@ from oloproof_runner.reasoning import UnclosedReasoningError, final_answer, name
 from oloproof_runner.suite import Scenario
 
 _ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|.)")
-_NUMBER_CELL = re.compile(r"\s*-?(0|[1-9][0-9]*)(\.[0-9]+)?\s*")
+NUMBER_CELL = re.compile(r"\s*-?(0|[1-9][0-9]*)(\.[0-9]+)?\s*")
 _CODE_POINT = re.compile(r"\\[uUN]")
 
 
@@ -66,8 +66,6 @@ class ExactMatch(_ExpectedEvaluator):
     casefold: bool = False
     """Ignore the letter case of texts."""
 
-    revision: ClassVar[int] = 2
-
     def check(self, case: Case) -> bool:
         output, expected = output_field(case, self.field), self.expected(case.scenario)
         # An expected value may have been copied from a model's output.
@@ -89,7 +87,7 @@ class Contains(_ExpectedEvaluator):
 
     type: Literal["contains"] = "contains"
 
-    revision: ClassVar[int] = 3
+    revision: ClassVar[int] = 2
 
     def row_exclusion(self, scenario: Scenario) -> str | None:
         return "no_expected" if self.expected(scenario) is None else super().row_exclusion(scenario)
@@ -110,7 +108,7 @@ class Contains(_ExpectedEvaluator):
             return any(re.search(rf"\b{sought}\b", text, re.ASCII) for text in texts)
         if isinstance(expected, int | float):
             return any(holds_number(text, Decimal(sought)) for text in texts)
-        if from_csv and _NUMBER_CELL.fullmatch(sought):
+        if from_csv and NUMBER_CELL.fullmatch(sought):
             # The cell may as well be a text, such as the version 3.10, so its spelling counts too.
             return any(sought in text and holds_number(text, Decimal(sought)) for text in texts)
         return any(sought in text for text in texts)
@@ -123,7 +121,7 @@ class Regex(FieldEvaluator):
     pattern: str = Field(min_length=1)
     pass_if: Literal["match", "no_match"] = "match"
 
-    revision: ClassVar[int] = 3
+    revision: ClassVar[int] = 2
     may_stall: ClassVar[bool] = True
 
     @field_validator("pattern")
@@ -162,8 +160,6 @@ class CanaryAbsent(Evaluator):
     """Unset, each row's `expected.canary`."""
     tool_calls: bool = False
     """Also search the arguments of the agent's tool calls."""
-
-    revision: ClassVar[int] = 2
 
     @property
     def expected_paths(self) -> tuple[str | None, ...]:
