@@ -122,12 +122,13 @@ def test_child_runs_are_no_evidence_and_are_never_reused(ran):
     for command in (
         ("gate", "latest"),
         ("gate", "latest", "--policy", "low.yaml"),
-        ("gate", "latest~1", "--baseline", "latest"),
+        ("gate", "latest~1", "--baseline", ran.store.run("latest").run.id),
         ("compare", "latest", "latest~1"),
         ("compare", "latest~1", "latest"),
     ):
         done = ran.cli(*command)
         assert (done.code, "no evidence for a release" in done.err) == (2, True), command
+    assert ran.cli("gate", "latest~1", "--baseline", "latest").code == 2
     assert ran.cli("inspect", "latest", "--json").json["verdict"] is None
     assert "`diagnose` made this run" in ran.cli("inspect", "latest").out
     ran.cli("run")
