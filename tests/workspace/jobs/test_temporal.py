@@ -77,12 +77,13 @@ async def history_of(address, job_id):
 
 
 class App:
-    """Holds its answers while `paused`, so that a kill falls inside a batch."""
+    """Holds its answers to the cases from `held_from` on, so that a kill falls inside a batch."""
 
-    paused = False
+    # The first case of a batch. Near its end, a worker has fewer than four calls in flight.
+    held_from = 2000
 
     async def __call__(self, call):
-        while self.paused:
+        while call.json["q"] >= self.held_from:
             await asyncio.sleep(0.02)
         if call.json["q"] % 500 == 7:
             return reply(400, f"{CANARY}-error")
@@ -113,20 +114,19 @@ def test_two_workers_one_killed_count_each_case_once(address, workdir, tmp_path,
         assert all("taking batches" in one.stdout.readline() for one in (doomed, survivor))
 
         job_id = submit(workdir)
-        wait_for_cases(workspace, job_id, N_CASES * 0.4)
-        app.paused = True
+        wait_for_cases(workspace, job_id, app.held_from)
         # Each worker takes one batch of four calls at a time, so both are in one now.
         wait_until(lambda: server.in_flight == 8)
         assert status(workspace, job_id)["n_done"] < N_CASES
         doomed.kill()
         doomed.wait()
-        app.paused = False
+        app.held_from = N_CASES
         job = workdir.cli("job", job_id, "--follow", "--json")
         calls, most_in_flight = list(server.calls), server.most_in_flight
         history = asyncio.run(history_of(address, job_id))
 
         # A batch that fails leaves no text in the history, and a job with no worker can be ended.
-        app.paused = True
+        app.held_from = 0
         workdir.write("cases.jsonl", cases[:2])
         stranded = submit(workdir)
         wait_until(lambda: server.in_flight == 1)
@@ -137,7 +137,7 @@ def test_two_workers_one_killed_count_each_case_once(address, workdir, tmp_path,
         assert survivor.wait(60) == 0
         assert workdir.cli("job", stranded, "--cancel", "--json").json["state"] == "CANCELLED"
 
-        app.paused = False
+        app.held_from = N_CASES
         workdir.write("cases.jsonl", cases)
         monkeypatch.setenv("APP_KEY", KEY)
         local = workdir.cli("gate", "--json")
