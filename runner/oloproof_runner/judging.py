@@ -10,11 +10,12 @@ from oloproof_runner.budget import BudgetSpentError
 from oloproof_runner.case import Case
 from oloproof_runner.environment import Environment
 from oloproof_runner.errors import OloproofError
+from oloproof_runner.evaluators import EVALUATOR_TYPES
 from oloproof_runner.evaluators.base import Prepared, Result, UnjudgedError, excluded
 from oloproof_runner.evaluators.judges.asking import ModelJudge
 from oloproof_runner.precedents import Precedents
 from oloproof_runner.reasoning import holds_reasoning
-from oloproof_runner.records import CallStatus, Judgment, JudgmentStatus
+from oloproof_runner.records import CallStatus, EvaluatorRecord, Judgment, JudgmentStatus
 from oloproof_runner.store.reuse import judgment_key
 
 _LONGEST_MESSAGE = 2000
@@ -110,6 +111,13 @@ def _reuse_version(member: Prepared, case: Case) -> str:
     if not member.waits or holds_reasoning(case.execution.output_json):
         return f"{member.version} answer"
     return member.version
+
+
+def possible_keys(evaluator: EvaluatorRecord, case: Case) -> set[str]:
+    """Return the keys that its judgment of a case can have, from this release or an earlier one."""
+    revision = getattr(EVALUATOR_TYPES.get(evaluator.type), "protocol_revision", 0)
+    endings = "", " answer", *(f" {number}" for number in range(revision + 1))
+    return {judgment_key(evaluator.version + end, case.scenario, case.execution) for end in endings}
 
 
 def _as_judgment(result: Result) -> Judgment:
