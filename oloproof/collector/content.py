@@ -9,10 +9,11 @@ from oloproof.trust.sampling import shown_of
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.service.routing import RefusalError
 from oloproof_runner import jsontext
+from oloproof_runner.case import Case
+from oloproof_runner.judging import possible_keys
 from oloproof_runner.records import EvaluatorRecord
 from oloproof_runner.store import CaseResult, Store
 from oloproof_runner.store.catalog import NoSuchRunError
-from oloproof_runner.store.reuse import judgment_key
 from oloproof_runner.suite import encode
 
 
@@ -57,8 +58,11 @@ def _was_judged(result: CaseResult, evaluator: EvaluatorRecord, grant: Grant) ->
     if result.execution is None:
         return False
     case = jsontext.short_key(jsontext.canonical(encode(result.scenario)))
-    judged = judgment_key(evaluator.version, result.scenario, result.execution)
-    return grant.case == case and grant.judged in (None, judged)
+    # No push holds a judgment's key, but the workspace has those of runs from format 1.
+    judgment = result.judgments.get(evaluator.criterion)
+    keys = {grant.judged, judgment.key if judgment else None} - {None}
+    possible = possible_keys(evaluator, Case.of(result.scenario, result.execution))
+    return grant.case == case and keys <= possible
 
 
 def _text(value: Any) -> str:
