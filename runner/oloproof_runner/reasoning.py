@@ -21,8 +21,8 @@ _TAG = re.compile("|".join(map(re.escape, [*_CLOSERS, *_CLOSERS.values()])), _FL
 # After a space or a quote, and before more text on its line, the tag is merely mentioned.
 _CLOSES_UNOPENED = re.compile(r"""(?<![ `'"(])</think>|</think>(?=\r?\n\r?\n)""")
 _MESSAGE_KEYS = frozenset(("reasoning", "reasoning_content", "reasoning_details", "thinking"))
-_PART_TYPES = ("reasoning", "redacted_thinking", "thinking")
-_HINT = re.compile("think|thought|reasoning|channel", _FLAGS)
+_BLOCK_TYPES = ("reasoning", "reasoning_text", "summary_text", "thinking", "redacted_thinking")
+_HINT = re.compile("think|thought|reasoning|channel|commentary|summary_text", _FLAGS)
 
 
 class UnclosedReasoningError(ValueError):
@@ -39,7 +39,7 @@ def final_answer(value: Any) -> Any:
     if isinstance(value, str):
         return _after_blocks(value)
     if isinstance(value, list):
-        parts = list(dropwhile(_is_reasoning_part, value))
+        parts = list(dropwhile(is_reasoning, value))
         if value and not parts:
             raise UnclosedReasoningError
         return list(map(final_answer, parts))
@@ -65,8 +65,14 @@ def names_tag(text: str) -> bool:
     return bool(_TAG.search(text.replace("\\", "")))
 
 
-def _is_reasoning_part(part: Any) -> bool:
-    return isinstance(part, dict) and part.get("type") in _PART_TYPES
+def is_reasoning(block: Any) -> bool:
+    """Whether it is such a block of the Responses API, Anthropic, Gemini or Bedrock."""
+    return isinstance(block, dict) and (
+        block.get("type") in _BLOCK_TYPES
+        or block.get("thought") is True
+        or (block.get("type"), block.get("phase")) == ("message", "commentary")
+        or "reasoningContent" in block
+    )
 
 
 def _after_blocks(text: str) -> str:

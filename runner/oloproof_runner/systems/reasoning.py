@@ -5,11 +5,11 @@ from functools import cache
 from typing import Any
 
 from oloproof_runner.paths import ABSENT, pick
+from oloproof_runner.reasoning import is_reasoning
 
 _ASIDE = re.compile(r"reasoning|think|thought|summary|tool|function|refusal", re.IGNORECASE)
 # The keys under which the Responses API, Anthropic, Gemini and Bedrock hold a reply's blocks.
 _BLOCK_KEYS = ("output", "content", "parts", "item", "part")
-_REASONING_TYPES = ("reasoning", "reasoning_text", "summary_text", "thinking", "redacted_thinking")
 _TEXT_DELTAS = ("response.output_text.delta", "response.text.delta")
 
 
@@ -25,15 +25,6 @@ def is_aside(event_type: str) -> bool:
         return event_type not in _TEXT_DELTAS
     # Not `summary`, which may be what an app of its own streams.
     return any(word.lower() != "summary" for word in _ASIDE.findall(event_type))
-
-
-def is_reasoning(block: Any) -> bool:
-    return isinstance(block, dict) and (
-        block.get("type") in _REASONING_TYPES
-        or block.get("thought") is True
-        or block.get("phase") == "commentary"
-        or "reasoningContent" in block
-    )
 
 
 def follow(body: Any, path: str | None) -> tuple[list[Any], Any]:

@@ -221,3 +221,18 @@ def test_a_schema_passes_only_a_value_that_it_checked(schema, output, wanted):
 def test_formats_are_checked(name, valid, invalid):
     passed = [one for one in valid + invalid if result("json_schema", one, schema={"format": name})]
     assert passed == valid
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        {"thought": True, "text": "Lisbon?"},
+        {"reasoningContent": {"reasoningText": {"text": "Lisbon?"}}},
+        {"type": "message", "phase": "commentary", "content": [{"text": "Lisbon?"}]},
+    ],
+    ids=["Gemini", "Bedrock", "Responses"],
+)
+def test_each_providers_block_of_reasoning_earns_no_pass(block):
+    output = [block, {"text": "Madrid"}]
+    assert result("contains", output, "Lisbon") is False
+    assert result("contains", output, "Madrid") is True

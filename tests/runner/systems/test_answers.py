@@ -290,7 +290,10 @@ def test_a_stream_marked_unfinished_is_missing_with_its_cause(events, path, kind
         ([typed("response.code_interpreter_call_code.delta", delta="x"), TEXT], "delta"),
         (
             [
-                typed("response.output_item.added", item={"id": "m1", "phase": "commentary"}),
+                typed(
+                    "response.output_item.added",
+                    item={"id": "m1", "type": "message", "phase": "commentary"},
+                ),
                 TEXT | {"item_id": "m1", "delta": "Let me see."},
                 TEXT | {"item_id": "m2"},
             ],
