@@ -64,6 +64,12 @@ class _Alarm:
 _alarm = functools.cache(_Alarm)
 
 
+def _warm_up(evaluator: Evaluator) -> None:
+    """What fails here fails again in the check, which reports it."""
+    with contextlib.suppress(Exception):
+        evaluator.warm_up()
+
+
 def _check(evaluator: Evaluator, case: Case) -> Result:
     try:
         return evaluator.check(case)
@@ -92,6 +98,7 @@ class TimeLimit:
         return await self._check_in_child(evaluator, case)
 
     def _check_inline(self, evaluator: Evaluator, case: Case) -> Result:
+        _warm_up(evaluator)
         started = time.thread_time()
         try:
             return _alarm().check(evaluator, case)
@@ -104,8 +111,8 @@ class TimeLimit:
             await self._end(child)
 
     async def _check_in_child(self, evaluator: Evaluator, case: Case) -> Result:
-        options = evaluator.model_dump(by_alias=True)
-        request = pickle.dumps((type(evaluator), options, case, self._limit_s))
+        definition = pickle.dumps((type(evaluator), evaluator.model_dump(by_alias=True)))
+        request = pickle.dumps((definition, case, self._limit_s))
         child = await self._free_child()
         try:
             assert child.stdin is not None
@@ -171,6 +178,14 @@ async def _receive(child: Process) -> Any:
     return pickle.loads(await child.stdout.readexactly(length))
 
 
+@functools.lru_cache
+def _built(definition: bytes) -> Evaluator:
+    kind, options = pickle.loads(definition)
+    evaluator: Evaluator = kind.model_validate(options)
+    _warm_up(evaluator)
+    return evaluator
+
+
 def _serve() -> None:
     # The default action ends this process at the limit, even if its parent is gone.
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
@@ -179,8 +194,8 @@ def _serve() -> None:
     replies.write(b"\0")
     while True:
         replies.flush()
-        kind, options, case, limit_s = pickle.load(sys.stdin.buffer)
-        evaluator = kind.model_validate(options)
+        definition, case, limit_s = pickle.load(sys.stdin.buffer)
+        evaluator = _built(definition)
         signal.setitimer(signal.ITIMER_REAL, limit_s)
         try:
             reply = pickle.dumps(_check(evaluator, case))

@@ -140,6 +140,9 @@ class Evaluator(Model):
         """Give the reason that a row is excluded, whatever the system answers."""
         return None
 
+    def warm_up(self) -> None:
+        """Import and build what `check` needs, which is no part of any case's time."""
+
     def check(self, case: Case) -> Result:
         raise NotImplementedError
 

@@ -87,6 +87,9 @@ class JsonSchema(FieldEvaluator):
     def _top(self) -> "_Place":
         return _Place([(self._validator.schema, _resolver(self._validator.schema))], "the output")
 
+    def warm_up(self) -> None:
+        _ = self._top
+
     def check(self, case: Case) -> bool:
         value = composed(output_field(case, self.field))
         if not self._validator.is_valid(value):
