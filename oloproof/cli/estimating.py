@@ -16,6 +16,7 @@ from oloproof.reports.spending import UnitCost
 from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.policy import ComparisonRule
 from oloproof_runner.config.project import Project
+from oloproof_runner.dependencies import reuse_conditions
 from oloproof_runner.errors import ConfigError, OloproofError
 from oloproof_runner.preparing import Setup, set_up
 from oloproof_runner.slices import RowSlice, parse_slice, scope_of
@@ -162,7 +163,8 @@ def _count_reusable(context: Context, setup: Setup) -> int:
     if not setup.system.reusable:
         return 0
     identity, project = setup.system.record.identity, setup.project
-    keys = context.store.reusable_keys(identity, project.root)
+    root = project.system_root or project.root
+    keys = context.store.reusable_keys(identity, root, reuse_conditions(setup))
     return sum(
         execution_key(identity, scenario, replicate) in keys
         for scenario in (project.suite if keys else ())

@@ -75,6 +75,14 @@ def errored_positions(stored: StoredRun) -> list[int]:
     return [position for (position,) in stored.rows(query)]
 
 
+def count_errors(stored: StoredRun) -> dict[str | None, int]:
+    """Count the errors of calls and of judgments, by cause."""
+    query = """SELECT cause, count(*) FROM (
+        SELECT error_kind AS cause FROM executions WHERE status != 'OK'
+        UNION ALL SELECT reason FROM judgments WHERE status = 'ERROR') GROUP BY cause"""
+    return dict(stored.rows(query))
+
+
 def failure_lines(stored: StoredRun, positions: list[int], allowed: Allowed) -> list[CaseLine]:
     first = {r.case.position: r for r in reversed(list(stored.results(positions))) if r.failed}
     return [

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from oloproof.gate.result import GateResult
-from oloproof.reports.cases import errored_positions
+from oloproof.reports.cases import count_errors
 from oloproof.reports.figures import plural
 from oloproof.reports.model import Banner, Mover, Tone
 from oloproof_gatekeeper.results import Decision, Difference, Estimate, MetricResult
@@ -32,6 +32,16 @@ _BLOCKED: dict[ExitCode, tuple[Tone, str]] = {
     ExitCode.FAIL: ("fail", "Do not merge: a rule failed"),
     ExitCode.INSUFFICIENT_EVIDENCE: ("undecided", "Do not merge yet: not enough evidence"),
     ExitCode.MANUAL_REVIEW: ("review", "Do not merge yet: a person must decide"),
+}
+_WHAT_IS_REUSED = "`run --estimate` counts the calls that `run` and `gate --reuse` would reuse."
+# The system was reached, and what it gave is no answer. Running it again mends none of these.
+_OF_THE_SYSTEM = (
+    *("token_limit", "refused", "tool_call", "unfinished", "reasoning_unclosed"),
+    *("field_absent", "output_is_text", "output_type_unchecked"),
+)
+_NO_ANSWER: dict[Mover, str] = {
+    "the change": "The system's replies held no answer to score. The errors give the cause.",
+    "the suite": "The baseline's replies held no answer to score. The errors give the cause.",
 }
 
 
@@ -120,11 +130,10 @@ def whose_move(outcome: GateResult) -> tuple[Mover | None, str | None]:
         if reason == "contract_broken":
             return "the change", "Return what the config declares, or change the declaration."
         if reason == "budget":
-            return "the suite", "Raise `budget:`, or run again to go on from the finished cases."
-        return (
-            "the infrastructure",
-            "Run it again; `run` and `gate --reuse` keep the finished cases.",
-        )
+            return "the suite", f"Raise `budget:`, and run it again. {_WHAT_IS_REUSED}"
+        if reason == "too_many_errors" and (erring := _behind_errors(outcome)) in _NO_ANSWER:
+            return erring, _NO_ANSWER[erring]
+        return "the infrastructure", f"Run it again. {_WHAT_IS_REUSED}"
     if code == ExitCode.NOT_BLOCKED or outcome.verdict is None:
         return None, None
     blocking = [
@@ -132,14 +141,23 @@ def whose_move(outcome: GateResult) -> tuple[Mover | None, str | None]:
         for decision in outcome.verdict.decisions
         if decision.release_action == ReleaseAction.BLOCK and decision.state.name == code.name
     ]
-    has_errors = any(
-        stored.run.completeness == "PARTIAL" or errored_positions(stored)
-        for stored in (outcome.candidate, outcome.baseline)
-        if stored
-    )
-    moves = [_move(decision, has_errors) for decision in blocking]
+    erring = _behind_errors(outcome)
+    moves = [_move(decision, erring) for decision in blocking]
     order = ["the change", "the infrastructure", "the suite", "a reviewer"]
     return min(moves, key=lambda move: order.index(move[0]), default=(None, None))
+
+
+def _behind_errors(outcome: GateResult) -> Mover | None:
+    """Return who can mend the most errors. None if the runs are whole and have none."""
+    counts: Counter[Mover] = Counter()
+    for stored, owner in zip((outcome.candidate, outcome.baseline), _NO_ANSWER, strict=True):
+        if stored is None:
+            continue
+        for cause, count in count_errors(stored).items():
+            counts[owner if cause in _OF_THE_SYSTEM else "the infrastructure"] += count
+        if stored.run.completeness == "PARTIAL":
+            counts.setdefault("the infrastructure", 0)
+    return max(sorted(counts), key=counts.__getitem__, default=None)
 
 
 def _lost_only_to_errors(evidence: Estimate | None) -> bool:
@@ -150,9 +168,11 @@ def _lost_only_to_errors(evidence: Estimate | None) -> bool:
     )
 
 
-def _move(decision: Decision, has_errors: bool) -> tuple[Mover, str]:
+def _move(decision: Decision, erring: Mover | None) -> tuple[Mover, str]:
     evidence, need = decision.evidence, decision.advice and decision.advice.need
     if decision.state == DecisionState.FAIL:
+        if _lost_only_to_errors(evidence) and erring == "the change":
+            return erring, _NO_ANSWER[erring]
         if _lost_only_to_errors(evidence):
             return "the infrastructure", "Every failure is an errored call that the suite counts."
         return "the change", "The evidence shows that the system falls short."
@@ -162,8 +182,10 @@ def _move(decision: Decision, has_errors: bool) -> tuple[Mover, str]:
         return "the change", "No run has measured the project as it is today."
     if Reason.BASELINE_NOT_DISTINCT in decision.reasons:
         return "the suite", "Nothing shows that the baseline is another system."
-    if need == "missing_cases" and not has_errors:
+    if need == "missing_cases" and erring is None:
         return "the suite", "Some cases have no result, though nothing ended in an error."
+    if need == "missing_cases" and erring in _NO_ANSWER:
+        return erring, _NO_ANSWER[erring]
     if need == "missing_cases":
         return "the infrastructure", "Errors left cases missing. Mend them and run again."
     if need == "baseline" and evidence:

@@ -27,6 +27,7 @@ class Spending:
     """By calls that were made anew, and only generated."""
     retries: dict[str, int] = field(default_factory=dict)
     """How many attempts this run repeated, by cause, the commonest first."""
+    redrawn_after: str | None = None
 
     @classmethod
     def of(cls, stored: StoredRun) -> "Spending":
@@ -48,7 +49,8 @@ class Spending:
             ) GROUP BY 1 ORDER BY 2 DESC, 1"""
         )
         calls, judgments = (Tally(*row[1:]) for row in rows)
-        return cls(calls, judgments, spared * run.replicates, retrievals, dict(retries))
+        saved = spared * run.replicates
+        return cls(calls, judgments, saved, retrievals, dict(retries), run.redrawn_after)
 
     def line(self) -> str:
         parts = [_tally(self.calls, "call"), _tally(self.judgments, "judgment")]
@@ -59,6 +61,11 @@ class Spending:
             parts.append(f"{plural(self.retrievals_reused, 'retrieval')} reused")
         if self.calls_saved:
             parts.append(f"early stopping saved {plural(self.calls_saved, 'call')}")
+        if self.redrawn_after:
+            parts.append(
+                f"no call was reused after {self.redrawn_after}, since repeating only errored or "
+                "abandoned calls would bias the result"
+            )
         return "; ".join(parts)
 
 

@@ -82,7 +82,7 @@ class Picker:
         if run.completeness != Completeness.COMPLETE:
             raise ConfigError(
                 f"{run.id} is partial, so a sample of it is no random sample of the suite\n"
-                "    Run the suite again: the finished cases are reused."
+                "    Run the suite again, to its end."
             )
         draw, outputs = self._sampler.draw(selection.sample, self._done)
         self.ledger.add_draw(draw)

@@ -70,6 +70,8 @@ class EmbeddedSession:
             if reuse.calls and setup.system.reusable and not self.run.diagnoses:
                 identity = self.run.system.identity
                 earlier.find_executions(connection, identity, root, cases_of, conditions)
+                if not earlier.executions:
+                    self.run = self.run.model_copy(update={"redrawn_after": earlier.redrawn_after})
             if reuse.calls and self.run.system.retriever:
                 # This run's answers will rest on the files behind the retrievals that it reuses.
                 reads = earlier.find_retrievals(connection, self.run, root, conditions)

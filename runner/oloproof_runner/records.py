@@ -237,3 +237,5 @@ class Run(Model):
     """False in a run of format 1, whose evaluators also read a leading reasoning block."""
     local_servers: Private[list[str] | None] = None
     """The ports and sockets on this machine that a callable system connected to."""
+    redrawn_after: Private[str | None] = None
+    """The run whose errors, or abandoned calls, kept this one from reusing any call."""

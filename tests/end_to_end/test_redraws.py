@@ -126,3 +126,17 @@ def test_a_crash_of_the_process_that_does_not_recur_is_still_an_error(workdir):
     workdir.project(rows(8), app=UNLUCKY, evaluators=STRICT)
     run(workdir, "if not os.path.exists('../once'): os.mkdir('../once'); os._exit(1)", [2])
     assert [one.error_kind for one in executions(workdir) if one.error_kind] == ["process_died"]
+
+
+@pytest.mark.parametrize(("evaluators", "expected"), [(STRICT, 0), ([RIGHT], 3)])
+def test_the_estimate_and_the_report_tell_what_errors_did_to_reuse(workdir, evaluators, expected):
+    workdir.project(rows(4), app=UNLUCKY, evaluators=evaluators)
+    run(workdir, BUSY, [0])
+    said = f"no call was reused after {workdir.store.run('latest').run.id}"
+    assert workdir.cli("run", "--estimate", "--json").json["reused"] == expected
+    run(workdir)
+    assert reused(workdir) == expected
+    workdir.cli("report", "latest", "--summary-file", "../report.md")
+    report = (workdir.path / "../report.md").read_text().replace("`", "")
+    assert (said in report) == (not expected)
+    assert "no call was reused" not in " ".join(workdir.cli("run").out.split())

@@ -101,7 +101,7 @@ class Store:
         if not self._rows("SELECT 1 FROM runs LIMIT 1"):
             return set()
         with self.database.connect(write=False) as connection:
-            current = current_runs(connection, identity, root, conditions)
+            current = current_runs(connection, identity, root, conditions).runs
             runs, parameters = among("run", [0, *current])
             query = f"SELECT DISTINCT key FROM executions WHERE {runs} AND {REUSABLE_CALL}"
             return {key for (key,) in connection.execute(query, parameters).fetchall()}

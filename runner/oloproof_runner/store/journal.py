@@ -108,5 +108,5 @@ class Journal:
     def _unwritable(self, error: OSError) -> HarnessError:
         return HarnessError(
             f"cannot write {self.path}: {error.strerror}\n"
-            "    Free some disk space; the next run reuses what was finished."
+            "    Free some disk space, and run it again. What was finished is kept."
         )

@@ -4,6 +4,8 @@ A rerun that kept the answers and drew only the errors again would, in the end, 
 such a run is drawn again whole. An older run cannot stand in for it, since that is a choice too.
 """
 
+from typing import NamedTuple
+
 from oloproof_runner.store.database import Connection, one
 from oloproof_runner.store.folding import parse_run
 from oloproof_runner.store.rows import among
@@ -18,15 +20,28 @@ _INCIDENTAL = """status != 'OK' AND (
         'transient_error'))"""
 
 
+class Unselected(NamedTuple):
+    runs: dict[int, str]
+    after: str | None
+    """The last run that cannot be reused. `runs` are those that came after it."""
+
+
 def unselected_runs(
     connection: Connection, run_ids: dict[int, str], *, counts_errors: bool
-) -> dict[int, str]:
-    """Return those runs of one system that came after the last one that cannot be reused."""
+) -> Unselected:
+    """Choose among the runs of one system."""
     if not run_ids:
-        return {}
-    if not counts_errors:
-        last = _last_with_a_hidden_answer(connection, run_ids)
-        return {run: run_id for run, run_id in run_ids.items() if run > last}
+        return Unselected({}, None)
+    if counts_errors:
+        last, running = _last_with_a_loss(connection, run_ids)
+    else:
+        last, running = _last_with_a_hidden_answer(connection, run_ids), set()
+    later = {run: run_id for run, run_id in run_ids.items() if run > last and run not in running}
+    return Unselected(later, run_ids.get(last))
+
+
+def _last_with_a_loss(connection: Connection, run_ids: dict[int, str]) -> tuple[int, set[int]]:
+    """Return the last run with an error or an abandoned call, and those that may yet have one."""
     runs, parameters = among("number", list(run_ids))
     query = f"SELECT number, record FROM runs WHERE {runs} AND NOT starts_with(status, 'DECIDED')"
     unfinished = connection.execute(query, parameters).fetchall()
@@ -38,8 +53,7 @@ def unselected_runs(
         if reason and (reason != "budget" or _had_a_failed_attempt(connection, run))
     ]
     last = max([_last_with_an_error(connection, run_ids), *cut_short])
-    running = {run for run, reason in ended.items() if reason is None}
-    return {run: run_id for run, run_id in run_ids.items() if run > last and run not in running}
+    return last, {run for run, reason in ended.items() if reason is None}
 
 
 def _last_with_an_error(connection: Connection, run_ids: dict[int, str]) -> int:

@@ -21,7 +21,7 @@ from oloproof_runner.hosts.variables import (
 )
 from oloproof_runner.records import Execution, FileRead, Judgment, Run
 from oloproof_runner.store.database import Connection
-from oloproof_runner.store.redraws import unselected_runs
+from oloproof_runner.store.redraws import Unselected, unselected_runs
 from oloproof_runner.store.rows import among, select
 from oloproof_runner.store.tables import EXECUTIONS, JUDGMENTS, Table
 from oloproof_runner.suite import Scenario
@@ -114,6 +114,7 @@ class Reusable:
         self.judgments = Shelf(JUDGMENTS)
         self.python_judges: set[str] = set()
         """The runs that the judgments of Python evaluators came from."""
+        self.redrawn_after: str | None = None
 
     def find_executions(
         self,
@@ -123,7 +124,7 @@ class Reusable:
         cases_of: int,
         conditions: Conditions,
     ) -> None:
-        run_ids = current_runs(connection, identity, root, conditions)
+        run_ids, self.redrawn_after = current_runs(connection, identity, root, conditions)
         if not run_ids:
             return
         runs, parameters = among("run", list(run_ids))
@@ -144,7 +145,7 @@ class Reusable:
         same = dict(connection.execute(query, [run.system.retriever, run.id]).fetchall())
         run_ids = _with_same_files(connection, same, root, _READ_TO_RETRIEVE)
         run_ids = _with_same_variables(connection, run_ids, conditions, RETRIEVER_STATE)
-        run_ids = unselected_runs(connection, run_ids, counts_errors=conditions.counts_errors)
+        run_ids = unselected_runs(connection, run_ids, counts_errors=conditions.counts_errors).runs
         if not run_ids:
             return []
         runs, parameters = among("run", list(run_ids))
@@ -203,7 +204,7 @@ class Reusable:
 
 def current_runs(
     connection: Connection, identity: str, root: Path, conditions: Conditions | None = None
-) -> dict[int, str]:
+) -> Unselected:
     """Return the runs of this system whose calls may stand for new ones."""
     conditions = conditions or Conditions()
     query = "SELECT number, id FROM runs WHERE identity = ?"

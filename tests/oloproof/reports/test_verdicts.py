@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from support.reporting import CANARIES, FILES, GATE, Page, compared, read
-from support.workdir import ECHO_APP, FLOOR, NO_WORSE, rows
+from support.workdir import ECHO_APP, FLOOR, NO_WORSE, RIGHT, rows
 
 DOWN = "def answer(case):\n    raise OSError('down')\n"
 CHANGE, SUITE, INFRASTRUCTURE = "the change", "the suite", "the infrastructure"
@@ -145,3 +145,25 @@ def test_hostile_text_stays_text_from_the_dataset_to_every_format(workdir):
         assert "##[" not in log
         assert "\x1b" not in log
         assert not any(line.lstrip().startswith("::") for line in log.splitlines())
+
+
+CUT_OFF = "def answer(case):\n    return {'answer': case['q'], 'finish_reason': 'length'}\n"
+STILL_THINKING = "def answer(case):\n    return {'answer': '<think>so far'}\n"
+
+
+@pytest.mark.parametrize(
+    ("app", "on_error", "n_cases", "code"),
+    [
+        (CUT_OFF, "missing", 9, 3),
+        (CUT_OFF, "fail", 9, 1),
+        (CUT_OFF, "missing", 60, 5),
+        (STILL_THINKING, "missing", 9, 3),
+    ],
+    ids=["missing", "counted", "aborted", "unclosed"],
+)
+def test_replies_without_an_answer_are_the_changes_move(workdir, app, on_error, n_cases, code):
+    system = {"name": "app", "version": "1", "callable": "app:answer", "abort_after_errors": 10}
+    evaluators = [RIGHT | {"on_execution_error": on_error}]
+    workdir.project(rows(n_cases), app=app, system=system, evaluators=evaluators).policy(FLOOR)
+    done = workdir.cli("gate", "--json")
+    assert (done.code, done.json["whose_move"]) == (code, CHANGE)
