@@ -4,6 +4,7 @@ The library checks most of them only if some optional package happens to be inst
 make a verdict depend on the machine.
 """
 
+import base64
 import ipaddress
 import re
 from collections.abc import Callable
@@ -21,6 +22,8 @@ _MAILBOX = re.compile(rf'{_ATOM}(\.{_ATOM})*|"([^"\\\r\n]|\\.)*"')
 _SCHEME = r"[A-Za-z][A-Za-z0-9+.-]*:"
 _IRI_PART = r"(?:[\w.~:/?\[\]@!$&'()*+,;=\u00a0-\U0010ffff-]|%[0-9A-Fa-f]{2})*+"
 _IRI_REFERENCE = rf"{_IRI_PART}(?:#{_IRI_PART})?"
+_VARIABLE = r"(?:[\w.]|%[0-9A-Fa-f]{2})++(?::[1-9]\d{0,3}|\*)?"
+_TEMPLATE = rf"(?:[^\x00-\x20\"<>\\^`{{|}}]|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*+"
 _POINTER = r"(?:/(?:[^~/]|~[01])*+)*+"
 
 Check = Callable[[str], object]
@@ -56,6 +59,17 @@ def _email(text: str) -> object:
     return _MAILBOX.fullmatch(mailbox) and _hostname(host)
 
 
+def _base64(text: str) -> bool:
+    base64.b64decode(text, validate=True)
+    return True
+
+
+def _uuid(version: str = "[0-9a-f]") -> Check:
+    return _matching(
+        r"(?i)H{8}-H{4}-VH{3}-H{4}-H{12}".replace("H", "[0-9a-f]").replace("V", version)
+    )
+
+
 _CHECKS: dict[str, Check] = {
     "date": _date,
     "date-time": _date_time,
@@ -71,14 +85,23 @@ _CHECKS: dict[str, Check] = {
     "uri-reference": _ascii(_matching(_IRI_REFERENCE)),
     "iri": _matching(_SCHEME + _IRI_REFERENCE),
     "iri-reference": _matching(_IRI_REFERENCE),
-    "uuid": _matching(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"),
+    "uuid": _uuid(),
+    "uri-template": _matching(_TEMPLATE),
     "json-pointer": _matching(_POINTER),
     "relative-json-pointer": _matching(rf"(?:0|[1-9]\d*)(?:#|{_POINTER})"),
     "regex": re.compile,
+    # Those that OpenAPI and pydantic add.
+    "byte": _base64,
+    "base64": _base64,
+    "ipvanyaddress": ipaddress.ip_address,
+    **{f"uuid{version}": _uuid(version) for version in "1345678"},
 }
 CHECKED = tuple(_CHECKS)
-# OpenAPI's hints on how to store or show a value.
-HINTS = ("int32", "int64", "float", "double", "binary", "password")
+# What generated schemas say about how to store or show a value.
+HINTS = (
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in ("", 8, 16, 32, 64)),
+    *("float", "double", "decimal", "binary", "password", "path", "file-path", "directory-path"),
+)
 
 
 def conforms(name: str, value: object) -> bool:

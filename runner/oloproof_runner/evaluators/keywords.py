@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 from typing import Any
 
-from oloproof_runner.errors import did_you_mean
 from oloproof_runner.evaluators import formats
 from oloproof_runner.placeholders import is_whole_placeholder
 
@@ -61,7 +60,8 @@ def ignored_parts(schema: dict[str, Any], known: Collection[str]) -> Iterator[st
 
 def _ignored_value(key: str, value: Any) -> Iterator[str]:
     if key == "format" and value not in (*formats.CHECKED, *formats.HINTS):
-        advice = did_you_mean(value, formats.CHECKED).removesuffix(".")
+        close = get_close_matches(value.lower(), formats.CHECKED, n=1, cutoff=0.65)
+        advice = f"did you mean {close[0]!r}?" if close else "remove it, or write a pattern"
         yield f"the format {value!r} cannot be checked; {advice}"
     if key in ("const", "enum", "pattern", "required"):
         for text in value if isinstance(value, list) else [value]:

@@ -11,6 +11,7 @@ from oloproof_runner.evaluators.base import OptionError, UnjudgedError
 from support.systems import case_of
 
 UNCLOSED = "reasoning_unclosed"
+UUID = "123e4567-e89b-{}2d3-a456-426614174000"
 
 
 def result(kind, output, expected=None, *, from_csv=False, **options):
@@ -216,6 +217,11 @@ def test_a_schema_passes_only_a_value_that_it_checked(schema, output, wanted):
         ("json-pointer", ["", "/a~1b"], ["a", "/~2"]),
         ("relative-json-pointer", ["0#", "1/a"], ["/a"]),
         ("regex", ["a+"], ["("]),
+        ("uri-template", ["/a/{id}{?q,n:3}", "plain"], ["/a/{id", "{}", "a b"]),
+        ("byte", ["aGk=", ""], ["aGk", "a Gk=", "é"]),
+        ("uuid4", [UUID.format(4)], [UUID.format(1), "4"]),
+        ("ipvanyaddress", ["::1", "127.0.0.1"], ["localhost"]),
+        ("path", ["any text"], []),
     ],
 )
 def test_formats_are_checked(name, valid, invalid):
