@@ -15,6 +15,15 @@ from pydantic_settings import BaseSettings
 class Settings(BaseSettings):
     model: str = "good"
 """
+SPAWNS = """
+import functools, multiprocessing, os
+def read():
+    return os.getenv("MODEL")
+@functools.cache
+def model():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(read)
+""" + ANSWERS.format("model()")
 READS = {
     "in a call": "import os" + ANSWERS.format("os.getenv('MODEL')"),
     "on import": "from os import environ\nM = environ.get('MODEL')" + ANSWERS.format("M"),
@@ -23,6 +32,7 @@ READS = {
     "as settings": SETTINGS + "S = Settings()" + ANSWERS.format("S.model"),
     "in a subprocess": "import subprocess\nM = subprocess.getoutput('echo $MODEL')"
     + ANSWERS.format("M"),
+    "in a spawned worker": SPAWNS,
 }
 
 
@@ -54,6 +64,24 @@ def test_only_the_variables_that_were_read_count_and_they_outlive_a_prune(workdi
     workdir.cli("prune", "--keep", 1)
     monkeypatch.setenv("MODEL", "bad")
     assert workdir.cli("run").code == 1
+
+
+def test_a_look_at_the_machine_reads_no_variable_and_no_folder(workdir, monkeypatch, tmp_path):
+    """Providers' clients ask for the platform, and OpenTelemetry for installed plugins."""
+    (libraries := tmp_path / "site-packages").mkdir()
+    (libraries / "importlib_metadata.py").write_text(
+        "import os, sys\ndef entry_points():\n"
+        "    return [os.listdir(folder) for folder in sys.path if os.path.isdir(folder)]"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(libraries), prepend=os.pathsep)
+    app = """import ctypes.util, importlib_metadata, platform
+platform.platform(), ctypes.util.find_library("absent"), importlib_metadata.entry_points()
+"""
+    workdir.project(rows(30), app=app + READS["in a call"]).cli("run", "--junit", "new.xml")
+    monkeypatch.setenv("UNREAD", "1")
+    assert workdir.cli("gate", "latest").code == 0
+    workdir.cli("run")
+    assert reused(workdir) == (30, 30)
 
 
 def test_an_evaluators_variable_ends_the_reuse_of_its_judgments_alone(workdir, monkeypatch):

@@ -43,6 +43,11 @@ _LIBRARIES = tuple(
 _CHANGES = {"os.mkdir": 1, "os.rmdir": 1, "os.remove": 1, "os.rename": 2}
 EVENTS = frozenset(("open", "import", "os.listdir", "os.scandir", "sqlite3.connect", *_CHANGES))
 _REPLACES = os.O_TRUNC | os.O_EXCL
+# Searching for installed distributions also lists every folder on the import path.
+_IMPORTERS = (
+    *("importlib._bootstrap", "_frozen_importlib", "importlib.metadata"),
+    *("importlib_metadata", "pkg_resources"),
+)
 
 
 def is_library(path: str) -> bool:
@@ -207,7 +212,4 @@ def _called_by_importlib() -> bool:
     frame: Any = sys._getframe()
     while frame and frame.f_globals.get("__name__", "").startswith("oloproof_runner."):
         frame = frame.f_back
-    # Searching for installed distributions also lists every folder on the import path.
-    return frame is not None and frame.f_globals.get("__name__", "").startswith(
-        ("importlib._bootstrap", "importlib.metadata", "_frozen_importlib")
-    )
+    return frame is not None and frame.f_globals.get("__name__", "").startswith(_IMPORTERS)

@@ -20,7 +20,13 @@ from oloproof_runner.guest import files, servers, variables
 #   server     its name, and whether it was used only to judge
 Use = list[Any]
 
-_STARTS_A_PROCESS = frozenset(("subprocess.Popen", "os.system", "os.fork", "os.exec"))
+_STARTS_A_PROCESS = frozenset(
+    ("subprocess.Popen", "os.system", "os.fork", "os.forkpty", "os.exec", "os.posix_spawn")
+)
+# multiprocessing imports one of these to start a process, which raises no event of its own.
+_SPAWNERS = ("multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkserver")
+# These run `uname` or `ldconfig` to describe the machine, as model providers' clients ask.
+_PROBES = ("platform", "ctypes.util", "uuid")
 EVENTS = files.EVENTS | _STARTS_A_PROCESS | {"socket.connect"}
 
 
@@ -36,6 +42,14 @@ def interpreter_digest() -> str:
 
 def _decoded(values: dict[bytes, bytes]) -> dict[str, str]:
     return {os.fsdecode(name): os.fsdecode(value) for name, value in values.items()}
+
+
+def _is_probing() -> bool:
+    frame: Any = sys._getframe()
+    while frame and frame.f_globals.get("__name__") not in _PROBES:
+        frame = frame.f_back
+    # A module of the project may have the same name.
+    return frame is not None and files.is_library(frame.f_code.co_filename)
 
 
 class Watcher:
@@ -60,14 +74,22 @@ class Watcher:
             return
         if event in files.EVENTS:
             self.files.hear(event, arguments)
+            if event == "import" and arguments[0] in _SPAWNERS:
+                self._note_process()
         elif event == "socket.connect":
             connection, address = arguments
             if server := self._servers.name(connection.family, connection.type, address):
                 self._report_once("server", server, self._is_judging())
-        else:  # the new process inherits every variable
-            self._report_once("variable", variables.ALL, False, self._is_judging())
+        elif not _is_probing():
+            self._note_process()
+
+    def _note_process(self) -> None:
+        """It inherits every variable."""
+        self._report_once("variable", variables.ALL, False, self._is_judging())
 
     def hear_variable(self, name: str, asker: str) -> None:
+        if name == variables.ALL and _is_probing():
+            return
         is_library = asker.startswith("<frozen ") or files.is_library(asker)
         by_name = name != variables.ALL and (
             not is_library or asker.startswith(self.files.packages)
