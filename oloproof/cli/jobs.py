@@ -11,14 +11,14 @@ from oloproof.cli.launching import launch, progress_displays, send_spans
 from oloproof.cli.output import print_json
 from oloproof.cli.policies import PolicyChoice
 from oloproof.gate import baselines
-from oloproof.gate.notes import NoteKind, remark
+from oloproof.gate.notes import Note, NoteKind, remark
 from oloproof.gate.pipeline import Contender, Pipeline
 from oloproof.gate.records import GateRecord
 from oloproof.gate.result import GateResult, Rules
 from oloproof.gate.stored_baselines import BaselineFinder
 from oloproof.reports.documents import comparison_json, gate_json
 from oloproof.reports.progress import Events
-from oloproof_gatekeeper.policy import GLOBAL
+from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, ReleasePolicy
 from oloproof_runner.config.project import Project
 from oloproof_runner.errors import ConfigError, HarnessError, Problem, did_you_mean
 from oloproof_runner.interface import Reuse
@@ -177,9 +177,9 @@ def compare_stored(
     with ExitStack() as holds:
         holds.enter_context(context.store.in_use([candidate.run.id]))
         finder = BaselineFinder(context.store, candidate.run.project, holds, candidate.run.id)
-        baseline = finder.as_named(pair[1])
+        baseline, notes = _baseline_to_compare(finder, pair[1], candidate, policy)
         result = context.decider.decide(candidate, baseline, policy, "comparison")
-        result = result.with_notes(choice.notes)
+        result = result.with_notes([*notes, *choice.notes])
         record = GateRecord.of(result)
         shown = {
             part: [
@@ -197,3 +197,17 @@ def compare_stored(
         )
         _keep(context, record.model_copy(update={"undelivered": delivered.undelivered}))
     return delivered.exit_code
+
+
+def _baseline_to_compare(
+    finder: BaselineFinder, reference: str, candidate: StoredRun, policy: ReleasePolicy | None
+) -> tuple[StoredRun, list[Note]]:
+    named = finder.as_named(reference)
+    decides = policy and any(isinstance(rule, ComparisonRule) for rule in policy.rules)
+    if not (decides and (earlier := finder.in_place_of_a_first_try(reference, candidate))):
+        return named, []
+    text = (
+        f"{reference} was blocked, so an earlier run is the baseline. To compare with the "
+        f"blocked run, name it: {named.run.id}"
+    )
+    return earlier, [remark(text)]

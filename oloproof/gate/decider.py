@@ -1,7 +1,6 @@
 """Decides the runs of this machine's store, on new terms or on those of an earlier gate."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from oloproof.gate.decisions import Gatekeeper, decide, embedded_gatekeeper
@@ -70,9 +69,15 @@ class Decider:
         return result.with_notes([stale] if stale else [])
 
     def own_baseline(self, stored: StoredRun) -> StoredRun | None:
-        if run_id := self.records.baseline_of(stored.run.id):
-            with suppress(NoSuchRunError):
-                return self.store.run(run_id)
+        """`compare` takes a run of any project. A gate takes none but this one's."""
+        for record in self.records.all_of(stored.run.id):
+            if record.baseline_run_id:
+                try:
+                    baseline = self.store.run(record.baseline_run_id)
+                except NoSuchRunError:
+                    return None
+                if baseline.run.project == stored.run.project:
+                    return baseline
         return None
 
     def staleness(self, stored: StoredRun) -> Note | None:

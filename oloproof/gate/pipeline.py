@@ -98,10 +98,15 @@ class Pipeline:
             self.holds.enter_context(self.decider.store.in_use(run.id for run in (ours, *others)))
         if sources := self.decider.sources:
             project = self.candidate.project
-            sources.remember(ours, project, None)
+            sources.remember(ours, project)
             if isinstance(self.baseline, Contender):
                 shared = may_share_a_server(project, self.baseline.project)
-                sources.remember(others[0], project, ours.id if shared else None)
+                sources.remember(
+                    others[0],
+                    project,
+                    is_baseline=True,
+                    may_share_server_with=ours.id if shared else None,
+                )
 
     def outcome(self) -> GateResult:
         """Decide the runs and record the verdict. If one was cut short, only measure them."""

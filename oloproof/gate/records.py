@@ -8,7 +8,7 @@ from oloproof.gate.notes import Note, NoteKind
 from oloproof.gate.result import GateResult, Rules
 from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.policy import ReleasePolicy
-from oloproof_gatekeeper.results import Assessment
+from oloproof_gatekeeper.results import Assessment, Verdict
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.store import Store
 
@@ -85,8 +85,10 @@ class GateRecords:
         compared = self.store.documents(_COMPARISON, run_ids=[run_id])
         return list(map(GateRecord.model_validate, [*own, *reversed(compared)]))
 
-    def baseline_of(self, run_id: str) -> str | None:
-        return next((r.baseline_run_id for r in self.all_of(run_id) if r.baseline_run_id), None)
+    def verdicts_of(self, run_id: str) -> list[Verdict]:
+        """Return those of the run's own gate, its comparisons and a later gate that blocked."""
+        records = [*self.all_of(run_id), self.to_repeat(run_id)]
+        return [one.assessment.verdict for one in records if one and one.assessment.verdict]
 
     def comparison(self, reference: str) -> GateRecord | None:
         """Find a comparison by a unique start of its id."""

@@ -24,6 +24,8 @@ class Source(Model):
     config: str | None = None
     """None for a run of the SDK."""
     dataset: str | None = None
+    is_baseline: bool = False
+    """A gate ran it beside its candidate, and so gave it no verdict of its own."""
     may_share_server_with: str | None = None
     """Of a baseline from another checkout: the candidate whose server may have answered for it."""
 
@@ -41,11 +43,19 @@ class Sources:
     config: Path | None = None
     """The command's config, which need not exist. None in the SDK."""
 
-    def remember(self, run: Run, project: Project, may_share_server_with: str | None) -> None:
+    def remember(
+        self,
+        run: Run,
+        project: Project,
+        *,
+        is_baseline: bool = False,
+        may_share_server_with: str | None = None,
+    ) -> None:
         source = Source(
             folder=self._relative(project.root),
             config=self.config and self.config.name,
             dataset=project.config.dataset if run.dataset_digest else None,
+            is_baseline=is_baseline,
             may_share_server_with=may_share_server_with,
         )
         self.store.put(_SOURCE, run.id, run.id, source.model_dump(mode="json"))

@@ -1,14 +1,20 @@
 """Finds a stored baseline: a run of the store, or the one in a bundle."""
 
 import re
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from oloproof.gate.records import GateRecords
 from oloproof.gate.result import may_be_a_regression
+from oloproof.gate.sources import source_of
+from oloproof_gatekeeper.policy import ComparisonRule
+from oloproof_gatekeeper.results import Verdict
+from oloproof_gatekeeper.vocabulary import Completeness, DecisionState, ReleaseAction
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.freshness import look_alike
+from oloproof_runner.records import Run
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import NoSuchRunError
 
@@ -42,8 +48,8 @@ class BaselineFinder:
 
     def for_a_gate(self, reference: str) -> StoredRun:
         """Return a run of this project. One that its gate blocked is found only by its own id."""
-        if (latest := _LATEST.fullmatch(reference)) and not Path(reference).is_dir():
-            reference = _newest_accepted(self.store, int(latest[1] or 0))
+        if (age := _age(reference)) is not None:
+            reference = _newest_accepted(self.store, age)
         found = self.as_named(reference)
         if found.run.project != self.project:
             message = f"{found.run.id} is a run of {found.run.project!r}, not of {self.project!r}"
@@ -51,17 +57,53 @@ class BaselineFinder:
             raise ConfigError(Problem(message, key="--baseline", suggestion=hint))
         return found
 
+    def in_place_of_a_first_try(self, reference: str, candidate: StoredRun) -> StoredRun | None:
+        """`compare` takes `latest~N` as it is, unless that would let a second try lift a block."""
+        age = _age(reference)
+        if age is None or (named := self.store.run(reference)).number >= candidate.number:
+            return None
+        verdicts = GateRecords(self.store).verdicts_of(named.run.id)
+        was_blocked = any(map(may_be_a_regression, verdicts))
+        if any(map(_regressed, verdicts)) or (was_blocked and look_alike(candidate, named)):
+            return self.as_named(_newest_accepted(self.store, age))
+        return None
+
+
+def _age(reference: str) -> int | None:
+    latest = _LATEST.fullmatch(reference)
+    return int(latest[1] or 0) if latest and not Path(reference).is_dir() else None
+
+
+def _regressed(verdict: Verdict) -> bool:
+    return any(
+        isinstance(one.rule, ComparisonRule)
+        and (one.state, one.release_action) == (DecisionState.FAIL, ReleaseAction.BLOCK)
+        for one in verdict.decisions
+    )
+
 
 def _newest_accepted(store: Store, start: int) -> str:
-    records, first = GateRecords(store), store.run(f"latest~{start}" if start else "latest")
-    try:
+    first = store.run(f"latest~{start}" if start else "latest").run
+    with suppress(NoSuchRunError):
         for age in count(start):
-            run = store.run(f"latest~{age}").run
-            verdicts = (record.assessment.verdict for record in records.all_of(run.id))
-            if not run.diagnoses and not any(map(may_be_a_regression, verdicts)):
+            if not _objection(store, run := store.run(f"latest~{age}").run):
                 return run.id
-    except NoSuchRunError:
-        pass
-    message = "its gate blocked that run, and every earlier one"
-    hint = f"To compare with a blocked run, name it: --baseline {first.run.id}"
+    message = f"that run {_objection(store, first)}, and no earlier one can be a baseline"
+    hint = f"To compare with it all the same, name it: --baseline {first.id}"
     raise ConfigError(Problem(message, key="--baseline", suggestion=hint))
+
+
+def _objection(store: Store, run: Run) -> str | None:
+    """Say why a run may hold the very regression that a second try would be compared with."""
+    records, source = GateRecords(store), source_of(store, run)
+    if run.diagnoses:
+        return "belongs to a diagnosis"
+    if run.completeness != Completeness.COMPLETE:
+        return "is partial"
+    if any(map(may_be_a_regression, records.verdicts_of(run.id))):
+        return "was blocked by its gate"
+    if source and source.may_share_server_with and (run.system.kind == "http" or run.local_servers):
+        return "may have been answered by its candidate's server"
+    if source and not source.is_baseline and records.own(run.id) is None:
+        return "is of a gate that ended without a verdict"
+    return None

@@ -5,6 +5,8 @@ import subprocess
 import pytest
 
 from oloproof import ConfigError, evaluate_comparison
+from oloproof.gate.pipeline import Pipeline
+from oloproof_runner.errors import HarnessError
 from support.server import Server
 from support.workdir import ECHO_APP, FLOOR, NO_WORSE, RIGHT, rows
 
@@ -127,6 +129,8 @@ def test_one_server_that_answers_for_both_refs_passes_no_comparison(workdir, kin
     bundle = workdir.cli("push", "--to", "pub").out.strip()
     assert workdir.cli("verify", bundle).code == 0
     assert "baseline_not_distinct" in (workdir.path / bundle / "run.json").read_text()
+    # The checkout's run holds the broken server's answers too.
+    assert workdir.cli("gate", "latest", "--baseline", "latest~1").code == 2
 
 
 @pytest.mark.parametrize("kind", ["http", "callable"])
@@ -200,6 +204,59 @@ def test_a_blocked_run_is_a_baseline_only_by_its_id(workdir, every, code):
     assert workdir.cli("gate", "--baseline", workdir.store.run("latest").run.id).code == 0
 
 
+@pytest.mark.parametrize(("every", "edit", "code"), [(2, "# tidied", 1), (12, "", 3)])
+def test_a_second_try_is_not_compared_with_the_first(workdir, every, edit, code):
+    workdir.project(rows(60)).policy(NO_WORSE)
+    workdir.cli("run")
+    for ending in ("", edit):
+        workdir.write("app.py", WORSE_APP.replace("% 2", f"% {every} == 0") + ending)
+        workdir.cli("run")
+        done = workdir.cli("compare", "latest", "latest~1")
+        assert done.code == code
+    first_try = workdir.store.run("latest~1").run.id
+    assert first_try in done.out
+    assert workdir.cli("gate", "latest").code == code
+    assert workdir.cli("compare", "latest", first_try).code == 0
+
+
+def test_a_mended_system_is_compared_with_the_run_before_it(workdir):
+    workdir.project(rows(60), app=WORSE_APP).policy(FLOOR, NO_WORSE)
+    assert workdir.cli("run").code == 1
+    workdir.write("app.py", ECHO_APP)
+    workdir.cli("run")
+    assert workdir.cli("compare", "latest", "latest~1").code == 0
+
+
+@pytest.mark.parametrize("ending", ["no verdict", "partial", "a later block"])
+def test_latest_passes_over_a_run_that_no_gate_accepted(workdir, monkeypatch, ending):
+    def crash(*_):
+        raise HarnessError("the gatekeeper is down")
+
+    workdir.project(rows(60)).policy(NO_WORSE, block_on_partial_run=False)
+    workdir.cli("run")
+    workdir.write("app.py", WORSE_APP)
+    if ending == "no verdict":
+        with monkeypatch.context() as patch:
+            patch.setattr(Pipeline, "outcome", crash)
+            assert workdir.cli("gate", "--baseline", "latest").code == 5
+    elif ending == "partial":
+        workdir.config("short.yaml", budget={"model_calls": 50})
+        assert workdir.cli("gate", "--config", "short.yaml", "--baseline", "latest").code == 5
+    else:
+        workdir.policy(name="floor.yaml")
+        workdir.cli("run")
+        assert workdir.cli("gate", "latest", "--policy", "floor.yaml").code == 1
+    assert workdir.cli("gate", "--baseline", "latest").code == 1
+
+
+def test_latest_finds_the_baseline_that_a_blocked_gate_ran(workdir):
+    workdir.project(rows(60)).policy(NO_WORSE)
+    commit(workdir)
+    workdir.write("app.py", WORSE_APP)
+    assert workdir.cli("gate", "--baseline-ref", "main").code == 1
+    assert workdir.cli("gate", "--baseline", "latest").code == 1
+
+
 def test_a_store_of_blocked_runs_holds_no_baseline(workdir):
     workdir.project(rows(60), app=WORSE_APP).policy(FLOOR, NO_WORSE)
     blocked = workdir.cli("gate", "--json").json["run_id"]
@@ -213,6 +270,9 @@ def test_a_run_of_another_project_is_no_baseline(workdir):
     workdir.config()
     done = workdir.cli("gate", "--baseline", other)
     assert done.code == 2 and "a run of 'other'" in done.err
+    workdir.cli("run")
+    assert workdir.cli("compare", "latest", other).code == 0
+    assert workdir.cli("gate", "latest").code == 3
 
 
 def test_the_sdk_refuses_an_equal_baseline(workdir, monkeypatch):
