@@ -31,7 +31,7 @@ def read_base_policy(folder: Path, policy: Path, event: Event) -> bytes | None:
 
 def require_checkout(folder: Path, job: Job) -> None:
     """Refuse a checkout that lacks the pull request's change, whose gate would be the base's."""
-    if job.event.number and not _holds_the_change(folder, job):
+    if job.event.number and not _holds_the_change(_checkout_of_the_app(folder, job), job):
         raise ConfigError(
             Problem(
                 "the checkout does not hold the pull request's commit, so its change would not "
@@ -40,6 +40,23 @@ def require_checkout(folder: Path, job: Job) -> None:
                 f"`ref: refs/pull/{job.event.number}/merge`.",
             )
         )
+
+
+def _checkout_of_the_app(folder: Path, job: Job) -> Path:
+    """The suite may be a submodule, or a checkout of another repository beside the app's."""
+
+    def is_ours(place: Path) -> bool:
+        with suppress(ConfigError):
+            origin = run_git(place, "config", "--get", "remote.origin.url")
+            name = "/" + origin.rstrip("/").removesuffix(".git").replace(":", "/")
+            # A fork has another owner.
+            return name.lower().endswith("/" + job.repository.lower().partition("/")[2])
+        return False
+
+    workspace = job.workspace.resolve()
+    above = [up for up in folder.parents if up.is_relative_to(workspace)]
+    beside = sorted(one.parent for one in workspace.glob("*/.git"))
+    return next(filter(is_ours, [folder, *above, *beside]), folder)
 
 
 def _holds_the_change(folder: Path, job: Job) -> bool:

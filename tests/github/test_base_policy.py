@@ -115,3 +115,28 @@ def test_without_git_the_event_tells_what_was_checked_out(workdir, tmp_path, nam
     job = Job(event_path=write_event(tmp_path / "event.json"), event_name=name)
     with refused_if(name == "pull_request_target"):
         require_checkout(workdir.path, job)
+
+
+@pytest.mark.parametrize("app", [".", "app"])
+@pytest.mark.parametrize("lacks", [False, True])
+def test_a_suite_from_another_repository_gates_the_apps_checkout(workdir, tmp_path, app, lacks):
+    for folder, name in ((app, "shop"), ("evals", "shop-evals")):
+        workdir.write(f"{folder}/{name}.txt", "")
+        commit(workdir.path / folder)
+        git(workdir.path / folder, "remote", "add", "origin", f"https://github.invalid/o/{name}")
+    head = "0" * 40 if lacks else git(workdir.path / app, "rev-parse", "HEAD")
+    event = write_event(tmp_path / "event.json", "", head)
+    with refused_if(lacks):
+        job = Job(event_path=event, workspace=workdir.path, repository="o/shop")
+        require_checkout(workdir.path / "evals", job)
+
+
+def test_a_second_checkout_of_the_base_is_not_the_pull_request(pull, workdir, tmp_path):
+    pull("merge")
+    clone, base = tmp_path / "clone", tmp_path / "clone/base"
+    git(clone, "clone", "--branch=main", workdir.path.as_uri(), base)
+    event = write_event(tmp_path / "event.json", "", git(workdir.path, "rev-parse", "topic"))
+    job = Job(event_path=event, workspace=clone, repository=f"o/{workdir.path.name}")
+    require_checkout(clone, job)
+    with refused_if(True):
+        require_checkout(base, job)
