@@ -70,9 +70,11 @@ def to_measure_misses(
 ) -> Advice:
     """For a validated judge that has caught too few failures to pass a run with no labels."""
     needs = dict(_failures_needed(judge, appraisal, policy))
+    if any(more != 0 for more in needs.values()) and (skipped := _skipped(ledger, judge)):
+        return Advice(["Skipped cases count as misses, so label those first:"], skipped)
     lines = [
-        f"No number of labels would let it pass {what}: it misses too many failures, or the "
-        "suite is too small. Improve the rubric or the model, or add cases."
+        f"No number of labels would let it pass {what}: at this rate it misses too many failures, "
+        "or the suite is too small. Improve the rubric or the model, or add cases."
         for what, more in needs.items()
         if more is None
     ]
@@ -83,8 +85,6 @@ def to_measure_misses(
         f"To pass {what} on a run with no labels, it needs at least "
         f"{plural(wanted, 'more labelled failure')}, drawn at random."
     )
-    if skipped := _skipped(ledger, judge):
-        return Advice([*lines, "Skipped cases count as misses, so label those first:"], skipped)
     if sample := _sample_with_failures(ledger, judge, wanted):
         return Advice([*lines, "This sample should hold that many:"], sample)
     lines.append(

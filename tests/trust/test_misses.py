@@ -90,6 +90,15 @@ def test_skipping_the_outputs_that_it_passed_hides_no_miss(team):
     assert "caught 6 of 8" in team.validate().out
 
 
+def test_a_judge_whose_only_misses_were_skipped_is_not_called_hopeless(team):
+    team.cli("run")
+    team.hand_in(team.export("--sample", 40)[:38])
+    advised = team.validate().out
+    assert "caught 0 of 2" in advised and "No number of labels" not in advised
+    follow(team, advised, "pass")
+    assert "more labelled failure" in " ".join(team.validate().out.split())
+
+
 def test_a_later_miss_counts_at_once_and_a_later_catch_once_it_is_submitted(team):
     def caught():
         counts = team.cli("evaluators", "list", "--json").json[0]["judge_counts"]
