@@ -6,6 +6,7 @@ from typing import Any
 
 from oloproof_runner import jsontext
 from oloproof_runner.paths import ABSENT, pick
+from oloproof_runner.reasoning import is_reasoning
 from oloproof_runner.retry import AttemptError
 from oloproof_runner.systems import endings, error_bodies, reasoning, responses
 
@@ -128,7 +129,7 @@ class EventStream:
         if not isinstance(event, dict):
             return reasoning.is_aside(name)
         # The Responses API says once that a message is commentary, and then streams it as text.
-        if reasoning.is_reasoning(event.get("item")):
+        if is_reasoning(event.get("item")):
             self._aside_items.add(str(pick(event, "item.id")))
         kinds = (name, event.get("type"), event.get("event"))
         if any(isinstance(kind, str) and reasoning.is_aside(kind) for kind in kinds if kind):
