@@ -23,6 +23,7 @@ from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, PolicyOptions, Re
 from oloproof_gatekeeper.results import Advice, Assessment, Decision, Finding, Question, Verdict
 from oloproof_gatekeeper.vocabulary import Completeness, ExitCode, Reason, Trust
 from oloproof_gatekeeper.withholding import undecidable
+from oloproof_runner.comparability import require_same_reading
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import Run
@@ -138,12 +139,11 @@ class Hearing:
                 "The workspace holds no policy for this project. An admin gives it one with "
                 "`oloproof workspace policy set release.yaml`."
             )
-        if self.lost_baseline:
-            self._notes.append(lacking(self.lost_baseline))
-        can_decide = policy and not self.lost_baseline and self._measures_what_is_pinned(policy)
+        comparable = self._can_be_compared(runs)
+        can_decide = policy and comparable and self._measures_what_is_pinned(policy)
         result = decide(
             runs[0],
-            next(iter(runs[1:]), None),
+            next(iter(runs[1:]), None) if comparable else None,
             policy,
             "all",
             trust=WorkspaceTrust(self.project, self.standings, runs),
@@ -154,6 +154,19 @@ class Hearing:
         advised = verdict.model_copy(update={"decisions": [*map(self._advised, verdict.decisions)]})
         assessment = result.assessment.model_copy(update={"verdict": advised})
         return replace(result, assessment=assessment).with_notes(map(remark, self._notes))
+
+    def _can_be_compared(self, runs: Sequence[StoredRun]) -> bool:
+        """A run that is stored must get a decision, so here a refusal is a note."""
+        if self.lost_baseline:
+            self._notes.append(lacking(self.lost_baseline))
+            return False
+        try:
+            if self.baseline and self.project.policy:
+                require_same_reading(runs[0], runs[1], self.project.policy)
+        except ConfigError as error:
+            self._notes.append(" ".join(str(error).replace("\n", ". ").split()))
+            return False
+        return True
 
     def _as_planned(self, held: Held) -> StoredRun:
         """A run that stopped early by another plan chose its own sample, and is only partial."""

@@ -6,7 +6,7 @@ from oloproof.workspace.database import Database
 from oloproof.workspace.findings import FindingBook
 from oloproof_gatekeeper.results import Finding
 from support.bundles import editing
-from support.workdir import NO_WORSE
+from support.workdir import NO_WORSE, RIGHT
 
 SAME_SERVER = Finding(reason="baseline_not_distinct", remedy="Start each side's own server.")
 STALE = Finding(reason="evidence_stale", remedy="Run it again.")
@@ -34,3 +34,19 @@ def test_a_later_push_without_the_finding_does_not_lift_it(team):
     assert team.upload(bundle).json()["verdict"]["exit_code"] == 3
     again = team.push()
     assert (again["exit_code"], again["decisions"][0]["reasons"]) == (3, ["baseline_not_distinct"])
+
+
+def test_a_baseline_that_was_read_differently_withholds_the_decision(team):
+    team.suite(evaluators=[RIGHT | {"type": "contains"}], egress=["raw_inputs", "system_config"])
+    team.hold_policy(NO_WORSE, block_on=["FAIL"])
+    baseline = team.run()
+    bundle = team.bundle()
+    with editing(bundle, "run.json") as document:
+        document["run"]["scores_final_answers"] = False
+    assert team.upload(bundle).status_code < 300
+    team.admin("project", "set", "--baseline", baseline)
+    team.run()
+    decided = team.push()
+    assert decided["exit_code"] == 3
+    assert decided["decisions"][0]["reasons"] == ["workspace_cannot_decide"]
+    assert any("read expected numbers differently" in note for note in decided["notes"])
