@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,14 +16,21 @@ from oloproof_runner.errors import ConfigError, OloproofError, Problem
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.changes import system_files
+from oloproof_runner.store.files import is_reserved
 
 # Before a first run, only its name shows that the app needs a file.
 _SOURCE_SUFFIXES = {
     *(".py", ".ipynb", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".env", ".lock", ".pem", ".key"),
     *(".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".xlsx", ".gz"),
     *(".db", ".duckdb", ".sqlite", ".sqlite3"),
+    *(".js", ".mjs", ".ts", ".tsx", ".go", ".rs", ".java", ".kt", ".cs", ".rb", ".sh", ".sql"),
+    *(".j2", ".jinja", ".prompt", ".pkl", ".joblib", ".pt", ".onnx", ".safetensors", ".gguf"),
 }
-_REPORT_SUFFIXES = {".md", ".markdown", ".txt", ".xml", ".html", ".htm"}
+_SOURCE_NAMES = re.compile(
+    r"(readme|changelog|license|contributing|agents|claude)(\.(md|txt|rst))?|requirements.*\.txt"
+    r"|dockerfile|makefile|pom\.xml|go\.(mod|sum)|\.env\..*|\.(git|docker)ignore",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,7 @@ class OutputGuard:
         if "\0" in str(path):
             return None
         real = Path(os.path.realpath(path))
-        if self._belongs_to_store(real, own_suffixes):
+        if self._belongs_to_store(real):
             return "it belongs to the store"
         if not os.path.isfile(real):  # noqa: PTH113  (Path.is_file raises on a name too long)
             return None
@@ -57,19 +65,19 @@ class OutputGuard:
             with suppress(OSError, ValueError):
                 if real.samefile(other):
                     return "it is a file of the project"
+        if not real.stat().st_size:
+            return None
+        if _SOURCE_NAMES.fullmatch(real.name) or real.parent.name == ".git":
+            return "it is a file of the project"
         suffix = (real.suffix or real.name).lower()
-        if suffix in _SOURCE_SUFFIXES and suffix not in own_suffixes and real.stat().st_size:
+        if suffix in _SOURCE_SUFFIXES and suffix not in own_suffixes:
             return f"it would replace a {suffix} file"
         return None
 
-    def _belongs_to_store(self, real: Path, own_suffixes: Collection[str]) -> bool:
+    def _belongs_to_store(self, real: Path) -> bool:
         """Users may keep reports beside the store's own files, or the store in the project."""
         home = Path(os.path.realpath(self.store.home))
-        if not real.is_relative_to(home) or real == home:
-            return False
-        first = real.relative_to(home).parts[0]
-        is_output = real.suffix.lower() in {*_REPORT_SUFFIXES, *own_suffixes}
-        return first.startswith("store.") or first == "journals" or not is_output
+        return home in real.parents and is_reserved(real.relative_to(home))
 
     @cached_property
     def _inputs(self) -> list[Path]:

@@ -41,6 +41,40 @@ def test_a_file_of_the_project_or_the_store_is_refused(gated, command):
     assert contents(gated) == before
 
 
+@pytest.mark.parametrize(
+    "name", ["README.md", "requirements.txt", "Dockerfile", ".env.local", "server.js", ".git/HEAD"]
+)
+def test_a_file_that_no_python_reads_is_known_by_its_name(gated, name):
+    (gated.path / ".git").mkdir()
+    path = gated.write(name, "the user's")
+    assert gated.cli("report", "--summary-file", name).code == 2
+    assert path.read_text() == "the user's"
+
+
+def test_an_export_in_the_store_is_kept_whole(gated):
+    exported = gated.cli("export").out.strip()
+    assert gated.cli("report", "--junit", f"{exported}/signoffs.jsonl").code == 2
+
+
+def test_a_store_in_a_shared_folder_leaves_the_other_names_free(workdir, monkeypatch):
+    monkeypatch.setenv("OLOPROOF_HOME", str(workdir.path / "temp"))
+    workdir.project(rows(30))
+    for _ in range(2):
+        assert workdir.cli("gate", "--summary-file", "temp/commands/step_summary_1").code == 0
+    assert "ALLOW" in (workdir.path / "temp/commands/step_summary_1").read_text()
+
+
+def test_an_upgrade_makes_earlier_exports_private_wherever_the_store_is(workdir, monkeypatch):
+    home = workdir.path / "evidence"
+    monkeypatch.setenv("OLOPROOF_HOME", str(home))
+    workdir.project(rows(30)).cli("gate")
+    assert workdir.cli("export").code == 0
+    for path in (home, *home.rglob("*")):
+        path.chmod(0o755)
+    assert workdir.cli("gate").code == 0
+    assert [path.stat().st_mode & 0o077 for path in (home, home / "bundles")] == [0, 0]
+
+
 def test_a_file_that_the_app_reads_is_kept_from_its_first_run_on(workdir):
     prompt = workdir.write("prompt.md", "Be brief.")
     workdir.project(rows(30), app=READING_APP)

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -20,7 +20,8 @@ SCRATCH = "spill-" + "[0-9a-f]" * 16
 
 _DEFAULT_HOME = ".oloproof"
 _FILES = (f"{DATABASE}*", f"{DRAFT}*", HOLD, SCRATCH)
-_FOLDERS = {JOURNALS: JOURNAL, "reports": "[0-9a-f]" * 64}
+_EXPORTS = (JOURNAL, "comparison_" + "[0-9a-f]" * 24, "evaluator_" + "[0-9a-f]" * 64)
+_FOLDERS = {JOURNALS: (JOURNAL,), "reports": ("[0-9a-f]" * 64,), "bundles": _EXPORTS}
 
 
 def log_of(path: Path) -> Path:
@@ -36,8 +37,20 @@ def is_dedicated(home: Path) -> bool:
 
 def _is_ours(path: Path) -> bool:
     if path.name in _FOLDERS and path.is_dir():
-        return all(fnmatchcase(one.name, _FOLDERS[path.name]) for one in path.iterdir())
-    return any(fnmatchcase(path.name, pattern) for pattern in _FILES)
+        return all(_matches(one.name, _FOLDERS[path.name]) for one in path.iterdir())
+    return _matches(path.name, _FILES)
+
+
+def is_reserved(relative: Path) -> bool:
+    """Whether the store keeps, or may come to keep, something of its own at that path."""
+    first, *rest = relative.parts
+    if first in (IGNORE, JOURNALS) or _matches(first, _FILES):
+        return True
+    return first in _FOLDERS and (not rest or _matches(rest[0], _FOLDERS[first]))
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def restrict_store(home: Path) -> None:
