@@ -6,6 +6,7 @@ import pytest
 from support.workdir import Workdir, rows
 
 _OUTSIDE = ("OLOPROOF_", "GITHUB_", "OTEL_", "AWS_", "OPENAI_", "ANTHROPIC_", "VIRTUAL_ENV")
+_CI = ("CI", "TF_BUILD", "TEAMCITY_VERSION", "CODEBUILD_BUILD_ID")
 
 # The same examples on every run, however slow the machine.
 hypothesis.settings.register_profile(
@@ -22,7 +23,7 @@ def own_environment(tmp_path_factory):
     """No test sees the developer's keys, proxies or home, so none can reach beyond loopback."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(_OUTSIDE) or name == "CI" or name.lower().endswith("_proxy"):
+            if name.startswith(_OUTSIDE) or name in _CI or name.lower().endswith("_proxy"):
                 patch.delenv(name)
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")

@@ -31,8 +31,12 @@ def plain(text: str) -> str:
     return re.sub(commands, ": ", text)
 
 
+# Azure Pipelines, TeamCity and CodeBuild do not set CI.
+_CI_VARIABLES = ("CI", "TF_BUILD", "TEAMCITY_VERSION", "CODEBUILD_BUILD_ID")
+
+
 def in_ci() -> bool:
-    return bool(os.environ.get("CI"))
+    return any(map(os.environ.get, _CI_VARIABLES))
 
 
 class _Console(Console):

@@ -23,11 +23,17 @@ class RepeatedKeyError(ValueError):
     """Left alone, the later value would replace the earlier one in silence."""
 
 
+def is_field_name(key: str) -> bool:
+    """A message may quote such a key. Any other, such as an address or a title, may be content."""
+    return len(key) <= 64 and key.isascii() and key.isidentifier()
+
+
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found = dict(pairs)
     if len(found) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise RepeatedKeyError(f"the key {key!r} appears twice in one object")
+        named = f"the key {key!r}" if is_field_name(key) else "a key"
+        raise RepeatedKeyError(f"{named} appears twice in one object")
     return found
 
 

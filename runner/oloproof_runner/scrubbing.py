@@ -32,7 +32,7 @@ _KEY_NAME = re.compile(
 _SWITCHES = ("0", "1", "true", "false", "yes", "no", "on", "off", "none")
 _PLAIN_HEADERS = re.compile(r"accept(-.*)?|content-.*|user-agent|host", re.IGNORECASE)
 _TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).{20,}")
-_PARAMETER = re.compile(r"([?&][^?&=#]+)=[^&#]*")
+_PARAMETER = re.compile(r"([?&][^?&=#]+)=([^&#]*)")
 _PLAIN_RUN = re.compile(r"[A-Za-z0-9]+")
 _WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-Fa-f]{2})|(?<=\\[nrt])|(?<=\\u[0-9A-Fa-f]{4}))"
 
@@ -159,8 +159,15 @@ def is_key_name(name: str) -> bool:
 
 
 def without_keys(url: str) -> str:
-    """Mask the query values that are named as keys are, and keep the rest of the URL."""
-    return _PARAMETER.sub(lambda p: f"{p[1]}={_MASK}" if is_key_name(p[1]) else p[0], url)
+    """Mask the tokens in a URL's path and query, and the values that are named as keys are."""
+    parts = urlsplit(url)
+    path = "/".join(_MASK if _TOKEN.fullmatch(one) else one for one in parts.path.split("/"))
+
+    def masked(found: re.Match[str]) -> str:
+        name, value = found.groups()
+        return f"{name}={_MASK}" if is_key_name(name) or _TOKEN.fullmatch(value) else found[0]
+
+    return _PARAMETER.sub(masked, parts._replace(path=path).geturl())
 
 
 def _pattern(value: str) -> str:

@@ -9,6 +9,7 @@ import pytest
 
 from oloproof import evaluate
 from support.reporting import CANARIES, GATE, compared
+from support.server import Server, reply
 from support.workdir import RIGHT, Workdir, rows
 
 COMMANDS = [
@@ -87,7 +88,33 @@ def test_a_warning_in_a_log_quotes_no_case(workdir):
     assert "Warning" in done.err and "canary" not in printed(done).lower()
 
 
-def test_the_sdk_prints_no_content_in_ci(workdir, monkeypatch):
+@pytest.mark.parametrize("key", ["canary@example.com", "The canary's notes"])
+def test_a_refusal_in_a_log_quotes_no_key_that_is_content(workdir, key):
+    app = (
+        "from oloproof import current_case\n"
+        "def answer(case):\n"
+        f"    current_case().artifact('agent_trajectory/v1', {{'steps': [], {key!r}: 1}})\n"
+    )
+    recorded = workdir.project(rows(3), app=app).cli("gate")
+    workdir.write("cases.jsonl", f'{{"input": {{"{key}": 1, "{key}": 2}}}}\n')
+    repeated = workdir.cli("gate")
+    assert "unknown key" in recorded.err and "appears twice" in repeated.err
+    assert "canary" not in printed(recorded) + printed(repeated)
+
+
+def test_a_judge_s_spent_quota_puts_no_address_in_a_log(workdir):
+    token = "canary0123456789abcdef"
+    with Server(lambda _: reply(429, '{"error": {"type": "insufficient_quota"}}')) as server:
+        judge = {"type": "rubric_judge", "criterion": "right", "rubric_text": "Is it right?"}
+        judge |= {"provider": "openai_compatible", "model": "m"}
+        workdir.project(rows(3), evaluators=[{**judge, "base_url": f"{server.url}/{token}/v1"}])
+        logged, whole = workdir.cli("gate"), workdir.cli("gate", "--include-content")
+    assert logged.code == 2 and "insufficient_quota" in logged.err
+    assert server.url not in printed(logged) and f"{server.url}/[secret]/v1" in whole.err
+
+
+@pytest.mark.parametrize("variable", ["CI", "TF_BUILD"])
+def test_the_sdk_prints_no_content_in_ci(workdir, monkeypatch, variable):
     def text(**options):
         result.print(file := io.StringIO(), **options)
         return file.getvalue()
@@ -95,5 +122,5 @@ def test_the_sdk_prints_no_content_in_ci(workdir, monkeypatch):
     monkeypatch.chdir(workdir.path)
     result = evaluate(system=lambda _: {"answer": "canary"}, dataset=rows(3), evaluators=[RIGHT])
     assert "canary" in text()
-    monkeypatch.setenv("CI", "1")
+    monkeypatch.setenv(variable, "1")
     assert "canary" not in text() and "canary" in text(include_content=True)

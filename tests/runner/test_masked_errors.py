@@ -89,6 +89,14 @@ def test_a_key_in_the_query_is_no_part_of_the_declared_configuration():
     assert one.identity != other.identity
 
 
+@pytest.mark.parametrize("rest", ["/hooks/{}/run", "/api/chat?v=2&code={}"])
+def test_a_token_in_the_url_is_no_part_of_the_declared_configuration(rest):
+    url = f"http://127.0.0.1:9{rest}"
+    one, other = (opened(http(url.format(f"Zq9{key * 30}"))).record for key in "xy")
+    assert one.declaration["url"] == url.format("[secret]")
+    assert one.identity != other.identity
+
+
 def test_a_judge_s_error_loses_a_short_key():
     with Server(lambda c: reply(401, f"bad {c.headers['Authorization']}")) as server:
         judgment = judge_once(rubric_judge(server.url, api_key_env="K"), variables={"K": "Zq9x7"})

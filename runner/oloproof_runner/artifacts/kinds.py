@@ -39,9 +39,13 @@ def faults(error: ValidationError, start: str) -> list[str]:
 
 
 def _fault(detail: ErrorDetails, start: str) -> str:
-    path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"])
+    path = "".join(f"[{part}]" if isinstance(part, int) else _key(part) for part in detail["loc"])
     words = detail["msg"].removeprefix("Value error, ").replace("Input should", "must")
     return f"{start}{path}: {_WORDS.get(detail['type'], words)}"
+
+
+def _key(key: str) -> str:
+    return f".{key}" if jsontext.is_field_name(key) else ".(withheld)"
 
 
 def shaped(shape: type[S], data: Any, scenario_id: str) -> S:

@@ -72,6 +72,8 @@ class HttpSystem(LiveSystem):
             "headers": sorted(http.headers),
         }
         as_written = [http.headers, url.user, url.raw_query_string]
+        if without_keys(route := str(self._url.with_query(None))) != route:
+            as_written.append(url.raw_path)
         self.record = describe(config, environment.root, declaration, undisclosed=as_written)
         self._transport = Transport(
             http.method,

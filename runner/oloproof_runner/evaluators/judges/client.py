@@ -9,11 +9,13 @@ import httpx
 from yarl import URL
 
 from oloproof_runner import jsontext
+from oloproof_runner.egress import Egress
 from oloproof_runner.environment import Environment
-from oloproof_runner.errors import ConfigError
+from oloproof_runner.errors import ConfigError, Detail, Problem
 from oloproof_runner.evaluators.judges.addresses import is_loopback
 from oloproof_runner.paths import pick
 from oloproof_runner.retry import AttemptError, status_error
+from oloproof_runner.scrubbing import without_keys
 from oloproof_runner.systems import network
 
 _LONGEST_REFUSAL = 64 * 1024
@@ -115,9 +117,11 @@ class Client:
         if 300 <= status < 400:
             return AttemptError("redirect", f"HTTP {status} is a redirect, which is never followed")
         if quota := _spent_quota(text):
+            where = f"the judge at {without_keys(self._base_url)} refused with {quota}"
+            advice = "Raise the account's quota and run again. Finished judgments are reused."
+            detail = Detail(Egress.SYSTEM_CONFIG, where)
             return ConfigError(
-                f"the judge at {self._base_url} refused with {quota}\n"
-                "    Raise the account's quota and run again. Finished judgments are reused."
+                Problem(f"the judge refused with {quota}", suggestion=advice, detail=detail)
             )
         error = status_error(status, response.headers, text)
         if status in (401, 403) and not {"Authorization", "x-api-key"} & self._headers.keys():
