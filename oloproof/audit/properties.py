@@ -10,7 +10,7 @@ from oloproof.audit.scenarios import COMPARISONS, Scenario
 from oloproof.audit.simulation import N_CASES, Side
 from oloproof_gatekeeper.vocabulary import ExitCode
 
-# Each check runs a gate twice, and nothing else may differ between the two.
+# Each check runs a gate again, and nothing else may differ between the runs.
 _REPEATABLE: dict[str, Sequence[Any]] = {
     "errors": ["none"],
     "baseline_errors": ["none"],
@@ -27,15 +27,18 @@ class Property:
     holds: Callable[[Project, Random], bool]
 
 
-def _errors_earn_no_pass(project: Project, random: Random) -> bool:
-    simulation, before = project.simulation, project.gate()
+def _errors_earn_no_pass(project: Project, _: Random) -> bool:
+    simulation = project.simulation
+
+    def passes_with_errors_in(side: Side) -> bool:
+        # The answers whose loss would help most.
+        simulation.also_errors = lambda called, number: (
+            called == side and not simulation.is_good("candidate", number)
+        )
+        return project.gate() == ExitCode.NOT_BLOCKED
+
     sides: list[Side] = ["candidate", "baseline"] if simulation.setup.compares else ["candidate"]
-    side = random.choice(sides)
-    # The answers whose loss would help most.
-    simulation.also_errors = lambda called, number: (
-        called == side and not simulation.is_good("candidate", number)
-    )
-    return before == ExitCode.NOT_BLOCKED or project.gate() != ExitCode.NOT_BLOCKED
+    return project.gate() == ExitCode.NOT_BLOCKED or not any(map(passes_with_errors_in, sides))
 
 
 def _errors_cause_no_failure(project: Project, random: Random) -> bool:
@@ -67,7 +70,8 @@ PROPERTIES = (
     Property(
         Scenario(
             "turning answers into errors never earns a pass",
-            _REPEATABLE | {"on_execution_error": ["missing", "fail"]},
+            # The rules that an error could help, were it only counted as a failure.
+            _REPEATABLE | {"rule": ["ceiling", *COMPARISONS], "on_execution_error": ["fail"]},
         ),
         _errors_earn_no_pass,
     ),
