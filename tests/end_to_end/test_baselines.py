@@ -306,7 +306,8 @@ def test_errors_counted_as_failures_are_no_evidence_of_quality(workdir):
 
     workdir.write("old/app.py", "def answer(case):\n    return {'answer': 1 / (case['q'] % 2)}\n")
     done = workdir.cli(*AGAINST_OLD)
-    assert done.code == 0 and "the baseline lost 15 cases to on_execution_error" in done.out
+    assert done.code == 3 and "errors_could_change_outcome" in done.out
+    assert "the baseline lost 15 cases to on_execution_error" in done.out
 
 
 def test_a_stored_baseline_that_stopped_early_is_named_as_the_obstacle(workdir):
