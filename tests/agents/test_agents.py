@@ -204,11 +204,12 @@ def test_tool_and_agent_names_leave_only_under_their_category(workdir, egress):
     files = ("--summary-file", "out/summary.md", "--junit", "out/junit.xml", "--push", "out/pushed")
     (workdir.path / "out").mkdir()
     done = agent_project(workdir, egress=egress).cli("gate", *files, "--html", "out/report.html")
-    assert (done.code, "first_tool=canary_tool" in done.out) == (0, True)
+    assert done.code == 0 and "first_tool=canary_tool" in workdir.cli("inspect").out
     left = b"".join(p.read_bytes() for p in workdir.path.glob("out/**/*") if p.is_file())
     assert b"tool_calls:1=le_1" in left
     may = egress in (["span_names"], ["artifacts"])
     assert (b"canary_tool" in left, b"canary_agent" in left) == (may, may)
+    assert ("canary_tool" in done.out) == may
 
 
 def test_a_remote_gatekeeper_is_sent_no_tool_or_agent_name(workdir, monkeypatch):
