@@ -1,15 +1,17 @@
 """Where each run came from, and what its project says today: its `egress:`, and its changes."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from oloproof_gatekeeper.model import Model
-from oloproof_runner.config.project import Project
+from oloproof_runner.config.project import Project, load_config
 from oloproof_runner.config.yamltext import read_keys
 from oloproof_runner.dataset.files import dataset_digest
 from oloproof_runner.egress import Egress
-from oloproof_runner.freshness import changed_code, changed_inputs
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.freshness import changed_code, changed_inputs, config_digest
 from oloproof_runner.records import Run
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store, StoredRun
@@ -78,10 +80,13 @@ class Sources:
         """Return what the run listed, and both its own config and the command's list today."""
         if not run.egress:
             return []
-        source, given = source_of(self.store, run), self._given()
-        if source is None and given is None:
+        given = self._given()
+        if source_of(self.store, run):
+            configs = [given, self.config_of(run)]
+        elif given:
+            configs = [given, *self._possible_configs(run, given.parent)]
+        else:
             return []
-        configs = [given, self.config_of(run)]
         # A file that is gone or cannot be read lists nothing.
         lists = [read_keys(one, self.settings).get("egress") for one in configs if one]
         return [c for c in run.egress if all(isinstance(one, list) and c in one for one in lists)]
@@ -100,6 +105,16 @@ class Sources:
             inputs = changed_inputs(run, config, self.settings)
             return inputs + changed_code(stored, config.absolute().parent)
         return changed_code(stored, Path.cwd())
+
+    def _possible_configs(self, run: Run, folder: Path) -> list[Path]:
+        """A run of format 1 does not name its config, so any that would make it may be its own."""
+        found = []
+        for path in (*folder.glob("*.yaml"), *folder.glob("*.yml")):
+            with suppress(ConfigError):
+                config = load_config(path, self.settings)
+                if (config.project, config_digest(config)) == (run.project, run.config_digest):
+                    found.append(path)
+        return found
 
     def _given(self) -> Path | None:
         return self.config if self.config and os.path.lexists(self.config) else None

@@ -56,6 +56,19 @@ def test_a_store_keeps_its_runs_content_spans_labels_and_verdict(old):
     assert stored.rows(spans, stored.number) == [(60,)]
 
 
+def test_a_run_obeys_todays_egress_of_the_config_that_made_it(old):
+    project = Workdir(old / "project")
+    made_with = yaml.safe_load((project.path / "oloproof.yaml").read_text())
+    project.write("oloproof.yaml", yaml.safe_dump(made_with | {"replicates": 2}))
+    assert project.cli("push", "--to", "listed", "--json").json["egress"]
+    project.write("ci.yaml", yaml.safe_dump(made_with | {"egress": []}))
+    project.write("compose.yaml", "services: [")
+    pushed = project.cli("push", "--to", "emptied", "--json").json
+    # A later format names the run's config, which here is oloproof.yaml.
+    is_named = bool(project.store.documents("source"))
+    assert bool(pushed["egress"]) == is_named
+
+
 def test_a_journal_that_was_never_folded_keeps_its_cases(old):
     run = Workdir(old / "killed").cli("inspect", "latest", "--json").json
     assert (run["status"], run["metrics"][0]["n_observed"]) == ("RUN_ERROR", 10)
