@@ -1,4 +1,5 @@
 import os
+import socket
 
 import hypothesis
 import pytest
@@ -21,13 +22,15 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def own_environment(tmp_path_factory):
     """No test sees the developer's keys, proxies or home, so none can reach beyond loopback."""
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, socket.socket() as refusing:
+        # Bound but not listening: the port is ours, and refuses every connection.
+        refusing.bind(("127.0.0.1", 0))
         for name in list(os.environ):
             if name.startswith(_OUTSIDE) or name in _CI or name.lower().endswith("_proxy"):
                 patch.delenv(name)
         patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{refusing.getsockname()[1]}")
         yield
 
 
