@@ -29,7 +29,7 @@ def python(*arguments):
 def test_no_cheap_fault_breaks_a_promise():
     done = python("-m", "faults", "--quick")
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout.count(" | 1 | 0 | ") == 19
+    assert done.stdout.count(" | 1 | 0 | ") == 20
 
 
 @linux
