@@ -9,6 +9,7 @@ import ipaddress
 import re
 from collections.abc import Callable
 from datetime import date
+from functools import partial
 
 _TIME = re.compile(
     r"([01]\d|2[0-3]):[0-5]\d:([0-5]\d|60)(\.\d+)?([Zz]|[-+]([01]\d|2[0-3]):[0-5]\d)", re.ASCII
@@ -30,7 +31,8 @@ Check = Callable[[str], object]
 
 
 def _matching(pattern: str) -> Check:
-    return re.compile(pattern, re.ASCII).fullmatch
+    """Compiled on first use: compiling them all would slow the start of every command."""
+    return partial(re.fullmatch, pattern, flags=re.ASCII)
 
 
 def _ascii(check: Check) -> Check:
