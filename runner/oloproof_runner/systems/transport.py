@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -20,6 +21,7 @@ from yarl import URL
 
 from oloproof_runner.retry import AttemptError, status_error
 from oloproof_runner.systems import network
+from oloproof_runner.systems.loop_bridge import LoopBridge
 
 _LONGEST_HEADER = 64 * 1024
 _LONGEST_REFUSAL = 64 * 1024
@@ -62,12 +64,12 @@ class Transport:
         self._tls = network.tls_context() if secure else None
         self._session: aiohttp.ClientSession | None = None
         self._loop = asyncio.new_event_loop()
+        self._bridge = LoopBridge(self._loop)
         self._thread = threading.Thread(target=self._serve, name="oloproof-http", daemon=True)
         self._thread.start()
 
     async def send(self, headers: Mapping[str, str], body: bytes) -> Response:
-        sending = asyncio.run_coroutine_threadsafe(self._exchange(headers, body), self._loop)
-        return await asyncio.wrap_future(sending)
+        return await self._bridge.run(partial(self._exchange, headers, body))
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)
