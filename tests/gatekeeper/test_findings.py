@@ -62,8 +62,16 @@ def test_a_rule_without_its_baseline_is_withheld_too():
     assert verdict.exit_code == 3
 
 
-def test_a_doubt_about_the_run_blocks_when_no_rule_was_asked_about():
-    policy = ReleasePolicy(rules=[comparing("superiority")])
+def test_several_findings_are_listed_in_one_order():
+    findings = [Finding(reason="execution_not_verified", remedy="Sign it."), STALE]
+    decision = decide(GOOD, at_least(0.8), findings=findings)
+    assert codes(decision) == (OPEN, "evidence_stale", "execution_not_verified")
+    assert decision == decide(GOOD, at_least(0.8), findings=findings[::-1])
+
+
+@pytest.mark.parametrize("block_on", [["FAIL"], [OPEN]])
+def test_a_doubt_about_the_run_blocks_when_no_rule_was_asked_about(block_on):
+    policy = ReleasePolicy(rules=[comparing("superiority")], block_on=block_on)
     verdict = assess(Question(candidate=GOOD, policy=policy, findings=[STALE])).verdict
     assert (verdict.decisions, verdict.exit_code, verdict.reasons) == ([], 3, ["evidence_stale"])
 

@@ -25,7 +25,7 @@ def test_the_reasons_that_still_hold_are_kept(run, rule, kept):
     (decision,) = verdict.decisions
     assert codes(decision) == (OPEN, "evidence_stale", *kept)
     assert (verdict.exit_code, decision.release_action) == (3, "BLOCK")
-    assert decision.advice.line == "Run it again."
+    assert decision.withheld and decision.advice.line == "Run it again."
 
 
 def test_a_review_and_a_partial_run_come_first():

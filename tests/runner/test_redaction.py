@@ -1,4 +1,5 @@
 from dataclasses import dataclass, fields
+from datetime import UTC, datetime
 from typing import Annotated, get_args, get_type_hints
 
 import pytest
@@ -43,6 +44,37 @@ def test_records_inside_others_are_redacted_and_the_original_is_kept():
     assert redact(holder, []).rows == {"a": [Row(said=None, both=None, forgotten=None)]}
     assert withheld(holder, []) == [Egress.RAW_OUTPUTS]
     assert holder.rows["a"][0].said == "said"
+
+
+def run_of(kind):
+    system = records.SystemRecord(
+        name="bot", version=None, kind=kind, identity="of-the-answers", files={"a": "digest"}
+    )
+    return records.Run(
+        **dict.fromkeys(("id", "project", "suite_digest", "config_digest"), "x"),
+        **dict.fromkeys(("n_cases", "replicates", "min_slice_support"), 1),
+        **{name: [] for name in ("evaluators", "metrics", "slices", "egress")},
+        created_at=datetime(2026, 1, 1, tzinfo=UTC),
+        system=system,
+        stop_detail="detail",
+        local_servers=["8000"],
+    )
+
+
+@pytest.mark.parametrize("kind", ["recorded", "callable"])
+@pytest.mark.parametrize("unlisted", [None, Egress.RAW_OUTPUTS, Egress.ARTIFACTS])
+def test_a_digest_of_recorded_answers_leaves_only_with_them(kind, unlisted):
+    run = run_of(kind)
+    system = redact(run, set(Egress) - {unlisted}).system
+    if kind == "recorded" and unlisted:
+        assert system.identity.startswith("sha256:") and system.files == {}
+    else:
+        assert system == run.system
+
+
+def test_a_run_loses_its_content_and_every_trace_of_its_private_fields():
+    run = redact(run_of("callable"), [])
+    assert (run.stop_detail, run.local_servers, run.system.files) == (None, None, {})
 
 
 @pytest.mark.parametrize(
