@@ -141,7 +141,7 @@ def test_a_bad_file_is_refused_before_any_call(team):
     for text, said in [
         (good.replace('"human": true', '"human": false', 1), "changed after it was written"),
         (good.replace('"m-1"', '"m-2"'), "changed after it was written"),
-        (good.replace('"judge": true', '"judge": "yes"', 1), "pairs.0.judge"),
+        (re.sub('"judge": (true|false)', '"judge": "yes"', good, count=1), "pairs.0.judge"),
         (good.replace('  "pairs"', '<<<<<<< HEAD\n  "pairs"'), "good.json:11: not valid JSON"),
         ('{"status": "VALIDATED"}', "not a validation file"),
         ("[" * 100_000, "nested"),
