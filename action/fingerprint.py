@@ -6,7 +6,9 @@ from pathlib import Path
 
 root = Path(__file__).resolve().parent.parent
 sources = [
-    path for name in ("gatekeeper", "oloproof", "runner") for path in (root / name).rglob("*")
+    path
+    for name in ("gatekeeper", "oloproof", "runner", "server")
+    for path in (root / name).rglob("*")
 ]
 digest = hashlib.sha256(f"{sys.base_prefix} {sys.version}".encode())
 for path in sorted([root / "pyproject.toml", *root.glob("*.lock"), *sources]):

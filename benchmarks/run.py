@@ -9,7 +9,6 @@ from pathlib import Path
 from bench import PROGRAMS, Bench
 from scenarios import SCENARIOS as OF_THE_RUNNER
 from scenarios import Target
-
 from workspace import workspace
 
 SCENARIOS = OF_THE_RUNNER | {"workspace": workspace}

@@ -11,8 +11,8 @@ from typing import Any
 import oloproof.cli
 from faults.processes import Fuse, cli, require
 from faults.trial import HOME, Trial
-from oloproof.bundles import fetching, pushing
-from oloproof_runner.execution import Engine
+from oloproof.bundles import fetch, push
+from oloproof_runner.engine.execution import Engine
 from oloproof_runner.store import Store, catalog, migrations
 from oloproof_runner.store.database import Connection, Database
 
@@ -157,7 +157,7 @@ def through_an_alias(trial: Trial) -> str:
 
 def in_a_push(trial: Trial) -> str:
     trial.fill_store()
-    kill(trial, "push", inside(pushing, "_send"), "push", "--to", "pushed")
+    kill(trial, "push", inside(push, "_send"), "push", "--to", "pushed")
     verified = cli("verify", "pushed").expect(0, 2)
     if verified.code:
         verified.expect(2, saying="no bundle")
@@ -174,7 +174,7 @@ def in_a_fetch(trial: Trial) -> str:
     cli("gate").expect(trial.true_code)
     ours = Store(HOME).run("latest").run.id
     arguments = "gate", "latest", "--baseline", bundle
-    kill(trial, "fetch", inside(fetching, "fetch_run"), *arguments)
+    kill(trial, "fetch", inside(fetch, "fetch_run"), *arguments)
     require(Store(HOME).run("latest").run.id == ours, "a fetched run became the latest")
     fetched = [one.run.completeness.lower() for one in Store(HOME).runs(9) if one.run.id != ours]
     cli(*arguments).expect(trial.true_code)

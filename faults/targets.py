@@ -10,18 +10,18 @@ from typing import Any
 
 import duckdb
 
-from oloproof_runner import jsontext
 from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.evaluators.judges.verdicts import read_verdict
-from oloproof_runner.paths import ABSENT, pick
+from oloproof_runner.net.retry import AttemptError
 from oloproof_runner.records import CallStatus, Execution
-from oloproof_runner.retry import AttemptError
-from oloproof_runner.store.folding import fold_all
 from oloproof_runner.store.journal import Journal
+from oloproof_runner.store.journal_import import fold_all
 from oloproof_runner.store.rows import select
 from oloproof_runner.store.tables import EXECUTIONS, schema
-from oloproof_runner.systems import template
-from oloproof_runner.systems.events import EventStream
+from oloproof_runner.systems import body_template
+from oloproof_runner.systems.event_stream import EventStream
+from oloproof_runner.values import jsontext
+from oloproof_runner.values.dotted_paths import ABSENT, pick
 
 # Parts the two inputs of a target that takes two.
 SPLIT = b"\x1e"
@@ -56,9 +56,11 @@ def paths(data: bytes) -> None:
 def templates(data: bytes) -> None:
     """No input changes the shape of a body, or is itself read as a template."""
     body, case_input = map(_value, _texts(data))
-    absent = [p for p in template.placeholders(body) if template.lookup(p, case_input) is ABSENT]
+    absent = [
+        p for p in body_template.placeholders(body) if body_template.lookup(p, case_input) is ABSENT
+    ]
     try:
-        filled = template.fill(body, case_input)
+        filled = body_template.fill(body, case_input)
     except KeyError as error:
         assert error.args[0] in absent
         return
@@ -73,7 +75,9 @@ def _assert_same_shape(body: Any, filled: Any, case_input: Any) -> None:
         assert type(filled) is type(body) and len(filled) == len(body)
         for key in keys:
             _assert_same_shape(body[key], filled[key], case_input)
-    elif not (values := [template.lookup(p, case_input) for p in template.placeholders(body)]):
+    elif not (
+        values := [body_template.lookup(p, case_input) for p in body_template.placeholders(body)]
+    ):
         assert filled == body
     elif filled is not values[0]:
         assert all(jsontext.as_text(value) in filled for value in values)

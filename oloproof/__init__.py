@@ -13,14 +13,9 @@ from oloproof_runner.guest.api import NotApplicable, TransientError, current_cas
 
 if TYPE_CHECKING:
     from oloproof.diagnosis.model import Diagnosis
-    from oloproof.sdk.diagnosing import adiagnose, diagnose
-    from oloproof.sdk.evaluating import (
-        aevaluate,
-        aevaluate_comparison,
-        evaluate,
-        evaluate_comparison,
-    )
-    from oloproof.sdk.labelling import draw_sample, record_label
+    from oloproof.sdk.diagnose import adiagnose, diagnose
+    from oloproof.sdk.evaluate import aevaluate, aevaluate_comparison, evaluate, evaluate_comparison
+    from oloproof.sdk.labels import draw_sample, record_label
     from oloproof.sdk.results import ComparisonResult, EvaluationResult, GateWarning, assert_gate
     from oloproof_gatekeeper.policy import (
         ComparisonRule,
@@ -95,9 +90,9 @@ _HOMES = (
     "oloproof_runner.errors",
     "oloproof_gatekeeper.policy",
     "oloproof.sdk.results",
-    "oloproof.sdk.evaluating",
-    "oloproof.sdk.diagnosing",
-    "oloproof.sdk.labelling",
+    "oloproof.sdk.evaluate",
+    "oloproof.sdk.diagnose",
+    "oloproof.sdk.labels",
 )
 
 

@@ -10,12 +10,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from oloproof_runner.cache.changes import system_files
 from oloproof_runner.config.project import POLICY_NAME
-from oloproof_runner.config.yamltext import read_keys
+from oloproof_runner.config.yaml_reader import read_keys
 from oloproof_runner.errors import ConfigError, OloproofError, Problem
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store, StoredRun
-from oloproof_runner.store.changes import system_files
 from oloproof_runner.store.files import is_reserved
 
 # Before a first run, only its name shows that the app needs a file.

@@ -10,13 +10,13 @@ from pathlib import Path
 
 from oloproof.diagnosis.model import KIND as DIAGNOSIS
 from oloproof.reports.figures import plural
-from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import Run
 from oloproof_runner.store import Store
 from oloproof_runner.store.catalog import ORIGIN
-from oloproof_runner.store.removing import Inventory, Removal
+from oloproof_runner.store.removal import Inventory, Removal
 
 # Each kind of document that can name a baseline, and where.
 _BASELINES = dict.fromkeys(("verdict", "later_gate", "comparison"), "baseline_run_id")
@@ -38,7 +38,7 @@ class Retention:
 
 
 @dataclass(frozen=True)
-class Scope:
+class PruneScope:
     """Whose runs may be removed from a store that projects can share."""
 
     folder: Path
@@ -97,7 +97,7 @@ class Pruned(Model):
             yield f"The store went from {' to '.join(sizes)}."
 
 
-def prune_store(store: Store, scope: Scope, retention: Retention, *, dry_run: bool) -> Pruned:
+def prune_store(store: Store, scope: PruneScope, retention: Retention, *, dry_run: bool) -> Pruned:
     pruned = Pruned(dry_run=dry_run)
     if not store.database.exists:
         return pruned
@@ -117,7 +117,7 @@ def prune_store(store: Store, scope: Scope, retention: Retention, *, dry_run: bo
 
 
 def _plan(
-    inventory: Inventory, store: Store, scope: Scope, retention: Retention, dry_run: bool
+    inventory: Inventory, store: Store, scope: PruneScope, retention: Retention, dry_run: bool
 ) -> tuple[Removal, Pruned]:
     runs = inventory.runs()
     fetched = {one.run_id for one in inventory.documents(ORIGIN, "address")}

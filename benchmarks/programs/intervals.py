@@ -8,7 +8,7 @@ import tracemalloc
 
 from oloproof_gatekeeper.gate import assess
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec, Observations, Series
-from oloproof_gatekeeper.results import Question
+from oloproof_gatekeeper.results import AssessmentRequest
 
 SPECS = [
     MetricSpec(id="mean", kind=MetricKind.MEAN, series=["s"], range=(0, 1)),
@@ -24,7 +24,7 @@ def observations(spec: MetricSpec) -> Observations:
     return Observations(case_keys=keys, metrics=[spec], series={"s": series})
 
 
-def cost(question: Question) -> tuple[float, int]:
+def cost(question: AssessmentRequest) -> tuple[float, int]:
     started = time.process_time()
     assessment = assess(question)
     seconds = time.process_time() - started
@@ -37,5 +37,7 @@ def cost(question: Question) -> tuple[float, int]:
 
 
 # With a baseline, each question holds the run's own interval and the difference's.
-costs = [cost(Question(candidate=observations(s), baseline=observations(s))) for s in SPECS]
+costs = [
+    cost(AssessmentRequest(candidate=observations(s), baseline=observations(s))) for s in SPECS
+]
 print(json.dumps([max(column) for column in zip(*costs, strict=True)]))

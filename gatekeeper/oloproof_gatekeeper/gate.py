@@ -3,25 +3,34 @@
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from oloproof_gatekeeper.advice import advise, for_finding
-from oloproof_gatekeeper.answerable import incomparability, require_answerable, require_known_rules
-from oloproof_gatekeeper.differences import compare
-from oloproof_gatekeeper.evidence import AnyEvidence, Evidence, as_interval, confidence_level
-from oloproof_gatekeeper.families import correct_family
-from oloproof_gatekeeper.metrics import measure
+from oloproof_gatekeeper.checks.request import (
+    incomparability,
+    require_answerable,
+    require_known_rules,
+)
+from oloproof_gatekeeper.metrics.differences import compare
+from oloproof_gatekeeper.metrics.evidence import (
+    AnyEvidence,
+    MetricEvidence,
+    as_interval,
+    confidence_level,
+)
+from oloproof_gatekeeper.metrics.single_run import measure
+from oloproof_gatekeeper.planning.advice import advise, for_finding
 from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, PolicyOptions, ReleasePolicy, Rule
-from oloproof_gatekeeper.preconditions import Hearing
 from oloproof_gatekeeper.results import (
     Advice,
     Assessment,
+    AssessmentRequest,
     Decision,
     Difference,
     Finding,
     MetricResult,
-    Question,
 )
-from oloproof_gatekeeper.rulings import Ruling, rule_on
-from oloproof_gatekeeper.verdict import reach_verdict, release_action
+from oloproof_gatekeeper.rules.decide import DraftDecision, rule_on
+from oloproof_gatekeeper.rules.families import correct_family
+from oloproof_gatekeeper.rules.preconditions import RuleContext
+from oloproof_gatekeeper.rules.verdict import reach_verdict, release_action
 from oloproof_gatekeeper.vocabulary import FINDING_REASONS, DecisionState, Reason
 
 Result = TypeVar("Result", MetricResult, Difference)
@@ -29,7 +38,7 @@ Result = TypeVar("Result", MetricResult, Difference)
 Subject = tuple[str, str]
 
 
-def assess(question: Question) -> Assessment:
+def assess(question: AssessmentRequest) -> Assessment:
     """Measure the runs and decide the rules asked about, or raise `UnanswerableError`."""
     candidate, baseline = question.candidate, question.baseline
     options = question.policy or PolicyOptions()
@@ -47,7 +56,7 @@ def assess(question: Question) -> Assessment:
     if question.policy is None:
         return Assessment(metrics=metrics, differences=differences)
     hearings = [
-        Hearing(rule, found, options, touching[rule.id])
+        RuleContext(rule, found, options, touching[rule.id])
         for rule, subject in zip(rules, subjects, strict=True)
         if (found := (of_comparison if isinstance(rule, ComparisonRule) else of_run).get(subject))
     ]
@@ -63,7 +72,7 @@ def assess(question: Question) -> Assessment:
     return Assessment(metrics=metrics, differences=differences, verdict=verdict)
 
 
-def _rules_asked(question: Question) -> list[Rule]:
+def _rules_asked(question: AssessmentRequest) -> list[Rule]:
     return [
         rule
         for rule in (question.policy.rules if question.policy else [])
@@ -76,8 +85,8 @@ def _subject(rule: Rule) -> Subject:
 
 
 def _differences(
-    question: Question, options: PolicyOptions, rules: list[Rule]
-) -> Iterator[Evidence[Difference]]:
+    question: AssessmentRequest, options: PolicyOptions, rules: list[Rule]
+) -> Iterator[MetricEvidence[Difference]]:
     candidate, baseline = question.candidate, question.baseline
     for spec in candidate.metrics:
         if baseline and not incomparability(candidate, baseline, spec.id):
@@ -86,7 +95,7 @@ def _differences(
 
 
 def _collect(
-    found: Iterable[Evidence[Result]], subjects: list[Subject]
+    found: Iterable[MetricEvidence[Result]], subjects: list[Subject]
 ) -> tuple[list[Result], dict[Subject, AnyEvidence]]:
     """Return every result, global ones first, keeping the cases only of those with a rule."""
     results: list[Result] = []
@@ -98,7 +107,7 @@ def _collect(
     return sorted(results, key=lambda result: result.scope != GLOBAL), kept
 
 
-def _rulings(hearings: list[Hearing], policy: ReleasePolicy) -> dict[str, Ruling]:
+def _rulings(hearings: list[RuleContext], policy: ReleasePolicy) -> dict[str, DraftDecision]:
     rulings = {hearing.rule.id: rule_on(hearing) for hearing in hearings}
     for family in policy.families:
         members = [ruling for rule_id, ruling in rulings.items() if rule_id in family.rules]
@@ -106,7 +115,7 @@ def _rulings(hearings: list[Hearing], policy: ReleasePolicy) -> dict[str, Ruling
     return rulings
 
 
-def _decision(ruling: Ruling, wants_advice: bool) -> Decision:
+def _decision(ruling: DraftDecision, wants_advice: bool) -> Decision:
     hearing, (state, reasons) = ruling.hearing, ruling.reading
     # A call for review comes first, but the reviewer must hear of the findings.
     beside = [finding.reason for finding in hearing.findings]

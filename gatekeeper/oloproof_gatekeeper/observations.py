@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AllowInfNan, Field, model_validator
 
-from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.vocabulary import Trust
 
 

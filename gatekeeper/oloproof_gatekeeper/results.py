@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.observations import JudgeCounts, Observations
 from oloproof_gatekeeper.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_gatekeeper.vocabulary import (
@@ -38,7 +38,7 @@ class Finding(Model):
         return self.rule_ids is None or rule.id in self.rule_ids
 
 
-class Question(Model):
+class AssessmentRequest(Model):
     candidate: Observations
     baseline: Observations | None = None
     policy: ReleasePolicy | None = None

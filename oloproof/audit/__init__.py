@@ -15,10 +15,10 @@ from scipy.special import bdtrc
 
 from oloproof.audit.project import Command, NoVerdictError, open_project
 from oloproof.audit.properties import PROPERTIES, Property
-from oloproof.audit.scenarios import SCENARIOS, Scenario
+from oloproof.audit.scenarios import SCENARIOS, AuditScenario
 from oloproof.audit.simulation import Simulation
-from oloproof_gatekeeper.audit.measuring import ALPHA
-from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.audit.coverage import ALPHA
+from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.vocabulary import ExitCode
 
 __all__ = ["GateAudit", "Tally", "audit_gate"]
@@ -89,13 +89,13 @@ def audit_gate(command: Command, quick: bool = False) -> GateAudit:
     )
 
 
-def passes(command: Command, scenario: Scenario, number: int) -> Attempt:
+def passes(command: Command, scenario: AuditScenario, number: int) -> Attempt:
     seed = f"{scenario.name}:{number}"
     code = _release(command, Simulation(scenario.draw(seed), seed))
     return code if isinstance(code, str) else code == ExitCode.NOT_BLOCKED
 
 
-def is_blocked_though_sound(command: Command, scenario: Scenario, number: int) -> Attempt:
+def is_blocked_though_sound(command: Command, scenario: AuditScenario, number: int) -> Attempt:
     """A gate that blocked everything would never pass a bad release either."""
     seed = f"{scenario.name}:{number}"
     setup = scenario.draw(seed)

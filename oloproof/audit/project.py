@@ -28,17 +28,17 @@ class NoVerdictError(Exception):
 
 
 @contextmanager
-def open_project(simulation: Simulation, command: Command) -> Iterator["Project"]:
+def open_project(simulation: Simulation, command: Command) -> Iterator["AuditProject"]:
     with (
         TemporaryDirectory(prefix="oloproof-audit-") as folder,
         chdir(folder),
         serve(simulation) as address,
     ):
-        yield Project(simulation, command, address)
+        yield AuditProject(simulation, command, address)
 
 
 @dataclass
-class Project:
+class AuditProject:
     simulation: Simulation
     command: Command
     address: str

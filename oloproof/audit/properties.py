@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from oloproof.audit.project import Project
-from oloproof.audit.scenarios import COMPARISONS, Scenario
+from oloproof.audit.project import AuditProject
+from oloproof.audit.scenarios import COMPARISONS, AuditScenario
 from oloproof.audit.simulation import N_CASES, Side
 from oloproof_gatekeeper.vocabulary import ExitCode
 
@@ -23,11 +23,11 @@ _REPEATABLE: dict[str, Sequence[Any]] = {
 
 @dataclass(frozen=True)
 class Property:
-    scenario: Scenario
-    holds: Callable[[Project, Random], bool]
+    scenario: AuditScenario
+    holds: Callable[[AuditProject, Random], bool]
 
 
-def _errors_earn_no_pass(project: Project, _: Random) -> bool:
+def _errors_earn_no_pass(project: AuditProject, _: Random) -> bool:
     simulation = project.simulation
 
     def passes_with_errors_in(side: Side) -> bool:
@@ -41,7 +41,7 @@ def _errors_earn_no_pass(project: Project, _: Random) -> bool:
     return project.gate() == ExitCode.NOT_BLOCKED or not any(map(passes_with_errors_in, sides))
 
 
-def _errors_cause_no_failure(project: Project, random: Random) -> bool:
+def _errors_cause_no_failure(project: AuditProject, random: Random) -> bool:
     simulation, before = project.simulation, project.gate()
     lost = set(random.sample(range(N_CASES), N_CASES // 2))
     simulation.also_errors = lambda side, number: (
@@ -50,11 +50,11 @@ def _errors_cause_no_failure(project: Project, random: Random) -> bool:
     return before == ExitCode.FAIL or project.gate() != ExitCode.FAIL
 
 
-def _a_stored_run_keeps_its_verdict(project: Project, _: Random) -> bool:
+def _a_stored_run_keeps_its_verdict(project: AuditProject, _: Random) -> bool:
     return project.gate() == project.decide_again()
 
 
-def _a_stricter_rule_still_blocks(project: Project, random: Random) -> bool:
+def _a_stricter_rule_still_blocks(project: AuditProject, random: Random) -> bool:
     simulation = project.simulation
     lost = random.choice([n for n, case in enumerate(simulation.cases) if case.has_expected])
     simulation.also_errors = lambda _side, number: number == lost
@@ -68,7 +68,7 @@ def _a_stricter_rule_still_blocks(project: Project, random: Random) -> bool:
 
 PROPERTIES = (
     Property(
-        Scenario(
+        AuditScenario(
             "turning answers into errors never earns a pass",
             # The rules that an error could help, were it only counted as a failure.
             _REPEATABLE | {"rule": ["ceiling", *COMPARISONS], "on_execution_error": ["fail"]},
@@ -76,18 +76,20 @@ PROPERTIES = (
         _errors_earn_no_pass,
     ),
     Property(
-        Scenario(
+        AuditScenario(
             "turning answers into missing results never causes a failure",
             _REPEATABLE | {"on_execution_error": ["missing"]},
         ),
         _errors_cause_no_failure,
     ),
     Property(
-        Scenario("deciding a stored run again gives the same exit code", {"history": ["none"]}),
+        AuditScenario(
+            "deciding a stored run again gives the same exit code", {"history": ["none"]}
+        ),
         _a_stored_run_keeps_its_verdict,
     ),
     Property(
-        Scenario(
+        AuditScenario(
             "a stricter rule never lets a blocked release through",
             _REPEATABLE | {"rule": ["floor"]},
         ),

@@ -16,7 +16,7 @@ _PLAIN_SHARE = 0.85
 
 
 @dataclass(frozen=True)
-class Setup:
+class Factors:
     """One level of each factor. The first level is the plain one."""
 
     rule: Literal[
@@ -67,17 +67,17 @@ class Setup:
 
 
 LEVELS: dict[str, Sequence[Any]] = {
-    name: get_args(kind) for name, kind in get_type_hints(Setup).items()
+    name: get_args(kind) for name, kind in get_type_hints(Factors).items()
 }
 
 
 @dataclass(frozen=True)
-class Scenario:
+class AuditScenario:
     name: str
     pinned: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     """The levels that some factors are held to. The others are drawn."""
 
-    def draw(self, seed: str) -> Setup:
+    def draw(self, seed: str) -> Factors:
         random = Random(seed)
 
         def level(name: str) -> Any:
@@ -87,7 +87,7 @@ class Scenario:
             return LEVELS[name][0] if is_plain else random.choice(LEVELS[name][name != "rule" :])
 
         while True:
-            setup = Setup(**{one.name: level(one.name) for one in fields(Setup)})
+            setup = Factors(**{one.name: level(one.name) for one in fields(Factors)})
             if setup.is_possible:
                 return setup
 
@@ -95,38 +95,38 @@ class Scenario:
 _FAIL = {"on_execution_error": ["fail"]}
 _ONE_LOOK = {"errors": ["none"], "history": ["none"]}
 SCENARIOS = (
-    Scenario(
+    AuditScenario(
         "no complication", {name: some[:1] for name, some in LEVELS.items() if name != "rule"}
     ),
-    Scenario("errors that hide bad answers", {"errors": ["on bad answers", "every call"]}),
-    Scenario(
+    AuditScenario("errors that hide bad answers", {"errors": ["on bad answers", "every call"]}),
+    AuditScenario(
         "errors as failures, under a ceiling",
         {"rule": ["ceiling"], "errors": ["on bad answers", "every call"], **_FAIL},
     ),
-    Scenario(
+    AuditScenario(
         "a baseline's errors as failures",
         {"rule": COMPARISONS, "baseline_errors": ["on regressions"], **_FAIL},
     ),
-    Scenario(
+    AuditScenario(
         "crashes, rerun with reuse", {"errors": ["crashes"], "history": ["reruns with reuse"]}
     ),
-    Scenario("early stopping", {"early_stopping": [True]}),
-    Scenario(
+    AuditScenario("early stopping", {"early_stopping": [True]}),
+    AuditScenario(
         "early stopping, with a limit on missing calls",
         {"rule": ["missing limit"], "early_stopping": [True]},
     ),
-    Scenario(
+    AuditScenario(
         "replicates, with a limit on missing calls", {"rule": ["missing limit"], "replicates": [2]}
     ),
-    Scenario("a stored baseline", {"rule": COMPARISONS, "baseline": ["stored"]}),
-    Scenario(
+    AuditScenario("a stored baseline", {"rule": COMPARISONS, "baseline": ["stored"]}),
+    AuditScenario(
         "a live baseline that has improved",
         {"rule": COMPARISONS, "baseline": ["live"], "history": ["better before"]},
     ),
-    Scenario("a run that the system has outdated", {"history": ["stale run"]}),
-    Scenario("exclusions", {"exclusions": ["random", "by another criterion"]}),
-    Scenario("slices", {"rule": COMPARISONS, "slices": ["by metadata", "by output"]}),
-    Scenario("a good judge", {"judge_sees": [100, 80], **_ONE_LOOK}),
-    Scenario("a lenient judge, or a rubber stamp", {"judge_sees": [40, 0], **_ONE_LOOK}),
-    Scenario("every factor at random", LEVELS),
+    AuditScenario("a run that the system has outdated", {"history": ["stale run"]}),
+    AuditScenario("exclusions", {"exclusions": ["random", "by another criterion"]}),
+    AuditScenario("slices", {"rule": COMPARISONS, "slices": ["by metadata", "by output"]}),
+    AuditScenario("a good judge", {"judge_sees": [100, 80], **_ONE_LOOK}),
+    AuditScenario("a lenient judge, or a rubber stamp", {"judge_sees": [40, 0], **_ONE_LOOK}),
+    AuditScenario("every factor at random", LEVELS),
 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any, Literal
 
-from oloproof.audit.scenarios import Setup
+from oloproof.audit.scenarios import Factors
 
 Side = Literal["candidate", "baseline", "labelled"]
 Output = dict[str, Any]
@@ -21,7 +21,7 @@ _N_BAD_LABELLED = 12
 
 
 @dataclass(frozen=True)
-class Case:
+class SimulatedCase:
     """Whether each system's answer is good: the kind that helps the rule to pass."""
 
     candidate: bool
@@ -35,7 +35,7 @@ class Case:
 class Simulation:
     """A suite from a known population. An answer belongs to its case, an error to its call."""
 
-    def __init__(self, setup: Setup, seed: str, *, sound: bool = False) -> None:
+    def __init__(self, setup: Factors, seed: str, *, sound: bool = False) -> None:
         self.setup, self._seed = setup, seed
         self.sound = sound
         """While set, the candidate is flawless, the baseline no better and nothing errors."""
@@ -50,7 +50,7 @@ class Simulation:
         self._n_calls: Counter[tuple[Side, int]] = Counter()
         self.rule = self._rule()
 
-    def _draw(self, random: Random, labelled: bool) -> Case:
+    def _draw(self, random: Random, labelled: bool) -> SimulatedCase:
         setup, lot = self.setup, random.random()
         in_slice = setup.slices == "none" or random.random() < 0.8
         if not in_slice:
@@ -64,7 +64,7 @@ class Simulation:
             answers_well = setup.errors == "crashes" or setup.rule == "missing limit"
             ours, theirs = answers_well or lot >= _BAD_SHARE + _SHORTFALL, True
         has_expected = setup.exclusions != "random" or random.random() < 0.8
-        return Case(ours, theirs, labelled, in_slice, has_expected)
+        return SimulatedCase(ours, theirs, labelled, in_slice, has_expected)
 
     def _rule(self) -> dict[str, Any]:
         match self.setup.rule:

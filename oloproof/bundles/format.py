@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from oloproof.gate.result import Rules
-from oloproof.trust.assembly import JudgeTrust
-from oloproof_gatekeeper.model import Model
+from oloproof.decisions.result import Rules
+from oloproof.labels.judge_trust import JudgeTrust
+from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import Difference, Finding, MetricResult, Verdict
 from oloproof_gatekeeper.vocabulary import Completeness, ExitCode, ReleaseAction
@@ -36,7 +36,7 @@ PUSHED_NAME = re.compile(rf"run_[0-9A-Z]{{26}}-(?P<digest>[0-9a-f]{{{PINNED_DIGI
 RunId = Annotated[str, Field(pattern=r"^run_[0-9A-Z]{26}$")]
 
 
-class Entry(Model):
+class ManifestEntry(Model):
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
     bytes: int = Field(ge=0)
     """Like the digest, of the file as it is stored."""
@@ -50,14 +50,14 @@ class Manifest(Model):
     version: int = FORMAT_VERSION
     run_id: RunId
     completeness: Completeness
-    files: dict[str, Entry]
+    files: dict[str, ManifestEntry]
 
 
 # What people's labels said of an evaluator when the run was decided.
 Standing = JudgeTrust
 
 
-class Side(Model):
+class BundleRun(Model):
     """The candidate or the baseline, apart from its cases."""
 
     run: Run
@@ -83,7 +83,7 @@ class Gate(Model):
 Tally = dict[str, Annotated[int, Field(ge=1)]]
 
 
-class RunDocument(Side):
+class RunDocument(BundleRun):
     metrics: list[MetricResult]
     gate: Gate
     blocked_before: bool = False
@@ -95,4 +95,4 @@ class RunDocument(Side):
 class ComparisonDocument(Model):
     id: str
     differences: list[Difference]
-    baseline: Side
+    baseline: BundleRun

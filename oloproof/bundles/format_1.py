@@ -5,14 +5,14 @@ Those bundles were decided under laxer rules, so a difference there is no sign o
 
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec, Observations
 from oloproof_gatekeeper.policy import ComparisonRule
-from oloproof_gatekeeper.results import Decision, Difference, Estimate, Question
+from oloproof_gatekeeper.results import AssessmentRequest, Decision, Difference, Estimate
 from oloproof_gatekeeper.vocabulary import Trust
 
 # What the records give under the rules of any release.
 _COUNTS = frozenset({"estimate", "n_total", "n_eligible", "n_observed", "n_missing"})
 
 
-def lasting_fields(figure: Estimate, question: Question) -> frozenset[str] | None:
+def lasting_fields(figure: Estimate, question: AssessmentRequest) -> frozenset[str] | None:
     """Return the only fields of a figure that must still agree, or None if all must."""
     spec = question.candidate.metric(figure.metric)
     paired = isinstance(figure, Difference)
@@ -22,13 +22,13 @@ def lasting_fields(figure: Estimate, question: Question) -> frozenset[str] | Non
     return frozenset() if recounted else _COUNTS
 
 
-def may_have_changed(today: Decision, question: Question) -> bool:
+def may_have_changed(today: Decision, question: AssessmentRequest) -> bool:
     spec = question.candidate.metric(today.metric)
     paired = isinstance(today.rule, ComparisonRule)
     return today.withheld or (spec is not None and _is_read_otherwise(spec, question, paired))
 
 
-def _is_read_otherwise(spec: MetricSpec, question: Question, paired: bool) -> bool:
+def _is_read_otherwise(spec: MetricSpec, question: AssessmentRequest, paired: bool) -> bool:
     runs = [question.candidate, *([question.baseline] if paired and question.baseline else [])]
     return (
         spec.kind == MetricKind.EVERY_CRITERION
@@ -45,6 +45,6 @@ def _has_a_judge_or_a_gap(run: Observations, spec: MetricSpec) -> bool:
     )
 
 
-def _suites_differ(question: Question) -> bool:
+def _suites_differ(question: AssessmentRequest) -> bool:
     baseline = question.baseline
     return baseline is not None and set(baseline.case_keys) != set(question.candidate.case_keys)

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from oloproof_runner import jsontext
+from oloproof_runner.dataset.suite import pair_key
 from oloproof_runner.egress import Egress
+from oloproof_runner.privacy.redaction import private_fields, redact, withheld
 from oloproof_runner.records import CaseRecord, Execution, Judgment
-from oloproof_runner.redaction import private_fields, redact, withheld
 from oloproof_runner.store import CaseResult
-from oloproof_runner.suite import pair_key
+from oloproof_runner.values import jsontext
 
 Json = dict[str, Any]
 R = TypeVar("R", CaseRecord, Execution, Judgment)

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from oloproof.bundles.format import MANIFEST, PUSHED_NAME
-from oloproof.bundles.reading import LARGEST_MANIFEST, read_manifest
+from oloproof.bundles.reader import LARGEST_MANIFEST, read_manifest
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.settings import Settings
 

@@ -2,10 +2,10 @@
 
 from oloproof.audit import GateAudit, audit_gate
 from oloproof.cli import execute
-from oloproof.cli.output import print_json
-from oloproof.reports.screen import Screen
+from oloproof.screen import Screen
+from oloproof.stdout import print_json
 from oloproof_gatekeeper.audit import audit
-from oloproof_gatekeeper.methods import METHODS
+from oloproof_gatekeeper.intervals.registry import METHODS
 from oloproof_gatekeeper.vocabulary import ExitCode
 
 

@@ -3,22 +3,22 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from oloproof.bundles.exporting import export, export_evaluator
-from oloproof.bundles.pushing import check_target, push
-from oloproof.cli.context import Context, import_statistics
-from oloproof.cli.output import print_json, print_text
+from oloproof.bundles.export import export, export_evaluator
+from oloproof.bundles.push import check_target, push
+from oloproof.cli.context import CommandContext, import_statistics
 from oloproof.cli.showing import find_subject, outcome_of
-from oloproof.gate.findings import STALE
-from oloproof.gate.records import GateRecord
-from oloproof.gate.result import GateResult
-from oloproof.trust.validating import find_version
-from oloproof_gatekeeper.withholding import withhold_all
+from oloproof.decisions.findings import STALE
+from oloproof.decisions.records import GateRecord
+from oloproof.decisions.result import GateResult
+from oloproof.labels.validation import find_version
+from oloproof.stdout import print_json, print_text
+from oloproof_gatekeeper.rules.withheld import withhold_all
 from oloproof_runner.config.project import load_policy
 from oloproof_runner.errors import ConfigError, Problem
 
 
 def export_subject(
-    context: Context, reference: str, output: Path | None, policy: Path | None, as_json: bool
+    context: CommandContext, reference: str, output: Path | None, policy: Path | None, as_json: bool
 ) -> None:
     subject = find_subject(context, reference)
     outcome = outcome_of(context, subject, policy)
@@ -32,7 +32,7 @@ def export_subject(
 
 
 def export_version(
-    context: Context, reference: str, output: Path | None, policy: Path | None, as_json: bool
+    context: CommandContext, reference: str, output: Path | None, policy: Path | None, as_json: bool
 ) -> None:
     import_statistics()
     ledger = context.decider.ledger
@@ -52,7 +52,7 @@ def export_version(
 class Parcel:
     """What a push sends."""
 
-    context: Context
+    context: CommandContext
     reference: str
     is_comparison: bool
     policy: Path | None
@@ -82,13 +82,12 @@ def push_to_target(parcel: Parcel, target: str, as_json: bool) -> None:
 def push_to_workspace(parcel: Parcel, as_json: bool, *, needs_current: bool) -> int:
     """Return the exit code of the workspace's decision, which knows nothing of today's files."""
     from oloproof.cli.workspace_showing import print_decision
-    from oloproof.workspace import pushing
-    from oloproof.workspace.client import Client, saved_login
+    from oloproof.workspace.client import WorkspaceClient, saved_login
 
     if (login := saved_login()) is None:
         hint = "Run `oloproof login`, or add --to s3://bucket/prefix or --to FOLDER."
         raise ConfigError(Problem("there is nowhere to push to", suggestion=hint))
-    client = Client(login, parcel.context.settings)
+    client = WorkspaceClient(login, parcel.context.settings)
     outcome, decider = parcel.open(), parcel.context.decider
     summary = pushing.push(client, outcome)
     if needs_current and (stale := decider.staleness(outcome.candidate)):

@@ -20,9 +20,9 @@ def check(
     throwaway_key: options.ThrowawayKey = False,
 ) -> int:
     """Check the files and try one case. Stores nothing, and exits 0 or 2."""
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
     from oloproof.cli.preflight import preflight
 
-    context = Context(config, python, include_content=include_content)
+    context = CommandContext(config, python, include_content=include_content)
     with context.detailed_refusals():
         return preflight(context, policy, case, call=not no_call, as_json=json)

@@ -28,8 +28,8 @@ def collect(
     ] = None,
 ) -> None:
     """Show this store's cases to the workspace's reviewers, without sending it their content."""
-    from oloproof.cli.context import Context
-    from oloproof.collector.starting import collector_for, serve, tls_for
+    from oloproof.cli.context import CommandContext
+    from oloproof.collector.server import collector_for, serve, tls_for
 
-    tls, context = tls_for(host, certfile, keyfile), Context(config)
+    tls, context = tls_for(host, certfile, keyfile), CommandContext(config)
     serve(collector_for(context.store, context.settings, origin), host, port, tls)

@@ -35,21 +35,21 @@ def comment(
 
     Reads GITHUB_API_URL, GITHUB_REPOSITORY, GITHUB_TOKEN and GITHUB_EVENT_PATH.
     """
-    from oloproof.cli.context import Context
+    from oloproof.ci import comment_body
+    from oloproof.ci.comments import publish
+    from oloproof.ci.github_job import GitHubJob, annotate
+    from oloproof.cli.context import CommandContext
     from oloproof.cli.showing import find_subject, outcome_of
-    from oloproof.github import bodies
-    from oloproof.github.job import Job, annotate
-    from oloproof.github.posting import publish
-    from oloproof.reports.building import shareable_report
+    from oloproof.reports.builder import shareable_report
     from oloproof.reports.model import Report
-    from oloproof.reports.screen import Screen
+    from oloproof.screen import Screen
     from oloproof_gatekeeper.vocabulary import ExitCode
     from oloproof_runner.errors import ConfigError
 
-    job = Job()
+    job = GitHubJob()
     ended: Report | ExitCode
     if run is not None and undecided is None:
-        context = Context(config)
+        context = CommandContext(config)
         result = outcome_of(context, find_subject(context, context.require_own(run)), policy)
         ended = shareable_report(context.decider.with_changes(result))
     elif run is None and undecided is not None:
@@ -57,9 +57,9 @@ def comment(
     else:
         raise ConfigError("give either RUN, such as `latest`, or --undecided CODE")
     if number := pr or job.event.number:
-        if not publish(job, number, key, bodies.body(ended, job, key)):
+        if not publish(job, number, key, comment_body.body(ended, job, key)):
             try:
-                job.add_summary(bodies.summary(ended, job, key))
+                job.add_summary(comment_body.summary(ended, job, key))
             except OSError as error:
                 annotate("warning", f"The job summary could not be written either: {error}")
     elif job.event_path:
@@ -69,35 +69,35 @@ def comment(
 
 
 def action_gate() -> int:
-    from oloproof.github.action import gate_step
-    from oloproof.github.inputs import Use
-    from oloproof.github.job import Job
+    from oloproof.ci.action import gate_step
+    from oloproof.ci.github_job import GitHubJob
+    from oloproof.ci.inputs import ActionInstance
 
-    return gate_step(Use(), Job())
+    return gate_step(ActionInstance(), GitHubJob())
 
 
 def action_stop() -> None:
-    from oloproof.github.inputs import Use
-    from oloproof.github.services import remove_containers
+    from oloproof.ci.inputs import ActionInstance
+    from oloproof.ci.services import remove_containers
 
-    remove_containers(Use())
+    remove_containers(ActionInstance())
 
 
 def action_comment() -> None:
     """A comment that cannot be posted is a warning: the Action ends with the gate's code."""
-    from oloproof.github import bodies
-    from oloproof.github.inputs import Use
-    from oloproof.github.job import Job, annotate
-    from oloproof.github.posting import publish
+    from oloproof.ci import comment_body
+    from oloproof.ci.comments import publish
+    from oloproof.ci.github_job import GitHubJob, annotate
+    from oloproof.ci.inputs import ActionInstance
     from oloproof_gatekeeper.vocabulary import ExitCode
     from oloproof_runner.errors import OloproofError
 
-    use, job = Use(), Job()
+    use, job = ActionInstance(), GitHubJob()
     key = use.key(job)
     if use.comment_file.exists():
         markdown = use.comment_file.read_text("utf-8")
     else:
-        markdown = bodies.body(ExitCode.INCOMPLETE, job, key)  # the gate step was killed
+        markdown = comment_body.body(ExitCode.INCOMPLETE, job, key)  # the gate step was killed
     try:
         if number := job.event.number:
             publish(job, number, key, markdown)

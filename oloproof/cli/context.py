@@ -11,26 +11,26 @@ from typing import TYPE_CHECKING, TextIO
 
 from oloproof.cli.log import printable
 from oloproof.cli.options import CONFIG
-from oloproof.gate.decider import Decider
-from oloproof.gate.decisions import Gatekeeper, embedded_gatekeeper
-from oloproof.gate.sources import Sources
+from oloproof.decisions.decide import Gatekeeper, embedded_gatekeeper
+from oloproof.decisions.decider import Decider
+from oloproof.decisions.sources import RunSources
+from oloproof.labels.validation_files import project_evidence
 from oloproof.output_files import OutputGuard
-from oloproof.reports.screen import Screen
-from oloproof.trust.files import project_evidence
+from oloproof.screen import Screen
 from oloproof_gatekeeper.policy import ReleasePolicy
-from oloproof_gatekeeper.results import Assessment, Question
+from oloproof_gatekeeper.results import Assessment, AssessmentRequest
+from oloproof_runner.config.experiment import refuse_as_evidence
 from oloproof_runner.config.project import POLICY_NAME, Project, load_policy, load_project
-from oloproof_runner.config.yamltext import read_keys
+from oloproof_runner.config.yaml_reader import read_keys
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.experiment import refuse_as_evidence
 from oloproof_runner.records import Run
 from oloproof_runner.settings import read_settings
 from oloproof_runner.store import Store
 
 if TYPE_CHECKING:
-    from oloproof_runner.interface import Runner
-    from oloproof_runner.preparing import Workbench
+    from oloproof_runner.engine.interface import Runner
+    from oloproof_runner.engine.setup import RunnerContext
 
 
 def import_statistics() -> None:
@@ -47,12 +47,12 @@ def import_statistics() -> None:
             del os.environ["OPENBLAS_NUM_THREADS"]
 
 
-def _gatekeeper(question: Question) -> Assessment:
+def _gatekeeper(question: AssessmentRequest) -> Assessment:
     import_statistics()
     return embedded_gatekeeper(question)
 
 
-class Context:
+class CommandContext:
     def __init__(
         self,
         config: Path,
@@ -79,7 +79,7 @@ class Context:
             from oloproof.remote.gatekeeper import RemoteGatekeeper
 
             gatekeeper = RemoteGatekeeper(self._gatekeeper_url, self.settings)
-        sources = Sources(self.store, self.settings, self.config)
+        sources = RunSources(self.store, self.settings, self.config)
         return Decider(self.store, gatekeeper, validations, sources)
 
     def printable(self, stream: TextIO) -> Collection[Egress]:
@@ -107,7 +107,7 @@ class Context:
         """With no config to name the project, `latest` in a shared store may be anyone's."""
         if self.store.project is None and self.settings.home and reference.startswith("latest"):
             run = self.store.run(reference).run
-            folder = Sources(self.store, self.settings).folder_of(run)
+            folder = RunSources(self.store, self.settings).folder_of(run)
             if folder and folder != self.config.absolute().parent.resolve():
                 message = f"{reference} is a run of {run.project!r}, made in another folder"
                 hint = f"Name this project's config with --config, or the run: {run.id}"
@@ -115,12 +115,14 @@ class Context:
         return reference
 
     @cached_property
-    def bench(self) -> "Workbench":
+    def bench(self) -> "RunnerContext":
+        from oloproof_runner.engine.setup import RunnerContext
         from oloproof_runner.hosts.child import ChildHost, find_python
-        from oloproof_runner.preparing import Workbench
 
         python, settings = find_python(self._python), self.settings
-        return Workbench(settings, lambda root, trees: ChildHost(root, python, settings, *trees))
+        return RunnerContext(
+            settings, lambda root, trees: ChildHost(root, python, settings, *trees)
+        )
 
     @cached_property
     def runner(self) -> "Runner":
@@ -128,7 +130,7 @@ class Context:
             from oloproof.remote.runner import RemoteRunner
 
             return RemoteRunner(self._runner_url, self.store, self.settings)
-        from oloproof_runner.embedded import EmbeddedRunner
+        from oloproof_runner.engine.embedded import EmbeddedRunner
 
         return EmbeddedRunner(self.store, self.bench)
 

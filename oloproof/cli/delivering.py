@@ -10,17 +10,17 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from oloproof.cli.context import Context
+from oloproof.cli.context import CommandContext
 from oloproof.cli.log import printable
-from oloproof.cli.output import print_json, print_text
-from oloproof.cli.report_files import ReportFiles, discard
-from oloproof.gate.result import GateResult
-from oloproof.reports.building import build_report, shareable_report, slice_aliases
-from oloproof.reports.documents import as_delivered
+from oloproof.decisions.result import GateResult
+from oloproof.decisions.slice_names import renamed
+from oloproof.reports.builder import build_report, shareable_report, slice_aliases
+from oloproof.reports.json_output import as_delivered
 from oloproof.reports.model import Report
-from oloproof.reports.screen import Screen
+from oloproof.reports.report_files import ReportFiles, discard
 from oloproof.reports.terminal import print_report
-from oloproof.scopes import renamed
+from oloproof.screen import Screen
+from oloproof.stdout import print_json, print_text
 from oloproof_runner.errors import ConfigError, OloproofError, Problem
 
 Document = Callable[[GateResult], dict[str, Any]]
@@ -30,7 +30,7 @@ _LEAST_PUSH_S = 5
 
 @dataclass(frozen=True)
 class Delivery:
-    context: Context
+    context: CommandContext
     json: bool = False
     text_to_stderr: bool = False
     """Standard output holds events, so the text report goes beside it."""
@@ -61,7 +61,7 @@ class Delivery:
         if problems := list(self._problems(files, config)):
             raise ConfigError(*problems)
         if self.push is not None:
-            from oloproof.bundles.pushing import check_target
+            from oloproof.bundles.push import check_target
 
             check_target(self.push)
 
@@ -107,7 +107,7 @@ class Delivery:
     def _pushed(self, result: GateResult, deadline: float | None) -> tuple[GateResult, str | None]:
         if self.push is None:
             return result, None
-        from oloproof.bundles.pushing import push
+        from oloproof.bundles.push import push
 
         until = deadline and max(deadline, time.monotonic() + _LEAST_PUSH_S)
         try:

@@ -27,17 +27,17 @@ def diagnose(
     """Run the failed cases of a RAG system again under an intervention, and name the factors."""
     from contextlib import ExitStack, closing
 
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
     from oloproof.cli.launching import launch, progress_displays
-    from oloproof.cli.output import print_json
-    from oloproof.diagnosis.inquiry import Inquiry
-    from oloproof.diagnosis.printing import print_diagnosis
     from oloproof.diagnosis.request import read_request
-    from oloproof.reports.screen import Screen
+    from oloproof.diagnosis.session import DiagnosisSession
+    from oloproof.diagnosis.terminal import print_diagnosis
+    from oloproof.screen import Screen
+    from oloproof.stdout import print_json
     from oloproof_runner.config.project import load_config
-    from oloproof_runner.embedded import EmbeddedRunner
+    from oloproof_runner.engine.embedded import EmbeddedRunner
 
-    context = Context(config, python)
+    context = CommandContext(config, python)
     request = read_request(
         context.store,
         run,
@@ -50,7 +50,7 @@ def diagnose(
     today = load_config(config, context.settings)
     with ExitStack() as stack:
         runner = EmbeddedRunner(context.store, context.bench)
-        inquiry = stack.enter_context(closing(Inquiry(request, runner)))
+        inquiry = stack.enter_context(closing(DiagnosisSession(request, runner)))
         for step in inquiry.steps(config.absolute().parent, today, progress_displays(stack)):
             launch(step, None)
         diagnosis = inquiry.conclude()

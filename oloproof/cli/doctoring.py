@@ -5,12 +5,12 @@ import platform
 from collections.abc import Callable
 from importlib.metadata import version
 
-from oloproof.cli.context import Context
+from oloproof.cli.context import CommandContext
 from oloproof.cli.workspace_login import login_state
 from oloproof_runner.config.project import load_config
-from oloproof_runner.config.secrets import variables
 from oloproof_runner.errors import OloproofError
 from oloproof_runner.hosts.child import find_python
+from oloproof_runner.values.env_variables import variables
 
 _VARIABLES = (
     "OPENAI_API_KEY",
@@ -23,7 +23,7 @@ _VARIABLES = (
 )
 
 
-def findings(context: Context, python: str | None) -> dict[str, str]:
+def findings(context: CommandContext, python: str | None) -> dict[str, str]:
     names = list(_VARIABLES)
 
     def project() -> str:

@@ -7,23 +7,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oloproof.cli.context import Context, import_statistics
-from oloproof.cli.output import print_json
+from oloproof.cli.context import CommandContext, import_statistics
 from oloproof.cli.showing import find_subject, outcome_of
 from oloproof.reports.figures import plural
-from oloproof.reports.screen import Screen
-from oloproof.reports.spending import UnitCost
+from oloproof.reports.usage import UnitCost
+from oloproof.screen import Screen
+from oloproof.stdout import print_json
 from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.policy import ComparisonRule
+from oloproof_runner.cache.reuse import execution_key
 from oloproof_runner.config.project import Project
-from oloproof_runner.dependencies import reuse_conditions
+from oloproof_runner.config.slices import RowSlice, parse_slice, scope_of
+from oloproof_runner.engine.dependency_log import reuse_conditions
+from oloproof_runner.engine.setup import RunSetup, set_up
 from oloproof_runner.errors import ConfigError, OloproofError
-from oloproof_runner.preparing import Setup, set_up
-from oloproof_runner.slices import RowSlice, parse_slice, scope_of
-from oloproof_runner.store.reuse import execution_key
 
 if TYPE_CHECKING:
-    from oloproof_gatekeeper.planning import Outlook
+    from oloproof_gatekeeper.planning.outlook import Outlook
 
 _RUNS_SEARCHED = 50
 _WITHOUT_MISSES = (
@@ -32,12 +32,12 @@ _WITHOUT_MISSES = (
 )
 
 
-def foresee(context: Context, project: Project, setup: Setup | None) -> "Outlook | None":
+def foresee(context: CommandContext, project: Project, setup: RunSetup | None) -> "Outlook | None":
     """`setup` gives the versions of the judges, whose measured misses bound what can pass."""
     if project.policy is None:
         return None
     import_statistics()
-    from oloproof_gatekeeper.planning import outlook
+    from oloproof_gatekeeper.planning.outlook import outlook
 
     config, suite = project.config, project.suite
     by_row = {n: one for n in config.slices if isinstance(one := parse_slice(n), RowSlice)}
@@ -61,7 +61,7 @@ def foresee(context: Context, project: Project, setup: Setup | None) -> "Outlook
         raise ConfigError(str(error)) from error
 
 
-def outlook_lines(context: Context, project: Project, setup: Setup | None) -> list[str]:
+def outlook_lines(context: CommandContext, project: Project, setup: RunSetup | None) -> list[str]:
     found = foresee(context, project, setup)
     if found is None:
         return ["There is no policy, so a run would decide nothing."]
@@ -72,12 +72,12 @@ def outlook_lines(context: Context, project: Project, setup: Setup | None) -> li
     return lines
 
 
-async def _imported(context: Context, project: Project) -> Setup:
+async def _imported(context: CommandContext, project: Project) -> RunSetup:
     async with set_up(project, context.bench) as setup:
         return setup
 
 
-def plan_suite(context: Context, policy: Path | None, as_json: bool) -> None:
+def plan_suite(context: CommandContext, policy: Path | None, as_json: bool) -> None:
     with context.project(policy, need_policy=True, calls=False) as project:
         setup = None
         if any(one.type == "python" for one in project.config.evaluators):
@@ -96,7 +96,7 @@ def plan_suite(context: Context, policy: Path | None, as_json: bool) -> None:
             Screen().lines("\n".join(outlook_lines(context, project, setup)))
 
 
-def plan_more(context: Context, reference: str, policy: Path | None, as_json: bool) -> None:
+def plan_more(context: CommandContext, reference: str, policy: Path | None, as_json: bool) -> None:
     outcome = outcome_of(context, find_subject(context, reference), policy)
     if outcome.verdict is None:
         raise ConfigError("that has no verdict to plan from; name a policy with --policy")
@@ -130,7 +130,9 @@ def plan_more(context: Context, reference: str, policy: Path | None, as_json: bo
             screen.line(f"That is about {rule['price_display']}, one call at a time.", indent=4)
 
 
-def estimate_run(context: Context, policy: Path | None, *, no_cache: bool, as_json: bool) -> int:
+def estimate_run(
+    context: CommandContext, policy: Path | None, *, no_cache: bool, as_json: bool
+) -> int:
     with context.project(policy) as loaded:
         setup = asyncio.run(_imported(context, loaded))
         project, config = setup.project, setup.project.config
@@ -159,7 +161,7 @@ def estimate_run(context: Context, policy: Path | None, *, no_cache: bool, as_js
     return 0
 
 
-def _count_reusable(context: Context, setup: Setup) -> int:
+def _count_reusable(context: CommandContext, setup: RunSetup) -> int:
     if not setup.system.reusable:
         return 0
     identity, project = setup.system.record.identity, setup.project

@@ -4,33 +4,39 @@ import math
 import os
 from pathlib import Path
 
-from oloproof.cli.context import Context, import_statistics
-from oloproof.cli.output import print_json
+from oloproof.cli.context import CommandContext, import_statistics
 from oloproof.cli.rejudge import measure_on_earlier_labels
 from oloproof.cli.trusting import command, export_command, validate_command
+from oloproof.labels import advice, validation_files
+from oloproof.labels.judge_status import JudgeStatus, model_names
+from oloproof.labels.label_store import LabelStore
+from oloproof.labels.new_labels import labeller
+from oloproof.labels.records import AuditEntry, ValidationEvidence
+from oloproof.labels.validation import (
+    EvaluatorVersion,
+    ValidationState,
+    find_judge,
+    submit,
+    versions,
+)
 from oloproof.reports.figures import plural
-from oloproof.reports.screen import Screen
-from oloproof.trust import advice, files
-from oloproof.trust.ledger import Ledger
-from oloproof.trust.pooling import Standing, model_names
-from oloproof.trust.recording import labeller
-from oloproof.trust.records import Act, Evidence
-from oloproof.trust.validating import Appraisal, Version, find_judge, submit, versions
+from oloproof.screen import Screen
+from oloproof.stdout import print_json
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.vocabulary import Trust
-from oloproof_runner import jsontext
 from oloproof_runner.config.project import load_policy
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.values import jsontext
 
 _SHORT_ID = len("sha256:") + 12
 
 
-def act_of(by: str, reason: str | None) -> Act:
-    return Act(by=labeller(by), reason=reason and jsontext.storable(reason))
+def act_of(by: str, reason: str | None) -> AuditEntry:
+    return AuditEntry(by=labeller(by), reason=reason and jsontext.storable(reason))
 
 
 def list_evaluators(
-    context: Context, criterion: str | None, policy: Path | None, as_json: bool
+    context: CommandContext, criterion: str | None, policy: Path | None, as_json: bool
 ) -> None:
     ledger, bars = _ledger(context, None), _policy(context, policy)
     found = [one for one in versions(ledger) if criterion in (None, one.evaluator.criterion)]
@@ -70,7 +76,7 @@ def list_evaluators(
 
 
 def validate_judge(
-    context: Context, reference: str, act: Act, policy: Path | None, out: Path | None
+    context: CommandContext, reference: str, act: AuditEntry, policy: Path | None, out: Path | None
 ) -> None:
     ledger, bars, screen = _ledger(context, out), _policy(context, policy), Screen()
     judge = find_judge(ledger, reference)
@@ -83,20 +89,22 @@ def validate_judge(
     if appraisal.trust != Trust.VALIDATED:
         # Otherwise CI would go on trusting the file, against the labels that are known here.
         if out and held and held.evaluator_version == evidence.evaluator_version:
-            files.write_evidence(out, ledger.redacted(evidence), appraisal.trust)
+            validation_files.write_evidence(out, ledger.redacted(evidence), appraisal.trust)
             _say_written(context, out, screen)
         raise ConfigError("\n".join([f"{name} is not validated.", *steps]))
     screen.line((f"{name} is VALIDATED", "bold green"), f" ({_short(judge)}).")
     if out is None:
         screen.line("That holds in this store. For CI, add --out FILE and commit the file.")
     else:
-        files.write_evidence(out, ledger.redacted(evidence), Trust.VALIDATED)
+        validation_files.write_evidence(out, ledger.redacted(evidence), Trust.VALIDATED)
         _say_written(context, out, screen)
     for step in steps:
         screen.lines(step)
 
 
-def retire_judge(context: Context, reference: str, act: Act, out: Path | None) -> None:
+def retire_judge(
+    context: CommandContext, reference: str, act: AuditEntry, out: Path | None
+) -> None:
     ledger, screen = _ledger(context, out), Screen()
     judge = find_judge(ledger, reference)
     _to_be_replaced(context, judge, out)
@@ -105,15 +113,15 @@ def retire_judge(context: Context, reference: str, act: Act, out: Path | None) -
     if out is None:
         screen.line("That holds in this store. For CI, add --out with its validation file.")
     else:
-        files.write_evidence(out, ledger.redacted(evidence), Trust.RETIRED)
+        validation_files.write_evidence(out, ledger.redacted(evidence), Trust.RETIRED)
         _say_written(context, out, screen)
 
 
 def next_steps(
-    context: Context,
-    ledger: Ledger,
-    judge: Version,
-    appraisal: Appraisal,
+    context: CommandContext,
+    ledger: LabelStore,
+    judge: EvaluatorVersion,
+    appraisal: ValidationState,
     policy: ReleasePolicy | None,
 ) -> list[str]:
     """Say what the judge lacks to decide its rules, with the commands that would supply it."""
@@ -130,7 +138,9 @@ def next_steps(
     return steps
 
 
-def print_measures(evidence: Evidence, appraisal: Appraisal, screen: Screen) -> None:
+def print_measures(
+    evidence: ValidationEvidence, appraisal: ValidationState, screen: Screen
+) -> None:
     _print_standing(appraisal.standing, screen)
     if appraisal.standing.pairs:
         counts = appraisal.counts
@@ -148,17 +158,17 @@ def print_measures(evidence: Evidence, appraisal: Appraisal, screen: Screen) -> 
         )
 
 
-def _caught(appraisal: Appraisal) -> str:
+def _caught(appraisal: ValidationState) -> str:
     return f"{appraisal.counts.n_bad_caught:,} of {appraisal.counts.n_bad:,}"
 
 
-def _floor(appraisal: Appraisal) -> str:
+def _floor(appraisal: ValidationState) -> str:
     """Rounded down, so that a rule with the floor that is shown can pass."""
     floor = appraisal.highest_floor
     return "" if floor is None else f"{math.floor(floor * 1000) / 1000:.1%}"
 
 
-def _print_standing(standing: Standing, screen: Screen) -> None:
+def _print_standing(standing: JudgeStatus, screen: Screen) -> None:
     for model, found in standing.measured.items():
         screen.line(
             f"Served by {model_names([model])}: {plural(found.n_labels, 'label')}, "
@@ -176,20 +186,22 @@ def _print_standing(standing: Standing, screen: Screen) -> None:
                 screen.line(f"{title} {measure.estimate:{sign}.1%} {ends}, {bar}", indent=2)
 
 
-def _short(judge: Version) -> str:
+def _short(judge: EvaluatorVersion) -> str:
     return judge.evaluator.version[:_SHORT_ID]
 
 
-def _policy(context: Context, named: Path | None) -> ReleasePolicy | None:
+def _policy(context: CommandContext, named: Path | None) -> ReleasePolicy | None:
     path = context.policy_path(named)
     return load_policy(path, context.settings) if path else None
 
 
-def _listed(context: Context) -> dict[str, Path]:
-    return {os.path.realpath(p): p for p in files.listed_in(context.config, context.settings)}
+def _listed(context: CommandContext) -> dict[str, Path]:
+    return {
+        os.path.realpath(p): p for p in validation_files.listed_in(context.config, context.settings)
+    }
 
 
-def _ledger(context: Context, out: Path | None) -> Ledger:
+def _ledger(context: CommandContext, out: Path | None) -> LabelStore:
     """The file that is to be written may be absent. If it is there, its pairs still count."""
     import_statistics()
     paths = _listed(context)
@@ -197,14 +209,16 @@ def _ledger(context: Context, out: Path | None) -> Ledger:
         context.output_guard().check(out, "--out", own_suffixes={".json"})
         paths.pop(os.path.realpath(out), None)
         paths |= {os.path.realpath(out): out} if out.exists() else {}
-    return Ledger(context.store, files.read_all(paths.values(), context.settings))
+    return LabelStore(context.store, validation_files.read_all(paths.values(), context.settings))
 
 
-def _to_be_replaced(context: Context, judge: Version, out: Path | None) -> Evidence | None:
+def _to_be_replaced(
+    context: CommandContext, judge: EvaluatorVersion, out: Path | None
+) -> ValidationEvidence | None:
     """Return what the file holds. Another judge's is refused."""
     if out is None or not out.exists():
         return None
-    held = files.read_evidence(out, context.settings)
+    held = validation_files.read_evidence(out, context.settings)
     if held.criterion != judge.evaluator.criterion:
         advice = "Give each judge a file of its own."
         message = f"holds the evidence of {held.criterion!r}"
@@ -212,7 +226,7 @@ def _to_be_replaced(context: Context, judge: Version, out: Path | None) -> Evide
     return held
 
 
-def _say_written(context: Context, out: Path, screen: Screen) -> None:
+def _say_written(context: CommandContext, out: Path, screen: Screen) -> None:
     name = os.path.relpath(out, context.config.parent)
     listing = f", and name it in {context.config}: validations: [{name}]"
     is_listed = os.path.realpath(out) in _listed(context)

@@ -7,8 +7,8 @@ import traceback
 import typer
 
 from oloproof.cli.log import is_log
-from oloproof.cli.output import print_json
-from oloproof.reports.screen import Screen
+from oloproof.screen import Screen
+from oloproof.stdout import print_json
 from oloproof_gatekeeper.vocabulary import ExitCode
 from oloproof_runner.errors import ConfigError, HarnessError, OloproofError
 

@@ -57,15 +57,15 @@ def gate(
 ) -> int:
     """Run the suite, decide every rule, and exit with the gate's code."""
     from oloproof.cli import jobs
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
     from oloproof.cli.delivering import Delivery
     from oloproof.cli.policies import choose_policy
-    from oloproof.gate.notes import Note, NoteKind
-    from oloproof.gate.result import Rules
+    from oloproof.decisions.notes import Note, NoteKind
+    from oloproof.decisions.result import Rules
+    from oloproof_runner.engine.interface import Reuse
     from oloproof_runner.errors import ConfigError
-    from oloproof_runner.interface import Reuse
 
-    context = Context(config, python, runner_url, gatekeeper_url, include_content)
+    context = CommandContext(config, python, runner_url, gatekeeper_url, include_content)
     delivery = Delivery(
         context,
         json=json,
@@ -128,11 +128,13 @@ def run(
 ) -> int:
     """Run the suite, reusing earlier results, and decide the rules that need no baseline."""
     from oloproof.cli import jobs
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
     from oloproof.cli.delivering import Delivery
     from oloproof.cli.policies import choose_policy
 
-    open_context = partial(Context, config, python, runner_url, gatekeeper_url, include_content)
+    open_context = partial(
+        CommandContext, config, python, runner_url, gatekeeper_url, include_content
+    )
     if estimate:
         from oloproof.cli.estimating import estimate_run
 
@@ -146,7 +148,7 @@ def run(
             "--junit": junit,
             "--html": html,
         }
-        return submit(Context(config), policy, max_runtime, json, local)
+        return submit(CommandContext(config), policy, max_runtime, json, local)
     context = open_context()
     delivery = Delivery(
         context,
@@ -190,12 +192,12 @@ def compare(
 ) -> int:
     """Compare two stored runs case by case, and decide the comparison rules."""
     from oloproof.cli import jobs
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
     from oloproof.cli.delivering import Delivery
     from oloproof.cli.policies import choose_policy
     from oloproof_runner.errors import ConfigError
 
-    context = Context(config, gatekeeper_url=gatekeeper_url, include_content=include_content)
+    context = CommandContext(config, gatekeeper_url=gatekeeper_url, include_content=include_content)
     delivery = Delivery(
         context,
         json=json,

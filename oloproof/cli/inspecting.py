@@ -24,10 +24,12 @@ def inspect(
     json: options.Json = False,
 ) -> None:
     """Show a stored run or comparison. Exits 0 whatever its verdict."""
-    from oloproof.cli.context import Context
-    from oloproof.cli.showing import Selection, show
+    from oloproof.cli.context import CommandContext
+    from oloproof.cli.showing import CaseFilter, show
 
-    show(Context(config), subject, policy, Selection(failures, case, limit, show_judge), json)
+    show(
+        CommandContext(config), subject, policy, CaseFilter(failures, case, limit, show_judge), json
+    )
 
 
 def runs(
@@ -38,7 +40,7 @@ def runs(
     json: options.Json = False,
 ) -> None:
     """List the stored runs, newest first."""
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
     from oloproof.cli.showing import list_runs
 
-    list_runs(Context(config), limit, json)
+    list_runs(CommandContext(config), limit, json)

@@ -5,23 +5,23 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from oloproof.cli.context import Context
+from oloproof.cli.context import CommandContext
 from oloproof.cli.delivering import Delivery
 from oloproof.cli.launching import launch, progress_displays, send_spans
-from oloproof.cli.output import print_json
 from oloproof.cli.policies import PolicyChoice
+from oloproof.decisions.notes import Note, NoteKind, remark
+from oloproof.decisions.records import GateRecord
+from oloproof.decisions.result import GateResult, Rules
 from oloproof.gate import baselines
-from oloproof.gate.notes import Note, NoteKind, remark
-from oloproof.gate.pipeline import Contender, Pipeline
-from oloproof.gate.records import GateRecord
-from oloproof.gate.result import GateResult, Rules
+from oloproof.gate.pipeline import Pipeline, PlannedRun
 from oloproof.gate.stored_baselines import BaselineFinder
-from oloproof.reports.documents import comparison_json, gate_json
+from oloproof.reports.json_output import comparison_json, gate_json
 from oloproof.reports.progress import Events
+from oloproof.stdout import print_json
 from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, ReleasePolicy
 from oloproof_runner.config.project import Project
+from oloproof_runner.engine.interface import Reuse
 from oloproof_runner.errors import ConfigError, HarnessError, Problem, did_you_mean
-from oloproof_runner.interface import Reuse
 from oloproof_runner.store import StoredRun
 
 
@@ -35,7 +35,9 @@ class BaselineSource:
         if sum(way is not None for way in (self.stored, self.ref, self.config)) > 1:
             raise ConfigError("give only one of --baseline, --baseline-ref and --baseline-config")
 
-    def project(self, context: Context, candidate: Project, stack: ExitStack) -> Project | None:
+    def project(
+        self, context: CommandContext, candidate: Project, stack: ExitStack
+    ) -> Project | None:
         if self.ref is not None:
             checkout = baselines.from_ref(candidate, context.config, self.ref, context.settings)
             return stack.enter_context(checkout)
@@ -45,7 +47,7 @@ class BaselineSource:
 
 
 def gate_afresh(
-    context: Context,
+    context: CommandContext,
     source: BaselineSource,
     choice: PolicyChoice,
     delivery: Delivery,
@@ -57,15 +59,15 @@ def gate_afresh(
             project = stack.enter_context(context.project(choice.deciding, need_policy=True))
             deadline = _deadline(max_runtime)
             display = progress_displays(stack)
-            baseline: Contender | StoredRun | None = None
+            baseline: PlannedRun | StoredRun | None = None
             if source.stored is not None:
                 finder = BaselineFinder(
                     context.store, project.config.project, holds, None, deadline
                 )
                 baseline = finder.for_a_gate(source.stored)
             elif other := source.project(context, project, stack):
-                baseline = Contender(other, reuse, display("Running the baseline"))
-            candidate = Contender(project, reuse, display("Running"))
+                baseline = PlannedRun(other, reuse, display("Running the baseline"))
+            candidate = PlannedRun(project, reuse, display("Running"))
             pipeline = Pipeline(
                 context.runner, context.decider, candidate, baseline, "all", choice.notes, holds
             )
@@ -78,7 +80,7 @@ def gate_afresh(
 
 
 def gate_stored(
-    context: Context,
+    context: CommandContext,
     run: str,
     source: BaselineSource,
     choice: PolicyChoice,
@@ -114,20 +116,20 @@ def _deadline(max_runtime: float | None) -> float | None:
     return max_runtime and time.monotonic() + max_runtime
 
 
-def _keep(context: Context, record: GateRecord) -> None:
+def _keep(context: CommandContext, record: GateRecord) -> None:
     """Stored runs can be decided in a store that cannot be written."""
     with suppress(HarnessError):
         context.decider.records.keep(record)
 
 
-def _amend(context: Context, delivered: GateResult) -> None:
+def _amend(context: CommandContext, delivered: GateResult) -> None:
     """The pipeline has recorded the verdict of a whole run, before it was delivered."""
     if delivered.cut_short or delivered.undelivered:
         _keep(context, GateRecord.of(delivered))
 
 
 def run_suite(
-    context: Context,
+    context: CommandContext,
     choice: PolicyChoice,
     delivery: Delivery,
     no_cache: bool,
@@ -138,7 +140,7 @@ def run_suite(
         with ExitStack() as stack:
             project = stack.enter_context(context.project(choice.deciding))
             reuse = Reuse(calls=not no_cache, judgments=not no_cache)
-            candidate = Contender(project, reuse, events or progress_displays(stack)("Running"))
+            candidate = PlannedRun(project, reuse, events or progress_displays(stack)("Running"))
             pipeline = Pipeline(
                 context.runner, context.decider, candidate, notes=choice.notes, holds=holds
             )
@@ -161,7 +163,7 @@ def run_suite(
 
 
 def compare_stored(
-    context: Context,
+    context: CommandContext,
     pair: list[str],
     choice: PolicyChoice,
     delivery: Delivery,

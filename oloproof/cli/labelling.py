@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 from oloproof.cli import options
 
 if TYPE_CHECKING:
-    from oloproof.trust.selecting import Selection
+    from oloproof.labels.selection import LabelSelection
 
 Criterion = Annotated[str, Option(metavar="NAME", help="The criterion that people are to judge.")]
 Sample = Annotated[
@@ -36,11 +36,11 @@ EvidenceFile = Annotated[
 
 def _selection(
     sample: int | None, seed: int | None, cases: str | None, failures: bool
-) -> "Selection":
-    from oloproof.trust.selecting import Selection
+) -> "LabelSelection":
+    from oloproof.labels.selection import LabelSelection
 
     names = None if cases is None else [name.strip() for name in cases.split(",")]
-    return Selection(sample, seed, names, failures)
+    return LabelSelection(sample, seed, names, failures)
 
 
 def export(
@@ -60,10 +60,12 @@ def export(
     config: options.Config = options.CONFIG,
 ) -> None:
     """Write cases for people to label. Only a random sample measures a judge."""
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
     from oloproof.cli.trusting import export_labels
 
-    export_labels(Context(config), run, criterion, _selection(sample, seed, cases, failures), out)
+    export_labels(
+        CommandContext(config), run, criterion, _selection(sample, seed, cases, failures), out
+    )
 
 
 def import_(
@@ -75,10 +77,10 @@ def import_(
     config: options.Config = options.CONFIG,
 ) -> None:
     """Store a file's labels: all of them, or none if a row is wrong."""
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
     from oloproof.cli.trusting import import_labels
 
-    import_labels(Context(config), file, by, criterion)
+    import_labels(CommandContext(config), file, by, criterion)
 
 
 def review(
@@ -97,13 +99,13 @@ def review(
     policy: options.Policy = None,
 ) -> int:
     """Label cases in the terminal. With no selector: sample, validate, and decide again."""
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
     from oloproof.cli.reviewing import review_runs
 
     selects = failures or (sample, seed, cases) != (None, None, None)
     selection = _selection(sample, seed, cases, failures) if selects else None
     runs = [run] if against is None else [run, against]
-    return review_runs(Context(config), runs, criterion, by, selection, policy)
+    return review_runs(CommandContext(config), runs, criterion, by, selection, policy)
 
 
 def list_(
@@ -115,10 +117,10 @@ def list_(
     json: options.Json = False,
 ) -> None:
     """List each evaluator version with its status and the failures it caught, newest first."""
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
     from oloproof.cli.evaluators import list_evaluators
 
-    list_evaluators(Context(config), criterion, policy, json)
+    list_evaluators(CommandContext(config), criterion, policy, json)
 
 
 def validate(
@@ -131,10 +133,10 @@ def validate(
     python: options.Python = None,
 ) -> None:
     """Measure a judge, as it is today, on every drawn output. Exits 2 if it falls short."""
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
     from oloproof.cli.evaluators import act_of, validate_judge
 
-    validate_judge(Context(config, python), evaluator, act_of(by, reason), policy, out)
+    validate_judge(CommandContext(config, python), evaluator, act_of(by, reason), policy, out)
 
 
 def retire(
@@ -145,10 +147,10 @@ def retire(
     config: options.Config = options.CONFIG,
 ) -> None:
     """End a judge's version for good. Its rules then wait for a person."""
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
     from oloproof.cli.evaluators import act_of, retire_judge
 
-    retire_judge(Context(config), evaluator, act_of(by, reason), out)
+    retire_judge(CommandContext(config), evaluator, act_of(by, reason), out)
 
 
 def register(app: Typer) -> None:

@@ -6,17 +6,17 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from oloproof.gate.pipeline import Contender, Pipeline
-from oloproof.gate.result import GateResult
-from oloproof.reports.progress import Bar, Bars, Counting, LogLines
-from oloproof.reports.screen import Screen
+from oloproof.decisions.result import GateResult
+from oloproof.gate.pipeline import Pipeline, PlannedRun
+from oloproof.reports.progress import Bar, Bars, LogLines, ProgressCounter
+from oloproof.screen import Screen
 from oloproof_runner.errors import HarnessError
-from oloproof_runner.otlp import export_spans
+from oloproof_runner.telemetry.otlp import export_spans
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def progress_displays(stack: ExitStack) -> Callable[[str], Counting]:
+def progress_displays(stack: ExitStack) -> Callable[[str], ProgressCounter]:
     """Return a maker of listeners, which takes the words that announce a run."""
     screen = Screen(sys.stderr)
     if not screen.console.is_interactive:
@@ -53,7 +53,7 @@ def launch(pipeline: Pipeline, max_runtime: float | None) -> None:
 
 def send_spans(pipeline: Pipeline, outcome: GateResult) -> None:
     """A collector that is down is worth a warning, and never changes the verdict."""
-    ran_baseline = outcome.baseline if isinstance(pipeline.baseline, Contender) else None
+    ran_baseline = outcome.baseline if isinstance(pipeline.baseline, PlannedRun) else None
     try:
         for stored in filter(None, (ran_baseline, outcome.candidate)):
             export_spans(stored)

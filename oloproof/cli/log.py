@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import TextIO
 
 from oloproof.reports.cases import EVERYTHING
-from oloproof.reports.screen import in_ci
+from oloproof.screen import in_ci
 from oloproof_runner.egress import Egress
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from oloproof.cli.output import print_json
-from oloproof.reports.screen import Screen
-from oloproof.workspace.client import Client
-from oloproof.workspace.jobs.confinement import PROVIDERS, destinations
+from oloproof.screen import Screen
+from oloproof.stdout import print_json
+from oloproof.workspace.client import WorkspaceClient
+from oloproof.workspace.jobs.restrictions import PROVIDERS, destinations
 from oloproof.workspace.jobs.wire import CREDENTIAL_NAME, Credential, Credentials, NewCredential
 from oloproof.workspace.wire import Done
 from oloproof_runner.config.project import load_config
@@ -25,7 +25,7 @@ def store(
     name: str, from_stdin: bool, origins: list[str], projects: list[str] | None, config: Path
 ) -> None:
     settings, path = read_settings(), _path_of(name)
-    client = Client.saved(settings)
+    client = WorkspaceClient.saved(settings)
     if not origins and name not in PROVIDERS:
         origins = _origins_that_read(name, config, settings)
     try:
@@ -44,7 +44,7 @@ def store(
 
 
 def show(as_json: bool) -> None:
-    found = Client.saved(read_settings()).get("/v1/credentials", Credentials)
+    found = WorkspaceClient.saved(read_settings()).get("/v1/credentials", Credentials)
     if as_json:
         print_json(found.model_dump(mode="json"))
     elif not found.credentials:
@@ -63,7 +63,7 @@ def show(as_json: bool) -> None:
 
 
 def remove(name: str) -> None:
-    Client.saved(read_settings()).request("DELETE", _path_of(name), Done)
+    WorkspaceClient.saved(read_settings()).request("DELETE", _path_of(name), Done)
     Screen().line(f"{name} is removed.")
 
 

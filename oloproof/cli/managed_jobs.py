@@ -8,21 +8,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from oloproof.cli.output import print_json
 from oloproof.cli.workspace_showing import decision_documents, print_rules
 from oloproof.reports.figures import figures, plural
-from oloproof.reports.screen import Screen
-from oloproof.workspace.client import Client, Login
+from oloproof.screen import Screen
+from oloproof.stdout import print_json
+from oloproof.workspace.client import Login, WorkspaceClient
 from oloproof.workspace.jobs.wire import JOB_ID, Job, JobStatus, Submission
 from oloproof.workspace.wire import Done, project_path
 from oloproof_gatekeeper.vocabulary import ExitCode
-from oloproof_runner import jsontext
+from oloproof_runner.dataset.suite import as_row
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.settings import read_settings
-from oloproof_runner.suite import as_row
+from oloproof_runner.values import jsontext
 
 if TYPE_CHECKING:
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
     from oloproof_runner.config.project import Project
 
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2
@@ -30,19 +30,19 @@ _PROGRESS_EVERY_S = 10
 
 
 def submit(
-    context: "Context",
+    context: "CommandContext",
     policy: Path | None,
     max_runtime: float | None,
     as_json: bool,
     local_options: dict[str, Any],
 ) -> int:
-    from oloproof.workspace.jobs.confinement import refuse_unfit
+    from oloproof.workspace.jobs.restrictions import refuse_unfit
 
     if given := [option for option, value in local_options.items() if value]:
         raise ConfigError(f"--cloud only submits a job, so {' and '.join(given)} cannot go with it")
     with context.project(policy, calls=False) as project:
         refuse_unfit(project.config)
-        client = Client.saved(context.settings)
+        client = WorkspaceClient.saved(context.settings)
         client.greet()
         body = _submission(project, max_runtime)
     job = client.request("POST", project_path(project.config.project, "jobs"), Job, content=body)
@@ -76,7 +76,7 @@ def report_job(job_id: str, *, follow: bool, cancel: bool, as_json: bool) -> int
     if not re.fullmatch(JOB_ID, job_id):
         raise ConfigError(f"{job_id[:60]!r} is not a job's id, which `run --cloud` prints")
     settings, path = read_settings(), f"/v1/jobs/{job_id}"
-    client = Client.saved(settings)
+    client = WorkspaceClient.saved(settings)
     if cancel:
         client.request("POST", f"{path}/cancel", Job)
     shown_at = -float(_PROGRESS_EVERY_S)
@@ -94,7 +94,7 @@ def report_job(job_id: str, *, follow: bool, cancel: bool, as_json: bool) -> int
     return ExitCode.NOT_BLOCKED if cancel and not follow else code
 
 
-def _watch(client: Client, path: str, patience_s: float) -> Iterator[JobStatus]:
+def _watch(client: WorkspaceClient, path: str, patience_s: float) -> Iterator[JobStatus]:
     """After a first answer, this outlasts a restart of the workspace, as the job does."""
     yield client.get(path, JobStatus)
     heard_at, pause_s = time.monotonic(), _FIRST_PAUSE_S
@@ -167,7 +167,9 @@ def serve_worker(url: str, batches: int) -> None:
         advice = "Set it to a token with the role worker, for every project."
         problem = Problem("holds no token", key="OLOPROOF_WORKER_TOKEN", suggestion=advice)
         raise ConfigError(problem) from None
-    client = Client(login, limits, option="--workspace-url", token_in="OLOPROOF_WORKER_TOKEN")
+    client = WorkspaceClient(
+        login, limits, option="--workspace-url", token_in="OLOPROOF_WORKER_TOKEN"
+    )
     client.greet()
     client.get("/v1/work", Done)
 

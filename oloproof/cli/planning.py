@@ -20,12 +20,12 @@ def plan(
 ) -> None:
     """Say what each rule can decide at this suite size, or what would decide those left open."""
     from oloproof.cli import estimating
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
 
     if subject is None:
-        estimating.plan_suite(Context(config, python), policy, json)
+        estimating.plan_suite(CommandContext(config, python), policy, json)
     else:
-        estimating.plan_more(Context(config), subject, policy, json)
+        estimating.plan_more(CommandContext(config), subject, policy, json)
 
 
 def methods(

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from oloproof.cli.context import Context
-from oloproof.gate.notes import Note, NoteKind, remark
+from oloproof.cli.context import CommandContext
+from oloproof.decisions.notes import Note, NoteKind, remark
 from oloproof.gate.policy_diff import relaxations
 from oloproof_runner.config.project import load_config, load_policy
 from oloproof_runner.errors import ConfigError
@@ -18,7 +18,7 @@ class PolicyChoice:
 
 
 def choose_policy(
-    context: Context, policy: Path | None, base_policy: Path | None, enforce: bool
+    context: CommandContext, policy: Path | None, base_policy: Path | None, enforce: bool
 ) -> PolicyChoice:
     if base_policy is None:
         if enforce:
@@ -36,7 +36,7 @@ def choose_policy(
     return PolicyChoice(policy, notes)
 
 
-def _rankings(context: Context) -> list[str]:
+def _rankings(context: CommandContext) -> list[str]:
     try:
         config = load_config(context.config, context.settings)
     except ConfigError:

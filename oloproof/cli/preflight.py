@@ -7,27 +7,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from oloproof.cli.context import Context
+from oloproof.cli.context import CommandContext
 from oloproof.cli.estimating import outlook_lines
-from oloproof.cli.output import print_json
+from oloproof.reports.case_list import judgment_words
 from oloproof.reports.cases import brief
-from oloproof.reports.listing import judgment_words
-from oloproof.reports.screen import Screen
+from oloproof.screen import Screen
+from oloproof.stdout import print_json
 from oloproof_gatekeeper.vocabulary import ExitCode
-from oloproof_runner import jsontext, spans
 from oloproof_runner.config.project import Project
+from oloproof_runner.engine.execution import Engine, TooManyErrorsError
+from oloproof_runner.engine.interface import Listener
+from oloproof_runner.engine.setup import RunSetup, set_up
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.execution import Engine, TooManyErrorsError
-from oloproof_runner.interface import Listener
-from oloproof_runner.preparing import Setup, set_up
+from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.records import Execution, Judgment, JudgmentStatus, Record
-from oloproof_runner.redaction import redact
+from oloproof_runner.telemetry import spans
+from oloproof_runner.values import jsontext
 
 Json = dict[str, Any]
 
 
 def preflight(
-    context: Context, policy: Path | None, case_id: str | None, *, call: bool, as_json: bool
+    context: CommandContext, policy: Path | None, case_id: str | None, *, call: bool, as_json: bool
 ) -> int:
     with context.project(policy) as project:
         position = _position(project, case_id)
@@ -80,8 +81,8 @@ def _position(project: Project, case_id: str | None) -> int:
 
 
 async def _try(
-    context: Context, project: Project, positions: list[int]
-) -> tuple[Setup, list[Record]]:
+    context: CommandContext, project: Project, positions: list[int]
+) -> tuple[RunSetup, list[Record]]:
     records: list[Record] = []
     once = project.config.model_copy(update={"replicates": 1, "budget": None})
     async with set_up(replace(project, config=once), context.bench) as setup:

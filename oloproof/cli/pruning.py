@@ -37,22 +37,22 @@ def prune(
 
     Runs in use, the baselines of kept verdicts, labels and validations always stay.
     """
-    from oloproof.cli.context import Context
-    from oloproof.cli.output import print_json
-    from oloproof.reports.screen import Screen
-    from oloproof.retention import Retention, Scope, prune_store
-    from oloproof_runner.config.yamltext import read_keys
+    from oloproof.cli.context import CommandContext
+    from oloproof.retention import PruneScope, Retention, prune_store
+    from oloproof.screen import Screen
+    from oloproof.stdout import print_json
+    from oloproof_runner.config.yaml_reader import read_keys
     from oloproof_runner.errors import ConfigError, Problem
 
     if keep is None and older_than is None:
         raise ConfigError("say what stays: --keep N, --older-than AGE, or both")
-    context = Context(config)
+    context = CommandContext(config)
     project = read_keys(config, context.settings).get("project")
     is_named = config != options.CONFIG or os.path.lexists(config)
     if is_named and not all_projects and not isinstance(project, str):
         advice = "`prune` removes only the runs of the project that this file names."
         raise ConfigError(Problem("cannot read `project`", str(config), suggestion=advice))
-    scope = Scope(config.parent, project, all_projects)
+    scope = PruneScope(config.parent, project, all_projects)
     pruned = prune_store(context.store, scope, Retention(keep, older_than), dry_run=dry_run)
     if json:
         print_json(pruned.model_dump(mode="json"))

@@ -5,24 +5,29 @@ from collections import Counter
 from contextlib import closing
 from dataclasses import replace
 
-from oloproof.cli.context import Context
+from oloproof.cli.context import CommandContext
+from oloproof.labels import carryover
+from oloproof.labels.label_store import LabelStore
+from oloproof.labels.validation import EvaluatorVersion, versions
 from oloproof.reports.figures import plural
-from oloproof.reports.screen import Screen
-from oloproof.trust import carryover
-from oloproof.trust.ledger import Ledger
-from oloproof.trust.validating import Version, versions
+from oloproof.screen import Screen
 from oloproof_gatekeeper.vocabulary import Trust
-from oloproof_runner.budget import BudgetSpentError
 from oloproof_runner.config.project import Project, load_config, load_project
+from oloproof_runner.engine.setup import RunSetup, set_up
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.guest.files import digest_of
-from oloproof_runner.preparing import Setup, set_up
 from oloproof_runner.records import Judgment, JudgmentStatus
+from oloproof_runner.runtime.budget import BudgetSpentError
 
 
 def measure_on_earlier_labels(
-    context: Context, ledger: Ledger, judge: Version, screen: Screen, *, as_edited: bool
-) -> Version:
+    context: CommandContext,
+    ledger: LabelStore,
+    judge: EvaluatorVersion,
+    screen: Screen,
+    *,
+    as_edited: bool,
+) -> EvaluatorVersion:
     """Return the version that was measured: with `as_edited`, the one in the project's files."""
     if not ledger.draws_on(judge.topic, judge.evaluator.version):
         return judge
@@ -42,7 +47,7 @@ def measure_on_earlier_labels(
     return judge
 
 
-def _is_as_configured(context: Context, judge: Version) -> bool | None:
+def _is_as_configured(context: CommandContext, judge: EvaluatorVersion) -> bool | None:
     """Compare without importing anything. None if the project's file does not define the judge."""
     try:
         config = load_config(context.config, context.settings)
@@ -60,20 +65,20 @@ def _is_as_configured(context: Context, judge: Version) -> bool | None:
     )
 
 
-def _take_stored_verdicts(ledger: Ledger, judge: Version, screen: Screen) -> None:
+def _take_stored_verdicts(ledger: LabelStore, judge: EvaluatorVersion, screen: Screen) -> None:
     verdicts = carryover.stored_verdicts(ledger, judge)
     if verdicts and (count := carryover.keep(ledger, judge, verdicts)):
         screen.line(f"Its runs have judged {plural(count, 'output')} drawn before.")
 
 
 async def _measure(
-    context: Context,
+    context: CommandContext,
     project: Project,
-    ledger: Ledger,
-    judge: Version,
+    ledger: LabelStore,
+    judge: EvaluatorVersion,
     screen: Screen,
     as_edited: bool,
-) -> Version:
+) -> EvaluatorVersion:
     async with set_up(project, context.bench) as setup:
         name = judge.evaluator.criterion
         today = next(one for one in setup.describe_run().evaluators if one.criterion == name)
@@ -90,7 +95,9 @@ async def _measure(
     return judge
 
 
-async def _call_judge(setup: Setup, ledger: Ledger, judge: Version, screen: Screen) -> None:
+async def _call_judge(
+    setup: RunSetup, ledger: LabelStore, judge: EvaluatorVersion, screen: Screen
+) -> None:
     if not (cases := carryover.pending_cases(ledger, judge)):
         return
     name, said = judge.evaluator.criterion, dict[str, Judgment]()

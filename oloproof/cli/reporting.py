@@ -17,14 +17,14 @@ def report(
     policy: options.Policy = None,
 ) -> int:
     """Write a stored run's report as HTML, Markdown or JUnit. Exits 0 whatever its verdict."""
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
     from oloproof.cli.delivering import Delivery
     from oloproof.cli.showing import find_subject, outcome_of
-    from oloproof.reports.screen import Screen
+    from oloproof.screen import Screen
     from oloproof_gatekeeper.vocabulary import ExitCode
     from oloproof_runner.errors import ConfigError
 
-    context = Context(config)
+    context = CommandContext(config)
     delivery = Delivery(
         context, summary_file=summary_file, junit=junit, html=html, html_content=include_content
     )

@@ -6,22 +6,22 @@ from dataclasses import astuple
 from io import TextIOWrapper
 from pathlib import Path
 
-from oloproof.cli.context import Context, import_statistics
+from oloproof.cli.context import CommandContext, import_statistics
 from oloproof.cli.delivering import Delivery
 from oloproof.cli.evaluators import act_of, next_steps, print_measures
 from oloproof.cli.rejudge import measure_on_earlier_labels
 from oloproof.cli.trusting import print_receipt
-from oloproof.reports.screen import Screen
-from oloproof.trust.advice import labels_wanted
-from oloproof.trust.recording import Opinion, Receipt, record
-from oloproof.trust.records import Act
-from oloproof.trust.sampling import Shown
-from oloproof.trust.selecting import Picker, Selection
-from oloproof.trust.validating import Version, submit
+from oloproof.labels.advice import labels_wanted
+from oloproof.labels.new_labels import LabelCounts, NewLabel, record
+from oloproof.labels.records import AuditEntry
+from oloproof.labels.sampler import LabellerView
+from oloproof.labels.selection import LabelSelection, OutputSelector
+from oloproof.labels.validation import EvaluatorVersion, submit
+from oloproof.screen import Screen
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.vocabulary import Trust
-from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError
+from oloproof_runner.values import jsontext
 
 _USUAL_SAMPLE, _LARGEST_SAMPLE = 20, 100
 _ANSWERS = {word[:n]: word for word in ("pass", "fail", "skip", "quit") for n in (1, 4)}
@@ -29,11 +29,11 @@ _PROMPT = "p(ass), f(ail), s(kip) or q(uit), then a note if you like:"
 
 
 def review_runs(
-    context: Context,
+    context: CommandContext,
     references: list[str],
     criterion: str,
     by: str,
-    selection: Selection | None,
+    selection: LabelSelection | None,
     policy_path: Path | None,
 ) -> int:
     import_statistics()
@@ -45,11 +45,14 @@ def review_runs(
         raise ConfigError("--against names the run that is being reviewed")
     policy = context.policy_for(runs[0].run, policy_path)
     # Built here only to refuse a wrong criterion before anyone has labelled.
-    judges = [Version(Picker(ledger, stored, criterion).evaluator, stored) for stored in runs]
+    judges = [
+        EvaluatorVersion(OutputSelector(ledger, stored, criterion).evaluator, stored)
+        for stored in runs
+    ]
     size = min(max(labels_wanted(ledger, judges[0], policy), _USUAL_SAMPLE), _LARGEST_SAMPLE)
-    chosen = selection or Selection(sample=size)
+    chosen = selection or LabelSelection(sample=size)
     for stored in runs:
-        if not _label(Picker(ledger, stored, criterion), chosen, act.by, screen):
+        if not _label(OutputSelector(ledger, stored, criterion), chosen, act.by, screen):
             break
     if selection is not None:
         return 0
@@ -62,7 +65,11 @@ def review_runs(
 
 
 def _validate(
-    context: Context, judge: Version, act: Act, policy: ReleasePolicy | None, screen: Screen
+    context: CommandContext,
+    judge: EvaluatorVersion,
+    act: AuditEntry,
+    policy: ReleasePolicy | None,
+    screen: Screen,
 ) -> None:
     ledger = context.decider.ledger
     if judge.trust(ledger, policy) in (Trust.DETERMINISTIC, Trust.RETIRED):
@@ -78,20 +85,20 @@ def _validate(
     screen.line()
 
 
-def _cases(picker: Picker, selection: Selection) -> Iterator[Shown]:
+def _cases(picker: OutputSelector, selection: LabelSelection) -> Iterator[LabellerView]:
     if not selection.is_random:
         yield from picker.show(picker.pick(selection))
         return
     # One at a time, so that quitting leaves only the case on the screen skipped.
     for _ in range(selection.sample or 0):
-        if not (drawn := picker.pick(Selection(sample=1))):
+        if not (drawn := picker.pick(LabelSelection(sample=1))):
             return
         yield from picker.show(picker.to_label(drawn, selection))
 
 
-def _label(picker: Picker, selection: Selection, by: str, screen: Screen) -> bool:
+def _label(picker: OutputSelector, selection: LabelSelection, by: str, screen: Screen) -> bool:
     """Store each label as it is given. Return False if the person quit."""
-    receipts, answer = [Receipt()], None
+    receipts, answer = [LabelCounts()], None
     _print_standard(picker, screen)
     for number, shown in enumerate(_cases(picker, selection), 1):
         of = f" of {selection.sample}" if selection.sample else ""
@@ -102,21 +109,23 @@ def _label(picker: Picker, selection: Selection, by: str, screen: Screen) -> boo
             break
         if answer != "skip":
             run, passed = picker.stored.run, answer == "pass"
-            said = Opinion(run, picker.evaluator, shown.output, passed, by, selection.purpose, note)
+            said = NewLabel(
+                run, picker.evaluator, shown.output, passed, by, selection.purpose, note
+            )
             receipts.append(record(picker.ledger, [said]))
     screen.line()
-    print_receipt(Receipt(*map(sum, zip(*map(astuple, receipts), strict=True))), screen)
+    print_receipt(LabelCounts(*map(sum, zip(*map(astuple, receipts), strict=True))), screen)
     return answer != "quit"
 
 
-def _print_standard(picker: Picker, screen: Screen) -> None:
+def _print_standard(picker: OutputSelector, screen: Screen) -> None:
     screen.heading(f"{picker.evaluator.criterion} in {picker.stored.run.id}")
     options = picker.evaluator.options.get("then", picker.evaluator.options)
     if standard := options.get("rubric_text") or options.get("question"):
         screen.lines(standard.strip(), indent=2)
 
 
-def _print_case(shown: Shown, screen: Screen, *, blind: bool) -> None:
+def _print_case(shown: LabellerView, screen: Screen, *, blind: bool) -> None:
     for title, value in shown.content.items():
         if value is not None or title == "output":
             screen.line((title, "dim"), indent=2)

@@ -8,8 +8,8 @@ from typer import Option, Typer
 from oloproof.cli import managed, options
 
 if TYPE_CHECKING:
-    from oloproof_gatekeeper.service.routing import Service
     from oloproof_runner.settings import Settings
+    from oloproof_server.routes import Service
 
 LOOPBACK = "127.0.0.1"
 Port = Annotated[int, Option("--port", min=0, max=65535, help="0 picks a free port.")]
@@ -47,15 +47,15 @@ def runner(
 ) -> None:
     """Run cases for `gate --runner-url`. Unless more is allowed, only HTTP suites."""
     from oloproof_runner.hosts.child import find_python
-    from oloproof_runner.service.allowance import Allowance
-    from oloproof_runner.service.opening import Workshop
-    from oloproof_runner.service.running import RunnerService
+    from oloproof_runner.service.permissions import Permissions
+    from oloproof_runner.service.routes import RunnerService
+    from oloproof_runner.service.sessions import SessionFactory
     from oloproof_runner.settings import read_settings
     from oloproof_runner.store import Store
 
     settings, store = read_settings(), Store(data)
-    allowance = Allowance(allow_project or [], allow_env or [])
-    workshop = Workshop(store, settings, allowance, find_python(python))
+    allowance = Permissions(allow_project or [], allow_env or [])
+    workshop = SessionFactory(store, settings, allowance, find_python(python))
     # Finds an unusable folder now, and closes the runs of a runner that was killed.
     with store.writing():
         pass
@@ -69,7 +69,7 @@ def gatekeeper(port: Port, host: Host = LOOPBACK) -> None:
     from oloproof_runner.settings import read_settings
 
     import_statistics()
-    from oloproof_gatekeeper.service.assessing import GatekeeperService
+    from oloproof_gatekeeper.service.routes import GatekeeperService
 
     run_service(GatekeeperService(), host, port, read_settings())
 
@@ -100,10 +100,10 @@ def run_service(service: "Service", host: str, port: int, settings: "Settings") 
     import sys
     from contextlib import ExitStack
 
-    from oloproof_gatekeeper.service.addresses import CannotListenError, listen, url_of
-    from oloproof_gatekeeper.service.hosting import Server, Terms
     from oloproof_runner.errors import ConfigError
     from oloproof_runner.service.token_file import made_token, token_path
+    from oloproof_server.addresses import CannotListenError, listen, url_of
+    from oloproof_server.server import Server, ServerOptions
 
     token = settings.service_token.get_secret_value() if settings.service_token else None
     try:
@@ -119,5 +119,5 @@ def run_service(service: "Service", host: str, port: int, settings: "Settings") 
             address = listener.getsockname()[:2]
             token = stack.enter_context(made_token(*address))
             print(f"Your own commands find its token in {token_path(*address)}", file=sys.stderr)
-        server = Server(service, Terms(token, settings.max_request_bytes, settings.drain_s))
+        server = Server(service, ServerOptions(token, settings.max_request_bytes, settings.drain_s))
         asyncio.run(server.serve(listener, announce))

@@ -25,10 +25,10 @@ def export(
 ) -> None:
     """Write a run or a comparison, with all its content, as a bundle, and print the folder."""
     from oloproof.cli.bundling import export_subject, export_version
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
 
     write = export_version if evaluator else export_subject
-    write(Context(config), subject, output, policy, json)
+    write(CommandContext(config), subject, output, policy, json)
 
 
 def push(
@@ -51,10 +51,10 @@ def push(
     Exits 0 once the run is stored. The workspace decides it again, on its own policy.
     """
     from oloproof.cli.bundling import Parcel, push_to_target, push_to_workspace
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
     from oloproof_runner.errors import ConfigError
 
-    parcel = Parcel(Context(config), subject, comparison, policy)
+    parcel = Parcel(CommandContext(config), subject, comparison, policy)
     if to is None:
         code = push_to_workspace(parcel, json, needs_current=gate and not allow_stale)
         return code if gate else 0

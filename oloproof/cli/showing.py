@@ -4,18 +4,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from oloproof.cli.context import Context
-from oloproof.cli.output import print_json
+from oloproof.cli.context import CommandContext
+from oloproof.decisions.notes import Note, NoteKind, remark
+from oloproof.decisions.records import GateRecord
+from oloproof.decisions.result import GateResult
 from oloproof.diagnosis.model import Diagnosis, find_diagnosis
-from oloproof.diagnosis.printing import print_cases, print_diagnosis
-from oloproof.gate.notes import Note, NoteKind, remark
-from oloproof.gate.records import GateRecord
-from oloproof.gate.result import GateResult
-from oloproof.reports import listing
-from oloproof.reports.building import EVERYTHING, build_report
-from oloproof.reports.documents import comparison_json, inspect_json
-from oloproof.reports.screen import Screen
+from oloproof.diagnosis.terminal import print_cases, print_diagnosis
+from oloproof.reports import case_list
+from oloproof.reports.builder import EVERYTHING, build_report
+from oloproof.reports.json_output import comparison_json, inspect_json
 from oloproof.reports.terminal import print_report
+from oloproof.screen import Screen
+from oloproof.stdout import print_json
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.store import StoredRun
 from oloproof_runner.store.catalog import NoSuchRunError
@@ -26,14 +26,14 @@ _NOT_GATED = Note(
 
 
 @dataclass(frozen=True)
-class Selection:
+class CaseFilter:
     failures: bool
     case: str | None
     limit: int
     show_judge: bool
 
 
-def find_subject(context: Context, reference: str) -> StoredRun | GateRecord:
+def find_subject(context: CommandContext, reference: str) -> StoredRun | GateRecord:
     """Return the run, or else the comparison, that a reference names."""
     try:
         return context.store.run(reference)
@@ -44,7 +44,7 @@ def find_subject(context: Context, reference: str) -> StoredRun | GateRecord:
 
 
 def outcome_of(
-    context: Context, subject: StoredRun | GateRecord, policy: Path | None
+    context: CommandContext, subject: StoredRun | GateRecord, policy: Path | None
 ) -> GateResult:
     """Decide on its gate's terms. A whole run that was never gated takes today's policy."""
     if isinstance(subject, StoredRun):
@@ -64,7 +64,11 @@ def outcome_of(
 
 
 def show(
-    context: Context, reference: str, policy: Path | None, selection: Selection, as_json: bool
+    context: CommandContext,
+    reference: str,
+    policy: Path | None,
+    selection: CaseFilter,
+    as_json: bool,
 ) -> None:
     try:
         subject, screen = find_subject(context, reference), Screen()
@@ -83,9 +87,9 @@ def show(
             else [context.store.run(i) for i in ids if i]
         )
         for stored in runs:
-            listing.print_case(stored, selection.case, screen)
+            case_list.print_case(stored, selection.case, screen)
     elif selection.failures and isinstance(subject, StoredRun):
-        listing.print_failures(subject, selection.limit, selection.show_judge, screen)
+        case_list.print_failures(subject, selection.limit, selection.show_judge, screen)
     elif not as_json:
         n_cases = selection.limit if isinstance(subject, GateRecord) else 5
         result = outcome_of(context, subject, policy)
@@ -101,19 +105,19 @@ def show(
 
 
 def _show_diagnosis(
-    context: Context, diagnosis: Diagnosis, selection: Selection, as_json: bool
+    context: CommandContext, diagnosis: Diagnosis, selection: CaseFilter, as_json: bool
 ) -> None:
     if as_json:
         print_json(diagnosis.model_dump(mode="json"))
     elif selection.case is not None:
         for run_id in (diagnosis.parent_run_id, *(one.run_id for one in diagnosis.child_runs)):
-            listing.print_case(context.store.run(run_id), selection.case, Screen())
+            case_list.print_case(context.store.run(run_id), selection.case, Screen())
     else:
         print_diagnosis(diagnosis, Screen())
         print_cases(diagnosis, selection.limit, Screen())
 
 
-def list_runs(context: Context, limit: int, as_json: bool) -> None:
+def list_runs(context: CommandContext, limit: int, as_json: bool) -> None:
     runs = [stored.run for stored in context.store.runs(limit)]
     recorded = context.store.documents("verdict", run_ids=[run.id for run in runs])
     verdicts = {terms["run_id"]: terms["assessment"]["verdict"] or {} for terms in recorded}

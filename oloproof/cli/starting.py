@@ -34,14 +34,14 @@ def init(
     ] = False,
 ) -> None:
     """Write a small project that runs as it is. Overwrites nothing."""
-    from oloproof import scaffolding
-    from oloproof.github.workflow import PLACEHOLDER, workflow_file
-    from oloproof.reports.screen import Screen
+    from oloproof import scaffold
+    from oloproof.ci.workflow import PLACEHOLDER, workflow_file
+    from oloproof.screen import Screen
     from oloproof_runner.errors import ConfigError
 
     screen = Screen()
     if example == "list":
-        screen.table(["", ""], scaffolding.examples().items(), indent=0)
+        screen.table(["", ""], scaffold.examples().items(), indent=0)
         return
     if action is not None and ci is None:
         raise ConfigError("--action needs --ci github")
@@ -49,13 +49,13 @@ def init(
     only_extras = not (example or system or advisory) and (exists if ci else agent)
     files = workflow_file(path, PLACEHOLDER if action is None else action) if ci else {}
     if agent:
-        files |= scaffolding.agent_files(path)
+        files |= scaffold.agent_files(path)
     if not only_extras:
-        files = scaffolding.project_files(path, example, system, advisory=advisory) | files
-    written = scaffolding.write_new(path, files)
+        files = scaffold.project_files(path, example, system, advisory=advisory) | files
+    written = scaffold.write_new(path, files)
     screen.line(f"Wrote {', '.join(written)}." if written else "The files are already there.")
     if agent and "AGENTS.md" not in files:
-        screen.line(f"AGENTS.md was left as it is. It should say: {scaffolding.AGENT_POINTER}")
+        screen.line(f"AGENTS.md was left as it is. It should say: {scaffold.AGENT_POINTER}")
     if ci and action is None:
         screen.line(f"In the workflow, replace {PLACEHOLDER} with your copy of the Action.")
     if only_extras:
@@ -75,12 +75,12 @@ def doctor(
     json: options.Json = False,
 ) -> None:
     """Print the versions, the store's state, and which key variables are set."""
-    from oloproof.cli.context import Context
+    from oloproof.cli.context import CommandContext
     from oloproof.cli.doctoring import findings
-    from oloproof.cli.output import print_json
-    from oloproof.reports.screen import Screen
+    from oloproof.screen import Screen
+    from oloproof.stdout import print_json
 
-    found = findings(Context(config), python)
+    found = findings(CommandContext(config), python)
     if json:
         print_json(found)
         return

@@ -8,32 +8,32 @@ from itertools import chain, count
 from pathlib import Path
 from typing import IO
 
-from oloproof.cli.context import Context
+from oloproof.cli.context import CommandContext
 from oloproof.cli.options import CONFIG
+from oloproof.labels import csv_export
+from oloproof.labels.csv_import import holds_no_work, is_jsonl, read_labels
+from oloproof.labels.label_store import LabelStore
+from oloproof.labels.new_labels import LabelCounts, labeller, record
+from oloproof.labels.selection import LabelSelection, OutputSelector
 from oloproof.reports.figures import plural
-from oloproof.reports.screen import Screen
-from oloproof.trust import sheets
-from oloproof.trust.importing import holds_no_work, is_jsonl, read_labels
-from oloproof.trust.ledger import Ledger
-from oloproof.trust.recording import Receipt, labeller, record
-from oloproof.trust.selecting import Picker, Selection
+from oloproof.screen import Screen
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.private import private_opener
+from oloproof_runner.privacy.file_modes import private_opener
 
 _SHEET_SUFFIXES = {".csv", ".tsv", ".jsonl", ".ndjson"}
 
 
-def command(context: Context, *words: object) -> str:
+def command(context: CommandContext, *words: object) -> str:
     """Spell a command for the same project."""
     config = () if context.config == CONFIG else ("--config", context.config)
     return shlex.join(map(str, ("oloproof", *words, *config)))
 
 
 def export_labels(
-    context: Context, run: str, criterion: str, selection: Selection, out: Path | None
+    context: CommandContext, run: str, criterion: str, selection: LabelSelection, out: Path | None
 ) -> None:
-    picker = Picker(Ledger(context.store), context.store.run(run), criterion)
+    picker = OutputSelector(LabelStore(context.store), context.store.run(run), criterion)
     names = map(Path, chain(["labels.csv"], (f"labels-{n}.csv" for n in count(2))))
     out = out or next(name for name in names if not os.path.lexists(name))
     context.output_guard().check(out, "--out", own_suffixes=_SHEET_SUFFIXES)
@@ -48,9 +48,9 @@ def export_labels(
     try:
         with file:
             picked = picker.pick(selection)
-            rows = list(sheets.rows_for(picker, selection, picker.to_label(picked, selection)))
+            rows = list(csv_export.rows_for(picker, selection, picker.to_label(picked, selection)))
             _make_private(file)
-            file.write(sheets.as_jsonl(rows) if is_jsonl(out) else sheets.as_csv(rows))
+            file.write(csv_export.as_jsonl(rows) if is_jsonl(out) else csv_export.as_csv(rows))
             file.truncate()
     except BaseException:
         if not replaces:
@@ -75,11 +75,11 @@ def export_labels(
         screen.line(f"Next: {validate_command(context, criterion)}")
 
 
-def validate_command(context: Context, criterion: str) -> str:
+def validate_command(context: CommandContext, criterion: str) -> str:
     return command(context, "evaluators", "validate", criterion, "--by", "NAME")
 
 
-def export_command(context: Context, criterion: str, run: str, size: int) -> str:
+def export_command(context: CommandContext, criterion: str, run: str, size: int) -> str:
     return command(context, "labels", "export", run, "--criterion", criterion, "--sample", size)
 
 
@@ -89,9 +89,11 @@ def _make_private(file: IO[bytes]) -> None:
         os.fchmod(file.fileno(), 0o600)
 
 
-def import_labels(context: Context, path: Path, by: str | None, criterion: str | None) -> None:
+def import_labels(
+    context: CommandContext, path: Path, by: str | None, criterion: str | None
+) -> None:
     found = read_labels(path, context.store, context.settings, by and labeller(by), criterion)
-    receipt = record(Ledger(context.store), found.opinions)
+    receipt = record(LabelStore(context.store), found.opinions)
     screen = Screen()
     print_receipt(receipt, screen)
     if found.n_blank:
@@ -111,7 +113,7 @@ def import_labels(context: Context, path: Path, by: str | None, criterion: str |
         screen.line(f"Next: {validate_command(context, name)}")
 
 
-def print_receipt(receipt: Receipt, screen: Screen) -> None:
+def print_receipt(receipt: LabelCounts, screen: Screen) -> None:
     stored = receipt.measuring + receipt.undrawn + receipt.second_opinions + receipt.chosen
     screen.line(f"Stored {plural(stored, 'label')}.")
     for number, meaning in (

@@ -2,13 +2,13 @@
 
 from dataclasses import asdict
 
-from oloproof.bundles.fetching import open_bundle
-from oloproof.bundles.reading import Bundle
-from oloproof.bundles.verifying import Verification, verify
+from oloproof.bundles.fetch import open_bundle
+from oloproof.bundles.reader import Bundle
+from oloproof.bundles.verify import Verification, verify
 from oloproof.cli.context import import_statistics
-from oloproof.cli.output import print_json
 from oloproof.reports.figures import plural
-from oloproof.reports.screen import Screen
+from oloproof.screen import Screen
+from oloproof.stdout import print_json
 from oloproof_runner.settings import read_settings
 
 _MOST_MISMATCHES = 20

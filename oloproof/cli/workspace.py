@@ -68,8 +68,8 @@ def keygen(
     out: Annotated[Path, Option("--out", metavar="FILE", help="A new file for the private key.")],
 ) -> None:
     """Write an Ed25519 private key for OLOPROOF_RUNNER_KEY, and print the public one."""
-    from oloproof.cli.output import print_text
-    from oloproof.workspace.signing import generate_key
+    from oloproof.bundles.signatures import generate_key
+    from oloproof.stdout import print_text
 
     print_text(generate_key(out))
 

@@ -7,17 +7,17 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from oloproof.cli.context import Context
-from oloproof.cli.output import print_json, print_text
+from oloproof.cli.context import CommandContext
 from oloproof.cli.workspace_showing import print_decision, terms_of
-from oloproof.reports.screen import Screen
+from oloproof.screen import Screen
+from oloproof.stdout import print_json, print_text
 from oloproof.workspace import wire
-from oloproof.workspace.client import Client
-from oloproof.workspace.wire import Project, project_path
-from oloproof_runner import jsontext
+from oloproof.workspace.client import WorkspaceClient
+from oloproof.workspace.wire import WorkspaceProject, project_path
 from oloproof_runner.config.project import load_config, load_policy
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import read_settings
+from oloproof_runner.values import jsontext
 
 M = TypeVar("M", bound=BaseModel)
 _NONE = "none"
@@ -50,7 +50,9 @@ def issue_token(
     if projects and role == wire.Role.WORKER:
         raise ConfigError("a worker takes every project's batches, so give --all-projects")
     asked = _checked(wire.TokenRequest, name=name, role=role, projects=projects or None)
-    issued = Client.saved(read_settings()).request("POST", "/v1/tokens", wire.IssuedToken, asked)
+    issued = WorkspaceClient.saved(read_settings()).request(
+        "POST", "/v1/tokens", wire.IssuedToken, asked
+    )
     if as_json:
         print_json(issued.model_dump(mode="json"))
     else:
@@ -59,7 +61,7 @@ def issue_token(
 
 
 def print_tokens(as_json: bool) -> None:
-    tokens = Client.saved(read_settings()).get("/v1/tokens", wire.Tokens).tokens
+    tokens = WorkspaceClient.saved(read_settings()).get("/v1/tokens", wire.Tokens).tokens
     if as_json:
         print_json([token.model_dump(mode="json") for token in tokens])
         return
@@ -81,12 +83,14 @@ def revoke_token(token_id: str) -> None:
     # The secret itself must not reach a URL, which proxies log.
     if not re.fullmatch(r"tok_[0-9a-f]+", token_id):
         raise ConfigError("give the token's id, which `oloproof workspace token list` shows")
-    token = Client.saved(read_settings()).request("DELETE", f"/v1/tokens/{token_id}", wire.Token)
+    token = WorkspaceClient.saved(read_settings()).request(
+        "DELETE", f"/v1/tokens/{token_id}", wire.Token
+    )
     Screen().line(f"Revoked {token.id} ({token.name}).")
 
 
 def print_projects(as_json: bool) -> None:
-    projects = Client.saved(read_settings()).get("/v1/projects", wire.Projects).projects
+    projects = WorkspaceClient.saved(read_settings()).get("/v1/projects", wire.Projects).projects
     if as_json:
         print_json([project.model_dump(mode="json") for project in projects])
     elif projects:
@@ -100,8 +104,8 @@ class ProjectDesk:
     """Commands on one project."""
 
     def __init__(self, project: str | None, config: Path, as_json: bool) -> None:
-        self._context, self._as_json = Context(config), as_json
-        self._client = Client.saved(self._context.settings)
+        self._context, self._as_json = CommandContext(config), as_json
+        self._client = WorkspaceClient.saved(self._context.settings)
         if project is None and not config.exists():
             raise ConfigError(f"there is no {config} here; name the project with --project")
         if project is None:
@@ -112,7 +116,7 @@ class ProjectDesk:
         project = self._client.request(
             method,
             project_path(self._project, *(_name("name", part) for part in path)),
-            Project,
+            WorkspaceProject,
             content=None if body is None else jsontext.dumps(body),
         )
         if self._as_json:

@@ -5,12 +5,12 @@ from getpass import getpass
 
 import httpx
 
-from oloproof.reports.screen import Screen
-from oloproof.workspace.client import Client, Login, save_login, saved_login
+from oloproof.screen import Screen
+from oloproof.workspace.client import Login, WorkspaceClient, save_login, saved_login
 from oloproof.workspace.wire import Principal, clean_token
-from oloproof_gatekeeper.service.addresses import is_loopback
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import read_settings
+from oloproof_server.addresses import is_loopback
 
 _MOST_READ = 8192
 
@@ -18,7 +18,7 @@ _MOST_READ = 8192
 def log_in(url: str, from_stdin: bool) -> None:
     """A login that fails leaves the saved one as it was."""
     token = _read_token(from_stdin)
-    client = Client(Login(url=url.strip(), token=token), read_settings(), option="--url")
+    client = WorkspaceClient(Login(url=url.strip(), token=token), read_settings(), option="--url")
     address = httpx.URL(client.url)
     if address.scheme == "http" and not is_loopback(address.host):
         Screen(sys.stderr).line("Warning: over http:// the token travels unencrypted.")

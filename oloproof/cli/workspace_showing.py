@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
-from oloproof.cli.output import print_json
 from oloproof.reports.figures import plural, rule_line
-from oloproof.reports.screen import Screen
 from oloproof.reports.terminal import print_rule
-from oloproof.workspace.wire import Project, RunSummary
+from oloproof.screen import Screen
+from oloproof.stdout import print_json
+from oloproof.workspace.wire import RunSummary, WorkspaceProject
 from oloproof_gatekeeper.results import Decision, Verdict
 from oloproof_gatekeeper.vocabulary import DecisionState
 
@@ -55,7 +55,7 @@ def print_decision(summary: RunSummary, url: str, as_json: bool, **more: Any) ->
         screen.line((f"Not sent: {', '.join(summary.withheld)}.", "dim"))
 
 
-def terms_of(project: Project) -> dict[str, str]:
+def terms_of(project: WorkspaceProject) -> dict[str, str]:
     policy, pin = project.policy, project.pin
     cases = "any cases" if pin is None or pin.suite is None else plural(pin.n_cases, "case")
     limits = [f"{name} {limit}" for name, limit in project.quota if limit is not None]

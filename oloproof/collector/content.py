@@ -3,18 +3,18 @@
 import json
 from typing import Any
 
-from oloproof.collector.grants import Grant
-from oloproof.reports.screen import visible
-from oloproof.trust.sampling import shown_of
-from oloproof_gatekeeper.model import Model
-from oloproof_gatekeeper.service.routing import RefusalError
-from oloproof_runner import jsontext
-from oloproof_runner.case import Case
-from oloproof_runner.judging import possible_keys
+from oloproof.labels.sampler import shown_of
+from oloproof.screen import visible
+from oloproof.workspace.review.case_tokens import CaseToken
+from oloproof_gatekeeper.base_model import Model
+from oloproof_runner.dataset.suite import encode
+from oloproof_runner.engine.scoring import possible_keys
+from oloproof_runner.evaluators.case import Case
 from oloproof_runner.records import EvaluatorRecord
 from oloproof_runner.store import CaseResult, Store
 from oloproof_runner.store.catalog import NoSuchRunError
-from oloproof_runner.suite import encode
+from oloproof_runner.values import jsontext
+from oloproof_server.routes import HttpError
 
 
 class Content(Model):
@@ -24,8 +24,8 @@ class Content(Model):
     """As text, since a browser would round large numbers and reorder keys."""
 
 
-def read_content(store: Store, grant: Grant) -> Content:
-    absent = RefusalError(404, f"this store lacks {grant.run_id}; run collect where it was made")
+def read_content(store: Store, grant: CaseToken) -> Content:
+    absent = HttpError(404, f"this store lacks {grant.run_id}; run collect where it was made")
     try:
         stored = store.run(grant.run_id)
     except NoSuchRunError:
@@ -37,9 +37,9 @@ def read_content(store: Store, grant: Grant) -> Content:
     position, replicate = divmod(grant.slot, run.replicates)
     result = next((one for one in stored.results([position]) if one.replicate == replicate), None)
     if result and result.execution and None in (result.case.row_json, result.execution.output_json):
-        raise RefusalError(404, f"{run.id} came here redacted; run collect where it was made")
+        raise HttpError(404, f"{run.id} came here redacted; run collect where it was made")
     if result is None or not _was_judged(result, evaluator, grant):
-        raise RefusalError(409, "the case in this store is not the one that was judged")
+        raise HttpError(409, "the case in this store is not the one that was judged")
     shown = next(o for o in shown_of(stored, evaluator, [position]) if o.output.slot == grant.slot)
     options = evaluator.options.get("then", evaluator.options)
     standard = options.get("rubric_text") or options.get("question")
@@ -53,7 +53,7 @@ def read_content(store: Store, grant: Grant) -> Content:
     )
 
 
-def _was_judged(result: CaseResult, evaluator: EvaluatorRecord, grant: Grant) -> bool:
+def _was_judged(result: CaseResult, evaluator: EvaluatorRecord, grant: CaseToken) -> bool:
     """The digests are made again from the content, since the stored ones prove nothing of it."""
     if result.execution is None:
         return False

@@ -8,10 +8,16 @@ from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from oloproof.collector.content import Content, read_content
-from oloproof.collector.grants import CASE_PATH, BadGrantError, ForeignGrantError, Grant, verify
-from oloproof_gatekeeper.service.routing import RefusalError, answer
+from oloproof.workspace.review.case_tokens import (
+    CASE_PATH,
+    BadCaseTokenError,
+    CaseToken,
+    ForeignCaseTokenError,
+    verify,
+)
 from oloproof_runner.errors import OloproofError
 from oloproof_runner.store import Store
+from oloproof_server.routes import HttpError, answer
 
 _PREFLIGHT = {
     "Access-Control-Allow-Methods": "GET",
@@ -36,13 +42,13 @@ class Collector:
 
     async def _handle(self, request: web.Request) -> web.Response:
         if request.headers.get("Origin") != self.origin:
-            return answer(RefusalError(403, "only the workspace's pages are answered").fault, 403)
+            return answer(HttpError(403, "only the workspace's pages are answered").fault, 403)
         if request.method == "OPTIONS":
             response = web.Response(status=204, headers=_PREFLIGHT)
         else:
             try:
                 response = answer(await self._content(request))
-            except RefusalError as error:
+            except HttpError as error:
                 response = answer(error.fault, error.status)
         response.headers.update(
             {
@@ -58,15 +64,15 @@ class Collector:
         try:
             grant = await self._grant(given)
             return await asyncio.to_thread(read_content, self.store, grant)
-        except BadGrantError as error:
-            raise RefusalError(401, str(error)) from error
+        except BadCaseTokenError as error:
+            raise HttpError(401, str(error)) from error
         except OloproofError as error:
-            raise RefusalError(503, str(error)) from error
+            raise HttpError(503, str(error)) from error
 
-    async def _grant(self, given: str) -> Grant:
+    async def _grant(self, given: str) -> CaseToken:
         try:
             return verify(given, self._key, time.time())
-        except ForeignGrantError:
+        except ForeignCaseTokenError:
             # A workspace keeps its key in memory alone, so it has a new one after a restart.
             async with self._asking:
                 self._key = await asyncio.to_thread(self._ask_key)

@@ -3,31 +3,37 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from oloproof.diagnosis.model import DiagnosedCase, Label, NextExperiment, Recommendation, Role
+from oloproof.diagnosis.model import (
+    DiagnosedCase,
+    FactorLabel,
+    NextExperiment,
+    Recommendation,
+    Role,
+)
 from oloproof_runner.artifacts.kinds import sole
 from oloproof_runner.artifacts.rag import Context, Retrieval
 from oloproof_runner.artifacts.relevance import best_position, relevant_labels, units_differ
+from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.records import Execution
-from oloproof_runner.suite import Scenario
 
 # A case's verdict in each child run that was made. None is an error, which is no failure.
 Verdicts = dict[Role, bool | None]
 
 FACTORS = {
-    Label.RETRIEVAL_MISS: "retrieval coverage",
-    Label.RANKED_OUT: "ranking depth",
-    Label.CONTEXT_ASSEMBLY_LOSS: "context budget",
-    Label.GENERATION_FAILURE: "generation with correct context",
+    FactorLabel.RETRIEVAL_MISS: "retrieval coverage",
+    FactorLabel.RANKED_OUT: "ranking depth",
+    FactorLabel.CONTEXT_ASSEMBLY_LOSS: "context budget",
+    FactorLabel.GENERATION_FAILURE: "generation with correct context",
 }
 _LOSSES = {
-    "relevant_not_retrieved": Label.RETRIEVAL_MISS,
-    "relevant_ranked_below_top_k": Label.RANKED_OUT,
-    "relevant_dropped_from_context": Label.CONTEXT_ASSEMBLY_LOSS,
+    "relevant_not_retrieved": FactorLabel.RETRIEVAL_MISS,
+    "relevant_ranked_below_top_k": FactorLabel.RANKED_OUT,
+    "relevant_dropped_from_context": FactorLabel.CONTEXT_ASSEMBLY_LOSS,
 }
 
 
 @dataclass(frozen=True, slots=True)
-class Trail:
+class PassageTrace:
     """Where the relevant passages of a failed call ended up."""
 
     scenario_id: str
@@ -38,33 +44,35 @@ class Trail:
     """The smallest budget that reaches the first relevant passage."""
 
 
-def follow(scenario: Scenario, execution: Execution) -> Trail:
+def follow(scenario: Scenario, execution: Execution) -> PassageTrace:
     """Raises ValueError for malformed relevance labels."""
     labels = relevant_labels(scenario)
     retrieval, context = sole(Retrieval, execution), sole(Context, execution)
     if not labels:
-        return Trail(scenario.id, "no_relevance_labels")
+        return PassageTrace(scenario.id, "no_relevance_labels")
     if retrieval is None or context is None:
-        return Trail(scenario.id, "intervention_evidence_missing")
+        return PassageTrace(scenario.id, "intervention_evidence_missing")
     position = best_position(labels, retrieval.candidates)
     if position is None:
         differ = units_differ(labels, retrieval.candidates)
-        return Trail(scenario.id, "relevance_unit_mismatch" if differ else "relevant_not_retrieved")
+        return PassageTrace(
+            scenario.id, "relevance_unit_mismatch" if differ else "relevant_not_retrieved"
+        )
     if best_position(labels, context.items):
-        return Trail(scenario.id, "recovered_with_relevant_in_context", position)
+        return PassageTrace(scenario.id, "recovered_with_relevant_in_context", position)
     if not best_position(labels, context.over_budget):
-        return Trail(scenario.id, "relevant_ranked_below_top_k", position)
+        return PassageTrace(scenario.id, "relevant_ranked_below_top_k", position)
     needed = sum(item.tokens or 0 for item in [*context.items, *context.over_budget][:position])
-    return Trail(scenario.id, "relevant_dropped_from_context", position, needed)
+    return PassageTrace(scenario.id, "relevant_dropped_from_context", position, needed)
 
 
 def has_recovered(verdicts: Verdicts, role: Role) -> bool:
     return verdicts.get(role) is True and verdicts.get("control", False) is False
 
 
-def label_case(trail: Trail, verdicts: Verdicts) -> DiagnosedCase:
+def label_case(trail: PassageTrace, verdicts: Verdicts) -> DiagnosedCase:
     facts = {"scenario_id": trail.scenario_id, "best_relevant_position": trail.position}
-    reason, label, strength = trail.reason, Label.UNRESOLVED, "none"
+    reason, label, strength = trail.reason, FactorLabel.UNRESOLVED, "none"
     if not verdicts:
         reason = "intervention_unsupported"
     elif verdicts.get("control"):
@@ -72,7 +80,7 @@ def label_case(trail: Trail, verdicts: Verdicts) -> DiagnosedCase:
     elif None in (verdicts["intervention"], verdicts.get("control", False)):
         reason = "intervention_evidence_missing"
     elif not verdicts["intervention"]:
-        reason, label = "fails_with_gold_context", Label.GENERATION_FAILURE
+        reason, label = "fails_with_gold_context", FactorLabel.GENERATION_FAILURE
         strength = "intervention_non_recovery"
     elif reason in _LOSSES:
         label = _LOSSES[reason]
@@ -83,14 +91,14 @@ def label_case(trail: Trail, verdicts: Verdicts) -> DiagnosedCase:
 
 
 def recommend(
-    trails: list[Trail], cases: list[DiagnosedCase], n_recovered: int
+    trails: list[PassageTrace], cases: list[DiagnosedCase], n_recovered: int
 ) -> list[Recommendation]:
     """Return each factor that has a case, the largest first."""
     found = []
     for label, factor in FACTORS.items():
         behind = [trail for trail, case in zip(trails, cases, strict=True) if case.label is label]
         among: Literal["recovered", "selected"] = (
-            "selected" if label is Label.GENERATION_FAILURE else "recovered"
+            "selected" if label is FactorLabel.GENERATION_FAILURE else "recovered"
         )
         if behind:
             found.append(
@@ -107,15 +115,15 @@ def recommend(
     return sorted(found, key=lambda one: -one.cases)
 
 
-def _experiments(label: Label, trails: list[Trail]) -> list[NextExperiment]:
+def _experiments(label: FactorLabel, trails: list[PassageTrace]) -> list[NextExperiment]:
     """A value is the least that would put a relevant passage within reach for every case."""
-    suggested: dict[Label, dict[str, int | None]] = {
-        Label.RETRIEVAL_MISS: {"depth": None, "index_configuration": None},
-        Label.RANKED_OUT: {"reranker": None, "top_k": max(t.position or 0 for t in trails)},
-        Label.CONTEXT_ASSEMBLY_LOSS: {
+    suggested: dict[FactorLabel, dict[str, int | None]] = {
+        FactorLabel.RETRIEVAL_MISS: {"depth": None, "index_configuration": None},
+        FactorLabel.RANKED_OUT: {"reranker": None, "top_k": max(t.position or 0 for t in trails)},
+        FactorLabel.CONTEXT_ASSEMBLY_LOSS: {
             "token_budget": max(trail.tokens_needed or 0 for trail in trails),
             "smaller_chunks": None,
         },
-        Label.GENERATION_FAILURE: {"prompt_or_model": None},
+        FactorLabel.GENERATION_FAILURE: {"prompt_or_model": None},
     }
     return [NextExperiment(kind=kind, value=value) for kind, value in suggested[label].items()]

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Literal
 
-from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.store import Store
 
@@ -12,7 +12,7 @@ Role = Literal["intervention", "control", "replay"]
 Strength = Literal["intervention_recovery", "replay_confirmed", "intervention_non_recovery", "none"]
 
 
-class Label(StrEnum):
+class FactorLabel(StrEnum):
     RETRIEVAL_MISS = "RETRIEVAL_MISS"
     RANKED_OUT = "RANKED_OUT"
     CONTEXT_ASSEMBLY_LOSS = "CONTEXT_ASSEMBLY_LOSS"
@@ -25,14 +25,14 @@ class AskedIntervention(Model):
     params: dict[str, int | str]
 
 
-class Exclusion(Model):
+class DiagnosisExclusion(Model):
     reason: str
     count: int
 
 
-class Selection(Model):
+class DiagnosisSelection(Model):
     scenario_ids: list[str]
-    excluded: list[Exclusion]
+    excluded: list[DiagnosisExclusion]
 
 
 class ChildRun(Model):
@@ -43,7 +43,7 @@ class ChildRun(Model):
 
 class DiagnosedCase(Model):
     scenario_id: str
-    label: Label
+    label: FactorLabel
     reason: str
     strength: Strength
     best_relevant_position: int | None
@@ -56,7 +56,7 @@ class NextExperiment(Model):
 
 class Recommendation(Model):
     factor: str
-    label: Label
+    label: FactorLabel
     cases: int
     of: int
     among: Literal["recovered", "selected"]
@@ -70,7 +70,7 @@ class Diagnosis(Model):
     criterion: str
     intervention: AskedIntervention
     control: Literal["fresh_sample", "none"]
-    selection: Selection
+    selection: DiagnosisSelection
     child_runs: list[ChildRun]
     selected: int
     control_passed: int
@@ -80,7 +80,7 @@ class Diagnosis(Model):
     """Lost their relevant passages on the way, and passed under the replay too."""
     missing: int
     """Had no verdict in some child run."""
-    counts: dict[Label, int]
+    counts: dict[FactorLabel, int]
     cases: list[DiagnosedCase]
     recommendations: list[Recommendation]
     assumptions: list[str]

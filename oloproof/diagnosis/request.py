@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 
+from oloproof_runner.config.experiment import Intervention
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
-from oloproof_runner.experiment import Intervention
 from oloproof_runner.records import Run
-from oloproof_runner.references import names_code
 from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.values.code_references import names_code
 
 _INTERVENTIONS = ("gold-context", "top-k", "reranker")
 _RANKINGS = ("hit_rate", "recall", "mrr", "ndcg")
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class DiagnosisRequest:
     parent: StoredRun
     criterion: str
     intervention: Intervention
@@ -29,7 +29,7 @@ def read_request(
     control: bool,
     top_k: int | None,
     reranker: str | None,
-) -> Request:
+) -> DiagnosisRequest:
     """A run that an earlier diagnosis made, as `latest` then is, stands for the run it repeats."""
     asked = _intervention(intervention, top_k, reranker)
     parent = store.run(run)
@@ -40,7 +40,7 @@ def read_request(
     if top_k and depth and top_k > depth:
         message = f"is {top_k}, but the run retrieved to a depth of {depth}"
         raise _refusal("--top-k", message, "Raise depth, and run the suite again.")
-    return Request(parent, criterion, asked, control)
+    return DiagnosisRequest(parent, criterion, asked, control)
 
 
 def _refusal(key: str, message: str, advice: str | None = None) -> ConfigError:

@@ -1,1 +1,1 @@
-"""The one pipeline that runs and decides a gate, for the CLI, the SDK, the Action and jobs."""
+"""Runs a gate: the candidate, its baseline, the decision and the reports."""

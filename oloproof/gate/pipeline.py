@@ -5,24 +5,24 @@ from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from oloproof.decisions.decider import Decider
+from oloproof.decisions.early_stopping import may_stop, stopping_seed
+from oloproof.decisions.notes import Note
+from oloproof.decisions.result import GateResult, Rules
 from oloproof.gate.baselines import may_share_a_server, require_other_code
-from oloproof.gate.decider import Decider
-from oloproof.gate.notes import Note
-from oloproof.gate.result import GateResult, Rules
-from oloproof.gate.stopping import may_stop, stopping_seed
-from oloproof_gatekeeper.looks import plan_looks, shuffled_order
+from oloproof_gatekeeper.early_stopping import plan_looks, shuffled_order
 from oloproof_gatekeeper.observations import Look
 from oloproof_gatekeeper.policy import ComparisonRule, ReleasePolicy
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.config.project import Project
-from oloproof_runner.interface import Listener, Reuse, Runner, Session
+from oloproof_runner.engine.interface import Listener, Reuse, Runner, Session
 from oloproof_runner.records import Stopping
 from oloproof_runner.store import StoredRun
-from oloproof_runner.store.observing import observe
+from oloproof_runner.store.observations import observe
 
 
 @dataclass(frozen=True)
-class Contender:
+class PlannedRun:
     """A system that the job is to run."""
 
     project: Project
@@ -34,8 +34,8 @@ class Contender:
 class Pipeline:
     runner: Runner
     decider: Decider
-    candidate: Contender
-    baseline: Contender | StoredRun | None = None
+    candidate: PlannedRun
+    baseline: PlannedRun | StoredRun | None = None
     rules: Rules = "run"
     notes: Sequence[Note] = ()
     holds: ExitStack | None = None
@@ -45,7 +45,7 @@ class Pipeline:
 
     @property
     def has_begun(self) -> bool:
-        return len(self._sessions) == 1 + isinstance(self.baseline, Contender)
+        return len(self._sessions) == 1 + isinstance(self.baseline, PlannedRun)
 
     async def run(self) -> None:
         """However this ends, the store holds every run that began."""
@@ -53,7 +53,7 @@ class Pipeline:
         if key_file is None:
             await self._run(may_reuse=True)
             return
-        from oloproof.workspace.signing import load_key, sign
+        from oloproof.bundles.signatures import load_key, sign
 
         key = load_key(key_file)
         # Anyone could have written the cache, so a run that is to be signed does all its own work.
@@ -63,7 +63,7 @@ class Pipeline:
 
     def _signing_key_file(self) -> Path | None:
         """This machine cannot vouch for what a runner service ran, and a diagnosis needs none."""
-        from oloproof_runner.embedded import EmbeddedRunner
+        from oloproof_runner.engine.embedded import EmbeddedRunner
 
         runner = self.runner
         if self.candidate.project.experiment or not isinstance(runner, EmbeddedRunner):
@@ -74,12 +74,12 @@ class Pipeline:
         async with AsyncExitStack() as stack:
             # The baseline starts first, so that `latest` is the candidate.
             for one in (self.baseline, self.candidate):
-                if isinstance(one, Contender):
+                if isinstance(one, PlannedRun):
                     reuse = one.reuse if may_reuse else Reuse(calls=False, judgments=False)
                     start = self.runner.start(one.project, reuse, one.listener)
                     self._sessions.insert(0, await stack.enter_async_context(start))
             self._register()
-            if isinstance(self.baseline, Contender):
+            if isinstance(self.baseline, PlannedRun):
                 ours, theirs = (session.run.system for session in self._sessions)
                 require_other_code(self.candidate.project, ours, self.baseline.project, theirs)
             policy = self.candidate.project.policy
@@ -99,7 +99,7 @@ class Pipeline:
         if sources := self.decider.sources:
             project = self.candidate.project
             sources.remember(ours, project)
-            if isinstance(self.baseline, Contender):
+            if isinstance(self.baseline, PlannedRun):
                 shared = may_share_a_server(project, self.baseline.project)
                 sources.remember(
                     others[0],

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from oloproof.gate.records import GateRecords
-from oloproof.gate.result import may_be_a_regression
-from oloproof.gate.sources import source_of
+from oloproof.decisions.records import GateRecords
+from oloproof.decisions.result import may_be_a_regression
+from oloproof.decisions.sources import source_of
 from oloproof_gatekeeper.policy import ComparisonRule
 from oloproof_gatekeeper.results import Verdict
 from oloproof_gatekeeper.vocabulary import Completeness, DecisionState, ReleaseAction
+from oloproof_runner.engine.staleness import look_alike
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.freshness import look_alike
 from oloproof_runner.records import Run
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import NoSuchRunError
@@ -34,7 +34,7 @@ class BaselineFinder:
         if not Path(reference).is_dir() and {"/", ":"}.isdisjoint(reference):
             found = self.store.run(reference)
         else:
-            from oloproof.bundles.fetching import fetch_run
+            from oloproof.bundles.fetch import fetch_run
 
             found = fetch_run(
                 reference,

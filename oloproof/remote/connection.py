@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from oloproof_gatekeeper.service.addresses import is_loopback
-from oloproof_gatekeeper.service.wire import JSON, TOKEN_VARIABLE, About, Fault, own_version
-from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError, HarnessError, OloproofError, Problem
 from oloproof_runner.service.token_file import find_token
 from oloproof_runner.settings import Settings
+from oloproof_runner.values import jsontext
+from oloproof_server.addresses import is_loopback
+from oloproof_server.wire import JSON, TOKEN_VARIABLE, About, ErrorBody, own_version
 
 M = TypeVar("M", bound=BaseModel)
 _CONNECT_S = 10
@@ -78,7 +78,7 @@ class Connection:
         if response.is_success:
             return
         try:
-            fault = Fault.model_validate(jsontext.loads(response.text))
+            fault = ErrorBody.model_validate(jsontext.loads(response.text))
         except ValueError:
             # Something in front of the service answered.
             kind = ConfigError if response.status_code in (401, 403, 413) else HarnessError
@@ -116,7 +116,7 @@ def encode(body: BaseModel) -> bytes:
     return jsontext.dumps(body.model_dump(mode="json")).encode()
 
 
-def error_for(fault: Fault) -> OloproofError:
+def error_for(fault: ErrorBody) -> OloproofError:
     return (ConfigError if fault.kind == "configuration" else HarnessError)(fault.message)
 
 
@@ -139,7 +139,7 @@ def route_to(address: httpx.URL) -> dict[str, Any]:
     """
     from yarl import URL
 
-    from oloproof_runner.systems.network import proxy_for, tls_context
+    from oloproof_runner.net.proxies import proxy_for, tls_context
 
     # A proxy cannot reach this machine's loopback, and would be handed the token and cases.
     proxy = None if is_loopback(address.host) else proxy_for(URL(str(address)))

@@ -1,6 +1,6 @@
+from oloproof.decisions.slice_names import aliases, renamed, ruled_scopes
 from oloproof.remote.connection import Connection
-from oloproof.scopes import aliases, renamed, ruled_scopes
-from oloproof_gatekeeper.results import Assessment, Question
+from oloproof_gatekeeper.results import Assessment, AssessmentRequest
 from oloproof_runner.settings import Settings
 
 
@@ -9,7 +9,7 @@ class RemoteGatekeeper:
         self._connection = Connection("gatekeeper", url, settings)
         self._connection.greet()
 
-    def __call__(self, question: Question) -> Assessment:
+    def __call__(self, question: AssessmentRequest) -> Assessment:
         """No sum needs a slice's name, so only those in the policy travel."""
         sides = {n: one for n in ("candidate", "baseline") if (one := getattr(question, n))}
         scopes = (scope for one in sides.values() for scope in one.slices)

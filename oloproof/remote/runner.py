@@ -9,18 +9,24 @@ import httpx
 
 from oloproof.remote.connection import Connection, encode, error_for
 from oloproof_gatekeeper.observations import Observations
-from oloproof_gatekeeper.service.wire import Fault
 from oloproof_gatekeeper.vocabulary import RunStatus
-from oloproof_runner import jsontext
 from oloproof_runner.config.project import Project
+from oloproof_runner.dataset.suite import as_row
+from oloproof_runner.engine.interface import Listener, Reuse
 from oloproof_runner.errors import HarnessError, OloproofError
-from oloproof_runner.interface import Listener, Reuse
 from oloproof_runner.records import Record, Run, Stopping
-from oloproof_runner.service.wire import Advance, Completion, Ending, RunRequest, record_in
+from oloproof_runner.service.wire import (
+    AdvanceRequest,
+    CompleteRequest,
+    EndRequest,
+    RunRequest,
+    record_in,
+)
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store
 from oloproof_runner.store.tables import EXECUTIONS, JUDGMENTS
-from oloproof_runner.suite import as_row
+from oloproof_runner.values import jsontext
+from oloproof_server.wire import ErrorBody
 
 _CHUNK_CHARACTERS = 1 << 16
 
@@ -96,7 +102,7 @@ class RemoteSession:
         self._path = f"/v1/runs/{run.id}"
 
     async def advance(self, positions: Sequence[int]) -> bool:
-        body = encode(Advance.model_construct(positions=list(positions)))
+        body = encode(AdvanceRequest.model_construct(positions=list(positions)))
         with self._connection.translating():
             async with self.stream("POST", "advance", body) as response:
                 last = None
@@ -113,12 +119,12 @@ class RemoteSession:
             return self._connection.read(response, Observations)
 
     async def complete(self, stopping: Stopping | None) -> None:
-        completion = Completion(stopping=stopping)
+        completion = CompleteRequest(stopping=stopping)
         self.run = self._connection.post(f"{self._path}/complete", completion, Run)
 
     def end(self, error: BaseException | None) -> None:
         timed_out = isinstance(error, asyncio.CancelledError) and error.args == ("max_runtime",)
-        ending = Ending(
+        ending = EndRequest(
             reason="max_runtime" if timed_out else "interrupted",
             error=jsontext.storable(str(error)) if isinstance(error, Exception) else None,
         )
@@ -157,7 +163,7 @@ class RemoteSession:
             judgments = list(map(JUDGMENTS.build, line["judgments"]))
             self._listener.judged(EXECUTIONS.build(line["judged"]), judgments)
         elif "fault" in line:
-            raise error_for(Fault.model_validate(line["fault"]))
+            raise error_for(ErrorBody.model_validate(line["fault"]))
         return Run.model_validate(line["run"]) if "run" in line else None
 
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import Any
 
-from oloproof.gate.result import GateResult
+from oloproof.decisions.result import GateResult
 from oloproof.reports import cases
+from oloproof.reports.case_list import judgment_words
 from oloproof.reports.figures import plural
 from oloproof.reports.latency import duration
-from oloproof.reports.listing import judgment_words
-from oloproof_runner import jsontext
 from oloproof_runner.records import Execution, Judgment, JudgmentStatus, SpanRecord
 from oloproof_runner.store import CaseResult, StoredRun
+from oloproof_runner.values import jsontext
 
 MOST_CASES = 1000
 MOST_REPLICATES = 5
@@ -25,7 +25,7 @@ _AT_ONCE = 250
 
 
 @dataclass(frozen=True)
-class Mark:
+class JudgmentCell:
     """One evaluator's result on one call."""
 
     criterion: str
@@ -51,11 +51,11 @@ class Call:
     replicate: int
     facts: str
     texts: dict[str, str]
-    marks: list[Mark]
+    marks: list[JudgmentCell]
 
 
 @dataclass(frozen=True)
-class Side:
+class CaseSide:
     """What one run made of a case."""
 
     tone: str
@@ -71,8 +71,8 @@ class CaseRow:
     scenario_id: str
     kinds: list[str]
     texts: dict[str, str]
-    candidate: Side
-    baseline: Side | None
+    candidate: CaseSide
+    baseline: CaseSide | None
 
     @property
     def n_characters(self) -> int:
@@ -134,13 +134,13 @@ def _rows(
     kinds: dict[str, dict[int, None]],
     allowed: cases.Allowed,
 ) -> Iterator[CaseRow]:
-    from oloproof_gatekeeper.pairing import baseline_positions
+    from oloproof_gatekeeper.metrics.pairs import baseline_positions
 
     candidate, baseline = outcome.question.candidate, outcome.question.baseline
     paired = baseline_positions(candidate, baseline) if baseline else []
     for start in range(0, len(chosen), _AT_ONCE):
         page = chosen[start : start + _AT_ONCE]
-        theirs: dict[int | None, Side] = {}
+        theirs: dict[int | None, CaseSide] = {}
         if outcome.baseline:
             shared = [there for position in page if (there := paired[position]) is not None]
             of_baseline = cases.allowed_of_baseline(outcome, allowed)
@@ -161,7 +161,7 @@ def _rows(
 
 def _sides(
     stored: StoredRun, positions: list[int], allowed: cases.Allowed
-) -> Iterator[tuple[CaseResult, Side]]:
+) -> Iterator[tuple[CaseResult, CaseSide]]:
     spans = defaultdict(list)
     for span in stored.spans(positions):
         spans[span.position].append(span)
@@ -170,7 +170,7 @@ def _sides(
         telling = sorted(results, key=lambda r: (not r.failed, not r.errored))[:MOST_REPLICATES]
         first = telling[0]
         answered = first.execution and first.execution.output_json is not None
-        side = Side(
+        side = CaseSide(
             *_summary(results),
             preview=cases.brief(jsontext.as_text(first.output), 120) if answered else None,
             calls=[_call(result, result.execution) for result in telling if result.execution],
@@ -232,9 +232,9 @@ def _call(result: CaseResult, execution: Execution) -> Call:
     )
 
 
-def _mark(criterion: str, judgment: Judgment) -> Mark:
+def _mark(criterion: str, judgment: Judgment) -> JudgmentCell:
     tone = {True: "pass", False: "fail", None: "neutral"}[judgment.passed]
-    return Mark(
+    return JudgmentCell(
         criterion,
         "error" if judgment.status == JudgmentStatus.ERROR else tone,
         cases.brief(judgment_words(judgment)),

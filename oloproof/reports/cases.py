@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterator
 
-from oloproof.gate.result import GateResult
+from oloproof.decisions.result import GateResult
 from oloproof.reports.model import CaseLine, Changes, ErrorGroup
 from oloproof_gatekeeper.observations import MetricSpec
-from oloproof_runner import jsontext
 from oloproof_runner.egress import Egress
+from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.records import EvaluatorRecord
-from oloproof_runner.redaction import redact
 from oloproof_runner.store import CaseResult, StoredRun
+from oloproof_runner.values import jsontext
 
 Allowed = Collection[Egress]
 # A case's position in the candidate and in the baseline.
@@ -126,7 +126,7 @@ def lower_is_better(outcome: GateResult, spec: MetricSpec) -> bool:
 
 def movements(outcome: GateResult) -> Iterator[tuple[str, list[Pair], list[Pair]]]:
     """Yield each compared metric, its regressed cases (the worst first) and its improved ones."""
-    from oloproof_gatekeeper.pairing import case_changes
+    from oloproof_gatekeeper.metrics.pairs import case_changes
 
     candidate, baseline = outcome.question.candidate, outcome.question.baseline
     compared = {difference.metric for difference in outcome.assessment.differences}

@@ -6,13 +6,13 @@ from typing import Any
 
 from oloproof.reports.cases import brief
 from oloproof.reports.model import Grid
-from oloproof_runner import jsontext
-from oloproof_runner.config.model import PredictiveReport
+from oloproof_runner.config.suite_config import PredictiveReport
 from oloproof_runner.egress import Egress
-from oloproof_runner.evaluators.comparing import cells_like, same_value
-from oloproof_runner.paths import ABSENT, pick
 from oloproof_runner.records import Run
 from oloproof_runner.store import StoredRun
+from oloproof_runner.values import jsontext
+from oloproof_runner.values.dotted_paths import ABSENT, pick
+from oloproof_runner.values.equality import cells_like, same_value
 
 _MOST_CLASSES = 20
 _BY_LABEL = ("predictive_correct", "predictive_precision", "predictive_recall")

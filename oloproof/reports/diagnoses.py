@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from oloproof.bundles.diagnoses import redact_diagnosis
-from oloproof.diagnosis.wording import ASSUMPTIONS
-from oloproof_runner import jsontext
+from oloproof.diagnosis.text import ASSUMPTIONS
 from oloproof_runner.egress import Egress
 from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.values import jsontext
 
 _MOST_IDS = 50
 _TALLIES = {
@@ -32,7 +32,7 @@ class Factor:
 
 
 @dataclass(frozen=True)
-class Diagnosis:
+class DiagnosisSummary:
     id: str
     criterion: str
     intervention: str
@@ -43,10 +43,10 @@ class Diagnosis:
     assumptions: list[str]
 
 
-def diagnoses(stored: StoredRun, allowed: Collection[Egress]) -> list[Diagnosis]:
+def diagnoses(stored: StoredRun, allowed: Collection[Egress]) -> list[DiagnosisSummary]:
     documents = Store.holding(stored).documents("diagnosis", run_ids=[stored.run.id])
     return [
-        Diagnosis(
+        DiagnosisSummary(
             id=document["id"],
             criterion=document["criterion"],
             intervention=document["intervention"]["kind"],

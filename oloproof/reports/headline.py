@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from oloproof.gate.result import GateResult
+from oloproof.decisions.result import GateResult
 from oloproof.reports.cases import count_errors
 from oloproof.reports.figures import plural
 from oloproof.reports.model import Banner, Mover, Tone

@@ -7,8 +7,8 @@ from hashlib import sha256
 from jinja2 import Template
 from markupsafe import Markup
 
-from oloproof.gate.result import GateResult
-from oloproof.reports.building import EVERYTHING, build_report
+from oloproof.decisions.result import GateResult
+from oloproof.reports.builder import EVERYTHING, build_report
 from oloproof.reports.case_table import case_table
 from oloproof.reports.diagnoses import diagnoses
 from oloproof.reports.latency import latency

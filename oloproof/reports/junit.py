@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from oloproof.reports.model import Report, RuleLine
-from oloproof.reports.screen import plain
+from oloproof.screen import plain
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, ReleaseAction
 
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}

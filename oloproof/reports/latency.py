@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from oloproof.gate.result import GateResult
+from oloproof.decisions.result import GateResult
 from oloproof_runner.store import StoredRun
 
 _N_BINS = 32

@@ -7,7 +7,7 @@ after it has parsed the text. It leaves code alone, so all but plain words goes 
 import re
 
 from oloproof.reports.cases import brief
-from oloproof.reports.screen import visible
+from oloproof.screen import visible
 
 _LONGEST_NAME = 400
 _LONGEST_SENTENCE = 1000

@@ -19,7 +19,7 @@ from jinja2 import (
 from markupsafe import Markup
 
 from oloproof.reports.figures import plural
-from oloproof.reports.screen import visible
+from oloproof.screen import visible
 
 
 def asset(name: str) -> str:

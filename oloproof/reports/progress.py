@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from oloproof.reports.screen import Screen, plain
+from oloproof.screen import Screen, plain
 from oloproof_gatekeeper.observations import MetricKind
-from oloproof_runner.interface import Listener
+from oloproof_runner.engine.interface import Listener
 from oloproof_runner.records import Execution, Judgment, JudgmentStatus, Run
 
 _Z = 1.959963984540054
@@ -34,7 +34,7 @@ class _Rate:
         return rate, max(0.0, centre - reach), min(1.0, centre + reach)
 
 
-class Counting(Listener):
+class ProgressCounter(Listener):
     """Keeps the running pass rates, and calls `show` at intervals."""
 
     every_s: float = _REFRESH_S
@@ -68,7 +68,7 @@ class Counting(Listener):
         return ", ".join([*parts, f"{self.errors:,} errored"] if self.errors else parts)
 
 
-class LogLines(Counting):
+class LogLines(ProgressCounter):
     every_s = _LOG_EVERY_S
 
     def __init__(self, screen: Screen, role: str) -> None:
@@ -103,7 +103,7 @@ class Bars:
         )
 
 
-class Bar(Counting):
+class Bar(ProgressCounter):
     def __init__(self, bars: Bars) -> None:
         self._display = bars.display
 
@@ -116,7 +116,7 @@ class Bar(Counting):
         self._display.update(self._task, completed=self.done, summary=plain(self.summary()))
 
 
-class Events(Counting):
+class Events(ProgressCounter):
     every_s = 1
 
     def __init__(self, write: Callable[[dict[str, Any]], None]) -> None:

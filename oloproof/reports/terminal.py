@@ -2,7 +2,7 @@
 
 from oloproof.reports.figures import plural
 from oloproof.reports.model import CaseLine, Figure, Report, RuleLine
-from oloproof.reports.screen import Part, Screen
+from oloproof.screen import Part, Screen
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_runner.records import Run
 

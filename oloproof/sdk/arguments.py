@@ -8,19 +8,19 @@ from typing import Any, Protocol, TypedDict
 
 from pydantic import BaseModel, ValidationError
 
-from oloproof.gate.decider import Decider
-from oloproof.gate.sources import Sources
+from oloproof.decisions.decider import Decider
+from oloproof.decisions.sources import RunSources
+from oloproof.labels.validation_files import read_all
 from oloproof.sdk.results import printable
-from oloproof.trust.files import read_all
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_runner.config.project import Project, build_project
 from oloproof_runner.config.system import SystemConfig
+from oloproof_runner.engine.interface import Reuse
+from oloproof_runner.engine.setup import RunnerContext
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
-from oloproof_runner.guest.loading import declared_options
+from oloproof_runner.guest.loader import declared_options
 from oloproof_runner.guest.staged import is_staged
 from oloproof_runner.hosts.in_process import InProcessHost
-from oloproof_runner.interface import Reuse
-from oloproof_runner.preparing import Workbench
 from oloproof_runner.settings import read_settings
 from oloproof_runner.store import Store
 
@@ -82,12 +82,12 @@ class Arguments:
         named = self._values.pop("validations", ())
         paths = [named] if isinstance(named, str | os.PathLike) else named
         validations = read_all(map(Path, paths), self._settings)
-        sources = Sources(self.store, self._settings)
+        sources = RunSources(self.store, self._settings)
         self.decider = Decider(self.store, validations=validations, sources=sources)
         self._reuse: bool | None = self._values.pop("reuse", None)
         if isinstance(self._values.get("concurrency"), int):
             self._values["concurrency"] = {"system": self._values["concurrency"]}
-        self.bench = Workbench(
+        self.bench = RunnerContext(
             self._settings, lambda root, _: InProcessHost(root, self._functions, self._settings)
         )
 

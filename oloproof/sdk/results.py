@@ -8,17 +8,17 @@ from os import PathLike
 from pathlib import Path
 from typing import TextIO
 
-from oloproof.gate.decider import Decider
-from oloproof.gate.result import GateResult
+from oloproof.decisions.decider import Decider
+from oloproof.decisions.result import GateResult
 from oloproof.output_files import OutputGuard
-from oloproof.reports.building import EVERYTHING, build_report, shareable_report
+from oloproof.reports.builder import EVERYTHING, build_report, shareable_report
 from oloproof.reports.cases import failed_positions
-from oloproof.reports.screen import Screen, in_ci
 from oloproof.reports.terminal import print_report
+from oloproof.screen import Screen, in_ci
 from oloproof_gatekeeper.results import Decision, Difference, MetricResult, Verdict
 from oloproof_gatekeeper.vocabulary import ReleaseAction
 from oloproof_runner.egress import Egress
-from oloproof_runner.private import write_private
+from oloproof_runner.privacy.file_modes import write_private
 from oloproof_runner.records import Run
 from oloproof_runner.settings import read_settings
 from oloproof_runner.store import CaseResult
@@ -54,7 +54,7 @@ class _Result:
 
     def to_bundle(self, path: str | PathLike[str]) -> Path:
         """Write the evidence, with all its content, into a new or empty folder."""
-        from oloproof.bundles.exporting import export
+        from oloproof.bundles.export import export
 
         return export(self.outcome, Path(path))
 

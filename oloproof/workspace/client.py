@@ -8,9 +8,9 @@ from pydantic import BaseModel, SecretStr, ValidationError, field_validator
 
 from oloproof.remote.connection import Connection, encode
 from oloproof.workspace.wire import clean_token
-from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
-from oloproof_runner.private import make_private_folder, replace_private
+from oloproof_runner.privacy.file_modes import make_private_folder, replace_private
 from oloproof_runner.settings import Settings, config_folder
 
 M = TypeVar("M", bound=BaseModel)
@@ -56,7 +56,7 @@ def save_login(login: Login) -> Path:
     return path
 
 
-class Client(Connection):
+class WorkspaceClient(Connection):
     """Redirects are never followed. A 4xx raises ConfigError; other failures, HarnessError."""
 
     def __init__(

@@ -7,14 +7,14 @@ from pathlib import Path
 from aiohttp import web
 
 from oloproof.bundles.format import Standing
-from oloproof.workspace.access import Route
-from oloproof.workspace.database import Database
+from oloproof.workspace.auth import WorkspaceRoute
+from oloproof.workspace.db.database import WorkspaceDatabase
+from oloproof.workspace.db.projects import ProjectBook
+from oloproof.workspace.db.tokens import TokenBook
 from oloproof.workspace.folder import DataFolder
-from oloproof.workspace.projects import ProjectBook
 from oloproof.workspace.runs import RunBook
 from oloproof.workspace.settings import WorkspaceSettings
-from oloproof.workspace.tokens import TokenBook
-from oloproof.workspace.wire import Principal, Project
+from oloproof.workspace.wire import Principal, WorkspaceProject
 from oloproof_gatekeeper.observations import Observations
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import StoredRun
@@ -25,10 +25,10 @@ class Workspace:
         self.data, self.settings, self.limits = data.absolute(), settings, limits
         folder = DataFolder(self.data)
         self.scratch = folder.scratch
-        self.parts: list[Part] = []
+        self.parts: list[RouteGroup] = []
         with ExitStack() as held:
             held.enter_context(folder.claimed())
-            self.db = Database(folder.database)
+            self.db = WorkspaceDatabase(folder.database)
             held.callback(self.db.close)
             self.tokens = TokenBook(self.db, settings.admin_token.get_secret_value())
             self.projects = ProjectBook(self.db)
@@ -36,7 +36,7 @@ class Workspace:
             folder.make_subfolders()
             self._held = held.pop_all()
 
-    def add(self, kind: type["Part"]) -> None:
+    def add(self, kind: type["RouteGroup"]) -> None:
         if kind.tables:
             self.db.create(kind.tables)
         self.parts.append(kind(self))
@@ -45,7 +45,7 @@ class Workspace:
         self._held.close()
 
     def standings(
-        self, project: Project, stored: StoredRun, observed: Observations
+        self, project: WorkspaceProject, stored: StoredRun, observed: Observations
     ) -> Mapping[str, Standing]:
         found: dict[str, Standing] = {}
         for part in self.parts:
@@ -53,14 +53,14 @@ class Workspace:
         return found
 
 
-class Part:
+class RouteGroup:
     tables = ""
     """`CREATE TABLE IF NOT EXISTS` statements, run before the part is built."""
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
 
-    def routes(self) -> list[Route]:
+    def routes(self) -> list[WorkspaceRoute]:
         return []
 
     async def start(self) -> None:
@@ -80,7 +80,7 @@ class Part:
         return None
 
     def standings(
-        self, project: Project, stored: StoredRun, observed: Observations
+        self, project: WorkspaceProject, stored: StoredRun, observed: Observations
     ) -> Mapping[str, Standing]:
         """Give judges, by criterion, their trust and this run's labels. Called in a thread.
 

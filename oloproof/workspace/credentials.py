@@ -14,16 +14,16 @@ from aiohttp import web
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from oloproof.workspace.access import ADMINS, Route, Scope, read_model
-from oloproof.workspace.core import Part, Workspace
-from oloproof.workspace.database import as_json
-from oloproof.workspace.jobs.confinement import PROVIDERS, Destination, refusal
+from oloproof.workspace.auth import ADMINS, Access, WorkspaceRoute, read_model
+from oloproof.workspace.core import RouteGroup, Workspace
+from oloproof.workspace.db.database import as_json
+from oloproof.workspace.jobs.restrictions import PROVIDERS, Destination, refusal
 from oloproof.workspace.jobs.settings import read_job_settings
 from oloproof.workspace.jobs.wire import CREDENTIAL_NAME, Credential, Credentials, NewCredential
 from oloproof.workspace.wire import Done, Principal
-from oloproof_gatekeeper.service.routing import RefusalError, answer
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import config_folder
+from oloproof_server.routes import HttpError, answer
 
 _KEY_BYTES, _NONCE_BYTES = 32, 12
 # A shorter value would not be masked in what a system sends back.
@@ -31,7 +31,7 @@ _VALUE = re.compile(r"[ -~]{6,16384}")
 _MOVE_THE_KEY = "Set OLOPROOF_WORKSPACE_KEY_FILE, on the workspace, to a lasting file elsewhere."
 
 
-class Vault(Part):
+class Vault(RouteGroup):
     tables = """CREATE TABLE IF NOT EXISTS credentials (
         name TEXT PRIMARY KEY, record TEXT NOT NULL, sealed BLOB NOT NULL
     )"""
@@ -43,8 +43,11 @@ class Vault(Part):
         self.revision = secrets.token_hex(8)
         """Changes at each start and after each change. Read it before the values."""
 
-    def routes(self) -> list[Route]:
-        route, one = partial(Route, roles=ADMINS, project=Scope.ALL), "/v1/credentials/{name}"
+    def routes(self) -> list[WorkspaceRoute]:
+        route, one = (
+            partial(WorkspaceRoute, roles=ADMINS, project=Access.ALL),
+            "/v1/credentials/{name}",
+        )
         return [
             route("GET", "/v1/credentials", self.list_credentials, Credentials),
             route("PUT", one, self.set_credential, Credential, NewCredential),
@@ -60,10 +63,10 @@ class Vault(Part):
         """Store a credential. Its binding changes only together with its value."""
         name, given = request.match_info["name"], await read_model(request, NewCredential)
         if not re.fullmatch(CREDENTIAL_NAME, name):
-            raise RefusalError(422, "a credential is named like a variable, such as JUDGE_KEY")
+            raise HttpError(422, "a credential is named like a variable, such as JUDGE_KEY")
         value = given.value.removeprefix("\ufeff").strip()
         if not _VALUE.fullmatch(value):
-            raise RefusalError(422, "a credential is one line of ASCII, 6 to 16,384 characters")
+            raise HttpError(422, "a credential is one line of ASCII, 6 to 16,384 characters")
         usual = [PROVIDERS[name]] if name in PROVIDERS else []
         credential = Credential(
             name=name,
@@ -85,7 +88,7 @@ class Vault(Part):
         with self.workspace.db.transaction() as tx:
             query = "DELETE FROM credentials WHERE name = ?"
             if not tx.execute(query, [request.match_info["name"]]).rowcount:
-                raise RefusalError(404, "no such credential; `oloproof credentials list` has them")
+                raise HttpError(404, "no such credential; `oloproof credentials list` has them")
         self.revision = secrets.token_hex(8)
         return answer(Done())
 

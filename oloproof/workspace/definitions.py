@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from oloproof.workspace.evidence import Survey
-from oloproof.workspace.wire import Definition, Measure
+from oloproof.bundles.digests import RunFacts
+from oloproof.workspace.wire import Definition, EvaluatorSummary
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.evaluators import EVALUATOR_TYPES, judges
@@ -12,12 +12,12 @@ from oloproof_runner.records import Run
 _CALL_NO_MODEL = {name for name, kind in EVALUATOR_TYPES.items() if kind not in judges.TYPES}
 
 
-def definition_of(run: Run, survey: Survey) -> Definition:
+def definition_of(run: Run, survey: RunFacts) -> Definition:
     return Definition(
         run_id=run.id,
         metrics={spec.id: spec for spec in run.metrics},
         evaluators={
-            one.criterion: Measure(
+            one.criterion: EvaluatorSummary(
                 type=one.type,
                 version=one.version,
                 deterministic=one.trust == Trust.DETERMINISTIC

@@ -8,10 +8,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
-from oloproof.workspace.migrations import has_table, refuse_if_newer
-from oloproof.workspace.wal import is_of_another_state, log_of, read_only
+from oloproof.workspace.db.migrations import has_table, refuse_if_newer
+from oloproof.workspace.db.wal import is_of_another_state, log_of, read_only
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.private import make_private_folder, private_opener, restrict
+from oloproof_runner.privacy.file_modes import make_private_folder, private_opener, restrict
 from oloproof_runner.store import files
 
 _DATABASE, _LOCK, _PROJECTS, _SCRATCH = (

@@ -11,28 +11,35 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from oloproof.bundles.digests import RunFacts, survey
 from oloproof.bundles.format import Tally
-from oloproof.gate.result import GateResult
-from oloproof.workspace.database import Database, as_json
-from oloproof.workspace.deciding import Hearing, Held, Receipt, Standings, lacking, unreadable
+from oloproof.bundles.signatures import Signature
+from oloproof.decisions.result import GateResult
+from oloproof.workspace.db.database import WorkspaceDatabase, as_json
+from oloproof.workspace.db.findings import FindingBook
+from oloproof.workspace.db.projects import ProjectBook
+from oloproof.workspace.decisions import (
+    RunMetadata,
+    Standings,
+    WorkspaceDecider,
+    WorkspaceRun,
+    lacking,
+    unreadable,
+)
 from oloproof.workspace.definitions import definition_of
-from oloproof.workspace.evidence import Survey, survey
-from oloproof.workspace.findings import FindingBook
-from oloproof.workspace.projects import ProjectBook
-from oloproof.workspace.signing import Signature
-from oloproof.workspace.wire import Definition, Project, RunPage, RunSummary
+from oloproof.workspace.wire import Definition, RunPage, RunSummary, WorkspaceProject
 from oloproof_gatekeeper.policy import GLOBAL, ReleasePolicy
 from oloproof_gatekeeper.results import Finding
-from oloproof_gatekeeper.service.routing import RefusalError
 from oloproof_gatekeeper.vocabulary import Completeness
-from oloproof_runner import jsontext
+from oloproof_runner.config.experiment import refuse_as_evidence
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import OloproofError
-from oloproof_runner.experiment import refuse_as_evidence
 from oloproof_runner.records import Record, Run
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import NoSuchRunError
 from oloproof_runner.store.files import log_of
+from oloproof_runner.values import jsontext
+from oloproof_server.routes import HttpError
 
 # A run that came only as a baseline has no summary, and is not listed.
 _TABLES = """
@@ -51,12 +58,12 @@ _DECIDED_AT_ONCE = 10
 _BEYOND_ANY_NUMBER = 2**63 - 1
 
 
-class _LostError(RefusalError):
+class _LostError(HttpError):
     """A run has its row and no records, as when only part of the data folder was restored."""
 
 
 @dataclass(frozen=True)
-class Arrival:
+class IncomingRun:
     """A run on its way in."""
 
     run: Run
@@ -72,7 +79,7 @@ class Arrival:
 
 class RunBook:
     def __init__(
-        self, db: Database, projects: ProjectBook, folder: Path, standings: Standings
+        self, db: WorkspaceDatabase, projects: ProjectBook, folder: Path, standings: Standings
     ) -> None:
         db.create(_TABLES)
         self._db, self._projects, self._folder, self._standings = db, projects, folder, standings
@@ -86,8 +93,8 @@ class RunBook:
     def store(
         self,
         project: str,
-        candidate: Arrival,
-        baseline: Arrival | None = None,
+        candidate: IncomingRun,
+        baseline: IncomingRun | None = None,
         *,
         by: str,
         findings: Sequence[Finding] = (),
@@ -147,7 +154,7 @@ class RunBook:
             with suppress(OloproofError):
                 self.summary(project, summary.run_id)
 
-    def stale(self, project: Project) -> list[str]:
+    def stale(self, project: WorkspaceProject) -> list[str]:
         query = "SELECT id FROM runs WHERE project = ? AND epoch < ? ORDER BY +number DESC"
         return [run_id for (run_id,) in self._db.rows(query, project.name, project.epoch)]
 
@@ -208,7 +215,7 @@ class RunBook:
         """The records. Each evaluator has the workspace's trust, and not the one it claimed."""
         return self._held(project, run_id).believed(self._projects.require(project))
 
-    def receipt(self, project: str, run_id: str) -> Receipt:
+    def receipt(self, project: str, run_id: str) -> RunMetadata:
         return _receipt(self._row(project, run_id)[2])
 
     def store_of(self, project: str) -> Store:
@@ -219,7 +226,7 @@ class RunBook:
     def _turn(self, project: str) -> threading.RLock:
         return self._deciding.setdefault(project, threading.RLock())
 
-    def _enter(self, project: str, receipt: Receipt, before: Receipt | None) -> None:
+    def _enter(self, project: str, receipt: RunMetadata, before: RunMetadata | None) -> None:
         row = as_json(receipt), receipt.definition.run_id, project
         with self._db.transaction() as tx:
             if before is None:
@@ -233,12 +240,12 @@ class RunBook:
         query = "SELECT number, epoch, receipt, summary FROM runs WHERE id = ? AND project = ?"
         for number, epoch, receipt, summary in self._db.rows(query, run_id, project):
             return number, epoch, receipt, summary
-        raise RefusalError(404, f"no run {run_id[:60]!r} in {project!r}; push it first")
+        raise HttpError(404, f"no run {run_id[:60]!r} in {project!r}; push it first")
 
-    def _held(self, project: str, run_id: str) -> Held:
+    def _held(self, project: str, run_id: str) -> WorkspaceRun:
         receipt = self.receipt(project, run_id)
         try:
-            return Held(self.store_of(project).run(run_id), receipt)
+            return WorkspaceRun(self.store_of(project).run(run_id), receipt)
         except NoSuchRunError:
             raise _LostError(404, lacking(run_id)) from None
 
@@ -250,7 +257,9 @@ class RunBook:
         # One whose writing was cut short has another ending.
         return (here.status, here.finished_at) == (run.status, run.finished_at)
 
-    def _hearing(self, project: Project, run_id: str, against: str | None = None) -> Hearing:
+    def _hearing(
+        self, project: WorkspaceProject, run_id: str, against: str | None = None
+    ) -> WorkspaceDecider:
         candidate = self._held(project.name, run_id)
         against = against or project.baseline_run_id or candidate.receipt.baseline_run_id
         baseline = lost = None
@@ -260,7 +269,9 @@ class RunBook:
             lost = against
         findings = self._findings.between(run_id, baseline.stored.run.id) if baseline else []
         previous = self._previous(run_id)
-        return Hearing(project, candidate, baseline, previous, self._standings, lost, findings)
+        return WorkspaceDecider(
+            project, candidate, baseline, previous, self._standings, lost, findings
+        )
 
     def _previous(self, run_id: str) -> Definition | None:
         found = self._db.rows(
@@ -271,15 +282,15 @@ class RunBook:
         )
         return _receipt(found[0][0]).definition if found else None
 
-    def _known(self, project: str, run_id: str, found: Survey) -> Receipt | None:
+    def _known(self, project: str, run_id: str, found: RunFacts) -> RunMetadata | None:
         for owner, text in self._db.rows("SELECT project, receipt FROM runs WHERE id = ?", run_id):
             receipt = _receipt(text)
             if owner != project or receipt.survey.digests.records != found.digests.records:
-                raise RefusalError(409, f"{run_id} is the id of other evidence, which stays")
+                raise HttpError(409, f"{run_id} is the id of other evidence, which stays")
             return receipt
         return None
 
-    def _adopt(self, project: str, arrival: Arrival, found: Survey, by: str) -> Receipt:
+    def _adopt(self, project: str, arrival: IncomingRun, found: RunFacts, by: str) -> RunMetadata:
         store, run = self.store_of(project), arrival.run
         with suppress(NoSuchRunError):
             # If it is there, a push that was cut short left it, and was never acknowledged.
@@ -289,7 +300,7 @@ class RunBook:
         if log_of(store.database.path).exists():
             with store.writing() as connection:
                 connection.execute("CHECKPOINT store")
-        return Receipt(
+        return RunMetadata(
             survey=found,
             definition=definition_of(run, found),
             pushed_at=datetime.now(UTC),
@@ -300,16 +311,16 @@ class RunBook:
         )
 
 
-def _examine(project: str, arrival: Arrival) -> Survey:
+def _examine(project: str, arrival: IncomingRun) -> RunFacts:
     run = arrival.run
     refuse_as_evidence(run)
     if run.project != project:
-        raise RefusalError(422, f"{run.id} is a run of {run.project[:200]!r}, not of {project!r}")
+        raise HttpError(422, f"{run.id} is a run of {run.project[:200]!r}, not of {project!r}")
     if len({spec.id for spec in run.metrics}) < len(run.metrics):
-        raise RefusalError(422, f"{run.id} defines a metric twice")
+        raise HttpError(422, f"{run.id} defines a metric twice")
     found = survey(run, arrival.records())
     if run.completeness == Completeness.COMPLETE and found.n_unfinished:
-        raise RefusalError(
+        raise HttpError(
             422,
             f"{run.id} is marked COMPLETE, but {found.n_unfinished:,} of its cases lack a call or "
             "a judgment; run the suite again",
@@ -317,7 +328,7 @@ def _examine(project: str, arrival: Arrival) -> Survey:
     return found
 
 
-def _signed(receipt: Receipt, signature: Signature | None) -> Receipt:
+def _signed(receipt: RunMetadata, signature: Signature | None) -> RunMetadata:
     """A signature is checked against the records that are stored, not those it came with."""
     if signature is None or not (proven := signature.proven(receipt.survey.digests)):
         return receipt
@@ -325,8 +336,8 @@ def _signed(receipt: Receipt, signature: Signature | None) -> Receipt:
     return receipt.model_copy(update={"signers": receipt.signers | {signature.public_key: claims}})
 
 
-def _receipt(text: str) -> Receipt:
-    return Receipt.model_validate(jsontext.loads(text))
+def _receipt(text: str) -> RunMetadata:
+    return RunMetadata.model_validate(jsontext.loads(text))
 
 
 def _parse(text: str) -> RunSummary:
@@ -340,7 +351,7 @@ def _awaiting(before: RunSummary, policy: ReleasePolicy | None) -> RunSummary:
     return before.model_copy(update={"stale": True, "verdict": verdict, "notes": notes})
 
 
-def _summarise(number: int, hearing: Hearing, outcome: GateResult) -> RunSummary:
+def _summarise(number: int, hearing: WorkspaceDecider, outcome: GateResult) -> RunSummary:
     run, receipt = outcome.candidate.run, hearing.candidate.receipt
     assert outcome.verdict is not None
     return RunSummary(

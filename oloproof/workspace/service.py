@@ -7,29 +7,28 @@ from pathlib import Path
 
 from aiohttp import web
 
-from oloproof.workspace.access import NOBODY, Route
-from oloproof.workspace.admin import Admin
-from oloproof.workspace.core import Part, Workspace
+from oloproof.workspace.api.admin import AdminRoutes
+from oloproof.workspace.api.jobs import JobRoutes
+from oloproof.workspace.api.review import Queue
+from oloproof.workspace.api.runs import RunRoutes
+from oloproof.workspace.auth import NOBODY, WorkspaceRoute
+from oloproof.workspace.core import RouteGroup, Workspace
 from oloproof.workspace.credentials import Vault
-from oloproof.workspace.intake import Intake
-from oloproof.workspace.jobs.part import JobsPart
-from oloproof.workspace.pages.browsing import Browsing
+from oloproof.workspace.pages.results import ResultPages
 from oloproof.workspace.pages.sessions import Sessions
-from oloproof.workspace.review.queue import Queue
 from oloproof.workspace.settings import WorkspaceSettings
 from oloproof.workspace.wire import Principal
-from oloproof_gatekeeper.service import routing
-from oloproof_gatekeeper.service.routing import RefusalError, Service
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.settings import Settings
+from oloproof_server.routes import HttpError, Route, Service
 
-PARTS: list[type[Part]] = [
-    Admin,
-    Intake,
+PARTS: list[type[RouteGroup]] = [
+    AdminRoutes,
+    RunRoutes,
     Vault,
-    JobsPart,
+    JobRoutes,
     Sessions,
-    Browsing,
+    ResultPages,
     Queue,
 ]
 
@@ -45,7 +44,7 @@ class WorkspaceService(Service):
         data: Path,
         settings: WorkspaceSettings,
         limits: Settings,
-        parts: Sequence[type[Part]] = PARTS,
+        parts: Sequence[type[RouteGroup]] = PARTS,
     ) -> None:
         self.workspace = Workspace(data, settings, limits)
         self._started = AsyncExitStack()
@@ -56,10 +55,10 @@ class WorkspaceService(Service):
         self._guarded = [self._guard(route) for route in self.declared]
         self._handlers = {route.handler for route in self._guarded}
 
-    def routes(self) -> list[routing.Route]:
+    def routes(self) -> list[Route]:
         return self._guarded
 
-    def admit(self, request: web.Request, route: routing.Route) -> None:
+    def admit(self, request: web.Request, route: Route) -> None:
         """Of the routes that every service has, only health is open."""
         if route.handler not in self._handlers and route.path != "/healthz":
             self._caller(request)
@@ -85,15 +84,15 @@ class WorkspaceService(Service):
             for caller in filter(None, (part.session(request) for part in self.workspace.parts)):
                 # The server has already refused any origin but its own.
                 if request.method != "GET" and "Origin" not in request.headers:
-                    raise RefusalError(403, "a form must be sent from the workspace's own pages")
+                    raise HttpError(403, "a form must be sent from the workspace's own pages")
                 return caller
-        raise RefusalError(
+        raise HttpError(
             401,
             "the workspace refused the token: it is absent, wrong or revoked\n"
             "    `oloproof login --url URL --token-stdin` saves another.",
         )
 
-    async def _answer(self, route: Route, request: web.Request) -> web.StreamResponse:
+    async def _answer(self, route: WorkspaceRoute, request: web.Request) -> web.StreamResponse:
         try:
             caller = NOBODY
             if route.roles:
@@ -101,18 +100,18 @@ class WorkspaceService(Service):
                 route.authorize(request, caller)
             return await route.handler(route.limited(request), caller)
         except ConfigError as error:
-            raise RefusalError(422, str(error)) from error
+            raise HttpError(422, str(error)) from error
         except HarnessError as error:
-            raise RefusalError(500, str(error)) from error
+            raise HttpError(500, str(error)) from error
         except UnicodeEncodeError as error:
-            raise RefusalError(400, "the request holds text that is not UTF-8") from error
+            raise HttpError(400, "the request holds text that is not UTF-8") from error
 
-    def _guard(self, route: Route) -> routing.Route:
+    def _guard(self, route: WorkspaceRoute) -> Route:
         @functools.wraps(route.handler)
         async def handle(request: web.Request) -> web.StreamResponse:
             try:
                 return await self._answer(route, request)
-            except RefusalError as refusal:
+            except HttpError as refusal:
                 if route.on_refusal is None:
                     raise
                 return route.on_refusal(request, refusal)
@@ -124,7 +123,7 @@ class WorkspaceService(Service):
         if "{" in route.path:
             faults[404] = "Something that the request names does not exist."
             faults[422] = "A name or a value in the request is wrong."
-        return routing.Route(
+        return Route(
             route.method,
             route.path,
             handle,

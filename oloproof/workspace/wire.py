@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from pydantic import AfterValidator, Field, model_validator
 
-from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.observations import MetricSpec
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import Difference, MetricResult, Verdict
@@ -102,7 +102,7 @@ class Quota(Model):
     max_spend_usd: float | None = Field(default=None, ge=0)
 
 
-class Measure(Model):
+class EvaluatorSummary(Model):
     """An evaluator, without its options."""
 
     type: str
@@ -115,7 +115,7 @@ class Definition(Model):
 
     run_id: str
     metrics: dict[str, MetricSpec]
-    evaluators: dict[str, Measure]
+    evaluators: dict[str, EvaluatorSummary]
     replicates: int
     clustered: bool
     time_ordered: bool
@@ -124,7 +124,7 @@ class Definition(Model):
     """A digest of the cases. None in a pin that leaves them free."""
 
 
-class Project(Model):
+class WorkspaceProject(Model):
     name: str
     policy: ReleasePolicy | None = None
     pin: Definition | None = None
@@ -141,7 +141,7 @@ class Project(Model):
 
 
 class Projects(Model):
-    projects: list[Project]
+    projects: list[WorkspaceProject]
 
 
 class ProjectChange(Model):

@@ -8,11 +8,11 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any
 
-from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.observations import MetricSpec
 from oloproof_gatekeeper.vocabulary import Completeness, RunStatus, Trust
-from oloproof_runner import jsontext
 from oloproof_runner.egress import Egress, Open, Private
+from oloproof_runner.values import jsontext
 
 # Joins the served models of a cascade's two stages.
 THEN = " > "

@@ -6,7 +6,7 @@ import pytest
 
 import oloproof
 from oloproof import evaluators
-from oloproof_runner.preparing import Setup
+from oloproof_runner.engine.setup import RunSetup
 from support.judges import PASS, completion, part, prompt_of, rubric_judge
 from support.server import Server
 from support.workdir import NO_WORSE, RIGHT, rows
@@ -160,7 +160,7 @@ def test_a_judge_is_shown_the_answer_without_the_reasoning(workdir):
 
 @pytest.mark.parametrize(("output", "code"), [(THOUGHT, 2), ("Madrid", 3)])
 def test_verdicts_on_reasoning_are_not_compared_with_verdicts_on_answers(workdir, output, code):
-    describe = Setup.describe_run
+    describe = RunSetup.describe_run
 
     def as_format_1(setup):
         return describe(setup).model_copy(update={"scores_final_answers": False})
@@ -168,7 +168,7 @@ def test_verdicts_on_reasoning_are_not_compared_with_verdicts_on_answers(workdir
     with Server(lambda call: completion(PASS)) as server:
         recorded(workdir, rubric_judge(server.url, criterion="right"), output)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Setup, "describe_run", as_format_1)
+            patch.setattr(RunSetup, "describe_run", as_format_1)
             workdir.cli("run")
         workdir.cli("run")
     workdir.policy(NO_WORSE, require_validated_evaluators=False)
@@ -188,7 +188,7 @@ def test_verdicts_on_reasoning_are_not_compared_with_verdicts_on_answers(workdir
 def test_a_baseline_of_format_1_serves_unless_its_cases_are_read_differently(
     workdir, kind, output, expected, code
 ):
-    describe = Setup.describe_run
+    describe = RunSetup.describe_run
 
     def as_format_1(setup):
         return describe(setup).model_copy(update={"scores_final_answers": False})
@@ -198,7 +198,7 @@ def test_a_baseline_of_format_1_serves_unless_its_cases_are_read_differently(
     workdir.project(cases, app=app, evaluators=[{"type": kind, "criterion": "right"}])
     workdir.policy(NO_WORSE)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Setup, "describe_run", as_format_1)
+        patch.setattr(RunSetup, "describe_run", as_format_1)
         workdir.cli("run")
     assert workdir.cli("gate", "--baseline", "latest").code == code
 

@@ -203,7 +203,7 @@ def test_a_closed_pipe_keeps_the_verdicts_code(workdir):
 def test_a_crash_exits_5(workdir, monkeypatch, capsys):
     workdir.project(rows(1))
     monkeypatch.chdir(workdir.path)
-    monkeypatch.setattr("oloproof_runner.judging.Panel.judge", lambda *_: 1 / 0)
+    monkeypatch.setattr("oloproof_runner.engine.scoring.Scorer.judge", lambda *_: 1 / 0)
     assert execute(["gate", "--json"]) == 5
     printed = capsys.readouterr()
     assert json.loads(printed.out)["exit_code"] == 5 and "Traceback" not in printed.err

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from oloproof import evaluate
-from support.reporting import CANARIES, GATE, compared
+from support.reports import CANARIES, GATE, compared
 from support.server import Server, reply
 from support.workdir import RIGHT, Workdir, rows
 

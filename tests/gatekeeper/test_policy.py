@@ -1,7 +1,7 @@
 import pytest
 
 from oloproof_gatekeeper.policy import PolicyOptions, flaws
-from support.gatekeeping import at_least, comparing
+from support.gatekeeper import at_least, comparing
 
 ON_SLICE = {"scope": "slice/x=y", "id": "a"}
 LOOSE = "a rule on a slice needs min_support and a place in one of the families"

@@ -10,17 +10,17 @@ import yaml
 import oloproof
 from oloproof import evaluators
 from oloproof.cli.reference import commands
-from oloproof.collector.grants import CASE_PATH
 from oloproof.workspace.jobs.settings import JobSettings
+from oloproof.workspace.review.case_tokens import CASE_PATH
 from oloproof.workspace.service import WorkspaceService
 from oloproof.workspace.settings import WorkspaceSettings
-from oloproof_gatekeeper.service.assessing import GatekeeperService
+from oloproof_gatekeeper.service.routes import GatekeeperService
 from oloproof_gatekeeper.vocabulary import ExitCode, Reason
-from oloproof_runner.service.running import RunnerService
+from oloproof_runner.service.routes import RunnerService
 from oloproof_runner.settings import Settings
+from support.paths import ROOT
 from support.workdir import FLOOR, NO_WORSE
 
-ROOT = Path(__file__).parents[2]
 PINNED = Path(__file__).with_name("interface.txt")
 
 

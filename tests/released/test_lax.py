@@ -1,12 +1,12 @@
-"""What format 1 let pass or leave opens whole, and today's rules apply. See `making_lax.py`."""
+"""What format 1 let pass or leave opens whole, and today's rules apply. See `make_lax_archive.py`."""
 
 import tarfile
 from pathlib import Path
 
 import pytest
 
-from oloproof.bundles.fetching import fetch_run
-from oloproof.workspace.signing import signature_of
+from oloproof.bundles.fetch import fetch_run
+from oloproof.bundles.signatures import signature_of
 from support.bundles import all_text, editing, elsewhere, read_rows
 from support.workdir import NO_WORSE, Workdir
 from support.workspace import archive_of, serving_workspace

@@ -1,4 +1,4 @@
-"""What each released format stored must open whole. `making.py` says what an archive holds."""
+"""What each released format stored must open whole. `make_archive.py` says what an archive holds."""
 
 import json
 import shutil
@@ -10,7 +10,7 @@ import yaml
 
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.credentials import Vault
-from oloproof.workspace.jobs.confinement import Destination
+from oloproof.workspace.jobs.restrictions import Destination
 from oloproof.workspace.settings import WorkspaceSettings
 from oloproof_runner.settings import Settings
 from support.server import Server

@@ -5,10 +5,10 @@ import csv
 import json
 import math
 
-from oloproof_runner import jsontext
-from oloproof_runner.case import Case
+from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.evaluators import EVALUATOR_TYPES
-from oloproof_runner.suite import Scenario
+from oloproof_runner.evaluators.case import Case
+from oloproof_runner.values import jsontext
 from support.systems import blank_execution, environment_for
 
 PASS, FAIL = '{"pass": true, "rationale": "clear"}', '{"pass": false, "rationale": "no date"}'

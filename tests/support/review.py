@@ -7,7 +7,7 @@ from html import unescape
 
 import httpx
 
-from oloproof.workspace.pages.rendering import link
+from oloproof.workspace.pages.layout import link
 from oloproof.workspace.wire import project_path
 from support.judges import FAIL, PASS, completion, part, rubric_judge
 from support.server import Server

@@ -7,19 +7,19 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from oloproof_runner import jsontext
-from oloproof_runner.budget import Meter
-from oloproof_runner.case import Case
-from oloproof_runner.config.model import SuiteConfig
-from oloproof_runner.environment import Environment
+from oloproof_runner.config.suite_config import SuiteConfig
+from oloproof_runner.dataset.suite import Scenario
+from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.text import ExactMatch
 from oloproof_runner.hosts.child import ChildHost
 from oloproof_runner.hosts.in_process import InProcessHost
 from oloproof_runner.records import CallStatus, Execution
+from oloproof_runner.runtime.budget import BudgetMeter
+from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.settings import Settings
-from oloproof_runner.suite import Scenario
 from oloproof_runner.systems import open_system
 from oloproof_runner.systems.base import System
+from oloproof_runner.values import jsontext
 
 
 @asynccontextmanager
@@ -45,7 +45,7 @@ async def environment_for(
     host = InProcessHost(root, functions, limits) if functions else ChildHost(root, python, limits)
     async with AsyncExitStack() as resources:
         resources.push_async_callback(host.close)
-        meter = Meter(config.budget)
+        meter = BudgetMeter(config.budget)
         yield Environment(root, config, limits, host, variables or {}, meter, resources)
 
 

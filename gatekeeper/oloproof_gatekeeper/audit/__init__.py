@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from oloproof_gatekeeper.audit import trials
-from oloproof_gatekeeper.audit.measuring import ALPHA, Check, Effort
-from oloproof_gatekeeper.methods import METHODS, Method
-from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.audit.coverage import ALPHA, CoverageCheck, Effort
+from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.intervals.registry import METHODS, Method
 
 __all__ = ["Audit", "Check", "MethodAudit", "audit"]
 
@@ -19,9 +19,9 @@ class MethodAudit(Model):
     approximate: bool
     allowed_error: float
     """For each side of the interval."""
-    worst: Check
+    worst: CoverageCheck
     admitted: bool
-    checks: list[Check]
+    checks: list[CoverageCheck]
 
 
 class Audit(Model):
@@ -43,7 +43,7 @@ def audit(quick: bool = False) -> Audit:
     return Audit(quick=quick, alpha=ALPHA, methods=methods, controls=controls, passed=passed)
 
 
-def _weigh(method: Method, measured: Iterable[Check]) -> MethodAudit:
+def _weigh(method: Method, measured: Iterable[CoverageCheck]) -> MethodAudit:
     checks = list(measured)
     allowed = _APPROXIMATE_ALLOWANCE if method.approximate else ALPHA
     return MethodAudit(

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import gammaln, ndtr, ndtri, xlogy
 
-from oloproof_gatekeeper import ranking
-from oloproof_gatekeeper.audit.measuring import ALPHA, Check, Effort, enumerated, simulated
+from oloproof_gatekeeper.audit.coverage import ALPHA, CoverageCheck, Effort, enumerated, simulated
+from oloproof_gatekeeper.early_stopping import look_alpha, plan_looks
 from oloproof_gatekeeper.intervals import (
     clopper_pearson,
     cluster_bootstrap,
@@ -20,14 +20,14 @@ from oloproof_gatekeeper.intervals import (
     judge_misses,
     order_statistics,
     ppi,
+    rank_statistics,
     separate_bounds,
 )
 from oloproof_gatekeeper.intervals.cluster_gaffke import Clusters
 from oloproof_gatekeeper.intervals.judge_misses import Accuracy, least_share
 from oloproof_gatekeeper.intervals.method import INDEPENDENT_CASES, Bounds, Floats, Method
-from oloproof_gatekeeper.looks import look_alpha, plan_looks
 
-Trial = Callable[[Effort], Iterator[Check]]
+Trial = Callable[[Effort], Iterator[CoverageCheck]]
 Draw = Callable[[Generator, int], Floats]
 
 _SMALL = range(1, 61)
@@ -46,7 +46,7 @@ _SCORES: dict[str, tuple[float, Draw]] = {
 }
 
 
-def _pass_rate(effort: Effort) -> Iterator[Check]:
+def _pass_rate(effort: Effort) -> Iterator[CoverageCheck]:
     yield enumerated(
         "passes and failures",
         (1, 0),
@@ -63,7 +63,7 @@ def _pass_rate(effort: Effort) -> Iterator[Check]:
         yield _stopping_early(rate, 2000)
 
 
-def _stopping_early(rate: float, n_cases: int) -> Check:
+def _stopping_early(rate: float, n_cases: int) -> CoverageCheck:
     """Carry the chance of each count of passes from look to look, less the runs that stopped."""
     looks = plan_looks(n_cases, 25)
     running, wrong = np.ones(1), np.zeros(2)
@@ -78,7 +78,7 @@ def _stopping_early(rate: float, n_cases: int) -> Check:
         wrong += running[lower >= rate].sum(), running[upper < rate].sum()
         running[(lower >= rate) | (upper < rate)] = 0
     scenario = f"early stopping at a true rate of {rate} on the threshold, n = {n_cases}"
-    return Check(scenario=scenario, error=float(wrong.max()))
+    return CoverageCheck(scenario=scenario, error=float(wrong.max()))
 
 
 def _of_counts(values: tuple[float, ...], limits: Bounds, counts: tuple[int, ...]) -> Bounds:
@@ -92,7 +92,7 @@ def _of_scores(draw: Draw, size: int, hidden_below: float, random: Generator) ->
     return gaffke.interval(gaffke.tally(lowest), gaffke.tally(highest), (0, 1), ALPHA)
 
 
-def _mean(effort: Effort) -> Iterator[Check]:
+def _mean(effort: Effort) -> Iterator[CoverageCheck]:
     for values in ((0.0, 1.0), (0.0, 0.9), (0.0, 0.9, 1.0)):
         full = _SMALL if len(values) == 2 else [*range(1, 21), 30, 45, 60]
         sizes = effort.sizes(full, [1, 4, 12])
@@ -108,7 +108,7 @@ def _mean(effort: Effort) -> Iterator[Check]:
     yield simulated("the worst scores missing, n = 50", truth, effort.trials(2000), interval)
 
 
-def _paired(effort: Effort) -> Iterator[Check]:
+def _paired(effort: Effort) -> Iterator[CoverageCheck]:
     changes = (-1.0, 0.0, 1.0)
     interval = partial(_of_counts, changes, (-1, 1))
     sizes = effort.sizes(_SMALL, [1, 6, 16])
@@ -135,7 +135,7 @@ def _of_latencies(
     return order_statistics.interval(seen, size - len(seen), quantile, alpha)
 
 
-def _quantile(effort: Effort) -> Iterator[Check]:
+def _quantile(effort: Effort) -> Iterator[CoverageCheck]:
     for size, quantile in product(effort.sizes([5, 40, 200, 1000], [200]), (0.5, 0.95)):
         for name, timeout in (("long-tailed latency", math.inf), ("the slowest missing", 8.0)):
             yield simulated(
@@ -153,10 +153,12 @@ def _of_ranking(
     truths = np.arange(positives + negatives) < positives
     scores = random.normal(size=len(truths)) + 2 * truths
     scores[truths & (random.random(len(truths)) < buried)] = -100
-    return hoeffding_auc.interval(ranking.roc_auc(scores, truths), min(positives, negatives), alpha)
+    return hoeffding_auc.interval(
+        rank_statistics.roc_auc(scores, truths), min(positives, negatives), alpha
+    )
 
 
-def _auc(effort: Effort) -> Iterator[Check]:
+def _auc(effort: Effort) -> Iterator[CoverageCheck]:
     for size, buried in product(effort.sizes([5, 30, 200], [30]), (0.0, 0.05, 0.5)):
         yield simulated(
             f"{size} positives among {5 * size}, {buried:.0%} of them ranked last",
@@ -166,7 +168,7 @@ def _auc(effort: Effort) -> Iterator[Check]:
         )
 
 
-def _separate(effort: Effort) -> Iterator[Check]:
+def _separate(effort: Effort) -> Iterator[CoverageCheck]:
     def difference(one_run: Callable[[Generator, float], Bounds], random: Generator) -> Bounds:
         return separate_bounds.interval(partial(one_run, random), partial(one_run, random), ALPHA)
 
@@ -180,7 +182,7 @@ def _separate(effort: Effort) -> Iterator[Check]:
             yield simulated(scenario, 0.0, effort.trials(1000), partial(difference, run))
 
 
-def _in_clusters(interval: Callable[[Clusters], Bounds], effort: Effort) -> Iterator[Check]:
+def _in_clusters(interval: Callable[[Clusters], Bounds], effort: Effort) -> Iterator[CoverageCheck]:
     def of(passes: Floats, sizes: Floats) -> Bounds:
         return interval(cluster_gaffke.tally(passes, sizes - passes, sizes))
 
@@ -227,7 +229,7 @@ def _of_labels(
     return ppi.interval(seen, missing, 0, ALPHA)
 
 
-def _corrected(effort: Effort) -> Iterator[Check]:
+def _corrected(effort: Effort) -> Iterator[CoverageCheck]:
     # The chances that both pass a case, that both fail it, that only the judge or a person passes.
     judges = {
         "a judge that is 96% right": [0.768, 0.192, 0.008, 0.032],
@@ -252,7 +254,7 @@ def _chances_of_counts(size: int, chance: float) -> Floats:
     return weights
 
 
-def _widened_rate(n_cases: int, labels: int) -> Check:
+def _widened_rate(n_cases: int, labels: int) -> CoverageCheck:
     """Each end rests on two counts: the run's passes, and the judge's record on one kind."""
     shares = [least_share(right, labels, ALPHA) for right in range(labels + 1)]
     judged = (clopper_pearson.interval(k, n_cases - k, 0, ALPHA) for k in range(n_cases + 1))
@@ -264,7 +266,9 @@ def _widened_rate(n_cases: int, labels: int) -> Check:
         too_high = runs @ (ends[..., 0] > truth) @ _chances_of_counts(labels, caught)
         too_low = runs @ (ends[..., 1] < truth) @ _chances_of_counts(labels, passed)
         worst = max(worst, float(too_high), float(too_low))
-    return Check(scenario=f"a rate of {n_cases} cases, {labels} labels of each kind", error=worst)
+    return CoverageCheck(
+        scenario=f"a rate of {n_cases} cases, {labels} labels of each kind", error=worst
+    )
 
 
 def _widened_difference(caught: float, labels: int, random: Generator) -> Bounds:
@@ -279,7 +283,7 @@ def _widened_difference(caught: float, labels: int, random: Generator) -> Bounds
     return judge_misses.difference(gaffke.interval(seen, seen, (-1, 1), ALPHA), judge)
 
 
-def _widened(effort: Effort) -> Iterator[Check]:
+def _widened(effort: Effort) -> Iterator[CoverageCheck]:
     for labels in effort.sizes([5, 30, 200], [30]):
         for n_cases in effort.sizes([30, 100, 1000], [100]):
             yield _widened_rate(n_cases, labels)
@@ -292,7 +296,7 @@ def _widened(effort: Effort) -> Iterator[Check]:
             )
 
 
-def _normal(_: Effort) -> Iterator[Check]:
+def _normal(_: Effort) -> Iterator[CoverageCheck]:
     def interval(counts: tuple[int, ...]) -> Bounds:
         rate = counts[0] / sum(counts)
         reach = -float(ndtri(ALPHA)) * math.sqrt(rate * (1 - rate) / sum(counts))

@@ -33,22 +33,22 @@ PAIRED_METHOD = Method(
 _MOST_DISTINCT = 512
 
 
-class Tally(NamedTuple):
+class ValueCounts(NamedTuple):
     """Distinct values in rising order, and how often each occurs."""
 
     values: tuple[float, ...]
     counts: tuple[float, ...]
 
-    def times(self, factor: float) -> "Tally":
-        return Tally(self.values, tuple(count * factor for count in self.counts))
+    def times(self, factor: float) -> "ValueCounts":
+        return ValueCounts(self.values, tuple(count * factor for count in self.counts))
 
 
-def tally(values: Floats) -> Tally:
+def tally(values: Floats) -> ValueCounts:
     distinct, occurrences = np.unique(values, return_counts=True)
     counts = occurrences.astype(float)
     if len(distinct) > _MOST_DISTINCT and np.isfinite(distinct).all():
         distinct, counts = _spread_over_knots(distinct, counts)
-    return Tally(tuple(distinct.tolist()), tuple(counts.tolist()))
+    return ValueCounts(tuple(distinct.tolist()), tuple(counts.tolist()))
 
 
 def _spread_over_knots(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
@@ -68,16 +68,16 @@ def _spread_over_knots(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
     return knots[spread > 0], spread[spread > 0]
 
 
-def interval(lowest: Tally, highest: Tally, limits: Bounds, alpha: float) -> Bounds:
+def interval(lowest: ValueCounts, highest: ValueCounts, limits: Bounds, alpha: float) -> Bounds:
     """Bound the mean, given the lowest and the highest value that each case could have."""
-    mirrored = Tally(tuple(-value for value in lowest.values[::-1]), lowest.counts[::-1])
+    mirrored = ValueCounts(tuple(-value for value in lowest.values[::-1]), lowest.counts[::-1])
     lower = -upper_bound(mirrored, -limits[0], alpha)
     return rounded_outward(lower, upper_bound(highest, limits[1], alpha), limits)
 
 
 # Slices and the rules of a family ask about the same few counts again and again.
 @lru_cache(maxsize=256)
-def upper_bound(seen: Tally, limit: float, alpha: float) -> float:
+def upper_bound(seen: ValueCounts, limit: float, alpha: float) -> float:
     if math.isinf(limit):
         return limit
     counts = dict(zip(seen.values, seen.counts, strict=True))

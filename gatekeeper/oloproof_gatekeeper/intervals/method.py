@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import computed_field
 
-from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.base_model import Model
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]

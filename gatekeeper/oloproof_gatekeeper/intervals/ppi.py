@@ -76,10 +76,10 @@ class Verdicts(NamedTuple):
         """Bound judge minus human. A skipped case may agree or not."""
         drawn = self.n_drawn
 
-        def changes(below: float, above: float) -> gaffke.Tally:
+        def changes(below: float, above: float) -> gaffke.ValueCounts:
             counts = {-1.0: below, 0.0: drawn - below - above, 1.0: above}
             present = {value: count for value, count in counts.items() if count > 1e-9}
-            return gaffke.Tally(tuple(present), tuple(present.values()))
+            return gaffke.ValueCounts(tuple(present), tuple(present.values()))
 
         lowest = changes(self.human_only + self.skipped_failures, self.judge_only)
         highest = changes(self.human_only, self.judge_only + self.skipped_passes)
@@ -100,12 +100,12 @@ def interval(seen: Verdicts, missing: float, errors: float, alpha: float) -> Bou
     # Labels say nothing about cases with no verdict, so the correction must not spread to them.
     lower, upper = _of_judged(seen, alpha * (1 - _UNJUDGED_SHARE))
 
-    def with_unjudged(rate: float, fill: float) -> gaffke.Tally:
+    def with_unjudged(rate: float, fill: float) -> gaffke.ValueCounts:
         counts: dict[float, float] = {}
         for value, count in sorted([(rate, sum(seen)), (fill, missing), (0.0, errors)]):
             if count:
                 counts[value] = counts.get(value, 0) + count
-        return gaffke.Tally(tuple(counts), tuple(counts.values()))
+        return gaffke.ValueCounts(tuple(counts), tuple(counts.values()))
 
     sides = with_unjudged(lower, 0.0), with_unjudged(upper, 1.0)
     return gaffke.interval(*sides, (0, 1), alpha * _UNJUDGED_SHARE)

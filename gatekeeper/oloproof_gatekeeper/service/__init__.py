@@ -1,1 +1,1 @@
-"""The gatekeeper over HTTP, and what every service shares. The gatekeeper's only I/O is here."""
+"""The gatekeeper's HTTP routes, which are its only I/O."""

@@ -7,26 +7,26 @@ from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from oloproof.gate.stopping import stopping_seed
+from oloproof.decisions.early_stopping import stopping_seed
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.credentials import Vault
-from oloproof.workspace.jobs import confinement
-from oloproof.workspace.jobs.confinement import NO_FOLDER, refusal
-from oloproof.workspace.jobs.ledger import Ledger, Plan
+from oloproof.workspace.db.jobs import JobPlan, JobTable
+from oloproof.workspace.jobs import restrictions
+from oloproof.workspace.jobs.restrictions import NO_FOLDER, refusal
 from oloproof.workspace.jobs.settings import JobSettings
 from oloproof.workspace.jobs.wire import Submission
-from oloproof.workspace.wire import Project as Terms
 from oloproof.workspace.wire import Quota
-from oloproof_gatekeeper.looks import plan_looks, shuffled_order
+from oloproof.workspace.wire import WorkspaceProject as Terms
+from oloproof_gatekeeper.early_stopping import plan_looks, shuffled_order
 from oloproof_gatekeeper.policy import ComparisonRule
-from oloproof_runner import jsontext
 from oloproof_runner.config.document import refuse_if_any
-from oloproof_runner.config.model import Concurrency, SuiteConfig
 from oloproof_runner.config.project import Project, build_project
-from oloproof_runner.dataset.reading import CsvRows
+from oloproof_runner.config.suite_config import Concurrency, SuiteConfig
+from oloproof_runner.dataset.loader import CsvRows
+from oloproof_runner.engine.setup import RunSetup, new_id, set_up
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.evaluators.judges.asking import ModelJudge
-from oloproof_runner.preparing import Setup, new_id, set_up
+from oloproof_runner.evaluators.judges.base import ModelJudge
+from oloproof_runner.values import jsontext
 
 _CALLS_PER_LANE = 4
 _RAISE_IT = "An admin raises the project's quota."
@@ -35,7 +35,7 @@ _RAISE_IT = "An admin raises the project's quota."
 @dataclass(frozen=True)
 class Admission:
     workspace: Workspace
-    ledger: Ledger
+    ledger: JobTable
     vault: Vault
     settings: JobSettings
 
@@ -48,7 +48,7 @@ class Admission:
                 f"the config is larger than the limit of {limits.max_row_bytes:,} bytes\n"
                 "    OLOPROOF_MAX_ROW_BYTES, set on the workspace, raises it."
             )
-        config = confinement.read_config(asked.config)
+        config = restrictions.read_config(asked.config)
         if config.project != name:
             raise ConfigError(f"the config is of {config.project[:200]!r}, not of {name!r}")
         variables = self.clear(config)
@@ -70,7 +70,7 @@ class Admission:
 
     def clear(self, config: SuiteConfig) -> dict[str, str]:
         """Check each place that the config calls, and return the credentials that they take."""
-        places = list(confinement.destinations(config))
+        places = list(restrictions.destinations(config))
         advice = "The workspace's operator lists origins in OLOPROOF_WORKSPACE_ALLOWED_URLS."
         refuse_if_any(
             [
@@ -83,8 +83,8 @@ class Admission:
         )
         return self.vault.release(config.project, places)
 
-    async def _set_up(self, project: Project, variables: dict[str, str]) -> Setup:
-        bench = confinement.bench_for(self.workspace.limits, variables, proxied=False)
+    async def _set_up(self, project: Project, variables: dict[str, str]) -> RunSetup:
+        bench = restrictions.bench_for(self.workspace.limits, variables, proxied=False)
         async with set_up(project, bench) as setup:
             return setup
 
@@ -105,13 +105,13 @@ class Admission:
             advice = f"Lower budget.usd. {_RAISE_IT}" if left > 0 else _RAISE_IT
             yield refusal("quota_spend", message, advice)
         priced = {price.model for price in config.pricing}
-        for model in sorted({judge.model for judge in confinement.chat_judges(config)} - priced):
+        for model in sorted({judge.model for judge in restrictions.chat_judges(config)} - priced):
             message = f"the project has a quota on spend, and {model!r} has no price"
             yield refusal("quota_spend", message, "Add its price.", "pricing")
 
     def _plan(
-        self, setup: Setup, asked: Submission, by: str, quota: Quota
-    ) -> tuple[Plan, list[int]]:
+        self, setup: RunSetup, asked: Submission, by: str, quota: Quota
+    ) -> tuple[JobPlan, list[int]]:
         """Return the plan, and the positions in running order."""
         suite, policy, run = setup.project.suite, setup.project.policy, setup.describe_run()
         order, looks, seed = list(range(len(suite))), [len(suite)], None
@@ -125,7 +125,7 @@ class Admission:
             order = shuffled_order([scenario.key for scenario in suite], seed)
             looks = plan_looks(len(suite), policy.early_stopping_batch_size)
         limit_s = asked.max_runtime_s
-        plan = Plan(
+        plan = JobPlan(
             config=asked.config,
             run=run,
             by=by,

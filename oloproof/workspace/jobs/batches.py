@@ -8,23 +8,31 @@ from collections.abc import Sequence
 from contextlib import aclosing, closing, suppress
 from typing import Protocol
 
-from oloproof.workspace.jobs.confinement import NO_FOLDER, read_config
 from oloproof.workspace.jobs.permits import NoPermitError, Permits
+from oloproof.workspace.jobs.restrictions import NO_FOLDER, read_config
 from oloproof.workspace.jobs.rotation import Rotation
-from oloproof.workspace.jobs.wire import Batch, CaseResults, Grant, Halt, Receipt, Report, Spend
-from oloproof_runner import jsontext
-from oloproof_runner.budget import BudgetSpentError
+from oloproof.workspace.jobs.wire import (
+    Batch,
+    CaseResults,
+    Lease,
+    LeaseStatus,
+    LeaseUpdate,
+    Spend,
+    StopReason,
+)
 from oloproof_runner.config.project import Project
+from oloproof_runner.dataset.suite import Scenario, Suite
 from oloproof_runner.egress import Egress
+from oloproof_runner.engine.execution import Engine, TooManyErrorsError
+from oloproof_runner.engine.interface import Listener
+from oloproof_runner.engine.setup import RunSetup
 from oloproof_runner.errors import ConfigError, ContractError, HarnessError, OloproofError
-from oloproof_runner.execution import Engine, TooManyErrorsError
-from oloproof_runner.interface import Listener
-from oloproof_runner.preparing import Setup
+from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.records import Execution, Judgment, Record
-from oloproof_runner.redaction import redact
+from oloproof_runner.runtime.budget import BudgetSpentError
 from oloproof_runner.settings import Settings
-from oloproof_runner.spans import Trace
-from oloproof_runner.suite import Scenario, Suite
+from oloproof_runner.telemetry.spans import Trace
+from oloproof_runner.values import jsontext
 
 REPORT_EVERY_S = 0.5
 _LAST_WORD_S = 2
@@ -32,16 +40,18 @@ _REPORT_CHARACTERS = 8 << 20
 _log = logging.getLogger(__name__)
 
 
-class Desk(Protocol):
+class JobClient(Protocol):
     """The workspace, as a batch sees it."""
 
-    async def claim(self, batch: Batch) -> Grant: ...
+    async def claim(self, batch: Batch) -> Lease: ...
 
-    async def report(self, job_id: str, report: Report) -> Receipt:
+    async def report(self, job_id: str, report: LeaseUpdate) -> LeaseStatus:
         """Raises HarnessError if sending it again may help."""
 
 
-async def run_batch(desk: Desk, batch: Batch, settings: Settings, stopping: asyncio.Event) -> None:
+async def run_batch(
+    desk: JobClient, batch: Batch, settings: Settings, stopping: asyncio.Event
+) -> None:
     """Safe to repeat: the workspace grants only the cases that it has no results for.
 
     Once `stopping` is set, the cases that have begun are finished and no other begins.
@@ -56,7 +66,12 @@ async def run_batch(desk: Desk, batch: Batch, settings: Settings, stopping: asyn
 
 class _Lease(Listener):
     def __init__(
-        self, desk: Desk, job_id: str, grant: Grant, settings: Settings, stopping: asyncio.Event
+        self,
+        desk: JobClient,
+        job_id: str,
+        grant: Lease,
+        settings: Settings,
+        stopping: asyncio.Event,
     ) -> None:
         self._desk, self._job_id, self._grant = desk, job_id, grant
         self._permits = Permits(announces=grant.announces, stopping=stopping)
@@ -67,9 +82,9 @@ class _Lease(Listener):
         self._n_judged: Counter[int] = Counter()
         self._unsent: list[CaseResults] = []
         self._numbers = itertools.count(1)
-        self._receipt = Receipt(go_on=True, revision=grant.revision)
+        self._receipt = LeaseStatus(go_on=True, revision=grant.revision)
         self._is_cut_off = False
-        self._setup: Setup | None = None
+        self._setup: RunSetup | None = None
         self._engine: Engine | None = None
 
     async def work(self) -> bool:
@@ -94,7 +109,7 @@ class _Lease(Listener):
             raise
         return self._receipt.go_on
 
-    async def _close(self, running: asyncio.Task[tuple[Halt | None, str | None]]) -> None:
+    async def _close(self, running: asyncio.Task[tuple[StopReason | None, str | None]]) -> None:
         running.cancel()
         await asyncio.wait([running])
         halt, detail = (None, None) if running.cancelled() else running.result()
@@ -105,25 +120,25 @@ class _Lease(Listener):
         while not await self._send(last=True, halt=halt, detail=detail):
             pass
 
-    async def _run(self) -> tuple[Halt | None, str | None]:
+    async def _run(self) -> tuple[StopReason | None, str | None]:
         try:
             await self._advance()
         except NoPermitError:
             pass
         except BudgetSpentError as error:
-            return Halt.BUDGET, str(error)
+            return StopReason.BUDGET, str(error)
         except TooManyErrorsError as error:
-            return Halt.TOO_MANY_ERRORS, str(error)
+            return StopReason.TOO_MANY_ERRORS, str(error)
         except ContractError as error:
-            return Halt.CONTRACT_BROKEN, self._quote(error)
+            return StopReason.CONTRACT_BROKEN, self._quote(error)
         except ConfigError as error:
-            return Halt.REFUSED, self._quote(error)
+            return StopReason.REFUSED, self._quote(error)
         except OloproofError as error:
-            return Halt.HARNESS_ERROR, self._quote(error)
+            return StopReason.HARNESS_ERROR, self._quote(error)
         except Exception as error:
             # Its text could hold a case or a key.
             _log.error("%s met an unexpected %s", self._job_id, type(error).__name__)
-            return Halt.HARNESS_ERROR, f"unexpected {type(error).__name__}"
+            return StopReason.HARNESS_ERROR, f"unexpected {type(error).__name__}"
         return None, None
 
     async def _advance(self) -> None:
@@ -166,13 +181,13 @@ class _Lease(Listener):
             self._unsent.append(self._unfinished.pop(position))
 
     async def _send(
-        self, *, last: bool, halt: Halt | None = None, detail: str | None = None
+        self, *, last: bool, halt: StopReason | None = None, detail: str | None = None
     ) -> bool:
         """Say whether the workspace has taken all that there was to send."""
         permits, results = self._permits, self._some_unsent()
         is_all, positions = len(results) == len(self._unsent), [one.position for one in results]
         begun = {self._positions[index] for index in permits.begun}.difference(positions)
-        report = Report(
+        report = LeaseUpdate(
             lease=self._grant.lease,
             number=next(self._numbers),
             results=results,
@@ -201,7 +216,7 @@ class _Lease(Listener):
             permits.report_due.set()
         return is_all
 
-    def _heed(self, receipt: Receipt) -> None:
+    def _heed(self, receipt: LeaseStatus) -> None:
         self._receipt = receipt
         self._permits.is_ousted = not receipt.go_on
         self._permits.is_halted = receipt.halt is not None

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from oloproof_runner.budget import BudgetSpentError
+from oloproof_runner.runtime.budget import BudgetSpentError
 
 # How long after a report was sent its answer lets calls go unannounced.
 _PERMIT_S = 2

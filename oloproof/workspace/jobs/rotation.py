@@ -8,16 +8,16 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import TypeVar
 
-from oloproof.workspace.jobs.confinement import bench_for
 from oloproof.workspace.jobs.permits import Permits
-from oloproof.workspace.jobs.wire import Grant
-from oloproof_runner.case import Case
+from oloproof.workspace.jobs.restrictions import bench_for
+from oloproof.workspace.jobs.wire import Lease
 from oloproof_runner.config.project import Project
+from oloproof_runner.dataset.suite import Scenario
+from oloproof_runner.engine.setup import RunSetup, set_up
 from oloproof_runner.evaluators.base import Result
-from oloproof_runner.preparing import Setup, set_up
+from oloproof_runner.evaluators.case import Case
 from oloproof_runner.records import Execution, Judgment
 from oloproof_runner.settings import Settings
-from oloproof_runner.suite import Scenario
 from oloproof_runner.systems.base import System
 
 T = TypeVar("T")
@@ -32,17 +32,17 @@ class _ReplacedError(Exception):
 
 
 class Rotation:
-    def __init__(self, grant: Grant, permits: Permits, settings: Settings) -> None:
+    def __init__(self, grant: Lease, permits: Permits, settings: Settings) -> None:
         self._bench_for = partial(bench_for, settings, proxied=grant.proxied)
         self._permits = permits
         self._resources = AsyncExitStack()
         self._setting_up = asyncio.Lock()
-        self._setups: list[tuple[dict[str, str], Setup]] = []
+        self._setups: list[tuple[dict[str, str], RunSetup]] = []
         self._wait_ends: float | None = None
         self.variables = grant.variables
         """The credentials as of the last report."""
 
-    async def open(self, project: Project) -> Setup:
+    async def open(self, project: Project) -> RunSetup:
         """Return a setup whose calls wait for permits, and go out with the present credentials."""
         self._project = project
         _, setup = await self._current()
@@ -55,7 +55,7 @@ class Rotation:
     async def aclose(self) -> None:
         await self._resources.aclose()
 
-    async def _current(self) -> tuple[dict[str, str], Setup]:
+    async def _current(self) -> tuple[dict[str, str], RunSetup]:
         async with self._setting_up:
             if not self._setups or self._setups[-1][0] != self.variables:
                 variables = self.variables
@@ -80,7 +80,7 @@ class Rotation:
     async def _call(self, scenario: Scenario, execution: Execution) -> None:
         tries: list[Execution] = []
 
-        async def attempt(setup: Setup) -> Execution:
+        async def attempt(setup: RunSetup) -> Execution:
             tries.append(fresh := replace(execution))
             await setup.system.call(scenario, fresh)
             return fresh
@@ -95,7 +95,9 @@ class Rotation:
         position = case.execution.position
         return await self._until_accepted(position, lambda s: s.evaluators[index].judge(case))
 
-    async def _until_accepted(self, position: int, attempt: Callable[[Setup], Awaitable[T]]) -> T:
+    async def _until_accepted(
+        self, position: int, attempt: Callable[[RunSetup], Awaitable[T]]
+    ) -> T:
         """Only a refusal of a replaced key is tried again, never an answer or another error."""
         while True:
             variables, setup = await self._current()

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from oloproof.workspace.jobs.wire import Batch
-from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.base_model import Model
 
 
 class Round(Model):

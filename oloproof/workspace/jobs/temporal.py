@@ -60,7 +60,7 @@ async def connect(settings: JobSettings) -> Client:
         ) from error
 
 
-class OnTemporal:
+class TemporalExecutor:
     """The workspace's side. A job's workflow has the job's id, so a restart finds it again."""
 
     def __init__(self, settings: JobSettings) -> None:

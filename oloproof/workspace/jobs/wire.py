@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, StrictBool
 
 from oloproof.workspace.origins import as_origin
 from oloproof.workspace.wire import Name
-from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import MetricResult, Verdict
 from oloproof_gatekeeper.vocabulary import ExitCode
@@ -32,7 +32,7 @@ class JobState(StrEnum):
         return self not in (JobState.QUEUED, JobState.RUNNING)
 
 
-class Halt(StrEnum):
+class StopReason(StrEnum):
     """Why a job ends before its cases have run. Each is also a run's `stop_reason`."""
 
     INTERRUPTED = "interrupted"
@@ -45,11 +45,11 @@ class Halt(StrEnum):
 
     @property
     def is_error(self) -> bool:
-        return self not in (Halt.INTERRUPTED, Halt.MAX_RUNTIME, Halt.BUDGET)
+        return self not in (StopReason.INTERRUPTED, StopReason.MAX_RUNTIME, StopReason.BUDGET)
 
     @property
     def lets_calls_finish(self) -> bool:
-        return self in (Halt.BUDGET, Halt.TOO_MANY_ERRORS, Halt.REFUSED)
+        return self in (StopReason.BUDGET, StopReason.TOO_MANY_ERRORS, StopReason.REFUSED)
 
 
 class Spend(Model):
@@ -83,7 +83,7 @@ class Job(Model):
     n_cases: int
     n_done: int
     spent: Spend
-    stop_reason: Halt | None
+    stop_reason: StopReason | None
     """Set as soon as the job is asked to stop."""
     stop_detail: str | None
     """Our own words, or an error's text if `egress:` lists `error_detail`."""
@@ -138,7 +138,7 @@ class Batch(Model):
     """Which share of the job's concurrency runs them. A lane has one holder at a time."""
 
 
-class Grant(Model):
+class Lease(Model):
     """What a worker needs for a batch. With no cases, there is nothing left to do."""
 
     cases: dict[int, str] = {}
@@ -165,7 +165,7 @@ class CaseResults(Model):
     judgments: list[Judgment] = []
 
 
-class Report(Model):
+class LeaseUpdate(Model):
     """A worker's progress on a lease. Sending it twice changes nothing."""
 
     lease: _Count
@@ -184,14 +184,14 @@ class Report(Model):
     """Of the credentials that the worker holds."""
     errors_in_a_row: _Count
     last: bool
-    halt: Halt | None = None
+    halt: StopReason | None = None
     detail: str | None = Field(default=None, max_length=10_000)
 
 
-class Receipt(Model):
+class LeaseStatus(Model):
     go_on: bool
     """Whether another case may begin."""
-    halt: Halt | None = None
+    halt: StopReason | None = None
     """Why the job is ending, if it is."""
     revision: str = ""
     variables: dict[str, str] | None = Field(default=None, repr=False)

@@ -10,11 +10,11 @@ import httpx
 from pydantic import BaseModel
 
 from oloproof.remote.connection import encode
-from oloproof.workspace.client import Client
+from oloproof.workspace.client import WorkspaceClient
 from oloproof.workspace.jobs.batches import run_batch
 from oloproof.workspace.jobs.settings import JobSettings
 from oloproof.workspace.jobs.temporal import connect, worker_for
-from oloproof.workspace.jobs.wire import Batch, Grant, Receipt, Report
+from oloproof.workspace.jobs.wire import Batch, Lease, LeaseStatus, LeaseUpdate
 from oloproof_runner.settings import Settings
 
 M = TypeVar("M", bound=BaseModel)
@@ -22,17 +22,17 @@ M = TypeVar("M", bound=BaseModel)
 _SILENCE_S = 15
 
 
-class RemoteDesk:
-    def __init__(self, workspace: Client, http: httpx.AsyncClient) -> None:
+class RemoteJobClient:
+    def __init__(self, workspace: WorkspaceClient, http: httpx.AsyncClient) -> None:
         self._workspace, self._http = workspace, http
 
-    async def claim(self, batch: Batch) -> Grant:
+    async def claim(self, batch: Batch) -> Lease:
         # One that is given up too soon may still be granted, to nobody.
-        return await self._post("/v1/work/claims", batch, Grant, self._workspace.timeout)
+        return await self._post("/v1/work/claims", batch, Lease, self._workspace.timeout)
 
-    async def report(self, job_id: str, report: Report) -> Receipt:
+    async def report(self, job_id: str, report: LeaseUpdate) -> LeaseStatus:
         return await self._post(
-            f"/v1/work/{job_id}/reports", report, Receipt, httpx.Timeout(_SILENCE_S)
+            f"/v1/work/{job_id}/reports", report, LeaseStatus, httpx.Timeout(_SILENCE_S)
         )
 
     async def _post(self, path: str, body: BaseModel, gives: type[M], timeout: httpx.Timeout) -> M:
@@ -42,7 +42,7 @@ class RemoteDesk:
 
 
 async def serve(
-    workspace: Client,
+    workspace: WorkspaceClient,
     settings: JobSettings,
     limits: Settings,
     batches: int,
@@ -52,7 +52,9 @@ async def serve(
     temporal = await connect(settings)
     async with httpx.AsyncClient(**workspace.options) as http:
         stopping = asyncio.Event()
-        run = partial(run_batch, RemoteDesk(workspace, http), settings=limits, stopping=stopping)
+        run = partial(
+            run_batch, RemoteJobClient(workspace, http), settings=limits, stopping=stopping
+        )
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         async with worker_for(temporal, settings, run, batches=batches, drain_s=limits.drain_s):

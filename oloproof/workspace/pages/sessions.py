@@ -7,12 +7,12 @@ import time
 
 from aiohttp import web
 
-from oloproof.workspace.access import EVERY_ROLE, PUBLIC, Route
-from oloproof.workspace.core import Part
-from oloproof.workspace.pages.rendering import page_route, read_form, render, see_other
+from oloproof.workspace.auth import EVERY_ROLE, PUBLIC, WorkspaceRoute
+from oloproof.workspace.core import RouteGroup
+from oloproof.workspace.pages.layout import page_route, read_form, render, see_other
 from oloproof.workspace.wire import Principal
-from oloproof_gatekeeper.model import Model
-from oloproof_gatekeeper.service.routing import RefusalError
+from oloproof_gatekeeper.base_model import Model
+from oloproof_server.routes import HttpError
 
 COOKIE = "oloproof_session"
 _LIFETIME_S = 12 * 3600
@@ -29,12 +29,12 @@ def _hash(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-class Sessions(Part):
+class Sessions(RouteGroup):
     tables = """CREATE TABLE IF NOT EXISTS sessions (
         hash TEXT PRIMARY KEY, token_id TEXT NOT NULL, expires_at REAL NOT NULL
     )"""
 
-    def routes(self) -> list[Route]:
+    def routes(self) -> list[WorkspaceRoute]:
         return [
             page_route("GET", "/sign-in", self.sign_in_page, PUBLIC),
             page_route("POST", "/sign-in", self.sign_in, PUBLIC),
@@ -52,7 +52,7 @@ class Sessions(Part):
     async def sign_in(self, request: web.Request, nobody: Principal) -> web.Response:
         # The server has refused every other origin, so no site can sign a visitor in as itself.
         if "Origin" not in request.headers:
-            raise RefusalError(403, "a form must be sent from the workspace's own pages")
+            raise HttpError(403, "a form must be sent from the workspace's own pages")
         given = await read_form(request, _Credentials)
         then = given.then if _OWN_PATH.fullmatch(given.then) else "/"
         caller = self.workspace.tokens.authenticate(given.token.strip())

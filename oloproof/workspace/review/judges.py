@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
-from oloproof.trust.pooling import Standing, model_names
+from oloproof.labels.judge_status import JudgeStatus, model_names
+from oloproof_gatekeeper.judges.validation import Validation, ValidationMetric
 from oloproof_gatekeeper.observations import JudgeCounts
-from oloproof_gatekeeper.validation import Measure, Validation
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,14 @@ class Measured:
         return cls(found.status, found.line, facts)
 
 
-def measured(standing: Standing) -> list[Measured]:
+def measured(standing: JudgeStatus) -> list[Measured]:
     return [
         Measured.of(model, found, standing.counts([model]))
         for model, found in standing.measured.items()
     ]
 
 
-def _spelled(measure: Measure, form: str, bar: str) -> str:
+def _spelled(measure: ValidationMetric, form: str, bar: str) -> str:
     values = measure.estimate, measure.interval.lower, measure.interval.upper
     estimate, lower, upper = ("none" if one is None else form.format(one) for one in values)
     needed = "" if measure.bar is None else f", needs {bar} {measure.bar:.0%}"

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from oloproof.trust.pooling import Standing
-from oloproof.trust.records import Draw
-from oloproof.trust.sampling import Sampler
+from oloproof.labels.judge_status import JudgeStatus
+from oloproof.labels.records import Draw
+from oloproof.labels.sampler import Sampler
 from oloproof.workspace.core import Workspace
-from oloproof.workspace.database import as_json
-from oloproof.workspace.review.drawing import judge_of, judged_outputs, why_not_sampled
+from oloproof.workspace.db.database import as_json
+from oloproof.workspace.review.outputs import judge_of, judged_outputs, why_not_sampled
 from oloproof.workspace.review.trust import standing_of
-from oloproof.workspace.wire import Principal, Project
-from oloproof_gatekeeper.model import Model
-from oloproof_gatekeeper.service.routing import RefusalError
-from oloproof_runner import jsontext
+from oloproof.workspace.wire import Principal, WorkspaceProject
+from oloproof_gatekeeper.base_model import Model
+from oloproof_runner.values import jsontext
+from oloproof_server.routes import HttpError
 
 # A label is on one call's output, so runs that reused the call share it. The first one stands.
 _TABLES = """
@@ -98,7 +98,7 @@ class SampleBook:
     def require(self, project: str, sample_id: str) -> Sample:
         for sample in self._samples("samples.project = ? AND id = ?", project, sample_id):
             return sample
-        raise RefusalError(404, f"{project!r} has no such sample")
+        raise HttpError(404, f"{project!r} has no such sample")
 
     def n_waiting(self, project: str) -> int:
         query = "SELECT count(DISTINCT output) FROM queue WHERE project = ? AND human IS NULL"
@@ -115,7 +115,7 @@ class SampleBook:
         first = min(rows, key=lambda row: jsontext.digest([reviewer.id, row[0]]), default=None)
         return None if first is None else Waiting(**first)
 
-    def standing(self, project: Project, version: str) -> Standing:
+    def standing(self, project: WorkspaceProject, version: str) -> JudgeStatus:
         return standing_of(self._db.rows, project, version)
 
     def draw(self, project: str, run_id: str, criterion: str, size: int, by: str) -> Sample:
@@ -124,13 +124,13 @@ class SampleBook:
         judge = judge_of(stored.run, criterion)
         version = judge.version
         if reason := why_not_sampled(self._projects.require(project), summary):
-            raise RefusalError(409, reason)
+            raise HttpError(409, reason)
         if not (judged := judged_outputs(stored, criterion)):
-            raise RefusalError(409, f"{criterion} gave no verdict in {run_id}")
+            raise HttpError(409, f"{criterion} gave no verdict in {run_id}")
         sample_id = f"smp_{secrets.token_hex(8)}"
         with self._changing(project, version, sample_id, [run_id]) as tx:
             if criterion in self.of_run(run_id):
-                raise RefusalError(409, f"the sample of {criterion} in {run_id} is already drawn")
+                raise HttpError(409, f"the sample of {criterion} in {run_id} is already drawn")
             query = "SELECT draw FROM samples WHERE project = ? AND version = ? ORDER BY rowid"
             earlier = [
                 Draw.model_validate_json(d) for (d,) in tx.execute(query, [project, version])
@@ -155,7 +155,7 @@ class SampleBook:
         """Label a case, or with None skip it."""
         query = "SELECT output FROM sampled_cases WHERE sample = ? AND slot = ?"
         if not (found := self._db.rows(query, sample.id, slot)):
-            raise RefusalError(404, "this case is not in the sample")
+            raise HttpError(404, "this case is not in the sample")
         output = found[0][0]
         query = "SELECT run_id FROM queue WHERE output = ? AND project = ?"
         sharing = [run_id for (run_id,) in self._db.rows(query, output, sample.project)]

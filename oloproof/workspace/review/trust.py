@@ -4,16 +4,16 @@ import sqlite3
 from collections.abc import Callable
 from functools import lru_cache, partial
 
-from oloproof.trust.assembly import JudgeTrust, Labels, assemble
-from oloproof.trust.coverage import SuiteCases
-from oloproof.trust.pooling import Standing
-from oloproof.trust.records import Pair
-from oloproof.workspace.database import as_json
-from oloproof.workspace.wire import Project
+from oloproof.labels.coverage import SuiteCases
+from oloproof.labels.judge_status import JudgeStatus
+from oloproof.labels.judge_trust import JudgeTrust, Labels, assemble
+from oloproof.labels.records import VerdictPair
+from oloproof.workspace.db.database import as_json
+from oloproof.workspace.wire import WorkspaceProject
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import ReleasePolicy
-from oloproof_runner import jsontext
 from oloproof_runner.records import EvaluatorRecord, Run
+from oloproof_runner.values import jsontext
 
 Rows = Callable[..., list[sqlite3.Row]]
 
@@ -25,7 +25,7 @@ _PAIRS = """SELECT queue.weighed, case_key, coalesce(pair_key, ''), output, serv
 
 
 def trust_of_judges(
-    rows: Rows, project: Project, run: Run, observed: Observations
+    rows: Rows, project: WorkspaceProject, run: Run, observed: Observations
 ) -> dict[str, JudgeTrust]:
     return assemble(
         run,
@@ -36,7 +36,7 @@ def trust_of_judges(
     )
 
 
-def standing_of(rows: Rows, project: Project, version: str) -> Standing:
+def standing_of(rows: Rows, project: WorkspaceProject, version: str) -> JudgeStatus:
     found = tuple(map(tuple, rows(_PAIRS, project.name, version)))
     return _weigh(found, project.policy and as_json(project.policy))
 
@@ -54,12 +54,12 @@ def _verdict(stored: int | None) -> bool | None:
 def _weigh(
     found: tuple[tuple[int, str, str, str, str, int, int | None, str, int | None], ...],
     policy: str | None,
-) -> Standing:
+) -> JudgeStatus:
     """The labels of a sample in progress can withdraw trust at once, but cannot earn it."""
-    pairs: dict[bool, list[Pair]] = {True: [], False: []}
+    pairs: dict[bool, list[VerdictPair]] = {True: [], False: []}
     for weighed, case, pair_key, output, model, judge, human, suite, size in found:
         pairs[bool(weighed)].append(
-            Pair(
+            VerdictPair(
                 case=case,
                 pair_key=pair_key,
                 output=output,
@@ -71,4 +71,4 @@ def _weigh(
             )
         )
     terms = ReleasePolicy.model_validate(jsontext.loads(policy)) if policy else None
-    return Standing.weighed(pairs[True], pairs[False], terms)
+    return JudgeStatus.weighed(pairs[True], pairs[False], terms)

@@ -78,7 +78,7 @@ class AgentTrajectory(Shape):
     @property
     def longest_repetition(self) -> int:
         """The most times running that one call was made, with the same arguments."""
-        from oloproof_runner.evaluators.comparing import same_value
+        from oloproof_runner.values.equality import same_value
 
         longest = running = min(1, len(self.calls))
         for before, call in pairwise(self.calls):

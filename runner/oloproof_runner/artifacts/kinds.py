@@ -6,12 +6,12 @@ from typing import Any, TypeVar, cast
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from oloproof_runner import jsontext
 from oloproof_runner.artifacts.agent import AgentTrajectory
 from oloproof_runner.artifacts.rag import Citations, Context, Retrieval, StageTimings
 from oloproof_runner.artifacts.shape import Shape
 from oloproof_runner.errors import ContractError, Problem
 from oloproof_runner.records import Execution
+from oloproof_runner.values import jsontext
 
 Artifacts = dict[str, list[Any]]
 S = TypeVar("S", bound=Shape)

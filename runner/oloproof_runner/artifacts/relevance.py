@@ -6,14 +6,14 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from oloproof_runner import jsontext
 from oloproof_runner.artifacts.kinds import faults
 from oloproof_runner.artifacts.rag import Passage, Source
-from oloproof_runner.paths import ABSENT, pick
-from oloproof_runner.suite import Scenario
+from oloproof_runner.dataset.suite import Scenario
+from oloproof_runner.values import jsontext
+from oloproof_runner.values.dotted_paths import ABSENT, pick
 
 
-class Label(Source):
+class RelevanceLabel(Source):
     model_config = ConfigDict(extra="ignore")
 
     grade: Annotated[float, Field(ge=0, le=1e9)] = 1
@@ -52,9 +52,9 @@ def _read(shape: Any, scenario: Scenario, key: str) -> Any:
         raise ValueError(f"{faults(error, f'expected.{key}')[0]}; {advice}") from error
 
 
-def relevant_labels(scenario: Scenario) -> list[Label]:
+def relevant_labels(scenario: Scenario) -> list[RelevanceLabel]:
     """Return the labels with a grade above 0, or raise ValueError."""
-    return [label for label in _read(Label, scenario, "relevant") if label.grade > 0]
+    return [label for label in _read(RelevanceLabel, scenario, "relevant") if label.grade > 0]
 
 
 def gold_context(scenario: Scenario) -> list[GoldPassage]:
@@ -62,13 +62,13 @@ def gold_context(scenario: Scenario) -> list[GoldPassage]:
     return list(_read(GoldPassage, scenario, "gold_context"))
 
 
-def best_position(labels: list[Label], sources: Sequence[Source]) -> int | None:
+def best_position(labels: list[RelevanceLabel], sources: Sequence[Source]) -> int | None:
     """Return the place, from 1, of the first relevant source."""
     places = (n for n, one in enumerate(sources, 1) if any(label.names(one) for label in labels))
     return next(places, None)
 
 
-def units_differ(labels: list[Label], sources: Sequence[Source]) -> bool:
+def units_differ(labels: list[RelevanceLabel], sources: Sequence[Source]) -> bool:
     """Whether a label names a chunk of a document that came back without chunk ids."""
     chunked = {label.doc_id for label in labels if label.chunk_id is not None}
     return any(source.chunk_id is None and source.doc_id in chunked for source in sources)

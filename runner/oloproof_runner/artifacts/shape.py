@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, Strict
 
-from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.base_model import Model
 
 
 def _number_as_text(value: Any) -> Any:

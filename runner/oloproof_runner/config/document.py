@@ -10,7 +10,7 @@ Where = tuple[str | int, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Document:
+class ConfigDocument:
     """Values given in code have no name and no lines."""
 
     value: Any = None

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from oloproof_runner.config.document import Document
+from oloproof_runner.config.document import ConfigDocument
 from oloproof_runner.config.metrics import Metric
-from oloproof_runner.config.model import PredictiveReport, SuiteConfig
+from oloproof_runner.config.suite_config import PredictiveReport, SuiteConfig
 from oloproof_runner.config.system import SystemConfig
 from oloproof_runner.config.validation import Validator
 from oloproof_runner.errors import Problem
@@ -21,7 +21,7 @@ T = TypeVar("T")
 class ConfigDraft:
     """The parts that other checks read. None marks a part whose problem is already reported."""
 
-    document: Document
+    document: ConfigDocument
     config: SuiteConfig | None = None
     dataset: str | None = None
     system: SystemConfig | None = None
@@ -32,7 +32,7 @@ class ConfigDraft:
 
     @classmethod
     def of(
-        cls, document: Document, parts: Mapping[str, Any], config: SuiteConfig | None
+        cls, document: ConfigDocument, parts: Mapping[str, Any], config: SuiteConfig | None
     ) -> "ConfigDraft":
         return cls(
             document,
@@ -54,9 +54,11 @@ def _sound_items(items: Any, kind: type[T]) -> list[T | None]:
     return [_sound(item, kind) for item in (items if isinstance(items, list) else [None])]
 
 
-def draft_config(document: Document | None, root: Path, problems: list[Problem]) -> ConfigDraft:
+def draft_config(
+    document: ConfigDocument | None, root: Path, problems: list[Problem]
+) -> ConfigDraft:
     if document is None:
-        return ConfigDraft(Document())
+        return ConfigDraft(ConfigDocument())
     config, parts = Validator(document, problems).build(SuiteConfig, document.value)
     if config is not None:
         parts = dict(config)

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec
 
 

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from oloproof_gatekeeper.answerable import require_fitting_rules
+from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.checks.request import require_fitting_rules
 from oloproof_gatekeeper.errors import UnanswerableError
-from oloproof_gatekeeper.model import Model
 from oloproof_gatekeeper.observations import MetricSpec
 from oloproof_gatekeeper.policy import (
     GLOBAL,
@@ -24,9 +24,9 @@ from oloproof_gatekeeper.policy import (
     Rule,
     flaws,
 )
-from oloproof_runner.config.document import Document, Where, refuse_if_any
+from oloproof_runner.config.document import ConfigDocument, Where, refuse_if_any
 from oloproof_runner.config.validation import Validator
-from oloproof_runner.config.yamltext import parse_yaml, read_yaml
+from oloproof_runner.config.yaml_reader import parse_yaml, read_yaml
 from oloproof_runner.errors import Problem, did_you_mean
 from oloproof_runner.settings import Settings
 
@@ -80,7 +80,7 @@ class PolicyFile(PolicyOptions):
 class PolicyDraft:
     """As much of a policy as could be read, so that the rest of it can still be checked."""
 
-    document: Document
+    document: ConfigDocument
     rules: Sequence[Rule | None] = ()
     policy: ReleasePolicy | None = None
 
@@ -113,9 +113,9 @@ def _finished(draft: PolicyDraft, problems: list[Problem]) -> ReleasePolicy:
     return draft.policy
 
 
-def draft_policy(document: Document | None, problems: list[Problem]) -> PolicyDraft:
+def draft_policy(document: ConfigDocument | None, problems: list[Problem]) -> PolicyDraft:
     if document is None:
-        return PolicyDraft(Document())
+        return PolicyDraft(ConfigDocument())
     validator, known_problems = Validator(document, problems), len(problems)
     _, parts = validator.build(PolicyFile, document.value)
     entries = parts.pop("rules", None)
@@ -143,7 +143,10 @@ def _sound_options(parts: dict[str, Any]) -> PolicyOptions:
 
 
 def _contradictions(
-    document: Document, options: PolicyOptions, rules: list[Rule | None], parts: dict[str, Any]
+    document: ConfigDocument,
+    options: PolicyOptions,
+    rules: list[Rule | None],
+    parts: dict[str, Any],
 ) -> Iterator[Problem]:
     indexes = [index for index, rule in enumerate(rules) if rule]
     unsound = parts.keys() - options.model_fields_set

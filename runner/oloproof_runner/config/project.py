@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from oloproof_gatekeeper.policy import ReleasePolicy
-from oloproof_runner.config.casechecks import CaseChecks
-from oloproof_runner.config.crosschecks import absent_file, cross_problems, system_problems
-from oloproof_runner.config.document import Document, refuse_if_any
+from oloproof_runner.config.case_checks import CaseChecks
+from oloproof_runner.config.cross_checks import absent_file, cross_problems, system_problems
+from oloproof_runner.config.document import ConfigDocument, refuse_if_any
 from oloproof_runner.config.draft import ConfigDraft, draft_config
-from oloproof_runner.config.model import SuiteConfig
+from oloproof_runner.config.experiment import Experiment
 from oloproof_runner.config.policy import PolicyDraft, draft_policy, load_policy, parse_policy
+from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.config.system import SystemConfig
-from oloproof_runner.config.unfilled import unfilled_problems
-from oloproof_runner.config.yamltext import read_yaml
+from oloproof_runner.config.unfilled_placeholders import unfilled_problems
+from oloproof_runner.config.yaml_reader import read_yaml
 from oloproof_runner.dataset.files import dataset_digest, shown, similar_file
 from oloproof_runner.dataset.lines import MAX_PROBLEMS
-from oloproof_runner.dataset.reading import GIVEN_ROWS, dataset_name, read_cases
+from oloproof_runner.dataset.loader import GIVEN_ROWS, dataset_name, read_cases
+from oloproof_runner.dataset.suite import Suite
 from oloproof_runner.errors import Problem
-from oloproof_runner.experiment import Experiment
 from oloproof_runner.settings import Settings
-from oloproof_runner.suite import Suite
 
 __all__ = [
     "Project",
@@ -42,8 +42,8 @@ POLICY_NAME = "release.yaml"
 class _Origin:
     """What a later check needs in order to point into the files."""
 
-    config: Document = field(default_factory=Document)
-    policy: Document = field(default_factory=Document)
+    config: ConfigDocument = field(default_factory=ConfigDocument)
+    policy: ConfigDocument = field(default_factory=ConfigDocument)
     max_calls: int | None = None
 
 
@@ -94,7 +94,7 @@ def load_config(config_path: Path, settings: Settings) -> SuiteConfig:
     problems: list[Problem] = []
     root = config_path.absolute().parent
     draft = draft_config(_read_config(config_path, settings, problems), root, problems)
-    problems += cross_problems(draft, PolicyDraft(Document()), imported=False)
+    problems += cross_problems(draft, PolicyDraft(ConfigDocument()), imported=False)
     problems += system_problems(draft, root, None)
     refuse_if_any(problems)
     assert draft.config is not None
@@ -174,12 +174,12 @@ def build_project(
     if isinstance(given.get("dataset"), os.PathLike):
         given["dataset"] = os.fspath(given["dataset"])
     root = root.absolute()
-    draft = draft_config(Document(given), root, problems)
+    draft = draft_config(ConfigDocument(given), root, problems)
     problems += system_problems(draft, system_root or root, environ)
     return _assemble(root, draft, rows, _policy(policy, settings, problems), settings, problems)
 
 
-def _read_config(path: Path, settings: Settings, problems: list[Problem]) -> Document | None:
+def _read_config(path: Path, settings: Settings, problems: list[Problem]) -> ConfigDocument | None:
     if os.path.lexists(path):
         return read_yaml(path, settings, problems)
     advice = similar_file(path) or "Name it with --config, or start a project with `oloproof init`."
@@ -191,11 +191,11 @@ def _policy(
     source: ReleasePolicy | Path | str | None, settings: Settings, problems: list[Problem]
 ) -> PolicyDraft:
     if source is None or isinstance(source, ReleasePolicy):
-        return _given_policy(source, Document())
+        return _given_policy(source, ConfigDocument())
     return draft_policy(read_yaml(Path(source), settings, problems), problems)
 
 
-def _given_policy(policy: ReleasePolicy | None, document: Document) -> PolicyDraft:
+def _given_policy(policy: ReleasePolicy | None, document: ConfigDocument) -> PolicyDraft:
     return PolicyDraft(document, policy.rules if policy else (), policy)
 
 

@@ -11,8 +11,8 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from oloproof_runner.config.model import SuiteConfig
 from oloproof_runner.config.policy import PolicyFile
+from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.config.validation import REGISTRIES
 
 

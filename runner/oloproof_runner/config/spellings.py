@@ -3,9 +3,9 @@
 import unicodedata
 from collections.abc import Callable
 
+from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import Detail, Problem
-from oloproof_runner.suite import Scenario
 
 _MOST_REMEMBERED = 50_000
 

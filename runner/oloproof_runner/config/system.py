@@ -7,12 +7,12 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
-from oloproof_gatekeeper.model import Model
-from oloproof_runner.config import secrets
+from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.evaluators.base import OptionError
-from oloproof_runner.paths import DottedPath
-from oloproof_runner.placeholders import find
-from oloproof_runner.references import Reference
+from oloproof_runner.values import env_variables
+from oloproof_runner.values.code_references import Reference
+from oloproof_runner.values.dotted_paths import DottedPath
+from oloproof_runner.values.placeholders import find
 
 DEFAULT_MAX_RETRY_WAIT_S = 120.0
 KINDS = ("callable", "http", "rag", "recorded")
@@ -26,7 +26,7 @@ def _is_header_name(name: str) -> str:
 
 
 def _is_header_value(text: str) -> str:
-    if secrets.is_malformed(text):
+    if env_variables.is_malformed(text):
         raise ValueError("holds a ${ that names no variable; write ${NAME}, with no default value")
     if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", text):
         raise ValueError("holds a line break or a control character; write it on one line")

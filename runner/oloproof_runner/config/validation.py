@@ -13,11 +13,11 @@ from typing import Annotated, Any, Final, Literal, TypeVar, Union, get_args, get
 from pydantic import BaseModel, JsonValue, ValidationError
 from pydantic_core import ErrorDetails
 
-from oloproof_runner.config.document import Document, Where
+from oloproof_runner.config.document import ConfigDocument, Where
+from oloproof_runner.config.messages import explain, reported_place
 from oloproof_runner.config.metrics import METRIC_TYPES, Metric
 from oloproof_runner.config.unsupported import is_unsupported_key, is_unsupported_type
-from oloproof_runner.config.wording import explain, reported_place
-from oloproof_runner.config.yamltext import EXPONENT, SWITCHES, Unclear
+from oloproof_runner.config.yaml_reader import EXPONENT, SWITCHES, AmbiguousScalar
 from oloproof_runner.errors import Problem, did_you_mean
 from oloproof_runner.evaluators import EVALUATOR_TYPES
 from oloproof_runner.evaluators.base import Evaluator
@@ -55,7 +55,7 @@ def keys_of(model: type[BaseModel]) -> dict[str, Any]:
 
 
 class Validator:
-    def __init__(self, document: Document, problems: list[Problem]) -> None:
+    def __init__(self, document: ConfigDocument, problems: list[Problem]) -> None:
         self._document, self._problems = document, problems
 
     def report(self, where: Where, message: str, advice: str) -> object:
@@ -160,7 +160,7 @@ class Validator:
     def _scalar(self, types: list[Any], value: Any, where: Where) -> Any:
         free = Any in types
         numeric = int in types or float in types
-        if isinstance(value, Unclear):
+        if isinstance(value, AmbiguousScalar):
             text = str(value)
             # Nothing reads system.config, so there the spelling is all that matters.
             if (str in types and not numeric) or where[:2] == ("system", "config"):

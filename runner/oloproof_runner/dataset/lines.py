@@ -13,10 +13,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from oloproof_runner import jsontext
 from oloproof_runner.dataset.files import holds_nul, not_utf8, shown, unreadable
 from oloproof_runner.errors import Problem
 from oloproof_runner.settings import Settings
+from oloproof_runner.values import jsontext
 
 MAX_PROBLEMS = 20
 MAX_HEADER_LINE = 20

@@ -3,10 +3,10 @@
 import unicodedata
 from typing import Any
 
-from oloproof_runner import jsontext
 from oloproof_runner.dataset.keys import DEPENDENCE_KEYS, ROW_KEYS, resembled_key, row_key
+from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import Problem
-from oloproof_runner.suite import Scenario
+from oloproof_runner.values import jsontext
 
 _KEYS = frozenset(ROW_KEYS)
 _MAX_NOTED_KEYS = 200

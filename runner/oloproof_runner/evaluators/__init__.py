@@ -1,13 +1,21 @@
 """The evaluator types that `oloproof.yaml` can name. To add one, list its class here."""
 
-from oloproof_runner.evaluators import agent, custom, judges, predictive, retrieval, schema, text
+from oloproof_runner.evaluators import (
+    agent,
+    custom,
+    json_schema,
+    judges,
+    predictive,
+    retrieval,
+    text,
+)
 from oloproof_runner.evaluators.base import Evaluator
 
 _CLASSES: tuple[type[Evaluator], ...] = (
     text.ExactMatch,
     text.Contains,
     text.Regex,
-    schema.JsonSchema,
+    json_schema.JsonSchema,
     text.CanaryAbsent,
     custom.PythonEvaluator,
     predictive.PredictiveCorrect,

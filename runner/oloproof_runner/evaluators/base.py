@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec
 from oloproof_gatekeeper.vocabulary import Trust
-from oloproof_runner import jsontext
-from oloproof_runner.case import Case
-from oloproof_runner.paths import ABSENT, pick
-from oloproof_runner.reasoning import UnclosedReasoningError, final_answer
+from oloproof_runner.dataset.suite import Scenario
+from oloproof_runner.evaluators.case import Case
 from oloproof_runner.records import Judgment, JudgmentStatus
-from oloproof_runner.suite import Scenario
+from oloproof_runner.values import jsontext
+from oloproof_runner.values.dotted_paths import ABSENT, pick
+from oloproof_runner.values.reasoning import UnclosedReasoningError, final_answer
 
 if TYPE_CHECKING:
-    from oloproof_runner.environment import Environment
+    from oloproof_runner.runtime.environment import Environment
 
 Result = bool | float | Judgment
 
@@ -69,7 +69,7 @@ def answer_in(value: Any) -> Any:
 
 
 @dataclass(frozen=True, slots=True)
-class Prepared:
+class PreparedEvaluator:
     """An evaluator that is ready for the cases of one run."""
 
     evaluator: "Evaluator"
@@ -150,10 +150,10 @@ class Evaluator(Model):
         options = self.model_dump(mode="json", exclude={"criterion", "on_execution_error"})
         return jsontext.digest([self.revision, options, *extra])
 
-    async def prepare(self, environment: "Environment") -> Prepared:
+    async def prepare(self, environment: "Environment") -> PreparedEvaluator:
         async def judge(case: Case) -> Result:
             if self.may_stall:
                 return await environment.time_limit.check(self, case)
             return self.check(case)
 
-        return Prepared(self, judge, self.version_of())
+        return PreparedEvaluator(self, judge, self.version_of())

@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import Field, ValidationError, field_validator
 
 from oloproof_gatekeeper.vocabulary import Trust
-from oloproof_runner import jsontext
-from oloproof_runner.case import Case
 from oloproof_runner.errors import ConfigError, ContractError, Problem
 from oloproof_runner.evaluators.base import (
     Evaluator,
-    Prepared,
+    PreparedEvaluator,
     Result,
     UnjudgedError,
     answer_in,
     excluded,
     timed_out,
 )
+from oloproof_runner.evaluators.case import Case
 from oloproof_runner.guest.api import artifact_kind
-from oloproof_runner.references import Reference
+from oloproof_runner.values import jsontext
+from oloproof_runner.values.code_references import Reference
 
 if TYPE_CHECKING:
-    from oloproof_runner.environment import Environment
+    from oloproof_runner.runtime.environment import Environment
 
 _ARTIFACTS = "artifacts."
 
@@ -79,7 +79,7 @@ class PythonEvaluator(Evaluator):
     def expected_paths(self) -> tuple[str | None, ...]:
         return (None,) if "expected" in self.reads else ()
 
-    async def prepare(self, environment: "Environment") -> Prepared:
+    async def prepare(self, environment: "Environment") -> PreparedEvaluator:
         host = environment.host
         loaded = await host.load(self.function, "evaluator")
         try:
@@ -103,7 +103,7 @@ class PythonEvaluator(Evaluator):
 
         version = merged.version_of(loaded.fingerprint)
         host.evaluator_states[version] = loaded.state
-        return Prepared(
+        return PreparedEvaluator(
             merged,
             judge,
             version,

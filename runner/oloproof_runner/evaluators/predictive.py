@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, JsonValue, field_validator
 
 from oloproof_gatekeeper.observations import MetricSpec
-from oloproof_runner.case import Case
+from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.evaluators.base import (
     Evaluator,
     Result,
@@ -14,10 +14,10 @@ from oloproof_runner.evaluators.base import (
     excluded,
     output_field,
 )
-from oloproof_runner.evaluators.comparing import cells_like, composed, same_value
-from oloproof_runner.paths import ABSENT, DottedPath, pick
+from oloproof_runner.evaluators.case import Case
 from oloproof_runner.records import Judgment
-from oloproof_runner.suite import Scenario
+from oloproof_runner.values.dotted_paths import ABSENT, DottedPath, pick
+from oloproof_runner.values.equality import cells_like, composed, same_value
 
 
 def _is_number(value: Any) -> bool:

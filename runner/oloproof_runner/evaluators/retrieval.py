@@ -8,10 +8,10 @@ from pydantic import Field
 
 from oloproof_runner.artifacts.rag import Citations, Context, Retrieval, Source
 from oloproof_runner.artifacts.relevance import relevant_labels, units_differ
-from oloproof_runner.case import Case
+from oloproof_runner.dataset.suite import Scenario
+from oloproof_runner.evaluators.artifact_base import ArtifactEvaluator, Shapes, the_one
 from oloproof_runner.evaluators.base import Evaluator, Result, UnjudgedError
-from oloproof_runner.evaluators.recorded import ArtifactEvaluator, Shapes, the_one
-from oloproof_runner.suite import Scenario
+from oloproof_runner.evaluators.case import Case
 
 Unit = tuple[str, str | None]
 

@@ -7,8 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, field_validator
 
-from oloproof_runner import jsontext
-from oloproof_runner.case import Case
+from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.evaluators.base import (
     Evaluator,
     UnjudgedError,
@@ -16,7 +15,10 @@ from oloproof_runner.evaluators.base import (
     output_field,
     whole_field,
 )
-from oloproof_runner.evaluators.comparing import (
+from oloproof_runner.evaluators.case import Case
+from oloproof_runner.values import jsontext
+from oloproof_runner.values.dotted_paths import ABSENT, DottedPath, pick
+from oloproof_runner.values.equality import (
     caseless,
     cells_like,
     composed,
@@ -26,9 +28,7 @@ from oloproof_runner.evaluators.comparing import (
     nfc,
     same_value,
 )
-from oloproof_runner.paths import ABSENT, DottedPath, pick
-from oloproof_runner.reasoning import UnclosedReasoningError, final_answer, names_tag
-from oloproof_runner.suite import Scenario
+from oloproof_runner.values.reasoning import UnclosedReasoningError, final_answer, names_tag
 
 _ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|.)")
 NUMBER_CELL = re.compile(r"\s*-?(0|[1-9][0-9]*)(\.[0-9]+)?\s*")

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from oloproof_runner.guest import api, files, staged
-from oloproof_runner.guest.encoding import encode
+from oloproof_runner.guest.json_encoder import encode
 from oloproof_runner.guest.main_thread import MainThread
-from oloproof_runner.guest.threads import Outcome, Threads
+from oloproof_runner.guest.threads import CallResult, Threads
 
 Message = dict[str, Any]
 _MAX_ERROR_CHARACTERS = 20_000
@@ -52,15 +52,15 @@ def _is_async(function: Any) -> bool:
     return any(map(inspect.iscoroutinefunction, forms))
 
 
-async def _in_own_task(start: Callable[[], Awaitable[Any]]) -> Outcome:
+async def _in_own_task(start: Callable[[], Awaitable[Any]]) -> CallResult:
     """Keep the app's cancellations apart from ours: it may raise one, or ignore one."""
 
-    async def outcome() -> Outcome:
+    async def outcome() -> CallResult:
         started = time.perf_counter()
         try:
-            return Outcome(await start(), None, time.perf_counter() - started)
+            return CallResult(await start(), None, time.perf_counter() - started)
         except BaseException as error:
-            return Outcome(None, error, time.perf_counter() - started)
+            return CallResult(None, error, time.perf_counter() - started)
 
     task = asyncio.ensure_future(outcome())
     try:
@@ -157,7 +157,7 @@ class Caller:
             }
         return {"type": type(value).__name__}
 
-    async def _invoke(self, reference: str, argument: Any) -> Outcome:
+    async def _invoke(self, reference: str, argument: Any) -> CallResult:
         function = self.functions[reference]
         if self.main and staged.owner(reference) in self.on_main_thread:
             return await self.main.run(function, argument)

@@ -29,7 +29,7 @@ UNSTEADY = "changed while in use"
 _LARGEST_HASHED = 256 * 1024 * 1024
 # Hashing more than this would show in a call's latency, so the host does it afterwards.
 _LARGEST_HASHED_IN_A_CALL = 64 * 1024
-OUR_PACKAGES = ("oloproof", "oloproof_runner", "oloproof_gatekeeper")
+OUR_PACKAGES = ("oloproof", "oloproof_runner", "oloproof_gatekeeper", "oloproof_server")
 OUR_FOLDERS = {
     name: Path(spec.origin).parent
     for name in OUR_PACKAGES

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from oloproof_runner.guest.threads import AbandonedError, Job, Outcome, SpareLoop
+from oloproof_runner.guest.threads import AbandonedError, CallResult, SpareLoop, ThreadCall
 
 # It ends a blocking call. Apps use SIGALRM for their own limits, and a late SIGURG is ignored.
 _INTERRUPT = signal.SIGURG
@@ -26,11 +26,11 @@ class MainThread:
         """`loop` is the one that the calls see. With `hears_ctrl_c`, Ctrl-C ends `serve`."""
         self._loop, self._hears_ctrl_c = loop, hears_ctrl_c
         self._jobs: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._running: Job | None = None
+        self._running: ThreadCall | None = None
 
-    async def run(self, function: Callable[[Any], Any], argument: Any) -> Outcome:
+    async def run(self, function: Callable[[Any], Any], argument: Any) -> CallResult:
         """Wait, on another thread's loop, for the call. Cancelling this interrupts it."""
-        job = Job(functools.partial(self._to_the_end, function), argument)
+        job = ThreadCall(functools.partial(self._to_the_end, function), argument)
         self._jobs.put(job)
         try:
             return await job.done
@@ -53,7 +53,7 @@ class MainThread:
         """On the main thread, make calls until `release`."""
         before = signal.signal(_INTERRUPT, self._unwind)
         try:
-            while isinstance(job := self._jobs.get(), Job):
+            while isinstance(job := self._jobs.get(), ThreadCall):
                 try:
                     self._make(job)
                 except AbandonedError:
@@ -63,7 +63,7 @@ class MainThread:
             self._running = None
             signal.signal(_INTERRUPT, signal.SIG_DFL if before is None else before)
 
-    def _make(self, job: Job) -> None:
+    def _make(self, job: ThreadCall) -> None:
         # An earlier call may have closed the loop, or unset it with `asyncio.run`.
         self._loop = SpareLoop() if self._loop.is_closed() else self._loop
         asyncio.set_event_loop(self._loop)
@@ -86,7 +86,7 @@ class MainThread:
         finally:
             task.cancel()
 
-    def _interrupt(self, job: Job) -> None:
+    def _interrupt(self, job: ThreadCall) -> None:
         if self._running is job:
             signal.pthread_kill(threading.main_thread().ident or 0, _INTERRUPT)
             asyncio.get_running_loop().call_later(_REPEAT_S, self._interrupt, job)

@@ -32,7 +32,7 @@ def main() -> None:
     from oloproof_runner.guest.worker import Worker
 
     if trees:
-        from oloproof_runner.guest.relocating import Relocation
+        from oloproof_runner.guest.relocation import Relocation
 
         Relocation(*trees).install()
     worker = Worker(max_bytes)

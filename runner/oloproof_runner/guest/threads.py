@@ -21,7 +21,7 @@ class AbandonedError(BaseException):
     """Raised inside a thread whose call nobody waits for."""
 
 
-class Outcome(NamedTuple):
+class CallResult(NamedTuple):
     """What a call returned or raised, and its own time."""
 
     result: Any
@@ -29,29 +29,29 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-class Job:
+class ThreadCall:
     """One call, made for a coroutine by another thread."""
 
     def __init__(self, function: Callable[[Any], Any], argument: Any) -> None:
         self._function, self._argument = function, argument
         self._context = contextvars.copy_context()
         self._loop = asyncio.get_running_loop()
-        self.done: asyncio.Future[Outcome] = self._loop.create_future()
+        self.done: asyncio.Future[CallResult] = self._loop.create_future()
 
-    def call(self) -> Outcome:
+    def call(self) -> CallResult:
         """The clock is read here, since the loop that waits may be busy with our work."""
         started = time.perf_counter()
         try:
             result = self._context.run(self._function, self._argument)
         except BaseException as error:
-            return Outcome(None, error, time.perf_counter() - started)
-        return Outcome(result, None, time.perf_counter() - started)
+            return CallResult(None, error, time.perf_counter() - started)
+        return CallResult(result, None, time.perf_counter() - started)
 
-    def deliver(self, outcome: Outcome) -> None:
+    def deliver(self, outcome: CallResult) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed
             self._loop.call_soon_threadsafe(self._settle, outcome)
 
-    def _settle(self, outcome: Outcome) -> None:
+    def _settle(self, outcome: CallResult) -> None:
         if not self.done.done():
             self.done.set_result(outcome)
 
@@ -81,7 +81,7 @@ class SpareLoop(asyncio.SelectorEventLoop):
 class _Thread(threading.Thread):
     def __init__(self) -> None:
         super().__init__(daemon=True, name="oloproof-call")
-        self.jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self.jobs: queue.SimpleQueue[ThreadCall | None] = queue.SimpleQueue()
         self.start()
 
     def run(self) -> None:
@@ -127,8 +127,8 @@ class Threads:
         others = self.stuck or len(self._busy) > 1
         return bool(thread and others and thread.waits_for_lock())
 
-    async def run(self, function: Callable[[Any], Any], argument: Any) -> Outcome:
-        job = Job(function, argument)
+    async def run(self, function: Callable[[Any], Any], argument: Any) -> CallResult:
+        job = ThreadCall(function, argument)
         thread = self._idle.pop() if self._idle else _Thread()
         thread.jobs.put(job)
         task = asyncio.current_task()

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from oloproof_runner.guest import variables
 from oloproof_runner.guest.calls import Caller, Message
-from oloproof_runner.guest.loading import Loader
+from oloproof_runner.guest.loader import Loader
 from oloproof_runner.guest.main_thread import MainThread
 from oloproof_runner.guest.watcher import Watcher, interpreter_digest
 

@@ -8,13 +8,13 @@ from typing import Any, Literal
 from oloproof_runner.guest.calls import Message
 from oloproof_runner.guest.staged import owner
 from oloproof_runner.hosts.dependencies import Dependencies
-from oloproof_runner.hosts.phases import Phases
+from oloproof_runner.hosts.phase_lock import PhaseLock
 
 Role = Literal["system", "rag", "reranker", "evaluator"]
 
 
 @dataclass(frozen=True, slots=True)
-class Loaded:
+class LoadedFunction:
     options: dict[str, Any]
     """Those given to its `@system` or `@evaluator`."""
     fingerprint: dict[str, str]
@@ -52,10 +52,10 @@ class Host(ABC):
         self.evaluator_states: dict[str, str] = {}
         """The `state` that each Python evaluator was loaded in, by its version."""
         self._on_main_thread: set[str] = set()
-        self._main_threads_turn, self._phases = asyncio.Lock(), Phases()
+        self._main_threads_turn, self._phases = asyncio.Lock(), PhaseLock()
 
     @abstractmethod
-    async def load(self, reference: str, role: Role) -> Loaded:
+    async def load(self, reference: str, role: Role) -> LoadedFunction:
         """Make a function ready to be called, or raise ConfigError."""
 
     @abstractmethod

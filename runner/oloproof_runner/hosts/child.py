@@ -6,15 +6,15 @@ import shutil
 import sys
 from pathlib import Path
 
-from oloproof_runner import jsontext
+from oloproof_runner.cache.variables import copied_names
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.guest import files
 from oloproof_runner.guest.calls import Message
-from oloproof_runner.hosts.base import Host, Loaded, Role, timed_out
+from oloproof_runner.hosts.base import Host, LoadedFunction, Role, timed_out
 from oloproof_runner.hosts.dependencies import is_dotenv
 from oloproof_runner.hosts.process import Process
-from oloproof_runner.hosts.variables import copied_names
 from oloproof_runner.settings import Settings
+from oloproof_runner.values import jsontext
 
 _ANSWER_TO_CANCEL_S = 1
 
@@ -37,11 +37,11 @@ class ChildHost(Host):
         self._trees = trees
         self._root, self._python, self._settings = root, python, settings
         self._process: Process | None = None
-        self._loaded: dict[tuple[str, Role], Loaded] = {}
+        self._loaded: dict[tuple[str, Role], LoadedFunction] = {}
         # Held to start the process, and by each call that is being tried alone.
         self._turn = asyncio.Lock()
 
-    async def load(self, reference: str, role: Role) -> Loaded:
+    async def load(self, reference: str, role: Role) -> LoadedFunction:
         if (reference, role) not in self._loaded:
             async with self._turn:
                 loaded = await self._import(await self._running(), reference, role)
@@ -59,7 +59,7 @@ class ChildHost(Host):
         for path, digest in digests.items():
             self.dependencies.note_read(files.SYSTEM, path, digest)
 
-    async def _import(self, process: Process, reference: str, role: Role) -> Loaded:
+    async def _import(self, process: Process, reference: str, role: Role) -> LoadedFunction:
         request = {"op": "load", "reference": reference, "role": role}
         _, answered = process.send({**request, "serial": role in self.serial_roles})
         limit = self._settings.import_timeout_s
@@ -79,7 +79,7 @@ class ChildHost(Host):
             if role != "evaluator":
                 # An identity leaves the store, so it covers no file of variables.
                 self._note_files({p: fingerprint.pop(p) for p in [*fingerprint] if is_dotenv(p)})
-            return Loaded(
+            return LoadedFunction(
                 reply["options"],
                 fingerprint,
                 reply["origin"],

@@ -8,17 +8,17 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from oloproof_runner.guest import files
-from oloproof_runner.guest.variables import ALL
-from oloproof_runner.guest.watcher import Use
-from oloproof_runner.hosts.variables import (
+from oloproof_runner.cache.variables import (
     copied_names,
     counts_as_read,
     is_ambient,
     variable_digest,
 )
+from oloproof_runner.guest import files
+from oloproof_runner.guest.variables import ALL
+from oloproof_runner.guest.watcher import Use
+from oloproof_runner.privacy.secrets import Secrets
 from oloproof_runner.records import FileRead, VariableRead
-from oloproof_runner.scrubbing import Secrets
 
 # A shorter value that the app never asked for is a setting, and masking it would garble errors.
 _SHORTEST_COPIED_SECRET = 8

@@ -12,15 +12,14 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from oloproof_runner import jsontext
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.guest import files, variables
 from oloproof_runner.guest.calls import Caller, Message
-from oloproof_runner.guest.loading import declared_options, install
+from oloproof_runner.guest.loader import declared_options, install
 from oloproof_runner.guest.watcher import EVENTS, Watcher, interpreter_digest
-from oloproof_runner.hosts.base import Host, Loaded, Role, timed_out
+from oloproof_runner.hosts.base import Host, LoadedFunction, Role, timed_out
 from oloproof_runner.hosts.calling_thread import calling_thread
-from oloproof_runner.hosts.ingredients import (
+from oloproof_runner.hosts.function_digest import (
     code_digest,
     data_digest,
     ingredients,
@@ -28,6 +27,7 @@ from oloproof_runner.hosts.ingredients import (
     source_digest,
 )
 from oloproof_runner.settings import Settings
+from oloproof_runner.values import jsontext
 
 _hosts: list["InProcessHost"] = []
 _calling: ContextVar["InProcessHost | None"] = ContextVar("oloproof_host", default=None)
@@ -64,7 +64,7 @@ class InProcessHost(Host):
         self._n_in_flight, self._has_recalled = 0, False
         self._our_loop = asyncio.get_running_loop()
 
-    async def load(self, reference: str, role: Role) -> Loaded:
+    async def load(self, reference: str, role: Role) -> LoadedFunction:
         function = self._caller.functions.get(reference)
         try:
             serial = role in self.serial_roles
@@ -85,11 +85,11 @@ class InProcessHost(Host):
         if role == "evaluator":
             # A validation must not outlast a change to its threshold or its prompt.
             fingerprint[reference] = digest(lambda: function)
-            return Loaded(options, fingerprint, reusable=reusable, state=interpreter)
+            return LoadedFunction(options, fingerprint, reusable=reusable, state=interpreter)
         if stages is None:
             fingerprint[reference] = source_digest(function)
             state = jsontext.digest([interpreter, digest(lambda: function)])
-            return Loaded(options, fingerprint, reusable=reusable, state=state)
+            return LoadedFunction(options, fingerprint, reusable=reusable, state=state)
 
         def members_but(*names: str) -> tuple[Any, ...]:
             return tuple(one for one in members(stages.instance).items() if one[0] not in names)
@@ -101,7 +101,7 @@ class InProcessHost(Host):
         retrieving = early if apart else members_but
         module = inspect.getmodule(type(stages.instance))
         origin = getattr(module, "__file__", None)
-        return Loaded(
+        return LoadedFunction(
             options,
             fingerprint,
             origin and self._watcher.files.name(origin),

@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from oloproof_gatekeeper.service.wire import TOKEN_VARIABLE
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.private import make_private_folder, private_opener
+from oloproof_runner.privacy.file_modes import make_private_folder, private_opener
 from oloproof_runner.settings import config_folder
 from oloproof_runner.store.journal import is_being_written
+from oloproof_server.wire import TOKEN_VARIABLE
 
 
 def token_path(host: str, port: int) -> Path:

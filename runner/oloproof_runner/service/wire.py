@@ -4,10 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictBool, StrictInt
 
-from oloproof_gatekeeper.model import Model
+from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.policy import ReleasePolicy
-from oloproof_gatekeeper.service.wire import Fault
-from oloproof_runner.interface import Reuse
+from oloproof_runner.engine.interface import Reuse
 from oloproof_runner.records import (
     CaseRecord,
     Execution,
@@ -19,6 +18,7 @@ from oloproof_runner.records import (
     Stopping,
 )
 from oloproof_runner.store.tables import TABLES
+from oloproof_server.wire import ErrorBody
 
 _TABLES_BY_NAME = {table.name: table for table in TABLES.values()}
 
@@ -43,16 +43,16 @@ class RunRequest(Model):
     """For a system from a git ref: today's work tree, and the checkout that stands in for it."""
 
 
-class Advance(Model):
+class AdvanceRequest(Model):
     positions: list[Annotated[StrictInt, Field(ge=0)]]
     """Indexes into `cases`. Each case runs once."""
 
 
-class Completion(Model):
+class CompleteRequest(Model):
     stopping: Stopping | None = None
 
 
-class Ending(Model):
+class EndRequest(Model):
     """Why a run ends, unless it has completed or ended already."""
 
     reason: Literal["interrupted", "max_runtime"] = "interrupted"
@@ -60,7 +60,7 @@ class Ending(Model):
     """With this the run ends as RUN_ERROR, and without it as CANCELLED."""
 
 
-class Line(Model):
+class StreamEvent(Model):
     """One line of a stream. An empty one shows that the service is alive."""
 
     executed: Execution | None = None
@@ -73,7 +73,7 @@ class Line(Model):
     """Beside `table`, which names its kind."""
     run: Run | None = None
     """The last line of a stream that ended well."""
-    fault: Fault | None = None
+    fault: ErrorBody | None = None
     """The last line of one that did not."""
 
 

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from oloproof_runner.private import restrict
+from oloproof_runner.privacy.file_modes import restrict
 from oloproof_runner.store.files import log_of, put_in_place
 
 _MISREAD = re.compile(r"[?\\\ud800-\udfff]")

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from oloproof_gatekeeper.vocabulary import Completeness, RunStatus
-from oloproof_runner import jsontext
+from oloproof_runner.cache.reuse import REUSABLE_CALL, ReuseConditions, current_runs
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.records import CaseRecord, Record, Run
 from oloproof_runner.store.database import Connection, Database, admit_wide_rows, make_room, one
 from oloproof_runner.store.files import JOURNAL
-from oloproof_runner.store.folding import as_killed, fold_all, parse_run, run_text, save_run
-from oloproof_runner.store.holds import held, hold, remove_abandoned
 from oloproof_runner.store.journal import Journal, is_being_written, wait_for_writer
-from oloproof_runner.store.removing import Inventory, Removal, remove
-from oloproof_runner.store.reuse import REUSABLE_CALL, Conditions, current_runs
+from oloproof_runner.store.journal_import import as_killed, fold_all, parse_run, run_text, save_run
+from oloproof_runner.store.removal import Inventory, Removal, remove
 from oloproof_runner.store.rows import among
+from oloproof_runner.store.run_locks import held, hold, remove_abandoned
 from oloproof_runner.store.stored_run import StoredRun
+from oloproof_runner.values import jsontext
 
 _RUNS = "SELECT number, cases_of, record FROM runs"
 _WIDE_JSON = 100_000
@@ -95,7 +95,7 @@ class Store:
             stack.pop_all()
 
     def reusable_keys(
-        self, identity: str, root: Path, conditions: Conditions | None = None
+        self, identity: str, root: Path, conditions: ReuseConditions | None = None
     ) -> set[str]:
         """Return the keys of the calls that a run of this system would reuse."""
         if not self._rows("SELECT 1 FROM runs LIMIT 1"):

@@ -15,13 +15,13 @@ from typing import Any
 import duckdb
 
 from oloproof_runner.errors import ConfigError, HarnessError
-from oloproof_runner.private import is_private, make_private_folder, write_private
+from oloproof_runner.privacy.file_modes import is_private, make_private_folder, write_private
 from oloproof_runner.store import files
 from oloproof_runner.store.alias import Alias, is_misread, temporary_root
+from oloproof_runner.store.errors import LOCKED, UPGRADE, unusable
 from oloproof_runner.store.files import log_of
 from oloproof_runner.store.journal import is_being_written
 from oloproof_runner.store.migrations import current_format, migrate
-from oloproof_runner.store.remedies import LOCKED, UPGRADE, unusable
 from oloproof_runner.store.tables import schema
 
 Connection = duckdb.DuckDBPyConnection

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from oloproof_runner.private import restrict
+from oloproof_runner.privacy.file_modes import restrict
 
 DATABASE = "store.duckdb"
 DRAFT = "store.new.duckdb"

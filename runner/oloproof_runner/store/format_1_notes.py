@@ -2,7 +2,7 @@
 
 import duckdb
 
-from oloproof_runner import jsontext
+from oloproof_runner.values import jsontext
 
 # How format 1 told its notes apart.
 _KINDS = {

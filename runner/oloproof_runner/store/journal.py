@@ -14,11 +14,11 @@ from zlib import crc32
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from oloproof_runner import jsontext
 from oloproof_runner.errors import HarnessError
-from oloproof_runner.private import private_opener
+from oloproof_runner.privacy.file_modes import private_opener
 from oloproof_runner.records import Record
 from oloproof_runner.store.tables import PIECE_CHARACTERS, PIECES, TABLES
+from oloproof_runner.values import jsontext
 
 # Three times as fast as `json`. Users' values are already text by now.
 _encode = partial(to_json, inf_nan_mode="null")

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import duckdb
 
-from oloproof_runner import jsontext
+from oloproof_runner.dataset.suite import pair_key
 from oloproof_runner.store.format_1_notes import type_notes
-from oloproof_runner.suite import pair_key
+from oloproof_runner.values import jsontext
 
 Step = Callable[[duckdb.DuckDBPyConnection], None]
 _BATCH = 2000

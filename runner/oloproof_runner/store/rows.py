@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from oloproof_runner import jsontext
 from oloproof_runner.store.database import Connection
 from oloproof_runner.store.tables import R, Table
+from oloproof_runner.values import jsontext
 
 BATCH = 2000
 Row = tuple[Any, ...]

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from oloproof_runner import jsontext
+from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import HarnessError
 from oloproof_runner.records import (
     CallStatus,
@@ -20,7 +20,7 @@ from oloproof_runner.records import (
 from oloproof_runner.store.database import Connection, Database, one
 from oloproof_runner.store.rows import BATCH, among, select, stream
 from oloproof_runner.store.tables import CASES, EXECUTIONS, JUDGMENTS, SPANS, R, Table
-from oloproof_runner.suite import Scenario
+from oloproof_runner.values import jsontext
 
 
 @dataclass(slots=True)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from oloproof_runner.systems.base import System
 
 if TYPE_CHECKING:
-    from oloproof_runner.environment import Environment
-    from oloproof_runner.experiment import Intervention
+    from oloproof_runner.config.experiment import Intervention
+    from oloproof_runner.runtime.environment import Environment
 
 
 async def open_system(

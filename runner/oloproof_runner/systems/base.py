@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from oloproof_runner import jsontext
+from oloproof_runner.dataset.suite import Scenario
+from oloproof_runner.models import error_bodies, finish_reasons
+from oloproof_runner.net.retry import AttemptError
 from oloproof_runner.records import Execution, FileRead, SystemRecord
-from oloproof_runner.retry import AttemptError
-from oloproof_runner.suite import Scenario
-from oloproof_runner.systems import endings, error_bodies
+from oloproof_runner.values import jsontext
 
 if TYPE_CHECKING:
-    from oloproof_runner.store.reuse import Shelf
+    from oloproof_runner.cache.reuse import CachedResults
 
 
 class System(ABC):
@@ -22,7 +22,7 @@ class System(ABC):
     """Whether a later run with the same identity may reuse its answers."""
     variable_names: Sequence[str] = ()
     """The variables that its configuration names, and whose values can change an answer."""
-    earlier_retrievals: "Shelf[Execution] | None" = None
+    earlier_retrievals: "CachedResults[Execution] | None" = None
     """For a staged system: the calls whose retrieval it may reuse, by `retrieval_key`."""
 
     @abstractmethod
@@ -39,14 +39,14 @@ class System(ABC):
 
 
 def flaw_of(
-    output: Any, scenario: Scenario, ending: endings.Ending | None = None
+    output: Any, scenario: Scenario, ending: finish_reasons.FinishReason | None = None
 ) -> AttemptError | None:
     """Say why a returned or recorded output is no answer, unless its case expects such a one.
 
     It is never tried again: only the app knows whether that is safe.
     """
-    if ending := ending or endings.of_output([], output, None):
-        if isinstance(scenario.expected, dict) and endings.reason_in(scenario.expected):
+    if ending := ending or finish_reasons.of_output([], output, None):
+        if isinstance(scenario.expected, dict) and finish_reasons.reason_in(scenario.expected):
             return None
         return AttemptError(ending.kind, ending.error(jsontext.as_text(output)).message)
     if error_bodies.is_unexpected_error(output, scenario.expected):

@@ -5,31 +5,31 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from oloproof_runner import jsontext
 from oloproof_runner.config.system import SystemConfig
-from oloproof_runner.environment import Environment
+from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.guest.calls import Message
-from oloproof_runner.hosts.base import Loaded
+from oloproof_runner.hosts.base import LoadedFunction
+from oloproof_runner.net.retry import Attempt, AttemptError
 from oloproof_runner.records import Execution, FileRead
-from oloproof_runner.retry import Attempt, AttemptError
-from oloproof_runner.suite import Scenario
+from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.identity import describe
 from oloproof_runner.systems.live import Answer, LiveSystem
+from oloproof_runner.values import jsontext
 
 
 class PythonSystem(LiveSystem):
     """A system that a host runs."""
 
-    def __init__(self, environment: Environment, loaded: Loaded) -> None:
+    def __init__(self, environment: Environment, loaded: LoadedFunction) -> None:
         super().__init__(environment)
         self.host, self.loaded = environment.host, loaded
         self.reusable = loaded.reusable
 
 
 class FunctionSystem(PythonSystem):
-    def __init__(self, environment: Environment, reference: str, loaded: Loaded) -> None:
+    def __init__(self, environment: Environment, reference: str, loaded: LoadedFunction) -> None:
         super().__init__(environment, loaded)
         config = _with_decorator(environment.config.system, loaded)
         self._reference = reference
@@ -74,7 +74,7 @@ def answer_in(reply: Message, attempt: Attempt, max_depth: int) -> Answer:
     return Answer(reply["output_json"], artifacts)
 
 
-def _with_decorator(config: SystemConfig, loaded: Loaded) -> SystemConfig:
+def _with_decorator(config: SystemConfig, loaded: LoadedFunction) -> SystemConfig:
     """Take from `@system` whatever the configuration leaves unset."""
     given = config.model_dump(exclude_unset=True, exclude_none=True)
     records = [*config.records, *loaded.options.get("records", ())]
@@ -88,7 +88,7 @@ def _with_decorator(config: SystemConfig, loaded: Loaded) -> SystemConfig:
         raise ConfigError(*problems) from error
 
 
-def origin_of(root: Path, loaded: Loaded) -> str | None:
+def origin_of(root: Path, loaded: LoadedFunction) -> str | None:
     """Return the module's file: relative within the project, absolute outside it."""
     if loaded.origin is None or Path(loaded.origin).parts[0] != os.pardir:
         return loaded.origin

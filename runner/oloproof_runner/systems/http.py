@@ -10,23 +10,24 @@ from typing import Any
 from multidict import CIMultiDict
 from yarl import URL
 
-from oloproof_runner import jsontext
 from oloproof_runner.artifacts.kinds import Artifacts
-from oloproof_runner.config import secrets
 from oloproof_runner.config.system import HttpConfig
-from oloproof_runner.environment import Environment
+from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import ConfigError, ContractError, Problem
 from oloproof_runner.guest.api import artifact_kind
-from oloproof_runner.paths import ABSENT, pick
+from oloproof_runner.models import answer_parts, error_bodies, finish_reasons
+from oloproof_runner.net import proxies, responses
+from oloproof_runner.net.client import Response, Transport
+from oloproof_runner.net.retry import Attempt, AttemptError
+from oloproof_runner.privacy.secrets import is_key_name, without_keys
 from oloproof_runner.records import Execution
-from oloproof_runner.retry import Attempt, AttemptError
-from oloproof_runner.scrubbing import is_key_name, without_keys
-from oloproof_runner.suite import Scenario
-from oloproof_runner.systems import endings, error_bodies, network, reasoning, responses, template
-from oloproof_runner.systems.events import EventStream
+from oloproof_runner.runtime.environment import Environment
+from oloproof_runner.systems import body_template
+from oloproof_runner.systems.event_stream import EventStream
 from oloproof_runner.systems.identity import describe
 from oloproof_runner.systems.live import Answer, LiveSystem
-from oloproof_runner.systems.transport import Response, Transport
+from oloproof_runner.values import env_variables, jsontext
+from oloproof_runner.values.dotted_paths import ABSENT, pick
 
 _NOT_IN_A_HEADER = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 _AS_IT_IS = " (`error_bodies: answer` scores such a reply)"
@@ -50,17 +51,17 @@ class HttpSystem(LiveSystem):
         self._url = url.with_user(None)
         environment.secrets.add_url(http.url.strip())
         self._headers = _headers(environment, http)
-        if credentials := network.basic_credentials(url, environment.secrets):
+        if credentials := proxies.basic_credentials(url, environment.secrets):
             self._headers.setdefault("Authorization", credentials)
-        proxy = network.proxy_for(url) if environment.proxied else None
+        proxy = proxies.proxy_for(url) if environment.proxied else None
         if proxy is not None:
-            network.basic_credentials(proxy, environment.secrets)
+            proxies.basic_credentials(proxy, environment.secrets)
 
         # A key is never hashed, and a new one need not end reuse.
         self.variable_names = [
             variable
             for name, written in http.headers.items()
-            for variable in secrets.variables(written)
+            for variable in env_variables.variables(written)
             if not (is_key_name(name) or is_key_name(variable))
         ]
 
@@ -113,7 +114,7 @@ class HttpSystem(LiveSystem):
         if self._http.body is None:
             return jsontext.dumps(scenario.input).encode()
         try:
-            return jsontext.dumps(template.fill(self._http.body, scenario.input)).encode()
+            return jsontext.dumps(body_template.fill(self._http.body, scenario.input)).encode()
         except KeyError as error:
             message = f"case {scenario.id!r} has no {error.args[0]}"
             raise ContractError(Problem(message, key="system.http.body")) from error
@@ -139,8 +140,8 @@ class HttpSystem(LiveSystem):
         lookup = partial(pick, body)
         self._note_usage(attempt, lookup)
         path = self._http.output_path
-        holders, output = reasoning.follow(body, path)
-        ending = endings.of_output(holders, output, path)
+        holders, output = answer_parts.follow(body, path)
+        ending = finish_reasons.of_output(holders, output, path)
         if ending and (ending.retryable or not self._as_it_is):
             raise ending.error(text, _AS_IT_IS)
         if output is ABSENT:
@@ -214,13 +215,13 @@ def _headers(environment: Environment, http: HttpConfig) -> CIMultiDict[str]:
     problems: list[Problem] = []
     for name, written in http.headers.items():
         key = f"system.http.headers.{name}"
-        if unset := secrets.unset(written, environment.variables):
+        if unset := env_variables.unset(written, environment.variables):
             problems += (replace(problem, key=key) for problem in unset)
             continue
-        for variable in secrets.variables(written):
+        for variable in env_variables.variables(written):
             environment.secrets.add(environment.variables[variable])
         # A key read from a file often ends in a newline.
-        headers[name] = secrets.expand(written, environment.variables).strip()
+        headers[name] = env_variables.expand(written, environment.variables).strip()
         environment.secrets.add_header(name, headers[name])
         if name.lower() == "authorization":
             environment.secrets.add(headers[name].rpartition(" ")[2])

@@ -4,13 +4,13 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from oloproof_runner import jsontext
 from oloproof_runner.artifacts.kinds import Artifacts, accept_artifacts
-from oloproof_runner.environment import Environment
+from oloproof_runner.dataset.suite import Scenario
+from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Retry
 from oloproof_runner.records import CallStatus, Execution
-from oloproof_runner.retry import Attempt, AttemptError, Retry, Tally
-from oloproof_runner.suite import Scenario
+from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.base import System, flaw_of
+from oloproof_runner.values import jsontext
 
 
 @dataclass(slots=True)
@@ -54,7 +54,7 @@ class LiveSystem(System):
                 if counts:
                     times_ms.append(execution.latency_ms)
 
-        tally = Tally()
+        tally = AttemptTotals()
         try:
             answer = await self._retry.run(timed, tally)
         except AttemptError as error:

@@ -5,21 +5,21 @@ import tempfile
 from typing import Any, NamedTuple
 
 from oloproof_gatekeeper.observations import MetricKind
-from oloproof_runner import jsontext
 from oloproof_runner.artifacts.kinds import SHAPE_OF, Artifacts, accept_artifacts, shaped
 from oloproof_runner.dataset.files import shown
 from oloproof_runner.dataset.lines import json_lines
-from oloproof_runner.environment import Environment
+from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import ConfigError, ContractError, Problem
-from oloproof_runner.evaluators.comparing import cells_like, same_value
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.guest.files import digest_of
+from oloproof_runner.models import finish_reasons
+from oloproof_runner.models.error_bodies import is_voided
 from oloproof_runner.records import CallStatus, Execution
-from oloproof_runner.suite import Scenario
-from oloproof_runner.systems import endings
+from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.base import System, flaw_of
-from oloproof_runner.systems.error_bodies import is_voided
 from oloproof_runner.systems.identity import describe
+from oloproof_runner.values import jsontext
+from oloproof_runner.values.equality import cells_like, same_value
 
 _SHAPE = 'Write each row as {"case_id": ..., "input": ..., "output": ...}.'
 _ARTIFACTS = 'Write it like "artifacts": {"citations/v1": {"ids": ["faq-7"]}}.'
@@ -30,7 +30,7 @@ class _Place(NamedTuple):
     start: int
     size: int
     voided: bool
-    ending: endings.Ending | None
+    ending: finish_reasons.FinishReason | None
 
 
 class RecordedSystem(System):
@@ -53,7 +53,7 @@ class RecordedSystem(System):
             else:
                 kept = jsontext.dumps([row["input"], row["output"], _artifacts(row)]).encode()
                 # A log may give the provider's reason beside the output, which is then its text.
-                ending = endings.of_output([row], row["output"], "text")
+                ending = finish_reasons.of_output([row], row["output"], "text")
                 voided = is_voided(row["output"], row)
                 place = _Place(line, self._copy.tell(), len(kept), voided, ending)
                 self._places[str(row["case_id"])] = place

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from oloproof_runner import jsontext
+from oloproof_runner.values import jsontext
 
 _LATER_METHODS = ("generate", "count_tokens")
 _LATER_OPTIONS = ("top_k", "token_budget", "citations_path")

@@ -7,25 +7,25 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from oloproof_runner import jsontext
 from oloproof_runner.artifacts.kinds import KIND_OF, Artifacts, shaped
 from oloproof_runner.artifacts.rag import Citations, Context, Passage, Retrieval, StageTimings
 from oloproof_runner.artifacts.relevance import gold_context
+from oloproof_runner.cache.reuse import execution_key
+from oloproof_runner.config.experiment import Intervention
 from oloproof_runner.config.system import RagConfig, SystemConfig
-from oloproof_runner.environment import Environment
+from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import ConfigError, ContractError, Problem
-from oloproof_runner.experiment import Intervention
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.guest.staged import GENERATE, HANDED_OVER, RERANK, RETRIEVE
-from oloproof_runner.hosts.base import Loaded
-from oloproof_runner.paths import ABSENT, pick
+from oloproof_runner.hosts.base import LoadedFunction
+from oloproof_runner.net.retry import Attempt, Usage
 from oloproof_runner.records import Execution, FileRead
-from oloproof_runner.retry import Attempt, Usage
-from oloproof_runner.store.reuse import execution_key
-from oloproof_runner.suite import Scenario
+from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.function import PythonSystem, answer_in
 from oloproof_runner.systems.live import Answer
 from oloproof_runner.systems.staged_identity import StagedIdentity
+from oloproof_runner.values import jsontext
+from oloproof_runner.values.dotted_paths import ABSENT, pick
 
 
 @dataclass(slots=True)
@@ -52,7 +52,7 @@ class _Progress:
 
 class StagedSystem(PythonSystem):
     def __init__(
-        self, environment: Environment, loaded: Loaded, intervention: Intervention | None
+        self, environment: Environment, loaded: LoadedFunction, intervention: Intervention | None
     ) -> None:
         super().__init__(environment, loaded)
         config, self._rag = _with_decorator(environment.config.system, loaded)
@@ -188,7 +188,7 @@ def _joined(*parts: Artifacts) -> Artifacts:
     return {kind: [data for part in parts for data in part.get(kind, ())] for kind in kinds}
 
 
-def _with_decorator(config: SystemConfig, loaded: Loaded) -> tuple[SystemConfig, RagConfig]:
+def _with_decorator(config: SystemConfig, loaded: LoadedFunction) -> tuple[SystemConfig, RagConfig]:
     """Take from `@rag_system` whatever the configuration leaves unset."""
     assert config.rag is not None
     reference = config.rag.object

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from oloproof_runner import jsontext
 from oloproof_runner.config.system import SystemConfig
-from oloproof_runner.hosts.base import Loaded
+from oloproof_runner.hosts.base import LoadedFunction
 from oloproof_runner.hosts.dependencies import Dependencies
 from oloproof_runner.records import FileRead, SystemRecord
 from oloproof_runner.systems.function import origin_of
@@ -15,12 +14,13 @@ from oloproof_runner.systems.retriever_code import (
     names_in,
     retriever_code,
 )
+from oloproof_runner.values import jsontext
 
 _AFTER_RETRIEVAL = {"top_k", "token_budget", "citations_path"}
 
 
 class StagedIdentity:
-    def __init__(self, config: SystemConfig, root: Path, loaded: Loaded) -> None:
+    def __init__(self, config: SystemConfig, root: Path, loaded: LoadedFunction) -> None:
         assert config.rag is not None
         reference = config.rag.object
         self._root, self._origin = root, loaded.origin

@@ -1,6 +1,6 @@
 import pytest
 
-from support.reporting import CANARIES, DIAGNOSIS, GATE, compared
+from support.reports import CANARIES, DIAGNOSIS, GATE, compared
 from support.workdir import Workdir
 
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from support.browser import DESKTOP, PHONE, browser
-from support.reporting import DIAGNOSIS, GATE, compared
+from support.reports import DIAGNOSIS, GATE, compared
 from support.workdir import Workdir
 
 pytestmark = pytest.mark.component

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from support.bundles import pushed
-from support.reporting import FILES, read
+from support.reports import FILES, read
 from support.server import refusing_port
 from support.workdir import ECHO_APP, FLOOR, NO_WORSE, rows
 

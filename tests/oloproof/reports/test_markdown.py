@@ -4,12 +4,12 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from oloproof.reports.building import EVERYTHING, build_report
+from oloproof.reports.builder import EVERYTHING, build_report
 from oloproof.reports.markdown import render_markdown
 from oloproof.reports.markdown_text import code
 from oloproof.reports.model import Changes, ErrorGroup
-from oloproof.reports.screen import plain
-from support.reporting import Page, latest
+from oloproof.screen import plain
+from support.reports import Page, latest
 from support.workdir import FLOOR, rows
 
 PIECES = [

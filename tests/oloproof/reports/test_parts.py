@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from oloproof.reports import case_table as tables
-from oloproof.reports.building import EVERYTHING, build_report, slice_aliases
+from oloproof.reports.builder import EVERYTHING, build_report, slice_aliases
 from oloproof.reports.figures import plot
 from oloproof.reports.html import render_html
 from oloproof.reports.latency import duration, latency
 from oloproof_gatekeeper.results import Interval
-from support.reporting import CANARIES, latest
+from support.reports import CANARIES, latest
 from support.workdir import rows
 
 

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from support.reporting import CANARIES, FILES, GATE, Page, compared, read
+from support.reports import CANARIES, FILES, GATE, Page, compared, read
 from support.workdir import ECHO_APP, FLOOR, NO_WORSE, RIGHT, rows
 
 DOWN = "def answer(case):\n    raise OSError('down')\n"

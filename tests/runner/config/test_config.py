@@ -2,12 +2,12 @@ from typing import Literal
 
 import pytest
 
-from oloproof_runner.config import secrets
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.evaluators import EVALUATOR_TYPES
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.evaluators.text import Contains, Regex
-from support.loading import config_text, places
+from oloproof_runner.values import env_variables
+from support.config_files import config_text, places
 
 MANY_MISTAKES = """\
 project: demo
@@ -238,13 +238,13 @@ def test_unset_variables_are_reported_only_to_commands_that_call(files):
 
 
 def test_variables_are_expanded_once():
-    assert secrets.variables("${A}:${B}:${A} $C") == ["A", "B"]
-    assert secrets.expand("${A}:${B} $C", {"A": "${B}", "B": r"\1"}) == r"${B}:\1 $C"
+    assert env_variables.variables("${A}:${B}:${A} $C") == ["A", "B"]
+    assert env_variables.expand("${A}:${B} $C", {"A": "${B}", "B": r"\1"}) == r"${B}:\1 $C"
 
 
 def test_unset_and_empty_variables_are_refused_together():
     with pytest.raises(ConfigError) as refusal:
-        secrets.expand("${A}${B}${C}", {"A": "hunter2", "B": ""})
+        env_variables.expand("${A}${B}${C}", {"A": "hunter2", "B": ""})
     assert [problem.message for problem in refusal.value.problems] == [
         "the environment variable B is empty",
         "the environment variable C is not set",

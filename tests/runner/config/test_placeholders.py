@@ -7,8 +7,8 @@ import pytest
 from oloproof_runner.config.project import load_system
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.settings import Settings
+from support.config_files import config_text
 from support.judges import build, probability_judge, rubric_judge
-from support.loading import config_text
 
 URL = "http://127.0.0.1:9"
 

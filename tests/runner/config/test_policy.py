@@ -7,7 +7,7 @@ from oloproof_runner.config.project import load_policy, parse_policy
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, Detail
 from oloproof_runner.settings import Settings
-from support.loading import places
+from support.config_files import places
 
 FLOOR = "rules: [{id: r, metric: right, min: 0.5}]\n"
 SLICED = """\

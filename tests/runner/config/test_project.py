@@ -7,15 +7,15 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from oloproof_gatekeeper.policy import IntervalThresholdRule, ReleasePolicy
-from oloproof_runner.config.model import SuiteConfig
 from oloproof_runner.config.policy import PolicyFile, RuleEntry
 from oloproof_runner.config.project import build_project, load_config, load_project
+from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.config.system import HttpConfig, SystemConfig
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.evaluators import EVALUATOR_TYPES
 from oloproof_runner.evaluators.text import Contains, ExactMatch
 from oloproof_runner.settings import Settings
-from support.loading import ROW, config_text, places
+from support.config_files import ROW, config_text, places
 
 FLOOR = "rules: [{id: r, metric: right, min: 0.5}]\n"
 VALUES = {

@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import pytest
@@ -12,14 +11,13 @@ from pydantic_core import to_jsonable_python
 
 from oloproof_runner.config import unsupported
 from oloproof_runner.config.metrics import METRIC_TYPES, Metric
-from oloproof_runner.config.model import SuiteConfig
 from oloproof_runner.config.policy import PolicyFile
 from oloproof_runner.config.schemas import schema_files
+from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.config.validation import alternatives, keys_of, models_among
 from oloproof_runner.dataset.keys import ROW_KEYS
 from oloproof_runner.egress import Egress
-
-ROOT = Path(__file__).parents[3]
+from support.paths import ROOT
 
 
 def page(name):

@@ -1,6 +1,6 @@
 import pytest
 
-from support.loading import config_text, places
+from support.config_files import config_text, places
 
 
 def http(body):

@@ -1,6 +1,6 @@
 import pytest
 
-from support.loading import ProjectFiles
+from support.config_files import ProjectFiles
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from oloproof_runner.dataset.lines import csv_rows
 from oloproof_runner.settings import Settings
-from support.loading import places
+from support.config_files import places
 
 HEADER = "id,input.q,expected.answer,group_id\n"
 BODY = "a,大小 ؟,4,g\nb,two,,h\n"

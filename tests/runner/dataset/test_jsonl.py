@@ -3,7 +3,7 @@ import json
 import pytest
 
 from oloproof_runner.dataset.lines import MAX_PROBLEMS
-from support.loading import ROW, places
+from support.config_files import ROW, places
 
 CLEAN = (
     '{"id": "é", "input": {"q": "大小\u2028؟"}, "expected": {"answer": "4"}, '

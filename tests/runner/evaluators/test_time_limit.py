@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from oloproof_runner.evaluators.base import UnjudgedError
-from oloproof_runner.evaluators.schema import JsonSchema
+from oloproof_runner.evaluators.json_schema import JsonSchema
 from oloproof_runner.evaluators.text import Regex
 from support.systems import case_of, environment_for
 

@@ -1,6 +1,6 @@
 import pytest
 
-from oloproof_runner.preparing import new_id
+from oloproof_runner.engine.setup import new_id
 from support.workdir import rows
 
 

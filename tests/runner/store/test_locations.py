@@ -12,10 +12,11 @@ import pytest
 
 from oloproof_runner.store import Store
 from support.github import commit
-from support.storing import cases, execution
+from support.paths import ROOT
+from support.store import cases, execution
 from support.workdir import ECHO_APP, Workdir, rows
 
-RELEASED = Path(__file__).parents[2] / "released" / "format-1.tar.xz"
+RELEASED = ROOT / "tests" / "released" / "format-1.tar.xz"
 ODD = "a?b=c #1 %20 'q\" *[x] {y} é日"
 
 

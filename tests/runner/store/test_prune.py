@@ -3,12 +3,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from oloproof.trust.ledger import Ledger
-from oloproof.trust.records import Act, Draw, Evidence, Label, Pair
+from oloproof.labels.label_store import LabelStore
+from oloproof.labels.records import AuditEntry, Draw, Label, ValidationEvidence, VerdictPair
+from oloproof_runner.engine.setup import new_id
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.preparing import new_id
 from oloproof_runner.store import Store
-from support.storing import cases, execution
+from support.store import cases, execution
 from support.workdir import rows
 
 PROMPTED = """
@@ -96,15 +96,17 @@ def test_a_diagnosis_stays_whole(workdir, add):
 
 
 def test_a_run_that_a_sample_was_drawn_from_stays_with_its_labels(workdir, add):
-    drawn, _, ledger = add(), add(), Ledger(workdir.store)
+    drawn, _, ledger = add(), add(), LabelStore(workdir.store)
     about = {"evaluator_version": "v", "run_id": drawn}
-    pair = Pair(case="c", output="o", served_model="m", judge=True)
+    pair = VerdictPair(case="c", output="o", served_model="m", judge=True)
     ledger.add_draw(Draw(**about, population="p", seed=1, reach=1, slots={0: pair}))
     assert list(prune(workdir, "--keep", 1)["spared"]) == [drawn]
     said = {"passed": True, "measures": True, "labelled_by": "synthetic"}
     ledger.add_labels([Label(**about, **said, criterion="good", scenario_id="c0", output="o")])
     named = {"criterion": "good", "type": "rubric_judge", "evaluator_version": "v"}
-    evidence = Evidence(**named, submitted=Act(by="synthetic"), pairs=ledger.pairs("v"))
+    evidence = ValidationEvidence(
+        **named, submitted=AuditEntry(by="synthetic"), pairs=ledger.pairs("v")
+    )
     ledger.add_evidence(evidence)
     assert list(prune(workdir, "--keep", 1)["spared"]) == [drawn]
     assert (ledger.evidence(), ledger.pairs("v")) == ([evidence], evidence.pairs)

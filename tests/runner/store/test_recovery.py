@@ -8,8 +8,8 @@ import pytest
 from oloproof_runner.errors import HarnessError
 from oloproof_runner.records import FileRead
 from oloproof_runner.store import Store, catalog, migrations
-from oloproof_runner.store.remedies import unusable
-from support.storing import cases, execution, outputs
+from oloproof_runner.store.errors import unusable
+from support.store import cases, execution, outputs
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.store import Store
-from support.storing import cases, execution, outputs
+from support.store import cases, execution, outputs
 from support.workdir import rows
 
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from oloproof_runner import spans
 from oloproof_runner.errors import ConfigError, ContractError
 from oloproof_runner.systems import open_system
+from oloproof_runner.telemetry import spans
 from support.server import Server, hang_up, in_turn, reply, stream
 from support.systems import call, call_all, call_once, environment_for, http, opened, outcome
 

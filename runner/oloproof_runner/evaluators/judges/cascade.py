@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, field_validator
 
 from oloproof_gatekeeper.policy import Fraction
-from oloproof_runner.case import Case
 from oloproof_runner.evaluators.base import Evaluator, OptionError
-from oloproof_runner.evaluators.judges.asking import Account, Decide, ModelJudge
+from oloproof_runner.evaluators.case import Case
+from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage, ModelJudge
 from oloproof_runner.evaluators.judges.probability import ProbabilityJudge
 from oloproof_runner.evaluators.judges.rubric import RubricJudge
 from oloproof_runner.records import Judgment
 
 if TYPE_CHECKING:
-    from oloproof_runner.environment import Environment
+    from oloproof_runner.runtime.environment import Environment
 
 
 class ProbabilityStage(ProbabilityJudge):
@@ -65,7 +65,7 @@ class Cascade(ModelJudge):
         first, then = self.first.decider(environment), self.then.decider(environment)
         low, high = self.escalate_between
 
-        async def decide(case: Case, account: Account) -> Judgment:
+        async def decide(case: Case, account: JudgmentUsage) -> Judgment:
             judgment = await first(case, account)
             assert judgment.score is not None
             unsure = low <= round(judgment.score, 12) <= high

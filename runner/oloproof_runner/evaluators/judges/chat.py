@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from oloproof_runner import jsontext
 from oloproof_runner.evaluators.base import UnjudgedError
-from oloproof_runner.evaluators.judges import addresses
-from oloproof_runner.evaluators.judges.asking import Account, Line, ModelJudge, bearer
-from oloproof_runner.paths import pick
+from oloproof_runner.evaluators.judges.base import JudgmentUsage, ModelClient, ModelJudge, bearer
+from oloproof_runner.models import addresses
+from oloproof_runner.values import jsontext
+from oloproof_runner.values.dotted_paths import pick
 
 if TYPE_CHECKING:
-    from oloproof_runner.environment import Environment
-    from oloproof_runner.retry import Attempt, Usage
+    from oloproof_runner.net.retry import Attempt, Usage
+    from oloproof_runner.runtime.environment import Environment
 
 _WHOLE = (None, "", "stop", "eos", "eos_token", "end_turn", "stop_sequence")
 _CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded")
@@ -91,7 +91,7 @@ class Chat:
     def __init__(self, judge: ChatJudge, environment: "Environment") -> None:
         self._model, self._anthropic = judge.model, judge.provider == "anthropic"
         self._prices = {price.model: price for price in environment.config.pricing}
-        self._line = Line(
+        self._line = ModelClient(
             environment,
             judge.address,
             judge.timeout_s,
@@ -100,7 +100,7 @@ class Chat:
             needs_key=judge.needs_key,
         )
 
-    async def ask(self, prompt: str, options: dict[str, Any], account: Account) -> Reply:
+    async def ask(self, prompt: str, options: dict[str, Any], account: JudgmentUsage) -> Reply:
         body = {"model": self._model, "messages": [{"role": "user", "content": prompt}], **options}
         path = "/messages" if self._anthropic else "/chat/completions"
 
@@ -123,9 +123,9 @@ class Chat:
         return Reply(found, _text(holder.get("content")), ending, served)
 
     def _require_a_message(self, found: Any) -> None:
-        from oloproof_runner.systems import endings, error_bodies
+        from oloproof_runner.models import error_bodies, finish_reasons
 
-        if (ending := endings.of_reply(found)) and ending.retryable:
+        if (ending := finish_reasons.of_reply(found)) and ending.retryable:
             raise ending.error(jsontext.readable(found))
         holder = found if self._anthropic else pick(found, "choices.0.message")
         if not isinstance(holder, dict) or (self._anthropic and "content" not in holder):

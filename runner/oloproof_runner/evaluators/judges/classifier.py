@@ -6,17 +6,23 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from oloproof_gatekeeper.policy import Fraction
-from oloproof_runner import jsontext
-from oloproof_runner.case import Case
 from oloproof_runner.evaluators.base import UnjudgedError
-from oloproof_runner.evaluators.judges import addresses
-from oloproof_runner.evaluators.judges.asking import Account, Decide, Line, ModelJudge, bearer
-from oloproof_runner.paths import ABSENT, DottedPath, pick
+from oloproof_runner.evaluators.case import Case
+from oloproof_runner.evaluators.judges.base import (
+    Decide,
+    JudgmentUsage,
+    ModelClient,
+    ModelJudge,
+    bearer,
+)
+from oloproof_runner.models import addresses
 from oloproof_runner.records import Judgment
+from oloproof_runner.values import jsontext
+from oloproof_runner.values.dotted_paths import ABSENT, DottedPath, pick
 
 if TYPE_CHECKING:
-    from oloproof_runner.environment import Environment
-    from oloproof_runner.retry import Attempt
+    from oloproof_runner.net.retry import Attempt
+    from oloproof_runner.runtime.environment import Environment
 
 _PARTS = ("output", "input", "expected", "metadata")
 
@@ -61,7 +67,7 @@ class ModelClassifier(ModelJudge):
 
     def decider(self, environment: "Environment") -> Decide:
         variable = self.api_key_env
-        line = Line(
+        line = ModelClient(
             environment, self.base_url, self.timeout_s, bearer, variable, needs_key=bool(variable)
         )
         asking_name, served = asyncio.Lock(), None
@@ -73,7 +79,7 @@ class ModelClassifier(ModelJudge):
                     served = line.model_name(pick(await line.client.request("/info"), "model_id"))
                 return served
 
-        async def decide(case: Case, account: Account) -> Judgment:
+        async def decide(case: Case, account: JudgmentUsage) -> Judgment:
             text = _text(case, self.text)
             inputs = [_text(case, self.premise), text] if self.premise else text
 

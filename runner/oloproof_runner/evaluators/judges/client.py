@@ -8,15 +8,15 @@ from typing import Any
 import httpx
 from yarl import URL
 
-from oloproof_runner import jsontext
 from oloproof_runner.egress import Egress
-from oloproof_runner.environment import Environment
 from oloproof_runner.errors import ConfigError, Detail, Problem
-from oloproof_runner.evaluators.judges.addresses import is_loopback
-from oloproof_runner.paths import pick
-from oloproof_runner.retry import AttemptError, status_error
-from oloproof_runner.scrubbing import without_keys
-from oloproof_runner.systems import network
+from oloproof_runner.models.addresses import is_loopback
+from oloproof_runner.net import proxies
+from oloproof_runner.net.retry import AttemptError, status_error
+from oloproof_runner.privacy.secrets import without_keys
+from oloproof_runner.runtime.environment import Environment
+from oloproof_runner.values import jsontext
+from oloproof_runner.values.dotted_paths import pick
 
 _LONGEST_REFUSAL = 64 * 1024
 # Uncompressed, so that the limit on a body's size is a limit on memory.
@@ -49,17 +49,17 @@ class Client:
             httpx.URL(base_url)
             # A key that is meant for this machine does not go through a proxy on another.
             direct = is_loopback(base_url) or not environment.proxied
-            self._proxy = None if direct else network.proxy_for(URL(base_url))
+            self._proxy = None if direct else proxies.proxy_for(URL(base_url))
         except (ValueError, httpx.InvalidURL) as error:
             raise ConfigError(f"base_url: {base_url} is not an HTTP URL") from error
         environment.secrets.add_url(base_url)
         if self._proxy:
-            network.basic_credentials(self._proxy, environment.secrets)
+            proxies.basic_credentials(self._proxy, environment.secrets)
 
     @cached_property
     def _tls(self) -> Any:
         # Reading the certificates is slow, and plain HTTP never uses them.
-        return network.tls_context() if self._base_url.lower().startswith("https") else False
+        return proxies.tls_context() if self._base_url.lower().startswith("https") else False
 
     async def request(self, path: str, body: Any = None) -> Any:
         """POST the body, or GET without one. Return the reply's JSON, or raise AttemptError."""

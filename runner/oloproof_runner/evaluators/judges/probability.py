@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from oloproof_gatekeeper.model import Model
-from oloproof_runner.case import Case
+from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.evaluators.base import UnjudgedError
+from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges import prompts
-from oloproof_runner.evaluators.judges.asking import Account, Decide
+from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage
 from oloproof_runner.evaluators.judges.chat import Chat, ChatJudge
-from oloproof_runner.paths import pick
 from oloproof_runner.records import Judgment
+from oloproof_runner.values.dotted_paths import pick
 
 if TYPE_CHECKING:
-    from oloproof_runner.environment import Environment
+    from oloproof_runner.runtime.environment import Environment
 
 _TASK = "Answer the question about the output below."
 _TOP = 20
@@ -105,7 +105,7 @@ class ProbabilityJudge(ChatJudge):
     def decider(self, environment: "Environment") -> Decide:
         chat, closing = Chat(self, environment), self._closing()
 
-        async def decide(case: Case, account: Account) -> Judgment:
+        async def decide(case: Case, account: JudgmentUsage) -> Judgment:
             shown = {"Input": case.scenario.input, "Expected": case.expected, "Output": case.output}
             data = prompts.as_data(shown)
             prompt = prompts.prompt(_TASK, "Question", self.question, data, closing)

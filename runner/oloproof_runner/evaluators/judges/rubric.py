@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from oloproof_runner.case import Case
 from oloproof_runner.evaluators.base import OptionError, UnjudgedError
+from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges import prompts
-from oloproof_runner.evaluators.judges.asking import Account, Decide
+from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage
 from oloproof_runner.evaluators.judges.chat import Chat, ChatJudge
 from oloproof_runner.evaluators.judges.verdicts import read_verdict
 from oloproof_runner.records import Judgment
 
 if TYPE_CHECKING:
-    from oloproof_runner.environment import Environment
+    from oloproof_runner.runtime.environment import Environment
 
 CONTEXT, CITATIONS = "context/v1", "citations/v1"
 _TASK = "Judge the output below by the rubric."
@@ -73,7 +73,7 @@ class _AppliesRubric(ChatJudge):
         chat = Chat(self, environment)
         options = {"temperature": self.temperature, "max_tokens": self.max_tokens}
 
-        async def decide(case: Case, account: Account) -> Judgment:
+        async def decide(case: Case, account: JudgmentUsage) -> Judgment:
             data, earlier_stages = prompts.as_data(self.shown(case)), list(account.served)
 
             async def whole_reply(closing: str) -> str:

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from oloproof_runner import jsontext
 from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.evaluators.judges.escapes import readings
 from oloproof_runner.records import Judgment
+from oloproof_runner.values import jsontext
 
 _BLOCKS = "think|thinking|thought|reasoning"
 _OPENS_REASONING = re.compile(rf"\s*(<(?:{_BLOCKS})>|\[think\])", re.IGNORECASE)

@@ -1,0 +1,1 @@
+"""Checks that refuse a malformed request before any number is computed."""

@@ -1,0 +1,1 @@
+"""A judge's accuracy against people's labels, and what that lets it decide."""

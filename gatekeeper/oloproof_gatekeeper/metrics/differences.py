@@ -1,0 +1,187 @@
+"""Candidate minus baseline, over the cases that the two runs share."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from oloproof_gatekeeper.early_stopping import comparison_alpha
+from oloproof_gatekeeper.intervals import judge_misses, separate_bounds
+from oloproof_gatekeeper.intervals.cases import Cases
+from oloproof_gatekeeper.intervals.judge_misses import Accuracy
+from oloproof_gatekeeper.intervals.method import Bounds, Integers
+from oloproof_gatekeeper.intervals.select import Design, Fit, fit, widened
+from oloproof_gatekeeper.judges.labelled_sample import bias_gap, read_labels
+from oloproof_gatekeeper.judges.limits import judges_in
+from oloproof_gatekeeper.metrics.evidence import (
+    MetricContext,
+    MetricEvidence,
+    as_interval,
+    errors_as_missing,
+    shared_fields,
+)
+from oloproof_gatekeeper.metrics.pairs import Pairs, pair_cases
+from oloproof_gatekeeper.observations import MetricSpec, Observations
+from oloproof_gatekeeper.policy import GLOBAL, PolicyOptions
+from oloproof_gatekeeper.results import Difference
+
+_METADATA_SLICE = "slice/metadata."
+
+
+def compare(
+    candidate: Observations,
+    baseline: Observations,
+    spec: MetricSpec,
+    policy: PolicyOptions,
+    ruled_scopes: Iterable[str],
+) -> Iterator[MetricEvidence[Difference]]:
+    """Yield the difference over the whole suite, then over each slice that exists or has a rule."""
+    runs = candidate, baseline
+    design = Design(
+        spec,
+        replicates=max(run.replicates for run in runs),
+        clustered=any(run.clusters is not None for run in runs),
+        time_ordered=any(run.time_ordered for run in runs),
+        paired=True,
+    )
+    trusts = frozenset(run.series[key].trust for run in runs for key in spec.series)
+    alpha = comparison_alpha(policy.alpha, candidate, baseline)
+    complete = all(run.complete for run in runs)
+    judges = judges_in([*runs], spec, policy)
+    setting = MetricContext(design, alpha, trusts, candidate.min_slice_support, complete, judges)
+    pairs = pair_cases(candidate, baseline, spec)
+    row_of = np.argsort(pairs.candidate.position)[-len(candidate.case_keys) :]
+    counts_errors = spec.on_execution_error == "fail" and any(run.errored_calls for run in runs)
+    bounded_pairs = cache(lambda: pair_cases(candidate, baseline, errors_as_missing(spec)))
+
+    def evidence(scope: str, rows: Integers, unplaced: Integers) -> MetricEvidence[Difference]:
+        @cache
+        def replaced() -> list[MetricEvidence[Difference]]:
+            # The candidate's own slices count here, since this can only take a PASS away.
+            own = row_of[candidate.slices.get(scope, [])]
+            wider = np.union1d(rows, own[own >= len(baseline.case_keys)])
+            return [
+                _compare_scope(matched, setting, scope, runs)
+                for whole in ((pairs, bounded_pairs()) if counts_errors else (pairs,))
+                for matched in whole.take(wider).with_replacements()
+            ]
+
+        found = _compare_scope(pairs.take(rows), setting, scope, runs)
+        found = replace(found, with_replacements=replaced)
+        if not counts_errors and not len(unplaced):
+            return found
+        wider = np.union1d(rows, unplaced)
+        bounded = cache(lambda: _compare_scope(bounded_pairs().take(wider), setting, scope, runs))
+        return replace(found, with_errors_missing=bounded)
+
+    yield evidence(GLOBAL, np.arange(len(pairs.candidate.position)), np.arange(0))
+    unanswered = _unanswered(baseline)
+    # Other slices can depend on the output, so the candidate has no say in which cases they hold.
+    of_suite = {k: v for k, v in candidate.slices.items() if k.startswith(_METADATA_SLICE)}
+    for scope in dict.fromkeys([*baseline.slices, *of_suite, *ruled_scopes]):
+        if scope != GLOBAL:
+            theirs = np.array(baseline.slices.get(scope, []), dtype=int)
+            rows = np.union1d(theirs, row_of[of_suite.get(scope, [])])
+            yield evidence(scope, rows, _unplaced(baseline, unanswered, scope))
+
+
+def _unanswered(run: Observations) -> Integers:
+    """Return the positions of the cases whose every call errored."""
+    positions, n_errors = np.unique(
+        np.array(run.errored_calls, dtype=int) // run.replicates, return_counts=True
+    )
+    found: Integers = positions[n_errors == run.replicates]
+    return found
+
+
+def _unplaced(baseline: Observations, unanswered: Integers, scope: str) -> Integers:
+    """Return the cases that an answer from the baseline could have put in this slice."""
+    if scope.startswith(_METADATA_SLICE) or not len(unanswered):
+        return np.arange(0)
+    siblings = scope.partition("=")[0] + "="
+    placed = [
+        one for name, some in baseline.slices.items() if name.startswith(siblings) for one in some
+    ]
+    return np.setdiff1d(unanswered, np.array(placed, dtype=int))
+
+
+def _compare_scope(
+    pairs: Pairs, setting: MetricContext, scope: str, runs: tuple[Observations, Observations]
+) -> MetricEvidence[Difference]:
+    design = setting.design
+    differences = pairs.differences()
+    sample = pairs.take(differences.in_sample)
+    fitted, ours, theirs = _fit_pairs(sample, setting)
+    changes = differences.value[differences.observed]
+    change = differences.value[differences.in_sample]
+    our_labels = read_labels(runs[0], design, sample.candidate)
+    their_labels = read_labels(runs[1], design, sample.baseline)
+    gap = bias_gap(our_labels, their_labels, setting.alpha) if our_labels and their_labels else None
+    result = Difference(
+        **shared_fields(differences, fitted, setting, scope),
+        candidate_estimate=ours.estimate,
+        baseline_estimate=theirs.estimate,
+        value_range=differences.limits if np.isfinite(differences.limits).all() else None,
+        candidate_only=int((changes > 0).sum()),
+        baseline_only=int((changes < 0).sum()),
+        concordant=int((changes == 0).sum()),
+        candidate_only_by_error=int((sample.baseline.errored & (change > 0)).sum()),
+        baseline_only_by_error=int((sample.candidate.errored & (change < 0)).sum()),
+        judge_bias_gap=as_interval(gap) if gap else None,
+    )
+
+    incomplete = differences.incomplete[differences.in_sample]
+    skipped = ~pairs.baseline.sampled & ~differences.excluded
+    return MetricEvidence(
+        result,
+        setting,
+        fitted,
+        fit_observed=lambda: _fit_pairs(sample.take(~incomplete), setting)[0],
+        lost=np.maximum(differences.lost[differences.in_sample], sample.baseline.lost),
+        n_incomplete=int(incomplete.sum()),
+        n_baseline_skipped=int((pairs.candidate.sampled & skipped).sum()),
+        baseline_only_errored=_only_errored(sample.baseline),
+    )
+
+
+def _only_errored(cases: Cases) -> bool:
+    answered = cases.observed & (~cases.errored | (cases.value > 0))
+    return bool(cases.errored.any() and not answered.any())
+
+
+def _fit_pairs(sample: Pairs, setting: MetricContext) -> tuple[Fit, Fit, Fit]:
+    """Fit the difference, the candidate and the baseline, all on the same observed pairs."""
+    differences, design, judges = sample.differences(), setting.design, setting.judges
+    ours = fit(sample.candidate.hide(~differences.observed), design)
+    theirs = fit(sample.baseline.hide(~differences.observed), design)
+    if not design.spec.kind.is_average:
+        return _subtract(ours, theirs), ours, theirs
+    paired = fit(differences, design)
+    if judges is None or paired.bounds is None:
+        return paired, ours, theirs
+    if not judges.compound:
+        return widened(paired, judge_misses.difference, judges.accuracy()), ours, theirs
+
+    def apart(judge: Accuracy) -> Fit:
+        """A gain that one verdict sees whole can mask a loss that another sees in part."""
+        sides = (widened(side, judge_misses.rate, judge) for side in (ours, theirs))
+        return replace(_subtract(*sides), as_judged=paired, with_judge=apart)
+
+    return apart(judges.accuracy()), ours, theirs
+
+
+def _subtract(ours: Fit, theirs: Fit) -> Fit:
+    method = separate_bounds.METHOD if ours.method else None
+    if ours.estimate is None or theirs.estimate is None:
+        return Fit(None, method)
+    estimate, our_bounds, their_bounds = ours.estimate - theirs.estimate, ours.bounds, theirs.bounds
+    if our_bounds is None or their_bounds is None:
+        return Fit(estimate, method)
+
+    def bounds(alpha: float, growth: float) -> Bounds:
+        return separate_bounds.interval(
+            lambda half: our_bounds(half, growth), lambda half: their_bounds(half, growth), alpha
+        )
+
+    return Fit(estimate, method, bounds)

@@ -1,0 +1,107 @@
+"""One run's metrics: over the whole suite, and over each slice."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from oloproof_gatekeeper.early_stopping import run_alpha
+from oloproof_gatekeeper.intervals import judge_misses
+from oloproof_gatekeeper.intervals.cases import Cases, read_cases
+from oloproof_gatekeeper.intervals.ppi import Verdicts
+from oloproof_gatekeeper.intervals.select import Design, Fit, fit, widened, with_upper_of
+from oloproof_gatekeeper.judges.labelled_sample import fit_corrected, parts, read_labels
+from oloproof_gatekeeper.judges.limits import judges_in
+from oloproof_gatekeeper.metrics.evidence import (
+    MetricContext,
+    MetricEvidence,
+    errors_as_missing,
+    shared_fields,
+)
+from oloproof_gatekeeper.observations import MetricKind, MetricSpec, Observations
+from oloproof_gatekeeper.policy import GLOBAL, PolicyOptions
+from oloproof_gatekeeper.results import MetricResult
+from oloproof_gatekeeper.vocabulary import Trust
+
+
+def measure(
+    run: Observations, spec: MetricSpec, policy: PolicyOptions
+) -> Iterator[MetricEvidence[MetricResult]]:
+    """Yield the metric over the whole suite, then over each slice."""
+    design = Design(
+        spec,
+        replicates=run.replicates,
+        clustered=run.clusters is not None,
+        time_ordered=run.time_ordered,
+        max_cluster_size=policy.max_cluster_size,
+    )
+    trusts = frozenset(run.series[key].trust for key in spec.series)
+    alpha, judges = run_alpha(policy.alpha, run), judges_in([run], spec, policy)
+    setting = MetricContext(design, alpha, trusts, run.min_slice_support, run.complete, judges)
+    cases, versions = read_cases(run, spec), run.evaluator_versions(spec)
+    labelled = None if trusts == {Trust.DETERMINISTIC} else read_labels(run, design, cases)
+    # Where a criterion excludes a case, a failure of another counts and a pass does not. That
+    # lowers the rate, so the upper end counts those passes too.
+    partly = len(spec.series) > 1 and any(run.series[key].exclusions for key in spec.series)
+    lenient = read_cases(run, spec, part_passes=True) if partly else None
+    whole = _measure_scope(cases, lenient, setting, GLOBAL, versions, labelled)
+    if spec.on_execution_error == "fail" and run.errored_calls:
+        bounded = cache(lambda: next(measure(run, errors_as_missing(spec), policy)))
+        whole = replace(whole, with_errors_missing=bounded)
+    yield whole
+    for scope, positions in run.slices.items():
+        members = np.sort(np.array(positions, dtype=int))
+        part = lenient.take(members) if lenient else None
+        yield _measure_scope(cases.take(members), part, setting, scope, versions)
+
+
+def _measure_scope(
+    cases: Cases,
+    lenient: Cases | None,
+    setting: MetricContext,
+    scope: str,
+    versions: list[str],
+    labelled: Verdicts | None = None,
+) -> MetricEvidence[MetricResult]:
+    design, kind = setting.design, setting.design.spec.kind
+    sample = cases.take(cases.in_sample)
+
+    def fit_cases(observed_only: bool) -> Fit:
+        def chosen(some: Cases) -> Cases:
+            return some.take(some.in_sample & ~(some.incomplete & observed_only))
+
+        some = chosen(cases)
+        if labelled:
+            return fit_corrected(labelled, int(some.incomplete.sum()), int(some.errored.sum()))
+        judged = fit(some, design)
+        if lenient:
+            judged = with_upper_of(judged, fit(chosen(lenient), design))
+        if setting.judges:
+            return widened(judged, judge_misses.rate, setting.judges.accuracy())
+        return judged
+
+    fitted = fit_cases(observed_only=False)
+    can_flake = kind.is_rate and design.replicates > 1
+    flaky = cases.position[cases.flaky].tolist() if can_flake else []
+    result = MetricResult(
+        **shared_fields(cases, fitted, setting, scope),
+        observed_failures=int(cases.failed.sum()) if kind.is_rate else None,
+        n_errors_as_failures=int(cases.errored.sum()),
+        range=design.spec.range if kind in (MetricKind.MEAN, MetricKind.COST) else None,
+        replicates=design.replicates,
+        n_flaky=len(flaky) if can_flake else None,
+        flaky_cases=flaky,
+        n_clusters=len(np.unique(sample.cluster)) if design.clustered else None,
+        evaluator_versions=versions,
+        ppi=parts(labelled) if labelled else None,
+    )
+    return MetricEvidence(
+        result,
+        setting,
+        fitted,
+        fit_observed=lambda: fit_cases(observed_only=True),
+        lost=sample.lost,
+        n_incomplete=int(sample.incomplete.sum()),
+        n_could_fail=int((cases.incomplete & ~cases.failed & ~cases.excluded).sum()),
+    )

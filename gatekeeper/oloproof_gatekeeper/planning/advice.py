@@ -1,0 +1,196 @@
+"""What would decide an undecided rule."""
+
+import math
+
+from oloproof_gatekeeper.intervals.select import Design
+from oloproof_gatekeeper.observations import MetricKind
+from oloproof_gatekeeper.planning.interval_advice import (
+    for_a_short_baseline,
+    for_judge_misses,
+    for_wide_interval,
+    within,
+)
+from oloproof_gatekeeper.planning.judge_advice import EXPORT
+from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule
+from oloproof_gatekeeper.results import Advice, Finding, MetricResult
+from oloproof_gatekeeper.rules.decide import DraftDecision
+from oloproof_gatekeeper.rules.preconditions import RuleContext
+from oloproof_gatekeeper.text import count
+from oloproof_gatekeeper.vocabulary import Reason
+
+_FIXED = {
+    Reason.POLICY_REQUIRES_REVIEW: Advice(
+        need="review", line="A person must review this: the rule sets requires_manual_review."
+    ),
+    Reason.APPROXIMATE_METHOD_NOT_PERMITTED: Advice(
+        need="policy",
+        line="Declare max_cluster_size for an exact interval, "
+        "or set allow_approximate_methods: true.",
+    ),
+    Reason.EVALUATOR_RETIRED: Advice(
+        need="policy", line="Replace the retired evaluator, and validate the new one."
+    ),
+    Reason.JUDGE_ARM_BIAS_NOT_SHOWN: Advice(
+        need="labels",
+        line="Label a random sample of each run, large enough to show that the judge favours "
+        "neither by more than judge_bias_bar.",
+    ),
+    Reason.EVALUATOR_NOT_VALIDATED: Advice(
+        need="labels",
+        line="Label a random sample (oloproof labels export --sample), "
+        "then run oloproof evaluators validate.",
+    ),
+    Reason.EVALUATOR_RECALIBRATION_REQUIRED: Advice(
+        need="labels",
+        line="The judge was validated on another served model: label a random sample of this "
+        "run and validate it again.",
+    ),
+    Reason.UNPAIRED_COULD_CHANGE_OUTCOME: Advice(
+        need="baseline",
+        line="Some cases were edited or renamed since the baseline ran, and the rule does not "
+        "pass with them counted. Run the baseline on today's suite: --baseline-ref or "
+        "--baseline-config.",
+    ),
+    Reason.JUDGE_NOT_VALIDATED_ON_SUITE: Advice(
+        need="labels",
+        line="The judge's labels were drawn from other cases than most of this suite's. Label a "
+        f"random sample of this run ({EXPORT}), and of a weaker system's "
+        "if this one has few failures, then run oloproof evaluators validate.",
+    ),
+}
+
+
+def advise(ruling: DraftDecision) -> Advice:
+    """Answer the first reason: until it is gone, the others do not matter."""
+    hearing, reason = ruling.hearing, ruling.reading.reasons[0]
+    if hearing.findings:
+        return for_finding(hearing.findings[0])
+    if advice := standing_advice(reason, hearing.evidence.setting.design):
+        return advice
+    match reason:
+        case Reason.NO_OBSERVATIONS:
+            return _for_no_observations(hearing)
+        case Reason.MISSINGNESS_EXCEEDS_POLICY | Reason.MISSINGNESS_UNBOUNDED:
+            return _for_lost_cases(hearing)
+        case Reason.ERRORS_COULD_CHANGE_OUTCOME:
+            return _for_errors(hearing)
+        case Reason.JUDGE_MISSES_NOT_MEASURED:
+            return for_judge_misses(ruling)
+        case Reason.MISSING_COULD_CHANGE_OUTCOME if hearing.reads_interval:
+            return _for_a_limit_not_shown(hearing)
+        case Reason.MISSING_COULD_CHANGE_OUTCOME:
+            open_cases = count(hearing.evidence.n_could_fail, "case")
+            line = f"Get results for the {open_cases} with a missing call: each could be a failure."
+            return Advice(need="missing_cases", line=line)
+        case Reason.INTERVAL_UNAVAILABLE | Reason.INSUFFICIENT_SUPPORT:
+            return _for_thin_evidence(hearing)
+        case Reason.INSUFFICIENT_CLUSTERS:
+            return _for_few_clusters(hearing)
+    return for_wide_interval(ruling)
+
+
+def for_finding(finding: Finding) -> Advice:
+    if finding.reason == Reason.EVIDENCE_STALE:
+        return Advice(need="new_run", line=finding.remedy)
+    if finding.reason == Reason.BASELINE_NOT_DISTINCT:
+        return Advice(need="baseline", line=finding.remedy)
+    return Advice(need="review", line=finding.remedy)
+
+
+def standing_advice(reason: Reason, design: Design) -> Advice | None:
+    """Return the advice for a reason that no result can lift."""
+    if reason == Reason.UNSUPPORTED_METHOD:
+        return Advice(need="policy", line=_way_to_a_method(design))
+    if reason == Reason.UNSUPPORTED_DEPENDENCE_STRUCTURE:
+        line = (
+            "No interval holds for cases with a time_order: use an observed_count rule."
+            if design.time_ordered
+            else "With group_id, only one run's pass rate without replicates has an interval: "
+            "gate on that, or keep one case from each group."
+        )
+        return Advice(need="policy", line=line)
+    return _FIXED.get(reason)
+
+
+def _way_to_a_method(design: Design) -> str:
+    return {
+        MetricKind.MEAN: "Declare the evaluator's score_range: a mean needs one for an interval.",
+        MetricKind.COST: "Declare cost_ceiling_usd and cost_ceiling_source on the metric.",
+        MetricKind.AVERAGE_PRECISION: "Average precision has no interval: gate on roc_auc, "
+        "or on precision and recall.",
+    }.get(design.spec.kind, "Set replicates: 1. With more, this metric has no interval.")
+
+
+def _for_no_observations(hearing: RuleContext) -> Advice:
+    result = hearing.result
+    if hearing.evidence.baseline_only_errored:
+        line = "Get answers from the baseline: every one of its calls ended in an error."
+        return Advice(need="missing_cases", line=line)
+    if result.n_missing:
+        what = "results" if result.source == "judgment" else result.source
+        line = f"Get {what} for the {count(result.n_missing, 'missing case')}: none was observed."
+        return Advice(need="missing_cases", line=line)
+    causes = ", ".join(exclusion.reason for exclusion in result.exclusions)
+    why = f"every case is excluded ({causes})" if causes else "it has none"
+    where = "this metric applies to" if result.scope == GLOBAL else f"belong to {result.scope}"
+    return Advice(need="more_cases", line=f"Add cases that {where}: {why}.")
+
+
+def _for_lost_cases(hearing: RuleContext) -> Advice:
+    lost, limit = count(hearing.n_lost, "missing case"), hearing.max_missing_fraction
+    replicates = hearing.evidence.setting.design.replicates
+    if replicates > 1 and limit is not None and hearing.evidence.setting.complete:
+        line = (
+            f"Get results for the missing calls: they are {hearing.lost_share:.1%} of all calls, "
+            f"and max_missing_fraction is {limit:g}."
+        )
+    elif not hearing.evidence.setting.complete:
+        line = f"Finish the run, to get results for the {lost}."
+    elif limit is None:
+        line = f"Get results for the {lost}, or let the rule drop some with max_missing_fraction."
+    else:
+        needed = hearing.n_lost - math.floor(round(limit * hearing.n_sampled, 9))
+        line = f"Get results for {needed:,} of the {lost}, to meet max_missing_fraction: {limit:g}."
+    return Advice(need="missing_cases", line=line)
+
+
+def _for_errors(hearing: RuleContext) -> Advice:
+    whose = "either run's" if isinstance(hearing.rule, ComparisonRule) else "the"
+    line = (
+        f"Get answers for {whose} errored calls. The rule does not pass with them bounded as "
+        "missing, and an error never earns a pass."
+    )
+    return Advice(need="missing_cases", line=line)
+
+
+def _for_a_limit_not_shown(hearing: RuleContext) -> Advice:
+    if advice := for_a_short_baseline(hearing):
+        return advice
+    line = (
+        f"Run the {count(hearing.result.n_not_run, 'case')} that early stopping left: the "
+        f"{hearing.n_sampled:,} so far do not show that max_missing_fraction is met."
+    )
+    return Advice(need="more_cases", line=line)
+
+
+def _for_thin_evidence(hearing: RuleContext) -> Advice:
+    rule, scope = hearing.rule, hearing.result.scope
+    least = (rule.min_support or 0) if isinstance(rule, ComparisonRule) else 0
+    if scope != GLOBAL:
+        least = max(least, hearing.evidence.setting.min_slice_support)
+    if (short := least - hearing.n_sampled) <= 0:
+        return Advice(need="more_cases", line="Add cases of both classes: ROC AUC needs each.")
+    line = f"The rule needs {count(least, 'case')}{within(scope)}: add {short:,}."
+    return Advice(need="more_cases", line=line, more_cases=short)
+
+
+def _for_few_clusters(hearing: RuleContext) -> Advice:
+    result = hearing.result
+    assert isinstance(result, MetricResult) and result.n_clusters
+    short = hearing.policy.min_clusters - result.n_clusters
+    more = math.ceil(short * result.n_total / result.n_clusters)
+    line = (
+        f"Add {count(short, 'cluster')} (about {count(more, 'case')}) to reach min_clusters, "
+        "or declare max_cluster_size."
+    )
+    return Advice(need="more_cases", line=line, more_cases=more)

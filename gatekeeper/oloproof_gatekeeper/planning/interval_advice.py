@@ -1,0 +1,157 @@
+"""How many more cases or labels would narrow an interval enough to decide its rule."""
+
+import math
+
+from oloproof_gatekeeper.intervals.select import Fit
+from oloproof_gatekeeper.judges.limits import MOST_LABELS, can_count
+from oloproof_gatekeeper.metrics.pairs import ONLY_IN_BASELINE, ONLY_IN_CANDIDATE
+from oloproof_gatekeeper.planning.judge_advice import for_a_better_judge, for_more_labels, record
+from oloproof_gatekeeper.policy import GLOBAL, ObservedCountRule
+from oloproof_gatekeeper.results import Advice, MetricResult
+from oloproof_gatekeeper.rules.decide import DraftDecision
+from oloproof_gatekeeper.rules.preconditions import RuleContext
+from oloproof_gatekeeper.rules.thresholds import read_interval
+from oloproof_gatekeeper.sample_size import MOST_CASES, fewest
+from oloproof_gatekeeper.text import count
+from oloproof_gatekeeper.vocabulary import DecisionState
+
+
+def for_wide_interval(ruling: DraftDecision) -> Advice:
+    hearing = ruling.hearing
+    evidence, size = hearing.evidence, hearing.n_sampled
+    if hearing.result.cost_ceiling_exceeded:
+        line = "A call cost more than cost_ceiling_usd: enforce that ceiling, or raise it."
+        return Advice(need="policy", line=line)
+    if advice := for_a_short_baseline(hearing) or _for_few_labels(ruling):
+        return advice
+    more = _more_cases(ruling, evidence.fit, size)
+    if evidence.n_incomplete:
+        lost = f"the {count(evidence.n_incomplete, 'case')} with a missing result"
+        whole, seen = evidence.fit_observed(), size - evidence.n_incomplete
+        if not seen or _state_at(ruling, whole, size / seen):
+            line = f"Get results for {lost}: if they are like the rest, that decides it."
+            return Advice(need="missing_cases", line=line, more_cases=more[0] if more else None)
+        if more is None and (then := _more_cases(ruling, whole, seen)):
+            line = (
+                f"Get results for {lost}: at this share of them, no number of cases decides it. "
+                f"Then it takes about {count(then[0], 'more case')}."
+            )
+            return Advice(need="missing_cases", line=line)
+    judged, judges = evidence.fit.as_judged, evidence.setting.judges
+    if more is None and judged and judges and _more_cases(ruling, judged, size):
+        return _for_labels_and_cases(ruling) or for_a_better_judge(judges)
+    if more is None:
+        line = (
+            f"The estimate is too close to the rule's limit for {MOST_CASES:,} cases to decide: "
+            "change the system or the rule."
+        )
+        return Advice(need="change", line=line)
+    extra, state = more
+    where = within(hearing.result.scope)
+    if evidence.setting.design.clustered:
+        where += ", in new clusters,"
+    if evidence.fit.with_labels:
+        where += ", with the same share labelled,"
+    line = f"About {count(extra, 'more case')}{where} would decide it: a {state}, if results hold."
+    return Advice(need="more_cases", line=line, more_cases=extra)
+
+
+def for_judge_misses(ruling: DraftDecision) -> Advice:
+    """Ask for labels, or for cases where the judge is measured as well as it can be."""
+    hearing = ruling.hearing
+    judges, fit = hearing.evidence.setting.judges, hearing.evidence.fit
+    assert judges is not None
+    if not hearing.reads_interval:
+        return for_more_labels(judges, can_count) or for_a_better_judge(judges)
+    with_judge = fit.with_judge
+    assert with_judge is not None
+    if advice := for_more_labels(judges, lambda one: bool(_state_at(ruling, with_judge(one), 1))):
+        return advice
+    if more := _more_cases(ruling, fit, hearing.n_sampled):
+        line = (
+            f"{record(judges)} With its misses allowed for, about {count(more[0], 'more case')} "
+            f"would decide it: a {more[1]}, if results hold."
+        )
+        return Advice(need="more_cases", line=line, more_cases=more[0])
+    return _for_labels_and_cases(ruling) or for_a_better_judge(judges)
+
+
+def _for_labels_and_cases(ruling: DraftDecision) -> Advice | None:
+    """For a rule on a judge that neither labels nor cases would decide alone."""
+    hearing = ruling.hearing
+    judges, with_judge = hearing.evidence.setting.judges, hearing.evidence.fit.with_judge
+    if judges is None or with_judge is None:
+        return None
+    best = with_judge(judges.accuracy(MOST_LABELS, MOST_LABELS))
+    if not (fewest_more := _more_cases(ruling, best, hearing.n_sampled)):
+        return None
+    # Twice the fewest cases leaves room for a judge that is measured on far fewer labels.
+    more = hearing.n_sampled + 2 * fewest_more[0]
+    growth = 1 + more / hearing.n_sampled
+    advice = for_more_labels(judges, lambda one: bool(_state_at(ruling, with_judge(one), growth)))
+    if advice is None:
+        return None
+    line = f"{advice.line} It also takes about {count(more, 'more case')}."
+    return advice.model_copy(update={"line": line, "more_cases": more})
+
+
+def for_a_short_baseline(hearing: RuleContext) -> Advice | None:
+    if not (skipped := hearing.evidence.n_baseline_skipped):
+        return None
+    line = (
+        f"The baseline stopped early, without {count(skipped, 'case')} that the candidate ran. "
+        "Run it without early_stopping, or use --baseline-ref or --baseline-config."
+    )
+    return Advice(need="baseline", line=line)
+
+
+def _for_few_labels(ruling: DraftDecision) -> Advice | None:
+    hearing = ruling.hearing
+    rule, result, with_labels = hearing.rule, hearing.result, hearing.evidence.fit.with_labels
+    if with_labels is None or not isinstance(result, MetricResult) or result.ppi is None:
+        return None
+    assert not isinstance(rule, ObservedCountRule)
+    alpha, parts = hearing.evidence.setting.alpha, result.ppi
+    drawn = parts.n_labels + parts.n_skipped
+    enough = fewest(
+        lambda n: read_interval(rule, with_labels(alpha, n)).is_decided,
+        least=max(drawn, parts.n_labels + 1),
+        most=drawn + parts.n_unlabelled,
+    )
+    if enough is None:
+        return None
+    more = enough - parts.n_labels
+    skipped = f", starting with the {parts.n_skipped:,} skipped" if parts.n_skipped else ""
+    line = f"About {count(more, 'more label')} on randomly drawn cases would decide it{skipped}."
+    return Advice(need="labels", line=line, more_labels=more)
+
+
+def _more_cases(ruling: DraftDecision, fit: Fit, size: int) -> tuple[int, str] | None:
+    """Return how many cases to add to a sample of this size, and which way that would decide."""
+    hearing = ruling.hearing
+    enough = fewest(lambda n: bool(_state_at(ruling, fit, n / size)), least=hearing.n_sampled + 1)
+    if enough is None:
+        return None
+    # New cases will be excluded as often as today's are.
+    unshared = (ONLY_IN_BASELINE, ONLY_IN_CANDIDATE)
+    excluded = sum(one.count for one in hearing.result.exclusions if one.reason not in unshared)
+    per_eligible = 1 + excluded / hearing.result.n_eligible
+    state = _state_at(ruling, fit, enough / size)
+    return math.ceil((enough - hearing.n_sampled) * per_eligible), str(state)
+
+
+def _state_at(ruling: DraftDecision, fit: Fit, growth: float) -> DecisionState | None:
+    """Return PASS or FAIL if a sample just like this one, `growth` times as large, decides."""
+    rule, alpha = ruling.hearing.rule, ruling.hearing.evidence.setting.alpha
+    assert not isinstance(rule, ObservedCountRule)
+    if fit.bounds is None:
+        return None
+    reading = read_interval(rule, fit.bounds(alpha, growth))
+    if reading.state == DecisionState.FAIL and ruling.family_size > 1:
+        # At the family's strictest level it fails whatever the other rules do.
+        reading = read_interval(rule, fit.bounds(alpha / ruling.family_size, growth))
+    return reading.state if reading.is_decided else None
+
+
+def within(scope: str) -> str:
+    return "" if scope == GLOBAL else f" in {scope}"

@@ -1,0 +1,105 @@
+"""Refuses well-typed records that no run could have left. Every check raises ValueError."""
+
+from oloproof.bundles.format import BundleRun
+from oloproof_gatekeeper.observations import MetricSpec
+from oloproof_gatekeeper.vocabulary import Completeness, RunStatus, Trust
+from oloproof_runner.config.metrics import measurement_series
+from oloproof_runner.records import CallStatus, CaseRecord, Judgment, JudgmentStatus, Run
+from oloproof_runner.settings import Settings
+from oloproof_runner.store import CaseResult
+from oloproof_runner.store.tables import EXECUTIONS
+
+_MEASUREMENTS = {name for name, kind in EXECUTIONS.columns.items() if kind in ("BIGINT", "DOUBLE")}
+
+
+def _require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise ValueError(otherwise)
+
+
+def check_side(side: BundleRun, settings: Settings) -> None:
+    run = side.run
+    _require(min(run.n_cases, run.replicates, run.min_slice_support) > 0, "a count is below 1")
+    _require(
+        run.n_cases * run.replicates <= settings.max_calls,
+        f"the run has more than {settings.max_calls:,} calls; OLOPROOF_MAX_CALLS raises the limit",
+    )
+    _require(run.status != RunStatus.RUNNING, "the run had not ended")
+    decided = run.status in (RunStatus.DECIDED, RunStatus.DECIDED_EARLY)
+    _require(
+        decided == (run.completeness == Completeness.COMPLETE),
+        f"a run cannot be both {run.status} and {run.completeness}",
+    )
+    if stopping := run.stopping:
+        _require(
+            stopping.seed >= 0
+            and 0 <= stopping.look < len(stopping.planned)
+            and all(0 < size <= run.n_cases for size in stopping.planned),
+            "the looks of early stopping do not fit the suite",
+        )
+    criteria = sorted(one.criterion for one in run.evaluators)
+    _require(criteria == sorted(side.standings), "each evaluator must have one standing")
+    for one in run.evaluators:
+        _require(
+            one.trust == Trust.DETERMINISTIC
+            or side.standings[one.criterion].trust != Trust.DETERMINISTIC,
+            f"the evaluator {one.criterion!r} may call a model, but stands as deterministic",
+        )
+    for spec in run.metrics:
+        _require(_is_measurable(spec, criteria), f"the metric {spec.id!r} reads nothing recorded")
+
+
+def _is_measurable(spec: MetricSpec, criteria: list[str]) -> bool:
+    if spec.source in EXECUTIONS.fields:
+        return spec.source in _MEASUREMENTS and spec.series == [measurement_series(spec.source)]
+    return set(spec.series) <= set(criteria)
+
+
+class CaseChecker:
+    """Rows must come in the order of the suite, each replicate of each case exactly once."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._versions = {one.criterion: one.version for one in run.evaluators}
+        self._n_rows = 0
+        self._ids: set[int] = set()
+        self._keys: set[int] = set()
+        self._case: CaseRecord | None = None
+
+    def check(self, result: CaseResult) -> None:
+        case, execution = result.case, result.execution
+        position, replicate = divmod(self._n_rows, self._run.replicates)
+        self._n_rows += 1
+        _require(position < self._run.n_cases, "there are more rows than the run has calls")
+        _require(
+            (case.position, result.replicate) == (position, replicate),
+            f"expected replicate {replicate} of the case at position {position}",
+        )
+        if replicate:
+            _require(case == self._case, "the scenario differs between replicates")
+        else:
+            self._case = case
+            # Hashes, so that long ids cannot fill the memory.
+            self._ids.add(hash(case.scenario_id))
+            self._keys.add(hash(case.key))
+            _require(case.key, "the case has no key")
+            _require(len(self._ids) == len(self._keys) == position + 1, "the case appears twice")
+        answered = execution is not None and execution.status == CallStatus.OK
+        for judgment in result.judgments.values():
+            self._check_judgment(judgment, answered)
+
+    def _check_judgment(self, judgment: Judgment, answered: bool) -> None:
+        _require(
+            self._versions.get(judgment.criterion) == judgment.evaluator_version,
+            "a judgment is not by one of the run's evaluators",
+        )
+        if judgment.status == JudgmentStatus.OK:
+            _require(answered, "a call that gave no answer is judged")
+            has_result = judgment.passed is not None or judgment.score is not None
+            _require(has_result, "a judgment is OK but has no result")
+        elif judgment.status == JudgmentStatus.NOT_APPLICABLE:
+            _require(judgment.reason, "a case is excluded without a reason")
+
+    def finish(self) -> None:
+        expected = self._run.n_cases * self._run.replicates
+        _require(self._n_rows == expected, f"{self._n_rows:,} rows for {expected:,} calls")

@@ -1,0 +1,98 @@
+"""Writes all about an outcome or an evaluator, content included, to a folder on this machine."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from oloproof.bundles.format import MANIFEST, PUSHED_NAME
+from oloproof.bundles.reader import BadBundleError, read_manifest
+from oloproof.bundles.writer import digest_of, write_bundle
+from oloproof.decisions.result import GateResult
+from oloproof.labels.label_store import LabelStore
+from oloproof_gatekeeper.vocabulary import Trust
+from oloproof_runner.egress import Egress
+from oloproof_runner.errors import ConfigError, HarnessError, Problem
+from oloproof_runner.privacy.file_modes import make_private_folder, replace_private
+from oloproof_runner.records import EvaluatorRecord
+from oloproof_runner.settings import read_settings
+
+_EVALUATOR = "evaluator.json"
+_EVALUATOR_FORMAT = "oloproof-evaluator"
+
+
+def export(outcome: GateResult, folder: Path) -> Path:
+    """The folder must be new, empty or an earlier export, which is replaced once this is whole."""
+    earlier = _earlier_export(folder) if _holds_files(folder) else []
+    with _writing(folder), tempfile.TemporaryDirectory(prefix=".part-", dir=folder) as draft:
+        manifest = write_bundle(outcome, Path(draft), set(Egress), set(Egress))
+        for name in manifest.files.keys() - earlier:
+            if os.path.lexists(folder / name):
+                raise _refusal(folder / name, "is not part of the bundle here, and would be lost")
+        for name in earlier:
+            (folder / name).unlink(missing_ok=True)
+        for name in (*manifest.files, MANIFEST):
+            Path(draft, name).replace(folder / name)
+    return folder
+
+
+def export_evaluator(one: EvaluatorRecord, status: Trust, ledger: LabelStore, folder: Path) -> Path:
+    """Write a version's options, its validations and people's labels, notes included."""
+    described = {"id": one.version, "criterion": one.criterion, "kind": one.type}
+    document = {
+        "format": _EVALUATOR_FORMAT,
+        "evaluator": described | {"status": status, "config": one.options},
+        "validations": [entry.model_dump(mode="json") for entry in ledger.evidence(one.version)],
+        "labels": [label.model_dump(mode="json") for label in ledger.labels(one.version)],
+    }
+    if _holds_files(folder) and not _is_an_exported_evaluator(folder / _EVALUATOR):
+        raise _refusal(folder, "holds files and is not a bundle")
+    with _writing(folder):
+        replace_private(folder / _EVALUATOR, f"{json.dumps(document, indent=1)}\n".encode())
+    return folder
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[None]:
+    try:
+        make_private_folder(folder)
+        yield
+    except OSError as error:
+        raise HarnessError(f"cannot write {folder}: {error.strerror}") from error
+
+
+def _holds_files(folder: Path) -> bool:
+    try:
+        return any(not path.name.startswith(".") for path in folder.iterdir())
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise ConfigError(f"cannot write {folder}: {error.strerror}") from error
+
+
+def _earlier_export(folder: Path) -> list[str]:
+    """Name its files. A dataset may well be called cases.jsonl, so only a digest shows it ours."""
+    try:
+        manifest = read_manifest(folder, str(folder), read_settings())
+    except BadBundleError:
+        raise _refusal(folder, "holds files and is not a bundle") from None
+    if PUSHED_NAME.fullmatch(folder.resolve().name):
+        raise _refusal(folder, "is a pushed bundle, and an export would put all content in it")
+    for name, entry in manifest.files.items():
+        path = folder / name
+        if os.path.lexists(path) and not (path.is_file() and digest_of(path) == entry.sha256):
+            raise _refusal(path, "has changed since it was exported, and would be lost")
+    return [MANIFEST, *manifest.files]
+
+
+def _is_an_exported_evaluator(path: Path) -> bool:
+    with suppress(OSError, ValueError, RecursionError):
+        document = json.loads(path.read_bytes())
+        return isinstance(document, dict) and document.get("format") == _EVALUATOR_FORMAT
+    return False
+
+
+def _refusal(path: Path, why: str) -> ConfigError:
+    return ConfigError(Problem(why, str(path), suggestion="Name a new or empty folder."))

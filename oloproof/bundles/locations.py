@@ -1,0 +1,96 @@
+"""Where bundles are sent and found: a folder, or a prefix in an S3 bucket."""
+
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from oloproof.bundles.format import MANIFEST
+from oloproof.bundles.reader import read_start
+from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.settings import Settings
+
+_SCHEME = re.compile(r"\s*(?:[a-z][a-z0-9+.-]*://|s3:)", re.IGNORECASE)
+_S3 = re.compile(r"s3://([A-Za-z0-9][A-Za-z0-9._-]{1,253}[A-Za-z0-9])((?:/[^/?#\\]+)*)/*")
+# S3 allows a key 1,024 bytes, and a bundle's own names need some of them.
+_LONGEST_PREFIX = 900
+
+
+class Location(Protocol):
+    @property
+    def address(self) -> str: ...
+
+    @property
+    def compressed(self) -> bool:
+        """Whether bundles that are sent here should be gzipped."""
+
+    def child(self, name: str) -> "Location": ...
+
+    def put(self, file: Path) -> None:
+        """Store a file under its own name, whole or not at all."""
+
+    def bundles(self) -> list[str]:
+        """Name the children that have a manifest, and "" if this place has one."""
+
+    def read(self, name: str, most_bytes: int) -> bytes:
+        """Return a file of the bundle here, cut soon after that size."""
+
+    def on_disk(self, settings: Settings) -> AbstractContextManager[Path]:
+        """Give a folder that holds the files of the bundle here."""
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    compressed = False
+
+    @property
+    def address(self) -> str:
+        return str(self.path)
+
+    def child(self, name: str) -> "Folder":
+        return Folder(self.path / name)
+
+    def put(self, file: Path) -> None:
+        """A push is for others to read and holds only what may leave, so the umask applies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        unfinished = self.path / f".{secrets.token_hex(8)}.part"
+        try:
+            shutil.copyfile(file, unfinished)
+            unfinished.replace(self.path / file.name)
+        finally:
+            unfinished.unlink(missing_ok=True)
+
+    def bundles(self) -> list[str]:
+        own = [""] if os.path.lexists(self.path / MANIFEST) else []
+        return own or [found.parent.name for found in self.path.glob(f"*/{MANIFEST}")]
+
+    def read(self, name: str, most_bytes: int) -> bytes:
+        return read_start(self.path / name, most_bytes)
+
+    @contextmanager
+    def on_disk(self, settings: Settings) -> Iterator[Path]:
+        yield self.path
+
+
+def parse_place(address: str, deadline: float | None = None) -> Location:
+    """Raise ConfigError for a malformed address. Nothing is contacted."""
+    if address.strip() and address.isprintable() and not _SCHEME.match(address):
+        # A shell leaves the ~ in `--to=~/runs`, and so does a workflow.
+        return Folder(Path(os.path.expanduser(address)))  # noqa: PTH111 (pathlib raises on ~x)
+    found = _S3.fullmatch(address) if address.isprintable() else None
+    if not found or {".", ".."} & set(found[2].split("/")) or address != address.strip():
+        hint = "Write s3://bucket/prefix, or the path of a folder."
+        # Keys may have been written into it, before an @ or as a signed query.
+        shown = re.sub(r"(?<=//).*(?=@)|(?<=\?).+", "***", address, flags=re.DOTALL)
+        raise ConfigError(Problem(f"{shown!r} is not a place for bundles", suggestion=hint))
+    if len(found[2].encode()) > _LONGEST_PREFIX:
+        raise ConfigError(f"the prefix in {found[1]} is longer than {_LONGEST_PREFIX} bytes")
+    from oloproof.bundles.s3 import Bucket, Prefix
+
+    return Prefix(Bucket(found[1], deadline), f"{found[2]}/".lstrip("/"))

@@ -1,0 +1,209 @@
+"""Reads a bundle from a folder. It may come from anyone, so nothing in it is trusted."""
+
+import gzip
+import hashlib
+import stat
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from oloproof.bundles import format as names
+from oloproof.bundles import rows
+from oloproof.bundles.consistency import CaseChecker, check_side
+from oloproof.bundles.format import BundleRun, ComparisonDocument, Manifest, RunDocument
+from oloproof.bundles.writer import digest_of
+from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.records import Record
+from oloproof_runner.settings import Settings
+from oloproof_runner.values import jsontext
+
+LARGEST_MANIFEST = 64 * 1024
+# A row wraps users' values in levels of its own.
+_OWN_LEVELS = 8
+_ALTERED = (
+    "does not match its digest in the manifest: it was edited, cut short or given other line "
+    "endings after the bundle was written"
+)
+
+
+class BadBundleError(ConfigError):
+    """The bundle is damaged, malformed or too large. It says nothing about any system."""
+
+
+@contextmanager
+def blaming(address: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, EOFError, zlib.error, OSError) as error:
+        raise _bad(address, name, None, error) from error
+
+
+def _bad(address: str, name: str, line: int | None, error: Exception) -> BadBundleError:
+    message, key = getattr(error, "strerror", None) or str(error), None
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        message, key = first["msg"], ".".join(map(str, first["loc"]))[:200]
+    return BadBundleError(Problem(message[:500], f"{address}/{name}", line, key))
+
+
+def parse_manifest(text: bytes, address: str, settings: Settings) -> Manifest:
+    """Refuse, before any other file is touched, a bundle that names odd files or is too large."""
+    with blaming(address, names.MANIFEST):
+        if len(text) > LARGEST_MANIFEST:
+            raise ValueError("too large to be the manifest of a bundle")
+        value = jsontext.parse(text.decode("utf-8-sig"), _OWN_LEVELS, jsontext.loads_unique)
+        if not isinstance(value, dict) or value.get("format") != "oloproof-bundle":
+            raise ValueError("not the manifest of a bundle")
+        version = value.get("version")
+        if type(version) is not int or not 1 <= version <= names.FORMAT_VERSION:
+            raise ValueError(
+                f"the bundle has format {version!r}, and this oloproof reads formats 1 to "
+                f"{names.FORMAT_VERSION}; use the release that wrote it"
+            )
+        manifest = Manifest.model_validate(value)
+        if odd := manifest.files.keys() - names.FILE_NAMES:
+            raise ValueError(f"{min(odd)!r} is not a file that a bundle holds")
+        listed = sorted(name.removesuffix(names.GZIP) for name in manifest.files)
+        if listed not in (sorted(names.OF_A_RUN), sorted(names.OF_A_COMPARISON)):
+            raise ValueError("it leaves out a file, or lists one twice")
+        size = sum(max(entry.bytes, entry.unpacked_bytes) for entry in manifest.files.values())
+        if size > settings.max_bundle_bytes:
+            raise ValueError(
+                f"the bundle unpacks to more than {settings.max_bundle_bytes:,} bytes; "
+                "OLOPROOF_MAX_BUNDLE_BYTES raises the limit"
+            )
+    return manifest
+
+
+def read_manifest(folder: Path, address: str, settings: Settings) -> Manifest:
+    with blaming(address, names.MANIFEST):
+        text = read_start(folder / names.MANIFEST, LARGEST_MANIFEST)
+    return parse_manifest(text, address, settings)
+
+
+def parse_run_document(
+    text: bytes, manifest: Manifest, address: str, settings: Settings
+) -> RunDocument:
+    with blaming(address, names.RUN):
+        _require_length(text, settings)
+        if hashlib.sha256(text).hexdigest() != manifest.files[names.RUN].sha256:
+            raise ValueError(_ALTERED)
+        document = RunDocument.model_validate(_parse(text, settings))
+        check_side(document, settings)
+        if (document.run.id, document.run.completeness) != (manifest.run_id, manifest.completeness):
+            raise ValueError("not the run that the manifest describes")
+    return document
+
+
+def longest_text(settings: Settings) -> int:
+    return settings.max_row_bytes + 2 * settings.max_response_bytes
+
+
+def _require_length(text: bytes, settings: Settings) -> None:
+    if len(text) > (longest := longest_text(settings)):
+        raise ValueError(
+            f"longer than {longest:,} bytes; OLOPROOF_MAX_RESPONSE_BYTES raises the limit"
+        )
+
+
+def _parse(text: bytes, settings: Settings) -> Any:
+    _require_length(text, settings)
+    return jsontext.parse(text.decode(), settings.max_depth + _OWN_LEVELS, jsontext.loads_unique)
+
+
+def read_start(path: Path, most_bytes: int) -> bytes:
+    """Read a byte more than is allowed, which shows that a file is too long."""
+    with _regular(path).open("rb") as file:
+        return file.read(most_bytes + 1)
+
+
+def _regular(path: Path) -> Path:
+    if not stat.S_ISREG(path.lstat().st_mode):
+        raise ValueError("not a regular file; a bundle holds no links")
+    return path
+
+
+class Bundle:
+    """Opening one checks every digest and both documents. Cases are checked as they are read."""
+
+    def __init__(self, folder: Path, settings: Settings, address: str | None = None) -> None:
+        self._folder, self._settings = folder, settings
+        self.address = address or str(folder)
+        self._longest = longest_text(settings)
+        self.manifest = read_manifest(folder, self.address, settings)
+        for name, entry in self.manifest.files.items():
+            with blaming(self.address, name):
+                path = _regular(folder / name)
+                if path.stat().st_size != entry.bytes or digest_of(path) != entry.sha256:
+                    raise ValueError(_ALTERED)
+        text = self._text(names.RUN)
+        self.candidate = parse_run_document(text, self.manifest, self.address, settings)
+        self.comparison: ComparisonDocument | None = None
+        if names.COMPARISON in self.manifest.files:
+            text = self._text(names.COMPARISON)
+            with blaming(self.address, names.COMPARISON):
+                comparison = ComparisonDocument.model_validate(_parse(text, settings))
+                check_side(comparison.baseline, settings)
+                if comparison.baseline.run.id == self.manifest.run_id:
+                    raise ValueError("the baseline is the candidate itself")
+            self.comparison = comparison
+
+    @property
+    def sides(self) -> list[BundleRun]:
+        """The candidate, then the baseline if there is one."""
+        return [self.candidate, *([self.comparison.baseline] if self.comparison else [])]
+
+    def records(self, side: BundleRun) -> Iterator[Record]:
+        """Yield what `Store.adopt` takes, or raise BadBundleError at the first flaw."""
+        name = self._stored_as(names.CASES if side is self.candidate else names.BASELINE_CASES)
+        checker = CaseChecker(side.run)
+        for number, row in self._values(name):
+            try:
+                result = rows.decode(row, self.manifest.version)
+                checker.check(result)
+            except ValueError as error:
+                raise _bad(self.address, name, number, error) from error
+            if result.replicate == 0:
+                yield result.case
+            if result.execution:
+                yield result.execution
+            yield from result.judgments.values()
+        with blaming(self.address, name):
+            checker.finish()
+
+    def documents(self, name: str) -> Iterator[dict[str, Any]]:
+        """Yield the diagnoses or the sign-offs."""
+        name = self._stored_as(name)
+        for number, value in self._values(name):
+            if not isinstance(value, dict):
+                raise _bad(self.address, name, number, ValueError("a line must be an object"))
+            yield value
+
+    def _stored_as(self, name: str) -> str:
+        return name if name in self.manifest.files else name + names.GZIP
+
+    def _text(self, name: str) -> bytes:
+        with blaming(self.address, name):
+            most = min(self.manifest.files[name].bytes, self._longest)
+            return read_start(self._folder / name, most)
+
+    def _values(self, name: str) -> Iterator[tuple[int, Any]]:
+        """Never unpacks more than the manifest declares, which is within the limit."""
+        left, number = self.manifest.files[name].unpacked_bytes, 1
+        path = self._folder / name
+        try:
+            with gzip.open(path) if name.endswith(names.GZIP) else path.open("rb") as file:
+                while line := file.readline(min(left, self._longest) + 1):
+                    left -= len(line)
+                    if left < 0:
+                        raise ValueError("unpacks to more than the manifest declares")
+                    yield number, _parse(line, self._settings)
+                    number += 1
+            if left:
+                raise ValueError("unpacks to less than the manifest declares")
+        except (ValueError, EOFError, zlib.error, OSError) as error:
+            raise _bad(self.address, name, number, error) from error

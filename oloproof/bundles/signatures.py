@@ -1,0 +1,110 @@
+"""Ed25519 signatures, made as a run ends and by the machine that ran it. It imports no server."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from pydantic import Field
+
+from oloproof.bundles.digests import Digests, in_bundle_order, survey
+from oloproof.workspace.wire import PublicKey
+from oloproof_gatekeeper.base_model import Model
+from oloproof_runner.egress import Egress
+from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.privacy.redaction import content_fields
+from oloproof_runner.records import CaseRecord, Execution
+from oloproof_runner.store import Store
+
+Claim = Literal["records", "row_slices", "call_slices"]
+_NEEDS: dict[Claim, frozenset[Egress]] = {
+    "records": frozenset(),
+    "row_slices": content_fields(CaseRecord)["scopes"],
+    "call_slices": content_fields(Execution)["scopes"],
+}
+_KIND = "signature"
+_PREFIX = "ed25519:"
+_LONGEST_KEY_FILE = 4096
+
+
+class Signature(Model):
+    public_key: PublicKey
+    claims: dict[Claim, Annotated[str, Field(pattern=r"^[0-9a-f]{128}$")]]
+
+    def proven(self, digests: Digests) -> list[Claim]:
+        key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(self.public_key[len(_PREFIX) :]))
+        found = []
+        for claim, signed in self.claims.items():
+            try:
+                key.verify(bytes.fromhex(signed), _message(claim, digests))
+            except InvalidSignature:
+                continue
+            found.append(claim)
+        return found
+
+
+class Signatures(Model):
+    by_run: dict[str, Signature] = Field(default={}, max_length=2)
+
+
+def _message(claim: Claim, digests: Digests) -> bytes:
+    parts = "oloproof-run-2", claim, digests.records, digests.pair_keys, getattr(digests, claim)
+    return "\n".join(parts).encode()
+
+
+def public_text(key: Ed25519PrivateKey) -> str:
+    return _PREFIX + key.public_key().public_bytes_raw().hex()
+
+
+def generate_key(path: Path) -> str:
+    """Write a private key that only its owner can read, and return the public one."""
+    key = Ed25519PrivateKey.generate()
+    pem = key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    try:
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.write(pem)
+    except OSError as error:
+        raise ConfigError(f"cannot write {path}: {error.strerror}") from error
+    return public_text(key)
+
+
+def load_key(path: Path) -> Ed25519PrivateKey:
+    """No message repeats the path, since someone may have put the key itself in its place."""
+    try:
+        with path.open("rb") as file:
+            key = serialization.load_pem_private_key(file.read(_LONGEST_KEY_FILE), password=None)
+        if isinstance(key, Ed25519PrivateKey):
+            return key
+        flaw = "the file holds another kind of key than Ed25519"
+    except OSError as error:
+        flaw = f"cannot read the file that it names: {error.strerror}"
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        flaw = "the file is not a private key in PEM with no password"
+    advice = "Set it to the path of a file from `oloproof runner keygen --out FILE`."
+    raise ConfigError(Problem(flaw, key="OLOPROOF_RUNNER_KEY", suggestion=advice))
+
+
+def sign(store: Store, run_id: str, key: Ed25519PrivateKey) -> None:
+    stored = store.run(run_id)
+    digests = survey(stored.run, in_bundle_order(stored)).digests
+    claims = {claim: key.sign(_message(claim, digests)).hex() for claim in _NEEDS}
+    signature = Signature(public_key=public_text(key), claims=claims)
+    store.put(_KIND, run_id, run_id, signature.model_dump(mode="json"))
+
+
+def signature_of(store: Store, run_id: str, allowed: Collection[Egress]) -> Signature | None:
+    """A signature on withheld content stays here too, since it would confirm a guess at it.
+
+    So does one on anything but what is sent: those of format 1 cover digests of the outputs.
+    """
+    for signature in map(Signature.model_validate, store.documents(_KIND, run_ids=[run_id])):
+        stored = store.run(run_id)
+        proven = signature.proven(survey(stored.run, in_bundle_order(stored)).digests)
+        claims = {c: signature.claims[c] for c in proven if _NEEDS[c].issubset(allowed)}
+        return signature.model_copy(update={"claims": claims})
+    return None

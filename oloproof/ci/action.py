@@ -1,0 +1,113 @@
+"""The Action's gate step: from its inputs to the reports, the outputs and the exit code."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from oloproof.ci import comment_body
+from oloproof.ci.base_policy import read_base_policy, require_checkout
+from oloproof.ci.github_job import GitHubJob, annotate
+from oloproof.ci.inputs import ActionInstance, Inputs, read_inputs
+from oloproof.ci.processes import OLOPROOF, started
+from oloproof.ci.services import services
+from oloproof.cli.context import CommandContext
+from oloproof.cli.failing import report_error
+from oloproof.reports.builder import shareable_report
+from oloproof.reports.model import Report
+from oloproof.reports.terminal import print_report
+from oloproof.screen import Screen
+from oloproof_gatekeeper.vocabulary import ExitCode, ReleaseAction
+from oloproof_runner.config.project import load_policy
+from oloproof_runner.errors import ConfigError, HarnessError, Problem
+from oloproof_runner.settings import read_settings
+
+_FILES = {"summary": "summary.md", "junit": "junit.xml", "html": "report.html", "json": "gate.json"}
+_NOT_COMPARED = "The policy was not compared with the base branch's"
+
+
+def gate_step(use: ActionInstance, job: GitHubJob) -> int:
+    files = {kind: use.folder / name for kind, name in _FILES.items()}
+    ended: Report | ExitCode
+    try:
+        ended = _gate(read_inputs(), job, files)
+    except (Exception, KeyboardInterrupt) as error:
+        ended = ExitCode(report_error(error, as_json=False))
+    if not isinstance(ended, Report):
+        # A gate that died after writing its reports may have left green ones.
+        for path in files.values():
+            path.unlink(missing_ok=True)
+    summary = comment_body.summary(ended, job, use.key(job))
+    files["summary"].write_text(summary, "utf-8")
+    job.add_summary(summary)
+    use.comment_file.write_text(comment_body.body(ended, job, use.key(job)), "utf-8")
+    report = ended if isinstance(ended, Report) else None
+    code = ended.exit_code if isinstance(ended, Report) else ended
+    job.set_outputs(
+        {
+            "exit-code": int(code),
+            "release-action": (report and report.action) or ReleaseAction.BLOCK,
+            "run-id": report.run.id if report else "",
+            **{f"{kind}-path": path if path.exists() else "" for kind, path in files.items()},
+        }
+    )
+    if report:
+        print_report(report, Screen())
+        if report.relaxations:
+            annotate("warning", f"This policy relaxes the base's: {'; '.join(report.relaxations)}")
+    if code or (report and report.action == ReleaseAction.WARN):
+        words = report.headline if report else "Nothing was decided."
+        annotate("error" if code else "warning", f"Exit {code:d}. {words}")
+    return code
+
+
+def _gate(inputs: Inputs, job: GitHubJob, files: dict[str, Path]) -> Report | ExitCode:
+    """Return the report of the run that this very gate made, or else why there is none."""
+    workspace = job.workspace.resolve()
+    project = workspace / inputs.working_directory
+    if not project.is_dir():
+        raise ConfigError(Problem(f"no folder {project}", key="the input working-directory"))
+    os.chdir(project)
+    require_checkout(project, job)
+    base = _base_options(inputs, job, project)
+    reports = ["--json", f"--junit={files['junit']}", f"--html={files['html']}"]
+    command = [*OLOPROOF, "gate", *inputs.gate_options(), *base, *reports]
+    with services(inputs, workspace) as environment, started(command, environment) as gate:
+        code = gate.wait()
+        printed = gate.next_line(timeout_s=10)
+    if code == ExitCode.REFUSED:
+        return ExitCode.REFUSED
+    document = {}
+    with suppress(ValueError):
+        document = json.loads(printed)
+    decider = CommandContext(inputs.config).decider
+    record = decider.records.own(document["run_id"]) if "run_id" in document else None
+    result = decider.as_recorded(record) if record else None
+    if result is None or result.exit_code != code:
+        if code == ExitCode.INCOMPLETE:
+            return ExitCode.INCOMPLETE
+        raise HarnessError(f"the gate ended with code {code} and left no verdict")
+    files["json"].write_text(f"{json.dumps(document)}\n", "utf-8")
+    return shareable_report(result)
+
+
+def _base_options(inputs: Inputs, job: GitHubJob, project: Path) -> list[str]:
+    """Return the gate's options for the base branch's policy."""
+    if not (job.event.number or job.event.base_sha or job.event.base_ref):
+        return []
+    copy = inputs.folder / "base-policy.yaml"
+    skipped = f"--policy-not-compared={_NOT_COMPARED}"
+    try:
+        content = read_base_policy(project, project / inputs.policy_file, job.event)
+        if content is None:
+            return [f"{skipped}, which has no {inputs.policy_file}."]
+        copy.write_bytes(content)
+        load_policy(copy, read_settings())
+    except ConfigError as error:
+        if inputs.enforce_base_policy:
+            raise ConfigError(f"cannot enforce the base branch's policy: {error}") from error
+        # A pull request must be able to mend a broken policy.
+        annotate("warning", f"{_NOT_COMPARED}: {error}")
+        return [f"{skipped}, which could not be read. The log says why."]
+    enforce = ["--enforce-base-policy"] if inputs.enforce_base_policy else []
+    return [f"--base-policy={copy}", *enforce]

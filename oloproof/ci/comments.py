@@ -1,0 +1,60 @@
+"""Keeps one comment per key on a pull request."""
+
+import hashlib
+import os
+import re
+
+from oloproof.ci.github_api import ForbiddenError, PullRequest, connect, patiently
+from oloproof.ci.github_job import GitHubJob, annotate
+from oloproof.screen import Screen
+from oloproof_runner.settings import read_settings
+
+_MARKER = re.compile(r"<!-- oloproof key=(\w+) workflow-run=(\d{1,30}) -->")
+
+
+def publish(job: GitHubJob, number: int, key: str, markdown: str) -> bool:
+    """Post or update the comment. Return False, after a warning, if the token may not."""
+    digest = hashlib.sha256(os.fsencode(key)).hexdigest()[:24]
+    workflow_run = int(job.run_id) if job.run_id.isdecimal() else 0
+    with connect(job) as client:
+        pull = PullRequest(client, job.repository, number)
+        try:
+            # Each attempt looks again, since a post that seemed to fail may have gone through.
+            done = patiently(
+                lambda: _write(pull, digest, workflow_run, markdown),
+                read_settings().retry_backoff_s,
+            )
+        except ForbiddenError as error:
+            annotate(
+                "warning",
+                "No comment was posted, so see the job summary. A fork's token is read-only, and "
+                f"any other needs `pull-requests: write`. {error}",
+            )
+            return False
+    Screen().line(f"{done} on pull request #{number}.")
+    return True
+
+
+def _write(pull: PullRequest, digest: str, workflow_run: int, markdown: str) -> str:
+    marked = [
+        (comment, int(marker[2]))
+        for comment in pull.comments()
+        if (marker := _MARKER.match(comment.body or "")) and marker[1] == digest
+    ]
+    # Anyone can paste a marker, but no person's name can end in [bot].
+    login = pull.own_login() if marked else None
+    ours = [
+        (comment, written_by)
+        for comment, written_by in marked
+        if (comment.author == login if login else comment.author.endswith("[bot]"))
+    ]
+    if workflow_run and any(written_by > workflow_run for _, written_by in ours):
+        return "Kept a later workflow run's comment"
+    body = f"<!-- oloproof key={digest} workflow-run={workflow_run} -->\n{markdown}"
+    if not ours:
+        pull.add(body)
+        return "Posted the comment"
+    # Two jobs with one key may both have posted. Neither's old verdict may stay.
+    for comment, _ in ours:
+        pull.edit(comment, body)
+    return "Updated the comment"

@@ -1,0 +1,147 @@
+"""The calls to GitHub's REST API that a comment needs."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import AliasPath, BaseModel, Field, TypeAdapter, ValidationError
+
+from oloproof.ci.github_job import GitHubJob
+from oloproof.remote.connection import parse_url, route_to
+from oloproof_runner.config.system import DEFAULT_MAX_RETRY_WAIT_S
+from oloproof_runner.errors import ConfigError, HarnessError, Problem
+from oloproof_runner.net.retry import MAX_ATTEMPTS, retry_after
+
+Answer = TypeVar("Answer")
+_TIMEOUT_S = 30
+_RATE_LIMIT_WAIT_S = 60
+
+
+class ForbiddenError(ConfigError):
+    """The token may not do this, as on a fork's pull request."""
+
+
+class NotFoundError(ConfigError):
+    """It does not exist, or the token cannot see it."""
+
+
+class BusyError(HarnessError):
+    """Another attempt may work."""
+
+    def __init__(self, message: str, wait_s: float | None = None) -> None:
+        super().__init__(message)
+        self.wait_s = wait_s or 0
+
+
+class Comment(BaseModel):
+    id: int
+    body: str | None = None
+    author: str = Field(default="", validation_alias=AliasPath("user", "login"))
+
+
+class _User(BaseModel):
+    login: str
+
+
+def connect(job: GitHubJob) -> httpx.Client:
+    token = job.token.get_secret_value().strip()
+    problems = []
+    if not re.fullmatch(r"[\w.-]+/[\w.-]+", job.repository):
+        problems.append(Problem("must be set to OWNER/NAME", key="GITHUB_REPOSITORY"))
+    if not re.fullmatch(r"[!-~]+", token):
+        hint = "In a workflow, give the step `env: {GITHUB_TOKEN: '${{ github.token }}'}`."
+        problems.append(Problem("must be set to a token", key="GITHUB_TOKEN", suggestion=hint))
+    if (address := parse_url(job.api_url)) is None:
+        problems.append(
+            Problem("must be an address, like https://HOST/api/v3", key="GITHUB_API_URL")
+        )
+    if problems or address is None:
+        raise ConfigError(*problems)
+    headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
+    return httpx.Client(base_url=address, headers=headers, timeout=_TIMEOUT_S, **route_to(address))
+
+
+def patiently(attempt: Callable[[], Answer], backoff_s: float) -> Answer:
+    for failures in range(MAX_ATTEMPTS - 1):
+        try:
+            return attempt()
+        except BusyError as error:
+            if error.wait_s > DEFAULT_MAX_RETRY_WAIT_S:
+                raise HarnessError(f"{error} (it asks for {error.wait_s:.0f} s)") from error
+            time.sleep(error.wait_s + backoff_s * 2**failures)
+    return attempt()
+
+
+class PullRequest:
+    def __init__(self, client: httpx.Client, repository: str, number: int) -> None:
+        self._client = client
+        self._issues = f"repos/{repository}/issues"
+        self._comments = f"{self._issues}/{number}/comments"
+
+    def own_login(self) -> str | None:
+        """Return None for a workflow's or an app's token, which GitHub does not name."""
+        try:
+            return _parsed(_User, self._send("GET", "user")).login
+        except (ForbiddenError, NotFoundError):
+            return None
+
+    def comments(self) -> Iterator[Comment]:
+        page: str | None = f"{self._comments}?per_page=100"
+        while page:
+            response = self._send("GET", page)
+            yield from _parsed(list[Comment], response)
+            following = response.links.get("next")
+            url = following and response.url.join(following["url"])
+            if url and (url.scheme, url.netloc) != (response.url.scheme, response.url.netloc):
+                raise HarnessError("the next page of comments is not at GITHUB_API_URL")
+            page = str(url) if url else None
+
+    def add(self, body: str) -> None:
+        self._send("POST", self._comments, {"body": body})
+
+    def edit(self, comment: Comment, body: str) -> None:
+        try:
+            self._send("PATCH", f"{self._issues}/comments/{comment.id}", {"body": body})
+        except NotFoundError as error:
+            raise BusyError(str(error)) from error  # deleted since it was listed
+
+    def _send(self, method: str, url: str, body: Any = None) -> httpx.Response:
+        try:
+            response = self._client.request(method, url, json=body)
+        except httpx.RequestError as error:
+            raise BusyError(f"cannot reach GitHub: {error or type(error).__name__}") from error
+        if response.is_success:
+            return response
+        status = response.status_code
+        token = self._client.headers["Authorization"].removeprefix("Bearer ")
+        said = " ".join(response.text.replace(token, "***").split())[:200]
+        message = f"GitHub answered {status} to {method} {response.url.path}: {said}"
+        if (wait_s := _rate_limit_wait_s(response)) is not None:
+            raise BusyError(message, wait_s)
+        if status >= 500 or status == 408:
+            raise BusyError(message, retry_after(response.headers))
+        raise {403: ForbiddenError, 404: NotFoundError}.get(status, ConfigError)(message)
+
+
+def _rate_limit_wait_s(response: httpx.Response) -> float | None:
+    """A rate limit comes as 403 too, and must not be taken for a fork's token."""
+    headers = response.headers
+    if response.status_code not in (403, 429):
+        return None
+    if (asked := retry_after(headers)) is not None:
+        return asked
+    reset = headers.get("x-ratelimit-reset", "")
+    if headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
+        return max(int(reset) - time.time(), 0)
+    limited = response.status_code == 429 or "rate limit" in response.text.lower()
+    return _RATE_LIMIT_WAIT_S if limited else None
+
+
+def _parsed(shape: type[Answer], response: httpx.Response) -> Answer:
+    try:
+        return TypeAdapter(shape).validate_json(response.content)
+    except ValidationError as error:
+        message = f"{response.url.path} did not answer as GitHub's API does"
+        raise ConfigError(Problem(message, key="GITHUB_API_URL")) from error

@@ -1,0 +1,88 @@
+"""What GitHub tells a job, and how a job answers."""
+
+import secrets
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import AliasChoices, AliasPath, BaseModel, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from oloproof.screen import plain
+from oloproof.stdout import print_text
+from oloproof_runner.errors import ConfigError, Problem
+
+
+class Event(BaseModel):
+    """The parts of the event that concern a pull request."""
+
+    pull_number: int | None = Field(
+        default=None, validation_alias=AliasChoices(AliasPath("pull_request", "number"), "number")
+    )
+    issue_number: int | None = Field(default=None, validation_alias=AliasPath("issue", "number"))
+    issue_pull: object = Field(default=None, validation_alias=AliasPath("issue", "pull_request"))
+    head_sha: str = Field(default="", validation_alias=AliasPath("pull_request", "head", "sha"))
+    merged: bool | None = Field(default=None, validation_alias=AliasPath("pull_request", "merged"))
+    merge_commit_sha: str | None = Field(
+        default=None, validation_alias=AliasPath("pull_request", "merge_commit_sha")
+    )
+    """Once it is merged, a squashed or rebased change is only in this commit."""
+    base_sha: str = Field(default="", validation_alias=AliasPath("pull_request", "base", "sha"))
+    base_ref: str = Field(default="", validation_alias=AliasPath("pull_request", "base", "ref"))
+
+    @property
+    def number(self) -> int | None:
+        """A comment on a pull request arrives as an event about an issue."""
+        return self.pull_number or (None if self.issue_pull is None else self.issue_number)
+
+
+class GitHubJob(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="GITHUB_", env_ignore_empty=True)
+
+    api_url: str = "https://api.github.com"
+    server_url: str = "https://github.com"
+    repository: str = ""
+    token: SecretStr = SecretStr("")
+    event_path: Path | None = None
+    event_name: str = ""
+    sha: str = ""
+    workflow: str = ""
+    job: str = ""
+    run_id: str = ""
+    workspace: Path = Path()
+    output: Path | None = None
+    step_summary: Path | None = None
+
+    @cached_property
+    def event(self) -> Event:
+        if self.event_path is None:
+            return Event()
+        try:
+            return Event.model_validate_json(self.event_path.read_bytes().decode("utf-8-sig"))
+        except OSError as error:
+            message = f"cannot read it: {error.strerror}"
+        except (ValidationError, UnicodeError):
+            message = "is not a GitHub event in JSON"
+        raise ConfigError(Problem(message, str(self.event_path), key="GITHUB_EVENT_PATH"))
+
+    @property
+    def log_url(self) -> str | None:
+        known = self.repository and self.run_id
+        return f"{self.server_url}/{self.repository}/actions/runs/{self.run_id}" if known else None
+
+    def set_outputs(self, values: dict[str, object]) -> None:
+        end = secrets.token_hex(16)
+        _append(self.output, "".join(f"{k}<<{end}\n{v}\n{end}\n" for k, v in values.items()))
+
+    def add_summary(self, markdown: str) -> None:
+        _append(self.step_summary, f"{markdown}\n")
+
+
+def annotate(level: str, message: str) -> None:
+    """Put a line in the log, and on the page of the workflow run."""
+    print_text(f"::{level} title=oloproof::{plain(message).replace('%', '%25')}")
+
+
+def _append(path: Path | None, text: str) -> None:
+    if path is not None:
+        with path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text)

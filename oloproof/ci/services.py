@@ -1,0 +1,103 @@
+"""Runs the runner and the gatekeeper for one gate, as processes or as containers."""
+
+import os
+import secrets
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from oloproof.ci.inputs import ActionInstance, Inputs
+from oloproof.ci.processes import OLOPROOF, Child, guarded_environment, started
+from oloproof_runner.errors import ConfigError, HarnessError, Problem
+
+_SERVICES = ("runner", "gatekeeper")
+_TOKEN = "OLOPROOF_SERVICE_TOKEN"
+# Long enough for `docker run` to pull the image.
+_START_S = 600
+
+
+@contextmanager
+def services(inputs: Inputs, workspace: Path) -> Iterator[dict[str, str]]:
+    """Yield the environment in which `oloproof gate` works through both services."""
+    shared = inputs.folder / "runner"
+    # `--baseline-ref` checks its ref out under TMPDIR, and the runner must be allowed there.
+    checkouts = shared / "checkouts"
+    checkouts.mkdir(parents=True)
+    environment = guarded_environment() | {_TOKEN: secrets.token_urlsafe(32)}
+    options = {
+        "runner": [
+            f"--data={shared / 'data'}",
+            f"--allow-project={workspace}",
+            f"--allow-project={checkouts}",
+            "--allow-env=*",
+            *([f"--python={python}"] if (python := _apps_python(inputs)) else []),
+        ],
+        "gatekeeper": [],
+    }
+    programs = dict.fromkeys(_SERVICES, OLOPROOF)
+    if inputs.image:
+        programs = _containers(inputs, [workspace, shared], environment)
+    with ExitStack() as stack:
+        stack.callback(remove_containers, inputs)
+        children = {
+            name: stack.enter_context(
+                started([*programs[name], "serve", name, "--port=0", *options[name]], environment)
+            )
+            for name in _SERVICES
+        }
+        urls = {f"OLOPROOF_{name.upper()}_URL": _url(name, one) for name, one in children.items()}
+        yield environment | urls | {"TMPDIR": str(checkouts)}
+
+
+def remove_containers(use: ActionInstance) -> None:
+    """A container outlives a killed `docker run`. One that is already gone is no error."""
+    if use.image and shutil.which("docker"):
+        names = [_container_name(use, service) for service in _SERVICES]
+        subprocess.run(["docker", "rm", "--force", *names], capture_output=True, timeout=60)
+
+
+def _apps_python(inputs: Inputs) -> str | None:
+    """Ours has none of the app's dependencies, so the default is the job's own."""
+    chosen = os.environ.get("OLOPROOF_PYTHON") or os.environ.get("VIRTUAL_ENV")
+    if inputs.python or inputs.image or chosen:
+        return inputs.python
+    return shutil.which("python3")
+
+
+def _container_name(use: ActionInstance, service: str) -> str:
+    return f"{use.folder.name}-{service}"
+
+
+def _containers(
+    inputs: Inputs, folders: list[Path], environment: Mapping[str, str]
+) -> dict[str, list[str]]:
+    if inputs.image.startswith("-"):
+        raise ConfigError(Problem("is not the name of an image", key="the input image"))
+    patterns = ["OLOPROOF_*", *inputs.image_env.replace(",", " ").split()]
+    # They name paths on the host.
+    names = environment.keys() - {"OLOPROOF_HOME", "OLOPROOF_PYTHON"}
+    passed = sorted(name for name in names if any(fnmatchcase(name, p) for p in patterns))
+    access = {
+        # By name alone, so that no value shows in the list of processes.
+        "runner": [*(f"--env={n}" for n in passed), *(f"--volume={f}:{f}" for f in folders)],
+        "gatekeeper": [f"--env={_TOKEN}"],
+    }
+    # On the host's network the services stay on loopback, and the runner reaches an app there.
+    run = ["docker", "run", "--rm", "--init", "--network=host"]
+    user = f"--user={os.getuid()}:{os.getgid()}"
+    return {
+        name: [*run, user, f"--name={_container_name(inputs, name)}", *access[name], inputs.image]
+        for name in _SERVICES
+    }
+
+
+def _url(name: str, child: Child) -> str:
+    url = child.next_line(_START_S).strip().rpartition(" ")[2]
+    if url.startswith("http://"):
+        return url
+    child.stop()
+    error = ConfigError if child.process.returncode == ConfigError.exit_code else HarnessError
+    raise error(f"the {name} did not start; its own message is above")

@@ -1,0 +1,86 @@
+"""The one way from stored runs to a verdict: observe, add trust and findings, and ask."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol
+
+from oloproof.decisions.findings import pair_findings
+from oloproof.decisions.notes import Note, NoteKind
+from oloproof.decisions.result import GateResult, Rules
+from oloproof_gatekeeper.errors import UnanswerableError
+from oloproof_gatekeeper.observations import Observations
+from oloproof_gatekeeper.policy import PolicyOptions, ReleasePolicy
+from oloproof_gatekeeper.results import Assessment, AssessmentRequest, Finding
+from oloproof_runner.config.experiment import refuse_as_evidence
+from oloproof_runner.engine.comparability import require_same_reading
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.records import Run
+from oloproof_runner.store import StoredRun
+from oloproof_runner.store.observations import observe
+
+Gatekeeper = Callable[[AssessmentRequest], Assessment]
+Check = Callable[[AssessmentRequest], Iterable[Finding]]
+
+
+def embedded_gatekeeper(question: AssessmentRequest) -> Assessment:
+    from oloproof_gatekeeper.gate import assess
+
+    try:
+        return assess(question)
+    except UnanswerableError as error:
+        raise ConfigError(str(error)) from error
+
+
+class TrustSource(Protocol):
+    """What is known of judges where a run is decided."""
+
+    def apply(
+        self, run: Run, observed: Observations, policy: PolicyOptions | None
+    ) -> Observations: ...
+
+    def explain(
+        self, stored: StoredRun, observed: Observations, policy: PolicyOptions | None
+    ) -> list[str]: ...
+
+
+def ask(
+    observed: Sequence[tuple[Run, Observations]],
+    policy: ReleasePolicy | None,
+    rules: Rules,
+    trust: TrustSource,
+) -> AssessmentRequest:
+    """`observed` holds the candidate, then the baseline if there is one."""
+    for run, _ in observed:
+        if policy or len(observed) > 1:
+            refuse_as_evidence(run)
+    candidate, *baseline = (trust.apply(run, seen, policy) for run, seen in observed)
+    return AssessmentRequest(
+        candidate=candidate, baseline=next(iter(baseline), None), policy=policy, rules=rules
+    )
+
+
+def decide(
+    candidate: StoredRun,
+    baseline: StoredRun | None,
+    policy: ReleasePolicy | None,
+    rules: Rules,
+    *,
+    trust: TrustSource,
+    gatekeeper: Gatekeeper,
+    check: Check = lambda _: (),
+) -> GateResult:
+    """`check` gives the findings that only the caller can know of."""
+    if baseline and baseline.run.id == candidate.run.id:
+        raise ConfigError(
+            f"{candidate.run.id} is both the candidate and the baseline, and would pass any "
+            "non-inferiority rule\n    Name another run as the baseline, such as latest~1."
+        )
+    if baseline and policy:
+        require_same_reading(candidate, baseline, policy)
+    observed = [(stored.run, observe(stored)) for stored in (candidate, baseline) if stored]
+    question = ask(observed, policy, rules, trust)
+    if policy:
+        findings = [*check(question), *pair_findings(candidate, baseline, policy)]
+        question = question.model_copy(update={"findings": findings})
+    lines = trust.explain(candidate, question.candidate, policy)
+    notes = tuple(Note(kind=NoteKind.JUDGE, text=line) for line in lines)
+    return GateResult(candidate, baseline, question, gatekeeper(question), notes=notes)

@@ -1,0 +1,125 @@
+"""Decides the runs of this machine's store, on new terms or on those of an earlier gate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from oloproof.decisions.decide import Gatekeeper, decide, embedded_gatekeeper
+from oloproof.decisions.findings import STALE, stale_note
+from oloproof.decisions.notes import Note, NoteKind
+from oloproof.decisions.records import GateRecord, GateRecords
+from oloproof.decisions.result import GateResult, Rules
+from oloproof.decisions.sources import RunSources
+from oloproof.labels.label_store import LabelStore
+from oloproof.labels.records import ValidationEvidence
+from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_gatekeeper.results import Finding
+from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.store.catalog import NoSuchRunError
+
+
+@dataclass(frozen=True)
+class Decider:
+    store: Store
+    gatekeeper: Gatekeeper = embedded_gatekeeper
+    validations: Sequence[ValidationEvidence] = ()
+    sources: RunSources | None = None
+    """With it, no result releases more than `egress:` lists today, or vouches for changed files."""
+
+    @property
+    def ledger(self) -> LabelStore:
+        return LabelStore(self.store, self.validations)
+
+    @property
+    def records(self) -> GateRecords:
+        return GateRecords(self.store)
+
+    def decide(
+        self,
+        candidate: StoredRun,
+        baseline: StoredRun | None,
+        policy: ReleasePolicy | None,
+        rules: Rules,
+        findings: Sequence[Finding] = (),
+    ) -> GateResult:
+        return decide(
+            self._with_todays_egress(candidate),
+            baseline and self._with_todays_egress(baseline),
+            policy,
+            rules,
+            trust=self.ledger,
+            gatekeeper=self.gatekeeper,
+            check=lambda _: findings,
+        )
+
+    def gate(
+        self,
+        candidate: StoredRun,
+        baseline: StoredRun | None,
+        policy: ReleasePolicy,
+        rules: Rules,
+        *,
+        allow_stale: bool = False,
+    ) -> GateResult:
+        """Decide whether a stored run releases the project as it is today."""
+        if baseline is None and rules != "run":
+            baseline = self.own_baseline(candidate)
+        stale = self.staleness(candidate)
+        findings = [STALE] if stale and not allow_stale else []
+        result = self.decide(candidate, baseline, policy, rules, findings)
+        return result.with_notes([stale] if stale else [])
+
+    def own_baseline(self, stored: StoredRun) -> StoredRun | None:
+        """`compare` takes a run of any project. A gate takes none but this one's."""
+        for record in self.records.all_of(stored.run.id):
+            if record.baseline_run_id:
+                try:
+                    baseline = self.store.run(record.baseline_run_id)
+                except NoSuchRunError:
+                    return None
+                if baseline.run.project == stored.run.project:
+                    return baseline
+        return None
+
+    def staleness(self, stored: StoredRun) -> Note | None:
+        """Say what has changed in the project since the run, if anything has."""
+        if self.sources and (changes := self.sources.changes(stored)):
+            return stale_note(changes, self.sources.other_config(stored.run))
+        return None
+
+    def with_changes(self, result: GateResult) -> GateResult:
+        """Say if the project has changed since, so that no report of an old pass says to merge."""
+        if stale := self.staleness(result.candidate):
+            kept = tuple(note for note in result.notes if note.kind != NoteKind.STALE)
+            return replace(result, notes=(stale, *kept))
+        return result
+
+    def record(self, result: GateResult) -> None:
+        self.records.keep(GateRecord.of(result))
+
+    def decide_on(self, record: GateRecord, policy: ReleasePolicy | None = None) -> GateResult:
+        """Decide again on a gate's terms, or beside its baseline by another policy."""
+        baseline = self.store.run(record.baseline_run_id) if record.baseline_run_id else None
+        candidate = self.store.run(record.run_id)
+        result = self.decide(candidate, baseline, policy or record.policy, record.rules)
+        if policy is None:
+            result = replace(result, cut_short=record.cut_short, undelivered=record.undelivered)
+        return result.with_notes(record.notes if result.id == record.id else ())
+
+    def as_recorded(self, record: GateRecord) -> GateResult:
+        """With the answer that was given then. No gatekeeper is asked."""
+        return replace(self, gatekeeper=lambda _: record.assessment).decide_on(record)
+
+    def recall(self, stored: StoredRun, policy: ReleasePolicy | None = None) -> GateResult:
+        """Decide a run again as it was gated: beside the same baseline, and by the same policy
+        unless another is given. A run that was cut short has no gate until it is given a policy.
+        """
+        if record := self.records.to_repeat(stored.run.id):
+            return self.decide_on(record, policy)
+        result = self.decide(stored, None, policy, "run")
+        return replace(result, cut_short=not policy and not result.question.candidate.complete)
+
+    def _with_todays_egress(self, stored: StoredRun) -> StoredRun:
+        if self.sources is None:
+            return stored
+        listed = self.sources.egress(stored.run)
+        return replace(stored, run=stored.run.model_copy(update={"egress": listed}))

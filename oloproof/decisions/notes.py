@@ -1,0 +1,27 @@
+"""What a report says beside the verdict. Code acts on a note's kind, never on its text."""
+
+from enum import StrEnum
+
+from oloproof_gatekeeper.base_model import Model
+
+
+class NoteKind(StrEnum):
+    POLICY_RELAXED = "policy_relaxed"
+    """One way in which the policy asks less than the base policy."""
+    POLICY_NOT_COMPARED = "policy_not_compared"
+    STALE = "stale"
+    NOT_CHECKED_OUT = "not_checked_out"
+    """Only in gates of format 1, which went on without the pull request's commit."""
+    NOT_GATED = "not_gated"
+    JUDGE = "judge"
+    """Worked out anew with each decision, and so never stored."""
+    REMARK = "remark"
+
+
+class Note(Model):
+    kind: NoteKind
+    text: str
+
+
+def remark(text: str) -> Note:
+    return Note(kind=NoteKind.REMARK, text=text)

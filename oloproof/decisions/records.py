@@ -1,0 +1,103 @@
+"""What the store keeps of each gate, so that every later report says the same."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Self
+
+from oloproof.decisions.notes import Note, NoteKind
+from oloproof.decisions.result import GateResult, Rules
+from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_gatekeeper.results import Assessment, Verdict
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.store import Store
+
+_VERDICT, _LATER_GATE, _COMPARISON = "verdict", "later_gate", "comparison"
+
+
+class GateRecord(Model):
+    """The stored form of a `GateResult`."""
+
+    id: str
+    created_at: datetime
+    run_id: str
+    baseline_run_id: str | None
+    policy: ReleasePolicy | None
+    rules: Rules
+    assessment: Assessment
+    cut_short: bool = False
+    undelivered: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
+
+    @classmethod
+    def of(cls, result: GateResult) -> Self:
+        return cls(
+            id=result.id,
+            created_at=datetime.now(UTC),
+            run_id=result.candidate.run.id,
+            baseline_run_id=result.baseline and result.baseline.run.id,
+            policy=result.question.policy,
+            rules=result.question.rules,
+            assessment=result.assessment,
+            cut_short=result.cut_short,
+            undelivered=result.undelivered,
+            notes=tuple(note for note in result.notes if note.kind != NoteKind.JUDGE),
+        )
+
+    def supersedes(self, earlier: "GateRecord") -> bool:
+        """Whether it asks all that the earlier gate did, so that it may take its place."""
+        return earlier.policy is None or (
+            self.policy == earlier.policy
+            and earlier.baseline_run_id in (None, self.baseline_run_id)
+            and self.rules in ("all", earlier.rules)
+        )
+
+
+@dataclass(frozen=True)
+class GateRecords:
+    store: Store
+
+    def keep(self, record: GateRecord) -> None:
+        """A gate on other terms never replaces the verdict that the run got."""
+        body = record.model_dump(mode="json")
+        if record.rules != "comparison":
+            own = self.own(record.run_id)
+            kind = _VERDICT if own is None or record.supersedes(own) else _LATER_GATE
+            self.store.put(kind, record.run_id, record.run_id, body)
+        if record.baseline_run_id:
+            self.store.put(_COMPARISON, record.id, record.run_id, body)
+
+    def own(self, run_id: str) -> GateRecord | None:
+        """Return the gate that gave a run its verdict."""
+        return self._newest(_VERDICT, run_id)
+
+    def to_repeat(self, run_id: str) -> GateRecord | None:
+        """Return the gate that reports repeat: the run's own, or a later one that blocked."""
+        own, later = self.own(run_id), self._newest(_LATER_GATE, run_id)
+        blocked = later and later.assessment.verdict and later.assessment.verdict.exit_code
+        if later and blocked and (own is None or later.created_at >= own.created_at):
+            return later
+        return own
+
+    def all_of(self, run_id: str) -> list[GateRecord]:
+        """Return the run's own gate, then its comparisons with the newest first."""
+        own = self.store.documents(_VERDICT, run_ids=[run_id])
+        compared = self.store.documents(_COMPARISON, run_ids=[run_id])
+        return list(map(GateRecord.model_validate, [*own, *reversed(compared)]))
+
+    def verdicts_of(self, run_id: str) -> list[Verdict]:
+        """Return those of the run's own gate, its comparisons and a later gate that blocked."""
+        records = [*self.all_of(run_id), self.to_repeat(run_id)]
+        return [one.assessment.verdict for one in records if one and one.assessment.verdict]
+
+    def comparison(self, reference: str) -> GateRecord | None:
+        """Find a comparison by a unique start of its id."""
+        start = reference.removeprefix("sha256:")
+        found = self.store.documents(_COMPARISON, id_start=f"sha256:{start}") if start else []
+        if len(found) > 1:
+            raise ConfigError(f"{reference!r} fits several comparisons; give more of the id")
+        return GateRecord.model_validate(found[0]) if found else None
+
+    def _newest(self, kind: str, run_id: str) -> GateRecord | None:
+        found = self.store.documents(kind, run_ids=[run_id])
+        return GateRecord.model_validate(found[-1]) if found else None

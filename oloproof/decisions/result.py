@@ -1,0 +1,76 @@
+"""The result of a gate."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from oloproof.decisions.notes import Note, NoteKind
+from oloproof_gatekeeper.policy import ComparisonRule, ReleasePolicy
+from oloproof_gatekeeper.results import Assessment, AssessmentRequest, Verdict
+from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, ReleaseAction
+from oloproof_runner.store import StoredRun
+from oloproof_runner.values import jsontext
+
+Rules = Literal["run", "comparison", "all"]
+
+
+def policy_digest(policy: ReleasePolicy) -> str:
+    return jsontext.digest(policy.model_dump(mode="json"))
+
+
+def may_be_a_regression(verdict: Verdict | None) -> bool:
+    """Such a run is a baseline only by its own name, else a second gate would compare it with
+    itself. A run that lacked only a baseline, or more cases for a floor, is the first baseline.
+    """
+    return any(
+        one.state == DecisionState.FAIL
+        or one.withheld
+        or (isinstance(one.rule, ComparisonRule) and one.evidence is not None)
+        for one in (verdict.decisions if verdict else ())
+        if one.release_action == ReleaseAction.BLOCK
+    )
+
+
+@dataclass(frozen=True)
+class GateResult:
+    """A run, perhaps beside a baseline, and what the gatekeeper made of it."""
+
+    candidate: StoredRun
+    baseline: StoredRun | None
+    question: AssessmentRequest
+    assessment: Assessment
+    cut_short: bool = False
+    """The command that ran it could not finish, and so evaluated no gate."""
+    notes: tuple[Note, ...] = ()
+    undelivered: tuple[str, ...] = ()
+    """Each report or push that was asked for and failed. It turns exit 0 into 5."""
+
+    def with_notes(self, notes: Iterable[Note]) -> Self:
+        return replace(self, notes=(*notes, *self.notes))
+
+    def noted(self, kind: NoteKind) -> list[str]:
+        return [note.text for note in self.notes if note.kind == kind]
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.assessment.verdict
+
+    @property
+    def exit_code(self) -> ExitCode:
+        if self.cut_short:
+            return ExitCode.INCOMPLETE
+        code = self.verdict.exit_code if self.verdict else ExitCode.NOT_BLOCKED
+        return code or (ExitCode.INCOMPLETE if self.undelivered else code)
+
+    @property
+    def release_action(self) -> ReleaseAction | None:
+        if self.cut_short or self.undelivered:
+            return ReleaseAction.BLOCK
+        return self.verdict.release_action if self.verdict else None
+
+    @property
+    def id(self) -> str:
+        """Names the runs and the terms. For two runs, this is the comparison's id."""
+        policy = self.question.policy
+        runs = [run.run.id for run in (self.candidate, self.baseline) if run]
+        return jsontext.digest([runs, policy and policy_digest(policy), self.question.rules])

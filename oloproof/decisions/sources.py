@@ -1,0 +1,126 @@
+"""Where each run came from, and what its project says today: its `egress:`, and its changes."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from oloproof_gatekeeper.base_model import Model
+from oloproof_runner.config.project import Project, load_config
+from oloproof_runner.config.yaml_reader import read_keys
+from oloproof_runner.dataset.files import dataset_digest
+from oloproof_runner.egress import Egress
+from oloproof_runner.engine.staleness import changed_code, changed_inputs, config_digest
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.records import Run
+from oloproof_runner.settings import Settings
+from oloproof_runner.store import Store, StoredRun
+
+_SOURCE = "source"
+
+
+class RunSource(Model):
+    """Its paths start at the store's folder, so they survive a move of the whole project."""
+
+    folder: str
+    config: str | None = None
+    """None for a run of the SDK."""
+    dataset: str | None = None
+    is_baseline: bool = False
+    """A gate ran it beside its candidate, and so gave it no verdict of its own."""
+    may_share_server_with: str | None = None
+    """Of a baseline from another checkout: the candidate whose server may have answered for it."""
+
+
+def source_of(store: Store, run: Run) -> RunSource | None:
+    """None for a run from a bundle, or of format 1."""
+    found = store.documents(_SOURCE, run_ids=[run.diagnoses or run.id])
+    return RunSource.model_validate(found[0]) if found else None
+
+
+@dataclass(frozen=True)
+class RunSources:
+    store: Store
+    settings: Settings
+    config: Path | None = None
+    """The command's config, which need not exist. None in the SDK."""
+
+    def remember(
+        self,
+        run: Run,
+        project: Project,
+        *,
+        is_baseline: bool = False,
+        may_share_server_with: str | None = None,
+    ) -> None:
+        source = RunSource(
+            folder=self._relative(project.root),
+            config=self.config and self.config.name,
+            dataset=project.config.dataset if run.dataset_digest else None,
+            is_baseline=is_baseline,
+            may_share_server_with=may_share_server_with,
+        )
+        self.store.put(_SOURCE, run.id, run.id, source.model_dump(mode="json"))
+
+    def folder_of(self, run: Run) -> Path | None:
+        source = source_of(self.store, run)
+        return self._folder(source) if source else None
+
+    def config_of(self, run: Run) -> Path | None:
+        """Return the config that the run was made with."""
+        source = source_of(self.store, run)
+        return self._folder(source) / source.config if source and source.config else None
+
+    def other_config(self, run: Run) -> Path | None:
+        """Return the run's own config, if the command reads another."""
+        own, given = self.config_of(run), self._given()
+        return own if own and given and own.resolve() != given.resolve() else None
+
+    def egress(self, run: Run) -> list[Egress]:
+        """Return what the run listed, and both its own config and the command's list today."""
+        if not run.egress:
+            return []
+        given = self._given()
+        if source_of(self.store, run):
+            configs = [given, self.config_of(run)]
+        elif given:
+            configs = [given, *self._possible_configs(run, given.parent)]
+        else:
+            return []
+        # A file that is gone or cannot be read lists nothing.
+        lists = [read_keys(one, self.settings).get("egress") for one in configs if one]
+        return [c for c in run.egress if all(isinstance(one, list) and c in one for one in lists)]
+
+    def changes(self, stored: StoredRun) -> list[str]:
+        """Name what has changed since the run. A server behind a URL can change unseen."""
+        run = stored.run
+        if run.system.kind != "http" and run.id in self.store.fetched_ids():
+            return ["the system, whose files a bundle cannot vouch for,"]
+        source = source_of(self.store, run)
+        if source and source.config is None:
+            folder = self._folder(source)
+            cases = source.dataset and dataset_digest(folder / source.dataset) != run.dataset_digest
+            return ["the dataset"] * bool(cases) + changed_code(stored, folder)
+        if config := self._given() or self.config_of(run):
+            inputs = changed_inputs(run, config, self.settings)
+            return inputs + changed_code(stored, config.absolute().parent)
+        return changed_code(stored, Path.cwd())
+
+    def _possible_configs(self, run: Run, folder: Path) -> list[Path]:
+        """A run of format 1 does not name its config, so any that would make it may be its own."""
+        found = []
+        for path in (*folder.glob("*.yaml"), *folder.glob("*.yml")):
+            with suppress(ConfigError):
+                config = load_config(path, self.settings)
+                if (config.project, config_digest(config)) == (run.project, run.config_digest):
+                    found.append(path)
+        return found
+
+    def _given(self) -> Path | None:
+        return self.config if self.config and os.path.lexists(self.config) else None
+
+    def _relative(self, path: Path) -> str:
+        return os.path.relpath(path.resolve(), self.store.home.resolve())
+
+    def _folder(self, source: RunSource) -> Path:
+        return (self.store.home.resolve() / source.folder).resolve()

@@ -1,0 +1,252 @@
+"""Reads a file of labels. One bad row refuses the whole file."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from oloproof.labels.csv_export import COLUMNS, Row, cell, is_cut
+from oloproof.labels.label_store import LabelStore
+from oloproof.labels.new_labels import NewLabel
+from oloproof.labels.output_finder import Match, OutputFinder, readings, spellings_of
+from oloproof.labels.records import Purpose
+from oloproof.labels.sampler import Output, evaluator_of, shown_of
+from oloproof_runner.dataset.files import shown
+from oloproof_runner.dataset.lines import csv_rows, json_lines, plain_heading
+from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.settings import Settings
+from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.values import jsontext
+
+# A column of ones and zeros with a blank in it becomes 1.0 and 0.0 in a data frame.
+_VERDICTS = {
+    **dict.fromkeys(("pass", "yes", "true", "1", "1.0"), True),
+    **dict.fromkeys(("fail", "no", "false", "0", "0.0"), False),
+}
+_PURPOSES: dict[str, Purpose] = {"measurement": "measurement", "review": "review"}
+_EXPORT_AGAIN = "Keep each row as `labels export` wrote it, and sort whole rows only."
+
+
+@dataclass(frozen=True)
+class LabelFile:
+    opinions: list[NewLabel]
+    n_blank: int
+    n_unmatched: int
+    """The labels on outputs that no recent run gave."""
+
+
+def is_jsonl(path: Path) -> bool:
+    return path.suffix.lower() in (".jsonl", ".ndjson")
+
+
+def read_labels(
+    path: Path, store: Store, settings: Settings, by: str | None, criterion: str | None = None
+) -> LabelFile:
+    """`by` and `criterion` fill the cells that are empty."""
+    problems: list[Problem] = []
+    rows, n_blank = list(_rows(path, settings, problems)), 0
+    unplaced = {_case_id(row) for _, row in rows if not _text(row, "run_id")}
+    reader = _Reader(store, by, criterion, unplaced, cells=not is_jsonl(path))
+    opinions: list[NewLabel] = []
+    said: dict[tuple[str, ...], tuple[int, bool]] = {}
+    for line, row in rows:
+        if not _text(row, "passed"):
+            n_blank += 1
+            continue
+        try:
+            one = reader.opinion(row)
+        except ConfigError as error:
+            problems += (
+                Problem(p.message, shown(path), line, p.key, p.suggestion) for p in error.problems
+            )
+            continue
+        about = one.evaluator.criterion, one.output.digest, one.labelled_by
+        first, passed = said.setdefault(about, (line, one.passed))
+        if passed != one.passed:
+            message = f"contradicts line {first}, by the same labeller on the same output"
+            problems.append(Problem(message, shown(path), line, "passed", "Keep one of the two."))
+        opinions.append(one)
+    if not problems and not opinions:
+        advice = "Write pass or fail under `passed`, and save the file."
+        problems.append(Problem("no row has a label", shown(path), suggestion=advice))
+    if problems:
+        raise ConfigError(*problems)
+    return LabelFile(opinions, n_blank, reader.n_unmatched)
+
+
+def holds_no_work(path: Path, store: Store, settings: Settings) -> bool:
+    """Whether a file is empty, or is an export with nothing in it that the store lacks."""
+    if not path.is_file() or not path.stat().st_size:
+        return path.is_file()
+    problems: list[Problem] = []
+    reader, ledger = (
+        _Reader(store, "anyone", None, set(), cells=not is_jsonl(path)),
+        LabelStore(store),
+    )
+
+    @cache
+    def stored(version: str) -> set[tuple[str, bool, str | None]]:
+        return {(label.output, label.passed, label.note) for label in ledger.labels(version)}
+
+    def is_kept(row: Row) -> bool:
+        if not _text(row, "execution_id") or not {*COLUMNS, "context"}.issuperset(row):
+            return False
+        if not _text(row, "passed"):
+            return not _text(row, "note")
+        one = reader.opinion(row)
+        return (one.output.digest, one.passed, one.note) in stored(one.evaluator.version)
+
+    with suppress(ConfigError):
+        return all(is_kept(row) for _, row in _rows(path, settings, problems)) and not problems
+    return False
+
+
+def _rows(path: Path, settings: Settings, problems: list[Problem]) -> Iterator[tuple[int, Row]]:
+    if not is_jsonl(path):
+        yield from csv_rows(path, settings, problems, "passed")
+        return
+    for line, row in json_lines(path, settings, problems):
+        plain = {plain_heading(key): value for key, value in row.items()}
+        if len(plain) == len(row):
+            yield line, plain
+        else:
+            message = "two keys differ only in capitals or spaces"
+            problems.append(Problem(message, shown(path), line, suggestion="Keep one of the two."))
+
+
+def _text(row: Row, key: str) -> str:
+    return "" if row.get(key) is None else jsontext.as_text(row[key]).strip()
+
+
+def _case_id(row: Row) -> str:
+    return _text(row, "scenario_id") or _text(row, "id")
+
+
+def _bad(key: str, message: str, advice: str = _EXPORT_AGAIN) -> ConfigError:
+    return ConfigError(Problem(message, key=key, suggestion=advice))
+
+
+def _spellings(text: str) -> set[str]:
+    """A spreadsheet keeps or drops the apostrophe that made a cell text."""
+    return {text.strip(), cell(text).strip(), cell(text).removeprefix("'").strip()}
+
+
+class _Outputs:
+    """Those of one run under one criterion."""
+
+    def __init__(self, stored: StoredRun, criterion: str) -> None:
+        names = (one.criterion for one in stored.run.evaluators)
+        criterion = next((name for name in names if criterion in _spellings(name)), criterion)
+        self.run, self.evaluator = stored.run, evaluator_of(stored.run, criterion)
+        self.by_digest: dict[str, Output] = {}
+        self.by_name: dict[str, list[Output]] = defaultdict(list)
+        self.answers: dict[str, set[str]] = {}
+        for one in shown_of(stored, self.evaluator):
+            self.by_digest[one.output.digest] = one.output
+            self.answers[one.output.digest] = spellings_of(one)
+            for name in _spellings(one.output.scenario_id):
+                self.by_name[name].append(one.output)
+
+    def find(self, name: str, digest: str) -> Output:
+        named = self.by_name.get(name, [])
+        if digest:
+            found = self.by_digest.get(digest.lower())
+            if found is None:
+                raise _bad("execution_id", f"names no output of {self.run.id}")
+            # A name that fits no case is an id that a spreadsheet took for a number or a date.
+            if named and found not in named and not _same_number(name, found.scenario_id):
+                raise _bad("execution_id", f"is not that of the case {name!r}")
+            return found
+        named = [one for one in named if one.scenario_id == name] or named
+        if not named:
+            raise _bad("scenario_id", f"{self.run.id} has no output for the case {name!r}")
+        if len({one.digest for one in named}) > 1:
+            raise _bad("execution_id", f"is needed, since the case {name!r} has several outputs")
+        return named[0]
+
+
+def _same_number(one: str, other: str) -> bool:
+    with suppress(ValueError):
+        return float(one) == float(other)
+    return False
+
+
+class _Reader:
+    def __init__(
+        self, store: Store, by: str | None, criterion: str | None, ids: set[str], *, cells: bool
+    ) -> None:
+        """`ids` are the cases of the rows that name no run."""
+        self._store, self._by, self._criterion, self._cells = store, by, criterion, cells
+        self._outputs: dict[tuple[str, str], _Outputs] = {}
+        self._finder = cache(partial(OutputFinder, store, ids))
+        self.n_unmatched = 0
+
+    def opinion(self, row: Row) -> NewLabel:
+        verdict, run_id = _text(row, "passed"), _text(row, "run_id")
+        if verdict.lower() not in _VERDICTS:
+            advice = "Write pass or fail (or yes, no, true, false, 1, 0), or leave it empty."
+            raise _bad("passed", f"{verdict[:40]!r} is not a verdict", advice)
+        if not _case_id(row):
+            raise _bad("scenario_id", "is empty or absent", "Give the case's id.")
+        if not (criterion := _text(row, "criterion") or self._criterion):
+            raise _bad("criterion", "is empty or absent", "Fill it in, or give --criterion NAME.")
+        # An export always states its purpose, and labels made elsewhere were made blind.
+        purpose = _text(row, "purpose") or ("" if run_id else "measurement")
+        if purpose.lower() not in _PURPOSES:
+            raise _bad("purpose", f"{purpose[:40]!r} is neither measurement nor review")
+        if not (by := _text(row, "labelled_by") or self._by):
+            raise _bad("labelled_by", "is empty", "Fill it in, or give --by NAME.")
+        found = self._in_run(row, run_id, criterion) if run_id else self._by_output(row, criterion)
+        self.n_unmatched += not found.was_given
+        return NewLabel(
+            found.run,
+            found.evaluator,
+            found.output,
+            _VERDICTS[verdict.lower()],
+            by,
+            _PURPOSES[purpose.lower()],
+            _text(row, "note") or None,
+        )
+
+    def _in_run(self, row: Row, run_id: str, criterion: str) -> Match:
+        outputs = self._outputs_of(run_id, criterion)
+        output = outputs.find(_case_id(row), _text(row, "execution_id"))
+        seen = [jsontext.digest(answer) for answer in self._answers(row)]
+        if seen and outputs.answers[output.digest].isdisjoint(seen):
+            raise _bad("output", f"is not what the case {output.scenario_id!r} answered")
+        return Match(outputs.run, outputs.evaluator, output)
+
+    def _by_output(self, row: Row, criterion: str) -> Match:
+        given = row.get("output")
+        if given is None or (isinstance(given, str) and is_cut(given)):
+            advice = "Give the whole output that was labelled, or the `run_id` that gave it."
+            raise _bad("output", "is empty, absent or cut", advice)
+        inputs = readings(row["input"]) if "input" in row else []
+        return self._finder(criterion).find(_case_id(row), readings(given), inputs)
+
+    def _outputs_of(self, run_id: str, criterion: str) -> _Outputs:
+        if run_id.startswith("latest"):
+            raise _bad("run_id", "must be an id: which run is the latest changes")
+        if (run_id, criterion) not in self._outputs:
+            self._outputs[run_id, criterion] = _Outputs(self._store.run(run_id), criterion)
+        return self._outputs[run_id, criterion]
+
+    def _answers(self, row: Row) -> list[Any]:
+        """Return the readings of the output that the labeller saw, or none if it was respelled.
+
+        A JSONL row may hold the output itself, or the cell of the CSV that it was made from.
+        """
+        given = row.get("output")
+        if not isinstance(given, str):
+            return [] if given is None else [given]
+        if not given or is_cut(given):
+            return []
+        readings: list[Any] = [] if self._cells else [given]
+        with suppress(ValueError, RecursionError):
+            answer = jsontext.loads(given.strip().removeprefix("'"))
+            if not self._cells or isinstance(answer, dict | list | str):
+                readings.append(answer)
+        return readings

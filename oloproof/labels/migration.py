@@ -1,0 +1,61 @@
+"""Adds to the pairs of format 1 what the store's runs still know of their cases and suites."""
+
+from collections.abc import Iterable, Sequence
+
+from oloproof.labels.coverage import alias_of
+from oloproof.labels.records import Draw, ValidationEvidence, VerdictPair
+from oloproof_runner.store import Store
+from oloproof_runner.values import jsontext
+
+_NAMES = """SELECT DISTINCT key, scenario_id, pair_key FROM cases
+    WHERE pair_key IS NOT NULL AND key IN (SELECT unnest(?::JSON::VARCHAR[]))"""
+
+
+def with_aliases(store: Store, pairs: Sequence[VerdictPair]) -> list[VerdictPair]:
+    keys = [pair.case for pair in pairs if not pair.alias]
+    if not keys or not store.database.exists:
+        return list(pairs)
+    with store.database.connect(write=False) as connection:
+        rows = connection.execute(_NAMES, [jsontext.dumps(keys)]).fetchall()
+    names = {
+        key: {"alias": alias_of(scenario_id, pair_key), "pair_key": pair_key}
+        for key, scenario_id, pair_key in rows
+    }
+    return [pair.model_copy(update=names.get(pair.case)) for pair in pairs]
+
+
+def completed(store: Store, draws: list[Draw]) -> list[Draw]:
+    """A draw whose run was deleted stays as it is: its suite's size is taken as unchanged."""
+    old = [draw for draw in draws if not all(pair.suite for pair in draw.slots.values())]
+    if not old:
+        return draws
+    runs = {one.run.id: one.run for one in store.runs_among({draw.run_id for draw in old})}
+    pairs = [pair for draw in old for pair in draw.slots.values()]
+    named = dict(zip(pairs, with_aliases(store, pairs), strict=True))
+
+    def complete(draw: Draw) -> Draw:
+        slots = {slot: named.get(pair, pair) for slot, pair in draw.slots.items()}
+        if not (run := runs.get(draw.run_id)):
+            return draw.model_copy(update={"slots": slots})
+        suite = {"suite": run.suite_digest, "suite_size": run.n_cases}
+        slots = {slot: pair.model_copy(update=suite) for slot, pair in slots.items()}
+        criteria = {one.version: one.criterion for one in run.evaluators}
+        criterion = draw.criterion or criteria.get(draw.evaluator_version, "")
+        return draw.model_copy(
+            update={"slots": slots, "project": run.project, "criterion": criterion}
+        )
+
+    return list(map(complete, draws))
+
+
+def with_suites(evidence: ValidationEvidence, draws: Iterable[Draw]) -> ValidationEvidence:
+    """Match its pairs to the draws that they came from, by their outputs."""
+    drawn = {pair.output: pair for draw in draws for pair in draw.slots.values()}
+    lacking = {"pair_key", "alias", "suite", "suite_size"}
+    pairs = [
+        pair.model_copy(update=drawn[pair.output].model_dump(include=lacking))
+        if not pair.suite and pair.output in drawn
+        else pair
+        for pair in evidence.pairs
+    ]
+    return evidence.model_copy(update={"pairs": pairs})

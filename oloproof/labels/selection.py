@@ -1,0 +1,109 @@
+"""Which outputs of a run are put before a person."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from oloproof.labels.judge_status import first_verdicts
+from oloproof.labels.label_store import LabelStore
+from oloproof.labels.records import LabelTask, Purpose
+from oloproof.labels.sampler import (
+    LabellerView,
+    Output,
+    Sampler,
+    evaluator_of,
+    show,
+    shown_of,
+    shuffled,
+)
+from oloproof_gatekeeper.vocabulary import Completeness
+from oloproof_runner.config.experiment import refuse_as_evidence
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.store import StoredRun
+
+
+@dataclass(frozen=True)
+class LabelSelection:
+    sample: int | None = None
+    seed: int | None = None
+    cases: list[str] | None = None
+    failures: bool = False
+
+    def __post_init__(self) -> None:
+        if (self.sample is not None) + (self.cases is not None) + self.failures != 1:
+            raise ConfigError("give exactly one of --sample N, --cases a,b and --failures")
+        if self.seed is not None and self.sample is None:
+            raise ConfigError("--seed needs --sample N")
+        if self.sample is not None and self.sample < 1:
+            raise ConfigError("a sample has at least one case")
+
+    @property
+    def purpose(self) -> Purpose:
+        """A measurement is blind: the labeller does not see the judge's verdict."""
+        return "review" if self.sample is None else "measurement"
+
+    @property
+    def is_random(self) -> bool:
+        return self.sample is not None and self.seed is None
+
+
+class OutputSelector:
+    def __init__(self, ledger: LabelStore, stored: StoredRun, criterion: str) -> None:
+        self.ledger, self.stored = ledger, stored
+        self.evaluator = evaluator = evaluator_of(stored.run, criterion)
+        self._outputs = [one.output for one in shown_of(stored, evaluator)]
+        self._judged = [one for one in self._outputs if one.verdict is not None]
+        topic = LabelTask(stored.run.project, criterion)
+        draws = ledger.draws_on(topic, evaluator.version)
+        self._sampler = Sampler(stored.run, evaluator, self._outputs, draws)
+        self._labelled = first_verdicts(ledger.labels(evaluator.version, [topic]))
+        # An imported label has no say in what is drawn: its output waits for its turn.
+        drawn = {pair.output for draw in draws for pair in draw.slots.values()}
+        self._done = drawn & self._labelled.keys()
+
+    def left(self) -> list[Output]:
+        """Return the outputs that a sample could still draw, one for each case."""
+        return [one for one in shuffled(self._judged, self.seed) if one.digest not in self._done]
+
+    def to_label(self, outputs: list[Output], selection: LabelSelection) -> list[Output]:
+        """Leave out of a random sample the outputs whose labels were imported before."""
+        return [
+            one for one in outputs if not selection.is_random or one.digest not in self._labelled
+        ]
+
+    @property
+    def seed(self) -> int:
+        return self._sampler.seed
+
+    def pick(self, selection: LabelSelection) -> list[Output]:
+        """A random sample is on record from here on. It starts with any case skipped before."""
+        if selection.cases is not None:
+            return self._named(selection.cases)
+        if selection.sample is None:
+            return [one for one in self._judged if not one.verdict]
+        run = self.stored.run
+        if not self._judged:
+            raise ConfigError(f"{self.evaluator.criterion} gave no verdict in {run.id}")
+        if selection.seed is not None:
+            return shuffled(self._judged, selection.seed)[: selection.sample]
+        # Its cases were chosen for having failed.
+        refuse_as_evidence(run)
+        if run.completeness != Completeness.COMPLETE:
+            raise ConfigError(
+                f"{run.id} is partial, so a sample of it is no random sample of the suite\n"
+                "    Run the suite again, to its end."
+            )
+        draw, outputs = self._sampler.draw(selection.sample, self._done)
+        self.ledger.add_draw(draw)
+        self._done.update(one.digest for one in outputs)
+        return outputs
+
+    def show(self, outputs: list[Output]) -> Iterator[LabellerView]:
+        return show(self.stored, self.evaluator, outputs)
+
+    def _named(self, names: list[str]) -> list[Output]:
+        wanted = set(names)
+        found = [one for one in self._outputs if one.scenario_id in wanted]
+        if absent := sorted(wanted - {one.scenario_id for one in found}):
+            listed = ", ".join(map(repr, absent))
+            raise ConfigError(f"{self.stored.run.id} has no output for {listed}")
+        return found

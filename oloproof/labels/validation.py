@@ -1,0 +1,188 @@
+"""Finds evaluator versions, and submits the evidence that validates or retires one."""
+
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+from oloproof.labels.judge_status import JudgeStatus, distinct, lineup
+from oloproof.labels.judge_trust import trust_on
+from oloproof.labels.label_store import LabelStore
+from oloproof.labels.migration import with_aliases
+from oloproof.labels.records import AuditEntry, LabelTask, ValidationEvidence
+from oloproof_gatekeeper.observations import JudgeCounts
+from oloproof_gatekeeper.policy import PolicyOptions
+from oloproof_gatekeeper.vocabulary import Trust
+from oloproof_runner.errors import ConfigError, Problem, did_you_mean
+from oloproof_runner.records import EvaluatorRecord
+from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.store.observations import observe, served_models
+
+_EVERY_RUN, _RECENT = 2**62, 20
+
+
+@dataclass(frozen=True)
+class ValidationState:
+    trust: Trust
+    standing: JudgeStatus
+    """By the labels that its trust rests on."""
+    served_models: Sequence[str] = ()
+    n_cases: int | None = None
+
+    @cached_property
+    def counts(self) -> JudgeCounts:
+        return self.standing.counts(self.served_models)
+
+    @property
+    def alpha(self) -> float:
+        return (self.standing.policy or PolicyOptions()).alpha
+
+    @property
+    def highest_floor(self) -> float | None:
+        """The highest `min` that a run could pass, were the judge to pass all its cases."""
+        if self.trust != Trust.VALIDATED or self.n_cases is None:
+            return None
+        from oloproof_gatekeeper.judges.limits import highest_floor
+
+        return highest_floor(self.counts, self.n_cases, self.alpha)
+
+
+@dataclass(frozen=True)
+class EvaluatorVersion:
+    evaluator: EvaluatorRecord
+    stored: StoredRun | None
+    """The newest run that used it, or else the run of the version that it was edited from.
+
+    None if only a validation names it.
+    """
+
+    @property
+    def topic(self) -> LabelTask:
+        return LabelTask(self.stored.run.project if self.stored else "", self.evaluator.criterion)
+
+    def served_models(self) -> list[str]:
+        if self.stored is None or self.evaluator not in self.stored.run.evaluators:
+            return []
+        with self.stored.database.connect(write=False) as connection:
+            served = served_models(self.stored, connection, self.evaluator.criterion)
+        return sorted({lineup(model, served) for model in served})
+
+    def trust(self, ledger: LabelStore, policy: PolicyOptions | None) -> Trust:
+        return self.appraise(ledger, policy).trust
+
+    def appraise(self, ledger: LabelStore, policy: PolicyOptions | None) -> ValidationState:
+        """Weigh it as a gate on its newest run would."""
+        if self.evaluator.trust == Trust.DETERMINISTIC:
+            return ValidationState(Trust.DETERMINISTIC, JudgeStatus.of([], (), policy))
+        standing, served = ledger.standing(self.evaluator.version, policy), self.served_models()
+        if self.stored is None or not standing.pairs:
+            sizes = [pair.suite_size for pair in standing.pairs if pair.suite_size]
+            return ValidationState(
+                standing.trust(served), standing, served, min(sizes, default=None)
+            )
+        cases = ledger.cases_of(self.stored.run, observe(self.stored))
+        trust, _ = trust_on(cases, standing, served)
+        here = standing.on(cases) if standing.trust(served) == Trust.VALIDATED else standing
+        return ValidationState(trust, here, served, self.stored.run.n_cases)
+
+
+def versions(ledger: LabelStore) -> list[EvaluatorVersion]:
+    """Return the most recently used first. A fetched run, or a diagnosis's, counts as oldest."""
+    found: dict[tuple[str, str], EvaluatorVersion] = {}
+    store, fetched = ledger.store, ledger.store.fetched_ids()
+    # The SDK's runs may go by another name than that of the project in their folder.
+    runs = store.runs(_EVERY_RUN) or _runs_of(store, None)
+    for stored in sorted(runs, key=lambda one: one.run.id in fetched or bool(one.run.diagnoses)):
+        for one in stored.run.evaluators:
+            found.setdefault((one.criterion, one.version), EvaluatorVersion(one, stored))
+    for evidence in ledger.evidence():
+        one = EvaluatorRecord(
+            criterion=evidence.criterion,
+            type=evidence.type,
+            version=evidence.evaluator_version,
+            trust=Trust.UNVALIDATED,
+        )
+        found.setdefault((one.criterion, one.version), EvaluatorVersion(one, None))
+    return list(found.values())
+
+
+def _runs_of(store: Store, project: str | None) -> list[StoredRun]:
+    scoped = copy(store)
+    scoped.project = project
+    return scoped.runs(_EVERY_RUN)
+
+
+def recent_runs(store: Store, topic: LabelTask) -> list[StoredRun]:
+    """Return the newest runs of a whole suite that were made here, and that it judged."""
+    fetched, criterion = store.fetched_ids(), topic.criterion
+    judged = (
+        stored
+        for stored in _runs_of(store, topic.project or None)
+        if stored.run.id not in fetched
+        and not stored.run.diagnoses
+        and any(spec.id == criterion and spec.kind.is_rate for spec in stored.run.metrics)
+        and any(one.criterion == criterion for one in stored.run.evaluators)
+    )
+    return list(islice(judged, _RECENT))
+
+
+def find_version(ledger: LabelStore, reference: str) -> EvaluatorVersion:
+    """Find a criterion's newest version, or a version by a unique start of its id."""
+    known, start = versions(ledger), reference.removeprefix("sha256:")
+    found = [one for one in known if one.evaluator.criterion == reference][:1] or [
+        one for one in known if start and one.evaluator.version.startswith(f"sha256:{start}")
+    ]
+    if not found:
+        names = sorted({one.evaluator.criterion for one in known})
+        hint = did_you_mean(reference, names) if names else "Run the suite first: oloproof run"
+        raise ConfigError(Problem(f"no stored run has an evaluator {reference!r}", suggestion=hint))
+    if len({one.evaluator.version for one in found}) > 1:
+        raise ConfigError(f"{reference!r} fits several versions; give more of the id")
+    return found[0]
+
+
+def find_judge(ledger: LabelStore, reference: str) -> EvaluatorVersion:
+    found = find_version(ledger, reference)
+    if found.evaluator.trust == Trust.DETERMINISTIC:
+        raise ConfigError(f"{reference} is deterministic, and decides without validation")
+    return found
+
+
+def submit(
+    ledger: LabelStore, judge: EvaluatorVersion, act: AuditEntry, *, retire: bool = False
+) -> ValidationEvidence:
+    """Put every drawn case of the version on record, whether or not they validate it."""
+    evaluator = judge.evaluator
+    earlier = ledger.evidence(evaluator.version)
+    if not retire and any(one.retired for one in earlier):
+        raise ConfigError(
+            f"this version of {evaluator.criterion} is retired, which is final\n"
+            "    Change its rubric or model, and validate the new version."
+        )
+    pairs = [*(pair for one in earlier for pair in one.pairs), *ledger.pairs(evaluator.version)]
+    pairs = with_aliases(ledger.store, pairs)
+    evidence = ValidationEvidence(
+        criterion=evaluator.criterion,
+        type=evaluator.type,
+        evaluator_version=evaluator.version,
+        submitted=act,
+        retired=retire,
+        versions_tried=max(
+            [_versions_tried(ledger, judge), *(one.versions_tried for one in earlier)]
+        ),
+        pairs=distinct(pairs),
+    )
+    ledger.add_evidence(evidence)
+    return evidence
+
+
+def _versions_tried(ledger: LabelStore, judge: EvaluatorVersion) -> int:
+    version = judge.evaluator.version
+    labelled = {pair.output for pair in ledger.pairs(version) if pair.human is not None}
+    tried = {
+        draw.evaluator_version
+        for draw in ledger.draws_on(judge.topic, version)
+        if any(pair.output in labelled for pair in draw.slots.values())
+    }
+    return len({version, *tried})

@@ -1,0 +1,129 @@
+"""`evaluate` and `evaluate_comparison`. The functions they are given run in this process."""
+
+import warnings
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from typing import Any, Unpack
+
+from oloproof.decisions.result import GateResult
+from oloproof.gate.baselines import is_same_system
+from oloproof.gate.pipeline import Pipeline, PlannedRun
+from oloproof.sdk.arguments import Arguments, Dataset, Options, Policy, System
+from oloproof.sdk.results import ComparisonResult, EvaluationResult, printable
+from oloproof_runner.config.project import Project
+from oloproof_runner.engine.embedded import EmbeddedRunner
+from oloproof_runner.errors import ConfigError, HarnessError
+from oloproof_runner.hosts.calling_thread import wait_for
+from oloproof_runner.telemetry.otlp import export_spans
+
+
+async def aevaluate(
+    *,
+    system: System,
+    dataset: Dataset,
+    evaluators: Iterable[Any],
+    policy: Policy = None,
+    **options: Unpack[Options],
+) -> EvaluationResult:
+    """Run a suite, store the evidence, and decide the rules that need no baseline."""
+    arguments = Arguments(options)
+    project = arguments.project(system, dataset, evaluators, policy)
+    with closing(project.suite):
+        outcome = await _conduct(arguments, project, None)
+    return EvaluationResult(outcome, arguments.decider)
+
+
+async def aevaluate_comparison(
+    *,
+    candidate_system: System,
+    baseline_system: System,
+    dataset: Dataset,
+    evaluators: Iterable[Any],
+    policy: Policy = None,
+    **options: Unpack[Options],
+) -> ComparisonResult:
+    """Run two systems on one suite, and decide every rule of the policy."""
+    arguments = Arguments(options)
+    project = arguments.project(candidate_system, dataset, evaluators, policy)
+    with closing(project.suite):
+        other = arguments.with_system(project, baseline_system)
+        # Not `is`: each look at `bot.answer` makes a new method.
+        if candidate_system == baseline_system or is_same_system(project, other):
+            raise ConfigError(
+                "the baseline is the candidate, which passes any non-inferiority rule"
+            )
+        outcome = await _conduct(arguments, project, other)
+    assert outcome.baseline is not None
+    candidate, baseline = (
+        EvaluationResult(
+            replace(
+                arguments.decider.decide(stored, None, outcome.question.policy, "run"),
+                cut_short=outcome.cut_short,
+            ),
+            arguments.decider,
+        )
+        for stored in (outcome.candidate, outcome.baseline)
+    )
+    return ComparisonResult(outcome, arguments.decider, candidate, baseline)
+
+
+def evaluate(
+    *,
+    system: System,
+    dataset: Dataset,
+    evaluators: Iterable[Any],
+    policy: Policy = None,
+    **options: Unpack[Options],
+) -> EvaluationResult:
+    """`aevaluate`, for code that does not await."""
+    return wait_for(
+        aevaluate(system=system, dataset=dataset, evaluators=evaluators, policy=policy, **options)
+    )
+
+
+def evaluate_comparison(
+    *,
+    candidate_system: System,
+    baseline_system: System,
+    dataset: Dataset,
+    evaluators: Iterable[Any],
+    policy: Policy = None,
+    **options: Unpack[Options],
+) -> ComparisonResult:
+    """`aevaluate_comparison`, for code that does not await."""
+    return wait_for(
+        aevaluate_comparison(
+            candidate_system=candidate_system,
+            baseline_system=baseline_system,
+            dataset=dataset,
+            evaluators=evaluators,
+            policy=policy,
+            **options,
+        )
+    )
+
+
+async def _conduct(
+    arguments: Arguments, candidate: Project, baseline: Project | None
+) -> GateResult:
+    allowed = printable(candidate.config.egress)
+    for warning in candidate.warnings:
+        warnings.warn(warning.text(allowed), stacklevel=3)
+    with ExitStack() as holds:
+        pipeline = Pipeline(
+            EmbeddedRunner(arguments.store, arguments.bench),
+            arguments.decider,
+            PlannedRun(candidate, arguments.reuse(candidate)),
+            PlannedRun(baseline, arguments.reuse(baseline)) if baseline else None,
+            "all" if baseline else "run",
+            holds=holds,
+        )
+        await pipeline.run()
+        outcome = pipeline.outcome()
+    try:
+        for stored in filter(None, (outcome.baseline, outcome.candidate)):
+            export_spans(stored)
+    except HarnessError as error:
+        warnings.warn(str(error), stacklevel=3)
+    return outcome

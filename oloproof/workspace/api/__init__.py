@@ -1,0 +1,1 @@
+"""The workspace's JSON routes. `auth.py` checks who may call each."""

@@ -1,0 +1,1 @@
+"""The workspace's SQLite database: its migrations and all its SQL."""

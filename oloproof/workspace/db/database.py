@@ -1,0 +1,78 @@
+"""The SQLite file. A transaction that has returned is on the disk."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from oloproof.workspace.db.migrations import FORMAT_VERSION, migrate, refuse_if_newer
+from oloproof.workspace.db.wal import stamp, start_new_log
+from oloproof_gatekeeper.base_model import Model
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.privacy.file_modes import private_opener
+from oloproof_runner.values import jsontext
+
+
+def as_json(model: Model) -> str:
+    """ASCII, since SQLite refuses the lone surrogates that users' text can hold."""
+    return jsontext.dumps(model.model_dump(mode="json"))
+
+
+class WorkspaceDatabase:
+    """Any thread may use it. Readers never wait for the writer."""
+
+    def __init__(self, path: Path) -> None:
+        self._writing, self._reading = threading.RLock(), threading.Lock()
+        try:
+            # SQLite gives its other files the mode of this one.
+            open(path, "ab", opener=private_opener).close()
+            self._writer, self._reader = _connect(path), _connect(path)
+            [(version,)] = self.rows("PRAGMA user_version")
+            refuse_if_newer(path, version)
+            self._writer.execute("PRAGMA journal_mode = WAL")
+            start_new_log(self._writer)
+            if version < FORMAT_VERSION:
+                with self.transaction() as tx:
+                    migrate(tx, path.parent, version)
+                    stamp(tx)
+        except (OSError, sqlite3.Error) as error:
+            raise ConfigError(f"cannot use {path}: {error}") from error
+
+    def create(self, tables: str) -> None:
+        """Run `CREATE ... IF NOT EXISTS` statements."""
+        with self._writing, self._writer:
+            self._writer.executescript(f"BEGIN; {tables}")
+            stamp(self._writer)
+
+    def rows(self, query: str, *parameters: Any) -> list[sqlite3.Row]:
+        """Read what is committed. Inside a transaction, read through the transaction."""
+        with self._reading:
+            return self._reader.execute(query, parameters).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """All or nothing. One inside another joins it. Never `await` inside one."""
+        with self._writing:
+            if self._writer.in_transaction:
+                yield self._writer
+                return
+            self._writer.execute("BEGIN IMMEDIATE")
+            with self._writer:
+                n_changes = self._writer.total_changes
+                yield self._writer
+                if self._writer.total_changes != n_changes:
+                    stamp(self._writer)
+
+    def close(self) -> None:
+        with self._writing, self._reading:
+            self._reader.close()
+            self._writer.close()
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+    connection.row_factory = sqlite3.Row
+    connection.executescript("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+    return connection

@@ -1,0 +1,141 @@
+"""What a job may hold: no Python, no file, no variable, and only URLs that can be checked."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+from oloproof.workspace.origins import origin_of
+from oloproof_runner.config.document import ConfigDocument, refuse_if_any
+from oloproof_runner.config.draft import draft_config
+from oloproof_runner.config.suite_config import SuiteConfig
+from oloproof_runner.egress import Egress
+from oloproof_runner.engine.setup import RunnerContext
+from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.evaluators.base import Evaluator
+from oloproof_runner.evaluators.custom import PythonEvaluator
+from oloproof_runner.evaluators.judges.base import ModelJudge
+from oloproof_runner.evaluators.judges.cascade import Cascade
+from oloproof_runner.evaluators.judges.chat import ChatJudge
+from oloproof_runner.evaluators.judges.classifier import ModelClassifier
+from oloproof_runner.hosts.base import Host, Role
+from oloproof_runner.models.addresses import ANTHROPIC, OPENAI
+from oloproof_runner.service.permissions import AllowedRoot
+from oloproof_runner.settings import Settings
+from oloproof_runner.values import env_variables
+
+PROVIDERS = {one.key_variable: one.base_url.removesuffix("/v1") for one in (OPENAI, ANTHROPIC)}
+_MUST_LEAVE = (Egress.RAW_INPUTS, Egress.SYSTEM_CONFIG)
+_SERVE_IT = "Put it behind HTTP, or leave --cloud out."
+
+
+def refusal(reason: str, message: str, advice: str, key: str | None = None) -> Problem:
+    return Problem(f"{message} ({reason})", key=key, suggestion=advice)
+
+
+class _NoFolder(AllowedRoot):
+    def check(self, path: Path, name: str) -> None:
+        message = f"a job reads no file, and this one names {name}"
+        raise ConfigError(refusal("worker_file", message, "Put its text in the config."))
+
+
+class _NoPython(Host):
+    async def load(self, reference: str, role: Role) -> NoReturn:
+        raise ConfigError(refusal("user_python", "a job runs no Python", _SERVE_IT))
+
+    async def _request(self, request: Any, timeout_s: float) -> NoReturn:
+        raise AssertionError("nothing was loaded")
+
+    async def close(self) -> None:
+        pass
+
+
+NO_FOLDER = _NoFolder("/")
+
+
+def bench_for(
+    settings: Settings, credentials: Mapping[str, str], *, proxied: bool
+) -> RunnerContext:
+    return RunnerContext(settings, lambda *_: _NoPython(), credentials, proxied)
+
+
+def read_config(values: dict[str, Any]) -> SuiteConfig:
+    """Return a config that a job may hold, or raise ConfigError."""
+    problems: list[Problem] = []
+    config = draft_config(ConfigDocument(values), NO_FOLDER, problems).config
+    refuse_if_any(problems)
+    assert config is not None
+    refuse_unfit(config)
+    return config
+
+
+def refuse_unfit(config: SuiteConfig) -> None:
+    """The client asks this before it sends anything, and the workspace asks again."""
+    if problems := list(_unfit_parts(config)):
+        raise ConfigError(*problems)
+
+
+def _unfit_parts(config: SuiteConfig) -> Iterator[Problem]:
+    if lacking := " and ".join(one for one in _MUST_LEAVE if one not in config.egress):
+        message = f"a job takes the cases and the config off this machine, and needs {lacking}"
+        advice = "List them, or leave --cloud out."
+        yield refusal("egress_not_permitted", message, advice, "egress")
+    system = config.system
+    if system.kind in ("callable", "rag"):
+        yield refusal("user_python", "a job runs no Python", _SERVE_IT, f"system.{system.kind}")
+    for index, evaluator in enumerate(config.evaluators):
+        if isinstance(evaluator, PythonEvaluator):
+            advice = "Use a built-in evaluator, or leave --cloud out."
+            yield refusal("user_python", "a job runs no Python", advice, f"evaluators[{index}]")
+    for key in ("recorded", "code_paths"):
+        if getattr(system, key):
+            advice = "Remove it, or leave --cloud out."
+            yield refusal("worker_file", "a job reads no file", advice, f"system.{key}")
+    for name in system.http.headers if system.http else ():
+        # Behind a shared front end, this header chooses who is reached.
+        if re.fullmatch(r"(x-forwarded-)?host", name, re.IGNORECASE):
+            message = "a job reaches only the host in its URL"
+            yield refusal("url_not_allowed", message, "Remove it.", f"system.http.headers.{name}")
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A place that the config calls, and the variables that it would be sent."""
+
+    key: str
+    origin: str | None
+    """None if the URL has none that every client would agree on."""
+    needs: tuple[str, ...] = ()
+    takes: tuple[str, ...] = ()
+    """Sent if they are set."""
+
+
+def destinations(config: SuiteConfig) -> Iterator[Destination]:
+    if http := config.system.http:
+        names = tuple(
+            name for text in http.headers.values() for name in env_variables.variables(text)
+        )
+        yield Destination("system.http.url", origin_of(http.url), names)
+    for index, evaluator in enumerate(config.evaluators):
+        yield from _judge_destinations(f"evaluators[{index}]", evaluator)
+
+
+def _judge_destinations(key: str, judge: Evaluator) -> Iterator[Destination]:
+    if isinstance(judge, Cascade):
+        yield from _judge_destinations(f"{key}.first", judge.first)
+        yield from _judge_destinations(f"{key}.then", judge.then)
+    elif isinstance(judge, ChatJudge):
+        names = (judge.key_variable,) if judge.key_variable else ()
+        needs, takes = (names, ()) if judge.needs_key else ((), names)
+        yield Destination(f"{key}.base_url", origin_of(judge.address), needs, takes)
+    elif isinstance(judge, ModelClassifier):
+        names = (judge.api_key_env,) if judge.api_key_env else ()
+        yield Destination(f"{key}.base_url", origin_of(judge.base_url), names)
+    elif isinstance(judge, ModelJudge):
+        yield Destination(key, None)
+
+
+def chat_judges(config: SuiteConfig) -> list[ChatJudge]:
+    stages = ((e.first, e.then) if isinstance(e, Cascade) else (e,) for e in config.evaluators)
+    return [judge for both in stages for judge in both if isinstance(judge, ChatJudge)]

@@ -1,0 +1,52 @@
+"""Sends a redacted bundle to the workspace, with the signatures that its runs have."""
+
+import tarfile
+import tempfile
+from pathlib import Path
+
+from oloproof.bundles.signatures import Signatures, signature_of
+from oloproof.bundles.writer import write_bundle
+from oloproof.decisions.result import GateResult
+from oloproof.workspace.client import WorkspaceClient
+from oloproof.workspace.wire import SIGNATURES, TAR, RunSummary, check_name, project_path
+from oloproof_runner.config.experiment import refuse_as_evidence
+from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.store import Store
+
+
+def pack(outcome: GateResult, archive: Path) -> None:
+    """Only content that each run's `egress:` lists is packed."""
+    allowed = set(outcome.candidate.run.egress)
+    of_baseline = allowed & set(outcome.baseline.run.egress if outcome.baseline else ())
+    store = Store.holding(outcome.candidate)
+    signatures = {
+        stored.run.id: signature
+        for stored, own in ((outcome.candidate, allowed), (outcome.baseline, of_baseline))
+        if stored and (signature := signature_of(store, stored.run.id, own))
+    }
+    with tempfile.TemporaryDirectory(prefix="oloproof-bundle-") as name:
+        folder = Path(name)
+        write_bundle(outcome, folder, allowed, of_baseline, compress=True)
+        (folder / SIGNATURES).write_text(Signatures(by_run=signatures).model_dump_json())
+        with tarfile.open(archive, "w") as tar:
+            for path in sorted(folder.iterdir()):
+                # Not `add`, which would send the name of the files' owner.
+                member = tarfile.TarInfo(path.name)
+                member.size = path.stat().st_size
+                with path.open("rb") as file:
+                    tar.addfile(member, file)
+
+
+def push(client: WorkspaceClient, outcome: GateResult) -> RunSummary:
+    run = outcome.candidate.run
+    refuse_as_evidence(run)
+    try:
+        path = project_path(check_name(run.project), "runs")
+    except ValueError as error:
+        raise ConfigError(Problem(f"in a workspace, {error}", key="project")) from error
+    client.greet()
+    with tempfile.NamedTemporaryFile(prefix="oloproof-push-") as archive:
+        pack(outcome, Path(archive.name))
+        chunks = iter(lambda: archive.read(1 << 16), b"")
+        headers = {"Content-Type": TAR, "Content-Length": str(Path(archive.name).stat().st_size)}
+        return client.request("POST", path, RunSummary, content=chunks, headers=headers)

@@ -1,0 +1,63 @@
+"""A workspace's signed word that the bearer may read one case, for a short while."""
+
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from pydantic import Field
+
+from oloproof_gatekeeper.base_model import Model
+
+LIFETIME_S = 120
+DEFAULT_PORT = 4318
+KEY_PATH = "/v1/review/key"
+CASE_PATH = "/v1/case"
+# Keeps a signature made for anything else from passing as a grant.
+_PURPOSE = b"oloproof-grant/1\n"
+
+
+class CaseToken(Model):
+    """The reviewer can read it, so nothing in it depends on the judge's verdict."""
+
+    project: str
+    run_id: str
+    criterion: str
+    slot: int = Field(ge=0)
+    case: str
+    """The digest of the row."""
+    judged: str | None
+    """The digest of the row, output and artifacts that were judged, if the run recorded one."""
+    expires_at: int
+
+
+class CaseTokenKey(Model):
+    public_key: str = Field(pattern=r"^[0-9a-f]{64}$")
+    """Ed25519, in hexadecimal."""
+
+
+class BadCaseTokenError(Exception):
+    pass
+
+
+class ForeignCaseTokenError(BadCaseTokenError):
+    """Well formed, but not signed by this key."""
+
+
+def sign(grant: CaseToken, key: Ed25519PrivateKey) -> str:
+    body = grant.model_dump_json().encode()
+    return urlsafe_b64encode(key.sign(_PURPOSE + body) + body).decode()
+
+
+def verify(text: str, key: Ed25519PublicKey, now: float) -> CaseToken:
+    try:
+        signed = urlsafe_b64decode(text)
+        signature, body = signed[:64], signed[64:]
+        grant = CaseToken.model_validate_json(body)
+        key.verify(signature, _PURPOSE + body)
+    except ValueError as error:
+        raise BadCaseTokenError("the request carries no grant") from error
+    except InvalidSignature as error:
+        raise ForeignCaseTokenError("the grant is not from the workspace that is served") from error
+    if now >= grant.expires_at:
+        raise BadCaseTokenError("the grant has expired; if it is new, check both machines' clocks")
+    return grant

@@ -1,0 +1,74 @@
+"""Which of the files and variables behind a stored run have changed since."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from oloproof_runner.cache.variables import STATES, SYSTEM_STATE, changed_since, is_ambient
+from oloproof_runner.guest.files import digest_of
+from oloproof_runner.guest.variables import ALL
+from oloproof_runner.records import VariableRead
+from oloproof_runner.store.stored_run import StoredRun
+
+# A reused answer rests on the files that the run which made it read.
+_READS = """SELECT DISTINCT path, digest FROM file_reads WHERE NOT written AND judging = $2 AND (
+    run = $1 OR NOT judging AND run IN (
+        SELECT number FROM runs WHERE id IN (SELECT reused_from FROM executions)))"""
+
+
+def system_files(stored: StoredRun) -> list[tuple[str, str]]:
+    """Return the path and digest of each file that the system read."""
+    return [*stored.run.system.files.items(), *stored.rows(_READS, stored.number, False)]
+
+
+def changed_files(stored: StoredRun, root: Path) -> list[str]:
+    """Return those of the system's files that have changed."""
+    return _changed(stored, system_files(stored), root)
+
+
+def changed_evaluator_files(stored: StoredRun, root: Path) -> list[str]:
+    imported = [file for evaluator in stored.run.evaluators for file in evaluator.files.items()]
+    return _changed(stored, [*imported, *stored.rows(_READS, stored.number, True)], root)
+
+
+def _changed(stored: StoredRun, files: Iterable[tuple[str, str]], root: Path) -> list[str]:
+    """A file that the run wrote to is unchanged as the run left it, and as the run found it."""
+    query = "SELECT path, digest FROM file_reads WHERE run = ? AND written"
+    left = dict(stored.rows(query, stored.number))
+    found: dict[str, set[str]] = defaultdict(set)
+    for path, digest in files:
+        found[path].add(digest)
+
+    def is_unchanged(path: str) -> bool:
+        today = digest_of(root / path)
+        return today in {left[path], *found[path]} if path in left else found[path] == {today}
+
+    return [path for path in sorted(found) if not is_unchanged(path)]
+
+
+def _variable_reads(stored: StoredRun) -> list[VariableRead]:
+    query = "SELECT DISTINCT name, digest, by_name, judging FROM variable_reads WHERE run = ?"
+    return [
+        VariableRead(name=name, digest=digest, by_name=by_name, judging=judging)
+        for name, digest, by_name, judging in stored.rows(query, stored.number)
+    ]
+
+
+def changed_variables(stored: StoredRun, variables: Mapping[str, str] = os.environ) -> list[str]:
+    """Name the variables that the run read, and whose change since makes it stale."""
+    return changed_since(_variable_reads(stored), variables)
+
+
+def read_same_variables(one: StoredRun, other: StoredRun) -> bool:
+    """Whether two runs' systems agree on each variable that both read, and on what they held."""
+    ours, theirs = (
+        {
+            read.name: read.digest
+            for read in _variable_reads(stored)
+            if not read.judging and read.name not in {ALL, *STATES} - {SYSTEM_STATE}
+            if read.by_name or not is_ambient(read.name)
+        }
+        for stored in (one, other)
+    )
+    return all(theirs.get(name, digest) == digest for name, digest in ours.items())

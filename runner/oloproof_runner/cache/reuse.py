@@ -1,0 +1,253 @@
+"""The earlier results that a new run may use instead of a call."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from pydantic_core import from_json, to_json
+
+from oloproof_runner.cache.selection_bias import Unselected, unselected_runs
+from oloproof_runner.cache.variables import (
+    EVALUATOR_STATE,
+    RETRIEVER_STATE,
+    STATES,
+    SYSTEM_STATE,
+    variable_digest,
+)
+from oloproof_runner.dataset.suite import Scenario
+from oloproof_runner.guest.files import UNSTEADY, digest_of
+from oloproof_runner.records import Execution, FileRead, Judgment, Run
+from oloproof_runner.store.database import Connection
+from oloproof_runner.store.rows import among, select
+from oloproof_runner.store.tables import EXECUTIONS, JUDGMENTS, Table
+from oloproof_runner.values import jsontext
+
+Result = TypeVar("Result", Execution, Judgment)
+
+# A reused result is a copy, which counts only once the run that made it has been pruned.
+_ORIGINAL = "(reused_from IS NULL OR reused_from NOT IN (SELECT id FROM runs))"
+REUSABLE_CALL = f"status = 'OK' AND key IS NOT NULL AND {_ORIGINAL}"
+_READ_TO_ANSWER = "NOT judging AND NOT written"
+_READ_TO_RETRIEVE = f"{_READ_TO_ANSWER} AND NOT after_retrieval"
+_CASE_PREFIX = 12
+_TIMINGS = "stage_timings/v1"
+# Keeps the cost of a run apart from the length of the store's history.
+_OUTPUTS_REMEMBERED = 8
+
+
+@dataclass(frozen=True)
+class ReuseConditions:
+    """What a new run brings, besides its identities, that an earlier run must agree with."""
+
+    variables: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    states: Mapping[str, str] = field(default_factory=dict)
+    """A digest for each of STATES that applies to this run."""
+    python_versions: frozenset[str] = frozenset()
+    """Those of its Python evaluators."""
+    counts_errors: bool = False
+    """Whether a verdict rests on how many calls end in an error, or on how long they take."""
+
+
+def execution_key(identity: str, scenario: Scenario, replicate: int) -> str:
+    # Not canonical: the order of an input's keys can change a prompt.
+    return jsontext.short_key(jsontext.dumps([identity, scenario.id, scenario.input, replicate]))
+
+
+def judgment_key(version: str, scenario: Scenario, execution: Execution) -> str:
+    """Its start names the case, so that the store can find a suite's judgments."""
+    judged = (version, scenario.key, execution.output_json, _untimed(execution.artifacts_json))
+    return scenario.key[:_CASE_PREFIX] + jsontext.short_key(f"{execution.replicate}{judged!a}")
+
+
+@lru_cache(maxsize=1)
+def _untimed(artifacts_json: str | None) -> str | None:
+    """No two calls take the same time, and that must not cost a second judgment."""
+    if artifacts_json is None or f'"{_TIMINGS}"' not in artifacts_json:
+        return artifacts_json
+    artifacts = jsontext.loads(artifacts_json)
+    return jsontext.dumps({kind: data for kind, data in artifacts.items() if kind != _TIMINGS})
+
+
+class CachedResults(Generic[Result]):
+    """Results in a temporary file, so that memory holds only their keys."""
+
+    def __init__(self, table: Table[Result], key: str = "key") -> None:
+        self._key = key
+        self._table: Table[Result] = table
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `close` owns it
+        self._places: dict[str | None, int] = {}
+        self.sources: set[str] = set()
+        """The runs that the results came from."""
+
+    def stock(self, found: Iterable[tuple[int, Result]], run_ids: dict[int, str]) -> None:
+        offset = self._file.tell()
+        for run, result in found:
+            result.reused_from = run_ids[run]
+            self.sources.add(run_ids[run])
+            size = self._file.write(to_json(self._table.values(result)))
+            self._places[getattr(result, self._key)] = offset << 32 | size
+            offset += size
+        self._file.flush()
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def get(self, key: str | None) -> Result | None:
+        place = self._places.get(key)
+        if place is None:
+            return None
+        values = from_json(os.pread(self._file.fileno(), place & 0xFFFFFFFF, place >> 32))
+        return self._table.build(dict(zip(self._table.fields, values, strict=True)))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Cache:
+    def __init__(self) -> None:
+        self.executions = CachedResults(EXECUTIONS)
+        self.retrievals = CachedResults(EXECUTIONS, "retrieval_key")
+        self.judgments = CachedResults(JUDGMENTS)
+        self.python_judges: set[str] = set()
+        """The runs that the judgments of Python evaluators came from."""
+        self.redrawn_after: str | None = None
+
+    def find_executions(
+        self,
+        connection: Connection,
+        identity: str,
+        root: Path,
+        cases_of: int,
+        conditions: ReuseConditions,
+    ) -> None:
+        run_ids, self.redrawn_after = current_runs(connection, identity, root, conditions)
+        if not run_ids:
+            return
+        runs, parameters = among("run", list(run_ids))
+        newest = f"""rowid IN (
+            SELECT max(rowid) FROM executions
+            WHERE {runs} AND {REUSABLE_CALL}
+                AND scenario_id IN (SELECT scenario_id FROM cases WHERE run = ?)
+            GROUP BY key)"""
+        found = select(connection, EXECUTIONS, newest, [*parameters, cases_of])
+        self.executions.stock(((r, e) for r, e in found if e.output_json is not None), run_ids)
+
+    def find_retrievals(
+        self, connection: Connection, run: Run, root: Path, conditions: ReuseConditions
+    ) -> list[FileRead]:
+        """Collect what a begun run's retriever gave before, and return the files that it read."""
+        query = """SELECT number, id FROM runs
+            WHERE identity IS NOT NULL AND contains(record, ?) AND id != ?"""
+        same = dict(connection.execute(query, [run.system.retriever, run.id]).fetchall())
+        run_ids = _with_same_files(connection, same, root, _READ_TO_RETRIEVE)
+        run_ids = _with_same_variables(connection, run_ids, conditions, RETRIEVER_STATE)
+        run_ids = unselected_runs(connection, run_ids, counts_errors=conditions.counts_errors).runs
+        if not run_ids:
+            return []
+        runs, parameters = among("run", list(run_ids))
+        newest = f"""rowid IN (
+            SELECT max(rowid) FROM executions
+            WHERE {runs} AND status = 'OK' AND retrieval_key IS NOT NULL
+                AND reused_from IS NULL AND retrieval_reused_from IS NULL
+                AND scenario_id IN (SELECT scenario_id FROM cases
+                    WHERE run = (SELECT cases_of FROM runs WHERE id = ?))
+            GROUP BY retrieval_key)"""
+        found = select(connection, EXECUTIONS, newest, [*parameters, run.id])
+        self.retrievals.stock(((r, e) for r, e in found if e.retrieval_json is not None), run_ids)
+        query = f"SELECT DISTINCT path, digest FROM file_reads WHERE {runs} AND {_READ_TO_RETRIEVE}"
+        reads = connection.execute(query, parameters).fetchall()
+        return [FileRead(path=path, digest=digest) for path, digest in reads]
+
+    def find_judgments(
+        self,
+        connection: Connection,
+        versions: list[str],
+        cases_of: int,
+        conditions: ReuseConditions,
+    ) -> None:
+        query = "SELECT number, id FROM runs WHERE identity IS NOT NULL"
+        run_ids = dict(connection.execute(query).fetchall())
+        if not versions or not run_ids:
+            return
+        runs, parameters = among("run", list(run_ids))
+        if conditions.python_versions.intersection(versions):
+            current = _with_same_variables(connection, run_ids, conditions, EVALUATOR_STATE)
+            runs += """ AND (evaluator_version NOT IN (SELECT unnest(?::JSON::VARCHAR[]))
+                OR run IN (SELECT unnest(?::JSON::BIGINT[])))"""
+            parameters += map(jsontext.dumps, ([*conditions.python_versions], [*current]))
+        recent = f"""rowid IN (
+            SELECT unnest(max(rowid, {_OUTPUTS_REMEMBERED})) FROM judgments
+            WHERE {runs} AND status != 'ERROR' AND {_ORIGINAL}
+                AND evaluator_version IN (SELECT unnest(?::JSON::VARCHAR[]))
+                AND left(key, {_CASE_PREFIX})
+                    IN (SELECT left(key, {_CASE_PREFIX}) FROM cases WHERE run = ?)
+            GROUP BY hash(left(key, {_CASE_PREFIX}), evaluator_version, replicate))"""
+        parameters += [jsontext.dumps(versions), cases_of]
+
+        def noted() -> Iterator[tuple[int, Judgment]]:
+            for run, judgment in select(connection, JUDGMENTS, recent, parameters):
+                if judgment.evaluator_version in conditions.python_versions:
+                    self.python_judges.add(run_ids[run])
+                yield run, judgment
+
+        self.judgments.stock(noted(), run_ids)
+
+    def close(self) -> None:
+        self.executions.close()
+        self.retrievals.close()
+        self.judgments.close()
+
+
+def current_runs(
+    connection: Connection, identity: str, root: Path, conditions: ReuseConditions | None = None
+) -> Unselected:
+    """Return the runs of this system whose calls may stand for new ones."""
+    conditions = conditions or ReuseConditions()
+    query = "SELECT number, id FROM runs WHERE identity = ?"
+    run_ids = dict(connection.execute(query, [identity]).fetchall())
+    run_ids = _with_same_variables(connection, run_ids, conditions, SYSTEM_STATE)
+    run_ids = _with_same_files(connection, run_ids, root, _READ_TO_ANSWER)
+    return unselected_runs(connection, run_ids, counts_errors=conditions.counts_errors)
+
+
+def _with_same_variables(
+    connection: Connection, run_ids: dict[int, str], conditions: ReuseConditions, state: str
+) -> dict[int, str]:
+    """A run of Python that lacks the state is of format 1, whose variables nobody watched."""
+    if not run_ids:
+        return {}
+    condition, parameters = among("run", list(run_ids))
+    # An evaluator shares the system's process, and so whatever that has read.
+    reads = "true" if state == EVALUATOR_STATE else "NOT judging"
+    query = f"""SELECT name, digest, list(run) FROM variable_reads
+        WHERE {condition} AND {reads} GROUP BY ALL"""
+    same = set() if state in conditions.states else set(run_ids)
+    outdated: set[int] = set()
+    for name, digest, readers in connection.execute(query, parameters).fetchall():
+        if name == state and digest == conditions.states.get(state):
+            same.update(readers)
+        elif name not in STATES and digest != variable_digest(name, conditions.variables):
+            outdated.update(readers)
+    return {run: run_ids[run] for run in sorted(same - outdated)}
+
+
+def _with_same_files(
+    connection: Connection, run_ids: dict[int, str], root: Path, reads: str
+) -> dict[int, str]:
+    if not run_ids:
+        return {}
+    condition, parameters = among("run", list(run_ids))
+    query = f"""SELECT path, digest, list(run) FROM file_reads
+        WHERE {condition} AND {reads} GROUP BY ALL"""
+    today = cache(lambda path: digest_of(Path(root, path)))
+    outdated = {
+        run
+        for path, digest, readers in connection.execute(query, parameters).fetchall()
+        if digest == UNSTEADY or today(path) != digest
+        for run in readers
+    }
+    return {run: run_id for run, run_id in run_ids.items() if run not in outdated}

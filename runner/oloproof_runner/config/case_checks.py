@@ -1,0 +1,138 @@
+"""Checks a dataset's cases against the config and the policy, in the pass that reads them."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+
+from oloproof_runner.config.draft import ConfigDraft
+from oloproof_runner.config.misnamed_keys import MisnamedExpected
+from oloproof_runner.config.policy import PolicyDraft
+from oloproof_runner.config.slices import RowSlice, parse_slice, scope_of
+from oloproof_runner.config.spellings import Spellings
+from oloproof_runner.config.system import UsagePaths
+from oloproof_runner.config.unfilled_placeholders import possible_fields
+from oloproof_runner.dataset.suite import Scenario
+from oloproof_runner.egress import Egress
+from oloproof_runner.errors import Detail, Problem
+from oloproof_runner.evaluators.base import Evaluator
+from oloproof_runner.systems.body_template import lookup, placeholders
+from oloproof_runner.values.dotted_paths import ABSENT
+
+
+class CaseChecks:
+    def __init__(self, draft: ConfigDraft, dataset_name: str) -> None:
+        self._draft, self._name = draft, dataset_name
+        self._picky = [
+            evaluator
+            for evaluator in draft.evaluators
+            if evaluator and type(evaluator).row_problem is not Evaluator.row_problem
+        ]
+        http = draft.system.http if draft.system else None
+        self._body_paths = list(dict.fromkeys(placeholders(http.body))) if http else []
+        self._possible_fields = possible_fields(draft)
+        self._misnamed = MisnamedExpected([one for one in draft.evaluators if one])
+        self._group_sizes: Counter[str] = Counter()
+        # Each warning stands until some case passes its test, and then costs nothing more.
+        self._doubts = dict(_doubts(draft))
+        self._spellings = [
+            Spellings("group_id", "groups", lambda scenario: scenario.group_id),
+            *(Spellings(name, "slices", found.value) for _, name, found in _row_slices(draft)),
+        ]
+
+    @property
+    def can_refuse(self) -> bool:
+        return bool(self._picky or self._body_paths)
+
+    def check(
+        self,
+        line: int | None,
+        scenario: Scenario,
+        problems: list[Problem],
+        other_keys: Collection[str] = (),
+    ) -> None:
+        for key, message, advice in self._misnamed.faults(scenario, other_keys):
+            problems.append(Problem(message, self._name, line, key, advice))
+        for name in list(self._possible_fields):
+            parts = scenario.input, scenario.expected, scenario.metadata
+            if name in other_keys or any(isinstance(one, dict) and name in one for one in parts):
+                problems.append(self._possible_fields.pop(name))
+        for evaluator in self._picky:
+            if text := evaluator.row_problem(scenario):
+                message, _, advice = text.partition("; ")
+                advice = f"Correct the row, or {advice}." if advice else "Correct the row."
+                message = f"case {scenario.id!r}, for {evaluator.criterion}: {message}"
+                problems.append(Problem(message, self._name, line, "expected", advice))
+        for path in self._body_paths:
+            if lookup(path, scenario.input) is ABSENT:
+                message = f"case {scenario.id!r} lacks this field, which system.http.body reads"
+                advice = "Add it to the row, or correct the placeholder."
+                problems.append(Problem(message, self._name, line, path, advice))
+        if scenario.group_id is not None:
+            self._group_sizes[scenario.group_id] += 1
+        for spellings in self._spellings:
+            spellings.note(self._name, line, scenario)
+        if self._doubts:
+            self._doubts = {w: clears for w, clears in self._doubts.items() if not clears(scenario)}
+
+    @property
+    def warnings(self) -> list[Problem]:
+        split = (one.warning for one in self._spellings if one.warning)
+        return [*self._doubts, *split, *_unreported_usage(self._draft)]
+
+    def group_problems(self, policy: PolicyDraft) -> Iterator[Problem]:
+        limit = policy.policy.max_cluster_size if policy.policy else None
+        for group, size in self._group_sizes.most_common(1):
+            if limit is not None and size > limit:
+                message = f"is {limit}, but the largest group holds {size} cases"
+                quoted = f"is {limit}, but the group {group!r} holds {size} cases"
+                advice = "Raise it to the most that a cluster can ever hold."
+                problem = policy.document.problem(("max_cluster_size",), message, advice)
+                yield replace(problem, detail=Detail(Egress.RAW_INPUTS, quoted))
+
+
+def _doubts(draft: ConfigDraft) -> Iterator[tuple[Problem, Callable[[Scenario], bool]]]:
+    """Yield warnings about parts that no case feeds, each with the test that withdraws it."""
+    for index, evaluator in enumerate(draft.evaluators):
+        if evaluator:
+            message = f"every case is excluded from {evaluator.criterion!r}"
+            advice = "Check that the rows' `expected` has the field that it reads."
+            yield draft.document.problem(("evaluators", index), message, advice), _admits(evaluator)
+    for index, declaration, found in _row_slices(draft):
+        message, advice = f"no case has {declaration}", "Check the key's spelling."
+        yield draft.document.problem(("slices", index), message, advice), _places(found)
+
+
+def _row_slices(draft: ConfigDraft) -> Iterator[tuple[int, str, RowSlice]]:
+    for index, declaration in enumerate(draft.slices):
+        try:
+            found = parse_slice(declaration or "")
+        except ValueError:
+            continue
+        if isinstance(found, RowSlice):
+            yield index, declaration or "", found
+
+
+def _unreported_usage(draft: ConfigDraft) -> Iterator[Problem]:
+    """Warn of a budget or a metric that reads what an HTTP system is not set to report."""
+    config = draft.config
+    if config is None or (http := config.system.http) is None:
+        return
+    absent = {name for name, path in http.usage or UsagePaths() if path is None}
+    advice = "Say where the response holds it, under system.http.usage."
+    counted = {"usd": {"cost_usd"}, "tokens": {"input_tokens", "output_tokens"}}
+    for name, sources in counted.items():
+        if getattr(config.budget, name, None) and sources <= absent:
+            message = "the system's calls do not count towards this"
+            yield draft.document.problem(("budget", name), message, advice)
+    for index, metric in enumerate(config.metrics):
+        if (source := metric.spec().source) in absent:
+            message = f"the system reports no {source}, so every case will be missing"
+            yield draft.document.problem(("metrics", index), message, advice)
+
+
+def _admits(evaluator: Evaluator) -> Callable[[Scenario], bool]:
+    return lambda scenario: evaluator.row_exclusion(scenario) is None
+
+
+def _places(found: RowSlice) -> Callable[[Scenario], bool]:
+    return lambda scenario: scope_of("", found.value(scenario)) is not None

@@ -1,0 +1,57 @@
+"""A run made for a diagnosis: some of another run's cases, under an intervention or unchanged."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.evaluators.base import PreparedEvaluator
+from oloproof_runner.records import Run, SystemRecord
+
+
+@dataclass(frozen=True, slots=True)
+class Intervention:
+    kind: Literal["gold_context", "top_k", "reranker"]
+    top_k: int | None = None
+    reranker: str | None = None
+    """`module:function`."""
+
+
+def refuse_as_evidence(run: Run) -> None:
+    """Raise ConfigError for a run that a diagnosis made: the gold context would pass anything."""
+    if run.diagnoses:
+        message = f"{run.id} was made by `diagnose`, and is no evidence for a release"
+        advice = f"Name a run of the whole suite, such as {run.diagnoses}."
+        raise ConfigError(Problem(message, suggestion=advice))
+
+
+def outdated(parent: Run, what: str) -> ConfigError:
+    advice = "Run the suite again, and diagnose that run."
+    return ConfigError(Problem(f"{what} changed since {parent.id}", suggestion=advice))
+
+
+@dataclass(frozen=True, slots=True)
+class Experiment:
+    parent: Run
+    criterion: str
+    intervention: Intervention | None
+    """None for the control."""
+
+    def evaluators(
+        self, system: SystemRecord, prepared: list[PreparedEvaluator]
+    ) -> list[PreparedEvaluator]:
+        """Return the criterion's evaluator alone. Refuses if it or the system has changed.
+
+        Against another system or measure, a recovery would say nothing of the intervention.
+        """
+        was = self.parent.system
+        if (system.version, system.declaration) != (was.version, was.declaration):
+            raise outdated(self.parent, "the system's settings have")
+        [version] = (e.version for e in self.parent.evaluators if e.criterion == self.criterion)
+        same = [
+            one
+            for one in prepared
+            if (one.evaluator.criterion, one.version) == (self.criterion, version)
+        ]
+        if not same:
+            raise outdated(self.parent, f"the evaluator of {self.criterion!r} has")
+        return same

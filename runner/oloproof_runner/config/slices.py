@@ -1,0 +1,137 @@
+"""Slice declarations, such as `metadata.lang`, and the value that each gives a case."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from oloproof_runner.artifacts.agent import AgentTrajectory
+from oloproof_runner.artifacts.kinds import sole
+from oloproof_runner.artifacts.rag import Context, Retrieval
+from oloproof_runner.artifacts.relevance import best_position, relevant_labels, units_differ
+from oloproof_runner.dataset.suite import Scenario
+from oloproof_runner.evaluators.case import Case
+from oloproof_runner.values import jsontext
+from oloproof_runner.values.dotted_paths import ABSENT, pick
+
+
+@dataclass(frozen=True, slots=True)
+class RowSlice:
+    """Read from the dataset, so it also places the cases whose call failed."""
+
+    value: Callable[[Scenario], Any]
+
+
+@dataclass(frozen=True, slots=True)
+class CallSlice:
+    """Read from what the system did in the first replicate that it answered."""
+
+    value: Callable[[Case], Any]
+
+
+def parse_slice(declaration: str, score_field: str = "score") -> RowSlice | CallSlice:
+    """Return how a declaration reads a case, or raise ValueError."""
+    if declaration.startswith("metadata.") and all(declaration.split(".")):
+        return _by_metadata(declaration.removeprefix("metadata."))
+    name, _, argument = declaration.partition(":")
+    if name == "confidence":
+        return _by_confidence(argument, score_field)
+    if name in _COUNTS:
+        return _by_count(name, argument)
+    if declaration in _RECORDED:
+        return CallSlice(_RECORDED[declaration])
+    forms = ["metadata.<key>", "confidence:<cut>", *(f"{n}:<cuts>" for n in _COUNTS), *_RECORDED]
+    raise ValueError(f"{declaration!r} is not a slice; write one of {', '.join(forms)}")
+
+
+def scope_of(declaration: str, value: Any) -> str | None:
+    if value is None or value is ABSENT:
+        return None
+    return jsontext.storable(f"slice/{declaration}={jsontext.as_text(value)}")
+
+
+def _by_metadata(path: str) -> RowSlice:
+    return RowSlice(lambda row: row.metadata.get(path, pick(row.metadata, path)))
+
+
+def _by_confidence(argument: str, score_field: str) -> CallSlice:
+    try:
+        cut = float(argument)
+    except ValueError:
+        cut = math.nan
+    if not 0 < cut < 1:
+        raise ValueError("write it as confidence:0.5, with a cut between 0 and 1")
+
+    def side(case: Case) -> str | None:
+        score = pick(case.output, score_field)
+        if isinstance(score, bool) or not isinstance(score, int | float):
+            return None
+        return f"lt_{argument}" if score < cut else f"ge_{argument}"
+
+    return CallSlice(side)
+
+
+def _by_count(name: str, argument: str) -> CallSlice:
+    sound = re.fullmatch(r"[0-9]{1,9}(, ?[0-9]{1,9})*", argument)
+    cuts = [int(cut) for cut in argument.split(",")] if sound else []
+    if not cuts or cuts != sorted(set(cuts)):
+        raise ValueError(f"write it as {name}:2,4, with whole numbers that rise")
+
+    def band(case: Case) -> str | None:
+        if (trajectory := sole(AgentTrajectory, case.execution)) is None:
+            return None
+        count = len(getattr(trajectory, _COUNTS[name]))
+        if count > cuts[-1]:
+            return f"gt_{cuts[-1]}"
+        return None if trajectory.truncated else f"le_{min(cut for cut in cuts if cut >= count)}"
+
+    return CallSlice(band)
+
+
+def _relevant_position(case: Case) -> str | None:
+    try:
+        labels = relevant_labels(case.scenario)
+    except ValueError:
+        return None
+    retrieval, context = sole(Retrieval, case.execution), sole(Context, case.execution)
+    if not labels or retrieval is None:
+        return None
+    if best_position(labels, retrieval.candidates) is None:
+        return None if units_differ(labels, retrieval.candidates) else "not_retrieved"
+    if context is None:
+        return None
+    return (
+        "top_k" if best_position(labels, [*context.items, *context.over_budget]) else "beyond_top_k"
+    )
+
+
+def _context_truncated(case: Case) -> bool | None:
+    context = sole(Context, case.execution)
+    return None if context is None else bool(context.over_budget)
+
+
+def _first_tool(case: Case) -> str | None:
+    trajectory = sole(AgentTrajectory, case.execution)
+    return next(iter(trajectory.tools), None) if trajectory else None
+
+
+def _repeated_action(case: Case) -> bool | None:
+    if (trajectory := sole(AgentTrajectory, case.execution)) is None:
+        return None
+    return True if trajectory.longest_repetition > 1 else None if trajectory.truncated else False
+
+
+def _route(case: Case) -> str | None:
+    trajectory = sole(AgentTrajectory, case.execution)
+    return ">".join(trajectory.route) or None if trajectory and not trajectory.truncated else None
+
+
+_COUNTS = {"trajectory_length": "steps", "tool_calls": "calls"}
+_RECORDED: dict[str, Callable[[Case], Any]] = {
+    "relevant_position": _relevant_position,
+    "context_truncated": _context_truncated,
+    "first_tool": _first_tool,
+    "repeated_action": _repeated_action,
+    "route": _route,
+}

@@ -1,0 +1,98 @@
+"""`oloproof.yaml`."""
+
+from typing import Literal, Self
+
+from pydantic import Field, JsonValue, SerializeAsAny, model_validator
+
+from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.observations import MetricKind, MetricSpec
+from oloproof_gatekeeper.policy import Fraction
+from oloproof_runner.config.metrics import Metric
+from oloproof_runner.config.system import SystemConfig
+from oloproof_runner.egress import Egress
+from oloproof_runner.evaluators.base import Evaluator
+from oloproof_runner.values.dotted_paths import DottedPath
+
+
+class Concurrency(Model):
+    """The most calls in flight."""
+
+    system: int = Field(default=8, ge=1)
+    judge: int = Field(default=4, ge=1)
+
+
+class Budget(Model):
+    """Once any of these is spent, no more calls start."""
+
+    model_calls: int | None = Field(default=None, gt=0)
+    tokens: int | None = Field(default=None, gt=0)
+    usd: float | None = Field(default=None, gt=0)
+
+    @model_validator(mode="after")
+    def _limits_something(self) -> Self:
+        if not (self.model_calls or self.tokens or self.usd):
+            raise ValueError("a budget needs at least one of model_calls, tokens and usd")
+        return self
+
+
+class Price(Model):
+    """Dollars per million tokens of a judge's model."""
+
+    model: str
+    input_per_mtok: float = Field(ge=0)
+    output_per_mtok: float = Field(ge=0)
+
+
+class PredictiveReport(Model):
+    """The classifier report. Its field names are also the predictive evaluators' defaults."""
+
+    label_field: DottedPath = "label"
+    score_field: DottedPath = "score"
+    expected_field: DottedPath = "label"
+    positive: JsonValue = True
+    calibration_bins: int = Field(default=10, ge=1, le=1000)
+    thresholds: list[Fraction] = []
+    average: Literal["macro", "micro"] | None = None
+
+
+class ExportKey(Model):
+    """Accepted for projects that have one. It has no effect."""
+
+    fingerprint: str
+    keyed: list[str] = []
+    previous: list[str] = []
+
+
+class SuiteConfig(Model):
+    version: Literal[1] = 1
+    project: str = Field(min_length=1)
+    dataset: str = Field(min_length=1)
+    """A JSONL or CSV file, relative to this one."""
+    system: SystemConfig
+    evaluators: list[SerializeAsAny[Evaluator]] = Field(min_length=1)
+    metrics: list[SerializeAsAny[Metric]] = []
+    slices: list[str] = []
+    """Exploratory breakdowns, such as metadata.lang."""
+    min_slice_support: int = Field(default=30, ge=1)
+    """A smaller slice has an estimate and no interval."""
+    replicates: int = Field(default=1, ge=1)
+    """Calls per case."""
+    concurrency: Concurrency = Field(default_factory=Concurrency)
+    budget: Budget | None = None
+    pricing: list[Price] = []
+    egress: list[Egress] = []
+    """The categories of content that may leave the machine."""
+    validations: list[str] = []
+    """Files written by `evaluators validate --out`, which say how far each judge is trusted."""
+    predictive: PredictiveReport | None = None
+    export_key: ExportKey | None = None
+
+    def metric_specs(self) -> list[MetricSpec]:
+        own = {spec.id: spec for e in self.evaluators if (spec := e.metric())}
+        specs = list(own.values())
+        for spec in (metric.spec() for metric in self.metrics):
+            if spec.kind is MetricKind.EVERY_REPLICATE:
+                inherited = own[spec.series[0]].on_execution_error
+                spec = spec.model_copy(update={"on_execution_error": inherited})
+            specs.append(spec)
+        return specs

@@ -1,0 +1,121 @@
+"""Finds the placeholders of a config that nothing would fill."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel
+
+from oloproof_runner.config.document import Where
+from oloproof_runner.config.draft import ConfigDraft
+from oloproof_runner.errors import Problem
+from oloproof_runner.systems.body_template import FILLED
+from oloproof_runner.values import env_variables
+from oloproof_runner.values.dotted_paths import pick
+from oloproof_runner.values.placeholders import Placeholder, find, literal
+
+_BODY, _HEADERS = ("system", "http", "body"), ("system", "http", "headers")
+_CONFIG = ("system", "config")
+_PROMPT_KEYS = frozenset(("rubric_text", "question", "options", "levels"))
+# A word of a header that a shell would have filled, as in `Bearer $API_KEY`.
+_BARE_VARIABLE = re.compile(r"(?<!\S)\$([A-Z][A-Z0-9_]+)(?!\S)")
+_KEEP = "To keep it as text, put it between {% raw %} and {% endraw %}."
+_VARIABLES = "Only system.http.headers reads variables; write the value itself."
+_PLAIN_PATH = "A value may hold a plain path into the case's input, such as {{input.question}}. "
+_LONGEST_SHOWN = 60
+
+
+def unfilled_problems(draft: ConfigDraft) -> Iterator[Problem]:
+    for where, text, is_key in _all_texts(draft):
+        if where[:3] == _HEADERS and (bare := _BARE_VARIABLE.search(text)):
+            yield draft.document.problem(
+                where, f"{bare[0]} is not filled", f"Write ${{{bare[1]}}}."
+            )
+            continue
+        takes_raw = where[:3] == _BODY or where[:2] == _CONFIG or _is_prompt(where)
+        if not takes_raw and literal(text) != text:
+            yield draft.document.problem(where, "{% raw %} has no effect here", "Remove it.")
+        for found in find(text):
+            if advice := _advice(where, text, found, is_key=is_key):
+                yield _problem(draft, where, text, found, advice)
+
+
+def possible_fields(draft: ConfigDraft) -> dict[str, Problem]:
+    """Map the name in each `{{question}}` or the like to its refusal, if a row has that field."""
+    return {
+        found.name: _problem(draft, where, text, found, _prompt_advice(found))
+        for where, text, _ in _all_texts(draft)
+        if _is_prompt(where)
+        for found in find(text)
+        if not found.is_certain
+    }
+
+
+def _all_texts(draft: ConfigDraft) -> Iterator[tuple[Where, str, bool]]:
+    sound = {key: getattr(draft, key) for key in ("system", "evaluators", "metrics", "slices")}
+    return _texts(draft.config or sound, ())
+
+
+def _texts(value: Any, where: Where) -> Iterator[tuple[Where, str, bool]]:
+    """Yield each text with its place, and whether it is a map's key."""
+    if isinstance(value, str):
+        yield where, value, False
+    elif isinstance(value, BaseModel):
+        for name in type(value).model_fields:
+            # A schema has checks of its own, since its annotations may say anything.
+            if name != "definition":
+                yield from _texts(getattr(value, name), (*where, name))
+    elif isinstance(value, dict):
+        for key, part in value.items():
+            yield (*where, key), key, True
+            yield from _texts(part, (*where, key))
+    elif isinstance(value, list | tuple):
+        for index, part in enumerate(value):
+            yield from _texts(part, (*where, index))
+
+
+def _is_prompt(where: Where) -> bool:
+    return where[0] == "evaluators" and not _PROMPT_KEYS.isdisjoint(where[2:4])
+
+
+def _advice(where: Where, text: str, found: Placeholder, *, is_key: bool) -> str | None:
+    """Say what to write in place of a placeholder. None if it is filled, or is text here."""
+    if where[:3] == _BODY:
+        if found.is_variable:
+            return f"{_VARIABLES} {_KEEP}"
+        if is_key or not FILLED.fullmatch(found.text):
+            return _PLAIN_PATH + _KEEP
+        return None
+    if where[:3] == _HEADERS and env_variables.variables(found.text):
+        return None
+    if where[:2] == _CONFIG:
+        return None  # checked by its model
+    if _is_prompt(where):
+        return _prompt_advice(found) if found.is_certain else None
+    if where[-1] == "pattern":
+        unescaped = found.is_certain and not text.endswith("\\", 0, found.start)
+        return (
+            "To search for this text, put a backslash before each { and $." if unescaped else None
+        )
+    if found.is_variable:
+        return _VARIABLES
+    return "Only system.http.body takes values from a case; write the value itself."
+
+
+def _prompt_advice(found: Placeholder) -> str:
+    if found.is_variable and found.is_certain:
+        return f"{_VARIABLES} {_KEEP}"
+    return f"The judge is shown the case below this text, so refer to its parts in words. {_KEEP}"
+
+
+def _problem(
+    draft: ConfigDraft, where: Where, text: str, found: Placeholder, advice: str
+) -> Problem:
+    shown = found.text if len(found.text) <= _LONGEST_SHOWN else f"{found.text[:_LONGEST_SHOWN]}..."
+    problem = draft.document.problem(where, f"{shown} is not filled", advice)
+    owner = ".".join(map(str, where[:-1]))
+    file = where[-1] == "rubric_text" and pick(draft.document.value, f"{owner}.rubric_file")
+    if isinstance(file, str):
+        return replace(problem, file=file, line=text.count("\n", 0, found.start) + 1, key=None)
+    return problem

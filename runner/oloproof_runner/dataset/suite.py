@@ -1,0 +1,90 @@
+"""A validated dataset, set aside so that edits to its file cannot reach a run in progress."""
+
+import hashlib
+import os
+import re
+import tempfile
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from oloproof_runner.values import jsontext
+
+# A row without an id is named by a digest of all that it holds, metadata included.
+_GENERATED_ID = re.compile(r"[0-9a-f]{16}")
+
+
+@dataclass(slots=True)
+class Scenario:
+    """One row of the dataset."""
+
+    id: str
+    input: Any
+    expected: Any = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    group_id: str | None = None
+    time_order: Any = None
+    from_csv: bool = False
+    """Whether `expected` holds CSV cells, which take the type of what they are compared with."""
+    key: str = ""
+    """A digest of all the above. `Suite.add` sets it."""
+
+
+def encode(scenario: Scenario) -> list[Any]:
+    s = scenario
+    return [s.id, s.input, s.expected, s.metadata, s.group_id, s.time_order, s.from_csv]
+
+
+def pair_key(scenario_id: str, given: Any, expected: Any) -> str:
+    """Return the digest of a case's id, input and expected value, by which runs pair it."""
+    name = None if _GENERATED_ID.fullmatch(scenario_id) else scenario_id
+    return jsontext.short_key(jsontext.canonical([name, given, expected]))
+
+
+def as_row(scenario: Scenario) -> dict[str, Any]:
+    """As a line of a dataset would give it."""
+    keys = "id", "input", "expected", "metadata", "group_id", "time_order"
+    return {key: getattr(scenario, key) for key in keys}
+
+
+class Suite:
+    """Cases in a temporary file, so that memory holds only their offsets."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `close` owns it
+        self._offsets = array("q", [0])
+        self._hash = hashlib.sha256()
+        self.clustered = False
+        self.time_ordered = False
+
+    def add(self, scenario: Scenario) -> None:
+        fields = encode(scenario)
+        scenario.key = jsontext.short_key(jsontext.canonical(fields))
+        line = f"{scenario.key}{jsontext.dumps(fields)}\n".encode()
+        self._file.write(line)
+        self._hash.update(line)
+        self._offsets.append(self._offsets[-1] + len(line))
+        self.clustered |= scenario.group_id is not None
+        self.time_ordered |= scenario.time_order is not None
+
+    @property
+    def digest(self) -> str:
+        return f"sha256:{self._hash.hexdigest()}"
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def __getitem__(self, position: int) -> Scenario:
+        self._file.flush()
+        start, end = self._offsets[position], self._offsets[position + 1]
+        line = os.pread(self._file.fileno(), end - start, start).decode()
+        scenario = Scenario(*jsontext.loads(line[32:]))
+        scenario.key = line[:32]
+        return scenario
+
+    def __iter__(self) -> Iterator[Scenario]:
+        return map(self.__getitem__, range(len(self)))
+
+    def close(self) -> None:
+        self._file.close()

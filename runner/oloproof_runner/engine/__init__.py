@@ -1,0 +1,1 @@
+"""Runs a project: sets it up, calls the system, scores the outputs and records them."""

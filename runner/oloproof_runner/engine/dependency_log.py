@@ -1,0 +1,109 @@
+"""Records what a run's Python used: variables, local servers, and the files that it changed."""
+
+from dataclasses import replace
+
+from oloproof_runner.cache.reuse import Cache, ReuseConditions
+from oloproof_runner.cache.variables import (
+    EVALUATOR_STATE,
+    RETRIEVER_STATE,
+    STATES,
+    SYSTEM_STATE,
+    variable_digest,
+)
+from oloproof_runner.engine.setup import RunSetup
+from oloproof_runner.records import FileRead, VariableRead
+from oloproof_runner.store.database import Connection
+from oloproof_runner.store.journal_import import parse_run
+from oloproof_runner.systems.function import PythonSystem
+from oloproof_runner.values import jsontext
+
+_TIMES = ("latency_ms", "first_token_ms")
+_LISTED = "id IN (SELECT unnest(?::JSON::VARCHAR[]))"
+
+
+def _times_calls(setup: RunSetup) -> bool:
+    return any(spec.source in _TIMES for spec in setup.project.config.metric_specs())
+
+
+def reuse_conditions(setup: RunSetup) -> ReuseConditions:
+    host, system, policy = setup.environment.host, setup.system, setup.project.policy
+    states = {}
+    if host.evaluator_states:
+        states[EVALUATOR_STATE] = jsontext.digest(sorted(set(host.evaluator_states.values())))
+    if isinstance(system, PythonSystem):
+        states[SYSTEM_STATE] = system.loaded.state
+        states[RETRIEVER_STATE] = system.loaded.retriever_state
+    elif system.variable_names:
+        states[SYSTEM_STATE] = ""
+    limits = (
+        [getattr(rule, "max_missing_fraction", None) for rule in policy.rules] if policy else []
+    )
+    counts_errors = (
+        any(spec.on_execution_error == "fail" for spec in setup.project.config.metric_specs())
+        or any(limit is not None for limit in limits)
+        or _times_calls(setup)
+    )
+    versions = frozenset(host.evaluator_states)
+    return ReuseConditions(host.dependencies.variables, states, versions, counts_errors)
+
+
+class DependencyLog:
+    def __init__(self, setup: RunSetup) -> None:
+        self._setup, self.conditions = setup, reuse_conditions(setup)
+        self._system = setup.system.host if isinstance(setup.system, PythonSystem) else None
+        self.hosts = list(dict.fromkeys(filter(None, (setup.environment.host, self._system))))
+        for host in self.hosts:
+            host.counts_errors = self.conditions.counts_errors
+            host.times_calls = _times_calls(setup)
+        self._records: list[FileRead | VariableRead] = [
+            VariableRead(name=name, digest=digest)
+            for name, digest in self.conditions.states.items()
+        ]
+        self._records += (
+            VariableRead(
+                name=name, digest=variable_digest(name, self.conditions.variables), by_name=True
+            )
+            for name in setup.system.variable_names
+        )
+        self._n_servers = -1
+
+    def inherit(self, connection: Connection, earlier: Cache) -> None:
+        """Take over what the results to be reused rest on, since their runs may be pruned."""
+        called = jsontext.dumps([*earlier.executions.sources, *earlier.retrievals.sources])
+        self._inherit_variables(connection, called, judging=False)
+        if self.conditions.python_versions:
+            judged = jsontext.dumps(list(earlier.python_judges))
+            self._inherit_variables(connection, judged, judging=True)
+        if self._system is not None:
+            query = f"SELECT record FROM runs WHERE {_LISTED}"
+            for (record,) in connection.execute(query, [called]).fetchall():
+                self._system.dependencies.servers.update(parse_run(record).local_servers or ())
+
+    def _inherit_variables(self, connection: Connection, run_ids: str, *, judging: bool) -> None:
+        query = f"""SELECT DISTINCT name, digest, by_name FROM variable_reads
+            WHERE run IN (SELECT number FROM runs WHERE {_LISTED}) AND (? OR NOT judging)"""
+        self._records += (
+            VariableRead(name=name, digest=digest, by_name=by_name, judging=judging)
+            for name, digest, by_name in connection.execute(query, [run_ids, judging]).fetchall()
+            if name not in STATES
+        )
+
+    def take_records(self) -> list[FileRead | VariableRead]:
+        """Return what is new since the last time."""
+        records, self._records = self._records, []
+        for host in self.hosts:
+            found = host.dependencies.take_records()
+            records += found if host is self._system else (replace(r, judging=True) for r in found)
+        return records
+
+    def take_servers(self) -> list[str] | None:
+        """Return all that a Python system has connected to, if that has changed."""
+        if self._system is None or self._n_servers == len(self._system.dependencies.servers):
+            return None
+        self._n_servers = len(self._system.dependencies.servers)
+        return sorted(self._system.dependencies.servers)
+
+    def files_as_left(self) -> list[FileRead]:
+        setup = self._setup
+        imported = [*setup.system.record.files, *(p for one in setup.evaluators for p in one.files)]
+        return [read for host in self.hosts for read in host.dependencies.as_left(imported)]

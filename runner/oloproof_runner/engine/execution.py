@@ -1,0 +1,149 @@
+"""The one execution path: a fixed pool of workers that call, judge and record cases."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import replace
+
+from oloproof_runner.artifacts.agent import AgentTrajectory
+from oloproof_runner.artifacts.kinds import KIND_OF
+from oloproof_runner.cache.judgments import JudgmentCache
+from oloproof_runner.cache.reuse import Cache, execution_key
+from oloproof_runner.config.slices import CallSlice, scope_of
+from oloproof_runner.dataset.suite import Scenario
+from oloproof_runner.engine.interface import Listener
+from oloproof_runner.engine.scoring import Scorer
+from oloproof_runner.engine.setup import RunSetup
+from oloproof_runner.evaluators.case import Case
+from oloproof_runner.privacy.secrets import Secrets
+from oloproof_runner.records import CallStatus, Execution, Judgment, Record
+from oloproof_runner.runtime.budget import BudgetSpentError
+from oloproof_runner.telemetry import spans
+from oloproof_runner.values import jsontext
+
+_CASES_BETWEEN_PAUSES = 16
+
+
+class TooManyErrorsError(Exception):
+    """`abort_after_errors` was reached. The run ends as RUN_ERROR."""
+
+
+class Engine:
+    def __init__(
+        self,
+        setup: RunSetup,
+        root: spans.Span,
+        keep: Callable[[Sequence[Record]], None],
+        listener: Listener,
+        earlier: Cache | None = None,
+        precedents: JudgmentCache | None = None,
+    ) -> None:
+        """`keep` must make records safe from a kill before it returns."""
+        self._setup, self._root, self._keep, self._listener = setup, root, keep, listener
+        self._config = config = setup.project.config
+        self._earlier = earlier.executions if earlier else None
+        setup.system.earlier_retrievals = earlier.retrievals if earlier else None
+        self._panel = Scorer(setup.evaluators, setup.environment, precedents)
+        # With no extra workers, their number alone bounds the calls in flight.
+        self._turns: AbstractAsyncContextManager[None] = (
+            asyncio.Semaphore(config.concurrency.system) if self._panel.waits else nullcontext()
+        )
+        self._slices = {n: one for n, one in setup.slices().items() if isinstance(one, CallSlice)}
+        self._abort_after: int | None = config.system.setting("abort_after_errors")
+        self.errors_in_a_row = 0
+        self._halted: Exception | None = None
+
+    async def advance(self, positions: Sequence[int]) -> None:
+        """Run the cases. After a spent budget or too many errors, those in flight still finish."""
+        concurrency, replicates = self._config.concurrency, self._config.replicates
+        # Extra workers hold the cases that wait for a judge, so that calls go on meanwhile.
+        n_workers = concurrency.system + (2 * concurrency.judge if self._panel.waits else 0)
+        slots = ((position, r) for position in positions for r in range(replicates))
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(min(n_workers, len(positions) * replicates)):
+                    workers.create_task(self._work(slots))
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        if self._halted:
+            raise self._halted
+
+    async def _work(self, slots: Iterator[tuple[int, int]]) -> None:
+        for count, (position, replicate) in enumerate(slots, 1):
+            if self._halted:
+                return
+            try:
+                await self._run_case(position, replicate)
+            except BudgetSpentError as error:
+                self._halted = self._halted or error
+            # A reused case awaits nothing, and would otherwise keep signals from being heard.
+            if count % _CASES_BETWEEN_PAUSES == 0:
+                await asyncio.sleep(0)
+
+    async def _run_case(self, position: int, replicate: int) -> None:
+        scenario = self._setup.project.suite[position]
+        step = self._root.child("case", {"oloproof.replicate": replicate})
+        step.position = position
+        with step:
+            execution = await self._execution(scenario, position, replicate)
+            case = Case.of(scenario, execution)
+            stored = self._scrubbed(case)
+            if execution.status != CallStatus.OK:
+                step.fail(execution.error_kind or "error")
+            elif self._slices:
+                scopes = (scope_of(name, one.value(stored)) for name, one in self._slices.items())
+                stored.execution.scopes = [scope for scope in scopes if scope]
+            self._keep([*self._setup.system.take_reads(), stored.execution])
+            self._listener.executed(stored.execution)
+            judgments: list[Judgment] = []
+            try:
+                await self._panel.judge(case, stored, judgments)
+            finally:
+                self._keep(judgments)
+        self._listener.judged(stored.execution, judgments)
+
+    async def _execution(self, scenario: Scenario, position: int, replicate: int) -> Execution:
+        system = self._setup.system
+        key = execution_key(system.record.identity, scenario, replicate)
+        if self._earlier and (earlier := self._earlier.get(key)):
+            earlier.position, earlier.scopes = position, []
+            return earlier
+        execution = Execution(
+            position=position,
+            replicate=replicate,
+            scenario_id=scenario.id,
+            key=key if system.reusable else None,
+            status=CallStatus.OK,
+        )
+        async with self._turns:
+            await system.call(scenario, execution)
+        self.errors_in_a_row = 0 if execution.status == CallStatus.OK else self.errors_in_a_row + 1
+        if self.errors_in_a_row == self._abort_after:
+            message = f"{self._abort_after} calls in a row ended in an error (abort_after_errors)"
+            self._halted = self._halted or TooManyErrorsError(message)
+        return execution
+
+    def _scrubbed(self, case: Case) -> Case:
+        """A copy that lost a secret is not what the system said, so it is never reused."""
+        secrets, execution = self._setup.environment.secrets, case.execution
+        said = execution.output_json, execution.artifacts_json
+        output, artifacts = (text and secrets.scrub_json(text) for text in said)
+        artifacts = artifacts and _with_masked_errors(artifacts, secrets)
+        if (output, artifacts) == said:
+            return case
+        copy = replace(execution, output_json=output, artifacts_json=artifacts)
+        copy.key = copy.retrieval_key = copy.retrieval_json = None
+        return Case.of(case.scenario, copy)
+
+
+def _with_masked_errors(artifacts_json: str, secrets: Secrets) -> str:
+    """An agent records the errors of its tools, and those repeat keys as any error does."""
+    if '"error":"' not in artifacts_json:
+        return artifacts_json
+    artifacts, changed = jsontext.loads(artifacts_json), False
+    for trajectory in artifacts.get(KIND_OF[AgentTrajectory], ()):
+        for step in trajectory["steps"]:
+            if isinstance(error := step.get("error"), str):
+                step["error"] = secrets.scrub_error(error)
+                changed |= step["error"] != error
+    return jsontext.dumps(artifacts) if changed else artifacts_json

@@ -1,0 +1,55 @@
+"""The runner as its callers see it, whether it is embedded or reached by URL."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Protocol
+
+from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.observations import Observations
+from oloproof_runner.records import Execution, Judgment, Run, Stopping
+
+if TYPE_CHECKING:
+    from oloproof_runner.config.project import Project
+
+
+class Reuse(Model):
+    """Which earlier results a run may use."""
+
+    calls: bool = True
+    judgments: bool = True
+    confirm_judges: bool = False
+    """Ask each judge once, and reuse only the verdicts of the model that answers."""
+
+
+class Listener:
+    """Hears of a run's progress. This one ignores it."""
+
+    def started(self, run: Run) -> None: ...
+
+    def executed(self, execution: Execution) -> None: ...
+
+    def judged(self, execution: Execution, judgments: list[Judgment]) -> None: ...
+
+
+class Session(Protocol):
+    """A run in progress. Leaving its context ends it, and leaves it in the caller's store.
+
+    It ends COMPLETE only after `complete`. Otherwise it is PARTIAL: RUN_ERROR after an exception,
+    else CANCELLED.
+    """
+
+    run: Run
+
+    async def advance(self, positions: Sequence[int]) -> bool:
+        """Run those cases, and say whether the run may go on."""
+
+    async def observe(self) -> Observations:
+        """Return the observations so far."""
+
+    async def complete(self, stopping: Stopping | None) -> None: ...
+
+
+class Runner(Protocol):
+    def start(
+        self, project: "Project", reuse: Reuse, listener: Listener
+    ) -> AbstractAsyncContextManager[Session]: ...

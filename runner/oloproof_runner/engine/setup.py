@@ -1,0 +1,146 @@
+"""Makes a project's system and evaluators ready, and describes the run they are about to make."""
+
+import os
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from oloproof_runner.config.project import Project
+from oloproof_runner.config.slices import CallSlice, RowSlice, parse_slice, scope_of
+from oloproof_runner.dataset.suite import encode, pair_key
+from oloproof_runner.engine.staleness import config_digest
+from oloproof_runner.evaluators.base import PreparedEvaluator
+from oloproof_runner.hosts.base import Host
+from oloproof_runner.records import CaseRecord, EvaluatorRecord, Run
+from oloproof_runner.runtime.budget import BudgetMeter
+from oloproof_runner.runtime.environment import Environment
+from oloproof_runner.settings import Settings
+from oloproof_runner.systems import open_system
+from oloproof_runner.systems.base import System
+from oloproof_runner.values import jsontext
+
+_CROCKFORD = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
+
+
+def new_id(prefix: str) -> str:
+    """Return the prefix and a ULID: 48 bits of time, then 80 random ones."""
+    bits = time.time_ns() // 1_000_000 << 80 | secrets.randbits(80)
+    return f"{prefix}_{''.join(_CROCKFORD[bits >> shift & 31] for shift in range(125, -1, -5))}"
+
+
+@dataclass(frozen=True)
+class RunnerContext:
+    """What runs are made with."""
+
+    settings: Settings
+    host_for: Callable[[Path, tuple[Path, ...]], Host]
+    """Gives the place where Python runs, for a project's folder and its `trees`."""
+    variables: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    proxied: bool = True
+
+
+@dataclass(frozen=True)
+class RunSetup:
+    project: Project
+    """With what the decorators of its functions declare."""
+    environment: Environment
+    system: System
+    evaluators: list[PreparedEvaluator]
+
+    def slices(self) -> dict[str, RowSlice | CallSlice]:
+        config = self.project.config
+        score_field = config.predictive.score_field if config.predictive else "score"
+        return {name: parse_slice(name, score_field) for name in config.slices}
+
+    def describe_run(self) -> Run:
+        config, suite = self.project.config, self.project.suite
+        return Run(
+            id=new_id("run"),
+            project=config.project,
+            created_at=datetime.now(UTC),
+            suite_digest=suite.digest,
+            dataset_digest=self.project.dataset_digest,
+            config_digest=config_digest(self.environment.config),
+            n_cases=len(suite),
+            replicates=config.replicates,
+            time_ordered=suite.time_ordered,
+            system=self.system.record,
+            evaluators=[
+                EvaluatorRecord(
+                    criterion=one.evaluator.criterion,
+                    type=one.evaluator.type,
+                    version=one.version,
+                    trust=one.trust,
+                    options=one.evaluator.model_dump(mode="json"),
+                    files=one.files,
+                )
+                for one in self.evaluators
+            ],
+            metrics=config.metric_specs(),
+            slices=config.slices,
+            min_slice_support=config.min_slice_support,
+            predictive=config.predictive and config.predictive.model_dump(mode="json"),
+            egress=config.egress,
+            scores_final_answers=True,
+            diagnoses=self.project.experiment.parent.id if self.project.experiment else None,
+        )
+
+    def case_records(self) -> Iterator[CaseRecord]:
+        by_row = {name: one for name, one in self.slices().items() if isinstance(one, RowSlice)}
+        for position, row in enumerate(self.project.suite):
+            yield CaseRecord(
+                position=position,
+                scenario_id=row.id,
+                key=row.key,
+                cluster=None if row.group_id is None else jsontext.short_key(row.group_id),
+                scopes=[s for name, one in by_row.items() if (s := scope_of(name, one.value(row)))],
+                row_json=jsontext.dumps(encode(row)),
+                pair_key=pair_key(row.id, row.input, row.expected),
+            )
+
+
+@asynccontextmanager
+async def set_up(project: Project, bench: RunnerContext) -> AsyncIterator[RunSetup]:
+    """Import and check everything, or raise ConfigError. Nothing is called or stored."""
+    config = project.config
+    async with AsyncExitStack() as resources:
+        host = bench.host_for(project.root, ())
+        resources.push_async_callback(host.close)
+        environment = Environment(
+            root=project.root,
+            config=config,
+            settings=bench.settings,
+            host=host,
+            variables=bench.variables,
+            meter=BudgetMeter(config.budget),
+            resources=resources,
+            proxied=bench.proxied,
+        )
+        # Evaluators first, so that their versions do not depend on which system is loaded.
+        prepared = [await evaluator.prepare(environment) for evaluator in config.evaluators]
+        experiment = project.experiment
+        system = await open_system(
+            _for_system(environment, project, bench),
+            experiment.intervention if experiment else None,
+        )
+        if experiment:
+            prepared = experiment.evaluators(system.record, prepared)
+        declared = {
+            "system": config.system.model_copy(update={"records": system.artifact_kinds}),
+            "evaluators": [one.evaluator for one in prepared],
+        }
+        checked = project.recheck(config.model_copy(update=declared))
+        yield RunSetup(checked, environment, system, prepared)
+
+
+def _for_system(environment: Environment, project: Project, bench: RunnerContext) -> Environment:
+    if project.system_root in (None, project.root):
+        return environment
+    assert project.system_root is not None
+    host = bench.host_for(project.system_root, project.trees)
+    environment.resources.push_async_callback(host.close)
+    return replace(environment, root=project.system_root, host=host)

@@ -1,0 +1,84 @@
+"""Whether a stored run still describes the project as it is today."""
+
+from contextlib import closing
+from pathlib import Path
+
+from oloproof_runner.cache.changes import (
+    changed_evaluator_files,
+    changed_files,
+    changed_variables,
+    read_same_variables,
+    system_files,
+)
+from oloproof_runner.config.project import build_project, load_config
+from oloproof_runner.config.suite_config import SuiteConfig
+from oloproof_runner.config.yaml_reader import read_keys
+from oloproof_runner.dataset.files import dataset_digest
+from oloproof_runner.errors import ConfigError
+from oloproof_runner.records import Run
+from oloproof_runner.settings import Settings
+from oloproof_runner.store import StoredRun
+from oloproof_runner.systems.identity import code_files
+from oloproof_runner.values import jsontext
+
+_BEARS_ON_RESULTS = {"system", "evaluators", "metrics", "replicates", "predictive"}
+
+
+def config_digest(config: SuiteConfig) -> str:
+    """A key that format 1 lacked enters it only when set, so an upgrade makes no run stale."""
+    keys = config.model_dump(mode="json", include=_BEARS_ON_RESULTS)
+    del keys["system"]["external_server"]
+    if (http := keys["system"]["http"]) and http["error_bodies"] == "missing":
+        del http["error_bodies"]
+    return jsontext.digest(keys)
+
+
+def look_alike(one: StoredRun, other: StoredRun) -> bool:
+    """Whether two runs' systems share their identity, and agree on all that both read."""
+    if one.run.system.identity != other.run.system.identity:
+        return False
+    theirs = dict(system_files(other))
+    same_files = all(theirs.get(path, was) == was for path, was in system_files(one))
+    return same_files and read_same_variables(one, other)
+
+
+def _has_same_cases(run: Run, path: Path, config: SuiteConfig, settings: Settings) -> bool:
+    if run.dataset_digest and run.dataset_digest == dataset_digest(path.parent / config.dataset):
+        return True
+    # No policy is read, since none bears on the results.
+    project = build_project(path.parent, read_keys(path, settings), None, None, settings)
+    with closing(project.suite):
+        return run.suite_digest == project.suite.digest
+
+
+def changed_inputs(run: Run, config_path: Path, settings: Settings) -> list[str]:
+    """Name the parts of a project that differ from the run's, its code aside."""
+    try:
+        config = load_config(config_path, settings)
+        same_cases = _has_same_cases(run, config_path, config, settings)
+    except ConfigError:
+        return ["the project, which no longer loads,"]
+    changed = {
+        "the project's name": run.project != config.project,
+        "the dataset": not same_cases,
+        "the configuration": run.config_digest != config_digest(config),
+        "the files that code_paths matches": _has_new_code(run, config, config_path.parent),
+    }
+    return [part for part, has_changed in changed.items() if has_changed]
+
+
+def _has_new_code(run: Run, config: SuiteConfig, root: Path) -> bool:
+    try:
+        return not code_files(root, config.system.code_paths).keys() <= run.system.files.keys()
+    except ConfigError:
+        return True
+
+
+def changed_code(stored: StoredRun, root: Path) -> list[str]:
+    """Name what the system and the evaluators read during the run, and is different today."""
+    changed = {
+        "the system's files": bool(changed_files(stored, root)),
+        "an evaluator's files": bool(changed_evaluator_files(stored, root)),
+    }
+    variables = (f"the variable {name}" for name in changed_variables(stored))
+    return [*(part for part, has_changed in changed.items() if has_changed), *variables]

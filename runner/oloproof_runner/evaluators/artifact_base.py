@@ -1,0 +1,51 @@
+"""What the evaluators that read typed artifacts share."""
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pydantic import Field
+
+from oloproof_runner.artifacts.kinds import KIND_OF, S, sole
+from oloproof_runner.artifacts.shape import Shape
+from oloproof_runner.evaluators.base import Evaluator, UnjudgedError
+from oloproof_runner.evaluators.case import Case
+
+# Inside an evaluator's class, Python 3.14 reads `type` as the field of that name.
+Shapes = tuple[type[Shape], ...]
+
+
+class ArtifactEvaluator(Evaluator):
+    criterion: str = Field(default="", min_length=1)
+    """The name of the metric. Unset, one that follows from the type and its options."""
+
+    reads: ClassVar[Shapes]
+    # The option that may be given by position.
+    first_option: ClassVar[str | None] = None
+    # Filled in from the options.
+    default_criterion: ClassVar[str] = "{type}"
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, *first: Any, **options: Any) -> None:
+            name = self.first_option
+            if len(first) > (name is not None and name not in options):
+                raise TypeError(f"give {type(self).__name__} each option once, by keyword")
+            super().__init__(**options, **({name: first[0]} if first else {}))
+
+    def model_post_init(self, context: Any, /) -> None:
+        vars(self)["criterion"] = self.criterion or self.default_criterion.format_map(vars(self))
+
+    @property
+    def needs_artifacts(self) -> tuple[str, ...]:
+        return tuple(KIND_OF[shape] for shape in self.reads)
+
+
+def the_one(shape: type[S], case: Case) -> S:
+    """Return the one artifact of that shape. With none or several, the case is missing."""
+    if (artifact := sole(shape, case.execution)) is not None:
+        return artifact
+    kind = KIND_OF[shape]
+    count = len(case.artifacts(kind))
+    raise UnjudgedError(
+        "artifact_ambiguous" if count else "artifact_absent",
+        f"the call recorded {kind} {count} times, and the evaluator needs it once",
+    )

@@ -1,0 +1,213 @@
+"""`type: json_schema`."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from pydantic import Field
+
+from oloproof_runner.evaluators import json_schema_formats
+from oloproof_runner.evaluators.base import OptionError, UnjudgedError, output_field
+from oloproof_runner.evaluators.case import Case
+from oloproof_runner.evaluators.json_schema_keywords import TYPE_OF_KEYWORD, ignored_parts
+from oloproof_runner.evaluators.text import FieldEvaluator
+from oloproof_runner.values import jsontext
+from oloproof_runner.values.equality import composed, composed_pattern
+
+if TYPE_CHECKING:
+    from jsonschema.protocols import Validator
+
+_TYPE_NAMES = {dict: "a map", list: "a list", str: "a text", int: "a number", float: "a number"}
+# A part of a schema, and the resolver of the references in it.
+Part = tuple[Any, Any]
+
+
+class JsonSchema(FieldEvaluator):
+    """Passes when the output is valid under a JSON Schema."""
+
+    type: Literal["json_schema"] = "json_schema"
+    definition: dict[str, Any] | str = Field(alias="schema")
+    """The schema itself, or the path of a JSON file that holds it."""
+
+    revision: ClassVar[int] = 2
+    may_stall: ClassVar[bool] = True
+
+    def with_files(self, root: Path) -> Self:
+        from jsonschema import SchemaError
+        from referencing.exceptions import Unresolvable
+
+        schema = self.definition
+        try:
+            if isinstance(schema, str):
+                schema = jsontext.loads_unique((root / schema).read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError, RecursionError) as error:
+            raise OptionError("schema", f"cannot read {schema} as UTF-8 JSON: {error}") from error
+        if not isinstance(schema, dict):
+            raise OptionError("schema", f"{self.definition} must hold a JSON object")
+        if not isinstance(schema.get("$schema", ""), str):
+            raise OptionError("schema", "not a valid JSON Schema: $schema must be a text")
+        dialect = _dialect(schema)
+        try:
+            dialect.check_schema(schema)
+            for part in _own_parts(schema):
+                for text in ignored_parts(part, dialect.VALIDATORS):
+                    raise OptionError("schema", text)
+        except Unresolvable as error:
+            message = f"the $ref {error.ref!r} is not in the schema; put its target under $defs"
+            raise OptionError("schema", message) from error
+        except SchemaError as error:
+            raise OptionError("schema", f"not a valid JSON Schema: {error.message}") from error
+        if schema and schema.keys().isdisjoint(dialect.VALIDATORS):
+            message = (
+                "none of its keys checks anything, so every output would pass; give the schema "
+                "itself, with keywords such as type, properties and required"
+            )
+            raise OptionError("schema", message)
+        return self.model_copy(update={"definition": schema})
+
+    @cached_property
+    def _validator(self) -> "Validator":
+        from jsonschema import FormatChecker
+        from referencing import Registry
+
+        schema = deepcopy(self.definition)
+        assert isinstance(schema, dict)
+        for part in list(_own_parts(schema)):
+            _normalize(part)
+        checker = FormatChecker(formats=())
+        for name in json_schema_formats.CHECKED:
+            checker.checks(name)(partial(json_schema_formats.conforms, name))
+        # Without a registry of its own, the library fetches a remote $ref over the network.
+        validator: Validator = _dialect(schema)(schema, registry=Registry(), format_checker=checker)
+        return validator
+
+    @cached_property
+    def _top(self) -> "_Place":
+        return _Place([(self._validator.schema, _resolver(self._validator.schema))], "the output")
+
+    def warm_up(self) -> None:
+        _ = self._top
+
+    def check(self, case: Case) -> bool:
+        value = composed(output_field(case, self.field))
+        if not self._validator.is_valid(value):
+            return False
+        self._top.require_checked(value)
+        return True
+
+
+def _dialect(schema: Any) -> Any:
+    from jsonschema.validators import Draft202012Validator, validator_for
+
+    return validator_for(schema, default=Draft202012Validator)
+
+
+def _resource(contents: Any, schema: Any) -> Any:
+    from referencing.jsonschema import DRAFT202012, specification_with
+
+    return specification_with(schema.get("$schema", ""), DRAFT202012).create_resource(contents)
+
+
+def _resolver(schema: Any) -> Any:
+    from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+
+    return REGISTRY.resolver_with_root(_resource(schema, schema))
+
+
+def _own_parts(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yield every level of a schema. Raises Unresolvable for a `$ref` that leads nowhere."""
+    waiting: list[Part] = [(schema, _resolver(schema))]
+    seen: set[int] = set()
+    while waiting:
+        part, resolver = waiting.pop()
+        if not isinstance(part, dict) or id(part) in seen:
+            continue
+        seen.add(id(part))
+        yield part
+        resource = _resource(part, schema)
+        waiting += ((one.contents, resolver.in_subresource(one)) for one in resource.subresources())
+        if isinstance(reference := part.get("$ref"), str):
+            target = resolver.lookup(reference)
+            if reference.startswith("#") and id(target.contents) not in seen:
+                # The check of the whole has not looked under keys that the draft does not know.
+                if not reference.startswith(("#/$defs/", "#/definitions/")):
+                    _dialect(schema).check_schema(target.contents)
+                waiting.append((target.contents, target.resolver))
+
+
+def _normalize(part: dict[str, Any]) -> None:
+    """Put the texts that are compared with an output in NFC, and apply OpenAPI's `nullable`."""
+    for key in part.keys() & {"const", "enum", "required", "dependentRequired"}:
+        part[key] = composed(part[key])
+    for key in part.keys() & {"properties", "patternProperties", "dependentSchemas"}:
+        part[key] = {composed_pattern(name): inner for name, inner in part[key].items()}
+    if "pattern" in part:
+        part["pattern"] = composed_pattern(part["pattern"])
+    if part.get("nullable") is True and isinstance(part.get("type"), str):
+        part["type"] = [part["type"], "null"]
+
+
+def _applying(parts: list[Part]) -> list[Part]:
+    """Return these parts, and those that they bring to bear on the same value."""
+    found: dict[int, Part] = {}
+    waiting = list(parts)
+    while waiting:
+        part, resolver = waiting.pop()
+        if not isinstance(part, dict) or id(part) in found:
+            continue
+        if "$id" in part:
+            resolver = resolver.in_subresource(_resource(part, part))
+        found[id(part)] = part, resolver
+        inner = [one for key in ("allOf", "anyOf", "oneOf") for one in part.get(key, ())]
+        waiting += ((one, resolver) for one in (*inner, part.get("then"), part.get("else")))
+        if "$ref" in part:
+            target = resolver.lookup(part["$ref"])
+            waiting.append((target.contents, target.resolver))
+    return list(found.values())
+
+
+class _Place:
+    """The parts of a schema that bear on one place in the output."""
+
+    def __init__(self, parts: list[Part], name: str) -> None:
+        self._parts, self._name = _applying(parts), name
+        keys = {key for part, _ in self._parts for key in part}
+        types = {TYPE_OF_KEYWORD[key] for key in keys & TYPE_OF_KEYWORD.keys()}
+        if any(part.get("format") in json_schema_formats.CHECKED for part, _ in self._parts):
+            types.add("a text")
+        self._only_checks = types if keys.isdisjoint(("type", "enum", "const")) else set()
+
+    @cached_property
+    def _properties(self) -> dict[str, "_Place"]:
+        found: dict[str, list[Part]] = {}
+        for part, resolver in self._parts:
+            for key, inner in part.get("properties", {}).items():
+                found.setdefault(key, []).append((inner, resolver))
+        return {key: _Place(parts, f"the output's {key!r}") for key, parts in found.items()}
+
+    @cached_property
+    def _items(self) -> "_Place":
+        parts = [
+            (p.get("items"), resolver) for p, resolver in self._parts if "prefixItems" not in p
+        ]
+        return _Place(parts, f"an item of {self._name}")
+
+    def require_checked(self, value: Any) -> None:
+        """`required` lets any text pass, and so does `maximum`. That shows no valid output."""
+        if self._only_checks:
+            found = _TYPE_NAMES.get(type(value)) or jsontext.dumps(value)
+            if found not in self._only_checks:
+                reason = "output_is_text" if isinstance(value, str) else "output_type_unchecked"
+                wanted = " or ".join(sorted(self._only_checks))
+                message = f"{self._name} is {found}, and the schema checks only {wanted}"
+                raise UnjudgedError(reason, message)
+        if isinstance(value, dict):
+            for key, place in self._properties.items():
+                # Null is the usual way to leave a field empty.
+                if value.get(key) is not None:
+                    place.require_checked(value[key])
+        elif isinstance(value, list) and self._parts:
+            for item in value:
+                self._items.require_checked(item)

@@ -1,0 +1,120 @@
+"""Digests of a live function: its code, and the values in memory that it can reach."""
+
+import argparse
+import contextlib
+import dataclasses
+import enum
+import functools
+import inspect
+import types
+from collections.abc import Callable, Iterator
+from pathlib import PurePath
+from typing import Any
+
+from pydantic import BaseModel
+
+from oloproof_runner.guest import files
+from oloproof_runner.values import jsontext
+
+_RECORDS = (BaseModel, types.SimpleNamespace, argparse.Namespace)
+
+
+def code_digest(value: Any) -> str:
+    """Cover the code and the constants that it can reach, such as a prompt or a rate."""
+    return jsontext.short_key(repr(list(ingredients(value))))
+
+
+def source_digest(value: Any) -> str:
+    """Cover only the code that it can reach, and so no value that came from outside."""
+    codes = _walk(value, _parts, types.CodeType)
+    return code_digest(tuple(code for code in codes if isinstance(code, types.CodeType)))
+
+
+def data_digest(value: Any) -> str:
+    """Cover also the contents of the maps, lists and records that it can reach."""
+    return jsontext.short_key(repr(list(_walk(value, _parts_and_contents))))
+
+
+def members(instance: Any) -> dict[str, Any]:
+    """Return the methods and attributes of an instance, without running a property."""
+    names = (name for name in dir(instance) if not name.startswith("__"))
+    found = {name: inspect.getattr_static(instance, name, None) for name in names}
+    return {
+        name: value.fget if isinstance(value, property) else getattr(value, "__func__", value)
+        for name, value in found.items()
+    }
+
+
+def ingredients(value: Any) -> Iterator[Any]:
+    return _walk(value, _parts)
+
+
+def _walk(start: Any, parts: Callable[[Any], list[Any]], *leaves: type) -> Iterator[Any]:
+    # The values are held, so that no id is used twice.
+    seen: dict[int, Any] = {}
+    waiting = [start]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, str | bytes | int | float | None) or type(value) in leaves:
+            yield value
+        elif id(value) not in seen:
+            seen[id(value)] = value
+            waiting.extend(reversed(parts(value)))
+
+
+def _parts_and_contents(value: Any) -> list[Any]:
+    kind = type(value)  # A proxy or a mock can claim any class to `isinstance`.
+    if issubclass(kind, dict):
+        return [len(value), *(part for item in list(dict.items(value)) for part in item)]
+    if issubclass(kind, list):
+        return [len(value), *value]
+    if issubclass(kind, set | frozenset):
+        return [len(value), *sorted(map(code_digest, list(value)))]
+    if issubclass(kind, enum.Enum | PurePath):
+        return [str(value)]
+    if issubclass(kind, _RECORDS):
+        return [vars(value)]
+    if dataclasses.is_dataclass(kind):
+        return [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    parts = _parts(value)
+    if isinstance(value, types.FunctionType):  # as in `settings.PROMPT`
+        modules = [vars(part) for part in parts if _is_own_module(part)]
+        parts += [module.get(name) for module in modules for name in _names(value.__code__)]
+    return parts
+
+
+def _is_own_module(value: Any) -> bool:
+    path = vars(value).get("__file__") if type(value) is types.ModuleType else None
+    return isinstance(path, str) and not files.is_library(path)
+
+
+def _parts(value: Any) -> list[Any]:
+    if isinstance(value, tuple):
+        return list(value)
+    if isinstance(value, types.CodeType):
+        return [value.co_code, *value.co_consts, *value.co_names]
+    if isinstance(value, functools.partial):
+        return [value.func, *value.args, *value.keywords.values()]
+    if isinstance(value, types.MethodType):
+        return [value.__func__, *getattr(value.__self__, "__dict__", {}).values()]
+    if not isinstance(value, types.FunctionType):
+        return list(getattr(value, "__dict__", {}).values()) if _is_callable_object(value) else []
+    if files.is_library(value.__code__.co_filename):
+        return [getattr(value, "__wrapped__", None)]
+    defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+    parts = [value.__code__, *defaults, *map(value.__globals__.get, _names(value.__code__))]
+    for cell in value.__closure__ or ():
+        with contextlib.suppress(ValueError):  # a variable that is not assigned yet
+            parts.append(cell.cell_contents)
+    return parts
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):  # a comprehension or an inner function
+            yield from _names(constant)
+
+
+def _is_callable_object(value: Any) -> bool:
+    return callable(value) and not isinstance(value, type)

@@ -1,0 +1,1 @@
+"""Model providers: their requests, and how their replies are read."""

@@ -1,0 +1,1 @@
+"""Redaction of content, masking of secrets, and owner-only files."""

@@ -1,0 +1,1 @@
+"""What systems, evaluators and models share during one run."""

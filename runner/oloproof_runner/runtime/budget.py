@@ -1,0 +1,34 @@
+"""What a run has spent, against its `budget:`."""
+
+from collections.abc import Awaitable, Callable
+
+from oloproof_runner.config.suite_config import Budget
+
+
+class BudgetSpentError(Exception):
+    """A call wanted to start and may not. The run ends as CANCELLED."""
+
+
+class BudgetMeter:
+    def __init__(self, budget: Budget | None) -> None:
+        self._budget = budget
+        self.spent = {"model_calls": 0.0, "tokens": 0.0, "usd": 0.0}
+        self.before_call: Callable[[], Awaitable[None]] | None = None
+        """Lets a managed job hold an attempt back, or raise in its place."""
+
+    async def wait_to_call(self) -> None:
+        if self.before_call:
+            await self.before_call()
+
+    def start_call(self) -> None:
+        """Count one attempt at the system or a judge, or raise BudgetSpentError."""
+        for name, limit in self._budget or ():
+            if limit is not None and self.spent[name] >= limit:
+                raise BudgetSpentError(f"budget.{name} of {limit:g} is spent")
+        self.spent["model_calls"] += 1
+
+    def add_usage(
+        self, input_tokens: int | None, output_tokens: int | None, cost_usd: float | None
+    ) -> None:
+        self.spent["tokens"] += (input_tokens or 0) + (output_tokens or 0)
+        self.spent["usd"] += cost_usd or 0

@@ -1,0 +1,252 @@
+"""`serve runner`."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+from functools import partial
+from io import BytesIO
+from typing import TypeVar
+
+from aiohttp import web
+from pydantic import BaseModel
+
+from oloproof_gatekeeper.observations import Observations
+from oloproof_gatekeeper.vocabulary import RunStatus
+from oloproof_runner.engine.interface import Session
+from oloproof_runner.errors import OloproofError
+from oloproof_runner.records import FileRead, Run
+from oloproof_runner.service.run_thread import RunEndedError, RunThread
+from oloproof_runner.service.sessions import SessionFactory
+from oloproof_runner.service.wire import (
+    AdvanceRequest,
+    CompleteRequest,
+    EndRequest,
+    RunRequest,
+    StreamEvent,
+    record_line,
+)
+from oloproof_runner.store import StoredRun
+from oloproof_runner.store.catalog import NoSuchRunError
+from oloproof_runner.values import jsontext
+from oloproof_server.routes import HttpError, Route, Service, answer, read_body, stream, validating
+
+M = TypeVar("M", bound=BaseModel)
+_ALIVE = "{}"
+_HOLD_BEAT_S = 15
+_PROGRESS_BEAT_S = 0.1
+_BATCH_CHARACTERS = 1 << 20
+_RUN_FAULTS = {404: "There is no such run.", 409: "The run is in no state for this."}
+
+
+@dataclass
+class _Open:
+    hosted: RunThread
+    taken: bytearray
+    """Marks each case that was asked for. Asking twice would count its evidence twice."""
+    unclaimed: asyncio.TimerHandle
+
+
+class RunnerService(Service):
+    """Runs cases and keeps their records.
+
+    Start a run, hold it, advance it until its cases have run, complete it, end it, and fetch its
+    records.
+    """
+
+    name = "runner"
+    needs_token = True
+
+    def __init__(self, workshop: SessionFactory) -> None:
+        self._workshop, self._settings = workshop, workshop.settings
+        self._hosted: set[RunThread] = set()
+        self._open: dict[str, _Open] = {}
+
+    def routes(self) -> list[Route]:
+        on_run = partial(Route, faults=_RUN_FAULTS, while_draining=True)
+        busy = {503: "The service is stopping, or has as many runs as it takes."}
+        return [
+            Route("POST", "/v1/runs", self.begin, Run, RunRequest, status=201, faults=busy),
+            on_run("GET", "/v1/runs/{id}/hold", self.hold, StreamEvent, streams=True),
+            on_run(
+                "POST",
+                "/v1/runs/{id}/advance",
+                self.advance,
+                StreamEvent,
+                AdvanceRequest,
+                streams=True,
+            ),
+            on_run("GET", "/v1/runs/{id}/observations", self.observe, Observations),
+            on_run("POST", "/v1/runs/{id}/complete", self.complete, Run, CompleteRequest),
+            on_run("POST", "/v1/runs/{id}/end", self.end, Run, EndRequest),
+            on_run("GET", "/v1/runs/{id}/records", self.records, StreamEvent, streams=True),
+        ]
+
+    def interrupt(self) -> None:
+        for hosted in self._hosted:
+            hosted.end(EndRequest())
+
+    async def close(self) -> None:
+        self.interrupt()
+        await asyncio.gather(*(hosted.ended for hosted in self._hosted))
+
+    async def begin(self, request: web.Request) -> web.Response:
+        """Check a suite, load its code and enter the run. No case runs yet."""
+        body = await read_body(request)
+        if len(self._hosted) >= (most := self._settings.max_service_runs):
+            message = f"the runner has {most} runs; OLOPROOF_MAX_SERVICE_RUNS raises the limit"
+            raise HttpError(503, message)
+        hosted = RunThread(partial(self._workshop.open, BytesIO(body)))
+        self._hosted.add(hosted)
+        hosted.ended.add_done_callback(lambda _: self._hosted.discard(hosted))
+        try:
+            run = await hosted.ask(_run_of)
+        except asyncio.CancelledError:
+            hosted.end(EndRequest())
+            raise
+        wait_s = self._settings.service_timeout_s
+        unclaimed = asyncio.get_running_loop().call_later(wait_s, hosted.end, EndRequest())
+        self._open[run.id] = _Open(hosted, bytearray(run.n_cases), unclaimed)
+        hosted.ended.add_done_callback(lambda _: self._open.pop(run.id).unclaimed.cancel())
+        return answer(run, 201)
+
+    async def hold(self, request: web.Request) -> web.StreamResponse:
+        """Keep the run alive. It is cancelled when this connection closes, or if none opens."""
+        found = await self._find_open(request)
+        found.unclaimed.cancel()
+        try:
+            return await stream(request, _heartbeats())
+        finally:
+            found.hosted.end(EndRequest())
+
+    async def advance(self, request: web.Request) -> web.StreamResponse:
+        """Run those cases and stream their progress. The run may go on while it is RUNNING."""
+        positions = (await _read(request, AdvanceRequest)).positions
+        found = await self._find_open(request)
+        if max(positions, default=0) >= len(found.taken):
+            raise HttpError(422, f"the run has {len(found.taken)} cases")
+        if len(set(positions)) < len(positions) or any(found.taken[p] for p in positions):
+            raise HttpError(409, "a case runs only once")
+        for position in positions:
+            found.taken[position] = True
+        return await stream(request, _progress(found.hosted, positions))
+
+    async def observe(self, request: web.Request) -> web.Response:
+        """The observations so far, as the gatekeeper takes them."""
+        hosted = (await self._find_open(request)).hosted
+        return await asyncio.to_thread(answer, await hosted.ask(lambda one: one.observe()))
+
+    async def complete(self, request: web.Request) -> web.Response:
+        """Mark the run COMPLETE: all its cases have run, or all up to the look it stopped at."""
+        stopping = (await _read(request, CompleteRequest)).stopping
+        found = await self._find_open(request)
+        if stopping and not 0 <= stopping.look < len(stopping.planned):
+            raise HttpError(422, "stopping.look is not one of the planned looks")
+        if sum(found.taken) != (stopping.planned[stopping.look] if stopping else len(found.taken)):
+            raise HttpError(409, "not all of the run's cases have run")
+
+        async def work(session: Session) -> Run:
+            await session.complete(stopping)
+            return session.run
+
+        return answer(await found.hosted.ask(work))
+
+    async def end(self, request: web.Request) -> web.Response:
+        """End the run and store it. This cancels one that has not completed."""
+        ending = await _read(request, EndRequest)
+        if found := self._open.get(request.match_info["id"]):
+            found.hosted.end(ending)
+            await asyncio.shield(found.hosted.ended)
+        return answer((await self._find_stored(request)).run)
+
+    async def records(self, request: web.Request) -> web.StreamResponse:
+        """Stream every record of a run that has ended, content included."""
+        stored = await self._find_stored(request)
+        if stored.run.status == RunStatus.RUNNING:
+            raise HttpError(409, "the run has not ended")
+        return await stream(request, _off_the_loop(_record_batches(stored)))
+
+    async def _find_open(self, request: web.Request) -> _Open:
+        if found := self._open.get(request.match_info["id"]):
+            return found
+        raise RunEndedError((await self._find_stored(request)).run)
+
+    async def _find_stored(self, request: web.Request) -> StoredRun:
+        """Only by its whole id: `latest` would be another client's run."""
+        absent = HttpError(404, "the runner has no such run")
+        if not re.fullmatch(r"run_[0-9A-Z]{26}", run_id := request.match_info["id"]):
+            raise absent
+        try:
+            return await asyncio.to_thread(self._workshop.store.run, run_id)
+        except NoSuchRunError:
+            raise absent from None
+        except OloproofError as error:
+            raise HttpError(500, str(error)) from error
+
+
+async def _read(request: web.Request, model: type[M]) -> M:
+    body = await read_body(request)
+    with validating():
+        return model.model_validate_json(body, strict=True)
+
+
+async def _run_of(session: Session) -> Run:
+    return session.run
+
+
+def _last_line(run: Run) -> str:
+    return jsontext.dumps({"run": run.model_dump(mode="json")})
+
+
+async def _heartbeats() -> AsyncIterator[list[str]]:
+    while True:
+        yield [_ALIVE]
+        await asyncio.sleep(_HOLD_BEAT_S)
+
+
+async def _progress(hosted: RunThread, positions: list[int]) -> AsyncIterator[list[str]]:
+    async def work(session: Session) -> None:
+        if session.run.status == RunStatus.RUNNING:
+            await session.advance(positions)
+
+    async def last_line() -> str:
+        try:
+            await hosted.ask(work)
+        except RunEndedError:
+            pass
+        except HttpError as error:
+            return jsontext.dumps({"fault": error.fault.model_dump()})
+        return _last_line(hosted.run)
+
+    advancing = asyncio.create_task(last_line())
+    while not (await asyncio.wait([advancing], timeout=_PROGRESS_BEAT_S))[0]:
+        yield hosted.progress.take() or [_ALIVE]
+    yield [*hosted.progress.take(), advancing.result()]
+
+
+def _record_batches(stored: StoredRun) -> Iterator[list[str]]:
+    # The client may not hold the runs whose answers this one reused, so their reads go along.
+    query = """SELECT DISTINCT path, digest, judging, written FROM file_reads WHERE run = ?
+        OR NOT (judging OR written) AND run IN (
+            SELECT number FROM runs WHERE id IN (SELECT reused_from FROM executions))
+        ORDER BY ALL"""
+    reads = [
+        FileRead(path=path, digest=digest, judging=judging, written=written)
+        for path, digest, judging, written in stored.rows(query, stored.number)
+    ]
+    batch = [jsontext.dumps(record_line(read)) for read in reads]
+    size = 0
+    for record in stored.records():
+        batch.append(jsontext.dumps(record_line(record)))
+        if (size := size + len(batch[-1])) >= _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    yield [*batch, _last_line(stored.run)]
+
+
+async def _off_the_loop(batches: Iterator[list[str]]) -> AsyncIterator[list[str]]:
+    def take() -> list[str]:
+        return next(batches, [])
+
+    while batch := await asyncio.to_thread(take):
+        yield batch

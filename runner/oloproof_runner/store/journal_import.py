@@ -1,0 +1,120 @@
+"""Moves journals into the database, and closes the runs whose process died."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import takewhile
+from pathlib import Path
+from typing import BinaryIO
+
+from oloproof_gatekeeper.vocabulary import RunStatus
+from oloproof_runner.records import Run
+from oloproof_runner.store.database import Connection, admit_wide_rows, one
+from oloproof_runner.store.files import JOURNAL
+from oloproof_runner.store.journal import is_being_written, read_line
+from oloproof_runner.store.tables import JOURNALED_COLUMNS, PIECE_CHARACTERS, PIECES
+from oloproof_runner.values import jsontext
+
+_CHUNK_BYTES = 1 << 20
+_CHUNKS_PER_TRANSACTION = 8
+_INSERTS = {
+    name.encode(): f"INSERT INTO {name} BY NAME SELECT ? AS run, unnest(r) "
+    f"FROM (SELECT unnest(from_json(?, '{json.dumps([columns])}')) AS r)"
+    for name, columns in JOURNALED_COLUMNS.items()
+}
+
+
+def save_run(connection: Connection, run: Run) -> None:
+    connection.execute(
+        "UPDATE runs SET status = ?, record = ? WHERE id = ?",
+        [run.status.value, run_text(run), run.id],
+    )
+
+
+def run_text(run: Run) -> str:
+    return jsontext.dumps(run.model_dump(mode="json"))
+
+
+def parse_run(text: str) -> Run:
+    return Run.model_validate(jsontext.loads(text))
+
+
+def fold_all(connection: Connection, journals: Path) -> list[Path]:
+    """Return the journals whose writer has died. Nothing more will be read from them."""
+    alive, dead = set(), []
+    for path in sorted(journals.glob(JOURNAL)):
+        # Asked before folding: a writer found dead has nothing more to add.
+        is_alive = is_being_written(path)
+        _fold(connection, path)
+        if is_alive:
+            alive.add(path.name)
+        else:
+            _close_if_running(connection, path.name, path.stat().st_mtime)
+            dead.append(path)
+    running = connection.execute("SELECT id FROM runs WHERE status = 'RUNNING'").fetchall()
+    for run_id in {run_id for (run_id,) in running} - alive:
+        _close_if_running(connection, run_id, None)
+    return dead
+
+
+def _close_if_running(connection: Connection, run_id: str, last_seen: float | None) -> None:
+    text = one(connection, "SELECT record FROM runs WHERE id = ? AND status = 'RUNNING'", run_id)
+    if text is not None:
+        ended = datetime.fromtimestamp(last_seen, UTC) if last_seen else None
+        save_run(connection, as_killed(parse_run(text), ended))
+
+
+def as_killed(run: Run, ended: datetime | None = None) -> Run:
+    ending = {"status": RunStatus.RUN_ERROR, "stop_reason": "killed", "finished_at": ended}
+    return run.model_copy(update=ending)
+
+
+def _fold(connection: Connection, path: Path) -> None:
+    """Insert the whole lines not yet folded. The offset moves in the same transaction."""
+    found = connection.execute("SELECT number, folded_bytes FROM runs WHERE id = ?", [path.name])
+    row = found.fetchone()
+    if row is None:
+        return
+    number, offset = row
+    end = path.stat().st_size
+    with path.open("rb") as file:
+        file.seek(offset)
+        while file.tell() < end:
+            offset = _fold_some(connection, number, offset, _read_chunks(file))
+            if offset != file.tell():
+                return
+
+
+def _read_chunks(file: BinaryIO) -> Iterator[list[bytes]]:
+    for _ in range(_CHUNKS_PER_TRANSACTION):
+        lines = file.readlines(_CHUNK_BYTES)
+        whole = list(takewhile(lambda line: line.endswith(b"\n"), lines))
+        yield whole
+        if not lines or len(whole) < len(lines):
+            return
+
+
+def _fold_some(connection: Connection, run: int, offset: int, chunks: Iterator[list[bytes]]) -> int:
+    connection.begin()
+    damaged = False
+    for lines in chunks:
+        rows = defaultdict(list)
+        for line in lines:
+            # A damaged line is left out, which makes its case missing.
+            if entry := read_line(line, offset):
+                rows[entry[0]].append(entry[1])
+            else:
+                damaged = True
+            offset += len(line)
+        for table, texts in rows.items():
+            # Only content is cut into pieces. An id or a slice's name can be long too.
+            if table != PIECES.encode() and max(map(len, texts)) > 2 * PIECE_CHARACTERS:
+                admit_wide_rows(connection)
+            connection.execute(_INSERTS[table], [run, (b"[%b]" % b",".join(texts)).decode()])
+    if damaged:
+        # It may have named a file that the system read, so no answer is known to be current.
+        connection.execute("UPDATE runs SET identity = NULL WHERE number = ?", [run])
+    connection.execute("UPDATE runs SET folded_bytes = ? WHERE number = ?", [offset, run])
+    connection.commit()
+    return offset

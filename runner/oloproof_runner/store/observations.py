@@ -1,0 +1,132 @@
+"""Turns a stored run into what the gatekeeper sees: numbers and opaque keys."""
+
+from collections import defaultdict
+
+from oloproof_gatekeeper.early_stopping import shuffled_order
+from oloproof_gatekeeper.observations import Look, Observations, Series
+from oloproof_gatekeeper.vocabulary import Completeness, Trust
+from oloproof_runner.config.metrics import measurement_series
+from oloproof_runner.records import WORKER_LOST, EvaluatorRecord, Run
+from oloproof_runner.store.database import Connection
+from oloproof_runner.store.stored_run import StoredRun
+from oloproof_runner.store.tables import EXECUTIONS
+
+
+def observe(stored: StoredRun) -> Observations:
+    run = stored.run
+    with stored.connect() as connection:
+        keys, pair_keys, clusters = _cases(stored, connection)
+        series = {one.criterion: _judged(stored, connection, one) for one in run.evaluators}
+        for source in {spec.source for spec in run.metrics} & set(EXECUTIONS.fields):
+            series[measurement_series(source)] = _measured(stored, connection, source)
+        # A lost worker is our fault, so its call is missing and never the system's failure.
+        errored = f"""SELECT {_slot(run)} FROM executions
+            WHERE status != 'OK' AND error_kind IS DISTINCT FROM '{WORKER_LOST}'"""
+        # The lists are built to the model's types, and validation would copy each of them.
+        return Observations.model_construct(
+            case_keys=keys,
+            pair_keys=pair_keys,
+            replicates=run.replicates,
+            metrics=run.metrics,
+            series=series,
+            errored_calls=sorted(slot for (slot,) in stored.stream(connection, errored)),
+            clusters=clusters,
+            time_ordered=run.time_ordered,
+            slices=_slices(stored, connection) if run.slices else {},
+            min_slice_support=run.min_slice_support,
+            complete=run.completeness == Completeness.COMPLETE,
+            look=_look(run, keys),
+        )
+
+
+def _slot(run: Run) -> str:
+    return f"position * {run.replicates} + replicate"
+
+
+def _cases(
+    stored: StoredRun, connection: Connection
+) -> tuple[list[str], list[str], list[int] | None]:
+    n_cases = stored.run.n_cases
+    keys, pair_keys = [""] * n_cases, [""] * n_cases
+    clusters = [0] * n_cases
+    numbers: dict[str, int] = {}
+    query = "SELECT position, key, pair_key, cluster FROM cases"
+    for position, key, pair_key, cluster in stored.stream(connection, query):
+        keys[position], pair_keys[position] = key, pair_key
+        if cluster is not None:
+            clusters[position] = numbers.setdefault(cluster, len(numbers))
+    # A row that a damaged journal lost pairs with nothing.
+    keys = [key or f"{stored.run.id}:{position}" for position, key in enumerate(keys)]
+    # So does a case with no pair key, unless its whole row is the same.
+    pair_keys = [pair_key or key for pair_key, key in zip(pair_keys, keys, strict=True)]
+    return keys, pair_keys, clusters if numbers else None
+
+
+def _judged(stored: StoredRun, connection: Connection, evaluator: EvaluatorRecord) -> Series:
+    run = stored.run
+    n_slots = run.n_cases * run.replicates
+    values: list[float | None] = [None] * n_slots
+    ranked = any(
+        spec.kind.is_ranking and evaluator.criterion in spec.series for spec in run.metrics
+    )
+    truths: list[bool | None] | None = [None] * n_slots if ranked else None
+    exclusions: dict[int, str] = {}
+    query = f"""SELECT {_slot(run)}, status = 'OK', passed, score, truth, reason
+        FROM judgments WHERE criterion = ? AND status != 'ERROR'"""
+    for slot, judged, passed, score, truth, reason in stored.stream(
+        connection, query, evaluator.criterion
+    ):
+        if not judged:
+            exclusions[slot] = reason
+            continue
+        values[slot] = score if passed is None else 1.0 if passed else 0.0
+        if truths is not None:
+            truths[slot] = truth
+    exact = evaluator.trust == Trust.DETERMINISTIC
+    return Series.model_construct(
+        values=values,
+        exclusions=exclusions,
+        truths=truths,
+        evaluator_version=evaluator.version,
+        trust=evaluator.trust,
+        served_models=[] if exact else served_models(stored, connection, evaluator.criterion),
+    )
+
+
+def served_models(stored: StoredRun, connection: Connection, criterion: str) -> list[str]:
+    query = """SELECT DISTINCT coalesce(served_model, '') FROM judgments
+        WHERE criterion = ? AND status = 'OK' ORDER BY 1"""
+    return [model for (model,) in stored.stream(connection, query, criterion)]
+
+
+def _measured(stored: StoredRun, connection: Connection, source: str) -> Series:
+    run = stored.run
+    values: list[float | None] = [None] * (run.n_cases * run.replicates)
+    # An errored call is missing, and bounded by the ceiling, unless it is known to have broken it.
+    ceilings = [spec.range[1] for spec in run.metrics if spec.source == source and spec.range]
+    query = (
+        f"SELECT {_slot(run)}, {source}::DOUBLE FROM executions WHERE status = 'OK' OR {source} > ?"
+    )
+    for slot, value in stored.stream(connection, query, min(ceilings, default=None)):
+        values[slot] = value
+    return Series.model_construct(values=values)
+
+
+def _slices(stored: StoredRun, connection: Connection) -> dict[str, list[int]]:
+    query = """SELECT position, unnest(scopes) FROM cases
+        UNION ALL SELECT position, unnest(scopes) FROM executions SEMI JOIN (
+            SELECT position, min(replicate) AS replicate FROM executions
+            WHERE status = 'OK' GROUP BY position
+        ) USING (position, replicate)"""
+    slices = defaultdict(list)
+    for position, scope in stored.stream(connection, query):
+        slices[scope].append(position)
+    return {scope: sorted(slices[scope]) for scope in sorted(slices)}
+
+
+def _look(run: Run, keys: list[str]) -> Look | None:
+    if run.stopping is None:
+        return None
+    planned, index = run.stopping.planned, run.stopping.look
+    sample = shuffled_order(keys, run.stopping.seed)[: planned[index]]
+    return Look(planned=planned, index=index, sample=sample)

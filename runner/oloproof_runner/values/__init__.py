@@ -1,0 +1,1 @@
+"""Reading and comparing users' JSON values and text."""

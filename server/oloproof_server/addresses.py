@@ -1,0 +1,36 @@
+"""Where a service may listen."""
+
+import ipaddress
+import socket
+
+from oloproof_server.wire import TOKEN_VARIABLE
+
+
+class CannotListenError(Exception):
+    pass
+
+
+def is_loopback(host: str) -> bool:
+    """No name is looked up: whoever owns one can point it here."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def listen(host: str, port: int, *, has_token: bool) -> socket.socket:
+    if not has_token and not is_loopback(host):
+        raise CannotListenError(
+            f"--host {host} would let other machines in, and there is no token\n"
+            f"    Set {TOKEN_VARIABLE} here and on each client, or leave --host out."
+        )
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except (OSError, TypeError) as error:
+        raise CannotListenError(f"cannot listen on {host} port {port}: {error}") from error
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

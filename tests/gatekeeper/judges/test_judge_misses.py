@@ -1,0 +1,219 @@
+"""Intervals on a judge's verdicts allow for its misses. All labels here are synthetic."""
+
+import pytest
+
+from oloproof.reports.figures import rule_line
+from oloproof_gatekeeper.intervals.judge_misses import Accuracy
+from oloproof_gatekeeper.judges.limits import failures_for_count, failures_for_floor, highest_floor
+from oloproof_gatekeeper.observations import MetricSpec, Observations, Series
+from oloproof_gatekeeper.planning.outlook import outlook
+from oloproof_gatekeeper.policy import Family, ReleasePolicy
+from support.gatekeeper import (
+    at_least,
+    at_look,
+    at_most,
+    codes,
+    comparing,
+    decide,
+    difference_of,
+    ends,
+    failures_within,
+    metric_of,
+    observe,
+    tally,
+    validated,
+    verdict_on,
+)
+
+OPEN = "INSUFFICIENT_EVIDENCE"
+UNMEASURED = (OPEN, "judge_misses_not_measured")
+STAMP = validated((45, 45), (0, 5))
+FAIR = validated((38, 40), (19, 20))
+CAUGHT, PASSED = Accuracy.shown_by(FAIR["judge_counts"], 0.025)
+
+
+@pytest.mark.parametrize(
+    ("passes", "good", "bad", "interval"),
+    [
+        (100, (45, 45), (0, 5), (0, 1)),
+        (100, (30, 30), (0, 0), (0, 1)),
+        (100, (20, 20), (10, 10), (0.947626, 1)),
+        (95, (40, 40), (10, 10), (0.836827, 1)),
+        (95, (40, 40), (30, 30), (0.872402, 1)),
+        (60, (38, 40), (19, 20), (0.330743, 0.838592)),
+    ],
+)
+def test_reference_intervals(passes, good, bad, interval):
+    result = metric_of(observe(tally(passes, 100 - passes), **validated(good, bad)))
+    assert ends(result) == pytest.approx(interval, abs=1e-6)
+    assert result.estimate == passes / 100
+
+
+@pytest.mark.parametrize(
+    ("make", "options"),
+    [
+        (lambda **judge: observe([1, 1, 0] * 60, replicates=2, **judge), {}),
+        (lambda **judge: at_look([1, 1, 0] * 600, 3, **judge), {}),
+        (
+            lambda **judge: observe([1, 1, 0] * 60, clusters=[*range(90)] * 2, **judge),
+            {"max_cluster_size": 2},
+        ),
+        (lambda **judge: observe([1, 1, 0] * 60, clusters=[*range(90)] * 2, **judge), {}),
+    ],
+    ids=["replicates", "early look", "clusters", "bootstrap"],
+)
+def test_the_step_follows_whichever_method_gave_the_interval(make, options):
+    plain, judged = metric_of(make(), **options), metric_of(make(**FAIR), **options)
+    lower, upper = ends(plain)
+    assert ends(judged) == pytest.approx((1 - (1 - lower) / CAUGHT, upper / PASSED))
+    assert judged.judge.judged_interval == plain.interval
+    assert "misses as often" in judged.assumptions[-1]
+
+
+def test_a_difference_is_widened_away_from_zero_only():
+    def interval(ours, theirs, **judge):
+        return ends(difference_of(observe(ours, **judge), observe(theirs, **judge)))
+
+    index = CAUGHT + PASSED - 1
+    lower, upper = interval(tally(80, 20), tally(80, 20))
+    assert interval(tally(80, 20), tally(80, 20), **FAIR) == pytest.approx(
+        (lower / index, upper / index)
+    )
+    lower, upper = interval(tally(80, 20), tally(50, 50))
+    assert interval(tally(80, 20), tally(50, 50), **FAIR) == pytest.approx((lower, upper / index))
+    assert interval(tally(80, 20), tally(50, 50), **STAMP) == (-1, 1)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        at_least(0.8),
+        failures_within(0),
+        comparing("non_inferiority", 0.1),
+        comparing("non_inferiority", 0.1, scope="slice/metadata.a=b", min_support=30),
+    ],
+)
+def test_a_judge_that_passes_everything_passes_no_rule(rule):
+    run = observe(tally(100), slices={"slice/metadata.a=b": [*range(60)]}, **STAMP)
+    families = [Family(id="f", rules=[rule.id])] if rule.kind == "non_inferiority" else []
+    decision = decide(run, rule, baseline=run, families=families)
+    assert codes(decision) == UNMEASURED
+    assert "caught 0 of 5" in decision.advice.line and "improve the rubric" in decision.advice.line
+    raw = decide(run, rule, baseline=run, families=families, require_validated_evaluators=False)
+    assert raw.state == "PASS" and raw.evidence.judge is None
+
+
+@pytest.mark.parametrize("trust", ["UNVALIDATED", "NOT_VALIDATED_ON_SUITE", "RETIRED"])
+def test_a_judge_that_decides_nothing_is_shown_raw(trust):
+    run = observe(tally(100), **STAMP | {"trust": trust})
+    assert ends(metric_of(run)) == ends(metric_of(observe(tally(100))))
+
+
+def test_a_runs_own_labels_take_the_place_of_the_step():
+    run = observe(tally(400), labels=dict.fromkeys(range(60), True), **validated((60, 60), (0, 0)))
+    decision = decide(run, at_least(0.9))
+    assert decision.state == "PASS" and decision.evidence.judge.judged_interval is None
+    assert codes(decide(run, failures_within(0))) == UNMEASURED
+
+
+@pytest.mark.parametrize(("caught", "state"), [(5, OPEN), (6, "PASS")])
+def test_a_count_needs_a_judge_shown_to_catch_half(caught, state):
+    judge = validated((20, 20), (caught, caught))
+    assert decide(observe(tally(30), **judge), failures_within(0)).state == state
+    assert decide(observe(tally(29, 1), **judge), failures_within(0)).state == "FAIL"
+    assert failures_for_count(judge["judge_counts"], 0.025) == 6 - caught
+
+
+def test_a_failure_that_the_step_leaves_open_blocks_as_a_failure_would():
+    run = observe(tally(60, 40), **validated((11, 11), (11, 11)))
+    verdict = verdict_on(run, at_least(0.8), block_on=["FAIL"])
+    assert (codes(verdict.decisions[0]), verdict.exit_code) == (UNMEASURED, 3)
+    assert "good output" in verdict.decisions[0].advice.line
+
+
+@pytest.mark.parametrize("rule", [at_least(0.86), comparing("non_inferiority", 0.05)])
+def test_the_advised_failures_are_just_enough(rule):
+    def decided(n_bad):
+        run = observe(tally(95, 5), **validated((200, 200), (n_bad, n_bad)))
+        return decide(run, rule, baseline=run)
+
+    advice = decided(2).advice
+    assert advice.need == "labels" and "weaker" in advice.line
+    enough = 2 + advice.more_labels
+    assert (codes(decided(enough - 1)), decided(enough).state) == (UNMEASURED, "PASS")
+
+
+def test_a_rule_that_needs_both_cases_and_labels_says_so():
+    def decided(scale, n_bad):
+        run = observe(tally(27 * scale, 3 * scale), **validated((30, 30), (n_bad, n_bad)))
+        return decide(run, at_least(0.8))
+
+    first = decided(1, 0)
+    assert codes(first) == (OPEN, "interval_overlaps_threshold")
+    assert decided(2 + first.advice.more_cases // 30, first.advice.more_labels).state == "PASS"
+
+
+def test_a_good_case_must_get_past_the_judge_on_every_replicate():
+    calls = [1, 1, 1, 0] * 50
+    lower, upper = ends(metric_of(observe(calls, "every_replicate", replicates=2)))
+    judged = metric_of(observe(calls, "every_replicate", replicates=2, **FAIR))
+    assert ends(judged) == pytest.approx((1 - (1 - lower) / CAUGHT, upper / PASSED**2))
+
+
+def test_a_gain_on_one_criterion_does_not_mask_a_loss_that_a_judge_half_sees():
+    def run(exact, judged):
+        return Observations(
+            case_keys=[str(n) for n in range(4000)],
+            metrics=[MetricSpec(id="m", kind="every_criterion", series=["a", "b"])],
+            series={
+                "a": Series(values=exact),
+                "b": Series(values=judged, **validated((500, 500), (250, 500))),
+            },
+        )
+
+    # 400 cases gain. The judge sees 400 of the 800 that lose, so the truth is 10 points down.
+    baseline, candidate = (
+        run(tally(3600, 400), tally(4000)),
+        run(tally(4000), [0] * 400 + [1] * 3600),
+    )
+    assert difference_of(candidate, baseline).interval.lower < -0.1
+
+
+def test_the_highest_floor_is_the_last_that_a_flawless_run_passes():
+    judge = validated((20, 20), (10, 10))
+    floor = highest_floor(judge["judge_counts"], 100, 0.025)
+    run = observe(tally(100), **judge)
+    assert [decide(run, at_least(one)).state for one in (floor, floor + 1e-6)] == ["PASS", OPEN]
+    needed = [
+        failures_for_floor(judge["judge_counts"], one, 100, 0.025) for one in (0.9, 0.95, 0.97)
+    ]
+    assert needed == [0, 2, None]
+
+
+@pytest.mark.parametrize("judge", [STAMP, FAIR, validated((20, 20), (2, 2))])
+@pytest.mark.parametrize("kind", ["rate", "every_replicate"])
+@pytest.mark.parametrize(
+    "rule", [at_least(0.9), at_most(0.1), failures_within(0), comparing("non_inferiority", 0.08)]
+)
+def test_the_plan_agrees_with_the_gate(rule, kind, judge):
+    replicates = 2 if kind == "every_replicate" else 1
+    run = observe([rule.id != "cap"] * 100 * replicates, kind, replicates=replicates, **judge)
+    (planned,) = outlook(
+        ReleasePolicy(rules=[rule]),
+        run.metrics,
+        100,
+        replicates=replicates,
+        judge_counts={"s": judge["judge_counts"]},
+    ).rules
+    assert planned.can_pass == (decide(run, rule, baseline=run, advise=False).state == "PASS")
+    assert planned.can_pass or "The judge" in planned.line
+
+
+def test_the_report_says_what_it_assumes_of_the_judge():
+    run = observe(tally(100), **FAIR)
+    floor, count = (rule_line(decide(run, one)) for one in (at_least(0.8), failures_within(0)))
+    assert floor.figure.details[-1] == (
+        "widened from [96.4%, 100.0%] for a judge that caught 19 of 20 labelled failures, "
+        "assuming that it misses as often now"
+    )
+    assert "counts the failures that the judge saw" in count.figure.details[-1]
