@@ -83,13 +83,14 @@ def push_to_workspace(parcel: Parcel, as_json: bool, *, needs_current: bool) -> 
     """Return the exit code of the workspace's decision, which knows nothing of today's files."""
     from oloproof.cli.workspace_showing import print_decision
     from oloproof.workspace.client import WorkspaceClient, saved_login
+    from oloproof.workspace.push import push as send
 
     if (login := saved_login()) is None:
         hint = "Run `oloproof login`, or add --to s3://bucket/prefix or --to FOLDER."
         raise ConfigError(Problem("there is nowhere to push to", suggestion=hint))
     client = WorkspaceClient(login, parcel.context.settings)
     outcome, decider = parcel.open(), parcel.context.decider
-    summary = pushing.push(client, outcome)
+    summary = send(client, outcome)
     if needs_current and (stale := decider.staleness(outcome.candidate)):
         verdict = withhold_all(summary.verdict, STALE)
         notes = [stale.text, *summary.notes]

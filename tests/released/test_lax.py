@@ -1,4 +1,4 @@
-"""What format 1 let pass or leave opens whole, and today's rules apply. See `make_lax_archive.py`."""
+"""What format 1 let pass or leave opens whole, under today's rules. See `make_lax_archive.py`."""
 
 import tarfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What each released format stored must open whole. `make_archive.py` says what an archive holds."""
+"""What each released format stored must open whole. `make_archive.py` lists the contents."""
 
 import json
 import shutil
