@@ -49,7 +49,7 @@ def in_bundle_order(stored: StoredRun) -> Iterator[Record]:
         yield from (result.judgments[criterion] for criterion in sorted(result.judgments))
 
 
-def survey(run: Run, records: Iterable[Record]) -> RunFacts:
+def collect_facts(run: Run, records: Iterable[Record]) -> RunFacts:
     """`records` come in a bundle's order: each case, then each of its calls with its judgments."""
     whole, row_slices, call_slices, pair_keys = (hashlib.sha256() for _ in range(4))
     # A push narrows `egress` to what the project lists by then.

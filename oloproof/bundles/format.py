@@ -53,17 +53,14 @@ class Manifest(Model):
     files: dict[str, ManifestEntry]
 
 
-# What people's labels said of an evaluator when the run was decided.
-Standing = JudgeTrust
-
-
 class BundleRun(Model):
     """The candidate or the baseline, apart from its cases."""
 
     run: Run
     withheld: list[Egress]
     """Every category that was taken from the run or from any of its cases."""
-    standings: dict[str, Standing]
+    standings: dict[str, JudgeTrust]
+    """What people's labels said of each evaluator when the run was decided."""
 
 
 class Gate(Model):
@@ -80,7 +77,7 @@ class Gate(Model):
 
 
 # How many of a slice's cases had each pattern of results.
-Tally = dict[str, Annotated[int, Field(ge=1)]]
+SliceCounts = dict[str, Annotated[int, Field(ge=1)]]
 
 
 class RunDocument(BundleRun):
@@ -88,7 +85,7 @@ class RunDocument(BundleRun):
     gate: Gate
     blocked_before: bool = False
     """Whether any gate or comparison in its store had blocked the run as a likely regression."""
-    withheld_slices: dict[str, Tally | None]
+    withheld_slices: dict[str, SliceCounts | None]
     """The slices whose cases are not named. Those that a rule on a pass rate reads have a tally."""
 
 

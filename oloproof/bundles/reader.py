@@ -153,7 +153,7 @@ class Bundle:
             self.comparison = comparison
 
     @property
-    def sides(self) -> list[BundleRun]:
+    def runs(self) -> list[BundleRun]:
         """The candidate, then the baseline if there is one."""
         return [self.candidate, *([self.comparison.baseline] if self.comparison else [])]
 

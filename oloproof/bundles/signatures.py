@@ -10,8 +10,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from pydantic import Field
 
-from oloproof.bundles.digests import Digests, in_bundle_order, survey
-from oloproof.workspace.wire import PublicKey
+from oloproof.bundles.digests import Digests, collect_facts, in_bundle_order
+from oloproof.bundles.public_keys import PREFIX, PublicKey
 from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, Problem
@@ -26,7 +26,6 @@ _NEEDS: dict[Claim, frozenset[Egress]] = {
     "call_slices": content_fields(Execution)["scopes"],
 }
 _KIND = "signature"
-_PREFIX = "ed25519:"
 _LONGEST_KEY_FILE = 4096
 
 
@@ -34,8 +33,8 @@ class Signature(Model):
     public_key: PublicKey
     claims: dict[Claim, Annotated[str, Field(pattern=r"^[0-9a-f]{128}$")]]
 
-    def proven(self, digests: Digests) -> list[Claim]:
-        key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(self.public_key[len(_PREFIX) :]))
+    def verified_claims(self, digests: Digests) -> list[Claim]:
+        key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(self.public_key[len(PREFIX) :]))
         found = []
         for claim, signed in self.claims.items():
             try:
@@ -56,7 +55,7 @@ def _message(claim: Claim, digests: Digests) -> bytes:
 
 
 def public_text(key: Ed25519PrivateKey) -> str:
-    return _PREFIX + key.public_key().public_bytes_raw().hex()
+    return PREFIX + key.public_key().public_bytes_raw().hex()
 
 
 def generate_key(path: Path) -> str:
@@ -91,7 +90,7 @@ def load_key(path: Path) -> Ed25519PrivateKey:
 
 def sign(store: Store, run_id: str, key: Ed25519PrivateKey) -> None:
     stored = store.run(run_id)
-    digests = survey(stored.run, in_bundle_order(stored)).digests
+    digests = collect_facts(stored.run, in_bundle_order(stored)).digests
     claims = {claim: key.sign(_message(claim, digests)).hex() for claim in _NEEDS}
     signature = Signature(public_key=public_text(key), claims=claims)
     store.put(_KIND, run_id, run_id, signature.model_dump(mode="json"))
@@ -104,7 +103,9 @@ def signature_of(store: Store, run_id: str, allowed: Collection[Egress]) -> Sign
     """
     for signature in map(Signature.model_validate, store.documents(_KIND, run_ids=[run_id])):
         stored = store.run(run_id)
-        proven = signature.proven(survey(stored.run, in_bundle_order(stored)).digests)
+        proven = signature.verified_claims(
+            collect_facts(stored.run, in_bundle_order(stored)).digests
+        )
         claims = {c: signature.claims[c] for c in proven if _NEEDS[c].issubset(allowed)}
         return signature.model_copy(update={"claims": claims})
     return None

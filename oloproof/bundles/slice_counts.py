@@ -8,7 +8,7 @@ one. Scores and timings are nearly unique to a case, so a tally of them would na
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from oloproof.bundles.format import Tally
+from oloproof.bundles.format import SliceCounts
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import ComparisonRule
 from oloproof_gatekeeper.results import AssessmentRequest
@@ -26,7 +26,7 @@ def ruled_metrics(question: AssessmentRequest, scope: str) -> list[str]:
     return [m.id for m in question.candidate.metrics if m.id in ruled and m.kind.is_rate]
 
 
-def tally(question: AssessmentRequest, scope: str) -> Tally | None:
+def count_slice(question: AssessmentRequest, scope: str) -> SliceCounts | None:
     candidate, baseline = question.candidate, question.baseline
     if baseline is None or not ruled_metrics(question, scope):
         return None
@@ -41,8 +41,8 @@ def tally(question: AssessmentRequest, scope: str) -> Tally | None:
     return dict(sorted(counts.items()))
 
 
-def with_stand_ins(
-    question: AssessmentRequest, tallies: Mapping[str, Tally | None]
+def with_counted_slices(
+    question: AssessmentRequest, tallies: Mapping[str, SliceCounts | None]
 ) -> AssessmentRequest:
     """Fill each tallied slice with cases that have its patterns, and drop the other ones named.
 

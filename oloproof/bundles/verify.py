@@ -11,7 +11,7 @@ from oloproof.bundles import format as names
 from oloproof.bundles import format_1
 from oloproof.bundles.format import BundleRun, Gate
 from oloproof.bundles.reader import BadBundleError, Bundle
-from oloproof.bundles.slice_counts import ruled_metrics, with_stand_ins
+from oloproof.bundles.slice_counts import ruled_metrics, with_counted_slices
 from oloproof.bundles.writer import gate_of
 from oloproof.decisions.decide import Gatekeeper, embedded_gatekeeper
 from oloproof.decisions.result import GateResult
@@ -105,8 +105,8 @@ def verify(bundle: Bundle, gatekeeper: Gatekeeper = embedded_gatekeeper) -> Veri
 
 def _decide_again(bundle: Bundle, store: Store, gatekeeper: Gatekeeper) -> GateResult:
     gate, hidden = bundle.candidate.gate, bundle.candidate.withheld_slices
-    runs = [store.adopt(side.run, bundle.records(side)) for side in bundle.sides]
-    candidate, *baseline = map(_observe, runs, bundle.sides)
+    runs = [store.adopt(side.run, bundle.records(side)) for side in bundle.runs]
+    candidate, *baseline = map(_observe, runs, bundle.runs)
     question = AssessmentRequest(
         candidate=candidate,
         baseline=next(iter(baseline), None),
@@ -118,7 +118,7 @@ def _decide_again(bundle: Bundle, store: Store, gatekeeper: Gatekeeper) -> GateR
     try:
         if not all(scope.startswith("slice/") for scope in hidden):
             raise ValueError("only the cases of a slice can be withheld")
-        assessment = gatekeeper(with_stand_ins(question, hidden))
+        assessment = gatekeeper(with_counted_slices(question, hidden))
     except (ValueError, ConfigError) as error:
         raise BadBundleError(f"{bundle.address}: {error}") from error
     cut_short = gate.cut_short and not all(one.complete for one in (candidate, *baseline))

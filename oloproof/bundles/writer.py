@@ -19,12 +19,12 @@ from oloproof.bundles.format import (
     Manifest,
     ManifestEntry,
     RunDocument,
-    Standing,
 )
-from oloproof.bundles.slice_counts import tally
+from oloproof.bundles.slice_counts import count_slice
 from oloproof.decisions.records import GateRecords
 from oloproof.decisions.result import GateResult, may_be_a_regression
 from oloproof.decisions.slice_names import named_scopes
+from oloproof.labels.judge_trust import JudgeTrust
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.vocabulary import RunStatus
@@ -66,7 +66,7 @@ def write_bundle(
         metrics=[one for one in outcome.assessment.metrics if one.scope in named],
         gate=gate_of(outcome),
         blocked_before=any(may_be_a_regression(one.assessment.verdict) for one in earlier),
-        withheld_slices={s: tally(question, s) for s in sorted(writer.hidden_slices & named)},
+        withheld_slices={s: count_slice(question, s) for s in sorted(writer.hidden_slices & named)},
     )
     writer.document(names.RUN, document)
     manifest = Manifest(run_id=run.id, completeness=run.completeness, files=writer.entries)
@@ -111,7 +111,7 @@ class _Writer:
             taken.update(origin["withheld"])
         self.lines(name, self._rows(stored, frozenset(allowed), taken))
         standings = {
-            one.criterion: Standing(
+            one.criterion: JudgeTrust(
                 trust=series.trust, labels=series.labels, judge_counts=series.judge_counts
             )
             for one in run.evaluators

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from oloproof.diagnosis import text
 from oloproof.diagnosis.model import Diagnosis, FactorLabel
+from oloproof.reports.diagnoses import ASSUMPTIONS
 from oloproof.reports.figures import plural
 from oloproof.screen import Screen
 
@@ -37,7 +38,7 @@ def print_diagnosis(diagnosis: Diagnosis, screen: Screen) -> None:
     if diagnosis.selected:
         screen.heading("Assumptions")
         for assumption in diagnosis.assumptions:
-            screen.line(text.ASSUMPTIONS[assumption], indent=2)
+            screen.line(ASSUMPTIONS[assumption], indent=2)
         screen.line()
         if step := text.next_step(diagnosis):
             screen.line(("Next experiment: ", "bold"), step)

@@ -16,14 +16,6 @@ REASONS = {
     "relevance_unit_mismatch": "recovered, but its labels name chunks and the passages do not",
     "recovered_with_relevant_in_context": "recovered, yet a relevant passage was in its context",
 }
-ASSUMPTIONS = {
-    "claim_limited_to_selected_cases": "The counts describe these cases, and no others.",
-    "labels_and_gold_context_correct": "The rows' relevance labels and gold context are right.",
-    "retrieval_deterministic": "The retriever gives the same passages each time.",
-    "generation_deterministic": "No case would have passed unchanged: no control was run.",
-    "gold_context_needs_no_text": "The system can use gold passages that have no text.",
-    "evaluator_verdicts_correct": "The evaluator, which may call a model, judged rightly.",
-}
 _EXPERIMENTS = {
     "depth": "a greater depth",
     "index_configuration": "another index configuration",

@@ -98,10 +98,10 @@ def _notes(outcome: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
         if stored and stored.run.completeness == "PARTIAL":
             own = allowed if role == "run" else cases.allowed_of_baseline(outcome, allowed)
             detail = redact(stored.run, own).stop_detail
-            why = cases.brief(detail).rstrip(".") if detail else why_partial(stored.run)
+            why = cases.truncate(detail).rstrip(".") if detail else why_partial(stored.run)
             yield f"The {role} is partial: {why}. Cases that never ran count as missing."
     if outcome.verdict and (left := outcome.verdict.rules_left):
-        ids = cases.brief(", ".join(left))
+        ids = cases.truncate(", ".join(left))
         how = "`compare` decides these, and " if outcome.question.rules == "run" else ""
         yield f"Not decided here: {ids}. {how}`gate` decides all rules."
     for criterion, series in outcome.question.candidate.series.items():

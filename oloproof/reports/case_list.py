@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from oloproof.reports.cases import brief, errored_positions, failed_positions
+from oloproof.reports.cases import errored_positions, failed_positions, truncate
 from oloproof.reports.figures import plural
 from oloproof.screen import Screen
 from oloproof_runner.errors import ConfigError, Problem
@@ -13,7 +13,7 @@ from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.values import jsontext
 
 
-def judgment_words(judgment: Judgment) -> str:
+def judgment_text(judgment: Judgment) -> str:
     if judgment.status == JudgmentStatus.NOT_APPLICABLE:
         return f"excluded ({judgment.reason})"
     if judgment.status == JudgmentStatus.ERROR:
@@ -43,11 +43,11 @@ def _print_briefly(result: CaseResult, replicates: int, show_judge: bool, screen
         fields["error"] = f"{execution.error_kind}: {execution.error_message or ''}"
     for name, value in fields.items():
         if value is not None:
-            screen.line((f"{name:<9}", "dim"), brief(jsontext.as_text(value)), indent=4)
+            screen.line((f"{name:<9}", "dim"), truncate(jsontext.as_text(value)), indent=4)
     for criterion, judgment in result.judgments.items():
         if judgment.passed is False or judgment.status == JudgmentStatus.ERROR:
             why = f": {judgment.rationale}" if show_judge and judgment.rationale else ""
-            screen.line(f"{criterion} {brief(judgment_words(judgment) + why)}", indent=4)
+            screen.line(f"{criterion} {truncate(judgment_text(judgment) + why)}", indent=4)
 
 
 def print_case(stored: StoredRun, scenario_id: str, screen: Screen) -> None:
@@ -67,7 +67,7 @@ def print_case(stored: StoredRun, scenario_id: str, screen: Screen) -> None:
         _print_execution(result.execution, screen)
         for criterion, judgment in result.judgments.items():
             reused = ", reused" if judgment.reused_from else ""
-            screen.line((f"{criterion}: ", "bold"), judgment_words(judgment), reused)
+            screen.line((f"{criterion}: ", "bold"), judgment_text(judgment), reused)
             if judgment.rationale:
                 screen.lines(judgment.rationale, indent=2)
     _print_spans(list(stored.spans([position])), screen)

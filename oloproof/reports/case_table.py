@@ -9,7 +9,7 @@ from typing import Any
 
 from oloproof.decisions.result import GateResult
 from oloproof.reports import cases
-from oloproof.reports.case_list import judgment_words
+from oloproof.reports.case_list import judgment_text
 from oloproof.reports.figures import plural
 from oloproof.reports.latency import duration
 from oloproof_runner.records import Execution, Judgment, JudgmentStatus, SpanRecord
@@ -151,7 +151,7 @@ def _rows(
             case, row = result.case, result.scenario
             given = {"input": row.input, "expected": row.expected, "metadata": row.metadata or None}
             yield CaseRow(
-                scenario_id=cases.brief(case.scenario_id),
+                scenario_id=cases.truncate(case.scenario_id),
                 kinds=[kind for kind, found in kinds.items() if case.position in found],
                 texts={name: _text(value) for name, value in given.items() if value is not None},
                 candidate=side,
@@ -172,7 +172,7 @@ def _sides(
         answered = first.execution and first.execution.output_json is not None
         side = CaseSide(
             *_summary(results),
-            preview=cases.brief(jsontext.as_text(first.output), 120) if answered else None,
+            preview=cases.truncate(jsontext.as_text(first.output), 120) if answered else None,
             calls=[_call(result, result.execution) for result in telling if result.execution],
             spans=list(islice(_span_lines(spans[position]), _MOST_SPANS)),
             n_spans=len(spans[position]),
@@ -237,7 +237,7 @@ def _mark(criterion: str, judgment: Judgment) -> JudgmentCell:
     return JudgmentCell(
         criterion,
         "error" if judgment.status == JudgmentStatus.ERROR else tone,
-        cases.brief(judgment_words(judgment)),
+        cases.truncate(judgment_text(judgment)),
         judgment.rationale and _text(judgment.rationale),
     )
 
@@ -259,7 +259,7 @@ def _span_lines(spans: list[SpanRecord]) -> Iterator[SpanLine]:
                 length=(span.end_ns - span.start_ns) / whole,
                 duration=duration((span.end_ns - span.start_ns) / 1e6),
                 errored=span.errored,
-                attributes=cases.brief(" ".join(f"{k}={v}" for k, v in attributes.items())),
+                attributes=cases.truncate(" ".join(f"{k}={v}" for k, v in attributes.items())),
             )
             yield from walk(children.pop(span.span_id, ()), top, depth + 1)
 

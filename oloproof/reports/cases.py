@@ -36,7 +36,7 @@ def allowed_of_baseline(outcome: GateResult, allowed: Allowed) -> Allowed:
     return set(allowed) & set(outcome.baseline.run.egress)
 
 
-def brief(text: str, longest: int = _LONGEST) -> str:
+def truncate(text: str, longest: int = _LONGEST) -> str:
     return text if len(text) <= longest else f"{text[:longest]}..."
 
 
@@ -58,7 +58,7 @@ def error_groups(stored: StoredRun, system: str, allowed: Allowed) -> Iterator[E
         message = next((r.error_message for r in records if r and r.error_message), None)
         source = system if criterion is None else f"evaluator {criterion}, on the {system}"
         name = own[0].case.scenario_id if own else ""
-        yield ErrorGroup(source, cause or "error", count, name, message and brief(message))
+        yield ErrorGroup(source, cause or "error", count, name, message and truncate(message))
     if rare:
         [name] = scenario_ids(stored, [rare[0][3]]) or [""]
         yield ErrorGroup(system, "other causes", sum(group[2] for group in rare), name, None)
@@ -99,7 +99,7 @@ def _failed_criteria(result: CaseResult) -> list[str]:
 def _output(result: CaseResult | None) -> str | None:
     if result is None or result.execution is None or result.execution.output_json is None:
         return None
-    return brief(jsontext.as_text(result.output))
+    return truncate(jsontext.as_text(result.output))
 
 
 def _line(result: CaseResult, metric: str, baseline: CaseResult | None = None) -> CaseLine:
@@ -107,7 +107,7 @@ def _line(result: CaseResult, metric: str, baseline: CaseResult | None = None) -
     return CaseLine(
         scenario_id=result.case.scenario_id,
         metric=metric,
-        expected=None if expected is None else brief(jsontext.as_text(expected)),
+        expected=None if expected is None else truncate(jsontext.as_text(expected)),
         output=_output(result),
         baseline_output=_output(baseline),
     )

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from oloproof.reports.cases import brief
+from oloproof.reports.cases import truncate
 from oloproof.reports.model import Grid
 from oloproof_runner.config.suite_config import PredictiveReport
 from oloproof_runner.egress import Egress
@@ -90,14 +90,14 @@ def _confusion(pairs: Pairs, average: str | None) -> Iterator[Grid]:
     if len(classes) <= _MOST_CLASSES:
         rows = [
             [
-                brief(truth, 40),
+                truncate(truth, 40),
                 *(f"{pairs[truth, c]:,}" for c in classes),
                 _share(pairs[truth, truth], actual[truth]),
             ]
             for truth in classes
         ]
         rows.append(["precision", *(_share(pairs[c, c], predicted[c]) for c in classes), ""])
-        header = ["", *(brief(name, 40) for name in classes), "recall"]
+        header = ["", *(truncate(name, 40) for name in classes), "recall"]
         yield Grid("Confusion (expected down, predicted across)", header, rows)
     if average == "micro":
         both = _share(sum(pairs[c, c] for c in classes), pairs.total())

@@ -5,11 +5,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from oloproof.bundles.diagnoses import redact_diagnosis
-from oloproof.diagnosis.text import ASSUMPTIONS
 from oloproof_runner.egress import Egress
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.values import jsontext
 
+ASSUMPTIONS = {
+    "claim_limited_to_selected_cases": "The counts describe these cases, and no others.",
+    "labels_and_gold_context_correct": "The rows' relevance labels and gold context are right.",
+    "retrieval_deterministic": "The retriever gives the same passages each time.",
+    "generation_deterministic": "No case would have passed unchanged: no control was run.",
+    "gold_context_needs_no_text": "The system can use gold passages that have no text.",
+    "evaluator_verdicts_correct": "The evaluator, which may call a model, judged rightly.",
+}
 _MOST_IDS = 50
 _TALLIES = {
     "selected": "selected",

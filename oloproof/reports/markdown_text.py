@@ -6,7 +6,7 @@ after it has parsed the text. It leaves code alone, so all but plain words goes 
 
 import re
 
-from oloproof.reports.cases import brief
+from oloproof.reports.cases import truncate
 from oloproof.screen import visible
 
 _LONGEST_NAME = 400
@@ -24,7 +24,7 @@ _PLAIN = re.compile(
 
 def code(text: str, *, in_table: bool = False) -> str:
     """Return one code span, on one line."""
-    text = _SEAMS.sub("\u200b", visible(brief(text, _LONGEST_NAME)))
+    text = _SEAMS.sub("\u200b", visible(truncate(text, _LONGEST_NAME)))
     if in_table:
         text = text.replace("|", "\\|")
     if not text.strip():
@@ -45,6 +45,6 @@ def prose(text: str, *, in_table: bool = False) -> str:
             core = code(core, in_table=in_table)
         return before + core + after
 
-    line = " ".join(map(spell, _WORDS.findall(visible(brief(text, _LONGEST_SENTENCE)))))
+    line = " ".join(map(spell, _WORDS.findall(visible(truncate(text, _LONGEST_SENTENCE)))))
     # A number at the start of a line would open a list.
     return re.sub(r"^([0-9]+)([.)])(?= |$)", r"\1\\\2", line)

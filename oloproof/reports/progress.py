@@ -68,7 +68,7 @@ class ProgressCounter(Listener):
         return ", ".join([*parts, f"{self.errors:,} errored"] if self.errors else parts)
 
 
-class LogLines(ProgressCounter):
+class ProgressLog(ProgressCounter):
     every_s = _LOG_EVERY_S
 
     def __init__(self, screen: Screen, role: str) -> None:
@@ -84,7 +84,7 @@ class LogLines(ProgressCounter):
         )
 
 
-class Bars:
+class ProgressDisplay:
     """One live display, with a bar for each run."""
 
     def __init__(self, screen: Screen) -> None:
@@ -103,8 +103,8 @@ class Bars:
         )
 
 
-class Bar(ProgressCounter):
-    def __init__(self, bars: Bars) -> None:
+class ProgressBar(ProgressCounter):
+    def __init__(self, bars: ProgressDisplay) -> None:
         self._display = bars.display
 
     def started(self, run: Run) -> None:
@@ -116,7 +116,7 @@ class Bar(ProgressCounter):
         self._display.update(self._task, completed=self.done, summary=plain(self.summary()))
 
 
-class Events(ProgressCounter):
+class ProgressEvents(ProgressCounter):
     every_s = 1
 
     def __init__(self, write: Callable[[dict[str, Any]], None]) -> None:

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from oloproof.bundles.digests import in_bundle_order, survey
+from oloproof.bundles.digests import collect_facts, in_bundle_order
 from support.bundles import all_text, elsewhere, pushed, read_rows
 from support.workdir import rows
 
@@ -95,12 +95,12 @@ def test_a_full_export_holds_nothing_private(with_a_variable):
 def test_a_signature_covers_nothing_private(with_a_variable):
     stored = with_a_variable.store.run("latest")
     records = list(in_bundle_order(stored))
-    before = survey(stored.run, records).digests
+    before = collect_facts(stored.run, records).digests
     for record in records:
         if hasattr(record, "replicate"):
             record.key = "another output's"
     run = stored.run.model_copy(update={"local_servers": ["8000"], "dataset_digest": "other"})
-    assert survey(run, records).digests == before
+    assert collect_facts(run, records).digests == before
 
     records[0].pair_key = "another case's"
-    assert survey(run, records).digests != before
+    assert collect_facts(run, records).digests != before

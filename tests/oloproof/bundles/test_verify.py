@@ -188,6 +188,26 @@ def test_a_judges_standing_and_labels_travel_with_the_bundle(workdir):
     assert "may call a model" in workdir.cli("verify", bundle).err
 
 
+def test_a_bundle_verifies_however_its_release_worded_the_sentences(workdir):
+    workdir.project(rows(5)).cli("gate")
+    outcome = Decider(workdir.store).recall(workdir.store.run("latest"))
+    stale = Finding(reason=Reason.EVIDENCE_STALE, remedy="Rerun.")
+    address = push(decided_again(outcome, findings=[stale]), str(workdir.path / "published"))
+    bundle = Path(address).rename(workdir.path / "edited")
+
+    with editing(bundle, "run.json") as document:
+        [decision] = document["gate"]["verdict"]["decisions"]
+        decision["advice"]["line"] = "Other advice."
+        document["gate"]["findings"][0]["remedy"] = "Another remedy."
+        for estimate in (decision["evidence"], *document["metrics"]):
+            estimate["assumptions"] = ["Another assumption."]
+    assert verified(workdir, bundle)["confirmed"] == ["floor"]
+
+    with editing(bundle, "run.json") as document:
+        document["gate"]["verdict"]["decisions"][0]["reasons"] = ["baseline_not_distinct"]
+    assert verified(workdir, bundle)["exit_code"] == 2
+
+
 def decided_again(outcome, **changes):
     question = outcome.question.model_copy(update=changes)
     return replace(outcome, question=question, assessment=embedded_gatekeeper(question))

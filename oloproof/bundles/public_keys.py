@@ -1,0 +1,8 @@
+"""The text form of a runner's public key. Apart from `signatures`, whose imports are heavy."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+PREFIX = "ed25519:"
+PublicKey = Annotated[str, Field(pattern=rf"^{PREFIX}[0-9a-f]{{64}}$")]
