@@ -16,7 +16,7 @@ from oloproof.gate import baselines
 from oloproof.gate.pipeline import Pipeline, PlannedRun
 from oloproof.gate.stored_baselines import BaselineFinder
 from oloproof.reports.json_output import comparison_json, gate_json
-from oloproof.reports.progress import Events
+from oloproof.reports.progress import ProgressEvents
 from oloproof.stdout import print_json
 from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, ReleasePolicy
 from oloproof_runner.config.project import Project
@@ -135,7 +135,7 @@ def run_suite(
     no_cache: bool,
     max_runtime: float | None,
 ) -> int:
-    events = Events(print_json) if delivery.text_to_stderr else None
+    events = ProgressEvents(print_json) if delivery.text_to_stderr else None
     with ExitStack() as holds:
         with ExitStack() as stack:
             project = stack.enter_context(context.project(choice.deciding))

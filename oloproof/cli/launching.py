@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 from oloproof.decisions.result import GateResult
 from oloproof.gate.pipeline import Pipeline, PlannedRun
-from oloproof.reports.progress import Bar, Bars, LogLines, ProgressCounter
+from oloproof.reports.progress import ProgressBar, ProgressCounter, ProgressDisplay, ProgressLog
 from oloproof.screen import Screen
 from oloproof_runner.errors import HarnessError
 from oloproof_runner.telemetry.otlp import export_spans
@@ -20,10 +20,10 @@ def progress_displays(stack: ExitStack) -> Callable[[str], ProgressCounter]:
     """Return a maker of listeners, which takes the words that announce a run."""
     screen = Screen(sys.stderr)
     if not screen.console.is_interactive:
-        return lambda role: LogLines(screen, role)
-    bars = Bars(screen)
+        return lambda role: ProgressLog(screen, role)
+    bars = ProgressDisplay(screen)
     stack.callback(bars.display.stop)
-    return lambda _: Bar(bars)
+    return lambda _: ProgressBar(bars)
 
 
 def launch(pipeline: Pipeline, max_runtime: float | None) -> None:

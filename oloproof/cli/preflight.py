@@ -9,8 +9,8 @@ from typing import Any
 
 from oloproof.cli.context import CommandContext
 from oloproof.cli.estimating import outlook_lines
-from oloproof.reports.case_list import judgment_words
-from oloproof.reports.cases import brief
+from oloproof.reports.case_list import judgment_text
+from oloproof.reports.cases import truncate
 from oloproof.screen import Screen
 from oloproof.stdout import print_json
 from oloproof_gatekeeper.vocabulary import ExitCode
@@ -103,7 +103,7 @@ def _call(execution: Execution | None) -> Json:
         "answered": execution.error_kind is None,
         "error": execution.error_message or execution.error_kind,
         "output_fields": sorted(output) if isinstance(output, dict) else [],
-        "output_preview": execution.output_json and brief(jsontext.readable(output)),
+        "output_preview": execution.output_json and truncate(jsontext.readable(output)),
     }
 
 
@@ -111,13 +111,13 @@ def _judged(judgment: Judgment | None) -> Json:
     if judgment is None:
         return {"status": "skipped", "detail": "not tried"}
     status = {True: "pass", False: "fail", None: judgment.status.lower()}[judgment.passed]
-    return {"status": status, "detail": judgment_words(judgment)}
+    return {"status": status, "detail": judgment_text(judgment)}
 
 
 def _print(document: Json, n_cases: int, screen: Screen) -> None:
     screen.line(f"The files are sound: {n_cases:,} cases for the {document['system']}.")
     if files := ", ".join(document["hashed"]):
-        screen.line(f"Its results are reused until one of these changes: {brief(files)}")
+        screen.line(f"Its results are reused until one of these changes: {truncate(files)}")
     if document["call"]["answered"]:
         answer = document["call"]["output_preview"] or "(--include-content prints it)"
         screen.line(f"On case {document['call']['case_id']} it answered {answer}")

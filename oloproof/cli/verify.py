@@ -48,7 +48,7 @@ def _print_verification(bundle: Bundle, found: Verification, screen: Screen) -> 
         _print_outdated(bundle, found, screen)
         return
     screen.line(partly if found.unverifiable else ("Verified", "bold green"), f": {bundle.address}")
-    runs = " against ".join(side.run.id for side in bundle.sides)
+    runs = " against ".join(side.run.id for side in bundle.runs)
     gate = bundle.candidate.gate
     lines = [
         f"{plural(len(bundle.manifest.files), 'file')} match their digests.",

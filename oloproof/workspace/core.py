@@ -6,7 +6,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from oloproof.bundles.format import Standing
+from oloproof.labels.judge_trust import JudgeTrust
 from oloproof.workspace.auth import WorkspaceRoute
 from oloproof.workspace.db.database import WorkspaceDatabase
 from oloproof.workspace.db.projects import ProjectBook
@@ -46,8 +46,8 @@ class Workspace:
 
     def standings(
         self, project: WorkspaceProject, stored: StoredRun, observed: Observations
-    ) -> Mapping[str, Standing]:
-        found: dict[str, Standing] = {}
+    ) -> Mapping[str, JudgeTrust]:
+        found: dict[str, JudgeTrust] = {}
         for part in self.parts:
             found |= part.standings(project, stored, observed)
         return found
@@ -81,7 +81,7 @@ class RouteGroup:
 
     def standings(
         self, project: WorkspaceProject, stored: StoredRun, observed: Observations
-    ) -> Mapping[str, Standing]:
+    ) -> Mapping[str, JudgeTrust]:
         """Give judges, by criterion, their trust and this run's labels. Called in a thread.
 
         A judge that no part speaks for is unvalidated and has no labels.

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from oloproof.bundles.digests import RunFacts
-from oloproof.bundles.format import Tally
+from oloproof.bundles.format import SliceCounts
 from oloproof.bundles.signatures import Claim
-from oloproof.bundles.slice_counts import with_stand_ins
+from oloproof.bundles.slice_counts import with_counted_slices
 from oloproof.decisions.decide import decide, embedded_gatekeeper
 from oloproof.decisions.early_stopping import seed_from, stopping_seed
 from oloproof.decisions.findings import on_comparisons
@@ -97,7 +97,7 @@ class RunMetadata(Model):
     signers: dict[str, list[Claim]] = {}
     """What each public key has proven, whether or not it is registered."""
     baseline_run_id: str | None = None
-    tallies: dict[str, Tally | None] = {}
+    tallies: dict[str, SliceCounts | None] = {}
     """Of the slices whose cases were withheld, beside that baseline."""
 
 
@@ -218,12 +218,12 @@ class WorkspaceDecider:
         """Where the policy does not fit the run, its metrics may still be measured."""
         for asked in (question, AssessmentRequest(candidate=question.candidate)):
             try:
-                return embedded_gatekeeper(with_stand_ins(asked, self._tallies(asked)))
+                return embedded_gatekeeper(with_counted_slices(asked, self._tallies(asked)))
             except (ConfigError, ValueError, ArithmeticError) as error:
                 self._notes.append(f"The evidence cannot be decided: {error!s:.500}")
         return Assessment(metrics=[])
 
-    def _tallies(self, question: AssessmentRequest) -> dict[str, Tally | None]:
+    def _tallies(self, question: AssessmentRequest) -> dict[str, SliceCounts | None]:
         """A tally is the pusher's word, like an unsigned record, and counts only where those do."""
         receipt, baseline = self.candidate.receipt, self.baseline
         same_pair = baseline and baseline.stored.run.id == receipt.baseline_run_id

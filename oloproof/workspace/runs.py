@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from oloproof.bundles.digests import RunFacts, survey
-from oloproof.bundles.format import Tally
+from oloproof.bundles.digests import RunFacts, collect_facts
+from oloproof.bundles.format import SliceCounts
 from oloproof.bundles.signatures import Signature
 from oloproof.decisions.result import GateResult
 from oloproof.workspace.db.database import WorkspaceDatabase, as_json
@@ -74,7 +74,7 @@ class IncomingRun:
     ran_here: bool = False
     """It is a managed job's, and needs no signature."""
     labelled_elsewhere: Sequence[str] = ()
-    tallies: Mapping[str, Tally | None] = field(default_factory=dict)
+    tallies: Mapping[str, SliceCounts | None] = field(default_factory=dict)
 
 
 class RunBook:
@@ -318,7 +318,7 @@ def _examine(project: str, arrival: IncomingRun) -> RunFacts:
         raise HttpError(422, f"{run.id} is a run of {run.project[:200]!r}, not of {project!r}")
     if len({spec.id for spec in run.metrics}) < len(run.metrics):
         raise HttpError(422, f"{run.id} defines a metric twice")
-    found = survey(run, arrival.records())
+    found = collect_facts(run, arrival.records())
     if run.completeness == Completeness.COMPLETE and found.n_unfinished:
         raise HttpError(
             422,
@@ -330,7 +330,7 @@ def _examine(project: str, arrival: IncomingRun) -> RunFacts:
 
 def _signed(receipt: RunMetadata, signature: Signature | None) -> RunMetadata:
     """A signature is checked against the records that are stored, not those it came with."""
-    if signature is None or not (proven := signature.proven(receipt.survey.digests)):
+    if signature is None or not (proven := signature.verified_claims(receipt.survey.digests)):
         return receipt
     claims = sorted({*proven, *receipt.signers.get(signature.public_key, ())})
     return receipt.model_copy(update={"signers": receipt.signers | {signature.public_key: claims}})

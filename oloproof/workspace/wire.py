@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from pydantic import AfterValidator, Field, model_validator
 
+from oloproof.bundles.public_keys import PublicKey
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.observations import MetricSpec
 from oloproof_gatekeeper.policy import ReleasePolicy
@@ -44,7 +45,6 @@ def project_path(project: str, *rest: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(check_name)]
-PublicKey = Annotated[str, Field(pattern=r"^ed25519:[0-9a-f]{64}$")]
 
 
 class Done(Model):

@@ -11,7 +11,7 @@ from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import Field, field_validator
 
-from oloproof.bundles.format import Standing
+from oloproof.labels.judge_trust import JudgeTrust
 from oloproof.workspace.auth import ADMINS, EVERY_ROLE, PUSHERS, Access, WorkspaceRoute, read_model
 from oloproof.workspace.core import RouteGroup, Workspace
 from oloproof.workspace.origins import as_origin
@@ -91,9 +91,9 @@ class Queue(RouteGroup):
 
     def standings(
         self, project: WorkspaceProject, stored: StoredRun, observed: Observations
-    ) -> Mapping[str, Standing]:
+    ) -> Mapping[str, JudgeTrust]:
         found = trust_of_judges(self.workspace.db.rows, project, stored.run, observed)
-        return {criterion: Standing(**dict(one)) for criterion, one in found.items()}
+        return {criterion: JudgeTrust(**dict(one)) for criterion, one in found.items()}
 
     async def grant_key(self, request: web.Request, caller: Principal) -> web.Response:
         """Give the public key by which `collect` checks grants. It changes at each start."""

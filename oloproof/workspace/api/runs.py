@@ -103,7 +103,7 @@ class RunRoutes(RouteGroup):
             _unpack(upload, folder)
             bundle = Bundle(folder, self.workspace.limits, "the bundle")
             signatures = _read_signatures(folder / SIGNATURES)
-            candidate, *baseline = (_arrival(bundle, side, signatures) for side in bundle.sides)
+            candidate, *baseline = (_arrival(bundle, side, signatures) for side in bundle.runs)
             findings = bundle.candidate.gate.findings
             return self.workspace.runs.store(
                 project, candidate, *baseline, by=caller.name, findings=findings

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from oloproof.bundles.digests import in_bundle_order, survey
+from oloproof.bundles.digests import collect_facts, in_bundle_order
 from oloproof_runner.errors import ConfigError, OloproofError
 from oloproof_runner.store import Store
 from oloproof_runner.values import jsontext
@@ -47,7 +47,7 @@ def _digest_runs_again(tx: sqlite3.Connection, project: str, store: Store) -> di
         # A run whose records are lost must not keep the workspace from starting.
         with suppress(OloproofError):
             stored, receipt = store.run(run_id), jsontext.loads(text)
-            found = survey(stored.run, in_bundle_order(stored))
+            found = collect_facts(stored.run, in_bundle_order(stored))
             suites[receipt["survey"]["suite"]] = found.suite
             receipt["survey"] |= {"digests": found.digests.model_dump(), "suite": found.suite}
             receipt["definition"]["suite"] = found.suite

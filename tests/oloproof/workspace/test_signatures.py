@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from oloproof.bundles.digests import in_bundle_order, survey
+from oloproof.bundles.digests import collect_facts, in_bundle_order
 from oloproof.bundles.signatures import load_key, sign, signature_of
 from support.bundles import editing
 from support.workdir import FLOOR, NO_WORSE, rows
@@ -77,10 +77,10 @@ def test_any_edit_breaks_the_signature(team, signed_run):
     stored = team.workdir.store.run("latest")
     run, records = stored.run, list(in_bundle_order(stored))
     signature = signature_of(team.workdir.store, run.id, ())
-    assert signature.proven(survey(run, records).digests) == ["records"]
+    assert signature.verified_claims(collect_facts(run, records).digests) == ["records"]
     for at, change in enumerate([{"cluster": "1"}, {"latency_ms": 0.0}, {"passed": False}]):
         edited = [*records[:at], replace(records[at], **change), *records[at + 1 :]]
-        assert signature.proven(survey(run, edited).digests) == []
+        assert signature.verified_claims(collect_facts(run, edited).digests) == []
 
     bundle = signed_bundle(team)
     with editing(bundle, "run.json") as document:
