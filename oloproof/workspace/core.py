@@ -37,8 +37,6 @@ class Workspace:
             self._held = held.pop_all()
 
     def add(self, kind: type["RouteGroup"]) -> None:
-        if kind.tables:
-            self.db.create(kind.tables)
         self.parts.append(kind(self))
 
     def close(self) -> None:
@@ -54,9 +52,6 @@ class Workspace:
 
 
 class RouteGroup:
-    tables = ""
-    """`CREATE TABLE IF NOT EXISTS` statements, run before the part is built."""
-
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
 

@@ -32,10 +32,6 @@ _MOVE_THE_KEY = "Set OLOPROOF_WORKSPACE_KEY_FILE, on the workspace, to a lasting
 
 
 class Vault(RouteGroup):
-    tables = """CREATE TABLE IF NOT EXISTS credentials (
-        name TEXT PRIMARY KEY, record TEXT NOT NULL, sealed BLOB NOT NULL
-    )"""
-
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         named = read_job_settings().workspace_key_file

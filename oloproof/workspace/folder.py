@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
 
-from oloproof.workspace.db.migrations import has_table, refuse_if_newer
+from oloproof.workspace.db.migrations import columns_of, refuse_if_newer
 from oloproof.workspace.db.wal import is_of_another_state, log_of, read_only
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.privacy.file_modes import make_private_folder, private_opener, restrict
@@ -86,9 +86,7 @@ class DataFolder:
             if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
                 self._refuse_if_more_than(_AS_GOOD_AS_EMPTY | _SQLITE_FILES)
                 return 0
-            # The first table that a workspace makes.
-            columns = {row[1] for row in db.execute("PRAGMA table_info(tokens)")}
-            if not (version and columns >= {"id", "hash", "record"}):
+            if not (version and columns_of(db, "tokens") >= {"id", "hash", "record"}):
                 self._refuse(_DATABASE)
             self._refuse_unknown_stores(db)
         return int(version)
@@ -104,7 +102,7 @@ class DataFolder:
 
     def _refuse_unknown_stores(self, db: sqlite3.Connection) -> None:
         """A project is entered before its store is made, so any other store is from later on."""
-        rows = db.execute("SELECT number FROM projects") if has_table(db, "projects") else ()
+        rows = db.execute("SELECT number FROM projects") if columns_of(db, "projects") else ()
         known = {str(number) for (number,) in rows}
         for home in self._store_homes():
             if home.name not in known:

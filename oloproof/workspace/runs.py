@@ -27,6 +27,11 @@ from oloproof.workspace.decisions import (
     unreadable,
 )
 from oloproof.workspace.definitions import definition_of
+from oloproof.workspace.errors import (
+    ConflictError,
+    InvalidRequestError,
+    NotFoundError,
+)
 from oloproof.workspace.wire import Definition, RunPage, RunSummary, WorkspaceProject
 from oloproof_gatekeeper.policy import GLOBAL, ReleasePolicy
 from oloproof_gatekeeper.results import Finding
@@ -39,26 +44,12 @@ from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.catalog import NoSuchRunError
 from oloproof_runner.store.files import log_of
 from oloproof_runner.values import jsontext
-from oloproof_server.routes import HttpError
 
-# A run that came only as a baseline has no summary, and is not listed.
-_TABLES = """
-CREATE TABLE IF NOT EXISTS runs (
-    number INTEGER PRIMARY KEY AUTOINCREMENT,
-    id TEXT NOT NULL UNIQUE,
-    project TEXT NOT NULL REFERENCES projects (name),
-    epoch INTEGER,
-    receipt TEXT NOT NULL,
-    summary TEXT
-);
-CREATE INDEX IF NOT EXISTS runs_listed ON runs (project, number) WHERE summary IS NOT NULL;
-CREATE INDEX IF NOT EXISTS runs_stale ON runs (project, epoch)
-"""
 _DECIDED_AT_ONCE = 10
 _BEYOND_ANY_NUMBER = 2**63 - 1
 
 
-class _LostError(HttpError):
+class _LostError(NotFoundError):
     """A run has its row and no records, as when only part of the data folder was restored."""
 
 
@@ -81,7 +72,6 @@ class RunBook:
     def __init__(
         self, db: WorkspaceDatabase, projects: ProjectBook, folder: Path, standings: Standings
     ) -> None:
-        db.create(_TABLES)
         self._db, self._projects, self._folder, self._standings = db, projects, folder, standings
         self._findings = FindingBook(db)
         self._stores: dict[str, Store] = {}
@@ -240,14 +230,14 @@ class RunBook:
         query = "SELECT number, epoch, receipt, summary FROM runs WHERE id = ? AND project = ?"
         for number, epoch, receipt, summary in self._db.rows(query, run_id, project):
             return number, epoch, receipt, summary
-        raise HttpError(404, f"no run {run_id[:60]!r} in {project!r}; push it first")
+        raise NotFoundError(f"no run {run_id[:60]!r} in {project!r}; push it first")
 
     def _held(self, project: str, run_id: str) -> WorkspaceRun:
         receipt = self.receipt(project, run_id)
         try:
             return WorkspaceRun(self.store_of(project).run(run_id), receipt)
         except NoSuchRunError:
-            raise _LostError(404, lacking(run_id)) from None
+            raise _LostError(lacking(run_id)) from None
 
     def _has_records(self, project: str, run: Run) -> bool:
         try:
@@ -286,7 +276,7 @@ class RunBook:
         for owner, text in self._db.rows("SELECT project, receipt FROM runs WHERE id = ?", run_id):
             receipt = _receipt(text)
             if owner != project or receipt.survey.digests.records != found.digests.records:
-                raise HttpError(409, f"{run_id} is the id of other evidence, which stays")
+                raise ConflictError(f"{run_id} is the id of other evidence, which stays")
             return receipt
         return None
 
@@ -315,13 +305,12 @@ def _examine(project: str, arrival: IncomingRun) -> RunFacts:
     run = arrival.run
     refuse_as_evidence(run)
     if run.project != project:
-        raise HttpError(422, f"{run.id} is a run of {run.project[:200]!r}, not of {project!r}")
+        raise InvalidRequestError(f"{run.id} is a run of {run.project[:200]!r}, not of {project!r}")
     if len({spec.id for spec in run.metrics}) < len(run.metrics):
-        raise HttpError(422, f"{run.id} defines a metric twice")
+        raise InvalidRequestError(f"{run.id} defines a metric twice")
     found = collect_facts(run, arrival.records())
     if run.completeness == Completeness.COMPLETE and found.n_unfinished:
-        raise HttpError(
-            422,
+        raise InvalidRequestError(
             f"{run.id} is marked COMPLETE, but {found.n_unfinished:,} of its cases lack a call or "
             "a judgment; run the suite again",
         )

@@ -8,6 +8,7 @@ from pathlib import Path
 from aiohttp import web
 
 from oloproof.workspace.api.admin import AdminRoutes
+from oloproof.workspace.api.errors import as_http_errors
 from oloproof.workspace.api.jobs import JobRoutes
 from oloproof.workspace.api.review import Queue
 from oloproof.workspace.api.runs import RunRoutes
@@ -18,7 +19,6 @@ from oloproof.workspace.pages.results import ResultPages
 from oloproof.workspace.pages.sessions import Sessions
 from oloproof.workspace.settings import WorkspaceSettings
 from oloproof.workspace.wire import Principal
-from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.settings import Settings
 from oloproof_server.routes import HttpError, Route, Service
 
@@ -93,18 +93,12 @@ class WorkspaceService(Service):
         )
 
     async def _answer(self, route: WorkspaceRoute, request: web.Request) -> web.StreamResponse:
-        try:
+        with as_http_errors():
             caller = NOBODY
             if route.roles:
                 caller = self._caller(request)
                 route.authorize(request, caller)
             return await route.handler(route.limited(request), caller)
-        except ConfigError as error:
-            raise HttpError(422, str(error)) from error
-        except HarnessError as error:
-            raise HttpError(500, str(error)) from error
-        except UnicodeEncodeError as error:
-            raise HttpError(400, "the request holds text that is not UTF-8") from error
 
     def _guard(self, route: WorkspaceRoute) -> Route:
         @functools.wraps(route.handler)

@@ -62,10 +62,6 @@ class _Address(Model):
 
 
 class Queue(RouteGroup):
-    tables = (
-        "CREATE TABLE IF NOT EXISTS collectors (project TEXT PRIMARY KEY, origin TEXT NOT NULL)"
-    )
-
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self._samples = SampleBook(workspace)

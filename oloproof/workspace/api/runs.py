@@ -17,6 +17,7 @@ from oloproof.bundles.reader import LARGEST_MANIFEST, Bundle
 from oloproof.bundles.signatures import Signatures
 from oloproof.workspace.auth import PUSHERS, Access, WorkspaceRoute
 from oloproof.workspace.core import RouteGroup, Workspace
+from oloproof.workspace.errors import WorkspaceError
 from oloproof.workspace.runs import IncomingRun
 from oloproof.workspace.wire import SIGNATURES, TAR, Principal, RunPage, RunSummary
 from oloproof_runner.errors import OloproofError
@@ -119,7 +120,7 @@ class RunRoutes(RouteGroup):
                         return
                     try:
                         runs.summary(project.name, run_id)
-                    except (OloproofError, HttpError) as error:
+                    except (OloproofError, WorkspaceError) as error:
                         _log.error("cannot decide %s: %s", run_id, error)
                     except Exception:
                         _log.exception("cannot decide %s", run_id)

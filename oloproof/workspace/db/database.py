@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from oloproof.workspace.db.migrations import FORMAT_VERSION, migrate, refuse_if_newer
+from oloproof.workspace.db.migrations import migrate, refuse_if_newer
 from oloproof.workspace.db.wal import stamp, start_new_log
 from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.errors import ConfigError
@@ -33,18 +33,11 @@ class WorkspaceDatabase:
             refuse_if_newer(path, version)
             self._writer.execute("PRAGMA journal_mode = WAL")
             start_new_log(self._writer)
-            if version < FORMAT_VERSION:
-                with self.transaction() as tx:
-                    migrate(tx, path.parent, version)
-                    stamp(tx)
+            with self.transaction() as tx:
+                migrate(tx, path.parent, version)
+                stamp(tx)
         except (OSError, sqlite3.Error) as error:
             raise ConfigError(f"cannot use {path}: {error}") from error
-
-    def create(self, tables: str) -> None:
-        """Run `CREATE ... IF NOT EXISTS` statements."""
-        with self._writing, self._writer:
-            self._writer.executescript(f"BEGIN; {tables}")
-            stamp(self._writer)
 
     def rows(self, query: str, *parameters: Any) -> list[sqlite3.Row]:
         """Read what is committed. Inside a transaction, read through the transaction."""

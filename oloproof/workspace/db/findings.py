@@ -10,15 +10,10 @@ from oloproof_runner.values import jsontext
 # Any other doubt is about the client's own files, or is one that the workspace finds for itself.
 _ABOUT_A_PAIR = {Reason.BASELINE_NOT_DISTINCT}
 # The two ids are in sorted order, so swapping candidate and baseline lifts nothing.
-_TABLES = """CREATE TABLE IF NOT EXISTS findings (
-    first TEXT NOT NULL, second TEXT NOT NULL, reason TEXT NOT NULL, record TEXT NOT NULL,
-    PRIMARY KEY (first, second, reason)
-)"""
 
 
 class FindingBook:
     def __init__(self, db: WorkspaceDatabase) -> None:
-        db.create(_TABLES)
         self._db = db
 
     def add(self, run_id: str, baseline_run_id: str, findings: Iterable[Finding]) -> bool:

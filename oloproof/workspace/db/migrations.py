@@ -1,4 +1,4 @@
-"""The steps that bring a workspace's database of an older format up to this release's."""
+"""The numbered steps that build the schema. A new database runs them all, an old one the rest."""
 
 import sqlite3
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from oloproof.bundles.digests import collect_facts, in_bundle_order
+from oloproof.workspace.db import format_1
 from oloproof_runner.errors import ConfigError, OloproofError
 from oloproof_runner.store import Store
 from oloproof_runner.values import jsontext
@@ -14,29 +15,42 @@ Step = Callable[[sqlite3.Connection, Path], None]
 """Takes the transaction and the data folder."""
 
 
+def _to_format_1(tx: sqlite3.Connection, data: Path) -> None:
+    for statement in format_1.SCHEMA.split(";"):
+        tx.execute(statement)
+
+
 def _to_format_2(tx: sqlite3.Connection, data: Path) -> None:
-    if has_table(tx, "samples"):
-        tx.execute("ALTER TABLE samples ADD COLUMN suite TEXT")
-        tx.execute("ALTER TABLE samples ADD COLUMN suite_size INTEGER")
-    if has_table(tx, "sampled_cases"):
-        tx.execute("ALTER TABLE sampled_cases ADD COLUMN pair_key TEXT")
-    if has_table(tx, "job_leases"):
-        tx.execute("ALTER TABLE job_cases ADD COLUMN lease INTEGER")
-        for count in ("last_report", "n_in_flight", "n_announced"):
-            tx.execute(f"ALTER TABLE job_leases ADD COLUMN {count} INTEGER NOT NULL DEFAULT 0")
-        tx.execute("ALTER TABLE job_leases ADD COLUMN begun TEXT NOT NULL DEFAULT '[]'")
-    # The rules of deciding changed. A run that came only as a baseline has no epoch.
-    if has_table(tx, "runs"):
-        tx.execute("UPDATE runs SET epoch = -1 WHERE epoch IS NOT NULL")
-        for number, name, record in tx.execute(
-            "SELECT number, name, record FROM projects"
-        ).fetchall():
-            project = jsontext.loads(record)
-            suites = _digest_runs_again(tx, name, Store(data / "projects" / str(number)))
-            if (pin := project["pin"]) and pin["suite"]:
-                pin["suite"] = suites.get(pin["suite"], pin["suite"])
-                query = "UPDATE projects SET record = ? WHERE number = ?"
-                tx.execute(query, [jsontext.dumps(project), number])
+    _add_format_2_schema(tx)
+    # The decision rules changed, so every decision is stale. A baseline-only run has no epoch.
+    tx.execute("UPDATE runs SET epoch = -1 WHERE epoch IS NOT NULL")
+    for number, name, record in tx.execute("SELECT number, name, record FROM projects").fetchall():
+        project = jsontext.loads(record)
+        suites = _digest_runs_again(tx, name, Store(data / "projects" / str(number)))
+        if (pin := project["pin"]) and pin["suite"]:
+            pin["suite"] = suites.get(pin["suite"], pin["suite"])
+            query = "UPDATE projects SET record = ? WHERE number = ?"
+            tx.execute(query, [jsontext.dumps(project), number])
+
+
+def _add_format_2_schema(tx: sqlite3.Connection) -> None:
+    tx.execute("""CREATE TABLE IF NOT EXISTS findings (
+        first TEXT NOT NULL, second TEXT NOT NULL, reason TEXT NOT NULL, record TEXT NOT NULL,
+        PRIMARY KEY (first, second, reason)
+    )""")
+    for table, column, definition in [
+        ("samples", "suite", "TEXT"),
+        ("samples", "suite_size", "INTEGER"),
+        ("sampled_cases", "pair_key", "TEXT"),
+        # The lease that gave the results. Those of an earlier lease replace them.
+        ("job_cases", "lease", "INTEGER"),
+        ("job_leases", "last_report", "INTEGER NOT NULL DEFAULT 0"),
+        ("job_leases", "n_in_flight", "INTEGER NOT NULL DEFAULT 0"),
+        ("job_leases", "n_announced", "INTEGER NOT NULL DEFAULT 0"),
+        ("job_leases", "begun", "TEXT NOT NULL DEFAULT '[]'"),
+    ]:
+        if column not in columns_of(tx, table):
+            tx.execute(f"ALTER TABLE {table} ADD COLUMN {column} {definition}")
 
 
 def _digest_runs_again(tx: sqlite3.Connection, project: str, store: Store) -> dict[str, str]:
@@ -56,15 +70,15 @@ def _digest_runs_again(tx: sqlite3.Connection, project: str, store: Store) -> di
     return suites
 
 
-# The first step turns format 1 into format 2, and so on. All run in one transaction, before any
-# part makes its tables, so a step uses `execute`, never `executescript`.
-STEPS: list[Step] = [_to_format_2]
-FORMAT_VERSION = len(STEPS) + 1
+# Step N produces format N. Add to the end, and never edit a released step. All steps run in one
+# transaction, so they use `execute`: `executescript` would commit.
+STEPS: list[Step] = [_to_format_1, _to_format_2]
+FORMAT_VERSION = len(STEPS)
 
 
-def has_table(tx: sqlite3.Connection, name: str) -> bool:
-    """A workspace that was killed as it first started has only some of its tables."""
-    return tx.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchone() is not None
+def columns_of(connection: sqlite3.Connection, table: str) -> set[str]:
+    """Return the table's column names, or none if there is no such table."""
+    return {row[1] for row in connection.execute(f"PRAGMA table_info({table})")}
 
 
 def refuse_if_newer(path: Path, version: int) -> None:
@@ -76,7 +90,13 @@ def refuse_if_newer(path: Path, version: int) -> None:
 
 
 def migrate(tx: sqlite3.Connection, data: Path, version: int) -> None:
-    """Version 0 is a new database."""
-    for step in STEPS[version - 1 :] if version else ():
+    """Bring a database up to the current format. Version 0 is a new database."""
+    # Earlier releases wrote these two numbers before they created the tables, so a workspace that
+    # was killed while starting can lack some.
+    if version in (1, 2):
+        _to_format_1(tx, data)
+    if version == 2:
+        _add_format_2_schema(tx)
+    for step in STEPS[version:]:
         step(tx, data)
     tx.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

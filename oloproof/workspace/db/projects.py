@@ -4,13 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from oloproof.workspace.db.database import WorkspaceDatabase, as_json
+from oloproof.workspace.errors import (
+    NotFoundError,
+)
 from oloproof.workspace.wire import Principal, WorkspaceProject
 from oloproof_runner.values import jsontext
-from oloproof_server.routes import HttpError
-
-_TABLES = """CREATE TABLE IF NOT EXISTS projects (
-    number INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, record TEXT NOT NULL
-)"""
 
 
 def _parse(record: str) -> WorkspaceProject:
@@ -19,7 +17,6 @@ def _parse(record: str) -> WorkspaceProject:
 
 class ProjectBook:
     def __init__(self, db: WorkspaceDatabase) -> None:
-        db.create(_TABLES)
         self._db = db
 
     def get(self, name: str) -> WorkspaceProject | None:
@@ -29,7 +26,7 @@ class ProjectBook:
     def require(self, name: str) -> WorkspaceProject:
         if project := self.get(name):
             return project
-        raise HttpError(404, f"no project {name!r}; a push or a policy makes it")
+        raise NotFoundError(f"no project {name!r}; a push or a policy makes it")
 
     def ensure(self, name: str) -> WorkspaceProject:
         """A project begins with its first run, job or setting."""
@@ -47,7 +44,7 @@ class ProjectBook:
         """Names the project's folder, which its own name could not do safely."""
         found = self._db.rows("SELECT number FROM projects WHERE name = ?", name)
         if not found:
-            raise HttpError(404, f"no project {name!r}")
+            raise NotFoundError(f"no project {name!r}")
         return int(found[0][0])
 
     def change(

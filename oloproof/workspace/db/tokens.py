@@ -6,12 +6,10 @@ import secrets
 from datetime import UTC, datetime
 
 from oloproof.workspace.db.database import WorkspaceDatabase, as_json
+from oloproof.workspace.errors import (
+    NotFoundError,
+)
 from oloproof.workspace.wire import IssuedToken, Principal, Role, Token, TokenRequest
-from oloproof_server.routes import HttpError
-
-_TABLES = """CREATE TABLE IF NOT EXISTS tokens (
-    id TEXT PRIMARY KEY, hash TEXT NOT NULL UNIQUE, record TEXT NOT NULL
-)"""
 
 
 def _hash(secret: str) -> str:
@@ -24,7 +22,6 @@ def _new_id() -> str:
 
 class TokenBook:
     def __init__(self, db: WorkspaceDatabase, admin_token: str) -> None:
-        db.create(_TABLES)
         self._db, self._admin_hash = db, _hash(admin_token)
         # A new id at each start, so that no sign-in outlives a change of the variable.
         self._admin = Principal(id=_new_id(), name="admin", role=Role.ADMIN, projects=None)
@@ -51,7 +48,7 @@ class TokenBook:
     def revoke(self, token_id: str) -> Token:
         found = self._read("SELECT record FROM tokens WHERE id = ?", token_id)
         if not found:
-            raise HttpError(404, "no such token; `oloproof workspace token list` has their ids")
+            raise NotFoundError("no such token; `oloproof workspace token list` has their ids")
         token = found[0].model_copy(update={"revoked_at": found[0].revoked_at or datetime.now(UTC)})
         with self._db.transaction() as tx:
             tx.execute("UPDATE tokens SET record = ? WHERE id = ?", [as_json(token), token.id])

@@ -30,10 +30,6 @@ def _hash(secret: str) -> str:
 
 
 class Sessions(RouteGroup):
-    tables = """CREATE TABLE IF NOT EXISTS sessions (
-        hash TEXT PRIMARY KEY, token_id TEXT NOT NULL, expires_at REAL NOT NULL
-    )"""
-
     def routes(self) -> list[WorkspaceRoute]:
         return [
             page_route("GET", "/sign-in", self.sign_in_page, PUBLIC),

@@ -11,43 +11,17 @@ from oloproof.labels.records import Draw
 from oloproof.labels.sampler import Sampler
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.database import as_json
+from oloproof.workspace.errors import (
+    ConflictError,
+    NotFoundError,
+)
 from oloproof.workspace.review.outputs import judge_of, judged_outputs, why_not_sampled
 from oloproof.workspace.review.trust import standing_of
 from oloproof.workspace.wire import Principal, WorkspaceProject
 from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.values import jsontext
-from oloproof_server.routes import HttpError
 
 # A label is on one call's output, so runs that reused the call share it. The first one stands.
-_TABLES = """
-CREATE TABLE IF NOT EXISTS samples (
-    id TEXT PRIMARY KEY, project TEXT NOT NULL, run_id TEXT NOT NULL, criterion TEXT NOT NULL,
-    version TEXT NOT NULL, drawn_by TEXT NOT NULL, drawn_at TEXT NOT NULL, draw TEXT NOT NULL,
-    weighed INTEGER NOT NULL DEFAULT 0, suite TEXT, suite_size INTEGER,
-    UNIQUE (run_id, criterion)
-);
-CREATE INDEX IF NOT EXISTS samples_of_a_judge ON samples (project, version);
-CREATE TABLE IF NOT EXISTS sampled_cases (
-    sample TEXT NOT NULL REFERENCES samples (id), slot INTEGER NOT NULL, scenario_id TEXT NOT NULL,
-    case_key TEXT NOT NULL, judgment_key TEXT, output TEXT NOT NULL,
-    judge INTEGER NOT NULL, served_model TEXT NOT NULL, pair_key TEXT,
-    PRIMARY KEY (sample, slot)
-);
-CREATE INDEX IF NOT EXISTS sampled_outputs ON sampled_cases (output);
-CREATE TABLE IF NOT EXISTS labels (
-    project TEXT NOT NULL, version TEXT NOT NULL, output TEXT NOT NULL, passed INTEGER NOT NULL,
-    token_id TEXT NOT NULL, labelled_by TEXT NOT NULL, labelled_at TEXT NOT NULL,
-    PRIMARY KEY (project, version, output)
-);
-CREATE TABLE IF NOT EXISTS skips (
-    sample TEXT NOT NULL, slot INTEGER NOT NULL, token_id TEXT NOT NULL,
-    PRIMARY KEY (sample, slot, token_id)
-);
-CREATE VIEW IF NOT EXISTS queue AS
-    SELECT samples.project, samples.version, run_id, criterion, weighed, sampled_cases.*,
-        passed AS human
-    FROM samples JOIN sampled_cases ON sample = id LEFT JOIN labels USING (project, version, output)
-"""
 _SKIPPED = "EXISTS (SELECT 1 FROM skips WHERE (sample, slot) = (queue.sample, queue.slot){})"
 _SAMPLES = f"""SELECT id, samples.project, samples.run_id, samples.criterion, samples.version,
     drawn_by, drawn_at, count(*) AS n_cases, count(human) AS n_labelled,
@@ -84,7 +58,6 @@ class SampleBook:
     """`draw`, `answer` and `standing` block."""
 
     def __init__(self, workspace: Workspace) -> None:
-        workspace.db.create(_TABLES)
         self._db, self._runs, self._projects = workspace.db, workspace.runs, workspace.projects
 
     def listed(self, project: str) -> list[Sample]:
@@ -98,7 +71,7 @@ class SampleBook:
     def require(self, project: str, sample_id: str) -> Sample:
         for sample in self._samples("samples.project = ? AND id = ?", project, sample_id):
             return sample
-        raise HttpError(404, f"{project!r} has no such sample")
+        raise NotFoundError(f"{project!r} has no such sample")
 
     def n_waiting(self, project: str) -> int:
         query = "SELECT count(DISTINCT output) FROM queue WHERE project = ? AND human IS NULL"
@@ -124,13 +97,13 @@ class SampleBook:
         judge = judge_of(stored.run, criterion)
         version = judge.version
         if reason := why_not_sampled(self._projects.require(project), summary):
-            raise HttpError(409, reason)
+            raise ConflictError(reason)
         if not (judged := judged_outputs(stored, criterion)):
-            raise HttpError(409, f"{criterion} gave no verdict in {run_id}")
+            raise ConflictError(f"{criterion} gave no verdict in {run_id}")
         sample_id = f"smp_{secrets.token_hex(8)}"
         with self._changing(project, version, sample_id, [run_id]) as tx:
             if criterion in self.of_run(run_id):
-                raise HttpError(409, f"the sample of {criterion} in {run_id} is already drawn")
+                raise ConflictError(f"the sample of {criterion} in {run_id} is already drawn")
             query = "SELECT draw FROM samples WHERE project = ? AND version = ? ORDER BY rowid"
             earlier = [
                 Draw.model_validate_json(d) for (d,) in tx.execute(query, [project, version])
@@ -155,7 +128,7 @@ class SampleBook:
         """Label a case, or with None skip it."""
         query = "SELECT output FROM sampled_cases WHERE sample = ? AND slot = ?"
         if not (found := self._db.rows(query, sample.id, slot)):
-            raise HttpError(404, "this case is not in the sample")
+            raise NotFoundError("this case is not in the sample")
         output = found[0][0]
         query = "SELECT run_id FROM queue WHERE output = ? AND project = ?"
         sharing = [run_id for (run_id,) in self._db.rows(query, output, sample.project)]

@@ -1,4 +1,4 @@
-"""A data folder of the first format opens, and none of its decisions is taken on trust."""
+"""A data folder of an earlier format opens, and its cached decisions are made again."""
 
 import sqlite3
 import tarfile
@@ -12,15 +12,17 @@ from oloproof_runner.settings import Settings
 from support.paths import ROOT
 from support.workspace import serving_workspace
 
-ARCHIVE = ROOT / "tests" / "released" / "format-1.tar.xz"
+
+def unpack(version, folder):
+    with tarfile.open(ROOT / "tests" / "released" / f"format-{version}.tar.xz") as tar:
+        tar.extraction_filter = lambda member, _: member
+        tar.extractall(folder, [one for one in tar if one.name.split("/")[0] == "workspace"])
+    return folder / "workspace"
 
 
 @pytest.fixture
 def old(tmp_path):
-    with tarfile.open(ARCHIVE) as tar:
-        tar.extraction_filter = lambda member, _: member
-        tar.extractall(tmp_path, [one for one in tar if one.name.split("/")[0] == "workspace"])
-    return tmp_path / "workspace"
+    return unpack(1, tmp_path)
 
 
 def opened(data):
@@ -65,8 +67,46 @@ def test_it_is_migrated_once_and_a_mere_baseline_stays_unlisted(old):
     assert execute(old, "PRAGMA user_version") == [(2,)]
 
 
-def test_a_first_start_that_was_killed_before_its_tables_opens(tmp_path):
+def schema(data):
+    """Each table's, view's and index's columns, with their types, defaults and keys."""
+    pragmas = ["table_xinfo", "index_xinfo", "foreign_key_list"]
+    objects = execute(data, "SELECT type, name, tbl_name, sql FROM sqlite_master")
+    return {
+        (kind, name, table): [
+            " ".join(sql.split()) if sql and kind != "table" else "AUTOINCREMENT" in (sql or ""),
+            *(execute(data, f"PRAGMA {pragma}({name})") for pragma in pragmas),
+        ]
+        for kind, name, table, sql in objects
+    }
+
+
+@pytest.fixture(scope="module")
+def new_schema(tmp_path_factory):
+    with opened(data := tmp_path_factory.mktemp("new")):
+        return schema(data)
+
+
+def test_a_new_database_has_the_released_schema_of_format_2(tmp_path, new_schema):
+    assert new_schema == schema(unpack(2, tmp_path))
+    assert ("table", "findings", "findings") in new_schema
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_migrated_database_has_a_new_ones_schema_and_keeps_its_rows(
+    tmp_path, new_schema, version
+):
+    data = unpack(version, tmp_path)
+    tables = [name for kind, name, _ in schema(data) if kind == "table"]
+    before = [execute(data, f"SELECT count(*) FROM {table}") for table in tables]
+    with opened(data):
+        assert schema(data) == new_schema
+    assert [execute(data, f"SELECT count(*) FROM {table}") for table in tables] == before
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_first_start_that_was_killed_before_its_tables_opens(tmp_path, new_schema, version):
     (data := tmp_path / "data").mkdir()
-    execute(data, "PRAGMA user_version = 1")
+    execute(data, f"PRAGMA user_version = {version}")
     with opened(data) as workspace:
         assert workspace.projects.every() == []
+    assert schema(data) == new_schema
