@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from oloproof.workspace.auth import PUSHERS, WORKERS, Access, WorkspaceRoute, read_model
 from oloproof.workspace.core import RouteGroup, Workspace
 from oloproof.workspace.credentials import Vault
-from oloproof.workspace.db.jobs import TABLES, JobTable, as_job, list_jobs
+from oloproof.workspace.db.jobs import JobTable, as_job, list_jobs
 from oloproof.workspace.jobs import wire
 from oloproof.workspace.jobs.admission import Admission
 from oloproof.workspace.jobs.batches import JobClient, run_batch
@@ -69,8 +69,6 @@ class _LocalExecutor:
 
 
 class JobRoutes(RouteGroup):
-    tables = TABLES
-
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self._settings = settings = read_job_settings()

@@ -16,53 +16,6 @@ from oloproof_runner.service.wire import fields_of
 from oloproof_runner.values import jsontext
 from oloproof_server.routes import HttpError
 
-# What holds content, `job_plans` and `job_cases`, is deleted when the job ends.
-TABLES = """
-CREATE TABLE IF NOT EXISTS jobs (
-    number INTEGER PRIMARY KEY AUTOINCREMENT,
-    id TEXT NOT NULL UNIQUE,
-    project TEXT NOT NULL REFERENCES projects (name),
-    state TEXT NOT NULL DEFAULT 'QUEUED',
-    created_at TEXT NOT NULL,
-    finished_at TEXT,
-    n_cases INTEGER NOT NULL,
-    n_done INTEGER NOT NULL DEFAULT 0,
-    model_calls REAL NOT NULL DEFAULT 0,
-    tokens REAL NOT NULL DEFAULT 0,
-    usd REAL NOT NULL DEFAULT 0,
-    errors_in_a_row INTEGER NOT NULL DEFAULT 0,
-    look INTEGER NOT NULL DEFAULT 0,
-    sealed_at TEXT,  -- from then on, neither a result nor a cancellation changes the job
-    stop_reason TEXT,
-    stop_detail TEXT,
-    run_id TEXT,
-    policy TEXT
-);
-CREATE INDEX IF NOT EXISTS jobs_of_project ON jobs (project, finished_at, usd);
-CREATE TABLE IF NOT EXISTS job_plans (job TEXT PRIMARY KEY, record TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS job_cases (
-    job TEXT NOT NULL, position INTEGER NOT NULL, rank INTEGER NOT NULL,
-    record TEXT NOT NULL, results TEXT,
-    lease INTEGER,  -- those of an earlier lease replace the results
-    PRIMARY KEY (job, position)
-);
-CREATE INDEX IF NOT EXISTS job_cases_left ON job_cases (job, rank) WHERE results IS NULL;
-CREATE TABLE IF NOT EXISTS job_leases (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    job TEXT NOT NULL, lane INTEGER NOT NULL, start INTEGER NOT NULL, end INTEGER NOT NULL,
-    open INTEGER NOT NULL DEFAULT 1,
-    n_results INTEGER NOT NULL DEFAULT 0,
-    model_calls REAL NOT NULL DEFAULT 0,
-    tokens REAL NOT NULL DEFAULT 0,
-    usd REAL NOT NULL DEFAULT 0,
-    last_report INTEGER NOT NULL DEFAULT 0,
-    n_in_flight INTEGER NOT NULL DEFAULT 0,
-    n_announced INTEGER NOT NULL DEFAULT 0,
-    begun TEXT NOT NULL DEFAULT '[]'
-);
-CREATE INDEX IF NOT EXISTS job_leases_of_lane ON job_leases (job, open, lane);
-CREATE INDEX IF NOT EXISTS job_leases_of_batch ON job_leases (job, start)
-"""
 _PAGE = 100
 
 

@@ -13,6 +13,7 @@ from oloproof.decisions.early_stopping import may_stop
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.jobs import JobPlan, JobTable, as_job
 from oloproof.workspace.decisions import WorkspaceTrust
+from oloproof.workspace.errors import WorkspaceError
 from oloproof.workspace.jobs.rounds import Round
 from oloproof.workspace.jobs.wire import JobState, JobStatus, StopReason
 from oloproof.workspace.runs import IncomingRun
@@ -24,7 +25,6 @@ from oloproof_runner.records import Run, Stopping
 from oloproof_runner.store import Store
 from oloproof_runner.store.observations import observe
 from oloproof_runner.values import jsontext
-from oloproof_server.routes import HttpError
 
 # A lane's calls thin out at the end of each batch, so a batch is many times its concurrency.
 _CALLS_PER_SLOT = 25
@@ -72,7 +72,7 @@ class Scheduler:
         )
         try:
             self.workspace.runs.store(run.project, arrival, by=plan.by)
-        except HttpError as error:
+        except WorkspaceError as error:
             self.ledger.end(job_id, JobState.ERROR, None, str(error))
             return
         states = {RunStatus.CANCELLED: JobState.CANCELLED, RunStatus.RUN_ERROR: JobState.ERROR}

@@ -7,7 +7,7 @@ import pytest
 
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.credentials import Vault
-from oloproof.workspace.db.jobs import TABLES, JobTable, as_job, spend_in
+from oloproof.workspace.db.jobs import JobTable, as_job, spend_in
 from oloproof.workspace.jobs.admission import Admission
 from oloproof.workspace.jobs.leases import Leases
 from oloproof.workspace.jobs.settings import JobSettings, read_job_settings
@@ -42,7 +42,6 @@ def leases(tmp_path):
     settings = WorkspaceSettings(admin_token="admin")
     with closing(Workspace(tmp_path / "data", settings, Settings())) as workspace:
         workspace.add(Vault)
-        workspace.db.create(TABLES)
         ledger, allowed = JobTable(workspace.db), JobSettings(workspace_allowed_urls=URL)
         admission = Admission(workspace, ledger, workspace.parts[0], allowed)
         yield Leases(ledger, admission, workspace.projects)
