@@ -19,12 +19,12 @@ from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.settings import Settings
 from oloproof_runner.systems import open_system
 from oloproof_runner.systems.base import System
+from oloproof_runner.systems.config import SystemConfig
 from oloproof_runner.values import jsontext
 
 
 @asynccontextmanager
 async def environment_for(
-    system: dict[str, Any] | None = None,
     *,
     root: Path = Path(),
     settings: dict[str, Any] | None = None,
@@ -37,7 +37,7 @@ async def environment_for(
     config = SuiteConfig(
         project="p",
         dataset="cases.jsonl",
-        system={"name": "s", **(system or {"callable": "app:answer"})},
+        system={"name": "s", "callable": "app:answer"},
         evaluators=[ExactMatch(criterion="right")],
         **suite,
     )
@@ -46,7 +46,21 @@ async def environment_for(
     async with AsyncExitStack() as resources:
         resources.push_async_callback(host.close)
         meter = BudgetMeter(config.budget)
-        yield Environment(root, config, limits, host, variables or {}, meter, resources)
+        yield Environment(
+            root,
+            limits,
+            host,
+            variables or {},
+            meter,
+            resources,
+            config.concurrency,
+            config.pricing,
+            config.evaluators,
+        )
+
+
+async def open_in(environment: Environment, system: dict[str, Any]) -> System:
+    return await open_system(SystemConfig.model_validate({"name": "s", **system}), environment)
 
 
 def blank_execution(scenario_id: str = "0", replicate: int = 0) -> Execution:
@@ -65,8 +79,8 @@ def call_all(system: dict[str, Any], inputs: list[Any], **options: Any) -> list[
     """Make the calls at the same time. Each case's id is its index."""
 
     async def run() -> list[Execution]:
-        async with environment_for(system, **options) as environment:
-            opened = await open_system(environment)
+        async with environment_for(**options) as environment:
+            opened = await open_in(environment, system)
             return await asyncio.gather(*(call(opened, x, str(i)) for i, x in enumerate(inputs)))
 
     return asyncio.run(run())
@@ -80,8 +94,8 @@ def opened(system: dict[str, Any], **options: Any) -> System:
     """Return the system, closed again, for its record."""
 
     async def run() -> System:
-        async with environment_for(system, **options) as environment:
-            return await open_system(environment)
+        async with environment_for(**options) as environment:
+            return await open_in(environment, system)
 
     return asyncio.run(run())
 

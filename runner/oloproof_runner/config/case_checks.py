@@ -9,13 +9,13 @@ from oloproof_runner.config.misnamed_keys import MisnamedExpected
 from oloproof_runner.config.policy import PolicyDraft
 from oloproof_runner.config.slices import RowSlice, parse_slice, scope_of
 from oloproof_runner.config.spellings import Spellings
-from oloproof_runner.config.system import UsagePaths
 from oloproof_runner.config.unfilled_placeholders import possible_fields
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import Detail, Problem
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.systems.body_template import lookup, placeholders
+from oloproof_runner.systems.config import UsagePaths
 from oloproof_runner.values.dotted_paths import ABSENT
 
 

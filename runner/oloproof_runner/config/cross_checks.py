@@ -32,6 +32,8 @@ def cross_problems(draft: ConfigDraft, policy: PolicyDraft, *, imported: bool) -
     yield from _slices(draft)
     if draft.system and (imported or draft.system.callable is None):
         yield from _undeclared_artifacts(draft, draft.system.artifact_kinds)
+    if imported and draft.system and draft.system.recorded:
+        yield from _unreplicable_metrics(draft)
     specs: dict[str, MetricSpec | None] = {m.id: m.spec() for m in draft.metrics if m}
     for evaluator in draft.evaluators:
         if evaluator and (spec := evaluator.metric()):
@@ -77,6 +79,12 @@ def _metric_criteria(draft: ConfigDraft) -> Iterator[Problem]:
             elif None not in draft.evaluators:
                 message = f"no evaluator has the criterion {criterion!r}"
                 yield draft.document.problem(where, message, did_you_mean(criterion, evaluators))
+
+
+def _unreplicable_metrics(draft: ConfigDraft) -> Iterator[Problem]:
+    for metric in draft.metrics if draft.replicates > 1 else ():
+        if metric and metric.spec().kind is MetricKind.EVERY_REPLICATE:
+            yield Problem("one recorded answer a case cannot show how answers vary", key=metric.id)
 
 
 def _misfit(kind: MetricKind, evaluator: Evaluator) -> tuple[str, str] | None:

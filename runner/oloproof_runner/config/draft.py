@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 from oloproof_runner.config.document import ConfigDocument
 from oloproof_runner.config.metrics import Metric
 from oloproof_runner.config.suite_config import PredictiveReport, SuiteConfig
-from oloproof_runner.config.system import SystemConfig
 from oloproof_runner.config.validation import Validator
-from oloproof_runner.errors import Problem
-from oloproof_runner.evaluators.base import Evaluator, OptionError
+from oloproof_runner.errors import OptionError, Problem
+from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.evaluators.predictive import Predictive, Scoring
+from oloproof_runner.systems.config import SystemConfig
 
 T = TypeVar("T")
 

@@ -1,19 +1,11 @@
 """A run made for a diagnosis: some of another run's cases, under an intervention or unchanged."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.evaluators.base import PreparedEvaluator
 from oloproof_runner.records import Run, SystemRecord
-
-
-@dataclass(frozen=True, slots=True)
-class Intervention:
-    kind: Literal["gold_context", "top_k", "reranker"]
-    top_k: int | None = None
-    reranker: str | None = None
-    """`module:function`."""
+from oloproof_runner.systems.intervention import Intervention
 
 
 def refuse_as_evidence(run: Run) -> None:

@@ -6,11 +6,7 @@ from pydantic import Field, model_validator
 
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec
-
-
-def measurement_series(source: str) -> str:
-    """Name a measurement's series so that no criterion can be mistaken for it."""
-    return f"measured:{source}"
+from oloproof_runner.records import measurement_series
 
 
 class Metric(Model):

@@ -15,7 +15,6 @@ from oloproof_runner.config.draft import ConfigDraft, draft_config
 from oloproof_runner.config.experiment import Experiment
 from oloproof_runner.config.policy import PolicyDraft, draft_policy, load_policy, parse_policy
 from oloproof_runner.config.suite_config import SuiteConfig
-from oloproof_runner.config.system import SystemConfig
 from oloproof_runner.config.unfilled_placeholders import unfilled_problems
 from oloproof_runner.config.yaml_reader import read_yaml
 from oloproof_runner.dataset.files import dataset_digest, shown, similar_file
@@ -24,6 +23,7 @@ from oloproof_runner.dataset.loader import GIVEN_ROWS, dataset_name, read_cases
 from oloproof_runner.dataset.suite import Suite
 from oloproof_runner.errors import Problem
 from oloproof_runner.settings import Settings
+from oloproof_runner.systems.config import SystemConfig
 
 __all__ = [
     "Project",

@@ -1,46 +1,20 @@
 """`oloproof.yaml`."""
 
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import Field, JsonValue, SerializeAsAny, model_validator
+from pydantic import Field, JsonValue, SerializeAsAny
 
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec
 from oloproof_gatekeeper.policy import Fraction
 from oloproof_runner.config.metrics import Metric
-from oloproof_runner.config.system import SystemConfig
 from oloproof_runner.egress import Egress
 from oloproof_runner.evaluators.base import Evaluator
+from oloproof_runner.runtime.budget import Budget
+from oloproof_runner.runtime.concurrency import Concurrency
+from oloproof_runner.runtime.pricing import Price
+from oloproof_runner.systems.config import SystemConfig
 from oloproof_runner.values.dotted_paths import DottedPath
-
-
-class Concurrency(Model):
-    """The most calls in flight."""
-
-    system: int = Field(default=8, ge=1)
-    judge: int = Field(default=4, ge=1)
-
-
-class Budget(Model):
-    """Once any of these is spent, no more calls start."""
-
-    model_calls: int | None = Field(default=None, gt=0)
-    tokens: int | None = Field(default=None, gt=0)
-    usd: float | None = Field(default=None, gt=0)
-
-    @model_validator(mode="after")
-    def _limits_something(self) -> Self:
-        if not (self.model_calls or self.tokens or self.usd):
-            raise ValueError("a budget needs at least one of model_calls, tokens and usd")
-        return self
-
-
-class Price(Model):
-    """Dollars per million tokens of a judge's model."""
-
-    model: str
-    input_per_mtok: float = Field(ge=0)
-    output_per_mtok: float = Field(ge=0)
 
 
 class PredictiveReport(Model):

@@ -50,6 +50,8 @@ class RunSetup:
     environment: Environment
     system: System
     evaluators: list[PreparedEvaluator]
+    config_digest: str
+    """Of the config as written, before the decorators' options were merged in."""
 
     def slices(self) -> dict[str, RowSlice | CallSlice]:
         config = self.project.config
@@ -64,7 +66,7 @@ class RunSetup:
             created_at=datetime.now(UTC),
             suite_digest=suite.digest,
             dataset_digest=self.project.dataset_digest,
-            config_digest=config_digest(self.environment.config),
+            config_digest=self.config_digest,
             n_cases=len(suite),
             replicates=config.replicates,
             time_ordered=suite.time_ordered,
@@ -112,18 +114,21 @@ async def set_up(project: Project, bench: RunnerContext) -> AsyncIterator[RunSet
         resources.push_async_callback(host.close)
         environment = Environment(
             root=project.root,
-            config=config,
             settings=bench.settings,
             host=host,
             variables=bench.variables,
             meter=BudgetMeter(config.budget),
             resources=resources,
+            concurrency=config.concurrency,
+            pricing=config.pricing,
+            evaluators=config.evaluators,
             proxied=bench.proxied,
         )
         # Evaluators first, so that their versions do not depend on which system is loaded.
         prepared = [await evaluator.prepare(environment) for evaluator in config.evaluators]
         experiment = project.experiment
         system = await open_system(
+            config.system,
             _for_system(environment, project, bench),
             experiment.intervention if experiment else None,
         )
@@ -134,7 +139,7 @@ async def set_up(project: Project, bench: RunnerContext) -> AsyncIterator[RunSet
             "evaluators": [one.evaluator for one in prepared],
         }
         checked = project.recheck(config.model_copy(update=declared))
-        yield RunSetup(checked, environment, system, prepared)
+        yield RunSetup(checked, environment, system, prepared, config_digest(config))
 
 
 def _for_system(environment: Environment, project: Project, bench: RunnerContext) -> Environment:

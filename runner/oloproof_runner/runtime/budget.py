@@ -1,8 +1,25 @@
-"""What a run has spent, against its `budget:`."""
+"""The `budget:` section, and the meter that counts a run's spending against it."""
 
 from collections.abc import Awaitable, Callable
+from typing import Self
 
-from oloproof_runner.config.suite_config import Budget
+from pydantic import Field, model_validator
+
+from oloproof_gatekeeper.base_model import Model
+
+
+class Budget(Model):
+    """Once any of these is spent, no more calls start."""
+
+    model_calls: int | None = Field(default=None, gt=0)
+    tokens: int | None = Field(default=None, gt=0)
+    usd: float | None = Field(default=None, gt=0)
+
+    @model_validator(mode="after")
+    def _limits_something(self) -> Self:
+        if not (self.model_calls or self.tokens or self.usd):
+            raise ValueError("a budget needs at least one of model_calls, tokens and usd")
+        return self
 
 
 class BudgetSpentError(Exception):

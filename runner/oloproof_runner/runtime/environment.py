@@ -1,23 +1,25 @@
 """What the system and the evaluators of one run share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
-from oloproof_runner.config.suite_config import SuiteConfig
-from oloproof_runner.evaluators.time_limit import TimeLimit
+from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.hosts.base import Host
 from oloproof_runner.privacy.secrets import Secrets
 from oloproof_runner.runtime.budget import BudgetMeter
+from oloproof_runner.runtime.concurrency import Concurrency
+from oloproof_runner.runtime.pricing import Price
 from oloproof_runner.settings import Settings
+
+T = TypeVar("T")
 
 
 @dataclass
 class Environment:
     root: Path
-    config: SuiteConfig
     settings: Settings
     host: Host
     """Where the user's Python runs."""
@@ -26,20 +28,28 @@ class Environment:
     meter: BudgetMeter
     resources: AsyncExitStack
     """Closed when the run ends."""
+    concurrency: Concurrency = field(default_factory=Concurrency)
+    pricing: Sequence[Price] = ()
+    evaluators: Sequence[Model] = ()
+    """Every evaluator of the run, for a judge whose version must differ from the others'."""
     secrets: Secrets = field(default_factory=Secrets)
     proxied: bool = True
     """Whether the machine's proxy variables apply."""
+    _shared: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         self.secrets.add_variables(self.variables)
         self.host.dependencies.secrets = self.secrets
-        if self.config.concurrency.system == 1:
+        if self.concurrency.system == 1:
             self.host.serial_roles |= {"system", "rag", "reranker"}
-        if self.config.concurrency.judge == 1:
+        if self.concurrency.judge == 1:
             self.host.serial_roles.add("evaluator")
 
-    @cached_property
-    def time_limit(self) -> TimeLimit:
-        limit = TimeLimit(self.root, self.settings)
-        self.resources.push_async_callback(limit.close)
-        return limit
+    def shared(self, factory: Callable[["Environment"], T]) -> T:
+        """Return `factory(self)`, which is called only once in a run.
+
+        The factory is the key, so pass a class or a module-level function, never a lambda.
+        """
+        if factory not in self._shared:
+            self._shared[factory] = factory(self)
+        return cast(T, self._shared[factory])

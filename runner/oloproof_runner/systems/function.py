@@ -5,7 +5,6 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from oloproof_runner.config.system import SystemConfig
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.guest.api import artifact_kind
@@ -14,6 +13,7 @@ from oloproof_runner.hosts.base import LoadedFunction
 from oloproof_runner.net.retry import Attempt, AttemptError
 from oloproof_runner.records import Execution, FileRead
 from oloproof_runner.runtime.environment import Environment
+from oloproof_runner.systems.config import SystemConfig
 from oloproof_runner.systems.identity import describe
 from oloproof_runner.systems.live import Answer, LiveSystem
 from oloproof_runner.values import jsontext
@@ -22,16 +22,20 @@ from oloproof_runner.values import jsontext
 class PythonSystem(LiveSystem):
     """A system that a host runs."""
 
-    def __init__(self, environment: Environment, loaded: LoadedFunction) -> None:
-        super().__init__(environment)
+    def __init__(
+        self, config: SystemConfig, environment: Environment, loaded: LoadedFunction
+    ) -> None:
+        super().__init__(config, environment)
         self.host, self.loaded = environment.host, loaded
         self.reusable = loaded.reusable
 
 
 class FunctionSystem(PythonSystem):
-    def __init__(self, environment: Environment, reference: str, loaded: LoadedFunction) -> None:
-        super().__init__(environment, loaded)
-        config = _with_decorator(environment.config.system, loaded)
+    def __init__(
+        self, config: SystemConfig, environment: Environment, reference: str, loaded: LoadedFunction
+    ) -> None:
+        super().__init__(config, environment, loaded)
+        config = _with_decorator(config, loaded)
         self._reference = reference
         self._timeout_s, self._max_depth = config.timeout_s, environment.settings.max_depth
         self.artifact_kinds = list(dict.fromkeys(map(artifact_kind, config.records)))

@@ -11,7 +11,6 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from oloproof_runner.artifacts.kinds import Artifacts
-from oloproof_runner.config.system import HttpConfig
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import ConfigError, ContractError, Problem
 from oloproof_runner.guest.api import artifact_kind
@@ -23,6 +22,7 @@ from oloproof_runner.privacy.secrets import is_key_name, without_keys
 from oloproof_runner.records import Execution
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems import body_template
+from oloproof_runner.systems.config import HttpConfig, SystemConfig
 from oloproof_runner.systems.event_stream import EventStream
 from oloproof_runner.systems.identity import describe
 from oloproof_runner.systems.live import Answer, LiveSystem
@@ -36,9 +36,8 @@ Lookup = Callable[[str], Any]
 
 
 class HttpSystem(LiveSystem):
-    def __init__(self, environment: Environment, http: HttpConfig) -> None:
-        super().__init__(environment)
-        config = environment.config.system
+    def __init__(self, config: SystemConfig, environment: Environment, http: HttpConfig) -> None:
+        super().__init__(config, environment)
         self._http, self._settings = http, environment.settings
         self._as_it_is = http.error_bodies == "answer"
         timeout_s = http.timeout_s

@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from oloproof_runner.config.system import SystemConfig
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.guest.files import digest_of
 from oloproof_runner.records import SystemRecord
+from oloproof_runner.systems.config import SystemConfig
 from oloproof_runner.values import jsontext
 
 

@@ -10,6 +10,7 @@ from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Retr
 from oloproof_runner.records import CallStatus, Execution
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.base import System, flaw_of
+from oloproof_runner.systems.config import SystemConfig
 from oloproof_runner.values import jsontext
 
 
@@ -25,8 +26,8 @@ Once = Callable[[Scenario, Execution, Attempt], Awaitable[Answer]]
 
 
 class LiveSystem(System):
-    def __init__(self, environment: Environment) -> None:
-        self._retry = Retry(environment, environment.config.system.setting("max_retry_wait_s"))
+    def __init__(self, config: SystemConfig, environment: Environment) -> None:
+        self._retry = Retry(environment, config.setting("max_retry_wait_s"))
 
     def _require_an_answer(self, answer: Answer, scenario: Scenario) -> None:
         is_structured = answer.output_json.startswith(("{", "["))

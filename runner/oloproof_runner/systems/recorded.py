@@ -4,7 +4,6 @@ import os
 import tempfile
 from typing import Any, NamedTuple
 
-from oloproof_gatekeeper.observations import MetricKind
 from oloproof_runner.artifacts.kinds import SHAPE_OF, Artifacts, accept_artifacts, shaped
 from oloproof_runner.dataset.files import shown
 from oloproof_runner.dataset.lines import json_lines
@@ -17,6 +16,7 @@ from oloproof_runner.models.error_bodies import is_voided
 from oloproof_runner.records import CallStatus, Execution
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.base import System, flaw_of
+from oloproof_runner.systems.config import SystemConfig
 from oloproof_runner.systems.identity import describe
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.equality import cells_like, same_value
@@ -36,17 +36,13 @@ class _Place(NamedTuple):
 class RecordedSystem(System):
     reusable = False
 
-    def __init__(self, environment: Environment, name: str) -> None:
-        config, path = environment.config, environment.root / name
+    def __init__(self, config: SystemConfig, environment: Environment, name: str) -> None:
+        path = environment.root / name
         self._name, self._secrets = name, environment.secrets
         self._places: dict[str, _Place] = {}
         # A copy, so that memory holds only offsets and edits cannot reach a run in progress.
         self._copy = environment.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        problems = [
-            Problem("one recorded answer a case cannot show how answers vary", key=metric.id)
-            for metric in config.metrics
-            if config.replicates > 1 and metric.spec().kind is MetricKind.EVERY_REPLICATE
-        ]
+        problems: list[Problem] = []
         for line, row in json_lines(path, environment.settings, problems):
             if fault := self._fault(row):
                 problems.append(Problem(fault[0], shown(path), line, suggestion=fault[1]))
@@ -61,9 +57,9 @@ class RecordedSystem(System):
         if problems or not self._places:
             raise ConfigError(*problems or [Problem("has no rows", shown(path), suggestion=_SHAPE)])
         self._copy.flush()
-        self.artifact_kinds = list(dict.fromkeys(map(artifact_kind, config.system.records)))
+        self.artifact_kinds = list(dict.fromkeys(map(artifact_kind, config.records)))
         self.record = describe(
-            config.system, environment.root, {"recorded": name}, files={name: digest_of(path)}
+            config, environment.root, {"recorded": name}, files={name: digest_of(path)}
         )
 
     def _fault(self, row: dict[str, Any]) -> tuple[str, str] | None:

@@ -11,8 +11,6 @@ from oloproof_runner.artifacts.kinds import KIND_OF, Artifacts, shaped
 from oloproof_runner.artifacts.rag import Citations, Context, Passage, Retrieval, StageTimings
 from oloproof_runner.artifacts.relevance import gold_context
 from oloproof_runner.cache.reuse import execution_key
-from oloproof_runner.config.experiment import Intervention
-from oloproof_runner.config.system import RagConfig, SystemConfig
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import ConfigError, ContractError, Problem
 from oloproof_runner.guest.api import artifact_kind
@@ -21,7 +19,9 @@ from oloproof_runner.hosts.base import LoadedFunction
 from oloproof_runner.net.retry import Attempt, Usage
 from oloproof_runner.records import Execution, FileRead
 from oloproof_runner.runtime.environment import Environment
+from oloproof_runner.systems.config import RagConfig, SystemConfig
 from oloproof_runner.systems.function import PythonSystem, answer_in
+from oloproof_runner.systems.intervention import Intervention
 from oloproof_runner.systems.live import Answer
 from oloproof_runner.systems.staged_identity import StagedIdentity
 from oloproof_runner.values import jsontext
@@ -52,10 +52,14 @@ class _Progress:
 
 class StagedSystem(PythonSystem):
     def __init__(
-        self, environment: Environment, loaded: LoadedFunction, intervention: Intervention | None
+        self,
+        config: SystemConfig,
+        environment: Environment,
+        loaded: LoadedFunction,
+        intervention: Intervention | None,
     ) -> None:
-        super().__init__(environment, loaded)
-        config, self._rag = _with_decorator(environment.config.system, loaded)
+        super().__init__(config, environment, loaded)
+        config, self._rag = _with_decorator(config, loaded)
         self._intervention = intervention
         self._timeout_s, self._max_depth = config.timeout_s, environment.settings.max_depth
         self._identity = StagedIdentity(config, environment.root, loaded)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from oloproof_runner.config.system import SystemConfig
 from oloproof_runner.hosts.base import LoadedFunction
 from oloproof_runner.hosts.dependencies import Dependencies
 from oloproof_runner.records import FileRead, SystemRecord
+from oloproof_runner.systems.config import SystemConfig
 from oloproof_runner.systems.function import origin_of
 from oloproof_runner.systems.identity import describe
 from oloproof_runner.systems.retriever_code import (

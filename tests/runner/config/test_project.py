@@ -10,11 +10,11 @@ from oloproof_gatekeeper.policy import IntervalThresholdRule, ReleasePolicy
 from oloproof_runner.config.policy import PolicyFile, RuleEntry
 from oloproof_runner.config.project import build_project, load_config, load_project
 from oloproof_runner.config.suite_config import SuiteConfig
-from oloproof_runner.config.system import HttpConfig, SystemConfig
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.evaluators import EVALUATOR_TYPES
 from oloproof_runner.evaluators.text import Contains, ExactMatch
 from oloproof_runner.settings import Settings
+from oloproof_runner.systems.config import HttpConfig, SystemConfig
 from support.config_files import ROW, config_text, places
 
 FLOOR = "rules: [{id: r, metric: right, min: 0.5}]\n"
@@ -177,3 +177,15 @@ def test_any_values_load_or_are_refused_with_advice(files, top, system, evaluato
     except ConfigError as error:
         problems = error.problems
     assert [problem for problem in problems if not (problem.file and problem.suggestion)] == []
+
+
+def test_one_recorded_answer_cannot_pass_for_every_replicate(files):
+    files.write("answers.jsonl", "")
+    config = files.load(
+        system="{name: log, recorded: answers.jsonl}",
+        replicates="2",
+        metrics="[{id: steady, type: every_replicate, criterion: right}]",
+    ).config
+    project = load_project(files.root / "oloproof.yaml", None, Settings())
+    with closing(project.suite), pytest.raises(ConfigError, match="steady: one recorded answer"):
+        project.recheck(config)

@@ -11,8 +11,7 @@ import venv
 import pytest
 
 from oloproof_runner.errors import ConfigError, HarnessError
-from oloproof_runner.systems import open_system
-from support.systems import call, call_all, call_once, environment_for, opened, outcome
+from support.systems import call, call_all, call_once, environment_for, open_in, opened, outcome
 
 APP = {"callable": "app:answer"}
 DIED = ("ERROR", "process_died")
@@ -135,8 +134,8 @@ def test_hung_calls_time_out_and_the_app_lives_on(write, tmp_path, function, han
 
     async def run():
         system = {"callable": f"app:{function}", "timeout_s": 0.3}
-        async with environment_for(system, root=tmp_path) as environment:
-            app = await open_system(environment)
+        async with environment_for(root=tmp_path) as environment:
+            app = await open_in(environment, system)
             return [outcome(await call(app, statement)) for statement in (hang, hang, "pass")]
 
     assert asyncio.run(run()) == [TIMED_OUT, TIMED_OUT, "done"]
@@ -267,7 +266,7 @@ def test_files_read_during_a_call_are_reported_once(write, tmp_path):
 
     async def run():
         async with environment_for(root=tmp_path) as environment:
-            system, reads = await open_system(environment), []
+            system, reads = await open_in(environment, {"callable": "app:answer"}), []
             for _ in range(2):
                 await call(system, "q")
                 reads.append(sorted(read.path for read in system.take_reads()))

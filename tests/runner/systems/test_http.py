@@ -5,10 +5,18 @@ import json
 import pytest
 
 from oloproof_runner.errors import ConfigError, ContractError
-from oloproof_runner.systems import open_system
 from oloproof_runner.telemetry import spans
 from support.server import Server, hang_up, in_turn, reply, stream
-from support.systems import call, call_all, call_once, environment_for, http, opened, outcome
+from support.systems import (
+    call,
+    call_all,
+    call_once,
+    environment_for,
+    http,
+    open_in,
+    opened,
+    outcome,
+)
 
 KEY = "canary-key/41"
 UNCALLED = "http://127.0.0.1:1"
@@ -193,9 +201,9 @@ def test_each_attempt_has_a_span_that_traceparent_names():
     kept = []
 
     async def run(url):
-        async with environment_for(http(url, propagate_trace=True)) as environment:
+        async with environment_for() as environment:
             with spans.Trace(kept.append).root("case", {}) as case:
-                await call(await open_system(environment), "q")
+                await call(await open_in(environment, http(url, propagate_trace=True)), "q")
                 return case.trace_id
 
     with Server(in_turn(lambda _: reply(500, "private"), lambda _: "ok")) as server:

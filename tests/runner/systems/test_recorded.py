@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from oloproof_runner.config.metrics import EveryReplicate
 from oloproof_runner.errors import ConfigError
 from support.systems import call_all, opened, outcome
 
@@ -68,10 +67,3 @@ def test_a_bad_file_is_refused(tmp_path, content, words):
         (tmp_path / "answers.jsonl").write_bytes(content)
     with pytest.raises(ConfigError, match=words):
         opened(RECORDED, root=tmp_path)
-
-
-def test_one_answer_cannot_pass_for_every_replicate(tmp_path):
-    (tmp_path / "answers.jsonl").write_text(row(0))
-    steady = EveryReplicate(id="steady", criterion="right")
-    with pytest.raises(ConfigError, match="steady: one recorded answer"):
-        opened(RECORDED, root=tmp_path, replicates=2, metrics=[steady])

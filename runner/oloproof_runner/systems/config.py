@@ -8,13 +8,12 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
 from oloproof_gatekeeper.base_model import Model
-from oloproof_runner.evaluators.base import OptionError
+from oloproof_runner.errors import OptionError
 from oloproof_runner.values import env_variables
 from oloproof_runner.values.code_references import Reference
 from oloproof_runner.values.dotted_paths import DottedPath
 from oloproof_runner.values.placeholders import find
 
-DEFAULT_MAX_RETRY_WAIT_S = 120.0
 KINDS = ("callable", "http", "rag", "recorded")
 _STAGED_ARTIFACTS = ("retrieval/v1", "context/v1", "citations/v1", "stage_timings/v1")
 

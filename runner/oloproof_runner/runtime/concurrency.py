@@ -1,0 +1,12 @@
+"""The `concurrency:` section."""
+
+from pydantic import Field
+
+from oloproof_gatekeeper.base_model import Model
+
+
+class Concurrency(Model):
+    """The most calls in flight."""
+
+    system: int = Field(default=8, ge=1)
+    judge: int = Field(default=4, ge=1)
