@@ -3,8 +3,14 @@
 from oloproof.bundles.format import BundleRun
 from oloproof_gatekeeper.observations import MetricSpec
 from oloproof_gatekeeper.vocabulary import Completeness, RunStatus, Trust
-from oloproof_runner.config.metrics import measurement_series
-from oloproof_runner.records import CallStatus, CaseRecord, Judgment, JudgmentStatus, Run
+from oloproof_runner.records import (
+    CallStatus,
+    CaseRecord,
+    Judgment,
+    JudgmentStatus,
+    Run,
+    measurement_series,
+)
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import CaseResult
 from oloproof_runner.store.tables import EXECUTIONS

@@ -10,9 +10,8 @@ from pydantic import AliasPath, BaseModel, Field, TypeAdapter, ValidationError
 
 from oloproof.ci.github_job import GitHubJob
 from oloproof.remote.connection import parse_url, route_to
-from oloproof_runner.config.system import DEFAULT_MAX_RETRY_WAIT_S
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
-from oloproof_runner.net.retry import MAX_ATTEMPTS, retry_after
+from oloproof_runner.net.retry import DEFAULT_MAX_RETRY_WAIT_S, MAX_ATTEMPTS, retry_after
 
 Answer = TypeVar("Answer")
 _TIMEOUT_S = 30

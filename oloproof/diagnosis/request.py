@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from oloproof_runner.config.experiment import Intervention
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
 from oloproof_runner.records import Run
 from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.systems.intervention import Intervention
 from oloproof_runner.values.code_references import names_code
 
 _INTERVENTIONS = ("gold-context", "top-k", "reranker")

@@ -13,7 +13,7 @@ from oloproof.reports.headline import why_partial
 from oloproof_gatekeeper.vocabulary import Completeness, Trust
 from oloproof_runner.artifacts.relevance import gold_context
 from oloproof_runner.cache.changes import changed_files
-from oloproof_runner.config.experiment import Experiment, Intervention, outdated
+from oloproof_runner.config.experiment import Experiment, outdated
 from oloproof_runner.config.project import Project
 from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.dataset.suite import Suite
@@ -23,6 +23,7 @@ from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.records import Execution, Judgment, Run
 from oloproof_runner.store import StoredRun
 from oloproof_runner.store.catalog import NoSuchRunError
+from oloproof_runner.systems.intervention import Intervention
 from oloproof_runner.values import jsontext
 
 _GOLD = Intervention("gold_context")

@@ -10,10 +10,10 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from oloproof_runner.config.project import Project, load_system
-from oloproof_runner.config.system import SystemConfig
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.records import SystemRecord
 from oloproof_runner.settings import Settings
+from oloproof_runner.systems.config import SystemConfig
 
 _OTHER_WAYS = (
     "Give the baseline another way: --baseline RUN_OR_BUNDLE for stored results, or "

@@ -14,7 +14,6 @@ from oloproof.labels.validation_files import read_all
 from oloproof.sdk.results import printable
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_runner.config.project import Project, build_project
-from oloproof_runner.config.system import SystemConfig
 from oloproof_runner.engine.interface import Reuse
 from oloproof_runner.engine.setup import RunnerContext
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
@@ -23,6 +22,7 @@ from oloproof_runner.guest.staged import is_staged
 from oloproof_runner.hosts.in_process import InProcessHost
 from oloproof_runner.settings import read_settings
 from oloproof_runner.store import Store
+from oloproof_runner.systems.config import SystemConfig
 
 
 class Staged(Protocol):

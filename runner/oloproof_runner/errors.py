@@ -56,6 +56,14 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(known)}."
 
 
+class OptionError(ValueError):
+    """One option of a system or an evaluator is invalid. The config reader makes it a Problem."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
 class OloproofError(Exception):
     kind = "harness"
     exit_code = ExitCode.INCOMPLETE

@@ -20,6 +20,11 @@ THEN = " > "
 WORKER_LOST = "worker_lost"
 
 
+def measurement_series(source: str) -> str:
+    """Return the name of a measurement's series, prefixed so that no criterion can share it."""
+    return f"measured:{source}"
+
+
 class CallStatus(StrEnum):
     OK = "OK"
     ERROR = "ERROR"

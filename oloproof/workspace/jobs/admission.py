@@ -21,11 +21,12 @@ from oloproof_gatekeeper.early_stopping import plan_looks, shuffled_order
 from oloproof_gatekeeper.policy import ComparisonRule
 from oloproof_runner.config.document import refuse_if_any
 from oloproof_runner.config.project import Project, build_project
-from oloproof_runner.config.suite_config import Concurrency, SuiteConfig
+from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.dataset.loader import CsvRows
 from oloproof_runner.engine.setup import RunSetup, new_id, set_up
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.evaluators.judges.base import ModelJudge
+from oloproof_runner.runtime.concurrency import Concurrency
 from oloproof_runner.values import jsontext
 
 _CALLS_PER_LANE = 4

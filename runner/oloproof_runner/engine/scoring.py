@@ -34,7 +34,7 @@ class Scorer:
         self._waiting = [member for member in members if member.waits]
         self._secrets = environment.secrets
         self._earlier = earlier
-        self._turns = asyncio.Semaphore(environment.config.concurrency.judge)
+        self._turns = asyncio.Semaphore(environment.concurrency.judge)
 
     @property
     def waits(self) -> bool:

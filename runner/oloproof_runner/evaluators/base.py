@@ -36,14 +36,6 @@ def timed_out(message: str) -> UnjudgedError:
     return UnjudgedError("evaluator_timeout", f"{message}; {remedy}")
 
 
-class OptionError(ValueError):
-    """One of an evaluator's options cannot be used."""
-
-    def __init__(self, key: str, message: str) -> None:
-        super().__init__(message)
-        self.key = key
-
-
 def excluded(reason: str) -> Judgment:
     return Judgment(status=JudgmentStatus.NOT_APPLICABLE, reason=reason)
 
@@ -153,7 +145,9 @@ class Evaluator(Model):
     async def prepare(self, environment: "Environment") -> PreparedEvaluator:
         async def judge(case: Case) -> Result:
             if self.may_stall:
-                return await environment.time_limit.check(self, case)
+                from oloproof_runner.evaluators.time_limit import TimeLimit
+
+                return await environment.shared(TimeLimit).check(self, case)
             return self.check(case)
 
         return PreparedEvaluator(self, judge, self.version_of())

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
+from oloproof_runner.errors import OptionError
 from oloproof_runner.evaluators import json_schema_formats
-from oloproof_runner.evaluators.base import OptionError, UnjudgedError, output_field
+from oloproof_runner.evaluators.base import UnjudgedError, output_field
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.json_schema_keywords import TYPE_OF_KEYWORD, ignored_parts
 from oloproof_runner.evaluators.text import FieldEvaluator

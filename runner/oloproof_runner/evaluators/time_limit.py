@@ -22,7 +22,7 @@ from typing import Any
 from oloproof_runner.errors import HarnessError
 from oloproof_runner.evaluators.base import Evaluator, Result, UnjudgedError, timed_out
 from oloproof_runner.evaluators.case import Case
-from oloproof_runner.settings import Settings
+from oloproof_runner.runtime.environment import Environment
 
 _INLINE_S = 0.05
 # `re` looks for signals every few thousand steps, and one step can scan the whole text.
@@ -80,8 +80,9 @@ def _check(evaluator: Evaluator, case: Case) -> Result:
 
 
 class TimeLimit:
-    def __init__(self, root: Path, settings: Settings) -> None:
-        self._root, self._limit_s = root, settings.evaluator_timeout_s
+    def __init__(self, environment: Environment) -> None:
+        self._root, self._limit_s = environment.root, environment.settings.evaluator_timeout_s
+        environment.resources.push_async_callback(self.close)
         self._children: set[Process] = set()
         self._idle: asyncio.Queue[Process] = asyncio.Queue()
         self._choosing = asyncio.Lock()

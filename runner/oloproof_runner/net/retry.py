@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import TypeVar
 
-from oloproof_runner.config.system import DEFAULT_MAX_RETRY_WAIT_S
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.telemetry import spans
 
 MAX_ATTEMPTS = 4
+DEFAULT_MAX_RETRY_WAIT_S = 120.0
 # No real call uses more, and the store's columns could not add up much larger numbers.
 _LARGEST_USAGE = 1e12
 # Not the module's generator, whose sequence a user's code may rely on.

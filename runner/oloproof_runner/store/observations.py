@@ -5,8 +5,7 @@ from collections import defaultdict
 from oloproof_gatekeeper.early_stopping import shuffled_order
 from oloproof_gatekeeper.observations import Look, Observations, Series
 from oloproof_gatekeeper.vocabulary import Completeness, Trust
-from oloproof_runner.config.metrics import measurement_series
-from oloproof_runner.records import WORKER_LOST, EvaluatorRecord, Run
+from oloproof_runner.records import WORKER_LOST, EvaluatorRecord, Run, measurement_series
 from oloproof_runner.store.database import Connection
 from oloproof_runner.store.stored_run import StoredRun
 from oloproof_runner.store.tables import EXECUTIONS

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from oloproof_runner.errors import OptionError
 from oloproof_runner.evaluators import EVALUATOR_TYPES
-from oloproof_runner.evaluators.base import OptionError, UnjudgedError
+from oloproof_runner.evaluators.base import UnjudgedError
 from support.systems import case_of
 
 UNCLOSED = "reasoning_unclosed"

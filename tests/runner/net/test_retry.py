@@ -7,9 +7,8 @@ import pytest
 
 from oloproof_runner.net.retry import retry_after
 from oloproof_runner.runtime.budget import BudgetSpentError
-from oloproof_runner.systems import open_system
 from support.server import Server, in_turn, refusing_port, reply
-from support.systems import call, call_once, environment_for, http, outcome
+from support.systems import call, call_once, environment_for, http, open_in, outcome
 
 
 @pytest.mark.parametrize(
@@ -87,8 +86,8 @@ def test_every_attempt_counts_towards_the_budget():
 def test_usage_adds_up_across_attempts_and_reaches_the_meter():
     async def run(url):
         system = http(url, usage={"output_tokens": "n", "cost_usd": "usd"})
-        async with environment_for(system, budget={"tokens": 12}) as environment:
-            execution = await call(await open_system(environment), "q")
+        async with environment_for(budget={"tokens": 12}) as environment:
+            execution = await call(await open_in(environment, system), "q")
             with pytest.raises(BudgetSpentError, match="tokens"):
                 environment.meter.start_call()
             return execution

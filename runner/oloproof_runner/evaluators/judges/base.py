@@ -53,7 +53,7 @@ class ModelJudge(Evaluator):
         options = jsontext.dumps(map_texts(literal, self.identity()))
         return jsontext.digest([self.revision, options, *extra])
 
-    def _version_among(self, evaluators: Iterable[Evaluator]) -> str:
+    def _version_among(self, evaluators: Iterable[object]) -> str:
         """Two judges of one project that differ only in their ports must each earn trust."""
         version, urls = self.version_of(), loopback_urls(self.model_dump())
         twins = (e for e in evaluators if isinstance(e, ModelJudge) and e.version_of() == version)
@@ -80,7 +80,7 @@ class ModelJudge(Evaluator):
             judgment.served_model = THEN.join(account.served) or None
             return judgment
 
-        version = self._version_among(environment.config.evaluators)
+        version = self._version_among(environment.evaluators)
         return PreparedEvaluator(self, judge, version, Trust.UNVALIDATED, waits=True)
 
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from pydantic import Field, field_validator
 
 from oloproof_gatekeeper.policy import Fraction
-from oloproof_runner.evaluators.base import Evaluator, OptionError
+from oloproof_runner.errors import OptionError
+from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage, ModelJudge
 from oloproof_runner.evaluators.judges.probability import ProbabilityJudge

@@ -90,7 +90,7 @@ class Reply:
 class Chat:
     def __init__(self, judge: ChatJudge, environment: "Environment") -> None:
         self._model, self._anthropic = judge.model, judge.provider == "anthropic"
-        self._prices = {price.model: price for price in environment.config.pricing}
+        self._prices = {price.model: price for price in environment.pricing}
         self._line = ModelClient(
             environment,
             judge.address,

@@ -4,8 +4,7 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from oloproof_runner.errors import ConfigError
-from oloproof_runner.evaluators.base import OptionError
+from oloproof_runner.errors import ConfigError, OptionError
 from support.judges import (
     FAIL,
     PASS,
