@@ -21,10 +21,10 @@ def plan_looks(n_cases: int, batch_size: int) -> list[int]:
 def shuffled_order(case_keys: Sequence[str], seed: int) -> list[int]:
     """Return the positions in running order, which depends on the keys and the seed alone."""
 
-    def lot(position: int) -> bytes:
+    def sort_key(position: int) -> bytes:
         return hashlib.sha256(f"{seed}:{case_keys[position]}".encode()).digest()
 
-    return sorted(range(len(case_keys)), key=lot)
+    return sorted(range(len(case_keys)), key=sort_key)
 
 
 def look_alpha(alpha: float, n_looks: int, index: int) -> float:

@@ -1,4 +1,4 @@
-"""The gatekeeper's one question: given these observations and this policy, may it ship?"""
+"""`assess`, the gatekeeper's entry point: from observations and a policy to a verdict."""
 
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -27,10 +27,11 @@ from oloproof_gatekeeper.results import (
     Finding,
     MetricResult,
 )
-from oloproof_gatekeeper.rules.decide import DraftDecision, rule_on
+from oloproof_gatekeeper.rules.decide import DraftDecision, decide_rule
+from oloproof_gatekeeper.rules.exit_code import release_action
 from oloproof_gatekeeper.rules.families import correct_family
 from oloproof_gatekeeper.rules.preconditions import RuleContext
-from oloproof_gatekeeper.rules.verdict import reach_verdict, release_action
+from oloproof_gatekeeper.rules.verdict import reach_verdict
 from oloproof_gatekeeper.vocabulary import FINDING_REASONS, DecisionState, Reason
 
 Result = TypeVar("Result", MetricResult, Difference)
@@ -38,45 +39,45 @@ Result = TypeVar("Result", MetricResult, Difference)
 Subject = tuple[str, str]
 
 
-def assess(question: AssessmentRequest) -> Assessment:
+def assess(request: AssessmentRequest) -> Assessment:
     """Measure the runs and decide the rules asked about, or raise `UnanswerableError`."""
-    candidate, baseline = question.candidate, question.baseline
-    options = question.policy or PolicyOptions()
-    rules = _rules_asked(question)
+    candidate, baseline = request.candidate, request.baseline
+    options = request.policy or PolicyOptions()
+    rules = _rules_asked(request)
     require_answerable(candidate, baseline, options, rules)
-    require_known_rules(question)
-    findings = sorted(question.findings, key=lambda one: FINDING_REASONS.index(one.reason))
-    touching = {rule.id: tuple(one for one in findings if one.touches(rule)) for rule in rules}
+    require_known_rules(request)
+    findings = sorted(request.findings, key=lambda one: FINDING_REASONS.index(one.reason))
+    applicable = {rule.id: tuple(one for one in findings if one.touches(rule)) for rule in rules}
     subjects = [_subject(rule) for rule in rules]
     metrics, of_run = _collect(
         (found for spec in candidate.metrics for found in measure(candidate, spec, options)),
         subjects,
     )
-    differences, of_comparison = _collect(_differences(question, options, rules), subjects)
-    if question.policy is None:
+    differences, of_comparison = _collect(_differences(request, options, rules), subjects)
+    if request.policy is None:
         return Assessment(metrics=metrics, differences=differences)
-    hearings = [
-        RuleContext(rule, found, options, touching[rule.id])
+    contexts = [
+        RuleContext(rule, found, options, applicable[rule.id])
         for rule, subject in zip(rules, subjects, strict=True)
         if (found := (of_comparison if isinstance(rule, ComparisonRule) else of_run).get(subject))
     ]
-    rulings = _rulings(hearings, question.policy)
+    drafts = _drafts(contexts, request.policy)
     decisions = [
-        _decision(rulings[rule.id], question.advise)
-        if rule.id in rulings
-        else _without_baseline(rule, options, touching[rule.id])
+        _decision(drafts[rule.id], request.advise)
+        if rule.id in drafts
+        else _without_baseline(rule, options, applicable[rule.id])
         for rule in rules
     ]
     runs = [candidate, baseline] if baseline else [candidate]
-    verdict = reach_verdict(decisions, question.policy, runs, findings)
+    verdict = reach_verdict(decisions, request.policy, runs, findings)
     return Assessment(metrics=metrics, differences=differences, verdict=verdict)
 
 
-def _rules_asked(question: AssessmentRequest) -> list[Rule]:
+def _rules_asked(request: AssessmentRequest) -> list[Rule]:
     return [
         rule
-        for rule in (question.policy.rules if question.policy else [])
-        if question.rules in ("all", "comparison" if isinstance(rule, ComparisonRule) else "run")
+        for rule in (request.policy.rules if request.policy else [])
+        if request.rules in ("all", "comparison" if isinstance(rule, ComparisonRule) else "run")
     ]
 
 
@@ -85,9 +86,9 @@ def _subject(rule: Rule) -> Subject:
 
 
 def _differences(
-    question: AssessmentRequest, options: PolicyOptions, rules: list[Rule]
+    request: AssessmentRequest, options: PolicyOptions, rules: list[Rule]
 ) -> Iterator[MetricEvidence[Difference]]:
-    candidate, baseline = question.candidate, question.baseline
+    candidate, baseline = request.candidate, request.baseline
     for spec in candidate.metrics:
         if baseline and not incomparability(candidate, baseline, spec.id):
             scopes = [scope for metric, scope in map(_subject, rules) if metric == spec.id]
@@ -107,33 +108,33 @@ def _collect(
     return sorted(results, key=lambda result: result.scope != GLOBAL), kept
 
 
-def _rulings(hearings: list[RuleContext], policy: ReleasePolicy) -> dict[str, DraftDecision]:
-    rulings = {hearing.rule.id: rule_on(hearing) for hearing in hearings}
+def _drafts(contexts: list[RuleContext], policy: ReleasePolicy) -> dict[str, DraftDecision]:
+    drafts = {context.rule.id: decide_rule(context) for context in contexts}
     for family in policy.families:
-        members = [ruling for rule_id, ruling in rulings.items() if rule_id in family.rules]
-        rulings |= {one.hearing.rule.id: one for one in correct_family(family.id, members)}
-    return rulings
+        members = [draft for rule_id, draft in drafts.items() if rule_id in family.rules]
+        drafts |= {one.context.rule.id: one for one in correct_family(family.id, members)}
+    return drafts
 
 
-def _decision(ruling: DraftDecision, wants_advice: bool) -> Decision:
-    hearing, (state, reasons) = ruling.hearing, ruling.reading
-    # A call for review comes first, but the reviewer must hear of the findings.
-    beside = [finding.reason for finding in hearing.findings]
-    beside += [Reason.COST_CEILING_EXCEEDED] if hearing.result.cost_ceiling_exceeded else []
+def _decision(draft: DraftDecision, wants_advice: bool) -> Decision:
+    context, (state, reasons) = draft.context, draft.outcome
+    # MANUAL_REVIEW takes precedence, but its reasons must still list the findings.
+    beside = [finding.reason for finding in context.findings]
+    beside += [Reason.COST_CEILING_EXCEEDED] if context.result.cost_ceiling_exceeded else []
     # A remedy costs nothing to work out, and nothing else can supply it later.
-    wants_advice = wants_advice or bool(hearing.findings)
+    wants_advice = wants_advice or bool(context.findings)
     return Decision(
-        rule=hearing.rule,
+        rule=context.rule,
         state=state,
         reasons=list(dict.fromkeys([*reasons, *beside])),
-        release_action=release_action(state, hearing.policy, ruling.withheld),
-        withheld=ruling.withheld,
-        evidence=hearing.evidence.result,
-        decided_interval=as_interval(ruling.bounds) if ruling.bounds else None,
-        family=ruling.family,
-        family_position=ruling.family_position,
-        adjusted_level=confidence_level(ruling.family_alpha) if ruling.family_alpha else None,
-        advice=advise(ruling) if wants_advice and not ruling.reading.is_decided else None,
+        release_action=release_action(state, context.policy, draft.withheld),
+        withheld=draft.withheld,
+        evidence=context.evidence.result,
+        decided_interval=as_interval(draft.bounds) if draft.bounds else None,
+        family=draft.family,
+        family_position=draft.family_position,
+        adjusted_level=confidence_level(draft.family_alpha) if draft.family_alpha else None,
+        advice=advise(draft) if wants_advice and not draft.outcome.is_decided else None,
     )
 
 

@@ -1,4 +1,4 @@
-"""What the gatekeeper is asked, and what it answers."""
+"""The request and the results of `assess`: metrics, differences, decisions and the verdict."""
 
 from typing import Literal
 
@@ -19,13 +19,13 @@ MetricType = Literal["BINARY_RATE", "MEAN", "QUANTILE", "RANKING"]
 
 
 class Finding(Model):
-    """A doubt about the evidence that its numbers do not show. It withholds decisions."""
+    """A problem with the evidence that its numbers do not show. It withholds decisions."""
 
     reason: Reason
     rule_ids: list[str] | None = None
-    """The rules that it touches. None is all of them."""
+    """The rules that it applies to. None means all of them."""
     remedy: str
-    """What would lift the doubt. It becomes the advice of those rules."""
+    """How to fix the problem. It becomes the advice of those rules."""
 
     @field_validator("reason")
     @classmethod
@@ -186,10 +186,10 @@ class Verdict(Model):
     release_action: ReleaseAction
     exit_code: ExitCode
     reasons: list[Literal["partial_run"] | Reason] = []
-    """What stands against the release apart from its decisions."""
+    """Reasons that block the release besides its decisions."""
     decisions: list[Decision]
     rules_left: list[str] = []
-    """Ids of the rules that the question did not ask about."""
+    """Ids of the rules that the request left out."""
     settled: bool = False
     """Whether early stopping may end the run here."""
 

@@ -1,4 +1,4 @@
-"""How large a sample has to be."""
+"""Binary search for the smallest sufficient sample size."""
 
 from collections.abc import Callable
 

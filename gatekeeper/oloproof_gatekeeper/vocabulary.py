@@ -1,4 +1,4 @@
-"""What the evidence says, what happened to a run, and what a release does: never the same word."""
+"""Decision states, run statuses, release actions, exit codes and reason codes."""
 
 from enum import IntEnum, StrEnum
 
@@ -45,7 +45,7 @@ class ExitCode(IntEnum):
 
 
 class Trust(StrEnum):
-    """Whether an evaluator's word may decide a release."""
+    """An evaluator's validation status: whether its results may decide a release."""
 
     DETERMINISTIC = "DETERMINISTIC"
     UNVALIDATED = "UNVALIDATED"
@@ -109,7 +109,7 @@ class Reason(StrEnum):
     WORKSPACE_CANNOT_DECIDE = "workspace_cannot_decide"
 
 
-# The reasons that a caller reports, because no number shows them. Earlier ones are answered first.
+# The reasons that a caller reports, because no number shows them. Advice follows this order.
 FINDING_REASONS = (
     Reason.EVIDENCE_STALE,
     Reason.BASELINE_NOT_DISTINCT,

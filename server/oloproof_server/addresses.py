@@ -1,4 +1,4 @@
-"""Where a service may listen."""
+"""Listening sockets. A service with no token listens only on loopback."""
 
 import ipaddress
 import socket
@@ -11,7 +11,7 @@ class CannotListenError(Exception):
 
 
 def is_loopback(host: str) -> bool:
-    """No name is looked up: whoever owns one can point it here."""
+    """Whether a host is this machine. No name is resolved, since its owner could point it here."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -21,7 +21,7 @@ def is_loopback(host: str) -> bool:
 def listen(host: str, port: int, *, has_token: bool) -> socket.socket:
     if not has_token and not is_loopback(host):
         raise CannotListenError(
-            f"--host {host} would let other machines in, and there is no token\n"
+            f"--host {host} accepts connections from other machines, but no token is set\n"
             f"    Set {TOKEN_VARIABLE} here and on each client, or leave --host out."
         )
     family = socket.AF_INET6 if ":" in host else socket.AF_INET

@@ -12,9 +12,9 @@ from oloproof_server.wire import JSON, JSON_LINES, ErrorBody, own_version
 
 _BODY_FAULTS = {
     400: "The body cannot be decoded.",
-    413: "The body is past the limit.",
-    415: "The body is declared as another type.",
-    422: "The body is wrong.",
+    413: "The body is larger than the limit.",
+    415: "The Content-Type is not supported.",
+    422: "The body is invalid.",
 }
 
 
@@ -47,10 +47,10 @@ def describe(service: Service, routes: list[Route], *, has_token: bool) -> dict[
 
 def _operation(route: Route, schemas: dict[tuple[Any, JsonSchemaMode], Any]) -> dict[str, Any]:
     faults = {403: "The request came from a web page, or by a name that is not loopback."}
-    faults |= {} if route.public else {401: "The token is absent or wrong."}
+    faults |= {} if route.public else {401: "The token is missing or wrong."}
     faults |= {} if route.while_draining else {503: "The service is stopping."}
     faults |= _BODY_FAULTS if route.takes or route.takes_media else {}
-    faults |= {500: "The service could not do it.", **route.faults}
+    faults |= {500: "Internal error.", **route.faults}
     given = schemas[route.gives, "serialization"]
     # OpenAPI 3.1 has no keyword for the lines of a stream.
     content = {JSON_LINES: {"x-itemSchema": given}} if route.streams else {JSON: {"schema": given}}

@@ -1,4 +1,4 @@
-"""What a service is made of: routes, the bodies they read, and the ways they answer."""
+"""`Service` and `Route`, with helpers that read request bodies and write responses."""
 
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
@@ -21,14 +21,14 @@ class HttpError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
-        # An absent or ended run is no mistake in the user's files.
+        # A run that is absent or has ended is not a configuration error.
         wrong = status < 500 and status not in (404, 409)
         self.fault = ErrorBody(kind="configuration" if wrong else "harness", message=message)
 
 
 @dataclass(frozen=True)
 class Route:
-    """The handler's name and docstring go into the OpenAPI document."""
+    """One HTTP route. The handler's name and docstring go into the OpenAPI document."""
 
     method: str
     path: str
@@ -50,9 +50,9 @@ class Route:
 class Service:
     name: str
     has_own_tokens = False
-    """Then `admit` checks each caller, and the token that other services share plays no part."""
+    """Whether `admit` checks each caller, in place of the token that the other services share."""
     needs_token = False
-    """It holds content or secrets, so not even this machine's other users may come in."""
+    """Whether a token is required on loopback too, since the service holds content or secrets."""
 
     def routes(self) -> list[Route]:
         raise NotImplementedError
@@ -61,13 +61,13 @@ class Service:
         raise NotImplementedError
 
     async def start(self) -> None:
-        """The first request is about to come."""
+        """Called before the first request."""
 
     def interrupt(self) -> None:
-        """The time to drain is over: end the work in progress."""
+        """End the work in progress. Called when the time to drain is over."""
 
     async def close(self) -> None:
-        """The last request is over."""
+        """Called after the last request."""
 
 
 async def read_body(request: web.Request) -> bytes:

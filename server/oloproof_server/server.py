@@ -1,4 +1,4 @@
-"""Serves a service: lets the right requests in, and drains when it is told to stop."""
+"""The HTTP server: it checks each request's token and origin, and drains on SIGTERM."""
 
 import asyncio
 import hmac

@@ -1,4 +1,4 @@
-"""What every service says. Clients import this, so it imports no server."""
+"""The response models that all services share. Clients import this, so it imports no aiohttp."""
 
 from importlib.metadata import version
 from typing import Literal

@@ -1,4 +1,4 @@
-"""Measures how often each interval method is wrong, and admits those that keep their promise."""
+"""Measures how often each interval method is wrong, and admits those within their alpha."""
 
 from collections.abc import Iterable
 
@@ -35,7 +35,7 @@ class Audit(Model):
 
 
 def audit(quick: bool = False) -> Audit:
-    """Seeded, so the same every time. `quick` takes seconds, on fewer sizes and draws."""
+    """Run the audit, with fixed seeds. `quick` takes seconds, on fewer sizes and draws."""
     effort = Effort(quick)
     methods = [_weigh(method, trials.OF_METHODS[method.id](effort)) for method in METHODS]
     controls = [_weigh(method, run(effort)) for method, run in trials.OF_CONTROLS]

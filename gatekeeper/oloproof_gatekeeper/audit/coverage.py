@@ -21,7 +21,7 @@ class CoverageCheck(Model):
     error: float
     """How often the worse side of the interval was on the wrong side of the truth."""
     trials: int | None = None
-    """None where every possible sample was weighed, so that the error is exact."""
+    """None where every possible sample was enumerated, so that the error is exact."""
 
     def is_within(self, allowed: float) -> bool:
         noise = 3 * math.sqrt(allowed * (1 - allowed) / self.trials) if self.trials else _ROUNDING

@@ -255,7 +255,7 @@ def _chances_of_counts(size: int, chance: float) -> Floats:
 
 
 def _widened_rate(n_cases: int, labels: int) -> CoverageCheck:
-    """Each end rests on two counts: the run's passes, and the judge's record on one kind."""
+    """Check a widened rate. Each end rests on the run's passes and one of the judge's counts."""
     shares = [least_share(right, labels, ALPHA) for right in range(labels + 1)]
     judged = (clopper_pearson.interval(k, n_cases - k, 0, ALPHA) for k in range(n_cases + 1))
     ends = np.array([[judge_misses.rate(one, Accuracy(s, s)) for s in shares] for one in judged])

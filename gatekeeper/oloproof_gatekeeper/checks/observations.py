@@ -22,31 +22,31 @@ def _contradictions(run: Observations) -> Iterator[str]:
         yield f"{len(run.pair_keys)} pair keys for {n_cases} cases"
     if run.clusters is not None and len(run.clusters) != n_cases:
         yield f"{len(run.clusters)} cluster numbers for {n_cases} cases"
-    yield from _stray("errored_calls", run.errored_calls, n_slots)
+    yield from _bad_positions("errored_calls", run.errored_calls, n_slots)
     for name, series in run.series.items():
         for what, column in (("values", series.values), ("truths", series.truths)):
             if column is not None and len(column) != n_slots:
                 yield f"series {name!r} has {len(column)} {what} for {n_slots} calls"
-        yield from _stray(f"the exclusions of series {name!r}", series.exclusions, n_slots)
-        yield from _stray(f"the labels of series {name!r}", series.labels, n_slots)
+        yield from _bad_positions(f"the exclusions of series {name!r}", series.exclusions, n_slots)
+        yield from _bad_positions(f"the labels of series {name!r}", series.labels, n_slots)
         if any(series.values[slot] is not None for slot in series.exclusions):
             yield f"series {name!r} has a value for an excluded call"
     for scope, positions in run.slices.items():
-        yield from _stray(f"slice {scope!r}", positions, n_cases)
+        yield from _bad_positions(f"slice {scope!r}", positions, n_cases)
     for spec in run.metrics:
-        yield from (f"metric {spec.id!r} {flaw}" for flaw in _metric_flaws(spec, run))
+        yield from (f"metric {spec.id!r} {problem}" for problem in _metric_problems(spec, run))
     if run.look:
         yield from _look_flaws(run.look, n_cases)
 
 
-def _stray(name: str, positions: Collection[int], size: int) -> Iterator[str]:
+def _bad_positions(name: str, positions: Collection[int], size: int) -> Iterator[str]:
     if positions and not 0 <= min(positions) <= max(positions) < size:
         yield f"a position in {name} is outside 0 to {size - 1}"
     if len(set(positions)) < len(positions):
         yield f"a position in {name} is repeated"
 
 
-def _metric_flaws(spec: MetricSpec, run: Observations) -> Iterator[str]:
+def _metric_problems(spec: MetricSpec, run: Observations) -> Iterator[str]:
     yield from (f"reads the absent series {key!r}" for key in spec.series if key not in run.series)
     if len(spec.series) > 1 and spec.kind != MetricKind.EVERY_CRITERION:
         yield "reads more than one series"
@@ -70,4 +70,4 @@ def _look_flaws(look: Look, n_cases: int) -> Iterator[str]:
         yield f"look {look.index} is not one of the {len(look.planned)} planned"
     if len(look.sample) != look.planned[look.index]:
         yield f"the look has {len(look.sample)} cases, not the {look.planned[look.index]} planned"
-    yield from _stray("the look's sample", look.sample, n_cases)
+    yield from _bad_positions("the look's sample", look.sample, n_cases)

@@ -1,4 +1,4 @@
-"""Refuses a question that no evidence could answer."""
+"""Refuses a request that no evidence could decide, such as a rule on an unknown metric."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -25,7 +25,7 @@ def require_answerable(
 ) -> None:
     require_consistent(candidate, "candidate")
     require_fitting_rules(rules, candidate.metrics)
-    require_fitting_clusters(Counter(candidate.clusters or ()).values(), policy)
+    require_cluster_sizes(Counter(candidate.clusters or ()).values(), policy)
     if baseline is None:
         return
     require_consistent(baseline, "baseline")
@@ -39,15 +39,15 @@ def require_answerable(
             )
 
 
-def require_known_rules(question: AssessmentRequest) -> None:
-    """A finding that names no rule of the policy would withhold nothing, in silence."""
-    if question.policy is None:
+def require_known_rules(request: AssessmentRequest) -> None:
+    """Refuse a finding that names an unknown rule, since it would silently withhold nothing."""
+    if request.policy is None:
         return
-    known = {rule.id for rule in question.policy.rules}
-    for finding in question.findings:
-        if strays := [one for one in finding.rule_ids or () if one not in known]:
+    known = {rule.id for rule in request.policy.rules}
+    for finding in request.findings:
+        if unknown := [one for one in finding.rule_ids or () if one not in known]:
             raise UnanswerableError(
-                f"the finding {finding.reason} names {strays[0]!r}, which is no rule of the policy"
+                f"the finding {finding.reason} names {unknown[0]!r}, which is no rule of the policy"
             )
 
 
@@ -63,7 +63,7 @@ def incomparability(candidate: Observations, baseline: Observations, metric_id: 
     return None
 
 
-def require_fitting_clusters(sizes: Iterable[int], policy: PolicyOptions) -> None:
+def require_cluster_sizes(sizes: Iterable[int], policy: PolicyOptions) -> None:
     largest = max(sizes, default=0)
     if policy.max_cluster_size is not None and largest > policy.max_cluster_size:
         raise UnanswerableError(
@@ -74,11 +74,13 @@ def require_fitting_clusters(sizes: Iterable[int], policy: PolicyOptions) -> Non
 
 def require_fitting_rules(rules: Sequence[Rule], metrics: Sequence[MetricSpec]) -> None:
     specs = {spec.id: spec for spec in metrics}
-    if misfits := [f"rule {rule.id!r} {flaw}" for rule in rules if (flaw := _misfit(rule, specs))]:
-        raise UnanswerableError("\n".join(misfits))
+    if mismatches := [
+        f"rule {rule.id!r} {problem}" for rule in rules if (problem := _mismatch(rule, specs))
+    ]:
+        raise UnanswerableError("\n".join(mismatches))
 
 
-def _misfit(rule: Rule, specs: dict[str, MetricSpec]) -> str | None:
+def _mismatch(rule: Rule, specs: dict[str, MetricSpec]) -> str | None:
     spec = specs.get(rule.metric)
     if spec is None:
         close = get_close_matches(rule.metric, specs, n=1)

@@ -1,4 +1,4 @@
-"""Folds a run's calls into one value a case, and says what a missing call could have been."""
+"""Reduces a run's calls to one value per case, with bounds where a call is missing."""
 
 import math
 from collections import Counter
@@ -78,7 +78,10 @@ class Cases:
 
 
 def read_cases(run: Observations, spec: MetricSpec, part_passes: bool = False) -> Cases:
-    """With `part_passes`, a call passes `every_criterion` if it passed those that apply to it."""
+    """Return a metric's cases.
+
+    With `part_passes`, a call passes `every_criterion` if it passed those that apply to it.
+    """
     shape = (len(run.case_keys), run.replicates)
     values, excluded, reasons = _read_calls(run, spec, part_passes)
     errored = np.zeros(len(values), dtype=bool)
@@ -141,7 +144,7 @@ def _read_calls(
 
 
 def _all_passed(values: Floats, missing: Flags, axis: int) -> tuple[Floats, Flags]:
-    """One failure settles it. Short of that, one missing result leaves it open."""
+    """Return 0 where any result failed, else NaN where any is missing, else 1."""
     failed = (values == 0).any(axis=axis, keepdims=True)
     unknown = missing.any(axis=axis, keepdims=True) & ~failed
     passed = (values == 1).any(axis=axis, keepdims=True) & ~unknown

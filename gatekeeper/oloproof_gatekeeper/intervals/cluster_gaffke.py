@@ -36,7 +36,7 @@ class Clusters(NamedTuple):
 
 
 def tally(passes: Floats, failures: Floats, sizes: Floats) -> Clusters:
-    """Cases of a cluster that neither passed nor failed are missing."""
+    """Group equal clusters. Cases that neither passed nor failed are missing."""
     distinct, counts = np.unique(np.stack([passes, failures, sizes]), axis=1, return_counts=True)
     return Clusters(distinct[0], distinct[1], distinct[2], counts.astype(float))
 

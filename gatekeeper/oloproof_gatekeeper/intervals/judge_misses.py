@@ -34,7 +34,10 @@ def least_share(right: float, labelled: float, alpha: float) -> float:
 
 
 def rate(bounds: Bounds, judge: Accuracy) -> Bounds:
-    """The judge fails at least `caught` of the bad outputs, which caps their share; likewise U."""
+    """Widen a rate. The judge fails at least `caught` of the bad outputs, which caps their share.
+
+    The upper bound follows in the same way from the good outputs that it passes.
+    """
     lower, upper = bounds
     return (
         max(0.0, 1 - (1 - lower) / judge.caught) if judge.caught else 0.0,
@@ -43,7 +46,7 @@ def rate(bounds: Bounds, judge: Accuracy) -> Bounds:
 
 
 def difference(bounds: Bounds, judge: Accuracy) -> Bounds:
-    """A judge's errors shrink a true difference towards zero, by Youden's index."""
+    """Widen a difference, which a judge's errors shrink towards zero by Youden's index."""
     (lower, upper), index = bounds, judge.caught + judge.passed - 1
     if index <= 0:
         return -1.0, 1.0

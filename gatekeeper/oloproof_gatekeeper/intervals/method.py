@@ -1,4 +1,4 @@
-"""What every interval method declares and shares."""
+"""`Method`, the description of an interval method, and the types that the methods share."""
 
 import math
 

@@ -94,7 +94,7 @@ def estimate(seen: Verdicts) -> float:
 
 
 def interval(seen: Verdicts, missing: float, errors: float, alpha: float) -> Bounds:
-    """`missing` cases have no verdict and are bounded. `errors` are calls counted as failures."""
+    """Bound the rate. `missing` cases have no verdict, and `errors` count as failures."""
     if not missing and not errors:
         return _of_judged(seen, alpha)
     # Labels say nothing about cases with no verdict, so the correction must not spread to them.
@@ -120,7 +120,7 @@ def _of_judged(seen: Verdicts, alpha: float) -> Bounds:
 
 
 class _Beta(NamedTuple):
-    """A count of zero makes it a constant."""
+    """A Beta distribution. A count of zero makes it a constant."""
 
     ones: float
     zeros: float

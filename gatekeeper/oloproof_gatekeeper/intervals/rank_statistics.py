@@ -1,4 +1,4 @@
-"""How well scores put the truly positive cases first. Both need a case of each class."""
+"""ROC AUC and average precision. Both need a case of each class."""
 
 import numpy as np
 

@@ -14,6 +14,6 @@ METHOD = Method(
 def interval(
     candidate: Callable[[float], Bounds], baseline: Callable[[float], Bounds], alpha: float
 ) -> Bounds:
-    """Each side rests on one bound of each run, so each of those gets half of alpha."""
+    """Bound the difference. Each side uses one bound of each run, at half of alpha."""
     ours, theirs = candidate(alpha / 2), baseline(alpha / 2)
     return ours[0] - theirs[1], ours[1] - theirs[0]

@@ -1,4 +1,4 @@
-"""What a run's random labelled sample says about its judge."""
+"""Corrects a judge's pass rate with the run's own random sample of labels."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ VerdictPair = tuple[bool | None, bool | None]
 
 
 def count_pairs(pairs: Iterable[VerdictPair]) -> ppi.Verdicts:
-    """A case without the judge's verdict is missing from its metric, so it cannot mislead."""
+    """Count pairs by kind. A case with no judge's verdict is left out: it is already missing."""
     counts = Counter(pairs)
     return ppi.Verdicts(
         both_pass=counts[True, True],
@@ -72,5 +72,5 @@ def parts(seen: ppi.Verdicts) -> PpiParts:
 
 
 def bias_gap(candidate: ppi.Verdicts, baseline: ppi.Verdicts, alpha: float) -> Bounds:
-    """Bound how much more the judge flatters the candidate than the baseline."""
+    """Bound the judge's bias on the candidate minus its bias on the baseline."""
     return separate_bounds.interval(candidate.bias, baseline.bias, alpha)

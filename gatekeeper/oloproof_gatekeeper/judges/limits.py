@@ -1,4 +1,4 @@
-"""What a judge's measured misses let it decide, and how many more labels would let it do more."""
+"""The limits that a judge's error rates put on rules, and the labels that would raise them."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class JudgeLimits:
 
     counts: tuple[JudgeCounts, ...]
     alpha: float
-    """The policy's: every look and every rule of a family shares the one bound on a judge."""
+    """The policy's alpha. Every look and every rule of a family shares one bound on a judge."""
     n_calls: int = 1
     """How many calls must all pass for a case to pass."""
     compound: bool = False
@@ -61,12 +61,12 @@ def judges_of(
 def judges_in(
     runs: list[Observations], spec: MetricSpec, policy: PolicyOptions
 ) -> JudgeLimits | None:
-    """A judge that is not validated decides nothing, so there is nothing to widen."""
+    """Return the limits of a metric's validated judges. An unvalidated one decides nothing."""
     sides = ([run.series[key] for run in runs] for key in spec.series)
     judged = [side for side in sides if any(one.trust != Trust.DETERMINISTIC for one in side)]
     if any(one.trust != Trust.VALIDATED for side in judged for one in side):
         return None
-    # Both runs share a version, and so its labels. Where they are told apart, the weaker holds.
+    # Both runs share a version, and so its labels. If their counts differ, the weaker is used.
     counts = (
         JudgeLimits(tuple(one.judge_counts for one in side), policy.alpha).weakest
         for side in judged

@@ -45,7 +45,7 @@ class Validation(Model):
 
 
 def validate(pairs: Iterable[VerdictPair], policy: PolicyOptions | None = None) -> Validation:
-    """Weigh (judge, human) verdicts on randomly drawn cases.
+    """Validate a judge on the (judge, human) verdicts of randomly drawn cases.
 
     Give every such case of the evaluator's version, once: with only the latest sample, a judge
     could be drawn for again and again until it passed.
@@ -137,4 +137,4 @@ def _refusal(
     if not seen.n_labels:
         return f"{found} It takes at least {count(more, 'label')}."
     skipped = f", starting with the {round(seen.n_skipped):,} skipped" if seen.n_skipped else ""
-    return f"{found} About {count(more, 'more label')} would settle it{skipped}."
+    return f"{found} About {count(more, 'more label')} would decide it{skipped}."

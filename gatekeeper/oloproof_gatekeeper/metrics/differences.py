@@ -49,7 +49,7 @@ def compare(
     alpha = comparison_alpha(policy.alpha, candidate, baseline)
     complete = all(run.complete for run in runs)
     judges = judges_in([*runs], spec, policy)
-    setting = MetricContext(design, alpha, trusts, candidate.min_slice_support, complete, judges)
+    context = MetricContext(design, alpha, trusts, candidate.min_slice_support, complete, judges)
     pairs = pair_cases(candidate, baseline, spec)
     row_of = np.argsort(pairs.candidate.position)[-len(candidate.case_keys) :]
     counts_errors = spec.on_execution_error == "fail" and any(run.errored_calls for run in runs)
@@ -58,26 +58,26 @@ def compare(
     def evidence(scope: str, rows: Integers, unplaced: Integers) -> MetricEvidence[Difference]:
         @cache
         def replaced() -> list[MetricEvidence[Difference]]:
-            # The candidate's own slices count here, since this can only take a PASS away.
+            # The candidate's own slices count here, since this can only prevent a PASS.
             own = row_of[candidate.slices.get(scope, [])]
             wider = np.union1d(rows, own[own >= len(baseline.case_keys)])
             return [
-                _compare_scope(matched, setting, scope, runs)
+                _compare_scope(matched, context, scope, runs)
                 for whole in ((pairs, bounded_pairs()) if counts_errors else (pairs,))
                 for matched in whole.take(wider).with_replacements()
             ]
 
-        found = _compare_scope(pairs.take(rows), setting, scope, runs)
+        found = _compare_scope(pairs.take(rows), context, scope, runs)
         found = replace(found, with_replacements=replaced)
         if not counts_errors and not len(unplaced):
             return found
         wider = np.union1d(rows, unplaced)
-        bounded = cache(lambda: _compare_scope(bounded_pairs().take(wider), setting, scope, runs))
+        bounded = cache(lambda: _compare_scope(bounded_pairs().take(wider), context, scope, runs))
         return replace(found, with_errors_missing=bounded)
 
     yield evidence(GLOBAL, np.arange(len(pairs.candidate.position)), np.arange(0))
     unanswered = _unanswered(baseline)
-    # Other slices can depend on the output, so the candidate has no say in which cases they hold.
+    # Other slices can depend on the output, so the baseline alone decides which cases they hold.
     of_suite = {k: v for k, v in candidate.slices.items() if k.startswith(_METADATA_SLICE)}
     for scope in dict.fromkeys([*baseline.slices, *of_suite, *ruled_scopes]):
         if scope != GLOBAL:
@@ -107,19 +107,19 @@ def _unplaced(baseline: Observations, unanswered: Integers, scope: str) -> Integ
 
 
 def _compare_scope(
-    pairs: Pairs, setting: MetricContext, scope: str, runs: tuple[Observations, Observations]
+    pairs: Pairs, context: MetricContext, scope: str, runs: tuple[Observations, Observations]
 ) -> MetricEvidence[Difference]:
-    design = setting.design
+    design = context.design
     differences = pairs.differences()
     sample = pairs.take(differences.in_sample)
-    fitted, ours, theirs = _fit_pairs(sample, setting)
+    fitted, ours, theirs = _fit_pairs(sample, context)
     changes = differences.value[differences.observed]
     change = differences.value[differences.in_sample]
     our_labels = read_labels(runs[0], design, sample.candidate)
     their_labels = read_labels(runs[1], design, sample.baseline)
-    gap = bias_gap(our_labels, their_labels, setting.alpha) if our_labels and their_labels else None
+    gap = bias_gap(our_labels, their_labels, context.alpha) if our_labels and their_labels else None
     result = Difference(
-        **shared_fields(differences, fitted, setting, scope),
+        **shared_fields(differences, fitted, context, scope),
         candidate_estimate=ours.estimate,
         baseline_estimate=theirs.estimate,
         value_range=differences.limits if np.isfinite(differences.limits).all() else None,
@@ -135,9 +135,9 @@ def _compare_scope(
     skipped = ~pairs.baseline.sampled & ~differences.excluded
     return MetricEvidence(
         result,
-        setting,
+        context,
         fitted,
-        fit_observed=lambda: _fit_pairs(sample.take(~incomplete), setting)[0],
+        fit_observed=lambda: _fit_pairs(sample.take(~incomplete), context)[0],
         lost=np.maximum(differences.lost[differences.in_sample], sample.baseline.lost),
         n_incomplete=int(incomplete.sum()),
         n_baseline_skipped=int((pairs.candidate.sampled & skipped).sum()),
@@ -150,9 +150,9 @@ def _only_errored(cases: Cases) -> bool:
     return bool(cases.errored.any() and not answered.any())
 
 
-def _fit_pairs(sample: Pairs, setting: MetricContext) -> tuple[Fit, Fit, Fit]:
+def _fit_pairs(sample: Pairs, context: MetricContext) -> tuple[Fit, Fit, Fit]:
     """Fit the difference, the candidate and the baseline, all on the same observed pairs."""
-    differences, design, judges = sample.differences(), setting.design, setting.judges
+    differences, design, judges = sample.differences(), context.design, context.judges
     ours = fit(sample.candidate.hide(~differences.observed), design)
     theirs = fit(sample.baseline.hide(~differences.observed), design)
     if not design.spec.kind.is_average:
@@ -164,7 +164,7 @@ def _fit_pairs(sample: Pairs, setting: MetricContext) -> tuple[Fit, Fit, Fit]:
         return widened(paired, judge_misses.difference, judges.accuracy()), ours, theirs
 
     def apart(judge: Accuracy) -> Fit:
-        """A gain that one verdict sees whole can mask a loss that another sees in part."""
+        """Bound each run separately: one criterion's gain can mask a loss that a judge misses."""
         sides = (widened(side, judge_misses.rate, judge) for side in (ours, theirs))
         return replace(_subtract(*sides), as_judged=paired, with_judge=apart)
 

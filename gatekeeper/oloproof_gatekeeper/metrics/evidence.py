@@ -1,4 +1,4 @@
-"""A reported result, together with what rules and advice need to ask more of it."""
+"""A metric's result, with the data that rules and advice need to compute other intervals."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -33,7 +33,7 @@ class MetricContext:
 @dataclass(frozen=True)
 class MetricEvidence(Generic[Result_co]):
     result: Result_co
-    setting: MetricContext
+    context: MetricContext
     fit: Fit
     fit_observed: Callable[[], Fit]
     """Fits the observed cases alone, to tell what the missing ones cost."""
@@ -76,20 +76,20 @@ def confidence_level(alpha: float) -> float:
     return round(1 - 2 * alpha, 15)
 
 
-def shared_fields(cases: Cases, fit: Fit, setting: MetricContext, scope: str) -> dict[str, Any]:
+def shared_fields(cases: Cases, fit: Fit, context: MetricContext, scope: str) -> dict[str, Any]:
     """Return the fields that a metric and a difference have in common."""
-    design, spec = setting.design, setting.design.spec
+    design, spec = context.design, context.design.spec
     n_eligible, n_observed = int((~cases.excluded).sum()), int(cases.observed.sum())
     support = int(cases.in_sample.sum())
-    if scope != GLOBAL and support < setting.min_slice_support:
+    if scope != GLOBAL and support < context.min_slice_support:
         fit = Fit(fit.estimate, fit.method)
     has_ceiling = spec.kind == MetricKind.COST and spec.range is not None
     assumptions = [fit.method.assumption] if fit.method else []
     judge = None
-    if setting.judges:
+    if context.judges:
         raw = fit.as_judged and fit.as_judged.bounds
-        judged = as_interval(raw(setting.alpha, 1.0)) if raw else None
-        judge = JudgeMisses(counts=setting.judges.weakest, judged_interval=judged)
+        judged = as_interval(raw(context.alpha, 1.0)) if raw else None
+        judge = JudgeMisses(counts=context.judges.weakest, judged_interval=judged)
         assumptions += [judge_misses.METHOD.assumption] if raw else []
     return {
         "metric": spec.id,
@@ -97,8 +97,8 @@ def shared_fields(cases: Cases, fit: Fit, setting: MetricContext, scope: str) ->
         "type": _metric_type(spec.kind),
         "source": spec.source,
         "estimate": fit.estimate,
-        "interval": as_interval(fit.bounds(setting.alpha, 1.0)) if fit.bounds else None,
-        "confidence_level": confidence_level(setting.alpha),
+        "interval": as_interval(fit.bounds(context.alpha, 1.0)) if fit.bounds else None,
+        "confidence_level": confidence_level(context.alpha),
         "n_total": len(cases.value),
         "n_eligible": n_eligible,
         "n_observed": n_observed,

@@ -58,7 +58,7 @@ class Pairs:
         """Return candidate minus baseline.
 
         A shared case is excluded only if both runs exclude it. An exclusion can depend on the
-        output, so dropping a pair on one side's word would let a candidate shed its regressions.
+        output, so dropping a pair that one run excludes would let a candidate hide regressions.
         Such a pair is missing, and bounded.
         """
         ours, theirs = self.candidate, self.baseline

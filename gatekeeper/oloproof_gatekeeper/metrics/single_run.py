@@ -38,14 +38,14 @@ def measure(
     )
     trusts = frozenset(run.series[key].trust for key in spec.series)
     alpha, judges = run_alpha(policy.alpha, run), judges_in([run], spec, policy)
-    setting = MetricContext(design, alpha, trusts, run.min_slice_support, run.complete, judges)
+    context = MetricContext(design, alpha, trusts, run.min_slice_support, run.complete, judges)
     cases, versions = read_cases(run, spec), run.evaluator_versions(spec)
     labelled = None if trusts == {Trust.DETERMINISTIC} else read_labels(run, design, cases)
     # Where a criterion excludes a case, a failure of another counts and a pass does not. That
     # lowers the rate, so the upper end counts those passes too.
     partly = len(spec.series) > 1 and any(run.series[key].exclusions for key in spec.series)
     lenient = read_cases(run, spec, part_passes=True) if partly else None
-    whole = _measure_scope(cases, lenient, setting, GLOBAL, versions, labelled)
+    whole = _measure_scope(cases, lenient, context, GLOBAL, versions, labelled)
     if spec.on_execution_error == "fail" and run.errored_calls:
         bounded = cache(lambda: next(measure(run, errors_as_missing(spec), policy)))
         whole = replace(whole, with_errors_missing=bounded)
@@ -53,18 +53,18 @@ def measure(
     for scope, positions in run.slices.items():
         members = np.sort(np.array(positions, dtype=int))
         part = lenient.take(members) if lenient else None
-        yield _measure_scope(cases.take(members), part, setting, scope, versions)
+        yield _measure_scope(cases.take(members), part, context, scope, versions)
 
 
 def _measure_scope(
     cases: Cases,
     lenient: Cases | None,
-    setting: MetricContext,
+    context: MetricContext,
     scope: str,
     versions: list[str],
     labelled: Verdicts | None = None,
 ) -> MetricEvidence[MetricResult]:
-    design, kind = setting.design, setting.design.spec.kind
+    design, kind = context.design, context.design.spec.kind
     sample = cases.take(cases.in_sample)
 
     def fit_cases(observed_only: bool) -> Fit:
@@ -77,15 +77,15 @@ def _measure_scope(
         judged = fit(some, design)
         if lenient:
             judged = with_upper_of(judged, fit(chosen(lenient), design))
-        if setting.judges:
-            return widened(judged, judge_misses.rate, setting.judges.accuracy())
+        if context.judges:
+            return widened(judged, judge_misses.rate, context.judges.accuracy())
         return judged
 
     fitted = fit_cases(observed_only=False)
     can_flake = kind.is_rate and design.replicates > 1
     flaky = cases.position[cases.flaky].tolist() if can_flake else []
     result = MetricResult(
-        **shared_fields(cases, fitted, setting, scope),
+        **shared_fields(cases, fitted, context, scope),
         observed_failures=int(cases.failed.sum()) if kind.is_rate else None,
         n_errors_as_failures=int(cases.errored.sum()),
         range=design.spec.range if kind in (MetricKind.MEAN, MetricKind.COST) else None,
@@ -98,7 +98,7 @@ def _measure_scope(
     )
     return MetricEvidence(
         result,
-        setting,
+        context,
         fitted,
         fit_observed=lambda: fit_cases(observed_only=True),
         lost=sample.lost,

@@ -1,4 +1,4 @@
-"""What would decide an undecided rule."""
+"""Advice for an undecided rule: the action or the number of cases that would decide it."""
 
 import math
 
@@ -60,33 +60,33 @@ _FIXED = {
 }
 
 
-def advise(ruling: DraftDecision) -> Advice:
-    """Answer the first reason: until it is gone, the others do not matter."""
-    hearing, reason = ruling.hearing, ruling.reading.reasons[0]
-    if hearing.findings:
-        return for_finding(hearing.findings[0])
-    if advice := standing_advice(reason, hearing.evidence.setting.design):
+def advise(draft: DraftDecision) -> Advice:
+    """Return the advice for the first reason. Until that is fixed, the others do not matter."""
+    context, reason = draft.context, draft.outcome.reasons[0]
+    if context.findings:
+        return for_finding(context.findings[0])
+    if advice := advice_for_setup(reason, context.evidence.context.design):
         return advice
     match reason:
         case Reason.NO_OBSERVATIONS:
-            return _for_no_observations(hearing)
+            return _for_no_observations(context)
         case Reason.MISSINGNESS_EXCEEDS_POLICY | Reason.MISSINGNESS_UNBOUNDED:
-            return _for_lost_cases(hearing)
+            return _for_lost_cases(context)
         case Reason.ERRORS_COULD_CHANGE_OUTCOME:
-            return _for_errors(hearing)
+            return _for_errors(context)
         case Reason.JUDGE_MISSES_NOT_MEASURED:
-            return for_judge_misses(ruling)
-        case Reason.MISSING_COULD_CHANGE_OUTCOME if hearing.reads_interval:
-            return _for_a_limit_not_shown(hearing)
+            return for_judge_misses(draft)
+        case Reason.MISSING_COULD_CHANGE_OUTCOME if context.reads_interval:
+            return _for_a_limit_not_shown(context)
         case Reason.MISSING_COULD_CHANGE_OUTCOME:
-            open_cases = count(hearing.evidence.n_could_fail, "case")
+            open_cases = count(context.evidence.n_could_fail, "case")
             line = f"Get results for the {open_cases} with a missing call: each could be a failure."
             return Advice(need="missing_cases", line=line)
         case Reason.INTERVAL_UNAVAILABLE | Reason.INSUFFICIENT_SUPPORT:
-            return _for_thin_evidence(hearing)
+            return _for_thin_evidence(context)
         case Reason.INSUFFICIENT_CLUSTERS:
-            return _for_few_clusters(hearing)
-    return for_wide_interval(ruling)
+            return _for_few_clusters(context)
+    return for_wide_interval(draft)
 
 
 def for_finding(finding: Finding) -> Advice:
@@ -97,8 +97,8 @@ def for_finding(finding: Finding) -> Advice:
     return Advice(need="review", line=finding.remedy)
 
 
-def standing_advice(reason: Reason, design: Design) -> Advice | None:
-    """Return the advice for a reason that no result can lift."""
+def advice_for_setup(reason: Reason, design: Design) -> Advice | None:
+    """Return the advice for a reason that holds whatever the results are."""
     if reason == Reason.UNSUPPORTED_METHOD:
         return Advice(need="policy", line=_way_to_a_method(design))
     if reason == Reason.UNSUPPORTED_DEPENDENCE_STRUCTURE:
@@ -121,9 +121,9 @@ def _way_to_a_method(design: Design) -> str:
     }.get(design.spec.kind, "Set replicates: 1. With more, this metric has no interval.")
 
 
-def _for_no_observations(hearing: RuleContext) -> Advice:
-    result = hearing.result
-    if hearing.evidence.baseline_only_errored:
+def _for_no_observations(context: RuleContext) -> Advice:
+    result = context.result
+    if context.evidence.baseline_only_errored:
         line = "Get answers from the baseline: every one of its calls ended in an error."
         return Advice(need="missing_cases", line=line)
     if result.n_missing:
@@ -136,58 +136,58 @@ def _for_no_observations(hearing: RuleContext) -> Advice:
     return Advice(need="more_cases", line=f"Add cases that {where}: {why}.")
 
 
-def _for_lost_cases(hearing: RuleContext) -> Advice:
-    lost, limit = count(hearing.n_lost, "missing case"), hearing.max_missing_fraction
-    replicates = hearing.evidence.setting.design.replicates
-    if replicates > 1 and limit is not None and hearing.evidence.setting.complete:
+def _for_lost_cases(context: RuleContext) -> Advice:
+    lost, limit = count(context.n_lost, "missing case"), context.max_missing_fraction
+    replicates = context.evidence.context.design.replicates
+    if replicates > 1 and limit is not None and context.evidence.context.complete:
         line = (
-            f"Get results for the missing calls: they are {hearing.lost_share:.1%} of all calls, "
+            f"Get results for the missing calls: they are {context.lost_share:.1%} of all calls, "
             f"and max_missing_fraction is {limit:g}."
         )
-    elif not hearing.evidence.setting.complete:
+    elif not context.evidence.context.complete:
         line = f"Finish the run, to get results for the {lost}."
     elif limit is None:
         line = f"Get results for the {lost}, or let the rule drop some with max_missing_fraction."
     else:
-        needed = hearing.n_lost - math.floor(round(limit * hearing.n_sampled, 9))
+        needed = context.n_lost - math.floor(round(limit * context.n_sampled, 9))
         line = f"Get results for {needed:,} of the {lost}, to meet max_missing_fraction: {limit:g}."
     return Advice(need="missing_cases", line=line)
 
 
-def _for_errors(hearing: RuleContext) -> Advice:
-    whose = "either run's" if isinstance(hearing.rule, ComparisonRule) else "the"
+def _for_errors(context: RuleContext) -> Advice:
+    whose = "either run's" if isinstance(context.rule, ComparisonRule) else "the"
     line = (
         f"Get answers for {whose} errored calls. The rule does not pass with them bounded as "
-        "missing, and an error never earns a pass."
+        "missing, and errors never count towards a pass."
     )
     return Advice(need="missing_cases", line=line)
 
 
-def _for_a_limit_not_shown(hearing: RuleContext) -> Advice:
-    if advice := for_a_short_baseline(hearing):
+def _for_a_limit_not_shown(context: RuleContext) -> Advice:
+    if advice := for_a_short_baseline(context):
         return advice
     line = (
-        f"Run the {count(hearing.result.n_not_run, 'case')} that early stopping left: the "
-        f"{hearing.n_sampled:,} so far do not show that max_missing_fraction is met."
+        f"Run the {count(context.result.n_not_run, 'case')} that early stopping left: the "
+        f"{context.n_sampled:,} so far do not show that max_missing_fraction is met."
     )
     return Advice(need="more_cases", line=line)
 
 
-def _for_thin_evidence(hearing: RuleContext) -> Advice:
-    rule, scope = hearing.rule, hearing.result.scope
+def _for_thin_evidence(context: RuleContext) -> Advice:
+    rule, scope = context.rule, context.result.scope
     least = (rule.min_support or 0) if isinstance(rule, ComparisonRule) else 0
     if scope != GLOBAL:
-        least = max(least, hearing.evidence.setting.min_slice_support)
-    if (short := least - hearing.n_sampled) <= 0:
+        least = max(least, context.evidence.context.min_slice_support)
+    if (short := least - context.n_sampled) <= 0:
         return Advice(need="more_cases", line="Add cases of both classes: ROC AUC needs each.")
     line = f"The rule needs {count(least, 'case')}{within(scope)}: add {short:,}."
     return Advice(need="more_cases", line=line, more_cases=short)
 
 
-def _for_few_clusters(hearing: RuleContext) -> Advice:
-    result = hearing.result
+def _for_few_clusters(context: RuleContext) -> Advice:
+    result = context.result
     assert isinstance(result, MetricResult) and result.n_clusters
-    short = hearing.policy.min_clusters - result.n_clusters
+    short = context.policy.min_clusters - result.n_clusters
     more = math.ceil(short * result.n_total / result.n_clusters)
     line = (
         f"Add {count(short, 'cluster')} (about {count(more, 'case')}) to reach min_clusters, "

@@ -16,30 +16,30 @@ from oloproof_gatekeeper.text import count
 from oloproof_gatekeeper.vocabulary import DecisionState
 
 
-def for_wide_interval(ruling: DraftDecision) -> Advice:
-    hearing = ruling.hearing
-    evidence, size = hearing.evidence, hearing.n_sampled
-    if hearing.result.cost_ceiling_exceeded:
+def for_wide_interval(draft: DraftDecision) -> Advice:
+    context = draft.context
+    evidence, size = context.evidence, context.n_sampled
+    if context.result.cost_ceiling_exceeded:
         line = "A call cost more than cost_ceiling_usd: enforce that ceiling, or raise it."
         return Advice(need="policy", line=line)
-    if advice := for_a_short_baseline(hearing) or _for_few_labels(ruling):
+    if advice := for_a_short_baseline(context) or _for_few_labels(draft):
         return advice
-    more = _more_cases(ruling, evidence.fit, size)
+    more = _more_cases(draft, evidence.fit, size)
     if evidence.n_incomplete:
         lost = f"the {count(evidence.n_incomplete, 'case')} with a missing result"
         whole, seen = evidence.fit_observed(), size - evidence.n_incomplete
-        if not seen or _state_at(ruling, whole, size / seen):
+        if not seen or _state_at(draft, whole, size / seen):
             line = f"Get results for {lost}: if they are like the rest, that decides it."
             return Advice(need="missing_cases", line=line, more_cases=more[0] if more else None)
-        if more is None and (then := _more_cases(ruling, whole, seen)):
+        if more is None and (then := _more_cases(draft, whole, seen)):
             line = (
                 f"Get results for {lost}: at this share of them, no number of cases decides it. "
                 f"Then it takes about {count(then[0], 'more case')}."
             )
             return Advice(need="missing_cases", line=line)
-    judged, judges = evidence.fit.as_judged, evidence.setting.judges
-    if more is None and judged and judges and _more_cases(ruling, judged, size):
-        return _for_labels_and_cases(ruling) or for_a_better_judge(judges)
+    judged, judges = evidence.fit.as_judged, evidence.context.judges
+    if more is None and judged and judges and _more_cases(draft, judged, size):
+        return _for_labels_and_cases(draft) or for_a_better_judge(judges)
     if more is None:
         line = (
             f"The estimate is too close to the rule's limit for {MOST_CASES:,} cases to decide: "
@@ -47,8 +47,8 @@ def for_wide_interval(ruling: DraftDecision) -> Advice:
         )
         return Advice(need="change", line=line)
     extra, state = more
-    where = within(hearing.result.scope)
-    if evidence.setting.design.clustered:
+    where = within(context.result.scope)
+    if evidence.context.design.clustered:
         where += ", in new clusters,"
     if evidence.fit.with_labels:
         where += ", with the same share labelled,"
@@ -56,47 +56,47 @@ def for_wide_interval(ruling: DraftDecision) -> Advice:
     return Advice(need="more_cases", line=line, more_cases=extra)
 
 
-def for_judge_misses(ruling: DraftDecision) -> Advice:
+def for_judge_misses(draft: DraftDecision) -> Advice:
     """Ask for labels, or for cases where the judge is measured as well as it can be."""
-    hearing = ruling.hearing
-    judges, fit = hearing.evidence.setting.judges, hearing.evidence.fit
+    context = draft.context
+    judges, fit = context.evidence.context.judges, context.evidence.fit
     assert judges is not None
-    if not hearing.reads_interval:
+    if not context.reads_interval:
         return for_more_labels(judges, can_count) or for_a_better_judge(judges)
     with_judge = fit.with_judge
     assert with_judge is not None
-    if advice := for_more_labels(judges, lambda one: bool(_state_at(ruling, with_judge(one), 1))):
+    if advice := for_more_labels(judges, lambda one: bool(_state_at(draft, with_judge(one), 1))):
         return advice
-    if more := _more_cases(ruling, fit, hearing.n_sampled):
+    if more := _more_cases(draft, fit, context.n_sampled):
         line = (
             f"{record(judges)} With its misses allowed for, about {count(more[0], 'more case')} "
             f"would decide it: a {more[1]}, if results hold."
         )
         return Advice(need="more_cases", line=line, more_cases=more[0])
-    return _for_labels_and_cases(ruling) or for_a_better_judge(judges)
+    return _for_labels_and_cases(draft) or for_a_better_judge(judges)
 
 
-def _for_labels_and_cases(ruling: DraftDecision) -> Advice | None:
-    """For a rule on a judge that neither labels nor cases would decide alone."""
-    hearing = ruling.hearing
-    judges, with_judge = hearing.evidence.setting.judges, hearing.evidence.fit.with_judge
+def _for_labels_and_cases(draft: DraftDecision) -> Advice | None:
+    """Return the advice for a judge's rule that needs both more labels and more cases."""
+    context = draft.context
+    judges, with_judge = context.evidence.context.judges, context.evidence.fit.with_judge
     if judges is None or with_judge is None:
         return None
     best = with_judge(judges.accuracy(MOST_LABELS, MOST_LABELS))
-    if not (fewest_more := _more_cases(ruling, best, hearing.n_sampled)):
+    if not (fewest_more := _more_cases(draft, best, context.n_sampled)):
         return None
     # Twice the fewest cases leaves room for a judge that is measured on far fewer labels.
-    more = hearing.n_sampled + 2 * fewest_more[0]
-    growth = 1 + more / hearing.n_sampled
-    advice = for_more_labels(judges, lambda one: bool(_state_at(ruling, with_judge(one), growth)))
+    more = context.n_sampled + 2 * fewest_more[0]
+    growth = 1 + more / context.n_sampled
+    advice = for_more_labels(judges, lambda one: bool(_state_at(draft, with_judge(one), growth)))
     if advice is None:
         return None
     line = f"{advice.line} It also takes about {count(more, 'more case')}."
     return advice.model_copy(update={"line": line, "more_cases": more})
 
 
-def for_a_short_baseline(hearing: RuleContext) -> Advice | None:
-    if not (skipped := hearing.evidence.n_baseline_skipped):
+def for_a_short_baseline(context: RuleContext) -> Advice | None:
+    if not (skipped := context.evidence.n_baseline_skipped):
         return None
     line = (
         f"The baseline stopped early, without {count(skipped, 'case')} that the candidate ran. "
@@ -105,13 +105,13 @@ def for_a_short_baseline(hearing: RuleContext) -> Advice | None:
     return Advice(need="baseline", line=line)
 
 
-def _for_few_labels(ruling: DraftDecision) -> Advice | None:
-    hearing = ruling.hearing
-    rule, result, with_labels = hearing.rule, hearing.result, hearing.evidence.fit.with_labels
+def _for_few_labels(draft: DraftDecision) -> Advice | None:
+    context = draft.context
+    rule, result, with_labels = context.rule, context.result, context.evidence.fit.with_labels
     if with_labels is None or not isinstance(result, MetricResult) or result.ppi is None:
         return None
     assert not isinstance(rule, ObservedCountRule)
-    alpha, parts = hearing.evidence.setting.alpha, result.ppi
+    alpha, parts = context.evidence.context.alpha, result.ppi
     drawn = parts.n_labels + parts.n_skipped
     enough = fewest(
         lambda n: read_interval(rule, with_labels(alpha, n)).is_decided,
@@ -126,31 +126,31 @@ def _for_few_labels(ruling: DraftDecision) -> Advice | None:
     return Advice(need="labels", line=line, more_labels=more)
 
 
-def _more_cases(ruling: DraftDecision, fit: Fit, size: int) -> tuple[int, str] | None:
+def _more_cases(draft: DraftDecision, fit: Fit, size: int) -> tuple[int, str] | None:
     """Return how many cases to add to a sample of this size, and which way that would decide."""
-    hearing = ruling.hearing
-    enough = fewest(lambda n: bool(_state_at(ruling, fit, n / size)), least=hearing.n_sampled + 1)
+    context = draft.context
+    enough = fewest(lambda n: bool(_state_at(draft, fit, n / size)), least=context.n_sampled + 1)
     if enough is None:
         return None
     # New cases will be excluded as often as today's are.
     unshared = (ONLY_IN_BASELINE, ONLY_IN_CANDIDATE)
-    excluded = sum(one.count for one in hearing.result.exclusions if one.reason not in unshared)
-    per_eligible = 1 + excluded / hearing.result.n_eligible
-    state = _state_at(ruling, fit, enough / size)
-    return math.ceil((enough - hearing.n_sampled) * per_eligible), str(state)
+    excluded = sum(one.count for one in context.result.exclusions if one.reason not in unshared)
+    per_eligible = 1 + excluded / context.result.n_eligible
+    state = _state_at(draft, fit, enough / size)
+    return math.ceil((enough - context.n_sampled) * per_eligible), str(state)
 
 
-def _state_at(ruling: DraftDecision, fit: Fit, growth: float) -> DecisionState | None:
+def _state_at(draft: DraftDecision, fit: Fit, growth: float) -> DecisionState | None:
     """Return PASS or FAIL if a sample just like this one, `growth` times as large, decides."""
-    rule, alpha = ruling.hearing.rule, ruling.hearing.evidence.setting.alpha
+    rule, alpha = draft.context.rule, draft.context.evidence.context.alpha
     assert not isinstance(rule, ObservedCountRule)
     if fit.bounds is None:
         return None
-    reading = read_interval(rule, fit.bounds(alpha, growth))
-    if reading.state == DecisionState.FAIL and ruling.family_size > 1:
+    outcome = read_interval(rule, fit.bounds(alpha, growth))
+    if outcome.state == DecisionState.FAIL and draft.family_size > 1:
         # At the family's strictest level it fails whatever the other rules do.
-        reading = read_interval(rule, fit.bounds(alpha / ruling.family_size, growth))
-    return reading.state if reading.is_decided else None
+        outcome = read_interval(rule, fit.bounds(alpha / draft.family_size, growth))
+    return outcome.state if outcome.is_decided else None
 
 
 def within(scope: str) -> str:

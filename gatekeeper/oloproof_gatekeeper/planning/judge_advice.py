@@ -1,4 +1,4 @@
-"""Which labels would decide a rule that a judge's misses leave open."""
+"""Advice on the labels that would decide a rule left undecided by a judge's misses."""
 
 from collections.abc import Callable
 

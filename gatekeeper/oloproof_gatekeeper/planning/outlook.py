@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 
 from oloproof_gatekeeper.base_model import Model
-from oloproof_gatekeeper.checks.request import require_fitting_clusters, require_fitting_rules
+from oloproof_gatekeeper.checks.request import require_cluster_sizes, require_fitting_rules
 from oloproof_gatekeeper.early_stopping import look_alpha, plan_looks
 from oloproof_gatekeeper.intervals import (
     judge_misses,
@@ -15,7 +15,7 @@ from oloproof_gatekeeper.intervals.select import Design
 from oloproof_gatekeeper.judges.limits import can_count, judges_of
 from oloproof_gatekeeper.observations import JudgeCounts, MetricSpec
 from oloproof_gatekeeper.planning import scales
-from oloproof_gatekeeper.planning.advice import standing_advice
+from oloproof_gatekeeper.planning.advice import advice_for_setup
 from oloproof_gatekeeper.planning.judge_advice import for_more_labels, record
 from oloproof_gatekeeper.policy import (
     GLOBAL,
@@ -31,7 +31,7 @@ from oloproof_gatekeeper.vocabulary import DecisionState, Reason
 
 
 class RuleOutlook(Model):
-    """One rule's prospects if no case is missing or excluded."""
+    """The results at which one rule passes or fails, if no case is missing or excluded."""
 
     rule_id: str
     metric: str
@@ -44,7 +44,7 @@ class RuleOutlook(Model):
     fails_at: float | None = None
     """The best estimate that fails. Between the two the rule is undecided."""
     reasons: list[Reason] = []
-    """What stands in the way whatever the results."""
+    """Reasons that leave the rule undecided whatever the results."""
     line: str
 
 
@@ -73,13 +73,13 @@ def outlook(
     the record of each validated judge, by its criterion.
     """
     require_fitting_rules(policy.rules, metrics)
-    require_fitting_clusters(cluster_sizes or (), policy)
+    require_cluster_sizes(cluster_sizes or (), policy)
     stops_early = policy.early_stopping and not cluster_sizes and not time_ordered
     looks = plan_looks(n_cases, policy.early_stopping_batch_size) if stops_early else [n_cases]
     alpha = look_alpha(policy.alpha, len(looks), len(looks) - 1)
     specs = {spec.id: spec for spec in metrics}
 
-    def foresee(rule: Rule) -> RuleOutlook:
+    def rule_outlook(rule: Rule) -> RuleOutlook:
         design = Design(
             specs[rule.metric],
             replicates=replicates,
@@ -89,19 +89,19 @@ def outlook(
             max_cluster_size=policy.max_cluster_size,
         )
         if reasons := _standing_reasons(rule, design, policy):
-            advice = standing_advice(reasons[0], design)
+            advice = advice_for_setup(reasons[0], design)
             assert advice is not None
             return _of(rule, False, advice.line, reasons=reasons)
         known = judge_counts or {}
         counts = (known[key] for key in design.spec.series if key in known)
         judges = judges_of(design.spec, counts, replicates, policy)
         if judges is None:
-            return prospects(rule, design, None)
-        found = prospects(rule, design, judges.accuracy(), judges.compound)
+            return make_outlook(rule, design, None)
+        found = make_outlook(rule, design, judges.accuracy(), judges.compound)
         if found.can_pass:
             return found
         advice = for_more_labels(
-            judges, lambda judge: prospects(rule, design, judge, judges.compound).can_pass
+            judges, lambda judge: make_outlook(rule, design, judge, judges.compound).can_pass
         )
         if advice is None:
             return found.model_copy(update={"line": f"{found.line} {record(judges)}"})
@@ -111,7 +111,7 @@ def outlook(
         }
         return found.model_copy(update=changes)
 
-    def prospects(
+    def make_outlook(
         rule: Rule, design: Design, judge: Accuracy | None, compound: bool = False
     ) -> RuleOutlook:
         if isinstance(rule, ObservedCountRule):
@@ -146,7 +146,9 @@ def outlook(
         scale = scales.widened(scales.levels(rule, design.spec, alpha), judge_misses.rate, judge)
         return _along(scale, rule, n_cases, 1)
 
-    return Outlook(n_cases=n_cases, looks=looks, rules=[foresee(rule) for rule in policy.rules])
+    return Outlook(
+        n_cases=n_cases, looks=looks, rules=[rule_outlook(rule) for rule in policy.rules]
+    )
 
 
 def _of(rule: Rule, can_pass: bool, line: str, **known: object) -> RuleOutlook:

@@ -72,7 +72,7 @@ def levels(rule: IntervalThresholdRule, spec: MetricSpec, alpha: float) -> Outco
 
 
 def _ranks(rule: IntervalThresholdRule, quantile: float, alpha: float) -> OutcomeScale:
-    """Only the side of the threshold on which each value lies matters."""
+    """Return a quantile's scale. Only the side of the threshold that a value is on matters."""
     below, above = (math.nextafter(rule.threshold, end) for end in (-math.inf, math.inf))
 
     def bounds(step: int, size: int) -> Bounds:
@@ -141,7 +141,7 @@ def changes(rule: ComparisonRule, design: Design, alpha: float) -> OutcomeScale:
 
 
 def _unpaired(rule: ComparisonRule, spec: MetricSpec, alpha: float) -> OutcomeScale:
-    """Beyond the flawless result, these differences depend on more than one number."""
+    """Return a scale of the flawless result alone: the others depend on several numbers."""
     gain = (1 if rule.direction == "min" else -1) if rule.kind == "superiority" else 0
 
     def bounds(_: int, size: int) -> Bounds:
@@ -166,7 +166,7 @@ def widened(
 
 
 def compound_changes(rule: ComparisonRule, judge: Accuracy, alpha: float) -> OutcomeScale:
-    """A rate that joins a judge's verdicts with others is bounded in each run apart."""
+    """Return the scale of a rate of several verdicts, which is bounded in each run separately."""
     best = 1 if rule.direction == "min" else 0
     theirs = 1 - best if rule.kind == "superiority" else best
 

@@ -1,4 +1,4 @@
-"""Decides one rule: its preconditions, its numbers, then what may stand against a pass."""
+"""Decides one rule: its preconditions, its threshold, then the further conditions of a PASS."""
 
 from dataclasses import dataclass, replace
 
@@ -8,7 +8,7 @@ from oloproof_gatekeeper.judges.limits import can_count
 from oloproof_gatekeeper.metrics.evidence import AnyEvidence, as_bounds
 from oloproof_gatekeeper.policy import ObservedCountRule
 from oloproof_gatekeeper.results import MetricResult
-from oloproof_gatekeeper.rules.preconditions import RuleContext, obstacles
+from oloproof_gatekeeper.rules.preconditions import RuleContext, unmet_preconditions
 from oloproof_gatekeeper.rules.thresholds import (
     ThresholdResult,
     read_count,
@@ -18,13 +18,15 @@ from oloproof_gatekeeper.rules.thresholds import (
 from oloproof_gatekeeper.vocabulary import DecisionState, Reason
 
 # Here the rule itself says that its numbers are not to decide it.
-_RULE_DECLINES = {Reason.POLICY_REQUIRES_REVIEW, Reason.INSUFFICIENT_SUPPORT}
+_OPTED_OUT = {Reason.POLICY_REQUIRES_REVIEW, Reason.INSUFFICIENT_SUPPORT}
 
 
 @dataclass(frozen=True)
 class DraftDecision:
-    hearing: RuleContext
-    reading: ThresholdResult
+    """A rule's decision before its family's correction and its advice."""
+
+    context: RuleContext
+    outcome: ThresholdResult
     bounds: Bounds | None = None
     """The interval that was read, if the rule got as far as reading one."""
     family: str | None = None
@@ -35,97 +37,95 @@ class DraftDecision:
 
     @property
     def may_be_a_failure(self) -> bool:
-        return self.withheld or self.reading.state == DecisionState.FAIL
+        return self.withheld or self.outcome.state == DecisionState.FAIL
 
 
-def rule_on(hearing: RuleContext) -> DraftDecision:
-    if stopped := obstacles(hearing):
-        withheld = bool(hearing.findings) or _hides_a_failure(hearing, stopped)
-        return DraftDecision(hearing, stopped, withheld=withheld)
-    return read(hearing, hearing.evidence.setting.alpha)
+def decide_rule(context: RuleContext) -> DraftDecision:
+    if unmet := unmet_preconditions(context):
+        withheld = bool(context.findings) or _hides_a_failure(context, unmet)
+        return DraftDecision(context, unmet, withheld=withheld)
+    return read(context, context.evidence.context.alpha)
 
 
-def _hides_a_failure(hearing: RuleContext, stopped: ThresholdResult) -> bool:
-    """A doubt must not let through what the numbers alone would have blocked."""
-    if _RULE_DECLINES.intersection(stopped.reasons):
+def _hides_a_failure(context: RuleContext, unmet: ThresholdResult) -> bool:
+    """Whether the numbers alone would FAIL. An unmet precondition must not lift that block."""
+    if _OPTED_OUT.intersection(unmet.reasons):
         return False
-    if not hearing.result.n_observed or (hearing.reads_interval and not hearing.result.interval):
-        return any(one.may_be_a_failure for one in _with_replacements(hearing))
-    return read(hearing, hearing.evidence.setting.alpha).may_be_a_failure
+    if not context.result.n_observed or (context.reads_interval and not context.result.interval):
+        return any(one.may_be_a_failure for one in _with_replacements(context))
+    return read(context, context.evidence.context.alpha).may_be_a_failure
 
 
-def read(hearing: RuleContext, alpha: float) -> DraftDecision:
+def read(context: RuleContext, alpha: float) -> DraftDecision:
     """Decide a rule whose preconditions hold, at this level."""
-    ruling = _read_numbers(hearing, alpha)
-    if ruling.reading.state == DecisionState.PASS and (
-        doubts := tuple(reason for reason, applies in _AGAINST_A_PASS.items() if applies(hearing))
+    draft = _read_numbers(context, alpha)
+    if draft.outcome.state == DecisionState.PASS and (
+        doubts := tuple(reason for reason, applies in _PASS_CONDITIONS.items() if applies(context))
     ):
-        ruling = replace(
-            ruling, reading=ThresholdResult(DecisionState.INSUFFICIENT_EVIDENCE, doubts)
-        )
-    if ruling.reading.is_decided or ruling.withheld:
-        return ruling
+        draft = replace(draft, outcome=ThresholdResult(DecisionState.INSUFFICIENT_EVIDENCE, doubts))
+    if draft.outcome.is_decided or draft.withheld:
+        return draft
     # Editing the cases that regressed must not lift a block.
-    return replace(
-        ruling, withheld=any(one.may_be_a_failure for one in _with_replacements(hearing))
-    )
+    return replace(draft, withheld=any(one.may_be_a_failure for one in _with_replacements(context)))
 
 
-def _read_numbers(hearing: RuleContext, alpha: float) -> DraftDecision:
-    rule, evidence = hearing.rule, hearing.evidence
+def _read_numbers(context: RuleContext, alpha: float) -> DraftDecision:
+    rule, evidence = context.rule, context.evidence
     if isinstance(rule, ObservedCountRule):
         assert isinstance(evidence.result, MetricResult)
         failures = evidence.result.observed_failures or 0
-        return DraftDecision(hearing, read_count(rule, failures, evidence.n_could_fail))
+        return DraftDecision(context, read_count(rule, failures, evidence.n_could_fail))
     bounds, judged = _bounds(evidence, alpha), evidence.fit.as_judged
-    reading = read_interval(rule, bounds)
-    if not reading.is_decided and judged and judged.bounds:
+    outcome = read_interval(rule, bounds)
+    if not outcome.is_decided and judged and judged.bounds:
         raw = read_interval(rule, judged.bounds(alpha, 1.0))
         if raw.is_decided:
-            reading = undecided(Reason.JUDGE_MISSES_NOT_MEASURED)
-            return DraftDecision(hearing, reading, bounds, withheld=raw.state == DecisionState.FAIL)
-    return DraftDecision(hearing, reading, bounds)
+            outcome = undecided(Reason.JUDGE_MISSES_NOT_MEASURED)
+            return DraftDecision(context, outcome, bounds, withheld=raw.state == DecisionState.FAIL)
+    return DraftDecision(context, outcome, bounds)
 
 
 def _bounds(evidence: AnyEvidence, alpha: float) -> Bounds:
     reported = evidence.result.interval
-    if reported and alpha == evidence.setting.alpha:
+    if reported and alpha == evidence.context.alpha:
         return as_bounds(reported)
     return evidence.bounds(alpha)
 
 
-def _passes_only_by_errors(hearing: RuleContext) -> bool:
-    bounded = hearing.evidence.with_errors_missing
+def _passes_only_by_errors(context: RuleContext) -> bool:
+    bounded = context.evidence.with_errors_missing
     if bounded is None:
         return False
-    # The judge's doubts are the same either way, and have a reason of their own.
-    reading = rule_on(replace(hearing, evidence=bounded())).reading
-    return reading.state != DecisionState.PASS and not _judge_misses_too_many_to_count(hearing)
+    # The judge's uncertainty is the same either way, and have a reason of their own.
+    outcome = decide_rule(replace(context, evidence=bounded())).outcome
+    return outcome.state != DecisionState.PASS and not _judge_misses_too_many_to_count(context)
 
 
-def _with_replacements(hearing: RuleContext) -> list[DraftDecision]:
-    return [rule_on(replace(hearing, evidence=one)) for one in hearing.evidence.with_replacements()]
+def _with_replacements(context: RuleContext) -> list[DraftDecision]:
+    return [
+        decide_rule(replace(context, evidence=one)) for one in context.evidence.with_replacements()
+    ]
 
 
-def _passes_only_without_edited_cases(hearing: RuleContext) -> bool:
-    return any(one.reading.state != DecisionState.PASS for one in _with_replacements(hearing))
+def _passes_only_without_edited_cases(context: RuleContext) -> bool:
+    return any(one.outcome.state != DecisionState.PASS for one in _with_replacements(context))
 
 
-def _judge_misses_too_many_to_count(hearing: RuleContext) -> bool:
-    judges = hearing.evidence.setting.judges
-    return not hearing.reads_interval and judges is not None and not can_count(judges.accuracy())
+def _judge_misses_too_many_to_count(context: RuleContext) -> bool:
+    judges = context.evidence.context.judges
+    return not context.reads_interval and judges is not None and not can_count(judges.accuracy())
 
 
-def _cases_left_could_break_the_limit(hearing: RuleContext) -> bool:
-    """At an early look the missing share is only an estimate, so it needs a bound too."""
-    limit, evidence = hearing.max_missing_fraction, hearing.evidence
-    if limit is None or not hearing.result.n_not_run:
+def _cases_left_could_break_the_limit(context: RuleContext) -> bool:
+    """Whether max_missing_fraction could still be exceeded. An early look only estimates it."""
+    limit, evidence = context.max_missing_fraction, context.evidence
+    if limit is None or not context.result.n_not_run:
         return False
-    return gaffke.upper_bound(gaffke.tally(evidence.lost), 1.0, evidence.setting.alpha) > limit
+    return gaffke.upper_bound(gaffke.tally(evidence.lost), 1.0, evidence.context.alpha) > limit
 
 
-# What must also hold once the numbers pass. None of these stands in the way of a FAIL.
-_AGAINST_A_PASS = {
+# Each of these prevents a PASS, and none prevents a FAIL.
+_PASS_CONDITIONS = {
     Reason.JUDGE_MISSES_NOT_MEASURED: _judge_misses_too_many_to_count,
     Reason.ERRORS_COULD_CHANGE_OUTCOME: _passes_only_by_errors,
     Reason.UNPAIRED_COULD_CHANGE_OUTCOME: _passes_only_without_edited_cases,

@@ -1,4 +1,4 @@
-"""What must hold before a rule reads its numbers: one check for each reason code, in order."""
+"""The preconditions of a rule: one check for each reason code, in order."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class RuleContext:
     evidence: AnyEvidence
     policy: PolicyOptions
     findings: tuple[Finding, ...] = ()
-    """Those that touch this rule."""
+    """The findings that apply to this rule."""
 
     @property
     def result(self) -> Estimate:
@@ -55,99 +55,99 @@ class RuleContext:
         return round(float(lost.mean()), 12) if len(lost) else 0.0
 
     def rests_on(self, trust: Trust) -> bool:
-        return trust in self.evidence.setting.trusts
+        return trust in self.evidence.context.trusts
 
 
 def _was_found(reason: Reason) -> Callable[[RuleContext], bool]:
-    return lambda hearing: any(finding.reason == reason for finding in hearing.findings)
+    return lambda context: any(finding.reason == reason for finding in context.findings)
 
 
-def _requires_review(hearing: RuleContext) -> bool:
-    return hearing.rule.requires_manual_review
+def _requires_review(context: RuleContext) -> bool:
+    return context.rule.requires_manual_review
 
 
-def _has_no_method(hearing: RuleContext) -> bool:
-    reasons = hearing.result.unsupported_reasons
-    return hearing.reads_interval and Reason.UNSUPPORTED_METHOD in reasons
+def _has_no_method(context: RuleContext) -> bool:
+    reasons = context.result.unsupported_reasons
+    return context.reads_interval and Reason.UNSUPPORTED_METHOD in reasons
 
 
-def _has_dependent_cases(hearing: RuleContext) -> bool:
-    reasons = hearing.result.unsupported_reasons
-    return hearing.reads_interval and Reason.UNSUPPORTED_DEPENDENCE_STRUCTURE in reasons
+def _has_dependent_cases(context: RuleContext) -> bool:
+    reasons = context.result.unsupported_reasons
+    return context.reads_interval and Reason.UNSUPPORTED_DEPENDENCE_STRUCTURE in reasons
 
 
-def _is_approximate(hearing: RuleContext) -> bool:
-    return hearing.reads_interval and hearing.result.approximate
+def _is_approximate(context: RuleContext) -> bool:
+    return context.reads_interval and context.result.approximate
 
 
-def _is_approximate_without_leave(hearing: RuleContext) -> bool:
-    return _is_approximate(hearing) and not hearing.policy.allow_approximate_methods
+def _is_approximate_without_opt_in(context: RuleContext) -> bool:
+    return _is_approximate(context) and not context.policy.allow_approximate_methods
 
 
-def _evaluator_is_retired(hearing: RuleContext) -> bool:
-    return hearing.rests_on(Trust.RETIRED)
+def _evaluator_is_retired(context: RuleContext) -> bool:
+    return context.rests_on(Trust.RETIRED)
 
 
-def _judge_may_favour_one_run(hearing: RuleContext) -> bool:
-    rule, result = hearing.rule, hearing.result
+def _judge_may_favour_one_run(context: RuleContext) -> bool:
+    rule, result = context.rule, context.result
     if not isinstance(rule, ComparisonRule) or rule.judge_bias_bar is None:
         return False
     gap = result.judge_bias_gap if isinstance(result, Difference) else None
     return gap is None or max(map(abs, as_bounds(gap))) > rule.judge_bias_bar
 
 
-def _observed_nothing(hearing: RuleContext) -> bool:
+def _observed_nothing(context: RuleContext) -> bool:
     # Any candidate would beat a baseline that was down.
-    return hearing.result.n_observed == 0 or hearing.evidence.baseline_only_errored
+    return context.result.n_observed == 0 or context.evidence.baseline_only_errored
 
 
-def _lost_too_many(hearing: RuleContext) -> bool:
-    limit = hearing.max_missing_fraction
-    return limit is not None and hearing.lost_share > limit
+def _lost_too_many(context: RuleContext) -> bool:
+    limit = context.max_missing_fraction
+    return limit is not None and context.lost_share > limit
 
 
-def _drops_missing_cases(hearing: RuleContext) -> bool:
-    dropped = hearing.result.type == "RANKING" and hearing.n_lost > 0
+def _drops_missing_cases(context: RuleContext) -> bool:
+    dropped = context.result.type == "RANKING" and context.n_lost > 0
     # The cases that an interrupted run never reached are not like the rest, and cannot be dropped.
-    may_drop = hearing.max_missing_fraction is not None and hearing.evidence.setting.complete
+    may_drop = context.max_missing_fraction is not None and context.evidence.context.complete
     return dropped and not may_drop
 
 
-def _evaluator_is_unvalidated(hearing: RuleContext) -> bool:
-    return hearing.policy.require_validated_evaluators and hearing.rests_on(Trust.UNVALIDATED)
+def _evaluator_is_unvalidated(context: RuleContext) -> bool:
+    return context.policy.require_validated_evaluators and context.rests_on(Trust.UNVALIDATED)
 
 
-def _evaluator_needs_recalibration(hearing: RuleContext) -> bool:
-    required = hearing.policy.require_validated_evaluators
-    return required and hearing.rests_on(Trust.RECALIBRATION_REQUIRED)
+def _evaluator_needs_recalibration(context: RuleContext) -> bool:
+    required = context.policy.require_validated_evaluators
+    return required and context.rests_on(Trust.RECALIBRATION_REQUIRED)
 
 
-def _judge_is_new_to_the_suite(hearing: RuleContext) -> bool:
-    required = hearing.policy.require_validated_evaluators
-    return required and hearing.rests_on(Trust.NOT_VALIDATED_ON_SUITE)
+def _judge_is_new_to_the_suite(context: RuleContext) -> bool:
+    required = context.policy.require_validated_evaluators
+    return required and context.rests_on(Trust.NOT_VALIDATED_ON_SUITE)
 
 
-def _has_no_interval(hearing: RuleContext) -> bool:
-    return hearing.reads_interval and hearing.result.interval is None
+def _has_no_interval(context: RuleContext) -> bool:
+    return context.reads_interval and context.result.interval is None
 
 
-def _has_too_few_clusters(hearing: RuleContext) -> bool:
-    result = hearing.result
+def _has_too_few_clusters(context: RuleContext) -> bool:
+    result = context.result
     n_clusters = (result.n_clusters or 0) if isinstance(result, MetricResult) else 0
-    return _is_approximate(hearing) and n_clusters < hearing.policy.min_clusters
+    return _is_approximate(context) and n_clusters < context.policy.min_clusters
 
 
-def _is_within_simulation_noise(hearing: RuleContext) -> bool:
-    rule, bands = hearing.rule, hearing.evidence.fit.bands
+def _is_within_simulation_noise(context: RuleContext) -> bool:
+    rule, bands = context.rule, context.evidence.fit.bands
     if bands is None or not isinstance(rule, IntervalThresholdRule):
         return False
-    alpha = hearing.evidence.setting.alpha
+    alpha = context.evidence.context.alpha
     return any(low <= rule.threshold <= high and low < high for low, high in bands(alpha))
 
 
-def _has_too_little_support(hearing: RuleContext) -> bool:
-    rule = hearing.rule
-    return isinstance(rule, ComparisonRule) and hearing.n_sampled < (rule.min_support or 0)
+def _has_too_little_support(context: RuleContext) -> bool:
+    rule = context.rule
+    return isinstance(rule, ComparisonRule) and context.n_sampled < (rule.min_support or 0)
 
 
 _TIERS: dict[DecisionState, dict[Reason, Callable[[RuleContext], bool]]] = {
@@ -155,7 +155,7 @@ _TIERS: dict[DecisionState, dict[Reason, Callable[[RuleContext], bool]]] = {
         Reason.POLICY_REQUIRES_REVIEW: _requires_review,
         Reason.UNSUPPORTED_METHOD: _has_no_method,
         Reason.UNSUPPORTED_DEPENDENCE_STRUCTURE: _has_dependent_cases,
-        Reason.APPROXIMATE_METHOD_NOT_PERMITTED: _is_approximate_without_leave,
+        Reason.APPROXIMATE_METHOD_NOT_PERMITTED: _is_approximate_without_opt_in,
         Reason.EVALUATOR_RETIRED: _evaluator_is_retired,
         Reason.JUDGE_ARM_BIAS_NOT_SHOWN: _judge_may_favour_one_run,
     },
@@ -175,9 +175,9 @@ _TIERS: dict[DecisionState, dict[Reason, Callable[[RuleContext], bool]]] = {
 }
 
 
-def obstacles(hearing: RuleContext) -> ThresholdResult | None:
-    """The first tier that finds a reason decides, and lists every reason it found."""
+def unmet_preconditions(context: RuleContext) -> ThresholdResult | None:
+    """Return the state of the first tier with an unmet precondition, and all its reasons."""
     for state, checks in _TIERS.items():
-        if reasons := tuple(reason for reason, applies in checks.items() if applies(hearing)):
+        if reasons := tuple(reason for reason, applies in checks.items() if applies(context)):
             return ThresholdResult(state, reasons)
     return None

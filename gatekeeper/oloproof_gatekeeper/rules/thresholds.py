@@ -1,4 +1,4 @@
-"""What each kind of rule makes of an interval or a count."""
+"""Compares an interval or a count with a rule's threshold."""
 
 import math
 from typing import NamedTuple

@@ -1,20 +1,11 @@
-"""From decisions to a release action, an exit code, and whether a run may stop."""
+"""Combines the decisions into a verdict, and says whether early stopping may end the run."""
 
 from oloproof_gatekeeper.early_stopping import has_independent_cases
 from oloproof_gatekeeper.observations import Observations
-from oloproof_gatekeeper.policy import PolicyOptions, ReleasePolicy
+from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import Decision, Finding, Verdict
+from oloproof_gatekeeper.rules.exit_code import action_and_exit_code, release_action
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, ReleaseAction
-
-
-def release_action(
-    state: DecisionState, policy: PolicyOptions, withheld: bool = False
-) -> ReleaseAction:
-    """A withheld decision may be a FAIL, so it gets the sterner of the two states' actions."""
-    states = {state, DecisionState.FAIL} if withheld else {state}
-    if states.intersection(policy.block_on):
-        return ReleaseAction.BLOCK
-    return ReleaseAction.WARN if states.intersection(policy.warn_on) else ReleaseAction.ALLOW
 
 
 def reach_verdict(
@@ -25,10 +16,10 @@ def reach_verdict(
 ) -> Verdict:
     """`runs` holds the candidate, then the baseline if there is one."""
     blocks_as_partial = policy.block_on_partial_run and not all(run.complete for run in runs)
-    action, exit_code = outcome(decisions, blocks_as_partial)
-    # A doubt about the whole run holds even where no rule was asked about.
-    unheard = [] if decisions else [one.reason for one in findings if one.rule_ids is None]
-    if unheard and not blocks_as_partial:
+    action, exit_code = action_and_exit_code(decisions, blocks_as_partial)
+    # A finding about the whole run applies even when no rule was requested.
+    run_findings = [] if decisions else [one.reason for one in findings if one.rule_ids is None]
+    if run_findings and not blocks_as_partial:
         action = release_action(DecisionState.INSUFFICIENT_EVIDENCE, policy, withheld=True)
         if action == ReleaseAction.BLOCK:
             exit_code = ExitCode.INSUFFICIENT_EVIDENCE
@@ -36,26 +27,11 @@ def reach_verdict(
     return Verdict(
         release_action=action,
         exit_code=exit_code,
-        reasons=["partial_run", *unheard] if blocks_as_partial else [*unheard],
+        reasons=["partial_run", *run_findings] if blocks_as_partial else [*run_findings],
         decisions=decisions,
         rules_left=[rule.id for rule in policy.rules if rule.id not in decided],
         settled=_is_settled(decisions, runs[0], exit_code == ExitCode.FAIL),
     )
-
-
-def outcome(decisions: list[Decision], blocks_as_partial: bool) -> tuple[ReleaseAction, ExitCode]:
-    blocking = {d.state for d in decisions if d.release_action == ReleaseAction.BLOCK}
-    precedence = {
-        ExitCode.FAIL: DecisionState.FAIL in blocking,
-        ExitCode.INCOMPLETE: blocks_as_partial,
-        ExitCode.MANUAL_REVIEW: DecisionState.MANUAL_REVIEW in blocking,
-        ExitCode.INSUFFICIENT_EVIDENCE: DecisionState.INSUFFICIENT_EVIDENCE in blocking,
-    }
-    for exit_code, applies in precedence.items():
-        if applies:
-            return ReleaseAction.BLOCK, exit_code
-    warns = any(decision.release_action == ReleaseAction.WARN for decision in decisions)
-    return ReleaseAction.WARN if warns else ReleaseAction.ALLOW, ExitCode.NOT_BLOCKED
 
 
 def _is_settled(decisions: list[Decision], candidate: Observations, has_failed: bool) -> bool:
@@ -68,6 +44,6 @@ def _is_settled(decisions: list[Decision], candidate: Observations, has_failed: 
 
 
 def _is_final(decision: Decision) -> bool:
-    """A rule that waits for a person or for labels is not: they will need the cases."""
+    """Whether no further case is needed. A reviewer or a labeller will need them all."""
     without_baseline = decision.evidence is None
     return without_baseline or decision.state in (DecisionState.PASS, DecisionState.FAIL)

@@ -1,8 +1,8 @@
-"""Verdicts for a caller that cannot put its doubt to the gatekeeper. They always block."""
+"""Withheld verdicts, for a caller that cannot run `assess` again. They always block."""
 
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import Advice, Decision, Finding, Verdict
-from oloproof_gatekeeper.rules.verdict import outcome
+from oloproof_gatekeeper.rules.exit_code import action_and_exit_code
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, Reason, ReleaseAction
 
 
@@ -23,9 +23,9 @@ def undecidable(policy: ReleasePolicy | None, remedy: str) -> Verdict:
 
 
 def withhold_all(verdict: Verdict, finding: Finding) -> Verdict:
-    """Take back each decision of a verdict that was reached without the finding."""
+    """Withhold every decision of a verdict that was reached without this finding."""
     decisions = [_withheld(decision, finding) for decision in verdict.decisions]
-    _, exit_code = outcome(decisions, "partial_run" in verdict.reasons)
+    _, exit_code = action_and_exit_code(decisions, "partial_run" in verdict.reasons)
     return verdict.model_copy(
         update={
             "decisions": decisions,
@@ -37,7 +37,7 @@ def withhold_all(verdict: Verdict, finding: Finding) -> Verdict:
 
 
 def _withheld(decision: Decision, finding: Finding) -> Decision:
-    # A call for review comes before any want of evidence.
+    # MANUAL_REVIEW takes precedence over INSUFFICIENT_EVIDENCE.
     if decision.state == DecisionState.MANUAL_REVIEW:
         return decision
     undecided = decision.state == DecisionState.INSUFFICIENT_EVIDENCE

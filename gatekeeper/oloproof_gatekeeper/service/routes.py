@@ -25,8 +25,8 @@ class GatekeeperService(Service):
 
 def _answer_to(body: bytes) -> web.Response:
     with validating():
-        question = AssessmentRequest.model_validate_json(body, strict=True)
+        request = AssessmentRequest.model_validate_json(body, strict=True)
     try:
-        return answer(assess(question))
+        return answer(assess(request))
     except UnanswerableError as error:
         raise HttpError(422, str(error)) from error

@@ -36,12 +36,12 @@ def labelled(pairs, others=(), **options):
         (
             BOTH_PASS * 10,
             "Not shown by 10 labels: agreement of at least 0.7. "
-            "About 1 more label would settle it.",
+            "About 1 more label would decide it.",
         ),
         (
             BOTH_PASS * 11 + SKIPPED_FAILURE * 9,
             "Not shown by 11 labels: agreement of at least 0.7 and bias within 0.35 either way. "
-            "About 9 more labels would settle it, starting with the 9 skipped.",
+            "About 9 more labels would decide it, starting with the 9 skipped.",
         ),
         (
             LENIENT,

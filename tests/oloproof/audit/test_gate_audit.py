@@ -23,7 +23,7 @@ def only(**levels):
 def test_it_notices_errors_that_earn_a_pass(monkeypatch):
     dead = only(rule="ceiling", errors="every call", on_execution_error="fail")
     assert passes(execute, dead, 0) is False
-    monkeypatch.delitem(decide._AGAINST_A_PASS, Reason.ERRORS_COULD_CHANGE_OUTCOME)
+    monkeypatch.delitem(decide._PASS_CONDITIONS, Reason.ERRORS_COULD_CHANGE_OUTCOME)
     assert passes(execute, dead, 0) is True
 
 
@@ -33,7 +33,7 @@ def test_it_notices_a_rubber_stamp_that_is_believed(monkeypatch):
 
 
 def test_it_notices_a_broken_property(monkeypatch):
-    monkeypatch.setattr(decide, "_hides_a_failure", lambda hearing, stopped: False)
+    monkeypatch.setattr(decide, "_hides_a_failure", lambda context, unmet: False)
     assert is_broken(execute, PROPERTIES[-1], 0) is True
 
 
