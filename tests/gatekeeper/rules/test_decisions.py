@@ -287,10 +287,11 @@ def test_a_policy_that_contradicts_itself_is_refused(fields, message):
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
     [
-        ("policy, observations, results, vocabulary, looks, answerable, withholding", "numpy"),
-        ("gate, planning, validation, audit", "scipy.stats"),
+        ("policy results vocabulary early_stopping checks.request rules.withheld", "numpy"),
+        ("gate planning.outlook judges.validation audit", "scipy.stats"),
     ],
 )
 def test_imports_stay_light(modules, unwanted):
-    code = f"import sys; from oloproof_gatekeeper import {modules}; print(*sys.modules)"
+    names = ", ".join(f"oloproof_gatekeeper.{name}" for name in modules.split())
+    code = f"import sys, {names}; print(*sys.modules)"
     assert unwanted not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
