@@ -21,11 +21,11 @@ Gatekeeper = Callable[[AssessmentRequest], Assessment]
 Check = Callable[[AssessmentRequest], Iterable[Finding]]
 
 
-def embedded_gatekeeper(question: AssessmentRequest) -> Assessment:
+def embedded_gatekeeper(request: AssessmentRequest) -> Assessment:
     from oloproof_gatekeeper.gate import assess
 
     try:
-        return assess(question)
+        return assess(request)
     except UnanswerableError as error:
         raise ConfigError(str(error)) from error
 
@@ -42,7 +42,7 @@ class TrustSource(Protocol):
     ) -> list[str]: ...
 
 
-def ask(
+def build_request(
     observed: Sequence[tuple[Run, Observations]],
     policy: ReleasePolicy | None,
     rules: Rules,
@@ -77,10 +77,10 @@ def decide(
     if baseline and policy:
         require_same_reading(candidate, baseline, policy)
     observed = [(stored.run, observe(stored)) for stored in (candidate, baseline) if stored]
-    question = ask(observed, policy, rules, trust)
+    request = build_request(observed, policy, rules, trust)
     if policy:
-        findings = [*check(question), *pair_findings(candidate, baseline, policy)]
-        question = question.model_copy(update={"findings": findings})
-    lines = trust.explain(candidate, question.candidate, policy)
+        findings = [*check(request), *pair_findings(candidate, baseline, policy)]
+        request = request.model_copy(update={"findings": findings})
+    lines = trust.explain(candidate, request.candidate, policy)
     notes = tuple(Note(kind=NoteKind.JUDGE, text=line) for line in lines)
-    return GateResult(candidate, baseline, question, gatekeeper(question), notes=notes)
+    return GateResult(candidate, baseline, request, gatekeeper(request), notes=notes)

@@ -3,20 +3,18 @@
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 
-from oloproof.decisions.decider import Decider
-from oloproof.decisions.early_stopping import may_stop, stopping_seed
+from oloproof.decisions.early_stopping import may_stop, plan_stopping
+from oloproof.decisions.local_decider import LocalDecider
 from oloproof.decisions.notes import Note
 from oloproof.decisions.result import GateResult, Rules
 from oloproof.gate.baselines import may_share_a_server, require_other_code
-from oloproof_gatekeeper.early_stopping import plan_looks, shuffled_order
 from oloproof_gatekeeper.observations import Look
-from oloproof_gatekeeper.policy import ComparisonRule, ReleasePolicy
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.config.project import Project
 from oloproof_runner.engine.interface import Listener, Reuse, Runner, Session
-from oloproof_runner.records import Stopping
 from oloproof_runner.store import StoredRun
 from oloproof_runner.store.observations import observe
 
@@ -33,7 +31,7 @@ class PlannedRun:
 @dataclass
 class Pipeline:
     runner: Runner
-    decider: Decider
+    decider: LocalDecider
     candidate: PlannedRun
     baseline: PlannedRun | StoredRun | None = None
     rules: Rules = "run"
@@ -68,7 +66,7 @@ class Pipeline:
         runner = self.runner
         if self.candidate.project.experiment or not isinstance(runner, EmbeddedRunner):
             return None
-        return runner.bench.settings.runner_key
+        return runner.context.settings.runner_key
 
     async def _run(self, *, may_reuse: bool) -> None:
         async with AsyncExitStack() as stack:
@@ -82,14 +80,10 @@ class Pipeline:
             if isinstance(self.baseline, PlannedRun):
                 ours, theirs = (session.run.system for session in self._sessions)
                 require_other_code(self.candidate.project, ours, self.baseline.project, theirs)
-            policy = self.candidate.project.policy
-            if policy and isinstance(self.baseline, StoredRun):
+            if self.candidate.project.policy and isinstance(self.baseline, StoredRun):
                 # Refuses, before any call, a baseline that other evaluators measured.
-                await self._ask(policy, None)
-            if policy and self._stops_early(policy):
-                await self._run_by_looks(policy)
-            elif await self._advance(range(len(self.candidate.project.suite))):
-                await self._complete(None)
+                await self._may_stop(None)
+            await self._run_cases()
 
     def _register(self) -> None:
         """Before the first call, since even a killed run can be pushed or gated."""
@@ -108,7 +102,7 @@ class Pipeline:
                     may_share_server_with=ours.id if shared else None,
                 )
 
-    def outcome(self) -> GateResult:
+    def decide(self) -> GateResult:
         """Decide the runs and record the verdict. If one was cut short, only measure them."""
         candidate, *others = (self.decider.store.run(one.run.id) for one in self._sessions)
         baseline = (
@@ -122,36 +116,28 @@ class Pipeline:
         self.decider.record(result)
         return result
 
-    def _stops_early(self, policy: ReleasePolicy) -> bool:
-        """Part of a clustered or ordered suite is no random sample of it."""
-        suite = self.candidate.project.suite
-        asked = self.rules == "all" or any(
-            isinstance(rule, ComparisonRule) == (self.rules == "comparison")
-            for rule in policy.rules
-        )
-        return policy.early_stopping and asked and not (suite.clustered or suite.time_ordered)
-
-    async def _run_by_looks(self, policy: ReleasePolicy) -> None:
-        suite = self.candidate.project.suite
-        seed = stopping_seed(policy, self._sessions[0].run)
-        order = shuffled_order([scenario.key for scenario in suite], seed)
-        planned = plan_looks(len(suite), policy.early_stopping_batch_size)
-        for index, (start, end) in enumerate(zip([0, *planned], planned, strict=False)):
+    async def _run_cases(self) -> None:
+        """Run the cases look by look. Without early stopping there is one look."""
+        suite, policy = self.candidate.project.suite, self.candidate.project.policy
+        plan = plan_stopping(suite, policy, self.rules, self._sessions[0].run)
+        order = plan.order(suite)
+        for index, (start, end) in enumerate(pairwise([0, *plan.looks])):
             if not await self._advance(order[start:end]):
                 return
-            look = Look(planned=planned, index=index, sample=order[:end])
-            if end == len(suite) or await self._ask(policy, look):
-                await self._complete(Stopping(seed=seed, planned=planned, look=index))
+            if plan.is_last(index) or await self._may_stop(plan.look(index, order)):
+                for session in self._sessions:
+                    await session.complete(plan.record(index))
                 return
 
-    async def _ask(self, policy: ReleasePolicy, look: Look | None) -> bool:
+    async def _may_stop(self, look: Look | None) -> bool:
         so_far = {"look": look, "complete": True}
         observed = [
             (one.run, (await one.observe()).model_copy(update=so_far)) for one in self._sessions
         ]
         if isinstance(self.baseline, StoredRun):
             observed.append((self.baseline.run, observe(self.baseline)))
-        return may_stop(observed, policy, self.rules, self.decider.ledger, self.decider.gatekeeper)
+        policy = self.candidate.project.policy
+        return may_stop(observed, policy, self.rules, self.decider.labels, self.decider.gatekeeper)
 
     async def _advance(self, positions: Sequence[int]) -> bool:
         """One system at a time, so that neither slows the other or doubles the concurrency."""
@@ -159,7 +145,3 @@ class Pipeline:
             if not await session.advance(positions):
                 return False
         return True
-
-    async def _complete(self, stopping: Stopping | None) -> None:
-        for session in self._sessions:
-            await session.complete(stopping)

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypedDict
 
 from pydantic import BaseModel, ValidationError
 
-from oloproof.decisions.decider import Decider
+from oloproof.decisions.local_decider import LocalDecider
 from oloproof.decisions.sources import RunSources
 from oloproof.labels.validation_files import read_all
 from oloproof.sdk.results import printable
@@ -83,7 +83,7 @@ class Arguments:
         paths = [named] if isinstance(named, str | os.PathLike) else named
         validations = read_all(map(Path, paths), self._settings)
         sources = RunSources(self.store, self._settings)
-        self.decider = Decider(self.store, validations=validations, sources=sources)
+        self.decider = LocalDecider(self.store, validations=validations, sources=sources)
         self._reuse: bool | None = self._values.pop("reuse", None)
         if isinstance(self._values.get("concurrency"), int):
             self._values["concurrency"] = {"system": self._values["concurrency"]}

@@ -120,7 +120,7 @@ async def _conduct(
             holds=holds,
         )
         await pipeline.run()
-        outcome = pipeline.outcome()
+        outcome = pipeline.decide()
     try:
         for stored in filter(None, (outcome.baseline, outcome.candidate)):
             export_spans(stored)

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TextIO
 
-from oloproof.decisions.decider import Decider
+from oloproof.decisions.local_decider import LocalDecider
 from oloproof.decisions.result import GateResult
 from oloproof.output_files import OutputGuard
 from oloproof.reports.builder import EVERYTHING, build_report, shareable_report
@@ -36,7 +36,7 @@ class GateWarning(UserWarning):
 @dataclass(frozen=True, repr=False)
 class _Result:
     outcome: GateResult
-    _decider: Decider
+    _decider: LocalDecider
 
     @property
     def gate(self) -> Verdict | None:

@@ -13,28 +13,22 @@ from typing import Any, Protocol, TypeVar
 from aiohttp import web
 from pydantic import BaseModel
 
+from oloproof.workspace import job_wire
 from oloproof.workspace.auth import PUSHERS, WORKERS, Access, WorkspaceRoute, read_model
 from oloproof.workspace.core import RouteGroup, Workspace
 from oloproof.workspace.credentials import Vault
 from oloproof.workspace.db.jobs import JobTable, as_job, list_jobs
-from oloproof.workspace.jobs import wire
+from oloproof.workspace.db.jobs import JobTable, as_job, list_jobs
+from oloproof.workspace.job_wire import Batch, Job, Lease, LeaseStatus, LeaseUpdate, Submission
 from oloproof.workspace.jobs.admission import Admission
 from oloproof.workspace.jobs.batches import JobClient, run_batch
 from oloproof.workspace.jobs.leases import Leases
 from oloproof.workspace.jobs.rounds import Round, run_round
 from oloproof.workspace.jobs.scheduler import Scheduler
 from oloproof.workspace.jobs.settings import read_job_settings, require_temporalio
-from oloproof.workspace.jobs.wire import (
-    Batch,
-    Job,
-    Lease,
-    LeaseStatus,
-    LeaseUpdate,
-    StopReason,
-    Submission,
-)
 from oloproof.workspace.wire import Done, Principal
 from oloproof_runner.errors import HarnessError, OloproofError
+from oloproof_runner.run_status import StopReason
 from oloproof_runner.settings import Settings
 from oloproof_runner.values import jsontext
 from oloproof_server.routes import HttpError, answer, read_body, validating
@@ -102,9 +96,9 @@ class JobRoutes(RouteGroup):
         )
         sends = partial(for_workers, large_body=True, while_draining=True)
         return [
-            of_project("GET", jobs, self.list_jobs, wire.Jobs),
+            of_project("GET", jobs, self.list_jobs, job_wire.Jobs),
             of_project("POST", jobs, self.submit, Job, Submission, large_body=True),
-            of_job("GET", job, self.get_job, wire.JobStatus),
+            of_job("GET", job, self.get_job, job_wire.JobStatus),
             of_job("POST", job + "/cancel", self.cancel_job, Job),
             for_workers("GET", "/v1/work", self.greet_worker, Done),
             for_workers("POST", "/v1/work/claims", self.claim_batch, Lease, Batch),
@@ -127,7 +121,9 @@ class JobRoutes(RouteGroup):
 
     async def list_jobs(self, request: web.Request, caller: Principal) -> web.Response:
         """List the project's newest 100 jobs."""
-        return answer(wire.Jobs(jobs=list_jobs(self.workspace.db, [request.match_info["project"]])))
+        return answer(
+            job_wire.Jobs(jobs=list_jobs(self.workspace.db, [request.match_info["project"]]))
+        )
 
     async def submit(self, request: web.Request, caller: Principal) -> web.Response:
         """Check a suite and queue it. A refusal names each reason, and changes nothing."""

@@ -5,13 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from oloproof.decisions.early_stopping import StoppingPlan
 from oloproof.workspace.db.database import WorkspaceDatabase, as_json
+from oloproof.workspace.job_wire import CaseResults, Job, JobState, Spend
 from oloproof.workspace.jobs.usage import count_lost_calls
-from oloproof.workspace.jobs.wire import CaseResults, Job, JobState, Spend, StopReason
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_runner.records import CaseRecord, Record, Run
 from oloproof_runner.runtime.concurrency import Concurrency
+from oloproof_runner.run_status import StopReason
 from oloproof_runner.service.wire import fields_of
 from oloproof_runner.values import jsontext
 from oloproof_server.routes import HttpError
@@ -33,6 +35,10 @@ class JobPlan(Model):
     policy: ReleasePolicy | None = None
     """The one that early stopping asks."""
     deadline: datetime | None = None
+
+    @property
+    def stopping(self) -> StoppingPlan:
+        return StoppingPlan(self.looks, self.seed)
 
     @property
     def errors_count_as_failures(self) -> bool:

@@ -2,23 +2,21 @@
 
 import asyncio
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from oloproof.decisions.early_stopping import stopping_seed
+from oloproof.decisions.early_stopping import plan_stopping
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.credentials import Vault
 from oloproof.workspace.db.jobs import JobPlan, JobTable
+from oloproof.workspace.job_wire import Submission
 from oloproof.workspace.jobs import restrictions
 from oloproof.workspace.jobs.restrictions import NO_FOLDER, refusal
 from oloproof.workspace.jobs.settings import JobSettings
-from oloproof.workspace.jobs.wire import Submission
 from oloproof.workspace.wire import Quota
 from oloproof.workspace.wire import WorkspaceProject as Terms
-from oloproof_gatekeeper.early_stopping import plan_looks, shuffled_order
-from oloproof_gatekeeper.policy import ComparisonRule
 from oloproof_runner.config.document import refuse_if_any
 from oloproof_runner.config.project import Project, build_project
 from oloproof_runner.config.suite_config import SuiteConfig
@@ -112,31 +110,22 @@ class Admission:
 
     def _plan(
         self, setup: RunSetup, asked: Submission, by: str, quota: Quota
-    ) -> tuple[JobPlan, list[int]]:
+    ) -> tuple[JobPlan, Sequence[int]]:
         """Return the plan, and the positions in running order."""
         suite, policy, run = setup.project.suite, setup.project.policy, setup.describe_run()
-        order, looks, seed = list(range(len(suite))), [len(suite)], None
-        if (
-            policy
-            and policy.early_stopping
-            and not (suite.clustered or suite.time_ordered)
-            and not all(isinstance(rule, ComparisonRule) for rule in policy.rules)
-        ):
-            seed = stopping_seed(policy, run)
-            order = shuffled_order([scenario.key for scenario in suite], seed)
-            looks = plan_looks(len(suite), policy.early_stopping_batch_size)
+        stopping = plan_stopping(suite, policy, "run", run)
         limit_s = asked.max_runtime_s
         plan = JobPlan(
             config=asked.config,
             run=run,
             by=by,
             lanes=self._lanes(setup.project.config, quota),
-            looks=looks,
-            seed=seed,
+            looks=stopping.looks,
+            seed=stopping.seed,
             policy=policy,
             deadline=datetime.now(UTC) + timedelta(seconds=limit_s) if limit_s else None,
         )
-        return plan, order
+        return plan, stopping.order(suite)
 
     def _lanes(self, config: SuiteConfig, quota: Quota) -> list[Concurrency]:
         most = self.settings.workspace_max_job_concurrency

@@ -8,28 +8,20 @@ from collections.abc import Sequence
 from contextlib import aclosing, closing, suppress
 from typing import Protocol
 
+from oloproof.workspace.job_wire import Batch, CaseResults, Lease, LeaseStatus, LeaseUpdate, Spend
 from oloproof.workspace.jobs.permits import NoPermitError, Permits
 from oloproof.workspace.jobs.restrictions import NO_FOLDER, read_config
 from oloproof.workspace.jobs.rotation import Rotation
-from oloproof.workspace.jobs.wire import (
-    Batch,
-    CaseResults,
-    Lease,
-    LeaseStatus,
-    LeaseUpdate,
-    Spend,
-    StopReason,
-)
 from oloproof_runner.config.project import Project
 from oloproof_runner.dataset.suite import Scenario, Suite
 from oloproof_runner.egress import Egress
-from oloproof_runner.engine.execution import Engine, TooManyErrorsError
+from oloproof_runner.engine.execution import Engine
 from oloproof_runner.engine.interface import Listener
 from oloproof_runner.engine.setup import RunSetup
 from oloproof_runner.errors import ConfigError, ContractError, HarnessError, OloproofError
 from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.records import Execution, Judgment, Record
-from oloproof_runner.runtime.budget import BudgetSpentError
+from oloproof_runner.run_status import LimitReachedError, StopReason, stop_reason_for
 from oloproof_runner.settings import Settings
 from oloproof_runner.telemetry.spans import Trace
 from oloproof_runner.values import jsontext
@@ -37,6 +29,7 @@ from oloproof_runner.values import jsontext
 REPORT_EVERY_S = 0.5
 _LAST_WORD_S = 2
 _REPORT_CHARACTERS = 8 << 20
+_LET_CALLS_FINISH = (StopReason.BUDGET, StopReason.TOO_MANY_ERRORS, StopReason.REFUSED)
 _log = logging.getLogger(__name__)
 
 
@@ -100,7 +93,7 @@ class _Lease(Listener):
                 if running.done():
                     break
                 await self._send(last=False)
-                if (halt := self._receipt.halt) and not halt.lets_calls_finish:
+                if (halt := self._receipt.halt) and halt not in _LET_CALLS_FINISH:
                     break
             await self._close(running)
         except BaseException:
@@ -125,20 +118,16 @@ class _Lease(Listener):
             await self._advance()
         except NoPermitError:
             pass
-        except BudgetSpentError as error:
-            return StopReason.BUDGET, str(error)
-        except TooManyErrorsError as error:
-            return StopReason.TOO_MANY_ERRORS, str(error)
-        except ContractError as error:
-            return StopReason.CONTRACT_BROKEN, self._quote(error)
-        except ConfigError as error:
-            return StopReason.REFUSED, self._quote(error)
+        except LimitReachedError as error:
+            return error.reason, str(error)
         except OloproofError as error:
-            return StopReason.HARNESS_ERROR, self._quote(error)
+            # A job sets up its config for each lease, so a refusal can come after it has begun.
+            refused = isinstance(error, ConfigError) and not isinstance(error, ContractError)
+            return StopReason.REFUSED if refused else stop_reason_for(error), self._quote(error)
         except Exception as error:
             # Its text could hold a case or a key.
             _log.error("%s met an unexpected %s", self._job_id, type(error).__name__)
-            return StopReason.HARNESS_ERROR, f"unexpected {type(error).__name__}"
+            return stop_reason_for(error), f"unexpected {type(error).__name__}"
         return None, None
 
     async def _advance(self) -> None:

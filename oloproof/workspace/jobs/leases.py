@@ -8,20 +8,14 @@ from typing import Any
 from oloproof.workspace.db.database import as_json
 from oloproof.workspace.db.jobs import JobPlan, JobTable, spend_in
 from oloproof.workspace.db.projects import ProjectBook
+from oloproof.workspace.job_wire import Batch, CaseResults, Lease, LeaseStatus, LeaseUpdate
 from oloproof.workspace.jobs.admission import Admission
 from oloproof.workspace.jobs.restrictions import read_config
 from oloproof.workspace.jobs.usage import add_spending, count_lost_calls
-from oloproof.workspace.jobs.wire import (
-    Batch,
-    CaseResults,
-    Lease,
-    LeaseStatus,
-    LeaseUpdate,
-    StopReason,
-)
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.records import WORKER_LOST, CallStatus, Execution, Run
+from oloproof_runner.run_status import StopReason
 from oloproof_runner.values import jsontext
 from oloproof_server.routes import HttpError
 

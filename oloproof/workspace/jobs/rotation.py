@@ -8,9 +8,9 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import TypeVar
 
+from oloproof.workspace.job_wire import Lease
 from oloproof.workspace.jobs.permits import Permits
 from oloproof.workspace.jobs.restrictions import bench_for
-from oloproof.workspace.jobs.wire import Lease
 from oloproof_runner.config.project import Project
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.engine.setup import RunSetup, set_up

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from oloproof.workspace.jobs.wire import Batch
+from oloproof.workspace.job_wire import Batch
 from oloproof_gatekeeper.base_model import Model
 
 

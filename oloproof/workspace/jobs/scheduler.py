@@ -14,14 +14,15 @@ from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.jobs import JobPlan, JobTable, as_job
 from oloproof.workspace.decisions import WorkspaceTrust
 from oloproof.workspace.errors import WorkspaceError
+from oloproof.workspace.job_wire import JobState, JobStatus
 from oloproof.workspace.jobs.rounds import Round
-from oloproof.workspace.jobs.wire import JobState, JobStatus, StopReason
 from oloproof.workspace.runs import IncomingRun
 from oloproof_gatekeeper.policy import ReleasePolicy
-from oloproof_gatekeeper.vocabulary import Completeness, ExitCode, RunStatus
+from oloproof_gatekeeper.vocabulary import ExitCode, RunStatus
 from oloproof_runner.egress import Egress
 from oloproof_runner.privacy.redaction import redact
-from oloproof_runner.records import Run, Stopping
+from oloproof_runner.records import Run
+from oloproof_runner.run_status import StopReason, as_complete, as_stopped
 from oloproof_runner.store import Store
 from oloproof_runner.store.observations import observe
 from oloproof_runner.values import jsontext
@@ -54,7 +55,7 @@ class Scheduler:
         while not ((job := self.ledger.row(job_id))["stop_reason"] or job["sealed_at"]):
             if left := self.ledger.ranks_left(job_id, plan.looks[job["look"]]):
                 return _round_of(job_id, plan, left)
-            if job["look"] == len(plan.looks) - 1 or self._is_settled(job_id, plan, job["look"]):
+            if plan.stopping.is_last(job["look"]) or self._is_settled(job_id, plan, job["look"]):
                 break
             self.ledger.go_to_next_look(job_id)
         return None
@@ -107,7 +108,10 @@ class Scheduler:
         return status(exit_code=verdict.exit_code, verdict=verdict, metrics=summary.metrics)
 
     def _is_settled(self, job_id: str, plan: JobPlan, look: int) -> bool:
-        run, terms = _complete(plan, look), self.workspace.projects.require(plan.run.project)
+        run, terms = (
+            as_complete(plan.run, plan.stopping.record(look), None),
+            self.workspace.projects.require(plan.run.project),
+        )
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             stored = Store(Path(folder)).adopt(run, self.ledger.records(job_id, run.n_cases))
             trust = WorkspaceTrust(terms, self.workspace.standings, [stored])
@@ -125,20 +129,8 @@ def _round_of(job_id: str, plan: JobPlan, ranks: list[int]) -> Round:
     return Round(job_id=job_id, spans=spans, n_lanes=n_lanes)
 
 
-def _complete(plan: JobPlan, look: int) -> Run:
-    early, seed = plan.looks[look] < plan.run.n_cases, plan.seed
-    ending = {
-        "status": RunStatus.DECIDED_EARLY if early else RunStatus.DECIDED,
-        "completeness": Completeness.COMPLETE,
-        "stopping": None if seed is None else Stopping(seed=seed, planned=plan.looks, look=look),
-    }
-    return plan.run.model_copy(update=ending)
-
-
 def _ended(plan: JobPlan, job: sqlite3.Row) -> Run:
-    when = {"finished_at": datetime.fromisoformat(job["sealed_at"])}
+    finished_at = datetime.fromisoformat(job["sealed_at"])
     if job["stop_reason"] is None:
-        return _complete(plan, job["look"]).model_copy(update=when)
-    status = RunStatus.RUN_ERROR if StopReason(job["stop_reason"]).is_error else RunStatus.CANCELLED
-    why = {"stop_reason": job["stop_reason"], "stop_detail": job["stop_detail"]}
-    return plan.run.model_copy(update={"status": status, **why, **when})
+        return as_complete(plan.run, plan.stopping.record(job["look"]), finished_at)
+    return as_stopped(plan.run, StopReason(job["stop_reason"]), job["stop_detail"], finished_at)

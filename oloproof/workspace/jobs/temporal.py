@@ -14,9 +14,9 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
+from oloproof.workspace.job_wire import Batch
 from oloproof.workspace.jobs.rounds import Round, run_round
 from oloproof.workspace.jobs.settings import JobSettings
-from oloproof.workspace.jobs.wire import Batch
 from oloproof_runner.errors import HarnessError, OloproofError
 
 _BATCH = "oloproof.batch"

@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from oloproof.workspace.jobs.wire import Spend
+from oloproof.workspace.job_wire import Spend
 
 
 def add_spending(tx: sqlite3.Connection, lease: sqlite3.Row, spent: Spend) -> None:

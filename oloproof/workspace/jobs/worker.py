@@ -11,10 +11,10 @@ from pydantic import BaseModel
 
 from oloproof.remote.connection import encode
 from oloproof.workspace.client import WorkspaceClient
+from oloproof.workspace.job_wire import Batch, Lease, LeaseStatus, LeaseUpdate
 from oloproof.workspace.jobs.batches import run_batch
 from oloproof.workspace.jobs.settings import JobSettings
 from oloproof.workspace.jobs.temporal import connect, worker_for
-from oloproof.workspace.jobs.wire import Batch, Lease, LeaseStatus, LeaseUpdate
 from oloproof_runner.settings import Settings
 
 M = TypeVar("M", bound=BaseModel)

@@ -1,6 +1,5 @@
 """The runner inside the caller's process."""
 
-import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
 from datetime import UTC, datetime
@@ -11,12 +10,19 @@ from oloproof_runner.cache.judgments import JudgmentCache
 from oloproof_runner.cache.reuse import Cache
 from oloproof_runner.config.project import Project
 from oloproof_runner.engine.dependency_log import DependencyLog
-from oloproof_runner.engine.execution import Engine, TooManyErrorsError
+from oloproof_runner.engine.execution import Engine
 from oloproof_runner.engine.interface import Listener, Reuse
 from oloproof_runner.engine.setup import RunnerContext, RunSetup, set_up
-from oloproof_runner.errors import ContractError, OloproofError
+from oloproof_runner.errors import OloproofError
 from oloproof_runner.records import FileRead, Record, Run, Stopping
-from oloproof_runner.runtime.budget import BudgetSpentError
+from oloproof_runner.run_status import (
+    LimitReachedError,
+    StopReason,
+    as_complete,
+    as_stopped,
+    n_cases_required,
+    stop_reason_for,
+)
 from oloproof_runner.store import Store
 from oloproof_runner.store.database import one
 from oloproof_runner.store.journal_import import save_run
@@ -28,20 +34,20 @@ _SERVERS_SAVED_AT_ONCE = 16
 
 
 class EmbeddedRunner:
-    def __init__(self, store: Store, bench: RunnerContext) -> None:
-        self.store, self.bench = store, bench
+    def __init__(self, store: Store, context: RunnerContext) -> None:
+        self.store, self.context = store, context
 
     @asynccontextmanager
     async def start(
         self, project: Project, reuse: Reuse, listener: Listener
     ) -> AsyncIterator["EmbeddedSession"]:
-        async with set_up(project, self.bench) as setup:
+        async with set_up(project, self.context) as setup:
             session = EmbeddedSession(self.store, setup)
             try:
                 with closing(session.connect(reuse, listener)):
                     yield session
             except BaseException as error:
-                session.note_interruption(error)
+                session.stop_on(error)
                 raise
             finally:
                 session.finish()
@@ -78,20 +84,18 @@ class EmbeddedSession:
             earlier.find_judgments(connection, versions, cases_of, conditions)
             self._log.inherit(connection, earlier)
         self._keep(reads)
-        precedents = JudgmentCache(
+        judgment_cache = JudgmentCache(
             earlier.judgments, self._store, self.run, confirm=reuse.confirm_judges
         )
-        self._engine = Engine(setup, self._root, self._keep, listener, earlier, precedents)
+        self._engine = Engine(setup, self._root, self._keep, listener, earlier, judgment_cache)
         listener.started(self.run)
         return earlier
 
     async def advance(self, positions: Sequence[int]) -> bool:
         try:
             await self._engine.advance(positions)
-        except BudgetSpentError as error:
-            self._end(RunStatus.CANCELLED, "budget", str(error))
-        except TooManyErrorsError as error:
-            self._end(RunStatus.RUN_ERROR, "too_many_errors", str(error))
+        except LimitReachedError as error:
+            self._stop(error.reason, str(error))
         else:
             self._n_advanced += len(positions)
         return self.run.status == RunStatus.RUNNING
@@ -101,47 +105,35 @@ class EmbeddedSession:
         return observe(self._store.run(self.run.id))
 
     async def complete(self, stopping: Stopping | None) -> None:
-        promised = stopping.planned[stopping.look] if stopping else self.run.n_cases
-        if self.run.status != RunStatus.RUNNING or self._n_advanced != promised:
+        required = n_cases_required(self.run, stopping)
+        if self.run.status != RunStatus.RUNNING or self._n_advanced != required:
             raise OloproofError(f"{self.run.id} cannot complete: not all of its cases have run")
-        early = promised < self.run.n_cases
-        self._end(RunStatus.DECIDED_EARLY if early else RunStatus.DECIDED)
-        completion = {"completeness": Completeness.COMPLETE, "stopping": stopping}
-        self.run = self.run.model_copy(update=completion)
+        self.run = as_complete(self.run, stopping, datetime.now(UTC))
         # An app's exit handlers may write files, and `finish` notes how the run left them.
         for host in self._log.hosts:
             await host.close()
 
-    def note_interruption(self, error: BaseException) -> None:
-        if not isinstance(error, Exception):
-            asked = (
-                error.args[0] if isinstance(error, asyncio.CancelledError) and error.args else ""
-            )
-            self._end(
-                RunStatus.CANCELLED, "max_runtime" if asked == "max_runtime" else "interrupted"
-            )
-            return
-        reason = "contract_broken" if isinstance(error, ContractError) else "harness_error"
-        self._end(
-            RunStatus.RUN_ERROR, reason, self._setup.environment.secrets.scrub_error(str(error))
-        )
+    def stop_on(self, error: BaseException) -> None:
+        scrub = self._setup.environment.secrets.scrub_error
+        detail = scrub(str(error)) if isinstance(error, Exception) else None
+        self._stop(stop_reason_for(error), detail)
 
     def finish(self) -> None:
-        self._end(RunStatus.CANCELLED, "interrupted")
+        """Save the run. One that has neither completed nor stopped counts as interrupted."""
+        self._stop(StopReason.INTERRUPTED)
         try:
             self._keep([*self._setup.system.take_reads(), *self._log.files_as_left()])
             if self.run.completeness == Completeness.PARTIAL:
-                self._root.fail(self.run.stop_reason or "interrupted")
+                self._root.fail(self.run.stop_reason or StopReason.INTERRUPTED)
             self._root.end()
             self._store.finish(self.run, self._journal)
         finally:
             self._journal.close()
 
-    def _end(self, status: RunStatus, reason: str | None = None, detail: str | None = None) -> None:
-        """The first ending stands."""
+    def _stop(self, reason: StopReason, detail: str | None = None) -> None:
+        """End the run as partial, unless it has already ended."""
         if self.run.status == RunStatus.RUNNING:
-            ending = {"status": status, "stop_reason": reason, "stop_detail": detail}
-            self.run = self.run.model_copy(update=ending | {"finished_at": datetime.now(UTC)})
+            self.run = as_stopped(self.run, reason, detail, datetime.now(UTC))
 
     def _keep(self, records: Sequence[Record]) -> None:
         if servers := self._log.take_servers():

@@ -8,20 +8,15 @@ import pytest
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.credentials import Vault
 from oloproof.workspace.db.jobs import JobTable, as_job, spend_in
+from oloproof.workspace.db.jobs import JobTable, as_job, spend_in
+from oloproof.workspace.job_wire import Batch, CaseResults, LeaseUpdate, Spend, Submission
 from oloproof.workspace.jobs.admission import Admission
 from oloproof.workspace.jobs.leases import Leases
 from oloproof.workspace.jobs.settings import JobSettings, read_job_settings
-from oloproof.workspace.jobs.wire import (
-    Batch,
-    CaseResults,
-    LeaseUpdate,
-    Spend,
-    StopReason,
-    Submission,
-)
 from oloproof.workspace.settings import WorkspaceSettings
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import CallStatus, Execution, Judgment
+from oloproof_runner.run_status import StopReason
 from oloproof_runner.settings import Settings
 from oloproof_server.routes import HttpError
 from support.jobs import MAY_LEAVE

@@ -18,7 +18,7 @@ from oloproof_runner.store.catalog import NoSuchRunError
 
 
 @dataclass(frozen=True)
-class Decider:
+class LocalDecider:
     store: Store
     gatekeeper: Gatekeeper = embedded_gatekeeper
     validations: Sequence[ValidationEvidence] = ()
@@ -26,7 +26,7 @@ class Decider:
     """With it, no result releases more than `egress:` lists today, or vouches for changed files."""
 
     @property
-    def ledger(self) -> LabelStore:
+    def labels(self) -> LabelStore:
         return LabelStore(self.store, self.validations)
 
     @property
@@ -46,7 +46,7 @@ class Decider:
             baseline and self._with_todays_egress(baseline),
             policy,
             rules,
-            trust=self.ledger,
+            trust=self.labels,
             gatekeeper=self.gatekeeper,
             check=lambda _: findings,
         )

@@ -13,6 +13,7 @@ from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import MetricResult, Verdict
 from oloproof_gatekeeper.vocabulary import ExitCode
 from oloproof_runner.records import Execution, Judgment
+from oloproof_runner.run_status import StopReason
 
 JOB_ID = r"^job_[0-9A-Z]{26}$"
 CREDENTIAL_NAME = r"[A-Za-z_][A-Za-z0-9_]{0,199}"
@@ -30,26 +31,6 @@ class JobState(StrEnum):
     @property
     def has_ended(self) -> bool:
         return self not in (JobState.QUEUED, JobState.RUNNING)
-
-
-class StopReason(StrEnum):
-    """Why a job ends before its cases have run. Each is also a run's `stop_reason`."""
-
-    INTERRUPTED = "interrupted"
-    MAX_RUNTIME = "max_runtime"
-    BUDGET = "budget"
-    TOO_MANY_ERRORS = "too_many_errors"
-    CONTRACT_BROKEN = "contract_broken"
-    REFUSED = "refused"
-    HARNESS_ERROR = "harness_error"
-
-    @property
-    def is_error(self) -> bool:
-        return self not in (StopReason.INTERRUPTED, StopReason.MAX_RUNTIME, StopReason.BUDGET)
-
-    @property
-    def lets_calls_finish(self) -> bool:
-        return self in (StopReason.BUDGET, StopReason.TOO_MANY_ERRORS, StopReason.REFUSED)
 
 
 class Spend(Model):
