@@ -18,7 +18,6 @@ from oloproof.workspace.auth import PUSHERS, WORKERS, Access, WorkspaceRoute, re
 from oloproof.workspace.core import RouteGroup, Workspace
 from oloproof.workspace.credentials import Vault
 from oloproof.workspace.db.jobs import JobTable, as_job, list_jobs
-from oloproof.workspace.db.jobs import JobTable, as_job, list_jobs
 from oloproof.workspace.job_wire import Batch, Job, Lease, LeaseStatus, LeaseUpdate, Submission
 from oloproof.workspace.jobs.admission import Admission
 from oloproof.workspace.jobs.batches import JobClient, run_batch

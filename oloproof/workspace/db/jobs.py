@@ -12,8 +12,8 @@ from oloproof.workspace.jobs.usage import count_lost_calls
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_runner.records import CaseRecord, Record, Run
-from oloproof_runner.runtime.concurrency import Concurrency
 from oloproof_runner.run_status import StopReason
+from oloproof_runner.runtime.concurrency import Concurrency
 from oloproof_runner.service.wire import fields_of
 from oloproof_runner.values import jsontext
 from oloproof_server.routes import HttpError

@@ -8,7 +8,6 @@ import pytest
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.credentials import Vault
 from oloproof.workspace.db.jobs import JobTable, as_job, spend_in
-from oloproof.workspace.db.jobs import JobTable, as_job, spend_in
 from oloproof.workspace.job_wire import Batch, CaseResults, LeaseUpdate, Spend, Submission
 from oloproof.workspace.jobs.admission import Admission
 from oloproof.workspace.jobs.leases import Leases
