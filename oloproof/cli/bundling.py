@@ -35,7 +35,7 @@ def export_version(
     context: CommandContext, reference: str, output: Path | None, policy: Path | None, as_json: bool
 ) -> None:
     import_statistics()
-    ledger = context.decider.ledger
+    ledger = context.decider.labels
     version = find_version(ledger, reference)
     digest = version.evaluator.version
     path = context.policy_path(policy)

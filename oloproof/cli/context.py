@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TextIO
 from oloproof.cli.log import printable
 from oloproof.cli.options import CONFIG
 from oloproof.decisions.decide import Gatekeeper, embedded_gatekeeper
-from oloproof.decisions.decider import Decider
+from oloproof.decisions.local_decider import LocalDecider
 from oloproof.decisions.sources import RunSources
 from oloproof.labels.validation_files import project_evidence
 from oloproof.output_files import OutputGuard
@@ -70,7 +70,7 @@ class CommandContext:
         self.store = Store(home, name if isinstance(name, str) else None)
 
     @cached_property
-    def decider(self) -> Decider:
+    def decider(self) -> LocalDecider:
         if self.config != CONFIG and not os.path.lexists(self.config):
             raise ConfigError(Problem("there is no such file", str(self.config), key="--config"))
         validations = project_evidence(self.config, self.settings)
@@ -80,7 +80,7 @@ class CommandContext:
 
             gatekeeper = RemoteGatekeeper(self._gatekeeper_url, self.settings)
         sources = RunSources(self.store, self.settings, self.config)
-        return Decider(self.store, gatekeeper, validations, sources)
+        return LocalDecider(self.store, gatekeeper, validations, sources)
 
     def printable(self, stream: TextIO) -> Collection[Egress]:
         """Return the content that may be printed before there is a run."""

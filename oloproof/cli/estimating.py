@@ -44,7 +44,7 @@ def foresee(context: CommandContext, project: Project, setup: RunSetup | None) -
     scopes = (scope_of(n, one.value(row)) for n, one in by_row.items() for row in suite)
     groups = Counter(row.group_id for row in suite) if suite.clustered else None
     evaluators = setup.describe_run().evaluators if setup else []
-    judge_counts = context.decider.ledger.counts_before_a_run(evaluators, suite, project.policy)
+    judge_counts = context.decider.labels.counts_before_a_run(evaluators, suite, project.policy)
     try:
         return outlook(
             project.policy,
@@ -84,7 +84,7 @@ def plan_suite(context: CommandContext, policy: Path | None, as_json: bool) -> N
             # A decorator may make an evaluator a score, which changes the method.
             setup = asyncio.run(_imported(context, project))
             project = setup.project
-        elif context.decider.ledger.evidence():
+        elif context.decider.labels.evidence():
             # A plan needs no key or server. Without them it cannot tell a judge's version.
             try:
                 setup = asyncio.run(_imported(context, project))

@@ -72,7 +72,7 @@ def gate_afresh(
                 context.runner, context.decider, candidate, baseline, "all", choice.notes, holds
             )
             launch(pipeline, deadline and deadline - time.monotonic())
-        result = pipeline.outcome()
+        result = pipeline.decide()
         send_spans(pipeline, result)
         result = delivery.deliver(result, lambda one: gate_json(one, "current"), deadline)
         _amend(context, result)
@@ -148,7 +148,7 @@ def run_suite(
         if events:
             events.show()
             events.emit("run_phase_changed", status="ANALYZING")
-        result = pipeline.outcome()
+        result = pipeline.decide()
         send_spans(pipeline, result)
         result = delivery.deliver(result)
         _amend(context, result)

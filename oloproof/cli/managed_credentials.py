@@ -11,8 +11,8 @@ from pydantic import ValidationError
 from oloproof.screen import Screen
 from oloproof.stdout import print_json
 from oloproof.workspace.client import WorkspaceClient
+from oloproof.workspace.job_wire import CREDENTIAL_NAME, Credential, Credentials, NewCredential
 from oloproof.workspace.jobs.restrictions import PROVIDERS, destinations
-from oloproof.workspace.jobs.wire import CREDENTIAL_NAME, Credential, Credentials, NewCredential
 from oloproof.workspace.wire import Done
 from oloproof_runner.config.project import load_config
 from oloproof_runner.errors import ConfigError, Problem

@@ -13,7 +13,7 @@ from oloproof.reports.figures import figures, plural
 from oloproof.screen import Screen
 from oloproof.stdout import print_json
 from oloproof.workspace.client import Login, WorkspaceClient
-from oloproof.workspace.jobs.wire import JOB_ID, Job, JobStatus, Submission
+from oloproof.workspace.job_wire import JOB_ID, Job, JobStatus, Submission
 from oloproof.workspace.wire import Done, project_path
 from oloproof_gatekeeper.vocabulary import ExitCode
 from oloproof_runner.dataset.suite import as_row

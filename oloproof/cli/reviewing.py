@@ -39,7 +39,7 @@ def review_runs(
     import_statistics()
     if isinstance(sys.stdin, TextIOWrapper):
         sys.stdin.reconfigure(errors="backslashreplace")
-    act, screen, ledger = act_of(by, None), Screen(), context.decider.ledger
+    act, screen, ledger = act_of(by, None), Screen(), context.decider.labels
     runs = [context.store.run(reference) for reference in references]
     if len({stored.run.id for stored in runs}) < len(runs):
         raise ConfigError("--against names the run that is being reviewed")
@@ -71,7 +71,7 @@ def _validate(
     policy: ReleasePolicy | None,
     screen: Screen,
 ) -> None:
-    ledger = context.decider.ledger
+    ledger = context.decider.labels
     if judge.trust(ledger, policy) in (Trust.DETERMINISTIC, Trust.RETIRED):
         return
     measure_on_earlier_labels(context, ledger, judge, screen, as_edited=False)

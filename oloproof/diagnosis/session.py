@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from oloproof.decisions.decider import Decider
+from oloproof.decisions.local_decider import LocalDecider
 from oloproof.diagnosis import factors
 from oloproof.diagnosis.model import KIND, Diagnosis, FactorLabel, Role, diagnoses_of
 from oloproof.diagnosis.request import DiagnosisRequest
@@ -91,7 +91,9 @@ class DiagnosisSession:
             child = Project(root, config, self._suite, None, [], experiment=experiment)
             reuse = Reuse(calls=role == "replay", judgments=role != "control")
             noting = _Noting(display(_ANNOUNCEMENTS[role]))
-            yield Pipeline(self._runner, Decider(self._store), PlannedRun(child, reuse, noting))
+            yield Pipeline(
+                self._runner, LocalDecider(self._store), PlannedRun(child, reuse, noting)
+            )
             self._children[role] = made = self._store.run(noting.run_id)
             if made.run.completeness != Completeness.COMPLETE:
                 why = why_partial(made.run)

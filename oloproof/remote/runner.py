@@ -1,6 +1,5 @@
 """Runs a project on a runner service, and copies each run into the local store."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
@@ -15,6 +14,7 @@ from oloproof_runner.dataset.suite import as_row
 from oloproof_runner.engine.interface import Listener, Reuse
 from oloproof_runner.errors import HarnessError, OloproofError
 from oloproof_runner.records import Record, Run, Stopping
+from oloproof_runner.run_status import StopReason, stop_reason_for
 from oloproof_runner.service.wire import (
     AdvanceRequest,
     CompleteRequest,
@@ -123,7 +123,7 @@ class RemoteSession:
         self.run = self._connection.post(f"{self._path}/complete", completion, Run)
 
     def end(self, error: BaseException | None) -> None:
-        timed_out = isinstance(error, asyncio.CancelledError) and error.args == ("max_runtime",)
+        timed_out = error is not None and stop_reason_for(error) == StopReason.MAX_RUNTIME
         ending = EndRequest(
             reason="max_runtime" if timed_out else "interrupted",
             error=jsontext.storable(str(error)) if isinstance(error, Exception) else None,

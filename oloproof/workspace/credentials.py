@@ -17,9 +17,9 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from oloproof.workspace.auth import ADMINS, Access, WorkspaceRoute, read_model
 from oloproof.workspace.core import RouteGroup, Workspace
 from oloproof.workspace.db.database import as_json
+from oloproof.workspace.job_wire import CREDENTIAL_NAME, Credential, Credentials, NewCredential
 from oloproof.workspace.jobs.restrictions import PROVIDERS, Destination, refusal
 from oloproof.workspace.jobs.settings import read_job_settings
-from oloproof.workspace.jobs.wire import CREDENTIAL_NAME, Credential, Credentials, NewCredential
 from oloproof.workspace.wire import Done, Principal
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import config_folder

@@ -9,7 +9,7 @@ from oloproof.bundles.format import SliceCounts
 from oloproof.bundles.signatures import Claim
 from oloproof.bundles.slice_counts import with_counted_slices
 from oloproof.decisions.decide import decide, embedded_gatekeeper
-from oloproof.decisions.early_stopping import seed_from, stopping_seed
+from oloproof.decisions.early_stopping import followed_policy
 from oloproof.decisions.findings import on_comparisons
 from oloproof.decisions.notes import remark
 from oloproof.decisions.result import GateResult
@@ -17,7 +17,6 @@ from oloproof.labels.judge_trust import JudgeTrust, with_trust
 from oloproof.workspace.definitions import departures, with_own_trust
 from oloproof.workspace.wire import OWN_SIGNER, Definition, RunSummary, WorkspaceProject
 from oloproof_gatekeeper.base_model import Model
-from oloproof_gatekeeper.early_stopping import plan_looks
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, PolicyOptions, ReleasePolicy
 from oloproof_gatekeeper.results import (
@@ -186,7 +185,7 @@ class WorkspaceDecider:
                     f"{one.criterion} is Python that declares `deterministic: true`. That counts "
                     f"here once an admin pins it: `oloproof workspace project pin {run.id}`."
                 )
-        if self._stopped_by_the_policy(run):
+        if followed_policy(run, self.project.policy, self.candidate.stored.run):
             return stored
         self._notes.append(
             f"{run.id} stopped early by a plan that is not this workspace's. Run every case, or "
@@ -198,21 +197,6 @@ class WorkspaceDecider:
             "stop_reason": "stopped_by_another_plan",
         }
         return replace(stored, run=run.model_copy(update=partial))
-
-    def _stopped_by_the_policy(self, run: Run) -> bool:
-        stopping, policy = run.stopping, self.project.policy
-        if stopping is None or stopping.planned[stopping.look] == run.n_cases:
-            return True
-        if policy is None or not policy.early_stopping:
-            return False
-        # A baseline that ran beside its candidate took the candidate's order.
-        runs = (run, self.candidate.stored.run)
-        seeds = {stopping_seed(policy, one) for one in runs}
-        if policy.early_stopping_seed is None:
-            # In format 1, recorded answers took their order from their identity too.
-            seeds |= {seed_from(one.system.identity) for one in runs}
-        planned = plan_looks(run.n_cases, policy.early_stopping_batch_size)
-        return stopping.planned == planned and stopping.seed in seeds
 
     def _assess(self, question: AssessmentRequest) -> Assessment:
         """Where the policy does not fit the run, its metrics may still be measured."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
-from oloproof.decisions.decider import Decider
+from oloproof.decisions.local_decider import LocalDecider
 from support.workdir import FLOOR, NO_WORSE
 
 # It reverses the texts it is given, so that each canary is in one category only.
@@ -77,7 +77,7 @@ FILES = ("--summary-file", "report.md", "--junit", "report.xml", "--html", "repo
 
 
 def latest(workdir):
-    return Decider(workdir.store).recall(workdir.store.run("latest"))
+    return LocalDecider(workdir.store).recall(workdir.store.run("latest"))
 
 
 def read(workdir, name):

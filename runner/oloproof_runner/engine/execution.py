@@ -17,6 +17,7 @@ from oloproof_runner.engine.setup import RunSetup
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.privacy.secrets import Secrets
 from oloproof_runner.records import CallStatus, Execution, Judgment, Record
+from oloproof_runner.run_status import LimitReachedError, StopReason
 from oloproof_runner.runtime.budget import BudgetSpentError
 from oloproof_runner.telemetry import spans
 from oloproof_runner.values import jsontext
@@ -24,8 +25,10 @@ from oloproof_runner.values import jsontext
 _CASES_BETWEEN_PAUSES = 16
 
 
-class TooManyErrorsError(Exception):
+class TooManyErrorsError(LimitReachedError):
     """`abort_after_errors` was reached. The run ends as RUN_ERROR."""
+
+    reason = StopReason.TOO_MANY_ERRORS
 
 
 class Engine:

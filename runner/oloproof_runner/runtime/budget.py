@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from oloproof_gatekeeper.base_model import Model
+from oloproof_runner.run_status import LimitReachedError, StopReason
 
 
 class Budget(Model):
@@ -22,8 +23,10 @@ class Budget(Model):
         return self
 
 
-class BudgetSpentError(Exception):
+class BudgetSpentError(LimitReachedError):
     """A call wanted to start and may not. The run ends as CANCELLED."""
+
+    reason = StopReason.BUDGET
 
 
 class BudgetMeter:

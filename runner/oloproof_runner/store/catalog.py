@@ -11,10 +11,11 @@ from oloproof_gatekeeper.vocabulary import Completeness, RunStatus
 from oloproof_runner.cache.reuse import REUSABLE_CALL, ReuseConditions, current_runs
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.records import CaseRecord, Record, Run
+from oloproof_runner.run_status import KILLED, as_killed
 from oloproof_runner.store.database import Connection, Database, admit_wide_rows, make_room, one
 from oloproof_runner.store.files import JOURNAL
 from oloproof_runner.store.journal import Journal, is_being_written, wait_for_writer
-from oloproof_runner.store.journal_import import as_killed, fold_all, parse_run, run_text, save_run
+from oloproof_runner.store.journal_import import fold_all, parse_run, run_text, save_run
 from oloproof_runner.store.removal import Inventory, Removal, remove
 from oloproof_runner.store.rows import among
 from oloproof_runner.store.run_locks import held, hold, remove_abandoned
@@ -306,10 +307,10 @@ def _admitted(connection: Connection, text: str) -> str:
 
 def _was_cut_short(here: Run, arriving: Run) -> bool:
     """Whether a stored run is what a killed try at adopting this one left."""
-    if arriving.stop_reason == "killed":
+    if arriving.stop_reason == KILLED:
         # Each death is dated by its own journal.
-        return here.stop_reason == "killed" and here.finished_at != arriving.finished_at
-    return here.stop_reason == "killed" and arriving.status != RunStatus.RUNNING
+        return here.stop_reason == KILLED and here.finished_at != arriving.finished_at
+    return here.stop_reason == KILLED and arriving.status != RunStatus.RUNNING
 
 
 def _put(connection: Connection, kind: str, name: str, run_id: str | None, body: Any) -> None:

@@ -8,8 +8,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
-from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner.records import Run
+from oloproof_runner.run_status import as_killed
 from oloproof_runner.store.database import Connection, admit_wide_rows, one
 from oloproof_runner.store.files import JOURNAL
 from oloproof_runner.store.journal import is_being_written, read_line
@@ -63,11 +63,6 @@ def _close_if_running(connection: Connection, run_id: str, last_seen: float | No
     if text is not None:
         ended = datetime.fromtimestamp(last_seen, UTC) if last_seen else None
         save_run(connection, as_killed(parse_run(text), ended))
-
-
-def as_killed(run: Run, ended: datetime | None = None) -> Run:
-    ending = {"status": RunStatus.RUN_ERROR, "stop_reason": "killed", "finished_at": ended}
-    return run.model_copy(update=ending)
 
 
 def _fold(connection: Connection, path: Path) -> None:

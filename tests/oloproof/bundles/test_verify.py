@@ -8,7 +8,7 @@ import pytest
 from oloproof.bundles.fetch import fetch_run
 from oloproof.bundles.push import push
 from oloproof.decisions.decide import embedded_gatekeeper
-from oloproof.decisions.decider import Decider
+from oloproof.decisions.local_decider import LocalDecider
 from oloproof_gatekeeper.observations import JudgeCounts
 from oloproof_gatekeeper.results import Finding
 from oloproof_gatekeeper.vocabulary import Reason, Trust
@@ -157,7 +157,7 @@ def test_a_judges_standing_and_labels_travel_with_the_bundle(workdir):
     judge = {"type": "python", "function": "app:judge", "criterion": "right"}
     app = APP.format(wrong=9, errors=1000)
     workdir.project(rows(150), app=app, evaluators=[judge]).cli("gate")
-    outcome = Decider(workdir.store).recall(workdir.store.run("latest"))
+    outcome = LocalDecider(workdir.store).recall(workdir.store.run("latest"))
     observed = outcome.question.candidate
     labels = {slot: bool(slot % 9) for slot in range(10, 70)} | {71: None}
     series = observed.series["right"].model_copy(
@@ -175,7 +175,7 @@ def test_a_judges_standing_and_labels_travel_with_the_bundle(workdir):
     assert '"n_labels": 60' in all_text(bundle)
     assert verified(workdir, bundle)["confirmed"] == ["floor"]
     store = elsewhere(workdir).store
-    fetched = Decider(store).recall(fetch_run(str(bundle), store)).question.candidate
+    fetched = LocalDecider(store).recall(fetch_run(str(bundle), store)).question.candidate
     assert (fetched.series["right"].labels, fetched.series["right"].trust) == (
         labels,
         Trust.UNVALIDATED,
@@ -190,7 +190,7 @@ def test_a_judges_standing_and_labels_travel_with_the_bundle(workdir):
 
 def test_a_bundle_verifies_however_its_release_worded_the_sentences(workdir):
     workdir.project(rows(5)).cli("gate")
-    outcome = Decider(workdir.store).recall(workdir.store.run("latest"))
+    outcome = LocalDecider(workdir.store).recall(workdir.store.run("latest"))
     stale = Finding(reason=Reason.EVIDENCE_STALE, remedy="Rerun.")
     address = push(decided_again(outcome, findings=[stale]), str(workdir.path / "published"))
     bundle = Path(address).rename(workdir.path / "edited")
@@ -218,7 +218,7 @@ def test_a_judges_counts_travel_with_the_bundle_and_decide_it(workdir):
     workdir.project(rows(150), app=APP.format(wrong=999, errors=999), evaluators=[judge]).cli(
         "gate"
     )
-    outcome = Decider(workdir.store).recall(workdir.store.run("latest"))
+    outcome = LocalDecider(workdir.store).recall(workdir.store.run("latest"))
     observed = outcome.question.candidate
     counts = JudgeCounts(n_good=40, n_good_passed=40, n_bad=30, n_bad_caught=30)
     trusted = {"trust": Trust.VALIDATED, "judge_counts": counts}
@@ -236,7 +236,7 @@ def test_a_judges_counts_travel_with_the_bundle_and_decide_it(workdir):
 
 
 def test_findings_travel_with_the_bundle_and_decide_it(gated):
-    outcome = Decider(gated.store).recall(gated.store.run("latest"))
+    outcome = LocalDecider(gated.store).recall(gated.store.run("latest"))
     stale = decided_again(
         outcome, findings=[Finding(reason=Reason.EVIDENCE_STALE, remedy="Rerun.")]
     )

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from oloproof import assert_gate
 from oloproof.bundles.push import push
-from oloproof.decisions.decider import Decider
+from oloproof.decisions.local_decider import LocalDecider
 from oloproof.reports.builder import build_report
 from oloproof.reports.html import render_html
 from oloproof.reports.junit import render_junit
@@ -128,7 +128,7 @@ def outcomes(tmp_path_factory, server):
     workdir = Workdir(tmp_path_factory.mktemp("marked"))
     marked_project(workdir, server, [])
     assert workdir.cli("gate", "--baseline-config", "main.yaml").code == 1
-    gated = Decider(workdir.store).recall(workdir.store.run("latest"))
+    gated = LocalDecider(workdir.store).recall(workdir.store.run("latest"))
     run = gated.candidate.run
 
     store = Store(workdir.path / "copy")
@@ -200,7 +200,7 @@ def test_content_leaves_only_under_its_own_category(outcomes, server, egress, cu
     with tempfile.TemporaryDirectory() as target:
         bundle = all_text(push(outcome, target))
     with pytest.raises(AssertionError) as blocked:
-        assert_gate(EvaluationResult(outcome, Decider(Store.holding(outcome.candidate))))
+        assert_gate(EvaluationResult(outcome, LocalDecider(Store.holding(outcome.candidate))))
     n_calls = len(server.calls)
     export_spans(outcome.candidate)
 
