@@ -9,6 +9,7 @@ from oloproof_runner.cache.variables import STATES, SYSTEM_STATE, changed_since,
 from oloproof_runner.guest.files import digest_of
 from oloproof_runner.guest.variables import ALL
 from oloproof_runner.records import VariableRead
+from oloproof_runner.store.rows import query_run
 from oloproof_runner.store.stored_run import StoredRun
 
 # A reused answer rests on the files that the run which made it read.
@@ -19,7 +20,7 @@ _READS = """SELECT DISTINCT path, digest FROM file_reads WHERE NOT written AND j
 
 def system_files(stored: StoredRun) -> list[tuple[str, str]]:
     """Return the path and digest of each file that the system read."""
-    return [*stored.run.system.files.items(), *stored.rows(_READS, stored.number, False)]
+    return [*stored.run.system.files.items(), *query_run(stored, _READS, stored.number, False)]
 
 
 def changed_files(stored: StoredRun, root: Path) -> list[str]:
@@ -29,13 +30,13 @@ def changed_files(stored: StoredRun, root: Path) -> list[str]:
 
 def changed_evaluator_files(stored: StoredRun, root: Path) -> list[str]:
     imported = [file for evaluator in stored.run.evaluators for file in evaluator.files.items()]
-    return _changed(stored, [*imported, *stored.rows(_READS, stored.number, True)], root)
+    return _changed(stored, [*imported, *query_run(stored, _READS, stored.number, True)], root)
 
 
 def _changed(stored: StoredRun, files: Iterable[tuple[str, str]], root: Path) -> list[str]:
     """A file that the run wrote to is unchanged as the run left it, and as the run found it."""
     query = "SELECT path, digest FROM file_reads WHERE run = ? AND written"
-    left = dict(stored.rows(query, stored.number))
+    left = dict(query_run(stored, query, stored.number))
     found: dict[str, set[str]] = defaultdict(set)
     for path, digest in files:
         found[path].add(digest)
@@ -51,7 +52,7 @@ def _variable_reads(stored: StoredRun) -> list[VariableRead]:
     query = "SELECT DISTINCT name, digest, by_name, judging FROM variable_reads WHERE run = ?"
     return [
         VariableRead(name=name, digest=digest, by_name=by_name, judging=judging)
-        for name, digest, by_name, judging in stored.rows(query, stored.number)
+        for name, digest, by_name, judging in query_run(stored, query, stored.number)
     ]
 
 

@@ -21,6 +21,7 @@ from oloproof_runner.cache.variables import (
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.guest.files import UNSTEADY, digest_of
 from oloproof_runner.records import Execution, FileRead, Judgment, Run
+from oloproof_runner.store import Store
 from oloproof_runner.store.database import Connection
 from oloproof_runner.store.rows import among, select
 from oloproof_runner.store.tables import EXECUTIONS, JUDGMENTS, Table
@@ -30,7 +31,7 @@ Result = TypeVar("Result", Execution, Judgment)
 
 # A reused result is a copy, which counts only once the run that made it has been pruned.
 _ORIGINAL = "(reused_from IS NULL OR reused_from NOT IN (SELECT id FROM runs))"
-REUSABLE_CALL = f"status = 'OK' AND key IS NOT NULL AND {_ORIGINAL}"
+_REUSABLE_CALL = f"status = 'OK' AND key IS NOT NULL AND {_ORIGINAL}"
 _READ_TO_ANSWER = "NOT judging AND NOT written"
 _READ_TO_RETRIEVE = f"{_READ_TO_ANSWER} AND NOT after_retrieval"
 _CASE_PREFIX = 12
@@ -130,7 +131,7 @@ class Cache:
         runs, parameters = among("run", list(run_ids))
         newest = f"""rowid IN (
             SELECT max(rowid) FROM executions
-            WHERE {runs} AND {REUSABLE_CALL}
+            WHERE {runs} AND {_REUSABLE_CALL}
                 AND scenario_id IN (SELECT scenario_id FROM cases WHERE run = ?)
             GROUP BY key)"""
         found = select(connection, EXECUTIONS, newest, [*parameters, cases_of])
@@ -200,6 +201,19 @@ class Cache:
         self.executions.close()
         self.retrievals.close()
         self.judgments.close()
+
+
+def reusable_keys(
+    store: Store, identity: str, root: Path, conditions: ReuseConditions | None = None
+) -> set[str]:
+    """Return the keys of the calls that a run of this system would reuse."""
+    if not store.has_runs():
+        return set()
+    with store.database.connect(write=False) as connection:
+        current = current_runs(connection, identity, root, conditions).runs
+        runs, parameters = among("run", [0, *current])
+        query = f"SELECT DISTINCT key FROM executions WHERE {runs} AND {_REUSABLE_CALL}"
+        return {key for (key,) in connection.execute(query, parameters).fetchall()}
 
 
 def current_runs(

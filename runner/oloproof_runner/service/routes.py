@@ -26,8 +26,8 @@ from oloproof_runner.service.wire import (
     StreamEvent,
     record_line,
 )
-from oloproof_runner.store import StoredRun
-from oloproof_runner.store.catalog import NoSuchRunError
+from oloproof_runner.store import NoSuchRunError, StoredRun
+from oloproof_runner.store.rows import query_run
 from oloproof_runner.values import jsontext
 from oloproof_server.routes import HttpError, Route, Service, answer, read_body, stream, validating
 
@@ -232,7 +232,7 @@ def _record_batches(stored: StoredRun) -> Iterator[list[str]]:
         ORDER BY ALL"""
     reads = [
         FileRead(path=path, digest=digest, judging=judging, written=written)
-        for path, digest, judging, written in stored.rows(query, stored.number)
+        for path, digest, judging, written in query_run(stored, query, stored.number)
     ]
     batch = [jsontext.dumps(record_line(read)) for read in reads]
     size = 0

@@ -17,7 +17,7 @@ from oloproof_runner.records import (
     SpanRecord,
     Stopping,
 )
-from oloproof_runner.store.tables import TABLES
+from oloproof_runner.store.tables import EXECUTIONS, JUDGMENTS, TABLES
 from oloproof_server.wire import ErrorBody
 
 _TABLES_BY_NAME = {table.name: table for table in TABLES.values()}
@@ -80,6 +80,14 @@ class StreamEvent(Model):
 def fields_of(record: Record) -> dict[str, Any]:
     table = TABLES[type(record)]
     return dict(zip(table.fields, table.values(record), strict=True))
+
+
+def execution_from(fields: dict[str, Any]) -> Execution:
+    return EXECUTIONS.build(fields)
+
+
+def judgment_from(fields: dict[str, Any]) -> Judgment:
+    return JUDGMENTS.build(fields)
 
 
 def record_line(record: Record) -> dict[str, Any]:

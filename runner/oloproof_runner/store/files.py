@@ -61,6 +61,14 @@ def restrict_store(home: Path) -> None:
         restrict(home)
 
 
+def discard_log_and_journals(home: Path) -> None:
+    """Drop whatever is not yet in the database file. The log is kept under another name."""
+    if (log := log_of(home / DATABASE)).exists():
+        log.replace(f"{log}.old")
+    for journal in (home / JOURNALS).glob(JOURNAL):
+        journal.unlink()
+
+
 def put_in_place(draft: Path, path: Path) -> None:
     """Replace a file whole and durably. It keeps its owner, even when root replaces it."""
     restrict(draft)

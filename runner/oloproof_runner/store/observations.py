@@ -7,16 +7,22 @@ from oloproof_gatekeeper.observations import Look, Observations, Series
 from oloproof_gatekeeper.vocabulary import Completeness, Trust
 from oloproof_runner.records import WORKER_LOST, EvaluatorRecord, Run, measurement_series
 from oloproof_runner.store.database import Connection
+from oloproof_runner.store.queries.judgments import SERVED_MODELS
+from oloproof_runner.store.rows import connect_to_run, stream_run
 from oloproof_runner.store.stored_run import StoredRun
 from oloproof_runner.store.tables import EXECUTIONS
+
+EXECUTION_FIELDS = frozenset(EXECUTIONS.fields)
+# The columns of a call that a metric can measure.
+NUMERIC_FIELDS = {name for name, kind in EXECUTIONS.columns.items() if kind in ("BIGINT", "DOUBLE")}
 
 
 def observe(stored: StoredRun) -> Observations:
     run = stored.run
-    with stored.connect() as connection:
+    with connect_to_run(stored) as connection:
         keys, pair_keys, clusters = _cases(stored, connection)
         series = {one.criterion: _judged(stored, connection, one) for one in run.evaluators}
-        for source in {spec.source for spec in run.metrics} & set(EXECUTIONS.fields):
+        for source in {spec.source for spec in run.metrics} & EXECUTION_FIELDS:
             series[measurement_series(source)] = _measured(stored, connection, source)
         # A lost worker is our fault, so its call is missing and never the system's failure.
         errored = f"""SELECT {_slot(run)} FROM executions
@@ -28,7 +34,7 @@ def observe(stored: StoredRun) -> Observations:
             replicates=run.replicates,
             metrics=run.metrics,
             series=series,
-            errored_calls=sorted(slot for (slot,) in stored.stream(connection, errored)),
+            errored_calls=sorted(slot for (slot,) in stream_run(stored, connection, errored)),
             clusters=clusters,
             time_ordered=run.time_ordered,
             slices=_slices(stored, connection) if run.slices else {},
@@ -50,7 +56,7 @@ def _cases(
     clusters = [0] * n_cases
     numbers: dict[str, int] = {}
     query = "SELECT position, key, pair_key, cluster FROM cases"
-    for position, key, pair_key, cluster in stored.stream(connection, query):
+    for position, key, pair_key, cluster in stream_run(stored, connection, query):
         keys[position], pair_keys[position] = key, pair_key
         if cluster is not None:
             clusters[position] = numbers.setdefault(cluster, len(numbers))
@@ -72,8 +78,8 @@ def _judged(stored: StoredRun, connection: Connection, evaluator: EvaluatorRecor
     exclusions: dict[int, str] = {}
     query = f"""SELECT {_slot(run)}, status = 'OK', passed, score, truth, reason
         FROM judgments WHERE criterion = ? AND status != 'ERROR'"""
-    for slot, judged, passed, score, truth, reason in stored.stream(
-        connection, query, evaluator.criterion
+    for slot, judged, passed, score, truth, reason in stream_run(
+        stored, connection, query, evaluator.criterion
     ):
         if not judged:
             exclusions[slot] = reason
@@ -88,14 +94,12 @@ def _judged(stored: StoredRun, connection: Connection, evaluator: EvaluatorRecor
         truths=truths,
         evaluator_version=evaluator.version,
         trust=evaluator.trust,
-        served_models=[] if exact else served_models(stored, connection, evaluator.criterion),
+        served_models=[] if exact else _served_models(stored, connection, evaluator.criterion),
     )
 
 
-def served_models(stored: StoredRun, connection: Connection, criterion: str) -> list[str]:
-    query = """SELECT DISTINCT coalesce(served_model, '') FROM judgments
-        WHERE criterion = ? AND status = 'OK' ORDER BY 1"""
-    return [model for (model,) in stored.stream(connection, query, criterion)]
+def _served_models(stored: StoredRun, connection: Connection, criterion: str) -> list[str]:
+    return [model for (model,) in stream_run(stored, connection, SERVED_MODELS, criterion)]
 
 
 def _measured(stored: StoredRun, connection: Connection, source: str) -> Series:
@@ -106,7 +110,7 @@ def _measured(stored: StoredRun, connection: Connection, source: str) -> Series:
     query = (
         f"SELECT {_slot(run)}, {source}::DOUBLE FROM executions WHERE status = 'OK' OR {source} > ?"
     )
-    for slot, value in stored.stream(connection, query, min(ceilings, default=None)):
+    for slot, value in stream_run(stored, connection, query, min(ceilings, default=None)):
         values[slot] = value
     return Series.model_construct(values=values)
 
@@ -118,7 +122,7 @@ def _slices(stored: StoredRun, connection: Connection) -> dict[str, list[int]]:
             WHERE status = 'OK' GROUP BY position
         ) USING (position, replicate)"""
     slices = defaultdict(list)
-    for position, scope in stored.stream(connection, query):
+    for position, scope in stream_run(stored, connection, query):
         slices[scope].append(position)
     return {scope: sorted(slices[scope]) for scope in sorted(slices)}
 

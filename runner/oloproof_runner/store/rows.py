@@ -1,14 +1,63 @@
-"""Reads records back, joining the pieces of the large ones a few megabytes at a time."""
+"""Runs SQL against the store and turns rows into records. For use inside the runner only."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
-from oloproof_runner.store.database import Connection
-from oloproof_runner.store.tables import R, Table
+from oloproof_runner.errors import HarnessError
+from oloproof_runner.records import Run
+from oloproof_runner.store.database import Connection, Database, one
+from oloproof_runner.store.tables import CASES, EXECUTIONS, JUDGMENTS, R, Table
 from oloproof_runner.values import jsontext
 
 BATCH = 2000
 Row = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class RunLocation:
+    """Where a run's rows are in the database."""
+
+    database: Database
+    run: Run
+    number: int
+    cases_of: int
+    """The number of the run that holds this one's cases. Runs of one suite share them."""
+
+    def number_in(self, table: Table[Any]) -> int:
+        """Return the value of that table's `run` column in this run's rows."""
+        return self.cases_of if table is CASES else self.number
+
+
+@contextmanager
+def connect_to_run(stored: RunLocation) -> Iterator[Connection]:
+    """Open a read-only connection, and check that the run is still there.
+
+    A removed run would otherwise read as one with no cases, or as the run that took its number.
+    """
+    with stored.database.connect(write=False) as connection:
+        if one(connection, f"SELECT id FROM runs WHERE number = {stored.number}") != stored.run.id:
+            raise HarnessError(f"{stored.run.id} was removed from the store while it was in use")
+        yield connection
+
+
+def query_run(stored: RunLocation, query: str, *parameters: Any) -> list[Row]:
+    """Run SQL in which `cases`, `executions` and `judgments` hold only this run's rows."""
+    with connect_to_run(stored) as connection:
+        return list(stream_run(stored, connection, query, *parameters))
+
+
+def stream_run(
+    stored: RunLocation, connection: Connection, query: str, *parameters: Any
+) -> Iterator[Row]:
+    """Like `query_run`, but yield the rows from an open connection."""
+    views = ", ".join(
+        f"{table.name} AS NOT MATERIALIZED "
+        f"(FROM store.main.{table.name} WHERE run = {stored.number_in(table)})"
+        for table in (CASES, EXECUTIONS, JUDGMENTS)
+    )
+    return stream(connection, f"WITH {views} {query}", parameters)
 
 
 def stream(connection: Connection, query: str, parameters: Sequence[Any]) -> Iterator[Row]:
@@ -21,7 +70,10 @@ def stream(connection: Connection, query: str, parameters: Sequence[Any]) -> Ite
 def select(
     connection: Connection, table: Table[R], condition: str, parameters: Sequence[Any]
 ) -> Iterator[tuple[int, R]]:
-    """Yield each matching record, with the number of its run."""
+    """Yield each matching record, with the number of its run.
+
+    Large records are joined from their pieces a few megabytes at a time.
+    """
     columns = ", ".join(f'"{column}"' for column in table.columns)
     query = f"SELECT {columns}, run FROM {table.name} WHERE {condition}"
     for batch in _batches(stream(connection, query, parameters)):

@@ -2,23 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from oloproof_runner.dataset.suite import Scenario
-from oloproof_runner.errors import HarnessError
 from oloproof_runner.records import (
     CallStatus,
     CaseRecord,
     Execution,
     Judgment,
     Record,
-    Run,
     SpanRecord,
 )
-from oloproof_runner.store.database import Connection, Database, one
-from oloproof_runner.store.rows import BATCH, among, select, stream
+from oloproof_runner.store.database import Connection
+from oloproof_runner.store.rows import BATCH, RunLocation, among, connect_to_run, query_run, select
 from oloproof_runner.store.tables import CASES, EXECUTIONS, JUDGMENTS, SPANS, R, Table
 from oloproof_runner.values import jsontext
 
@@ -58,48 +55,22 @@ class CaseResult:
 
 
 @dataclass(frozen=True)
-class StoredRun:
-    database: Database
-    run: Run
-    number: int
-    cases_of: int
-
-    @contextmanager
-    def connect(self) -> Iterator[Connection]:
-        """A run that has gone must not read as one whose cases are missing, or as another run."""
-        with self.database.connect(write=False) as connection:
-            if one(connection, f"SELECT id FROM runs WHERE number = {self.number}") != self.run.id:
-                raise HarnessError(f"{self.run.id} was removed from the store while it was in use")
-            yield connection
-
-    def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
-        """Answer SQL in which `cases`, `executions` and `judgments` hold this run alone."""
-        with self.connect() as connection:
-            return list(self.stream(connection, query, *parameters))
-
-    def stream(
-        self, connection: Connection, query: str, *parameters: Any
-    ) -> Iterator[tuple[Any, ...]]:
-        views = ", ".join(
-            f"{table.name} AS NOT MATERIALIZED "
-            f"(FROM store.main.{table.name} WHERE run = {self._owner(table)})"
-            for table in (CASES, EXECUTIONS, JUDGMENTS)
-        )
-        return stream(connection, f"WITH {views} {query}", parameters)
+class StoredRun(RunLocation):
+    """A run in the store. `oloproof_runner.store.queries` answers further questions about it."""
 
     def position_of(self, scenario_id: str) -> int | None:
         query = "SELECT position FROM cases WHERE scenario_id = ?"
-        found = self.rows(query, jsontext.storable(scenario_id))
+        found = query_run(self, query, jsontext.storable(scenario_id))
         return found[0][0] if found else None
 
     def scenario_ids(self) -> list[str]:
-        ids = dict(self.rows("SELECT position, scenario_id FROM cases"))
+        ids = dict(query_run(self, "SELECT position, scenario_id FROM cases"))
         return [ids.get(position, "") for position in range(self.run.n_cases)]
 
     def results(self, positions: Iterable[int] | None = None) -> Iterator[CaseResult]:
         """Yield every replicate of those cases, or of all, in the order asked for."""
         for page in self._pages(positions):
-            with self.connect() as connection:
+            with connect_to_run(self) as connection:
                 cases = {case.position: case for case in self._select(connection, CASES, page)}
                 executions = {
                     (execution.position, execution.replicate): execution
@@ -118,11 +89,11 @@ class StoredRun:
     def spans(self, positions: Iterable[int] | None = None) -> Iterator[SpanRecord]:
         """Yield the spans of those cases; with no positions, every span, the run's own last."""
         for page in self._pages(positions):
-            with self.connect() as connection:
+            with connect_to_run(self) as connection:
                 found = self._select(connection, SPANS, page)
             yield from found
         if positions is None:
-            with self.connect() as connection:
+            with connect_to_run(self) as connection:
                 own = list(select(connection, SPANS, "run = ? AND position IS NULL", [self.number]))
             yield from (span for _, span in own)
 
@@ -131,27 +102,27 @@ class StoredRun:
         tables: list[Table[Any]] = [CASES, EXECUTIONS, JUDGMENTS]
         for table in tables:
             for page in self._pages(None):
-                with self.connect() as connection:
+                with connect_to_run(self) as connection:
                     found = self._select(connection, table, page)
                 yield from found
         yield from self.spans()
 
-    def _owner(self, table: Table[Any]) -> int:
-        return self.cases_of if table is CASES else self.number
-
     def _select(self, connection: Connection, table: Table[R], page: list[int]) -> list[R]:
         condition, parameters = among("position", page)
-        owned = select(connection, table, f"run = {self._owner(table)} AND {condition}", parameters)
+        owned = select(
+            connection, table, f"run = {self.number_in(table)} AND {condition}", parameters
+        )
         return [record for _, record in owned]
 
     def _pages(self, positions: Iterable[int] | None) -> Iterator[list[int]]:
         pieces = dict(
-            self.rows(
+            query_run(
+                self,
                 """SELECT position, sum(n_pieces) FROM (
                     SELECT position, n_pieces FROM cases
                     UNION ALL SELECT position, n_pieces FROM executions
                     UNION ALL SELECT position, n_pieces FROM judgments
-                ) WHERE n_pieces > 0 GROUP BY position"""
+                ) WHERE n_pieces > 0 GROUP BY position""",
             )
         )
         page: list[int] = []

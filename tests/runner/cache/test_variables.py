@@ -7,6 +7,7 @@ import pytest
 
 from oloproof import evaluate, system
 from oloproof.evaluators import ExactMatch
+from oloproof_runner.store.rows import query_run
 from support.workdir import rows
 
 ANSWERS = "\ndef answer(case):\n    return {{'answer': case['q'] if {} != 'bad' else None}}\n"
@@ -158,7 +159,9 @@ def test_no_variable_leaves_in_a_bundle(workdir, monkeypatch):
     workdir.project(rows(2), app=READS["on import"], egress=["system_config"]).cli("run")
     assert workdir.cli("export", "latest", "--output", "bundle").code == 0
     left = "".join(p.read_text() for p in (workdir.path / "bundle").rglob("*") if p.is_file())
-    digests = [d for (d,) in workdir.store.run("latest").rows("SELECT digest FROM variable_reads")]
+    digests = [
+        d for (d,) in query_run(workdir.store.run("latest"), "SELECT digest FROM variable_reads")
+    ]
     assert digests and not [text for text in ("a-private-name", *digests) if text in left]
 
 

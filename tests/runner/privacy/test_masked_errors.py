@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oloproof_runner.privacy.secrets import Secrets
+from oloproof_runner.store.rows import query_run
 from support.judges import judge_once, rubric_judge
 from support.server import Server, reply
 from support.systems import call_once, http, opened
@@ -22,7 +23,7 @@ def everything_kept(workdir):
     assert done.code == 3, done.err
     files = [(workdir.path / name).read_text() for name in ("comment.md", "junit.xml")]
     stored = workdir.store.run("latest")
-    rows = stored.rows("SELECT error_message, earlier_errors FROM executions")
+    rows = query_run(stored, "SELECT error_message, earlier_errors FROM executions")
     return "\n".join([done.out, done.err, *files, str(rows), str(list(stored.spans()))])
 
 
@@ -109,7 +110,7 @@ def test_an_error_in_a_trajectory_loses_its_key(workdir):
         system = http(f"{server.url}/?key=Zq9query7", artifacts={"agent_trajectory/v1": "trace"})
         system["http"]["output_path"] = "answer"
         workdir.project(rows(1), system={"name": "app", **system}).cli("run")
-    [(artifacts,)] = workdir.store.run("latest").rows("SELECT artifacts_json FROM executions")
+    [(artifacts,)] = query_run(workdir.store.run("latest"), "SELECT artifacts_json FROM executions")
     assert json.loads(artifacts)["agent_trajectory/v1"][0]["steps"][0]["error"] == "denied [secret]"
 
 

@@ -5,9 +5,11 @@ import pytest
 
 from oloproof.labels.label_store import LabelStore
 from oloproof.labels.records import AuditEntry, Draw, Label, ValidationEvidence, VerdictPair
+from oloproof_runner.cache.reuse import reusable_keys
 from oloproof_runner.engine.setup import new_id
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.store import Store
+from oloproof_runner.store.rows import query_run
 from support.store import cases, execution
 from support.workdir import rows
 
@@ -115,7 +117,9 @@ def test_a_run_that_a_sample_was_drawn_from_stays_with_its_labels(workdir, add):
 def reused(workdir):
     workdir.cli("run")
     query = "SELECT count(reused_from) FROM executions UNION ALL "
-    counts = workdir.store.run("latest").rows(f"{query}SELECT count(reused_from) FROM judgments")
+    counts = query_run(
+        workdir.store.run("latest"), f"{query}SELECT count(reused_from) FROM judgments"
+    )
     return [count for (count,) in counts]
 
 
@@ -140,9 +144,9 @@ def test_a_call_that_is_reused_during_a_prune_still_rests_on_its_files(workdir):
     prune(workdir, "--keep", 1)
     journal.add(result.execution)
     workdir.store.finish(heir, journal)
-    assert workdir.store.reusable_keys(heir.system.identity, workdir.path)
+    assert reusable_keys(workdir.store, heir.system.identity, workdir.path)
     workdir.write("prompt.txt", "new")
-    assert not workdir.store.reusable_keys(heir.system.identity, workdir.path)
+    assert not reusable_keys(workdir.store, heir.system.identity, workdir.path)
 
 
 @pytest.mark.parametrize(

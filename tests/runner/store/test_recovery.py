@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import duckdb
 import pytest
 
+from oloproof_runner.cache.reuse import reusable_keys
 from oloproof_runner.errors import HarnessError
 from oloproof_runner.records import FileRead
-from oloproof_runner.store import Store, catalog, migrations
+from oloproof_runner.store import Store, migrations, store
 from oloproof_runner.store.errors import unusable
+from oloproof_runner.store.rows import query_run
 from support.store import cases, execution, outputs
 
 
@@ -26,7 +28,7 @@ def test_damage_that_leaves_valid_json_alters_and_adds_nothing(workdir, run, dam
     journal.close()
     journal.path.write_bytes(damage(journal.path.read_bytes()))
     assert outputs(workdir.store) == expected
-    counted = workdir.store.run("latest").rows("SELECT count(*) FROM executions")
+    counted = query_run(workdir.store.run("latest"), "SELECT count(*) FROM executions")
     assert counted == [(3 - expected.count(None),)]
 
 
@@ -39,7 +41,7 @@ def test_no_call_is_reused_once_the_record_of_a_file_it_read_is_lost(workdir, ru
     journal.close()
     journal.path.write_bytes(journal.path.read_bytes().replace(b"file_reads", bytes(10)))
     assert outputs(workdir.store)[0] == "fine"
-    assert answer.key not in workdir.store.reusable_keys(run.system.identity, workdir.path)
+    assert answer.key not in reusable_keys(workdir.store, run.system.identity, workdir.path)
 
 
 def test_a_run_whose_journal_was_deleted_is_neither_running_nor_complete(workdir, run):
@@ -63,12 +65,12 @@ def test_a_removed_run_is_not_read_as_the_one_that_took_its_number(workdir, run)
 
 def test_a_second_fetcher_waits_for_the_whole_run(workdir, run, tmp_path, monkeypatch):
     original, home = workdir.store.run("latest"), tmp_path / "other"
-    waiting, wait = threading.Event(), catalog.wait_for_writer
-    monkeypatch.setattr(catalog, "wait_for_writer", lambda path: (waiting.set(), wait(path)))
+    waiting, wait = threading.Event(), store.wait_for_writer
+    monkeypatch.setattr(store, "wait_for_writer", lambda path: (waiting.set(), wait(path)))
     second = []
 
     def records():
-        with pytest.raises(catalog.NoSuchRunError):
+        with pytest.raises(store.NoSuchRunError):
             Store(home).run("latest")
         second.append(pool.submit(Store(home).adopt, original.run, ()))
         assert waiting.wait(30)

@@ -3,8 +3,10 @@ import tracemalloc
 import duckdb
 import pytest
 
+from oloproof_runner.cache.reuse import reusable_keys
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.store import Store
+from oloproof_runner.store.rows import query_run
 from support.store import cases, execution, outputs
 from support.workdir import rows
 
@@ -28,7 +30,7 @@ def test_a_live_journal_is_folded_once_however_often_it_is_read(workdir, run):
     for position in range(3):
         journal.add(execution(position))
         journal.flush()
-        assert workdir.store.run("latest").rows("SELECT count(*) FROM executions") == [
+        assert query_run(workdir.store.run("latest"), "SELECT count(*) FROM executions") == [
             (position + 1,)
         ]
     assert workdir.store.run("latest").run.status == "RUNNING"
@@ -71,8 +73,8 @@ def test_an_adopted_run_is_whole_and_never_reused(workdir, tmp_path):
     for _ in range(2):
         copy = other.adopt(original.run, original.records())
     assert (copy.run, list(copy.records())) == (original.run, list(original.records()))
-    assert other.reusable_keys(original.run.system.identity, workdir.path) == set()
-    assert len(workdir.store.reusable_keys(original.run.system.identity, workdir.path)) == 3
+    assert reusable_keys(other, original.run.system.identity, workdir.path) == set()
+    assert len(reusable_keys(workdir.store, original.run.system.identity, workdir.path)) == 3
 
 
 def test_deleting_a_run_keeps_the_cases_that_a_later_one_shares(workdir):

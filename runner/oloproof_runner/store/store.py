@@ -8,16 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from oloproof_gatekeeper.vocabulary import Completeness, RunStatus
-from oloproof_runner.cache.reuse import REUSABLE_CALL, ReuseConditions, current_runs
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.records import CaseRecord, Record, Run
 from oloproof_runner.run_status import KILLED, as_killed
 from oloproof_runner.store.database import Connection, Database, admit_wide_rows, make_room, one
-from oloproof_runner.store.files import JOURNAL
+from oloproof_runner.store.files import JOURNAL, log_of
 from oloproof_runner.store.journal import Journal, is_being_written, wait_for_writer
 from oloproof_runner.store.journal_import import fold_all, parse_run, run_text, save_run
 from oloproof_runner.store.removal import Inventory, Removal, remove
-from oloproof_runner.store.rows import among
 from oloproof_runner.store.run_locks import held, hold, remove_abandoned
 from oloproof_runner.store.stored_run import StoredRun
 from oloproof_runner.values import jsontext
@@ -46,7 +44,7 @@ class Store:
         self.project = project
         self.database = Database(home)
         self.home = self.database.home
-        self._journals = self.database.journals
+        self.journals = self.database.journals
 
     @classmethod
     def holding(cls, stored: StoredRun) -> "Store":
@@ -55,10 +53,35 @@ class Store:
         store.database = stored.database
         return store
 
+    @property
+    def exists(self) -> bool:
+        return self.database.exists
+
+    @property
+    def size(self) -> int:
+        """The bytes that the database and its write-ahead log take on disk."""
+        return self.database.size
+
+    def has_runs(self) -> bool:
+        """Whether any project has a run here."""
+        return bool(self._rows("SELECT 1 FROM runs LIMIT 1"))
+
+    def open(self) -> None:
+        """Create or migrate the store and import its journals, or raise if it cannot be written."""
+        with self.writing():
+            pass
+
+    def checkpoint(self) -> None:
+        """Move whatever is in DuckDB's write-ahead log into the database file."""
+        if log_of(self.database.path).exists():
+            with self.writing() as connection:
+                connection.execute("CHECKPOINT store")
+
     @contextmanager
     def writing(self) -> Iterator[Connection]:
+        """Connect for writing, after importing every journal. For use inside the runner only."""
         with self.database.connect(write=True) as connection:
-            for path in fold_all(connection, self._journals):
+            for path in fold_all(connection, self.journals):
                 self._remove_journal(connection, path)
             yield connection
 
@@ -67,12 +90,12 @@ class Store:
         path.unlink()
 
     def _reading(self) -> AbstractContextManager[Connection]:
-        behind = any(self._journals.glob(JOURNAL)) and self.database.writable
+        behind = any(self.journals.glob(JOURNAL)) and self.database.writable
         return self.writing() if behind else self.database.connect(write=False)
 
     def _rows(self, query: str, *parameters: object) -> list[tuple[Any, ...]]:
         """Read from a store that has caught up with every journal. No store has no rows."""
-        if not self.database.exists:
+        if not self.exists:
             return []
         with self._reading() as connection:
             make_room(connection)
@@ -83,7 +106,7 @@ class Store:
         with self._beginning() as (connection, stack):
             if one(connection, "SELECT number FROM runs WHERE id = ?", run.id):
                 raise AlreadyStoredError(run.id)
-            journal = stack.enter_context(closing(Journal(self._journals / run.id)))
+            journal = stack.enter_context(closing(Journal(self.journals / run.id)))
             _enter(connection, run, journal, cases, reusable=reusable)
         return journal
 
@@ -94,18 +117,6 @@ class Store:
             with self.writing() as connection:
                 yield connection, stack
             stack.pop_all()
-
-    def reusable_keys(
-        self, identity: str, root: Path, conditions: ReuseConditions | None = None
-    ) -> set[str]:
-        """Return the keys of the calls that a run of this system would reuse."""
-        if not self._rows("SELECT 1 FROM runs LIMIT 1"):
-            return set()
-        with self.database.connect(write=False) as connection:
-            current = current_runs(connection, identity, root, conditions).runs
-            runs, parameters = among("run", [0, *current])
-            query = f"SELECT DISTINCT key FROM executions WHERE {runs} AND {REUSABLE_CALL}"
-            return {key for (key,) in connection.execute(query, parameters).fetchall()}
 
     def finish(self, run: Run, journal: Journal) -> None:
         """Record how a run ended. Until its last record is in, it counts as running."""
@@ -146,7 +157,7 @@ class Store:
     def _admit(self, run: Run, origin: Any) -> Journal | None:
         """Return the journal for a run from elsewhere, or None if the store holds it already."""
         unfinished = {"status": RunStatus.RUNNING, "completeness": Completeness.PARTIAL}
-        path = self._journals / run.id
+        path = self.journals / run.id
         while True:
             with self._beginning() as (connection, stack):
                 query = "SELECT identity IS NULL, record FROM runs WHERE id = ?"
@@ -183,9 +194,8 @@ class Store:
         A run may be held before it is stored. One that was found earlier may have gone since.
         """
         with ExitStack() as stack:
-            if not self.database.exists:
-                with self.writing():
-                    pass
+            if not self.exists:
+                self.open()
             if self.database.writable:
                 with self.database.lock(write=False):
                     stack.enter_context(hold(self.home, run_ids))
@@ -243,7 +253,7 @@ class Store:
     def _stored(self, row: tuple[Any, ...]) -> StoredRun:
         number, cases_of, record = row
         run = parse_run(record)
-        if run.status == RunStatus.RUNNING and not is_being_written(self._journals / run.id):
+        if run.status == RunStatus.RUNNING and not is_being_written(self.journals / run.id):
             # It has ended since, or it died and this store cannot be written to say so.
             now = self._rows("SELECT record FROM runs WHERE id = ?", run.id)
             run = parse_run(now[0][0]) if now else run

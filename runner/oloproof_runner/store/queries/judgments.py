@@ -1,0 +1,59 @@
+"""Queries about one criterion's judgments in a run."""
+
+from typing import NamedTuple
+
+from oloproof_runner.store.rows import query_run
+from oloproof_runner.store.stored_run import StoredRun
+
+SERVED_MODELS = """SELECT DISTINCT coalesce(served_model, '') FROM judgments
+    WHERE criterion = ? AND status = 'OK' ORDER BY 1"""
+
+
+class JudgedCall(NamedTuple):
+    position: int
+    replicate: int
+    scenario_id: str
+    case_key: str
+    pair_key: str | None
+    judgment_key: str | None
+    call_reused_from: str | None
+    passed: bool
+    served_model: str | None
+
+
+def judged_calls(stored: StoredRun, criterion: str) -> list[JudgedCall]:
+    """Return each call that the criterion passed or failed, without its content."""
+    query = """SELECT position, replicate, cases.scenario_id, cases.key, pair_key, judgments.key,
+        executions.reused_from, passed, served_model
+        FROM judgments JOIN cases USING (position) JOIN executions USING (position, replicate)
+        WHERE criterion = ? AND passed IS NOT NULL AND judgments.status = 'OK'"""
+    return list(map(JudgedCall._make, query_run(stored, query, criterion)))
+
+
+def case_verdicts(stored: StoredRun, criterion: str) -> list[bool | None]:
+    """Return a verdict for each case: False if any replicate failed, True if all passed."""
+    query = """SELECT position, bool_and(passed), count(passed) FROM judgments
+        WHERE criterion = ? GROUP BY position"""
+    verdicts: list[bool | None] = [None] * stored.run.n_cases
+    for position, passed, n_judged in query_run(stored, query, criterion):
+        if passed is False or n_judged == stored.run.replicates:
+            verdicts[position] = passed
+    return verdicts
+
+
+def first_failed_replicates(stored: StoredRun, criterion: str) -> dict[int, int]:
+    """Map the position of each failed case to the first of its replicates that failed."""
+    query = """SELECT position, min(replicate) FROM judgments
+        WHERE criterion = ? AND passed = false GROUP BY position ORDER BY position"""
+    return dict(query_run(stored, query, criterion))
+
+
+def failure_rate(stored: StoredRun, criterion: str) -> float:
+    """Return the share of the criterion's verdicts that are failures, or 0 if it gave none."""
+    query = "SELECT coalesce(avg((NOT passed)::INT), 0) FROM judgments WHERE criterion = ?"
+    return float(query_run(stored, query, criterion)[0][0])
+
+
+def served_models(stored: StoredRun, criterion: str) -> list[str]:
+    """Return the models that gave the criterion's verdicts. An unnamed one is the empty string."""
+    return [model for (model,) in query_run(stored, SERVED_MODELS, criterion)]
