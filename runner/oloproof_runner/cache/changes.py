@@ -36,7 +36,7 @@ def changed_evaluator_files(stored: StoredRun, root: Path) -> list[str]:
 def _changed(stored: StoredRun, files: Iterable[tuple[str, str]], root: Path) -> list[str]:
     """A file that the run wrote to is unchanged as the run left it, and as the run found it."""
     query = "SELECT path, digest FROM file_reads WHERE run = ? AND written"
-    left = dict(query_run(stored, query, stored.number))
+    left: dict[str, str] = dict(query_run(stored, query, stored.number))
     found: dict[str, set[str]] = defaultdict(set)
     for path, digest in files:
         found[path].add(digest)

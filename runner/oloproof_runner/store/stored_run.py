@@ -64,7 +64,7 @@ class StoredRun(RunLocation):
         return found[0][0] if found else None
 
     def scenario_ids(self) -> list[str]:
-        ids = dict(query_run(self, "SELECT position, scenario_id FROM cases"))
+        ids: dict[int, str] = dict(query_run(self, "SELECT position, scenario_id FROM cases"))
         return [ids.get(position, "") for position in range(self.run.n_cases)]
 
     def results(self, positions: Iterable[int] | None = None) -> Iterator[CaseResult]:
@@ -115,7 +115,7 @@ class StoredRun(RunLocation):
         return [record for _, record in owned]
 
     def _pages(self, positions: Iterable[int] | None) -> Iterator[list[int]]:
-        pieces = dict(
+        pieces: dict[int, int] = dict(
             query_run(
                 self,
                 """SELECT position, sum(n_pieces) FROM (

@@ -94,5 +94,5 @@ def latency_histogram(stored: StoredRun, low: float, high: float, n_bins: int) -
     """Count the answered calls in logarithmic bins from `low` to `high` milliseconds."""
     query = f"""SELECT least(floor(ln(greatest(latency_ms / ?, 1)) / ?), {n_bins - 1})::INTEGER,
         count(*) {_ANSWERED} GROUP BY 1"""
-    counts = dict(query_run(stored, query, low, math.log(high / low) / n_bins))
+    counts: dict[int, int] = dict(query_run(stored, query, low, math.log(high / low) / n_bins))
     return [counts.get(index, 0) for index in range(n_bins)]
