@@ -13,8 +13,9 @@ from faults.processes import Fuse, cli, require
 from faults.trial import HOME, Trial
 from oloproof.bundles import fetch, push
 from oloproof_runner.engine.execution import Engine
-from oloproof_runner.store import Store, catalog, migrations
+from oloproof_runner.store import Store, migrations, store
 from oloproof_runner.store.database import Connection, Database
+from oloproof_runner.store.rows import query_run
 
 _MOST_TRIES = 20
 Stretch = Callable[[Fuse], None]
@@ -119,7 +120,7 @@ def in_a_fold(trial: Trial) -> str:
 def in_a_recovery(trial: Trial) -> str:
     trial.write_project()
     kill_at_case(trial, trial.random.randrange(5, trial.n_cases))
-    kill(trial, "recovery", inside(catalog, "fold_all"), "runs")
+    kill(trial, "recovery", inside(store, "fold_all"), "runs")
     return trial.check_recovery()
 
 
@@ -138,7 +139,7 @@ def in_a_migration(trial: Trial) -> str:
     old_release = cli("gate", "latest", "--allow-stale").expect(trial.true_code, 2)
     migrations.STEPS.append(_to_next_format)
     [stored] = trial.check_whole(1)
-    found = stored.rows("SELECT version, note FROM format, runs")
+    found = query_run(stored, "SELECT version, note FROM format, runs")
     require(found == [(migrations.current_format(), None)], "not migrated")
     return "new format" if old_release.code == 2 else "old format"
 

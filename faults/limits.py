@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from faults.processes import Command, Ended, cli, require
 from faults.trial import HOME, RIGHT, Trial
 from oloproof_runner.store import Store
+from oloproof_runner.store.rows import query_run
 
 MIB = 1 << 20
 DEPTH = 100
@@ -142,7 +143,8 @@ def evaluator_time(trial: Trial) -> str:
     within, past = (command.wait().expect(3) for command in started)
     past.expect(3, saying="OLOPROOF_EVALUATOR_TIMEOUT_S")
     verdicts = {
-        str(stored.rows("SELECT status, passed FROM judgments")) for stored in Store(HOME).runs(9)
+        str(query_run(stored, "SELECT status, passed FROM judgments"))
+        for stored in Store(HOME).runs(9)
     }
     require(verdicts == {"[('OK', True)]", "[('ERROR', None)]"}, f"the verdicts are {verdicts}")
     return _figures(within, past)

@@ -14,6 +14,7 @@ from scipy.special import betaincinv
 
 from faults.processes import cli, require
 from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.store.rows import query_run
 
 FLOOR = 0.7
 HOME = Path(".oloproof")
@@ -87,19 +88,19 @@ class Trial:
         require(stored.run.status != "RUNNING", "a dead run counts as running")
         for table in ("cases", "executions", "judgments"):
             counts = Counter(
-                position for (position,) in stored.rows(f"SELECT position FROM {table}")
+                position for (position,) in query_run(stored, f"SELECT position FROM {table}")
             )
             require(set(counts.values()) <= {1}, f"a case is twice in {table}")
         answered = set()
-        for position, text in stored.rows(
-            "SELECT position, output_json FROM executions WHERE status = 'OK'"
+        for position, text in query_run(
+            stored, "SELECT position, output_json FROM executions WHERE status = 'OK'"
         ):
             require(not text or json.loads(text)["answer"] == position, "an output has changed")
             answered.add(position)
         if intact:
             outputs = {one.case.position: one.output for one in stored.results()}
             require(all(outputs.get(n) for n in answered), "an answered case cannot be read")
-        verdicts = dict(stored.rows("SELECT position, passed FROM judgments"))
+        verdicts = dict(query_run(stored, "SELECT position, passed FROM judgments"))
         changed = [n for n, passed in verdicts.items() if passed == (n in self.wrong)]
         require(not changed, f"the verdicts of {changed} have changed")
         return answered, set(verdicts)

@@ -14,8 +14,7 @@ from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import Run
-from oloproof_runner.store import Store
-from oloproof_runner.store.catalog import ORIGIN
+from oloproof_runner.store import ORIGIN, Store
 from oloproof_runner.store.removal import Inventory, Removal
 
 # Each kind of document that can name a baseline, and where.
@@ -99,7 +98,7 @@ class Pruned(Model):
 
 def prune_store(store: Store, scope: PruneScope, retention: Retention, *, dry_run: bool) -> Pruned:
     pruned = Pruned(dry_run=dry_run)
-    if not store.database.exists:
+    if not store.exists:
         return pruned
 
     def choose(inventory: Inventory) -> Removal:
@@ -107,13 +106,13 @@ def prune_store(store: Store, scope: PruneScope, retention: Retention, *, dry_ru
         removal, pruned = _plan(inventory, store, scope, retention, dry_run)
         return removal
 
-    before = store.database.size
+    before = store.size
     if dry_run:
         with store.inventory() as inventory:
             choose(inventory)
     else:
         store.prune(choose)
-    return pruned.model_copy(update={"bytes_before": before, "bytes_after": store.database.size})
+    return pruned.model_copy(update={"bytes_before": before, "bytes_after": store.size})
 
 
 def _plan(

@@ -13,9 +13,7 @@ from oloproof_runner.records import (
 )
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import CaseResult
-from oloproof_runner.store.tables import EXECUTIONS
-
-_MEASUREMENTS = {name for name, kind in EXECUTIONS.columns.items() if kind in ("BIGINT", "DOUBLE")}
+from oloproof_runner.store.observations import EXECUTION_FIELDS, NUMERIC_FIELDS
 
 
 def _require(holds: object, otherwise: str) -> None:
@@ -56,8 +54,8 @@ def check_side(side: BundleRun, settings: Settings) -> None:
 
 
 def _is_measurable(spec: MetricSpec, criteria: list[str]) -> bool:
-    if spec.source in EXECUTIONS.fields:
-        return spec.source in _MEASUREMENTS and spec.series == [measurement_series(spec.source)]
+    if spec.source in EXECUTION_FIELDS:
+        return spec.source in NUMERIC_FIELDS and spec.series == [measurement_series(spec.source)]
     return set(spec.series) <= set(criteria)
 
 

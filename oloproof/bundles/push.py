@@ -10,6 +10,7 @@ from oloproof.bundles.writer import digest_of, write_bundle
 from oloproof.decisions.result import GateResult
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, HarnessError, OloproofError
+from oloproof_runner.store import Store
 
 
 def check_target(target: str) -> None:
@@ -53,7 +54,7 @@ def push(
 
 
 def _send(outcome: GateResult, target: Location, within: Collection[Egress]) -> str:
-    journals = outcome.candidate.database.journals
+    journals = Store.holding(outcome.candidate).journals
     if isinstance(target, Folder) and target.path.resolve() == journals.resolve():
         raise ConfigError("the store would take the bundle for a run's journal")
     allowed = set(outcome.candidate.run.egress) & set(within)

@@ -32,8 +32,7 @@ from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.privacy.file_modes import private_opener, write_private
 from oloproof_runner.privacy.redaction import GroupNumbers, redact, withheld
-from oloproof_runner.store import Store, StoredRun
-from oloproof_runner.store.catalog import ORIGIN
+from oloproof_runner.store import ORIGIN, Store, StoredRun
 from oloproof_runner.values import jsontext
 
 

@@ -15,7 +15,7 @@ from oloproof.screen import Screen
 from oloproof.stdout import print_json
 from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.policy import ComparisonRule
-from oloproof_runner.cache.reuse import execution_key
+from oloproof_runner.cache.reuse import execution_key, reusable_keys
 from oloproof_runner.config.project import Project
 from oloproof_runner.config.slices import RowSlice, parse_slice, scope_of
 from oloproof_runner.engine.dependency_log import reuse_conditions
@@ -166,7 +166,7 @@ def _count_reusable(context: CommandContext, setup: RunSetup) -> int:
         return 0
     identity, project = setup.system.record.identity, setup.project
     root = project.system_root or project.root
-    keys = context.store.reusable_keys(identity, root, reuse_conditions(setup))
+    keys = reusable_keys(context.store, identity, root, reuse_conditions(setup))
     return sum(
         execution_key(identity, scenario, replicate) in keys
         for scenario in (project.suite if keys else ())

@@ -57,8 +57,7 @@ def runner(
     allowance = Permissions(allow_project or [], allow_env or [])
     workshop = SessionFactory(store, settings, allowance, find_python(python))
     # Finds an unusable folder now, and closes the runs of a runner that was killed.
-    with store.writing():
-        pass
+    store.open()
     run_service(RunnerService(workshop), host, port, settings)
 
 

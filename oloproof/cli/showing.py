@@ -17,8 +17,7 @@ from oloproof.reports.terminal import print_report
 from oloproof.screen import Screen
 from oloproof.stdout import print_json
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.store import StoredRun
-from oloproof_runner.store.catalog import NoSuchRunError
+from oloproof_runner.store import NoSuchRunError, StoredRun
 
 _NOT_GATED = Note(
     kind=NoteKind.NOT_GATED, text="No gate decided this run, so today's policy is applied."

@@ -9,6 +9,7 @@ from oloproof_gatekeeper.policy import ComparisonRule, ReleasePolicy
 from oloproof_gatekeeper.results import Finding
 from oloproof_gatekeeper.vocabulary import Reason
 from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.store.queries.calls import source_run_ids
 
 STALE = Finding(
     reason=Reason.EVIDENCE_STALE,
@@ -67,9 +68,4 @@ def _share_answers(candidate: StoredRun, baseline: StoredRun) -> bool:
     """Reuse shows that a function is unchanged. Of a server it only assumes so."""
     if candidate.run.system.kind != "http" and not candidate.run.local_servers:
         return False
-    return not _answered_by(candidate).isdisjoint(_answered_by(baseline))
-
-
-def _answered_by(stored: StoredRun) -> set[str]:
-    rows = stored.rows("SELECT DISTINCT reused_from FROM executions")
-    return {run_id or stored.run.id for (run_id,) in rows}
+    return not source_run_ids(candidate).isdisjoint(source_run_ids(baseline))

@@ -13,8 +13,7 @@ from oloproof.labels.label_store import LabelStore
 from oloproof.labels.records import ValidationEvidence
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import Finding
-from oloproof_runner.store import Store, StoredRun
-from oloproof_runner.store.catalog import NoSuchRunError
+from oloproof_runner.store import NoSuchRunError, Store, StoredRun
 
 
 @dataclass(frozen=True)

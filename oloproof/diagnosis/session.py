@@ -21,8 +21,8 @@ from oloproof_runner.engine.embedded import EmbeddedRunner
 from oloproof_runner.engine.interface import Listener, Reuse
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.records import Execution, Judgment, Run
-from oloproof_runner.store import StoredRun
-from oloproof_runner.store.catalog import NoSuchRunError
+from oloproof_runner.store import NoSuchRunError, StoredRun
+from oloproof_runner.store.queries.judgments import case_verdicts, first_failed_replicates
 from oloproof_runner.systems.intervention import Intervention
 from oloproof_runner.values import jsontext
 
@@ -148,9 +148,7 @@ class DiagnosisSession:
     def _select(self) -> None:
         """Take the cases with a verdict of fail, each by the first replicate that failed."""
         parent = self._request.parent
-        query = """SELECT position, min(replicate) FROM judgments
-            WHERE criterion = ? AND passed = false GROUP BY position ORDER BY position"""
-        failed = dict(parent.rows(query, self._request.criterion))
+        failed = first_failed_replicates(parent, self._request.criterion)
         for result in parent.results(failed):
             if result.replicate != failed[result.case.position] or result.execution is None:
                 continue
@@ -191,14 +189,7 @@ class DiagnosisSession:
         return earlier if same and None not in self._verdicts(earlier) else None
 
     def _verdicts(self, child: StoredRun) -> list[bool | None]:
-        """A case fails if any replicate does, and passes only if all do."""
-        query = """SELECT position, bool_and(passed), count(passed) FROM judgments
-            WHERE criterion = ? GROUP BY position"""
-        verdicts: list[bool | None] = [None] * child.run.n_cases
-        for position, passed, n_judged in child.rows(query, self._request.criterion):
-            if passed is False or n_judged == child.run.replicates:
-                verdicts[position] = passed
-        return verdicts
+        return case_verdicts(child, self._request.criterion)
 
     def _assumptions(self) -> list[str]:
         criterion, ran = self._request.criterion, bool(self._children)

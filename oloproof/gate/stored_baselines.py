@@ -15,8 +15,7 @@ from oloproof_gatekeeper.vocabulary import Completeness, DecisionState, ReleaseA
 from oloproof_runner.engine.staleness import look_alike
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.records import Run
-from oloproof_runner.store import Store, StoredRun
-from oloproof_runner.store.catalog import NoSuchRunError
+from oloproof_runner.store import NoSuchRunError, Store, StoredRun
 
 _LATEST = re.compile(r"latest(?:~([0-9]{1,9}))?")
 

@@ -14,8 +14,8 @@ from oloproof.reports.figures import plural
 from oloproof_gatekeeper.policy import IntervalThresholdRule, PolicyOptions, ReleasePolicy, Rule
 from oloproof_gatekeeper.vocabulary import Completeness, Trust
 from oloproof_runner.store import StoredRun
+from oloproof_runner.store.queries.judgments import failure_rate
 
-_FAILED_SHARE = "SELECT coalesce(avg((NOT passed)::INT), 0) FROM judgments WHERE criterion = ?"
 _RUNS_TRIED = 3
 
 
@@ -145,7 +145,7 @@ def _sample_with_failures(
     """Size a sample of the run of this suite whose undrawn outputs the judge failed most often."""
     name, suite = judge.evaluator.criterion, judge.stored and judge.stored.run.suite_digest
     runs = [one for one in _samplable(ledger, judge) if one.run.suite_digest == suite]
-    runs.sort(key=lambda one: -one.rows(_FAILED_SHARE, name)[0][0])
+    runs.sort(key=lambda one: -failure_rate(one, name))
     for stored in runs[:_RUNS_TRIED]:
         left = OutputSelector(ledger, stored, name).left()
         if (n_failed := sum(not one.verdict for one in left)) >= wanted:

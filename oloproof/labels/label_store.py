@@ -19,13 +19,10 @@ from oloproof_gatekeeper.policy import PolicyOptions
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.dataset.suite import Suite, pair_key
 from oloproof_runner.records import EvaluatorRecord, Run
-from oloproof_runner.store import Store, StoredRun
-from oloproof_runner.store.catalog import ORIGIN
+from oloproof_runner.store import ORIGIN, Store, StoredRun
+from oloproof_runner.store.queries.cases import case_identities
 
 _KEY = "validation_key"
-# A redacted run of format 1 has no pair keys, which any other run of the same rows supplies.
-_CASES = """SELECT DISTINCT key, scenario_id, pair_key FROM store.main.cases
-    WHERE pair_key IS NOT NULL AND key IN (SELECT key FROM cases)"""
 
 
 @dataclass(frozen=True)
@@ -140,7 +137,8 @@ class LabelStore:
         def aliases() -> list[str]:
             # A runner service's run is not here until it ends, so until then it has none.
             stored = self.store.runs_among([run.id])
-            return [alias_of(*row[1:]) for one in stored for row in one.rows(_CASES)]
+            cases = (case for one in stored for case in case_identities(one))
+            return [alias_of(case.scenario_id, case.pair_key) for case in cases]
 
         return SuiteCases(observed, aliases)
 

@@ -5,18 +5,13 @@ from collections.abc import Iterable, Sequence
 from oloproof.labels.coverage import alias_of
 from oloproof.labels.records import Draw, ValidationEvidence, VerdictPair
 from oloproof_runner.store import Store
-from oloproof_runner.values import jsontext
-
-_NAMES = """SELECT DISTINCT key, scenario_id, pair_key FROM cases
-    WHERE pair_key IS NOT NULL AND key IN (SELECT unnest(?::JSON::VARCHAR[]))"""
+from oloproof_runner.store.queries.cases import find_case_identities
 
 
 def with_aliases(store: Store, pairs: Sequence[VerdictPair]) -> list[VerdictPair]:
     keys = [pair.case for pair in pairs if not pair.alias]
-    if not keys or not store.database.exists:
+    if not (rows := find_case_identities(store, keys)):
         return list(pairs)
-    with store.database.connect(write=False) as connection:
-        rows = connection.execute(_NAMES, [jsontext.dumps(keys)]).fetchall()
     names = {
         key: {"alias": alias_of(scenario_id, pair_key), "pair_key": pair_key}
         for key, scenario_id, pair_key in rows

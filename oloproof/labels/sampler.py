@@ -13,6 +13,7 @@ from oloproof.labels.records import Draw, VerdictPair
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
 from oloproof_runner.records import CallStatus, EvaluatorRecord, Run
 from oloproof_runner.store import StoredRun
+from oloproof_runner.store.queries.cases import positions_with_keys
 from oloproof_runner.store.stored_run import CaseResult
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.reasoning import UnclosedReasoningError, final_answer
@@ -80,12 +81,11 @@ def outputs_among(
     """Return a run's outputs that those pairs are about. Without its content, none can be told."""
     if not pairs:
         return []
-    query = "SELECT position FROM cases WHERE key IN (SELECT unnest(?::JSON::VARCHAR[]))"
-    found = stored.rows(query, jsontext.dumps([pair.case for pair in pairs]))
+    positions = positions_with_keys(stored, [pair.case for pair in pairs])
     digests = {pair.output for pair in pairs}
     shown = (
         shown_in(stored.run, result, evaluator)
-        for result in stored.results(position for (position,) in found)
+        for result in stored.results(positions)
         if result.case.row_json and result.execution and result.execution.output_json
     )
     return [one.output for one in shown if one.output.digest in digests]

@@ -17,7 +17,8 @@ from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
 from oloproof_runner.records import EvaluatorRecord
 from oloproof_runner.store import Store, StoredRun
-from oloproof_runner.store.observations import observe, served_models
+from oloproof_runner.store.observations import observe
+from oloproof_runner.store.queries.judgments import served_models
 
 _EVERY_RUN, _RECENT = 2**62, 20
 
@@ -64,8 +65,7 @@ class EvaluatorVersion:
     def served_models(self) -> list[str]:
         if self.stored is None or self.evaluator not in self.stored.run.evaluators:
             return []
-        with self.stored.database.connect(write=False) as connection:
-            served = served_models(self.stored, connection, self.evaluator.criterion)
+        served = served_models(self.stored, self.evaluator.criterion)
         return sorted({lineup(model, served) for model in served})
 
     def trust(self, ledger: LabelStore, policy: PolicyOptions | None) -> Trust:

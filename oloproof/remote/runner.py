@@ -20,11 +20,12 @@ from oloproof_runner.service.wire import (
     CompleteRequest,
     EndRequest,
     RunRequest,
+    execution_from,
+    judgment_from,
     record_in,
 )
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store
-from oloproof_runner.store.tables import EXECUTIONS, JUDGMENTS
 from oloproof_runner.values import jsontext
 from oloproof_server.wire import ErrorBody
 
@@ -43,8 +44,7 @@ class RemoteRunner:
         self, project: Project, reuse: Reuse, listener: Listener
     ) -> AsyncIterator["RemoteSession"]:
         # A store that cannot take the run is found now, not after the calls are paid for.
-        with self._store.writing():
-            pass
+        self._store.open()
         async with AsyncExitStack() as stack:
             session = await self._begin(project, reuse, listener, stack)
             self._uncopied.append(session)
@@ -158,10 +158,10 @@ class RemoteSession:
 
     def _hear(self, line: dict[str, Any]) -> Run | None:
         if "executed" in line:
-            self._listener.executed(EXECUTIONS.build(line["executed"]))
+            self._listener.executed(execution_from(line["executed"]))
         elif "judged" in line:
-            judgments = list(map(JUDGMENTS.build, line["judgments"]))
-            self._listener.judged(EXECUTIONS.build(line["judged"]), judgments)
+            judgments = list(map(judgment_from, line["judgments"]))
+            self._listener.judged(execution_from(line["judged"]), judgments)
         elif "fault" in line:
             raise error_for(ErrorBody.model_validate(line["fault"]))
         return Run.model_validate(line["run"]) if "run" in line else None

@@ -17,8 +17,8 @@ from oloproof_gatekeeper.vocabulary import ReleaseAction, Trust
 from oloproof_runner.egress import Egress
 from oloproof_runner.engine.staleness import look_alike
 from oloproof_runner.privacy.redaction import redact
-from oloproof_runner.store import Store, StoredRun
-from oloproof_runner.store.catalog import ORIGIN
+from oloproof_runner.store import ORIGIN, Store, StoredRun
+from oloproof_runner.store.queries.cases import failed_positions, scenario_ids_at
 
 __all__ = ["EVERYTHING", "build_report", "shareable_report", "slice_aliases"]
 
@@ -45,7 +45,7 @@ def build_report(outcome: GateResult, allowed: Collection[Egress], *, n_cases: i
     if baseline:
         errors += cases.error_groups(baseline, "baseline", of_baseline)
         spending = [f"Candidate: {spending[0]}", f"Baseline: {RunUsage.of(baseline).line()}"]
-    failed = cases.failed_positions(candidate)
+    failed = failed_positions(candidate)
     mover, move = whose_move(outcome)
     names = slice_aliases(outcome, allowed)
     cautions = [words for kind, words in _CAUTIONS.items() if outcome.noted(kind)]
@@ -115,7 +115,7 @@ def _notes(outcome: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
     yield from outcome.noted(NoteKind.JUDGE)
     for metric in outcome.assessment.metrics:
         if metric.scope == GLOBAL and metric.flaky_cases:
-            named = cases.scenario_ids(outcome.candidate, metric.flaky_cases[:_MOST_FLAKY])
+            named = scenario_ids_at(outcome.candidate, metric.flaky_cases[:_MOST_FLAKY])
             more = ", ..." if len(metric.flaky_cases) > _MOST_FLAKY else ""
             flaky = plural(len(metric.flaky_cases), "flaky case")
             yield f"{metric.metric} has {flaky}: {', '.join(named)}{more}"

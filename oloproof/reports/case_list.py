@@ -4,12 +4,13 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from oloproof.reports.cases import errored_positions, failed_positions, truncate
+from oloproof.reports.cases import truncate
 from oloproof.reports.figures import plural
 from oloproof.screen import Screen
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.records import Execution, Judgment, JudgmentStatus, SpanRecord
 from oloproof_runner.store import CaseResult, StoredRun
+from oloproof_runner.store.queries.cases import errored_positions, failed_positions
 from oloproof_runner.values import jsontext
 
 

@@ -14,6 +14,7 @@ from oloproof.reports.figures import plural
 from oloproof.reports.latency import duration
 from oloproof_runner.records import Execution, Judgment, JudgmentStatus, SpanRecord
 from oloproof_runner.store import CaseResult, StoredRun
+from oloproof_runner.store.queries.cases import errored_positions, failed_positions
 from oloproof_runner.values import jsontext
 
 MOST_CASES = 1000
@@ -121,8 +122,8 @@ def _kinds(outcome: GateResult) -> dict[str, dict[int, None]]:
     moved = list(cases.movements(outcome))
     positions = {
         "regressed": [ours for _, regressed, _ in moved for ours, _ in regressed],
-        "failed": cases.failed_positions(outcome.candidate),
-        "errored": cases.errored_positions(outcome.candidate),
+        "failed": failed_positions(outcome.candidate),
+        "errored": errored_positions(outcome.candidate),
         "improved": [ours for _, _, improved in moved for ours, _ in improved],
     }
     return {kind: dict.fromkeys(found) for kind, found in positions.items()}

@@ -9,6 +9,7 @@ from oloproof_runner.egress import Egress
 from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.records import EvaluatorRecord
 from oloproof_runner.store import CaseResult, StoredRun
+from oloproof_runner.store.queries.cases import error_causes, scenario_ids_at
 from oloproof_runner.values import jsontext
 
 Allowed = Collection[Egress]
@@ -41,17 +42,13 @@ def truncate(text: str, longest: int = _LONGEST) -> str:
 
 
 def error_groups(stored: StoredRun, system: str, allowed: Allowed) -> Iterator[ErrorGroup]:
-    groups = stored.rows(
-        """SELECT source, cause, count(*), min(position) FROM (
-            SELECT NULL AS source, error_kind AS cause, position
-            FROM executions WHERE status != 'OK'
-            UNION ALL SELECT criterion, reason, position FROM judgments WHERE status = 'ERROR'
-        ) GROUP BY ALL ORDER BY 3 DESC, 1, 2"""
-    )
+    groups = error_causes(stored)
     if not groups:
         return
     groups, rare = groups[:_MOST_ERROR_GROUPS], groups[_MOST_ERROR_GROUPS:]
-    examples = [redacted(r, allowed) for r in stored.results({group[3] for group in groups})]
+    examples = [
+        redacted(r, allowed) for r in stored.results({group.first_position for group in groups})
+    ]
     for criterion, cause, count, position in groups:
         own = [result for result in examples if result.case.position == position]
         records = (r.judgments.get(criterion) if criterion else r.execution for r in own)
@@ -60,27 +57,8 @@ def error_groups(stored: StoredRun, system: str, allowed: Allowed) -> Iterator[E
         name = own[0].case.scenario_id if own else ""
         yield ErrorGroup(source, cause or "error", count, name, message and truncate(message))
     if rare:
-        [name] = scenario_ids(stored, [rare[0][3]]) or [""]
-        yield ErrorGroup(system, "other causes", sum(group[2] for group in rare), name, None)
-
-
-def failed_positions(stored: StoredRun) -> list[int]:
-    query = "SELECT DISTINCT position FROM judgments WHERE NOT passed ORDER BY position"
-    return [position for (position,) in stored.rows(query)]
-
-
-def errored_positions(stored: StoredRun) -> list[int]:
-    query = """SELECT position FROM executions WHERE status != 'OK'
-        UNION SELECT position FROM judgments WHERE status = 'ERROR' ORDER BY position"""
-    return [position for (position,) in stored.rows(query)]
-
-
-def count_errors(stored: StoredRun) -> dict[str | None, int]:
-    """Count the errors of calls and of judgments, by cause."""
-    query = """SELECT cause, count(*) FROM (
-        SELECT error_kind AS cause FROM executions WHERE status != 'OK'
-        UNION ALL SELECT reason FROM judgments WHERE status = 'ERROR') GROUP BY cause"""
-    return dict(stored.rows(query))
+        [name] = scenario_ids_at(stored, [rare[0].first_position]) or [""]
+        yield ErrorGroup(system, "other causes", sum(group.n_errors for group in rare), name, None)
 
 
 def failure_lines(stored: StoredRun, positions: list[int], allowed: Allowed) -> list[CaseLine]:
@@ -172,9 +150,3 @@ def _telling(
     """Return one replicate of each case: one that failed, or one that did not, if there is one."""
     results = sorted(stored.results(positions), key=lambda r: (r.failed == failed, -r.replicate))
     return {result.case.position: redacted(result, allowed) for result in results}
-
-
-def scenario_ids(stored: StoredRun, positions: list[int]) -> list[str]:
-    query = """SELECT scenario_id FROM cases WHERE list_contains(?::JSON::BIGINT[], position)
-        ORDER BY position"""
-    return [name for (name,) in stored.rows(query, jsontext.dumps(positions))]

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from oloproof.decisions.result import GateResult
-from oloproof.reports.cases import count_errors
 from oloproof.reports.figures import plural
 from oloproof.reports.model import Banner, Mover, Tone
 from oloproof_gatekeeper.results import Decision, Difference, Estimate, MetricResult
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, Reason, ReleaseAction
 from oloproof_runner.records import Run
+from oloproof_runner.store.queries.cases import count_errors
 
 _WHY_PARTIAL = {
     "budget": "its budget was spent",

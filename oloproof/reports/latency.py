@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from oloproof.decisions.result import GateResult
 from oloproof_runner.store import StoredRun
+from oloproof_runner.store.queries.calls import latency_histogram, latency_range, latency_summary
 
 _N_BINS = 32
 _SHORTEST_MS = 0.01
-_ANSWERED = "FROM executions WHERE status = 'OK' AND latency_ms IS NOT NULL"
+_QUANTILES = {"median": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99, "slowest": 1}
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,7 @@ def duration(milliseconds: float) -> str:
 
 def latency(outcome: GateResult) -> Latency | None:
     runs = {"candidate": outcome.candidate, "baseline": outcome.baseline}
-    query = f"SELECT min(latency_ms), max(latency_ms) {_ANSWERED} HAVING count(*) > 0"
-    ends = {role: found[0] for role, run in runs.items() if run and (found := run.rows(query))}
+    ends = {role: found for role, run in runs.items() if run and (found := latency_range(run))}
     if not ends:
         return None
     low = max(min(end[0] for end in ends.values()), _SHORTEST_MS)
@@ -48,21 +48,11 @@ def latency(outcome: GateResult) -> Latency | None:
 
 
 def _distribution(role: str, stored: StoredRun, low: float, high: float) -> Distribution:
-    [(n_calls, n_reused, quantiles)] = stored.rows(
-        "SELECT count(*), count(reused_from), quantile_disc(latency_ms, [0.5, 0.9, 0.95, 0.99, 1]) "
-        + _ANSWERED
-    )
-    counted = stored.rows(
-        f"""SELECT least(floor(ln(greatest(latency_ms / ?, 1)) / ?), {_N_BINS - 1})::INTEGER,
-        count(*) {_ANSWERED} GROUP BY 1""",
-        low,
-        math.log(high / low) / _N_BINS,
-    )
-    names, bins = ("median", "p90", "p95", "p99", "slowest"), dict(counted)
+    n_calls, n_reused, quantiles = latency_summary(stored, list(_QUANTILES.values()))
     return Distribution(
         role,
         n_calls,
         n_reused,
-        dict(zip(names, map(duration, quantiles), strict=True)),
-        [bins.get(index, 0) for index in range(_N_BINS)],
+        dict(zip(_QUANTILES, map(duration, quantiles), strict=True)),
+        latency_histogram(stored, low, high, _N_BINS),
     )

@@ -5,16 +5,13 @@ from dataclasses import dataclass, field
 from oloproof.reports.figures import plural
 from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.store import StoredRun
-
-
-@dataclass(frozen=True)
-class UsageTotals:
-    """Of one table's results. Usage counts only the results that were not reused."""
-
-    made: int
-    reused: int
-    tokens: int | None
-    usd: float | None
+from oloproof_runner.store.queries.calls import (
+    UsageTotals,
+    answered_totals,
+    count_retries,
+    count_reused_retrievals,
+    usage_totals,
+)
 
 
 @dataclass(frozen=True)
@@ -31,26 +28,12 @@ class RunUsage:
 
     @classmethod
     def of(cls, stored: StoredRun) -> "RunUsage":
-        columns = """count(*) FILTER (reused_from IS NULL), count(reused_from),
-            sum(coalesce(input_tokens + output_tokens, input_tokens, output_tokens))
-                FILTER (reused_from IS NULL),
-            sum(cost_usd) FILTER (reused_from IS NULL)"""
-        rows = stored.rows(
-            f"SELECT 0, {columns} FROM executions "
-            f"UNION ALL SELECT 1, {columns} FROM judgments ORDER BY 1"
-        )
+        calls, judgments = usage_totals(stored)
         run, stopping = stored.run, stored.run.stopping
         spared = run.n_cases - stopping.planned[stopping.look] if stopping else 0
-        query = "SELECT count(retrieval_reused_from) FROM executions WHERE reused_from IS NULL"
-        retrievals = stored.rows(query)[0][0] if run.system.retriever else 0
-        retries = stored.rows(
-            """SELECT cause, count(*) FROM (
-                SELECT unnest(retry_causes) AS cause FROM executions WHERE reused_from IS NULL
-            ) GROUP BY 1 ORDER BY 2 DESC, 1"""
-        )
-        calls, judgments = (UsageTotals(*row[1:]) for row in rows)
+        retrievals = count_reused_retrievals(stored) if run.system.retriever else 0
         saved = spared * run.replicates
-        return cls(calls, judgments, saved, retrievals, dict(retries), run.redrawn_after)
+        return cls(calls, judgments, saved, retrievals, count_retries(stored), run.redrawn_after)
 
     def line(self) -> str:
         parts = [_tally(self.calls, "call"), _tally(self.judgments, "judgment")]
@@ -100,17 +83,10 @@ class UnitCost:
 
     @classmethod
     def of(cls, stored: StoredRun) -> "UnitCost | None":
-        usage = "coalesce(input_tokens, 0) + coalesce(output_tokens, 0) AS tokens, cost_usd"
-        [(calls, milliseconds, tokens, usd)] = stored.rows(
-            f"""SELECT sum(call), sum(latency_ms), sum(tokens), sum(cost_usd) FROM (
-                SELECT 1 AS call, latency_ms, {usage} FROM executions WHERE status = 'OK'
-                UNION ALL SELECT 0, NULL, {usage} FROM judgments)"""
-        )
+        calls, milliseconds, tokens, usd = answered_totals(stored)
         if not calls:
             return None
-        return cls(
-            stored.run.id, (milliseconds or 0) / 1000 / calls, tokens / calls, (usd or 0) / calls
-        )
+        return cls(stored.run.id, milliseconds / 1000 / calls, tokens / calls, usd / calls)
 
     def times(self, n_calls: int, at_once: int = 1) -> CostEstimate:
         return CostEstimate(

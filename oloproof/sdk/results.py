@@ -12,7 +12,6 @@ from oloproof.decisions.local_decider import LocalDecider
 from oloproof.decisions.result import GateResult
 from oloproof.output_files import OutputGuard
 from oloproof.reports.builder import EVERYTHING, build_report, shareable_report
-from oloproof.reports.cases import failed_positions
 from oloproof.reports.terminal import print_report
 from oloproof.screen import Screen, in_ci
 from oloproof_gatekeeper.results import Decision, Difference, MetricResult, Verdict
@@ -22,6 +21,7 @@ from oloproof_runner.privacy.file_modes import write_private
 from oloproof_runner.records import Run
 from oloproof_runner.settings import read_settings
 from oloproof_runner.store import CaseResult
+from oloproof_runner.store.queries.cases import failed_positions
 
 
 def printable(listed: Collection[Egress]) -> Collection[Egress]:

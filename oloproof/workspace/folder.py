@@ -129,10 +129,7 @@ class DataFolder:
         # A store's log and journals hold only runs that were never acknowledged. After a restore
         # they may be those of a later store, and would damage this one.
         for home in self._store_homes():
-            if (log := files.log_of(home / files.DATABASE)).exists():
-                log.replace(f"{log}.old")
-            for journal in (home / files.JOURNALS).glob(files.JOURNAL):
-                journal.unlink()
+            files.discard_log_and_journals(home)
 
     def _store_homes(self) -> list[Path]:
         return sorted(one for one in self.projects.glob("[0-9]*") if one.name.isdecimal())

@@ -40,9 +40,7 @@ from oloproof_runner.config.experiment import refuse_as_evidence
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import OloproofError
 from oloproof_runner.records import Record, Run
-from oloproof_runner.store import Store, StoredRun
-from oloproof_runner.store.catalog import NoSuchRunError
-from oloproof_runner.store.files import log_of
+from oloproof_runner.store import NoSuchRunError, Store, StoredRun
 from oloproof_runner.values import jsontext
 
 _DECIDED_AT_ONCE = 10
@@ -287,9 +285,7 @@ class RunBook:
             store.delete([store.run(run.id).run.id])
         store.adopt(run, arrival.records())
         # The next start drops the store's log, so no acknowledged run may be only there.
-        if log_of(store.database.path).exists():
-            with store.writing() as connection:
-                connection.execute("CHECKPOINT store")
+        store.checkpoint()
         return RunMetadata(
             survey=found,
             definition=definition_of(run, found),

@@ -13,6 +13,7 @@ from oloproof.workspace.credentials import Vault
 from oloproof.workspace.jobs.restrictions import Destination
 from oloproof.workspace.settings import WorkspaceSettings
 from oloproof_runner.settings import Settings
+from oloproof_runner.store.rows import query_run
 from support.server import Server
 from support.workdir import NO_WORSE, Workdir
 from support.workspace import serving_workspace
@@ -53,7 +54,7 @@ def test_a_store_keeps_its_runs_content_spans_labels_and_verdict(old):
     assert [one["answer"] for one in outputs] == list(range(60))
     assert outputs[5]["text"] == "é" * 9000
     spans = "SELECT count(*) FROM spans WHERE name = 'case' AND run = ?"
-    assert stored.rows(spans, stored.number) == [(60,)]
+    assert query_run(stored, spans, stored.number) == [(60,)]
 
 
 def test_a_run_obeys_todays_egress_of_the_config_that_made_it(old):
@@ -95,9 +96,9 @@ def test_a_bundle_is_the_baseline_of_a_new_run(old, bundle):
 def test_what_format_2_added_is_kept(old):
     project = Workdir(old / "project")
     retried = "SELECT retry_causes FROM executions WHERE retry_causes IS NOT NULL"
-    assert project.store.run(facts(old)["run"]).rows(retried) == [(["http_503"],)]
+    assert query_run(project.store.run(facts(old)["run"]), retried) == [(["http_503"],)]
     killed = Workdir(old / "killed").store.run("latest")
-    assert ("LAST_CASE",) in killed.rows("SELECT name FROM variable_reads")
+    assert ("LAST_CASE",) in query_run(killed, "SELECT name FROM variable_reads")
     exported = json.loads((old / "exported" / "run.json").read_text())
     assert exported["standings"]["good"]["judge_counts"]["n_good_passed"] == 20
     stale = project.cli("verify", old / "stale", "--json").json

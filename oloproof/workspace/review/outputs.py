@@ -8,12 +8,8 @@ from oloproof_gatekeeper.vocabulary import Completeness, Trust
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import EvaluatorRecord, Run
 from oloproof_runner.store import StoredRun
+from oloproof_runner.store.queries.judgments import judged_calls
 from oloproof_runner.values import jsontext
-
-_JUDGED = """SELECT position, replicate, cases.scenario_id, cases.key, pair_key, judgments.key,
-    executions.reused_from, passed, served_model
-    FROM judgments JOIN cases USING (position) JOIN executions USING (position, replicate)
-    WHERE criterion = ? AND passed IS NOT NULL AND judgments.status = 'OK'"""
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,7 @@ def why_not_sampled(project: WorkspaceProject, summary: RunSummary) -> str | Non
 def judged_outputs(stored: StoredRun, criterion: str) -> dict[int, Judged]:
     """The workspace has no digest of an output, so it knows one by the call that gave it."""
     found, run = {}, stored.run
-    for row in stored.rows(_JUDGED, criterion):
+    for row in judged_calls(stored, criterion):
         position, replicate, name, case, pair_key, key, reused_from, passed, model = row
         slot = position * run.replicates + replicate
         # With the verdict in it, other verdicts on the same outputs get another sample: whoever

@@ -7,6 +7,7 @@ import re
 import pytest
 
 from oloproof.bundles.digests import collect_facts, in_bundle_order
+from oloproof_runner.store.rows import query_run
 from support.bundles import all_text, elsewhere, pushed, read_rows
 from support.workdir import rows
 
@@ -82,7 +83,9 @@ def test_a_full_export_holds_nothing_private(with_a_variable):
     stored = with_a_variable.store.run("latest")
     query = """SELECT key FROM executions UNION SELECT key FROM judgments
         UNION SELECT digest FROM variable_reads WHERE name = 'ANSWER'"""
-    private = {value for (value,) in stored.rows(query) if value} | {stored.run.dataset_digest}
+    private = {value for (value,) in query_run(stored, query) if value} | {
+        stored.run.dataset_digest
+    }
     assert len(private) >= 32
 
     with_a_variable.cli("export", "--output", "out")

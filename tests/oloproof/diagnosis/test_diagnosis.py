@@ -6,6 +6,7 @@ import pytest
 
 from oloproof import ConfigError, Passage, Retrieval, diagnose, evaluate, rag_system
 from oloproof.evaluators import ExactMatch
+from oloproof_runner.store.rows import query_run
 from support.planted import APP, calls, configure, row, staged
 from support.workdir import RIGHT
 
@@ -55,7 +56,7 @@ def test_planted_faults_are_found_in_exactly_their_numbers(ran):
     # The gold context needs no retrieval, and the control reuses nothing.
     assert calls(ran) == (17, 34)
     control = ran.store.run(found["child_runs"][1]["run_id"])
-    assert control.rows("SELECT count(*), count(reused_from) FROM judgments") == [(17, 0)]
+    assert query_run(control, "SELECT count(*), count(reused_from) FROM judgments") == [(17, 0)]
 
     assert ran.cli("inspect", found["id"][7:15], "--json").json == found
     shown = ran.cli("inspect", found["id"]).out

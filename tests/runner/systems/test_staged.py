@@ -7,6 +7,7 @@ import pytest
 
 from oloproof import Passage, Retrieval, evaluate, rag_system
 from oloproof.evaluators import HitRate
+from oloproof_runner.store.rows import query_run
 from oloproof_runner.systems.retriever_code import retriever_code
 from support.planted import APP, calls, configure, row, staged
 from support.systems import call_once, outcome
@@ -73,7 +74,9 @@ def test_a_change_repeats_only_the_stages_that_rest_on_it(workdir):
     workdir.cli("gate")
     assert calls(workdir) == (2, 2)
     # Timings differ from call to call, and cost no second judgment.
-    assert workdir.store.run("latest").rows("SELECT count(reused_from) FROM judgments") == [(2,)]
+    assert query_run(workdir.store.run("latest"), "SELECT count(reused_from) FROM judgments") == [
+        (2,)
+    ]
     for rag, system in (({"index_version": "2"}, {}), ({"depth": 4}, {}), ({}, {"version": "2"})):
         configure(workdir, rag, system)
         assert after(workdir) == (2, 2)
