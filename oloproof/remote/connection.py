@@ -1,6 +1,5 @@
 """The way to a service, and the one place where its failures become ours."""
 
-import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,10 +9,11 @@ import httpx
 from pydantic import BaseModel, ValidationError
 
 from oloproof_runner.errors import ConfigError, HarnessError, OloproofError, Problem
+from oloproof_runner.net.urls import parse_base_url
 from oloproof_runner.service.token_file import find_token
 from oloproof_runner.settings import Settings
 from oloproof_runner.values import jsontext
-from oloproof_server.addresses import is_loopback
+from oloproof_server.loopback import is_loopback
 from oloproof_server.wire import JSON, TOKEN_VARIABLE, About, ErrorBody, own_version
 
 M = TypeVar("M", bound=BaseModel)
@@ -121,15 +121,11 @@ def error_for(fault: ErrorBody) -> OloproofError:
 
 
 def parse_url(url: str) -> httpx.URL | None:
-    """Return None unless it is an HTTP address with no password and no query."""
+    """Return a valid base URL in the form that httpx takes, or else None."""
     try:
-        address = httpx.URL(url)
-        address.host.encode("idna")  # as the socket will, which refuses an empty or long label
-        sound = address.scheme in ("http", "https") and re.fullmatch(r"[\w.:-]+", address.host)
-    except (httpx.InvalidURL, ValueError):
+        return httpx.URL(url) if parse_base_url(url) else None
+    except httpx.InvalidURL:
         return None
-    is_plain = not (address.userinfo or address.query) and (address.port or 0) < 2**16
-    return address if sound and is_plain else None
 
 
 def route_to(address: httpx.URL) -> dict[str, Any]:

@@ -1,6 +1,6 @@
-from oloproof.decisions.slice_names import aliases, renamed, ruled_scopes
 from oloproof.remote.connection import Connection
 from oloproof_gatekeeper.results import Assessment, AssessmentRequest
+from oloproof_runner.privacy.slice_names import aliases, renamed, ruled_scopes
 from oloproof_runner.settings import Settings
 
 

@@ -1,21 +1,13 @@
 """Listening sockets. A service with no token listens only on loopback."""
 
-import ipaddress
 import socket
 
+from oloproof_server.loopback import is_loopback
 from oloproof_server.wire import TOKEN_VARIABLE
 
 
 class CannotListenError(Exception):
     pass
-
-
-def is_loopback(host: str) -> bool:
-    """Whether a host is this machine. No name is resolved, since its owner could point it here."""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def listen(host: str, port: int, *, has_token: bool) -> socket.socket:

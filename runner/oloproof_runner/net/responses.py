@@ -1,10 +1,29 @@
-"""Parses an HTTP response, and says what is wrong with one that is no answer."""
+"""An HTTP response, the decoding of its body, and the error for a status that holds no answer."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from oloproof_runner.net.client import Response
 from oloproof_runner.net.retry import AttemptError, status_error
 from oloproof_runner.values import jsontext
+
+
+@dataclass(slots=True)
+class Response:
+    """Everything that arrived for one request, unparsed."""
+
+    status: int | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    content_type: str = ""
+    chunks: list[tuple[float, bytes]] = field(default_factory=list)
+    """Each piece of the body, with its arrival time in milliseconds since the request began."""
+    elapsed_ms: float = 0
+    failure: AttemptError | None = None
+    """Why there is no response, or why it is incomplete."""
+
+    @property
+    def body(self) -> bytes:
+        return b"".join(chunk for _, chunk in self.chunks)
 
 
 def decode(data: bytes) -> str:
@@ -29,7 +48,8 @@ def parse(text: str, max_depth: int) -> Any:
         raise AttemptError("not_json", f"the response is not JSON ({error}): {text}") from error
 
 
-def refusal(response: Response, body: str) -> AttemptError:
+def http_error(response: Response, body: str) -> AttemptError:
+    """Return the error for a redirect, a 202 or a failing status."""
     assert response.status is not None
     if 300 <= response.status < 400:
         # A sign-in page's query often carries a token.

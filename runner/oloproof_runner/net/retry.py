@@ -1,29 +1,33 @@
-"""The one retry policy, shared by HTTP systems, callables and model judges."""
+"""Which failed calls are retried, and how long to wait first: for systems, models and GitHub."""
 
 import asyncio
 import math
 import random
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from oloproof_runner.runtime.environment import Environment
+from oloproof_runner.errors import HarnessError
 from oloproof_runner.telemetry import spans
+
+if TYPE_CHECKING:
+    from oloproof_runner.runtime.environment import Environment
 
 MAX_ATTEMPTS = 4
 DEFAULT_MAX_RETRY_WAIT_S = 120.0
 # No real call uses more, and the store's columns could not add up much larger numbers.
-_LARGEST_USAGE = 1e12
-# Not the module's generator, whose sequence a user's code may rely on.
-_jitter = random.Random()
+_MAX_USAGE = 1e12
+# A private generator, because the user's code may rely on the sequence of the global one.
+_random = random.Random()
 
 Answer = TypeVar("Answer")
 
 
 class AttemptError(Exception):
-    """One attempt gave no answer. `kind` is in our own words; `message` may quote the system."""
+    """A failed attempt. `kind` is one of our fixed codes; `message` may quote the response."""
 
     def __init__(
         self,
@@ -38,7 +42,7 @@ class AttemptError(Exception):
         self.kind, self.message = kind, message
         self.retryable, self.retry_after = retryable, retry_after
         self.rate_limited = rate_limited
-        """Refused because of our pace, so its time is not the system's."""
+        """Whether a rate limit refused it. If so, its time does not count as latency."""
 
 
 @dataclass(slots=True)
@@ -50,7 +54,7 @@ class Usage:
     def add(
         self, input_tokens: object = None, output_tokens: object = None, cost_usd: object = None
     ) -> None:
-        """Add what a call reported. Anything but an amount counts as not reported."""
+        """Add what a call reported. A value that is not a valid amount is ignored."""
         if (amount := _amount(input_tokens)) is not None:
             self.input_tokens = (self.input_tokens or 0) + round(amount)
         if (amount := _amount(output_tokens)) is not None:
@@ -61,7 +65,7 @@ class Usage:
 
 @dataclass(slots=True)
 class Attempt:
-    """What an attempt is handed. It adds to `usage` even when it goes on to fail."""
+    """The span and the usage of one attempt. Its usage counts even if it then fails."""
 
     step: spans.Span
     usage: Usage
@@ -69,7 +73,7 @@ class Attempt:
 
 @dataclass(slots=True)
 class AttemptTotals:
-    """What all the attempts at one call came to, however they ended."""
+    """The totals over all attempts at one call, including the failed ones."""
 
     attempts: int = 0
     earlier_errors: list[str] = field(default_factory=list)
@@ -77,72 +81,105 @@ class AttemptTotals:
     usage: Usage = field(default_factory=Usage)
 
 
+@dataclass(frozen=True, slots=True)
+class RetryPolicy:
+    backoff_s: float
+    """The wait after the first failure. It doubles after each further one."""
+    max_wait_s: float = DEFAULT_MAX_RETRY_WAIT_S
+    jitter: float = 0.5
+    """The largest share by which the backoff varies, so that concurrent calls retry apart."""
+
+    def wait_s(self, error: AttemptError, failures: int) -> float | None:
+        """Return the seconds to wait before the next attempt, or None if there is to be none."""
+        if not error.retryable or failures >= MAX_ATTEMPTS or self.refuses_wait(error, failures):
+            return None
+        factor = _random.uniform(1 - self.jitter, 1 + self.jitter)
+        backoff_s: float = self.backoff_s * 2 ** (failures - 1) * factor
+        # Added to Retry-After, so that calls that were refused together do not return together.
+        return min(max(0, error.retry_after or 0) + backoff_s, self.max_wait_s)
+
+    def refuses_wait(self, error: AttemptError, failures: int) -> bool:
+        """Whether a Retry-After above the limit is the only reason not to retry."""
+        is_too_long = (error.retry_after or 0) > self.max_wait_s
+        return is_too_long and error.retryable and failures < MAX_ATTEMPTS
+
+
+def retry_blocking(attempt: Callable[[], Answer], backoff_s: float) -> Answer:
+    """Retry a synchronous call outside a run. Raise HarnessError if every attempt fails."""
+    policy, failures = RetryPolicy(backoff_s, jitter=0), 0
+    while True:
+        try:
+            return attempt()
+        except AttemptError as error:
+            failures += 1
+            if (wait_s := policy.wait_s(error, failures)) is None:
+                if policy.refuses_wait(error, failures):
+                    error.message += f" (it asks for {error.retry_after:.0f} s)"
+                raise HarnessError(error.message) from error
+        time.sleep(wait_s)
+
+
 class Retry:
-    def __init__(self, environment: Environment, max_wait_s: float | None = None) -> None:
+    """Retries the calls of a run. Each attempt gets a span and counts towards the budget."""
+
+    def __init__(self, environment: "Environment", max_wait_s: float | None = None) -> None:
         self._meter, self._secrets = environment.meter, environment.secrets
-        self._backoff_s = environment.settings.retry_backoff_s
-        self._max_wait_s = max_wait_s or DEFAULT_MAX_RETRY_WAIT_S
+        backoff_s = environment.settings.retry_backoff_s
+        self._policy = RetryPolicy(backoff_s, max_wait_s or DEFAULT_MAX_RETRY_WAIT_S)
 
     async def run(
-        self, attempt: Callable[[Attempt], Awaitable[Answer]], tally: AttemptTotals
+        self, attempt: Callable[[Attempt], Awaitable[Answer]], totals: AttemptTotals
     ) -> Answer:
-        """Return the first answer, or raise the last AttemptError, its message fit to be stored.
+        """Return the first answer, or raise the last AttemptError with its secrets masked.
 
         Raises BudgetSpentError in place of an attempt that the budget does not allow.
         """
-        number = 0
+        policy, failures = self._policy, 0
         while True:
-            number += 1
             try:
-                return await self._once(attempt, tally)
+                return await self._run_attempt(attempt, totals)
             except AttemptError as error:
+                failures += 1
                 error.message = self._secrets.excerpt(error.message)
-                if not error.retryable or number == MAX_ATTEMPTS:
+                if (wait_s := policy.wait_s(error, failures)) is None:
+                    if policy.refuses_wait(error, failures):
+                        error.message += (
+                            f" (not tried again: Retry-After asks for {error.retry_after:g} s, "
+                            f"and max_retry_wait_s is {policy.max_wait_s:g})"
+                        )
                     raise
-                if (error.retry_after or 0) > self._max_wait_s:
-                    error.message += (
-                        f" (not tried again: Retry-After asks for {error.retry_after:g} s, "
-                        f"and max_retry_wait_s is {self._max_wait_s:g})"
-                    )
-                    raise
-                tally.earlier_errors.append(error.message)
-                tally.retry_causes.append(error.kind)
-                wait_s = self._wait_s(number, error.retry_after)
+                totals.earlier_errors.append(error.message)
+                totals.retry_causes.append(error.kind)
             await asyncio.sleep(wait_s)
 
-    def _wait_s(self, failures: int, asked: float | None) -> float:
-        backoff: float = self._backoff_s * 2 ** (failures - 1) * _jitter.uniform(0.5, 1.5)
-        # Added to what was asked, so that calls refused together do not return together.
-        return min(max(0, asked or 0) + backoff, self._max_wait_s)
-
-    async def _once(
-        self, attempt: Callable[[Attempt], Awaitable[Answer]], tally: AttemptTotals
+    async def _run_attempt(
+        self, attempt: Callable[[Attempt], Awaitable[Answer]], totals: AttemptTotals
     ) -> Answer:
         await self._meter.wait_to_call()
         self._meter.start_call()
-        tally.attempts += 1
+        totals.attempts += 1
         usage = Usage()
-        with spans.step("attempt", {"oloproof.attempt": tally.attempts}) as step:
+        with spans.step("attempt", {"oloproof.attempt": totals.attempts}) as step:
             try:
                 return await attempt(Attempt(step, usage))
             except AttemptError as error:
                 step.fail(error.kind)
                 raise
             finally:
-                self._account(usage, tally, step)
+                self._record_usage(usage, totals, step)
 
-    def _account(self, usage: Usage, tally: AttemptTotals, step: spans.Span) -> None:
+    def _record_usage(self, usage: Usage, totals: AttemptTotals, step: spans.Span) -> None:
         used = usage.input_tokens, usage.output_tokens, usage.cost_usd
         if used == (None, None, None):
             return
         self._meter.add_usage(*used)
-        tally.usage.add(*used)
+        totals.usage.add(*used)
         names = "gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens", "oloproof.cost_usd"
         step.attributes.update((n, a) for n, a in zip(names, used, strict=True) if a is not None)
 
 
 def status_error(status: int, headers: Mapping[str, str], body: str) -> AttemptError:
-    """Describe an HTTP response that is no answer. `headers` must ignore letter case."""
+    """Return the error for a failing HTTP status. `headers` must be case-insensitive."""
     return AttemptError(
         f"http_{status}",
         f"HTTP {status}: {body.strip()}".removesuffix(": "),
@@ -157,7 +194,7 @@ def is_transient(status: int) -> bool:
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """Return the seconds that a response asks for, or None if it asks nothing readable."""
+    """Return the wait that a response asks for, in seconds, or None if it gives no valid one."""
     if (milliseconds := _number(headers.get("retry-after-ms", ""))) is not None:
         return milliseconds / 1000
     text = headers.get("retry-after", "")
@@ -179,8 +216,8 @@ def _number(text: str) -> float | None:
 
 
 def _amount(value: object) -> float | None:
-    # Decimal prices often travel as text.
+    # Decimal prices are often sent as strings.
     value = _number(value) if isinstance(value, str) else value
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
-    return value if 0 <= value <= _LARGEST_USAGE else None
+    return value if 0 <= value <= _MAX_USAGE else None
