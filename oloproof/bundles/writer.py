@@ -23,7 +23,6 @@ from oloproof.bundles.format import (
 from oloproof.bundles.slice_counts import count_slice
 from oloproof.decisions.records import GateRecords
 from oloproof.decisions.result import GateResult, may_be_a_regression
-from oloproof.decisions.slice_names import named_scopes
 from oloproof.labels.judge_trust import JudgeTrust
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.observations import Observations
@@ -32,6 +31,7 @@ from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.privacy.file_modes import private_opener, write_private
 from oloproof_runner.privacy.redaction import GroupNumbers, redact, withheld
+from oloproof_runner.privacy.slice_names import named_scopes
 from oloproof_runner.store import ORIGIN, Store, StoredRun
 from oloproof_runner.values import jsontext
 

@@ -4,9 +4,10 @@ import hashlib
 import os
 import re
 
-from oloproof.ci.github_api import ForbiddenError, PullRequest, connect, patiently
+from oloproof.ci.github_api import ForbiddenError, PullRequest, connect
 from oloproof.ci.github_job import GitHubJob, annotate
 from oloproof.screen import Screen
+from oloproof_runner.net.retry import retry_blocking
 from oloproof_runner.settings import read_settings
 
 _MARKER = re.compile(r"<!-- oloproof key=(\w+) workflow-run=(\d{1,30}) -->")
@@ -20,7 +21,7 @@ def publish(job: GitHubJob, number: int, key: str, markdown: str) -> bool:
         pull = PullRequest(client, job.repository, number)
         try:
             # Each attempt looks again, since a post that seemed to fail may have gone through.
-            done = patiently(
+            done = retry_blocking(
                 lambda: _write(pull, digest, workflow_run, markdown),
                 read_settings().retry_backoff_s,
             )

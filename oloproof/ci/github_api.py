@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import httpx
@@ -11,7 +11,7 @@ from pydantic import AliasPath, BaseModel, Field, TypeAdapter, ValidationError
 from oloproof.ci.github_job import GitHubJob
 from oloproof.remote.connection import parse_url, route_to
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
-from oloproof_runner.net.retry import DEFAULT_MAX_RETRY_WAIT_S, MAX_ATTEMPTS, retry_after
+from oloproof_runner.net.retry import AttemptError, retry_after
 
 Answer = TypeVar("Answer")
 _TIMEOUT_S = 30
@@ -24,14 +24,6 @@ class ForbiddenError(ConfigError):
 
 class NotFoundError(ConfigError):
     """It does not exist, or the token cannot see it."""
-
-
-class BusyError(HarnessError):
-    """Another attempt may work."""
-
-    def __init__(self, message: str, wait_s: float | None = None) -> None:
-        super().__init__(message)
-        self.wait_s = wait_s or 0
 
 
 class Comment(BaseModel):
@@ -62,15 +54,8 @@ def connect(job: GitHubJob) -> httpx.Client:
     return httpx.Client(base_url=address, headers=headers, timeout=_TIMEOUT_S, **route_to(address))
 
 
-def patiently(attempt: Callable[[], Answer], backoff_s: float) -> Answer:
-    for failures in range(MAX_ATTEMPTS - 1):
-        try:
-            return attempt()
-        except BusyError as error:
-            if error.wait_s > DEFAULT_MAX_RETRY_WAIT_S:
-                raise HarnessError(f"{error} (it asks for {error.wait_s:.0f} s)") from error
-            time.sleep(error.wait_s + backoff_s * 2**failures)
-    return attempt()
+def _transient(message: str, wait_s: float | None = None) -> AttemptError:
+    return AttemptError("github_error", message, retryable=True, retry_after=wait_s)
 
 
 class PullRequest:
@@ -104,13 +89,13 @@ class PullRequest:
         try:
             self._send("PATCH", f"{self._issues}/comments/{comment.id}", {"body": body})
         except NotFoundError as error:
-            raise BusyError(str(error)) from error  # deleted since it was listed
+            raise _transient(str(error)) from error  # deleted since it was listed
 
     def _send(self, method: str, url: str, body: Any = None) -> httpx.Response:
         try:
             response = self._client.request(method, url, json=body)
         except httpx.RequestError as error:
-            raise BusyError(f"cannot reach GitHub: {error or type(error).__name__}") from error
+            raise _transient(f"cannot reach GitHub: {error or type(error).__name__}") from error
         if response.is_success:
             return response
         status = response.status_code
@@ -118,9 +103,9 @@ class PullRequest:
         said = " ".join(response.text.replace(token, "***").split())[:200]
         message = f"GitHub answered {status} to {method} {response.url.path}: {said}"
         if (wait_s := _rate_limit_wait_s(response)) is not None:
-            raise BusyError(message, wait_s)
+            raise _transient(message, wait_s)
         if status >= 500 or status == 408:
-            raise BusyError(message, retry_after(response.headers))
+            raise _transient(message, retry_after(response.headers))
         raise {403: ForbiddenError, 404: NotFoundError}.get(status, ConfigError)(message)
 
 

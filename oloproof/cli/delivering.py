@@ -13,7 +13,6 @@ from typing import Any
 from oloproof.cli.context import CommandContext
 from oloproof.cli.log import printable
 from oloproof.decisions.result import GateResult
-from oloproof.decisions.slice_names import renamed
 from oloproof.reports.builder import build_report, shareable_report, slice_aliases
 from oloproof.reports.json_output import as_delivered
 from oloproof.reports.model import Report
@@ -22,6 +21,7 @@ from oloproof.reports.terminal import print_report
 from oloproof.screen import Screen
 from oloproof.stdout import print_json, print_text
 from oloproof_runner.errors import ConfigError, OloproofError, Problem
+from oloproof_runner.privacy.slice_names import renamed
 
 Document = Callable[[GateResult], dict[str, Any]]
 # A run that used all of --max-runtime still gets this long to push what it has.

@@ -3,14 +3,12 @@
 import sys
 from getpass import getpass
 
-import httpx
-
 from oloproof.screen import Screen
 from oloproof.workspace.client import Login, WorkspaceClient, save_login, saved_login
 from oloproof.workspace.wire import Principal, clean_token
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.net.urls import is_loopback_url
 from oloproof_runner.settings import read_settings
-from oloproof_server.addresses import is_loopback
 
 _MOST_READ = 8192
 
@@ -19,8 +17,7 @@ def log_in(url: str, from_stdin: bool) -> None:
     """A login that fails leaves the saved one as it was."""
     token = _read_token(from_stdin)
     client = WorkspaceClient(Login(url=url.strip(), token=token), read_settings(), option="--url")
-    address = httpx.URL(client.url)
-    if address.scheme == "http" and not is_loopback(address.host):
+    if client.url.startswith("http:") and not is_loopback_url(client.url):
         Screen(sys.stderr).line("Warning: over http:// the token travels unencrypted.")
     client.greet()
     caller = client.get("/v1/me", Principal)

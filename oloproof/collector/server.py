@@ -9,13 +9,14 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from oloproof.collector.service import Collector
 from oloproof.workspace.client import WorkspaceClient
-from oloproof.workspace.origins import as_origin, origin_of
 from oloproof.workspace.review.case_tokens import KEY_PATH, CaseTokenKey
 from oloproof_runner.errors import ConfigError
+from oloproof_runner.net.urls import as_origin, origin_of
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store
 from oloproof_server import server
-from oloproof_server.addresses import CannotListenError, is_loopback, listen, url_of
+from oloproof_server.addresses import CannotListenError, listen, url_of
+from oloproof_server.loopback import is_loopback
 
 
 def tls_for(host: str, certfile: Path | None, keyfile: Path | None) -> ssl.SSLContext | None:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 
 from oloproof.decisions.notes import NoteKind
 from oloproof.decisions.result import GateResult
-from oloproof.decisions.slice_names import aliases, named_scopes, renamed
 from oloproof.reports import cases
 from oloproof.reports.cases import EVERYTHING
 from oloproof.reports.classifier import classifier_grids
@@ -17,6 +16,7 @@ from oloproof_gatekeeper.vocabulary import ReleaseAction, Trust
 from oloproof_runner.egress import Egress
 from oloproof_runner.engine.staleness import look_alike
 from oloproof_runner.privacy.redaction import redact
+from oloproof_runner.privacy.slice_names import aliases, named_scopes, renamed
 from oloproof_runner.store import ORIGIN, Store, StoredRun
 from oloproof_runner.store.queries.cases import failed_positions, scenario_ids_at
 

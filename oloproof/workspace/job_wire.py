@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, StrictBool
 
-from oloproof.workspace.origins import as_origin
 from oloproof.workspace.wire import Name
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import MetricResult, Verdict
 from oloproof_gatekeeper.vocabulary import ExitCode
+from oloproof_runner.net.urls import as_origin
 from oloproof_runner.records import Execution, Judgment
 from oloproof_runner.run_status import StopReason
 

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from oloproof_server.addresses import is_loopback
+from oloproof_server.loopback import is_loopback
 from oloproof_server.openapi import describe
 from oloproof_server.routes import Handler, HttpError, Route, Service, answer
 from oloproof_server.wire import TOKEN_VARIABLE, About, Health, own_version

@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping
 from functools import partial
 from typing import Literal
-from urllib.parse import urlsplit
 
 from aiohttp import web
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -14,7 +13,6 @@ from pydantic import Field, field_validator
 from oloproof.labels.judge_trust import JudgeTrust
 from oloproof.workspace.auth import ADMINS, EVERY_ROLE, PUSHERS, Access, WorkspaceRoute, read_model
 from oloproof.workspace.core import RouteGroup, Workspace
-from oloproof.workspace.origins import as_origin
 from oloproof.workspace.pages.layout import link, page_route, read_form, render, see_other
 from oloproof.workspace.review import case_tokens
 from oloproof.workspace.review.judges import measured
@@ -23,8 +21,8 @@ from oloproof.workspace.review.trust import trust_of_judges
 from oloproof.workspace.wire import Principal, Role, WorkspaceProject
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.observations import Observations
+from oloproof_runner.net.urls import as_origin, is_loopback_url
 from oloproof_runner.store import StoredRun
-from oloproof_server.addresses import is_loopback
 from oloproof_server.routes import answer
 
 # Not admins: they can read the judge's verdicts on a run's page.
@@ -56,7 +54,7 @@ class _Address(Model):
         origin = as_origin(address)
         if "[" in origin:
             raise ValueError("a page's security policy cannot name an IPv6 address; use a name")
-        if origin.startswith("http:") and not is_loopback(urlsplit(origin).hostname or ""):
+        if origin.startswith("http:") and not is_loopback_url(origin):
             raise ValueError("a collector on another machine needs https://")
         return origin
 

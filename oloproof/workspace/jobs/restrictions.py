@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from oloproof.workspace.origins import origin_of
 from oloproof_runner.config.document import ConfigDocument, refuse_if_any
 from oloproof_runner.config.draft import draft_config
 from oloproof_runner.config.suite_config import SuiteConfig
@@ -21,6 +20,7 @@ from oloproof_runner.evaluators.judges.chat import ChatJudge
 from oloproof_runner.evaluators.judges.classifier import ModelClassifier
 from oloproof_runner.hosts.base import Host, Role
 from oloproof_runner.models.addresses import ANTHROPIC, OPENAI
+from oloproof_runner.net.urls import origin_of
 from oloproof_runner.service.permissions import AllowedRoot
 from oloproof_runner.settings import Settings
 from oloproof_runner.values import env_variables

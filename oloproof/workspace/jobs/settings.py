@@ -12,8 +12,8 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from oloproof.workspace.origins import as_origin
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.net.urls import as_origin
 
 
 class JobSettings(BaseSettings):

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
 from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.errors import OptionError
+from oloproof_runner.net.urls import parse_url
 from oloproof_runner.values import env_variables
 from oloproof_runner.values.code_references import Reference
 from oloproof_runner.values.dotted_paths import DottedPath
@@ -104,12 +104,7 @@ class HttpConfig(_Calling):
             raise ValueError(
                 "nothing is filled into a URL; put secrets in headers and input in body"
             )
-        try:
-            parts = urlsplit(url)
-            sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            sound = False
-        if not sound or re.search(r"\s", parts.netloc) or not url.isprintable():
+        if parse_url(url) is None:
             raise ValueError("not an HTTP URL; write it like http://localhost:8000/answer")
         return url
 

@@ -16,8 +16,10 @@ from oloproof_runner.errors import ConfigError, ContractError, Problem
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.models import answer_parts, error_bodies, finish_reasons
 from oloproof_runner.net import proxies, responses
-from oloproof_runner.net.client import Response, Transport
+from oloproof_runner.net.client import HttpClient, client_url
+from oloproof_runner.net.responses import Response
 from oloproof_runner.net.retry import Attempt, AttemptError
+from oloproof_runner.net.threaded_client import ThreadedClient
 from oloproof_runner.privacy.secrets import is_key_name, without_keys
 from oloproof_runner.records import Execution
 from oloproof_runner.runtime.environment import Environment
@@ -46,7 +48,7 @@ class HttpSystem(LiveSystem):
         self._usage_paths = http.usage.model_dump(exclude_none=True) if http.usage else {}
         self.artifact_kinds = list(dict.fromkeys(map(artifact_kind, config.artifact_kinds)))
 
-        url = _parse_url(http.url)
+        url = _client_url(http.url)
         self._url = url.with_user(None)
         environment.secrets.add_url(http.url.strip())
         self._headers = _headers(environment, http)
@@ -75,14 +77,11 @@ class HttpSystem(LiveSystem):
         if without_keys(route := str(self._url.with_query(None))) != route:
             as_written.append(url.raw_path)
         self.record = describe(config, environment.root, declaration, undisclosed=as_written)
-        self._transport = Transport(
-            http.method,
-            self._url,
-            proxy,
-            timeout_s=timeout_s,
-            max_bytes=self._settings.max_response_bytes,
+        max_bytes = self._settings.max_response_bytes
+        self._client = ThreadedClient(
+            HttpClient(self._url, proxy, timeout_s=timeout_s, max_bytes=max_bytes)
         )
-        environment.resources.callback(self._transport.close)
+        environment.resources.callback(self._client.close)
 
     async def call(self, scenario: Scenario, execution: Execution) -> None:
         await self._retried(self._attempt, scenario, execution)
@@ -92,7 +91,9 @@ class HttpSystem(LiveSystem):
         if self._http.propagate_trace and (parent := attempt.step.traceparent):
             headers = headers.copy()
             headers["traceparent"] = parent
-        response = await self._transport.send(headers, self._body(scenario))
+        response = await self._client.send(
+            self._http.method, self._url, headers, self._body(scenario)
+        )
         execution.latency_ms = response.elapsed_ms
         if response.status is None:
             assert response.failure is not None
@@ -129,7 +130,7 @@ class HttpSystem(LiveSystem):
         if self._usage_paths:
             with contextlib.suppress(ValueError):
                 self._note_usage(attempt, partial(pick, jsontext.parse(body, 100)))
-        return responses.refusal(response, body)
+        return responses.http_error(response, body)
 
     def _read_json(self, response: Response, attempt: Attempt) -> tuple[Any, Lookup]:
         if response.failure:
@@ -198,13 +199,11 @@ class HttpSystem(LiveSystem):
         return artifacts
 
 
-def _parse_url(text: str) -> URL:
-    with contextlib.suppress(ValueError):
-        url = URL(text.strip())
-        if url.host and url.port:
-            url.host.encode("idna")  # as the resolver will
-            return url
-    raise ConfigError(Problem("does not name a valid host", key="system.http.url"))
+def _client_url(text: str) -> URL:
+    try:
+        return client_url(text.strip())
+    except ValueError:
+        raise ConfigError(Problem("does not name a valid host", key="system.http.url")) from None
 
 
 def _headers(environment: Environment, http: HttpConfig) -> CIMultiDict[str]:

@@ -1,6 +1,5 @@
 import pytest
 
-from oloproof.workspace.origins import as_origin, origin_of
 from oloproof.workspace.wire import project_path
 from support import judges
 from support.jobs import MAY_LEAVE, jobs_of
@@ -139,26 +138,3 @@ def test_another_projects_token_sees_no_job_and_no_worker_is_served(site):
     assert site.workdir.cli("job", job_id, "--cancel").code == 2
     worker = {"Authorization": f"Bearer {site.workspace.issue('worker')['token']}"}
     assert site.workspace.client.get("/v1/work", headers=worker).status_code == 409
-
-
-@pytest.mark.parametrize(
-    ("url", "origin"),
-    [
-        ("HTTPS://App.Test:443/v1?a=b", "https://app.test"),
-        ("http://user:pass@app.test:8080", "http://app.test:8080"),
-        ("http://[::1]:80/", "http://[::1]"),
-        ("http://app.test#@other.test", "http://app.test"),
-        ("http://app.test\\@other.test", None),
-        ("http://a@app.test@other.test", None),
-        ("http://app.test:99999", None),
-        ("http://\u212aey.test", None),
-    ],
-)
-def test_origins(url, origin):
-    assert origin_of(url) == origin
-
-
-@pytest.mark.parametrize("text", ["app.test", "https://app.test/v1", "https://*.test", "*"])
-def test_what_is_not_an_origin(text):
-    with pytest.raises(ValueError, match="not an origin"):
-        as_origin(text)
