@@ -11,9 +11,9 @@ from oloproof.ci.github_job import GitHubJob, annotate
 from oloproof.ci.inputs import ActionInstance, Inputs, read_inputs
 from oloproof.ci.processes import OLOPROOF, started
 from oloproof.ci.services import services
-from oloproof.cli.context import CommandContext
-from oloproof.cli.failing import report_error
+from oloproof.gate.context import ProjectContext
 from oloproof.reports.builder import shareable_report
+from oloproof.reports.errors import report_error
 from oloproof.reports.model import Report
 from oloproof.reports.terminal import print_report
 from oloproof.screen import Screen
@@ -80,7 +80,7 @@ def _gate(inputs: Inputs, job: GitHubJob, files: dict[str, Path]) -> Report | Ex
     document = {}
     with suppress(ValueError):
         document = json.loads(printed)
-    decider = CommandContext(inputs.config).decider
+    decider = ProjectContext(inputs.config).decider
     record = decider.records.own(document["run_id"]) if "run_id" in document else None
     result = decider.as_recorded(record) if record else None
     if result is None or result.exit_code != code:

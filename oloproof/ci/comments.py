@@ -4,13 +4,44 @@ import hashlib
 import os
 import re
 
+from oloproof.ci import comment_body
 from oloproof.ci.github_api import ForbiddenError, PullRequest, connect
 from oloproof.ci.github_job import GitHubJob, annotate
+from oloproof.ci.inputs import ActionInstance
+from oloproof.reports.model import Report
 from oloproof.screen import Screen
+from oloproof_gatekeeper.vocabulary import ExitCode
+from oloproof_runner.errors import OloproofError
 from oloproof_runner.net.retry import retry_blocking
 from oloproof_runner.settings import read_settings
 
 _MARKER = re.compile(r"<!-- oloproof key=(\w+) workflow-run=(\d{1,30}) -->")
+
+
+def post_report(job: GitHubJob, number: int, key: str, ended: Report | ExitCode) -> None:
+    """Post the report as a comment, or write it to the job summary if the token may not post."""
+    if not publish(job, number, key, comment_body.body(ended, job, key)):
+        try:
+            job.add_summary(comment_body.summary(ended, job, key))
+        except OSError as error:
+            annotate("warning", f"The job summary could not be written either: {error}")
+
+
+def comment_step(use: ActionInstance, job: GitHubJob) -> None:
+    """Post the comment that the gate step wrote.
+
+    A failure is only a warning, because the Action must end with the gate's exit code.
+    """
+    key = use.key(job)
+    if use.comment_file.exists():
+        markdown = use.comment_file.read_text("utf-8")
+    else:
+        markdown = comment_body.body(ExitCode.INCOMPLETE, job, key)  # the gate step was killed
+    try:
+        if number := job.event.number:
+            publish(job, number, key, markdown)
+    except OloproofError as error:
+        annotate("warning", f"No comment was posted, and an earlier one is out of date: {error}")
 
 
 def publish(job: GitHubJob, number: int, key: str, markdown: str) -> bool:

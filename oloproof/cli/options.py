@@ -81,3 +81,27 @@ IncludeContent = Annotated[
 AllowStale = Annotated[
     bool, Option("--allow-stale", help="Decide a stored run even if the project has changed since.")
 ]
+Subject = Annotated[str, Argument(metavar="ID", help="A run or a comparison.")]
+
+LOOPBACK = "127.0.0.1"
+Port = Annotated[int, Option("--port", min=0, max=65535, help="0 picks a free port.")]
+
+Criterion = Annotated[str, Option(metavar="NAME", help="The criterion that people are to judge.")]
+Sample = Annotated[
+    int | None,
+    Option(min=1, metavar="N", help="Draw N unlabelled cases at random, without the verdict."),
+]
+Seed = Annotated[
+    int | None,
+    Option(min=0, metavar="N", help="Choose the sample by this seed. It then measures nothing."),
+]
+Cases = Annotated[str | None, Option(metavar="A,B", help="These cases, with the verdict.")]
+Failures = Annotated[bool, Option("--failures", help="The cases that the judge failed.")]
+# Accepted so that existing scripts keep running. Every sample is drawn locally.
+Local = Annotated[bool, Option("--local", hidden=True)]
+By = Annotated[str, Option(metavar="NAME", help="Who is doing this.")]
+
+
+def case_ids(cases: str | None) -> list[str] | None:
+    """Split the value of `--cases`."""
+    return None if cases is None else [name.strip() for name in cases.split(",")]

@@ -4,9 +4,7 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
-import typer
-
-from oloproof.cli.app import app
+from oloproof.cli.app import build_parser
 
 _OPENING = """\
 # Commands
@@ -19,7 +17,7 @@ This page is made from `--help` by `python -m oloproof.cli.reference > docs/comm
 
 def commands(group: Any = None, path: str = "") -> Iterator[tuple[str, Any]]:
     """Yield each public command with its full name, such as `labels export`."""
-    parent: Any = group or typer.main.get_command(app)
+    parent: Any = group or build_parser()
     for name, command in parent.commands.items():
         if hasattr(command, "commands"):
             yield from commands(command, f"{path}{name} ")

@@ -29,7 +29,7 @@ class BaselineFinder:
     candidate_id: str | None = None
     deadline: float | None = None
 
-    def as_named(self, reference: str) -> StoredRun:
+    def find(self, reference: str) -> StoredRun:
         if not Path(reference).is_dir() and {"/", ":"}.isdisjoint(reference):
             found = self.store.run(reference)
         else:
@@ -45,18 +45,18 @@ class BaselineFinder:
         self.holds.enter_context(self.store.in_use([found.run.id]))
         return self.store.run(found.run.id)
 
-    def for_a_gate(self, reference: str) -> StoredRun:
+    def for_gate(self, reference: str) -> StoredRun:
         """Return a run of this project. One that its gate blocked is found only by its own id."""
         if (age := _age(reference)) is not None:
             reference = _newest_accepted(self.store, age)
-        found = self.as_named(reference)
+        found = self.find(reference)
         if found.run.project != self.project:
             message = f"{found.run.id} is a run of {found.run.project!r}, not of {self.project!r}"
             hint = "Name a run of this project, or run the other system with --baseline-config."
             raise ConfigError(Problem(message, key="--baseline", suggestion=hint))
         return found
 
-    def in_place_of_a_first_try(self, reference: str, candidate: StoredRun) -> StoredRun | None:
+    def replacement_if_blocked(self, reference: str, candidate: StoredRun) -> StoredRun | None:
         """`compare` takes `latest~N` as it is, unless that would let a second try lift a block."""
         age = _age(reference)
         if age is None or (named := self.store.run(reference)).number >= candidate.number:
@@ -64,7 +64,7 @@ class BaselineFinder:
         verdicts = GateRecords(self.store).verdicts_of(named.run.id)
         was_blocked = any(map(may_be_a_regression, verdicts))
         if any(map(_regressed, verdicts)) or (was_blocked and look_alike(candidate, named)):
-            return self.as_named(_newest_accepted(self.store, age))
+            return self.find(_newest_accepted(self.store, age))
         return None
 
 

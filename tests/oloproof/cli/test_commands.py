@@ -1,4 +1,5 @@
 import os
+import pkgutil
 import pty
 import shutil
 import subprocess
@@ -8,6 +9,8 @@ from contextlib import suppress
 import pytest
 
 from oloproof import scaffold
+from oloproof.cli import commands
+from oloproof.cli.app import COMMANDS
 from support.server import Server, in_turn, reply
 from support.workdir import rows
 
@@ -193,6 +196,27 @@ def test_asking_for_help_is_no_mistake_and_asking_for_nothing_is(workdir, argume
         True,
         False,
     )
+
+
+@pytest.mark.parametrize("command", ["signoff", "evaluators probe"])
+def test_an_unknown_command_exits_2_with_a_json_error(workdir, command):
+    done = workdir.cli(*command.split(), "latest", "--json")
+    assert (done.code, done.json["type"], done.json["exit_code"]) == (2, "error", 2)
+    assert done.json["message"].startswith(f"No such command {command.split()[-1]!r}")
+
+
+def test_every_command_module_is_in_the_table():
+    modules = {module.name for module in pkgutil.iter_modules(commands.__path__)}
+    assert modules == {*COMMANDS, "action"}
+
+
+def test_a_command_imports_no_other_command():
+    program = (
+        "import sys; from oloproof.cli import execute; execute(['gate', '--help']);"
+        "print(*(name for name in sys.modules if '.cli.commands.' in name), file=sys.stderr)"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stderr == "oloproof.cli.commands.gate\n"
 
 
 def test_help_imports_no_heavy_library():

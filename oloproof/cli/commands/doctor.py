@@ -1,0 +1,85 @@
+"""`oloproof doctor`: describes the installation. It never prints a variable's value."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from oloproof.cli import options
+
+_VARIABLES = (
+    "OPENAI_API_KEY",
+    "ANTHROPIC_API_KEY",
+    "OLOPROOF_HOME",
+    "OLOPROOF_RUNNER_KEY",
+    "OTEL_EXPORTER_OTLP_ENDPOINT",
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+)
+
+
+def doctor(
+    config: options.Config = options.CONFIG,
+    python: options.Python = None,
+    json: options.Json = False,
+) -> None:
+    """Print the versions, the store's state, and which key variables are set."""
+    from oloproof.screen import Screen
+    from oloproof.stdout import print_json
+
+    facts = _collect_facts(config, python)
+    if json:
+        print_json(facts)
+        return
+    screen = Screen()
+    for name, value in facts.items():
+        screen.line(f"{name}: {value}")
+
+
+def _collect_facts(config_path: Path, python: str | None) -> dict[str, str]:
+    import platform
+    from importlib.metadata import version
+
+    from oloproof.gate.context import ProjectContext
+    from oloproof.workspace.client import saved_login
+    from oloproof_runner.config.project import load_config
+    from oloproof_runner.hosts.child import find_python
+    from oloproof_runner.values.env_variables import variables
+
+    context = ProjectContext(config_path)
+    names = list(_VARIABLES)
+
+    def project() -> str:
+        config = load_config(context.config, context.settings)
+        headers = config.system.http.headers.values() if config.system.http else ()
+        names.extend(name for value in headers for name in variables(value))
+        names.extend(filter(None, (getattr(e, "api_key_env", None) for e in config.evaluators)))
+        return f"{config.project}, in {context.config}"
+
+    def store() -> str:
+        latest = context.store.runs(1)
+        return f"{context.store.home}, " + (f"latest {latest[0].run.id}" if latest else "empty")
+
+    def workspace() -> str:
+        login = saved_login()
+        return f"logged in to {login.url}" if login else "not logged in"
+
+    facts = {
+        "oloproof-gate": version("oloproof-gate"),
+        "Python": platform.python_version(),
+        "Platform": platform.platform(),
+        "DuckDB": version("duckdb"),
+        "Python for callables": _value_or_error(lambda: find_python(python)),
+        "Project": _value_or_error(project),
+        "Store": _value_or_error(store),
+        "Workspace": _value_or_error(workspace),
+    }
+    return facts | {name: "set" if os.environ.get(name) else "unset" for name in names}
+
+
+def _value_or_error(describe: Callable[[], str]) -> str:
+    from oloproof_runner.errors import OloproofError
+
+    try:
+        return describe()
+    except OloproofError as error:
+        return str(error).splitlines()[0]

@@ -1,0 +1,98 @@
+"""`oloproof gate`: runs the suite and decides every rule."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from oloproof.cli import options
+
+
+def gate(
+    run: Annotated[
+        str | None, Argument(metavar="[RUN]", help="Decide this stored run, and call nothing.")
+    ] = None,
+    config: options.Config = options.CONFIG,
+    policy: options.Policy = None,
+    baseline: Annotated[
+        str | None, Option(metavar="RUN_OR_BUNDLE", help="Compare with stored results.")
+    ] = None,
+    baseline_ref: Annotated[
+        str | None, Option(metavar="GIT_REF", help="Compare with the system at this ref.")
+    ] = None,
+    baseline_config: Annotated[
+        Path | None, Option(metavar="FILE", help="Compare with the system in this config.")
+    ] = None,
+    base_policy: options.BasePolicy = None,
+    enforce_base_policy: options.EnforceBasePolicy = False,
+    allow_stale: options.AllowStale = False,
+    without_comparisons: Annotated[
+        bool,
+        Option("--without-comparisons", help="With RUN: leave the comparison rules to `compare`."),
+    ] = False,
+    reuse: Annotated[
+        bool, Option("--reuse", help="Reuse earlier calls of an unchanged candidate or baseline.")
+    ] = False,
+    no_cache: options.NoCache = False,
+    max_runtime: options.MaxRuntime = None,
+    python: options.Python = None,
+    runner_url: options.RunnerUrl = None,
+    gatekeeper_url: options.GatekeeperUrl = None,
+    json: options.Json = False,
+    summary: options.Summary = None,
+    summary_file: options.SummaryFile = None,
+    junit: options.Junit = None,
+    html: options.Html = None,
+    include_content: options.IncludeContent = False,
+    push: Annotated[
+        str | None,
+        Option(
+            metavar="TARGET", help="Then push redacted evidence to s3://bucket/prefix or a folder."
+        ),
+    ] = None,
+    # For the Action, whose `include-content` applies to the HTML report but not to its log.
+    html_content: Annotated[bool, Option("--html-content", hidden=True)] = False,
+    not_compared: Annotated[str | None, Option("--policy-not-compared", hidden=True)] = None,
+) -> int:
+    """Run the suite, decide every rule, and exit with the gate's code."""
+    from oloproof.decisions.notes import Note, NoteKind
+    from oloproof.decisions.result import Rules
+    from oloproof.gate import workflow
+    from oloproof.gate.context import ProjectContext
+    from oloproof.gate.delivery import Delivery
+    from oloproof.gate.policy_choice import choose_policy
+    from oloproof_runner.engine.interface import Reuse
+    from oloproof_runner.errors import ConfigError
+
+    context = ProjectContext(config, python, runner_url, gatekeeper_url, include_content)
+    delivery = Delivery(
+        context,
+        json=json,
+        markdown=summary is not None,
+        summary_file=summary_file,
+        junit=junit,
+        html=html,
+        html_content=include_content or html_content,
+        push=push,
+    )
+    delivery.prepare([policy, base_policy], baseline_config)
+    source = workflow.BaselineSource(baseline, baseline_ref, baseline_config)
+    choice = choose_policy(context, policy, base_policy, enforce_base_policy)
+    if not_compared:
+        choice.notes.append(Note(kind=NoteKind.POLICY_NOT_COMPARED, text=not_compared))
+    if reuse and no_cache:
+        raise ConfigError("--reuse and --no-cache contradict each other; give one")
+    if without_comparisons and baseline is not None:
+        raise ConfigError("--without-comparisons and --baseline contradict each other; give one")
+    if run is None and (allow_stale or without_comparisons):
+        option = "--allow-stale" if allow_stale else "--without-comparisons"
+        raise ConfigError(f"{option} is for a stored run; name one: oloproof gate latest {option}")
+    with context.detailed_errors():
+        if run is not None:
+            rules: Rules = "run" if without_comparisons else "all"
+            return workflow.gate_stored_run(
+                context, run, source, choice, delivery, rules, allow_stale, max_runtime
+            )
+        # Calls are reused only on request: the server behind a URL may have changed.
+        allowed = Reuse(calls=reuse, judgments=not no_cache, confirm_judges=not reuse)
+        return workflow.gate_new_run(context, source, choice, delivery, allowed, max_runtime)

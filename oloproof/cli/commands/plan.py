@@ -1,0 +1,65 @@
+"""`oloproof plan`: says what a suite can decide, and what would decide the remaining rules."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from oloproof.cli import options
+
+if TYPE_CHECKING:
+    from oloproof.decisions.result import GateResult
+
+
+def plan(
+    subject: Annotated[
+        str | None, Argument(metavar="[ID]", help="A run or a comparison that left rules open.")
+    ] = None,
+    # Accepted so that existing scripts keep running. The id already shows whether it is a run's.
+    run: Annotated[bool, Option("--run", hidden=True)] = False,
+    config: options.Config = options.CONFIG,
+    policy: options.Policy = None,
+    python: options.Python = None,
+    json: options.Json = False,
+) -> None:
+    """Show what each rule can decide at this suite size, or what would decide a run's rules."""
+    from oloproof.gate.context import ProjectContext
+    from oloproof.gate.estimates import outlook_lines, plan_suite
+    from oloproof.gate.stored_results import find_subject, result_of
+    from oloproof.screen import Screen
+    from oloproof.stdout import print_json
+
+    context = ProjectContext(config, python)
+    if subject is not None:
+        _print_undecided(result_of(context, find_subject(context, subject), policy), json)
+        return
+    outlook = plan_suite(context, policy)
+    if json and outlook:
+        print_json(outlook.model_dump(mode="json"))
+    else:
+        Screen().lines("\n".join(outlook_lines(outlook)))
+
+
+def _print_undecided(result: "GateResult", as_json: bool) -> None:
+    from oloproof.gate.estimates import undecided_rules
+    from oloproof.reports.figures import plural
+    from oloproof.screen import Screen
+    from oloproof.stdout import print_json
+
+    run, rules = result.candidate.run, undecided_rules(result)
+    if as_json:
+        documents = [
+            {"rule_id": decision.rule_id, "metric": decision.metric, "state": decision.state}
+            | advice.model_dump()
+            | {"price": cost and cost.model_dump(), "price_display": cost and cost.words()}
+            for decision, advice, cost in rules
+        ]
+        undecided = [rule.decision.rule_id for rule in rules]
+        summary = {"subject": run.id, "observed_cases": run.n_cases, "undecided": undecided}
+        print_json(summary | {"rules": documents})
+        return
+    screen = Screen()
+    screen.line(f"{run.id} leaves {plural(len(rules), 'rule')} undecided.")
+    for decision, advice, cost in rules:
+        screen.line((decision.rule_id, "bold"), f": {advice.line}", indent=2)
+        if cost:
+            screen.line(f"That is about {cost.words()}, one call at a time.", indent=4)

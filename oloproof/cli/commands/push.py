@@ -1,0 +1,84 @@
+"""`oloproof push`: sends a redacted run to the workspace, to S3 or to a folder."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from oloproof.cli import options
+
+if TYPE_CHECKING:
+    from oloproof.decisions.result import GateResult
+    from oloproof.gate.context import ProjectContext
+
+
+def push(
+    subject: options.Subject = "latest",
+    to: Annotated[
+        str | None,
+        Option("--to", metavar="TARGET", help="s3://bucket/prefix or a folder, not the workspace."),
+    ] = None,
+    gate: Annotated[bool, Option("--gate", help="Exit by the workspace's decision.")] = False,
+    allow_stale: options.AllowStale = False,
+    comparison: Annotated[
+        bool, Option("--comparison", help="Read ID only as a comparison's. Both runs are sent.")
+    ] = False,
+    config: options.Config = options.CONFIG,
+    policy: options.Policy = None,
+    json: options.Json = False,
+) -> int:
+    """Send a run, with no content but what `egress:` lists, to the workspace or to --to.
+
+    Exits 0 once the run is stored. The workspace decides it again, on its own policy.
+    """
+    from oloproof.gate.context import ProjectContext
+    from oloproof.gate.stored_results import find_comparison, find_subject, result_of
+    from oloproof_runner.errors import ConfigError
+
+    context = ProjectContext(config)
+
+    def load() -> "GateResult":
+        if comparison:
+            return result_of(context, find_comparison(context, subject), policy)
+        return result_of(context, find_subject(context, context.require_own_run(subject)), policy)
+
+    if to is None:
+        code = _push_to_workspace(context, load, json, check_stale=gate and not allow_stale)
+        return code if gate else 0
+    if gate:
+        raise ConfigError("--gate exits by a workspace's decision, and --to sends to none")
+    _push_to_target(load, to, json)
+    return 0
+
+
+def _push_to_target(load: Callable[[], "GateResult"], target: str, as_json: bool) -> None:
+    from oloproof.bundles.push import check_target, push
+    from oloproof.stdout import print_json, print_text
+
+    check_target(target)
+    result = load()
+    address, run = push(result, target), result.candidate.run
+    if as_json:
+        print_json({"bundle": address, "run_id": run.id, "egress": sorted(set(run.egress))})
+    else:
+        print_text(address)
+
+
+def _push_to_workspace(
+    context: "ProjectContext", load: Callable[[], "GateResult"], as_json: bool, *, check_stale: bool
+) -> int:
+    """Return the exit code of the workspace's decision."""
+    from oloproof.cli.workspace_output import print_decision
+    from oloproof.workspace.client import WorkspaceClient, saved_login
+    from oloproof.workspace.push import push, withheld_as_stale
+    from oloproof_runner.errors import ConfigError, Problem
+
+    if (login := saved_login()) is None:
+        hint = "Run `oloproof login`, or add --to s3://bucket/prefix or --to FOLDER."
+        raise ConfigError(Problem("there is nowhere to push to", suggestion=hint))
+    client, result = WorkspaceClient(login, context.settings), load()
+    summary = push(client, result)
+    if check_stale and (stale := context.decider.staleness(result.candidate)):
+        summary = withheld_as_stale(summary, stale)
+    print_decision(summary, client.url, as_json, egress=sorted(set(result.candidate.run.egress)))
+    return summary.verdict.exit_code

@@ -1,0 +1,134 @@
+"""`oloproof run`: runs the suite, estimates its cost, or submits it to the workspace."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from oloproof.cli import options
+
+if TYPE_CHECKING:
+    from oloproof.gate.context import ProjectContext
+    from oloproof.gate.estimates import RunEstimate
+
+
+def run(
+    config: options.Config = options.CONFIG,
+    policy: options.Policy = None,
+    base_policy: options.BasePolicy = None,
+    estimate: Annotated[
+        bool, Option("--estimate", help="Say what the run would take, and call nothing.")
+    ] = False,
+    cloud: Annotated[
+        bool, Option("--cloud", help="Submit the suite to the workspace as a job, and exit.")
+    ] = False,
+    no_cache: options.NoCache = False,
+    max_runtime: options.MaxRuntime = None,
+    python: options.Python = None,
+    json: Annotated[bool, Option("--json", help="Print one JSON event a line.")] = False,
+    runner_url: options.RunnerUrl = None,
+    gatekeeper_url: options.GatekeeperUrl = None,
+    summary_file: Annotated[
+        Path | None,
+        Option(
+            "--summary-file", "--summary", metavar="FILE", help="Also write the report as Markdown."
+        ),
+    ] = None,
+    junit: options.Junit = None,
+    html: options.Html = None,
+    include_content: options.IncludeContent = False,
+    throwaway_key: options.ThrowawayKey = False,
+) -> int:
+    """Run the suite, reusing earlier results, and decide the rules that need no baseline."""
+    from oloproof.gate.context import ProjectContext
+    from oloproof.gate.delivery import Delivery
+    from oloproof.gate.policy_choice import choose_policy
+    from oloproof.gate.workflow import run_suite
+    from oloproof_runner.errors import ConfigError
+
+    context = ProjectContext(config, python, runner_url, gatekeeper_url, include_content)
+    if estimate:
+        from oloproof.gate.estimates import estimate_run
+
+        _print_estimate(estimate_run(context, policy, no_cache=no_cache or cloud), json)
+        return 0
+    if cloud:
+        local_options = {
+            "--base-policy": base_policy,
+            "--summary-file": summary_file,
+            "--junit": junit,
+            "--html": html,
+        }
+        if given := " and ".join(option for option, value in local_options.items() if value):
+            raise ConfigError(f"--cloud only submits a job, so {given} cannot go with it")
+        _submit(ProjectContext(config), policy, max_runtime, json)
+        return 0
+    delivery = Delivery(
+        context,
+        text_to_stderr=json,
+        summary_file=summary_file,
+        junit=junit,
+        html=html,
+        html_content=include_content,
+    )
+    delivery.prepare([policy, base_policy])
+    choice = choose_policy(context, policy, base_policy, False)
+    with context.detailed_errors():
+        return run_suite(context, choice, delivery, no_cache, max_runtime)
+
+
+def _print_estimate(estimate: "RunEstimate", as_json: bool) -> None:
+    from oloproof.gate.estimates import outlook_lines
+    from oloproof.reports.figures import plural
+    from oloproof.screen import Screen
+    from oloproof.stdout import print_json
+
+    cost, decidable = estimate.cost, outlook_lines(estimate.outlook)
+    if as_json:
+        print_json(
+            {
+                "type": "estimate",
+                "cases": estimate.n_cases,
+                "calls": estimate.n_calls,
+                "reused": estimate.n_reused,
+                "decidable": decidable,
+                "from_run_id": estimate.from_run_id,
+                "price": cost and cost.model_dump(),
+            }
+        )
+        return
+    screen = Screen()
+    calls = ("at most " if estimate.may_stop_early else "") + plural(estimate.n_calls, "call")
+    screen.line(f"The run would make {calls} and reuse {estimate.n_reused:,}.")
+    if cost:
+        screen.line(
+            f"That is about {cost.words()}, {estimate.concurrency} at a time, "
+            f"going by {estimate.from_run_id}."
+        )
+    else:
+        screen.line("No earlier run shows what a call takes.")
+    screen.lines("\n".join([*decidable, "Nothing was called."]))
+
+
+def _submit(
+    context: "ProjectContext", policy: Path | None, max_runtime: float | None, as_json: bool
+) -> None:
+    from oloproof.reports.figures import plural
+    from oloproof.screen import Screen
+    from oloproof.stdout import print_json
+    from oloproof.workspace.client import WorkspaceClient
+    from oloproof.workspace.jobs.restrictions import refuse_unfit
+    from oloproof.workspace.jobs.submission import submit_job
+
+    with context.project(policy, calls=False) as project:
+        refuse_unfit(project.config)
+        client = WorkspaceClient.saved(context.settings)
+        job = submit_job(client, project, max_runtime)
+    if project.config.validations:
+        Screen(sys.stderr).line("Warning: a job's judges have the workspace's validations only.")
+    if as_json:
+        print_json({"type": "job_submitted", **job.model_dump(mode="json")})
+    else:
+        Screen().line(f"Submitted {job.job_id}: {plural(job.n_cases, 'case')}, to {client.url}")
+        Screen().line(f"Nothing is decided yet. `oloproof job {job.job_id} --follow` waits for it.")

@@ -1,0 +1,64 @@
+"""`oloproof runs`: lists the stored runs."""
+
+from typing import Annotated
+
+from typer import Option
+
+from oloproof.cli import options
+
+
+def runs(
+    limit: Annotated[
+        int, Option(min=1, max=10**9, metavar="N", help="The most runs to list.")
+    ] = 20,
+    config: options.Config = options.CONFIG,
+    json: options.Json = False,
+) -> None:
+    """List the stored runs, newest first."""
+    from oloproof.gate.context import ProjectContext
+    from oloproof.screen import Screen
+    from oloproof.stdout import print_json
+
+    store = ProjectContext(config).store
+    listed = [stored.run for stored in store.runs(limit)]
+    recorded = store.documents("verdict", run_ids=[run.id for run in listed])
+    verdicts = {record["run_id"]: record["assessment"]["verdict"] or {} for record in recorded}
+    rows = [
+        {
+            "run_id": run.id,
+            "created_at": run.created_at.isoformat(),
+            "project": run.project,
+            "system": run.system.name,
+            "cases": run.n_cases,
+            "status": run.status,
+            "completeness": run.completeness,
+            "release_action": verdicts.get(run.id, {}).get("release_action"),
+            "exit_code": verdicts.get(run.id, {}).get("exit_code"),
+        }
+        for run in listed
+    ]
+    if json:
+        print_json(rows)
+    elif not rows:
+        Screen().line("No runs yet. `oloproof gate` makes one.")
+    else:
+        fetched = store.fetched_ids()
+        local = (run.id for run in listed if run.id not in fetched)
+        names = {run_id: f"latest~{age}" if age else "latest" for age, run_id in enumerate(local)}
+        header = ["", "run", "started (UTC)", "system", "cases", "status", "", "release"]
+        cells = (
+            [
+                names.get(run.id, "fetched"),
+                run.id,
+                f"{run.created_at:%Y-%m-%d %H:%M}",
+                run.system.name,
+                f"{run.n_cases:,}",
+                run.status,
+                run.completeness,
+                verdicts.get(run.id, {}).get(
+                    "release_action", "diagnosis" if run.diagnoses else "no gate"
+                ),
+            ]
+            for run in listed
+        )
+        Screen().table(header, cells, indent=0)

@@ -1,0 +1,162 @@
+"""`oloproof serve`: runs the runner, the gatekeeper, the workspace or a job worker."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, Typer
+
+from oloproof.cli import options
+
+if TYPE_CHECKING:
+    from oloproof_runner.settings import Settings
+    from oloproof_server.routes import Service
+
+Host = Annotated[
+    str, Option("--host", help="Any address but loopback needs OLOPROOF_SERVICE_TOKEN.")
+]
+
+serve = Typer(help="Run a service until SIGTERM or Ctrl-C.", rich_markup_mode=None)
+
+
+@serve.command()
+def runner(
+    port: options.Port,
+    data: Annotated[Path, Option(metavar="DIR", help="The folder of the runner's store.")],
+    host: Host = options.LOOPBACK,
+    allow_project: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="DIR",
+            exists=True,
+            file_okay=False,
+            resolve_path=True,
+            help="Run the Python, and read the files, of projects at or under this folder.",
+        ),
+    ] = None,
+    allow_env: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Let suites read this variable. A glob allows several."),
+    ] = None,
+    python: options.Python = None,
+) -> None:
+    """Run cases for `gate --runner-url`. Unless more is allowed, only HTTP suites."""
+    from oloproof_runner.hosts.child import find_python
+    from oloproof_runner.service.permissions import Permissions
+    from oloproof_runner.service.routes import RunnerService
+    from oloproof_runner.service.sessions import SessionFactory
+    from oloproof_runner.settings import read_settings
+    from oloproof_runner.store import Store
+
+    settings, store = read_settings(), Store(data)
+    permissions = Permissions(allow_project or [], allow_env or [])
+    sessions = SessionFactory(store, settings, permissions, find_python(python))
+    # Opening the store now reports an unusable folder, and closes the runs of a killed runner.
+    store.open()
+    _run_service(RunnerService(sessions), host, port, settings)
+
+
+@serve.command()
+def gatekeeper(port: options.Port, host: Host = options.LOOPBACK) -> None:
+    """Decide rules for `gate --gatekeeper-url`. It is sent no content and keeps nothing."""
+    from oloproof.gate.context import import_statistics
+    from oloproof_runner.settings import read_settings
+
+    import_statistics()
+    from oloproof_gatekeeper.service.routes import GatekeeperService
+
+    _run_service(GatekeeperService(), host, port, read_settings())
+
+
+@serve.command()
+def workspace(
+    port: options.Port,
+    data: Annotated[Path, Option(metavar="DIR", help="The folder that holds everything.")],
+    host: Annotated[str, Option("--host", help="The address to listen on.")] = options.LOOPBACK,
+) -> None:
+    """Hold a team's runs and decide them. Needs OLOPROOF_WORKSPACE_ADMIN_TOKEN."""
+    from oloproof.gate.context import import_statistics
+    from oloproof.workspace.settings import read_workspace_settings
+    from oloproof_runner.settings import read_settings
+
+    workspace_settings, settings = read_workspace_settings(), read_settings()
+    import_statistics()
+    from oloproof.workspace.service import WorkspaceService
+
+    _run_service(WorkspaceService(data, workspace_settings, settings), host, port, settings)
+
+
+@serve.command()
+def worker(
+    workspace_url: Annotated[
+        str,
+        Option(
+            envvar="OLOPROOF_WORKSPACE_URL",
+            metavar="URL",
+            help="Where cases come from and results go.",
+        ),
+    ],
+    batches: Annotated[
+        int, Option(min=1, max=1000, metavar="N", help="How many to run at once.")
+    ] = 8,
+) -> None:
+    """Run batches of managed jobs. Needs OLOPROOF_TEMPORAL_ADDRESS and OLOPROOF_WORKER_TOKEN."""
+    import asyncio
+
+    from oloproof.workspace.client import Login, WorkspaceClient
+    from oloproof.workspace.jobs.settings import read_job_settings, require_temporalio
+    from oloproof.workspace.wire import Done
+    from oloproof_runner.errors import ConfigError, Problem
+    from oloproof_runner.settings import read_settings
+
+    settings, limits = read_job_settings(), read_settings()
+    if not settings.temporal_address:
+        hint = "Set it as the workspace has it, such as temporal.internal:7233."
+        raise ConfigError(Problem("is not set", key="OLOPROOF_TEMPORAL_ADDRESS", suggestion=hint))
+    require_temporalio()
+    from oloproof.workspace.jobs.worker import serve
+
+    try:
+        token = settings.worker_token.get_secret_value() if settings.worker_token else ""
+        login = Login(url=workspace_url, token=token)
+    except ValueError:
+        hint = "Set it to a token with the role worker, for every project."
+        problem = Problem("holds no token", key="OLOPROOF_WORKER_TOKEN", suggestion=hint)
+        raise ConfigError(problem) from None
+    client = WorkspaceClient(
+        login, limits, option="--workspace-url", token_in="OLOPROOF_WORKER_TOKEN"
+    )
+    client.greet()
+    client.get("/v1/work", Done)
+
+    def announce() -> None:
+        print(f"The worker is taking batches from {settings.temporal_address}", flush=True)
+
+    asyncio.run(serve(client, settings, limits, batches, announce))
+
+
+def _run_service(service: "Service", host: str, port: int, settings: "Settings") -> None:
+    import asyncio
+
+    from oloproof_runner.errors import ConfigError
+    from oloproof_runner.service.token_file import made_token, token_path
+    from oloproof_server.addresses import CannotListenError, listen, url_of
+    from oloproof_server.server import Server, ServerOptions
+
+    token = settings.service_token.get_secret_value() if settings.service_token else None
+    try:
+        listener = listen(host, port, has_token=bool(token) or service.has_own_tokens)
+    except CannotListenError as error:
+        raise ConfigError(str(error)) from error
+
+    def announce() -> None:
+        print(f"The {service.name} is listening on {url_of(listener)}", flush=True)
+
+    with listener, ExitStack() as stack:
+        if service.needs_token and not token:
+            address = listener.getsockname()[:2]
+            token = stack.enter_context(made_token(*address))
+            print(f"Your own commands find its token in {token_path(*address)}", file=sys.stderr)
+        server = Server(service, ServerOptions(token, settings.max_request_bytes, settings.drain_s))
+        asyncio.run(server.serve(listener, announce))

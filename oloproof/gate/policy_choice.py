@@ -1,0 +1,46 @@
+"""Chooses the policy from `--policy`, `--base-policy` and `--enforce-base-policy`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from oloproof.decisions.notes import Note, NoteKind, remark
+from oloproof.gate.context import ProjectContext
+from oloproof.gate.policy_diff import relaxations
+from oloproof_runner.config.project import load_config, load_policy
+from oloproof_runner.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class PolicyChoice:
+    path: Path | None
+    """The policy to apply. None means the default file, if it exists."""
+    notes: list[Note]
+
+
+def choose_policy(
+    context: ProjectContext, policy: Path | None, base_policy: Path | None, enforce: bool
+) -> PolicyChoice:
+    if base_policy is None:
+        if enforce:
+            raise ConfigError("--enforce-base-policy needs --base-policy FILE")
+        return PolicyChoice(policy, [])
+    base = load_policy(base_policy, context.settings)
+    own_path = context.policy_path(policy)
+    changes = ["the policy was removed"]
+    if own_path:
+        changes = relaxations(
+            load_policy(own_path, context.settings), base, _ranking_metrics(context)
+        )
+    notes = [Note(kind=NoteKind.POLICY_RELAXED, text=text) for text in changes]
+    if enforce:
+        decided = remark("The base policy decided, not the project's own.")
+        return PolicyChoice(base_policy, [decided, *notes])
+    return PolicyChoice(policy, notes)
+
+
+def _ranking_metrics(context: ProjectContext) -> list[str]:
+    try:
+        config = load_config(context.config, context.settings)
+    except ConfigError:
+        return []  # A stored run needs no config, and a new run will report the mistake itself.
+    return [metric.id for metric in config.metrics if metric.spec().kind.is_ranking]
