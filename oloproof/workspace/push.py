@@ -6,9 +6,12 @@ from pathlib import Path
 
 from oloproof.bundles.signatures import Signatures, signature_of
 from oloproof.bundles.writer import write_bundle
+from oloproof.decisions.findings import STALE
+from oloproof.decisions.notes import Note
 from oloproof.decisions.result import GateResult
 from oloproof.workspace.client import WorkspaceClient
 from oloproof.workspace.wire import SIGNATURES, TAR, RunSummary, check_name, project_path
+from oloproof_gatekeeper.rules.withheld import withhold_all
 from oloproof_runner.config.experiment import refuse_as_evidence
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.store import Store
@@ -50,3 +53,9 @@ def push(client: WorkspaceClient, outcome: GateResult) -> RunSummary:
         chunks = iter(lambda: archive.read(1 << 16), b"")
         headers = {"Content-Type": TAR, "Content-Length": str(Path(archive.name).stat().st_size)}
         return client.request("POST", path, RunSummary, content=chunks, headers=headers)
+
+
+def withheld_as_stale(summary: RunSummary, stale: Note) -> RunSummary:
+    """Withhold the workspace's verdict, which cannot know that the project's files have changed."""
+    verdict = withhold_all(summary.verdict, STALE)
+    return summary.model_copy(update={"verdict": verdict, "notes": [stale.text, *summary.notes]})

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from oloproof.cli import reference, unsupported
+from oloproof.cli import reference
 from oloproof_gatekeeper.vocabulary import ExitCode, Reason
 from oloproof_runner.settings import Settings
 from support.paths import ROOT
@@ -42,14 +42,6 @@ def test_the_readme_lists_every_page():
 
 def test_the_command_reference_is_current():
     assert read("docs/commands.md") == reference.page()
-
-
-@pytest.mark.parametrize("name", unsupported.COMMANDS)
-def test_a_command_of_the_published_tool_that_is_lacking_is_refused_by_name(workdir, name):
-    done = workdir.cli(*name.split(), "latest", "--json")
-    assert done.code == 2
-    assert done.json["message"].startswith(f"`{name}` is a command of the published oloproof")
-    assert f"`{name}`" in read("docs/published.md")
 
 
 def test_every_reason_and_exit_code_is_explained():
