@@ -1,54 +1,74 @@
-"""Which earlier judgments may stand for new ones, beyond a matching key."""
+"""Checks that a cached judgment came from the same judge that this run would call.
+
+A matching key is not enough. An evaluator's version leaves out the port of a local judge, and a
+provider can change the model that it serves under one name.
+"""
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 
-from oloproof_runner.cache.reuse import CachedResults
-from oloproof_runner.evaluators.base import PreparedEvaluator
-from oloproof_runner.evaluators.judges.base import ModelJudge
-from oloproof_runner.models.addresses import loopback_urls
+from oloproof_runner.cache.results import CachedResults
 from oloproof_runner.records import THEN, Judgment, JudgmentStatus, Run
 from oloproof_runner.store import Store
+
+# Takes an evaluator's options, and returns the loopback URLs that it calls.
+LoopbackUrls = Callable[[Mapping[str, Any]], list[str]]
 
 
 class JudgmentCache:
     def __init__(
-        self, shelf: CachedResults[Judgment], store: Store, run: Run, *, confirm: bool
+        self,
+        cached: CachedResults[Judgment],
+        store: Store,
+        run: Run,
+        loopback_urls: LoopbackUrls,
+        *,
+        confirm: bool,
     ) -> None:
-        """With `confirm`, a served model's verdicts stand only if that model answers today."""
-        self._shelf, self._confirm = shelf, confirm
-        self._elsewhere = _judged_elsewhere(store, run, shelf.sources)
-        self._asking: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
+        """With `confirm`, a judge is called once to check that it still serves the same model."""
+        self._cached, self._confirm = cached, confirm
+        self._on_other_ports = _judged_on_other_ports(store, run, cached.sources, loopback_urls)
+        self._confirming: dict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._still_served: dict[object, bool] = {}
 
     async def judgment(
-        self, member: PreparedEvaluator, key: str, afresh: Callable[[], Awaitable[Judgment]]
+        self,
+        version: str,
+        key: str,
+        evaluate: Callable[[], Awaitable[Judgment]],
+        *,
+        is_model_judge: bool,
     ) -> Judgment:
-        earlier = self._shelf.get(key)
-        if earlier is None or (earlier.reused_from, member.version) in self._elsewhere:
-            return await afresh()
-        if not (self._confirm and isinstance(member.evaluator, ModelJudge)):
-            return earlier
-        model = member.version, earlier.served_model
-        async with self._asking[model]:
+        """Return the cached judgment if it may be reused, and otherwise call `evaluate`."""
+        cached = self._cached.get(key)
+        if cached is None or (cached.reused_from, version) in self._on_other_ports:
+            return await evaluate()
+        if not (self._confirm and is_model_judge):
+            return cached
+        model = version, cached.served_model
+        async with self._confirming[model]:
             if model not in self._still_served:
-                heard = await afresh()
-                self._still_served[model] = same = _may_be_one_model(earlier, heard)
-                return earlier if same and heard.status == JudgmentStatus.ERROR else heard
-        return earlier if self._still_served[model] else await afresh()
+                fresh = await evaluate()
+                self._still_served[model] = same = _may_be_same_model(cached, fresh)
+                return cached if same and fresh.status == JudgmentStatus.ERROR else fresh
+        return cached if self._still_served[model] else await evaluate()
 
 
-def _may_be_one_model(earlier: Judgment, heard: Judgment) -> bool:
-    """An outage says nothing of the model, and a cascade need not reach its second stage."""
-    if heard.status == JudgmentStatus.ERROR and heard.served_model is None:
+def _may_be_same_model(cached: Judgment, fresh: Judgment) -> bool:
+    # An outage says nothing about the model.
+    if fresh.status == JudgmentStatus.ERROR and fresh.served_model is None:
         return True
-    before, now = ((one.served_model or "").split(THEN) for one in (earlier, heard))
+    # A cascade need not reach its second stage, so only the stages in both are compared.
+    before, now = ((one.served_model or "").split(THEN) for one in (cached, fresh))
     return all(was == name for was, name in zip(before, now, strict=False))
 
 
-def _judged_elsewhere(store: Store, run: Run, sources: set[str]) -> set[tuple[str, str]]:
-    """Return the runs, each with a version, whose judge listened on another loopback port."""
+def _judged_on_other_ports(
+    store: Store, run: Run, sources: set[str], loopback_urls: LoopbackUrls
+) -> set[tuple[str, str]]:
+    """Return each run id and evaluator version whose judge listened on another loopback port."""
     here = {one.version: urls for one in run.evaluators if (urls := loopback_urls(one.options))}
     return {
         (stored.run.id, one.version)

@@ -1,16 +1,13 @@
 """The earlier results that a new run may use instead of a call."""
 
 import os
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Generic, TypeVar
 
-from pydantic_core import from_json, to_json
-
-from oloproof_runner.cache.selection_bias import Unselected, unselected_runs
+from oloproof_runner.cache.results import CachedResults
+from oloproof_runner.cache.selection_bias import ReusableRuns, unbiased_runs
 from oloproof_runner.cache.variables import (
     EVALUATOR_STATE,
     RETRIEVER_STATE,
@@ -19,15 +16,13 @@ from oloproof_runner.cache.variables import (
     variable_digest,
 )
 from oloproof_runner.dataset.suite import Scenario
-from oloproof_runner.guest.files import UNSTEADY, digest_of
+from oloproof_runner.guest.files import CHANGED_IN_USE, digest_of
 from oloproof_runner.records import Execution, FileRead, Judgment, Run
 from oloproof_runner.store import Store
 from oloproof_runner.store.database import Connection
-from oloproof_runner.store.rows import among, select
-from oloproof_runner.store.tables import EXECUTIONS, JUDGMENTS, Table
+from oloproof_runner.store.rows import in_numbers, select
+from oloproof_runner.store.tables import EXECUTIONS, JUDGMENTS
 from oloproof_runner.values import jsontext
-
-Result = TypeVar("Result", Execution, Judgment)
 
 # A reused result is a copy, which counts only once the run that made it has been pruned.
 _ORIGINAL = "(reused_from IS NULL OR reused_from NOT IN (SELECT id FROM runs))"
@@ -73,41 +68,6 @@ def _untimed(artifacts_json: str | None) -> str | None:
     return jsontext.dumps({kind: data for kind, data in artifacts.items() if kind != _TIMINGS})
 
 
-class CachedResults(Generic[Result]):
-    """Results in a temporary file, so that memory holds only their keys."""
-
-    def __init__(self, table: Table[Result], key: str = "key") -> None:
-        self._key = key
-        self._table: Table[Result] = table
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `close` owns it
-        self._places: dict[str | None, int] = {}
-        self.sources: set[str] = set()
-        """The runs that the results came from."""
-
-    def stock(self, found: Iterable[tuple[int, Result]], run_ids: dict[int, str]) -> None:
-        offset = self._file.tell()
-        for run, result in found:
-            result.reused_from = run_ids[run]
-            self.sources.add(run_ids[run])
-            size = self._file.write(to_json(self._table.values(result)))
-            self._places[getattr(result, self._key)] = offset << 32 | size
-            offset += size
-        self._file.flush()
-
-    def __len__(self) -> int:
-        return len(self._places)
-
-    def get(self, key: str | None) -> Result | None:
-        place = self._places.get(key)
-        if place is None:
-            return None
-        values = from_json(os.pread(self._file.fileno(), place & 0xFFFFFFFF, place >> 32))
-        return self._table.build(dict(zip(self._table.fields, values, strict=True)))
-
-    def close(self) -> None:
-        self._file.close()
-
-
 class Cache:
     def __init__(self) -> None:
         self.executions = CachedResults(EXECUTIONS)
@@ -125,17 +85,17 @@ class Cache:
         cases_of: int,
         conditions: ReuseConditions,
     ) -> None:
-        run_ids, self.redrawn_after = current_runs(connection, identity, root, conditions)
+        run_ids, self.redrawn_after = reusable_runs(connection, identity, root, conditions)
         if not run_ids:
             return
-        runs, parameters = among("run", list(run_ids))
+        runs, parameters = in_numbers("run", list(run_ids))
         newest = f"""rowid IN (
             SELECT max(rowid) FROM executions
             WHERE {runs} AND {_REUSABLE_CALL}
                 AND scenario_id IN (SELECT scenario_id FROM cases WHERE run = ?)
             GROUP BY key)"""
         found = select(connection, EXECUTIONS, newest, [*parameters, cases_of])
-        self.executions.stock(((r, e) for r, e in found if e.output_json is not None), run_ids)
+        self.executions.add_all(((r, e) for r, e in found if e.output_json is not None), run_ids)
 
     def find_retrievals(
         self, connection: Connection, run: Run, root: Path, conditions: ReuseConditions
@@ -146,10 +106,10 @@ class Cache:
         same = dict(connection.execute(query, [run.system.retriever, run.id]).fetchall())
         run_ids = _with_same_files(connection, same, root, _READ_TO_RETRIEVE)
         run_ids = _with_same_variables(connection, run_ids, conditions, RETRIEVER_STATE)
-        run_ids = unselected_runs(connection, run_ids, counts_errors=conditions.counts_errors).runs
+        run_ids = unbiased_runs(connection, run_ids, counts_errors=conditions.counts_errors).runs
         if not run_ids:
             return []
-        runs, parameters = among("run", list(run_ids))
+        runs, parameters = in_numbers("run", list(run_ids))
         newest = f"""rowid IN (
             SELECT max(rowid) FROM executions
             WHERE {runs} AND status = 'OK' AND retrieval_key IS NOT NULL
@@ -158,7 +118,7 @@ class Cache:
                     WHERE run = (SELECT cases_of FROM runs WHERE id = ?))
             GROUP BY retrieval_key)"""
         found = select(connection, EXECUTIONS, newest, [*parameters, run.id])
-        self.retrievals.stock(((r, e) for r, e in found if e.retrieval_json is not None), run_ids)
+        self.retrievals.add_all(((r, e) for r, e in found if e.retrieval_json is not None), run_ids)
         query = f"SELECT DISTINCT path, digest FROM file_reads WHERE {runs} AND {_READ_TO_RETRIEVE}"
         reads = connection.execute(query, parameters).fetchall()
         return [FileRead(path=path, digest=digest) for path, digest in reads]
@@ -174,7 +134,7 @@ class Cache:
         run_ids = dict(connection.execute(query).fetchall())
         if not versions or not run_ids:
             return
-        runs, parameters = among("run", list(run_ids))
+        runs, parameters = in_numbers("run", list(run_ids))
         if conditions.python_versions.intersection(versions):
             current = _with_same_variables(connection, run_ids, conditions, EVALUATOR_STATE)
             runs += """ AND (evaluator_version NOT IN (SELECT unnest(?::JSON::VARCHAR[]))
@@ -195,7 +155,7 @@ class Cache:
                     self.python_judges.add(run_ids[run])
                 yield run, judgment
 
-        self.judgments.stock(noted(), run_ids)
+        self.judgments.add_all(noted(), run_ids)
 
     def close(self) -> None:
         self.executions.close()
@@ -210,22 +170,22 @@ def reusable_keys(
     if not store.has_runs():
         return set()
     with store.database.connect(write=False) as connection:
-        current = current_runs(connection, identity, root, conditions).runs
-        runs, parameters = among("run", [0, *current])
+        current = reusable_runs(connection, identity, root, conditions).runs
+        runs, parameters = in_numbers("run", [0, *current])
         query = f"SELECT DISTINCT key FROM executions WHERE {runs} AND {_REUSABLE_CALL}"
         return {key for (key,) in connection.execute(query, parameters).fetchall()}
 
 
-def current_runs(
+def reusable_runs(
     connection: Connection, identity: str, root: Path, conditions: ReuseConditions | None = None
-) -> Unselected:
+) -> ReusableRuns:
     """Return the runs of this system whose calls may stand for new ones."""
     conditions = conditions or ReuseConditions()
     query = "SELECT number, id FROM runs WHERE identity = ?"
     run_ids = dict(connection.execute(query, [identity]).fetchall())
     run_ids = _with_same_variables(connection, run_ids, conditions, SYSTEM_STATE)
     run_ids = _with_same_files(connection, run_ids, root, _READ_TO_ANSWER)
-    return unselected_runs(connection, run_ids, counts_errors=conditions.counts_errors)
+    return unbiased_runs(connection, run_ids, counts_errors=conditions.counts_errors)
 
 
 def _with_same_variables(
@@ -234,7 +194,7 @@ def _with_same_variables(
     """A run of Python that lacks the state is of format 1, whose variables nobody watched."""
     if not run_ids:
         return {}
-    condition, parameters = among("run", list(run_ids))
+    condition, parameters = in_numbers("run", list(run_ids))
     # An evaluator shares the system's process, and so whatever that has read.
     reads = "true" if state == EVALUATOR_STATE else "NOT judging"
     query = f"""SELECT name, digest, list(run) FROM variable_reads
@@ -254,14 +214,14 @@ def _with_same_files(
 ) -> dict[int, str]:
     if not run_ids:
         return {}
-    condition, parameters = among("run", list(run_ids))
+    condition, parameters = in_numbers("run", list(run_ids))
     query = f"""SELECT path, digest, list(run) FROM file_reads
         WHERE {condition} AND {reads} GROUP BY ALL"""
     today = cache(lambda path: digest_of(Path(root, path)))
     outdated = {
         run
         for path, digest, readers in connection.execute(query, parameters).fetchall()
-        if digest == UNSTEADY or today(path) != digest
+        if digest == CHANGED_IN_USE or today(path) != digest
         for run in readers
     }
     return {run: run_id for run, run_id in run_ids.items() if run not in outdated}

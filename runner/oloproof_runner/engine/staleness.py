@@ -33,7 +33,7 @@ def config_digest(config: SuiteConfig) -> str:
     return jsontext.digest(keys)
 
 
-def look_alike(one: StoredRun, other: StoredRun) -> bool:
+def is_same_system(one: StoredRun, other: StoredRun) -> bool:
     """Whether two runs' systems share their identity, and agree on all that both read."""
     if one.run.system.identity != other.run.system.identity:
         return False

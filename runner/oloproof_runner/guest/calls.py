@@ -15,7 +15,7 @@ from typing import Any
 from oloproof_runner.guest import api, files, staged
 from oloproof_runner.guest.json_encoder import encode
 from oloproof_runner.guest.main_thread import MainThread
-from oloproof_runner.guest.threads import CallResult, Threads
+from oloproof_runner.guest.threads import CallResult, ThreadPool
 
 Message = dict[str, Any]
 _MAX_ERROR_CHARACTERS = 20_000
@@ -74,7 +74,7 @@ class Caller:
         self.root = root
         self.max_bytes = max_bytes
         self.functions: dict[str, Callable[[Any], Any]] = {}
-        self.threads, self.main = Threads(), main
+        self.threads, self.main = ThreadPool(), main
         self._serial: set[str] = set()
         self._async: set[str] = set()
         self._has_async_system = False

@@ -24,7 +24,7 @@ opened: ContextVar[set[str]] = ContextVar("oloproof_opened")
 # The reader of a file that we open to hash it.
 _HASHER = "#hasher"
 # The digest of a file that did not keep one content while it was in use. No file matches it.
-UNSTEADY = "changed while in use"
+CHANGED_IN_USE = "changed while in use"
 
 _LARGEST_HASHED = 256 * 1024 * 1024
 # Hashing more than this would show in a call's latency, so the host does it afterwards.
@@ -178,7 +178,7 @@ class FileWatcher:
         if who == GENERATION:
             opened.get().add(name)
         stamp, (earlier_stamp, earlier) = stamp_of(path), self._seen.get((who, path), (None, None))
-        if stamp == earlier_stamp or earlier == UNSTEADY:
+        if stamp == earlier_stamp or earlier == CHANGED_IN_USE:
             return
         if self.imported is not None:
             if name not in self.imported:
@@ -187,13 +187,13 @@ class FileWatcher:
             return
         digest = None
         if path in self._appended:  # what it held before the app added to it is unknown
-            digest = UNSTEADY
+            digest = CHANGED_IN_USE
         elif not stamp or stamp[0] <= _LARGEST_HASHED_IN_A_CALL:
             digest = digest_of(path)
         if earlier_stamp is None:
             self._report("read", who, name, digest, stamp)
         elif digest is None or digest != earlier:
-            digest = UNSTEADY
+            digest = CHANGED_IN_USE
             self._report("read", who, name, digest, stamp)
         self._seen[who, path] = stamp, digest
 

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from oloproof_runner.guest.threads import AbandonedError, CallResult, SpareLoop, ThreadCall
+from oloproof_runner.guest.threads import AbandonedError, CallResult, LazyLoop, ThreadCall
 
 # It ends a blocking call. Apps use SIGALRM for their own limits, and a late SIGURG is ignored.
 _INTERRUPT = signal.SIGURG
@@ -65,7 +65,7 @@ class MainThread:
 
     def _make(self, job: ThreadCall) -> None:
         # An earlier call may have closed the loop, or unset it with `asyncio.run`.
-        self._loop = SpareLoop() if self._loop.is_closed() else self._loop
+        self._loop = LazyLoop() if self._loop.is_closed() else self._loop
         asyncio.set_event_loop(self._loop)
         self._running = job
         outcome = None if job.done.cancelled() else job.call()

@@ -16,7 +16,7 @@ RAG_OPTIONS = "__oloproof_rag__"
 # Each stage is called by the class's reference with one of these after it.
 RETRIEVE, GENERATE, RERANK = "#retrieve", "#generate", "#rerank"
 # What a stage hands to the runner among its artifacts, which may hold models.
-HANDED_OVER = "#handed-over"
+STAGE_RESULT = "#handed-over"
 
 
 def rag_system(
@@ -79,7 +79,7 @@ def _hand_over(result: Any) -> Any:
 
     if inspect.isawaitable(result):
         return awaited()
-    return current_case().artifact(HANDED_OVER, result)
+    return current_case().artifact(STAGE_RESULT, result)
 
 
 def reranking(function: Any) -> Callable[[Any], Any]:

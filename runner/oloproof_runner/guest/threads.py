@@ -56,7 +56,7 @@ class ThreadCall:
             self.done.set_result(outcome)
 
 
-class SpareLoop(asyncio.SelectorEventLoop):
+class LazyLoop(asyncio.SelectorEventLoop):
     """A thread's loop for `asyncio.get_event_loop()`. It opens its three files on first use."""
 
     def __init__(self) -> None:
@@ -85,11 +85,11 @@ class _Thread(threading.Thread):
         self.start()
 
     def run(self) -> None:
-        loop = SpareLoop()
+        loop = LazyLoop()
         with contextlib.suppress(AbandonedError):
             for job in iter(self.jobs.get, None):
                 # An earlier call may have closed it, or unset it with `asyncio.run`.
-                loop = SpareLoop() if loop.is_closed() else loop
+                loop = LazyLoop() if loop.is_closed() else loop
                 asyncio.set_event_loop(loop)
                 job.deliver(job.call())
         loop.close()
@@ -109,7 +109,7 @@ class _Thread(threading.Thread):
         self.jobs.put(None)
 
 
-class Threads:
+class ThreadPool:
     def __init__(self) -> None:
         self._idle: list[_Thread] = []
         self._busy: dict[asyncio.Task[Any] | None, _Thread] = {}

@@ -10,13 +10,13 @@ from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 from oloproof_runner.guest.main_thread import MainThread
-from oloproof_runner.guest.threads import SpareLoop
+from oloproof_runner.guest.threads import LazyLoop
 
 T = TypeVar("T")
 
 
 class CallingThread(MainThread):
-    """The main thread, while it waits in `wait_for`."""
+    """The main thread, while it waits in `run_blocking`."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__(loop, hears_ctrl_c=True)
@@ -26,10 +26,10 @@ class CallingThread(MainThread):
 calling_thread: ContextVar[CallingThread | None] = ContextVar("oloproof_caller", default=None)
 
 
-def wait_for(work: Coroutine[Any, Any, T]) -> T:
+def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     """Run to the end, on this thread until a function or a running loop needs it for itself."""
     running, own = asyncio._get_running_loop(), _loop_of_this_thread()
-    caller = CallingThread(own if own and own is not running else SpareLoop())
+    caller = CallingThread(own if own and own is not running else LazyLoop())
     context = copy_context()
     if threading.current_thread() is threading.main_thread():
         context.run(calling_thread.set, caller)

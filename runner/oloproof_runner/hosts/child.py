@@ -12,7 +12,7 @@ from oloproof_runner.guest import files
 from oloproof_runner.guest.calls import Message
 from oloproof_runner.hosts.base import Host, LoadedFunction, Role, timed_out
 from oloproof_runner.hosts.dependencies import is_dotenv
-from oloproof_runner.hosts.process import Process
+from oloproof_runner.hosts.process import ChildProcess
 from oloproof_runner.settings import Settings
 from oloproof_runner.values import jsontext
 
@@ -36,7 +36,7 @@ class ChildHost(Host):
         super().__init__(root)
         self._trees = trees
         self._root, self._python, self._settings = root, python, settings
-        self._process: Process | None = None
+        self._process: ChildProcess | None = None
         self._loaded: dict[tuple[str, Role], LoadedFunction] = {}
         # Held to start the process, and by each call that is being tried alone.
         self._turn = asyncio.Lock()
@@ -59,7 +59,7 @@ class ChildHost(Host):
         for path, digest in digests.items():
             self.dependencies.note_read(files.SYSTEM, path, digest)
 
-    async def _import(self, process: Process, reference: str, role: Role) -> LoadedFunction:
+    async def _import(self, process: ChildProcess, reference: str, role: Role) -> LoadedFunction:
         request = {"op": "load", "reference": reference, "role": role}
         _, answered = process.send({**request, "serial": role in self.serial_roles})
         limit = self._settings.import_timeout_s
@@ -100,11 +100,11 @@ class ChildHost(Host):
         }
         return jsontext.digest([reply["interpreter"], added])
 
-    async def _running(self) -> Process:
+    async def _running(self) -> ChildProcess:
         if self._process is not None and not self._process.ended.is_set():
             return self._process
         try:
-            self._process = await Process(self.dependencies.hear).start(
+            self._process = await ChildProcess(self.dependencies.hear).start(
                 self._python,
                 self._root,
                 self.dependencies.variables,
@@ -152,7 +152,7 @@ class ChildHost(Host):
         return reply or {"error": {"kind": "process_died", "message": message}}
 
     async def _try(
-        self, process: Process, request: Message, timeout_s: float, *, alone: bool
+        self, process: ChildProcess, request: Message, timeout_s: float, *, alone: bool
     ) -> Message | None:
         number, answered = process.send(request)
         try:
@@ -168,7 +168,7 @@ class ChildHost(Host):
         await process.kill()
         return timed_out(timeout_s) if alone or on_main_thread else None
 
-    async def _abandon(self, process: Process, number: int, on_main_thread: bool) -> bool:
+    async def _abandon(self, process: ChildProcess, number: int, on_main_thread: bool) -> bool:
         """Give up one call, and say whether the process is fit to go on.
 
         It is not if it cannot answer, or if this call was only waiting for another one's lock.

@@ -84,8 +84,13 @@ class Dependencies:
     def _digest_at(self, path: str, stamp: list[int]) -> str:
         file = Path(self._root, path)
         if self._hashed.get(path, (None,))[0] != stamp:
-            digest = files.digest_of(file) if files.stamp_of(file) == stamp else files.UNSTEADY
-            self._hashed[path] = stamp, digest if files.stamp_of(file) == stamp else files.UNSTEADY
+            digest = (
+                files.digest_of(file) if files.stamp_of(file) == stamp else files.CHANGED_IN_USE
+            )
+            self._hashed[path] = (
+                stamp,
+                digest if files.stamp_of(file) == stamp else files.CHANGED_IN_USE,
+            )
         return self._hashed[path][1]
 
     def note_read(self, reader: str, path: str, digest: str) -> None:

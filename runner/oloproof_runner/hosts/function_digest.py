@@ -21,7 +21,7 @@ _RECORDS = (BaseModel, types.SimpleNamespace, argparse.Namespace)
 
 def code_digest(value: Any) -> str:
     """Cover the code and the constants that it can reach, such as a prompt or a rate."""
-    return jsontext.short_key(repr(list(ingredients(value))))
+    return jsontext.short_key(repr(list(reachable_values(value))))
 
 
 def source_digest(value: Any) -> str:
@@ -45,7 +45,7 @@ def members(instance: Any) -> dict[str, Any]:
     }
 
 
-def ingredients(value: Any) -> Iterator[Any]:
+def reachable_values(value: Any) -> Iterator[Any]:
     return _walk(value, _parts)
 
 

@@ -22,8 +22,8 @@ from oloproof_runner.hosts.calling_thread import calling_thread
 from oloproof_runner.hosts.function_digest import (
     code_digest,
     data_digest,
-    ingredients,
     members,
+    reachable_values,
     source_digest,
 )
 from oloproof_runner.settings import Settings
@@ -97,7 +97,7 @@ class InProcessHost(Host):
         fingerprint[reference] = source_digest(members_but())
         early = functools.partial(members_but, "generate", "count_tokens")
         # A retriever may call `generate`, as to rewrite its query.
-        apart = {"generate", "count_tokens", "getattr"}.isdisjoint(ingredients(early()))
+        apart = {"generate", "count_tokens", "getattr"}.isdisjoint(reachable_values(early()))
         retrieving = early if apart else members_but
         module = inspect.getmodule(type(stages.instance))
         origin = getattr(module, "__file__", None)

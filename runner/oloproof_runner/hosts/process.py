@@ -18,7 +18,7 @@ _DRAIN_S = 0.25
 _EXIT_S = 2
 
 
-class Process(asyncio.SubprocessProtocol):
+class ChildProcess(asyncio.SubprocessProtocol):
     _transport: asyncio.SubprocessTransport
 
     def __init__(self, on_uses: Callable[[list[Use]], None]) -> None:

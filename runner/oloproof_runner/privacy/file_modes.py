@@ -2,9 +2,10 @@
 
 import os
 import stat
-import tempfile
 from contextlib import suppress
 from pathlib import Path
+
+from oloproof_runner.atomic_write import atomic_write
 
 
 def make_private_folder(path: Path) -> None:
@@ -44,8 +45,6 @@ def write_private(path: Path, content: bytes) -> None:
 
 
 def replace_private(path: Path, content: bytes) -> None:
-    """Write aside and then rename, so that no reader ever sees half of the file."""
-    with tempfile.TemporaryDirectory(prefix=".part-", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
+    """Write a private file atomically, so that no reader sees part of it."""
+    with atomic_write(path) as draft:
         write_private(draft, content)
-        draft.replace(path)

@@ -158,7 +158,7 @@ def is_key_name(name: str) -> bool:
     return bool(_KEY_NAME.search(name))
 
 
-def without_keys(url: str) -> str:
+def mask_url_keys(url: str) -> str:
     """Mask the tokens in a URL's path and query, and the values that are named as keys are."""
     parts = urlsplit(url)
     path = "/".join(_MASK if _TOKEN.fullmatch(one) else one for one in parts.path.split("/"))

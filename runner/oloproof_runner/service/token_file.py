@@ -14,7 +14,7 @@ from pathlib import Path
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.privacy.file_modes import make_private_folder, private_opener
 from oloproof_runner.settings import config_folder
-from oloproof_runner.store.journal import is_being_written
+from oloproof_runner.store.files import is_locked
 from oloproof_server.wire import TOKEN_VARIABLE
 
 
@@ -23,7 +23,7 @@ def token_path(host: str, port: int) -> Path:
 
 
 @contextmanager
-def made_token(host: str, port: int) -> Iterator[str]:
+def generated_token(host: str, port: int) -> Iterator[str]:
     """Enter this once listening there, which proves that an earlier file is a dead runner's."""
     token = secrets.token_urlsafe(32)
     with ExitStack() as stack:
@@ -49,6 +49,6 @@ def find_token(host: str, port: int) -> tuple[str, str] | None:
         # `Path.home` raises RuntimeError for a user who has no home.
         with suppress(OSError, RuntimeError):
             path = token_path(numeric, port)
-            if path.stat().st_uid == os.geteuid() and is_being_written(path):
+            if path.stat().st_uid == os.geteuid() and is_locked(path):
                 return numeric, path.read_text()
     return None

@@ -94,6 +94,6 @@ def record_line(record: Record) -> dict[str, Any]:
     return {"table": TABLES[type(record)].name, "record": fields_of(record)}
 
 
-def record_in(line: dict[str, Any]) -> Record:
+def record_from(line: dict[str, Any]) -> Record:
     record: Record = _TABLES_BY_NAME[line["table"]].build(line["record"])
     return record

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from oloproof_runner.privacy.file_modes import restrict
-from oloproof_runner.store.files import log_of, put_in_place
+from oloproof_runner.store.files import log_of, replacing
 
 _MISREAD = re.compile(r"[?\\\ud800-\udfff]")
 
@@ -25,7 +25,7 @@ def temporary_root() -> Path:
     return Path("/tmp") if is_misread(usual) else usual
 
 
-class Alias:
+class DatabaseAlias:
     """A hard link, or a copy where none can be made. A kill loses what is only in its log."""
 
     def __init__(self, original: Path, folder: Path, *, write: bool) -> None:
@@ -43,12 +43,9 @@ class Alias:
         if not (self._original.exists() and self.path.samefile(self._original)):
             draft = self._original.with_suffix(".duckdb.part")
             draft.unlink(missing_ok=True)
-            try:
+            with replacing(self._original, draft):
                 restrict(self.path)
                 _link_or_copy(self.path, draft)
-                put_in_place(draft, self._original)
-            finally:
-                draft.unlink(missing_ok=True)
         log_of(self._original).unlink(missing_ok=True)
 
 

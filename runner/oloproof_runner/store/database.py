@@ -17,10 +17,9 @@ import duckdb
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.privacy.file_modes import is_private, make_private_folder, write_private
 from oloproof_runner.store import files
-from oloproof_runner.store.alias import Alias, is_misread, temporary_root
-from oloproof_runner.store.errors import LOCKED, UPGRADE, unusable
-from oloproof_runner.store.files import log_of
-from oloproof_runner.store.journal import is_being_written
+from oloproof_runner.store.alias import DatabaseAlias, is_misread, temporary_root
+from oloproof_runner.store.errors import LOCKED, UPGRADE, store_error
+from oloproof_runner.store.files import is_locked, log_of
 from oloproof_runner.store.migrations import current_format, migrate
 from oloproof_runner.store.tables import schema
 
@@ -38,7 +37,7 @@ _OTHER_PROGRAM_WAIT_S = 60
 _turns: dict[Path, threading.Lock] = {}
 
 
-def one(connection: Connection, query: str, *parameters: Any) -> Any:
+def fetch_value(connection: Connection, query: str, *parameters: Any) -> Any:
     """Return the first value of the first row, or None."""
     row = connection.execute(query, parameters).fetchone()
     return row[0] if row else None
@@ -50,7 +49,7 @@ class Database:
         self.path = self.home / files.DATABASE
         self.journals = self.home / files.JOURNALS
         self._idle: Connection | None = None
-        self._alias: Alias | None = None
+        self._alias: DatabaseAlias | None = None
 
     @property
     def exists(self) -> bool:
@@ -60,7 +59,7 @@ class Database:
         except (FileNotFoundError, NotADirectoryError):
             return False
         except OSError as error:
-            raise unusable(self.path, error) from error
+            raise store_error(self.path, error) from error
         return True
 
     @property
@@ -97,8 +96,8 @@ class Database:
             for leftover in self.home.glob(f"{files.SCRATCH}/*"):
                 leftover.unlink()
             with self._replacement() as draft, self._attached(self.path, write=True) as connection:
-                is_wide = one(connection, "SELECT has_wide_rows FROM format")
-                make_room(connection)
+                is_wide = fetch_value(connection, "SELECT has_wide_rows FROM format")
+                raise_memory_limit(connection)
                 alias = self._alias_for(draft, write=True)
                 named = _quoted(alias.path if alias else draft)
                 connection.execute(f"CHECKPOINT store; ATTACH {named} AS draft ({_WRITABLE})")
@@ -107,7 +106,7 @@ class Database:
                 for (table,) in connection.execute(tables).fetchall():
                     connection.execute(_USUAL_MEMORY)
                     if is_wide or table in ("runs", "documents"):
-                        make_room(connection)
+                        raise_memory_limit(connection)
                     connection.execute(f'INSERT INTO draft."{table}" FROM "{table}"')
                     connection.execute("CHECKPOINT draft")
                 connection.execute("DETACH draft")
@@ -131,7 +130,7 @@ class Database:
                     # A forked child shares the descriptor, so closing alone might not unlock.
                     fcntl.flock(descriptor, fcntl.LOCK_UN)
         except (OSError, duckdb.Error) as error:
-            raise unusable(self.path, error) from error
+            raise store_error(self.path, error) from error
 
     def _create(self) -> None:
         ignore = self.home / files.IGNORE
@@ -151,7 +150,7 @@ class Database:
                 connection.execute("CHECKPOINT store")
             if version == current_format():
                 return
-            if any(map(is_being_written, self.journals.glob(files.JOURNAL))):
+            if any(map(is_locked, self.journals.glob(files.JOURNAL))):
                 raise HarnessError(
                     f"{self.path} cannot be migrated while an older release has a run in it\n"
                     "    Try again when that run has ended."
@@ -160,7 +159,7 @@ class Database:
                 draft.touch(mode=0o600)
                 shutil.copyfile(self.path, draft)
                 with self._attached(draft, write=True) as connection:
-                    make_room(connection)
+                    raise_memory_limit(connection)
                     migrate(connection, version)
                     connection.execute("CHECKPOINT store")
 
@@ -170,8 +169,8 @@ class Database:
         draft = self.home / files.DRAFT
         _remove(draft)
         try:
-            yield draft
-            files.put_in_place(draft, self.path)
+            with files.replacing(self.path, draft):
+                yield draft
         finally:
             _remove(draft)
 
@@ -215,12 +214,12 @@ class Database:
         finally:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def _alias_for(self, path: Path, write: bool) -> Alias | None:
+    def _alias_for(self, path: Path, write: bool) -> DatabaseAlias | None:
         log_would_leak = (
             write and not is_private(self.home) and self.exists and is_private(self.path)
         )
         if log_would_leak or is_misread(self.path):
-            return Alias(path, self._scratch, write=write)
+            return DatabaseAlias(path, self._scratch, write=write)
         return None
 
     def _format(self, connection: Connection) -> int:
@@ -234,7 +233,7 @@ class Database:
                 f"{current_format()}\n    {UPGRADE}"
             )
         if others and others[0]:
-            make_room(connection)
+            raise_memory_limit(connection)
         return version
 
 
@@ -263,12 +262,12 @@ def _attach(connection: Connection, path: Path, write: bool) -> None:
         time.sleep(0.05)
 
 
-def make_room(connection: Connection) -> None:
+def raise_memory_limit(connection: Connection) -> None:
     """Documents are not cut into pieces, so their queries may need more than the usual memory."""
     connection.execute("SET memory_limit = '2GB'")
 
 
-def admit_wide_rows(connection: Connection) -> None:
+def allow_wide_rows(connection: Connection) -> None:
     """Every later connection gets more memory too, or one such row would lock all of them out."""
-    make_room(connection)
+    raise_memory_limit(connection)
     connection.execute("UPDATE format SET has_wide_rows = true")

@@ -22,7 +22,7 @@ _REMEDIES = {
 }
 
 
-def unusable(path: Path, error: Exception) -> HarnessError:
+def store_error(path: Path, error: Exception) -> HarnessError:
     cause = str(error).strip().partition("\n")[0]
     return HarnessError(f"cannot use the store {path}: {cause}\n    {_remedy(error)}")
 

@@ -1,5 +1,6 @@
 """The files in a store's folder: their names, who may read them, and how one is replaced."""
 
+import fcntl
 import os
 import stat
 from collections.abc import Iterable, Iterator
@@ -7,6 +8,7 @@ from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from oloproof_runner.atomic_write import atomic_write
 from oloproof_runner.privacy.file_modes import restrict
 
 DATABASE = "store.duckdb"
@@ -69,15 +71,28 @@ def discard_log_and_journals(home: Path) -> None:
         journal.unlink()
 
 
-def put_in_place(draft: Path, path: Path) -> None:
-    """Replace a file whole and durably. It keeps its owner, even when root replaces it."""
-    restrict(draft)
-    with suppress(OSError):
-        found = path.stat()
-        os.chown(draft, found.st_uid, found.st_gid)
-    _sync(draft)
-    draft.rename(path)
-    _sync(path.parent)
+@contextmanager
+def replacing(path: Path, draft: Path) -> Iterator[None]:
+    """Replace a database file, atomically and durably, with the draft that the block writes.
+
+    The new file is private, and keeps the old one's owner even when root replaces it.
+    """
+    with atomic_write(path, draft=draft, durable=True):
+        yield
+        restrict(draft)
+        with suppress(OSError):
+            found = path.stat()
+            os.chown(draft, found.st_uid, found.st_gid)
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a live process holds the file's lock. The kernel frees it when its holder dies."""
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
 
 
 @contextmanager
@@ -87,8 +102,3 @@ def opened(path: Path) -> Iterator[int]:
         yield descriptor
     finally:
         os.close(descriptor)
-
-
-def _sync(path: Path) -> None:
-    with opened(path) as descriptor:
-        os.fsync(descriptor)

@@ -24,15 +24,6 @@ from oloproof_runner.values import jsontext
 _encode = partial(to_json, inf_nan_mode="null")
 
 
-def is_being_written(path: Path) -> bool:
-    with suppress(FileNotFoundError), path.open("rb") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-    return False
-
-
 def wait_for_writer(path: Path) -> None:
     with suppress(FileNotFoundError), path.open("rb") as file:
         fcntl.flock(file, fcntl.LOCK_SH)

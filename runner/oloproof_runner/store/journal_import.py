@@ -10,9 +10,9 @@ from typing import BinaryIO
 
 from oloproof_runner.records import Run
 from oloproof_runner.run_status import as_killed
-from oloproof_runner.store.database import Connection, admit_wide_rows, one
-from oloproof_runner.store.files import JOURNAL
-from oloproof_runner.store.journal import is_being_written, read_line
+from oloproof_runner.store.database import Connection, allow_wide_rows, fetch_value
+from oloproof_runner.store.files import JOURNAL, is_locked
+from oloproof_runner.store.journal import read_line
 from oloproof_runner.store.tables import JOURNALED_COLUMNS, PIECE_CHARACTERS, PIECES
 from oloproof_runner.values import jsontext
 
@@ -40,12 +40,12 @@ def parse_run(text: str) -> Run:
     return Run.model_validate(jsontext.loads(text))
 
 
-def fold_all(connection: Connection, journals: Path) -> list[Path]:
+def import_journals(connection: Connection, journals: Path) -> list[Path]:
     """Return the journals whose writer has died. Nothing more will be read from them."""
     alive, dead = set(), []
     for path in sorted(journals.glob(JOURNAL)):
         # Asked before folding: a writer found dead has nothing more to add.
-        is_alive = is_being_written(path)
+        is_alive = is_locked(path)
         _fold(connection, path)
         if is_alive:
             alive.add(path.name)
@@ -59,7 +59,9 @@ def fold_all(connection: Connection, journals: Path) -> list[Path]:
 
 
 def _close_if_running(connection: Connection, run_id: str, last_seen: float | None) -> None:
-    text = one(connection, "SELECT record FROM runs WHERE id = ? AND status = 'RUNNING'", run_id)
+    text = fetch_value(
+        connection, "SELECT record FROM runs WHERE id = ? AND status = 'RUNNING'", run_id
+    )
     if text is not None:
         ended = datetime.fromtimestamp(last_seen, UTC) if last_seen else None
         save_run(connection, as_killed(parse_run(text), ended))
@@ -105,7 +107,7 @@ def _fold_some(connection: Connection, run: int, offset: int, chunks: Iterator[l
         for table, texts in rows.items():
             # Only content is cut into pieces. An id or a slice's name can be long too.
             if table != PIECES.encode() and max(map(len, texts)) > 2 * PIECE_CHARACTERS:
-                admit_wide_rows(connection)
+                allow_wide_rows(connection)
             connection.execute(_INSERTS[table], [run, (b"[%b]" % b",".join(texts)).decode()])
     if damaged:
         # It may have named a file that the system read, so no answer is known to be current.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from oloproof_runner.records import Run
-from oloproof_runner.store.database import Connection, make_room
+from oloproof_runner.store.database import Connection, raise_memory_limit
 from oloproof_runner.store.journal_import import parse_run
 from oloproof_runner.store.tables import JOURNALED_COLUMNS
 from oloproof_runner.values import jsontext
@@ -50,7 +50,7 @@ class Inventory:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        make_room(connection)
+        raise_memory_limit(connection)
 
     def runs(self) -> list[Run]:
         """Return the newest first."""
@@ -71,7 +71,7 @@ def remove(
     connection: Connection, run_ids: Collection[str], documents: Collection[int] = ()
 ) -> None:
     """Cases stay while another run shares them."""
-    make_room(connection)
+    raise_memory_limit(connection)
     connection.begin()
     for query in (
         _HAND_DOWN_READS,

@@ -7,7 +7,7 @@ from typing import Any
 
 from oloproof_runner.errors import HarnessError
 from oloproof_runner.records import Run
-from oloproof_runner.store.database import Connection, Database, one
+from oloproof_runner.store.database import Connection, Database, fetch_value
 from oloproof_runner.store.tables import CASES, EXECUTIONS, JUDGMENTS, R, Table
 from oloproof_runner.values import jsontext
 
@@ -37,7 +37,10 @@ def connect_to_run(stored: RunLocation) -> Iterator[Connection]:
     A removed run would otherwise read as one with no cases, or as the run that took its number.
     """
     with stored.database.connect(write=False) as connection:
-        if one(connection, f"SELECT id FROM runs WHERE number = {stored.number}") != stored.run.id:
+        if (
+            fetch_value(connection, f"SELECT id FROM runs WHERE number = {stored.number}")
+            != stored.run.id
+        ):
             raise HarnessError(f"{stored.run.id} was removed from the store while it was in use")
         yield connection
 
@@ -108,12 +111,12 @@ def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
 def _pieces(connection: Connection, run: int, numbers: list[int]) -> dict[int, str]:
     if not numbers:
         return {}
-    condition, parameters = among("number", numbers)
+    condition, parameters = in_numbers("number", numbers)
     query = f"SELECT number, text FROM pieces WHERE run = ? AND {condition}"
     return dict(connection.execute(query, [run, *parameters]).fetchall())
 
 
-def among(column: str, numbers: Sequence[int]) -> tuple[str, list[Any]]:
+def in_numbers(column: str, numbers: Sequence[int]) -> tuple[str, list[Any]]:
     """Return a condition for a set of numbers. Its range lets DuckDB skip row groups."""
     condition = f"{column} BETWEEN ? AND ? AND {column} IN (SELECT unnest(?::JSON::BIGINT[]))"
     return condition, [min(numbers), max(numbers), jsontext.dumps(list(numbers))]

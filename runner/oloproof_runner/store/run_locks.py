@@ -7,8 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from oloproof_runner.privacy.file_modes import private_opener
-from oloproof_runner.store.files import HOLD
-from oloproof_runner.store.journal import is_being_written
+from oloproof_runner.store.files import HOLD, is_locked
 
 
 @contextmanager
@@ -27,7 +26,7 @@ def hold(home: Path, run_ids: Iterable[str]) -> Iterator[None]:
 def held(home: Path) -> set[str]:
     """Return the runs that live processes hold."""
     run_ids: set[str] = set()
-    for path in filter(is_being_written, home.glob(HOLD)):
+    for path in filter(is_locked, home.glob(HOLD)):
         with suppress(FileNotFoundError):
             run_ids.update(path.read_text().split())
     return run_ids
@@ -35,5 +34,5 @@ def held(home: Path) -> set[str]:
 
 def remove_abandoned(home: Path) -> None:
     for path in home.glob(HOLD):
-        if not is_being_written(path):
+        if not is_locked(path):
             path.unlink(missing_ok=True)

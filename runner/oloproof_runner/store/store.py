@@ -11,10 +11,16 @@ from oloproof_gatekeeper.vocabulary import Completeness, RunStatus
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.records import CaseRecord, Record, Run
 from oloproof_runner.run_status import KILLED, as_killed
-from oloproof_runner.store.database import Connection, Database, admit_wide_rows, make_room, one
-from oloproof_runner.store.files import JOURNAL, log_of
-from oloproof_runner.store.journal import Journal, is_being_written, wait_for_writer
-from oloproof_runner.store.journal_import import fold_all, parse_run, run_text, save_run
+from oloproof_runner.store.database import (
+    Connection,
+    Database,
+    allow_wide_rows,
+    fetch_value,
+    raise_memory_limit,
+)
+from oloproof_runner.store.files import JOURNAL, is_locked, log_of
+from oloproof_runner.store.journal import Journal, wait_for_writer
+from oloproof_runner.store.journal_import import import_journals, parse_run, run_text, save_run
 from oloproof_runner.store.removal import Inventory, Removal, remove
 from oloproof_runner.store.run_locks import held, hold, remove_abandoned
 from oloproof_runner.store.stored_run import StoredRun
@@ -47,7 +53,7 @@ class Store:
         self.journals = self.database.journals
 
     @classmethod
-    def holding(cls, stored: StoredRun) -> "Store":
+    def of_run(cls, stored: StoredRun) -> "Store":
         """Return a run's store, without starting DuckDB a second time."""
         store = cls(stored.database.home)
         store.database = stored.database
@@ -81,7 +87,7 @@ class Store:
     def writing(self) -> Iterator[Connection]:
         """Connect for writing, after importing every journal. For use inside the runner only."""
         with self.database.connect(write=True) as connection:
-            for path in fold_all(connection, self.journals):
+            for path in import_journals(connection, self.journals):
                 self._remove_journal(connection, path)
             yield connection
 
@@ -98,13 +104,13 @@ class Store:
         if not self.exists:
             return []
         with self._reading() as connection:
-            make_room(connection)
+            raise_memory_limit(connection)
             return connection.execute(query, parameters).fetchall()
 
     def begin(self, run: Run, cases: Iterable[CaseRecord], *, reusable: bool = True) -> Journal:
         """Enter a run and return its journal. `cases` is read only if the store lacks them."""
         with self._beginning() as (connection, stack):
-            if one(connection, "SELECT number FROM runs WHERE id = ?", run.id):
+            if fetch_value(connection, "SELECT number FROM runs WHERE id = ?", run.id):
                 raise AlreadyStoredError(run.id)
             journal = stack.enter_context(closing(Journal(self.journals / run.id)))
             _enter(connection, run, journal, cases, reusable=reusable)
@@ -123,7 +129,9 @@ class Store:
         try:
             journal.flush()
             with self.writing() as connection:
-                folded = one(connection, "SELECT folded_bytes FROM runs WHERE id = ?", run.id)
+                folded = fetch_value(
+                    connection, "SELECT folded_bytes FROM runs WHERE id = ?", run.id
+                )
                 if folded != journal.size:
                     raise HarnessError(
                         f"records of {run.id} were lost from {journal.path} while it ran\n"
@@ -134,7 +142,7 @@ class Store:
         finally:
             journal.close()
 
-    def adopt(self, run: Run, records: Iterable[Record], origin: Any = None) -> StoredRun:
+    def import_run(self, run: Run, records: Iterable[Record], origin: Any = None) -> StoredRun:
         """Store a run that was made elsewhere, unless it is here. Nothing of it is ever reused.
 
         `origin` becomes its ORIGIN document, in the same step that enters the run.
@@ -168,7 +176,7 @@ class Store:
                     found = None
                 if not found:
                     journal = stack.enter_context(closing(Journal(path)))
-                    make_room(connection)
+                    raise_memory_limit(connection)
                     connection.begin()
                     _enter(
                         connection, run.model_copy(update=unfinished), journal, (), reusable=False
@@ -229,7 +237,8 @@ class Store:
 
     def fetched_ids(self) -> set[str]:
         """Return the runs that came from bundles, which `latest~N` does not count."""
-        return {one for (one,) in self._rows("SELECT id FROM documents WHERE kind = ?", ORIGIN)}
+        rows = self._rows("SELECT id FROM documents WHERE kind = ?", ORIGIN)
+        return {run_id for (run_id,) in rows}
 
     def run(self, reference: str) -> StoredRun:
         """Find `latest`, `latest~N`, an id, or a unique start or end of one."""
@@ -253,7 +262,7 @@ class Store:
     def _stored(self, row: tuple[Any, ...]) -> StoredRun:
         number, cases_of, record = row
         run = parse_run(record)
-        if run.status == RunStatus.RUNNING and not is_being_written(self.journals / run.id):
+        if run.status == RunStatus.RUNNING and not is_locked(self.journals / run.id):
             # It has ended since, or it died and this store cannot be written to say so.
             now = self._rows("SELECT record FROM runs WHERE id = ?", run.id)
             run = parse_run(now[0][0]) if now else run
@@ -263,7 +272,7 @@ class Store:
     def put(self, kind: str, document_id: str, run_id: str | None, body: Any) -> None:
         """Keep a JSON document, such as a verdict. It replaces one of the same kind and id."""
         with self.writing() as connection:
-            make_room(connection)
+            raise_memory_limit(connection)
             connection.begin()
             _put(connection, kind, document_id, run_id, body)
             connection.commit()
@@ -291,8 +300,8 @@ def _enter(
     reusable: bool,
 ) -> None:
     cases_digest = jsontext.digest([run.suite_digest, run.slices]) if reusable else None
-    number = one(connection, "SELECT coalesce(max(number), 0) + 1 FROM runs")
-    cases_of = one(
+    number = fetch_value(connection, "SELECT coalesce(max(number), 0) + 1 FROM runs")
+    cases_of = fetch_value(
         connection,
         """SELECT run FROM cases WHERE run = (
             SELECT max(cases_of) FROM runs WHERE cases_digest = ?)
@@ -311,7 +320,7 @@ def _enter(
 
 def _admitted(connection: Connection, text: str) -> str:
     if len(text) > _WIDE_JSON:
-        admit_wide_rows(connection)
+        allow_wide_rows(connection)
     return text
 
 

@@ -15,7 +15,14 @@ from oloproof_runner.records import (
     SpanRecord,
 )
 from oloproof_runner.store.database import Connection
-from oloproof_runner.store.rows import BATCH, RunLocation, among, connect_to_run, query_run, select
+from oloproof_runner.store.rows import (
+    BATCH,
+    RunLocation,
+    connect_to_run,
+    in_numbers,
+    query_run,
+    select,
+)
 from oloproof_runner.store.tables import CASES, EXECUTIONS, JUDGMENTS, SPANS, R, Table
 from oloproof_runner.values import jsontext
 
@@ -98,7 +105,7 @@ class StoredRun(RunLocation):
             yield from (span for _, span in own)
 
     def records(self) -> Iterator[Record]:
-        """Yield all that `Store.adopt` needs to hold this run."""
+        """Yield all that `Store.import_run` needs to hold this run."""
         tables: list[Table[Any]] = [CASES, EXECUTIONS, JUDGMENTS]
         for table in tables:
             for page in self._pages(None):
@@ -108,7 +115,7 @@ class StoredRun(RunLocation):
         yield from self.spans()
 
     def _select(self, connection: Connection, table: Table[R], page: list[int]) -> list[R]:
-        condition, parameters = among("position", page)
+        condition, parameters = in_numbers("position", page)
         owned = select(
             connection, table, f"run = {self.number_in(table)} AND {condition}", parameters
         )

@@ -55,7 +55,7 @@ def caseless(text: str) -> str:
     return unicodedata.normalize("NFD", unicodedata.normalize("NFD", text).casefold())
 
 
-def holds_number(text: str, number: Decimal) -> bool:
+def contains_number(text: str, number: Decimal) -> bool:
     """Whether the text has this number, other than as part of a longer number or of a name."""
     for found in _NUMBER.finditer(text):
         if found.start() and _NAME_CHARACTER.match(text, found.start() - 1):
@@ -79,12 +79,12 @@ def same_value(left: Any, right: Any) -> bool:
     return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
 
 
-def cells_like(cells: Any, like: Any) -> Any:
+def coerce_cells(cells: Any, like: Any) -> Any:
     """Read CSV cells as numbers or booleans wherever the value they are compared with is one."""
     if isinstance(cells, dict) and isinstance(like, dict):
-        return {key: cells_like(cell, like.get(key)) for key, cell in cells.items()}
+        return {key: coerce_cells(cell, like.get(key)) for key, cell in cells.items()}
     if isinstance(cells, list) and isinstance(like, list) and len(cells) == len(like):
-        return list(map(cells_like, cells, like))
+        return list(map(coerce_cells, cells, like))
     if isinstance(cells, str) and isinstance(like, bool):
         return _BOOLEAN_CELLS.get(cells.strip().lower(), cells)
     if isinstance(cells, str) and isinstance(like, int | float):

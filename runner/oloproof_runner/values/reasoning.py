@@ -60,7 +60,7 @@ def holds_reasoning(output_json: str | None) -> bool:
         return True
 
 
-def names_tag(text: str) -> bool:
+def mentions_reasoning_tag(text: str) -> bool:
     """Whether a pattern or an expected text asks about the block itself."""
     return bool(_TAG.search(text.replace("\\", "")))
 

@@ -9,7 +9,7 @@ from oloproof_runner.cache.reuse import reusable_keys
 from oloproof_runner.errors import HarnessError
 from oloproof_runner.records import FileRead
 from oloproof_runner.store import Store, migrations, store
-from oloproof_runner.store.errors import unusable
+from oloproof_runner.store.errors import store_error
 from oloproof_runner.store.rows import query_run
 from support.store import cases, execution, outputs
 
@@ -72,18 +72,18 @@ def test_a_second_fetcher_waits_for_the_whole_run(workdir, run, tmp_path, monkey
     def records():
         with pytest.raises(store.NoSuchRunError):
             Store(home).run("latest")
-        second.append(pool.submit(Store(home).adopt, original.run, ()))
+        second.append(pool.submit(Store(home).import_run, original.run, ()))
         assert waiting.wait(30)
         yield from original.records()
 
     with ThreadPoolExecutor() as pool:
-        Store(home).adopt(original.run, records(), {"address": "elsewhere"})
+        Store(home).import_run(original.run, records(), {"address": "elsewhere"})
     assert second[0].result().run == original.run
 
 
 def test_the_list_of_runs_names_them_as_references_do(workdir, run):
     ours = workdir.store.run("latest").run
-    workdir.store.adopt(ours.model_copy(update={"id": run.id}), (), {"address": "elsewhere"})
+    workdir.store.import_run(ours.model_copy(update={"id": run.id}), (), {"address": "elsewhere"})
     listed = [line.split()[:2] for line in workdir.cli("runs").out.splitlines() if "run_" in line]
     assert listed == [["fetched", run.id], ["latest", ours.id]]
 
@@ -114,7 +114,7 @@ def test_git_ignores_a_folder_that_holds_only_the_store(tmp_path, found, ignored
 
 
 def test_a_lack_of_memory_is_not_blamed_on_the_file(tmp_path):
-    assert "move it away" not in str(unusable(tmp_path, duckdb.OutOfMemoryException("no room")))
+    assert "move it away" not in str(store_error(tmp_path, duckdb.OutOfMemoryException("no room")))
 
 
 def test_a_long_value_that_is_not_content_does_not_lock_every_command_out(workdir, run):

@@ -71,7 +71,7 @@ def test_an_adopted_run_is_whole_and_never_reused(workdir, tmp_path):
     original = workdir.store.run("latest")
     other = Store(tmp_path / "other")
     for _ in range(2):
-        copy = other.adopt(original.run, original.records())
+        copy = other.import_run(original.run, original.records())
     assert (copy.run, list(copy.records())) == (original.run, list(original.records()))
     assert reusable_keys(other, original.run.system.identity, workdir.path) == set()
     assert len(reusable_keys(workdir.store, original.run.system.identity, workdir.path)) == 3

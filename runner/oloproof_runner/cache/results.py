@@ -1,0 +1,48 @@
+"""Holds the results that a run may reuse, and looks them up by key."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+from typing import Generic, TypeVar
+
+from pydantic_core import from_json, to_json
+
+from oloproof_runner.records import Execution, Judgment
+from oloproof_runner.store.tables import Table
+
+Result = TypeVar("Result", Execution, Judgment)
+
+
+class CachedResults(Generic[Result]):
+    """Results in a temporary file, so that memory holds only their keys."""
+
+    def __init__(self, table: Table[Result], key: str = "key") -> None:
+        self._key = key
+        self._table: Table[Result] = table
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `close` owns it
+        self._locations: dict[str | None, int] = {}
+        self.sources: set[str] = set()
+        """The runs that the results came from."""
+
+    def add_all(self, found: Iterable[tuple[int, Result]], run_ids: dict[int, str]) -> None:
+        offset = self._file.tell()
+        for run, result in found:
+            result.reused_from = run_ids[run]
+            self.sources.add(run_ids[run])
+            size = self._file.write(to_json(self._table.values(result)))
+            self._locations[getattr(result, self._key)] = offset << 32 | size
+            offset += size
+        self._file.flush()
+
+    def __len__(self) -> int:
+        return len(self._locations)
+
+    def get(self, key: str | None) -> Result | None:
+        location = self._locations.get(key)
+        if location is None:
+            return None
+        values = from_json(os.pread(self._file.fileno(), location & 0xFFFFFFFF, location >> 32))
+        return self._table.build(dict(zip(self._table.fields, values, strict=True)))
+
+    def close(self) -> None:
+        self._file.close()
