@@ -120,7 +120,7 @@ def in_a_fold(trial: Trial) -> str:
 def in_a_recovery(trial: Trial) -> str:
     trial.write_project()
     kill_at_case(trial, trial.random.randrange(5, trial.n_cases))
-    kill(trial, "recovery", inside(store, "fold_all"), "runs")
+    kill(trial, "recovery", inside(store, "import_journals"), "runs")
     return trial.check_recovery()
 
 

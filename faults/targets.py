@@ -15,7 +15,7 @@ from oloproof_runner.evaluators.judges.verdicts import read_verdict
 from oloproof_runner.net.retry import AttemptError
 from oloproof_runner.records import CallStatus, Execution
 from oloproof_runner.store.journal import Journal
-from oloproof_runner.store.journal_import import fold_all
+from oloproof_runner.store.journal_import import import_journals
 from oloproof_runner.store.rows import select
 from oloproof_runner.store.tables import EXECUTIONS, schema
 from oloproof_runner.systems import body_template
@@ -154,7 +154,7 @@ def journals(data: bytes) -> None:
         lines = journal.path.read_bytes()
         at, patch = int.from_bytes(damage[:2]) % (len(lines) + 1), damage[2:]
         journal.path.write_bytes(lines[:at] + patch + lines[at + len(patch) :])
-        fold_all(connection, Path(folder))
+        import_journals(connection, Path(folder))
     read = [record for _, record in select(connection, EXECUTIONS, "true", [])]
     positions = [record.position for record in read]
     assert positions == (sorted(set(positions) & {0, 1, 2}) if patch else [0, 1, 2])

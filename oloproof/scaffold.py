@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
-from oloproof_runner.values.code_references import names_code
+from oloproof_runner.values.code_references import check_reference
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _STARTER = "starter"
@@ -38,7 +38,7 @@ def project_files(
     }
     if system is not None:
         try:
-            names_code(system)
+            check_reference(system)
         except ValueError as error:
             raise ConfigError(Problem(str(error), key="--system")) from error
         del files["app.py"]

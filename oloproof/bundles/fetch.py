@@ -57,7 +57,9 @@ def fetch_run(
     with _opened(place, settings) as bundle:
         side = bundle.candidate
         origin = side.model_dump(mode="json", include={"withheld", "standings"})
-        return store.adopt(side.run, bundle.records(side), origin | {"address": bundle.address})
+        return store.import_run(
+            side.run, bundle.records(side), origin | {"address": bundle.address}
+        )
 
 
 @contextmanager

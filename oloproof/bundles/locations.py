@@ -2,7 +2,6 @@
 
 import os
 import re
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -12,6 +11,7 @@ from typing import Protocol
 
 from oloproof.bundles.format import MANIFEST
 from oloproof.bundles.reader import read_start
+from oloproof_runner.atomic_write import atomic_write
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import Settings
 
@@ -59,12 +59,8 @@ class Folder:
     def put(self, file: Path) -> None:
         """A push is for others to read and holds only what may leave, so the umask applies."""
         self.path.mkdir(parents=True, exist_ok=True)
-        unfinished = self.path / f".{secrets.token_hex(8)}.part"
-        try:
-            shutil.copyfile(file, unfinished)
-            unfinished.replace(self.path / file.name)
-        finally:
-            unfinished.unlink(missing_ok=True)
+        with atomic_write(self.path / file.name) as draft:
+            shutil.copyfile(file, draft)
 
     def bundles(self) -> list[str]:
         own = [""] if os.path.lexists(self.path / MANIFEST) else []

@@ -54,7 +54,7 @@ def push(
 
 
 def _send(outcome: GateResult, target: Location, within: Collection[Egress]) -> str:
-    journals = Store.holding(outcome.candidate).journals
+    journals = Store.of_run(outcome.candidate).journals
     if isinstance(target, Folder) and target.path.resolve() == journals.resolve():
         raise ConfigError("the store would take the bundle for a run's journal")
     allowed = set(outcome.candidate.run.egress) & set(within)

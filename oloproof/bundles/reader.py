@@ -158,7 +158,7 @@ class Bundle:
         return [self.candidate, *([self.comparison.baseline] if self.comparison else [])]
 
     def records(self, side: BundleRun) -> Iterator[Record]:
-        """Yield what `Store.adopt` takes, or raise BadBundleError at the first flaw."""
+        """Yield what `Store.import_run` takes, or raise BadBundleError at the first flaw."""
         name = self._stored_as(names.CASES if side is self.candidate else names.BASELINE_CASES)
         checker = CaseChecker(side.run)
         for number, row in self._values(name):

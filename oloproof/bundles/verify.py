@@ -105,7 +105,7 @@ def verify(bundle: Bundle, gatekeeper: Gatekeeper = embedded_gatekeeper) -> Veri
 
 def _decide_again(bundle: Bundle, store: Store, gatekeeper: Gatekeeper) -> GateResult:
     gate, hidden = bundle.candidate.gate, bundle.candidate.withheld_slices
-    runs = [store.adopt(side.run, bundle.records(side)) for side in bundle.runs]
+    runs = [store.import_run(side.run, bundle.records(side)) for side in bundle.runs]
     candidate, *baseline = map(_observe, runs, bundle.runs)
     question = AssessmentRequest(
         candidate=candidate,

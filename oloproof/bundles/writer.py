@@ -45,7 +45,7 @@ def write_bundle(
     compress: bool = False,
 ) -> Manifest:
     """Fill an empty folder. The same outcome and store always give the same bytes."""
-    writer = _Writer(folder, compress, Store.holding(outcome.candidate))
+    writer = _Writer(folder, compress, Store.of_run(outcome.candidate))
     question, run = outcome.question, outcome.candidate.run
     named = named_scopes(question, allowed, allowed_of_baseline)
     candidate = writer.side(names.CASES, outcome.candidate, question.candidate, allowed)

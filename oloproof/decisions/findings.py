@@ -56,7 +56,7 @@ def pair_findings(
 
 def _share_a_server(candidate: StoredRun, baseline: StoredRun) -> bool:
     ours, theirs = candidate.run, baseline.run
-    source = source_of(Store.holding(baseline), theirs)
+    source = source_of(Store.of_run(baseline), theirs)
     if source is None or source.may_share_server_with != ours.id:
         return False
     if ours.system.kind == "http":

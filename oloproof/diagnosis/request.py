@@ -6,7 +6,7 @@ from oloproof_runner.errors import ConfigError, Problem, did_you_mean
 from oloproof_runner.records import Run
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.systems.intervention import Intervention
-from oloproof_runner.values.code_references import names_code
+from oloproof_runner.values.code_references import check_reference
 
 _INTERVENTIONS = ("gold-context", "top-k", "reranker")
 _RANKINGS = ("hit_rate", "recall", "mrr", "ndcg")
@@ -61,7 +61,7 @@ def _intervention(name: str, top_k: int | None, reranker: str | None) -> Interve
         return Intervention("top_k", top_k=top_k)
     if reranker is not None:
         try:
-            return Intervention("reranker", reranker=names_code(reranker))
+            return Intervention("reranker", reranker=check_reference(reranker))
         except ValueError as error:
             raise _refusal("--reranker", str(error)) from error
     return Intervention("gold_context")

@@ -12,7 +12,7 @@ from oloproof.decisions.sources import source_of
 from oloproof_gatekeeper.policy import ComparisonRule
 from oloproof_gatekeeper.results import Verdict
 from oloproof_gatekeeper.vocabulary import Completeness, DecisionState, ReleaseAction
-from oloproof_runner.engine.staleness import look_alike
+from oloproof_runner.engine.staleness import is_same_system
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.records import Run
 from oloproof_runner.store import NoSuchRunError, Store, StoredRun
@@ -63,7 +63,7 @@ class BaselineFinder:
             return None
         verdicts = GateRecords(self.store).verdicts_of(named.run.id)
         was_blocked = any(map(may_be_a_regression, verdicts))
-        if any(map(_regressed, verdicts)) or (was_blocked and look_alike(candidate, named)):
+        if any(map(_regressed, verdicts)) or (was_blocked and is_same_system(candidate, named)):
             return self.find(_newest_accepted(self.store, age))
         return None
 

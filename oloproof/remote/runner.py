@@ -22,7 +22,7 @@ from oloproof_runner.service.wire import (
     RunRequest,
     execution_from,
     judgment_from,
-    record_in,
+    record_from,
 )
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store
@@ -85,7 +85,7 @@ class RemoteRunner:
                 # In the order they began, which makes the candidate `latest`.
                 ended, self._uncopied = self._uncopied, []
                 for one in ended:
-                    self._store.adopt(one.run, one.records())
+                    self._store.import_run(one.run, one.records())
         except OloproofError:
             self._uncopied.clear()
             # The first error is the one to report.
@@ -143,7 +143,7 @@ class RemoteSession:
             for line in map(jsontext.loads, response.iter_lines()):
                 if "run" in line:
                     return
-                yield record_in(line)
+                yield record_from(line)
             raise httpx.ReadError("the stream was cut short")
 
     @asynccontextmanager

@@ -14,7 +14,7 @@ from oloproof.reports.usage import RunUsage
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.vocabulary import ReleaseAction, Trust
 from oloproof_runner.egress import Egress
-from oloproof_runner.engine.staleness import look_alike
+from oloproof_runner.engine.staleness import is_same_system
 from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.privacy.slice_names import aliases, named_scopes, renamed
 from oloproof_runner.store import ORIGIN, Store, StoredRun
@@ -128,7 +128,7 @@ def _uncompared(outcome: GateResult) -> Iterator[str]:
         return
     from oloproof_gatekeeper.metrics.pairs import incomparability
 
-    if look_alike(outcome.candidate, outcome.baseline):
+    if is_same_system(outcome.candidate, outcome.baseline):
         yield "The candidate and the baseline have the same identity: nothing we can see differs."
     if _lacks_ruled_slices(outcome, outcome.baseline):
         yield (
@@ -145,5 +145,5 @@ def _lacks_ruled_slices(outcome: GateResult, baseline: StoredRun) -> bool:
     scopes = (getattr(decision.rule, "scope", GLOBAL) for decision in decisions)
     if all(scope == GLOBAL or scope.startswith("slice/metadata.") for scope in scopes):
         return False
-    origins = Store.holding(baseline).documents(ORIGIN, run_ids=[baseline.run.id])
+    origins = Store.of_run(baseline).documents(ORIGIN, run_ids=[baseline.run.id])
     return any({Egress.RAW_OUTPUTS, Egress.ARTIFACTS} & set(one["withheld"]) for one in origins)

@@ -12,7 +12,7 @@ from oloproof_runner.records import Run
 from oloproof_runner.store import StoredRun
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick
-from oloproof_runner.values.equality import cells_like, same_value
+from oloproof_runner.values.equality import coerce_cells, same_value
 
 _MOST_CLASSES = 20
 _BY_LABEL = ("predictive_correct", "predictive_precision", "predictive_recall")
@@ -49,10 +49,10 @@ def classifier_grids(stored: StoredRun, allowed: Collection[Egress]) -> Iterator
         label, score = pick(output, settings.label_field), pick(output, settings.score_field)
         if label not in (ABSENT, None):
             pairs[
-                _class(cells_like(truth, label) if scenario.from_csv else truth), _class(label)
+                _class(coerce_cells(truth, label) if scenario.from_csv else truth), _class(label)
             ] += 1
         if type(score) in (int, float) and 0 <= score <= 1:
-            truth = cells_like(truth, settings.positive) if scenario.from_csv else truth
+            truth = coerce_cells(truth, settings.positive) if scenario.from_csv else truth
             scored.append((score, same_value(truth, settings.positive)))
     # The names of the classes are outputs and expected values.
     if pairs:

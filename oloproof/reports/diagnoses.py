@@ -51,7 +51,7 @@ class DiagnosisSummary:
 
 
 def diagnoses(stored: StoredRun, allowed: Collection[Egress]) -> list[DiagnosisSummary]:
-    documents = Store.holding(stored).documents("diagnosis", run_ids=[stored.run.id])
+    documents = Store.of_run(stored).documents("diagnosis", run_ids=[stored.run.id])
     return [
         DiagnosisSummary(
             id=document["id"],

@@ -11,7 +11,7 @@ from oloproof.diagnosis.session import DiagnosisSession
 from oloproof.sdk.arguments import Arguments, System
 from oloproof_runner.engine.embedded import EmbeddedRunner
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.hosts.calling_thread import wait_for
+from oloproof_runner.hosts.calling_thread import run_blocking
 
 Reranker = Callable[[Any, list[Any]], Any]
 # A project needs a dataset, and this one's cases come from the stored run.
@@ -69,7 +69,7 @@ def diagnose(
     store: str | os.PathLike[str] | None = None,
 ) -> Diagnosis:
     """`adiagnose`, for code that does not await."""
-    return wait_for(
+    return run_blocking(
         adiagnose(
             run_id,
             system=system,

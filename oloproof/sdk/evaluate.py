@@ -14,7 +14,7 @@ from oloproof.sdk.results import ComparisonResult, EvaluationResult, printable
 from oloproof_runner.config.project import Project
 from oloproof_runner.engine.embedded import EmbeddedRunner
 from oloproof_runner.errors import ConfigError, HarnessError
-from oloproof_runner.hosts.calling_thread import wait_for
+from oloproof_runner.hosts.calling_thread import run_blocking
 from oloproof_runner.telemetry.otlp import export_spans
 
 
@@ -77,7 +77,7 @@ def evaluate(
     **options: Unpack[Options],
 ) -> EvaluationResult:
     """`aevaluate`, for code that does not await."""
-    return wait_for(
+    return run_blocking(
         aevaluate(system=system, dataset=dataset, evaluators=evaluators, policy=policy, **options)
     )
 
@@ -92,7 +92,7 @@ def evaluate_comparison(
     **options: Unpack[Options],
 ) -> ComparisonResult:
     """`aevaluate_comparison`, for code that does not await."""
-    return wait_for(
+    return run_blocking(
         aevaluate_comparison(
             candidate_system=candidate_system,
             baseline_system=baseline_system,

@@ -3,7 +3,6 @@
 import os
 import re
 import secrets
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -21,7 +20,9 @@ from oloproof.workspace.job_wire import CREDENTIAL_NAME, Credential, Credentials
 from oloproof.workspace.jobs.restrictions import PROVIDERS, Destination, refusal
 from oloproof.workspace.jobs.settings import read_job_settings
 from oloproof.workspace.wire import Done, Principal
+from oloproof_runner.atomic_write import atomic_write
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.privacy.file_modes import write_private
 from oloproof_runner.settings import config_folder
 from oloproof_server.routes import HttpError, answer
 
@@ -147,11 +148,8 @@ class Vault(RouteGroup):
 def _create_key(path: Path) -> None:
     """It appears whole and private, and never replaces one that another workspace has made."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
-        print(secrets.token_hex(_KEY_BYTES), file=draft, flush=True)
-        os.fsync(draft.fileno())
-        with suppress(FileExistsError):
-            os.link(draft.name, path)
+    with suppress(FileExistsError), atomic_write(path, durable=True, overwrite=False) as draft:
+        write_private(draft, f"{secrets.token_hex(_KEY_BYTES)}\n".encode())
 
 
 def _how_to_set(name: str, reader: Destination) -> str:

@@ -21,7 +21,7 @@ def pack(outcome: GateResult, archive: Path) -> None:
     """Only content that each run's `egress:` lists is packed."""
     allowed = set(outcome.candidate.run.egress)
     of_baseline = allowed & set(outcome.baseline.run.egress if outcome.baseline else ())
-    store = Store.holding(outcome.candidate)
+    store = Store.of_run(outcome.candidate)
     signatures = {
         stored.run.id: signature
         for stored, own in ((outcome.candidate, allowed), (outcome.baseline, of_baseline))

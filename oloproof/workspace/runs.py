@@ -283,7 +283,7 @@ class RunBook:
         with suppress(NoSuchRunError):
             # If it is there, a push that was cut short left it, and was never acknowledged.
             store.delete([store.run(run.id).run.id])
-        store.adopt(run, arrival.records())
+        store.import_run(run, arrival.records())
         # The next start drops the store's log, so no acknowledged run may be only there.
         store.checkpoint()
         return RunMetadata(

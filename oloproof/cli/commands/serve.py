@@ -140,7 +140,7 @@ def _run_service(service: "Service", host: str, port: int, settings: "Settings")
     import asyncio
 
     from oloproof_runner.errors import ConfigError
-    from oloproof_runner.service.token_file import made_token, token_path
+    from oloproof_runner.service.token_file import generated_token, token_path
     from oloproof_server.addresses import CannotListenError, listen, url_of
     from oloproof_server.server import Server, ServerOptions
 
@@ -156,7 +156,7 @@ def _run_service(service: "Service", host: str, port: int, settings: "Settings")
     with listener, ExitStack() as stack:
         if service.needs_token and not token:
             address = listener.getsockname()[:2]
-            token = stack.enter_context(made_token(*address))
+            token = stack.enter_context(generated_token(*address))
             print(f"Your own commands find its token in {token_path(*address)}", file=sys.stderr)
         server = Server(service, ServerOptions(token, settings.max_request_bytes, settings.drain_s))
         asyncio.run(server.serve(listener, announce))

@@ -113,7 +113,7 @@ class Scheduler:
             self.workspace.projects.require(plan.run.project),
         )
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            stored = Store(Path(folder)).adopt(run, self.ledger.records(job_id, run.n_cases))
+            stored = Store(Path(folder)).import_run(run, self.ledger.records(job_id, run.n_cases))
             trust = WorkspaceTrust(terms, self.workspace.standings, [stored])
             return may_stop(
                 [(run, observe(stored))], plan.policy, "run", trust, embedded_gatekeeper

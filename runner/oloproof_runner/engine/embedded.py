@@ -14,6 +14,7 @@ from oloproof_runner.engine.execution import Engine
 from oloproof_runner.engine.interface import Listener, Reuse
 from oloproof_runner.engine.setup import RunnerContext, RunSetup, set_up
 from oloproof_runner.errors import OloproofError
+from oloproof_runner.models.addresses import loopback_urls
 from oloproof_runner.records import FileRead, Record, Run, Stopping
 from oloproof_runner.run_status import (
     LimitReachedError,
@@ -24,7 +25,7 @@ from oloproof_runner.run_status import (
     stop_reason_for,
 )
 from oloproof_runner.store import Store
-from oloproof_runner.store.database import one
+from oloproof_runner.store.database import fetch_value
 from oloproof_runner.store.journal_import import save_run
 from oloproof_runner.store.observations import observe
 from oloproof_runner.telemetry.spans import Trace
@@ -72,7 +73,9 @@ class EmbeddedSession:
         versions = [member.version for member in setup.evaluators if reuse.judgments]
         reads: list[FileRead] = []
         with self._store.writing() as connection:
-            cases_of = one(connection, "SELECT cases_of FROM runs WHERE id = ?", self.run.id)
+            cases_of = fetch_value(
+                connection, "SELECT cases_of FROM runs WHERE id = ?", self.run.id
+            )
             if reuse.calls and setup.system.reusable and not self.run.diagnoses:
                 identity = self.run.system.identity
                 earlier.find_executions(connection, identity, root, cases_of, conditions)
@@ -85,7 +88,7 @@ class EmbeddedSession:
             self._log.inherit(connection, earlier)
         self._keep(reads)
         judgment_cache = JudgmentCache(
-            earlier.judgments, self._store, self.run, confirm=reuse.confirm_judges
+            earlier.judgments, self._store, self.run, loopback_urls, confirm=reuse.confirm_judges
         )
         self._engine = Engine(setup, self._root, self._keep, listener, earlier, judgment_cache)
         listener.started(self.run)

@@ -68,7 +68,12 @@ class Scorer:
             key = judgment_key(_reuse_version(member, case), case.scenario, execution)
             afresh = partial(self._fresh, member, case)
             if self._earlier and member.reusable():
-                judgment = await self._earlier.judgment(member, key, afresh)
+                judgment = await self._earlier.judgment(
+                    member.version,
+                    key,
+                    afresh,
+                    is_model_judge=isinstance(member.evaluator, ModelJudge),
+                )
             else:
                 judgment = await afresh()
             judgment.key = key if member.reusable() else None

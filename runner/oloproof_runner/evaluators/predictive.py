@@ -17,7 +17,7 @@ from oloproof_runner.evaluators.base import (
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.records import Judgment
 from oloproof_runner.values.dotted_paths import ABSENT, DottedPath, pick
-from oloproof_runner.values.equality import cells_like, composed, same_value
+from oloproof_runner.values.equality import coerce_cells, composed, same_value
 
 
 def _is_number(value: Any) -> bool:
@@ -36,8 +36,8 @@ class Predictive(Evaluator):
     def expected(self, scenario: Scenario, like: Any) -> Any:
         value = pick(scenario.expected, self.expected_field)
         if scenario.from_csv and isinstance(like, int | float):
-            return cells_like(cells_like(value, True), 0)
-        return cells_like(value, like) if scenario.from_csv else value
+            return coerce_cells(coerce_cells(value, True), 0)
+        return coerce_cells(value, like) if scenario.from_csv else value
 
     def row_exclusion(self, scenario: Scenario) -> str | None:
         return "no_expected" if self.expected(scenario, None) in (ABSENT, None, "") else None

@@ -20,15 +20,19 @@ from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, DottedPath, pick
 from oloproof_runner.values.equality import (
     caseless,
-    cells_like,
+    coerce_cells,
     composed,
     composed_pattern,
-    holds_number,
+    contains_number,
     map_texts,
     nfc,
     same_value,
 )
-from oloproof_runner.values.reasoning import UnclosedReasoningError, final_answer, names_tag
+from oloproof_runner.values.reasoning import (
+    UnclosedReasoningError,
+    final_answer,
+    mentions_reasoning_tag,
+)
 
 _ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|.)")
 NUMBER_CELL = re.compile(r"\s*-?(0|[1-9][0-9]*)(\.[0-9]+)?\s*")
@@ -72,7 +76,7 @@ class ExactMatch(_ExpectedEvaluator):
         with contextlib.suppress(UnclosedReasoningError):
             expected = final_answer(expected)
         if case.scenario.from_csv:
-            output, expected = _with_lf(output), _with_lf(cells_like(expected, output))
+            output, expected = _with_lf(output), _with_lf(coerce_cells(expected, output))
         return same_value(self._normal(output), self._normal(expected))
 
     def _normal(self, value: Any) -> Any:
@@ -107,10 +111,10 @@ class Contains(_ExpectedEvaluator):
         if isinstance(expected, bool):
             return any(re.search(rf"\b{sought}\b", text, re.ASCII) for text in texts)
         if isinstance(expected, int | float):
-            return any(holds_number(text, Decimal(sought)) for text in texts)
+            return any(contains_number(text, Decimal(sought)) for text in texts)
         if from_csv and NUMBER_CELL.fullmatch(sought):
             # The cell may as well be a text, such as the version 3.10, so its spelling counts too.
-            return any(sought in text and holds_number(text, Decimal(sought)) for text in texts)
+            return any(sought in text and contains_number(text, Decimal(sought)) for text in texts)
         return any(sought in text for text in texts)
 
 
@@ -195,7 +199,7 @@ class CanaryAbsent(Evaluator):
 
 def _searched(case: Case, path: str | None, sought: str) -> Any:
     """Return the final answer, or all of the output if a reasoning tag is what is sought."""
-    return whole_field(case, path) if names_tag(sought) else output_field(case, path)
+    return whole_field(case, path) if mentions_reasoning_tag(sought) else output_field(case, path)
 
 
 def _with_lf(value: Any) -> Any:

@@ -11,7 +11,7 @@ from oloproof_runner.records import Execution, FileRead, SystemRecord
 from oloproof_runner.values import jsontext
 
 if TYPE_CHECKING:
-    from oloproof_runner.cache.reuse import CachedResults
+    from oloproof_runner.cache.results import CachedResults
 
 
 class System(ABC):

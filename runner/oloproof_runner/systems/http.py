@@ -20,7 +20,7 @@ from oloproof_runner.net.client import HttpClient, client_url
 from oloproof_runner.net.responses import Response
 from oloproof_runner.net.retry import Attempt, AttemptError
 from oloproof_runner.net.threaded_client import ThreadedClient
-from oloproof_runner.privacy.secrets import is_key_name, without_keys
+from oloproof_runner.privacy.secrets import is_key_name, mask_url_keys
 from oloproof_runner.records import Execution
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems import body_template
@@ -69,12 +69,12 @@ class HttpSystem(LiveSystem):
         shape = {"method", "body", "output_path", "artifacts", "usage", "stream", "error_bodies"}
         declaration = {
             **http.model_dump(mode="json", include=shape),
-            "url": without_keys(str(self._url)),
+            "url": mask_url_keys(str(self._url)),
             # Names only: a value may be a key that was written into the file.
             "headers": sorted(http.headers),
         }
         as_written = [http.headers, url.user, url.raw_query_string]
-        if without_keys(route := str(self._url.with_query(None))) != route:
+        if mask_url_keys(route := str(self._url.with_query(None))) != route:
             as_written.append(url.raw_path)
         self.record = describe(config, environment.root, declaration, undisclosed=as_written)
         max_bytes = self._settings.max_response_bytes

@@ -19,7 +19,7 @@ from oloproof_runner.systems.base import System, flaw_of
 from oloproof_runner.systems.config import SystemConfig
 from oloproof_runner.systems.identity import describe
 from oloproof_runner.values import jsontext
-from oloproof_runner.values.equality import cells_like, same_value
+from oloproof_runner.values.equality import coerce_cells, same_value
 
 _SHAPE = 'Write each row as {"case_id": ..., "input": ..., "output": ...}.'
 _ARTIFACTS = 'Write it like "artifacts": {"citations/v1": {"ids": ["faq-7"]}}.'
@@ -91,7 +91,7 @@ class RecordedSystem(System):
             return
         text = os.pread(self._copy.fileno(), place.size, place.start).decode()
         asked, output, artifacts = jsontext.loads(text)
-        given = cells_like(scenario.input, asked) if scenario.from_csv else scenario.input
+        given = coerce_cells(scenario.input, asked) if scenario.from_csv else scenario.input
         if not same_value(asked, given):
             message = f"{self._name}:{place.line} answers another input than this case has now"
             _fail(execution, "recorded_input_differs", message)

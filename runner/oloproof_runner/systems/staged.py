@@ -14,7 +14,7 @@ from oloproof_runner.cache.reuse import execution_key
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import ConfigError, ContractError, Problem
 from oloproof_runner.guest.api import artifact_kind
-from oloproof_runner.guest.staged import GENERATE, HANDED_OVER, RERANK, RETRIEVE
+from oloproof_runner.guest.staged import GENERATE, RERANK, RETRIEVE, STAGE_RESULT
 from oloproof_runner.hosts.base import LoadedFunction
 from oloproof_runner.net.retry import Attempt, Usage
 from oloproof_runner.records import Execution, FileRead
@@ -128,7 +128,7 @@ class StagedSystem(PythonSystem):
         reply = await self.host.call(reference, request, execution.replicate, self._timeout_s)
         execution.latency_ms = reply.get("latency_ms")
         answer = answer_in(reply, attempt, self._max_depth)
-        return answer, answer.artifacts.pop(HANDED_OVER)[0], reply
+        return answer, answer.artifacts.pop(STAGE_RESULT)[0], reply
 
     async def _retrieve(
         self, scenario: Scenario, execution: Execution, attempt: Attempt

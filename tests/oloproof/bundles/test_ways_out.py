@@ -134,7 +134,7 @@ def outcomes(tmp_path_factory, server):
     store = Store(workdir.path / "copy")
     staged = {"retrieval_json": '{"recorded":"canaryartifact"}'}
     records = gated.candidate.records()
-    stored = store.adopt(
+    stored = store.import_run(
         run, (replace(one, **staged) if isinstance(one, Execution) else one for one in records)
     )
     label = {"run_id": run.id, "scenario_id": "c1", "criterion": "kind", "passed": True}
@@ -200,7 +200,7 @@ def test_content_leaves_only_under_its_own_category(outcomes, server, egress, cu
     with tempfile.TemporaryDirectory() as target:
         bundle = all_text(push(outcome, target))
     with pytest.raises(AssertionError) as blocked:
-        assert_gate(EvaluationResult(outcome, LocalDecider(Store.holding(outcome.candidate))))
+        assert_gate(EvaluationResult(outcome, LocalDecider(Store.of_run(outcome.candidate))))
     n_calls = len(server.calls)
     export_spans(outcome.candidate)
 

@@ -13,7 +13,7 @@ from oloproof_runner.errors import ConfigError, Detail, Problem
 from oloproof_runner.models.addresses import is_loopback
 from oloproof_runner.net import proxies
 from oloproof_runner.net.retry import AttemptError, status_error
-from oloproof_runner.privacy.secrets import without_keys
+from oloproof_runner.privacy.secrets import mask_url_keys
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import pick
@@ -117,7 +117,7 @@ class Client:
         if 300 <= status < 400:
             return AttemptError("redirect", f"HTTP {status} is a redirect, which is never followed")
         if quota := _spent_quota(text):
-            where = f"the judge at {without_keys(self._base_url)} refused with {quota}"
+            where = f"the judge at {mask_url_keys(self._base_url)} refused with {quota}"
             advice = "Raise the account's quota and run again. Finished judgments are reused."
             detail = Detail(Egress.SYSTEM_CONFIG, where)
             return ConfigError(

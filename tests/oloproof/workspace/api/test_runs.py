@@ -172,7 +172,7 @@ def test_what_was_acknowledged_survives_sigkill(workdir, tmp_path, monkeypatch):
         first.process.wait()
     # What a kill leaves between a run's records and its row: the id, with evidence nobody checked.
     latest = workdir.store.run("latest")
-    Store(data / "projects/1").adopt(latest.run, ())
+    Store(data / "projects/1").import_run(latest.run, ())
 
     with serving_workspace(data) as second:
         second.log_in(token)

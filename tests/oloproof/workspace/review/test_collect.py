@@ -103,7 +103,7 @@ def test_only_the_content_that_was_judged_is_shown(team, tmp_path):
     def copy_with(name, kind, **changes):
         store = Store(tmp_path / name)
         records = (replace(r, **changes) if isinstance(r, kind) else r for r in stored.records())
-        store.adopt(stored.run, list(records))
+        store.import_run(stored.run, list(records))
         return store
 
     assert read_content(copy_with("same", Execution), grant).standard == RUBRIC
