@@ -1,1 +1,1 @@
-"""Model providers: their requests, and how their replies are read."""
+"""Calls to models: the providers, the clients, and how replies are read."""

@@ -1,16 +1,9 @@
-import ipaddress
-import ssl
-from datetime import UTC, datetime, timedelta
-
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from yarl import URL
 
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.net.proxies import proxy_for
-from support.server import Server, refusing_port, reply
+from support.server import Server, refusing_port, reply, self_signed_tls
 from support.systems import call_once, http, opened, outcome
 
 
@@ -76,21 +69,7 @@ def test_a_proxy_that_cannot_be_used_is_refused(monkeypatch, proxy):
 
 @pytest.fixture
 def private_server(tmp_path):
-    key = ec.generate_private_key(ec.SECP256R1())
-    name, now = x509.Name.from_rfc4514_string("CN=loopback"), datetime.now(UTC)
-    day = timedelta(days=1)
-    address = x509.IPAddress(ipaddress.ip_address("127.0.0.1"))
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(x509.SubjectAlternativeName([address]), critical=False)
-        .sign(key, hashes.SHA256())
-    )
-    pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-    (tmp_path / "ca.pem").write_bytes(certificate.public_bytes(pem))
-    (tmp_path / "key.pem").write_bytes(key.private_bytes(pem, form, serialization.NoEncryption()))
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "ca.pem", tmp_path / "key.pem")
-    with Server(lambda _: "ok", tls=tls) as server:
+    with Server(lambda _: "ok", tls=self_signed_tls(tmp_path)) as server:
         yield server
 
 

@@ -1,4 +1,4 @@
-"""A cheap judge for the clear cases, and a second one for the rest."""
+"""A cascade of two judges: a cheap one decides the clear cases, and a second one the rest."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -29,7 +29,7 @@ class RubricStage(RubricJudge):
 
 
 class Cascade(ModelJudge):
-    """`then` decides when the probability that `first` gives lies in `escalate_between`."""
+    """Uses the verdict of `first`, or of `then` if the probability is in `escalate_between`."""
 
     type: Literal["cascade"] = "cascade"
     first: ProbabilityStage
@@ -39,12 +39,12 @@ class Cascade(ModelJudge):
 
     @field_validator("first", "then", mode="before")
     @classmethod
-    def _takes_whole_judges(cls, stage: Any) -> Any:
+    def _accept_judge_objects(cls, stage: Any) -> Any:
         return stage.model_dump() if isinstance(stage, Evaluator) else stage
 
     @field_validator("escalate_between")
     @classmethod
-    def _ascends(cls, ends: list[float]) -> list[float]:
+    def _check_range(cls, ends: list[float]) -> list[float]:
         if ends[0] >= ends[1]:
             raise ValueError("the range is empty; write it as [low, high], with low below high")
         return ends
@@ -66,10 +66,10 @@ class Cascade(ModelJudge):
         first, then = self.first.decider(environment), self.then.decider(environment)
         low, high = self.escalate_between
 
-        async def decide(case: Case, account: JudgmentUsage) -> Judgment:
-            judgment = await first(case, account)
+        async def decide(case: Case, usage: JudgmentUsage) -> Judgment:
+            judgment = await first(case, usage)
             assert judgment.score is not None
-            unsure = low <= round(judgment.score, 12) <= high
-            return await then(case, account) if unsure else judgment
+            is_uncertain = low <= round(judgment.score, 12) <= high
+            return await then(case, usage) if is_uncertain else judgment
 
         return decide

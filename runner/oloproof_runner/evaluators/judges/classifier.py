@@ -1,6 +1,5 @@
-"""A text classifier behind the protocol of Text Embeddings Inference."""
+"""A judge that scores a text with a classifier, served by Text Embeddings Inference."""
 
-import asyncio
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -8,20 +7,17 @@ from pydantic import Field, field_validator, model_validator
 from oloproof_gatekeeper.policy import Fraction
 from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.evaluators.case import Case
-from oloproof_runner.evaluators.judges.base import (
-    Decide,
-    JudgmentUsage,
-    ModelClient,
-    ModelJudge,
-    bearer,
-)
-from oloproof_runner.models import addresses
+from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage, ModelJudge
+from oloproof_runner.models.addresses import portable_url
+from oloproof_runner.models.client import ModelClient
+from oloproof_runner.models.config import BaseUrl, VariableName, check_key_destination
+from oloproof_runner.models.providers.tei import TEI, TeiClassifier, score_of
+from oloproof_runner.net.retry import Attempt
 from oloproof_runner.records import Judgment
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, DottedPath, pick
 
 if TYPE_CHECKING:
-    from oloproof_runner.net.retry import Attempt
     from oloproof_runner.runtime.environment import Environment
 
 _PARTS = ("output", "input", "expected", "metadata")
@@ -32,27 +28,27 @@ class ModelClassifier(ModelJudge):
 
     type: Literal["model_classifier"] = "model_classifier"
     model: str = Field(min_length=1)
-    base_url: addresses.BaseUrl
+    base_url: BaseUrl
     label: str = Field(min_length=1)
     min_score: Fraction | None = None
     max_score: Fraction | None = None
     text: DottedPath = "output"
     """What to classify, as a path from the case, such as output.answer."""
     premise: DottedPath | None = None
-    """With one, the pair of premise and text is classified."""
-    api_key_env: addresses.VariableName | None = None
+    """If set, the pair of premise and text is classified."""
+    api_key_env: VariableName | None = None
     timeout_s: float = Field(default=30, gt=0)
 
     @field_validator("text", "premise")
     @classmethod
-    def _starts_at_the_case(cls, path: str | None) -> str | None:
+    def _check_path(cls, path: str | None) -> str | None:
         if path is not None and path.partition(".")[0] not in _PARTS:
             raise ValueError(f"not a path from the case; start it with one of {', '.join(_PARTS)}")
         return path
 
     @model_validator(mode="after")
-    def _has_one_bound(self) -> Self:
-        addresses.refuse_crossed_key(self.base_url, self.api_key_env)
+    def _check_key_and_bound(self) -> Self:
+        check_key_destination(self.base_url, self.api_key_env)
         if (self.min_score is None) == (self.max_score is None):
             raise ValueError("needs one bound; give either min_score or max_score")
         return self
@@ -63,45 +59,33 @@ class ModelClassifier(ModelJudge):
         return tuple(rest or None for part, _, rest in paths if part == "expected")
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"base_url": addresses.portable(self.base_url)}
+        return super().identity() | {"base_url": portable_url(self.base_url)}
 
     def decider(self, environment: "Environment") -> Decide:
-        variable = self.api_key_env
-        line = ModelClient(
-            environment, self.base_url, self.timeout_s, bearer, variable, needs_key=bool(variable)
+        client = ModelClient(
+            environment,
+            TEI,
+            self.base_url,
+            key_variable=self.api_key_env,
+            needs_key=self.api_key_env is not None,
+            timeout_s=self.timeout_s,
+            role="judge",
         )
-        asking_name, served = asyncio.Lock(), None
+        classifier = TeiClassifier(client)
 
-        async def served_model() -> str:
-            nonlocal served
-            async with asking_name:
-                if served is None:
-                    served = line.model_name(pick(await line.client.request("/info"), "model_id"))
-                return served
-
-        async def decide(case: Case, account: JudgmentUsage) -> Judgment:
+        async def decide(case: Case, usage: JudgmentUsage) -> Judgment:
             text = _text(case, self.text)
             inputs = [_text(case, self.premise), text] if self.premise else text
 
-            async def attempt(_: "Attempt") -> Any:
-                account.served = [await served_model()]
-                # Left to itself, the server would score only the start of a long text.
-                return await line.client.request("/predict", {"inputs": inputs, "truncate": False})
+            async def call(_: Attempt) -> Any:
+                usage.served_models = [await classifier.served_model()]
+                return await classifier.predict(inputs)
 
-            score = self._score(await line.ask(attempt, account))
+            score = score_of(self.label, await client.with_retries(call, usage.totals))
             high = 1 if self.max_score is None else self.max_score
             return Judgment(passed=(self.min_score or 0) <= score <= high, score=score)
 
         return decide
-
-    def _score(self, reply: Any) -> float:
-        entries = reply if isinstance(reply, list) else []
-        scores = [pick(entry, "score") for entry in entries if pick(entry, "label") == self.label]
-        if len(scores) != 1 or type(scores[0]) not in (int, float) or not 0 <= scores[0] <= 1:
-            found = jsontext.readable(reply)
-            message = f"the reply has no single score from 0 to 1 for {self.label!r}: {found}"
-            raise UnjudgedError("judge_unreadable", message)
-        return float(scores[0])
 
 
 def _text(case: Case, path: str) -> str:

@@ -11,7 +11,10 @@ from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges import prompts
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage
-from oloproof_runner.evaluators.judges.chat import Chat, ChatJudge
+from oloproof_runner.evaluators.judges.chat import ChatJudge
+from oloproof_runner.models.base import ChatRequest
+from oloproof_runner.models.chat import ChatClient
+from oloproof_runner.models.config import LogprobsProviderName
 from oloproof_runner.records import Judgment
 from oloproof_runner.values.dotted_paths import pick
 
@@ -19,59 +22,58 @@ if TYPE_CHECKING:
     from oloproof_runner.runtime.environment import Environment
 
 _TASK = "Answer the question about the output below."
-_TOP = 20
-_REQUEST = {"temperature": 0, "max_tokens": 1, "logprobs": True, "top_logprobs": _TOP}
+_TOP_LOGPROBS = 20
 _KEYS_OF_FORM = {
     "yes_no": (),
     "choice": ("options", "pass_options"),
     "score": ("levels", "pass_at_least"),
 }
-# exp(log(0.5)) may come out a little above a half, and a half is too little.
-_LEAST_SHARE = 0.5 + 1e-9
-_EDGE = 1e-9
+# The allowed answers must hold more than half. exp(log(0.5)) may round to just above 0.5.
+_MIN_ANSWER_SHARE = 0.5 + 1e-9
+_EPSILON = 1e-9
 
 
 class Calibration(Model):
-    """A line in log-odds, from the model's probability to the one that is used."""
+    """A linear map, in log-odds, from the model's probability to the calibrated one."""
 
     slope: float
     intercept: float
     from_version: str
-    """The evaluator version that the line was fitted on. Only recorded."""
+    """The evaluator version that the map was fitted on. It is recorded, and not checked."""
 
     def apply(self, probability: float) -> float:
-        inside = min(max(probability, _EDGE), 1 - _EDGE)
-        log_odds = self.slope * math.log(inside / (1 - inside)) + self.intercept
+        clamped = min(max(probability, _EPSILON), 1 - _EPSILON)
+        log_odds = self.slope * math.log(clamped / (1 - clamped)) + self.intercept
         return (1 + math.tanh(log_odds / 2)) / 2
 
 
 class ProbabilityJudge(ChatJudge):
-    """Passes when enough of the model's probability lies on the passing answers."""
+    """Passes when the probability of the passing answers is at least `min_probability`."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     type: Literal["probability_judge"] = "probability_judge"
-    provider: Literal["openai", "openai_compatible"]
+    provider: LogprobsProviderName
     question: str = Field(pattern=r"\S")
     form: Literal["yes_no", "choice", "score"]
     min_probability: float = Field(gt=0, le=1)
-    options: dict[str, str] | None = Field(default=None, min_length=2, max_length=_TOP)
+    options: dict[str, str] | None = Field(default=None, min_length=2, max_length=_TOP_LOGPROBS)
     """For `choice`: each option's name and meaning."""
     pass_options: list[str] | None = Field(default=None, min_length=1)
-    levels: dict[str, str] | None = Field(default=None, min_length=2, max_length=_TOP)
+    levels: dict[str, str] | None = Field(default=None, min_length=2, max_length=_TOP_LOGPROBS)
     """For `score`: each level's name and meaning, from low to high."""
     pass_at_least: str | None = None
     calibration: Calibration | None = None
 
     @model_validator(mode="after")
-    def _fits_its_form(self) -> Self:
+    def _check_form_options(self) -> Self:
         for form, keys in _KEYS_OF_FORM.items():
             for key in keys:
                 if form == self.form and getattr(self, key) is None:
                     raise ValueError(f"form: {form} needs {key}; add it")
                 if form != self.form and getattr(self, key) is not None:
                     raise ValueError(f"{key} belongs to form: {form}; remove it")
-        names = list(self._named)
+        names = list(self._choices)
         asked = self.pass_options or ([] if self.pass_at_least is None else [self.pass_at_least])
         if unknown := [name for name in asked if name not in names]:
             raise ValueError(f"{unknown[0]!r} is not an answer; choose from {', '.join(names)}")
@@ -84,35 +86,37 @@ class ProbabilityJudge(ChatJudge):
         return (None,)
 
     @property
-    def _named(self) -> dict[str, str]:
+    def _choices(self) -> dict[str, str]:
         return self.options or self.levels or {}
 
     def _answers(self) -> dict[str, bool]:
         """Map each token that the model may answer with to whether it passes."""
         if self.form == "yes_no":
             return {"yes": True, "no": False}
-        names = list(self._named)
+        names = list(self._choices)
         passing = self.pass_options or names[names.index(self.pass_at_least or "") :]
         return {ascii_uppercase[index]: name in passing for index, name in enumerate(names)}
 
-    def _closing(self) -> str:
+    def _answer_instruction(self) -> str:
         if self.form == "yes_no":
             return "Answer with one word, yes or no."
-        listed = zip(ascii_uppercase, self._named.items(), strict=False)
+        listed = zip(ascii_uppercase, self._choices.items(), strict=False)
         options = "".join(f"{letter}. {name}: {meaning}\n" for letter, (name, meaning) in listed)
         return f"Options:\n{options}\nAnswer with one letter: {', '.join(self._answers())}."
 
     def decider(self, environment: "Environment") -> Decide:
-        chat, closing = Chat(self, environment), self._closing()
+        chat, instruction = ChatClient(self, environment, role="judge"), self._answer_instruction()
 
-        async def decide(case: Case, account: JudgmentUsage) -> Judgment:
+        async def decide(case: Case, usage: JudgmentUsage) -> Judgment:
             shown = {"Input": case.scenario.input, "Expected": case.expected, "Output": case.output}
             data = prompts.as_data(shown)
-            prompt = prompts.prompt(_TASK, "Question", self.question, data, closing)
-            reply = await chat.ask(prompt, _REQUEST, account)
-            account.served.append(reply.served_model)
-            reply.require_willing()
-            probability = self._passing_share(reply.body)
+            prompt = prompts.prompt(_TASK, "Question", self.question, data, instruction)
+            messages = [{"role": "user", "content": prompt}]
+            request = ChatRequest(messages, temperature=0, max_tokens=1, top_logprobs=_TOP_LOGPROBS)
+            reply = await chat.send(request, usage.totals)
+            usage.served_models.append(reply.served_model)
+            reply.require_no_refusal()
+            probability = self._passing_share(reply.message.top_logprobs)
             if self.calibration:
                 probability = self.calibration.apply(probability)
             passed = round(probability, 12) >= self.min_probability
@@ -120,8 +124,7 @@ class ProbabilityJudge(ChatJudge):
 
         return decide
 
-    def _passing_share(self, body: Any) -> float:
-        tokens = pick(body, "choices.0.logprobs.content.0.top_logprobs")
+    def _passing_share(self, tokens: Any) -> float:
         if not isinstance(tokens, list) or not tokens:
             message = "the reply has no logprobs; use a model and a server that give them"
             raise UnjudgedError("judge_no_logprobs", message)
@@ -136,7 +139,7 @@ class ProbabilityJudge(ChatJudge):
             answer = token.strip().lower() if self.form == "yes_no" else token.strip()
             if answer in answers:
                 mass[answers[answer]] += math.exp(logprob)
-        if (total := sum(mass.values())) <= _LEAST_SHARE:
-            message = f"only {total:.0%} of the probability lies on {', '.join(answers)}"
+        if (total := sum(mass.values())) <= _MIN_ANSWER_SHARE:
+            message = f"only {total:.0%} of the probability is on {', '.join(answers)}"
             raise UnjudgedError("judge_ambiguous", message)
         return mass[True] / total

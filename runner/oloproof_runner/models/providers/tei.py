@@ -1,0 +1,45 @@
+"""The classification API of Hugging Face's Text Embeddings Inference (TEI)."""
+
+import asyncio
+from typing import Any
+
+from oloproof_runner.models.base import Provider
+from oloproof_runner.models.client import ModelClient
+from oloproof_runner.net.retry import AttemptError
+from oloproof_runner.values import jsontext
+from oloproof_runner.values.dotted_paths import pick
+
+TEI = Provider("tei", key_optional=True)
+PROVIDERS = (TEI,)
+
+
+class TeiClassifier:
+    """The requests to one classifier. Call its methods within `ModelClient.with_retries`."""
+
+    def __init__(self, client: ModelClient) -> None:
+        self._client = client
+        self._info_lock = asyncio.Lock()
+        self._served_model: str | None = None
+
+    async def served_model(self) -> str:
+        """Return the name of the server's model. The server is asked only once."""
+        async with self._info_lock:
+            if self._served_model is None:
+                info = await self._client.request("/info")
+                self._served_model = self._client.safe_model_name(pick(info, "model_id"))
+            return self._served_model
+
+    async def predict(self, inputs: str | list[str]) -> Any:
+        """Classify a text, or a pair of premise and text. Read the reply with `score_of`."""
+        # By default, the server would score only the start of a long text.
+        return await self._client.request("/predict", {"inputs": inputs, "truncate": False})
+
+
+def score_of(label: str, reply: Any) -> float:
+    entries = reply if isinstance(reply, list) else []
+    scores = [pick(entry, "score") for entry in entries if pick(entry, "label") == label]
+    if len(scores) != 1 or type(scores[0]) not in (int, float) or not 0 <= scores[0] <= 1:
+        found = jsontext.readable(reply)
+        message = f"the reply has no single score from 0 to 1 for {label!r}: {found}"
+        raise AttemptError("unreadable", message)
+    return float(scores[0])
