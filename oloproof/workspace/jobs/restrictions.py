@@ -19,13 +19,13 @@ from oloproof_runner.evaluators.judges.cascade import Cascade
 from oloproof_runner.evaluators.judges.chat import ChatJudge
 from oloproof_runner.evaluators.judges.classifier import ModelClassifier
 from oloproof_runner.hosts.base import Host, Role
-from oloproof_runner.models.addresses import ANTHROPIC, OPENAI
+from oloproof_runner.models.registry import default_key_origins
 from oloproof_runner.net.urls import origin_of
 from oloproof_runner.service.permissions import AllowedRoot
 from oloproof_runner.settings import Settings
 from oloproof_runner.values import env_variables
 
-PROVIDERS = {one.key_variable: one.base_url.removesuffix("/v1") for one in (OPENAI, ANTHROPIC)}
+PROVIDERS = default_key_origins()
 _MUST_LEAVE = (Egress.RAW_INPUTS, Egress.SYSTEM_CONFIG)
 _SERVE_IT = "Put it behind HTTP, or leave --cloud out."
 

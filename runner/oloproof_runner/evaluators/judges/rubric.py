@@ -10,8 +10,10 @@ from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges import prompts
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage
-from oloproof_runner.evaluators.judges.chat import Chat, ChatJudge
+from oloproof_runner.evaluators.judges.chat import ChatJudge
 from oloproof_runner.evaluators.judges.verdicts import read_verdict
+from oloproof_runner.models.base import ChatRequest
+from oloproof_runner.models.chat import ChatClient
 from oloproof_runner.records import Judgment
 
 if TYPE_CHECKING:
@@ -71,18 +73,18 @@ class _AppliesRubric(ChatJudge):
         return {"Input": case.scenario.input, "Expected": case.expected, "Output": case.output}
 
     def decider(self, environment: "Environment") -> Decide:
-        chat = Chat(self, environment)
-        options = {"temperature": self.temperature, "max_tokens": self.max_tokens}
+        chat = ChatClient(self, environment, role="judge")
 
-        async def decide(case: Case, account: JudgmentUsage) -> Judgment:
-            data, earlier_stages = prompts.as_data(self.shown(case)), list(account.served)
+        async def decide(case: Case, usage: JudgmentUsage) -> Judgment:
+            data, earlier_stages = prompts.as_data(self.shown(case)), list(usage.served_models)
 
             async def whole_reply(closing: str) -> str:
                 prompt = prompts.prompt(_TASK, "Rubric", self.rubric, data, closing)
-                reply = await chat.ask(prompt, options, account)
-                account.served = [*earlier_stages, reply.served_model]
-                reply.require_whole()
-                return reply.text
+                messages = [{"role": "user", "content": prompt}]
+                request = ChatRequest(messages, self.temperature, self.max_tokens)
+                reply = await chat.send(request, usage.totals)
+                usage.served_models = [*earlier_stages, reply.served_model]
+                return reply.complete_text()
 
             text = await whole_reply(_CLOSING)
             try:
