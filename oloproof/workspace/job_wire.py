@@ -1,4 +1,4 @@
-"""What the workspace, its clients and its workers say about jobs. It imports no server."""
+"""The API's models for jobs, credentials and leases. Clients import it, so it needs no server."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -34,7 +34,7 @@ class JobState(StrEnum):
 
 
 class Spend(Model):
-    """In the units of `budget:`."""
+    """An amount spent, in the units of `budget:`."""
 
     model_calls: _Amount = 0
     tokens: _Amount = 0
@@ -42,8 +42,10 @@ class Spend(Model):
 
 
 class Submission(Model):
+    """A suite to run as a job."""
+
     config: dict[str, Any]
-    """What `oloproof.yaml` holds, with rubrics and schemas in place of their files' names."""
+    """The content of `oloproof.yaml`, with rubrics and schemas in place of their file names."""
     cases: list[dict[str, Any]]
     """The dataset's rows."""
     from_csv: StrictBool = False
@@ -54,7 +56,7 @@ class Submission(Model):
 
 
 class Job(Model):
-    """A job as it is shown. It holds no content."""
+    """A job's state and progress. It holds no content."""
 
     job_id: str
     project: str
@@ -67,7 +69,7 @@ class Job(Model):
     stop_reason: StopReason | None
     """Set as soon as the job is asked to stop."""
     stop_detail: str | None
-    """Our own words, or an error's text if `egress:` lists `error_detail`."""
+    """A message of Oloproof's, or an error's text if `egress:` lists `error_detail`."""
     run_id: str | None
     """The run that the job left in the workspace, once it has ended."""
 
@@ -89,10 +91,12 @@ class JobStatus(Job):
 
 
 class Binding(Model):
+    """Where a credential may be sent, and by which projects."""
+
     origins: list[Annotated[str, AfterValidator(as_origin)]] = Field(default=[], max_length=100)
-    """The only places that it is sent to."""
+    """The only origins that it is sent to."""
     projects: Annotated[list[Name], Field(min_length=1, max_length=1000)] | None = None
-    """Whose jobs may use it. None is every project."""
+    """The projects whose jobs may use it. None means every project."""
 
 
 class NewCredential(Binding):
@@ -120,24 +124,24 @@ class Batch(Model):
 
 
 class Lease(Model):
-    """What a worker needs for a batch. With no cases, there is nothing left to do."""
+    """The right to run a batch, with all that it needs. With no cases, nothing is left to run."""
 
     cases: dict[int, str] = {}
-    """Each row by its position, as JSON."""
+    """Each dataset row as JSON, by its position."""
     lease: int = 0
     config: dict[str, Any] = {}
-    """With the lane's concurrency."""
+    """The job's config, with the lane's concurrency."""
     variables: dict[str, str] = Field(default={}, repr=False)
     revision: str = ""
-    """Of the workspace's credentials, when it gave those."""
+    """The revision of the workspace's credentials that `variables` came from."""
     announces: bool = False
-    """Each attempt waits until the workspace has answered a report that counts it."""
+    """Whether each attempt must wait until the workspace has answered a report that counts it."""
     spent: Spend = Field(default_factory=Spend)
-    """By the job before this lease."""
+    """What the job had spent before this lease."""
     errors_in_a_row: int = 0
     proxied: bool = False
     took_over: bool = False
-    """The lane's last holder never said that it had stopped."""
+    """Whether this lease replaces one whose holder sent no final report."""
 
 
 class CaseResults(Model):
@@ -147,33 +151,37 @@ class CaseResults(Model):
 
 
 class LeaseUpdate(Model):
-    """A worker's progress on a lease. Sending it twice changes nothing."""
+    """A report of progress on a lease. Sending it twice changes nothing."""
 
     lease: _Count
     number: _Count = 0
     """Grows with each report, since one that timed out may arrive after the next."""
     results: list[CaseResults]
     spent: Spend
-    """Under this lease so far."""
+    """The total under this lease so far."""
     n_in_flight: _Count = 0
-    """The calls in `spent` whose cost is not known."""
+    """How many of the calls in `spent` have no known cost yet."""
     n_announced: _Count = 0
-    """The calls that start once this is answered."""
+    """How many calls will start once this report is answered."""
     begun: list[_Count] = []
     """The positions of the cases that those calls are for, and of any other with no result yet."""
     revision: str = ""
-    """Of the credentials that the worker holds."""
+    """The revision of the credentials that the worker holds."""
     errors_in_a_row: _Count
     last: bool
+    """Whether this is the lease's final report."""
     halt: StopReason | None = None
+    """Why the job must stop, if the worker found a reason."""
     detail: str | None = Field(default=None, max_length=10_000)
 
 
 class LeaseStatus(Model):
+    """The workspace's answer to a report."""
+
     go_on: bool
     """Whether another case may begin."""
     halt: StopReason | None = None
     """Why the job is ending, if it is."""
     revision: str = ""
     variables: dict[str, str] | None = Field(default=None, repr=False)
-    """The job's credentials, if the report's revision is not the present one."""
+    """The job's credentials, if the report's revision is not the current one."""

@@ -1,14 +1,16 @@
-"""Jobs in SQLite. A case has one row and takes one result, so nothing can be counted twice."""
+"""The tables of managed jobs. A case has one row and one result, so none can be counted twice."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from oloproof.decisions.early_stopping import StoppingPlan
 from oloproof.workspace.db.database import WorkspaceDatabase, as_json
+from oloproof.workspace.db.leases import LeaseTable
+from oloproof.workspace.errors import NotFoundError
 from oloproof.workspace.job_wire import CaseResults, Job, JobState, Spend
-from oloproof.workspace.jobs.usage import count_lost_calls
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_runner.records import CaseRecord, Record, Run
@@ -16,9 +18,9 @@ from oloproof_runner.run_status import StopReason
 from oloproof_runner.runtime.concurrency import Concurrency
 from oloproof_runner.service.wire import fields_of
 from oloproof_runner.values import jsontext
-from oloproof_server.routes import HttpError
 
-_PAGE = 100
+_CASES_PER_PAGE = 100
+_SELECT_JOB = "SELECT * FROM jobs WHERE id = ?"
 
 
 class JobPlan(Model):
@@ -27,13 +29,13 @@ class JobPlan(Model):
     config: dict[str, Any]
     run: Run
     by: str
+    """The name of the token that submitted the job."""
     lanes: list[Concurrency]
-    """They add up to the job's concurrency."""
+    """Each lane's share of the job's concurrency."""
     looks: list[int]
-    """How many cases have run at each. Without early stopping, there is one."""
     seed: int | None = None
     policy: ReleasePolicy | None = None
-    """The one that early stopping asks."""
+    """The policy that early stopping tests at each look."""
     deadline: datetime | None = None
 
     @property
@@ -45,24 +47,50 @@ class JobPlan(Model):
         return any(one.get("on_execution_error") == "fail" for one in self.config["evaluators"])
 
 
-def spend_in(row: sqlite3.Row) -> Spend:
-    return Spend(**{name: row[name] for name in Spend.model_fields})
+@dataclass(frozen=True)
+class JobRow:
+    """A row of the `jobs` table."""
 
+    number: int
+    id: str
+    project: str
+    state: str
+    created_at: str
+    finished_at: str | None
+    n_cases: int
+    n_done: int
+    model_calls: float
+    tokens: float
+    usd: float
+    errors_in_a_row: int
+    look: int
+    """The index of the look that the job is running towards."""
+    sealed_at: str | None
+    """From this time on, neither a result nor a cancellation changes the job."""
+    stop_reason: str | None
+    stop_detail: str | None
+    run_id: str | None
+    policy: str | None
+    """The policy that was submitted with the job, as JSON."""
 
-def as_job(row: sqlite3.Row) -> Job:
-    same = Job.model_fields.keys() - {"job_id", "spent"}
-    return Job(job_id=row["id"], spent=spend_in(row), **{name: row[name] for name in same})
+    @property
+    def may_run_cases(self) -> bool:
+        return not (self.stop_reason or self.sealed_at)
+
+    @property
+    def spent(self) -> Spend:
+        return Spend(model_calls=self.model_calls, tokens=self.tokens, usd=self.usd)
+
+    def as_job(self) -> Job:
+        shared = Job.model_fields.keys() - {"job_id"}
+        return Job(job_id=self.id, **{name: getattr(self, name) for name in shared})
 
 
 def list_jobs(db: WorkspaceDatabase, projects: Sequence[str] | None, limit: int = 100) -> list[Job]:
-    """The newest jobs of those projects, or of all."""
+    """Return the newest jobs of these projects, or of all projects."""
     query = """SELECT * FROM jobs WHERE ?1 = 'null' OR project IN (SELECT value FROM json_each(?1))
         ORDER BY number DESC LIMIT ?2"""
-    return list(map(as_job, db.rows(query, jsontext.dumps(projects), limit)))
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat()
+    return [JobRow(**row).as_job() for row in db.rows(query, jsontext.dumps(projects), limit)]
 
 
 class JobTable:
@@ -70,14 +98,14 @@ class JobTable:
         self.db = db
         self._plans: dict[str, JobPlan] = {}
 
-    def enter(
+    def add(
         self,
         job_id: str,
         plan: JobPlan,
         submitted: ReleasePolicy | None,
         cases: Iterable[tuple[int, CaseRecord]],
     ) -> None:
-        """Each case comes with its rank in the running order."""
+        """Queue a job. Each case comes with its rank, which is its place in the running order."""
         run = plan.run
         with self.db.transaction() as tx:
             tx.execute(
@@ -94,10 +122,16 @@ class JobTable:
         found = self.db.rows("SELECT project FROM jobs WHERE id = ?", job_id)
         return found[0][0] if found else None
 
-    def row(self, job_id: str) -> sqlite3.Row:
-        for row in self.db.rows("SELECT * FROM jobs WHERE id = ?", job_id):
-            return row
-        raise HttpError(404, "there is no such job")
+    def row(self, job_id: str, tx: sqlite3.Connection | None = None) -> JobRow:
+        """Return the job as it is committed, or as the given transaction has left it."""
+        found = (
+            tx.execute(_SELECT_JOB, [job_id]).fetchall()
+            if tx
+            else self.db.rows(_SELECT_JOB, job_id)
+        )
+        if not found:
+            raise NotFoundError("there is no such job")
+        return JobRow(**found[0])
 
     def plan(self, job_id: str) -> JobPlan:
         if job_id not in self._plans:
@@ -108,26 +142,27 @@ class JobTable:
     def unfinished(self) -> list[str]:
         return [row[0] for row in self.db.rows("SELECT id FROM jobs WHERE finished_at IS NULL")]
 
-    def use_of(self, project: str) -> tuple[int, float]:
-        """How many of the project's jobs have not ended, and what all of them have cost."""
+    def quota_usage(self, project: str) -> tuple[int, float]:
+        """Return how many of the project's jobs have not ended, and what all of them have cost."""
         query = "SELECT count(*) - count(finished_at), total(usd) FROM jobs WHERE project = ?"
         [(n_active, usd)] = self.db.rows(query, project)
         return n_active, usd
 
-    def ranks_left(self, job_id: str, end: int) -> list[int]:
+    def pending_ranks(self, job_id: str, end: int) -> list[int]:
+        """Return the ranks below `end` of the cases that have no results."""
         query = """SELECT rank FROM job_cases WHERE job = ? AND results IS NULL AND rank < ?
             ORDER BY rank"""
         return [rank for (rank,) in self.db.rows(query, job_id, end)]
 
-    def is_being_worked_on(self, job_id: str) -> bool:
+    def has_open_lease(self, job_id: str) -> bool:
         return bool(self.db.rows("SELECT 1 FROM job_leases WHERE job = ? AND open = 1", job_id))
 
     def records(self, job_id: str, n_cases: int) -> Iterator[Record]:
-        """In a bundle's order."""
+        """Yield the job's cases and results, in the order that a bundle has them."""
         query = """SELECT record, results FROM job_cases
             WHERE job = ? AND position >= ? AND position < ? ORDER BY position"""
-        for first in range(0, n_cases, _PAGE):
-            for case, text in self.db.rows(query, job_id, first, first + _PAGE):
+        for first in range(0, n_cases, _CASES_PER_PAGE):
+            for case, text in self.db.rows(query, job_id, first, first + _CASES_PER_PAGE):
                 yield CaseRecord(**jsontext.loads(case))
                 if text is None:
                     continue
@@ -137,8 +172,8 @@ class JobTable:
                     yield execution
                     yield from (one for one in judgments if one.replicate == execution.replicate)
 
-    def halt(self, job_id: str, reason: StopReason, detail: str | None = None) -> None:
-        """The first reason stands."""
+    def stop(self, job_id: str, reason: StopReason, detail: str | None = None) -> None:
+        """Ask the job to stop, unless it already has a stop reason or is sealed."""
         with self.db.transaction() as tx:
             tx.execute(
                 """UPDATE jobs SET stop_reason = ?, stop_detail = ?
@@ -151,23 +186,28 @@ class JobTable:
             tx.execute("UPDATE jobs SET look = look + 1 WHERE id = ?", [job_id])
 
     def seal(self, job_id: str) -> None:
-        """What is stored after this is the same however often the workspace is killed."""
+        """Accept no more results, so that every attempt to store the run stores the same one."""
         with self.db.transaction() as tx:
             query = "UPDATE jobs SET sealed_at = ? WHERE id = ? AND sealed_at IS NULL"
             if tx.execute(query, [_now(), job_id]).rowcount:
-                tx.execute("UPDATE job_leases SET open = 0 WHERE job = ?", [job_id])
-                count_lost_calls(tx, job_id)
+                leases = LeaseTable(tx, job_id)
+                leases.close_all()
+                leases.count_lost_calls()
 
-    def end(self, job_id: str, state: JobState, run_id: str | None, loss: str | None) -> None:
-        """`loss` says why there is no run."""
+    def finish(self, job_id: str, state: JobState, run_id: str | None, error: str | None) -> None:
+        """End the job and delete its content. `error` says why it left no run."""
         with self.db.transaction() as tx:
             tx.execute(
                 "UPDATE jobs SET state = ?, finished_at = ?, run_id = ? WHERE id = ?",
                 [state, _now(), run_id, job_id],
             )
-            if loss:
+            if error:
                 query = "UPDATE jobs SET stop_reason = ?, stop_detail = ? WHERE id = ?"
-                tx.execute(query, [StopReason.HARNESS_ERROR, jsontext.storable(loss), job_id])
+                tx.execute(query, [StopReason.HARNESS_ERROR, jsontext.storable(error), job_id])
             for table in ("job_plans", "job_cases", "job_leases"):
                 tx.execute(f"DELETE FROM {table} WHERE job = ?", [job_id])
         self._plans.pop(job_id, None)
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat()

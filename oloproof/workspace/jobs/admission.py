@@ -1,4 +1,4 @@
-"""Takes a job in, or refuses it with every reason, before any case runs."""
+"""Checks a submitted job and queues it, or refuses it with every reason before any case runs."""
 
 import asyncio
 import math
@@ -15,8 +15,7 @@ from oloproof.workspace.job_wire import Submission
 from oloproof.workspace.jobs import restrictions
 from oloproof.workspace.jobs.restrictions import NO_FOLDER, refusal
 from oloproof.workspace.jobs.settings import JobSettings
-from oloproof.workspace.wire import Quota
-from oloproof.workspace.wire import WorkspaceProject as Terms
+from oloproof.workspace.wire import Quota, WorkspaceProject
 from oloproof_runner.config.document import refuse_if_any
 from oloproof_runner.config.project import Project, build_project
 from oloproof_runner.config.suite_config import SuiteConfig
@@ -28,80 +27,82 @@ from oloproof_runner.runtime.concurrency import Concurrency
 from oloproof_runner.values import jsontext
 
 _CALLS_PER_LANE = 4
-_RAISE_IT = "An admin raises the project's quota."
+_RAISE_QUOTA = "An admin can raise the limit with `oloproof workspace quota`."
 
 
 @dataclass(frozen=True)
 class Admission:
     workspace: Workspace
-    ledger: JobTable
+    jobs: JobTable
     vault: Vault
     settings: JobSettings
 
-    def admit(self, name: str, asked: Submission, by: str) -> str:
-        """Return the new job's id. Whatever is refused changes nothing."""
+    def admit(self, name: str, submission: Submission, by: str) -> str:
+        """Queue the job and return its id. A job that is refused changes nothing."""
         limits = self.workspace.limits
-        terms = self.workspace.projects.get(name) or Terms(name=name)
-        if len(jsontext.dumps(asked.config)) > limits.max_row_bytes:
+        registered = self.workspace.projects.get(name) or WorkspaceProject(name=name)
+        if len(jsontext.dumps(submission.config)) > limits.max_row_bytes:
             raise ConfigError(
                 f"the config is larger than the limit of {limits.max_row_bytes:,} bytes\n"
-                "    OLOPROOF_MAX_ROW_BYTES, set on the workspace, raises it."
+                "    To raise the limit, set OLOPROOF_MAX_ROW_BYTES on the workspace."
             )
-        config = restrictions.read_config(asked.config)
+        config = restrictions.read_config(submission.config)
         if config.project != name:
-            raise ConfigError(f"the config is of {config.project[:200]!r}, not of {name!r}")
-        variables = self.clear(config)
-        refuse_if_any(list(self._over_quota(config, len(asked.cases), terms.quota)))
-        rows = CsvRows(asked.cases) if asked.from_csv else asked.cases
-        project = build_project(NO_FOLDER, asked.config, rows, terms.policy or asked.policy, limits)
+            raise ConfigError(f"the config is for project {config.project[:200]!r}, not {name!r}")
+        variables = self.credentials_for(config)
+        refuse_if_any(list(self._quota_problems(config, len(submission.cases), registered.quota)))
+        rows = CsvRows(submission.cases) if submission.from_csv else submission.cases
+        project = build_project(
+            NO_FOLDER, submission.config, rows, registered.policy or submission.policy, limits
+        )
         with closing(project.suite):
             setup = asyncio.run(self._set_up(project, variables))
-            plan, order = self._plan(setup, asked, by, terms.quota)
+            plan, order = self._plan(setup, submission, by, registered.quota)
             ranks = {position: rank for rank, position in enumerate(order)}
             job_id = new_id("job")
             with self.workspace.db.transaction():
-                # Again, now that no other job can come in.
-                refuse_if_any(list(self._over_quota(config, len(order), terms.quota)))
+                # Checked again, now that no other job can be admitted meanwhile.
+                refuse_if_any(list(self._quota_problems(config, len(order), registered.quota)))
                 self.workspace.projects.ensure(name)
                 cases = ((ranks[case.position], case) for case in setup.case_records())
-                self.ledger.enter(job_id, plan, asked.policy, cases)
+                self.jobs.add(job_id, plan, submission.policy, cases)
         return job_id
 
-    def clear(self, config: SuiteConfig) -> dict[str, str]:
-        """Check each place that the config calls, and return the credentials that they take."""
-        places = list(restrictions.destinations(config))
-        advice = "The workspace's operator lists origins in OLOPROOF_WORKSPACE_ALLOWED_URLS."
+    def credentials_for(self, config: SuiteConfig) -> dict[str, str]:
+        """Check that each URL in the config is allowed, and return the credentials for them."""
+        destinations = list(restrictions.destinations(config))
+        advice = "The workspace's operator can add it to OLOPROOF_WORKSPACE_ALLOWED_URLS."
         refuse_if_any(
             [
                 refusal(
                     "url_not_allowed", f"a job may not call {one.origin or 'it'}", advice, one.key
                 )
-                for one in places
+                for one in destinations
                 if one.origin not in self.settings.workspace_allowed_urls
             ]
         )
-        return self.vault.release(config.project, places)
+        return self.vault.release(config.project, destinations)
 
     async def _set_up(self, project: Project, variables: dict[str, str]) -> RunSetup:
-        bench = restrictions.bench_for(self.workspace.limits, variables, proxied=False)
-        async with set_up(project, bench) as setup:
+        context = restrictions.bench_for(self.workspace.limits, variables, proxied=False)
+        async with set_up(project, context) as setup:
             return setup
 
-    def _over_quota(self, config: SuiteConfig, n_cases: int, quota: Quota) -> Iterator[Problem]:
-        n_active, spent = self.ledger.use_of(config.project)
+    def _quota_problems(self, config: SuiteConfig, n_cases: int, quota: Quota) -> Iterator[Problem]:
+        n_active, spent = self.jobs.quota_usage(config.project)
         size = n_cases * config.replicates
         if quota.max_cases is not None and size > quota.max_cases:
             message = f"cases times replicates is {size:,}, and a job may have {quota.max_cases:,}"
-            yield refusal("quota_cases", message, _RAISE_IT)
+            yield refusal("quota_cases", message, _RAISE_QUOTA)
         if quota.max_concurrent_jobs is not None and n_active >= quota.max_concurrent_jobs:
             message = f"the project may have {quota.max_concurrent_jobs} jobs at once"
-            yield refusal("quota_concurrent_jobs", message, f"Wait for one to end. {_RAISE_IT}")
+            yield refusal("quota_concurrent_jobs", message, f"Wait for one to end. {_RAISE_QUOTA}")
         if quota.max_spend_usd is None:
             return
-        left = quota.max_spend_usd - spent
-        if left <= 0 or (config.budget and (config.budget.usd or 0) > left):
-            message = f"${max(left, 0):g} is left of the project's ${quota.max_spend_usd:g}"
-            advice = f"Lower budget.usd. {_RAISE_IT}" if left > 0 else _RAISE_IT
+        usd_left = quota.max_spend_usd - spent
+        if usd_left <= 0 or (config.budget and (config.budget.usd or 0) > usd_left):
+            message = f"${max(usd_left, 0):g} is left of the project's ${quota.max_spend_usd:g}"
+            advice = f"Lower budget.usd. {_RAISE_QUOTA}" if usd_left > 0 else _RAISE_QUOTA
             yield refusal("quota_spend", message, advice)
         priced = {price.model for price in config.pricing}
         for model in sorted({judge.model for judge in restrictions.chat_judges(config)} - priced):
@@ -109,14 +110,14 @@ class Admission:
             yield refusal("quota_spend", message, "Add its price.", "pricing")
 
     def _plan(
-        self, setup: RunSetup, asked: Submission, by: str, quota: Quota
+        self, setup: RunSetup, submission: Submission, by: str, quota: Quota
     ) -> tuple[JobPlan, Sequence[int]]:
         """Return the plan, and the positions in running order."""
         suite, policy, run = setup.project.suite, setup.project.policy, setup.describe_run()
         stopping = plan_stopping(suite, policy, "run", run)
-        limit_s = asked.max_runtime_s
+        limit_s = submission.max_runtime_s
         plan = JobPlan(
-            config=asked.config,
+            config=submission.config,
             run=run,
             by=by,
             lanes=self._lanes(setup.project.config, quota),
@@ -128,13 +129,14 @@ class Admission:
         return plan, stopping.order(suite)
 
     def _lanes(self, config: SuiteConfig, quota: Quota) -> list[Concurrency]:
-        most = self.settings.workspace_max_job_concurrency
-        calls, judgments = min(config.concurrency.system, most), min(config.concurrency.judge, most)
+        """Split the job's concurrency into lanes, each of which runs one batch at a time."""
+        cap = self.settings.workspace_max_job_concurrency
+        calls, judgments = min(config.concurrency.system, cap), min(config.concurrency.judge, cap)
         n_lanes = math.ceil(calls / _CALLS_PER_LANE)
         if any(isinstance(one, ModelJudge) for one in config.evaluators):
             n_lanes = min(n_lanes, judgments)
-        counts = config.budget, quota.max_spend_usd, config.system.setting("abort_after_errors")
-        if any(limit is not None for limit in counts):
+        limits = config.budget, quota.max_spend_usd, config.system.setting("abort_after_errors")
+        if any(limit is not None for limit in limits):
             # One engine then sees every call, and stops at the call where a local run would.
             n_lanes = 1
         return [

@@ -1,4 +1,4 @@
-"""A round of batches, spread over lanes. It holds only ids, and a Temporal workflow can run it."""
+"""A round: the batches that a job runs before the scheduler next looks at it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -8,21 +8,23 @@ from oloproof_gatekeeper.base_model import Model
 
 
 class Round(Model):
+    """It holds no content, so a Temporal workflow can take it as its argument."""
+
     job_id: str
     spans: list[tuple[int, int]]
-    """The start and end of each batch."""
+    """The start and end of each batch, in the job's running order."""
     n_lanes: int
 
 
-async def run_round(plan: Round, run: Callable[[Batch], Awaitable[None]]) -> None:
-    """Each lane runs one batch at a time. The first error ends them all."""
-    spans = iter(plan.spans)
+async def run_round(round_: Round, run: Callable[[Batch], Awaitable[None]]) -> None:
+    """Run the batches, one at a time on each lane. The first error cancels every lane."""
+    spans = iter(round_.spans)
 
     async def work(lane: int) -> None:
         for start, end in spans:
-            await run(Batch(job_id=plan.job_id, start=start, end=end, lane=lane))
+            await run(Batch(job_id=round_.job_id, start=start, end=end, lane=lane))
 
-    lanes = [asyncio.create_task(work(lane)) for lane in range(plan.n_lanes)]
+    lanes = [asyncio.create_task(work(lane)) for lane in range(round_.n_lanes)]
     try:
         await asyncio.gather(*lanes)
     finally:

@@ -33,7 +33,7 @@ class JobSettings(BaseSettings):
 
     @field_validator("workspace_allowed_urls", mode="before")
     @classmethod
-    def _lists_origins(cls, given: Any) -> Any:
+    def _parse_origins(cls, given: Any) -> Any:
         if not isinstance(given, str):
             return given
         return {as_origin(entry) for entry in given.split(",") if entry.strip()}
@@ -54,5 +54,5 @@ def read_job_settings() -> JobSettings:
 
 def require_temporalio() -> None:
     if find_spec("temporalio") is None:
-        advice = "Install oloproof-gate with its `temporal` extra, which the image has."
+        advice = "Install oloproof-gate with its `temporal` extra, or use the Docker image."
         raise ConfigError(Problem("Temporal's library is not installed", suggestion=advice))

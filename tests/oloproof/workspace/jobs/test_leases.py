@@ -7,7 +7,8 @@ import pytest
 
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.credentials import Vault
-from oloproof.workspace.db.jobs import JobTable, as_job, spend_in
+from oloproof.workspace.db.jobs import JobTable
+from oloproof.workspace.errors import InvalidRequestError
 from oloproof.workspace.job_wire import Batch, CaseResults, LeaseUpdate, Spend, Submission
 from oloproof.workspace.jobs.admission import Admission
 from oloproof.workspace.jobs.leases import Leases
@@ -17,7 +18,6 @@ from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import CallStatus, Execution, Judgment
 from oloproof_runner.run_status import StopReason
 from oloproof_runner.settings import Settings
-from oloproof_server.routes import HttpError
 from support.jobs import MAY_LEAVE
 from support.workdir import RIGHT, rows
 
@@ -36,9 +36,9 @@ def leases(tmp_path):
     settings = WorkspaceSettings(admin_token="admin")
     with closing(Workspace(tmp_path / "data", settings, Settings())) as workspace:
         workspace.add(Vault)
-        ledger, allowed = JobTable(workspace.db), JobSettings(workspace_allowed_urls=URL)
-        admission = Admission(workspace, ledger, workspace.parts[0], allowed)
-        yield Leases(ledger, admission, workspace.projects)
+        jobs, allowed = JobTable(workspace.db), JobSettings(workspace_allowed_urls=URL)
+        admission = Admission(workspace, jobs, workspace.parts[0], allowed)
+        yield Leases(jobs, admission, workspace.projects)
 
 
 @pytest.fixture
@@ -56,10 +56,10 @@ def result(position, passed=True):
     )
 
 
-def report(grant, *results):
+def report(lease, *results):
     spent = Spend(model_calls=len(results))
     return LeaseUpdate(
-        lease=grant.lease, results=results, spent=spent, errors_in_a_row=0, last=False
+        lease=lease.lease, results=results, spent=spent, errors_in_a_row=0, last=False
     )
 
 
@@ -74,29 +74,29 @@ def test_a_repeated_batch_counts_once_and_its_first_holder_is_stopped(leases, ba
     assert leases.report(job_id, late).go_on
     assert not leases.claim(batch).cases
 
-    job, records = as_job(leases.ledger.row(job_id)), list(leases.ledger.records(job_id, 6))
+    job, records = leases.jobs.row(job_id).as_job(), list(leases.jobs.records(job_id, 6))
     assert (job.n_done, job.spent.model_calls) == (3, 5)
     assert [one.passed for one in records if isinstance(one, Judgment)] == [True] * 3
     assert [one.output_json for one in records if isinstance(one, Execution)] == [None] * 3
 
 
 def test_a_report_with_one_wrong_result_changes_nothing(leases, batch):
-    grant, twice = leases.claim(batch), result(1)
+    lease, twice = leases.claim(batch), result(1)
     twice.judgments.append(twice.judgments[0])
-    with pytest.raises(HttpError, match="do not fit"):
-        leases.report(batch.job_id, report(grant, result(0), twice))
-    assert leases.ledger.ranks_left(batch.job_id, 3) == [0, 1, 2]
+    with pytest.raises(InvalidRequestError, match="do not fit"):
+        leases.report(batch.job_id, report(lease, result(0), twice))
+    assert leases.jobs.pending_ranks(batch.job_id, 3) == [0, 1, 2]
 
 
 def test_a_batch_that_never_comes_back_ends_the_job(leases, batch):
     assert [bool(leases.claim(batch).cases) for _ in range(11)] == [True] * 10 + [False]
-    assert leases.ledger.row(batch.job_id)["stop_reason"] == StopReason.HARNESS_ERROR
+    assert leases.jobs.row(batch.job_id).stop_reason == StopReason.HARNESS_ERROR
 
 
 def test_an_origin_that_is_no_longer_allowed_ends_the_job(leases, batch):
     narrowed = replace(leases, admission=replace(leases.admission, settings=JobSettings()))
     assert not narrowed.claim(batch).cases
-    assert "url_not_allowed" in leases.ledger.row(batch.job_id)["stop_detail"]
+    assert "url_not_allowed" in leases.jobs.row(batch.job_id).stop_detail
 
 
 @pytest.mark.parametrize(
@@ -128,16 +128,16 @@ def test_the_earlier_lease_stands_even_if_the_later_one_answers_sooner(leases, b
     leases.report(batch.job_id, report(quick, result(0), result(1)))
     leases.report(batch.job_id, report(slow, result(0, passed=False)))
     leases.report(batch.job_id, report(quick, result(0), result(1)))
-    records = leases.ledger.records(batch.job_id, 6)
+    records = leases.jobs.records(batch.job_id, 6)
     assert [one.passed for one in records if isinstance(one, Judgment)] == [False, True]
-    assert leases.ledger.row(batch.job_id)["n_done"] == 2
+    assert leases.jobs.row(batch.job_id).n_done == 2
 
 
 def test_a_lost_call_costs_the_mean_until_its_worker_says_what_it_cost(leases, batch):
     def spent_after(number, usd, **open_calls):
         changes = {"number": number, "spent": Spend(model_calls=3, usd=usd), **open_calls}
         leases.report(batch.job_id, report(first).model_copy(update=changes))
-        return spend_in(leases.ledger.row(batch.job_id))
+        return leases.jobs.row(batch.job_id).spent
 
     first = leases.claim(batch)
     assert spent_after(1, 2, n_in_flight=2, n_announced=1) == Spend(model_calls=3, usd=2)
@@ -147,12 +147,12 @@ def test_a_lost_call_costs_the_mean_until_its_worker_says_what_it_cost(leases, b
     assert spent_after(2, 2, n_in_flight=2) == Spend(model_calls=3, usd=2.5)
 
 
-def test_a_case_that_was_written_off_takes_its_own_workers_result(leases):
+def test_a_case_that_was_marked_as_lost_takes_its_own_workers_result(leases):
     config = CONFIG | {"evaluators": [RIGHT | {"on_execution_error": "fail"}]}
     job_id = leases.admission.admit("demo", Submission(config=config, cases=rows(6)), "tester")
     first = leases.claim(Batch(job_id=job_id, start=0, end=3, lane=0))
     leases.report(job_id, report(first).model_copy(update={"begun": [0, 1]}))
     assert list(leases.claim(Batch(job_id=job_id, start=0, end=4, lane=1)).cases) == [2, 3]
     leases.report(job_id, report(first, result(1)))
-    calls = [one for one in leases.ledger.records(job_id, 6) if isinstance(one, Execution)]
+    calls = [one for one in leases.jobs.records(job_id, 6) if isinstance(one, Execution)]
     assert [one.error_kind for one in calls] == ["worker_lost", None]

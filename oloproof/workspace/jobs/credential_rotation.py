@@ -1,4 +1,4 @@
-"""A lease's system and judges, which are set up again whenever a credential changes."""
+"""Sets up a lease's system and judges again whenever a credential changes."""
 
 import asyncio
 import time
@@ -9,7 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from oloproof.workspace.job_wire import Lease
-from oloproof.workspace.jobs.permits import Permits
+from oloproof.workspace.jobs.flow_control import FlowControl
 from oloproof.workspace.jobs.restrictions import bench_for
 from oloproof_runner.config.project import Project
 from oloproof_runner.dataset.suite import Scenario
@@ -21,49 +21,51 @@ from oloproof_runner.settings import Settings
 from oloproof_runner.systems.base import System
 
 T = TypeVar("T")
-_REFUSALS = {"http_401", "http_403", "judge_http_401", "judge_http_403"}
-# A key is often revoked a moment before its successor is set.
-_WAIT_FOR_A_KEY_S = 3
-_SUMMED = ("attempts", "latency_ms", "input_tokens", "output_tokens", "cost_usd")
+_AUTH_ERRORS = {"http_401", "http_403", "judge_http_401", "judge_http_403"}
+# A key is often revoked a moment before the new one is set.
+_NEW_KEY_WAIT_S = 3
+_SUMMED_FIELDS = ("attempts", "latency_ms", "input_tokens", "output_tokens", "cost_usd")
 
 
-class _ReplacedError(Exception):
+class _StaleCredentialError(Exception):
     """An attempt was about to send a credential that has been replaced."""
 
 
-class Rotation:
-    def __init__(self, grant: Lease, permits: Permits, settings: Settings) -> None:
-        self._bench_for = partial(bench_for, settings, proxied=grant.proxied)
-        self._permits = permits
+class CredentialRotator:
+    def __init__(self, lease: Lease, flow: FlowControl, settings: Settings) -> None:
+        self._context_for = partial(bench_for, settings, proxied=lease.proxied)
+        self._flow = flow
         self._resources = AsyncExitStack()
-        self._setting_up = asyncio.Lock()
+        self._setup_lock = asyncio.Lock()
         self._setups: list[tuple[dict[str, str], RunSetup]] = []
         self._wait_ends: float | None = None
-        self.variables = grant.variables
+        self.variables = lease.variables
         """The credentials as of the last report."""
 
     async def open(self, project: Project) -> RunSetup:
-        """Return a setup whose calls wait for permits, and go out with the present credentials."""
+        """Return a setup whose calls obey flow control, and send the current credentials."""
         self._project = project
         _, setup = await self._current()
         evaluators = [
             replace(one, judge=partial(self._judge, index)) if one.waits else one
             for index, one in enumerate(setup.evaluators)
         ]
-        return replace(setup, system=_System(setup.system, self._call), evaluators=evaluators)
+        return replace(
+            setup, system=_RotatingSystem(setup.system, self._call), evaluators=evaluators
+        )
 
     async def aclose(self) -> None:
         await self._resources.aclose()
 
     async def _current(self) -> tuple[dict[str, str], RunSetup]:
-        async with self._setting_up:
+        async with self._setup_lock:
             if not self._setups or self._setups[-1][0] != self.variables:
                 variables = self.variables
-                bench = self._bench_for(variables)
-                setup = await self._resources.enter_async_context(set_up(self._project, bench))
+                context = self._context_for(variables)
+                setup = await self._resources.enter_async_context(set_up(self._project, context))
                 setup.environment.meter.before_call = partial(self._before_call, variables)
                 if self._setups:
-                    # The engine counts and masks through the first.
+                    # The engine counts spending and masks secrets through the first setup.
                     first = self._setups[0][1].environment
                     setup.environment.meter.spent = first.meter.spent
                     for value in variables.values():
@@ -73,54 +75,61 @@ class Rotation:
             return self._setups[-1]
 
     async def _before_call(self, variables: dict[str, str]) -> None:
-        await self._permits.wait_to_call()
+        await self._flow.wait_to_call()
         if variables != self.variables:
-            raise _ReplacedError
+            raise _StaleCredentialError
 
     async def _call(self, scenario: Scenario, execution: Execution) -> None:
-        tries: list[Execution] = []
+        attempts: list[Execution] = []
 
         async def attempt(setup: RunSetup) -> Execution:
-            tries.append(fresh := replace(execution))
+            attempts.append(fresh := replace(execution))
             await setup.system.call(scenario, fresh)
             return fresh
 
-        last = await self._until_accepted(execution.position, attempt)
-        for earlier in reversed(tries[:-1]):
-            _add_earlier(last, earlier)
+        last = await self._call_with_current_key(execution.position, attempt)
+        for earlier in reversed(attempts[:-1]):
+            _add_earlier_attempt(last, earlier)
         for field in fields(Execution):
             setattr(execution, field.name, getattr(last, field.name))
 
     async def _judge(self, index: int, case: Case) -> Result:
         position = case.execution.position
-        return await self._until_accepted(position, lambda s: s.evaluators[index].judge(case))
+        return await self._call_with_current_key(
+            position, lambda s: s.evaluators[index].judge(case)
+        )
 
-    async def _until_accepted(
+    async def _call_with_current_key(
         self, position: int, attempt: Callable[[RunSetup], Awaitable[T]]
     ) -> T:
-        """Only a refusal of a replaced key is tried again, never an answer or another error."""
+        """Make the call. Repeat it only after a 401 or 403 for a key that has been replaced."""
         while True:
             variables, setup = await self._current()
             try:
-                with self._permits.call(position):
-                    outcome = await attempt(setup)
-            except _ReplacedError:
+                with self._flow.call(position):
+                    result = await attempt(setup)
+            except _StaleCredentialError:
                 continue
-            if not (variables and _is_refusal(outcome) and await self._is_withdrawn(variables)):
-                return outcome
+            if not (
+                variables and _is_auth_error(result) and await self._wait_for_new_key(variables)
+            ):
+                return result
 
-    async def _is_withdrawn(self, variables: dict[str, str]) -> bool:
-        """A job whose key is simply wrong waits once in each batch, not for each call."""
-        permits = self._permits
+    async def _wait_for_new_key(self, variables: dict[str, str]) -> bool:
+        """Return whether the credentials changed, or the job stopped, within a short wait.
+
+        A job whose key is simply wrong waits once in each batch, not once for each call.
+        """
+        flow = self._flow
         if variables == self.variables:
-            ends = self._wait_ends = self._wait_ends or time.monotonic() + _WAIT_FOR_A_KEY_S
-            await permits.next_answer()
-            while variables == self.variables and not permits.is_halted and time.monotonic() < ends:
-                await permits.next_answer(at_once=False)
-        return variables != self.variables or permits.is_halted
+            ends = self._wait_ends = self._wait_ends or time.monotonic() + _NEW_KEY_WAIT_S
+            await flow.wait_for_ack()
+            while variables == self.variables and not flow.is_stopped and time.monotonic() < ends:
+                await flow.wait_for_ack(at_once=False)
+        return variables != self.variables or flow.is_stopped
 
 
-class _System(System):
+class _RotatingSystem(System):
     def __init__(
         self, real: System, call: Callable[[Scenario, Execution], Awaitable[None]]
     ) -> None:
@@ -130,17 +139,17 @@ class _System(System):
         await self._call(scenario, execution)
 
 
-def _is_refusal(outcome: object) -> bool:
-    if isinstance(outcome, Execution):
-        return outcome.error_kind in _REFUSALS
-    return isinstance(outcome, Judgment) and outcome.reason in _REFUSALS
+def _is_auth_error(result: object) -> bool:
+    if isinstance(result, Execution):
+        return result.error_kind in _AUTH_ERRORS
+    return isinstance(result, Judgment) and result.reason in _AUTH_ERRORS
 
 
-def _add_earlier(call: Execution, earlier: Execution) -> None:
-    """The attempts under an earlier key are part of the call, with their time and their cost."""
+def _add_earlier_attempt(call: Execution, earlier: Execution) -> None:
+    """Add the attempts under an earlier key to the call, with their time and their cost."""
     if call.first_token_ms is not None:
         call.first_token_ms += earlier.latency_ms or 0
-    for name in _SUMMED:
+    for name in _SUMMED_FIELDS:
         if amount := getattr(earlier, name):
             setattr(call, name, (getattr(call, name) or 0) + amount)
     causes, errors = list(earlier.retry_causes or ()), list(earlier.earlier_errors)

@@ -1,0 +1,91 @@
+"""What a job leaves when it is over: a run in the workspace, and that run's gate."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+
+from oloproof.workspace.core import Workspace
+from oloproof.workspace.db.jobs import JobPlan, JobRow, JobTable
+from oloproof.workspace.errors import WorkspaceError
+from oloproof.workspace.job_wire import JobState, JobStatus
+from oloproof.workspace.runs import IncomingRun
+from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_gatekeeper.vocabulary import ExitCode, RunStatus
+from oloproof_runner.egress import Egress
+from oloproof_runner.privacy.redaction import redact
+from oloproof_runner.records import Run
+from oloproof_runner.run_status import StopReason, as_complete, as_stopped
+from oloproof_runner.values import jsontext
+
+_PRODUCED_BY_A_JOB = {
+    Egress.RAW_OUTPUTS,
+    Egress.JUDGE_RATIONALES,
+    Egress.ARTIFACTS,
+    Egress.ERROR_DETAIL,
+}
+_STATE_OF = {RunStatus.CANCELLED: JobState.CANCELLED, RunStatus.RUN_ERROR: JobState.ERROR}
+_SUBMITTED_POLICY_NOTE = (
+    "The workspace holds no policy for this project, so the policy submitted with the job was "
+    "used. An admin can set one with `oloproof workspace policy set release.yaml`."
+)
+
+
+@dataclass(frozen=True)
+class JobResults:
+    workspace: Workspace
+    jobs: JobTable
+
+    def store_run(self, job_id: str) -> None:
+        """Store the job's results as a run of its project, and end the job. Safe to repeat."""
+        self.jobs.seal(job_id)
+        job, plan = self.jobs.row(job_id), self.jobs.plan(job_id)
+        run = redact(_finished_run(plan, job), plan.run.egress)
+        incoming = IncomingRun(
+            run,
+            partial(self.jobs.records, job_id, run.n_cases),
+            withheld=_PRODUCED_BY_A_JOB.difference(run.egress),
+            ran_here=True,
+        )
+        try:
+            self.workspace.runs.store(run.project, incoming, by=plan.by)
+        except WorkspaceError as error:
+            self.jobs.finish(job_id, JobState.ERROR, None, str(error))
+            return
+        self.jobs.finish(job_id, _STATE_OF.get(run.status, JobState.FINISHED), run.id, None)
+
+    def status(self, job_id: str) -> JobStatus:
+        """Return the job's progress and, once it has ended, its gate.
+
+        As for a pushed run, the gate follows the project's current settings and labels. It covers
+        the whole policy, since no later `compare` can reach a run that is only in the workspace.
+        """
+        row = self.jobs.row(job_id)
+        job = row.as_job()
+        status = partial(JobStatus, **dict(job))
+        if not job.state.has_ended:
+            return status()
+        if job.state != JobState.FINISHED or job.run_id is None:
+            refused = job.stop_reason in (StopReason.REFUSED, StopReason.CONTRACT_BROKEN)
+            return status(exit_code=ExitCode.REFUSED if refused else ExitCode.INCOMPLETE)
+        runs = self.workspace.runs
+        summary = runs.summary(job.project, job.run_id)
+        if self.workspace.projects.require(job.project).policy:
+            status = partial(status, decided_by="workspace_policy", notes=summary.notes)
+        elif row.policy:
+            policy = ReleasePolicy.model_validate(jsontext.loads(row.policy))
+            summary = runs.decided_by(job.project, job.run_id, policy)
+            notes = [_SUBMITTED_POLICY_NOTE, *summary.notes]
+            status = partial(status, decided_by="submitted_policy", notes=notes)
+        else:
+            notes = ["There is no policy, so nothing was gated."]
+            return status(exit_code=ExitCode.NOT_BLOCKED, metrics=summary.metrics, notes=notes)
+        verdict = summary.verdict
+        return status(exit_code=verdict.exit_code, verdict=verdict, metrics=summary.metrics)
+
+
+def _finished_run(plan: JobPlan, job: JobRow) -> Run:
+    assert job.sealed_at is not None
+    finished_at = datetime.fromisoformat(job.sealed_at)
+    if job.stop_reason is None:
+        return as_complete(plan.run, plan.stopping.record(job.look), finished_at)
+    return as_stopped(plan.run, StopReason(job.stop_reason), job.stop_detail, finished_at)
