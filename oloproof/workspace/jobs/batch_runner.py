@@ -109,10 +109,10 @@ class _LeaseRunner(Listener):
         await asyncio.wait([running])
         reason, detail = (None, None) if running.cancelled() else running.result()
         if reason or self._status.halt:
-            # As in a local run, a call that was paid for is redacted even if it was never judged.
+            # As in a local run, a call that was paid for is kept even if it was never judged.
             self._unsent += self._unfinished.values()
             self._unfinished.clear()
-        while not await self._send(last=True, halt=reason, detail=detail):
+        while not await self._send(last=True, reason=reason, detail=detail):
             pass
 
     async def _run_cases(self) -> tuple[StopReason | None, str | None]:
