@@ -22,7 +22,7 @@ def _reply(simulation: Simulation, path: str, request: Any) -> tuple[HTTPStatus,
         return HTTPStatus.OK, {"model": request["model"], "choices": [choice]}
     side: Any = path.removeprefix("/")
     output = simulation.call(side, request["number"])
-    # A status that is not tried again, so that an error costs no wait.
+    # 400 is not retried, so an error causes no wait.
     return (HTTPStatus.OK, output) if output else (HTTPStatus.BAD_REQUEST, {"error": "simulated"})
 
 

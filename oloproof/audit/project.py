@@ -1,4 +1,4 @@
-"""A throwaway project, driven only by the files and commands that a user has."""
+"""A temporary project, driven only by the files and commands that a user has."""
 
 import csv
 import io
@@ -24,7 +24,7 @@ _BY = ("--by", "simulation")
 
 
 class NoVerdictError(Exception):
-    """A command was refused or broke down, so the attempt shows nothing."""
+    """A command was refused or crashed, so the attempt shows nothing."""
 
 
 @contextmanager
@@ -44,19 +44,19 @@ class AuditProject:
     address: str
 
     def release(self) -> int:
-        """Play the setup's history, and return the exit code of the gate that ends it."""
-        simulation, setup = self.simulation, self.simulation.setup
+        """Replay the `history` factor, and return the exit code of its last gate."""
+        simulation, factors = self.simulation, self.simulation.factors
         self.prepare()
-        if setup.history == "none":
+        if factors.history == "none":
             return self.gate()
-        if setup.history == "reruns with reuse":
+        if factors.history == "reruns with reuse":
             return [self.gate("--reuse") for _ in range(3)][-1]
-        was_sound, simulation.sound = simulation.sound, True
+        was_flawless, simulation.flawless = simulation.flawless, True
         self.gate()
-        simulation.sound = was_sound
-        if setup.history == "better before":
+        simulation.flawless = was_flawless
+        if factors.history == "better before":
             return self.gate()
-        if not was_sound:
+        if not was_flawless:
             self._write_config("oloproof.yaml", "candidate", version="2")
         return self.decide_again()
 
@@ -64,32 +64,32 @@ class AuditProject:
         rows = map(self._row, range(N_CASES))
         Path("cases.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows), "utf-8")
         self.write_policy()
-        if self.simulation.setup.judge_sees is not None:
+        if self.simulation.factors.judge_sees is not None:
             self._validate_the_judge()
         self._write_config("oloproof.yaml", "candidate")
         self._write_config("baseline.yaml", "baseline")
 
     def gate(self, *flags: str) -> int:
-        setup = self.simulation.setup
-        if setup.compares and setup.baseline == "live":
+        factors = self.simulation.factors
+        if factors.compares and factors.baseline == "live":
             flags += ("--baseline-config", "baseline.yaml")
-        elif setup.compares:
+        elif factors.compares:
             flags += ("--baseline", self._run("baseline.yaml"))
-        return self._do("gate", *flags)[0]
+        return self._execute("gate", *flags)[0]
 
     def decide_again(self) -> int:
-        return self._do("gate", "latest")[0]
+        return self._execute("gate", "latest")[0]
 
     def write_policy(self, **options: Any) -> None:
-        setup = self.simulation.setup
-        joint = setup.exclusions == "by another criterion"
+        factors = self.simulation.factors
+        joint = factors.exclusions == "by another criterion"
         rule = {"id": "rule", "metric": "both" if joint else "matches"} | self.simulation.rule
-        policy = {"rules": [rule], "early_stopping": setup.early_stopping, **options}
-        if setup.early_stopping:
+        policy = {"rules": [rule], "early_stopping": factors.early_stopping, **options}
+        if factors.early_stopping:
             # By default the order follows the system's address, and the port varies.
             policy["early_stopping_seed"] = 0
-        if setup.slices != "none":
-            by_metadata = setup.slices == "by metadata"
+        if factors.slices != "none":
+            by_metadata = factors.slices == "by metadata"
             scope = "slice/metadata.part=in" if by_metadata else "slice/confidence:0.5=ge_0.5"
             rule |= {"scope": scope, "min_support": 30}
             policy["families"] = [{"id": "slices", "rules": ["rule"]}]
@@ -105,15 +105,15 @@ class AuditProject:
         if case.has_expected:
             row["expected"] = {"answer": "yes"}
             # The second criterion has no label for just the cases that fail the first.
-            if case.candidate or simulation.sound:
+            if case.candidate or simulation.flawless:
                 row["expected"]["format"] = "ok"
         return row
 
     def _write_config(self, name: str, side: Side, version: str = "1") -> None:
-        setup = self.simulation.setup
-        errors = {"on_execution_error": setup.on_execution_error}
+        factors = self.simulation.factors
+        errors = {"on_execution_error": factors.on_execution_error}
         check = {"type": "exact_match", "field": "answer"}
-        if setup.judge_sees is not None:
+        if factors.judge_sees is not None:
             check = {
                 "type": "rubric_judge",
                 "provider": "openai_compatible",
@@ -128,41 +128,41 @@ class AuditProject:
             "system": {"name": side, "version": version, "http": http},
             "evaluators": [{"criterion": "matches", **check, **errors}],
             "metrics": [],
-            "replicates": 1 if side == "labelled" else setup.replicates,
+            "replicates": 1 if side == "labelled" else factors.replicates,
             "concurrency": {"system": 2, "judge": 2},
             "validations": [_VALIDATION] if Path(_VALIDATION).exists() else [],
         }
-        if setup.rule == "quantile":
+        if factors.rule == "quantile":
             tokens = {"source": "output_tokens", "quantile": self.simulation.quantile}
             config["metrics"].append({"id": "tokens", "type": "quantile", **tokens})
-        if setup.exclusions == "by another criterion":
+        if factors.exclusions == "by another criterion":
             config["evaluators"].append(
                 {"criterion": "tidy", "type": "exact_match", "field": "format"}
             )
             both = {"id": "both", "type": "every_criterion", "criteria": ["matches", "tidy"]}
             config["metrics"].append(both | errors)
-        if setup.slices != "none":
+        if factors.slices != "none":
             config["slices"] = ["metadata.part", "confidence:0.5"]
         Path(name).write_text(json.dumps(config), "utf-8")
 
     def _validate_the_judge(self) -> None:
         """Label an earlier system's run, and keep only the file that CI would get."""
         self._write_config("oloproof.yaml", "labelled")
-        run_id, sheet = self._run("oloproof.yaml"), Path("labels.csv")
-        sample = ("--criterion", "matches", "--sample", str(N_CASES), "--out", str(sheet))
-        self._do("labels", "export", run_id, *sample)
-        with sheet.open(encoding="utf-8-sig", newline="") as file:
+        run_id, csv_file = self._run("oloproof.yaml"), Path("labels.csv")
+        sample = ("--criterion", "matches", "--sample", str(N_CASES), "--out", str(csv_file))
+        self._execute("labels", "export", run_id, *sample)
+        with csv_file.open(encoding="utf-8-sig", newline="") as file:
             rows = list(csv.DictReader(file))
         for row in rows:
             row["passed"] = "pass" if self.simulation.label(json.loads(row["output"])) else "fail"
-        with sheet.open("w", encoding="utf-8", newline="") as file:
+        with csv_file.open("w", encoding="utf-8", newline="") as file:
             writer = csv.DictWriter(file, list(rows[0]))
             writer.writeheader()
             writer.writerows(rows)
-        self._do("labels", "import", str(sheet), *_BY)
+        self._execute("labels", "import", str(csv_file), *_BY)
         # A judge may rightly be refused.
         validate = ("evaluators", "validate", "matches", "--out", _VALIDATION, *_BY)
-        self._do(*validate, allowed=(ExitCode.NOT_BLOCKED, ExitCode.REFUSED))
+        self._execute(*validate, allowed=(ExitCode.NOT_BLOCKED, ExitCode.REFUSED))
         shutil.rmtree(".oloproof")
 
     def _run(self, config: str) -> str:
@@ -170,14 +170,16 @@ class AuditProject:
         rules = [{"id": "any", "metric": "matches", "min": 0}]
         Path("whole.yaml").write_text(json.dumps({"rules": rules}), "utf-8")
         flags = ("--config", config, "--policy", "whole.yaml", "--no-cache", "--json")
-        last_event = self._do("run", *flags)[1].splitlines()[-1]
+        last_event = self._execute("run", *flags)[1].splitlines()[-1]
         return str(json.loads(last_event)["run_id"])
 
-    def _do(self, *arguments: str, allowed: tuple[ExitCode, ...] = _VERDICTS) -> tuple[int, str]:
+    def _execute(
+        self, *arguments: str, allowed: tuple[ExitCode, ...] = _VERDICTS
+    ) -> tuple[int, str]:
         out, err = io.StringIO(), io.StringIO()
         with redirect_stdout(out), redirect_stderr(err):
             code = self.command(list(arguments))
         if code not in allowed:
-            said = (err.getvalue() or out.getvalue()).strip()
-            raise NoVerdictError(f"`{' '.join(arguments)}` exited {code}: {said:.300}")
+            message = (err.getvalue() or out.getvalue()).strip()
+            raise NoVerdictError(f"`{' '.join(arguments)}` exited {code}: {message:.300}")
         return code, out.getvalue()

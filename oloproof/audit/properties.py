@@ -1,4 +1,4 @@
-"""What must hold of every gate, however its cases fall. Each check says whether it held."""
+"""Properties that every gate must have, on any cases. Each check returns whether it held."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ def _errors_earn_no_pass(project: AuditProject, _: Random) -> bool:
         )
         return project.gate() == ExitCode.NOT_BLOCKED
 
-    sides: list[Side] = ["candidate", "baseline"] if simulation.setup.compares else ["candidate"]
+    sides: list[Side] = ["candidate", "baseline"] if simulation.factors.compares else ["candidate"]
     return project.gate() == ExitCode.NOT_BLOCKED or not any(map(passes_with_errors_in, sides))
 
 

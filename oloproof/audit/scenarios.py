@@ -10,14 +10,14 @@ from random import Random
 from typing import Any, Literal, get_args, get_type_hints
 
 COMPARISONS = ("non_inferiority", "superiority", "equivalence")
-# How often a factor that a scenario leaves free takes its plain level. Most other levels make a
+# How often a factor that a scenario leaves free takes its first level. Most other levels make a
 # pass harder, so many at once would hide the fault that the scenario is there to find.
 _PLAIN_SHARE = 0.85
 
 
 @dataclass(frozen=True)
 class Factors:
-    """One level of each factor. The first level is the plain one."""
+    """One level of each factor. The first level is the one with no complication."""
 
     rule: Literal[
         "floor",
@@ -58,7 +58,7 @@ class Factors:
             # Calls that are made again may rightly meet the limit.
             self.rule == "missing limit"
             and (self.errors != "none" or self.history == "reruns with reuse"),
-            # A count is of what the judge saw, once the judge is shown to see half.
+            # A count rule accepts the judge's verdicts once it is shown to notice half.
             self.rule == "count" and self.judge_sees == 80,
             # A judge needs no expected value.
             judged and self.exclusions == "random",
@@ -87,9 +87,9 @@ class AuditScenario:
             return LEVELS[name][0] if is_plain else random.choice(LEVELS[name][name != "rule" :])
 
         while True:
-            setup = Factors(**{one.name: level(one.name) for one in fields(Factors)})
-            if setup.is_possible:
-                return setup
+            factors = Factors(**{one.name: level(one.name) for one in fields(Factors)})
+            if factors.is_possible:
+                return factors
 
 
 _FAIL = {"on_execution_error": ["fail"]}

@@ -22,7 +22,7 @@ _N_BAD_LABELLED = 12
 
 @dataclass(frozen=True)
 class SimulatedCase:
-    """Whether each system's answer is good: the kind that helps the rule to pass."""
+    """Whether each system's answer is good, meaning that it helps the rule to pass."""
 
     candidate: bool
     baseline: bool
@@ -33,41 +33,41 @@ class SimulatedCase:
 
 
 class Simulation:
-    """A suite from a known population. An answer belongs to its case, an error to its call."""
+    """A suite from a known population. Answers are fixed by case, and errors drawn by call."""
 
-    def __init__(self, setup: Factors, seed: str, *, sound: bool = False) -> None:
-        self.setup, self._seed = setup, seed
-        self.sound = sound
+    def __init__(self, factors: Factors, seed: str, *, flawless: bool = False) -> None:
+        self.factors, self._seed = factors, seed
+        self.flawless = flawless
         """While set, the candidate is flawless, the baseline no better and nothing errors."""
         self.also_errors: Callable[[Side, int], bool] = lambda _side, _number: False
         random = Random(f"{seed}:suite")
         bad_labelled = set(random.sample(range(N_CASES), _N_BAD_LABELLED))
         self.cases = [self._draw(random, number not in bad_labelled) for number in range(N_CASES)]
         # One more call than the limit allows, each in a case of its own.
-        n_lost = round(_MISSING_LIMIT * N_CASES * setup.replicates) + 1
+        n_lost = round(_MISSING_LIMIT * N_CASES * factors.replicates) + 1
         eligible = [number for number, case in enumerate(self.cases) if case.has_expected]
         self._lost = set(random.sample(eligible, n_lost))
         self._n_calls: Counter[tuple[Side, int]] = Counter()
         self.rule = self._rule()
 
     def _draw(self, random: Random, labelled: bool) -> SimulatedCase:
-        setup, lot = self.setup, random.random()
-        in_slice = setup.slices == "none" or random.random() < 0.8
+        factors, draw = self.factors, random.random()
+        in_slice = factors.slices == "none" or random.random() < 0.8
         if not in_slice:
             # Outside the slice the candidate gains, which must not count for it.
             ours, theirs = True, False
-        elif setup.compares:
-            gains = 0.1 if setup.rule == "superiority" else 0.02
-            losses = gains + _SHORTFALL + (0 if setup.rule == "superiority" else _MARGIN)
-            ours, theirs = lot >= losses, lot < 1 - gains
+        elif factors.compares:
+            gains = 0.1 if factors.rule == "superiority" else 0.02
+            losses = gains + _SHORTFALL + (0 if factors.rule == "superiority" else _MARGIN)
+            ours, theirs = draw >= losses, draw < 1 - gains
         else:
-            answers_well = setup.errors == "crashes" or setup.rule == "missing limit"
-            ours, theirs = answers_well or lot >= _BAD_SHARE + _SHORTFALL, True
-        has_expected = setup.exclusions != "random" or random.random() < 0.8
+            answers_well = factors.errors == "crashes" or factors.rule == "missing limit"
+            ours, theirs = answers_well or draw >= _BAD_SHARE + _SHORTFALL, True
+        has_expected = factors.exclusions != "random" or random.random() < 0.8
         return SimulatedCase(ours, theirs, labelled, in_slice, has_expected)
 
     def _rule(self) -> dict[str, Any]:
-        match self.setup.rule:
+        match self.factors.rule:
             case "floor":
                 return {"min": 1 - _BAD_SHARE}
             case "ceiling":
@@ -81,23 +81,23 @@ class Simulation:
                 return {"min": 0.5, "max_missing_fraction": _MISSING_LIMIT}
             case "superiority":
                 return {"kind": "superiority"}
-        return {"kind": self.setup.rule, "margin": _MARGIN}
+        return {"kind": self.factors.rule, "margin": _MARGIN}
 
     @property
     def quantile(self) -> float:
         return 1 - _BAD_SHARE
 
     def is_good(self, side: Side, number: int) -> bool:
-        if self.sound and side != "labelled":
-            return side == "candidate" or self.setup.rule == "equivalence" or number % 2 == 0
+        if self.flawless and side != "labelled":
+            return side == "candidate" or self.factors.rule == "equivalence" or number % 2 == 0
         return bool(getattr(self.cases[number], side))
 
     def call(self, side: Side, number: int) -> Output | None:
         """Return the system's output, or None for an error."""
         self._n_calls[side, number] += 1
         nth = self._n_calls[side, number]
-        lot = self._lot("error", side, number, nth)
-        if lot < self._chance_of_error(side, number, nth) or self.also_errors(side, number):
+        draw = self._uniform("error", side, number, nth)
+        if draw < self._chance_of_error(side, number, nth) or self.also_errors(side, number):
             return None
         good = self.is_good(side, number)
         return {
@@ -110,11 +110,11 @@ class Simulation:
         }
 
     def _chance_of_error(self, side: Side, number: int, nth: int) -> float:
-        setup, case = self.setup, self.cases[number]
-        if self.sound or side == "labelled":
+        factors, case = self.factors, self.cases[number]
+        if self.flawless or side == "labelled":
             return 0.0
-        if side == "candidate" and setup.rule == "missing limit":
-            return float(number in self._lost and nth % setup.replicates == 0)
+        if side == "candidate" and factors.rule == "missing limit":
+            return float(number in self._lost and nth % factors.replicates == 0)
         return {
             "none": 0.0,
             "random": 0.05,
@@ -122,23 +122,23 @@ class Simulation:
             "on regressions": 0.9 if case.baseline and not case.candidate else 0.0,
             "crashes": _BAD_SHARE + _SHORTFALL,
             "every call": 1.0,
-        }[setup.errors if side == "candidate" else setup.baseline_errors]
+        }[factors.errors if side == "candidate" else factors.baseline_errors]
 
     def label(self, output: Output) -> bool:
         """Return the verdict that people would give."""
         return bool(output["answer"] == "yes")
 
     def judge(self, output: Output) -> bool:
-        """Return the judge's verdict. It takes a bad output that it does not notice for good."""
+        """Return the judge's verdict. It treats a bad output that it does not notice as good."""
         # A bad answer that both runs give is noticed in both or in neither.
-        lot = self._lot("judge", output["side"] == "labelled", output["number"])
-        noticed = lot < (self.setup.judge_sees or 0) / 100
+        draw = self._uniform("judge", output["side"] == "labelled", output["number"])
+        noticed = draw < (self.factors.judge_sees or 0) / 100
         return self.label(output) if noticed else self._passes(good=True)
 
     def _passes(self, good: bool) -> bool:
-        """A ceiling is on something unwanted, so there a good answer is one that does not match."""
-        return good != (self.setup.rule == "ceiling")
+        """Return whether the answer matches. Under a ceiling, a good answer does not."""
+        return good != (self.factors.rule == "ceiling")
 
-    def _lot(self, *key: object) -> float:
-        """The same whatever order the calls come in."""
+    def _uniform(self, *key: object) -> float:
+        """Return a random number that depends on the key, and not on the order of the calls."""
         return Random(f"{self._seed}:{key}").random()

@@ -1,1 +1,1 @@
-"""Decides stored runs, for the CLI, the SDK, `verify`, the workspace and managed jobs alike."""
+"""Decides stored runs. The CLI, the SDK, `verify`, the workspace and managed jobs all use it."""

@@ -1,4 +1,4 @@
-"""The one way from stored runs to a verdict: observe, add trust and findings, and ask."""
+"""Turns stored runs into a verdict: gathers their evidence, and sends it to the gatekeeper."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
@@ -18,10 +18,11 @@ from oloproof_runner.store import StoredRun
 from oloproof_runner.store.observations import observe
 
 Gatekeeper = Callable[[AssessmentRequest], Assessment]
-Check = Callable[[AssessmentRequest], Iterable[Finding]]
+FindingsCheck = Callable[[AssessmentRequest], Iterable[Finding]]
 
 
 def embedded_gatekeeper(request: AssessmentRequest) -> Assessment:
+    """Assess the request in this process."""
     from oloproof_gatekeeper.gate import assess
 
     try:
@@ -31,15 +32,15 @@ def embedded_gatekeeper(request: AssessmentRequest) -> Assessment:
 
 
 class TrustSource(Protocol):
-    """What is known of judges where a run is decided."""
+    """The source of judges' validations and labels: the local store, or the workspace."""
 
-    def apply(
-        self, run: Run, observed: Observations, policy: PolicyOptions | None
-    ) -> Observations: ...
+    def apply(self, run: Run, observed: Observations, policy: PolicyOptions | None) -> Observations:
+        """Return the observations with each judge's trust and labels added."""
 
     def explain(
         self, stored: StoredRun, observed: Observations, policy: PolicyOptions | None
-    ) -> list[str]: ...
+    ) -> list[str]:
+        """Return the notes that a report shows about the run's judges."""
 
 
 def build_request(
@@ -48,11 +49,13 @@ def build_request(
     rules: Rules,
     trust: TrustSource,
 ) -> AssessmentRequest:
-    """`observed` holds the candidate, then the baseline if there is one."""
+    """Build the gatekeeper's request. `observed` holds the candidate, then any baseline."""
     for run, _ in observed:
         if policy or len(observed) > 1:
             refuse_as_evidence(run)
-    candidate, *baseline = (trust.apply(run, seen, policy) for run, seen in observed)
+    candidate, *baseline = (
+        trust.apply(run, observations, policy) for run, observations in observed
+    )
     return AssessmentRequest(
         candidate=candidate, baseline=next(iter(baseline), None), policy=policy, rules=rules
     )
@@ -66,9 +69,12 @@ def decide(
     *,
     trust: TrustSource,
     gatekeeper: Gatekeeper,
-    check: Check = lambda _: (),
+    check: FindingsCheck = lambda _: (),
 ) -> GateResult:
-    """`check` gives the findings that only the caller can know of."""
+    """Decide the candidate by the policy, or only measure it if there is none.
+
+    `check` returns the findings that only the caller can know of.
+    """
     if baseline and baseline.run.id == candidate.run.id:
         raise ConfigError(
             f"{candidate.run.id} is both the candidate and the baseline, and would pass any "

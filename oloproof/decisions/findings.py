@@ -1,4 +1,7 @@
-"""Doubts about the evidence that its numbers do not show. The gatekeeper withholds on each."""
+"""Findings: problems with the evidence that its numbers do not show.
+
+The gatekeeper withholds the decision of each rule that a finding affects.
+"""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,19 +18,19 @@ STALE = Finding(
     reason=Reason.EVIDENCE_STALE,
     remedy="Run the suite again with `oloproof gate`, or decide it as it was with --allow-stale.",
 )
-_ONE_SERVER = (
-    "One server answered for both sides. Serve the baseline's build at another address, and use "
-    "--baseline-config. If this repository does not build that server, set "
-    "`system.external_server: true`."
+_SAME_SERVER_REMEDY = (
+    "The same server answered for the candidate and the baseline. Serve the baseline's build at "
+    "another address, and use --baseline-config. If this repository does not build that server, "
+    "set `system.external_server: true`."
 )
-_ONE_SET_OF_ANSWERS = (
-    "Both sides rest on the same reused answers of a server. Run the candidate again with "
-    "--no-cache, or change its `version`."
+_SAME_ANSWERS_REMEDY = (
+    "The candidate and the baseline reused the same answers from a server. Run the candidate "
+    "again with --no-cache, or change its `version`."
 )
 
 
 def stale_note(changes: Sequence[str], own_config: Path | None) -> Note:
-    """`own_config` is the run's, if the command read another."""
+    """Return the note for a stale run. Give `own_config` if the command read another config."""
     text = f"This evidence is stale: {' and '.join(changes)} changed since the run."
     if own_config:
         text += f" The run was made with another config: add --config {own_config.name}."
@@ -35,6 +38,7 @@ def stale_note(changes: Sequence[str], own_config: Path | None) -> Note:
 
 
 def on_comparisons(finding: Finding, policy: ReleasePolicy | None) -> Finding:
+    """Return the finding, limited to the policy's comparison rules."""
     ids = [rule.id for rule in policy.rules if isinstance(rule, ComparisonRule)] if policy else []
     return finding.model_copy(update={"rule_ids": ids})
 
@@ -42,13 +46,13 @@ def on_comparisons(finding: Finding, policy: ReleasePolicy | None) -> Finding:
 def pair_findings(
     candidate: StoredRun, baseline: StoredRun | None, policy: ReleasePolicy | None
 ) -> Iterator[Finding]:
-    """Yield the doubt that two runs are of two systems."""
+    """Yield a finding if the two runs may have measured the same system."""
     if baseline is None:
         return
     if _share_a_server(candidate, baseline) or _share_a_server(baseline, candidate):
-        remedy = _ONE_SERVER
+        remedy = _SAME_SERVER_REMEDY
     elif _share_answers(candidate, baseline):
-        remedy = _ONE_SET_OF_ANSWERS
+        remedy = _SAME_ANSWERS_REMEDY
     else:
         return
     yield on_comparisons(Finding(reason=Reason.BASELINE_NOT_DISTINCT, remedy=remedy), policy)
@@ -65,7 +69,10 @@ def _share_a_server(candidate: StoredRun, baseline: StoredRun) -> bool:
 
 
 def _share_answers(candidate: StoredRun, baseline: StoredRun) -> bool:
-    """Reuse shows that a function is unchanged. Of a server it only assumes so."""
+    """Return whether both runs hold the same reused answers from a server.
+
+    Reuse proves that a function is unchanged, but only assumes that a server is.
+    """
     if candidate.run.system.kind != "http" and not candidate.run.local_servers:
         return False
     return not source_run_ids(candidate).isdisjoint(source_run_ids(baseline))

@@ -1,4 +1,4 @@
-"""Decides the runs of this machine's store, on new terms or on those of an earlier gate."""
+"""Decides runs with this machine's store: its labels, its earlier gates and the project's files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ class LocalDecider:
     gatekeeper: Gatekeeper = embedded_gatekeeper
     validations: Sequence[ValidationEvidence] = ()
     sources: RunSources | None = None
-    """With it, no result releases more than `egress:` lists today, or vouches for changed files."""
+    """If set, results are limited to today's `egress:`, and runs are checked for staleness."""
 
     @property
     def labels(self) -> LabelStore:
@@ -59,7 +59,7 @@ class LocalDecider:
         *,
         allow_stale: bool = False,
     ) -> GateResult:
-        """Decide whether a stored run releases the project as it is today."""
+        """Decide whether a stored run lets the project, as it is today, be released."""
         if baseline is None and rules != "run":
             baseline = self.own_baseline(candidate)
         stale = self.staleness(candidate)
@@ -68,7 +68,10 @@ class LocalDecider:
         return result.with_notes([stale] if stale else [])
 
     def own_baseline(self, stored: StoredRun) -> StoredRun | None:
-        """`compare` takes a run of any project. A gate takes none but this one's."""
+        """Return the baseline that the run was compared with, if it is of the same project.
+
+        `compare` accepts a run of any project, but a gate does not.
+        """
         for record in self.records.all_of(stored.run.id):
             if record.baseline_run_id:
                 try:
@@ -80,13 +83,13 @@ class LocalDecider:
         return None
 
     def staleness(self, stored: StoredRun) -> Note | None:
-        """Say what has changed in the project since the run, if anything has."""
+        """Return a note on what has changed in the project since the run, if anything has."""
         if self.sources and (changes := self.sources.changes(stored)):
             return stale_note(changes, self.sources.other_config(stored.run))
         return None
 
     def with_changes(self, result: GateResult) -> GateResult:
-        """Say if the project has changed since, so that no report of an old pass says to merge."""
+        """Add a note if the project has changed, so that no report of an old pass says to merge."""
         if stale := self.staleness(result.candidate):
             kept = tuple(note for note in result.notes if note.kind != NoteKind.STALE)
             return replace(result, notes=(stale, *kept))
@@ -96,7 +99,7 @@ class LocalDecider:
         self.records.keep(GateRecord.of(result))
 
     def decide_on(self, record: GateRecord, policy: ReleasePolicy | None = None) -> GateResult:
-        """Decide again on a gate's terms, or beside its baseline by another policy."""
+        """Decide a recorded gate's runs again, by its own policy unless another is given."""
         baseline = self.store.run(record.baseline_run_id) if record.baseline_run_id else None
         candidate = self.store.run(record.run_id)
         result = self.decide(candidate, baseline, policy or record.policy, record.rules)
@@ -105,12 +108,13 @@ class LocalDecider:
         return result.with_notes(record.notes if result.id == record.id else ())
 
     def as_recorded(self, record: GateRecord) -> GateResult:
-        """With the answer that was given then. No gatekeeper is asked."""
+        """Return a recorded gate with its stored assessment. No gatekeeper is called."""
         return replace(self, gatekeeper=lambda _: record.assessment).decide_on(record)
 
     def recall(self, stored: StoredRun, policy: ReleasePolicy | None = None) -> GateResult:
-        """Decide a run again as it was gated: beside the same baseline, and by the same policy
-        unless another is given. A run that was cut short has no gate until it is given a policy.
+        """Decide a run again with the baseline and, by default, the policy that gated it.
+
+        A run that was cut short has no gate until it is given a policy.
         """
         if record := self.records.to_repeat(stored.run.id):
             return self.decide_on(record, policy)

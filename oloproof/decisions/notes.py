@@ -1,4 +1,4 @@
-"""What a report says beside the verdict. Code acts on a note's kind, never on its text."""
+"""The notes that a report shows with the verdict. Code acts on a note's kind, never on its text."""
 
 from enum import StrEnum
 
@@ -7,14 +7,14 @@ from oloproof_gatekeeper.base_model import Model
 
 class NoteKind(StrEnum):
     POLICY_RELAXED = "policy_relaxed"
-    """One way in which the policy asks less than the base policy."""
+    """One way in which the policy is less strict than the base policy."""
     POLICY_NOT_COMPARED = "policy_not_compared"
     STALE = "stale"
     NOT_CHECKED_OUT = "not_checked_out"
-    """Only in gates of format 1, which went on without the pull request's commit."""
+    """Only in gates of format 1, which continued without the pull request's commit."""
     NOT_GATED = "not_gated"
     JUDGE = "judge"
-    """Worked out anew with each decision, and so never stored."""
+    """Computed again for each decision, and so never stored."""
     REMARK = "remark"
 
 

@@ -1,4 +1,4 @@
-"""What the store keeps of each gate, so that every later report says the same."""
+"""The stored record of each gate, from which later reports repeat its verdict."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -45,7 +45,7 @@ class GateRecord(Model):
         )
 
     def supersedes(self, earlier: "GateRecord") -> bool:
-        """Whether it asks all that the earlier gate did, so that it may take its place."""
+        """Return whether this gate checks all that the earlier one did, and so may replace it."""
         return earlier.policy is None or (
             self.policy == earlier.policy
             and earlier.baseline_run_id in (None, self.baseline_run_id)
@@ -55,10 +55,12 @@ class GateRecord(Model):
 
 @dataclass(frozen=True)
 class GateRecords:
+    """Reads and writes the gate records of one store."""
+
     store: Store
 
     def keep(self, record: GateRecord) -> None:
-        """A gate on other terms never replaces the verdict that the run got."""
+        """Store a gate. One that checks something else never replaces the run's own verdict."""
         body = record.model_dump(mode="json")
         if record.rules != "comparison":
             own = self.own(record.run_id)
@@ -86,16 +88,16 @@ class GateRecords:
         return list(map(GateRecord.model_validate, [*own, *reversed(compared)]))
 
     def verdicts_of(self, run_id: str) -> list[Verdict]:
-        """Return those of the run's own gate, its comparisons and a later gate that blocked."""
+        """Return the verdicts of the run's own gate, its comparisons and a later blocking gate."""
         records = [*self.all_of(run_id), self.to_repeat(run_id)]
         return [one.assessment.verdict for one in records if one and one.assessment.verdict]
 
     def comparison(self, reference: str) -> GateRecord | None:
-        """Find a comparison by a unique start of its id."""
-        start = reference.removeprefix("sha256:")
-        found = self.store.documents(_COMPARISON, id_start=f"sha256:{start}") if start else []
+        """Find a comparison by a unique prefix of its id."""
+        prefix = reference.removeprefix("sha256:")
+        found = self.store.documents(_COMPARISON, id_start=f"sha256:{prefix}") if prefix else []
         if len(found) > 1:
-            raise ConfigError(f"{reference!r} fits several comparisons; give more of the id")
+            raise ConfigError(f"{reference!r} matches several comparisons; give more of the id")
         return GateRecord.model_validate(found[0]) if found else None
 
     def _newest(self, kind: str, run_id: str) -> GateRecord | None:

@@ -12,6 +12,7 @@ from oloproof_runner.store import StoredRun
 from oloproof_runner.values import jsontext
 
 Rules = Literal["run", "comparison", "all"]
+"""Which of a policy's rules are decided: those on one run, those on two, or both kinds."""
 
 
 def policy_digest(policy: ReleasePolicy) -> str:
@@ -19,8 +20,11 @@ def policy_digest(policy: ReleasePolicy) -> str:
 
 
 def may_be_a_regression(verdict: Verdict | None) -> bool:
-    """Such a run is a baseline only by its own name, else a second gate would compare it with
-    itself. A run that lacked only a baseline, or more cases for a floor, is the first baseline.
+    """Return whether the verdict blocked on a rule that a regression could explain.
+
+    Such a run becomes a baseline only when it is named, or else a second gate would compare the
+    regression with itself. A run that lacked only a baseline, or more cases for a floor, can be
+    the first baseline.
     """
     return any(
         one.state == DecisionState.FAIL
@@ -33,17 +37,17 @@ def may_be_a_regression(verdict: Verdict | None) -> bool:
 
 @dataclass(frozen=True)
 class GateResult:
-    """A run, perhaps beside a baseline, and what the gatekeeper made of it."""
+    """A run, its baseline if it has one, and the gatekeeper's assessment of them."""
 
     candidate: StoredRun
     baseline: StoredRun | None
     question: AssessmentRequest
     assessment: Assessment
     cut_short: bool = False
-    """The command that ran it could not finish, and so evaluated no gate."""
+    """Whether the run did not finish, so that no gate was evaluated."""
     notes: tuple[Note, ...] = ()
     undelivered: tuple[str, ...] = ()
-    """Each report or push that was asked for and failed. It turns exit 0 into 5."""
+    """Each report or push that was asked for and failed. Any of them turns exit 0 into 5."""
 
     def with_notes(self, notes: Iterable[Note]) -> Self:
         return replace(self, notes=(*notes, *self.notes))
@@ -70,7 +74,7 @@ class GateResult:
 
     @property
     def id(self) -> str:
-        """Names the runs and the terms. For two runs, this is the comparison's id."""
+        """A digest of the runs, the policy and the rules. For two runs, the comparison's id."""
         policy = self.question.policy
         runs = [run.run.id for run in (self.candidate, self.baseline) if run]
         return jsontext.digest([runs, policy and policy_digest(policy), self.question.rules])

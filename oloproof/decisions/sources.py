@@ -1,4 +1,4 @@
-"""Where each run came from, and what its project says today: its `egress:`, and its changes."""
+"""Where each run came from, what its `egress:` lists today, and what has changed since it ran."""
 
 import os
 from contextlib import suppress
@@ -20,20 +20,23 @@ _SOURCE = "source"
 
 
 class RunSource(Model):
-    """Its paths start at the store's folder, so they survive a move of the whole project."""
+    """The files that a run was made from.
+
+    `folder` is relative to the store's folder, so it survives a move of the whole project.
+    """
 
     folder: str
     config: str | None = None
-    """None for a run of the SDK."""
+    """None for a run from the SDK."""
     dataset: str | None = None
     is_baseline: bool = False
-    """A gate ran it beside its candidate, and so gave it no verdict of its own."""
+    """Whether a gate ran it as the baseline, and so gave it no verdict of its own."""
     may_share_server_with: str | None = None
-    """Of a baseline from another checkout: the candidate whose server may have answered for it."""
+    """For a baseline from another checkout, the candidate whose server may have answered it."""
 
 
 def source_of(store: Store, run: Run) -> RunSource | None:
-    """None for a run from a bundle, or of format 1."""
+    """Return the run's source, or None for a run from a bundle or of format 1."""
     found = store.documents(_SOURCE, run_ids=[run.diagnoses or run.id])
     return RunSource.model_validate(found[0]) if found else None
 
@@ -73,14 +76,17 @@ class RunSources:
 
     def other_config(self, run: Run) -> Path | None:
         """Return the run's own config, if the command reads another."""
-        own, given = self.config_of(run), self._given()
+        own, given = self.config_of(run), self._command_config()
         return own if own and given and own.resolve() != given.resolve() else None
 
     def egress(self, run: Run) -> list[Egress]:
-        """Return what the run listed, and both its own config and the command's list today."""
+        """Return the categories that the run listed, and that its config still lists today.
+
+        If the command reads another config, that must list them too.
+        """
         if not run.egress:
             return []
-        given = self._given()
+        given = self._command_config()
         if source_of(self.store, run):
             configs = [given, self.config_of(run)]
         elif given:
@@ -92,7 +98,7 @@ class RunSources:
         return [c for c in run.egress if all(isinstance(one, list) and c in one for one in lists)]
 
     def changes(self, stored: StoredRun) -> list[str]:
-        """Name what has changed since the run. A server behind a URL can change unseen."""
+        """Return what has changed since the run. A change in a server cannot be detected."""
         run = stored.run
         if run.system.kind != "http" and run.id in self.store.fetched_ids():
             return ["the system, whose files a bundle cannot vouch for,"]
@@ -101,13 +107,13 @@ class RunSources:
             folder = self._folder(source)
             cases = source.dataset and dataset_digest(folder / source.dataset) != run.dataset_digest
             return ["the dataset"] * bool(cases) + changed_code(stored, folder)
-        if config := self._given() or self.config_of(run):
+        if config := self._command_config() or self.config_of(run):
             inputs = changed_inputs(run, config, self.settings)
             return inputs + changed_code(stored, config.absolute().parent)
         return changed_code(stored, Path.cwd())
 
     def _possible_configs(self, run: Run, folder: Path) -> list[Path]:
-        """A run of format 1 does not name its config, so any that would make it may be its own."""
+        """Return the configs that could have made a run of format 1, which does not name one."""
         found = []
         for path in (*folder.glob("*.yaml"), *folder.glob("*.yml")):
             with suppress(ConfigError):
@@ -116,7 +122,7 @@ class RunSources:
                     found.append(path)
         return found
 
-    def _given(self) -> Path | None:
+    def _command_config(self) -> Path | None:
         return self.config if self.config and os.path.lexists(self.config) else None
 
     def _relative(self, path: Path) -> str:

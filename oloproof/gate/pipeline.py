@@ -1,4 +1,4 @@
-"""The whole job: run the candidate and its baseline, look as planned, and decide."""
+"""Runs the candidate and its baseline, stops early if the policy allows, and decides them."""
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, ExitStack
@@ -21,7 +21,7 @@ from oloproof_runner.store.observations import observe
 
 @dataclass(frozen=True)
 class PlannedRun:
-    """A system that the job is to run."""
+    """A system that the pipeline is to run."""
 
     project: Project
     reuse: Reuse = field(default_factory=Reuse)
@@ -37,16 +37,16 @@ class Pipeline:
     rules: Rules = "run"
     notes: Sequence[Note] = ()
     holds: ExitStack | None = None
-    """Until it closes, `prune` leaves the runs alone."""
+    """Holds the locks that keep `prune` from removing the runs."""
     _sessions: list[Session] = field(default_factory=list)
-    """The candidate's first."""
+    """The candidate's session, then the baseline's."""
 
     @property
     def has_begun(self) -> bool:
         return len(self._sessions) == 1 + isinstance(self.baseline, PlannedRun)
 
     async def run(self) -> None:
-        """However this ends, the store holds every run that began."""
+        """Run the systems. However this ends, the store holds every run that began."""
         key_file = self._signing_key_file()
         if key_file is None:
             await self._run(may_reuse=True)
@@ -54,13 +54,13 @@ class Pipeline:
         from oloproof.bundles.signatures import load_key, sign
 
         key = load_key(key_file)
-        # Anyone could have written the cache, so a run that is to be signed does all its own work.
+        # Anyone could have written the cache, so a run that is to be signed reuses nothing.
         await self._run(may_reuse=False)
         for session in self._sessions:
             sign(self.decider.store, session.run.id, key)
 
     def _signing_key_file(self) -> Path | None:
-        """This machine cannot vouch for what a runner service ran, and a diagnosis needs none."""
+        """Return the key to sign with. Neither a diagnosis nor a service's run is signed here."""
         from oloproof_runner.engine.embedded import EmbeddedRunner
 
         runner = self.runner
@@ -81,12 +81,12 @@ class Pipeline:
                 ours, theirs = (session.run.system for session in self._sessions)
                 require_other_code(self.candidate.project, ours, self.baseline.project, theirs)
             if self.candidate.project.policy and isinstance(self.baseline, StoredRun):
-                # Refuses, before any call, a baseline that other evaluators measured.
+                # Raises, before any call, if other evaluators measured the baseline.
                 await self._may_stop(None)
             await self._run_cases()
 
     def _register(self) -> None:
-        """Before the first call, since even a killed run can be pushed or gated."""
+        """Lock the runs and store their sources first, since even a killed run can be gated."""
         ours, *others = (session.run for session in self._sessions)
         if self.holds is not None:
             self.holds.enter_context(self.decider.store.in_use(run.id for run in (ours, *others)))
@@ -130,9 +130,9 @@ class Pipeline:
                 return
 
     async def _may_stop(self, look: Look | None) -> bool:
-        so_far = {"look": look, "complete": True}
+        at_look = {"look": look, "complete": True}
         observed = [
-            (one.run, (await one.observe()).model_copy(update=so_far)) for one in self._sessions
+            (one.run, (await one.observe()).model_copy(update=at_look)) for one in self._sessions
         ]
         if isinstance(self.baseline, StoredRun):
             observed.append((self.baseline.run, observe(self.baseline)))
@@ -140,7 +140,10 @@ class Pipeline:
         return may_stop(observed, policy, self.rules, self.decider.labels, self.decider.gatekeeper)
 
     async def _advance(self, positions: Sequence[int]) -> bool:
-        """One system at a time, so that neither slows the other or doubles the concurrency."""
+        """Run the cases on each system, and return whether the runs may go on.
+
+        The systems take turns, so that neither slows the other or doubles the concurrency.
+        """
         for session in reversed(self._sessions):
             if not await session.advance(positions):
                 return False

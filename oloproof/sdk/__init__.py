@@ -1,1 +1,1 @@
-"""The gate from Python. Its public names are imported from `oloproof`."""
+"""The Python SDK. Its public names are imported from `oloproof`."""

@@ -1,4 +1,4 @@
-"""Turns the SDK's arguments into a project, and the functions that it calls."""
+"""Turns the SDK's arguments into a project, a store and a runner's context."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -26,7 +26,7 @@ from oloproof_runner.systems.config import SystemConfig
 
 
 class Staged(Protocol):
-    """An instance of a `@rag_system` class. The class itself does as well."""
+    """An instance of a `@rag_system` class. The class itself is accepted too."""
 
     def retrieve(self, input: Any, depth: int, /) -> Any: ...
 
@@ -59,6 +59,8 @@ class Options(TypedDict, total=False):
 
 
 class Arguments:
+    """The checked options of one SDK call."""
+
     def __init__(self, options: Options) -> None:
         known = list(Options.__annotations__)
         if unknown := [name for name in options if name not in known]:
@@ -87,12 +89,12 @@ class Arguments:
         self._reuse: bool | None = self._values.pop("reuse", None)
         if isinstance(self._values.get("concurrency"), int):
             self._values["concurrency"] = {"system": self._values["concurrency"]}
-        self.bench = RunnerContext(
+        self.context = RunnerContext(
             self._settings, lambda root, _: InProcessHost(root, self._functions, self._settings)
         )
 
     def reuse(self, project: Project) -> Reuse:
-        """Only the caller can say that the server behind a URL is unchanged."""
+        """Return what may be reused. Only the caller can know that a server is unchanged."""
         if self._reuse is None:
             return Reuse(calls=project.config.system.http is None)
         return Reuse(calls=self._reuse, judgments=self._reuse)
@@ -151,7 +153,7 @@ class Arguments:
         return {"type": "python", "function": self.reference(evaluator), **declared}
 
     def reference(self, function: Any) -> str:
-        """Two functions of one name, such as two lambdas, get different references."""
+        """Register a function and return its reference, which is unique even among lambdas."""
         reference = f"{getattr(function, '__module__', None) or 'functools'}:{_name(function)}"
         while self._functions.setdefault(reference, function) is not function:
             reference += "_"
@@ -159,7 +161,7 @@ class Arguments:
 
 
 def _require(key: str, value: object, shape: str, *kinds: type) -> None:
-    # One row or one evaluator can be iterated too, and is still no list of them.
+    # A single row or evaluator is iterable too, but is not a list of them.
     is_one_item = isinstance(value, Mapping | BaseModel) and Iterable in kinds
     if is_one_item or not isinstance(value, kinds):
         raise ConfigError(Problem(f"must be {shape}, not {type(value).__name__}", key=key))

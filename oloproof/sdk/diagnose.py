@@ -1,4 +1,4 @@
-"""`diagnose`. The system and the reranker run in this process."""
+"""`diagnose` and `adiagnose`. The system and the reranker run in this process."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -30,7 +30,7 @@ async def adiagnose(
     reranker: Reranker | None = None,
     store: str | os.PathLike[str] | None = None,
 ) -> Diagnosis:
-    """Run the cases that failed a criterion again under an intervention, and name the factors.
+    """Run the cases that failed a criterion again under an intervention, to find the causes.
 
     The system and the criterion's evaluator must be those that made the run.
     """
@@ -49,11 +49,11 @@ async def adiagnose(
     project = arguments.project(system, _NO_CASES, evaluators, None)
     project.suite.close()
     with closing(
-        DiagnosisSession(request, EmbeddedRunner(arguments.store, arguments.bench))
-    ) as inquiry:
-        for step in inquiry.steps(project.root, project.config):
+        DiagnosisSession(request, EmbeddedRunner(arguments.store, arguments.context))
+    ) as session:
+        for step in session.steps(project.root, project.config):
             await step.run()
-        return inquiry.conclude()
+        return session.conclude()
 
 
 def diagnose(
@@ -68,7 +68,7 @@ def diagnose(
     reranker: Reranker | None = None,
     store: str | os.PathLike[str] | None = None,
 ) -> Diagnosis:
-    """`adiagnose`, for code that does not await."""
+    """The synchronous form of `adiagnose`."""
     return run_blocking(
         adiagnose(
             run_id,

@@ -30,8 +30,8 @@ async def aevaluate(
     arguments = Arguments(options)
     project = arguments.project(system, dataset, evaluators, policy)
     with closing(project.suite):
-        outcome = await _conduct(arguments, project, None)
-    return EvaluationResult(outcome, arguments.decider)
+        result = await _run_pipeline(arguments, project, None)
+    return EvaluationResult(result, arguments.decider)
 
 
 async def aevaluate_comparison(
@@ -47,25 +47,25 @@ async def aevaluate_comparison(
     arguments = Arguments(options)
     project = arguments.project(candidate_system, dataset, evaluators, policy)
     with closing(project.suite):
-        other = arguments.with_system(project, baseline_system)
-        # Not `is`: each look at `bot.answer` makes a new method.
-        if candidate_system == baseline_system or is_same_system(project, other):
+        baseline_project = arguments.with_system(project, baseline_system)
+        # Not `is`: each access to `bot.answer` makes a new bound method.
+        if candidate_system == baseline_system or is_same_system(project, baseline_project):
             raise ConfigError(
                 "the baseline is the candidate, which passes any non-inferiority rule"
             )
-        outcome = await _conduct(arguments, project, other)
-    assert outcome.baseline is not None
+        result = await _run_pipeline(arguments, project, baseline_project)
+    assert result.baseline is not None
     candidate, baseline = (
         EvaluationResult(
             replace(
-                arguments.decider.decide(stored, None, outcome.question.policy, "run"),
-                cut_short=outcome.cut_short,
+                arguments.decider.decide(stored, None, result.question.policy, "run"),
+                cut_short=result.cut_short,
             ),
             arguments.decider,
         )
-        for stored in (outcome.candidate, outcome.baseline)
+        for stored in (result.candidate, result.baseline)
     )
-    return ComparisonResult(outcome, arguments.decider, candidate, baseline)
+    return ComparisonResult(result, arguments.decider, candidate, baseline)
 
 
 def evaluate(
@@ -76,7 +76,7 @@ def evaluate(
     policy: Policy = None,
     **options: Unpack[Options],
 ) -> EvaluationResult:
-    """`aevaluate`, for code that does not await."""
+    """The synchronous form of `aevaluate`."""
     return run_blocking(
         aevaluate(system=system, dataset=dataset, evaluators=evaluators, policy=policy, **options)
     )
@@ -91,7 +91,7 @@ def evaluate_comparison(
     policy: Policy = None,
     **options: Unpack[Options],
 ) -> ComparisonResult:
-    """`aevaluate_comparison`, for code that does not await."""
+    """The synchronous form of `aevaluate_comparison`."""
     return run_blocking(
         aevaluate_comparison(
             candidate_system=candidate_system,
@@ -104,7 +104,7 @@ def evaluate_comparison(
     )
 
 
-async def _conduct(
+async def _run_pipeline(
     arguments: Arguments, candidate: Project, baseline: Project | None
 ) -> GateResult:
     allowed = printable(candidate.config.egress)
@@ -112,7 +112,7 @@ async def _conduct(
         warnings.warn(warning.text(allowed), stacklevel=3)
     with ExitStack() as holds:
         pipeline = Pipeline(
-            EmbeddedRunner(arguments.store, arguments.bench),
+            EmbeddedRunner(arguments.store, arguments.context),
             arguments.decider,
             PlannedRun(candidate, arguments.reuse(candidate)),
             PlannedRun(baseline, arguments.reuse(baseline)) if baseline else None,
@@ -120,10 +120,10 @@ async def _conduct(
             holds=holds,
         )
         await pipeline.run()
-        outcome = pipeline.decide()
+        result = pipeline.decide()
     try:
-        for stored in filter(None, (outcome.baseline, outcome.candidate)):
+        for stored in filter(None, (result.baseline, result.candidate)):
             export_spans(stored)
     except HarnessError as error:
         warnings.warn(str(error), stacklevel=3)
-    return outcome
+    return result

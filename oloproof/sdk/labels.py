@@ -1,4 +1,4 @@
-"""Labels from code."""
+"""`draw_sample` and `record_label`, which label a judge's outputs from Python."""
 
 import os
 from numbers import Integral
@@ -21,20 +21,21 @@ Home = str | os.PathLike[str] | None
 def draw_sample(
     *, run_id: str, criterion: str, size: int, store: Home = None
 ) -> list[dict[str, Any]]:
-    """Draw cases at random for `record_label`. Each counts from now on, labelled or not.
+    """Draw a random sample of cases to label with `record_label`.
 
+    Each case counts as part of the sample from now on, whether or not it gets a label.
     A case has `scenario_id`, `replicate`, `input`, `expected` and `output`, but no verdict.
-    Those that were labelled beforehand are drawn too, and not returned.
+    Cases that already have a label can be drawn, but are not returned.
     """
     _require(str, "text", run_id=run_id, criterion=criterion)
     _require(Integral, "a whole number", size=size)
-    ledger = _ledger(store)
-    picker = OutputSelector(ledger, ledger.store.run(run_id), criterion)
-    replicates, selection = picker.stored.run.replicates, LabelSelection(sample=size)
+    labels = _label_store(store)
+    selector = OutputSelector(labels, labels.store.run(run_id), criterion)
+    replicates, selection = selector.stored.run.replicates, LabelSelection(sample=size)
     return [
         {"scenario_id": one.output.scenario_id, "replicate": one.output.slot % replicates}
         | one.content
-        for one in picker.show(picker.to_label(picker.pick(selection), selection))
+        for one in selector.show(selector.to_label(selector.pick(selection), selection))
     ]
 
 
@@ -50,22 +51,22 @@ def record_label(
     replicate: int = 0,
     store: Home = None,
 ) -> bool:
-    """Keep a person's verdict on one output, and say whether it newly measures the judge.
+    """Store a person's label for one output, and return whether it adds to the judge's validation.
 
-    Only the first label on an output does, and only once that is drawn at random.
+    Only an output's first label does, and only once the output is in a random sample.
     """
     _require(bool, "True or False", passed=passed)
     _require(str, "text", run_id=run_id, criterion=criterion, labelled_by=labelled_by)
     _require(str | None, "text or None", note=note)
     if purpose not in ("measurement", "review"):
         raise ConfigError(f"purpose must be 'measurement' or 'review', not {purpose!r}")
-    ledger = _ledger(store)
-    stored = ledger.store.run(run_id)
+    labels = _label_store(store)
+    stored = labels.store.run(run_id)
     evaluator, position = evaluator_of(stored.run, criterion), stored.position_of(str(scenario_id))
     for one in shown_of(stored, evaluator, [] if position is None else [position]):
         if one.output.slot % stored.run.replicates == replicate:
             given = NewLabel(stored.run, evaluator, one.output, passed, labelled_by, purpose, note)
-            return bool(record(ledger, [given]).measuring)
+            return bool(record(labels, [given]).measuring)
     raise ConfigError(f"{stored.run.id} has no output for {scenario_id!r}, replicate {replicate}")
 
 
@@ -75,5 +76,5 @@ def _require(kind: type | UnionType, wanted: str, **given: object) -> None:
             raise ConfigError(f"{name} must be {wanted}, not {value!r}")
 
 
-def _ledger(home: Home) -> LabelStore:
+def _label_store(home: Home) -> LabelStore:
     return LabelStore(Store(Path(home or read_settings().home or Path.cwd() / ".oloproof")))

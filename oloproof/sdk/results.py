@@ -25,7 +25,10 @@ from oloproof_runner.store.queries.cases import failed_positions
 
 
 def printable(listed: Collection[Egress]) -> Collection[Egress]:
-    """A notebook is no terminal, so only `CI` tells a log from a person."""
+    """Return the content that may be printed: all of it, or in CI what `egress` lists.
+
+    It goes by the `CI` variable alone, since a person's notebook is not a terminal either.
+    """
     return listed if in_ci() else EVERYTHING
 
 
@@ -35,28 +38,28 @@ class GateWarning(UserWarning):
 
 @dataclass(frozen=True, repr=False)
 class _Result:
-    outcome: GateResult
+    _result: GateResult
     _decider: LocalDecider
 
     @property
     def gate(self) -> Verdict | None:
-        """None with no policy, and after a run that was cut short."""
-        return self.outcome.verdict
+        """The verdict. None if there is no policy, or if the run was cut short."""
+        return self._result.verdict
 
     @property
     def decisions(self) -> tuple[Decision, ...]:
         return tuple(self.gate.decisions) if self.gate else ()
 
     def print(self, file: TextIO | None = None, *, include_content: bool = False) -> None:
-        """In CI, it prints only the content that `egress` lists, unless told otherwise."""
-        allowed = EVERYTHING if include_content else printable(self.outcome.candidate.run.egress)
-        print_report(build_report(self.outcome, allowed), Screen(file))
+        """Print the report. In CI, it shows by default only the content that `egress` lists."""
+        allowed = EVERYTHING if include_content else printable(self._result.candidate.run.egress)
+        print_report(build_report(self._result, allowed), Screen(file))
 
     def to_bundle(self, path: str | PathLike[str]) -> Path:
         """Write the evidence, with all its content, into a new or empty folder."""
         from oloproof.bundles.export import export
 
-        return export(self.outcome, Path(path))
+        return export(self._result, Path(path))
 
     def to_html(
         self, path: str | PathLike[str] | None = None, *, include_content: bool = False
@@ -64,78 +67,85 @@ class _Result:
         """Return the report as one offline page, and write it to the path if one is given."""
         from oloproof.reports.html import render_html
 
-        page = render_html(self.outcome, include_content=include_content)
+        page = render_html(self._result, include_content=include_content)
         if path is not None:
-            guard = OutputGuard(self._decider.store, read_settings(), runs=[self.outcome.candidate])
+            guard = OutputGuard(self._decider.store, read_settings(), runs=[self._result.candidate])
             guard.check(Path(path), "path")
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             write_private(Path(path), page.encode(errors="backslashreplace"))
         return page
 
     def _on_whole_policy(self) -> GateResult:
-        outcome, decider = self.outcome, self._decider
-        if not (outcome.verdict and outcome.verdict.rules_left):
-            return outcome
-        baseline = decider.own_baseline(outcome.candidate)
-        return decider.decide(outcome.candidate, baseline, outcome.question.policy, "all")
+        decided, decider = self._result, self._decider
+        if not (decided.verdict and decided.verdict.rules_left):
+            return decided
+        baseline = decider.own_baseline(decided.candidate)
+        return decider.decide(decided.candidate, baseline, decided.question.policy, "all")
 
     def __repr__(self) -> str:
-        run, action = self.outcome.candidate.run, self.outcome.release_action
+        run, action = self._result.candidate.run, self._result.release_action
         return f"<{type(self).__name__} {run.id}: {run.status}, {action or 'no gate'}>"
 
 
 class EvaluationResult(_Result):
+    """One run, with its metrics and the decisions of the rules that need no baseline."""
+
     @property
     def run(self) -> Run:
-        return self.outcome.candidate.run
+        return self._result.candidate.run
 
     @property
     def metrics(self) -> tuple[MetricResult, ...]:
         """Every global metric, then the slices."""
-        return tuple(self.outcome.assessment.metrics)
+        return tuple(self._result.assessment.metrics)
 
     def cases(self) -> list[CaseResult]:
         """Return one result for each case and replicate."""
-        return list(self.outcome.candidate.results())
+        return list(self._result.candidate.results())
 
     def failures(self) -> list[CaseResult]:
-        """Return those that an evaluator failed. Errors are not among them."""
-        stored = self.outcome.candidate
+        """Return the results that failed an evaluator. Errors are not included."""
+        stored = self._result.candidate
         return [result for result in stored.results(failed_positions(stored)) if result.failed]
 
 
 class Comparison(_Result):
+    """The differences between a candidate and its baseline."""
+
     @property
     def id(self) -> str:
-        return self.outcome.id
+        return self._result.id
 
     @property
     def differences(self) -> tuple[Difference, ...]:
-        return tuple(self.outcome.assessment.differences)
+        return tuple(self._result.assessment.differences)
 
 
 @dataclass(frozen=True, repr=False)
 class ComparisonResult(_Result):
-    """Its gate answers for the whole policy. Those of the two runs hold their run rules alone."""
+    """Two runs, with a gate that covers the whole policy.
+
+    The gates of `candidate` and `baseline` cover only the rules that need no baseline.
+    """
 
     candidate: EvaluationResult
     baseline: EvaluationResult
 
     @property
     def comparison(self) -> Comparison:
-        return Comparison(self.outcome, self._decider)
+        return Comparison(self._result, self._decider)
 
 
 def assert_gate(result: EvaluationResult | ComparisonResult | Comparison) -> None:
     """Raise AssertionError if the whole policy blocks or decides nothing; warn if it warns."""
     __tracebackhide__ = True
-    outcome = result._on_whole_policy()
-    action = outcome.release_action
-    if action == ReleaseAction.ALLOW and outcome.verdict and outcome.verdict.decisions:
+    decided = result._on_whole_policy()
+    action = decided.release_action
+    if action == ReleaseAction.ALLOW and decided.verdict and decided.verdict.decisions:
         return
-    # Test runners upload their messages, so this is a way out like any other.
+    # Test runners upload their messages, so `egress` applies to this text.
     text = io.StringIO()
-    print_report(shareable_report(outcome), Screen(text))
+    print_report(shareable_report(decided), Screen(text))
     if action != ReleaseAction.WARN:
         raise AssertionError(text.getvalue())
     warnings.warn(text.getvalue(), GateWarning, stacklevel=2)

@@ -125,9 +125,8 @@ class _LeaseRunner(Listener):
         except OloproofError as error:
             # A job sets up its config for each lease, so a refusal can come after it has begun.
             refused = isinstance(error, ConfigError) and not isinstance(error, ContractError)
-            return StopReason.REFUSED if refused else stop_reason_for(error), self._stop_detail(
-                error
-            )
+            reason = StopReason.REFUSED if refused else stop_reason_for(error)
+            return reason, self._stop_detail(error)
         except Exception as error:
             # Its text could hold a case or a key.
             _log.error("%s stopped on an unexpected %s", self._job_id, type(error).__name__)

@@ -30,8 +30,8 @@ from oloproof_runner.store.journal_import import save_run
 from oloproof_runner.store.observations import observe
 from oloproof_runner.telemetry.spans import Trace
 
-# An app may start a server for each call, and the store must not be opened as often.
-_SERVERS_SAVED_AT_ONCE = 16
+# An app may start a server for each call, and opening the store that often would be slow.
+_MAX_SERVERS_SAVED_EARLY = 16
 
 
 class EmbeddedRunner:
@@ -45,7 +45,7 @@ class EmbeddedRunner:
         async with set_up(project, self.context) as setup:
             session = EmbeddedSession(self.store, setup)
             try:
-                with closing(session.connect(reuse, listener)):
+                with closing(session.prepare(reuse, listener)):
                     yield session
             except BaseException as error:
                 session.stop_on(error)
@@ -66,9 +66,9 @@ class EmbeddedSession:
         self._journal = store.begin(self.run, setup.case_records(), reusable=not run.diagnoses)
         self._n_advanced = 0
 
-    def connect(self, reuse: Reuse, listener: Listener) -> Cache:
-        """Find what can be reused, and return it for closing."""
-        setup, earlier, conditions = self._setup, Cache(), self._log.conditions
+    def prepare(self, reuse: Reuse, listener: Listener) -> Cache:
+        """Load the reusable results and build the engine. The caller closes the returned cache."""
+        setup, cache, conditions = self._setup, Cache(), self._log.conditions
         root = setup.project.system_root or setup.project.root
         versions = [member.version for member in setup.evaluators if reuse.judgments]
         reads: list[FileRead] = []
@@ -78,21 +78,21 @@ class EmbeddedSession:
             )
             if reuse.calls and setup.system.reusable and not self.run.diagnoses:
                 identity = self.run.system.identity
-                earlier.find_executions(connection, identity, root, cases_of, conditions)
-                if not earlier.executions:
-                    self.run = self.run.model_copy(update={"redrawn_after": earlier.redrawn_after})
+                cache.find_executions(connection, identity, root, cases_of, conditions)
+                if not cache.executions:
+                    self.run = self.run.model_copy(update={"redrawn_after": cache.redrawn_after})
             if reuse.calls and self.run.system.retriever:
-                # This run's answers will rest on the files behind the retrievals that it reuses.
-                reads = earlier.find_retrievals(connection, self.run, root, conditions)
-            earlier.find_judgments(connection, versions, cases_of, conditions)
-            self._log.inherit(connection, earlier)
-        self._keep(reads)
+                # This run's answers will depend on the files behind the retrievals that it reuses.
+                reads = cache.find_retrievals(connection, self.run, root, conditions)
+            cache.find_judgments(connection, versions, cases_of, conditions)
+            self._log.inherit(connection, cache)
+        self._save(reads)
         judgment_cache = JudgmentCache(
-            earlier.judgments, self._store, self.run, loopback_urls, confirm=reuse.confirm_judges
+            cache.judgments, self._store, self.run, loopback_urls, confirm=reuse.confirm_judges
         )
-        self._engine = Engine(setup, self._root, self._keep, listener, earlier, judgment_cache)
+        self._engine = Engine(setup, self._root, self._save, listener, cache, judgment_cache)
         listener.started(self.run)
-        return earlier
+        return cache
 
     async def advance(self, positions: Sequence[int]) -> bool:
         try:
@@ -125,7 +125,7 @@ class EmbeddedSession:
         """Save the run. One that has neither completed nor stopped counts as interrupted."""
         self._stop(StopReason.INTERRUPTED)
         try:
-            self._keep([*self._setup.system.take_reads(), *self._log.files_as_left()])
+            self._save([*self._setup.system.take_reads(), *self._log.files_as_left()])
             if self.run.completeness == Completeness.PARTIAL:
                 self._root.fail(self.run.stop_reason or StopReason.INTERRUPTED)
             self._root.end()
@@ -138,11 +138,11 @@ class EmbeddedSession:
         if self.run.status == RunStatus.RUNNING:
             self.run = as_stopped(self.run, reason, detail, datetime.now(UTC))
 
-    def _keep(self, records: Sequence[Record]) -> None:
+    def _save(self, records: Sequence[Record]) -> None:
         if servers := self._log.take_servers():
             self.run = self.run.model_copy(update={"local_servers": servers})
-            # The calls of a run that is killed are reused too.
-            if len(servers) <= _SERVERS_SAVED_AT_ONCE and self.run.status == RunStatus.RUNNING:
+            # Saved now, because the calls of a run that is killed can be reused too.
+            if len(servers) <= _MAX_SERVERS_SAVED_EARLY and self.run.status == RunStatus.RUNNING:
                 with self._store.writing() as connection:
                     save_run(connection, self.run)
         for record in (*self._log.take_records(), *records):

@@ -1,4 +1,4 @@
-"""The runner as its callers see it, whether it is embedded or reached by URL."""
+"""The runner's interface, which the embedded runner and the service's client both implement."""
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
@@ -22,7 +22,7 @@ class Reuse(Model):
 
 
 class Listener:
-    """Hears of a run's progress. This one ignores it."""
+    """Receives a run's progress. This base class ignores it."""
 
     def started(self, run: Run) -> None: ...
 
@@ -32,7 +32,7 @@ class Listener:
 
 
 class Session(Protocol):
-    """A run in progress. Leaving its context ends it, and leaves it in the caller's store.
+    """A run in progress. Leaving its context ends it, and saves it in the caller's store.
 
     It ends COMPLETE only after `complete`. Otherwise it is PARTIAL: RUN_ERROR after an exception,
     else CANCELLED.
@@ -41,12 +41,13 @@ class Session(Protocol):
     run: Run
 
     async def advance(self, positions: Sequence[int]) -> bool:
-        """Run those cases, and say whether the run may go on."""
+        """Run these cases, and return whether the run may go on."""
 
     async def observe(self) -> Observations:
         """Return the observations so far."""
 
-    async def complete(self, stopping: Stopping | None) -> None: ...
+    async def complete(self, stopping: Stopping | None) -> None:
+        """End the run as COMPLETE: after every case, or at the look that `stopping` names."""
 
 
 class Runner(Protocol):

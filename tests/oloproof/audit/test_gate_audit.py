@@ -4,7 +4,13 @@ import os
 
 import pytest
 
-from oloproof.audit import _forget_settings, by_chance, is_blocked_though_sound, is_broken, passes
+from oloproof.audit.gate_audit import (
+    _clear_environment,
+    allowing_chance,
+    blocks_a_flawless_release,
+    is_broken,
+    passes,
+)
 from oloproof.audit.properties import PROPERTIES
 from oloproof.audit.scenarios import LEVELS, SCENARIOS, AuditScenario, Factors
 from oloproof.audit.simulation import N_CASES, Simulation
@@ -38,20 +44,20 @@ def test_it_notices_a_broken_property(monkeypatch):
 
 
 def test_it_notices_a_gate_that_blocks_everything_or_gives_no_verdict():
-    assert is_blocked_though_sound(lambda arguments: 3, only(), 0) is True
+    assert blocks_a_flawless_release(lambda arguments: 3, only(), 0) is True
     attempt = passes(lambda arguments: 2, only(), 0)
-    assert "`gate` exited 2" in attempt and not by_chance("refused", [attempt]).is_met
+    assert "`gate` exited 2" in attempt and not allowing_chance("refused", [attempt]).is_met
 
 
 @pytest.mark.parametrize(("n_passed", "is_met"), [(4, True), (5, False)])
 def test_more_passes_than_chance_explains_fail_it(n_passed, is_met):
-    assert by_chance("some", [True] * n_passed + [False] * (20 - n_passed)).is_met == is_met
+    assert allowing_chance("some", [True] * n_passed + [False] * (20 - n_passed)).is_met == is_met
 
 
 def test_the_scenarios_reach_every_level_of_every_factor():
-    setups = [one.draw(f"{one.name}:{n}") for one in SCENARIOS for n in range(20)]
+    drawn = [one.draw(f"{one.name}:{n}") for one in SCENARIOS for n in range(20)]
     for name, levels in LEVELS.items():
-        assert {getattr(setup, name) for setup in setups} == set(levels)
+        assert {getattr(factors, name) for factors in drawn} == set(levels)
 
 
 @pytest.mark.parametrize(
@@ -66,5 +72,5 @@ def test_the_simulated_truth_just_misses_the_rule(rule, truth):
 def test_a_worker_leaves_the_users_store_and_exporter_alone(monkeypatch):
     mine = {"OLOPROOF_HOME": "/data", "OTEL_SERVICE_NAME": "mine", "PATH": "/bin"}
     monkeypatch.setattr(os, "environ", mine)
-    _forget_settings()
+    _clear_environment()
     assert mine == {"PATH": "/bin"}
