@@ -8,7 +8,7 @@ from typer import Context, Option
 from oloproof.cli import options
 
 if TYPE_CHECKING:
-    from oloproof.audit import GateAudit
+    from oloproof.audit.gate_audit import GateAudit
     from oloproof.screen import Screen
 
 
@@ -44,7 +44,7 @@ def _list(as_json: bool) -> None:
 
 def _audit(execute: Callable[[list[str]], int], quick: bool, as_json: bool) -> int:
     """Return the exit code. A failed audit is a bug in oloproof, so it gives 5 and not 1."""
-    from oloproof.audit import audit_gate
+    from oloproof.audit.gate_audit import audit_gate
     from oloproof.screen import Screen
     from oloproof.stdout import print_json
     from oloproof_gatekeeper.audit import audit
