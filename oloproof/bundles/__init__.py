@@ -1,1 +1,1 @@
-"""Bundles: a run's evidence as plain files, to keep, to send, to compare against and to verify."""
+"""Bundles: a run's evidence as plain files, which can be shared, verified or used as a baseline."""

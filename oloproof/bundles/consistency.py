@@ -1,4 +1,4 @@
-"""Refuses well-typed records that no run could have left. Every check raises ValueError."""
+"""Consistency checks on a bundle's records, beyond their types. Every check raises ValueError."""
 
 from oloproof.bundles.format import BundleRun
 from oloproof_gatekeeper.observations import MetricSpec
@@ -16,19 +16,24 @@ from oloproof_runner.store import CaseResult
 from oloproof_runner.store.observations import EXECUTION_FIELDS, NUMERIC_FIELDS
 
 
-def _require(holds: object, otherwise: str) -> None:
-    if not holds:
-        raise ValueError(otherwise)
+def _require(condition: object, message: str) -> None:
+    if not condition:
+        raise ValueError(message)
 
 
-def check_side(side: BundleRun, settings: Settings) -> None:
-    run = side.run
-    _require(min(run.n_cases, run.replicates, run.min_slice_support) > 0, "a count is below 1")
+def check_run(bundle_run: BundleRun, settings: Settings) -> None:
+    run = bundle_run.run
+    _require(
+        min(run.n_cases, run.replicates, run.min_slice_support) > 0,
+        "n_cases, replicates and min_slice_support must each be at least 1",
+    )
     _require(
         run.n_cases * run.replicates <= settings.max_calls,
         f"the run has more than {settings.max_calls:,} calls; OLOPROOF_MAX_CALLS raises the limit",
     )
-    _require(run.status != RunStatus.RUNNING, "the run had not ended")
+    _require(
+        run.status != RunStatus.RUNNING, "the run was still running when the bundle was written"
+    )
     decided = run.status in (RunStatus.DECIDED, RunStatus.DECIDED_EARLY)
     _require(
         decided == (run.completeness == Completeness.COMPLETE),
@@ -39,18 +44,24 @@ def check_side(side: BundleRun, settings: Settings) -> None:
             stopping.seed >= 0
             and 0 <= stopping.look < len(stopping.planned)
             and all(0 < size <= run.n_cases for size in stopping.planned),
-            "the looks of early stopping do not fit the suite",
+            "the early-stopping plan does not fit the number of cases",
         )
     criteria = sorted(one.criterion for one in run.evaluators)
-    _require(criteria == sorted(side.standings), "each evaluator must have one standing")
+    _require(
+        criteria == sorted(bundle_run.standings),
+        "standings must have exactly one entry for each evaluator",
+    )
     for one in run.evaluators:
         _require(
             one.trust == Trust.DETERMINISTIC
-            or side.standings[one.criterion].trust != Trust.DETERMINISTIC,
-            f"the evaluator {one.criterion!r} may call a model, but stands as deterministic",
+            or bundle_run.standings[one.criterion].trust != Trust.DETERMINISTIC,
+            f"the evaluator {one.criterion!r} may call a model, but standings lists it as deterministic",
         )
     for spec in run.metrics:
-        _require(_is_measurable(spec, criteria), f"the metric {spec.id!r} reads nothing recorded")
+        _require(
+            _is_measurable(spec, criteria),
+            f"the metric {spec.id!r} uses data that the run does not record",
+        )
 
 
 def _is_measurable(spec: MetricSpec, criteria: list[str]) -> bool:
@@ -60,7 +71,7 @@ def _is_measurable(spec: MetricSpec, criteria: list[str]) -> bool:
 
 
 class CaseChecker:
-    """Rows must come in the order of the suite, each replicate of each case exactly once."""
+    """Checks that rows are in the suite's order, with each replicate of each case exactly once."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -83,7 +94,7 @@ class CaseChecker:
             _require(case == self._case, "the scenario differs between replicates")
         else:
             self._case = case
-            # Hashes, so that long ids cannot fill the memory.
+            # Only hashes are kept, so that long ids cannot exhaust memory.
             self._ids.add(hash(case.scenario_id))
             self._keys.add(hash(case.key))
             _require(case.key, "the case has no key")
@@ -95,10 +106,10 @@ class CaseChecker:
     def _check_judgment(self, judgment: Judgment, answered: bool) -> None:
         _require(
             self._versions.get(judgment.criterion) == judgment.evaluator_version,
-            "a judgment is not by one of the run's evaluators",
+            "a judgment comes from an evaluator that the run does not list",
         )
         if judgment.status == JudgmentStatus.OK:
-            _require(answered, "a call that gave no answer is judged")
+            _require(answered, "a call that gave no answer has a judgment")
             has_result = judgment.passed is not None or judgment.score is not None
             _require(has_result, "a judgment is OK but has no result")
         elif judgment.status == JudgmentStatus.NOT_APPLICABLE:
@@ -106,4 +117,7 @@ class CaseChecker:
 
     def finish(self) -> None:
         expected = self._run.n_cases * self._run.replicates
-        _require(self._n_rows == expected, f"{self._n_rows:,} rows for {expected:,} calls")
+        _require(
+            self._n_rows == expected,
+            f"there are {self._n_rows:,} rows, but the run has {expected:,} calls",
+        )

@@ -1,4 +1,4 @@
-"""Says which parts of a stored diagnosis are content. A key that is not here is withheld."""
+"""Redaction of a stored diagnosis. A key that is not listed here is withheld."""
 
 from collections.abc import Collection
 from typing import Any
@@ -6,32 +6,33 @@ from typing import Any
 from oloproof_runner.egress import Egress
 
 
-def _open(names: str) -> dict[str, Any]:
+def _public(names: str) -> dict[str, Any]:
     return dict.fromkeys(names.split())
 
 
+# Each key maps to None if it is not content, to its egress category, or to its nested keys.
 _SHAPE = {
-    **_open("id parent_run_id criterion control assumptions counts"),
-    **_open("selected control_passed recovered confirmed missing"),
+    **_public("id parent_run_id criterion control assumptions counts"),
+    **_public("selected control_passed recovered confirmed missing"),
     "intervention": {"kind": None, "params": Egress.SYSTEM_CONFIG},
-    "selection": {"scenario_ids": None, "excluded": _open("reason count")},
-    "child_runs": _open("run_id role"),
-    "cases": _open("scenario_id label reason strength best_relevant_position"),
+    "selection": {"scenario_ids": None, "excluded": _public("reason count")},
+    "child_runs": _public("run_id role"),
+    "cases": _public("scenario_id label reason strength best_relevant_position"),
     "recommendations": {
-        **_open("factor label cases of among scenario_ids"),
-        "experiments": _open("kind value"),
+        **_public("factor label cases of among scenario_ids"),
+        "experiments": _public("kind value"),
     },
 }
 
 
 def redact_diagnosis(diagnosis: dict[str, Any], allowed: Collection[Egress]) -> dict[str, Any]:
-    taken: set[Egress] = set()
+    withheld: set[Egress] = set()
 
     def keep(value: Any, shape: Any) -> Any:
         if shape is None or (isinstance(shape, Egress) and shape in allowed):
             return value
         if isinstance(shape, Egress):
-            taken.update([shape] if value else [])
+            withheld.update([shape] if value else [])
         elif isinstance(value, list):
             return [keep(item, shape) for item in value]
         elif isinstance(value, dict):
@@ -39,4 +40,4 @@ def redact_diagnosis(diagnosis: dict[str, Any], allowed: Collection[Egress]) -> 
         return None
 
     kept = diagnosis if set(allowed) == set(Egress) else keep(diagnosis, _SHAPE)
-    return {**kept, "withheld": sorted(taken)}
+    return {**kept, "withheld": sorted(withheld)}

@@ -1,4 +1,4 @@
-"""A run's records, read once for what the workspace must know of them. It imports no server."""
+"""Digests of a run's records, and the other facts that the workspace needs, from one pass."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -12,7 +12,7 @@ from oloproof_runner.records import CallStatus, CaseRecord, Execution, Judgment,
 from oloproof_runner.store import StoredRun
 from oloproof_runner.values import jsontext
 
-_OPEN_FIELDS = {
+_SIGNED_FIELDS = {
     kind: [f.name for f in fields(kind) if f.name not in {*content_fields(kind), "pair_key"}]
     for kind in (CaseRecord, Execution, Judgment)
 }
@@ -20,27 +20,28 @@ _OPEN_FIELDS = {
 
 class Digests(Model):
     records: str
-    """Of every field that is not content, so that no `egress:` changes it."""
+    """Covers every field that is not content, so it is the same under any `egress:`."""
     row_slices: str
-    """Of the slices that each row is in. These decide too, but are content."""
+    """Covers the slices that each row is in. They affect decisions too, but they are content."""
     call_slices: str
     pair_keys: str = ""
-    """Apart from `records`, since a redacted copy of a format 1 run has none."""
+    """Separate from `records`, because a redacted copy of a format 1 run has no pair keys."""
 
 
 class RunFacts(Model):
     digests: Digests
     suite: str
-    """A digest of the cases' keys and clusters, in any order."""
+    """A digest of the cases' keys and clusters that does not depend on their order."""
     clustered: bool
     n_reused: int
     n_unfinished: int
-    """Cases that the run set out to do, but that lack a call or a judgment."""
+    """The number of planned cases that lack a call or a judgment."""
     model_backed: list[str]
-    """The criteria with a judgment that names a model, tokens or a cost."""
+    """The criteria that have a judgment with a model name, a token count or a cost."""
 
 
 def in_bundle_order(stored: StoredRun) -> Iterator[Record]:
+    """Yield each case, then each of its calls with its judgments."""
     for result in stored.results():
         if result.replicate == 0:
             yield result.case
@@ -50,37 +51,38 @@ def in_bundle_order(stored: StoredRun) -> Iterator[Record]:
 
 
 def collect_facts(run: Run, records: Iterable[Record]) -> RunFacts:
-    """`records` come in a bundle's order: each case, then each of its calls with its judgments."""
-    whole, row_slices, call_slices, pair_keys = (hashlib.sha256() for _ in range(4))
+    """Return the facts of a run. `records` must be in the order of `in_bundle_order`."""
+    all_records, row_slices, call_slices, pair_keys = (hashlib.sha256() for _ in range(4))
     # A push narrows `egress` to what the project lists by then.
     described = redact(run, ()).model_dump(mode="json", exclude={"egress"}, exclude_none=True)
-    whole.update(jsontext.digest(described).encode())
+    all_records.update(jsontext.digest(described).encode())
     keys: list[str] = []
     clusters: list[str | None] = []
-    # Each call owes its own record and, if it was answered, one judgment by each evaluator.
-    owed: list[int] = []
+    # Records still expected for each case: one per call, and one judgment per evaluator for each
+    # answered call.
+    pending: list[int] = []
     model_backed, n_reused, answered = set(), 0, None
     groups = GroupNumbers()
     for given in records:
         record = groups.apply(given) if isinstance(given, CaseRecord) else given
         if not isinstance(record, CaseRecord | Execution | Judgment):
             continue
-        whole.update(_signed_text(record).encode())
+        all_records.update(_signed_text(record).encode())
         if isinstance(record, CaseRecord):
             row_slices.update(jsontext.dumps(record.scopes).encode())
             pair_keys.update(jsontext.dumps(record.pair_key).encode())
             keys.append(record.key)
             clusters.append(record.cluster)
-            owed.append(run.replicates)
+            pending.append(run.replicates)
         elif isinstance(record, Execution):
             call_slices.update(jsontext.dumps(record.scopes).encode())
-            owed[-1] -= 1
+            pending[-1] -= 1
             if record.status == CallStatus.OK:
-                owed[-1] += len(run.evaluators)
+                pending[-1] += len(run.evaluators)
                 answered = record.position, record.replicate
             n_reused += bool(record.reused_from or record.retrieval_reused_from)
         else:
-            owed[-1] -= answered == (record.position, record.replicate)
+            pending[-1] -= answered == (record.position, record.replicate)
             n_reused += bool(record.reused_from)
             if (
                 record.served_model
@@ -91,7 +93,7 @@ def collect_facts(run: Run, records: Iterable[Record]) -> RunFacts:
                 model_backed.add(record.criterion)
     return RunFacts(
         digests=Digests(
-            records=whole.hexdigest(),
+            records=all_records.hexdigest(),
             row_slices=row_slices.hexdigest(),
             call_slices=call_slices.hexdigest(),
             pair_keys=pair_keys.hexdigest(),
@@ -99,25 +101,25 @@ def collect_facts(run: Run, records: Iterable[Record]) -> RunFacts:
         suite=_suite_digest(keys, clusters),
         clustered=any(cluster is not None for cluster in clusters),
         n_reused=n_reused,
-        n_unfinished=sum(owed[position] > 0 for position in _promised(run, keys)),
+        n_unfinished=sum(pending[position] > 0 for position in _planned_positions(run, keys)),
         model_backed=sorted(model_backed),
     )
 
 
 def _suite_digest(keys: list[str], clusters: list[str | None]) -> str:
-    """A group goes by its least key, since its number depends on the order of the rows."""
-    least: dict[str | None, str] = {None: "None"}
+    """Digest the cases. A cluster is named by its smallest key: its number depends on row order."""
+    smallest: dict[str | None, str] = {None: "None"}
     cases = sorted(zip(keys, clusters, strict=True), key=itemgetter(0))
-    return jsontext.digest([(key, least.setdefault(cluster, key)) for key, cluster in cases])
+    return jsontext.digest([(key, smallest.setdefault(cluster, key)) for key, cluster in cases])
 
 
 def _signed_text(record: CaseRecord | Execution | Judgment) -> str:
-    """Unset fields are left out, so that one added by a later release breaks no signature."""
-    values = ((name, getattr(record, name)) for name in _OPEN_FIELDS[type(record)])
+    """Serialize the fields that are set, so that adding a field later breaks no signature."""
+    values = ((name, getattr(record, name)) for name in _SIGNED_FIELDS[type(record)])
     return jsontext.dumps({name: value for name, value in values if value is not None})
 
 
-def _promised(run: Run, keys: list[str]) -> Iterable[int]:
+def _planned_positions(run: Run, keys: list[str]) -> Iterable[int]:
     if run.stopping is None:
         return range(len(keys))
     return shuffled_order(keys, run.stopping.seed)[: run.stopping.planned[run.stopping.look]]

@@ -1,4 +1,4 @@
-"""Writes all about an outcome or an evaluator, content included, to a folder on this machine."""
+"""Exports a gate result or an evaluator to a local folder, with all of its content."""
 
 import json
 import os
@@ -23,14 +23,19 @@ _EVALUATOR = "evaluator.json"
 _EVALUATOR_FORMAT = "oloproof-evaluator"
 
 
-def export(outcome: GateResult, folder: Path) -> Path:
-    """The folder must be new, empty or an earlier export, which is replaced once this is whole."""
-    earlier = _earlier_export(folder) if _holds_files(folder) else []
+def export(result: GateResult, folder: Path) -> Path:
+    """Write a bundle to a folder that is new, is empty or holds an earlier export.
+
+    The earlier export is replaced only after the new one is complete.
+    """
+    earlier = _earlier_export_files(folder) if _holds_files(folder) else []
     with _writing(folder), tempfile.TemporaryDirectory(prefix=".part-", dir=folder) as draft:
-        manifest = write_bundle(outcome, Path(draft), set(Egress), set(Egress))
+        manifest = write_bundle(result, Path(draft), set(Egress), set(Egress))
         for name in manifest.files.keys() - earlier:
             if os.path.lexists(folder / name):
-                raise _refusal(folder / name, "is not part of the bundle here, and would be lost")
+                raise _refusal(
+                    folder / name, "is not part of the earlier export, and would be lost"
+                )
         for name in earlier:
             (folder / name).unlink(missing_ok=True)
         for name in (*manifest.files, MANIFEST):
@@ -38,17 +43,21 @@ def export(outcome: GateResult, folder: Path) -> Path:
     return folder
 
 
-def export_evaluator(one: EvaluatorRecord, status: Trust, ledger: LabelStore, folder: Path) -> Path:
-    """Write a version's options, its validations and people's labels, notes included."""
-    described = {"id": one.version, "criterion": one.criterion, "kind": one.type}
+def export_evaluator(
+    evaluator: EvaluatorRecord, status: Trust, store: LabelStore, folder: Path
+) -> Path:
+    """Write an evaluator version's options, its validations and its labels with their notes."""
+    described = {"id": evaluator.version, "criterion": evaluator.criterion, "kind": evaluator.type}
     document = {
         "format": _EVALUATOR_FORMAT,
-        "evaluator": described | {"status": status, "config": one.options},
-        "validations": [entry.model_dump(mode="json") for entry in ledger.evidence(one.version)],
-        "labels": [label.model_dump(mode="json") for label in ledger.labels(one.version)],
+        "evaluator": described | {"status": status, "config": evaluator.options},
+        "validations": [
+            entry.model_dump(mode="json") for entry in store.evidence(evaluator.version)
+        ],
+        "labels": [label.model_dump(mode="json") for label in store.labels(evaluator.version)],
     }
     if _holds_files(folder) and not _is_an_exported_evaluator(folder / _EVALUATOR):
-        raise _refusal(folder, "holds files and is not a bundle")
+        raise _refusal(folder, "is not empty and is not an earlier export")
     with _writing(folder):
         replace_private(folder / _EVALUATOR, f"{json.dumps(document, indent=1)}\n".encode())
     return folder
@@ -72,14 +81,19 @@ def _holds_files(folder: Path) -> bool:
         raise ConfigError(f"cannot write {folder}: {error.strerror}") from error
 
 
-def _earlier_export(folder: Path) -> list[str]:
-    """Name its files. A dataset may well be called cases.jsonl, so only a digest shows it ours."""
+def _earlier_export_files(folder: Path) -> list[str]:
+    """Return the file names of the earlier export in a folder.
+
+    Each digest is checked, because a user's own dataset may also be called cases.jsonl.
+    """
     try:
         manifest = read_manifest(folder, str(folder), read_settings())
     except BadBundleError:
-        raise _refusal(folder, "holds files and is not a bundle") from None
+        raise _refusal(folder, "is not empty and is not an earlier export") from None
     if PUSHED_NAME.fullmatch(folder.resolve().name):
-        raise _refusal(folder, "is a pushed bundle, and an export would put all content in it")
+        raise _refusal(
+            folder, "is a pushed bundle, and an export would put unredacted content in it"
+        )
     for name, entry in manifest.files.items():
         path = folder / name
         if os.path.lexists(path) and not (path.is_file() and digest_of(path) == entry.sha256):
@@ -95,4 +109,4 @@ def _is_an_exported_evaluator(path: Path) -> bool:
 
 
 def _refusal(path: Path, why: str) -> ConfigError:
-    return ConfigError(Problem(why, str(path), suggestion="Name a new or empty folder."))
+    return ConfigError(Problem(why, str(path), suggestion="Export to a new or empty folder."))

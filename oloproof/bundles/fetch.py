@@ -1,4 +1,4 @@
-"""Finds the bundle that an address means, and brings its run into a store."""
+"""Finds the bundle at an address, and imports its run into a store."""
 
 import hashlib
 import re
@@ -8,12 +8,12 @@ from itertools import groupby
 from pathlib import Path
 
 from oloproof.bundles.format import MANIFEST, PUSHED_NAME, RUN, Manifest, RunDocument
-from oloproof.bundles.locations import Location, parse_place
+from oloproof.bundles.locations import Location, parse_location
 from oloproof.bundles.reader import (
     LARGEST_MANIFEST,
     BadBundleError,
     Bundle,
-    blaming,
+    errors_in_file,
     longest_text,
     parse_manifest,
     parse_run_document,
@@ -25,16 +25,16 @@ from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import Settings, read_settings
 from oloproof_runner.store import Store, StoredRun
 
-_NAMED_FOR_A_RUN = re.compile(r"run_[0-9A-Z]{26}(-[0-9a-f]{12})?")
+_RUN_FOLDER = re.compile(r"run_[0-9A-Z]{26}(-[0-9a-f]{12})?")
 
 
 @contextmanager
 def open_bundle(reference: str, settings: Settings) -> Iterator[Bundle]:
-    """Open the bundle at an address, or else the newest complete run's just under it."""
-    place = parse_place(reference)
-    if runs := _runs_under(place):
-        place = _newest_complete(place, runs, settings)
-    with _opened(place, settings) as bundle:
+    """Open the bundle at an address. Under a prefix, open that of the newest complete run."""
+    location = parse_location(reference)
+    if runs := _runs_under(location):
+        location = _newest_complete(location, runs, settings)
+    with _opened(location, settings) as bundle:
         yield bundle
 
 
@@ -46,74 +46,74 @@ def fetch_run(
     candidate_id: str | None = None,
     deadline: float | None = None,
 ) -> StoredRun:
-    """Store and return a baseline. A run that the store holds already stays as it is.
+    """Import a baseline run and return it. A run that is already in the store is left as it is.
 
-    Under a prefix, that is the project's newest run that may stand as one, other than the
-    candidate. `deadline` is by `time.monotonic`.
+    Under a prefix, this picks the project's newest run that can be a baseline, other than the
+    candidate. `deadline` is a `time.monotonic` value.
     """
-    place, settings = parse_place(reference, deadline), read_settings()
-    if runs := _runs_under(place):
-        place = _newest_baseline(place, runs, project, candidate_id, settings)
-    with _opened(place, settings) as bundle:
-        side = bundle.candidate
-        origin = side.model_dump(mode="json", include={"withheld", "standings"})
+    location, settings = parse_location(reference, deadline), read_settings()
+    if runs := _runs_under(location):
+        location = _newest_baseline(location, runs, project, candidate_id, settings)
+    with _opened(location, settings) as bundle:
+        candidate = bundle.candidate
+        origin = candidate.model_dump(mode="json", include={"withheld", "standings"})
         return store.import_run(
-            side.run, bundle.records(side), origin | {"address": bundle.address}
+            candidate.run, bundle.records(candidate), origin | {"address": bundle.address}
         )
 
 
 @contextmanager
-def _opened(place: Location, settings: Settings) -> Iterator[Bundle]:
-    with place.on_disk(settings) as folder:
-        bundle = Bundle(folder, settings, place.address)
-        _require_as_pushed(place, digest_of(folder / MANIFEST))
+def _opened(location: Location, settings: Settings) -> Iterator[Bundle]:
+    with location.on_disk(settings) as folder:
+        bundle = Bundle(folder, settings, location.address)
+        _check_digest_in_name(location, digest_of(folder / MANIFEST))
         yield bundle
 
 
-def _require_as_pushed(place: Location, manifest_digest: str) -> None:
-    pinned = PUSHED_NAME.fullmatch(Path(place.address).name)
+def _check_digest_in_name(location: Location, manifest_digest: str) -> None:
+    pinned = PUSHED_NAME.fullmatch(Path(location.address).name)
     if pinned and not manifest_digest.startswith(pinned["digest"]):
         message = "is not the bundle that was pushed under this name: its manifest has changed"
-        raise BadBundleError(Problem(message, place.address))
+        raise BadBundleError(Problem(message, location.address))
 
 
-def _runs_under(place: Location) -> list[list[Location]]:
-    """Return each run's bundles, the newest run first. There are none if the place is a bundle."""
-    children = place.bundles()
+def _runs_under(location: Location) -> list[list[Location]]:
+    """Return the bundles under a prefix, by run, newest first. A bundle has none under it."""
+    children = location.bundles()
     if "" in children:
         return []
-    # An id begins with the time at which its run began.
-    names = sorted(filter(_NAMED_FOR_A_RUN.fullmatch, children), reverse=True)
+    # Run ids sort by start time.
+    names = sorted(filter(_RUN_FOLDER.fullmatch, children), reverse=True)
     if not names:
         hint = (
-            "`oloproof push RUN --to` this address makes one. A push that was cut off leaves none."
+            "An interrupted push leaves no bundle. To push one, run: oloproof push RUN --to ADDRESS"
         )
-        raise ConfigError(Problem("there is no bundle here", place.address, suggestion=hint))
+        raise ConfigError(Problem("there is no bundle here", location.address, suggestion=hint))
     by_run = groupby(names, key=lambda name: name.partition("-")[0])
-    return [list(map(place.child, same)) for _, same in by_run]
+    return [list(map(location.child, same)) for _, same in by_run]
 
 
-def _manifest(place: Location, settings: Settings) -> Manifest:
-    with blaming(place.address, MANIFEST):
-        text = place.read(MANIFEST, LARGEST_MANIFEST)
-    manifest = parse_manifest(text, place.address, settings)
-    _require_as_pushed(place, hashlib.sha256(text).hexdigest())
+def _manifest(location: Location, settings: Settings) -> Manifest:
+    with errors_in_file(location.address, MANIFEST):
+        text = location.read(MANIFEST, LARGEST_MANIFEST)
+    manifest = parse_manifest(text, location.address, settings)
+    _check_digest_in_name(location, hashlib.sha256(text).hexdigest())
     return manifest
 
 
-def _run_document(place: Location, settings: Settings) -> RunDocument:
-    manifest = _manifest(place, settings)
-    with blaming(place.address, RUN):
-        text = place.read(RUN, min(manifest.files[RUN].bytes, longest_text(settings)))
-    return parse_run_document(text, manifest, place.address, settings)
+def _run_document(location: Location, settings: Settings) -> RunDocument:
+    manifest = _manifest(location, settings)
+    with errors_in_file(location.address, RUN):
+        text = location.read(RUN, min(manifest.files[RUN].bytes, longest_text(settings)))
+    return parse_run_document(text, manifest, location.address, settings)
 
 
 def _newest_complete(prefix: Location, runs: list[list[Location]], settings: Settings) -> Location:
-    for place, *_ in runs:
-        if _manifest(place, settings).completeness == Completeness.COMPLETE:
-            return place
-    hint = f"To use a partial run, name its bundle: {runs[0][0].address}"
-    raise ConfigError(Problem("holds only partial runs", prefix.address, suggestion=hint))
+    for location, *_ in runs:
+        if _manifest(location, settings).completeness == Completeness.COMPLETE:
+            return location
+    hint = f"To use a partial run, give its bundle's address: {runs[0][0].address}"
+    raise ConfigError(Problem("has only partial runs", prefix.address, suggestion=hint))
 
 
 def _newest_baseline(
@@ -123,28 +123,28 @@ def _newest_baseline(
     candidate_id: str | None,
     settings: Settings,
 ) -> Location:
-    passed_over: list[tuple[Location, str]] = []
-    for place, *repeats in runs:
-        document = _run_document(place, settings)
+    skipped: list[tuple[Location, str]] = []
+    for location, *repeats in runs:
+        document = _run_document(location, settings)
         run = document.run
         if project not in (None, run.project) or run.id == candidate_id or run.diagnoses:
             continue
-        # A second push under an easier policy does not clear a run that was blocked.
+        # A blocked run stays blocked, even if it was pushed again under an easier policy.
         documents = [document, *(_run_document(one, settings) for one in repeats)]
         if run.completeness != Completeness.COMPLETE:
-            passed_over.append((place, "is partial"))
+            skipped.append((location, "is partial"))
         elif any(map(_was_blocked, documents)):
-            passed_over.append((place, "was blocked by its gate"))
+            skipped.append((location, "was blocked by its gate"))
         else:
-            return place
-    whose = "" if project is None else f" of the project {project!r}"
-    if passed_over:
-        newest, why = passed_over[0]
-        message = f"holds no run{whose} that can be a baseline: the newest {why}"
-        hint = f"To compare with it all the same, name its bundle: {newest.address}"
+            return location
+    of_project = "" if project is None else f" of the project {project!r}"
+    if skipped:
+        newest, why = skipped[0]
+        message = f"has no run{of_project} that can be a baseline: the newest {why}"
+        hint = f"To compare with it anyway, give its bundle's address: {newest.address}"
     else:
-        message = f"holds no {'other ' if candidate_id else ''}run{whose}"
-        hint = "Push one, or name a bundle by its own address."
+        message = f"has no {'other ' if candidate_id else ''}run{of_project}"
+        hint = "Give a bundle's own address, or push a run: oloproof push RUN --to ADDRESS"
     raise ConfigError(Problem(message, prefix.address, suggestion=hint))
 
 

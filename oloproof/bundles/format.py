@@ -1,4 +1,4 @@
-"""The files of a bundle, and what its JSON documents hold."""
+"""The bundle format: its file names and the models of its JSON documents."""
 
 import re
 from typing import Annotated, Literal
@@ -24,12 +24,14 @@ COMPARISON = "comparison.json"
 BASELINE_CASES = "baseline-cases.jsonl"
 GZIP = ".gz"
 
-OF_A_RUN = frozenset({RUN, CASES, DIAGNOSES, SIGNOFFS})
-OF_A_COMPARISON = OF_A_RUN | {COMPARISON, BASELINE_CASES}
+RUN_FILES = frozenset({RUN, CASES, DIAGNOSES, SIGNOFFS})
+COMPARISON_FILES = RUN_FILES | {COMPARISON, BASELINE_CASES}
 # No other name is ever opened, so a manifest cannot point outside its folder.
-FILE_NAMES = OF_A_COMPARISON | {name + GZIP for name in OF_A_COMPARISON if name.endswith(".jsonl")}
+FILE_NAMES = COMPARISON_FILES | {
+    name + GZIP for name in COMPARISON_FILES if name.endswith(".jsonl")
+}
 
-# A push names its folder for the run and for this much of the manifest's digest.
+# A pushed bundle's folder is named after the run id and this many digits of the manifest's digest.
 PINNED_DIGITS = 12
 PUSHED_NAME = re.compile(rf"run_[0-9A-Z]{{26}}-(?P<digest>[0-9a-f]{{{PINNED_DIGITS}}})")
 
@@ -39,12 +41,12 @@ RunId = Annotated[str, Field(pattern=r"^run_[0-9A-Z]{26}$")]
 class ManifestEntry(Model):
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
     bytes: int = Field(ge=0)
-    """Like the digest, of the file as it is stored."""
+    """The size as stored, after any compression. The digest is of the same bytes."""
     unpacked_bytes: int = Field(ge=0)
 
 
 class Manifest(Model):
-    """Written last: a folder without it is not a bundle."""
+    """The list of a bundle's files. It is written last: a folder without it is not a bundle."""
 
     format: Literal["oloproof-bundle"] = "oloproof-bundle"
     version: int = FORMAT_VERSION
@@ -54,17 +56,17 @@ class Manifest(Model):
 
 
 class BundleRun(Model):
-    """The candidate or the baseline, apart from its cases."""
+    """The candidate run or the baseline run, without its cases."""
 
     run: Run
     withheld: list[Egress]
-    """Every category that was taken from the run or from any of its cases."""
+    """The egress categories that were redacted from the run or from any of its cases."""
     standings: dict[str, JudgeTrust]
     """What people's labels said of each evaluator when the run was decided."""
 
 
 class Gate(Model):
-    """The terms on which the run was decided, and the answer."""
+    """The policy and findings with which the run was decided, and the verdict."""
 
     id: str
     policy: ReleasePolicy | None
@@ -86,7 +88,7 @@ class RunDocument(BundleRun):
     blocked_before: bool = False
     """Whether any gate or comparison in its store had blocked the run as a likely regression."""
     withheld_slices: dict[str, SliceCounts | None]
-    """The slices whose cases are not named. Those that a rule on a pass rate reads have a tally."""
+    """The slices whose members are withheld. One that a pass-rate rule reads has counts instead."""
 
 
 class ComparisonDocument(Model):

@@ -1,6 +1,6 @@
-"""Which claims of a format 1 bundle today's gatekeeper may answer another way.
+"""The results in a format 1 bundle that the current gatekeeper may compute differently.
 
-Those bundles were decided under laxer rules, so a difference there is no sign of damage.
+Those bundles were decided under less strict rules, so such a difference does not indicate damage.
 """
 
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec, Observations
@@ -8,36 +8,36 @@ from oloproof_gatekeeper.policy import ComparisonRule
 from oloproof_gatekeeper.results import AssessmentRequest, Decision, Difference, Estimate
 from oloproof_gatekeeper.vocabulary import Trust
 
-# What the records give under the rules of any release.
+# Every release computes these fields in the same way.
 _COUNTS = frozenset({"estimate", "n_total", "n_eligible", "n_observed", "n_missing"})
 
 
-def lasting_fields(figure: Estimate, question: AssessmentRequest) -> frozenset[str] | None:
-    """Return the only fields of a figure that must still agree, or None if all must."""
-    spec = question.candidate.metric(figure.metric)
-    paired = isinstance(figure, Difference)
-    if spec is None or not _is_read_otherwise(spec, question, paired):
+def stable_fields(estimate: Estimate, request: AssessmentRequest) -> frozenset[str] | None:
+    """Return the fields of an estimate that must still match, or None if all of them must."""
+    spec = request.candidate.metric(estimate.metric)
+    paired = isinstance(estimate, Difference)
+    if spec is None or not _method_has_changed(spec, request, paired):
         return None
-    recounted = spec.kind == MetricKind.EVERY_CRITERION or (paired and _suites_differ(question))
+    recounted = spec.kind == MetricKind.EVERY_CRITERION or (paired and _suites_differ(request))
     return frozenset() if recounted else _COUNTS
 
 
-def may_have_changed(today: Decision, question: AssessmentRequest) -> bool:
-    spec = question.candidate.metric(today.metric)
-    paired = isinstance(today.rule, ComparisonRule)
-    return today.withheld or (spec is not None and _is_read_otherwise(spec, question, paired))
+def may_have_changed(decision: Decision, request: AssessmentRequest) -> bool:
+    spec = request.candidate.metric(decision.metric)
+    paired = isinstance(decision.rule, ComparisonRule)
+    return decision.withheld or (spec is not None and _method_has_changed(spec, request, paired))
 
 
-def _is_read_otherwise(spec: MetricSpec, question: AssessmentRequest, paired: bool) -> bool:
-    runs = [question.candidate, *([question.baseline] if paired and question.baseline else [])]
+def _method_has_changed(spec: MetricSpec, request: AssessmentRequest, paired: bool) -> bool:
+    runs = [request.candidate, *([request.baseline] if paired and request.baseline else [])]
     return (
         spec.kind == MetricKind.EVERY_CRITERION
-        or (paired and _suites_differ(question))
-        or any(_has_a_judge_or_a_gap(run, spec) for run in runs)
+        or (paired and _suites_differ(request))
+        or any(_has_judge_or_missing_cases(run, spec) for run in runs)
     )
 
 
-def _has_a_judge_or_a_gap(run: Observations, spec: MetricSpec) -> bool:
+def _has_judge_or_missing_cases(run: Observations, spec: MetricSpec) -> bool:
     series = [run.series[name] for name in spec.series if name in run.series]
     return bool(run.errored_calls) or any(
         one.trust != Trust.DETERMINISTIC or one.values.count(None) > len(one.exclusions)
@@ -45,6 +45,6 @@ def _has_a_judge_or_a_gap(run: Observations, spec: MetricSpec) -> bool:
     )
 
 
-def _suites_differ(question: AssessmentRequest) -> bool:
-    baseline = question.baseline
-    return baseline is not None and set(baseline.case_keys) != set(question.candidate.case_keys)
+def _suites_differ(request: AssessmentRequest) -> bool:
+    baseline = request.baseline
+    return baseline is not None and set(baseline.case_keys) != set(request.candidate.case_keys)

@@ -1,4 +1,4 @@
-"""Where bundles are sent and found: a folder, or a prefix in an S3 bucket."""
+"""Bundle locations: a folder, or a prefix in an S3 bucket."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from oloproof_runner.settings import Settings
 
 _SCHEME = re.compile(r"\s*(?:[a-z][a-z0-9+.-]*://|s3:)", re.IGNORECASE)
 _S3 = re.compile(r"s3://([A-Za-z0-9][A-Za-z0-9._-]{1,253}[A-Za-z0-9])((?:/[^/?#\\]+)*)/*")
-# S3 allows a key 1,024 bytes, and a bundle's own names need some of them.
+# An S3 key has at most 1,024 bytes, and the bundle's folder and file names need some of them.
 _LONGEST_PREFIX = 900
 
 
@@ -32,16 +32,16 @@ class Location(Protocol):
     def child(self, name: str) -> "Location": ...
 
     def put(self, file: Path) -> None:
-        """Store a file under its own name, whole or not at all."""
+        """Store a file under its own name, atomically."""
 
     def bundles(self) -> list[str]:
-        """Name the children that have a manifest, and "" if this place has one."""
+        """Return the names of the children that have a manifest, and "" if this location has."""
 
-    def read(self, name: str, most_bytes: int) -> bytes:
-        """Return a file of the bundle here, cut soon after that size."""
+    def read(self, name: str, max_bytes: int) -> bytes:
+        """Return a file of the bundle. Reading stops soon after `max_bytes`."""
 
     def on_disk(self, settings: Settings) -> AbstractContextManager[Path]:
-        """Give a folder that holds the files of the bundle here."""
+        """Provide a local folder with the bundle's files."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Folder:
         return Folder(self.path / name)
 
     def put(self, file: Path) -> None:
-        """A push is for others to read and holds only what may leave, so the umask applies."""
+        """Copy a file in. The umask applies, since a push is redacted and for others to read."""
         self.path.mkdir(parents=True, exist_ok=True)
         with atomic_write(self.path / file.name) as draft:
             shutil.copyfile(file, draft)
@@ -66,25 +66,25 @@ class Folder:
         own = [""] if os.path.lexists(self.path / MANIFEST) else []
         return own or [found.parent.name for found in self.path.glob(f"*/{MANIFEST}")]
 
-    def read(self, name: str, most_bytes: int) -> bytes:
-        return read_start(self.path / name, most_bytes)
+    def read(self, name: str, max_bytes: int) -> bytes:
+        return read_start(self.path / name, max_bytes)
 
     @contextmanager
     def on_disk(self, settings: Settings) -> Iterator[Path]:
         yield self.path
 
 
-def parse_place(address: str, deadline: float | None = None) -> Location:
-    """Raise ConfigError for a malformed address. Nothing is contacted."""
+def parse_location(address: str, deadline: float | None = None) -> Location:
+    """Return the location at an address without contacting it, or raise ConfigError."""
     if address.strip() and address.isprintable() and not _SCHEME.match(address):
-        # A shell leaves the ~ in `--to=~/runs`, and so does a workflow.
+        # Neither a shell nor a workflow expands the ~ in `--to=~/runs`.
         return Folder(Path(os.path.expanduser(address)))  # noqa: PTH111 (pathlib raises on ~x)
     found = _S3.fullmatch(address) if address.isprintable() else None
     if not found or {".", ".."} & set(found[2].split("/")) or address != address.strip():
-        hint = "Write s3://bucket/prefix, or the path of a folder."
-        # Keys may have been written into it, before an @ or as a signed query.
+        hint = "Use s3://bucket/prefix, or the path of a folder."
+        # The address may contain credentials, before an @ or in a signed query.
         shown = re.sub(r"(?<=//).*(?=@)|(?<=\?).+", "***", address, flags=re.DOTALL)
-        raise ConfigError(Problem(f"{shown!r} is not a place for bundles", suggestion=hint))
+        raise ConfigError(Problem(f"{shown!r} is not a valid bundle address", suggestion=hint))
     if len(found[2].encode()) > _LONGEST_PREFIX:
         raise ConfigError(f"the prefix in {found[1]} is longer than {_LONGEST_PREFIX} bytes")
     from oloproof.bundles.s3 import Bucket, Prefix

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from oloproof.bundles.format import MANIFEST, PINNED_DIGITS
-from oloproof.bundles.locations import Folder, Location, parse_place
+from oloproof.bundles.locations import Folder, Location, parse_location
 from oloproof.bundles.writer import digest_of, write_bundle
 from oloproof.decisions.result import GateResult
 from oloproof_runner.egress import Egress
@@ -14,57 +14,57 @@ from oloproof_runner.store import Store
 
 
 def check_target(target: str) -> None:
-    """Refuse, with ConfigError and without contacting it, a target that no push could reach."""
-    place = parse_place(target)
-    if not isinstance(place, Folder):
+    """Raise ConfigError if no push to the target could succeed. The target is not contacted."""
+    location = parse_location(target)
+    if not isinstance(location, Folder):
         return
     try:
-        nearest = next(p for p in (place.path, *place.path.absolute().parents) if p.exists())
+        nearest = next(p for p in (location.path, *location.path.absolute().parents) if p.exists())
     except OSError as error:
         raise ConfigError(f"cannot push to {target}: {error.strerror}") from error
     if not nearest.is_dir():
         raise ConfigError(f"cannot push to {target}: {nearest} is a file, not a folder")
-    if (place.path / MANIFEST).exists():
+    if (location.path / MANIFEST).exists():
         raise ConfigError(
             f"cannot push to {target}: its {MANIFEST} would hide every bundle inside it\n"
-            "    Name a folder that is not itself a bundle."
+            "    Push to a folder that is not itself a bundle."
         )
 
 
 def push(
-    outcome: GateResult,
+    result: GateResult,
     target: str,
     within: Collection[Egress] = frozenset(Egress),
     *,
     deadline: float | None = None,
 ) -> str:
-    """Return the new bundle's address, or raise HarnessError.
+    """Push a bundle and return its address, or raise HarnessError.
 
-    Only content that the run's `egress:` lists, and that is `within` these categories, is sent.
-    `deadline` is by `time.monotonic`.
+    Content is sent only if its category is both in the run's `egress:` and in `within`.
+    `deadline` is a `time.monotonic` value.
     """
     try:
-        return _send(outcome, parse_place(target, deadline), within)
+        return _send(result, parse_location(target, deadline), within)
     except (OloproofError, OSError) as error:
-        run_id = outcome.candidate.run.id
+        run_id = result.candidate.run.id
         raise HarnessError(
             f"cannot push to {target}: {error}\n"
-            f"    `oloproof push {run_id} --to TARGET` tries again from the store."
+            f"    The run is in the store. To try again, run: oloproof push {run_id} --to TARGET"
         ) from error
 
 
-def _send(outcome: GateResult, target: Location, within: Collection[Egress]) -> str:
-    journals = Store.of_run(outcome.candidate).journals
+def _send(result: GateResult, target: Location, within: Collection[Egress]) -> str:
+    journals = Store.of_run(result.candidate).journals
     if isinstance(target, Folder) and target.path.resolve() == journals.resolve():
-        raise ConfigError("the store would take the bundle for a run's journal")
-    allowed = set(outcome.candidate.run.egress) & set(within)
-    of_baseline = allowed & set(outcome.baseline.run.egress if outcome.baseline else ())
+        raise ConfigError("that is the store's own folder for run journals")
+    allowed = set(result.candidate.run.egress) & set(within)
+    of_baseline = allowed & set(result.baseline.run.egress if result.baseline else ())
     with tempfile.TemporaryDirectory(prefix="oloproof-bundle-") as name:
         folder = Path(name)
-        manifest = write_bundle(outcome, folder, allowed, of_baseline, compress=target.compressed)
-        # Named by its content, so that no push can change a bundle that someone is reading.
+        manifest = write_bundle(result, folder, allowed, of_baseline, compress=target.compressed)
+        # The name includes the digest, so no push can change a bundle that someone is reading.
         digest = digest_of(folder / MANIFEST)[:PINNED_DIGITS]
-        place = target.child(f"{manifest.run_id}-{digest}")
+        location = target.child(f"{manifest.run_id}-{digest}")
         for file in (*manifest.files, MANIFEST):
-            place.put(folder / file)
-    return place.address
+            location.put(folder / file)
+    return location.address

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from oloproof.bundles import format as names
 from oloproof.bundles import rows
-from oloproof.bundles.consistency import CaseChecker, check_side
+from oloproof.bundles.consistency import CaseChecker, check_run
 from oloproof.bundles.format import BundleRun, ComparisonDocument, Manifest, RunDocument
 from oloproof.bundles.writer import digest_of
 from oloproof_runner.errors import ConfigError, Problem
@@ -22,27 +22,28 @@ from oloproof_runner.settings import Settings
 from oloproof_runner.values import jsontext
 
 LARGEST_MANIFEST = 64 * 1024
-# A row wraps users' values in levels of its own.
-_OWN_LEVELS = 8
+# The levels of nesting that a row adds around a user's values.
+_EXTRA_DEPTH = 8
 _ALTERED = (
-    "does not match its digest in the manifest: it was edited, cut short or given other line "
-    "endings after the bundle was written"
+    "does not match its digest in the manifest: it was edited or truncated, or its line "
+    "endings were changed, after the bundle was written"
 )
 
 
 class BadBundleError(ConfigError):
-    """The bundle is damaged, malformed or too large. It says nothing about any system."""
+    """The bundle is damaged, malformed or too large. This is not a failure of any system."""
 
 
 @contextmanager
-def blaming(address: str, name: str) -> Iterator[None]:
+def errors_in_file(address: str, name: str) -> Iterator[None]:
+    """Turn a read or parse error into a BadBundleError that names the file."""
     try:
         yield
     except (ValueError, EOFError, zlib.error, OSError) as error:
-        raise _bad(address, name, None, error) from error
+        raise _bundle_error(address, name, None, error) from error
 
 
-def _bad(address: str, name: str, line: int | None, error: Exception) -> BadBundleError:
+def _bundle_error(address: str, name: str, line: int | None, error: Exception) -> BadBundleError:
     message, key = getattr(error, "strerror", None) or str(error), None
     if isinstance(error, ValidationError):
         first = error.errors()[0]
@@ -51,11 +52,11 @@ def _bad(address: str, name: str, line: int | None, error: Exception) -> BadBund
 
 
 def parse_manifest(text: bytes, address: str, settings: Settings) -> Manifest:
-    """Refuse, before any other file is touched, a bundle that names odd files or is too large."""
-    with blaming(address, names.MANIFEST):
+    """Parse a manifest. Unknown files and excess size are refused before any file is opened."""
+    with errors_in_file(address, names.MANIFEST):
         if len(text) > LARGEST_MANIFEST:
             raise ValueError("too large to be the manifest of a bundle")
-        value = jsontext.parse(text.decode("utf-8-sig"), _OWN_LEVELS, jsontext.loads_unique)
+        value = jsontext.parse(text.decode("utf-8-sig"), _EXTRA_DEPTH, jsontext.loads_unique)
         if not isinstance(value, dict) or value.get("format") != "oloproof-bundle":
             raise ValueError("not the manifest of a bundle")
         version = value.get("version")
@@ -65,11 +66,11 @@ def parse_manifest(text: bytes, address: str, settings: Settings) -> Manifest:
                 f"{names.FORMAT_VERSION}; use the release that wrote it"
             )
         manifest = Manifest.model_validate(value)
-        if odd := manifest.files.keys() - names.FILE_NAMES:
-            raise ValueError(f"{min(odd)!r} is not a file that a bundle holds")
+        if unknown := manifest.files.keys() - names.FILE_NAMES:
+            raise ValueError(f"{min(unknown)!r} is not one of a bundle's files")
         listed = sorted(name.removesuffix(names.GZIP) for name in manifest.files)
-        if listed not in (sorted(names.OF_A_RUN), sorted(names.OF_A_COMPARISON)):
-            raise ValueError("it leaves out a file, or lists one twice")
+        if listed not in (sorted(names.RUN_FILES), sorted(names.COMPARISON_FILES)):
+            raise ValueError("a required file is not listed, or a file is listed twice")
         size = sum(max(entry.bytes, entry.unpacked_bytes) for entry in manifest.files.values())
         if size > settings.max_bundle_bytes:
             raise ValueError(
@@ -80,7 +81,7 @@ def parse_manifest(text: bytes, address: str, settings: Settings) -> Manifest:
 
 
 def read_manifest(folder: Path, address: str, settings: Settings) -> Manifest:
-    with blaming(address, names.MANIFEST):
+    with errors_in_file(address, names.MANIFEST):
         text = read_start(folder / names.MANIFEST, LARGEST_MANIFEST)
     return parse_manifest(text, address, settings)
 
@@ -88,12 +89,12 @@ def read_manifest(folder: Path, address: str, settings: Settings) -> Manifest:
 def parse_run_document(
     text: bytes, manifest: Manifest, address: str, settings: Settings
 ) -> RunDocument:
-    with blaming(address, names.RUN):
+    with errors_in_file(address, names.RUN):
         _require_length(text, settings)
         if hashlib.sha256(text).hexdigest() != manifest.files[names.RUN].sha256:
             raise ValueError(_ALTERED)
         document = RunDocument.model_validate(_parse(text, settings))
-        check_side(document, settings)
+        check_run(document, settings)
         if (document.run.id, document.run.completeness) != (manifest.run_id, manifest.completeness):
             raise ValueError("not the run that the manifest describes")
     return document
@@ -112,23 +113,26 @@ def _require_length(text: bytes, settings: Settings) -> None:
 
 def _parse(text: bytes, settings: Settings) -> Any:
     _require_length(text, settings)
-    return jsontext.parse(text.decode(), settings.max_depth + _OWN_LEVELS, jsontext.loads_unique)
+    return jsontext.parse(text.decode(), settings.max_depth + _EXTRA_DEPTH, jsontext.loads_unique)
 
 
-def read_start(path: Path, most_bytes: int) -> bytes:
-    """Read a byte more than is allowed, which shows that a file is too long."""
-    with _regular(path).open("rb") as file:
-        return file.read(most_bytes + 1)
+def read_start(path: Path, max_bytes: int) -> bytes:
+    """Read up to `max_bytes` + 1 bytes, so that the caller can tell when a file is too long."""
+    with _regular_file(path).open("rb") as file:
+        return file.read(max_bytes + 1)
 
 
-def _regular(path: Path) -> Path:
+def _regular_file(path: Path) -> Path:
     if not stat.S_ISREG(path.lstat().st_mode):
-        raise ValueError("not a regular file; a bundle holds no links")
+        raise ValueError("not a regular file; a bundle may not contain links")
     return path
 
 
 class Bundle:
-    """Opening one checks every digest and both documents. Cases are checked as they are read."""
+    """A bundle in a local folder.
+
+    Opening it checks every digest, run.json and comparison.json. Cases are checked when read.
+    """
 
     def __init__(self, folder: Path, settings: Settings, address: str | None = None) -> None:
         self._folder, self._settings = folder, settings
@@ -136,8 +140,8 @@ class Bundle:
         self._longest = longest_text(settings)
         self.manifest = read_manifest(folder, self.address, settings)
         for name, entry in self.manifest.files.items():
-            with blaming(self.address, name):
-                path = _regular(folder / name)
+            with errors_in_file(self.address, name):
+                path = _regular_file(folder / name)
                 if path.stat().st_size != entry.bytes or digest_of(path) != entry.sha256:
                     raise ValueError(_ALTERED)
         text = self._text(names.RUN)
@@ -145,9 +149,9 @@ class Bundle:
         self.comparison: ComparisonDocument | None = None
         if names.COMPARISON in self.manifest.files:
             text = self._text(names.COMPARISON)
-            with blaming(self.address, names.COMPARISON):
+            with errors_in_file(self.address, names.COMPARISON):
                 comparison = ComparisonDocument.model_validate(_parse(text, settings))
-                check_side(comparison.baseline, settings)
+                check_run(comparison.baseline, settings)
                 if comparison.baseline.run.id == self.manifest.run_id:
                     raise ValueError("the baseline is the candidate itself")
             self.comparison = comparison
@@ -157,22 +161,24 @@ class Bundle:
         """The candidate, then the baseline if there is one."""
         return [self.candidate, *([self.comparison.baseline] if self.comparison else [])]
 
-    def records(self, side: BundleRun) -> Iterator[Record]:
-        """Yield what `Store.import_run` takes, or raise BadBundleError at the first flaw."""
-        name = self._stored_as(names.CASES if side is self.candidate else names.BASELINE_CASES)
-        checker = CaseChecker(side.run)
+    def records(self, bundle_run: BundleRun) -> Iterator[Record]:
+        """Yield a run's records for `Store.import_run`, or raise BadBundleError."""
+        name = self._stored_as(
+            names.CASES if bundle_run is self.candidate else names.BASELINE_CASES
+        )
+        checker = CaseChecker(bundle_run.run)
         for number, row in self._values(name):
             try:
                 result = rows.decode(row, self.manifest.version)
                 checker.check(result)
             except ValueError as error:
-                raise _bad(self.address, name, number, error) from error
+                raise _bundle_error(self.address, name, number, error) from error
             if result.replicate == 0:
                 yield result.case
             if result.execution:
                 yield result.execution
             yield from result.judgments.values()
-        with blaming(self.address, name):
+        with errors_in_file(self.address, name):
             checker.finish()
 
     def documents(self, name: str) -> Iterator[dict[str, Any]]:
@@ -180,19 +186,21 @@ class Bundle:
         name = self._stored_as(name)
         for number, value in self._values(name):
             if not isinstance(value, dict):
-                raise _bad(self.address, name, number, ValueError("a line must be an object"))
+                raise _bundle_error(
+                    self.address, name, number, ValueError("a line must be an object")
+                )
             yield value
 
     def _stored_as(self, name: str) -> str:
         return name if name in self.manifest.files else name + names.GZIP
 
     def _text(self, name: str) -> bytes:
-        with blaming(self.address, name):
-            most = min(self.manifest.files[name].bytes, self._longest)
-            return read_start(self._folder / name, most)
+        with errors_in_file(self.address, name):
+            max_bytes = min(self.manifest.files[name].bytes, self._longest)
+            return read_start(self._folder / name, max_bytes)
 
     def _values(self, name: str) -> Iterator[tuple[int, Any]]:
-        """Never unpacks more than the manifest declares, which is within the limit."""
+        """Yield each line's number and value, unpacking no more than the manifest declares."""
         left, number = self.manifest.files[name].unpacked_bytes, 1
         path = self._folder / name
         try:
@@ -206,4 +214,4 @@ class Bundle:
             if left:
                 raise ValueError("unpacks to less than the manifest declares")
         except (ValueError, EOFError, zlib.error, OSError) as error:
-            raise _bad(self.address, name, number, error) from error
+            raise _bundle_error(self.address, name, number, error) from error

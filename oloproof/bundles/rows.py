@@ -1,4 +1,4 @@
-"""One line of cases.jsonl: a case in one replicate, with users' values as JSON."""
+"""Encodes and decodes the rows of cases.jsonl. A row is one replicate of one case."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import fields
@@ -26,15 +26,15 @@ _CONTENT: dict[str, Any] = {
     "from_csv": bool,
 }
 _ROW_KEYS = {"scenario", "replicate", "execution", "judgments", "artifacts"}
-# Fields that a row spells another way, or gives once for all its records.
-_ELSEWHERE: dict[type, set[str]] = {
+# Fields that a row stores under another key, or only once for all of its records.
+_STORED_ELSEWHERE: dict[type, set[str]] = {
     CaseRecord: {"scenario_id", "row_json"},
     Execution: {"position", "replicate", "scenario_id", "output_json", "artifacts_json"},
     Judgment: {"position", "replicate", "criterion"},
 }
 _OWN_FIELDS = {
     kind: [f.name for f in fields(kind) if f.name not in elsewhere | private_fields(kind)]
-    for kind, elsewhere in _ELSEWHERE.items()
+    for kind, elsewhere in _STORED_ELSEWHERE.items()
 }
 _NEW_IN_FORMAT_2 = {"pair_key", "retry_causes"}
 _ONLY_IN_FORMAT_1: dict[type, set[str]] = {
@@ -42,7 +42,7 @@ _ONLY_IN_FORMAT_1: dict[type, set[str]] = {
     Execution: {"key", "retrieval_key"},
     Judgment: {"key"},
 }
-_ADAPTERS: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in _ELSEWHERE}
+_ADAPTERS: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in _STORED_ELSEWHERE}
 _LARGEST_INTEGER = 2**63 - 1
 
 
@@ -70,10 +70,10 @@ def encode(result: CaseResult, allowed: Collection[Egress]) -> Json:
 
 
 def _redacted(record: R, allowed: Collection[Egress]) -> tuple[R, Json]:
-    taken = withheld(record, allowed)
+    categories = withheld(record, allowed)
     safe = redact(record, allowed)
     values = {name: getattr(safe, name) for name in _OWN_FIELDS[type(record)]}
-    return safe, values | {"withheld": taken}
+    return safe, values | {"withheld": categories}
 
 
 def withheld_from(row: Json) -> Iterator[Egress]:
@@ -118,7 +118,7 @@ def _case(scenario: Json, version: int) -> CaseRecord:
     if scenario.keys() & _CONTENT.keys():
         for name, kind in _CONTENT.items():
             if name not in scenario or not isinstance(scenario[name], kind):
-                raise ValueError(f"scenario.{name} is absent or has the wrong type")
+                raise ValueError(f"scenario.{name} is missing or has the wrong type")
         row_json = jsontext.dumps([scenario.get("id"), *map(scenario.get, _CONTENT)])
     own = {name: value for name, value in scenario.items() if name not in ("id", *_CONTENT)}
     case = _record(CaseRecord, own, version, scenario_id=scenario.get("id"), row_json=row_json)
@@ -139,10 +139,10 @@ def _record(kind: type[R], written: Json, version: int, **elsewhere: Any) -> R:
         unread |= _ONLY_IN_FORMAT_1[kind]
         expected -= _NEW_IN_FORMAT_2
     values = {name: value for name, value in written.items() if name not in unread}
-    # An absent status would take its default, which is OK.
-    if odd := values.keys() ^ expected:
-        name = min(odd)
-        raise ValueError(f"the key {name[:40]!r} is {'unknown' if name in values else 'absent'}")
+    # Every key is required: a missing status would default to OK.
+    if mismatched := values.keys() ^ expected:
+        name = min(mismatched)
+        raise ValueError(f"the key {name[:40]!r} is {'unknown' if name in values else 'missing'}")
     for name, value in values.items():
         least = -_LARGEST_INTEGER if name == "score" else 0
         if type(value) is int and not least <= value <= _LARGEST_INTEGER:

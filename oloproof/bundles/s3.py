@@ -1,4 +1,4 @@
-"""A prefix in an S3 bucket, reached with boto3's own settings and credentials."""
+"""S3 as a bundle location. It uses boto3's own settings and credentials."""
 
 import base64
 import hashlib
@@ -24,15 +24,15 @@ T = TypeVar("T")
 
 _CHUNK_BYTES = 1 << 20
 _DOWNLOAD_ATTEMPTS = 3
-# Asking again would not help: the address or the credentials are wrong.
-_REFUSALS = (301, 400, 401, 403, 404)
+# A retry would not help: the address or the credentials are wrong.
+_PERMANENT_STATUSES = (301, 400, 401, 403, 404)
 
 
 @dataclass
 class Bucket:
     name: str
     deadline: float | None = None
-    """By `time.monotonic`. No request is made or awaited after it."""
+    """A `time.monotonic` value. No request is made or awaited after it."""
 
     @cached_property
     def _client(self) -> Any:
@@ -49,19 +49,19 @@ class Bucket:
         client = boto3.Session().client("s3", config=config)
         for operation in ("PutObject", "UploadPart"):
             client.meta.events.register(f"before-call.s3.{operation}", _add_content_md5)
-        client.meta.events.register("before-send.s3", lambda **_: self.require_time())
+        client.meta.events.register("before-send.s3", lambda **_: self.check_deadline())
         return client
 
-    def require_time(self) -> None:
+    def check_deadline(self) -> None:
         if self.deadline is not None and time.monotonic() >= self.deadline:
             raise TimeoutError
 
     def call(self, where: str, work: Callable[[Any], T]) -> T:
-        """Give the client to `work`, and raise its errors as ours."""
-        with _translating(where):
+        """Call `work` with the client, and raise boto3's errors as ConfigError or HarnessError."""
+        with _translate_errors(where):
             if self.deadline is None:
                 return work(self._client)
-            return _before(self.deadline, lambda: work(self._client))
+            return _run_with_deadline(self.deadline, lambda: work(self._client))
 
 
 @dataclass(frozen=True)
@@ -81,13 +81,13 @@ class Prefix:
     def put(self, file: Path) -> None:
         from boto3.s3.transfer import TransferConfig
 
-        # The process could not exit while a thread of boto3's waited for a frozen server.
+        # A boto3 thread that waits for a frozen server would keep the process from exiting.
         config = TransferConfig(use_threads=False)
         names = str(file), self.bucket.name, self.prefix + file.name
         self.bucket.call(self.address, lambda client: client.upload_file(*names, Config=config))
 
     def bundles(self) -> list[str]:
-        # A pushed bundle's own address needs no right to list the bucket.
+        # Reading a pushed bundle by its own address needs no permission to list the bucket.
         if PUSHED_NAME.fullmatch(self.address.rpartition("/")[2]):
             return [""]
         return self.bucket.call(self.address, self._list)
@@ -100,9 +100,9 @@ class Prefix:
         parts = (key.removeprefix(self.prefix).rpartition("/") for key in keys)
         return [child for child, _, name in parts if name == MANIFEST and "/" not in child]
 
-    def read(self, name: str, most_bytes: int) -> bytes:
+    def read(self, name: str, max_bytes: int) -> bytes:
         content = io.BytesIO()
-        self._download(name, most_bytes, content)
+        self._download(name, max_bytes, content)
         return content.getvalue()
 
     @contextmanager
@@ -115,20 +115,20 @@ class Prefix:
                     self._download(name, entry.bytes, file)
             yield folder
 
-    def _download(self, name: str, most_bytes: int, file: IO[bytes]) -> None:
-        """Stops just past the expected size, which the reader then refuses."""
+    def _download(self, name: str, max_bytes: int, file: IO[bytes]) -> None:
+        """Download a file. It stops soon after `max_bytes`, and the reader then refuses it."""
         from botocore.exceptions import BotoCoreError
 
         def copy(client: Any) -> None:
-            # boto3 repeats a request that fails, but not one that breaks off within its body.
+            # boto3 retries a failed request, but not one that fails partway through the body.
             for attempts_left in reversed(range(_DOWNLOAD_ATTEMPTS)):
                 body = client.get_object(Bucket=self.bucket.name, Key=self.prefix + name)["Body"]
                 file.seek(0)
                 file.truncate()
                 try:
                     with closing(body):
-                        while file.tell() <= most_bytes and (chunk := body.read(_CHUNK_BYTES)):
-                            self.bucket.require_time()
+                        while file.tell() <= max_bytes and (chunk := body.read(_CHUNK_BYTES)):
+                            self.bucket.check_deadline()
                             file.write(chunk)
                     return
                 except BotoCoreError:
@@ -139,7 +139,7 @@ class Prefix:
 
 
 def _add_content_md5(params: dict[str, Any], **_: Any) -> None:
-    """A bucket with Object Lock refuses an upload that has no checksum."""
+    """Add a checksum, since a bucket with Object Lock refuses an upload without one."""
     body, digest = params["body"], hashlib.md5(usedforsecurity=False)
     start = body.tell()
     while chunk := body.read(_CHUNK_BYTES):
@@ -148,8 +148,8 @@ def _add_content_md5(params: dict[str, Any], **_: Any) -> None:
     params["headers"]["Content-MD5"] = base64.b64encode(digest.digest()).decode()
 
 
-def _before(deadline: float, work: Callable[[], T]) -> T:
-    """Wait for a thread, since boto3's timeouts limit each read and not the whole request."""
+def _run_with_deadline(deadline: float, work: Callable[[], T]) -> T:
+    """Run `work` in a thread, since boto3's timeouts limit each read and not the whole request."""
     result: Future[T] = Future()
 
     def run() -> None:
@@ -164,7 +164,7 @@ def _before(deadline: float, work: Callable[[], T]) -> T:
 
 
 @contextmanager
-def _translating(where: str) -> Iterator[None]:
+def _translate_errors(where: str) -> Iterator[None]:
     from boto3.exceptions import Boto3Error
     from botocore import exceptions
 
@@ -172,7 +172,7 @@ def _translating(where: str) -> Iterator[None]:
         yield
     except exceptions.ClientError as error:
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-        kind = ConfigError if status in _REFUSALS else HarnessError
+        kind = ConfigError if status in _PERMANENT_STATUSES else HarnessError
         raise kind(f"{where}: {_without_secrets(error)}") from error
     except (exceptions.NoCredentialsError, exceptions.PartialCredentialsError) as error:
         raise ConfigError(
@@ -188,7 +188,7 @@ def _translating(where: str) -> Iterator[None]:
 
 
 def _without_secrets(error: Exception) -> str:
-    """boto3 quotes a header that it cannot send, and an endpoint along with its password."""
+    """Return an error's message, less the invalid header or endpoint password that boto3 quotes."""
     advice = ": look for a line break in the AWS credentials"
-    said = re.sub(r"(?<=Invalid header value).*", advice, str(error), flags=re.DOTALL)
-    return re.sub(r"(?:(?<=://)|(?<=endpoint: ))[^\s:/]*:(?!//)\S*@", "***@", said)
+    message = re.sub(r"(?<=Invalid header value).*", advice, str(error), flags=re.DOTALL)
+    return re.sub(r"(?:(?<=://)|(?<=endpoint: ))[^\s:/]*:(?!//)\S*@", "***@", message)

@@ -1,4 +1,4 @@
-"""Ed25519 signatures, made as a run ends and by the machine that ran it. It imports no server."""
+"""Ed25519 signatures of runs. The machine that made a run signs it when it ends."""
 
 import os
 from collections.abc import Collection
@@ -20,7 +20,8 @@ from oloproof_runner.records import CaseRecord, Execution
 from oloproof_runner.store import Store
 
 Claim = Literal["records", "row_slices", "call_slices"]
-_NEEDS: dict[Claim, frozenset[Egress]] = {
+# The egress categories that must be allowed for a claim's signature to be sent.
+_REQUIRED_EGRESS: dict[Claim, frozenset[Egress]] = {
     "records": frozenset(),
     "row_slices": content_fields(CaseRecord)["scopes"],
     "call_slices": content_fields(Execution)["scopes"],
@@ -73,39 +74,41 @@ def generate_key(path: Path) -> str:
 
 
 def load_key(path: Path) -> Ed25519PrivateKey:
-    """No message repeats the path, since someone may have put the key itself in its place."""
+    """Read a private key. No error quotes the path, in case it was set to the key itself."""
     try:
         with path.open("rb") as file:
             key = serialization.load_pem_private_key(file.read(_LONGEST_KEY_FILE), password=None)
         if isinstance(key, Ed25519PrivateKey):
             return key
-        flaw = "the file holds another kind of key than Ed25519"
+        problem = "the key in the file is not an Ed25519 key"
     except OSError as error:
-        flaw = f"cannot read the file that it names: {error.strerror}"
+        problem = f"cannot read the file that it names: {error.strerror}"
     except (ValueError, TypeError, UnsupportedAlgorithm):
-        flaw = "the file is not a private key in PEM with no password"
-    advice = "Set it to the path of a file from `oloproof runner keygen --out FILE`."
-    raise ConfigError(Problem(flaw, key="OLOPROOF_RUNNER_KEY", suggestion=advice))
+        problem = "the file is not an unencrypted PEM private key"
+    advice = "Set it to the path of a key file. To create one: oloproof runner keygen --out FILE"
+    raise ConfigError(Problem(problem, key="OLOPROOF_RUNNER_KEY", suggestion=advice))
 
 
 def sign(store: Store, run_id: str, key: Ed25519PrivateKey) -> None:
     stored = store.run(run_id)
     digests = collect_facts(stored.run, in_bundle_order(stored)).digests
-    claims = {claim: key.sign(_message(claim, digests)).hex() for claim in _NEEDS}
+    claims = {claim: key.sign(_message(claim, digests)).hex() for claim in _REQUIRED_EGRESS}
     signature = Signature(public_key=public_text(key), claims=claims)
     store.put(_KIND, run_id, run_id, signature.model_dump(mode="json"))
 
 
 def signature_of(store: Store, run_id: str, allowed: Collection[Egress]) -> Signature | None:
-    """A signature on withheld content stays here too, since it would confirm a guess at it.
+    """Return a run's signature, with only the claims that may be sent.
 
-    So does one on anything but what is sent: those of format 1 cover digests of the outputs.
+    A claim on withheld content is left out, because it would let the reader confirm a guess at
+    that content. So is a claim that does not verify against the records being sent: format 1
+    signatures cover digests of the outputs.
     """
     for signature in map(Signature.model_validate, store.documents(_KIND, run_ids=[run_id])):
         stored = store.run(run_id)
-        proven = signature.verified_claims(
+        verified = signature.verified_claims(
             collect_facts(stored.run, in_bundle_order(stored)).digests
         )
-        claims = {c: signature.claims[c] for c in proven if _NEEDS[c].issubset(allowed)}
+        claims = {c: signature.claims[c] for c in verified if _REQUIRED_EGRESS[c].issubset(allowed)}
         return signature.model_copy(update={"claims": claims})
     return None

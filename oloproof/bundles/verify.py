@@ -1,4 +1,4 @@
-"""Decides a bundle again from its records, and compares that with what it claims."""
+"""Verifies a bundle: recomputes its results from its records, and compares the two."""
 
 import math
 import tempfile
@@ -11,10 +11,11 @@ from oloproof.bundles import format as names
 from oloproof.bundles import format_1
 from oloproof.bundles.format import BundleRun, Gate
 from oloproof.bundles.reader import BadBundleError, Bundle
-from oloproof.bundles.slice_counts import ruled_metrics, with_counted_slices
+from oloproof.bundles.slice_counts import compared_rates, with_counted_slices
 from oloproof.bundles.writer import gate_of
 from oloproof.decisions.decide import Gatekeeper, embedded_gatekeeper
 from oloproof.decisions.result import GateResult
+from oloproof.labels.judge_trust import with_trust
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.results import AssessmentRequest, Difference, Estimate
@@ -23,15 +24,15 @@ from oloproof_runner.errors import ConfigError
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.observations import observe
 
-# Sentences, which another release may word another way.
-_WORDING = {"advice", "assumptions"}
-# Another machine's libraries may round the last digits another way.
+# These keys hold English text, which may differ between releases. They are not compared.
+_TEXT_KEYS = {"advice", "assumptions"}
+# Another machine's libraries may round the last digits differently.
 _TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
 class OutdatedDecision:
-    """A decision of an earlier release, and what today's rules make of the same records."""
+    """A decision by an earlier release that the current release makes differently."""
 
     rule_id: str
     recorded_state: DecisionState
@@ -43,16 +44,16 @@ class OutdatedDecision:
 class Verification:
     mismatches: list[str]
     confirmed: list[str]
-    """Ids of the rules that the records decide as claimed."""
+    """Ids of the rules whose recomputed decision matches the bundle's."""
     from_tallies: list[str]
-    """Those among them whose slice is known only by its tally."""
+    """The confirmed rules that were recomputed from slice counts and not from cases."""
     unverifiable: list[str]
-    """Ids of the rules that rest on a slice of which the bundle holds too little."""
+    """Ids of the rules that depend on a slice for which the bundle has too little data."""
     unchecked_slices: list[str]
     """The slices whose exploratory figures cannot be recomputed."""
     outdated: list[OutdatedDecision]
     outdated_figures: list[str]
-    """The figures of an earlier release that today's methods give another value."""
+    """The figures from an earlier release for which the current methods give another value."""
 
     @property
     def exit_code(self) -> ExitCode:
@@ -64,50 +65,50 @@ class Verification:
 
 
 def verify(bundle: Bundle, gatekeeper: Gatekeeper = embedded_gatekeeper) -> Verification:
-    """Raises BadBundleError if the records cannot be read or decided at all."""
+    """Verify a bundle. Raise BadBundleError if its records cannot be read or decided at all."""
     for name in (names.DIAGNOSES, names.SIGNOFFS):
         for _ in bundle.documents(name):
             pass
-    # A store of its own, since the user's may hold a run of the same id.
+    # A temporary store, because the user's may have a run with the same id.
     with tempfile.TemporaryDirectory(prefix="oloproof-verify-") as home:
-        outcome = _decide_again(bundle, Store(Path(home)), gatekeeper)
-    question, claimed = outcome.question, bundle.candidate
-    hidden, is_format_1 = claimed.withheld_slices, bundle.manifest.version == 1
-    unverifiable = _unverifiable(question, hidden)
-    revised = _revised_rules(outcome) - set(unverifiable) if is_format_1 else set()
-    outdated = list(_outdated(claimed.gate, outcome, revised))
+        result = _decide_again(bundle, Store(Path(home)), gatekeeper)
+    request, claimed = result.question, bundle.candidate
+    withheld, is_format_1 = claimed.withheld_slices, bundle.manifest.version == 1
+    unverifiable = _unverifiable(request, withheld)
+    revised = _revised_rules(result) - set(unverifiable) if is_format_1 else set()
+    outdated = list(_outdated(claimed.gate, result, revised))
     unconfirmed = {*unverifiable, *(one.rule_id for one in outdated)}
-    gates = [_comparable(gate, unconfirmed, revised) for gate in (claimed.gate, gate_of(outcome))]
-    mismatches = list(_differing("gate", *gates))
+    gates = [_comparable(gate, unconfirmed, revised) for gate in (claimed.gate, gate_of(result))]
+    mismatches = list(_mismatches("gate", *gates))
     if bundle.comparison:
-        mismatches += _differing("comparison.id", bundle.comparison.id, outcome.id)
+        mismatches += _mismatches("comparison.id", bundle.comparison.id, result.id)
     outdated_figures = []
-    for where, figure, found in _figures(bundle, outcome):
-        differing = list(_differing(where, figure.model_dump(mode="json"), found))
-        lasting = format_1.lasting_fields(figure, question) if is_format_1 and found else None
-        if differing and lasting is not None:
+    for where, figure, found in _figures(bundle, result):
+        differing = list(_mismatches(where, figure.model_dump(mode="json"), found))
+        stable = format_1.stable_fields(figure, request) if is_format_1 and found else None
+        if differing and stable is not None:
             outdated_figures.append(where)
-            counts = {key: found[key] for key in lasting}
-            differing = list(_differing(where, figure.model_dump(include=set(lasting)), counts))
+            counts = {key: found[key] for key in stable}
+            differing = list(_mismatches(where, figure.model_dump(include=set(stable)), counts))
         mismatches += differing
-    rules = [one.rule for one in outcome.verdict.decisions] if outcome.verdict else []
+    rules = [one.rule for one in result.verdict.decisions] if result.verdict else []
     confirmed = [] if mismatches else [rule for rule in rules if rule.id not in unconfirmed]
     return Verification(
         mismatches=mismatches,
         confirmed=[rule.id for rule in confirmed],
-        from_tallies=[rule.id for rule in confirmed if getattr(rule, "scope", None) in hidden],
+        from_tallies=[rule.id for rule in confirmed if getattr(rule, "scope", None) in withheld],
         unverifiable=unverifiable,
-        unchecked_slices=list(hidden),
+        unchecked_slices=list(withheld),
         outdated=outdated,
         outdated_figures=[] if mismatches else outdated_figures,
     )
 
 
 def _decide_again(bundle: Bundle, store: Store, gatekeeper: Gatekeeper) -> GateResult:
-    gate, hidden = bundle.candidate.gate, bundle.candidate.withheld_slices
-    runs = [store.import_run(side.run, bundle.records(side)) for side in bundle.runs]
+    gate, withheld = bundle.candidate.gate, bundle.candidate.withheld_slices
+    runs = [store.import_run(one.run, bundle.records(one)) for one in bundle.runs]
     candidate, *baseline = map(_observe, runs, bundle.runs)
-    question = AssessmentRequest(
+    request = AssessmentRequest(
         candidate=candidate,
         baseline=next(iter(baseline), None),
         policy=gate.policy,
@@ -116,63 +117,58 @@ def _decide_again(bundle: Bundle, store: Store, gatekeeper: Gatekeeper) -> GateR
         advise=False,
     )
     try:
-        if not all(scope.startswith("slice/") for scope in hidden):
+        if not all(scope.startswith("slice/") for scope in withheld):
             raise ValueError("only the cases of a slice can be withheld")
-        assessment = gatekeeper(with_counted_slices(question, hidden))
+        assessment = gatekeeper(with_counted_slices(request, withheld))
     except (ValueError, ConfigError) as error:
         raise BadBundleError(f"{bundle.address}: {error}") from error
     cut_short = gate.cut_short and not all(one.complete for one in (candidate, *baseline))
-    return GateResult(
-        runs[0], next(iter(runs[1:]), None), question, assessment, cut_short=cut_short
-    )
+    return GateResult(runs[0], next(iter(runs[1:]), None), request, assessment, cut_short=cut_short)
 
 
-def _observe(stored: StoredRun, side: BundleRun) -> Observations:
-    observed = observe(stored)
-    standing = {
-        name: observed.series[name].model_copy(update=dict(standing))
-        for name, standing in side.standings.items()
-    }
-    return observed.model_copy(update={"series": observed.series | standing})
+def _observe(stored: StoredRun, bundle_run: BundleRun) -> Observations:
+    return with_trust(observe(stored), bundle_run.standings)
 
 
-def _unverifiable(question: AssessmentRequest, hidden: dict[str, Any]) -> list[str]:
-    policy = question.policy
-    if policy is None or question.baseline is None or question.rules == "run":
+def _unverifiable(request: AssessmentRequest, withheld: dict[str, Any]) -> list[str]:
+    policy = request.policy
+    if policy is None or request.baseline is None or request.rules == "run":
         return []
-    blind = {
+    unverifiable = {
         rule.id
         for rule in policy.rules
-        if (scope := getattr(rule, "scope", GLOBAL)) in hidden
-        and (hidden[scope] is None or rule.metric not in ruled_metrics(question, scope))
+        if (scope := getattr(rule, "scope", GLOBAL)) in withheld
+        and (withheld[scope] is None or rule.metric not in compared_rates(request, scope))
     }
-    # The correction of a family makes each of its rules depend on the others.
-    blind.update(*(family.rules for family in policy.families if blind & set(family.rules)))
-    return [rule.id for rule in policy.rules if rule.id in blind]
+    # A family's multiplicity correction makes each of its rules depend on the others.
+    unverifiable.update(
+        *(family.rules for family in policy.families if unverifiable & set(family.rules))
+    )
+    return [rule.id for rule in policy.rules if rule.id in unverifiable]
 
 
-def _revised_rules(outcome: GateResult) -> set[str]:
-    """Name the rules that format 1 may have decided another way."""
-    question = outcome.question
-    decisions = outcome.verdict.decisions if outcome.verdict else []
-    revised = {one.rule_id for one in decisions if format_1.may_have_changed(one, question)}
-    families = question.policy.families if question.policy else []
+def _revised_rules(result: GateResult) -> set[str]:
+    """Return the ids of the rules that format 1 may have decided differently."""
+    request = result.question
+    decisions = result.verdict.decisions if result.verdict else []
+    revised = {one.rule_id for one in decisions if format_1.may_have_changed(one, request)}
+    families = request.policy.families if request.policy else []
     return revised.union(*(family.rules for family in families if revised & set(family.rules)))
 
 
-def _outdated(claimed: Gate, outcome: GateResult, revised: set[str]) -> Iterator[OutdatedDecision]:
+def _outdated(claimed: Gate, result: GateResult, revised: set[str]) -> Iterator[OutdatedDecision]:
     recorded = {one.rule_id: one for one in claimed.verdict.decisions} if claimed.verdict else {}
-    for now in outcome.verdict.decisions if outcome.verdict else ():
+    for now in result.verdict.decisions if result.verdict else ():
         then = recorded.get(now.rule_id) if now.rule_id in revised else None
         if then and (then.state, then.release_action) != (now.state, now.release_action):
             yield OutdatedDecision(now.rule_id, then.state, now.state, now.reasons)
 
 
 def _comparable(gate: Gate, unconfirmed: set[str], revised: set[str]) -> dict[str, Any]:
-    """Return a gate with each decision under its rule's name, less what cannot be checked."""
-    whole = gate.model_dump(mode="json")
+    """Return a gate as JSON, with decisions keyed by rule id and without what cannot be checked."""
+    document = gate.model_dump(mode="json")
     if gate.verdict:
-        verdict = whole["verdict"]
+        verdict = document["verdict"]
         decisions = {one["rule"]["id"]: one for one in verdict.pop("decisions")}
         verdict["rules"] = ", ".join(one.rule_id for one in gate.verdict.decisions)
         for rule_id, one in decisions.items():
@@ -180,18 +176,18 @@ def _comparable(gate: Gate, unconfirmed: set[str], revised: set[str]) -> dict[st
                 kept = ("rule", "state", "release_action") if rule_id in revised else one
                 verdict[f"rule {rule_id}"] = {key: one[key] for key in kept}
         for key in ("exit_code", "release_action", "settled") if unconfirmed else ():
-            whole[key] = verdict[key] = None
-    return whole
+            document[key] = verdict[key] = None
+    return document
 
 
-def _figures(bundle: Bundle, outcome: GateResult) -> Iterator[tuple[str, Estimate, Any]]:
+def _figures(bundle: Bundle, result: GateResult) -> Iterator[tuple[str, Estimate, Any]]:
     """Yield the name of each figure that the bundle claims, the figure, and the recomputed one."""
 
     def name(one: Estimate) -> str:
         kind = "difference" if isinstance(one, Difference) else "metric"
         return f"{kind} {one.metric}" + ("" if one.scope == GLOBAL else f" on {one.scope}")
 
-    assessment, claimed = outcome.assessment, bundle.candidate
+    assessment, claimed = result.assessment, bundle.candidate
     found = {name(one): one for one in (*assessment.metrics, *assessment.differences)}
     for one in (*claimed.metrics, *(bundle.comparison.differences if bundle.comparison else ())):
         if one.scope not in claimed.withheld_slices:
@@ -199,13 +195,13 @@ def _figures(bundle: Bundle, outcome: GateResult) -> Iterator[tuple[str, Estimat
             yield name(one), one, again and again.model_dump(mode="json")
 
 
-def _differing(where: str, claimed: Any, found: Any) -> Iterator[str]:
+def _mismatches(where: str, claimed: Any, found: Any) -> Iterator[str]:
     if isinstance(claimed, dict) and isinstance(found, dict):
         for key in claimed | found:
-            if key not in _WORDING:
-                yield from _differing(f"{where}.{key}", claimed.get(key), found.get(key))
+            if key not in _TEXT_KEYS:
+                yield from _mismatches(f"{where}.{key}", claimed.get(key), found.get(key))
     elif isinstance(claimed, float) and isinstance(found, float):
         if not math.isclose(claimed, found, rel_tol=_TOLERANCE, abs_tol=1e-12):
-            yield f"{where}: the bundle says {claimed}, the records give {found}"
+            yield f"{where}: the bundle says {claimed}, but its records give {found}"
     elif claimed != found:
-        yield f"{where}: the bundle says {claimed!s:.80}, the records give {found!s:.80}"
+        yield f"{where}: the bundle says {claimed!s:.80}, but its records give {found!s:.80}"

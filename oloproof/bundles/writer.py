@@ -1,4 +1,4 @@
-"""Writes an outcome into a folder as a bundle, a row at a time."""
+"""Writes a gate result into a folder as a bundle, one row at a time."""
 
 import gzip
 import hashlib
@@ -37,58 +37,60 @@ from oloproof_runner.values import jsontext
 
 
 def write_bundle(
-    outcome: GateResult,
+    result: GateResult,
     folder: Path,
     allowed: Collection[Egress],
     allowed_of_baseline: Collection[Egress],
     *,
     compress: bool = False,
 ) -> Manifest:
-    """Fill an empty folder. The same outcome and store always give the same bytes."""
-    writer = _Writer(folder, compress, Store.of_run(outcome.candidate))
-    question, run = outcome.question, outcome.candidate.run
-    named = named_scopes(question, allowed, allowed_of_baseline)
-    candidate = writer.side(names.CASES, outcome.candidate, question.candidate, allowed)
-    if outcome.baseline and question.baseline:
-        baseline = writer.side(
-            names.BASELINE_CASES, outcome.baseline, question.baseline, allowed_of_baseline
+    """Write a bundle into an empty folder. The same result and store always give the same bytes."""
+    writer = _Writer(folder, compress, Store.of_run(result.candidate))
+    request, run = result.question, result.candidate.run
+    named = named_scopes(request, allowed, allowed_of_baseline)
+    candidate = writer.write_run(names.CASES, result.candidate, request.candidate, allowed)
+    if result.baseline and request.baseline:
+        baseline = writer.write_run(
+            names.BASELINE_CASES, result.baseline, request.baseline, allowed_of_baseline
         )
-        differences = [one for one in outcome.assessment.differences if one.scope in named]
-        comparison = ComparisonDocument(id=outcome.id, differences=differences, baseline=baseline)
-        writer.document(names.COMPARISON, comparison)
+        differences = [one for one in result.assessment.differences if one.scope in named]
+        comparison = ComparisonDocument(id=result.id, differences=differences, baseline=baseline)
+        writer.write_document(names.COMPARISON, comparison)
     diagnoses = writer.store.documents("diagnosis", run_ids=[run.id])
-    writer.lines(names.DIAGNOSES, (redact_diagnosis(one, allowed) for one in diagnoses))
-    writer.lines(names.SIGNOFFS, [])
+    writer.write_lines(names.DIAGNOSES, (redact_diagnosis(one, allowed) for one in diagnoses))
+    writer.write_lines(names.SIGNOFFS, [])
     earlier = GateRecords(writer.store).all_of(run.id)
     document = RunDocument(
         **dict(candidate),
-        metrics=[one for one in outcome.assessment.metrics if one.scope in named],
-        gate=gate_of(outcome),
+        metrics=[one for one in result.assessment.metrics if one.scope in named],
+        gate=gate_of(result),
         blocked_before=any(may_be_a_regression(one.assessment.verdict) for one in earlier),
-        withheld_slices={s: count_slice(question, s) for s in sorted(writer.hidden_slices & named)},
+        withheld_slices={
+            s: count_slice(request, s) for s in sorted(writer.withheld_slices & named)
+        },
     )
-    writer.document(names.RUN, document)
+    writer.write_document(names.RUN, document)
     manifest = Manifest(run_id=run.id, completeness=run.completeness, files=writer.entries)
-    write_private(folder / names.MANIFEST, _readable(manifest))
+    write_private(folder / names.MANIFEST, _indented_json(manifest))
     return manifest
 
 
-def gate_of(outcome: GateResult) -> Gate:
-    # A report that could not be delivered is no part of the evidence.
-    outcome = replace(outcome, undelivered=())
+def gate_of(result: GateResult) -> Gate:
+    # A failed delivery is not part of the evidence.
+    result = replace(result, undelivered=())
     return Gate(
-        id=outcome.id,
-        policy=outcome.question.policy,
-        rules=outcome.question.rules,
-        findings=outcome.question.findings,
-        cut_short=outcome.cut_short,
-        exit_code=outcome.exit_code,
-        release_action=outcome.release_action,
-        verdict=outcome.verdict,
+        id=result.id,
+        policy=result.question.policy,
+        rules=result.question.rules,
+        findings=result.question.findings,
+        cut_short=result.cut_short,
+        exit_code=result.exit_code,
+        release_action=result.release_action,
+        verdict=result.verdict,
     )
 
 
-def _readable(document: Model) -> bytes:
+def _indented_json(document: Model) -> bytes:
     return json.dumps(document.model_dump(mode="json"), indent=1).encode() + b"\n"
 
 
@@ -96,19 +98,19 @@ class _Writer:
     def __init__(self, folder: Path, compress: bool, store: Store) -> None:
         self._folder, self._compress, self.store = folder, compress, store
         self.entries: dict[str, ManifestEntry] = {}
-        self.hidden_slices: set[str] = set()
+        self.withheld_slices: set[str] = set()
 
-    def side(
+    def write_run(
         self, name: str, stored: StoredRun, observed: Observations, allowed: Collection[Egress]
     ) -> BundleRun:
-        """Write a run's cases, and return the rest of it."""
+        """Write a run's cases to a file, and return the rest of the run."""
         run = stored.run
         if run.status == RunStatus.RUNNING:
             raise ConfigError(f"{run.id} is still running; wait for it to end")
-        taken = set(withheld(run, allowed))
+        redacted = set(withheld(run, allowed))
         for origin in self.store.documents(ORIGIN, run_ids=[run.id]):
-            taken.update(origin["withheld"])
-        self.lines(name, self._rows(stored, frozenset(allowed), taken))
+            redacted.update(origin["withheld"])
+        self.write_lines(name, self._rows(stored, frozenset(allowed), redacted))
         standings = {
             one.criterion: JudgeTrust(
                 trust=series.trust, labels=series.labels, judge_counts=series.judge_counts
@@ -116,28 +118,33 @@ class _Writer:
             for one in run.evaluators
             for series in [observed.series[one.criterion]]
         }
-        return BundleRun(run=redact(run, allowed), withheld=sorted(taken), standings=standings)
+        return BundleRun(run=redact(run, allowed), withheld=sorted(redacted), standings=standings)
 
     def _rows(
-        self, stored: StoredRun, allowed: Collection[Egress], taken: set[Egress]
+        self, stored: StoredRun, allowed: Collection[Egress], redacted: set[Egress]
     ) -> Iterator[rows.Json]:
         n_rows, groups = 0, GroupNumbers()
-        for result in stored.results():
-            result.case = groups.apply(result.case)
-            row = rows.encode(result, allowed)
-            taken.update(rows.withheld_from(row))
-            for record, part in ((result.case, "scenario"), (result.execution, "execution")):
+        for case_result in stored.results():
+            case_result.case = groups.apply(case_result.case)
+            row = rows.encode(case_result, allowed)
+            redacted.update(rows.withheld_from(row))
+            for record, part in (
+                (case_result.case, "scenario"),
+                (case_result.execution, "execution"),
+            ):
                 if record and not row[part]["scopes"]:
-                    self.hidden_slices.update(record.scopes)
+                    self.withheld_slices.update(record.scopes)
             n_rows += 1
             yield row
         if n_rows != stored.run.n_cases * stored.run.replicates:
-            raise HarnessError(f"the store has lost cases of {stored.run.id}; run the suite again")
+            raise HarnessError(
+                f"some cases of {stored.run.id} are missing from the store; run the suite again"
+            )
 
-    def document(self, name: str, document: Model) -> None:
-        self._write(name, [_readable(document)])
+    def write_document(self, name: str, document: Model) -> None:
+        self._write(name, [_indented_json(document)])
 
-    def lines(self, name: str, values: Iterable[Any]) -> None:
+    def write_lines(self, name: str, values: Iterable[Any]) -> None:
         lines = (f"{jsontext.dumps(value)}\n".encode() for value in values)
         self._write(name + names.GZIP if self._compress else name, lines)
 

@@ -62,21 +62,21 @@ def change(bundle, name, path, value):
         ("comparison.json", "differences.0.interval.lower", 0.0, "difference right.interval"),
         ("run.json", "withheld_slices.global", None, "only the cases of a slice"),
         ("run.json", "standings.right.labels", {"99": True}, "outside 0 to 19"),
-        ("run.json", "standings.right", GONE, "one standing"),
+        ("run.json", "standings.right", GONE, "one entry for each evaluator"),
         ("run.json", "run.id", "../../elsewhere", "not the run"),
         ("run.json", "run.n_cases", 10**12, "OLOPROOF_MAX_CALLS"),
         ("run.json", "run.replicates", 0, "below 1"),
         ("run.json", "run.status", "CANCELLED", "cannot be both"),
-        ("run.json", "run.stopping", {"seed": 1, "planned": [20], "look": 4}, "do not fit"),
-        ("run.json", "run.metrics.0.source", "scenario_id", "reads nothing recorded"),
+        ("run.json", "run.stopping", {"seed": 1, "planned": [20], "look": 4}, "does not fit"),
+        ("run.json", "run.metrics.0.source", "scenario_id", "the run does not record"),
         ("comparison.json", "baseline.run.id", "../../elsewhere", "not the id of a run"),
-        ("cases.jsonl", "19", GONE, "19 rows for 20 calls"),
+        ("cases.jsonl", "19", GONE, "19 rows, but the run has 20 calls"),
         ("cases.jsonl", "3", GONE, "cases.jsonl:4: expected replicate 0 of the case at position 3"),
         ("cases.jsonl", "3", [], "must be an object"),
         ("cases.jsonl", "3.scenario.id", "c2", "appears twice"),
         ("cases.jsonl", "3.scenario.input", "half a row", "scenario.expected is absent"),
         ("cases.jsonl", "3.replicate", False, "whole number"),
-        ("cases.jsonl", "3.execution", None, "gave no answer is judged"),
+        ("cases.jsonl", "3.execution", None, "gave no answer has a judgment"),
         ("cases.jsonl", "3.execution.status", "FINE", "status: Input should be"),
         ("cases.jsonl", "3.execution.input_tokens", 2**70, "out of range"),
         ("cases.jsonl", "3.execution.latency_ms", float("nan"), "NaN is not a JSON value"),
@@ -85,10 +85,10 @@ def change(bundle, name, path, value):
         ("cases.jsonl", "3.judgments.right.passed", "yes", "valid boolean"),
         ("cases.jsonl", "3.judgments.right.passed", None, "has no result"),
         ("cases.jsonl", "3.judgments.right.score", 2**64, "score is out of range"),
-        ("cases.jsonl", "3.judgments.right.evaluator_version", "old", "not by one of"),
+        ("cases.jsonl", "3.judgments.right.evaluator_version", "old", "the run does not list"),
         ("manifest.json", "version", 3, "has format 3"),
         ("manifest.json", "completeness", "PARTIAL", "not the run"),
-        ("manifest.json", "files", {}, "leaves out a file"),
+        ("manifest.json", "files", {}, "file is not listed"),
         ("manifest.json", "files", [], "files: Input should be"),
     ],
 )
@@ -111,13 +111,13 @@ def test_any_changed_or_lost_file_is_named(workdir, bundle):
 def test_a_manifest_names_only_a_bundles_own_files(workdir, bundle, name):
     with editing(bundle, "manifest.json") as manifest:
         manifest["files"][name] = manifest["files"]["run.json"]
-    assert "is not a file that a bundle holds" in refusal(workdir)
+    assert "is not one of a bundle's files" in refusal(workdir)
 
 
 @pytest.mark.parametrize("name", ["manifest.json", "cases.jsonl"])
 def test_a_link_is_not_followed(workdir, bundle, name):
     (bundle / name).symlink_to((bundle / name).rename(workdir.path / "outside"))
-    assert "holds no links" in refusal(workdir)
+    assert "may not contain links" in refusal(workdir)
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def test_a_push_that_fails_midway_leaves_no_bundle_and_keeps_the_run(workdir, ga
     done = workdir.cli("push", "latest", "--to", "published")
 
     assert done.code == 5
-    assert "tries again from the store" in done.err
+    assert "To try again, run: oloproof push" in done.err
     assert (bundle / "cases.jsonl").exists()
     assert "no bundle here" in workdir.cli("verify", "published").err
     (bundle / "run.json").rmdir()
@@ -177,7 +177,7 @@ def test_a_target_may_start_at_home(gated, monkeypatch, tmp_path):
 
 def test_a_malformed_address_of_a_baseline_is_not_taken_for_a_run(gated):
     done = gated.cli("gate", "--baseline", "s3:bucket")
-    assert (done.code, "Write s3://bucket/prefix" in done.err) == (2, True)
+    assert (done.code, "Use s3://bucket/prefix" in done.err) == (2, True)
 
 
 def test_push_needs_a_target(workdir):
