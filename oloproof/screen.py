@@ -1,4 +1,4 @@
-"""A console on which users' text stays text."""
+"""Console output that escapes user text, so that it cannot act as a terminal or CI command."""
 
 import os
 import re
@@ -11,22 +11,22 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-# Control characters, what XML cannot hold, and the marks that reverse or break a line.
+# Control characters, characters that XML forbids, bidirectional overrides and line separators.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _LOG_WIDTH = 160
 Part = str | tuple[str, str]
 
 
 def visible(text: str, keep: str = "") -> str:
-    """Spell out the characters that would act instead of showing, but for those to keep."""
+    """Replace control characters with escapes such as `\\x1b`, except those in `keep`."""
     return _UNSAFE.sub(lambda hit: hit[0] if hit[0] in keep else ascii(hit[0])[1:-1], text)
 
 
 def plain(text: str) -> str:
-    """Return one line that can neither drive a terminal nor issue a workflow command."""
+    """Return the text as one line with no terminal escape sequence and no CI workflow command."""
     # GitHub reads `##[` anywhere on a line, as Azure does `##vso[` and TeamCity `##teamcity[`.
     text = re.sub(r"##(?=\w*\[)", "## ", visible(text))
-    # A command starts a line with `::`, and wrapping can move any of them there.
+    # A command starts a line with `::`, and wrapping can move any `::` to a line's start.
     commands = r":(?=:)" if os.environ.get("GITHUB_ACTIONS") else r"(?<!\S):(?=:)"
     return re.sub(commands, ": ", text)
 
@@ -41,7 +41,7 @@ def in_ci() -> bool:
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        # Rich would exit 1, which means that a rule failed. The verdict keeps its own code.
+        # Rich would exit 1, which means that a rule failed. Keep the verdict's exit code.
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 

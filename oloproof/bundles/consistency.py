@@ -71,7 +71,7 @@ def _is_measurable(spec: MetricSpec, criteria: list[str]) -> bool:
 
 
 class CaseChecker:
-    """Checks that rows are in the suite's order, with each replicate of each case exactly once."""
+    """Checks that the rows are in suite order, with each replicate of each case exactly once."""
 
     def __init__(self, run: Run) -> None:
         self._run = run

@@ -1,1 +1,1 @@
-"""Diagnosis: repeats the failed cases of a run under an intervention, and names factors."""
+"""Diagnosis: reruns a run's failed cases under an intervention, and finds their common factors."""

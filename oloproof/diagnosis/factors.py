@@ -1,4 +1,4 @@
-"""From where a failed case's relevant passages went, and how it fared again, to its factor."""
+"""Labels a failed case with a factor, from where its passages were lost and how its reruns did."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -16,7 +16,7 @@ from oloproof_runner.artifacts.relevance import best_position, relevant_labels, 
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.records import Execution
 
-# A case's verdict in each child run that was made. None is an error, which is no failure.
+# A case's verdict in each child run that was made. None means an error, not a failure.
 Verdicts = dict[Role, bool | None]
 
 FACTORS = {
@@ -38,14 +38,14 @@ class PassageTrace:
 
     scenario_id: str
     reason: str
-    """The case's reason, should the gold context recover it."""
+    """The reason to report if the case passes with the gold context."""
     position: int | None = None
     tokens_needed: int | None = None
     """The smallest budget that reaches the first relevant passage."""
 
 
-def follow(scenario: Scenario, execution: Execution) -> PassageTrace:
-    """Raises ValueError for malformed relevance labels."""
+def trace_passages(scenario: Scenario, execution: Execution) -> PassageTrace:
+    """Trace a call's relevant passages. Raise ValueError for malformed relevance labels."""
     labels = relevant_labels(scenario)
     retrieval, context = sole(Retrieval, execution), sole(Context, execution)
     if not labels:
@@ -70,9 +70,9 @@ def has_recovered(verdicts: Verdicts, role: Role) -> bool:
     return verdicts.get(role) is True and verdicts.get("control", False) is False
 
 
-def label_case(trail: PassageTrace, verdicts: Verdicts) -> DiagnosedCase:
-    facts = {"scenario_id": trail.scenario_id, "best_relevant_position": trail.position}
-    reason, label, strength = trail.reason, FactorLabel.UNRESOLVED, "none"
+def label_case(trace: PassageTrace, verdicts: Verdicts) -> DiagnosedCase:
+    facts = {"scenario_id": trace.scenario_id, "best_relevant_position": trace.position}
+    reason, label, strength = trace.reason, FactorLabel.UNRESOLVED, "none"
     if not verdicts:
         reason = "intervention_unsupported"
     elif verdicts.get("control"):
@@ -91,37 +91,37 @@ def label_case(trail: PassageTrace, verdicts: Verdicts) -> DiagnosedCase:
 
 
 def recommend(
-    trails: list[PassageTrace], cases: list[DiagnosedCase], n_recovered: int
+    traces: list[PassageTrace], cases: list[DiagnosedCase], n_recovered: int
 ) -> list[Recommendation]:
     """Return each factor that has a case, the largest first."""
     found = []
     for label, factor in FACTORS.items():
-        behind = [trail for trail, case in zip(trails, cases, strict=True) if case.label is label]
+        matching = [trace for trace, case in zip(traces, cases, strict=True) if case.label is label]
         among: Literal["recovered", "selected"] = (
             "selected" if label is FactorLabel.GENERATION_FAILURE else "recovered"
         )
-        if behind:
+        if matching:
             found.append(
                 Recommendation(
                     factor=factor,
                     label=label,
-                    cases=len(behind),
+                    cases=len(matching),
                     of=n_recovered if among == "recovered" else len(cases),
                     among=among,
-                    scenario_ids=[trail.scenario_id for trail in behind],
-                    experiments=_experiments(label, behind),
+                    scenario_ids=[trace.scenario_id for trace in matching],
+                    experiments=_experiments(label, matching),
                 )
             )
     return sorted(found, key=lambda one: -one.cases)
 
 
-def _experiments(label: FactorLabel, trails: list[PassageTrace]) -> list[NextExperiment]:
-    """A value is the least that would put a relevant passage within reach for every case."""
+def _experiments(label: FactorLabel, traces: list[PassageTrace]) -> list[NextExperiment]:
+    """Return what to try. A value is the least that gets every case a relevant passage."""
     suggested: dict[FactorLabel, dict[str, int | None]] = {
         FactorLabel.RETRIEVAL_MISS: {"depth": None, "index_configuration": None},
-        FactorLabel.RANKED_OUT: {"reranker": None, "top_k": max(t.position or 0 for t in trails)},
+        FactorLabel.RANKED_OUT: {"reranker": None, "top_k": max(t.position or 0 for t in traces)},
         FactorLabel.CONTEXT_ASSEMBLY_LOSS: {
-            "token_budget": max(trail.tokens_needed or 0 for trail in trails),
+            "token_budget": max(trace.tokens_needed or 0 for trace in traces),
             "smaller_chunks": None,
         },
         FactorLabel.GENERATION_FAILURE: {"prompt_or_model": None},

@@ -20,7 +20,7 @@ class FactorLabel(StrEnum):
     UNRESOLVED = "UNRESOLVED"
 
 
-class AskedIntervention(Model):
+class RequestedIntervention(Model):
     kind: Literal["gold_context", "top_k", "reranker"]
     params: dict[str, int | str]
 
@@ -38,7 +38,7 @@ class DiagnosisSelection(Model):
 class ChildRun(Model):
     run_id: str
     role: Role
-    """`intervention` had the gold context, and `replay` the other top_k or the reranker."""
+    """`intervention` ran with the gold context, and `replay` with the new top_k or reranker."""
 
 
 class DiagnosedCase(Model):
@@ -68,18 +68,18 @@ class Diagnosis(Model):
     id: str
     parent_run_id: str
     criterion: str
-    intervention: AskedIntervention
+    intervention: RequestedIntervention
     control: Literal["fresh_sample", "none"]
     selection: DiagnosisSelection
     child_runs: list[ChildRun]
     selected: int
     control_passed: int
     recovered: int
-    """Passed under the intervention that was asked for, and not under the control."""
+    """Cases that passed under the requested intervention, and not under the control."""
     confirmed: int
-    """Lost their relevant passages on the way, and passed under the replay too."""
+    """Cases that had lost their relevant passages, and also passed under the replay."""
     missing: int
-    """Had no verdict in some child run."""
+    """Cases that had no verdict in some child run."""
     counts: dict[FactorLabel, int]
     cases: list[DiagnosedCase]
     recommendations: list[Recommendation]
@@ -91,9 +91,9 @@ def diagnoses_of(store: Store, run_id: str) -> list[Diagnosis]:
 
 
 def find_diagnosis(store: Store, reference: str) -> Diagnosis | None:
-    """Find one by a unique start of its id."""
+    """Find a diagnosis by a unique prefix of its id."""
     start = reference.removeprefix("sha256:")
     found = store.documents(KIND, id_start=f"sha256:{start}") if start else []
     if len(found) > 1:
-        raise ConfigError(f"{reference!r} fits several diagnoses; give more of the id")
+        raise ConfigError(f"{reference!r} matches several diagnoses; give more of the id")
     return Diagnosis.model_validate(found[0]) if found else None

@@ -1,4 +1,4 @@
-"""What `diagnose` was asked, checked against the run before any call is made."""
+"""The options of `diagnose`, validated against the run before any call is made."""
 
 from dataclasses import dataclass
 
@@ -30,8 +30,8 @@ def read_request(
     top_k: int | None,
     reranker: str | None,
 ) -> DiagnosisRequest:
-    """A run that an earlier diagnosis made, as `latest` then is, stands for the run it repeats."""
-    asked = _intervention(intervention, top_k, reranker)
+    """Validate the options. A diagnosis's child run, as `latest` often is, means its parent."""
+    requested = _intervention(intervention, top_k, reranker)
     parent = store.run(run)
     if parent.run.diagnoses:
         parent = store.run(parent.run.diagnoses)
@@ -39,8 +39,8 @@ def read_request(
     depth = parent.run.system.declaration.get("rag", {}).get("depth")
     if top_k and depth and top_k > depth:
         message = f"is {top_k}, but the run retrieved to a depth of {depth}"
-        raise _refusal("--top-k", message, "Raise depth, and run the suite again.")
-    return DiagnosisRequest(parent, criterion, asked, control)
+        raise _refusal("--top-k", message, "Raise `depth` in the config, then run: oloproof run")
+    return DiagnosisRequest(parent, criterion, requested, control)
 
 
 def _refusal(key: str, message: str, advice: str | None = None) -> ConfigError:
@@ -51,7 +51,7 @@ def _intervention(name: str, top_k: int | None, reranker: str | None) -> Interve
     name = name.replace("_", "-")
     if name not in _INTERVENTIONS:
         advice = did_you_mean(name, _INTERVENTIONS)
-        raise _refusal("--intervention", f"no intervention {name!r}", advice)
+        raise _refusal("--intervention", f"unknown intervention {name!r}", advice)
     for kind, value in (("top-k", top_k), ("reranker", reranker)):
         if (name == kind) != (value is not None):
             raise ConfigError(f"give --{kind} and --intervention {kind} together")
@@ -77,4 +77,4 @@ def _check_criterion(run: Run, criterion: str) -> None:
         message = f"{criterion!r} measures the retrieval, which the gold context replaces"
         raise _refusal("--criterion", message, advice)
     if not any(spec.id == criterion and spec.kind.is_rate for spec in run.metrics):
-        raise _refusal("--criterion", f"{criterion!r} gives scores, so no case fails it", advice)
+        raise _refusal("--criterion", f"{criterion!r} gives a score, not a pass or a fail", advice)

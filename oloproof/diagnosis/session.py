@@ -1,4 +1,4 @@
-"""One diagnosis in the making: selects the failed cases, plans the child runs and concludes."""
+"""Runs one diagnosis: selects the failed cases, plans the child runs and labels the cases."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -34,8 +34,8 @@ _ANNOUNCEMENTS: dict[Role, str] = {
 }
 
 
-class _Noting(Listener):
-    """Learns which run was started, and passes its progress on."""
+class _RunIdListener(Listener):
+    """Records the id of the run that started, and forwards its progress to the display."""
 
     def __init__(self, display: Listener) -> None:
         self._display, self.run_id = display, ""
@@ -49,12 +49,12 @@ class _Noting(Listener):
 
 
 class DiagnosisSession:
-    """Run each of `steps` in turn, then `conclude`, then `close`."""
+    """One diagnosis. Run each pipeline from `steps`, then call `conclude` and `close`."""
 
     def __init__(self, request: DiagnosisRequest, runner: EmbeddedRunner) -> None:
         self._request, self._runner, self._store = request, runner, runner.store
         self._suite = Suite()
-        self._trails: list[factors.PassageTrace] = []
+        self._traces: list[factors.PassageTrace] = []
         self._n_without_gold = 0
         self._gold_lacks_text = False
         self._children: dict[Role, StoredRun] = {}
@@ -68,10 +68,10 @@ class DiagnosisSession:
         config: SuiteConfig,
         display: Callable[[str], Listener] = lambda _: Listener(),
     ) -> Iterator[Pipeline]:
-        """`config` gives the system and the evaluators; the cases are those of the stored run."""
+        """Yield each child run's pipeline. The cases come from the stored run, not `config`."""
         self._select()
         request, parent = self._request, self._request.parent
-        if not self._trails or parent.run.system.kind != "rag":
+        if not self._traces or parent.run.system.kind != "rag":
             return
         if changed := changed_files(parent, root):
             raise outdated(parent.run, f"{changed[0]} has")
@@ -85,16 +85,16 @@ class DiagnosisSession:
             plan["intervention"] = _GOLD
         if request.control:
             plan["control"] = None
-        config = self._narrowed(config)
+        config = self._child_config(config)
         for role, intervention in plan.items():
             experiment = Experiment(parent.run, request.criterion, intervention)
             child = Project(root, config, self._suite, None, [], experiment=experiment)
             reuse = Reuse(calls=role == "replay", judgments=role != "control")
-            noting = _Noting(display(_ANNOUNCEMENTS[role]))
+            listener = _RunIdListener(display(_ANNOUNCEMENTS[role]))
             yield Pipeline(
-                self._runner, LocalDecider(self._store), PlannedRun(child, reuse, noting)
+                self._runner, LocalDecider(self._store), PlannedRun(child, reuse, listener)
             )
-            self._children[role] = made = self._store.run(noting.run_id)
+            self._children[role] = made = self._store.run(listener.run_id)
             if made.run.completeness != Completeness.COMPLETE:
                 why = why_partial(made.run)
                 raise HarnessError(f"no diagnosis was made: {made.run.id} is partial ({why})")
@@ -104,9 +104,9 @@ class DiagnosisSession:
         by_role = {role: self._verdicts(run) for role, run in self._children.items()}
         verdicts: list[factors.Verdicts] = [
             {role: column[position] for role, column in by_role.items()}
-            for position in range(len(self._trails))
+            for position in range(len(self._traces))
         ]
-        cases = list(map(factors.label_case, self._trails, verdicts))
+        cases = list(map(factors.label_case, self._traces, verdicts))
         counts = Counter(case.label for case in cases)
         by_gold = sum(factors.has_recovered(one, "intervention") for one in verdicts)
         by_replay = sum(factors.has_recovered(one, "replay") for one in verdicts)
@@ -136,7 +136,7 @@ class DiagnosisSession:
                 "missing": sum(None in one.values() for one in verdicts),
                 "counts": {label: counts[label] for label in FactorLabel},
                 "cases": cases,
-                "recommendations": factors.recommend(self._trails, cases, by_gold),
+                "recommendations": factors.recommend(self._traces, cases, by_gold),
                 "assumptions": self._assumptions(),
             }
         )
@@ -146,34 +146,37 @@ class DiagnosisSession:
         return diagnosis
 
     def _select(self) -> None:
-        """Take the cases with a verdict of fail, each by the first replicate that failed."""
+        """Select the failed cases, using the first failed replicate of each."""
         parent = self._request.parent
         failed = first_failed_replicates(parent, self._request.criterion)
         for result in parent.results(failed):
             if result.replicate != failed[result.case.position] or result.execution is None:
                 continue
             if result.case.row_json is None:
-                advice = "Run the suite here, and diagnose that run."
+                advice = "Make a run on this machine with `oloproof run`, then diagnose it."
                 message = f"{parent.run.id} was stored without its content"
                 raise ConfigError(Problem(message, suggestion=advice))
             scenario = result.scenario
             try:
-                gold, trail = gold_context(scenario), factors.follow(scenario, result.execution)
+                gold, trace = (
+                    gold_context(scenario),
+                    factors.trace_passages(scenario, result.execution),
+                )
             except ValueError as error:
                 raise ConfigError(f"case {scenario.id!r}: {error}") from error
             if gold:
                 self._suite.add(scenario)
-                self._trails.append(trail)
+                self._traces.append(trace)
                 self._gold_lacks_text |= any(passage.text is None for passage in gold)
             else:
                 self._n_without_gold += 1
 
-    def _narrowed(self, config: SuiteConfig) -> SuiteConfig:
+    def _child_config(self, config: SuiteConfig) -> SuiteConfig:
         replicates = self._request.parent.run.replicates
         return config.model_copy(update={"metrics": [], "slices": [], "replicates": replicates})
 
     def _earlier_gold(self) -> StoredRun | None:
-        """Return the newest run of these cases with the gold context, if it lacks no verdict."""
+        """Return the newest run of these cases with the gold context, if all have a verdict."""
         made = [
             child.run_id
             for diagnosis in diagnoses_of(self._store, self._request.parent.run.id)

@@ -1,4 +1,4 @@
-"""A diagnosis in the terminal."""
+"""Prints a diagnosis."""
 
 from collections import defaultdict
 
@@ -21,11 +21,11 @@ def print_diagnosis(diagnosis: Diagnosis, screen: Screen) -> None:
         screen.heading("Factors")
     reasons = {case.label: case.reason for case in diagnosis.cases}
     for one in diagnosis.recommendations:
-        seen = text.REASONS[reasons[one.label]]
+        reason_text = text.REASONS[reasons[one.label]]
         share = f"{one.cases:,} of {one.of:,} {one.among}"
-        screen.line((one.factor, "bold"), f" ({one.label}): {share}; {seen}", indent=2)
-        screen.line(f"Cases: {_some(one.scenario_ids)}", indent=4)
-        screen.line(f"Try: {', or '.join(map(text.experiment_words, one.experiments))}", indent=4)
+        screen.line((one.factor, "bold"), f" ({one.label}): {share}; {reason_text}", indent=2)
+        screen.line(f"Cases: {_first_ids(one.scenario_ids)}", indent=4)
+        screen.line(f"Try: {', or '.join(map(text.experiment_text, one.experiments))}", indent=4)
     unresolved = defaultdict(list)
     for case in diagnosis.cases:
         if case.label is FactorLabel.UNRESOLVED:
@@ -34,15 +34,15 @@ def print_diagnosis(diagnosis: Diagnosis, screen: Screen) -> None:
         screen.heading("UNRESOLVED")
     for reason, ids in unresolved.items():
         screen.line(f"{plural(len(ids), 'case')}: {text.REASONS[reason]} ({reason})", indent=2)
-        screen.line(f"Cases: {_some(ids)}", indent=4)
+        screen.line(f"Cases: {_first_ids(ids)}", indent=4)
     if diagnosis.selected:
         screen.heading("Assumptions")
         for assumption in diagnosis.assumptions:
             screen.line(ASSUMPTIONS[assumption], indent=2)
         screen.line()
-        if step := text.next_step(diagnosis):
+        if step := text.next_experiment(diagnosis):
             screen.line(("Next experiment: ", "bold"), step)
-        screen.line(f"Every case: oloproof inspect {diagnosis.id[:19]}")
+        screen.line(f"To list every case: oloproof inspect {diagnosis.id[:19]}")
 
 
 def print_cases(diagnosis: Diagnosis, limit: int, screen: Screen) -> None:
@@ -57,7 +57,9 @@ def print_cases(diagnosis: Diagnosis, limit: int, screen: Screen) -> None:
         )
         screen.table(["case", "label", "reason", "strength", "best relevant position"], rows)
     if diagnosis.selected > limit:
-        screen.line(f"And {diagnosis.selected - limit:,} more; --limit shows them.", indent=2)
+        screen.line(
+            f"And {diagnosis.selected - limit:,} more. Raise --limit to see them.", indent=2
+        )
 
 
 def _counts(diagnosis: Diagnosis) -> list[str]:
@@ -69,17 +71,17 @@ def _counts(diagnosis: Diagnosis) -> list[str]:
         return lines
     of = f"of {diagnosis.selected:,}"
     lines.append(
-        f"Recovered with {text.intervention_words(diagnosis)}: {diagnosis.recovered:,} {of}"
+        f"Recovered with {text.intervention_text(diagnosis)}: {diagnosis.recovered:,} {of}"
     )
     if diagnosis.intervention.kind != "gold_context":
         lines.append(f"Confirmed: {diagnosis.confirmed:,} of the cases that lost their passages")
     if diagnosis.control != "none":
-        lines.append(f"Passed unchanged, as a control: {diagnosis.control_passed:,} {of}")
+        lines.append(f"Passed when rerun unchanged (control): {diagnosis.control_passed:,} {of}")
     if diagnosis.missing:
-        lines.append(f"Missing, with no verdict in some repeat: {diagnosis.missing:,} {of}")
+        lines.append(f"Missing a verdict in a rerun: {diagnosis.missing:,} {of}")
     return lines
 
 
-def _some(ids: list[str]) -> str:
+def _first_ids(ids: list[str]) -> str:
     more = f" and {len(ids) - _MOST_IDS:,} more" if len(ids) > _MOST_IDS else ""
     return ", ".join(ids[:_MOST_IDS]) + more

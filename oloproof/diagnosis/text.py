@@ -1,4 +1,4 @@
-"""A diagnosis in words. They say what was seen together, and never that one thing made another."""
+"""The wording of a diagnosis. It describes what was observed, and never claims a cause."""
 
 import shlex
 
@@ -7,14 +7,14 @@ from oloproof.diagnosis.model import Diagnosis, NextExperiment
 REASONS = {
     "relevant_not_retrieved": "no relevant passage was retrieved",
     "relevant_ranked_below_top_k": "the relevant passages ranked below top_k",
-    "relevant_dropped_from_context": "the relevant passages lay past the token budget",
+    "relevant_dropped_from_context": "the relevant passages did not fit in the token budget",
     "fails_with_gold_context": "still failed with the gold context",
     "intervention_unsupported": "the system is not a @rag_system, so nothing was run",
-    "intervention_evidence_missing": "a repeat gave no verdict, or the stages were not recorded",
-    "unstable_under_control": "passed when repeated unchanged",
+    "intervention_evidence_missing": "a rerun gave no verdict, or the stages were not recorded",
+    "unstable_under_control": "passed when rerun unchanged",
     "no_relevance_labels": "recovered, but the row has no expected.relevant",
     "relevance_unit_mismatch": "recovered, but its labels name chunks and the passages do not",
-    "recovered_with_relevant_in_context": "recovered, yet a relevant passage was in its context",
+    "recovered_with_relevant_in_context": "recovered, but already had a relevant passage",
 }
 _EXPERIMENTS = {
     "depth": "a greater depth",
@@ -25,19 +25,19 @@ _EXPERIMENTS = {
 }
 
 
-def experiment_words(experiment: NextExperiment) -> str:
+def experiment_text(experiment: NextExperiment) -> str:
     return _EXPERIMENTS.get(experiment.kind) or f"{experiment.kind} {experiment.value}"
 
 
-def intervention_words(diagnosis: Diagnosis) -> str:
+def intervention_text(diagnosis: Diagnosis) -> str:
     given = [f"{name} {value}" for name, value in diagnosis.intervention.params.items()]
     return given[0] if given else "the gold context"
 
 
-def next_step(diagnosis: Diagnosis) -> str | None:
-    """Say what to try for the largest factor, or to apply a replay that recovered cases."""
+def next_experiment(diagnosis: Diagnosis) -> str | None:
+    """Suggest applying a confirmed intervention, or else what to try for the largest factor."""
     if diagnosis.confirmed:
-        return f"apply {intervention_words(diagnosis)} to the system, then run `oloproof gate`"
+        return f"apply {intervention_text(diagnosis)} to the system, then run `oloproof gate`"
     if not diagnosis.recommendations:
         return None
     experiments = diagnosis.recommendations[0].experiments
@@ -45,4 +45,4 @@ def next_step(diagnosis: Diagnosis) -> str | None:
     for one in experiments:
         if one.kind == "top_k" and diagnosis.intervention.params.get("top_k") != one.value:
             return shlex.join([*command, "--intervention", "top-k", "--top-k", str(one.value)])
-    return f"try {experiment_words(experiments[0])}, then run `oloproof gate`"
+    return f"try {experiment_text(experiments[0])}, then run `oloproof gate`"

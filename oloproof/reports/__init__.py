@@ -1,1 +1,1 @@
-"""What people and programs are told about a run. Every format reads the one model."""
+"""Reports of a gate result: terminal, Markdown, HTML, JUnit and JSON, from one report model."""

@@ -1,4 +1,4 @@
-"""Builds the report of an outcome."""
+"""Builds the report model from a gate result."""
 
 from collections.abc import Collection, Iterator
 
@@ -8,8 +8,9 @@ from oloproof.reports import cases
 from oloproof.reports.cases import EVERYTHING
 from oloproof.reports.classifier import classifier_grids
 from oloproof.reports.figures import figures, plural, rule_line
-from oloproof.reports.headline import WORST_FIRST, banner, headline, whose_move, why_partial
+from oloproof.reports.headline import WORST_FIRST, banner, headline, why_partial
 from oloproof.reports.model import Report
+from oloproof.reports.next_step import next_step
 from oloproof.reports.usage import RunUsage
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.vocabulary import ReleaseAction, Trust
@@ -24,115 +25,116 @@ __all__ = ["EVERYTHING", "build_report", "shareable_report", "slice_aliases"]
 
 _ACTIONS = [ReleaseAction.BLOCK, ReleaseAction.WARN, ReleaseAction.ALLOW]
 _MOST_FLAKY = 10
-_IN_A_REPORT = {Egress.RAW_INPUTS, Egress.RAW_OUTPUTS, Egress.ERROR_DETAIL}
-# Each of these keeps the banner from saying to merge.
+_REPORT_CONTENT = {Egress.RAW_INPUTS, Egress.RAW_OUTPUTS, Egress.ERROR_DETAIL}
+# A note of any of these kinds keeps the banner from saying "OK to merge".
 _CAUTIONS = {
     NoteKind.POLICY_RELAXED: "the policy was relaxed",
     NoteKind.STALE: "the evidence is stale",
     NoteKind.NOT_CHECKED_OUT: "the pull request was not checked out",
-    NoteKind.POLICY_NOT_COMPARED: "check the policy yourself",
+    NoteKind.POLICY_NOT_COMPARED: "the policy was not compared with the base policy",
     NoteKind.NOT_GATED: "no gate decided this run",
 }
 
 
-def build_report(outcome: GateResult, allowed: Collection[Egress], *, n_cases: int = 5) -> Report:
-    """`allowed` is EVERYTHING for the user's own terminal, and `egress:` for any way out."""
-    candidate, baseline = outcome.candidate, outcome.baseline
-    decisions = outcome.verdict.decisions if outcome.verdict else []
+def build_report(result: GateResult, allowed: Collection[Egress], *, n_cases: int = 5) -> Report:
+    """Build a report that holds only the `allowed` content.
+
+    That is EVERYTHING for the user's own terminal, and `egress:` for anything that may be shared.
+    """
+    candidate, baseline = result.candidate, result.baseline
+    decisions = result.verdict.decisions if result.verdict else []
     errors = list(cases.error_groups(candidate, "system", allowed))
-    spending = [RunUsage.of(candidate).line()]
-    of_baseline = cases.allowed_of_baseline(outcome, allowed)
+    usage = [RunUsage.of(candidate).line()]
+    of_baseline = cases.allowed_of_baseline(result, allowed)
     if baseline:
         errors += cases.error_groups(baseline, "baseline", of_baseline)
-        spending = [f"Candidate: {spending[0]}", f"Baseline: {RunUsage.of(baseline).line()}"]
+        usage = [f"Candidate: {usage[0]}", f"Baseline: {RunUsage.of(baseline).line()}"]
     failed = failed_positions(candidate)
-    mover, move = whose_move(outcome)
-    names = slice_aliases(outcome, allowed)
-    cautions = [words for kind, words in _CAUTIONS.items() if outcome.noted(kind)]
-    apart = (NoteKind.POLICY_RELAXED, NoteKind.JUDGE)
-    notes = [note.text for note in outcome.notes if note.kind not in apart]
+    names = slice_aliases(result, allowed)
+    cautions = [words for kind, words in _CAUTIONS.items() if result.noted(kind)]
+    shown_elsewhere = (NoteKind.POLICY_RELAXED, NoteKind.JUDGE)
+    notes = [note.text for note in result.notes if note.kind not in shown_elsewhere]
     return Report(
         run=redact(candidate.run, allowed),
         baseline=redact(baseline.run, of_baseline) if baseline else None,
-        exit_code=outcome.exit_code,
-        action=outcome.release_action,
-        headline=headline(outcome),
-        banner=banner(outcome, cautions),
-        mover=mover,
-        move=move,
+        exit_code=result.exit_code,
+        action=result.release_action,
+        headline=headline(result),
+        banner=banner(result, cautions),
+        next_step=next_step(result),
         rules=sorted(
             map(rule_line, decisions),
             key=lambda line: (_ACTIONS.index(line.action), WORST_FIRST.index(line.state)),
         ),
         errors=errors,
-        changes=list(cases.changes(outcome, n_cases, allowed)),
+        changes=list(cases.changes(result, n_cases, allowed)),
         n_failed=len(failed),
         failures=cases.failure_lines(candidate, failed[:n_cases], allowed) if failed else [],
-        metrics=figures(renamed(outcome.assessment.metrics, names)),
-        differences=figures(renamed(outcome.assessment.differences, names)),
+        metrics=figures(renamed(result.assessment.metrics, names)),
+        differences=figures(renamed(result.assessment.differences, names)),
         grids=list(classifier_grids(candidate, allowed)),
-        spending=spending,
-        notes=[*notes, *_notes(outcome, allowed)],
-        stale=outcome.noted(NoteKind.STALE),
-        relaxations=outcome.noted(NoteKind.POLICY_RELAXED),
-        rules_left=outcome.verdict.rules_left if outcome.verdict else [],
-        undelivered=list(outcome.undelivered),
-        withholds_content=not _IN_A_REPORT.issubset(allowed),
+        usage=usage,
+        notes=[*notes, *_notes(result, allowed)],
+        stale=result.noted(NoteKind.STALE),
+        relaxations=result.noted(NoteKind.POLICY_RELAXED),
+        rules_left=result.verdict.rules_left if result.verdict else [],
+        undelivered=list(result.undelivered),
+        withholds_content=not _REPORT_CONTENT.issubset(allowed),
     )
 
 
-def shareable_report(outcome: GateResult) -> Report:
-    """With only the content that may leave."""
-    return build_report(outcome, outcome.candidate.run.egress)
+def shareable_report(result: GateResult) -> Report:
+    """Build a report with only the content that `egress:` lists."""
+    return build_report(result, result.candidate.run.egress)
 
 
-def slice_aliases(outcome: GateResult, allowed: Collection[Egress]) -> dict[str, str]:
-    """Give another name to each slice whose own is content that may not leave."""
-    named = named_scopes(outcome.question, allowed, cases.allowed_of_baseline(outcome, allowed))
-    results = [*outcome.assessment.metrics, *outcome.assessment.differences]
+def slice_aliases(result: GateResult, allowed: Collection[Egress]) -> dict[str, str]:
+    """Return an alias for each slice whose name is content that is not allowed."""
+    named = named_scopes(result.question, allowed, cases.allowed_of_baseline(result, allowed))
+    results = [*result.assessment.metrics, *result.assessment.differences]
     return aliases((result.scope for result in results), named)
 
 
-def _notes(outcome: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
-    for role, stored in (("run", outcome.candidate), ("baseline", outcome.baseline)):
+def _notes(result: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
+    for role, stored in (("run", result.candidate), ("baseline", result.baseline)):
         if stored and stored.run.completeness == "PARTIAL":
-            own = allowed if role == "run" else cases.allowed_of_baseline(outcome, allowed)
+            own = allowed if role == "run" else cases.allowed_of_baseline(result, allowed)
             detail = redact(stored.run, own).stop_detail
             why = cases.truncate(detail).rstrip(".") if detail else why_partial(stored.run)
             yield f"The {role} is partial: {why}. Cases that never ran count as missing."
-    if outcome.verdict and (left := outcome.verdict.rules_left):
+    if result.verdict and (left := result.verdict.rules_left):
         ids = cases.truncate(", ".join(left))
-        how = "`compare` decides these, and " if outcome.question.rules == "run" else ""
-        yield f"Not decided here: {ids}. {how}`gate` decides all rules."
-    for criterion, series in outcome.question.candidate.series.items():
+        how = "`oloproof compare` decides these, and " if result.question.rules == "run" else ""
+        yield f"Not decided by this command: {ids}. {how}`oloproof gate` decides all rules."
+    for criterion, series in result.question.candidate.series.items():
         if series.trust == Trust.UNVALIDATED:
             is_python = any(
                 one.criterion == criterion and one.type == "python"
-                for one in outcome.candidate.run.evaluators
+                for one in result.candidate.run.evaluators
             )
-            way = " If it calls no model, declare `deterministic: true`." if is_python else ""
-            yield f"{criterion} is not validated against people's labels.{way}"
-    yield from outcome.noted(NoteKind.JUDGE)
-    for metric in outcome.assessment.metrics:
+            hint = " If it calls no model, declare `deterministic: true`." if is_python else ""
+            yield f"{criterion} is not validated against human labels.{hint}"
+    yield from result.noted(NoteKind.JUDGE)
+    for metric in result.assessment.metrics:
         if metric.scope == GLOBAL and metric.flaky_cases:
-            named = scenario_ids_at(outcome.candidate, metric.flaky_cases[:_MOST_FLAKY])
+            named = scenario_ids_at(result.candidate, metric.flaky_cases[:_MOST_FLAKY])
             more = ", ..." if len(metric.flaky_cases) > _MOST_FLAKY else ""
             flaky = plural(len(metric.flaky_cases), "flaky case")
             yield f"{metric.metric} has {flaky}: {', '.join(named)}{more}"
-    yield from _uncompared(outcome)
+    yield from _comparison_notes(result)
 
 
-def _uncompared(outcome: GateResult) -> Iterator[str]:
-    candidate, baseline = outcome.question.candidate, outcome.question.baseline
-    if baseline is None or outcome.baseline is None:
+def _comparison_notes(result: GateResult) -> Iterator[str]:
+    candidate, baseline = result.question.candidate, result.question.baseline
+    if baseline is None or result.baseline is None:
         return
     from oloproof_gatekeeper.metrics.pairs import incomparability
 
-    if is_same_system(outcome.candidate, outcome.baseline):
-        yield "The candidate and the baseline have the same identity: nothing we can see differs."
-    if _lacks_ruled_slices(outcome, outcome.baseline):
+    if is_same_system(result.candidate, result.baseline):
+        yield "The candidate and the baseline have the same identity: no difference was detected."
+    if _rule_needs_redacted_slice(result, result.baseline):
         yield (
-            "The baseline came redacted, so a rule on a slice of its calls has no cases. Push it "
+            "The baseline is redacted, so a rule on a slice of its calls has no cases. Push it "
             "with raw_outputs and artifacts in `egress:`, or use --baseline-ref."
         )
     for spec in candidate.metrics:
@@ -140,8 +142,8 @@ def _uncompared(outcome: GateResult) -> Iterator[str]:
             yield f"Not compared: {problem}."
 
 
-def _lacks_ruled_slices(outcome: GateResult, baseline: StoredRun) -> bool:
-    decisions = outcome.verdict.decisions if outcome.verdict else []
+def _rule_needs_redacted_slice(result: GateResult, baseline: StoredRun) -> bool:
+    decisions = result.verdict.decisions if result.verdict else []
     scopes = (getattr(decision.rule, "scope", GLOBAL) for decision in decisions)
     if all(scope == GLOBAL or scope.startswith("slice/metadata.") for scope in scopes):
         return False

@@ -1,4 +1,4 @@
-"""Single cases on a terminal, for `inspect --case` and `inspect --failures`."""
+"""Prints single cases, for `inspect --case` and `inspect --failures`."""
 
 import json
 from collections import defaultdict
@@ -26,10 +26,10 @@ def judgment_text(judgment: Judgment) -> str:
 
 def print_failures(stored: StoredRun, limit: int, show_judge: bool, screen: Screen) -> None:
     errored = errored_positions(stored)
-    groups = {"failed": failed_positions(stored), "errored, and so not measured": errored}
-    for (words, positions), attribute in zip(groups.items(), ("failed", "errored"), strict=True):
-        more = f", the first {limit:,} shown" if len(positions) > limit else ""
-        screen.heading(f"{plural(len(positions), 'case')} {words}{more}")
+    groups = {"failed": failed_positions(stored), "errored (not measured)": errored}
+    for (title, positions), attribute in zip(groups.items(), ("failed", "errored"), strict=True):
+        more = f", showing the first {limit:,}" if len(positions) > limit else ""
+        screen.heading(f"{plural(len(positions), 'case')} {title}{more}")
         for result in stored.results(positions[:limit]):
             if getattr(result, attribute):
                 _print_briefly(result, stored.run.replicates, show_judge, screen)
@@ -54,7 +54,7 @@ def _print_briefly(result: CaseResult, replicates: int, show_judge: bool, screen
 def print_case(stored: StoredRun, scenario_id: str, screen: Screen) -> None:
     position = stored.position_of(scenario_id)
     if position is None:
-        hint = f"`oloproof inspect {stored.run.id} --failures` lists some of its cases."
+        hint = f"To list its failed cases, run: oloproof inspect {stored.run.id} --failures"
         raise ConfigError(Problem(f"the run has no case {scenario_id!r}", suggestion=hint))
     screen.line((f"Case {scenario_id}", "bold"), f" in {stored.run.id} ({stored.run.system.name})")
     for result in stored.results([position]):
@@ -63,7 +63,7 @@ def print_case(stored: StoredRun, scenario_id: str, screen: Screen) -> None:
         if stored.run.replicates > 1:
             screen.heading(f"Replicate {result.replicate}")
         if result.execution is None:
-            screen.line("It never ran.")
+            screen.line("This case did not run.")
             continue
         _print_execution(result.execution, screen)
         for criterion, judgment in result.judgments.items():
@@ -81,7 +81,7 @@ def _print_value(name: str, value: Any, screen: Screen) -> None:
 
 def _print_row(result: CaseResult, screen: Screen) -> None:
     if result.case.row_json is None:
-        screen.line("Its row was withheld (raw_inputs).")
+        screen.line("Its input and expected value were withheld (raw_inputs).")
         return
     _print_value("input", result.scenario.input, screen)
     _print_value("expected", result.scenario.expected, screen)

@@ -1,4 +1,4 @@
-"""The cases of a page: the candidate beside the baseline, with their calls and spans."""
+"""The case table of an HTML page: the candidate beside the baseline, with calls and spans."""
 
 import json
 from collections import defaultdict
@@ -22,7 +22,7 @@ MOST_REPLICATES = 5
 LONGEST_TEXT = 4000
 MOST_CHARACTERS = 8_000_000
 _MOST_SPANS = 60
-_AT_ONCE = 250
+_BATCH_SIZE = 250
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class JudgmentCell:
 
     criterion: str
     tone: str
-    words: str
+    label: str
     rationale: str | None
 
 
@@ -41,7 +41,7 @@ class SpanLine:
     depth: int
     start: float
     length: float
-    """This and `start` are shares of the time that the case took."""
+    """This and `start` are fractions of the case's total time."""
     duration: str
     errored: bool
     attributes: str
@@ -52,15 +52,15 @@ class Call:
     replicate: int
     facts: str
     texts: dict[str, str]
-    marks: list[JudgmentCell]
+    judgments: list[JudgmentCell]
 
 
 @dataclass(frozen=True)
 class CaseSide:
-    """What one run made of a case."""
+    """One run's results for a case."""
 
     tone: str
-    words: str
+    label: str
     preview: str | None
     calls: list[Call]
     spans: list[SpanLine]
@@ -79,8 +79,10 @@ class CaseRow:
     def n_characters(self) -> int:
         calls = [call for side in (self.candidate, self.baseline) if side for call in side.calls]
         texts = [*self.texts.values(), *(text for call in calls for text in call.texts.values())]
-        marks = [mark.words + (mark.rationale or "") for call in calls for mark in call.marks]
-        return sum(map(len, texts + marks))
+        judgments = [
+            cell.label + (cell.rationale or "") for call in calls for cell in call.judgments
+        ]
+        return sum(map(len, texts + judgments))
 
 
 @dataclass(frozen=True)
@@ -91,65 +93,65 @@ class CaseTable:
     """How many of the run's cases are of each kind, shown or not."""
     compared: bool
     limits: list[str]
-    """What was left out, in words."""
+    """A sentence for each size limit that was reached."""
 
 
-def case_table(outcome: GateResult, allowed: cases.Allowed) -> CaseTable:
-    """Hold the cases that say the most, up to the limits above."""
-    run, kinds = outcome.candidate.run, _kinds(outcome)
-    telling = [position for found in kinds.values() for position in found]
-    ordered = dict.fromkeys([*telling, *range(min(run.n_cases, MOST_CASES))])
+def case_table(result: GateResult, allowed: cases.Allowed) -> CaseTable:
+    """Build the table within its size limits, with the most informative cases first."""
+    run, kinds = result.candidate.run, _kinds(result)
+    first = [position for found in kinds.values() for position in found]
+    ordered = dict.fromkeys([*first, *range(min(run.n_cases, MOST_CASES))])
     rows, n_characters = [], 0
-    for row in _rows(outcome, list(islice(ordered, MOST_CASES)), kinds, allowed):
+    for row in _rows(result, list(islice(ordered, MOST_CASES)), kinds, allowed):
         rows.append(row)
         if (n_characters := n_characters + row.n_characters) > MOST_CHARACTERS:
             break
     limits = []
     if len(rows) < run.n_cases:
         limits.append(
-            f"This page holds {len(rows):,} of the {run.n_cases:,} cases, regressed, failed and "
-            f"errored ones first. It stops at {MOST_CASES:,} cases or {MOST_CHARACTERS:,} "
+            f"This page shows {len(rows):,} of the {run.n_cases:,} cases, regressed, failed and "
+            f"errored ones first. Its limit is {MOST_CASES:,} cases or {MOST_CHARACTERS:,} "
             "characters of content. The figures above count every case."
         )
     if run.replicates > MOST_REPLICATES:
         limits.append(f"Each case shows {MOST_REPLICATES} replicates, failed and errored first.")
     counts = {kind: len(found) for kind, found in kinds.items() if found}
-    return CaseTable(rows, run.n_cases, counts, outcome.baseline is not None, limits)
+    return CaseTable(rows, run.n_cases, counts, result.baseline is not None, limits)
 
 
-def _kinds(outcome: GateResult) -> dict[str, dict[int, None]]:
+def _kinds(result: GateResult) -> dict[str, dict[int, None]]:
     """Return the positions of each kind of case, in the order to show them."""
-    moved = list(cases.movements(outcome))
+    changed = list(cases.changed_cases(result))
     positions = {
-        "regressed": [ours for _, regressed, _ in moved for ours, _ in regressed],
-        "failed": failed_positions(outcome.candidate),
-        "errored": errored_positions(outcome.candidate),
-        "improved": [ours for _, _, improved in moved for ours, _ in improved],
+        "regressed": [ours for _, regressed, _ in changed for ours, _ in regressed],
+        "failed": failed_positions(result.candidate),
+        "errored": errored_positions(result.candidate),
+        "improved": [ours for _, _, improved in changed for ours, _ in improved],
     }
     return {kind: dict.fromkeys(found) for kind, found in positions.items()}
 
 
 def _rows(
-    outcome: GateResult,
+    result: GateResult,
     chosen: list[int],
     kinds: dict[str, dict[int, None]],
     allowed: cases.Allowed,
 ) -> Iterator[CaseRow]:
     from oloproof_gatekeeper.metrics.pairs import baseline_positions
 
-    candidate, baseline = outcome.question.candidate, outcome.question.baseline
+    candidate, baseline = result.question.candidate, result.question.baseline
     paired = baseline_positions(candidate, baseline) if baseline else []
-    for start in range(0, len(chosen), _AT_ONCE):
-        page = chosen[start : start + _AT_ONCE]
+    for start in range(0, len(chosen), _BATCH_SIZE):
+        page = chosen[start : start + _BATCH_SIZE]
         theirs: dict[int | None, CaseSide] = {}
-        if outcome.baseline:
+        if result.baseline:
             shared = [there for position in page if (there := paired[position]) is not None]
-            of_baseline = cases.allowed_of_baseline(outcome, allowed)
+            of_baseline = cases.allowed_of_baseline(result, allowed)
             theirs = {
-                r.case.position: side for r, side in _sides(outcome.baseline, shared, of_baseline)
+                r.case.position: side for r, side in _sides(result.baseline, shared, of_baseline)
             }
-        for result, side in _sides(outcome.candidate, page, allowed):
-            case, row = result.case, result.scenario
+        for case_result, side in _sides(result.candidate, page, allowed):
+            case, row = case_result.case, case_result.scenario
             given = {"input": row.input, "expected": row.expected, "metadata": row.metadata or None}
             yield CaseRow(
                 scenario_id=cases.truncate(case.scenario_id),
@@ -167,14 +169,18 @@ def _sides(
     for span in stored.spans(positions):
         spans[span.position].append(span)
     for position, group in groupby(stored.results(positions), lambda r: r.case.position):
-        results = [cases.redacted(result, allowed) for result in group]
-        telling = sorted(results, key=lambda r: (not r.failed, not r.errored))[:MOST_REPLICATES]
-        first = telling[0]
+        results = [cases.redacted(case_result, allowed) for case_result in group]
+        shown = sorted(results, key=lambda r: (not r.failed, not r.errored))[:MOST_REPLICATES]
+        first = shown[0]
         answered = first.execution and first.execution.output_json is not None
         side = CaseSide(
             *_summary(results),
             preview=cases.truncate(jsontext.as_text(first.output), 120) if answered else None,
-            calls=[_call(result, result.execution) for result in telling if result.execution],
+            calls=[
+                _call(case_result, case_result.execution)
+                for case_result in shown
+                if case_result.execution
+            ],
             spans=list(islice(_span_lines(spans[position]), _MOST_SPANS)),
             n_spans=len(spans[position]),
         )
@@ -182,16 +188,16 @@ def _sides(
 
 
 def _summary(results: list[CaseResult]) -> tuple[str, str]:
-    """Return a tone and a word. Only a case with a pass, and nothing amiss, has passed."""
-    judgments = [judgment for result in results for judgment in result.judgments.values()]
-    amiss = {
-        ("fail", "failed"): sum(result.failed for result in results),
-        ("error", "errored"): sum(result.errored for result in results),
-        ("neutral", "not run"): sum(result.execution is None for result in results),
+    """Return a case's tone and label. It has passed only if no call failed or is missing."""
+    judgments = [judgment for case_result in results for judgment in case_result.judgments.values()]
+    problems = {
+        ("fail", "failed"): sum(one.failed for one in results),
+        ("error", "errored"): sum(one.errored for one in results),
+        ("neutral", "not run"): sum(one.execution is None for one in results),
     }
-    for (tone, word), count in amiss.items():
+    for (tone, label), count in problems.items():
         if count:
-            return tone, word if count == len(results) else f"{word} {count} of {len(results)}"
+            return tone, label if count == len(results) else f"{label} {count} of {len(results)}"
     if any(judgment.passed for judgment in judgments):
         return "pass", "passed"
     if any(judgment.score is not None for judgment in judgments):
@@ -206,7 +212,7 @@ def _text(value: Any) -> str:
     return f"{text[:LONGEST_TEXT]}\n... and {plural(excess, 'more character')}"
 
 
-def _call(result: CaseResult, execution: Execution) -> Call:
+def _call(case_result: CaseResult, execution: Execution) -> Call:
     tokens = (execution.input_tokens or 0) + (execution.output_tokens or 0)
     first_token = execution.first_token_ms
     facts = [
@@ -226,14 +232,17 @@ def _call(result: CaseResult, execution: Execution) -> Call:
     if execution.artifacts_json:
         texts["artifacts"] = jsontext.loads(execution.artifacts_json)
     return Call(
-        result.replicate,
+        case_result.replicate,
         ", ".join(filter(None, facts)),
         {name: _text(value) for name, value in texts.items()},
-        [_mark(criterion, judgment) for criterion, judgment in result.judgments.items()],
+        [
+            _judgment_cell(criterion, judgment)
+            for criterion, judgment in case_result.judgments.items()
+        ],
     )
 
 
-def _mark(criterion: str, judgment: Judgment) -> JudgmentCell:
+def _judgment_cell(criterion: str, judgment: Judgment) -> JudgmentCell:
     tone = {True: "pass", False: "fail", None: "neutral"}[judgment.passed]
     return JudgmentCell(
         criterion,

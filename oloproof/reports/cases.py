@@ -21,20 +21,20 @@ _LONGEST = 300
 _LOSSES = ("predictive_brier", "predictive_log_loss", "predictive_absolute_error")
 
 
-def redacted(result: CaseResult, allowed: Allowed) -> CaseResult:
+def redacted(case_result: CaseResult, allowed: Allowed) -> CaseResult:
     return CaseResult(
-        redact(result.case, allowed),
-        result.replicate,
-        result.execution and redact(result.execution, allowed),
-        {name: redact(judgment, allowed) for name, judgment in result.judgments.items()},
+        redact(case_result.case, allowed),
+        case_result.replicate,
+        case_result.execution and redact(case_result.execution, allowed),
+        {name: redact(judgment, allowed) for name, judgment in case_result.judgments.items()},
     )
 
 
-def allowed_of_baseline(outcome: GateResult, allowed: Allowed) -> Allowed:
-    """On a way out, the baseline's content needs its own run's `egress:` as well."""
-    if allowed is EVERYTHING or outcome.baseline is None:
+def allowed_of_baseline(result: GateResult, allowed: Allowed) -> Allowed:
+    """Return the content allowed from the baseline. Sharing it also needs its own `egress:`."""
+    if allowed is EVERYTHING or result.baseline is None:
         return allowed
-    return set(allowed) & set(outcome.baseline.run.egress)
+    return set(allowed) & set(result.baseline.run.egress)
 
 
 def truncate(text: str, longest: int = _LONGEST) -> str:
@@ -50,7 +50,7 @@ def error_groups(stored: StoredRun, system: str, allowed: Allowed) -> Iterator[E
         redacted(r, allowed) for r in stored.results({group.first_position for group in groups})
     ]
     for criterion, cause, count, position in groups:
-        own = [result for result in examples if result.case.position == position]
+        own = [case_result for case_result in examples if case_result.case.position == position]
         records = (r.judgments.get(criterion) if criterion else r.execution for r in own)
         message = next((r.error_message for r in records if r and r.error_message), None)
         source = system if criterion is None else f"evaluator {criterion}, on the {system}"
@@ -70,83 +70,85 @@ def failure_lines(stored: StoredRun, positions: list[int], allowed: Allowed) -> 
     ]
 
 
-def _failed_criteria(result: CaseResult) -> list[str]:
-    return [name for name, judgment in result.judgments.items() if judgment.passed is False]
+def _failed_criteria(case_result: CaseResult) -> list[str]:
+    return [name for name, judgment in case_result.judgments.items() if judgment.passed is False]
 
 
-def _output(result: CaseResult | None) -> str | None:
-    if result is None or result.execution is None or result.execution.output_json is None:
+def _output(case_result: CaseResult | None) -> str | None:
+    if not (case_result and case_result.execution) or case_result.execution.output_json is None:
         return None
-    return truncate(jsontext.as_text(result.output))
+    return truncate(jsontext.as_text(case_result.output))
 
 
-def _line(result: CaseResult, metric: str, baseline: CaseResult | None = None) -> CaseLine:
-    expected = result.scenario.expected
+def _line(case_result: CaseResult, metric: str, baseline: CaseResult | None = None) -> CaseLine:
+    expected = case_result.scenario.expected
     return CaseLine(
-        scenario_id=result.case.scenario_id,
+        scenario_id=case_result.case.scenario_id,
         metric=metric,
         expected=None if expected is None else truncate(jsontext.as_text(expected)),
-        output=_output(result),
+        output=_output(case_result),
         baseline_output=_output(baseline),
     )
 
 
-def lower_is_better(outcome: GateResult, spec: MetricSpec) -> bool:
-    """The policy's word counts first. Without it, losses and measurements are better low."""
-    rules = outcome.question.policy.rules if outcome.question.policy else []
+def lower_is_better(result: GateResult, spec: MetricSpec) -> bool:
+    """A rule's direction decides. With no rule, lower is better for losses and measurements."""
+    rules = result.question.policy.rules if result.question.policy else []
     for rule in rules:
         if rule.metric == spec.id and rule.kind not in ("observed_count", "equivalence"):
             return getattr(rule, "direction", None) == "max"
-    evaluators: list[EvaluatorRecord] = outcome.candidate.run.evaluators
+    evaluators: list[EvaluatorRecord] = result.candidate.run.evaluators
     is_loss = any(e.criterion == spec.id and e.type in _LOSSES for e in evaluators)
     return is_loss or spec.source != "judgment"
 
 
-def movements(outcome: GateResult) -> Iterator[tuple[str, list[Pair], list[Pair]]]:
+def changed_cases(result: GateResult) -> Iterator[tuple[str, list[Pair], list[Pair]]]:
     """Yield each compared metric, its regressed cases (the worst first) and its improved ones."""
     from oloproof_gatekeeper.metrics.pairs import case_changes
 
-    candidate, baseline = outcome.question.candidate, outcome.question.baseline
-    compared = {difference.metric for difference in outcome.assessment.differences}
-    if baseline is None or outcome.baseline is None:
+    candidate, baseline = result.question.candidate, result.question.baseline
+    compared = {difference.metric for difference in result.assessment.differences}
+    if baseline is None or result.baseline is None:
         return
     for spec in candidate.metrics:
         if spec.id not in compared or not spec.kind.is_average or spec.source != "judgment":
             continue
         better, worse = (
-            ("lower", "higher") if lower_is_better(outcome, spec) else ("higher", "lower")
+            ("lower", "higher") if lower_is_better(result, spec) else ("higher", "lower")
         )
-        moved = [
+        changed = [
             c for c in case_changes(candidate, baseline, spec.id) if c.status in (better, worse)
         ]
-        regressed = [change for change in moved if change.status == worse]
+        regressed = [change for change in changed if change.status == worse]
         regressed.sort(key=lambda c: -abs((c.candidate_value or 0) - (c.baseline_value or 0)))
-        improved = [change for change in moved if change.status == better]
-        worsened, bettered = (
+        improved = [change for change in changed if change.status == better]
+        regressed_pairs, improved_pairs = (
             [(c.candidate_position or 0, c.baseline_position or 0) for c in found]
             for found in (regressed, improved)
         )
-        yield spec.id, worsened, bettered
+        yield spec.id, regressed_pairs, improved_pairs
 
 
-def changes(outcome: GateResult, limit: int, allowed: Allowed) -> Iterator[Changes]:
-    """Yield the metrics on which any case moved, those with the most regressions first."""
-    if outcome.baseline is None:
+def changes(result: GateResult, limit: int, allowed: Allowed) -> Iterator[Changes]:
+    """Yield the metrics on which any case changed, those with the most regressions first."""
+    if result.baseline is None:
         return
-    of_baseline = allowed_of_baseline(outcome, allowed)
-    for metric, regressed, improved in sorted(movements(outcome), key=lambda m: -len(m[1])):
+    of_baseline = allowed_of_baseline(result, allowed)
+    for metric, regressed, improved in sorted(changed_cases(result), key=lambda m: -len(m[1])):
         if not regressed and not improved:
             continue
         pairs = regressed[:limit]
-        ours = _telling(outcome.candidate, [pair[0] for pair in pairs], True, allowed)
-        theirs = _telling(outcome.baseline, [pair[1] for pair in pairs], False, of_baseline)
+        ours = _example_replicates(result.candidate, [pair[0] for pair in pairs], True, allowed)
+        theirs = _example_replicates(
+            result.baseline, [pair[1] for pair in pairs], False, of_baseline
+        )
         lines = [_line(ours[a], metric, theirs.get(b)) for a, b in pairs if a in ours]
         yield Changes(metric, len(improved), len(regressed), lines)
 
 
-def _telling(
+def _example_replicates(
     stored: StoredRun, positions: list[int], failed: bool, allowed: Allowed
 ) -> dict[int, CaseResult]:
-    """Return one replicate of each case: one that failed, or one that did not, if there is one."""
+    """Return one replicate of each case, preferring one whose `failed` is as given."""
     results = sorted(stored.results(positions), key=lambda r: (r.failed == failed, -r.replicate))
-    return {result.case.position: redacted(result, allowed) for result in results}
+    return {case_result.case.position: redacted(case_result, allowed) for case_result in results}

@@ -1,4 +1,4 @@
-"""The confusion table, calibration and threshold sweep of a classifier's run."""
+"""The confusion matrix, calibration and threshold sweep of a classifier's run."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -21,7 +21,7 @@ Pairs = Counter[tuple[str, str]]
 
 
 def _settings(run: Run) -> PredictiveReport | None:
-    """Without a `predictive:` section, the predictive evaluators say where the fields are."""
+    """Return the `predictive:` section, or else derive it from the predictive evaluators."""
     if run.predictive:
         return PredictiveReport.model_validate(run.predictive)
     found: dict[str, Any] = {}
@@ -35,7 +35,7 @@ def _settings(run: Run) -> PredictiveReport | None:
 
 
 def classifier_grids(stored: StoredRun, allowed: Collection[Egress]) -> Iterator[Grid]:
-    """These describe the answered calls. They have no interval and decide nothing."""
+    """Yield tables that describe the answered calls. They have no interval and decide nothing."""
     settings = _settings(stored.run)
     if settings is None:
         return
@@ -54,7 +54,7 @@ def classifier_grids(stored: StoredRun, allowed: Collection[Egress]) -> Iterator
         if type(score) in (int, float) and 0 <= score <= 1:
             truth = coerce_cells(truth, settings.positive) if scenario.from_csv else truth
             scored.append((score, same_value(truth, settings.positive)))
-    # The names of the classes are outputs and expected values.
+    # Class names are content: they are outputs and expected values.
     if pairs:
         named = {Egress.RAW_INPUTS, Egress.RAW_OUTPUTS} <= set(allowed)
         yield from _confusion(pairs if named else _numbered(pairs), settings.average)
@@ -98,7 +98,7 @@ def _confusion(pairs: Pairs, average: str | None) -> Iterator[Grid]:
         ]
         rows.append(["precision", *(_share(pairs[c, c], predicted[c]) for c in classes), ""])
         header = ["", *(truncate(name, 40) for name in classes), "recall"]
-        yield Grid("Confusion (expected down, predicted across)", header, rows)
+        yield Grid("Confusion matrix (rows: expected, columns: predicted)", header, rows)
     if average == "micro":
         both = _share(sum(pairs[c, c] for c in classes), pairs.total())
         yield Grid("Micro average", ["precision", "recall"], [[both, both]])
@@ -113,17 +113,17 @@ def _confusion(pairs: Pairs, average: str | None) -> Iterator[Grid]:
 def _calibration(scored: list[tuple[float, bool]], n_bins: int) -> Grid:
     bins: dict[int, list[tuple[float, bool]]] = {}
     for score, positive in scored:
-        # Rounded, since 0.29 * 100 falls a hair short of its bin.
+        # Rounded, since 0.29 * 100 is just under 29.
         bins.setdefault(min(int(round(score * n_bins, 9)), n_bins - 1), []).append(
             (score, positive)
         )
     rows, gap = [], 0.0
     for index, members in sorted(bins.items()):
-        promised, positives = (sum(column) for column in zip(*members, strict=True))
-        gap += abs(promised - positives)
+        predicted, positives = (sum(column) for column in zip(*members, strict=True))
+        gap += abs(predicted - positives)
         span = f"{index / n_bins:.3g} to {(index + 1) / n_bins:.3g}"
         size = len(members)
-        rows.append([span, f"{size:,}", _share(promised, size), _share(positives, size)])
+        rows.append([span, f"{size:,}", _share(predicted, size), _share(positives, size)])
     title = f"Calibration (expected calibration error {gap / len(scored):.3f})"
     return Grid(title, ["score", "cases", "mean score", "positive"], rows)
 
@@ -136,4 +136,6 @@ def _sweep(scored: list[tuple[float, bool]], thresholds: list[float]) -> Grid:
         hits = sum(flagged)
         shares = _share(hits, len(flagged)), _share(hits, n_positive)
         rows.append([f"{threshold:g}", f"{len(flagged):,}", *shares])
-    return Grid("Thresholds", ["score from", "flagged", "precision", "recall"], rows)
+    return Grid(
+        "Precision and recall by threshold", ["threshold", "flagged", "precision", "recall"], rows
+    )

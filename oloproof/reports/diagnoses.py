@@ -1,4 +1,4 @@
-"""A run's stored diagnoses, in words. They name factors, never causes."""
+"""A run's stored diagnoses, summarized for the HTML report. They name factors, never causes."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,15 +10,15 @@ from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.values import jsontext
 
 ASSUMPTIONS = {
-    "claim_limited_to_selected_cases": "The counts describe these cases, and no others.",
-    "labels_and_gold_context_correct": "The rows' relevance labels and gold context are right.",
-    "retrieval_deterministic": "The retriever gives the same passages each time.",
-    "generation_deterministic": "No case would have passed unchanged: no control was run.",
+    "claim_limited_to_selected_cases": "The counts describe only these cases.",
+    "labels_and_gold_context_correct": "The relevance labels and the gold context are correct.",
+    "retrieval_deterministic": "The retriever returns the same passages each time.",
+    "generation_deterministic": "No case would have passed on a plain rerun (no control was run).",
     "gold_context_needs_no_text": "The system can use gold passages that have no text.",
-    "evaluator_verdicts_correct": "The evaluator, which may call a model, judged rightly.",
+    "evaluator_verdicts_correct": "The evaluator, which may call a model, judged correctly.",
 }
 _MOST_IDS = 50
-_TALLIES = {
+_TOTALS = {
     "selected": "selected",
     "control_passed": "passed again unchanged",
     "recovered": "recovered",
@@ -43,7 +43,7 @@ class DiagnosisSummary:
     id: str
     criterion: str
     intervention: str
-    tallies: dict[str, int]
+    totals: dict[str, int]
     counts: dict[str, int]
     """Cases by label."""
     factors: list[Factor]
@@ -57,16 +57,18 @@ def diagnoses(stored: StoredRun, allowed: Collection[Egress]) -> list[DiagnosisS
             id=document["id"],
             criterion=document["criterion"],
             intervention=document["intervention"]["kind"],
-            tallies={
-                words: document[key]
-                for key, words in _TALLIES.items()
+            totals={
+                label: document[key]
+                for key, label in _TOTALS.items()
                 if document.get(key) is not None
             },
             counts={label: count for label, count in document["counts"].items() if count},
             factors=[_factor(found) for found in document["recommendations"]],
             assumptions=[ASSUMPTIONS.get(code, code) for code in document["assumptions"]],
         )
-        for document in (redact_diagnosis(whole, allowed) for whole in documents)
+        for document in (
+            redact_diagnosis(stored_document, allowed) for stored_document in documents
+        )
     ]
 
 

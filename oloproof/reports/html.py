@@ -1,4 +1,4 @@
-"""The report as one HTML file that loads nothing."""
+"""Renders a report as one self-contained HTML file."""
 
 from base64 import b64encode
 from functools import cache
@@ -15,28 +15,28 @@ from oloproof.reports.latency import latency
 from oloproof.reports.pages import asset, environment
 
 
-def render_html(outcome: GateResult, *, include_content: bool = False) -> str:
-    """Without `include_content` it holds no content, whatever `egress:` lists."""
+def render_html(result: GateResult, *, include_content: bool = False) -> str:
+    """Render the page. Without `include_content` it has no content, whatever `egress:` lists."""
     allowed = EVERYTHING if include_content else frozenset()
     style, script = asset("style.css"), asset("cases.js")
     return _template().render(
-        report=build_report(outcome, allowed),
-        latency=latency(outcome),
-        table=case_table(outcome, allowed),
-        diagnoses=diagnoses(outcome.candidate, allowed),
+        report=build_report(result, allowed),
+        latency=latency(result),
+        table=case_table(result, allowed),
+        diagnoses=diagnoses(result.candidate, allowed),
         include_content=include_content,
         style=Markup(style),
         script=Markup(script),
-        policy=f"default-src 'none'; style-src {_source(style)}; "
-        f"script-src {_source(script)}; base-uri 'none'; form-action 'none'",
+        policy=f"default-src 'none'; style-src {_csp_hash(style)}; "
+        f"script-src {_csp_hash(script)}; base-uri 'none'; form-action 'none'",
     )
 
 
 @cache
 def _template() -> Template:
-    """Compiling it costs more than filling it in."""
+    """Return the template. It is cached, since compiling costs more than rendering."""
     return environment().get_template("oloproof/report.html")
 
 
-def _source(text: str) -> str:
+def _csp_hash(text: str) -> str:
     return f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"

@@ -7,7 +7,8 @@ from oloproof.decisions.notes import NoteKind
 from oloproof.decisions.records import GateRecord
 from oloproof.decisions.result import GateResult, policy_digest
 from oloproof.reports.figures import figure, rule_line, rule_speller
-from oloproof.reports.headline import headline, whose_move
+from oloproof.reports.headline import headline
+from oloproof.reports.next_step import next_step
 from oloproof.reports.usage import RunUsage
 from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule
 from oloproof_gatekeeper.results import Decision, Estimate
@@ -16,7 +17,7 @@ from oloproof_runner.store import StoredRun
 from oloproof_runner.values import jsontext
 
 Json = dict[str, Any]
-_WORDS = {
+_STATE_TEXTS = {
     DecisionState.PASS: "established",
     DecisionState.FAIL: "ruled out",
     DecisionState.INSUFFICIENT_EVIDENCE: "not established yet",
@@ -24,27 +25,29 @@ _WORDS = {
 }
 
 
-def _refs(outcome: GateResult) -> list[str]:
-    runs = [stored.run for stored in (outcome.candidate, outcome.baseline) if stored]
+def _refs(result: GateResult) -> list[str]:
+    runs = [stored.run for stored in (result.candidate, result.baseline) if stored]
     return [*(f"run:{run.id}" for run in runs), f"suite:{runs[0].suite_digest}"]
 
 
-def estimate_json(result: Estimate, outcome: GateResult) -> Json:
-    words = figure(result)
-    spec = outcome.question.candidate.metric(result.metric)
-    return result.model_dump(mode="json", exclude={"flaky_cases"}) | {
-        "analysis_plan_id": jsontext.digest([spec and spec.model_dump(mode="json"), result.method]),
-        "evidence_refs": _refs(outcome),
+def estimate_json(estimate: Estimate, result: GateResult) -> Json:
+    display = figure(estimate)
+    spec = result.question.candidate.metric(estimate.metric)
+    return estimate.model_dump(mode="json", exclude={"flaky_cases"}) | {
+        "analysis_plan_id": jsontext.digest(
+            [spec and spec.model_dump(mode="json"), estimate.method]
+        ),
+        "evidence_refs": _refs(result),
         "reach": "cases_like_these",
         "display": {
-            "estimate": words.estimate,
-            "interval": words.interval,
-            "denominator": words.counts,
+            "estimate": display.estimate,
+            "interval": display.interval,
+            "denominator": display.counts,
         },
     }
 
 
-def decision_json(decision: Decision, outcome: GateResult) -> Json:
+def decision_json(decision: Decision, result: GateResult) -> Json:
     rule, evidence, line = decision.rule, decision.evidence, rule_line(decision)
     interval = decision.decided_interval or (evidence.interval if evidence else None)
     threshold = getattr(rule, "threshold", None)
@@ -55,7 +58,7 @@ def decision_json(decision: Decision, outcome: GateResult) -> Json:
         "metric": rule.metric,
         "scope": rule.scope if isinstance(rule, ComparisonRule) else GLOBAL,
         "state": decision.state,
-        "words": _WORDS[decision.state],
+        "words": _STATE_TEXTS[decision.state],
         "reasons": line.reasons,
         "release_action": decision.release_action,
         "direction": getattr(rule, "direction", "max"),
@@ -88,84 +91,85 @@ def decision_json(decision: Decision, outcome: GateResult) -> Json:
         "estimate_display": line.figure and line.figure.estimate,
         "interval_display": line.figure and line.figure.interval,
         "details": [line.figure.counts, *line.figure.details] if line.figure else [],
-        "evidence_refs": _refs(outcome),
+        "evidence_refs": _refs(result),
     }
 
 
-def _verdict_json(outcome: GateResult) -> Json:
+def _verdict_json(result: GateResult) -> Json:
+    step = next_step(result)
     return {
-        "release_action": outcome.release_action,
-        "exit_code": outcome.exit_code,
-        "headline": headline(outcome),
-        "whose_move": whose_move(outcome)[0],
-        "undelivered": list(outcome.undelivered),
+        "release_action": result.release_action,
+        "exit_code": result.exit_code,
+        "headline": headline(result),
+        "whose_move": step and step.owner.value,
+        "undelivered": list(result.undelivered),
     }
 
 
-def as_delivered(document: Json, outcome: GateResult, pushed_to: str | None) -> Json:
-    """Bring a gate's or a comparison's document up to date with what its delivery came to."""
+def as_delivered(document: Json, result: GateResult, pushed_to: str | None) -> Json:
+    """Return a gate's or a comparison's JSON, updated with the result of its delivery."""
     if "gate" not in document:
-        return document | _verdict_json(outcome) | {"pushed_to": pushed_to}
-    gate = document["gate"] and document["gate"] | _verdict_json(outcome)
-    return document | {"gate": gate, "undelivered": list(outcome.undelivered)}
+        return document | _verdict_json(result) | {"pushed_to": pushed_to}
+    gate = document["gate"] and document["gate"] | _verdict_json(result)
+    return document | {"gate": gate, "undelivered": list(result.undelivered)}
 
 
-def gate_json(outcome: GateResult, evidence: str | None = None) -> Json:
-    run, verdict, policy = outcome.candidate.run, outcome.verdict, outcome.question.policy
+def gate_json(result: GateResult, evidence: str | None = None) -> Json:
+    run, verdict, policy = result.candidate.run, result.verdict, result.question.policy
     decisions = verdict.decisions if verdict else []
-    spending = RunUsage.of(outcome.candidate)
+    usage = RunUsage.of(result.candidate)
     return {
         "run_id": run.id,
-        "baseline_run_id": outcome.baseline and outcome.baseline.run.id,
+        "baseline_run_id": result.baseline and result.baseline.run.id,
         "status": run.status,
         "completeness": run.completeness,
-        "gate_key": outcome.id,
+        "gate_key": result.id,
         "policy_digest": policy and policy_digest(policy),
-        **_verdict_json(outcome),
-        "reasons": verdict.reasons if verdict else ["partial_run"] if outcome.cut_short else [],
+        **_verdict_json(result),
+        "reasons": verdict.reasons if verdict else ["partial_run"] if result.cut_short else [],
         "signed_off": False,
         "evidence": evidence,
-        "decisions": [decision_json(decision, outcome) for decision in decisions],
+        "decisions": [decision_json(decision, result) for decision in decisions],
         "advice": [
             {"rule_id": d.rule_id, "line": d.advice.line, "more_cases": d.advice.more_cases}
             for d in decisions
             if d.advice
         ],
         "rules_left": verdict.rules_left if verdict else [],
-        "relaxations": outcome.noted(NoteKind.POLICY_RELAXED),
-        "differences": [estimate_json(one, outcome) for one in outcome.assessment.differences],
+        "relaxations": result.noted(NoteKind.POLICY_RELAXED),
+        "differences": [estimate_json(one, result) for one in result.assessment.differences],
         "calls": {
-            "made": spending.calls.made,
-            "reused": spending.calls.reused,
-            "saved": spending.calls_saved,
-            "retries": sum(spending.retries.values()),
+            "made": usage.calls.made,
+            "reused": usage.calls.reused,
+            "saved": usage.calls_saved,
+            "retries": sum(usage.retries.values()),
         },
-        "judgments": {"made": spending.judgments.made, "reused": spending.judgments.reused},
+        "judgments": {"made": usage.judgments.made, "reused": usage.judgments.reused},
     }
 
 
-def inspect_json(outcome: GateResult, *, redecided: bool) -> Json:
-    run = outcome.candidate.run
-    metrics = [estimate_json(metric, outcome) for metric in outcome.assessment.metrics]
+def inspect_json(result: GateResult, *, redecided: bool) -> Json:
+    run = result.candidate.run
+    metrics = [estimate_json(metric, result) for metric in result.assessment.metrics]
     return {
         "run_id": run.id,
         "status": run.status,
         "completeness": run.completeness,
         "stop_reason": run.stop_reason,
         "redecided": redecided,
-        "verdict": gate_json(outcome) if outcome.verdict else None,
+        "verdict": gate_json(result) if result.verdict else None,
         "metrics": [metric for metric in metrics if metric["scope"] == GLOBAL],
         "slices": [metric for metric in metrics if metric["scope"] != GLOBAL],
     }
 
 
-def comparison_json(outcome: GateResult, record: GateRecord) -> Json:
-    gate = gate_json(outcome)
-    metrics = list(dict.fromkeys(one.metric for one in outcome.assessment.differences))
+def comparison_json(result: GateResult, record: GateRecord) -> Json:
+    gate = gate_json(result)
+    metrics = list(dict.fromkeys(one.metric for one in result.assessment.differences))
     spec = {
         "candidate_run_id": record.run_id,
         "baseline_run_id": record.baseline_run_id,
-        "suite_digest": outcome.candidate.run.suite_digest,
+        "suite_digest": result.candidate.run.suite_digest,
         "metrics": metrics,
         "pairing": "scenario",
     }
@@ -174,32 +178,32 @@ def comparison_json(outcome: GateResult, record: GateRecord) -> Json:
         "created_at": record.created_at.isoformat(),
         "spec": spec | {"digest": jsontext.digest(spec)},
         "differences": gate.pop("differences"),
-        "cases": list(_paired_cases(outcome, metrics)),
-        "gate": gate if outcome.verdict else None,
+        "cases": list(_paired_cases(result, metrics)),
+        "gate": gate if result.verdict else None,
         "advice": gate["advice"],
     }
 
 
 def result_id(stored: StoredRun, position: int | None, part: str) -> str | None:
-    """Name one case's execution or judgment within a run."""
+    """Return the id of one case's execution or judgment within a run."""
     return None if position is None else f"{stored.run.id}/{position}/{part}"
 
 
-def _paired_cases(outcome: GateResult, metrics: list[str]) -> Iterator[Json]:
+def _paired_cases(result: GateResult, metrics: list[str]) -> Iterator[Json]:
     from oloproof_gatekeeper.metrics.pairs import case_changes
 
-    assert outcome.baseline and outcome.question.baseline
-    ours, theirs = outcome.candidate.scenario_ids(), outcome.baseline.scenario_ids()
+    assert result.baseline and result.question.baseline
+    ours, theirs = result.candidate.scenario_ids(), result.baseline.scenario_ids()
     for metric in metrics:
-        for change in case_changes(outcome.question.candidate, outcome.question.baseline, metric):
+        for change in case_changes(result.question.candidate, result.question.baseline, metric):
             here, there = change.candidate_position, change.baseline_position
             observed = change.status not in ("missing", "excluded")
             yield {
                 "metric": metric,
                 "scope": GLOBAL,
                 "scenario_id": theirs[there or 0] if here is None else ours[here],
-                "candidate_judgment_id": result_id(outcome.candidate, here, metric),
-                "baseline_judgment_id": result_id(outcome.baseline, there, metric),
+                "candidate_judgment_id": result_id(result.candidate, here, metric),
+                "baseline_judgment_id": result_id(result.baseline, there, metric),
                 "status": "observed" if observed else change.status,
                 "reason": change.reason,
                 "candidate_value": change.candidate_value,

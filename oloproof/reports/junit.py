@@ -1,4 +1,4 @@
-"""The report as JUnit XML: a test per rule. Only a blocking FAIL is a `<failure>`."""
+"""Renders a report as JUnit XML, a test per rule. Only a blocking FAIL is a `<failure>`."""
 
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -29,7 +29,7 @@ def render_junit(report: Report) -> str:
         "completeness": run.completeness,
         "release_action": report.action,
         "exit_code": f"{report.exit_code:d}",
-        "whose_move": report.mover,
+        "whose_move": report.next_step and report.next_step.owner.value,
     }
     for name, value in facts.items():
         if value:
@@ -56,7 +56,7 @@ def _tests(report: Report) -> Iterator[Element]:
         yield _test(rules, rule.rule_id, _tag(rule), rule.state, message, _evidence(rule))
     for rule_id in report.rules_left:
         yield _test(
-            rules, rule_id, "skipped", "", "Not decided by this command; `gate` decides it."
+            rules, rule_id, "skipped", "", "Not decided by this command. Run: oloproof gate"
         )
     if report.undelivered:
         yield _test(gate, "delivery", "error", "UNDELIVERED", "; ".join(report.undelivered))
@@ -69,7 +69,7 @@ def _tests(report: Report) -> Iterator[Element]:
 
 
 def _tag(rule: RuleLine) -> str | None:
-    """A rule that neither passed nor blocks is not green, and must not turn the build red."""
+    """Return a rule's result tag, or None for a pass. A rule that only warns is skipped."""
     if rule.action == ReleaseAction.BLOCK:
         return "failure" if rule.state == DecisionState.FAIL else "error"
     return None if rule.state == DecisionState.PASS else "skipped"
@@ -94,17 +94,17 @@ def _evidence(rule: RuleLine) -> Iterator[str]:
         yield f"Cases: {'; '.join([figure.counts, *figure.details])}"
     yield f"Reasons: {', '.join(rule.reasons)}"
     if rule.advice:
-        yield f"To decide it: {rule.advice}"
+        yield f"To get a decision: {rule.advice}"
 
 
 def _overview(report: Report) -> Iterator[str]:
     yield f"{report.action or 'NO GATE'} (exit {report.exit_code:d}). {report.headline}"
-    if report.mover:
-        yield f"Whose move: {report.mover}. {report.move}"
-    yield from (f"Relaxed: {relaxation}" for relaxation in report.relaxations)
+    if step := report.next_step:
+        yield f"{step.label} {step.text}"
+    yield from (f"Policy relaxed: {relaxation}" for relaxation in report.relaxations)
     for group in report.errors:
         message = f": {group.example_message}" if group.example_message else ""
-        where = f"in the {group.source}, such as {group.example_id}"
+        where = f"in the {group.source}, for example {group.example_id}"
         yield f"Error: {group.count:,} x {group.cause} {where}{message}"
     for change in report.changes:
         yield from (f"Regressed: {c.scenario_id} on {c.metric}" for c in change.regressed)

@@ -1,4 +1,4 @@
-"""How long the answered calls took. This describes the run and decides nothing."""
+"""The latency distribution of the answered calls. It is descriptive: no rule reads it."""
 
 import math
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Distribution:
     role: str
     n_calls: int
     n_reused: int
-    """Calls whose time was measured by an earlier run."""
+    """The number of calls whose latency was measured by an earlier run."""
     quantiles: dict[str, str]
     bins: list[int]
 
@@ -34,8 +34,8 @@ def duration(milliseconds: float) -> str:
     return f"{value:.3g} {unit}" if value < 100 else f"{value:,.0f} {unit}"
 
 
-def latency(outcome: GateResult) -> Latency | None:
-    runs = {"candidate": outcome.candidate, "baseline": outcome.baseline}
+def latency(result: GateResult) -> Latency | None:
+    runs = {"candidate": result.candidate, "baseline": result.baseline}
     ends = {role: found for role, run in runs.items() if run and (found := latency_range(run))}
     if not ends:
         return None

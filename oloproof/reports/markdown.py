@@ -1,4 +1,4 @@
-"""The report as GitHub Markdown, for a pull-request comment or a step summary."""
+"""Renders a report as GitHub Markdown, for a pull-request comment or a step summary."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from oloproof_runner.records import Run
 
 # GitHub drops a step summary of over 1 MiB, and a character takes up to four bytes.
 SUMMARY_LIMIT = 250_000
-_SIGNS = {
+_ICONS = {
     "pass": "✅",
     "fail": "❌",
     "undecided": "⏳",
@@ -24,8 +24,10 @@ _SIGNS = {
     "INSUFFICIENT_EVIDENCE": "⏳",
     "MANUAL_REVIEW": "👤",
 }
-_RULES = "| Decision | Release | Rule | Estimate and interval | Cases |\n|---|---|---|---|---|\n"
-_FIGURES = "| Metric | Estimate | Interval | Cases |\n|---|---|---|---|\n"
+_RULE_HEADER = (
+    "| Decision | Release | Rule | Estimate and interval | Cases |\n|---|---|---|---|---|\n"
+)
+_FIGURE_HEADER = "| Metric | Estimate | Interval | Cases |\n|---|---|---|---|\n"
 _MOST_UNFOLDED = 8
 _PLOT_WIDTH = 21
 
@@ -33,11 +35,11 @@ _PLOT_WIDTH = 21
 @dataclass(frozen=True)
 class _Section:
     noun: str
-    """What one item is, for saying how many were left out."""
+    """The name of one item, for the line that says how many were left out."""
     items: list[str]
     opening: str = ""
     folded_as: str | None = None
-    """Our own words only: they go into HTML as they are."""
+    """The title of the collapsed section. It is not escaped, so it must hold no user text."""
 
     def text(self, most: int) -> str:
         if not (items := self.items[:most]):
@@ -49,11 +51,11 @@ class _Section:
 
 
 def render_markdown(report: Report, *, limit: int | None = None) -> str:
-    """Within `limit` characters it keeps the verdict, and says what was left out."""
+    """Render a report. To fit `limit` characters, it shortens the lists and keeps the verdict."""
     verdict, sections = list(_verdict(report)), list(_sections(report))
 
     def text(most: int) -> str:
-        """Keep the first `most` items of every section, so that no long one starves the rest."""
+        """Keep the first `most` items of every section, so that none crowds out the others."""
         blocks = [*verdict, _left_out(sections, most), *(one.text(most) for one in sections)]
         return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -70,14 +72,14 @@ def _left_out(sections: list[_Section], most: int) -> str:
     cut = [plural(len(s.items) - most, s.noun) for s in sections if len(s.items) > most]
     if not cut:
         return ""
-    return f"_Left out to fit: {', '.join(cut)}. `oloproof report` writes the whole report._"
+    return f"_Left out to fit: {', '.join(cut)}. For the full report, run `oloproof report`._"
 
 
 def _verdict(report: Report) -> Iterator[str]:
     banner = report.banner
-    yield f"## {_SIGNS[banner.tone]} {banner.title}"
-    if report.mover:
-        yield f"**Whose move: {report.mover}.** {prose(report.move or '')}"
+    yield f"## {_ICONS[banner.tone]} {banner.title}"
+    if step := report.next_step:
+        yield f"**{step.label}** {prose(step.text)}"
     yield f"**{report.action or 'NO GATE'}** (exit {report.exit_code:d}). {banner.detail}"
 
 
@@ -88,7 +90,7 @@ def _sections(report: Report) -> Iterator[_Section]:
     yield from _rule_sections(report.rules)
     errors = "**Errors** (these are not failures)\n\n"
     yield _Section("error group", [_error(group) for group in report.errors], errors)
-    moved = [
+    changed = [
         "\n".join(
             [
                 f"- {code(change.metric)}: {plural(change.n_regressed, 'case')} regressed, "
@@ -99,43 +101,43 @@ def _sections(report: Report) -> Iterator[_Section]:
         )
         for change in report.changes
     ]
-    yield _Section("changed metric", moved, "**Against the baseline**\n\n")
+    yield _Section("changed metric", changed, "**Against the baseline**\n\n")
     yield _Section("note", _bullets(report.notes), "**Notes**\n\n")
-    if report.failures_matter:
+    if report.shows_failures:
         failed = [_case(case, "", named=True) for case in report.failures]
         title = f"{plural(report.n_failed, 'case')} failed"
-        first = f", the first {len(failed)} here" if report.n_failed > len(failed) else ""
+        first = f", showing the first {len(failed)}" if report.n_failed > len(failed) else ""
         yield _Section("failed case", failed, folded_as=title + first)
     metrics = [_figure_row(figure) for figure in report.other_metrics]
-    yield _Section("metric", metrics, _FIGURES, "Metrics" if report.rules else None)
+    yield _Section("metric", metrics, _FIGURE_HEADER, "Metrics" if report.rules else None)
     differences = [_figure_row(figure) for figure in report.differences if not figure.slice]
     title = "Candidate minus baseline"
     if report.rules:
-        yield _Section("difference", differences, _FIGURES, title)
+        yield _Section("difference", differences, _FIGURE_HEADER, title)
     else:
-        yield _Section("difference", differences, f"**{title}**\n\n{_FIGURES}")
+        yield _Section("difference", differences, f"**{title}**\n\n{_FIGURE_HEADER}")
     runs = [
         _run("Run", report.run),
         *([_run("Baseline", report.baseline)] if report.baseline else []),
     ]
-    footer = "<br>".join([*runs, *map(prose, report.spending)])
+    footer = "<br>".join([*runs, *map(prose, report.usage)])
     yield _Section("footer", [f"<sub>{footer}</sub>"])
 
 
 def _rule_sections(rules: list[RuleLine]) -> Iterator[_Section]:
-    """With many rules, the first screen goes to those that did not pass."""
+    """Yield the rules and their advice. If there are many, the passed ones are collapsed."""
     many = len(rules) > _MOST_UNFOLDED
     passed = [rule for rule in rules if many and rule.state == "PASS"]
     others = [rule for rule in rules if not many or rule.state != "PASS"]
-    yield _Section("rule", [_rule_row(rule) for rule in others], _RULES)
+    yield _Section("rule", [_rule_row(rule) for rule in others], _RULE_HEADER)
     advised: dict[str, list[str]] = {}
     for rule in rules:
         if rule.advice:
             advised.setdefault(rule.advice, []).append(rule.rule_id)
     advice = [f"- {_names(ids)}: {prose(line)}" for line, ids in advised.items()]
-    yield _Section("next step", advice, "**What would decide it**\n\n")
+    yield _Section("advice line", advice, "**To get a decision**\n\n")
     title = f"{plural(len(passed), 'rule')} passed"
-    yield _Section("passed rule", [_rule_row(rule) for rule in passed], _RULES, title)
+    yield _Section("passed rule", [_rule_row(rule) for rule in passed], _RULE_HEADER, title)
 
 
 def _names(ids: list[str], most: int = 5) -> str:
@@ -166,7 +168,7 @@ def _rule_row(rule: RuleLine) -> str:
     if rule.plot:
         evidence += f"<br>{code(rule.plot.text(_PLOT_WIDTH), in_table=True)}"
     return _row(
-        f"{_SIGNS[rule.state]} **{rule.state}**<br><sub>{', '.join(rule.reasons)}</sub>",
+        f"{_ICONS[rule.state]} **{rule.state}**<br><sub>{', '.join(rule.reasons)}</sub>",
         rule.action,
         f"{code(rule.rule_id, in_table=True)}<br>{prose(rule.requirement, in_table=True)}",
         evidence,
@@ -183,7 +185,7 @@ def _error(group: ErrorGroup) -> str:
     message = f": {code(group.example_message)}" if group.example_message else ""
     return (
         f"- {group.count:,} × {code(group.cause)} in the {prose(group.source)}, "
-        f"such as {code(group.example_id)}{message}"
+        f"for example {code(group.example_id)}{message}"
     )
 
 

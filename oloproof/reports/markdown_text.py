@@ -1,7 +1,7 @@
-"""Users' text as inert GitHub Markdown.
+"""Escapes user text for GitHub Markdown.
 
 Escaping punctuation is not enough: GitHub finds mentions, addresses, issue numbers and emoji
-after it has parsed the text. It leaves code alone, so all but plain words goes into code spans.
+after it has parsed the text. It leaves code alone, so all but plain words go into code spans.
 """
 
 import re
@@ -11,9 +11,11 @@ from oloproof.screen import visible
 
 _LONGEST_NAME = 400
 _LONGEST_SENTENCE = 1000
-# Where a zero-width space goes: within a mention, the ends of an HTML comment, a workflow
-# command or a run of backticks. These also act on a program that reads the raw text.
-_SEAMS = re.compile(r"(?<=@)|(?<=<)(?=!--)|(?<=--)(?=>)|(?<=##)(?=\w*\[)|(?<=:)(?=:)|(?<=`)(?=`)")
+# A zero-width space goes inside a mention, each end of an HTML comment, a workflow command and a
+# run of backticks. Code spans alone would not stop a program that reads the raw text.
+_BREAK_POINTS = re.compile(
+    r"(?<=@)|(?<=<)(?=!--)|(?<=--)(?=>)|(?<=##)(?=\w*\[)|(?<=:)(?=:)|(?<=`)(?=`)"
+)
 _WORDS = re.compile(r"\(?`[^`]+`[.,:;)]*(?!\S)|\S+")
 _PARTS = re.compile(r"(\(?)(.+?)([.,;)]{0,2}[.,:;)]?)")
 _PLAIN = re.compile(
@@ -23,8 +25,8 @@ _PLAIN = re.compile(
 
 
 def code(text: str, *, in_table: bool = False) -> str:
-    """Return one code span, on one line."""
-    text = _SEAMS.sub("\u200b", visible(truncate(text, _LONGEST_NAME)))
+    """Return the text as one code span, on one line."""
+    text = _BREAK_POINTS.sub("\u200b", visible(truncate(text, _LONGEST_NAME)))
     if in_table:
         text = text.replace("|", "\\|")
     if not text.strip():
@@ -33,9 +35,9 @@ def code(text: str, *, in_table: bool = False) -> str:
 
 
 def prose(text: str, *, in_table: bool = False) -> str:
-    """Return a sentence that may quote a user. What it has between backticks stays code."""
+    """Escape a sentence that may quote user text. Text between backticks stays code."""
 
-    def spell(word: str) -> str:
+    def escape(word: str) -> str:
         parts = _PARTS.fullmatch(word)
         assert parts
         before, core, after = parts.groups()
@@ -45,6 +47,6 @@ def prose(text: str, *, in_table: bool = False) -> str:
             core = code(core, in_table=in_table)
         return before + core + after
 
-    line = " ".join(map(spell, _WORDS.findall(visible(truncate(text, _LONGEST_SENTENCE)))))
+    line = " ".join(map(escape, _WORDS.findall(visible(truncate(text, _LONGEST_SENTENCE)))))
     # A number at the start of a line would open a list.
     return re.sub(r"^([0-9]+)([.)])(?= |$)", r"\1\\\2", line)

@@ -1,22 +1,49 @@
-"""One report, ready for any format. It holds only the content that its builder allowed.
+"""The report model that every format renders. It holds only the content that was allowed.
 
-Every text in it may be a user's, so each format escapes all of them.
+Any string in it may come from a user, so each format escapes all of them.
 """
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Literal
 
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, ReleaseAction
 from oloproof_runner.records import Run
 
-Mover = Literal["the change", "the suite", "the infrastructure", "a reviewer"]
 Tone = Literal["pass", "fail", "undecided", "review", "error", "caution", "neutral"]
+
+
+class Owner(StrEnum):
+    """Who takes the next step. The values are those of `whose_move` in JSON and JUnit."""
+
+    CHANGE = "the change"
+    SUITE = "the suite"
+    INFRASTRUCTURE = "the infrastructure"
+    REVIEWER = "a reviewer"
+
+
+_OWNER_NAMES = {
+    Owner.CHANGE: "change author",
+    Owner.SUITE: "suite owner",
+    Owner.INFRASTRUCTURE: "infrastructure owner",
+    Owner.REVIEWER: "reviewer",
+}
+
+
+@dataclass(frozen=True)
+class NextStep:
+    owner: Owner
+    text: str
+
+    @property
+    def label(self) -> str:
+        return f"Next step ({_OWNER_NAMES[self.owner]}):"
 
 
 @dataclass(frozen=True)
 class Plot:
-    """An interval against its thresholds, each as a share of the axis from 0 to 1."""
+    """An interval and its thresholds, each as a position on an axis from 0 to 1."""
 
     lower: float | None
     upper: float | None
@@ -24,7 +51,7 @@ class Plot:
     estimate: float | None
     thresholds: tuple[float, ...]
     labels: tuple[str, ...] = ()
-    """The thresholds in words."""
+    """The thresholds, formatted."""
 
     def text(self, width: int = 25) -> str:
         def cell(share: float) -> int:
@@ -46,7 +73,7 @@ class Plot:
 
 @dataclass(frozen=True)
 class Figure:
-    """A metric or a difference, in words."""
+    """A metric or a difference, formatted for display."""
 
     metric: str
     scope: str
@@ -55,7 +82,7 @@ class Figure:
     counts: str
     details: list[str]
     plot: Plot | None = None
-    """On one axis with the metric's other scopes."""
+    """It shares its axis with the metric's other scopes."""
 
     @property
     def slice(self) -> str | None:
@@ -98,7 +125,7 @@ class CaseLine:
 
     @property
     def texts(self) -> list[tuple[str, str]]:
-        """The content that it holds, each part with its name."""
+        """Return the name and text of each piece of content that was not withheld."""
         own = "output" if self.baseline_output is None else "candidate"
         named = {"expected": self.expected, "baseline": self.baseline_output, own: self.output}
         return [(name, text) for name, text in named.items() if text is not None]
@@ -106,7 +133,7 @@ class CaseLine:
 
 @dataclass(frozen=True)
 class Changes:
-    """How the cases moved on one metric."""
+    """How the cases changed against the baseline on one metric."""
 
     metric: str
     n_improved: int
@@ -117,6 +144,8 @@ class Changes:
 
 @dataclass(frozen=True)
 class Grid:
+    """A table of formatted cells."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -124,7 +153,7 @@ class Grid:
 
 @dataclass(frozen=True)
 class Banner:
-    """What a reviewer reads first."""
+    """The heading of a Markdown or HTML report."""
 
     tone: Tone
     title: str
@@ -141,8 +170,7 @@ class Report:
     """None when there was no policy."""
     headline: str
     banner: Banner
-    mover: Mover | None
-    move: str | None
+    next_step: NextStep | None
     rules: list[RuleLine]
     """Blocking ones first."""
     errors: list[ErrorGroup]
@@ -153,13 +181,13 @@ class Report:
     metrics: list[Figure]
     differences: list[Figure]
     grids: list[Grid]
-    spending: list[str]
-    """Calls made, reused and saved, and what they used."""
+    usage: list[str]
+    """A line for each run: calls made, reused and saved, with their tokens and cost."""
     notes: list[str] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)
-    """Those of the notes that say what has changed since the run."""
+    """The notes that say what has changed since the run."""
     relaxations: list[str] = field(default_factory=list)
-    """The ways in which the policy asks less than the base policy."""
+    """The ways in which the policy is less strict than the base policy."""
     rules_left: list[str] = field(default_factory=list)
     """Ids of the rules that another command decides."""
     undelivered: list[str] = field(default_factory=list)
@@ -168,14 +196,14 @@ class Report:
 
     @property
     def other_metrics(self) -> list[Figure]:
-        """The metrics of the whole run that no rule's line already gives."""
+        """The metrics of the whole run that are not already shown with a rule."""
         shown = [rule.figure for rule in self.rules if rule.figure and not rule.compares]
-        ruled = {figure.metric for figure in shown}
-        return [one for one in self.metrics if not one.slice and one.metric not in ruled]
+        with_a_rule = {figure.metric for figure in shown}
+        return [one for one in self.metrics if not one.slice and one.metric not in with_a_rule]
 
     @property
-    def failures_matter(self) -> bool:
-        """Beside regressions, or when every rule passed, a list of failed cases is noise."""
+    def shows_failures(self) -> bool:
+        """Whether to list failed cases. They are noise beside regressions, or if all rules pass."""
         regressed = any(change.regressed for change in self.changes)
         passed = bool(self.rules) and all(rule.state == DecisionState.PASS for rule in self.rules)
         return bool(self.failures) and not regressed and not passed

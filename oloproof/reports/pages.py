@@ -1,7 +1,8 @@
-"""The Jinja environment, macros and stylesheet that every page of ours shares.
+"""The Jinja environment, macros and stylesheet that the report and the workspace share.
 
 A page imports `oloproof/macros.html` and `oloproof/cases.html`, and loads `style.css` and
-`cases.js`. None of them has a style attribute or an inline handler, so a strict policy holds.
+`cases.js`. None of them has a style attribute or an inline handler, so they work under a strict
+content security policy.
 """
 
 import re
@@ -34,7 +35,7 @@ def environment(*loaders: BaseLoader) -> Environment:
         loader=ChoiceLoader([*loaders, ours]),
         autoescape=True,
         undefined=StrictUndefined,
-        finalize=_shown,
+        finalize=_escape_controls,
         trim_blocks=True,
         lstrip_blocks=True,
     )
@@ -47,13 +48,13 @@ def environment(*loaders: BaseLoader) -> Environment:
     return pages
 
 
-def _shown(value: Any) -> Any:
+def _escape_controls(value: Any) -> Any:
     is_text = isinstance(value, str) and not isinstance(value, Markup)
     return visible(value, keep="\n\t") if is_text else value
 
 
 def _sentence(text: str) -> Markup:
-    """Set what a sentence has between backticks as code."""
+    """Escape a sentence, and render the text between backticks as code."""
     parts = re.split("`([^`]+)`", visible(text))
     forms = Markup("{}"), Markup("<code>{}</code>")
     return Markup().join(forms[index % 2].format(part) for index, part in enumerate(parts))

@@ -18,20 +18,20 @@ _REFRESH_S = 0.1
 
 
 @dataclass(slots=True)
-class _Rate:
+class _RunningRate:
     passed: int = 0
     observed: int = 0
     missing: int = 0
     excluded: int = 0
 
     def wilson(self) -> tuple[float | None, float | None, float | None]:
-        """For watching only. No rule reads it."""
+        """Return the rate and its Wilson interval, for display only: no rule reads them."""
         if not self.observed:
             return None, None, None
         rate, spread = self.passed / self.observed, _Z**2 / self.observed
         centre = (rate + spread / 2) / (1 + spread)
-        reach = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
-        return rate, max(0.0, centre - reach), min(1.0, centre + reach)
+        half_width = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
+        return rate, max(0.0, centre - half_width), min(1.0, centre + half_width)
 
 
 class ProgressCounter(Listener):
@@ -41,7 +41,9 @@ class ProgressCounter(Listener):
 
     def started(self, run: Run) -> None:
         self.run, self.total, self.done, self.errors = run, run.n_cases * run.replicates, 0, 0
-        self.rates = {spec.id: _Rate() for spec in run.metrics if spec.kind == MetricKind.RATE}
+        self.rates = {
+            spec.id: _RunningRate() for spec in run.metrics if spec.kind == MetricKind.RATE
+        }
         self._next_show = time.monotonic() + self.every_s
 
     def judged(self, execution: Execution, judgments: list[Judgment]) -> None:

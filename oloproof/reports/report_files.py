@@ -12,12 +12,12 @@ from oloproof_runner.privacy.file_modes import make_private_folder, write_privat
 @dataclass(frozen=True)
 class ReportFiles:
     digests: Path
-    """A folder of the store, with the digest of the last report at each path."""
+    """A folder in the store that has the digest of the last report written to each path."""
 
     def write(self, path: Path, content: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_private(path, content)
-        # Stored runs can be reported on from a store that cannot be written.
+        # A report must still work when the store is read-only.
         with suppress(OSError):
             make_private_folder(self.digests.parent)
             make_private_folder(self.digests)
@@ -35,7 +35,7 @@ class ReportFiles:
 
 
 def discard(path: Path) -> None:
-    """Emptied first, since a link stays and a mounted file cannot be removed."""
+    """Empty a file, then remove it. A link is kept, and a mounted file can only be emptied."""
     os.truncate(path, 0)
     if not path.is_symlink():
         path.unlink()

@@ -1,4 +1,4 @@
-"""The report on a terminal or in a CI log."""
+"""Prints a report on a terminal or in a CI log."""
 
 from oloproof.reports.figures import plural
 from oloproof.reports.model import CaseLine, Figure, Report, RuleLine
@@ -24,8 +24,8 @@ def print_report(report: Report, screen: Screen) -> None:
     screen.line(
         (action, _STYLES.get(action, "bold")), f" (exit {report.exit_code:d})  ", report.headline
     )
-    if report.mover:
-        screen.line("Whose move: ", (f"{report.mover}. ", "bold"), report.move or "")
+    if step := report.next_step:
+        screen.line((step.label, "bold"), f" {step.text}")
     for note in report.stale:
         screen.line((note, "bold yellow"))
     for problem in report.undelivered:
@@ -35,18 +35,18 @@ def print_report(report: Report, screen: Screen) -> None:
         for relaxation in report.relaxations:
             screen.line(relaxation, indent=2)
     many = len(report.rules) > _MOST_IN_FULL
-    in_brief = [rule for rule in report.rules if many and rule.state == "PASS"]
-    for rule in report.rules[: len(report.rules) - len(in_brief)]:
+    one_line = [rule for rule in report.rules if many and rule.state == "PASS"]
+    for rule in report.rules[: len(report.rules) - len(one_line)]:
         print_rule(rule, screen)
-    if in_brief:
+    if one_line:
         screen.line()
-        screen.table([""] * 6, map(_row, in_brief), indent=0)
+        screen.table([""] * 6, map(_row, one_line), indent=0)
     if report.errors:
         screen.heading("Errors (these are not failures)")
         for group in report.errors:
             screen.line(f"{group.count:,} x {group.cause} in the {group.source}", indent=2)
             message = f": {group.example_message}" if group.example_message else ""
-            screen.line((f"such as {group.example_id}{message}", "dim"), indent=4)
+            screen.line((f"for example {group.example_id}{message}", "dim"), indent=4)
     _print_cases(report, screen)
     _print_figures("Metrics", report.other_metrics, screen)
     _print_figures("Candidate minus baseline", report.differences, screen)
@@ -63,13 +63,13 @@ def _print_footer(report: Report, screen: Screen) -> None:
     for note in report.notes:
         if note not in report.stale:
             screen.line(("Note: ", "yellow"), note)
-    names_cases = report.errors or report.changes or report.failures_matter
+    names_cases = report.errors or report.changes or report.shows_failures
     if report.withholds_content and (names_cases or report.run.completeness == "PARTIAL"):
         screen.line(
             ("Only content that `egress:` lists is shown here. To see it all: ", "dim"),
             f"oloproof inspect {report.run.id}",
         )
-    for line in report.spending:
+    for line in report.usage:
         screen.line((line, "dim"))
     screen.line((_run_line("Run", report.run), "dim"))
     if report.baseline:
@@ -104,7 +104,7 @@ def print_rule(rule: RuleLine, screen: Screen) -> None:
     else:
         screen.line(reasons, indent=4)
     if rule.advice:
-        screen.line(("To decide it: ", "bold"), rule.advice, indent=4)
+        screen.line(("To get a decision: ", "bold"), rule.advice, indent=4)
 
 
 def _print_cases(report: Report, screen: Screen) -> None:
@@ -115,9 +115,10 @@ def _print_cases(report: Report, screen: Screen) -> None:
         )
         for case in change.regressed:
             _print_case(case, screen)
-    if report.failures_matter:
+    if report.shows_failures:
         screen.heading(
-            f"{plural(report.n_failed, 'case')} failed (`inspect {report.run.id[-8:]} --failures`)"
+            f"{plural(report.n_failed, 'case')} failed. To list them: "
+            f"oloproof inspect {report.run.id[-8:]} --failures"
         )
         for case in report.failures[:3]:
             _print_case(case, screen)
@@ -145,4 +146,7 @@ def _print_figures(title: str, figures: list[Figure], screen: Screen) -> None:
     ]
     screen.table([""] * 4, rows)
     if len(figures) > len(rows):
-        screen.line(f"and {len(figures) - len(rows):,} more, in `report --html`", indent=2)
+        screen.line(
+            f"and {len(figures) - len(rows):,} more. To see them: oloproof report --html FILE",
+            indent=2,
+        )

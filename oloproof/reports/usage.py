@@ -1,4 +1,4 @@
-"""What a run called, reused and used, and what more calls would take."""
+"""A run's usage (calls, tokens and cost), and cost estimates for further calls."""
 
 from dataclasses import dataclass, field
 
@@ -19,24 +19,24 @@ class RunUsage:
     calls: UsageTotals
     judgments: UsageTotals
     calls_saved: int
-    """By early stopping."""
+    """Calls that early stopping made unnecessary."""
     retrievals_reused: int = 0
-    """By calls that were made anew, and only generated."""
+    """New calls that reused a retrieval and only ran the generation step."""
     retries: dict[str, int] = field(default_factory=dict)
-    """How many attempts this run repeated, by cause, the commonest first."""
+    """The number of retries by cause, the most common first."""
     redrawn_after: str | None = None
 
     @classmethod
     def of(cls, stored: StoredRun) -> "RunUsage":
         calls, judgments = usage_totals(stored)
         run, stopping = stored.run, stored.run.stopping
-        spared = run.n_cases - stopping.planned[stopping.look] if stopping else 0
+        n_skipped = run.n_cases - stopping.planned[stopping.look] if stopping else 0
         retrievals = count_reused_retrievals(stored) if run.system.retriever else 0
-        saved = spared * run.replicates
+        saved = n_skipped * run.replicates
         return cls(calls, judgments, saved, retrievals, count_retries(stored), run.redrawn_after)
 
     def line(self) -> str:
-        parts = [_tally(self.calls, "call"), _tally(self.judgments, "judgment")]
+        parts = [_totals_text(self.calls, "call"), _totals_text(self.judgments, "judgment")]
         if total := sum(self.retries.values()):
             causes = ", ".join(f"{count:,} {cause}" for cause, count in self.retries.items())
             parts.insert(1, f"{total:,} {'retry' if total == 1 else 'retries'} ({causes})")
@@ -52,11 +52,11 @@ class RunUsage:
         return "; ".join(parts)
 
 
-def _tally(tally: UsageTotals, noun: str) -> str:
-    used = [plural(tally.tokens, "token")] if tally.tokens else []
-    used += [_dollars(tally.usd)] if tally.usd else []
+def _totals_text(totals: UsageTotals, noun: str) -> str:
+    used = [plural(totals.tokens, "token")] if totals.tokens else []
+    used += [_dollars(totals.usd)] if totals.usd else []
     usage = f" ({', '.join(used)})" if used else ""
-    return f"{plural(tally.made, noun)} made{usage}, {tally.reused:,} reused"
+    return f"{plural(totals.made, noun)} made{usage}, {totals.reused:,} reused"
 
 
 class CostEstimate(Model):
@@ -74,7 +74,7 @@ class CostEstimate(Model):
 
 @dataclass(frozen=True)
 class UnitCost:
-    """What one call of a run took on average, with its judgments."""
+    """The average time, tokens and cost of one call of a run, including its judgments."""
 
     run_id: str
     seconds: float

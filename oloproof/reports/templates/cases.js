@@ -1,8 +1,8 @@
 "use strict";
-// Narrows each case table to the cases of one kind that hold every word searched for.
+// Filters each case table to the cases of the chosen kind that contain every search word.
 for (const table of document.querySelectorAll(".cases")) {
   const filters = table.querySelector(".filters");
-  const [search, kind, tally] = filters.children;
+  const [search, kind, counter] = filters.children;
   const cases = [...table.querySelectorAll(".case")].map((row) => ({
     row,
     kinds: row.dataset.kinds.split(" "),
@@ -10,7 +10,7 @@ for (const table of document.querySelectorAll(".cases")) {
       .map((part) => part.textContent.toLowerCase())
       .join("\n"),
   }));
-  const narrow = () => {
+  const applyFilters = () => {
     const words = search.value.toLowerCase().split(/\s+/);
     let shown = 0;
     for (const { row, kinds, text } of cases) {
@@ -18,9 +18,9 @@ for (const table of document.querySelectorAll(".cases")) {
       row.hidden = !(ofKind && words.every((word) => text.includes(word)));
       if (!row.hidden) shown += 1;
     }
-    tally.textContent = `${shown.toLocaleString("en")} of ${cases.length.toLocaleString("en")} shown`;
+    counter.textContent = `${shown.toLocaleString("en")} of ${cases.length.toLocaleString("en")} shown`;
   };
-  filters.addEventListener("input", narrow);
+  filters.addEventListener("input", applyFilters);
   filters.hidden = false;
-  narrow();
+  applyFilters();
 }

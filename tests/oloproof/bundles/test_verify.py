@@ -148,7 +148,7 @@ def test_a_slice_of_the_baselines_calls_needs_its_content(workdir, egress):
 
     decision = workdir.cli("inspect", "--json").json["verdict"]["decisions"][1]
     is_whole = "raw_outputs" in egress
-    assert ("The baseline came redacted" in done.out) is not is_whole
+    assert ("The baseline is redacted" in done.out) is not is_whole
     assert (decision["cases"]["observed"] > 0) is is_whole
     assert decision["state"] != "PASS"
 

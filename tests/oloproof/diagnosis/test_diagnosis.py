@@ -114,7 +114,7 @@ def test_what_the_evidence_does_not_settle_is_unresolved(workdir, monkeypatch):
     assert found["selection"]["excluded"] == [{"reason": "no_gold_context", "count": 1}]
     assert (found["counts"]["UNRESOLVED"], found["recommendations"]) == (6, [])
     assert (found["recovered"], found["control_passed"], found["missing"]) == (3, 1, 2)
-    assert "Missing, with no verdict in some repeat: 2" in workdir.cli("inspect", found["id"]).out
+    assert "Missing a verdict in a rerun: 2" in workdir.cli("inspect", found["id"]).out
 
 
 def test_child_runs_are_no_evidence_and_are_never_reused(ran):
@@ -165,7 +165,7 @@ def test_wrong_requests_are_refused(workdir):
     app = APP + "\ndef inventing(case, passages):\n    return [Passage(doc_id='d9')]\n"
     staged(workdir, SUITE[4:6], app=app, evaluators=[RIGHT, {"type": "hit_rate"}]).cli("run")
     for arguments, message in (
-        (["gold"], "no intervention 'gold'"),
+        (["gold"], "unknown intervention 'gold'"),
         (["top-k"], "give --top-k and --intervention top-k together"),
         (["gold-context", "--top-k", 2], "give --top-k and"),
         (["top-k", "--top-k", 0], "1 or more"),

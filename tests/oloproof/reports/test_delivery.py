@@ -107,7 +107,7 @@ def test_a_comparison_remembers_that_its_policy_was_relaxed(workdir, comparison)
     policies = ["--policy", "lax.yaml", "--base-policy", "release.yaml"]
     done = workdir.cli("compare", "latest", "latest~1", *policies, "--json")
     workdir.cli("report", done.json["id"], "--summary-file", "report.md")
-    assert "Nothing blocks, but the policy was relaxed" in read(workdir, "report.md")
+    assert "Not blocked, but the policy was relaxed" in read(workdir, "report.md")
 
 
 def test_a_command_without_a_verdict_leaves_no_earlier_report(gated):

@@ -72,10 +72,10 @@ def test_a_name_reads_as_it_was_written(report, text):
     assert Page.of_markdown(render_markdown(replace(report, rules=[rule]))).code[0] == text
 
 
-def test_the_first_lines_say_whether_to_merge_and_whose_move_it_is(report):
+def test_the_first_lines_say_whether_to_merge_and_who_takes_the_next_step(report):
     first, second, third = render_markdown(report).split("\n\n")[:3]
     assert first == "## ❌ Do not merge: a rule failed"
-    assert second.startswith("**Whose move: the change.**")
+    assert second.startswith("**Next step (change author):** Fix the system")
     assert third == "**BLOCK** (exit 1). 2 rules: 1 FAIL, 1 INSUFFICIENT_EVIDENCE."
 
 
@@ -85,7 +85,7 @@ def test_it_gives_counts_next_steps_errors_and_regressions(report):
         "100 total, 100 eligible, 96 observed, 4 missing",
         "**79.2%** [66.4%, 87.3%]",
         "- `floor`: Get results for the 4 cases",
-        "- 4 × `exception` in the system, such as `c24`",
+        "- 4 × `exception` in the system, for example `c24`",
         "- `right`: 20 cases regressed, 1 improved\n  - `c0`",
         "  - and 15 more",
     ):

@@ -61,7 +61,7 @@ def test_a_diagnosis_names_factors_and_never_causes(outcome):
     section = render_html(outcome).split('id="diagnoses"')[1].split("</section>")[0]
     assert "Factor: retrieval coverage</strong>, in 2 of 20 cases" in section
     assert "cause" not in section
-    assert "To try: depth: 20" in section
+    assert "Try: depth: 20" in section
 
 
 def test_telling_cases_come_first_and_a_cap_is_stated(outcome, monkeypatch):

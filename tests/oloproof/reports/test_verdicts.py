@@ -8,7 +8,7 @@ from support.reports import CANARIES, FILES, GATE, Page, compared, read
 from support.workdir import ECHO_APP, FLOOR, NO_WORSE, RIGHT, rows
 
 DOWN = "def answer(case):\n    raise OSError('down')\n"
-CHANGE, SUITE, INFRASTRUCTURE = "the change", "the suite", "the infrastructure"
+CHANGE, SUITE, INFRASTRUCTURE = "change author", "suite owner", "infrastructure owner"
 
 
 def junit(workdir):
@@ -25,18 +25,18 @@ def junit(workdir):
     return results
 
 
-def assert_told(workdir, done, code, title, mover):
+def assert_reported(workdir, done, code, title, owner):
     assert done.code == code, done.err
     markdown, html = read(workdir, "report.md"), read(workdir, "report.html")
     assert markdown.splitlines()[0].endswith(f" {title}")
     assert f"<h1>{title}</h1>" in html
     for text in (done.out, markdown, html, read(workdir, "report.xml")):
         assert f"(exit {code})" in text
-        assert (f"Whose move: {mover}." in text) if mover else "Whose move" not in text
+        assert (f"Next step ({owner}):" in text) if owner else "Next step" not in text
 
 
 @pytest.mark.parametrize(
-    ("cases", "app", "rule", "code", "title", "mover", "result"),
+    ("cases", "app", "rule", "code", "title", "owner", "result"),
     [
         (rows(40), ECHO_APP, FLOOR, 0, "OK to merge: every rule passed", None, "green"),
         (rows(40, 30), ECHO_APP, FLOOR, 1, "Do not merge: a rule failed", CHANGE, "failure"),
@@ -45,35 +45,35 @@ def assert_told(workdir, done, code, title, mover):
         (rows(9), ECHO_APP, NO_WORSE, 3, "Do not merge yet: not enough evidence", SUITE, "error"),
         (
             *(rows(40), ECHO_APP, FLOOR | {"requires_manual_review": True}),
-            *(4, "Do not merge yet: a person must decide", "a reviewer", "error"),
+            *(4, "Do not merge yet: manual review is required", "reviewer", "error"),
         ),
     ],
     ids=["pass", "fail", "few cases", "none observed", "no baseline", "review"],
 )
-def test_a_decided_rule(workdir, cases, app, rule, code, title, mover, result):
+def test_a_decided_rule(workdir, cases, app, rule, code, title, owner, result):
     workdir.project(cases, app=app).policy(rule)
-    assert_told(workdir, workdir.cli("gate", *FILES), code, title, mover)
+    assert_reported(workdir, workdir.cli("gate", *FILES), code, title, owner)
     assert junit(workdir) == {rule["id"]: result}
 
 
 def test_a_failure_that_only_warns_is_neither_green_nor_red(workdir):
     workdir.project(rows(40, 30)).policy(block_on=[], warn_on=["FAIL"])
-    title = "Nothing blocks, but not every rule passed"
-    assert_told(workdir, workdir.cli("gate", *FILES), 0, title, None)
+    title = "Not blocked, but not every rule passed"
+    assert_reported(workdir, workdir.cli("gate", *FILES), 0, title, None)
     assert junit(workdir) == {"floor": "skipped"}
 
 
 def test_a_rule_left_to_another_command_is_not_called_passed(workdir):
     workdir.project(rows(40)).policy(FLOOR, NO_WORSE)
-    title = "Nothing blocks, but not every rule was decided here"
-    assert_told(workdir, workdir.cli("run", *FILES), 0, title, None)
+    title = "Not blocked, but this command did not decide every rule"
+    assert_reported(workdir, workdir.cli("run", *FILES), 0, title, None)
     assert junit(workdir) == {"floor": "green", "no-worse": "skipped"}
 
 
 def test_a_pass_under_a_relaxed_policy_is_no_plain_ok_now_or_later(workdir):
     workdir.project(rows(40)).policy(FLOOR | {"min": 0.99}, name="base.yaml")
     done = workdir.cli("gate", "--base-policy", "base.yaml", *FILES)
-    assert_told(workdir, done, 0, "Nothing blocks, but the policy was relaxed", None)
+    assert_reported(workdir, done, 0, "Not blocked, but the policy was relaxed", None)
     assert "min went from 0.99 to 0.8" in read(workdir, "report.md")
     workdir.cli("report", "latest", "--summary-file", "later.md")
     assert read(workdir, "later.md") == read(workdir, "report.md")
@@ -84,26 +84,26 @@ def test_a_pass_on_stale_evidence_is_no_plain_ok(workdir, gated):
     workdir.cli("report", "latest", "--summary-file", "later.md")
     assert "the evidence is stale" in read(workdir, "later.md").splitlines()[0]
     done = workdir.cli("gate", "latest", *FILES)
-    assert_told(workdir, done, 3, "Do not merge yet: not enough evidence", "the change")
+    assert_reported(workdir, done, 3, "Do not merge yet: not enough evidence", CHANGE)
     done = workdir.cli("gate", "latest", "--allow-stale", *FILES)
-    assert_told(workdir, done, 0, "Nothing blocks, but the evidence is stale", None)
+    assert_reported(workdir, done, 0, "Not blocked, but the evidence is stale", None)
 
 
 def test_a_partial_run_is_an_error(workdir):
     system = {"name": "app", "version": "1", "callable": "app:answer", "abort_after_errors": 3}
     workdir.project(rows(50), app=DOWN, system=system)
     title = "Do not merge yet: the run did not complete"
-    assert_told(workdir, workdir.cli("gate", *FILES), 5, title, INFRASTRUCTURE)
+    assert_reported(workdir, workdir.cli("gate", *FILES), 5, title, INFRASTRUCTURE)
     assert junit(workdir) == {"run": "error"}
     workdir.policy(block_on=["FAIL"])
-    assert_told(workdir, workdir.cli("gate", "latest", *FILES), 5, title, INFRASTRUCTURE)
+    assert_reported(workdir, workdir.cli("gate", "latest", *FILES), 5, title, INFRASTRUCTURE)
     assert junit(workdir) == {"floor": "skipped", "run": "error"}
 
 
 def test_with_no_policy_and_every_case_reused(workdir):
     (workdir.project(rows(10)).path / "release.yaml").unlink()
     workdir.cli("run")
-    assert_told(workdir, workdir.cli("run", *FILES), 0, "No verdict", None)
+    assert_reported(workdir, workdir.cli("run", *FILES), 0, "No verdict", None)
     assert junit(workdir) == {"policy": "skipped"}
     assert "0 calls made, 10 reused" in read(workdir, "report.md")
     assert "10 of them timed by an earlier run" in read(workdir, "report.html")
@@ -161,9 +161,9 @@ STILL_THINKING = "def answer(case):\n    return {'answer': '<think>so far'}\n"
     ],
     ids=["missing", "counted", "aborted", "unclosed"],
 )
-def test_replies_without_an_answer_are_the_changes_move(workdir, app, on_error, n_cases, code):
+def test_replies_without_an_answer_are_for_the_change_author(workdir, app, on_error, n_cases, code):
     system = {"name": "app", "version": "1", "callable": "app:answer", "abort_after_errors": 10}
     evaluators = [RIGHT | {"on_execution_error": on_error}]
     workdir.project(rows(n_cases), app=app, system=system, evaluators=evaluators).policy(FLOOR)
     done = workdir.cli("gate", "--json")
-    assert (done.code, done.json["whose_move"]) == (code, CHANGE)
+    assert (done.code, done.json["whose_move"]) == (code, "the change")

@@ -1,0 +1,136 @@
+"""The next step after a blocked release, and who should take it."""
+
+from collections import Counter
+
+from oloproof.decisions.result import GateResult
+from oloproof.reports.headline import incomplete_run, only_delivery_failed
+from oloproof.reports.model import NextStep, Owner
+from oloproof_gatekeeper.results import Decision, Difference, Estimate, MetricResult
+from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, Reason, ReleaseAction
+from oloproof_runner.store.queries.cases import count_errors
+
+# When several rules block, the step of the first of these owners is the one shown.
+_PRIORITY = [Owner.CHANGE, Owner.INFRASTRUCTURE, Owner.SUITE, Owner.REVIEWER]
+# The system replied, but with nothing to score. Running it again fixes none of these errors.
+_UNSCORABLE_REPLIES = (
+    *("token_limit", "refused", "tool_call", "unfinished", "reasoning_unclosed"),
+    *("field_absent", "output_is_text", "output_type_unchecked"),
+)
+_RERUN = "then run `oloproof gate` again."
+_FIX_REPLIES = {
+    owner: NextStep(owner, f"The {role}'s replies had no answer to score. Fix the errors, {_RERUN}")
+    for owner, role in ((Owner.CHANGE, "system"), (Owner.SUITE, "baseline"))
+}
+_COUNT_REUSABLE = (
+    "`oloproof run --estimate` counts the calls that `run` and `gate --reuse` would reuse."
+)
+
+
+def next_step(result: GateResult) -> NextStep | None:
+    """Return None if nothing blocks the release."""
+    code = result.exit_code
+    if only_delivery_failed(result):
+        return NextStep(
+            Owner.INFRASTRUCTURE,
+            "Fix the report or push that failed, then deliver again with no new calls: "
+            f"`oloproof gate {result.candidate.run.id}`.",
+        )
+    if code == ExitCode.INCOMPLETE:
+        return _after_incomplete_run(result)
+    if code == ExitCode.NOT_BLOCKED or result.verdict is None:
+        return None
+    error_owner = _owner_of_errors(result)
+    steps = [
+        _after_fail(decision, error_owner)
+        if decision.state == DecisionState.FAIL
+        else _after_undecided(decision, error_owner)
+        for decision in result.verdict.decisions
+        if decision.release_action == ReleaseAction.BLOCK and decision.state.name == code.name
+    ]
+    return min(steps, key=lambda step: _PRIORITY.index(step.owner), default=None)
+
+
+def _after_incomplete_run(result: GateResult) -> NextStep:
+    reason = incomplete_run(result)[1].stop_reason
+    if reason == "contract_broken":
+        return NextStep(
+            Owner.CHANGE, "Make the code return what the config declares, or change the config."
+        )
+    if reason == "budget":
+        return NextStep(Owner.SUITE, f"Raise `budget:`, then run it again. {_COUNT_REUSABLE}")
+    if reason == "too_many_errors" and (owner := _owner_of_errors(result)) in _FIX_REPLIES:
+        return _FIX_REPLIES[owner]
+    fix = "Fix the errors, then run" if reason == "too_many_errors" else "Run"
+    return NextStep(Owner.INFRASTRUCTURE, f"{fix} it again. {_COUNT_REUSABLE}")
+
+
+def _after_fail(decision: Decision, error_owner: Owner | None) -> NextStep:
+    if not _all_failures_are_errors(decision.evidence):
+        return NextStep(Owner.CHANGE, f"Fix the system so that it meets every rule, {_RERUN}")
+    if error_owner == Owner.CHANGE:
+        return _FIX_REPLIES[Owner.CHANGE]
+    return NextStep(
+        Owner.INFRASTRUCTURE,
+        "Every failure is an errored call, counted by `on_execution_error: fail`. "
+        f"Fix the errors, {_RERUN}",
+    )
+
+
+def _after_undecided(decision: Decision, error_owner: Owner | None) -> NextStep:
+    need = decision.advice and decision.advice.need
+    if Reason.POLICY_REQUIRES_REVIEW in decision.reasons:
+        return NextStep(Owner.REVIEWER, "Review the results. The policy requires manual review.")
+    if Reason.EVIDENCE_STALE in decision.reasons:
+        return NextStep(
+            Owner.CHANGE, "The project has changed since this run. Make a new run: `oloproof gate`."
+        )
+    if Reason.BASELINE_NOT_DISTINCT in decision.reasons:
+        return NextStep(
+            Owner.SUITE, "The baseline looks the same as the candidate. Use one that differs."
+        )
+    if need == "missing_cases":
+        return _after_missing_cases(error_owner)
+    if need == "baseline" and decision.evidence:
+        return NextStep(Owner.SUITE, "The baseline has too few of the cases. Use a complete one.")
+    if need == "baseline":
+        return NextStep(
+            Owner.SUITE,
+            "A rule needs a baseline. Give one with `--baseline`, `--baseline-ref` or "
+            "`--baseline-config`.",
+        )
+    if need == "change":
+        return NextStep(Owner.CHANGE, "Improve the system. More cases are unlikely to pass it.")
+    return NextStep(
+        Owner.SUITE, "Follow the advice for each undecided rule. The system was not shown to fail."
+    )
+
+
+def _after_missing_cases(error_owner: Owner | None) -> NextStep:
+    if error_owner is None:
+        return NextStep(
+            Owner.SUITE, "Some cases have no result, though there were no errors. Find out why."
+        )
+    if error_owner in _FIX_REPLIES:
+        return _FIX_REPLIES[error_owner]
+    return NextStep(Owner.INFRASTRUCTURE, f"Some cases have no result. Fix the errors, {_RERUN}")
+
+
+def _owner_of_errors(result: GateResult) -> Owner | None:
+    """Return who can fix the most errors, or None if the runs are complete and have none."""
+    counts: Counter[Owner] = Counter()
+    for stored, owner in ((result.candidate, Owner.CHANGE), (result.baseline, Owner.SUITE)):
+        if stored is None:
+            continue
+        for cause, count in count_errors(stored).items():
+            counts[owner if cause in _UNSCORABLE_REPLIES else Owner.INFRASTRUCTURE] += count
+        if stored.run.completeness == "PARTIAL":
+            counts.setdefault(Owner.INFRASTRUCTURE, 0)
+    return max(sorted(counts), key=counts.__getitem__, default=None)
+
+
+def _all_failures_are_errors(evidence: Estimate | None) -> bool:
+    if isinstance(evidence, Difference):
+        return 0 < evidence.baseline_only_by_error == evidence.baseline_only
+    return isinstance(evidence, MetricResult) and (
+        0 < evidence.n_errors_as_failures == evidence.observed_failures
+    )
