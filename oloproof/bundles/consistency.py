@@ -55,7 +55,7 @@ def check_run(bundle_run: BundleRun, settings: Settings) -> None:
         _require(
             one.trust == Trust.DETERMINISTIC
             or bundle_run.standings[one.criterion].trust != Trust.DETERMINISTIC,
-            f"the evaluator {one.criterion!r} may call a model, but standings lists it as deterministic",
+            f"the evaluator {one.criterion!r} may call a model, but is listed as deterministic",
         )
     for spec in run.metrics:
         _require(

@@ -69,7 +69,8 @@ def test_users_text_changes_no_structure_and_acts_nowhere(report, text):
 @pytest.mark.parametrize("text", ["a|b", "a\\|b", "`x`", "<b>&amp;", "naïve 日本語", "*a_b*"])
 def test_a_name_reads_as_it_was_written(report, text):
     rule = replace(report.rules[0], rule_id=text)
-    assert Page.of_markdown(render_markdown(replace(report, rules=[rule]))).code[0] == text
+    markdown = render_markdown(replace(report, rules=[rule], next_step=None))
+    assert Page.of_markdown(markdown).code[0] == text
 
 
 def test_the_first_lines_say_whether_to_merge_and_who_takes_the_next_step(report):

@@ -64,11 +64,11 @@ def test_a_diagnosis_names_factors_and_never_causes(outcome):
     assert "Try: depth: 20" in section
 
 
-def test_telling_cases_come_first_and_a_cap_is_stated(outcome, monkeypatch):
+def test_informative_cases_come_first_and_a_cap_is_stated(outcome, monkeypatch):
     monkeypatch.setattr(tables, "MOST_CASES", 26)
     table = tables.case_table(outcome, EVERYTHING)
     assert table.kinds == {"regressed": 20, "failed": 20, "errored": 4, "improved": 1}
-    assert [(row.candidate.words, row.baseline.words) for row in table.rows] == [
+    assert [(row.candidate.label, row.baseline.label) for row in table.rows] == [
         *[("failed", "passed")] * 20,
         *[("errored", "passed")] * 4,
         ("passed", "failed"),
@@ -100,7 +100,7 @@ def test_a_long_output_is_cut_and_a_failed_replicate_is_never_hidden(workdir):
     workdir.project(rows(1), app=app, replicates=7, concurrency={"system": 1}).cli("run")
     table = tables.case_table(latest(workdir), EVERYTHING)
     side = table.rows[0].candidate
-    assert (side.words, [call.replicate for call in side.calls]) == (
+    assert (side.label, [call.replicate for call in side.calls]) == (
         "failed 1 of 7",
         [6, 0, 1, 2, 3],
     )
