@@ -12,12 +12,12 @@ COMMENT_LIMIT = 65_536 - 100
 _UNDECIDED = {
     ExitCode.REFUSED: (
         "## 🛑 Do not merge yet: the gate was refused\n\n"
-        "**Whose move: the suite.** A file, an option or a variable is wrong, or the system broke "
-        "its contract. The log says which."
+        "**Next step (suite owner):** A file, an option or a variable is wrong, or the system "
+        "broke its contract. The log says which."
     ),
     ExitCode.INCOMPLETE: (
         "## 🔌 Do not merge yet: the gate did not complete\n\n"
-        "**Whose move: the infrastructure.** The log says what stopped it. Run it again."
+        "**Next step (infrastructure owner):** The log says what stopped it. Run it again."
     ),
 }
 

@@ -45,7 +45,7 @@ def test_a_run_passes_nothing_once_the_project_has_changed(gated, change):
     assert change in gated.cli("gate", "latest").out
     assert release_of(gated) == "ALLOW"
     allowed = gated.cli("gate", "latest", "--allow-stale", "--summary", "markdown")
-    assert allowed.code == 0 and "Nothing blocks, but the evidence is stale" in allowed.out
+    assert allowed.code == 0 and "Not blocked, but the evidence is stale" in allowed.out
 
 
 def test_what_bears_on_no_result_makes_no_run_stale(gated):

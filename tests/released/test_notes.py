@@ -15,7 +15,7 @@ from support.workdir import Workdir
     [
         ("notes", "This evidence is stale: the dataset changed.", "but the evidence is stale"),
         ("notes", "The checkout does not hold the pull request's commit.", "was not checked out"),
-        ("notes", "The policy was not compared with the base branch's.", "check the policy"),
+        ("notes", "The policy was not compared with the base branch's.", "policy was not compared"),
         ("notes", "The base policy decided, not the project's own.", "OK to merge"),
         ("relaxations", "rule floor: removed", "but the policy was relaxed"),
     ],

@@ -41,7 +41,7 @@ def test_one_comment_follows_the_latest_gate(github, gated):
     assert gated.cli("gate").code == 1
     assert gated.cli("comment", "latest").code == 0
     (body,) = github.bodies
-    assert "**BLOCK** (exit 1)" in body and "Whose move: the change" in body
+    assert "**BLOCK** (exit 1)" in body and "Next step (change author)" in body
 
 
 def test_it_tells_how_the_gate_really_ended(github, gated):
@@ -128,7 +128,7 @@ def test_a_run_whose_gate_never_decided_does_not_say_to_merge(github, workdir):
     with Server(greet_only) as gatekeeper:
         gate = workdir.cli("gate", "--policy", "strict.yaml", "--gatekeeper-url", gatekeeper.url)
     assert (gate.code, workdir.cli("comment", "latest").code) == (5, 0)
-    assert "Nothing blocks, but no gate decided this run" in github.bodies[0]
+    assert "Not blocked, but no gate decided this run" in github.bodies[0]
     assert workdir.cli("gate", "latest").code == workdir.cli("comment", "latest").code == 0
     assert "OK to merge" in github.bodies[0]
 
