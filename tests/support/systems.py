@@ -17,7 +17,6 @@ from oloproof_runner.records import CallStatus, Execution
 from oloproof_runner.runtime.budget import BudgetMeter
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.settings import Settings
-from oloproof_runner.systems import open_system
 from oloproof_runner.systems.base import System
 from oloproof_runner.systems.config import SystemConfig
 from oloproof_runner.values import jsontext
@@ -60,7 +59,7 @@ async def environment_for(
 
 
 async def open_in(environment: Environment, system: dict[str, Any]) -> System:
-    return await open_system(SystemConfig.model_validate({"name": "s", **system}), environment)
+    return await SystemConfig.model_validate({"name": "s", **system}).kind.open(environment)
 
 
 def blank_execution(scenario_id: str = "0", replicate: int = 0) -> Execution:

@@ -3,6 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from typing import Any
+
+from pydantic_core import to_jsonable_python
 
 from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.config.misnamed_keys import MisnamedExpected
@@ -15,7 +18,7 @@ from oloproof_runner.egress import Egress
 from oloproof_runner.errors import Detail, Problem
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.systems.body_template import lookup, placeholders
-from oloproof_runner.systems.config import UsagePaths
+from oloproof_runner.systems.kind import SystemKind
 from oloproof_runner.values.dotted_paths import ABSENT
 
 
@@ -27,8 +30,7 @@ class CaseChecks:
             for evaluator in draft.evaluators
             if evaluator and type(evaluator).row_problem is not Evaluator.row_problem
         ]
-        http = draft.system.http if draft.system else None
-        self._body_paths = list(dict.fromkeys(placeholders(http.body))) if http else []
+        self._input_paths = _input_paths(draft.system.kind) if draft.system else {}
         self._possible_fields = possible_fields(draft)
         self._misnamed = MisnamedExpected([one for one in draft.evaluators if one])
         self._group_sizes: Counter[str] = Counter()
@@ -41,7 +43,7 @@ class CaseChecks:
 
     @property
     def can_refuse(self) -> bool:
-        return bool(self._picky or self._body_paths)
+        return bool(self._picky or self._input_paths)
 
     def check(
         self,
@@ -62,9 +64,9 @@ class CaseChecks:
                 advice = f"Correct the row, or {advice}." if advice else "Correct the row."
                 message = f"case {scenario.id!r}, for {evaluator.criterion}: {message}"
                 problems.append(Problem(message, self._name, line, "expected", advice))
-        for path in self._body_paths:
+        for path, reader in self._input_paths.items():
             if lookup(path, scenario.input) is ABSENT:
-                message = f"case {scenario.id!r} lacks this field, which system.http.body reads"
+                message = f"case {scenario.id!r} lacks this field, which {reader} reads"
                 advice = "Add it to the row, or correct the placeholder."
                 problems.append(Problem(message, self._name, line, path, advice))
         if scenario.group_id is not None:
@@ -90,6 +92,15 @@ class CaseChecks:
                 yield replace(problem, detail=Detail(Egress.RAW_INPUTS, quoted))
 
 
+def _input_paths(kind: SystemKind[Any]) -> dict[str, str]:
+    """Map each path that the system's templates read in a case to the key of its template."""
+    return {
+        path: f"system.{kind.key}.{name}"
+        for name in kind.input_templates
+        for path in placeholders(to_jsonable_python(getattr(kind.options, name)))
+    }
+
+
 def _doubts(draft: ConfigDraft) -> Iterator[tuple[Problem, Callable[[Scenario], bool]]]:
     """Yield warnings about parts that no case feeds, each with the test that withdraws it."""
     for index, evaluator in enumerate(draft.evaluators):
@@ -113,12 +124,12 @@ def _row_slices(draft: ConfigDraft) -> Iterator[tuple[int, str, RowSlice]]:
 
 
 def _unreported_usage(draft: ConfigDraft) -> Iterator[Problem]:
-    """Warn of a budget or a metric that reads what an HTTP system is not set to report."""
+    """Warn of a budget or a metric that reads what the system is not configured to report."""
     config = draft.config
-    if config is None or (http := config.system.http) is None:
+    if config is None:
         return
-    absent = {name for name, path in http.usage or UsagePaths() if path is None}
-    advice = "Say where the response holds it, under system.http.usage."
+    absent = config.system.kind.unreported_usage()
+    advice = f"Say where the response holds it, under system.{config.system.kind.key}.usage."
     counted = {"usd": {"cost_usd"}, "tokens": {"input_tokens", "output_tokens"}}
     for name, sources in counted.items():
         if getattr(config.budget, name, None) and sources <= absent:

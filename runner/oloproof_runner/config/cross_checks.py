@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec
 from oloproof_runner.config.document import Where
@@ -16,6 +17,7 @@ from oloproof_runner.errors import Problem, did_you_mean
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.evaluators.custom import PythonEvaluator
 from oloproof_runner.guest.api import artifact_kind
+from oloproof_runner.systems.kind import AnswerSource, SystemKind
 from oloproof_runner.values import env_variables
 
 
@@ -30,9 +32,10 @@ def cross_problems(draft: ConfigDraft, policy: PolicyDraft, *, imported: bool) -
     if names_known:
         yield from _metric_criteria(draft)
     yield from _slices(draft)
-    if draft.system and (imported or draft.system.callable is None):
-        yield from _undeclared_artifacts(draft, draft.system.artifact_kinds)
-    if imported and draft.system and draft.system.recorded:
+    kind = draft.system.kind if draft.system else None
+    if kind and (imported or not kind.decorator_declares_artifacts):
+        yield from _undeclared_artifacts(draft, kind)
+    if kind and imported and kind.source is AnswerSource.RECORDING:
         yield from _unreplicable_metrics(draft)
     specs: dict[str, MetricSpec | None] = {m.id: m.spec() for m in draft.metrics if m}
     for evaluator in draft.evaluators:
@@ -110,9 +113,9 @@ def _slices(draft: ConfigDraft) -> Iterator[Problem]:
             yield draft.document.advised(("slices", index), str(error))
 
 
-def _undeclared_artifacts(draft: ConfigDraft, declared: list[str]) -> Iterator[Problem]:
-    kinds = {artifact_kind(kind) for kind in declared}
-    key = "system.http.artifacts" if draft.system and draft.system.http else "system.records"
+def _undeclared_artifacts(draft: ConfigDraft, system: SystemKind[Any]) -> Iterator[Problem]:
+    kinds = {artifact_kind(kind) for kind in system.artifact_kinds}
+    key = system.artifacts_key
     for index, evaluator in enumerate(draft.evaluators):
         for kind in evaluator.needs_artifacts if evaluator else ():
             if kind not in kinds:
@@ -136,18 +139,18 @@ def system_problems(
     system, document = draft.system, draft.document
     if system is None:
         return
-    if system.recorded and (
-        problem := absent_file(draft, ("system", "recorded"), root / system.recorded)
-    ):
-        yield problem
+    kind = system.kind
+    for option, name in kind.files().items():
+        if problem := absent_file(draft, ("system", kind.key, *option), root / name):
+            yield problem
     for index, pattern in enumerate(system.code_paths):
         # Unlike Path.glob, this takes an absolute pattern too.
         matches = glob.iglob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
         if "\0" in pattern or not (os.path.lexists(root / pattern) or any(matches)):
             advice = "Globs are relative to this file's folder, such as prompts/**/*.txt."
             yield document.problem(("system", "code_paths", index), "matches no file", advice)
-    if system.http and environ is not None:
-        for header, text in system.http.headers.items():
+    if environ is not None:
+        for option, text in kind.variable_texts():
             for unset in env_variables.unset(text, environ):
-                where = ("system", "http", "headers", header)
+                where = ("system", kind.key, *option)
                 yield document.problem(where, unset.message, unset.suggestion)

@@ -75,10 +75,11 @@ class Project:
         policy = _given_policy(self.policy, self.origin.policy)
         problems = list(cross_problems(draft, policy, imported=imported))
         problems += _too_many_calls(draft, len(self.suite), self.origin.max_calls)
+        has_new_options = config.system.kind.options != self.config.system.kind.options
         news = replace(
             draft,
             evaluators=[e for e in config.evaluators if e not in self.config.evaluators],
-            system=None if config.system.http == self.config.system.http else config.system,
+            system=config.system if has_new_options else None,
         )
         checks = CaseChecks(news, config.dataset)
         for scenario in self.suite if checks.can_refuse else ():

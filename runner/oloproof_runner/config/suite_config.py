@@ -29,14 +29,6 @@ class PredictiveReport(Model):
     average: Literal["macro", "micro"] | None = None
 
 
-class ExportKey(Model):
-    """Accepted for projects that have one. It has no effect."""
-
-    fingerprint: str
-    keyed: list[str] = []
-    previous: list[str] = []
-
-
 class SuiteConfig(Model):
     version: Literal[1] = 1
     project: str = Field(min_length=1)
@@ -59,7 +51,9 @@ class SuiteConfig(Model):
     validations: list[str] = []
     """Files written by `evaluators validate --out`, which say how far each judge is trusted."""
     predictive: PredictiveReport | None = None
-    export_key: ExportKey | None = None
+    # Excluded from every dump, so it reaches no digest, runner service or workspace.
+    export_key: JsonValue = Field(default=None, exclude=True, repr=False)
+    """Accepted for projects that have one. It has no effect."""
 
     def metric_specs(self) -> list[MetricSpec]:
         own = {spec.id: spec for e in self.evaluators if (spec := e.metric())}

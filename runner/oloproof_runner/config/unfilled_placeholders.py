@@ -11,29 +11,37 @@ from oloproof_runner.config.document import Where
 from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.errors import Problem
 from oloproof_runner.systems.body_template import FILLED
+from oloproof_runner.systems.registry import SYSTEM_KINDS
 from oloproof_runner.values import env_variables
 from oloproof_runner.values.dotted_paths import pick
 from oloproof_runner.values.placeholders import Placeholder, find, literal
 
-_BODY, _HEADERS = ("system", "http", "body"), ("system", "http", "headers")
+_INPUT_TEMPLATES = [
+    ("system", key, name) for key, kind in SYSTEM_KINDS.items() for name in kind.input_templates
+]
+_VARIABLE_TEMPLATES = [
+    ("system", key, name) for key, kind in SYSTEM_KINDS.items() for name in kind.variable_templates
+]
 _CONFIG = ("system", "config")
 _PROMPT_KEYS = frozenset(("rubric_text", "question", "options", "levels"))
 # A word of a header that a shell would have filled, as in `Bearer $API_KEY`.
 _BARE_VARIABLE = re.compile(r"(?<!\S)\$([A-Z][A-Z0-9_]+)(?!\S)")
 _KEEP = "To keep it as text, put it between {% raw %} and {% endraw %}."
-_VARIABLES = "Only system.http.headers reads variables; write the value itself."
+_VARIABLE_KEYS = " or ".join(map(".".join, _VARIABLE_TEMPLATES))
+_INPUT_KEYS = " or ".join(map(".".join, _INPUT_TEMPLATES))
+_VARIABLES = f"Only {_VARIABLE_KEYS} reads variables; write the value itself."
 _PLAIN_PATH = "A value may hold a plain path into the case's input, such as {{input.question}}. "
 _LONGEST_SHOWN = 60
 
 
 def unfilled_problems(draft: ConfigDraft) -> Iterator[Problem]:
     for where, text, is_key in _all_texts(draft):
-        if where[:3] == _HEADERS and (bare := _BARE_VARIABLE.search(text)):
+        if where[:3] in _VARIABLE_TEMPLATES and (bare := _BARE_VARIABLE.search(text)):
             yield draft.document.problem(
                 where, f"{bare[0]} is not filled", f"Write ${{{bare[1]}}}."
             )
             continue
-        takes_raw = where[:3] == _BODY or where[:2] == _CONFIG or _is_prompt(where)
+        takes_raw = where[:3] in _INPUT_TEMPLATES or where[:2] == _CONFIG or _is_prompt(where)
         if not takes_raw and literal(text) != text:
             yield draft.document.problem(where, "{% raw %} has no effect here", "Remove it.")
         for found in find(text):
@@ -54,7 +62,9 @@ def possible_fields(draft: ConfigDraft) -> dict[str, Problem]:
 
 def _all_texts(draft: ConfigDraft) -> Iterator[tuple[Where, str, bool]]:
     sound = {key: getattr(draft, key) for key in ("system", "evaluators", "metrics", "slices")}
-    return _texts(draft.config or sound, ())
+    # Iterating a model would include `export_key`, whose value is never read.
+    parts = {k: v for k, v in draft.config if k != "export_key"} if draft.config else sound
+    return (text for key, part in parts.items() for text in _texts(part, (key,)))
 
 
 def _texts(value: Any, where: Where) -> Iterator[tuple[Where, str, bool]]:
@@ -81,13 +91,13 @@ def _is_prompt(where: Where) -> bool:
 
 def _advice(where: Where, text: str, found: Placeholder, *, is_key: bool) -> str | None:
     """Say what to write in place of a placeholder. None if it is filled, or is text here."""
-    if where[:3] == _BODY:
+    if where[:3] in _VARIABLE_TEMPLATES and env_variables.variables(found.text):
+        return None
+    if where[:3] in _INPUT_TEMPLATES:
         if found.is_variable:
             return f"{_VARIABLES} {_KEEP}"
         if is_key or not FILLED.fullmatch(found.text):
             return _PLAIN_PATH + _KEEP
-        return None
-    if where[:3] == _HEADERS and env_variables.variables(found.text):
         return None
     if where[:2] == _CONFIG:
         return None  # checked by its model
@@ -100,7 +110,7 @@ def _advice(where: Where, text: str, found: Placeholder, *, is_key: bool) -> str
         )
     if found.is_variable:
         return _VARIABLES
-    return "Only system.http.body takes values from a case; write the value itself."
+    return f"Only {_INPUT_KEYS} takes values from a case; write the value itself."
 
 
 def _prompt_advice(found: Placeholder) -> str:

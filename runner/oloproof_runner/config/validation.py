@@ -162,8 +162,9 @@ class Validator:
         numeric = int in types or float in types
         if isinstance(value, AmbiguousScalar):
             text = str(value)
-            # Nothing reads system.config, so there the spelling is all that matters.
-            if (str in types and not numeric) or where[:2] == ("system", "config"):
+            # Nothing interprets these two keys, so their values are kept as they were typed.
+            is_opaque = where[:2] == ("system", "config") or where[:1] == ("export_key",)
+            if is_opaque or (str in types and not numeric):
                 return text
             if text.lower() in SWITCHES and bool in types:
                 return SWITCHES[text.lower()]

@@ -19,7 +19,6 @@ from oloproof_runner.records import CaseRecord, EvaluatorRecord, Run
 from oloproof_runner.runtime.budget import BudgetMeter
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.settings import Settings
-from oloproof_runner.systems import open_system
 from oloproof_runner.systems.base import System
 from oloproof_runner.values import jsontext
 
@@ -127,8 +126,7 @@ async def set_up(project: Project, bench: RunnerContext) -> AsyncIterator[RunSet
         # Evaluators first, so that their versions do not depend on which system is loaded.
         prepared = [await evaluator.prepare(environment) for evaluator in config.evaluators]
         experiment = project.experiment
-        system = await open_system(
-            config.system,
+        system = await config.system.kind.open(
             _for_system(environment, project, bench),
             experiment.intervention if experiment else None,
         )

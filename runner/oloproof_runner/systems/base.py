@@ -38,7 +38,7 @@ class System(ABC):
         return []
 
 
-def flaw_of(
+def output_error(
     output: Any, scenario: Scenario, ending: finish_reasons.FinishReason | None = None
 ) -> AttemptError | None:
     """Say why a returned or recorded output is no answer, unless its case expects such a one.

@@ -5,40 +5,63 @@ import os
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.guest.files import digest_of
 from oloproof_runner.records import SystemRecord
-from oloproof_runner.systems.config import SystemConfig
+from oloproof_runner.systems.kind import AnswerSource, SystemKind
 from oloproof_runner.values import jsontext
 
 
-def describe(
-    config: SystemConfig,
+def system_record(
+    kind: SystemKind[Any],
     root: Path,
     declaration: dict[str, Any],
     *,
     files: dict[str, str] | None = None,
     undisclosed: Any = None,
 ) -> SystemRecord:
-    """Everything given enters the identity. All but `undisclosed` is also kept in the record."""
-    version = config.setting("version")
+    """Return a record whose identity is a digest of all the arguments.
+
+    The record also stores `declaration` and `files`, but never `undisclosed`.
+    """
+    config, version = kind.config, kind.setting("version")
     files = {**code_files(root, config.code_paths), **(files or {})}
     declaration = {**declaration, "config": config.config, "records": config.records}
-    parts = [config.kind, config.name, version, declaration, files, undisclosed]
+    parts = [kind.key, config.name, version, declaration, files, undisclosed]
     return SystemRecord(
         name=config.name,
         version=version,
-        kind=config.kind,
+        # The identity of a recording is a digest of its answers. Redaction and early stopping
+        # recognise that by this one name.
+        kind="recorded" if kind.source is AnswerSource.RECORDING else kind.key,
         identity=jsontext.digest(parts),
         declaration=declaration,
         files=files,
     )
 
 
+def record_of_options(kind: SystemKind[Any], root: Path) -> SystemRecord:
+    """Return a record whose identity covers every option and each file that they name.
+
+    No option is stored, since one may hold a key.
+    """
+    files = {name: digest_of(root / name) for name in kind.files().values()}
+    return system_record(kind, root, {}, files=files, undisclosed=to_jsonable_python(kind.options))
+
+
+def declared_artifacts(kind: SystemKind[Any]) -> list[str]:
+    """Return each kind of artifact that the system records, once and by its full name."""
+    return list(dict.fromkeys(map(artifact_kind, kind.artifact_kinds)))
+
+
 def code_files(root: Path, patterns: list[str]) -> dict[str, str]:
+    """Return the digest of each file that `system.code_paths` matches, or raise ConfigError."""
     files: dict[str, str] = {}
     for pattern in patterns:
-        # A folder stands for all that is in it. Path.glob takes no absolute pattern.
+        # A folder matches everything in it. Path.glob would reject an absolute pattern.
         whole = f"{glob.escape(pattern)}/**" if pattern and (root / pattern).is_dir() else pattern
         if (root / pattern).is_file():
             whole = glob.escape(pattern)

@@ -1,16 +1,20 @@
-"""A system that is really called: each call is budgeted, timed and tried again."""
+"""The base class of systems that are called during the run, with budget, timing and retries."""
 
 import time
+from abc import abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from typing import Any
 
 from oloproof_runner.artifacts.kinds import Artifacts, accept_artifacts
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Retry
+from oloproof_runner.privacy.secrets import is_key_name
 from oloproof_runner.records import CallStatus, Execution
 from oloproof_runner.runtime.environment import Environment
-from oloproof_runner.systems.base import System, flaw_of
-from oloproof_runner.systems.config import SystemConfig
+from oloproof_runner.systems.base import System, output_error
+from oloproof_runner.systems.identity import declared_artifacts
+from oloproof_runner.systems.kind import SystemKind
 from oloproof_runner.values import jsontext
 
 
@@ -20,21 +24,36 @@ class Answer:
     artifacts: Artifacts
 
 
-# Calls once, or raises AttemptError. It may set `latency_ms` and `first_token_ms` to the system's
-# own time in this one attempt. Else the attempt's duration counts.
-Once = Callable[[Scenario, Execution, Attempt], Awaitable[Answer]]
+AttemptFunction = Callable[[Scenario, Execution, Attempt], Awaitable[Answer]]
 
 
 class LiveSystem(System):
-    def __init__(self, config: SystemConfig, environment: Environment) -> None:
-        self._retry = Retry(environment, config.setting("max_retry_wait_s"))
+    """A subclass implements `attempt`, and sets `record` in its constructor."""
 
-    def _require_an_answer(self, answer: Answer, scenario: Scenario) -> None:
+    def __init__(self, kind: SystemKind[Any], environment: Environment) -> None:
+        self._retry = Retry(environment, kind.setting("max_retry_wait_s"))
+        self.artifact_kinds = declared_artifacts(kind)
+        self.variable_names = [name for name in kind.variables() if not is_key_name(name)]
+
+    @abstractmethod
+    async def attempt(self, scenario: Scenario, execution: Execution, attempt: Attempt) -> Answer:
+        """Call the system once, and return its answer or raise AttemptError.
+
+        It may set the execution's `latency_ms` and `first_token_ms` to the system's own time in
+        this attempt. Otherwise the duration of this method counts.
+        """
+
+    async def call(self, scenario: Scenario, execution: Execution) -> None:
+        await self._call_with_retries(self.attempt, scenario, execution)
+
+    def _check_answer(self, answer: Answer, scenario: Scenario) -> None:
         is_structured = answer.output_json.startswith(("{", "["))
-        if is_structured and (flaw := flaw_of(jsontext.loads(answer.output_json), scenario)):
-            raise flaw
+        if is_structured and (error := output_error(jsontext.loads(answer.output_json), scenario)):
+            raise error
 
-    async def _retried(self, once: Once, scenario: Scenario, execution: Execution) -> None:
+    async def _call_with_retries(
+        self, once: AttemptFunction, scenario: Scenario, execution: Execution
+    ) -> None:
         times_ms: list[float] = []
 
         async def timed(attempt: Attempt) -> Answer:
@@ -42,7 +61,7 @@ class LiveSystem(System):
             started, counts = time.perf_counter(), True
             try:
                 answer = await once(scenario, execution, attempt)
-                self._require_an_answer(answer, scenario)
+                self._check_answer(answer, scenario)
                 return answer
             except AttemptError as error:
                 counts = not error.rate_limited
@@ -55,9 +74,9 @@ class LiveSystem(System):
                 if counts:
                     times_ms.append(execution.latency_ms)
 
-        tally = AttemptTotals()
+        totals = AttemptTotals()
         try:
-            answer = await self._retry.run(timed, tally)
+            answer = await self._retry.run(timed, totals)
         except AttemptError as error:
             execution.status = CallStatus.TIMEOUT if error.kind == "timeout" else CallStatus.ERROR
             execution.error_kind, execution.error_message = error.kind, error.message
@@ -65,9 +84,9 @@ class LiveSystem(System):
             accept_artifacts(answer.artifacts, execution)
             execution.output_json = answer.output_json
         finally:
-            execution.attempts, execution.earlier_errors = tally.attempts, tally.earlier_errors
-            execution.retry_causes = tally.retry_causes or None
+            execution.attempts, execution.earlier_errors = totals.attempts, totals.earlier_errors
+            execution.retry_causes = totals.retry_causes or None
             execution.latency_ms = sum(times_ms) if times_ms else None
-            execution.input_tokens = tally.usage.input_tokens
-            execution.output_tokens = tally.usage.output_tokens
-            execution.cost_usd = tally.usage.cost_usd
+            execution.input_tokens = totals.usage.input_tokens
+            execution.output_tokens = totals.usage.output_tokens
+            execution.cost_usd = totals.usage.cost_usd

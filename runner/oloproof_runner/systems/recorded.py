@@ -15,9 +15,9 @@ from oloproof_runner.models import finish_reasons
 from oloproof_runner.models.error_bodies import is_voided
 from oloproof_runner.records import CallStatus, Execution
 from oloproof_runner.runtime.environment import Environment
-from oloproof_runner.systems.base import System, flaw_of
-from oloproof_runner.systems.config import SystemConfig
-from oloproof_runner.systems.identity import describe
+from oloproof_runner.systems.base import System, output_error
+from oloproof_runner.systems.identity import declared_artifacts, system_record
+from oloproof_runner.systems.kind import SystemKind
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.equality import coerce_cells, same_value
 
@@ -36,7 +36,8 @@ class _Place(NamedTuple):
 class RecordedSystem(System):
     reusable = False
 
-    def __init__(self, config: SystemConfig, environment: Environment, name: str) -> None:
+    def __init__(self, kind: SystemKind[str], environment: Environment) -> None:
+        name = kind.options
         path = environment.root / name
         self._name, self._secrets = name, environment.secrets
         self._places: dict[str, _Place] = {}
@@ -57,9 +58,9 @@ class RecordedSystem(System):
         if problems or not self._places:
             raise ConfigError(*problems or [Problem("has no rows", shown(path), suggestion=_SHAPE)])
         self._copy.flush()
-        self.artifact_kinds = list(dict.fromkeys(map(artifact_kind, config.records)))
-        self.record = describe(
-            config, environment.root, {"recorded": name}, files={name: digest_of(path)}
+        self.artifact_kinds = declared_artifacts(kind)
+        self.record = system_record(
+            kind, environment.root, {"recorded": name}, files={name: digest_of(path)}
         )
 
     def _fault(self, row: dict[str, Any]) -> tuple[str, str] | None:
@@ -95,7 +96,7 @@ class RecordedSystem(System):
         if not same_value(asked, given):
             message = f"{self._name}:{place.line} answers another input than this case has now"
             _fail(execution, "recorded_input_differs", message)
-        elif flaw := flaw_of(output, scenario, place.ending):
+        elif flaw := output_error(output, scenario, place.ending):
             message = self._secrets.excerpt(f"{self._name}:{place.line}: {flaw.message}")
             _fail(execution, flaw.kind, message)
         else:

@@ -2,6 +2,7 @@ from typing import Literal
 
 import pytest
 
+from oloproof_runner.engine.staleness import config_digest
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.evaluators import EVALUATOR_TYPES
 from oloproof_runner.evaluators.base import Evaluator
@@ -207,8 +208,18 @@ def test_a_schema_file_is_read_from_the_projects_folder(files):
     assert loaded.config.evaluators[0].definition == {"type": "object"}
 
 
-def test_an_export_key_is_accepted(files):
-    assert files.load(export_key="{fingerprint: 'sha256:ab', keyed: [artifacts]}").cases
+@pytest.mark.parametrize(
+    "value",
+    [
+        "{fingerprint: 'sha256:ab', keyed: [artifacts], previous: ['sha256:cd']}",
+        "{fingerprint: 0123, rotated: no}",
+        "'${EXPORT_KEY}'",
+    ],
+)
+def test_any_export_key_is_accepted_and_is_in_no_dump_or_digest(files, value):
+    plain, keyed = files.load().config, files.load(export_key=value).config
+    assert keyed.model_dump(exclude_unset=True) == plain.model_dump(exclude_unset=True)
+    assert config_digest(keyed) == config_digest(plain)
 
 
 class Either(Evaluator):

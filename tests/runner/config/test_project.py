@@ -14,7 +14,8 @@ from oloproof_runner.errors import ConfigError
 from oloproof_runner.evaluators import EVALUATOR_TYPES
 from oloproof_runner.evaluators.text import Contains, ExactMatch
 from oloproof_runner.settings import Settings
-from oloproof_runner.systems.config import HttpConfig, SystemConfig
+from oloproof_runner.systems.config import SystemConfig
+from oloproof_runner.systems.http.options import HttpConfig
 from support.config_files import ROW, config_text, places
 
 FLOOR = "rules: [{id: r, metric: right, min: 0.5}]\n"

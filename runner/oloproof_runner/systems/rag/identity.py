@@ -5,10 +5,11 @@ from pathlib import Path
 from oloproof_runner.hosts.base import LoadedFunction
 from oloproof_runner.hosts.dependencies import Dependencies
 from oloproof_runner.records import FileRead, SystemRecord
-from oloproof_runner.systems.config import SystemConfig
 from oloproof_runner.systems.function import origin_of
-from oloproof_runner.systems.identity import describe
-from oloproof_runner.systems.retriever_code import (
+from oloproof_runner.systems.identity import system_record
+from oloproof_runner.systems.kind import SystemKind
+from oloproof_runner.systems.rag.options import RagConfig
+from oloproof_runner.systems.rag.retriever_code import (
     RetrieverCode,
     may_reach,
     names_in,
@@ -19,16 +20,15 @@ from oloproof_runner.values import jsontext
 _AFTER_RETRIEVAL = {"top_k", "token_budget", "citations_path"}
 
 
-class StagedIdentity:
-    def __init__(self, config: SystemConfig, root: Path, loaded: LoadedFunction) -> None:
-        assert config.rag is not None
-        reference = config.rag.object
+class RagIdentity:
+    def __init__(self, kind: SystemKind[RagConfig], root: Path, loaded: LoadedFunction) -> None:
+        reference = kind.options.object
         self._root, self._origin = root, loaded.origin
         self._files = {name: was for name, was in loaded.fingerprint.items() if name != reference}
-        declaration = {"rag": config.rag.model_dump(), "origin": origin_of(root, loaded)}
+        declaration = {"rag": kind.options.model_dump(), "origin": origin_of(root, loaded)}
         # The file's options win, yet the class may act on those of its decorator.
-        self.record: SystemRecord = describe(
-            config,
+        self.record: SystemRecord = system_record(
+            kind,
             root,
             declaration,
             files=self._files,
@@ -39,9 +39,9 @@ class StagedIdentity:
             self._code = retriever_code(root, files, loaded.origin, reference.partition(":")[2])
             del files[loaded.origin]
         options = {k: v for k, v in loaded.options.items() if k not in _AFTER_RETRIEVAL}
-        settings = {**declaration, "rag": config.rag.model_dump(exclude=_AFTER_RETRIEVAL)}
+        settings = {**declaration, "rag": kind.options.model_dump(exclude=_AFTER_RETRIEVAL)}
         undisclosed = [self._code.digest, loaded.retriever, options]
-        retriever = describe(config, root, settings, files=files, undisclosed=undisclosed)
+        retriever = system_record(kind, root, settings, files=files, undisclosed=undisclosed)
         self.retriever = jsontext.digest(["retrieval", retriever.identity])
         self._generation_only: set[tuple[str, str]] = set()
         self._always_opened: set[str] | None = None

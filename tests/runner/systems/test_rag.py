@@ -8,7 +8,7 @@ import pytest
 from oloproof import Passage, Retrieval, evaluate, rag_system
 from oloproof.evaluators import HitRate
 from oloproof_runner.store.rows import query_run
-from oloproof_runner.systems.retriever_code import retriever_code
+from oloproof_runner.systems.rag.retriever_code import retriever_code
 from support.planted import APP, calls, configure, row, staged
 from support.systems import call_once, outcome
 

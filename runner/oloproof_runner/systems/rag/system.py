@@ -1,7 +1,7 @@
 """`system.rag`: a class that retrieves and then generates, with the context assembled between."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,17 +13,19 @@ from oloproof_runner.artifacts.relevance import gold_context
 from oloproof_runner.cache.reuse import execution_key
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import ConfigError, ContractError, Problem
-from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.guest.staged import GENERATE, RERANK, RETRIEVE, STAGE_RESULT
 from oloproof_runner.hosts.base import LoadedFunction
 from oloproof_runner.net.retry import Attempt, Usage
 from oloproof_runner.records import Execution, FileRead
 from oloproof_runner.runtime.environment import Environment
-from oloproof_runner.systems.config import RagConfig, SystemConfig
-from oloproof_runner.systems.function import PythonSystem, answer_in
+from oloproof_runner.systems.function import PythonSystem, answer_in, given_options
+from oloproof_runner.systems.identity import declared_artifacts
 from oloproof_runner.systems.intervention import Intervention
+from oloproof_runner.systems.kind import SystemKind
 from oloproof_runner.systems.live import Answer
-from oloproof_runner.systems.staged_identity import StagedIdentity
+from oloproof_runner.systems.options import SystemOptions
+from oloproof_runner.systems.rag.identity import RagIdentity
+from oloproof_runner.systems.rag.options import RagConfig
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick
 
@@ -50,20 +52,21 @@ class _Progress:
     retrieved: _Retrieved | None = None
 
 
-class StagedSystem(PythonSystem):
+class RagSystem(PythonSystem):
     def __init__(
         self,
-        config: SystemConfig,
+        kind: SystemKind[RagConfig],
         environment: Environment,
         loaded: LoadedFunction,
         intervention: Intervention | None,
     ) -> None:
-        super().__init__(config, environment, loaded)
-        config, self._rag = _with_decorator(config, loaded)
+        super().__init__(kind, environment, loaded)
+        kind = _with_decorator(kind, loaded)
+        self._rag = kind.options
         self._intervention = intervention
-        self._timeout_s, self._max_depth = config.timeout_s, environment.settings.max_depth
-        self._identity = StagedIdentity(config, environment.root, loaded)
-        self.artifact_kinds = list(dict.fromkeys(map(artifact_kind, config.artifact_kinds)))
+        self._timeout_s, self._max_depth = kind.config.timeout_s, environment.settings.max_depth
+        self._identity = RagIdentity(kind, environment.root, loaded)
+        self.artifact_kinds = declared_artifacts(kind)
         retriever = self._identity.retriever if loaded.reusable else None
         self.record = self._identity.record.model_copy(update={"retriever": retriever})
 
@@ -79,7 +82,7 @@ class StagedSystem(PythonSystem):
         if earlier:
             progress.retrieved = _Retrieved.of(earlier)
             execution.retrieval_reused_from = earlier.reused_from
-        await self._retried(partial(self._stages, progress), scenario, execution)
+        await self._call_with_retries(partial(self.attempt, progress=progress), scenario, execution)
         if earlier and progress.retrieved:
             usage = Usage(execution.input_tokens, execution.output_tokens, execution.cost_usd)
             usage.add(**progress.retrieved.usage)
@@ -90,8 +93,12 @@ class StagedSystem(PythonSystem):
     def _gives_gold(self) -> bool:
         return self._intervention is not None and self._intervention.kind == "gold_context"
 
-    async def _stages(
-        self, progress: _Progress, scenario: Scenario, execution: Execution, attempt: Attempt
+    async def attempt(
+        self,
+        scenario: Scenario,
+        execution: Execution,
+        attempt: Attempt,
+        progress: _Progress | None = None,
     ) -> Answer:
         if self._gives_gold:
             passages = [passage.model_dump() for passage in gold_context(scenario)]
@@ -99,6 +106,7 @@ class StagedSystem(PythonSystem):
             answer = await self._generate(scenario, execution, attempt, whole, None)
             answer.artifacts[KIND_OF[Context]][0]["source"] = "gold"
             return answer
+        progress = progress or _Progress()
         if progress.retrieved is None:
             progress.retrieved = await self._retrieve(scenario, execution, attempt)
         retrieved, rag = progress.retrieved, self._rag
@@ -192,15 +200,18 @@ def _joined(*parts: Artifacts) -> Artifacts:
     return {kind: [data for part in parts for data in part.get(kind, ())] for kind in kinds}
 
 
-def _with_decorator(config: SystemConfig, loaded: LoadedFunction) -> tuple[SystemConfig, RagConfig]:
-    """Take from `@rag_system` whatever the configuration leaves unset."""
-    assert config.rag is not None
-    reference = config.rag.object
-    staging = {k: v for k, v in loaded.options.items() if k in RagConfig.model_fields}
-    general = {k: v for k, v in loaded.options.items() if k not in staging}
-    given = config.model_dump(exclude_unset=True, exclude_none=True)
+class _MergedOptions(SystemOptions):
+    rag: RagConfig
+
+
+def _with_decorator(kind: SystemKind[RagConfig], loaded: LoadedFunction) -> SystemKind[RagConfig]:
+    """Return the config with the options of `@rag_system` wherever it sets none."""
+    reference = kind.options.object
+    own = {k: v for k, v in loaded.options.items() if k in RagConfig.model_fields}
+    common = {k: v for k, v in loaded.options.items() if k not in own}
+    own |= kind.options.model_dump(exclude_unset=True, exclude_none=True)
     try:
-        merged = SystemConfig.model_validate({**general, **given, "rag": staging | given["rag"]})
+        merged = _MergedOptions.model_validate(common | given_options(kind.config) | {"rag": own})
     except ValidationError as error:
         problems = (
             Problem(e["msg"].removeprefix("Value error, "), key=f"{e['loc'][-1]} of {reference}")
@@ -208,11 +219,10 @@ def _with_decorator(config: SystemConfig, loaded: LoadedFunction) -> tuple[Syste
         )
         raise ConfigError(*problems) from error
     rag = merged.rag
-    assert rag is not None
     if rag.depth is None or rag.top_k is None:
         advice = "Give both to @rag_system, or under system.rag."
         raise ConfigError(Problem(f"{reference} has no depth or no top_k", suggestion=advice))
     if rag.token_budget is not None and not loaded.counts_tokens:
         advice = "Add a method count_tokens(passage), or remove the budget."
         raise ConfigError(Problem(f"{reference} has a token_budget", suggestion=advice))
-    return merged, rag
+    return replace(kind, config=merged, options=rag)

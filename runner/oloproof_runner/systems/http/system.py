@@ -24,9 +24,10 @@ from oloproof_runner.privacy.secrets import is_key_name, mask_url_keys
 from oloproof_runner.records import Execution
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems import body_template
-from oloproof_runner.systems.config import HttpConfig, SystemConfig
-from oloproof_runner.systems.event_stream import EventStream
-from oloproof_runner.systems.identity import describe
+from oloproof_runner.systems.http.event_stream import EventStream
+from oloproof_runner.systems.http.options import HttpConfig
+from oloproof_runner.systems.identity import system_record
+from oloproof_runner.systems.kind import SystemKind
 from oloproof_runner.systems.live import Answer, LiveSystem
 from oloproof_runner.values import env_variables, jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick
@@ -38,15 +39,15 @@ Lookup = Callable[[str], Any]
 
 
 class HttpSystem(LiveSystem):
-    def __init__(self, config: SystemConfig, environment: Environment, http: HttpConfig) -> None:
-        super().__init__(config, environment)
+    def __init__(self, kind: SystemKind[HttpConfig], environment: Environment) -> None:
+        super().__init__(kind, environment)
+        config, http = kind.config, kind.options
         self._http, self._settings = http, environment.settings
         self._as_it_is = http.error_bodies == "answer"
         timeout_s = http.timeout_s
         if "timeout_s" in config.model_fields_set:
             timeout_s = min(http.timeout_s, config.timeout_s)
         self._usage_paths = http.usage.model_dump(exclude_none=True) if http.usage else {}
-        self.artifact_kinds = list(dict.fromkeys(map(artifact_kind, config.artifact_kinds)))
 
         url = _client_url(http.url)
         self._url = url.with_user(None)
@@ -76,17 +77,14 @@ class HttpSystem(LiveSystem):
         as_written = [http.headers, url.user, url.raw_query_string]
         if mask_url_keys(route := str(self._url.with_query(None))) != route:
             as_written.append(url.raw_path)
-        self.record = describe(config, environment.root, declaration, undisclosed=as_written)
+        self.record = system_record(kind, environment.root, declaration, undisclosed=as_written)
         max_bytes = self._settings.max_response_bytes
         self._client = ThreadedClient(
             HttpClient(self._url, proxy, timeout_s=timeout_s, max_bytes=max_bytes)
         )
         environment.resources.callback(self._client.close)
 
-    async def call(self, scenario: Scenario, execution: Execution) -> None:
-        await self._retried(self._attempt, scenario, execution)
-
-    async def _attempt(self, scenario: Scenario, execution: Execution, attempt: Attempt) -> Answer:
+    async def attempt(self, scenario: Scenario, execution: Execution, attempt: Attempt) -> Answer:
         headers = self._headers
         if self._http.propagate_trace and (parent := attempt.step.traceparent):
             headers = headers.copy()
@@ -107,7 +105,7 @@ class HttpSystem(LiveSystem):
             output, lookup = self._read_json(response, attempt)
         return Answer(jsontext.dumps(output), self._artifacts(scenario, lookup))
 
-    def _require_an_answer(self, answer: Answer, scenario: Scenario) -> None:
+    def _check_answer(self, answer: Answer, scenario: Scenario) -> None:
         """The whole response was checked, as `error_bodies` asks."""
 
     def _body(self, scenario: Scenario) -> bytes:

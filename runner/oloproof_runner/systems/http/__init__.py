@@ -1,0 +1,1 @@
+"""`system.http`: its options, its requests, and how its responses are read."""

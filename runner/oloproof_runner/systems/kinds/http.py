@@ -1,0 +1,56 @@
+"""`system.http`: an HTTP endpoint."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from oloproof_runner.systems.http.options import HttpConfig, UsagePaths
+from oloproof_runner.systems.kind import SystemKind
+
+if TYPE_CHECKING:
+    from oloproof_runner.runtime.environment import Environment
+    from oloproof_runner.systems.base import System
+    from oloproof_runner.systems.intervention import Intervention
+
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
+
+
+class HttpKind(SystemKind[HttpConfig]):
+    key = "http"
+    options_type = HttpConfig
+    confined = True
+    input_templates = ("body",)
+    variable_templates = ("headers",)
+    artifacts_key = "system.http.artifacts"
+
+    async def open(
+        self, environment: "Environment", intervention: "Intervention | None" = None
+    ) -> "System":
+        from oloproof_runner.systems.http.system import HttpSystem
+
+        return HttpSystem(self, environment)
+
+    @property
+    def artifact_kinds(self) -> list[str]:
+        return [*self.config.records, *self.options.artifacts]
+
+    def unreported_usage(self) -> set[str]:
+        return {name for name, path in self.options.usage or UsagePaths() if path is None}
+
+    def target(self, root: Path) -> object:
+        return self._request(), self.options.headers, self.options.output_path
+
+    def may_send_same_request(self, other: SystemKind[Any]) -> bool:
+        if isinstance(other, HttpKind):
+            return self._request() == other._request()
+        return super().may_send_same_request(other)
+
+    def _request(self) -> tuple[object, ...]:
+        """Return what is sent and where, with one spelling for each address."""
+        http, url = self.options, urlsplit(self.options.url)
+        host = "localhost" if url.hostname in _LOOPBACK_NAMES else url.hostname
+        port = url.port or {"http": 80, "https": 443}[url.scheme]
+        return host, port, url.path.rstrip("/"), url.query, http.method, http.body
+
+
+KIND = HttpKind

@@ -1,0 +1,1 @@
+"""`system.rag`: its options, its stages, and the identity of each stage."""
