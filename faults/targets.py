@@ -19,7 +19,7 @@ from oloproof_runner.store.journal_import import import_journals
 from oloproof_runner.store.rows import select
 from oloproof_runner.store.tables import EXECUTIONS, schema
 from oloproof_runner.systems import body_template
-from oloproof_runner.systems.event_stream import EventStream
+from oloproof_runner.systems.http.event_stream import EventStream
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick
 

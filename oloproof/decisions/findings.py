@@ -13,6 +13,7 @@ from oloproof_gatekeeper.results import Finding
 from oloproof_gatekeeper.vocabulary import Reason
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.queries.calls import source_run_ids
+from oloproof_runner.systems.registry import calls_a_server
 
 STALE = Finding(
     reason=Reason.EVIDENCE_STALE,
@@ -63,7 +64,7 @@ def _share_a_server(candidate: StoredRun, baseline: StoredRun) -> bool:
     source = source_of(Store.of_run(baseline), theirs)
     if source is None or source.may_share_server_with != ours.id:
         return False
-    if ours.system.kind == "http":
+    if calls_a_server(ours.system.kind):
         return True
     return not set(ours.local_servers or ()).isdisjoint(theirs.local_servers or ())
 
@@ -73,6 +74,6 @@ def _share_answers(candidate: StoredRun, baseline: StoredRun) -> bool:
 
     Reuse proves that a function is unchanged, but only assumes that a server is.
     """
-    if candidate.run.system.kind != "http" and not candidate.run.local_servers:
+    if not calls_a_server(candidate.run.system.kind) and not candidate.run.local_servers:
         return False
     return not source_run_ids(candidate).isdisjoint(source_run_ids(baseline))

@@ -7,20 +7,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from oloproof_runner.config.project import Project, load_system
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.records import SystemRecord
 from oloproof_runner.settings import Settings
 from oloproof_runner.systems.config import SystemConfig
+from oloproof_runner.systems.kind import AnswerSource
+from oloproof_runner.systems.kinds.http import HttpKind
 
 _OTHER_WAYS = (
     "Give the baseline another way: --baseline RUN_OR_BUNDLE for stored results, or "
     "--baseline-config FILE for another address."
 )
 _FETCH_TIMEOUT_S = 300
-_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1", "0.0.0.0")
 
 
 def from_config(candidate: Project, path: Path, settings: Settings) -> Project:
@@ -54,12 +54,12 @@ def from_ref(
         if not (root / config_path.name).is_file():
             raise _refusal(f"{ref} has no {(root / config_path.name).relative_to(tree)}")
         other = load_system(root / config_path.name, settings)
-        ours, theirs = candidate.config.system.http, other.http
-        is_bare = ours and theirs and ours.body is None and theirs.body is None
+        kinds = candidate.config.system.kind, other.kind
+        is_bare = all(isinstance(kind, HttpKind) and kind.options.body is None for kind in kinds)
         if is_bare and _same_request(candidate.config.system, other):
             raise _refusal(f"{ref} calls the same URL, so one server would answer for both")
         baseline = replace(_with_system(candidate, other, root), trees=(top.resolve(), tree))
-        if other.recorded and is_same_system(candidate, baseline):
+        if other.kind.source is AnswerSource.RECORDING and is_same_system(candidate, baseline):
             raise _refusal(f"{ref} reads the same file of recorded answers")
         if _is_python(baseline) and run_git(top, "diff", "--name-only", variables=index):
             baseline = _set_apart(baseline, commit)
@@ -78,39 +78,19 @@ def is_same_system(candidate: Project, baseline: Project) -> bool:
 def may_share_a_server(candidate: Project, baseline: Project) -> bool:
     """Whether the baseline is other code of the project, whose server was never started."""
     ours, theirs = candidate.config.system, baseline.config.system
-    if theirs.http:
+    if theirs.kind.source is AnswerSource.SERVER:
         return bool(baseline.trees) and _same_request(ours, theirs)
     return _home(candidate) != _home(baseline) and not ours.external_server
 
 
 def _same_request(ours: SystemConfig, theirs: SystemConfig) -> bool:
     """Whether both send the same to one server, which this repository may have built."""
-    one, other = ours.http, theirs.http
-    if one is None or other is None or ours.external_server:
-        return False
-    return (_endpoint(one.url), one.method, one.body) == (
-        _endpoint(other.url),
-        other.method,
-        other.body,
-    )
-
-
-def _endpoint(url: str) -> tuple[object, ...]:
-    """A loopback server has several names."""
-    parts = urlsplit(url)
-    host = "localhost" if parts.hostname in _LOOPBACK_NAMES else parts.hostname
-    port = parts.port or {"http": 80, "https": 443}[parts.scheme]
-    return host, port, parts.path.rstrip("/"), parts.query
+    return not ours.external_server and ours.kind.may_send_same_request(theirs.kind)
 
 
 def _what_answers(project: Project) -> object:
     """A name, a version and `config` never reach the system, so they make no other of it."""
-    system, root = project.config.system, _home(project)
-    if http := system.http:
-        return _endpoint(http.url), http.method, http.headers, http.body, http.output_path
-    if system.recorded:
-        return (root / system.recorded).resolve()
-    return root, system.callable, system.rag
+    return project.config.system.kind.target(_home(project))
 
 
 def require_other_code(
@@ -139,7 +119,7 @@ def _home(project: Project) -> Path:
 
 
 def _is_python(project: Project) -> bool:
-    return project.config.system.kind in ("callable", "rag")
+    return project.config.system.kind.source is AnswerSource.PYTHON
 
 
 def _set_apart(baseline: Project, source: str) -> Project:

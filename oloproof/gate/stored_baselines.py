@@ -16,6 +16,7 @@ from oloproof_runner.engine.staleness import is_same_system
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.records import Run
 from oloproof_runner.store import NoSuchRunError, Store, StoredRun
+from oloproof_runner.systems.registry import calls_a_server
 
 _LATEST = re.compile(r"latest(?:~([0-9]{1,9}))?")
 
@@ -101,7 +102,11 @@ def _objection(store: Store, run: Run) -> str | None:
         return "is partial"
     if any(map(may_be_a_regression, records.verdicts_of(run.id))):
         return "was blocked by its gate"
-    if source and source.may_share_server_with and (run.system.kind == "http" or run.local_servers):
+    if (
+        source
+        and source.may_share_server_with
+        and (calls_a_server(run.system.kind) or run.local_servers)
+    ):
         return "may have been answered by its candidate's server"
     if source and not source.is_baseline and records.own(run.id) is None:
         return "is of a gate that ended without a verdict"

@@ -23,6 +23,8 @@ from oloproof_runner.hosts.in_process import InProcessHost
 from oloproof_runner.settings import read_settings
 from oloproof_runner.store import Store
 from oloproof_runner.systems.config import SystemConfig
+from oloproof_runner.systems.kind import AnswerSource
+from oloproof_runner.systems.registry import answer_source
 
 
 class Staged(Protocol):
@@ -96,7 +98,7 @@ class Arguments:
     def reuse(self, project: Project) -> Reuse:
         """Return what may be reused. Only the caller can know that a server is unchanged."""
         if self._reuse is None:
-            return Reuse(calls=project.config.system.http is None)
+            return Reuse(calls=project.config.system.kind.source is not AnswerSource.SERVER)
         return Reuse(calls=self._reuse, judgments=self._reuse)
 
     def project(
@@ -135,7 +137,7 @@ class Arguments:
 
     def _system(self, system: System) -> dict[str, Any]:
         if isinstance(system, Mapping):
-            if "callable" in system or "rag" in system:
+            if any(answer_source(key) is AnswerSource.PYTHON for key in system):
                 raise ConfigError("give the SDK the function or class itself, not its name")
             return dict(system)
         if is_staged(system):

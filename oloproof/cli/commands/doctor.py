@@ -43,15 +43,13 @@ def _collect_facts(config_path: Path, python: str | None) -> dict[str, str]:
     from oloproof.workspace.client import saved_login
     from oloproof_runner.config.project import load_config
     from oloproof_runner.hosts.child import find_python
-    from oloproof_runner.values.env_variables import variables
 
     context = ProjectContext(config_path)
     names = list(_VARIABLES)
 
     def project() -> str:
         config = load_config(context.config, context.settings)
-        headers = config.system.http.headers.values() if config.system.http else ()
-        names.extend(name for value in headers for name in variables(value))
+        names.extend(config.system.kind.variables())
         names.extend(filter(None, (getattr(e, "api_key_env", None) for e in config.evaluators)))
         return f"{config.project}, in {context.config}"
 

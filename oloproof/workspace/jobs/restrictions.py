@@ -23,7 +23,8 @@ from oloproof_runner.models.registry import default_key_origins
 from oloproof_runner.net.urls import origin_of
 from oloproof_runner.service.permissions import AllowedRoot
 from oloproof_runner.settings import Settings
-from oloproof_runner.values import env_variables
+from oloproof_runner.systems.kind import AnswerSource
+from oloproof_runner.systems.kinds.http import HttpKind
 
 PROVIDERS = default_key_origins()
 _MUST_LEAVE = (Egress.RAW_INPUTS, Egress.SYSTEM_CONFIG)
@@ -81,18 +82,22 @@ def _unfit_parts(config: SuiteConfig) -> Iterator[Problem]:
         message = f"a job takes the cases and the config off this machine, and needs {lacking}"
         advice = "List them, or leave --cloud out."
         yield refusal("egress_not_permitted", message, advice, "egress")
-    system = config.system
-    if system.kind in ("callable", "rag"):
-        yield refusal("user_python", "a job runs no Python", _SERVE_IT, f"system.{system.kind}")
+    kind = config.system.kind
+    if kind.source is AnswerSource.PYTHON:
+        yield refusal("user_python", "a job runs no Python", _SERVE_IT, f"system.{kind.key}")
+    elif kind.source is AnswerSource.SERVER and not isinstance(kind, HttpKind):
+        message = "a job cannot check which addresses this kind of system calls"
+        yield refusal("url_not_allowed", message, _SERVE_IT, f"system.{kind.key}")
     for index, evaluator in enumerate(config.evaluators):
         if isinstance(evaluator, PythonEvaluator):
             advice = "Use a built-in evaluator, or leave --cloud out."
             yield refusal("user_python", "a job runs no Python", advice, f"evaluators[{index}]")
-    for key in ("recorded", "code_paths"):
-        if getattr(system, key):
+    is_recording = kind.source is AnswerSource.RECORDING
+    for key, reads_file in ((kind.key, is_recording), ("code_paths", config.system.code_paths)):
+        if reads_file:
             advice = "Remove it, or leave --cloud out."
             yield refusal("worker_file", "a job reads no file", advice, f"system.{key}")
-    for name in system.http.headers if system.http else ():
+    for name in kind.options.headers if isinstance(kind, HttpKind) else ():
         # Behind a shared front end, this header chooses who is reached.
         if re.fullmatch(r"(x-forwarded-)?host", name, re.IGNORECASE):
             message = "a job reaches only the host in its URL"
@@ -112,10 +117,8 @@ class Destination:
 
 
 def destinations(config: SuiteConfig) -> Iterator[Destination]:
-    if http := config.system.http:
-        names = tuple(
-            name for text in http.headers.values() for name in env_variables.variables(text)
-        )
+    if isinstance(kind := config.system.kind, HttpKind):
+        http, names = kind.options, tuple(kind.variables())
         yield Destination("system.http.url", origin_of(http.url), names)
     for index, evaluator in enumerate(config.evaluators):
         yield from _judge_destinations(f"evaluators[{index}]", evaluator)

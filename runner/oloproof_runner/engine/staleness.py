@@ -19,6 +19,7 @@ from oloproof_runner.records import Run
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import StoredRun
 from oloproof_runner.systems.identity import code_files
+from oloproof_runner.systems.registry import SYSTEM_KINDS
 from oloproof_runner.values import jsontext
 
 _BEARS_ON_RESULTS = {"system", "evaluators", "metrics", "replicates", "predictive"}
@@ -28,6 +29,9 @@ def config_digest(config: SuiteConfig) -> str:
     """A key that format 1 lacked enters it only when set, so an upgrade makes no run stale."""
     keys = config.model_dump(mode="json", include=_BEARS_ON_RESULTS)
     del keys["system"]["external_server"]
+    for kind in SYSTEM_KINDS.keys() - {"callable", "http", "rag", "recorded"}:
+        if keys["system"][kind] is None:
+            del keys["system"][kind]
     if (http := keys["system"]["http"]) and http["error_bodies"] == "missing":
         del http["error_bodies"]
     return jsontext.digest(keys)

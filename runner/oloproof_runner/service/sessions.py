@@ -69,6 +69,11 @@ class SessionFactory:
             environ=variables,
             system_root=system_root,
         )
+        if not (kind := project.config.system.kind).confined:
+            project.suite.close()
+            message = "a runner service cannot limit what this kind of system reads or runs"
+            advice = "Run it without --runner-url."
+            raise ConfigError(Problem(message, key=f"system.{kind.key}", suggestion=advice))
         placed = replace(project, system_root=system_root, trees=trees)
         return replace(placed, dataset_digest=asked.dataset_digest), asked.reuse
 
