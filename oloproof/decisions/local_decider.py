@@ -88,7 +88,7 @@ class LocalDecider:
             return stale_note(changes, self.sources.other_config(stored.run))
         return None
 
-    def with_changes(self, result: GateResult) -> GateResult:
+    def with_stale_note(self, result: GateResult) -> GateResult:
         """Add a note if the project has changed, so that no report of an old pass says to merge."""
         if stale := self.staleness(result.candidate):
             kept = tuple(note for note in result.notes if note.kind != NoteKind.STALE)
@@ -96,9 +96,9 @@ class LocalDecider:
         return result
 
     def record(self, result: GateResult) -> None:
-        self.records.keep(GateRecord.of(result))
+        self.records.save(GateRecord.of(result))
 
-    def decide_on(self, record: GateRecord, policy: ReleasePolicy | None = None) -> GateResult:
+    def decide_again(self, record: GateRecord, policy: ReleasePolicy | None = None) -> GateResult:
         """Decide a recorded gate's runs again, by its own policy unless another is given."""
         baseline = self.store.run(record.baseline_run_id) if record.baseline_run_id else None
         candidate = self.store.run(record.run_id)
@@ -109,17 +109,17 @@ class LocalDecider:
 
     def as_recorded(self, record: GateRecord) -> GateResult:
         """Return a recorded gate with its stored assessment. No gatekeeper is called."""
-        return replace(self, gatekeeper=lambda _: record.assessment).decide_on(record)
+        return replace(self, gatekeeper=lambda _: record.assessment).decide_again(record)
 
     def recall(self, stored: StoredRun, policy: ReleasePolicy | None = None) -> GateResult:
         """Decide a run again with the baseline and, by default, the policy that gated it.
 
         A run that was cut short has no gate until it is given a policy.
         """
-        if record := self.records.to_repeat(stored.run.id):
-            return self.decide_on(record, policy)
+        if record := self.records.gate_to_report(stored.run.id):
+            return self.decide_again(record, policy)
         result = self.decide(stored, None, policy, "run")
-        return replace(result, cut_short=not policy and not result.question.candidate.complete)
+        return replace(result, cut_short=not policy and not result.request.candidate.complete)
 
     def _with_todays_egress(self, stored: StoredRun) -> StoredRun:
         if self.sources is None:

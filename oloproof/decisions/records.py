@@ -36,8 +36,8 @@ class GateRecord(Model):
             created_at=datetime.now(UTC),
             run_id=result.candidate.run.id,
             baseline_run_id=result.baseline and result.baseline.run.id,
-            policy=result.question.policy,
-            rules=result.question.rules,
+            policy=result.request.policy,
+            rules=result.request.rules,
             assessment=result.assessment,
             cut_short=result.cut_short,
             undelivered=result.undelivered,
@@ -59,23 +59,23 @@ class GateRecords:
 
     store: Store
 
-    def keep(self, record: GateRecord) -> None:
+    def save(self, record: GateRecord) -> None:
         """Store a gate. One that checks something else never replaces the run's own verdict."""
         body = record.model_dump(mode="json")
         if record.rules != "comparison":
-            own = self.own(record.run_id)
+            own = self.own_gate(record.run_id)
             kind = _VERDICT if own is None or record.supersedes(own) else _LATER_GATE
             self.store.put(kind, record.run_id, record.run_id, body)
         if record.baseline_run_id:
             self.store.put(_COMPARISON, record.id, record.run_id, body)
 
-    def own(self, run_id: str) -> GateRecord | None:
+    def own_gate(self, run_id: str) -> GateRecord | None:
         """Return the gate that gave a run its verdict."""
         return self._newest(_VERDICT, run_id)
 
-    def to_repeat(self, run_id: str) -> GateRecord | None:
+    def gate_to_report(self, run_id: str) -> GateRecord | None:
         """Return the gate that reports repeat: the run's own, or a later one that blocked."""
-        own, later = self.own(run_id), self._newest(_LATER_GATE, run_id)
+        own, later = self.own_gate(run_id), self._newest(_LATER_GATE, run_id)
         blocked = later and later.assessment.verdict and later.assessment.verdict.exit_code
         if later and blocked and (own is None or later.created_at >= own.created_at):
             return later
@@ -89,7 +89,7 @@ class GateRecords:
 
     def verdicts_of(self, run_id: str) -> list[Verdict]:
         """Return the verdicts of the run's own gate, its comparisons and a later blocking gate."""
-        records = [*self.all_of(run_id), self.to_repeat(run_id)]
+        records = [*self.all_of(run_id), self.gate_to_report(run_id)]
         return [one.assessment.verdict for one in records if one and one.assessment.verdict]
 
     def comparison(self, reference: str) -> GateRecord | None:

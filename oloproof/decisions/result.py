@@ -41,7 +41,7 @@ class GateResult:
 
     candidate: StoredRun
     baseline: StoredRun | None
-    question: AssessmentRequest
+    request: AssessmentRequest
     assessment: Assessment
     cut_short: bool = False
     """Whether the run did not finish, so that no gate was evaluated."""
@@ -75,6 +75,6 @@ class GateResult:
     @property
     def id(self) -> str:
         """A digest of the runs, the policy and the rules. For two runs, the comparison's id."""
-        policy = self.question.policy
+        policy = self.request.policy
         runs = [run.run.id for run in (self.candidate, self.baseline) if run]
-        return jsontext.digest([runs, policy and policy_digest(policy), self.question.rules])
+        return jsontext.digest([runs, policy and policy_digest(policy), self.request.rules])

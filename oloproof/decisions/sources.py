@@ -48,7 +48,7 @@ class RunSources:
     config: Path | None = None
     """The command's config, which need not exist. None in the SDK."""
 
-    def remember(
+    def save(
         self,
         run: Run,
         project: Project,

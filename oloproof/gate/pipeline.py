@@ -36,7 +36,7 @@ class Pipeline:
     baseline: PlannedRun | StoredRun | None = None
     rules: Rules = "run"
     notes: Sequence[Note] = ()
-    holds: ExitStack | None = None
+    run_locks: ExitStack | None = None
     """Holds the locks that keep `prune` from removing the runs."""
     _sessions: list[Session] = field(default_factory=list)
     """The candidate's session, then the baseline's."""
@@ -88,14 +88,16 @@ class Pipeline:
     def _register(self) -> None:
         """Lock the runs and store their sources first, since even a killed run can be gated."""
         ours, *others = (session.run for session in self._sessions)
-        if self.holds is not None:
-            self.holds.enter_context(self.decider.store.in_use(run.id for run in (ours, *others)))
+        if self.run_locks is not None:
+            self.run_locks.enter_context(
+                self.decider.store.in_use(run.id for run in (ours, *others))
+            )
         if sources := self.decider.sources:
             project = self.candidate.project
-            sources.remember(ours, project)
+            sources.save(ours, project)
             if isinstance(self.baseline, PlannedRun):
                 shared = may_share_a_server(project, self.baseline.project)
-                sources.remember(
+                sources.save(
                     others[0],
                     project,
                     is_baseline=True,

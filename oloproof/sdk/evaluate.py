@@ -58,7 +58,7 @@ async def aevaluate_comparison(
     candidate, baseline = (
         EvaluationResult(
             replace(
-                arguments.decider.decide(stored, None, result.question.policy, "run"),
+                arguments.decider.decide(stored, None, result.request.policy, "run"),
                 cut_short=result.cut_short,
             ),
             arguments.decider,
@@ -110,14 +110,14 @@ async def _run_pipeline(
     allowed = printable(candidate.config.egress)
     for warning in candidate.warnings:
         warnings.warn(warning.text(allowed), stacklevel=3)
-    with ExitStack() as holds:
+    with ExitStack() as run_locks:
         pipeline = Pipeline(
             EmbeddedRunner(arguments.store, arguments.context),
             arguments.decider,
             PlannedRun(candidate, arguments.reuse(candidate)),
             PlannedRun(baseline, arguments.reuse(baseline)) if baseline else None,
             "all" if baseline else "run",
-            holds=holds,
+            run_locks=run_locks,
         )
         await pipeline.run()
         result = pipeline.decide()

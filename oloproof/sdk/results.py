@@ -80,7 +80,7 @@ class _Result:
         if not (decided.verdict and decided.verdict.rules_left):
             return decided
         baseline = decider.own_baseline(decided.candidate)
-        return decider.decide(decided.candidate, baseline, decided.question.policy, "all")
+        return decider.decide(decided.candidate, baseline, decided.request.policy, "all")
 
     def __repr__(self) -> str:
         run, action = self._result.candidate.run, self._result.release_action
