@@ -72,7 +72,7 @@ def verify(bundle: Bundle, gatekeeper: Gatekeeper = embedded_gatekeeper) -> Veri
     # A temporary store, because the user's may have a run with the same id.
     with tempfile.TemporaryDirectory(prefix="oloproof-verify-") as home:
         result = _decide_again(bundle, Store(Path(home)), gatekeeper)
-    request, claimed = result.question, bundle.candidate
+    request, claimed = result.request, bundle.candidate
     withheld, is_format_1 = claimed.withheld_slices, bundle.manifest.version == 1
     unverifiable = _unverifiable(request, withheld)
     revised = _revised_rules(result) - set(unverifiable) if is_format_1 else set()
@@ -149,7 +149,7 @@ def _unverifiable(request: AssessmentRequest, withheld: dict[str, Any]) -> list[
 
 def _revised_rules(result: GateResult) -> set[str]:
     """Return the ids of the rules that format 1 may have decided differently."""
-    request = result.question
+    request = result.request
     decisions = result.verdict.decisions if result.verdict else []
     revised = {one.rule_id for one in decisions if format_1.may_have_changed(one, request)}
     families = request.policy.families if request.policy else []

@@ -46,7 +46,7 @@ def write_bundle(
 ) -> Manifest:
     """Write a bundle into an empty folder. The same result and store always give the same bytes."""
     writer = _Writer(folder, compress, Store.of_run(result.candidate))
-    request, run = result.question, result.candidate.run
+    request, run = result.request, result.candidate.run
     named = named_scopes(request, allowed, allowed_of_baseline)
     candidate = writer.write_run(names.CASES, result.candidate, request.candidate, allowed)
     if result.baseline and request.baseline:
@@ -80,9 +80,9 @@ def gate_of(result: GateResult) -> Gate:
     result = replace(result, undelivered=())
     return Gate(
         id=result.id,
-        policy=result.question.policy,
-        rules=result.question.rules,
-        findings=result.question.findings,
+        policy=result.request.policy,
+        rules=result.request.rules,
+        findings=result.request.findings,
         cut_short=result.cut_short,
         exit_code=result.exit_code,
         release_action=result.release_action,

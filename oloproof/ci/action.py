@@ -81,7 +81,7 @@ def _gate(inputs: Inputs, job: GitHubJob, files: dict[str, Path]) -> Report | Ex
     with suppress(ValueError):
         document = json.loads(printed)
     decider = ProjectContext(inputs.config).decider
-    record = decider.records.own(document["run_id"]) if "run_id" in document else None
+    record = decider.records.own_gate(document["run_id"]) if "run_id" in document else None
     result = decider.as_recorded(record) if record else None
     if result is None or result.exit_code != code:
         if code == ExitCode.INCOMPLETE:

@@ -108,6 +108,6 @@ def _objection(store: Store, run: Run) -> str | None:
         and (calls_a_server(run.system.kind) or run.local_servers)
     ):
         return "may have been answered by its candidate's server"
-    if source and not source.is_baseline and records.own(run.id) is None:
+    if source and not source.is_baseline and records.own_gate(run.id) is None:
         return "is of a gate that ended without a verdict"
     return None

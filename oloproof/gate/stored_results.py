@@ -40,7 +40,7 @@ def result_of(
     A complete run that was never gated is decided by the project's current policy.
     """
     if isinstance(subject, StoredRun):
-        stored, record = subject, context.decider.records.to_repeat(subject.run.id)
+        stored, record = subject, context.decider.records.gate_to_report(subject.run.id)
     else:
         stored, record = context.store.run(subject.run_id), subject
     chosen = context.policy_for(stored.run, policy) if policy else None
@@ -49,7 +49,7 @@ def result_of(
         with suppress(ConfigError):
             chosen = context.policy_for(stored.run, None)
     if record:
-        return context.decider.decide_on(record, chosen)
+        return context.decider.decide_again(record, chosen)
     # Its gate may have crashed, and may have used another policy or a baseline.
     notes = [_NOT_GATED] if chosen and not policy else []
     return context.decider.recall(stored, chosen).with_notes(notes)

@@ -124,7 +124,7 @@ def _deadline(max_runtime: float | None) -> float | None:
 def _try_to_save(context: ProjectContext, record: GateRecord) -> None:
     """Save the record if possible. A read-only store must not stop a decision."""
     with suppress(HarnessError):
-        context.decider.records.keep(record)
+        context.decider.records.save(record)
 
 
 def _save_if_incomplete(context: ProjectContext, delivered: GateResult) -> None:
@@ -148,7 +148,7 @@ def run_suite(
             reuse = Reuse(calls=not no_cache, judgments=not no_cache)
             candidate = PlannedRun(project, reuse, events or progress_displays(stack)("Running"))
             pipeline = Pipeline(
-                context.runner, context.decider, candidate, notes=choice.notes, holds=run_locks
+                context.runner, context.decider, candidate, notes=choice.notes, run_locks=run_locks
             )
             launch(pipeline, max_runtime)
         if events:
@@ -201,7 +201,7 @@ def compare_runs(
         narrowed = replace(result, assessment=result.assessment.model_copy(update=shown))
         noted = narrowed.with_notes([remark(f"This comparison is {record.id[:19]}.")])
         delivered = delivery.deliver(
-            context.decider.with_changes(noted) if policy else noted,
+            context.decider.with_stale_note(noted) if policy else noted,
             lambda one: comparison_json(one, record),
         )
         _try_to_save(context, record.model_copy(update={"undelivered": delivered.undelivered}))

@@ -90,7 +90,7 @@ def shareable_report(result: GateResult) -> Report:
 
 def slice_aliases(result: GateResult, allowed: Collection[Egress]) -> dict[str, str]:
     """Return an alias for each slice whose name is content that is not allowed."""
-    named = named_scopes(result.question, allowed, cases.allowed_of_baseline(result, allowed))
+    named = named_scopes(result.request, allowed, cases.allowed_of_baseline(result, allowed))
     results = [*result.assessment.metrics, *result.assessment.differences]
     return aliases((result.scope for result in results), named)
 
@@ -104,9 +104,9 @@ def _notes(result: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
             yield f"The {role} is partial: {why}. Cases that never ran count as missing."
     if result.verdict and (left := result.verdict.rules_left):
         ids = cases.truncate(", ".join(left))
-        how = "`oloproof compare` decides these, and " if result.question.rules == "run" else ""
+        how = "`oloproof compare` decides these, and " if result.request.rules == "run" else ""
         yield f"Not decided by this command: {ids}. {how}`oloproof gate` decides all rules."
-    for criterion, series in result.question.candidate.series.items():
+    for criterion, series in result.request.candidate.series.items():
         if series.trust == Trust.UNVALIDATED:
             is_python = any(
                 one.criterion == criterion and one.type == "python"
@@ -125,7 +125,7 @@ def _notes(result: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
 
 
 def _comparison_notes(result: GateResult) -> Iterator[str]:
-    candidate, baseline = result.question.candidate, result.question.baseline
+    candidate, baseline = result.request.candidate, result.request.baseline
     if baseline is None or result.baseline is None:
         return
     from oloproof_gatekeeper.metrics.pairs import incomparability

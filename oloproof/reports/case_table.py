@@ -139,7 +139,7 @@ def _rows(
 ) -> Iterator[CaseRow]:
     from oloproof_gatekeeper.metrics.pairs import baseline_positions
 
-    candidate, baseline = result.question.candidate, result.question.baseline
+    candidate, baseline = result.request.candidate, result.request.baseline
     paired = baseline_positions(candidate, baseline) if baseline else []
     for start in range(0, len(chosen), _BATCH_SIZE):
         page = chosen[start : start + _BATCH_SIZE]

@@ -93,7 +93,7 @@ def _line(case_result: CaseResult, metric: str, baseline: CaseResult | None = No
 
 def lower_is_better(result: GateResult, spec: MetricSpec) -> bool:
     """A rule's direction decides. With no rule, lower is better for losses and measurements."""
-    rules = result.question.policy.rules if result.question.policy else []
+    rules = result.request.policy.rules if result.request.policy else []
     for rule in rules:
         if rule.metric == spec.id and rule.kind not in ("observed_count", "equivalence"):
             return getattr(rule, "direction", None) == "max"
@@ -106,7 +106,7 @@ def changed_cases(result: GateResult) -> Iterator[tuple[str, list[Pair], list[Pa
     """Yield each compared metric, its regressed cases (the worst first) and its improved ones."""
     from oloproof_gatekeeper.metrics.pairs import case_changes
 
-    candidate, baseline = result.question.candidate, result.question.baseline
+    candidate, baseline = result.request.candidate, result.request.baseline
     compared = {difference.metric for difference in result.assessment.differences}
     if baseline is None or result.baseline is None:
         return

@@ -32,7 +32,7 @@ def _refs(result: GateResult) -> list[str]:
 
 def estimate_json(estimate: Estimate, result: GateResult) -> Json:
     display = figure(estimate)
-    spec = result.question.candidate.metric(estimate.metric)
+    spec = result.request.candidate.metric(estimate.metric)
     return estimate.model_dump(mode="json", exclude={"flaky_cases"}) | {
         "analysis_plan_id": jsontext.digest(
             [spec and spec.model_dump(mode="json"), estimate.method]
@@ -115,7 +115,7 @@ def as_delivered(document: Json, result: GateResult, pushed_to: str | None) -> J
 
 
 def gate_json(result: GateResult, evidence: str | None = None) -> Json:
-    run, verdict, policy = result.candidate.run, result.verdict, result.question.policy
+    run, verdict, policy = result.candidate.run, result.verdict, result.request.policy
     decisions = verdict.decisions if verdict else []
     usage = RunUsage.of(result.candidate)
     return {
@@ -192,10 +192,10 @@ def result_id(stored: StoredRun, position: int | None, part: str) -> str | None:
 def _paired_cases(result: GateResult, metrics: list[str]) -> Iterator[Json]:
     from oloproof_gatekeeper.metrics.pairs import case_changes
 
-    assert result.baseline and result.question.baseline
+    assert result.baseline and result.request.baseline
     ours, theirs = result.candidate.scenario_ids(), result.baseline.scenario_ids()
     for metric in metrics:
-        for change in case_changes(result.question.candidate, result.question.baseline, metric):
+        for change in case_changes(result.request.candidate, result.request.baseline, metric):
             here, there = change.candidate_position, change.baseline_position
             observed = change.status not in ("missing", "excluded")
             yield {

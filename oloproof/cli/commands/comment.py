@@ -50,7 +50,7 @@ def comment(
     if run is not None and undecided is None:
         context = ProjectContext(config)
         result = result_of(context, find_subject(context, context.require_own_run(run)), policy)
-        ending = shareable_report(context.decider.with_changes(result))
+        ending = shareable_report(context.decider.with_stale_note(result))
     elif run is None and undecided is not None:
         ending = ExitCode(int(undecided))
     else:

@@ -37,7 +37,7 @@ def report(
             "    Markdown and JUnit hold the content that `egress:` lists."
         )
     found = result_of(context, find_subject(context, subject), policy)
-    result = context.decider.with_changes(found)
+    result = context.decider.with_stale_note(found)
     if delivery.write(result).undelivered != result.undelivered:
         return ExitCode.INCOMPLETE
     for path in delivery.files.values():

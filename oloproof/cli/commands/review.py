@@ -73,7 +73,7 @@ def review(
         result = context.decider.decide(runs[0], runs[1], release_policy, "all")
     else:
         result = context.decider.recall(runs[0], release_policy)
-    return Delivery(context).deliver(context.decider.with_changes(result)).exit_code
+    return Delivery(context).deliver(context.decider.with_stale_note(result)).exit_code
 
 
 def _validate(

@@ -126,7 +126,7 @@ class ResultPages(RouteGroup):
     ) -> web.Response:
         summary = self.workspace.runs.summary(project.name, run_id)
         outcome = self.workspace.runs.outcome(project.name, run_id, against)
-        run, series = outcome.candidate.run, outcome.question.candidate.series
+        run, series = outcome.candidate.run, outcome.request.candidate.series
         drawn = self._samples.of_run(run_id)
         return render(
             "run.html",

@@ -158,12 +158,12 @@ def test_a_judges_standing_and_labels_travel_with_the_bundle(workdir):
     app = APP.format(wrong=9, errors=1000)
     workdir.project(rows(150), app=app, evaluators=[judge]).cli("gate")
     outcome = LocalDecider(workdir.store).recall(workdir.store.run("latest"))
-    observed = outcome.question.candidate
+    observed = outcome.request.candidate
     labels = {slot: bool(slot % 9) for slot in range(10, 70)} | {71: None}
     series = observed.series["right"].model_copy(
         update={"trust": Trust.VALIDATED, "labels": labels}
     )
-    question = outcome.question.model_copy(
+    question = outcome.request.model_copy(
         update={"candidate": observed.model_copy(update={"series": {"right": series}})}
     )
     labelled = replace(outcome, question=question, assessment=embedded_gatekeeper(question))
@@ -175,7 +175,7 @@ def test_a_judges_standing_and_labels_travel_with_the_bundle(workdir):
     assert '"n_labels": 60' in all_text(bundle)
     assert verified(workdir, bundle)["confirmed"] == ["floor"]
     store = elsewhere(workdir).store
-    fetched = LocalDecider(store).recall(fetch_run(str(bundle), store)).question.candidate
+    fetched = LocalDecider(store).recall(fetch_run(str(bundle), store)).request.candidate
     assert (fetched.series["right"].labels, fetched.series["right"].trust) == (
         labels,
         Trust.UNVALIDATED,
@@ -209,7 +209,7 @@ def test_a_bundle_verifies_however_its_release_worded_the_sentences(workdir):
 
 
 def decided_again(outcome, **changes):
-    question = outcome.question.model_copy(update=changes)
+    question = outcome.request.model_copy(update=changes)
     return replace(outcome, question=question, assessment=embedded_gatekeeper(question))
 
 
@@ -219,7 +219,7 @@ def test_a_judges_counts_travel_with_the_bundle_and_decide_it(workdir):
         "gate"
     )
     outcome = LocalDecider(workdir.store).recall(workdir.store.run("latest"))
-    observed = outcome.question.candidate
+    observed = outcome.request.candidate
     counts = JudgeCounts(n_good=40, n_good_passed=40, n_bad=30, n_bad_caught=30)
     trusted = {"trust": Trust.VALIDATED, "judge_counts": counts}
     series = {"right": observed.series["right"].model_copy(update=trusted)}

@@ -46,7 +46,7 @@ def test_only_a_slice_too_small_to_be_an_aggregate_loses_its_name(outcome):
 
 
 def test_a_slice_that_a_rule_spells_out_or_the_baseline_alone_fills_keeps_its_name(outcome):
-    question, small = outcome.question, "slice/metadata.lang=canary-metadata"
+    question, small = outcome.request, "slice/metadata.lang=canary-metadata"
     floor, no_worse = question.policy.rules
     rules = [floor, no_worse.model_copy(update={"scope": small})]
     changed = {
