@@ -1,1 +1,1 @@
-"""The runner and the gatekeeper, reached by URL."""
+"""Clients for a runner or a gatekeeper that runs as a service."""

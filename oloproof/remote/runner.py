@@ -35,7 +35,7 @@ _CHUNK_CHARACTERS = 1 << 16
 class RemoteRunner:
     def __init__(self, url: str, store: Store, settings: Settings) -> None:
         self._connection = Connection("runner", url, settings)
-        self._connection.greet()
+        self._connection.handshake()
         self._store, self._settings = store, settings
         self._uncopied: list[RemoteSession] = []
 
@@ -43,7 +43,7 @@ class RemoteRunner:
     async def start(
         self, project: Project, reuse: Reuse, listener: Listener
     ) -> AsyncIterator["RemoteSession"]:
-        # A store that cannot take the run is found now, not after the calls are paid for.
+        # Fail now if the store cannot be written, and not after the calls are paid for.
         self._store.open()
         async with AsyncExitStack() as stack:
             session = await self._begin(project, reuse, listener, stack)
@@ -60,23 +60,28 @@ class RemoteRunner:
         self, project: Project, reuse: Reuse, listener: Listener, stack: AsyncExitStack
     ) -> "RemoteSession":
         connection, settings = self._connection, self._settings
-        patient = httpx.Timeout(connection.timeout)
-        patient.read = settings.service_timeout_s + settings.import_timeout_s
-        with connection.translating():
+        start_timeout = httpx.Timeout(connection.timeout)
+        start_timeout.read = settings.service_timeout_s + settings.import_timeout_s
+        with connection.translate_errors():
             client = await stack.enter_async_context(httpx.AsyncClient(**connection.options))
             body = _request_body(project, reuse)
-            run = connection.read(await client.post("/v1/runs", content=body, timeout=patient), Run)
+            run = connection.parse(
+                await client.post("/v1/runs", content=body, timeout=start_timeout), Run
+            )
             session = RemoteSession(connection, client, run, listener)
-            # However this process dies, this connection closes and the runner cancels the run.
+            # If this process dies, this connection closes and the runner cancels the run.
             await stack.enter_async_context(session.stream("GET", "hold"))
         if run.suite_digest != project.suite.digest:
             raise HarnessError(f"{connection.name} did not read the cases as they were sent")
         return session
 
     def _finish(self, session: "RemoteSession", error: BaseException | None) -> None:
-        """It awaits nothing, so that no signal can come between a run and its copy."""
+        """End the session, and copy the runs to the store once none is open.
+
+        It is synchronous, so that no signal can cancel it between a run's end and its copy.
+        """
         session.is_open = False
-        if error and self._connection.fell_silent:
+        if error and self._connection.timed_out:
             self._uncopied.clear()
             return
         try:
@@ -103,43 +108,43 @@ class RemoteSession:
 
     async def advance(self, positions: Sequence[int]) -> bool:
         body = encode(AdvanceRequest.model_construct(positions=list(positions)))
-        with self._connection.translating():
+        with self._connection.translate_errors():
             async with self.stream("POST", "advance", body) as response:
                 last = None
                 async for text in response.aiter_lines():
-                    last = self._hear(jsontext.loads(text))
+                    last = self._handle_event(jsontext.loads(text))
             if last is None:
                 raise httpx.ReadError("the stream was cut short")
         self.run = last
         return last.status == RunStatus.RUNNING
 
     async def observe(self) -> Observations:
-        with self._connection.translating():
+        with self._connection.translate_errors():
             response = await self._client.get(f"{self._path}/observations")
-            return self._connection.read(response, Observations)
+            return self._connection.parse(response, Observations)
 
     async def complete(self, stopping: Stopping | None) -> None:
-        completion = CompleteRequest(stopping=stopping)
-        self.run = self._connection.post(f"{self._path}/complete", completion, Run)
+        request = CompleteRequest(stopping=stopping)
+        self.run = self._connection.post(f"{self._path}/complete", request, Run)
 
     def end(self, error: BaseException | None) -> None:
         timed_out = error is not None and stop_reason_for(error) == StopReason.MAX_RUNTIME
-        ending = EndRequest(
+        request = EndRequest(
             reason="max_runtime" if timed_out else "interrupted",
             error=jsontext.storable(str(error)) if isinstance(error, Exception) else None,
         )
-        self.run = self._connection.post(f"{self._path}/end", ending, Run)
+        self.run = self._connection.post(f"{self._path}/end", request, Run)
 
     def records(self) -> Iterator[Record]:
         connection = self._connection
         with (
-            connection.translating(),
+            connection.translate_errors(),
             httpx.Client(**connection.options) as client,
             client.stream("GET", f"{self._path}/records") as response,
         ):
             if not response.is_success:
                 response.read()
-                connection.check(response)
+                connection.raise_for_status(response)
             for line in map(jsontext.loads, response.iter_lines()):
                 if "run" in line:
                     return
@@ -153,10 +158,10 @@ class RemoteSession:
         async with self._client.stream(method, f"{self._path}/{action}", content=body) as response:
             if not response.is_success:
                 await response.aread()
-                self._connection.check(response)
+                self._connection.raise_for_status(response)
             yield response
 
-    def _hear(self, line: dict[str, Any]) -> Run | None:
+    def _handle_event(self, line: dict[str, Any]) -> Run | None:
         if "executed" in line:
             self._listener.executed(execution_from(line["executed"]))
         elif "judged" in line:
@@ -168,9 +173,9 @@ class RemoteSession:
 
 
 async def _request_body(project: Project, reuse: Reuse) -> AsyncIterator[bytes]:
-    """Write the cases as they are read, so that memory never holds the suite."""
+    """Yield the request in chunks, so that the whole suite is never in memory."""
     request = RunRequest.model_construct(
-        # What is left unset must stay so: decorators and other sections fill it in.
+        # Unset keys must stay unset, because decorators and other sections fill them in.
         config=project.config.model_dump(mode="json", by_alias=True, exclude_unset=True),
         cases=[],
         from_csv=project.suite[0].from_csv,

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 from urllib.parse import urlsplit
 
 from oloproof_runner.net.retry import Usage
@@ -38,8 +38,7 @@ class Provider:
         return f".{host}".endswith(f".{urlsplit(self.default_url).hostname}")
 
 
-@dataclass(frozen=True, slots=True)
-class ChatRequest:
+class ChatRequest(NamedTuple):
     messages: Sequence[Mapping[str, str]]
     """Each has a `role` and a `content`."""
     temperature: float
@@ -48,8 +47,7 @@ class ChatRequest:
     """How many of the likeliest tokens to return with their log probabilities."""
 
 
-@dataclass(frozen=True, slots=True)
-class ChatMessage:
+class ChatMessage(NamedTuple):
     """The model's message, as a provider reads it from a response."""
 
     text: str

@@ -1,7 +1,7 @@
 """A chat call to any provider, with its cost and the checks that its reply is complete."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from oloproof_runner.models import error_bodies, finish_reasons
 from oloproof_runner.models.base import ChatMessage, ChatRequest
@@ -9,11 +9,9 @@ from oloproof_runner.models.client import ModelClient
 from oloproof_runner.models.config import ChatModelConfig
 from oloproof_runner.models.registry import CHAT_PROVIDERS
 from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Usage
+from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import pick
-
-if TYPE_CHECKING:
-    from oloproof_runner.runtime.environment import Environment
 
 _COMPLETE = (None, "", "stop", "eos", "eos_token", "end_turn", "stop_sequence")
 _CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded")
@@ -47,7 +45,7 @@ class ChatReply:
 class ChatClient:
     """Calls one chat model."""
 
-    def __init__(self, config: ChatModelConfig, environment: "Environment", *, role: str) -> None:
+    def __init__(self, config: ChatModelConfig, environment: Environment, *, role: str) -> None:
         """`role` is what messages call the model, such as "judge"."""
         self._provider, self._model = CHAT_PROVIDERS[config.provider], config.model
         self._prices = {price.model: price for price in environment.pricing}
@@ -66,7 +64,7 @@ class ChatClient:
         path, request_body = self._provider.encode(self._model, request)
 
         async def call(attempt: Attempt) -> tuple[Any, ChatMessage]:
-            attempt.step.attributes["gen_ai.operation.name"] = "chat"
+            attempt.span.attributes["gen_ai.operation.name"] = "chat"
             body = await self._client.request(path, request_body)
             self._add_usage(body, attempt.usage)
             return body, self._read_message(body)
@@ -81,11 +79,11 @@ class ChatClient:
             raise reason.error(jsontext.readable(body))
         if (message := self._provider.read_message(body)) is None:
             problem = f"the reply is not a chat message: {jsontext.readable(body)}"
-            raise error_bodies.failure("bad_reply", problem, body)
+            raise error_bodies.attempt_error("bad_reply", problem, body)
         for part in (body, pick(body, "choices.0")):
             if error_bodies.reports_an_error(part):
                 problem = f"the reply reports an error: {jsontext.readable(body)}"
-                raise error_bodies.failure("bad_reply", problem, part)
+                raise error_bodies.attempt_error("bad_reply", problem, part)
         return message
 
     def _add_usage(self, body: Any, usage: Usage) -> None:

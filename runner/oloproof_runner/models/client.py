@@ -1,7 +1,4 @@
-"""The HTTP client for one model's API: its key, its retries and its errors.
-
-Reading a config imports this module, so aiohttp and yarl are imported only where they are used.
-"""
+"""The HTTP client for one model's API: its key, its retries and its errors."""
 
 import re
 import string
@@ -10,21 +7,21 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import quote, urlsplit
 
+from yarl import URL
+
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, Detail, Problem
 from oloproof_runner.models import error_bodies
 from oloproof_runner.models.base import Provider
-from oloproof_runner.net import responses
+from oloproof_runner.net import proxies, responses
 from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Retry
 from oloproof_runner.net.urls import is_loopback_url
 from oloproof_runner.privacy.secrets import mask_url_keys
+from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.values import jsontext
 
 if TYPE_CHECKING:
-    from yarl import URL
-
     from oloproof_runner.net.client import HttpClient
-    from oloproof_runner.runtime.environment import Environment
 
 _HEADERS = {
     "Accept": "application/json",
@@ -48,7 +45,7 @@ class ModelClient:
 
     def __init__(
         self,
-        environment: "Environment",
+        environment: Environment,
         provider: Provider,
         base_url: str,
         *,
@@ -82,10 +79,10 @@ class ModelClient:
     async def request(self, path: str, body: Any = None) -> Any:
         """POST the body, or GET without one. Return the response's JSON, or raise AttemptError."""
         method, content = ("GET", None) if body is None else ("POST", jsontext.dumps(body).encode())
-        url = request_url(self._base_url + path)
+        url = _request_url(self._base_url + path)
         response = await self._http.send(method, url, self._headers, content)
-        if response.failure:
-            raise _network_error(response.failure)
+        if response.error:
+            raise _network_error(response.error)
         assert response.status is not None
         # A 202 only accepts a job, and holds no answer.
         if not 200 <= response.status < 300 or response.status == 202:
@@ -114,7 +111,7 @@ class ModelClient:
         from oloproof_runner.net.client import HttpClient
 
         client = HttpClient(
-            request_url(self._base_url),
+            _request_url(self._base_url),
             self._proxy,
             timeout_s=self._timeout_s,
             max_bytes=self._environment.settings.max_response_bytes,
@@ -142,10 +139,8 @@ class ModelClient:
 
 
 @lru_cache
-def request_url(text: str) -> "URL":
+def _request_url(text: str) -> URL:
     """Return the URL for aiohttp, keeping the path's percent-escapes, which yarl would undo."""
-    from yarl import URL
-
     parts = urlsplit(text)
     target = URL.build(
         path=quote(parts.path, _SAFE_IN_A_PATH), query_string=parts.query, encoded=True
@@ -153,14 +148,12 @@ def request_url(text: str) -> "URL":
     return URL(text).origin().join(target)
 
 
-def _proxy_for(base_url: str, environment: "Environment") -> "URL | None":
+def _proxy_for(base_url: str, environment: Environment) -> URL | None:
     # A key that is meant for this machine must not go through a proxy on another.
     if is_loopback_url(base_url) or not environment.proxied:
         return None
-    from oloproof_runner.net import proxies
-
     try:
-        proxy = proxies.proxy_for(request_url(base_url))
+        proxy = proxies.proxy_for(_request_url(base_url))
     except ValueError as error:
         raise ConfigError(Problem("not an HTTP URL", key="base_url")) from error
     if proxy:
@@ -168,10 +161,10 @@ def _proxy_for(base_url: str, environment: "Environment") -> "URL | None":
     return proxy
 
 
-def _network_error(failure: AttemptError) -> AttemptError:
+def _network_error(error: AttemptError) -> AttemptError:
     """Give one kind to every failure of a connection, a proxy or TLS, and retry them all."""
-    if failure.kind == "timeout":
-        failure.message += " (timeout_s)"
-    if failure.kind in ("timeout", "too_large"):
-        return failure
-    return AttemptError("connection", failure.message, retryable=True)
+    if error.kind == "timeout":
+        error.message += " (timeout_s)"
+    if error.kind in ("timeout", "too_large"):
+        return error
+    return AttemptError("connection", error.message, retryable=True)

@@ -8,8 +8,8 @@ from oloproof_runner.values.dotted_paths import ABSENT, pick
 
 Kind = Literal["interrupted", "token_limit", "refused", "tool_call", "unfinished"]
 
-_MEANINGS: dict[Kind, str] = {
-    "interrupted": "the provider broke the reply off",
+_DESCRIPTIONS: dict[Kind, str] = {
+    "interrupted": "the provider interrupted the reply",
     "token_limit": "the reply was cut off at a token limit",
     "refused": "the provider refused or filtered the reply",
     "tool_call": "the reply calls a tool, so its text is not the final answer",
@@ -35,7 +35,7 @@ _REASONS: dict[Kind, tuple[str, ...]] = {
     ),
 }
 _KIND_OF = {reason: kind for kind, reasons in _REASONS.items() for reason in reasons}
-# The first path that holds a reason decides: vLLM's `stop_reason` is the stop text that it met.
+# The first path with a reason wins, because vLLM's `stop_reason` holds the matched stop string.
 _PATHS = (
     "choices.0.finish_reason",  # OpenAI, and vLLM, llama.cpp and the others that follow it
     "finish_reason",
@@ -61,22 +61,25 @@ _TEXT_KEYS = ("content", "text")
 
 @dataclass(frozen=True)
 class FinishReason:
+    """Why a reply is not a complete answer."""
+
     kind: Kind
     reason: str
-    """In the provider's words."""
+    """As the provider spells it."""
 
     @property
     def retryable(self) -> bool:
-        """The other endings are the model's own doing: drawing again would pick its best."""
+        """Only an interruption is retried. Retrying the model's own failures would bias results."""
         return self.kind == "interrupted"
 
     def error(self, reply: str, advice: str = "") -> AttemptError:
-        said = f"{_MEANINGS[self.kind]}, with {self.reason}{'' if self.retryable else advice}"
-        return AttemptError(self.kind, f"{said}: {reply}", retryable=self.retryable)
+        advice = "" if self.retryable else advice
+        message = f"{_DESCRIPTIONS[self.kind]}, with {self.reason}{advice}"
+        return AttemptError(self.kind, f"{message}: {reply}", retryable=self.retryable)
 
 
 def reason_in(reply: Any) -> str | None:
-    """Return the reason that a reply gives for its end, good or bad."""
+    """Return a reply's finish reason as the provider spells it, even a normal one."""
     if not isinstance(reply, dict):
         return None
     if reply.get("object") == "response":
@@ -88,18 +91,18 @@ def reason_in(reply: Any) -> str | None:
 
 
 def of_reply(reply: Any) -> FinishReason | None:
-    """Return the ending of a body or an event, unless nothing is wrong with it."""
+    """Return why a body or an event is not a complete answer, or None if nothing is wrong."""
     if not isinstance(reply, dict):
         return None
     if reply.get("type") == "response.incomplete":
-        why = _first_text(reply, ("response.incomplete_details.reason",)) or "incomplete"
-        return FinishReason(_KIND_OF.get(why, "unfinished"), why)
-    if _refuses(reply):
+        detail = _first_text(reply, ("response.incomplete_details.reason",)) or "incomplete"
+        return FinishReason(_KIND_OF.get(detail, "unfinished"), detail)
+    if _is_refusal(reply):
         return FinishReason("refused", _first_text(reply, _REFUSAL_PATHS[-1:]) or "refusal")
     if reason := reason_in(reply):
         if kind := _KIND_OF.get(reason.lower().replace("-", "_")):
             return FinishReason(kind, reason)
-        # Gemini and the Responses API each have one good ending, and add bad ones.
+        # Gemini and the Responses API each have one normal reason, so any unknown one is abnormal.
         gemini = "candidates" in reply and reason.isupper() and reason != "STOP"
         if gemini or reply.get("status") == "incomplete":
             return FinishReason("unfinished", reason)
@@ -108,14 +111,14 @@ def of_reply(reply: Any) -> FinishReason | None:
     return None
 
 
-def of_output(holders: list[Any], output: Any, path: str | None) -> FinishReason | None:
-    """Return the ending of a whole body, given the output and the values that hold it."""
-    for reply in (output, *reversed(holders)):
+def of_output(containers: list[Any], output: Any, path: str | None) -> FinishReason | None:
+    """Like `of_reply`, for an output and the containers that hold it within a body."""
+    for reply in (output, *reversed(containers)):
         if not isinstance(reply, dict):
             continue
-        ending = of_reply(reply)
-        if ending and (ending.kind != "tool_call" or reads_text(path, output)):
-            return ending
+        finish = of_reply(reply)
+        if finish and (finish.kind != "tool_call" or reads_text(path, output)):
+            return finish
         if reply.get("done") is False and {"model", "created_at"} <= reply.keys():  # Ollama
             return FinishReason("interrupted", "done: false")
         if "finish_reason" in reply:  # of this choice, which need not be the first
@@ -130,7 +133,7 @@ def reads_text(path: str | None, output: Any = "") -> bool:
     return is_text and keys[-1] in _TEXT_KEYS and {"input", "tool_calls"}.isdisjoint(keys)
 
 
-def _refuses(reply: dict[str, Any]) -> bool:
+def _is_refusal(reply: dict[str, Any]) -> bool:
     if reply.get("type") in ("response.refusal.delta", "response.refusal.done"):
         return True
     if reply.get("object") == "response" and isinstance(items := reply.get("output"), list):

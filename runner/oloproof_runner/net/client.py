@@ -52,7 +52,7 @@ class HttpClient:
     async def send(
         self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None
     ) -> Response:
-        """Send one request. A network error or timeout is not raised: it is `Response.failure`."""
+        """Send one request. A network error or timeout is not raised: it is `Response.error`."""
         self._session = self._session or self._open_session()
         response, started = Response(), time.perf_counter()
         try:
@@ -72,7 +72,7 @@ class HttpClient:
                 response.content_type = incoming.content_type
                 await self._read_body(incoming, response, started)
         except (aiohttp.ClientError, HttpProcessingError, OSError) as error:
-            response.failure = self._translate(error)
+            response.error = self._translate(error)
         response.elapsed_ms = (time.perf_counter() - started) * 1000
         return response
 
@@ -90,7 +90,7 @@ class HttpClient:
             if (size := size + len(chunk)) > limit and is_success:
                 remedy = "OLOPROOF_MAX_RESPONSE_BYTES raises the limit"
                 message = f"the response is over {limit:,} bytes; {remedy}"
-                response.failure = AttemptError("too_large", message)
+                response.error = AttemptError("too_large", message)
                 return
             response.chunks.append(((time.perf_counter() - started) * 1000, chunk))
             if size > limit or incoming.content.at_eof():
@@ -133,8 +133,8 @@ class HttpClient:
         elif isinstance(error, TimeoutError):
             kind, message = "timeout", f"the request{through} timed out after {self._timeout_s:g} s"
         else:
-            said = getattr(error, "message", None)
-            detail = said if isinstance(said, str) else str(error) or type(error).__name__
+            reported = getattr(error, "message", None)
+            detail = reported if isinstance(reported, str) else str(error) or type(error).__name__
             kind = "connection_error"
             message = f"the response{through} was cut off or malformed: {detail}"
         return AttemptError(kind, message, retryable=True)

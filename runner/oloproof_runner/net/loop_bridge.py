@@ -1,7 +1,7 @@
 """Runs coroutines on another thread's event loop, and hands them over in batches.
 
 `run_coroutine_threadsafe` wakes the other thread for every call and every result. The two threads
-then compete for the interpreter's lock, which costs a quick endpoint's run a fifth more CPU.
+then compete for the GIL, which costs 20% more CPU in a run against a fast endpoint.
 """
 
 import asyncio
@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 Callback = Callable[[], object]
 
-# Requests that start together wait on each other, and that wait would count as latency.
-_LARGEST_BATCH = 16
+# Requests in one batch wait for each other, and that wait would count as latency.
+_MAX_BATCH = 16
 
 
 class _Outbox:
@@ -27,14 +27,14 @@ class _Outbox:
     def add(self, loop: AbstractEventLoop, callback: Callback) -> None:
         batch = self._batches.setdefault(loop, [])
         batch.append(callback)
-        if len(batch) >= _LARGEST_BATCH:
+        if len(batch) >= _MAX_BATCH:
             self._send(loop)
         else:
             asyncio.get_running_loop().call_soon(self._send, loop)
 
     def _send(self, loop: AbstractEventLoop) -> None:
         if batch := self._batches.pop(loop, None):
-            # A loop that has closed has nobody waiting on it.
+            # If the loop has closed, nothing is waiting for these.
             with contextlib.suppress(RuntimeError):
                 loop.call_soon_threadsafe(_call_each, batch)
 
@@ -46,7 +46,7 @@ class LoopBridge:
         self._tasks: dict[Future[Any], Task[Any]] = {}
 
     async def run(self, function: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        """Await `function()` on the other loop. Cancelling this cancels that."""
+        """Await `function()` on the other loop. Cancelling this call cancels it there too."""
         if self._loop.is_closed():
             raise RuntimeError("the other event loop is closed")
         result: Future[T] = asyncio.get_running_loop().create_future()
@@ -68,7 +68,7 @@ class LoopBridge:
 
     def _finish(self, result: Future[T], task: Task[T]) -> None:
         del self._tasks[result]
-        self._results.add(result.get_loop(), partial(_copy_outcome, task, result))
+        self._results.add(result.get_loop(), partial(_copy_result, task, result))
 
 
 def _call_each(callbacks: list[Callback]) -> None:
@@ -76,7 +76,7 @@ def _call_each(callbacks: list[Callback]) -> None:
         callback()
 
 
-def _copy_outcome(task: Task[T], result: Future[T]) -> None:
+def _copy_result(task: Task[T], result: Future[T]) -> None:
     if result.done():
         return
     if task.cancelled():

@@ -1,4 +1,4 @@
-"""How the machine reaches a URL: its proxy, and the certificates that it trusts."""
+"""Proxy settings and trusted CA certificates, from the standard environment variables."""
 
 import base64
 import ipaddress
@@ -11,14 +11,14 @@ from yarl import URL
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.privacy.secrets import Secrets
 
-_CA_FILES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_CA_BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
 def proxy_for(url: URL) -> URL | None:
-    """Apply HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY, in either letter case."""
+    """Return the proxy that HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY give, in any case."""
     proxies = getproxies_environment()
     scheme = url.scheme if url.scheme in proxies else "all"
-    if scheme not in proxies or _is_exempt(url, proxies.get("no", "")):
+    if scheme not in proxies or _bypasses_proxy(url, proxies.get("no", "")):
         return None
     address = proxies[scheme].strip()
     try:
@@ -32,36 +32,36 @@ def proxy_for(url: URL) -> URL | None:
     raise ConfigError(Problem(message, key=f"{scheme.upper()}_PROXY"))
 
 
-def _is_exempt(url: URL, no_proxy: str) -> bool:
+def _bypasses_proxy(url: URL, no_proxy: str) -> bool:
     entries = no_proxy.replace(",", " ").split()
-    if "*" in entries or any(_network_holds(entry, url.host or "") for entry in entries):
+    if "*" in entries or any(_network_contains(entry, url.host or "") for entry in entries):
         return True
     names = ",".join(entry.removeprefix("*") for entry in entries)
     return bool(proxy_bypass_environment(f"{url.host_subcomponent}:{url.port}", {"no": names}))
 
 
-def _network_holds(network: str, host: str) -> bool:
+def _network_contains(network: str, host: str) -> bool:
     try:
         return ipaddress.ip_address(host) in ipaddress.ip_network(network, strict=False)
     except ValueError:
         return False
 
 
-def basic_credentials(url: URL, known: Secrets) -> str | None:
-    """Return the header for a URL's user and password, which become secrets."""
+def basic_credentials(url: URL, secrets: Secrets) -> str | None:
+    """Return the Authorization value for a URL's user and password, and mask them as secrets."""
     if url.user is None and url.password is None:
         return None
     encoded = base64.b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
-    known.add(url.password or "")
-    known.add(encoded)
-    known.add_header("Authorization", f"Basic {encoded}")
+    secrets.add(url.password or "")
+    secrets.add(encoded)
+    secrets.add_header("Authorization", f"Basic {encoded}")
     return f"Basic {encoded}"
 
 
 def tls_context() -> ssl.SSLContext:
-    """Trust what OpenSSL does (SSL_CERT_DIR included), and the bundles that variables name."""
+    """Return a context that trusts OpenSSL's defaults, SSL_CERT_DIR and any named CA bundle."""
     context = ssl.create_default_context()
-    for path, variable in {os.environ.get(name): name for name in _CA_FILES}.items():
+    for path, variable in {os.environ.get(name): name for name in _CA_BUNDLE_VARIABLES}.items():
         if not path:
             continue
         try:

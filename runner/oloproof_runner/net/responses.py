@@ -18,7 +18,7 @@ class Response:
     chunks: list[tuple[float, bytes]] = field(default_factory=list)
     """Each piece of the body, with its arrival time in milliseconds since the request began."""
     elapsed_ms: float = 0
-    failure: AttemptError | None = None
+    error: AttemptError | None = None
     """Why there is no response, or why it is incomplete."""
 
     @property

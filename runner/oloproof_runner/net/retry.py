@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from oloproof_runner.errors import HarnessError
 from oloproof_runner.telemetry import spans
@@ -67,7 +67,7 @@ class Usage:
 class Attempt:
     """The span and the usage of one attempt. Its usage counts even if it then fails."""
 
-    step: spans.Span
+    span: spans.Span
     usage: Usage
 
 
@@ -81,8 +81,7 @@ class AttemptTotals:
     usage: Usage = field(default_factory=Usage)
 
 
-@dataclass(frozen=True, slots=True)
-class RetryPolicy:
+class RetryPolicy(NamedTuple):
     backoff_s: float
     """The wait after the first failure. It doubles after each further one."""
     max_wait_s: float = DEFAULT_MAX_RETRY_WAIT_S
@@ -159,23 +158,23 @@ class Retry:
         self._meter.start_call()
         totals.attempts += 1
         usage = Usage()
-        with spans.step("attempt", {"oloproof.attempt": totals.attempts}) as step:
+        with spans.start("attempt", {"oloproof.attempt": totals.attempts}) as span:
             try:
-                return await attempt(Attempt(step, usage))
+                return await attempt(Attempt(span, usage))
             except AttemptError as error:
-                step.fail(error.kind)
+                span.fail(error.kind)
                 raise
             finally:
-                self._record_usage(usage, totals, step)
+                self._record_usage(usage, totals, span)
 
-    def _record_usage(self, usage: Usage, totals: AttemptTotals, step: spans.Span) -> None:
+    def _record_usage(self, usage: Usage, totals: AttemptTotals, span: spans.Span) -> None:
         used = usage.input_tokens, usage.output_tokens, usage.cost_usd
         if used == (None, None, None):
             return
         self._meter.add_usage(*used)
         totals.usage.add(*used)
         names = "gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens", "oloproof.cost_usd"
-        step.attributes.update((n, a) for n, a in zip(names, used, strict=True) if a is not None)
+        span.attributes.update((n, a) for n, a in zip(names, used, strict=True) if a is not None)
 
 
 def status_error(status: int, headers: Mapping[str, str], body: str) -> AttemptError:

@@ -1,4 +1,4 @@
-"""Sends a stored run's spans to the OTLP endpoint that the user named, if any."""
+"""Sends a stored run's spans to the OTLP endpoint, if one is configured."""
 
 import os
 from itertools import islice
@@ -13,14 +13,14 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.resources import Resource
     from opentelemetry.sdk.trace import ReadableSpan
 
-_BATCH = 2000
-_ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+_BATCH_SIZE = 2000
+_ENDPOINT_VARIABLES = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 
 
 def export_spans(stored: StoredRun) -> None:
-    """Send every span in batches, or raise HarnessError at the first that is refused."""
+    """Send every span in batches, and raise HarnessError at the first batch that fails."""
     trace_id = stored.run.trace_id
-    if trace_id is None or not any(map(os.environ.get, _ENDPOINTS)):
+    if trace_id is None or not any(map(os.environ.get, _ENDPOINT_VARIABLES)):
         return
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.sdk.resources import Resource
@@ -28,21 +28,23 @@ def export_spans(stored: StoredRun) -> None:
 
     resource = Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME") or "oloproof"})
     ids = stored.scenario_ids()
-    spans = (_readable(span, int(trace_id, 16), ids, resource) for span in stored.spans())
+    spans = (_to_sdk_span(span, int(trace_id, 16), ids, resource) for span in stored.spans())
     exporter = OTLPSpanExporter()
     try:
-        while batch := list(islice(spans, _BATCH)):
+        while batch := list(islice(spans, _BATCH_SIZE)):
             if exporter.export(batch) != SpanExportResult.SUCCESS:
-                raise HarnessError("the OTLP endpoint did not take the spans; the store has them")
+                raise HarnessError("the OTLP export failed; the spans are still in the store")
     except OSError as error:
         raise HarnessError(
-            "the OTLP endpoint cannot be reached; the store has the spans"
+            "cannot reach the OTLP endpoint; the spans are still in the store"
         ) from error
     finally:
         exporter.shutdown()  # type: ignore[no-untyped-call]
 
 
-def _readable(span: SpanRecord, trace: int, ids: list[str], resource: "Resource") -> "ReadableSpan":
+def _to_sdk_span(
+    span: SpanRecord, trace: int, ids: list[str], resource: "Resource"
+) -> "ReadableSpan":
     from opentelemetry.sdk.trace import ReadableSpan
     from opentelemetry.sdk.util.instrumentation import InstrumentationScope
     from opentelemetry.trace import SpanContext, Status, StatusCode, TraceFlags

@@ -1,7 +1,8 @@
 """OpenTelemetry spans for a run, its cases, and their attempts and evaluators.
 
 A run records only each span's ids, times and attributes, and the SDK's spans are built from those
-on export. Live ones would cost a fifth of a case, and draw ids from the `random` that apps seed.
+on export. Live SDK spans would add 20% to a case's cost, and would take their ids from the global
+`random`, which apps seed.
 """
 
 import os
@@ -20,7 +21,7 @@ Attributes = dict[str, str | bool | int | float]
 
 
 class Span:
-    """One span. Within `with`, it is the parent of every new `step`."""
+    """One span. Within `with`, it is the parent of every span that `start` creates."""
 
     __slots__ = (
         *("_name", "_parent_id", "_start_ns", "_token"),
@@ -36,7 +37,7 @@ class Span:
         """Ids, statuses and numbers. Never content."""
         self.errored = False
         self.position: int | None = parent.position if parent else None
-        self.span_id: str = f"{trace.draw(64) or 1:016x}"
+        self.span_id: str = f"{trace.random_bits(64) or 1:016x}"
         self._parent_id = parent.span_id if parent else None
         self._start_ns = time.time_ns()
 
@@ -53,8 +54,8 @@ class Span:
         self.attributes["error.type"] = kind
 
     def end(self) -> None:
-        if self.trace.keep is not None:
-            self.trace.keep(
+        if self.trace.sink is not None:
+            self.trace.sink(
                 SpanRecord(
                     position=self.position,
                     span_id=self.span_id,
@@ -84,23 +85,23 @@ class Span:
 
 
 class Trace:
-    """The spans of one run. Each goes straight to `keep`, so none is dropped under load."""
+    """The spans of one run. Each goes straight to `sink`, so none is dropped under load."""
 
-    def __init__(self, keep: Callable[[SpanRecord], None] | None) -> None:
+    def __init__(self, sink: Callable[[SpanRecord], None] | None) -> None:
         disabled = os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
-        self.keep = None if disabled else keep
-        self.draw = random.Random().getrandbits
-        self.id = f"{self.draw(128) or 1:032x}" if self.keep else None
+        self.sink = None if disabled else sink
+        self.random_bits = random.Random().getrandbits
+        self.id = f"{self.random_bits(128) or 1:032x}" if self.sink else None
 
     def root(self, name: str, attributes: Attributes) -> Span:
         return Span(self, None, name, attributes)
 
 
-_current: ContextVar[Span | None] = ContextVar("oloproof_step", default=None)
+_current: ContextVar[Span | None] = ContextVar("oloproof_span", default=None)
 _UNRECORDED = Trace(None)
 
 
-def step(name: str, attributes: Attributes) -> Span:
+def start(name: str, attributes: Attributes) -> Span:
     """Start a span under the current one. Outside a run, it records nothing."""
     parent = _current.get()
     return parent.child(name, attributes) if parent else _UNRECORDED.root(name, attributes)

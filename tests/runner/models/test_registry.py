@@ -111,8 +111,8 @@ def test_each_default_key_has_its_providers_origin():
 
 def test_validating_a_models_options_imports_no_http_library():
     code = (
-        "import sys, oloproof_runner.models.chat as chat\n"
-        "chat.ChatModelConfig(provider='openai', model='m', base_url='http://127.0.0.1:9/v1')\n"
+        "import sys, oloproof_runner.models.config as config\n"
+        "config.ChatModelConfig(provider='openai', model='m', base_url='http://127.0.0.1:9/v1')\n"
         "print({'aiohttp', 'httpx', 'yarl'} & set(sys.modules))"
     )
     assert python(os.environ, "-c", code).stdout == "set()\n"

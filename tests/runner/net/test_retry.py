@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 
-from oloproof_runner.net.retry import retry_after
+from oloproof_runner.net.retry import AttemptError, RetryPolicy, retry_after
 from oloproof_runner.runtime.budget import BudgetSpentError
 from support.server import Server, in_turn, refusing_port, reply
 from support.systems import call, call_once, environment_for, http, open_in, outcome
@@ -96,3 +96,13 @@ def test_usage_adds_up_across_attempts_and_reaches_the_meter():
     with Server(failing) as server:
         execution = asyncio.run(run(server.url))
     assert (execution.output_tokens, execution.cost_usd) == (12, 0.75)
+
+
+@pytest.mark.parametrize(
+    ("asked_s", "waits"),
+    [(None, [1, 2, 4, None]), (7, [8, 9, 10, None]), (11, [None] * 4)],
+)
+def test_the_wait_is_retry_after_plus_the_backoff_up_to_the_limit(asked_s, waits):
+    policy = RetryPolicy(backoff_s=1, max_wait_s=10, jitter=0)
+    error = AttemptError("http_503", "", retryable=True, retry_after=asked_s)
+    assert [policy.wait_s(error, failures) for failures in (1, 2, 3, 4)] == waits

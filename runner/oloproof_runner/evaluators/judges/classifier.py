@@ -9,7 +9,6 @@ from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage, ModelJudge
 from oloproof_runner.models.addresses import portable_url
-from oloproof_runner.models.client import ModelClient
 from oloproof_runner.models.config import BaseUrl, VariableName, check_key_destination
 from oloproof_runner.models.providers.tei import TEI, TeiClassifier, score_of
 from oloproof_runner.net.retry import Attempt
@@ -62,6 +61,8 @@ class ModelClassifier(ModelJudge):
         return super().identity() | {"base_url": portable_url(self.base_url)}
 
     def decider(self, environment: "Environment") -> Decide:
+        from oloproof_runner.models.client import ModelClient
+
         client = ModelClient(
             environment,
             TEI,

@@ -13,7 +13,6 @@ from oloproof_runner.evaluators.judges import prompts
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage
 from oloproof_runner.evaluators.judges.chat import ChatJudge
 from oloproof_runner.models.base import ChatRequest
-from oloproof_runner.models.chat import ChatClient
 from oloproof_runner.models.config import LogprobsProviderName
 from oloproof_runner.records import Judgment
 from oloproof_runner.values.dotted_paths import pick
@@ -105,7 +104,7 @@ class ProbabilityJudge(ChatJudge):
         return f"Options:\n{options}\nAnswer with one letter: {', '.join(self._answers())}."
 
     def decider(self, environment: "Environment") -> Decide:
-        chat, instruction = ChatClient(self, environment, role="judge"), self._answer_instruction()
+        chat, instruction = self.chat_client(environment), self._answer_instruction()
 
         async def decide(case: Case, usage: JudgmentUsage) -> Judgment:
             shown = {"Input": case.scenario.input, "Expected": case.expected, "Output": case.output}

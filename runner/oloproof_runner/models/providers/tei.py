@@ -1,13 +1,15 @@
 """The classification API of Hugging Face's Text Embeddings Inference (TEI)."""
 
 import asyncio
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oloproof_runner.models.base import Provider
-from oloproof_runner.models.client import ModelClient
 from oloproof_runner.net.retry import AttemptError
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import pick
+
+if TYPE_CHECKING:
+    from oloproof_runner.models.client import ModelClient
 
 TEI = Provider("tei", key_optional=True)
 PROVIDERS = (TEI,)
@@ -16,7 +18,7 @@ PROVIDERS = (TEI,)
 class TeiClassifier:
     """The requests to one classifier. Call its methods within `ModelClient.with_retries`."""
 
-    def __init__(self, client: ModelClient) -> None:
+    def __init__(self, client: "ModelClient") -> None:
         self._client = client
         self._info_lock = asyncio.Lock()
         self._served_model: str | None = None
