@@ -9,7 +9,7 @@ import httpx
 from pydantic import AliasPath, BaseModel, Field, TypeAdapter, ValidationError
 
 from oloproof.ci.github_job import GitHubJob
-from oloproof.remote.connection import parse_url, route_to
+from oloproof.remote.connection import network_options, parse_url
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.net.retry import AttemptError, retry_after
 
@@ -51,7 +51,9 @@ def connect(job: GitHubJob) -> httpx.Client:
     if problems or address is None:
         raise ConfigError(*problems)
     headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
-    return httpx.Client(base_url=address, headers=headers, timeout=_TIMEOUT_S, **route_to(address))
+    return httpx.Client(
+        base_url=address, headers=headers, timeout=_TIMEOUT_S, **network_options(address)
+    )
 
 
 def _transient(message: str, wait_s: float | None = None) -> AttemptError:

@@ -91,7 +91,7 @@ async def _try_cases(
     records: list[Record] = []
     once = project.config.model_copy(update={"replicates": 1, "budget": None})
     async with set_up(replace(project, config=once), context.runner_context) as setup:
-        engine = Engine(setup, spans.step("check", {}), records.extend, Listener())
+        engine = Engine(setup, spans.start("check", {}), records.extend, Listener())
         with suppress(TooManyErrorsError):
             await engine.advance(positions)
     return setup, records

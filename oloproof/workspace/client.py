@@ -65,11 +65,11 @@ class WorkspaceClient(Connection):
         settings: Settings,
         *,
         option: str = "the saved login",
-        token_in: str = "standard input",
+        token_source: str = "standard input",
     ) -> None:
-        """`option` and `token_in` say where the address and the token are given, for messages."""
+        """`option` and `token_source` tell messages where the URL and the token are given."""
         own = settings.model_copy(update={"service_token": SecretStr(login.token)})
-        super().__init__("workspace", login.url, own, option=option, token_in=token_in)
+        super().__init__("workspace", login.url, own, option=option, token_source=token_source)
         self.url = str(self.options["base_url"]).rstrip("/")
 
     @classmethod
@@ -89,17 +89,17 @@ class WorkspaceClient(Connection):
             raise ValueError(f"{path!r} is not a path on the workspace")
         if body is not None:
             options["content"] = encode(body)
-        with self.translating(), httpx.Client(**self.options) as client:
-            return self.read(client.request(method, path, **options), gives)
+        with self.translate_errors(), httpx.Client(**self.options) as client:
+            return self.parse(client.request(method, path, **options), gives)
 
-    def check(self, response: httpx.Response) -> None:
+    def raise_for_status(self, response: httpx.Response) -> None:
         if response.is_redirect:
             raise ConfigError(
                 f"{self.name} answered with a redirect, which the token does not follow\n"
                 "    Log in with the address that it leads to, such as the https:// one."
             )
         try:
-            super().check(response)
+            super().raise_for_status(response)
         except HarnessError as error:
             if response.status_code in (404, 409):
                 raise ConfigError(str(error)) from None

@@ -47,7 +47,7 @@ def push(client: WorkspaceClient, outcome: GateResult) -> RunSummary:
         path = project_path(check_name(run.project), "runs")
     except ValueError as error:
         raise ConfigError(Problem(f"in a workspace, {error}", key="project")) from error
-    client.greet()
+    client.handshake()
     with tempfile.NamedTemporaryFile(prefix="oloproof-push-") as archive:
         pack(outcome, Path(archive.name))
         chunks = iter(lambda: archive.read(1 << 16), b"")

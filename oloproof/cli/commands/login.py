@@ -28,7 +28,7 @@ def login(
     client = WorkspaceClient(Login(url=url.strip(), token=token), read_settings(), option="--url")
     if client.url.startswith("http:") and not is_loopback_url(client.url):
         Screen(sys.stderr).line("Warning: over http:// the token travels unencrypted.")
-    client.greet()
+    client.handshake()
     caller = client.get("/v1/me", Principal)
     # Saved last, so that a failed login leaves the earlier one in place.
     path = save_login(Login(url=client.url, token=token))

@@ -125,9 +125,9 @@ def worker(
         problem = Problem("holds no token", key="OLOPROOF_WORKER_TOKEN", suggestion=hint)
         raise ConfigError(problem) from None
     client = WorkspaceClient(
-        login, limits, option="--workspace-url", token_in="OLOPROOF_WORKER_TOKEN"
+        login, limits, option="--workspace-url", token_source="OLOPROOF_WORKER_TOKEN"
     )
-    client.greet()
+    client.handshake()
     client.get("/v1/work", Done)
 
     def announce() -> None:

@@ -19,7 +19,7 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2
 
 
 def submit_job(client: WorkspaceClient, project: "Project", max_runtime: float | None) -> Job:
-    client.greet()
+    client.handshake()
     path = project_path(project.config.project, "jobs")
     return client.request("POST", path, Job, content=_request_body(project, max_runtime))
 

@@ -38,9 +38,9 @@ class RemoteJobClient:
         )
 
     async def _post(self, path: str, body: BaseModel, kind: type[M], timeout: httpx.Timeout) -> M:
-        with self._workspace.translating():
+        with self._workspace.translate_errors():
             response = await self._http.post(path, content=encode(body), timeout=timeout)
-            return self._workspace.read(response, kind)
+            return self._workspace.parse(response, kind)
 
 
 async def serve(

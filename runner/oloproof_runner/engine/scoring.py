@@ -89,7 +89,7 @@ class Scorer:
 
     async def _traced(self, member: PreparedEvaluator, case: Case) -> Judgment:
         name = {"gen_ai.evaluation.name": member.evaluator.criterion}
-        with spans.step("evaluator", dict(name)) as step:
+        with spans.start("evaluator", dict(name)) as step:
             try:
                 judgment = _as_judgment(await member.judge(case))
             except UnjudgedError as error:

@@ -12,7 +12,7 @@ from oloproof_runner.errors import ConfigError, ContractError, Problem
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.guest.files import digest_of
 from oloproof_runner.models import finish_reasons
-from oloproof_runner.models.error_bodies import is_voided
+from oloproof_runner.models.error_bodies import is_empty_with_error
 from oloproof_runner.records import CallStatus, Execution
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.base import System, output_error
@@ -51,7 +51,7 @@ class RecordedSystem(System):
                 kept = jsontext.dumps([row["input"], row["output"], _artifacts(row)]).encode()
                 # A log may give the provider's reason beside the output, which is then its text.
                 ending = finish_reasons.of_output([row], row["output"], "text")
-                voided = is_voided(row["output"], row)
+                voided = is_empty_with_error(row["output"], row)
                 place = _Place(line, self._copy.tell(), len(kept), voided, ending)
                 self._places[str(row["case_id"])] = place
                 self._copy.write(kept)

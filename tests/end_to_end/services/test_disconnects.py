@@ -68,7 +68,7 @@ def test_a_runner_that_is_killed_exits_5(workdir, stalling, tmp_path):
         stalling.on_stall = served.process.kill
         done = workdir.cli("gate", "--runner-url", served.url)
     assert done.code == 5
-    assert "went away" in done.err
+    assert "closed the connection before it had answered" in done.err
 
 
 def test_a_runner_that_falls_silent_exits_5(workdir, stalling, tmp_path, monkeypatch):
@@ -77,7 +77,7 @@ def test_a_runner_that_falls_silent_exits_5(workdir, stalling, tmp_path, monkeyp
         stalling.on_stall = lambda: served.process.send_signal(signal.SIGSTOP)
         done = workdir.cli("gate", "--runner-url", served.url)
     assert done.code == 5
-    assert "was silent" in done.err
+    assert "timed out after" in done.err
 
 
 def test_draining_refuses_new_work_and_finishes_the_old(workdir, stalling, tmp_path):

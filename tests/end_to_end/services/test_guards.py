@@ -34,9 +34,9 @@ def test_a_dead_service_exits_5_before_any_call(workdir, echo, service):
 @pytest.mark.parametrize(
     ("answer", "code", "said"),
     [
-        ({"service": "gatekeeper", "version": "0"}, 2, "that is the gatekeeper's URL"),
-        ({"service": "runner", "version": "0"}, 2, "one release on both sides"),
-        (reply(404, "<html>"), 2, "no runner is there"),
+        ({"service": "gatekeeper", "version": "0"}, 2, "this is the URL of the gatekeeper"),
+        ({"service": "runner", "version": "0"}, 2, "Install the same version on both"),
+        (reply(404, "<html>"), 2, "no runner is running at this URL"),
         (reply(502, "<html>"), 5, "HTTP 502"),
     ],
 )

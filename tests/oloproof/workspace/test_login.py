@@ -71,7 +71,7 @@ def test_a_wrong_address_is_named_as_each_command_takes_it(workdir, log_in, monk
             "the saved login": workdir.cli("push"),
         }
     for place, done in said.items():
-        assert (done.code, f"{place}: no workspace is there" in done.err) == (2, True)
+        assert (done.code, f"{place}: no workspace is running at this URL" in done.err) == (2, True)
 
 
 def test_a_damaged_login_file_is_named(workdir, workspace):

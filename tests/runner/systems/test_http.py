@@ -254,7 +254,7 @@ def test_a_length_copied_from_another_request_is_refused():
 
 
 def test_a_host_that_no_resolver_takes_is_refused():
-    with pytest.raises(ValidationError, match=r"system\.http\.url\n.*not an HTTP URL"):
+    with pytest.raises(ValidationError, match=r"http\.url\n.*not an HTTP URL"):
         opened(http("http://a..b/"))
 
 

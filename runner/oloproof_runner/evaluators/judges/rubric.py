@@ -13,7 +13,6 @@ from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage
 from oloproof_runner.evaluators.judges.chat import ChatJudge
 from oloproof_runner.evaluators.judges.verdicts import read_verdict
 from oloproof_runner.models.base import ChatRequest
-from oloproof_runner.models.chat import ChatClient
 from oloproof_runner.records import Judgment
 
 if TYPE_CHECKING:
@@ -73,7 +72,7 @@ class _AppliesRubric(ChatJudge):
         return {"Input": case.scenario.input, "Expected": case.expected, "Output": case.output}
 
     def decider(self, environment: "Environment") -> Decide:
-        chat = ChatClient(self, environment, role="judge")
+        chat = self.chat_client(environment)
 
         async def decide(case: Case, usage: JudgmentUsage) -> Judgment:
             data, earlier_stages = prompts.as_data(self.shown(case)), list(usage.served_models)

@@ -32,7 +32,7 @@ class EventStream:
         """Whether the server said that nothing more follows."""
         self.ending: finish_reasons.FinishReason | None = None
         """What the provider said is wrong with the reply."""
-        self._skips_asides = not answer_parts.asks_for_an_aside(delta_path)
+        self._skips_asides = not answer_parts.is_non_answer_path(delta_path)
         self._aside_items: set[str] = set()
         self._pieces: list[str] = []
         self._start = b""
@@ -119,7 +119,7 @@ class EventStream:
                 self.found[path] = value
         if self._skips_asides and self._is_aside(name, event):
             return
-        if (delta := answer_parts.follow(event, self._delta_path)[1]) not in (ABSENT, None):
+        if (delta := answer_parts.follow_path(event, self._delta_path)[1]) not in (ABSENT, None):
             if isinstance(delta, dict | list):
                 message = f"{self._delta_path!r} must lead to a text in each event: {data}"
                 raise AttemptError("output_absent", message)
@@ -128,12 +128,16 @@ class EventStream:
 
     def _is_aside(self, name: str, event: Any) -> bool:
         if not isinstance(event, dict):
-            return answer_parts.is_aside(name)
+            return answer_parts.is_non_answer_event(name)
         # The Responses API says once that a message is commentary, and then streams it as text.
         if is_reasoning(event.get("item")):
             self._aside_items.add(str(pick(event, "item.id")))
         kinds = (name, event.get("type"), event.get("event"))
-        if any(isinstance(kind, str) and answer_parts.is_aside(kind) for kind in kinds if kind):
+        if any(
+            isinstance(kind, str) and answer_parts.is_non_answer_event(kind)
+            for kind in kinds
+            if kind
+        ):
             return True
         return "item_id" in event and str(event["item_id"]) in self._aside_items
 
@@ -149,7 +153,7 @@ class EventStream:
         )
         if event.get("error") or kind in _FAILING or (ending and ending.retryable):
             raise _failed(data)
-        if error_bodies.is_only_an_error(event) and not answer_parts.is_aside(str(kind)):
+        if error_bodies.is_only_an_error(event) and not answer_parts.is_non_answer_event(str(kind)):
             raise _failed(data)
         # An agent's stream goes on after a tool call, to the final answer.
         if self.ending is None or (self.ending.kind == "tool_call" and reason):

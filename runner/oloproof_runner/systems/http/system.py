@@ -86,7 +86,7 @@ class HttpSystem(LiveSystem):
 
     async def attempt(self, scenario: Scenario, execution: Execution, attempt: Attempt) -> Answer:
         headers = self._headers
-        if self._http.propagate_trace and (parent := attempt.step.traceparent):
+        if self._http.propagate_trace and (parent := attempt.span.traceparent):
             headers = headers.copy()
             headers["traceparent"] = parent
         response = await self._client.send(
@@ -94,9 +94,9 @@ class HttpSystem(LiveSystem):
         )
         execution.latency_ms = response.elapsed_ms
         if response.status is None:
-            assert response.failure is not None
-            raise response.failure
-        attempt.step.attributes["http.response.status_code"] = response.status
+            assert response.error is not None
+            raise response.error
+        attempt.span.attributes["http.response.status_code"] = response.status
         if not 200 <= response.status < 300 or (response.status == 202 and not self._as_it_is):
             raise self._refusal(response, attempt)
         if self._is_stream(response):
@@ -131,14 +131,14 @@ class HttpSystem(LiveSystem):
         return responses.http_error(response, body)
 
     def _read_json(self, response: Response, attempt: Attempt) -> tuple[Any, Lookup]:
-        if response.failure:
-            raise response.failure
+        if response.error:
+            raise response.error
         text = responses.decode(response.body)
         body = responses.parse(text, self._settings.max_depth)
         lookup = partial(pick, body)
         self._note_usage(attempt, lookup)
         path = self._http.output_path
-        holders, output = answer_parts.follow(body, path)
+        holders, output = answer_parts.follow_path(body, path)
         ending = finish_reasons.of_output(holders, output, path)
         if ending and (ending.retryable or not self._as_it_is):
             raise ending.error(text, _AS_IT_IS)
@@ -146,21 +146,21 @@ class HttpSystem(LiveSystem):
             message = f"the response has no {path!r} outside its reasoning: {text}"
             if lookup(path) is ABSENT:
                 message = f"the response has no {path!r}: {text}"
-            raise error_bodies.failure("output_absent", message, body)
+            raise error_bodies.attempt_error("output_absent", message, body)
         if not self._as_it_is:
             self._require_no_error(body, output, text)
         return output, lookup
 
     def _require_no_error(self, body: Any, output: Any, text: str) -> None:
         path = self._http.output_path
-        if error_bodies.is_voided(output, body):
+        if error_bodies.is_empty_with_error(output, body):
             message = f"the response has an error and an empty {path!r}: {text}"
-            raise error_bodies.failure("output_absent", message, body)
+            raise error_bodies.attempt_error("output_absent", message, body)
         # Without a path, nothing says that the rest of the body is an answer.
         unexplained = path is None and error_bodies.reports_an_error(body)
         if unexplained or any(map(error_bodies.is_only_an_error, (body, output))):
             message = f"the response reports an error{_AS_IT_IS}: {text}"
-            raise error_bodies.failure("error_body", message, body)
+            raise error_bodies.attempt_error("error_body", message, body)
 
     def _read_stream(
         self, response: Response, attempt: Attempt, execution: Execution
@@ -173,8 +173,8 @@ class HttpSystem(LiveSystem):
                 stream.feed(chunk)
                 if stream.has_text and execution.first_token_ms is None:
                     execution.first_token_ms = arrived_ms
-            if response.failure and not stream.done:
-                raise response.failure
+            if response.error and not stream.done:
+                raise response.error
             framed = "content-length" in response.headers or "transfer-encoding" in response.headers
             stream.finish(framed=framed)
             if stream.ending and not self._as_it_is:
