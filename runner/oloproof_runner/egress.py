@@ -1,4 +1,4 @@
-"""The categories of content, and the marks by which a record's fields declare theirs."""
+"""The egress categories of content, and the annotations that assign record fields to them."""
 
 from enum import StrEnum
 from typing import Annotated, TypeVar

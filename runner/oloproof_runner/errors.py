@@ -3,7 +3,7 @@
 OloproofError
 ├── ConfigError         exit 2: a file, an argument or a setting is wrong
 │   └── ContractError   exit 2: the system or an evaluator broke its contract
-└── HarnessError        exit 5: the machinery could not finish
+└── HarnessError        exit 5: the run or the store could not be completed
 """
 
 from collections.abc import Collection, Iterable
@@ -16,7 +16,7 @@ from oloproof_runner.egress import Egress
 
 @dataclass(frozen=True, slots=True)
 class Detail:
-    """A fuller wording of a problem's message, which quotes content of one category."""
+    """A longer form of a problem's message, which quotes content of one category."""
 
     category: Egress
     message: str
@@ -24,7 +24,7 @@ class Detail:
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """One mistake, where it is, and how to mend it.
+    """One mistake in the user's input, where it is, and how to fix it.
 
     Only `detail` may quote content, so `str(problem)` can be shown anywhere.
     """
@@ -88,7 +88,7 @@ class ConfigError(OloproofError):
 
 
 class ContractError(ConfigError):
-    """A system or an evaluator returned something that its declaration rules out."""
+    """A system or an evaluator returned something that contradicts its declaration."""
 
 
 class HarnessError(OloproofError):

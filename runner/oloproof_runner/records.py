@@ -1,4 +1,4 @@
-"""The evidence that a run leaves. Each field says whether, and as what, it may leave the machine.
+"""The records that a run produces. Each field declares whether it may leave the machine.
 
 Users' values are held as JSON text, so that no later step can round or reorder them.
 """
@@ -65,22 +65,22 @@ class Execution:
     replicate: Open[int]
     scenario_id: Open[str]
     key: Private[str | None] = None
-    """A digest of the system's identity, the case's id and input, and the replicate.
+    """The cache key: a digest of the system's identity, the id, the input and the replicate.
 
-    None if never reused.
+    None if the call may not be reused.
     """
     status: Open[CallStatus]
     output_json: Annotated[str | None, Egress.RAW_OUTPUTS] = None
     artifacts_json: Annotated[str | None, Egress.ARTIFACTS] = None
     """A map from each kind to the list of what was recorded."""
     error_kind: Open[str | None] = None
-    """The cause in our own words, such as `http_500`: never the system's text."""
+    """A fixed code for the cause, such as `http_500`. It never holds the system's text."""
     error_message: Annotated[str | None, Egress.ERROR_DETAIL] = None
     attempts: Open[int] = 1
     earlier_errors: Annotated[list[str], Egress.ERROR_DETAIL] = field(default_factory=list)
     """Why each attempt before the last one was repeated."""
     latency_ms: Open[float | None] = None
-    """Of the last attempt."""
+    """The duration of the last attempt."""
     first_token_ms: Open[float | None] = None
     input_tokens: Open[int | None] = None
     output_tokens: Open[int | None] = None
@@ -90,12 +90,12 @@ class Execution:
     reused_from: Open[str | None] = None
     """The run that made the call, if not this one."""
     agent_steps: Open[int | None] = None
-    """None unless the call recorded one whole trajectory, as is `agent_tool_calls`."""
+    """This and `agent_tool_calls` are None unless the call recorded one complete trajectory."""
     agent_tool_calls: Open[int | None] = None
     retrieval_key: Private[str | None] = None
     """Like `key`, for a staged system's retrieval alone."""
     retrieval_json: Annotated[str | None, Egress.ARTIFACTS] = None
-    """The time and usage of that stage, and whatever else it recorded."""
+    """The duration and usage of the retrieval stage, and whatever else it recorded."""
     retrieval_reused_from: Open[str | None] = None
     retry_causes: Open[list[str] | None] = None
     """The `error_kind` of each attempt that was repeated. None if there was none."""
@@ -114,9 +114,10 @@ class Judgment:
     criterion: Open[str] = ""
     evaluator_version: Open[str] = ""
     key: Private[str | None] = None
-    """A digest of the evaluator's version, the case and the output. None if never reused.
+    """The cache key: a digest of the evaluator's version, the case and the output.
 
-    It would confirm a guess at the output.
+    None if the judgment may not be reused. It is private because it could confirm a guess at the
+    output.
     """
     status: Open[JudgmentStatus] = JudgmentStatus.OK
     passed: Open[bool | None] = None
@@ -124,7 +125,7 @@ class Judgment:
     truth: Open[bool | None] = None
     """For ranking statistics: whether the case is truly positive."""
     reason: Open[str | None] = None
-    """Why the case is excluded or missing, in our own words."""
+    """A reason code that says why the case is excluded or missing."""
     error_message: Annotated[str | None, Egress.ERROR_DETAIL] = None
     rationale: Annotated[str | None, Egress.JUDGE_RATIONALES] = None
     served_model: Open[str | None] = None
@@ -136,7 +137,7 @@ class Judgment:
 
 @dataclass(slots=True, kw_only=True)
 class SpanRecord:
-    """A finished span. Its name and attributes are ours, and hold no content."""
+    """A finished span. Its name and attributes are set by the runner, and hold no content."""
 
     position: Open[int | None]
     span_id: Open[str]
@@ -155,11 +156,11 @@ class FileRead:
     path: Annotated[str, Egress.SYSTEM_CONFIG]
     digest: Open[str]
     after_retrieval: Open[bool] = False
-    """Whether only a staged system's generation rests on it."""
+    """Whether only a staged system's generation depends on it."""
     judging: Open[bool] = False
     """Whether a Python evaluator read it, and not the system."""
     written: Open[bool] = False
-    """Marks a second record, for a file that the app changed: `digest` is how the run left it."""
+    """Marks an extra record for a file that the app changed, with its digest when the run ended."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -169,9 +170,9 @@ class VariableRead:
     name: Private[str]
     digest: Private[str]
     by_name: Private[bool] = False
-    """Whether the project's code asked for it, and did not only copy the environment."""
+    """Whether the project's code read it by name, and not just as part of the whole environment."""
     judging: Private[bool] = False
-    """Whether only Python evaluators rest on it."""
+    """Whether only Python evaluators depend on it."""
 
 
 Record = CaseRecord | Execution | Judgment | SpanRecord | FileRead | VariableRead
@@ -215,14 +216,14 @@ class Run(Model):
     status: Open[RunStatus] = RunStatus.RUNNING
     completeness: Open[Completeness] = Completeness.PARTIAL
     stop_reason: Open[str | None] = None
-    """Why a partial run ended, in our own words."""
+    """A code that says why a partial run ended."""
     stop_detail: Annotated[str | None, Egress.ERROR_DETAIL] = None
     trace_id: Open[str | None] = None
     suite_digest: Open[str]
     dataset_digest: Private[str | None] = None
-    """Of the file that the suite was read from, which spares a later check from parsing it.
+    """The digest of the dataset file, which lets a staleness check skip parsing it.
 
-    That file may hold more than the cases, such as recorded outputs.
+    It is private because that file may hold more than the cases, such as recorded outputs.
     """
     config_digest: Open[str]
     n_cases: Open[int]

@@ -34,7 +34,7 @@ class Settings(BaseSettings):
 
     @field_validator("service_token")
     @classmethod
-    def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
+    def _check_token(cls, token: SecretStr | None) -> SecretStr | None:
         if token is None:
             return None
         # A secret that was read from a file often ends in a line break.
@@ -45,10 +45,10 @@ class Settings(BaseSettings):
 
 
 def config_folder() -> Path:
-    """Return the folder of this user's tokens."""
-    named = Path(os.environ.get("XDG_CONFIG_HOME", ""))
+    """Return this user's config folder, which holds their tokens."""
+    configured = Path(os.environ.get("XDG_CONFIG_HOME", ""))
     # A relative one would put a token in whichever repository the command ran in.
-    return (named if named.is_absolute() else Path.home() / ".config") / "oloproof"
+    return (configured if configured.is_absolute() else Path.home() / ".config") / "oloproof"
 
 
 def read_settings() -> Settings:

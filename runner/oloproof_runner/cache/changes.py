@@ -1,4 +1,4 @@
-"""Which of the files and variables behind a stored run have changed since."""
+"""Finds the files and environment variables that a stored run read and that have since changed."""
 
 import os
 from collections import defaultdict
@@ -12,7 +12,7 @@ from oloproof_runner.records import VariableRead
 from oloproof_runner.store.rows import query_run
 from oloproof_runner.store.stored_run import StoredRun
 
-# A reused answer rests on the files that the run which made it read.
+# A reused answer depends on the files that were read by the run that made it.
 _READS = """SELECT DISTINCT path, digest FROM file_reads WHERE NOT written AND judging = $2 AND (
     run = $1 OR NOT judging AND run IN (
         SELECT number FROM runs WHERE id IN (SELECT reused_from FROM executions)))"""
@@ -24,7 +24,7 @@ def system_files(stored: StoredRun) -> list[tuple[str, str]]:
 
 
 def changed_files(stored: StoredRun, root: Path) -> list[str]:
-    """Return those of the system's files that have changed."""
+    """Return the files that the system read and that have changed."""
     return _changed(stored, system_files(stored), root)
 
 
@@ -34,16 +34,23 @@ def changed_evaluator_files(stored: StoredRun, root: Path) -> list[str]:
 
 
 def _changed(stored: StoredRun, files: Iterable[tuple[str, str]], root: Path) -> list[str]:
-    """A file that the run wrote to is unchanged as the run left it, and as the run found it."""
+    """Return the paths whose digest has changed.
+
+    A file that the run wrote to counts as unchanged both as the run found it and as it left it.
+    """
     query = "SELECT path, digest FROM file_reads WHERE run = ? AND written"
-    left: dict[str, str] = dict(query_run(stored, query, stored.number))
+    final_digests: dict[str, str] = dict(query_run(stored, query, stored.number))
     found: dict[str, set[str]] = defaultdict(set)
     for path, digest in files:
         found[path].add(digest)
 
     def is_unchanged(path: str) -> bool:
-        today = digest_of(root / path)
-        return today in {left[path], *found[path]} if path in left else found[path] == {today}
+        current = digest_of(root / path)
+        return (
+            current in {final_digests[path], *found[path]}
+            if path in final_digests
+            else found[path] == {current}
+        )
 
     return [path for path in sorted(found) if not is_unchanged(path)]
 
@@ -57,12 +64,12 @@ def _variable_reads(stored: StoredRun) -> list[VariableRead]:
 
 
 def changed_variables(stored: StoredRun, variables: Mapping[str, str] = os.environ) -> list[str]:
-    """Name the variables that the run read, and whose change since makes it stale."""
+    """Return the changed variables that make the run stale."""
     return changed_since(_variable_reads(stored), variables)
 
 
 def read_same_variables(one: StoredRun, other: StoredRun) -> bool:
-    """Whether two runs' systems agree on each variable that both read, and on what they held."""
+    """Whether two runs' systems have the same state, and agree on each variable both read."""
     ours, theirs = (
         {
             read.name: read.digest

@@ -14,17 +14,19 @@ Result = TypeVar("Result", Execution, Judgment)
 
 
 class CachedResults(Generic[Result]):
-    """Results in a temporary file, so that memory holds only their keys."""
+    """A map from key to result. The results are in a temporary file, and only keys in memory."""
 
     def __init__(self, table: Table[Result], key: str = "key") -> None:
         self._key = key
         self._table: Table[Result] = table
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `close` owns it
         self._locations: dict[str | None, int] = {}
+        """For each key, its result's offset in the file and its size, packed into one integer."""
         self.sources: set[str] = set()
         """The runs that the results came from."""
 
     def add_all(self, found: Iterable[tuple[int, Result]], run_ids: dict[int, str]) -> None:
+        """Add results, each with the number of its run. `run_ids` maps those numbers to ids."""
         offset = self._file.tell()
         for run, result in found:
             result.reused_from = run_ids[run]

@@ -1,4 +1,29 @@
-"""The earlier results that a new run may use instead of a call."""
+"""Decides which stored results a new run reuses instead of making a call.
+
+A call is reused when all of these hold (`reusable_runs`, `Cache.find_executions`):
+
+- Its key matches: the system's identity, the case's id and input, and the replicate.
+- It succeeded, no secret was masked in its output, and its run was made in this store.
+- The files, variables, interpreter and libraries that its run depended on are unchanged.
+- Reusing it would not hide errors (selection_bias.py).
+
+A staged system's retrieval follows the same rules under a key of its own.
+
+A judgment is reused when all of these hold (`Cache.find_judgments`):
+
+- Its key matches: the evaluator's version, the whole row, the output, the artifacts and the
+  replicate.
+- It did not end in an error, and its run was made in this store.
+- Its output is one of the case's eight most recent.
+- For a Python evaluator, it is cacheable, and the variables, interpreter and libraries are
+  unchanged.
+- For a model judge, the local port is the same and, under `gate`, so is the served model
+  (judgments.py).
+
+variables.py says which environment variables count, and results.py holds what was found.
+changes.py lists what has changed since a stored run, for staleness checks. The engine's `Reuse`
+option, which `--no-cache` and `gate --reuse` set, says which of these lookups a run makes.
+"""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -24,28 +49,29 @@ from oloproof_runner.store.rows import in_numbers, select
 from oloproof_runner.store.tables import EXECUTIONS, JUDGMENTS
 from oloproof_runner.values import jsontext
 
-# A reused result is a copy, which counts only once the run that made it has been pruned.
+# A reused result is a copy. It becomes a source only once the run that made it is pruned.
 _ORIGINAL = "(reused_from IS NULL OR reused_from NOT IN (SELECT id FROM runs))"
 _REUSABLE_CALL = f"status = 'OK' AND key IS NOT NULL AND {_ORIGINAL}"
 _READ_TO_ANSWER = "NOT judging AND NOT written"
 _READ_TO_RETRIEVE = f"{_READ_TO_ANSWER} AND NOT after_retrieval"
 _CASE_PREFIX = 12
 _TIMINGS = "stage_timings/v1"
-# Keeps the cost of a run apart from the length of the store's history.
-_OUTPUTS_REMEMBERED = 8
+# How many of a case's latest outputs have their judgments loaded. The limit keeps a run from
+# slowing down as the store grows.
+_RECENT_OUTPUTS = 8
 
 
 @dataclass(frozen=True)
 class ReuseConditions:
-    """What a new run brings, besides its identities, that an earlier run must agree with."""
+    """What an earlier run must have in common with the new one, besides its identity."""
 
     variables: Mapping[str, str] = field(default_factory=lambda: os.environ)
     states: Mapping[str, str] = field(default_factory=dict)
     """A digest for each of STATES that applies to this run."""
     python_versions: frozenset[str] = frozenset()
-    """Those of its Python evaluators."""
+    """The versions of this run's Python evaluators."""
     counts_errors: bool = False
-    """Whether a verdict rests on how many calls end in an error, or on how long they take."""
+    """Whether a verdict depends on how many calls end in an error, or on how long they take."""
 
 
 def execution_key(identity: str, scenario: Scenario, replicate: int) -> str:
@@ -54,14 +80,19 @@ def execution_key(identity: str, scenario: Scenario, replicate: int) -> str:
 
 
 def judgment_key(version: str, scenario: Scenario, execution: Execution) -> str:
-    """Its start names the case, so that the store can find a suite's judgments."""
-    judged = (version, scenario.key, execution.output_json, _untimed(execution.artifacts_json))
+    """Return a judgment's cache key. It starts with the case's key, for lookups by suite."""
+    judged = (
+        version,
+        scenario.key,
+        execution.output_json,
+        _without_timings(execution.artifacts_json),
+    )
     return scenario.key[:_CASE_PREFIX] + jsontext.short_key(f"{execution.replicate}{judged!a}")
 
 
 @lru_cache(maxsize=1)
-def _untimed(artifacts_json: str | None) -> str | None:
-    """No two calls take the same time, and that must not cost a second judgment."""
+def _without_timings(artifacts_json: str | None) -> str | None:
+    """Drop the stage timings, which differ on every call and would force a new judgment."""
     if artifacts_json is None or f'"{_TIMINGS}"' not in artifacts_json:
         return artifacts_json
     artifacts = jsontext.loads(artifacts_json)
@@ -69,13 +100,16 @@ def _untimed(artifacts_json: str | None) -> str | None:
 
 
 class Cache:
+    """The stored results that one run may reuse. Each `find_` method loads one kind."""
+
     def __init__(self) -> None:
         self.executions = CachedResults(EXECUTIONS)
         self.retrievals = CachedResults(EXECUTIONS, "retrieval_key")
         self.judgments = CachedResults(JUDGMENTS)
-        self.python_judges: set[str] = set()
-        """The runs that the judgments of Python evaluators came from."""
+        self.python_evaluator_runs: set[str] = set()
+        """The runs that the cached judgments of Python evaluators came from."""
         self.redrawn_after: str | None = None
+        """The last run whose errors or abandoned calls rule out reusing it and all before it."""
 
     def find_executions(
         self,
@@ -85,6 +119,7 @@ class Cache:
         cases_of: int,
         conditions: ReuseConditions,
     ) -> None:
+        """Load the newest reusable call for each key, for the cases of the run `cases_of`."""
         run_ids, self.redrawn_after = reusable_runs(connection, identity, root, conditions)
         if not run_ids:
             return
@@ -100,7 +135,7 @@ class Cache:
     def find_retrievals(
         self, connection: Connection, run: Run, root: Path, conditions: ReuseConditions
     ) -> list[FileRead]:
-        """Collect what a begun run's retriever gave before, and return the files that it read."""
+        """Load the reusable retrievals for a run that has begun. Return the files they read."""
         query = """SELECT number, id FROM runs
             WHERE identity IS NOT NULL AND contains(record, ?) AND id != ?"""
         same = dict(connection.execute(query, [run.system.retriever, run.id]).fetchall())
@@ -130,6 +165,7 @@ class Cache:
         cases_of: int,
         conditions: ReuseConditions,
     ) -> None:
+        """Load those evaluator versions' recent judgments of the cases of the run `cases_of`."""
         query = "SELECT number, id FROM runs WHERE identity IS NOT NULL"
         run_ids = dict(connection.execute(query).fetchall())
         if not versions or not run_ids:
@@ -141,7 +177,7 @@ class Cache:
                 OR run IN (SELECT unnest(?::JSON::BIGINT[])))"""
             parameters += map(jsontext.dumps, ([*conditions.python_versions], [*current]))
         recent = f"""rowid IN (
-            SELECT unnest(max(rowid, {_OUTPUTS_REMEMBERED})) FROM judgments
+            SELECT unnest(max(rowid, {_RECENT_OUTPUTS})) FROM judgments
             WHERE {runs} AND status != 'ERROR' AND {_ORIGINAL}
                 AND evaluator_version IN (SELECT unnest(?::JSON::VARCHAR[]))
                 AND left(key, {_CASE_PREFIX})
@@ -149,13 +185,13 @@ class Cache:
             GROUP BY hash(left(key, {_CASE_PREFIX}), evaluator_version, replicate))"""
         parameters += [jsontext.dumps(versions), cases_of]
 
-        def noted() -> Iterator[tuple[int, Judgment]]:
+        def tracking_sources() -> Iterator[tuple[int, Judgment]]:
             for run, judgment in select(connection, JUDGMENTS, recent, parameters):
                 if judgment.evaluator_version in conditions.python_versions:
-                    self.python_judges.add(run_ids[run])
+                    self.python_evaluator_runs.add(run_ids[run])
                 yield run, judgment
 
-        self.judgments.add_all(noted(), run_ids)
+        self.judgments.add_all(tracking_sources(), run_ids)
 
     def close(self) -> None:
         self.executions.close()
@@ -179,7 +215,7 @@ def reusable_keys(
 def reusable_runs(
     connection: Connection, identity: str, root: Path, conditions: ReuseConditions | None = None
 ) -> ReusableRuns:
-    """Return the runs of this system whose calls may stand for new ones."""
+    """Return the runs of this system whose calls may be reused."""
     conditions = conditions or ReuseConditions()
     query = "SELECT number, id FROM runs WHERE identity = ?"
     run_ids = dict(connection.execute(query, [identity]).fetchall())
@@ -191,11 +227,15 @@ def reusable_runs(
 def _with_same_variables(
     connection: Connection, run_ids: dict[int, str], conditions: ReuseConditions, state: str
 ) -> dict[int, str]:
-    """A run of Python that lacks the state is of format 1, whose variables nobody watched."""
+    """Keep the runs whose `state` and whose variables match the new run's.
+
+    A run of Python code with no recorded state is of format 1, which did not track variables, so it
+    is left out.
+    """
     if not run_ids:
         return {}
     condition, parameters = in_numbers("run", list(run_ids))
-    # An evaluator shares the system's process, and so whatever that has read.
+    # An evaluator runs in the system's process, so it depends on whatever the system has read.
     reads = "true" if state == EVALUATOR_STATE else "NOT judging"
     query = f"""SELECT name, digest, list(run) FROM variable_reads
         WHERE {condition} AND {reads} GROUP BY ALL"""
@@ -212,16 +252,17 @@ def _with_same_variables(
 def _with_same_files(
     connection: Connection, run_ids: dict[int, str], root: Path, reads: str
 ) -> dict[int, str]:
+    """Keep the runs whose files are unchanged. `reads` is SQL that selects the reads to check."""
     if not run_ids:
         return {}
     condition, parameters = in_numbers("run", list(run_ids))
     query = f"""SELECT path, digest, list(run) FROM file_reads
         WHERE {condition} AND {reads} GROUP BY ALL"""
-    today = cache(lambda path: digest_of(Path(root, path)))
+    current_digest = cache(lambda path: digest_of(Path(root, path)))
     outdated = {
         run
         for path, digest, readers in connection.execute(query, parameters).fetchall()
-        if digest == CHANGED_IN_USE or today(path) != digest
+        if digest == CHANGED_IN_USE or current_digest(path) != digest
         for run in readers
     }
     return {run: run_id for run, run_id in run_ids.items() if run not in outdated}

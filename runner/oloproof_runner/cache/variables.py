@@ -1,4 +1,4 @@
-"""The environment variables that results rest on, and which changes to them count."""
+"""The environment variables that results depend on, and which changes to them count."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -8,19 +8,19 @@ from oloproof_runner.privacy.secrets import is_key_name
 from oloproof_runner.records import VariableRead
 from oloproof_runner.values import jsontext
 
-# Names that no variable has. Each stands for the rest of what a process gives a result: its
-# interpreter and libraries, and in the SDK the values in its memory.
+# Pseudo-variables, with names that no real variable can have. Each holds a digest of the rest of a
+# process's state: its interpreter, its libraries and, in the SDK, the values in its memory.
 SYSTEM_STATE, RETRIEVER_STATE, EVALUATOR_STATE = STATES = "=system", "=retriever", "=evaluators"
 
-# What a shell, a terminal or a test runner keeps for itself. A copy of these is no read.
-_OF_THE_SHELL = re.compile(
+# Variables that a shell, a terminal or a test runner sets. Copying these is not a read.
+_SHELL_VARIABLES = re.compile(
     r"_|SHLVL|(OLD)?PWD|PS[0-4]|PROMPT_COMMAND|COLUMNS|LINES|(COLOR)?TERM|WINDOWID|STY|GPG_TTY"
     r"|SECURITYSESSIONID|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|PYTEST_CURRENT_TEST"
     r"|(OLOPROOF|TERM|ITERM|TMUX|SSH|VSCODE|KITTY|WEZTERM|KONSOLE|GNOME_TERMINAL|WT|XDG_SESSION"
     r"|DBUS|JPY|PYTEST_XDIST|STARSHIP|ATUIN|DIRENV)(_.*)?"
 )
-# What also differs between two machines or CI steps, whatever the app is.
-_OF_THE_MACHINE = re.compile(
+# Variables that differ between two machines or CI steps, whatever the app is.
+_MACHINE_VARIABLES = re.compile(
     r"CI|PATH|HOME|USER|LOGNAME|SHELL|HOSTNAME|TMPDIR|TE?MP|LANG(UAGE)?|DISPLAY|EDITOR|PAGER"
     r"|LS_COLORS|(NO|FORCE)_COLOR|LD_LIBRARY_PATH|PKG_CONFIG_PATH|Image(OS|Version)|TF_BUILD"
     r"|(?i:python.*|(https?|all|no)_proxy)|VIRTUAL_ENV.*"
@@ -30,29 +30,34 @@ _OF_THE_MACHINE = re.compile(
 
 
 def is_ambient(name: str) -> bool:
-    return bool(_OF_THE_SHELL.fullmatch(name) or _OF_THE_MACHINE.fullmatch(name))
+    """Whether the variable describes the shell or the machine, and not the app."""
+    return bool(_SHELL_VARIABLES.fullmatch(name) or _MACHINE_VARIABLES.fullmatch(name))
 
 
 def copied_names(variables: Mapping[str, str]) -> list[str]:
-    """Return the names that a copy of the environment counts as reading."""
-    return sorted(name for name in variables if not _OF_THE_SHELL.fullmatch(name))
+    """Return the variables that count as read when code copies the whole environment."""
+    return sorted(name for name in variables if not _SHELL_VARIABLES.fullmatch(name))
 
 
 def variable_digest(name: str, variables: Mapping[str, str]) -> str:
-    """An unset variable has one too, since it may be set later."""
+    """Return the digest of a variable. An unset one has a digest too, as it may be set later."""
     value = copied_names(variables) if name == ALL else variables.get(name)
     return jsontext.short_key(jsontext.dumps([name, value]))
 
 
 def counts_as_read(name: str, *, by_name: bool) -> bool:
-    """Libraries ask for the terminal's width, which changes no answer."""
-    return by_name or not _OF_THE_SHELL.fullmatch(name)
+    """Whether a read is recorded as a dependency.
+
+    A library's read of a shell variable, such as the terminal's width, changes no answer.
+    """
+    return by_name or not _SHELL_VARIABLES.fullmatch(name)
 
 
 def changed_since(reads: Iterable[VariableRead], variables: Mapping[str, str]) -> list[str]:
-    """Return the variables whose change makes evidence stale. Reuse ends with fewer changes.
+    """Return the changed variables that make a run stale.
 
-    The step that decides or pushes a run need not hold the keys of the step that made it.
+    This is more lenient than reuse, because the CI step that decides or pushes a run need not have
+    the API keys of the step that made it.
     """
     reads = [read for read in reads if read.name not in STATES]
     known = {read.name for read in reads}

@@ -1,4 +1,4 @@
-"""Records what a run's Python used: variables, local servers, and the files that it changed."""
+"""Records what a run's Python code used: variables, local servers, and the files it changed."""
 
 from dataclasses import replace
 
@@ -26,6 +26,7 @@ def _times_calls(setup: RunSetup) -> bool:
 
 
 def reuse_conditions(setup: RunSetup) -> ReuseConditions:
+    """Return what an earlier run must match for this run to reuse its results."""
     host, system, policy = setup.environment.host, setup.system, setup.project.policy
     states = {}
     if host.evaluator_states:
@@ -50,8 +51,8 @@ def reuse_conditions(setup: RunSetup) -> ReuseConditions:
 class DependencyLog:
     def __init__(self, setup: RunSetup) -> None:
         self._setup, self.conditions = setup, reuse_conditions(setup)
-        self._system = setup.system.host if isinstance(setup.system, PythonSystem) else None
-        self.hosts = list(dict.fromkeys(filter(None, (setup.environment.host, self._system))))
+        self._system_host = setup.system.host if isinstance(setup.system, PythonSystem) else None
+        self.hosts = list(dict.fromkeys(filter(None, (setup.environment.host, self._system_host))))
         for host in self.hosts:
             host.counts_errors = self.conditions.counts_errors
             host.times_calls = _times_calls(setup)
@@ -67,17 +68,17 @@ class DependencyLog:
         )
         self._n_servers = -1
 
-    def inherit(self, connection: Connection, earlier: Cache) -> None:
-        """Take over what the results to be reused rest on, since their runs may be pruned."""
-        called = jsontext.dumps([*earlier.executions.sources, *earlier.retrievals.sources])
+    def inherit(self, connection: Connection, cache: Cache) -> None:
+        """Copy the dependencies of the cached results into this run, as theirs may be pruned."""
+        called = jsontext.dumps([*cache.executions.sources, *cache.retrievals.sources])
         self._inherit_variables(connection, called, judging=False)
         if self.conditions.python_versions:
-            judged = jsontext.dumps(list(earlier.python_judges))
+            judged = jsontext.dumps(list(cache.python_evaluator_runs))
             self._inherit_variables(connection, judged, judging=True)
-        if self._system is not None:
+        if self._system_host is not None:
             query = f"SELECT record FROM runs WHERE {_LISTED}"
             for (record,) in connection.execute(query, [called]).fetchall():
-                self._system.dependencies.servers.update(parse_run(record).local_servers or ())
+                self._system_host.dependencies.servers.update(parse_run(record).local_servers or ())
 
     def _inherit_variables(self, connection: Connection, run_ids: str, *, judging: bool) -> None:
         query = f"""SELECT DISTINCT name, digest, by_name FROM variable_reads
@@ -89,21 +90,26 @@ class DependencyLog:
         )
 
     def take_records(self) -> list[FileRead | VariableRead]:
-        """Return what is new since the last time."""
+        """Return the records that are new since the last call."""
         records, self._records = self._records, []
         for host in self.hosts:
             found = host.dependencies.take_records()
-            records += found if host is self._system else (replace(r, judging=True) for r in found)
+            records += (
+                found if host is self._system_host else (replace(r, judging=True) for r in found)
+            )
         return records
 
     def take_servers(self) -> list[str] | None:
-        """Return all that a Python system has connected to, if that has changed."""
-        if self._system is None or self._n_servers == len(self._system.dependencies.servers):
+        """Return every local server that a Python system has used, or None if none is new."""
+        if self._system_host is None or self._n_servers == len(
+            self._system_host.dependencies.servers
+        ):
             return None
-        self._n_servers = len(self._system.dependencies.servers)
-        return sorted(self._system.dependencies.servers)
+        self._n_servers = len(self._system_host.dependencies.servers)
+        return sorted(self._system_host.dependencies.servers)
 
     def files_as_left(self) -> list[FileRead]:
+        """Return the final digest of each file that the run both depended on and wrote to."""
         setup = self._setup
         imported = [*setup.system.record.files, *(p for one in setup.evaluators for p in one.files)]
         return [read for host in self.hosts for read in host.dependencies.as_left(imported)]

@@ -1,4 +1,7 @@
-"""The one execution path: a fixed pool of workers that call, judge and record cases."""
+"""Runs cases on a fixed pool of workers: call the system, score the output, save the records.
+
+Local runs, the runner service and managed jobs all use this engine.
+"""
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +25,7 @@ from oloproof_runner.runtime.budget import BudgetSpentError
 from oloproof_runner.telemetry import spans
 from oloproof_runner.values import jsontext
 
-_CASES_BETWEEN_PAUSES = 16
+_CASES_BETWEEN_YIELDS = 16
 
 
 class TooManyErrorsError(LimitReachedError):
@@ -36,31 +39,31 @@ class Engine:
         self,
         setup: RunSetup,
         root: spans.Span,
-        keep: Callable[[Sequence[Record]], None],
+        save: Callable[[Sequence[Record]], None],
         listener: Listener,
-        earlier: Cache | None = None,
-        precedents: JudgmentCache | None = None,
+        cache: Cache | None = None,
+        judgment_cache: JudgmentCache | None = None,
     ) -> None:
-        """`keep` must make records safe from a kill before it returns."""
-        self._setup, self._root, self._keep, self._listener = setup, root, keep, listener
+        """`save` must store the records so that they survive a kill, before it returns."""
+        self._setup, self._root, self._save, self._listener = setup, root, save, listener
         self._config = config = setup.project.config
-        self._earlier = earlier.executions if earlier else None
-        setup.system.earlier_retrievals = earlier.retrievals if earlier else None
-        self._panel = Scorer(setup.evaluators, setup.environment, precedents)
+        self._cached_calls = cache.executions if cache else None
+        setup.system.earlier_retrievals = cache.retrievals if cache else None
+        self._scorer = Scorer(setup.evaluators, setup.environment, judgment_cache)
         # With no extra workers, their number alone bounds the calls in flight.
-        self._turns: AbstractAsyncContextManager[None] = (
-            asyncio.Semaphore(config.concurrency.system) if self._panel.waits else nullcontext()
+        self._call_limit: AbstractAsyncContextManager[None] = (
+            asyncio.Semaphore(config.concurrency.system) if self._scorer.waits else nullcontext()
         )
         self._slices = {n: one for n, one in setup.slices().items() if isinstance(one, CallSlice)}
         self._abort_after: int | None = config.system.setting("abort_after_errors")
         self.errors_in_a_row = 0
-        self._halted: Exception | None = None
+        self._stop_error: Exception | None = None
 
     async def advance(self, positions: Sequence[int]) -> None:
         """Run the cases. After a spent budget or too many errors, those in flight still finish."""
         concurrency, replicates = self._config.concurrency, self._config.replicates
         # Extra workers hold the cases that wait for a judge, so that calls go on meanwhile.
-        n_workers = concurrency.system + (2 * concurrency.judge if self._panel.waits else 0)
+        n_workers = concurrency.system + (2 * concurrency.judge if self._scorer.waits else 0)
         slots = ((position, r) for position in positions for r in range(replicates))
         try:
             async with asyncio.TaskGroup() as workers:
@@ -68,19 +71,19 @@ class Engine:
                     workers.create_task(self._work(slots))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
-        if self._halted:
-            raise self._halted
+        if self._stop_error:
+            raise self._stop_error
 
     async def _work(self, slots: Iterator[tuple[int, int]]) -> None:
         for count, (position, replicate) in enumerate(slots, 1):
-            if self._halted:
+            if self._stop_error:
                 return
             try:
                 await self._run_case(position, replicate)
             except BudgetSpentError as error:
-                self._halted = self._halted or error
-            # A reused case awaits nothing, and would otherwise keep signals from being heard.
-            if count % _CASES_BETWEEN_PAUSES == 0:
+                self._stop_error = self._stop_error or error
+            # A reused case awaits nothing, so yield to the loop to let it handle signals.
+            if count % _CASES_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
 
     async def _run_case(self, position: int, replicate: int) -> None:
@@ -96,21 +99,22 @@ class Engine:
             elif self._slices:
                 scopes = (scope_of(name, one.value(stored)) for name, one in self._slices.items())
                 stored.execution.scopes = [scope for scope in scopes if scope]
-            self._keep([*self._setup.system.take_reads(), stored.execution])
+            self._save([*self._setup.system.take_reads(), stored.execution])
             self._listener.executed(stored.execution)
             judgments: list[Judgment] = []
             try:
-                await self._panel.judge(case, stored, judgments)
+                await self._scorer.judge(case, stored, judgments)
             finally:
-                self._keep(judgments)
+                self._save(judgments)
         self._listener.judged(stored.execution, judgments)
 
     async def _execution(self, scenario: Scenario, position: int, replicate: int) -> Execution:
+        """Return the cached call if there is one, and otherwise call the system."""
         system = self._setup.system
         key = execution_key(system.record.identity, scenario, replicate)
-        if self._earlier and (earlier := self._earlier.get(key)):
-            earlier.position, earlier.scopes = position, []
-            return earlier
+        if self._cached_calls and (cached := self._cached_calls.get(key)):
+            cached.position, cached.scopes = position, []
+            return cached
         execution = Execution(
             position=position,
             replicate=replicate,
@@ -118,21 +122,24 @@ class Engine:
             key=key if system.reusable else None,
             status=CallStatus.OK,
         )
-        async with self._turns:
+        async with self._call_limit:
             await system.call(scenario, execution)
         self.errors_in_a_row = 0 if execution.status == CallStatus.OK else self.errors_in_a_row + 1
         if self.errors_in_a_row == self._abort_after:
             message = f"{self._abort_after} calls in a row ended in an error (abort_after_errors)"
-            self._halted = self._halted or TooManyErrorsError(message)
+            self._stop_error = self._stop_error or TooManyErrorsError(message)
         return execution
 
     def _scrubbed(self, case: Case) -> Case:
-        """A copy that lost a secret is not what the system said, so it is never reused."""
+        """Return the case with its secrets masked.
+
+        A masked output is not what the system returned, so it loses its keys and is never reused.
+        """
         secrets, execution = self._setup.environment.secrets, case.execution
-        said = execution.output_json, execution.artifacts_json
-        output, artifacts = (text and secrets.scrub_json(text) for text in said)
+        original = execution.output_json, execution.artifacts_json
+        output, artifacts = (text and secrets.scrub_json(text) for text in original)
         artifacts = artifacts and _with_masked_errors(artifacts, secrets)
-        if (output, artifacts) == said:
+        if (output, artifacts) == original:
             return case
         copy = replace(execution, output_json=output, artifacts_json=artifacts)
         copy.key = copy.retrieval_key = copy.retrieval_json = None
@@ -140,7 +147,7 @@ class Engine:
 
 
 def _with_masked_errors(artifacts_json: str, secrets: Secrets) -> str:
-    """An agent records the errors of its tools, and those repeat keys as any error does."""
+    """Mask the tool errors in an agent's trajectory, which can quote keys like any error."""
     if '"error":"' not in artifacts_json:
         return artifacts_json
     artifacts, changed = jsontext.loads(artifacts_json), False

@@ -1,4 +1,4 @@
-"""Whether a stored run still describes the project as it is today."""
+"""Checks whether a stored run is stale: whether the project has changed since the run."""
 
 from contextlib import closing
 from pathlib import Path
@@ -22,12 +22,15 @@ from oloproof_runner.systems.identity import code_files
 from oloproof_runner.systems.registry import SYSTEM_KINDS
 from oloproof_runner.values import jsontext
 
-_BEARS_ON_RESULTS = {"system", "evaluators", "metrics", "replicates", "predictive"}
+_KEYS_THAT_AFFECT_RESULTS = {"system", "evaluators", "metrics", "replicates", "predictive"}
 
 
 def config_digest(config: SuiteConfig) -> str:
-    """A key that format 1 lacked enters it only when set, so an upgrade makes no run stale."""
-    keys = config.model_dump(mode="json", include=_BEARS_ON_RESULTS)
+    """Return the digest of the config keys that affect results.
+
+    A key added after format 1 counts only when it is set, so that an upgrade makes no run stale.
+    """
+    keys = config.model_dump(mode="json", include=_KEYS_THAT_AFFECT_RESULTS)
     del keys["system"]["external_server"]
     for kind in SYSTEM_KINDS.keys() - {"callable", "http", "rag", "recorded"}:
         if keys["system"][kind] is None:
@@ -38,7 +41,7 @@ def config_digest(config: SuiteConfig) -> str:
 
 
 def is_same_system(one: StoredRun, other: StoredRun) -> bool:
-    """Whether two runs' systems share their identity, and agree on all that both read."""
+    """Whether two runs' systems share an identity, and agree on everything that both read."""
     if one.run.system.identity != other.run.system.identity:
         return False
     theirs = dict(system_files(other))
@@ -49,14 +52,14 @@ def is_same_system(one: StoredRun, other: StoredRun) -> bool:
 def _has_same_cases(run: Run, path: Path, config: SuiteConfig, settings: Settings) -> bool:
     if run.dataset_digest and run.dataset_digest == dataset_digest(path.parent / config.dataset):
         return True
-    # No policy is read, since none bears on the results.
+    # The policy is not read, since it does not affect the results.
     project = build_project(path.parent, read_keys(path, settings), None, None, settings)
     with closing(project.suite):
         return run.suite_digest == project.suite.digest
 
 
 def changed_inputs(run: Run, config_path: Path, settings: Settings) -> list[str]:
-    """Name the parts of a project that differ from the run's, its code aside."""
+    """Name the parts of the project, other than its code, that have changed since the run."""
     try:
         config = load_config(config_path, settings)
         same_cases = _has_same_cases(run, config_path, config, settings)
@@ -79,7 +82,7 @@ def _has_new_code(run: Run, config: SuiteConfig, root: Path) -> bool:
 
 
 def changed_code(stored: StoredRun, root: Path) -> list[str]:
-    """Name what the system and the evaluators read during the run, and is different today."""
+    """Name the files and variables that the system or an evaluator read, and that have changed."""
     changed = {
         "the system's files": bool(changed_files(stored, root)),
         "an evaluator's files": bool(changed_evaluator_files(stored, root)),

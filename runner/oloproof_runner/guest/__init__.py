@@ -1,1 +1,1 @@
-"""Code that runs beside the user's, under their interpreter: standard library only, Python 3.9+."""
+"""Code that runs in the user's process and interpreter: standard library only, Python 3.9+."""

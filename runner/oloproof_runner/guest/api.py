@@ -15,7 +15,7 @@ EVALUATOR_OPTIONS = "__oloproof_evaluator__"
 
 
 class TransientError(Exception):
-    """A failure of the system that may pass. Only `retryable=True` gets another attempt."""
+    """A temporary failure of the system. The call is retried only with `retryable=True`."""
 
     # For a subclass whose `__init__` does not call this one.
     retryable = False
@@ -44,7 +44,7 @@ class NotApplicable:
 
 
 def artifact_kind(name: str) -> str:
-    """Give the built-in kinds their version: `context` stands for `context/v1`."""
+    """Return a kind's full name. Built-in kinds get a version: `context` is `context/v1`."""
     built_in = ("retrieval", "context", "citations", "stage_timings", "agent_trajectory")
     return f"{name}/v1" if name in built_in else name
 
@@ -64,7 +64,7 @@ class CaseRecorder:
         output_tokens: int | None = None,
         cost_usd: float | None = None,
     ) -> None:
-        """Add to what this call used."""
+        """Add to the tokens and cost of this call."""
         given = {"input_tokens": input_tokens, "output_tokens": output_tokens, "cost_usd": cost_usd}
         for name, amount in given.items():
             if amount is None:
@@ -74,6 +74,7 @@ class CaseRecorder:
             self.used[name] = self.used.get(name, 0) + float(amount)
 
     def artifact(self, kind: str, data: Any) -> None:
+        """Record data under a kind, for evaluators to read."""
         self.recorded.setdefault(artifact_kind(kind), []).append(data)
 
     def retrieval(self, retrieval: Any) -> None:
@@ -103,13 +104,13 @@ def current_case() -> CaseRecorder:
 class EvaluatedCase:
     """What a custom evaluator receives."""
 
-    def __init__(self, sent: Mapping[str, Any]) -> None:
-        self.output = sent["output"]
-        self.scenario = SimpleNamespace(**sent["scenario"])
-        self.execution = SimpleNamespace(**sent["execution"])
+    def __init__(self, fields: Mapping[str, Any]) -> None:
+        self.output = fields["output"]
+        self.scenario = SimpleNamespace(**fields["scenario"])
+        self.execution = SimpleNamespace(**fields["execution"])
         self.input = self.scenario.input
         self.expected = self.scenario.expected
-        self._artifacts: dict[str, list[Any]] = sent["artifacts"]
+        self._artifacts: dict[str, list[Any]] = fields["artifacts"]
 
     def artifacts(self, kind: str) -> list[Any]:
         """Return everything that the call recorded under a kind."""
@@ -118,7 +119,7 @@ class EvaluatedCase:
         return self._artifacts[artifact_kind(kind)]
 
 
-def _marking(attribute: str, function: Function | None, options: dict[str, Any]) -> Any:
+def _attach_options(attribute: str, function: Function | None, options: dict[str, Any]) -> Any:
     def mark(function: Function) -> Function:
         setattr(function, attribute, {k: v for k, v in options.items() if v is not None})
         return function
@@ -147,7 +148,7 @@ def system(
     timeout_s: float | None = None,
     records: Iterable[str] = (),
 ) -> Any:
-    """Describe a function as a system under test. It stays callable as before."""
+    """Mark a function as a system under test. It can still be called as before."""
     options = {
         "name": name,
         "version": version,
@@ -155,7 +156,7 @@ def system(
         "timeout_s": timeout_s,
         "records": list(records) or None,
     }
-    return _marking(SYSTEM_OPTIONS, function, options)
+    return _attach_options(SYSTEM_OPTIONS, function, options)
 
 
 @overload
@@ -185,7 +186,7 @@ def evaluator(
     deterministic: bool | None = None,
     on_execution_error: str | None = None,
 ) -> Any:
-    """Describe a function of a case as an evaluator. The options are those of `type: python`."""
+    """Mark a function of a case as an evaluator. The options are those of `type: python`."""
     options = {
         "criterion": criterion,
         "reads": None if reads is None else list(reads),
@@ -196,4 +197,4 @@ def evaluator(
         "deterministic": deterministic,
         "on_execution_error": on_execution_error,
     }
-    return _marking(EVALUATOR_OPTIONS, function, options)
+    return _attach_options(EVALUATOR_OPTIONS, function, options)

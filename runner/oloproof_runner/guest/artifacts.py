@@ -1,6 +1,6 @@
-"""The artifacts that an app can build. Plain maps with the same keys do as well.
+"""The artifacts that an app can record. Plain dicts with the same keys work too.
 
-Nothing is checked here: the runner checks the shape of whatever is recorded.
+Nothing is validated here: the runner checks the shape of whatever is recorded.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ class Passage:
 
 @dataclass(frozen=True)
 class Retrieval:
-    """At most `depth` candidates, best first."""
+    """The passages that a retriever returned: at most `depth` candidates, best first."""
 
     depth: int
     candidates: Sequence[Passage]
@@ -63,7 +63,7 @@ class Context:
 
 @dataclass(frozen=True)
 class Citations:
-    """Each id is `doc`, or `doc#chunk`."""
+    """The sources that an answer cites. Each id is `doc`, or `doc#chunk`."""
 
     ids: Sequence[str]
 
@@ -77,7 +77,7 @@ class StageTimings:
 
 @dataclass(frozen=True)
 class AgentStep:
-    """Indexes run 1, 2, 3 with no gap. A `tool_call` needs a `tool_name`."""
+    """One step of an agent. Indexes run 1, 2, 3 with no gap. A `tool_call` needs a `tool_name`."""
 
     index: int
     kind: StepKind
@@ -111,7 +111,7 @@ class AgentCheckpoint:
 
 @dataclass(frozen=True)
 class AgentTrajectory:
-    """`truncated` says that the agent took more steps than were recorded."""
+    """The steps of one agent run. `truncated` says that it took more than were recorded."""
 
     steps: Sequence[AgentStep]
     terminal_status: Literal["success", "failure", "unknown"] = "unknown"

@@ -21,8 +21,8 @@ Message = dict[str, Any]
 _MAX_ERROR_CHARACTERS = 20_000
 
 
-def describe(error: BaseException, root: str) -> str:
-    """Name an exception and the innermost line of the project that it passed through."""
+def describe_error(error: BaseException, root: str) -> str:
+    """Return an exception's message, with the innermost line of the project in its traceback."""
     text = "".join(traceback.format_exception_only(type(error), error)).strip()
     frames = [
         f"{Path(frame.f_code.co_filename).relative_to(root)}:{line}"
@@ -40,9 +40,9 @@ def _may_need_its_own_thread(error: BaseException) -> bool:
         for module, name in (("sqlite3", "ProgrammingError"), ("greenlet", "error"))
         if hasattr(sys.modules.get(module), name)
     )
-    for link in filter(None, (error, error.__cause__, error.__context__)):
-        modules = [f.f_globals.get("__name__") for f, _ in traceback.walk_tb(link.__traceback__)]
-        if isinstance(link, kinds) or (isinstance(link, ValueError) and "signal" in modules):
+    for cause in filter(None, (error, error.__cause__, error.__context__)):
+        modules = [f.f_globals.get("__name__") for f, _ in traceback.walk_tb(cause.__traceback__)]
+        if isinstance(cause, kinds) or (isinstance(cause, ValueError) and "signal" in modules):
             return True
     return False
 
@@ -52,17 +52,17 @@ def _is_async(function: Any) -> bool:
     return any(map(inspect.iscoroutinefunction, forms))
 
 
-async def _in_own_task(start: Callable[[], Awaitable[Any]]) -> CallResult:
-    """Keep the app's cancellations apart from ours: it may raise one, or ignore one."""
+async def _run_in_task(start: Callable[[], Awaitable[Any]]) -> CallResult:
+    """Run a coroutine in its own task, since the app may raise or swallow a cancellation."""
 
-    async def outcome() -> CallResult:
+    async def timed() -> CallResult:
         started = time.perf_counter()
         try:
             return CallResult(await start(), None, time.perf_counter() - started)
         except BaseException as error:
             return CallResult(None, error, time.perf_counter() - started)
 
-    task = asyncio.ensure_future(outcome())
+    task = asyncio.ensure_future(timed())
     try:
         return await asyncio.shield(task)
     finally:
@@ -70,6 +70,8 @@ async def _in_own_task(start: Callable[[], Awaitable[Any]]) -> CallResult:
 
 
 class Caller:
+    """Holds the loaded functions, and calls each on the thread that it needs."""
+
     def __init__(self, root: str, max_bytes: int, main: MainThread | None) -> None:
         self.root = root
         self.max_bytes = max_bytes
@@ -79,18 +81,18 @@ class Caller:
         self._async: set[str] = set()
         self._has_async_system = False
         self.on_main_thread: set[str] = set()
-        """The references whose calls take turns on the main thread, with no loop running."""
+        """The references that are called one at a time on the main thread, with no loop running."""
 
-    def place(self, reference: str, role: str, functions: list[Any], serial: bool) -> None:
-        """Choose the thread for a reference's calls. All are placed before the first call."""
+    def assign_thread(self, reference: str, role: str, functions: list[Any], serial: bool) -> None:
+        """Choose the thread for a reference's calls. All are assigned before the first call."""
         if serial:
             self._serial.add(reference)
         if all(map(_is_async, functions)):
             self._async.add(reference)
             self._has_async_system |= role in ("system", "rag")
-        # Coroutines join the blocking functions there, since they too may be bound to it.
-        takes_it = self.main and self._serial - self._async and not self._has_async_system
-        self.on_main_thread = self._serial | self._async if takes_it else set()
+        # Coroutines then run on the main thread too, since they may also be bound to it.
+        needs_main_thread = self.main and self._serial - self._async and not self._has_async_system
+        self.on_main_thread = self._serial | self._async if needs_main_thread else set()
 
     async def answer(self, request: Message) -> Message:
         if request["reference"].endswith(staged.GENERATE):
@@ -122,13 +124,13 @@ class Caller:
             api.recorder.reset(token)
         reply: Message = {"latency_ms": seconds * 1000, "usage": recorder.used}
         if error is not None:
-            return {**reply, "error": self._failure(error, request)}
+            return {**reply, "error": self._error_reply(error, request)}
         try:
             encoded = {"output_json": encode(output)}
             if recorder.recorded:
                 encoded["artifacts_json"] = encode(recorder.recorded)
         except Exception as error:
-            message = f"what the system returned or recorded is not JSON: {error}"
+            message = f"the system's output or artifacts are not JSON: {error}"
             return {**reply, "error": {"kind": "not_json", "message": message}}
         if sum(map(len, encoded.values())) > self.max_bytes:
             message = (
@@ -142,7 +144,7 @@ class Caller:
         case = api.EvaluatedCase(request["case"])
         value, error, _ = await self._invoke(request["reference"], case)
         if error is not None:
-            return {"error": self._failure(error, request)}
+            return {"error": self._error_reply(error, request)}
         if isinstance(value, api.NotApplicable):
             return {"not_applicable": value.reason}
         if getattr(value, "shape", None) == ():  # numpy's booleans and numbers
@@ -162,26 +164,27 @@ class Caller:
         if self.main and staged.owner(reference) in self.on_main_thread:
             return await self.main.run(function, argument)
         if inspect.iscoroutinefunction(function):
-            return await _in_own_task(lambda: function(argument))
+            return await _run_in_task(lambda: function(argument))
         first = await self.threads.run(function, argument)
         if not inspect.isawaitable(first.result):
             return first
-        rest = await _in_own_task(lambda: first.result)
+        rest = await _run_in_task(lambda: first.result)
         return rest._replace(seconds=first.seconds + rest.seconds)
 
-    def _failure(self, error: BaseException, request: Message) -> Message:
+    def _error_reply(self, error: BaseException, request: Message) -> Message:
         kind = "exit" if isinstance(error, SystemExit) else "exception"
-        failure: Message = {"kind": kind, "message": describe(error, self.root)}
+        failure: Message = {"kind": kind, "message": describe_error(error, self.root)}
         if isinstance(error, api.TransientError):
             failure["kind"] = "transient_error"
             failure["retryable"] = bool(error.retryable)
             failure["retry_after"] = error.retry_after
             failure["rate_limited"] = error.status == 429
-        elif _may_need_its_own_thread(error) and (remedy := self._way_to_main_thread(request)):
-            failure["message"] += f". If it needs the main thread, {remedy}"
+        elif _may_need_its_own_thread(error) and (hint := self._main_thread_hint(request)):
+            failure["message"] += f". If it needs the main thread, {hint}"
         return failure
 
-    def _way_to_main_thread(self, request: Message) -> str | None:
+    def _main_thread_hint(self, request: Message) -> str | None:
+        """Return what the user can change so that this function runs on the main thread."""
         reference = staged.owner(request["reference"])
         if reference in self.on_main_thread | self._async:
             return None

@@ -1,4 +1,4 @@
-"""Sees which of the project's files the user's code uses, since its results depend on them."""
+"""Tracks which project files the user's code reads and writes, since results depend on them."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ from urllib.parse import parse_qs, unquote, urlsplit
 SYSTEM = ""
 # Whose code is running: the system's, or that of the evaluator with this reference.
 reader: ContextVar[str] = ContextVar("oloproof_reader", default=SYSTEM)
-# The second stage of a staged system, which also notes what each of its calls opens.
+# The reader for a staged system's generation. `opened` also collects what each such call opens.
 GENERATION = "#generation"
 opened: ContextVar[set[str]] = ContextVar("oloproof_opened")
-# The reader of a file that we open to hash it.
+# The reader while `digest_of` opens a file, which must not count as the app's read.
 _HASHER = "#hasher"
-# The digest of a file that did not keep one content while it was in use. No file matches it.
+# The digest of a file whose content changed while it was in use. It matches no file.
 CHANGED_IN_USE = "changed while in use"
 
 _LARGEST_HASHED = 256 * 1024 * 1024
@@ -39,9 +39,12 @@ _LIBRARIES = tuple(
     f"{folder}{os.sep}"
     for folder in (*map(sysconfig.get_path, ("stdlib", "platstdlib")), *OUR_FOLDERS.values())
 )
-# Each takes this many paths, and last the folder that they are relative to, or -1.
-_CHANGES = {"os.mkdir": 1, "os.rmdir": 1, "os.remove": 1, "os.rename": 2}
-EVENTS = frozenset(("open", "import", "os.listdir", "os.scandir", "sqlite3.connect", *_CHANGES))
+# For each event, how many paths its arguments start with. The last argument is the descriptor of
+# the folder that they are relative to, or -1.
+_WRITE_EVENTS = {"os.mkdir": 1, "os.rmdir": 1, "os.remove": 1, "os.rename": 2}
+EVENTS = frozenset(
+    ("open", "import", "os.listdir", "os.scandir", "sqlite3.connect", *_WRITE_EVENTS)
+)
 _REPLACES = os.O_TRUNC | os.O_EXCL
 # Searching for installed distributions also lists every folder on the import path.
 _IMPORTERS = (
@@ -54,8 +57,8 @@ def is_library(path: str) -> bool:
     return path.startswith(_LIBRARIES) or "/site-packages/" in path or "/dist-packages/" in path
 
 
-def _parts_of(path: Path) -> list[tuple[Path, os.stat_result]]:
-    """SQLite may hold a database's latest rows in a log beside it."""
+def _file_and_log(path: Path) -> list[tuple[Path, os.stat_result]]:
+    """Return the file with its status, and likewise any SQLite log that holds its latest rows."""
     parts, log = [(path, path.stat())], Path(f"{path}-wal")
     with contextlib.suppress(OSError):
         if (status := log.stat()).st_size:
@@ -66,17 +69,17 @@ def _parts_of(path: Path) -> list[tuple[Path, os.stat_result]]:
 def stamp_of(path: Path) -> list[int]:
     """Return the size and the time of the last change, or nothing for an absent file."""
     try:
-        statuses = [status for _, status in _parts_of(path)]
+        statuses = [status for _, status in _file_and_log(path)]
     except (OSError, ValueError):
         return []
     return [sum(s.st_size for s in statuses), max(s.st_mtime_ns for s in statuses)]
 
 
 def digest_of(path: Path) -> str:
-    """Return a text that changes when a file, or the list of a folder's files, does."""
+    """Return a digest of a file's content, or of the names in a folder."""
     token = reader.set(_HASHER)
     try:
-        return " ".join(_digest(*part) for part in _parts_of(path))
+        return " ".join(_digest(*part) for part in _file_and_log(path))
     except (OSError, ValueError):
         return "absent"
     finally:
@@ -97,9 +100,9 @@ def _digest(path: Path, status: os.stat_result) -> str:
 
 
 class FileWatcher:
-    """Reports the use of the repository around a project, and of Python code outside libraries.
+    """Reports reads and writes in the project's repository, and of Python code outside libraries.
 
-    A reader's first read of a file is reported, and then at most one change to that file.
+    It reports each reader's first read of a file, and then at most one change to that file.
     """
 
     def __init__(self, root: Path, report: Callable[..., None], *, ignores_bytecode: bool) -> None:
@@ -126,26 +129,26 @@ class FileWatcher:
     def name(self, path: str | Path) -> str:
         return os.path.relpath(path, self.root)
 
-    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """Take an audit event, one of EVENTS."""
+    def on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Handle an audit event, which must be one of EVENTS."""
         if reader.get() == _HASHER:
             return
-        if event in _CHANGES:
-            for target in arguments[: _CHANGES[event]] if arguments[-1] == -1 else ():
-                if path := self._watched(target):
+        if event in _WRITE_EVENTS:
+            for target in arguments[: _WRITE_EVENTS[event]] if arguments[-1] == -1 else ():
+                if path := self._watched_path(target):
                     self._note_writes(path, path.parent)
         elif event == "sqlite3.connect":
-            target, writes = _database(arguments[0])
-            if path := self._watched(target):
+            target, writes = _sqlite_file(arguments[0])
+            if path := self._watched_path(target):
                 self._note_read(path)
                 self._note_writes(*((path, path.parent) if writes else ()))
-        elif path := self._watched(arguments[1] if event == "import" else arguments[0]):
+        elif path := self._watched_path(arguments[1] if event == "import" else arguments[0]):
             if event == "open":
                 self._note_open(path, arguments[2])
             elif event == "import" or not _called_by_importlib():
                 self._note_read(path)
 
-    def _watched(self, target: Any) -> Path | None:
+    def _watched_path(self, target: Any) -> Path | None:
         if not isinstance(target, (str, bytes, os.PathLike)):
             return None
         path = os.path.abspath(os.fsdecode(target))  # noqa: PTH100 - links stay as they are named
@@ -154,8 +157,9 @@ class FileWatcher:
         if "/__pycache__" not in path:
             return Path(path)
         if self._ignores_bytecode and _called_by_importlib():
-            # Bytecode outlives an edit made within the same second, and would run in place of
-            # the source that we hash. Refused, Python compiles the source and writes nothing.
+            # Cached bytecode survives an edit made within the same second, and would run in place
+            # of the source that we hash. Denying access makes Python compile the source and cache
+            # nothing.
             raise PermissionError(path)
         return None
 
@@ -174,16 +178,17 @@ class FileWatcher:
                 self._report("written", self.name(path))
 
     def _note_read(self, path: Path) -> None:
-        who, name = reader.get(), self.name(path)
-        if who == GENERATION:
+        current_reader, name = reader.get(), self.name(path)
+        if current_reader == GENERATION:
             opened.get().add(name)
-        stamp, (earlier_stamp, earlier) = stamp_of(path), self._seen.get((who, path), (None, None))
+        stamp = stamp_of(path)
+        earlier_stamp, earlier = self._seen.get((current_reader, path), (None, None))
         if stamp == earlier_stamp or earlier == CHANGED_IN_USE:
             return
         if self.imported is not None:
             if name not in self.imported:
                 self.imported[name] = digest_of(path)
-                self._seen[who, path] = stamp, self.imported[name]
+                self._seen[current_reader, path] = stamp, self.imported[name]
             return
         digest = None
         if path in self._appended:  # what it held before the app added to it is unknown
@@ -191,16 +196,16 @@ class FileWatcher:
         elif not stamp or stamp[0] <= _LARGEST_HASHED_IN_A_CALL:
             digest = digest_of(path)
         if earlier_stamp is None:
-            self._report("read", who, name, digest, stamp)
+            self._report("read", current_reader, name, digest, stamp)
         elif digest is None or digest != earlier:
             digest = CHANGED_IN_USE
-            self._report("read", who, name, digest, stamp)
-        self._seen[who, path] = stamp, digest
+            self._report("read", current_reader, name, digest, stamp)
+        self._seen[current_reader, path] = stamp, digest
 
 
-def _database(named: Any) -> tuple[str | None, bool]:
+def _sqlite_file(target: Any) -> tuple[str | None, bool]:
     """Return the file that SQLite opens under a name or a URI, and whether it may write to it."""
-    name = os.fsdecode(named) if isinstance(named, (str, bytes, os.PathLike)) else ""
+    name = os.fsdecode(target) if isinstance(target, (str, bytes, os.PathLike)) else ""
     modes: list[str] = []
     if name.startswith("file:"):
         uri = urlsplit(name)

@@ -17,7 +17,7 @@ from typing import Any
 
 
 def _plain(value: Any) -> Any:
-    """Take one step from ordinary Python data towards JSON."""
+    """Convert one level of a Python value to types that JSON can encode."""
     kind = type(value)
     if dataclasses.is_dataclass(kind):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
@@ -58,7 +58,7 @@ def _scalar(value: Any) -> Any:
         return float(value) if is_exact else str(value)
     if isinstance(value, numbers.Real):
         return float(value)
-    raise TypeError(f"a {type(value).__name__} is not JSON")
+    raise TypeError(f"a {type(value).__name__} is not JSON serializable")
 
 
 def _with_plain_keys(value: Any) -> Any:

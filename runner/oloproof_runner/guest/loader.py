@@ -1,4 +1,4 @@
-"""Imports the user's functions, and finds the files that each import rests on."""
+"""Imports the user's functions, and finds the files that each import depends on."""
 
 from __future__ import annotations
 
@@ -13,13 +13,14 @@ from collections.abc import Callable
 from typing import Any
 
 from oloproof_runner.guest import api, files, staged
-from oloproof_runner.guest.calls import Caller, Message, describe
+from oloproof_runner.guest.calls import Caller, Message, describe_error
 from oloproof_runner.guest.watcher import Watcher
 
 _OPTIONS = {"evaluator": api.EVALUATOR_OPTIONS, "rag": staged.RAG_OPTIONS}
 
 
 def declared_options(function: Any, role: str) -> dict[str, Any]:
+    """Return the options given to the function's decorator, as JSON values."""
     attribute = _OPTIONS.get(role, api.SYSTEM_OPTIONS)
     options: dict[str, Any] = json.loads(json.dumps(getattr(function, attribute, {})))
     return options
@@ -28,23 +29,25 @@ def declared_options(function: Any, role: str) -> dict[str, Any]:
 def install(
     target: Any, reference: str, role: str, caller: Caller, *, serial: bool
 ) -> staged.Stages | None:
-    """Make what a reference names callable in its role, or raise TypeError.
+    """Register a function or class with the caller for its role, or raise TypeError.
 
     `serial` says that its calls are made one at a time.
     """
     if role == "rag":
         stages = staged.Stages(target)
         caller.functions.update(stages.functions(reference))
-        caller.place(reference, role, [stages.instance.retrieve, stages.instance.generate], serial)
+        caller.assign_thread(
+            reference, role, [stages.instance.retrieve, stages.instance.generate], serial
+        )
         return stages
     if role == "reranker":
-        caller.functions[reference + staged.RERANK] = staged.reranking(target)
+        caller.functions[reference + staged.RERANK] = staged.wrap_reranker(target)
     elif staged.is_staged(target):
         raise TypeError("it is a @rag_system, so name it as `rag: {object: ...}`")
     else:
         staged.require_arguments(target, 1, "it must take one argument")
         caller.functions[reference] = target
-    caller.place(reference, role, [target], serial)
+    caller.assign_thread(reference, role, [target], serial)
     return None
 
 
@@ -67,7 +70,7 @@ class Loader:
             stages = install(function, reference, role, self._caller, serial=serial)
             options = declared_options(function, role)
         except BaseException as error:
-            failure = {"kind": "import", "message": describe(error, self._caller.root)}
+            failure = {"kind": "import", "message": describe_error(error, self._caller.root)}
             return {"error": failure, "fingerprint": self._watcher.imported or {}}
         finally:
             self._watcher.imported = None
@@ -82,6 +85,7 @@ class Loader:
         }
 
     def _import(self, module_name: str) -> dict[str, str]:
+        """Import a module, and return the digest of each file that the import depends on."""
         read = self._watcher.imported = {}
         self._watch_package(module_name.partition(".")[0])
         loaded_before = {
@@ -92,17 +96,17 @@ class Loader:
         imported = {module_name.partition(".")[0]}
         original: Callable[..., Any] = builtins.__import__
 
-        def noting(name: str, *arguments: Any, **options: Any) -> Any:
+        def recording_import(name: str, *arguments: Any, **options: Any) -> Any:
             imported.add(name.partition(".")[0])
             return original(name, *arguments, **options)
 
         # A module that is already loaded opens no file, so only the import statement shows its use.
         if loaded_before:
-            builtins.__import__ = noting
+            builtins.__import__ = recording_import
         try:
             importlib.import_module(module_name)
         finally:
-            if builtins.__import__ is noting:
+            if builtins.__import__ is recording_import:
                 builtins.__import__ = original
         self._all_files.update(read)
         return dict(self._all_files) if imported & loaded_before else read

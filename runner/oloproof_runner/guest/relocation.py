@@ -1,4 +1,4 @@
-"""Makes a baseline import its own checkout wherever it would import today's work tree."""
+"""Redirects a baseline's imports from the current work tree to the baseline's own checkout."""
 
 from __future__ import annotations
 
@@ -15,16 +15,16 @@ from oloproof_runner.guest import files
 
 
 class Relocation:
-    """As the last of our own finders, it refuses the imports that could not be redirected."""
+    """Rewrites `sys.path`, and as an import finder refuses imports that it could not redirect."""
 
     def __init__(self, work_tree: Path, checkout: Path) -> None:
         self._work_tree, self._checkout = work_tree, checkout
         self._installed_packages: set[str] = set()
 
     def install(self) -> None:
-        sys.path[:] = [str(self._moved(Path(entry))) for entry in sys.path]
+        sys.path[:] = [str(self._in_checkout(Path(entry))) for entry in sys.path]
         for distribution, source in self._installed_from_work_tree():
-            sys.path[:0] = [str(self._moved(source) / "src"), str(self._moved(source))]
+            sys.path[:0] = [str(self._in_checkout(source) / "src"), str(self._in_checkout(source))]
             self._installed_packages |= {
                 file.parts[0].removesuffix(".py")
                 for file in distribution.files or ()
@@ -42,13 +42,13 @@ class Relocation:
         installed = name in self._installed_packages and not origin.is_relative_to(self._checkout)
         if installed or self._is_in_work_tree(origin):
             raise RuntimeError(
-                f"the baseline would load {name} from {origin}, which is today's code. Give the "
-                "baseline another way: --baseline RUN_OR_BUNDLE or --baseline-config FILE"
+                f"the baseline would load {name} from {origin}, which is the candidate's code. "
+                "Use --baseline RUN_OR_BUNDLE or --baseline-config FILE instead"
             )
         return spec
 
     def _is_in_work_tree(self, path: Path) -> bool:
-        """A virtual environment inside the work tree is not part of it."""
+        """Whether a path is in the work tree. A virtual environment inside it does not count."""
         # Either tree may lie within the other, and a path belongs to the inner one.
         is_outer = not self._work_tree.is_relative_to(self._checkout)
         return (
@@ -57,7 +57,7 @@ class Relocation:
             and not files.is_library(f"{path}/")
         )
 
-    def _moved(self, path: Path) -> Path:
+    def _in_checkout(self, path: Path) -> Path:
         real = path.resolve()
         if not self._is_in_work_tree(real):
             return path

@@ -20,10 +20,13 @@ _RELAY_VARIABLES = [
 
 
 class LocalServers:
-    """Leaves out what answers no case: proxies, collectors of spans, and name servers."""
+    """Names a socket's peer if it is local. Proxies, span collectors and DNS are left out.
+
+    None of those answers a case.
+    """
 
     def __init__(self, variables: Mapping[str, str]) -> None:
-        # No host stands for one that is given by name, whose address we do not know.
+        # Hosts and ports. The host is None if it was given by a name whose address is unknown.
         self._relays: set[tuple[str | None, int | None]] = set()
         for value in filter(None, map(variables.get, _RELAY_VARIABLES)):
             with contextlib.suppress(ValueError):
@@ -33,7 +36,7 @@ class LocalServers:
                 self._relays.add((host if is_known else None, url.port))
 
     def name(self, family: int, kind: int, address: Any) -> str | None:
-        """Return `HOST:PORT` or `unix:PATH`, with one spelling for each server."""
+        """Return the server as a normalised `HOST:PORT` or `unix:PATH`, or None to ignore it."""
         # Datagrams carry name lookups, logs and metrics.
         if kind != socket.SOCK_STREAM:
             return None

@@ -1,4 +1,4 @@
-"""`@rag_system`: a class whose retrieval and generation are called, and reused, apart."""
+"""`@rag_system`: a class whose retrieval and generation are called and cached separately."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ from oloproof_runner.guest.artifacts import Context, ContextItem, DroppedItem, P
 Class = TypeVar("Class", bound=type)
 
 RAG_OPTIONS = "__oloproof_rag__"
-# Each stage is called by the class's reference with one of these after it.
+# A stage's reference is the class's reference with one of these suffixes.
 RETRIEVE, GENERATE, RERANK = "#retrieve", "#generate", "#rerank"
-# What a stage hands to the runner among its artifacts, which may hold models.
+# The artifact kind under which a stage returns its result to the runner. As an artifact, the result
+# may hold dataclasses or pydantic models.
 STAGE_RESULT = "#handed-over"
 
 
@@ -30,7 +31,7 @@ def rag_system(
     config: Mapping[str, Any] | None = None,
     citations_path: str = "citations",
 ) -> Callable[[Class], Class]:
-    """Describe a class with `retrieve(input, depth)` and `generate(input, context)`.
+    """Mark a class with `retrieve(input, depth)` and `generate(input, context)` as a system.
 
     With a token budget it also needs `count_tokens(passage)`.
     """
@@ -61,38 +62,40 @@ def is_staged(system: Any) -> bool:
     return isinstance(getattr(system, RAG_OPTIONS, None), dict)
 
 
-def require_arguments(function: Any, count: int, words: str) -> None:
+def require_arguments(function: Any, count: int, message: str) -> None:
     """Raise TypeError unless the function can be called with that many arguments."""
     try:
         signature = inspect.signature(function)
-    except ValueError:  # a built-in that does not tell
+    except ValueError:  # a built-in without a signature
         return
     try:
         signature.bind(*[None] * count)
     except TypeError:
-        raise TypeError(f"{words}, but takes {signature}") from None
+        raise TypeError(f"{message}, but takes {signature}") from None
 
 
-def _hand_over(result: Any) -> Any:
+def _record_stage_result(result: Any) -> Any:
     async def awaited() -> None:
-        _hand_over(await result)
+        _record_stage_result(await result)
 
     if inspect.isawaitable(result):
         return awaited()
     return current_case().artifact(STAGE_RESULT, result)
 
 
-def reranking(function: Any) -> Callable[[Any], Any]:
+def wrap_reranker(function: Any) -> Callable[[Any], Any]:
     require_arguments(function, 2, "a reranker must take (input, passages)")
 
     def rerank(request: dict[str, Any]) -> Any:
-        return _hand_over(function(request["input"], [Passage(**p) for p in request["passages"]]))
+        return _record_stage_result(
+            function(request["input"], [Passage(**p) for p in request["passages"]])
+        )
 
     return rerank
 
 
 class Stages:
-    """The stages of one instance, each a function of one request."""
+    """The stages of one `@rag_system` instance, each as a function of one request."""
 
     def __init__(self, system: Any) -> None:
         self.instance = system() if isinstance(system, type) else system
@@ -106,17 +109,19 @@ class Stages:
         return {reference + RETRIEVE: self._retrieve, reference + GENERATE: self._generate}
 
     def _retrieve(self, request: dict[str, Any]) -> Any:
-        return _hand_over(self.instance.retrieve(request["input"], request["depth"]))
+        return _record_stage_result(self.instance.retrieve(request["input"], request["depth"]))
 
     def _generate(self, request: dict[str, Any]) -> Any:
         started = time.perf_counter()
         passages = [Passage(**passage) for passage in request["passages"]]
         context = self._assemble(passages, request["top_k"], request["token_budget"])
-        _hand_over({"context": context, "assembly_ms": (time.perf_counter() - started) * 1000})
+        _record_stage_result(
+            {"context": context, "assembly_ms": (time.perf_counter() - started) * 1000}
+        )
         return self.instance.generate(request["input"], passages[: len(context.items)])
 
     def _assemble(self, passages: list[Passage], top_k: int, budget: int | None) -> Context:
-        """Keep the first `top_k`, up to the first one that overruns the budget."""
+        """Build the context from the first `top_k` passages, stopping at the token budget."""
         items: list[ContextItem] = []
         dropped: list[DroppedItem] = []
         used = 0

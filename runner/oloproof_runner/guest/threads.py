@@ -1,4 +1,4 @@
-"""Threads for the user's blocking functions.
+"""A thread pool for the user's blocking functions.
 
 ThreadPoolExecutor joins its threads at exit, so one hung call would keep the process alive.
 """
@@ -18,11 +18,11 @@ from typing import Any, NamedTuple
 
 
 class AbandonedError(BaseException):
-    """Raised inside a thread whose call nobody waits for."""
+    """Raised inside a call that has timed out or been cancelled, to end it."""
 
 
 class CallResult(NamedTuple):
-    """What a call returned or raised, and its own time."""
+    """What a call returned or raised, and how long it took."""
 
     result: Any
     error: BaseException | None
@@ -30,7 +30,7 @@ class CallResult(NamedTuple):
 
 
 class ThreadCall:
-    """One call, made for a coroutine by another thread."""
+    """A call that one thread runs while a coroutine on another thread awaits `done`."""
 
     def __init__(self, function: Callable[[Any], Any], argument: Any) -> None:
         self._function, self._argument = function, argument
@@ -38,8 +38,8 @@ class ThreadCall:
         self._loop = asyncio.get_running_loop()
         self.done: asyncio.Future[CallResult] = self._loop.create_future()
 
-    def call(self) -> CallResult:
-        """The clock is read here, since the loop that waits may be busy with our work."""
+    def run(self) -> CallResult:
+        """Make the call and time it on this thread, since the awaiting loop may be busy."""
         started = time.perf_counter()
         try:
             result = self._context.run(self._function, self._argument)
@@ -47,17 +47,20 @@ class ThreadCall:
             return CallResult(None, error, time.perf_counter() - started)
         return CallResult(result, None, time.perf_counter() - started)
 
-    def deliver(self, outcome: CallResult) -> None:
+    def deliver(self, result: CallResult) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(self._settle, outcome)
+            self._loop.call_soon_threadsafe(self._set_result, result)
 
-    def _settle(self, outcome: CallResult) -> None:
+    def _set_result(self, result: CallResult) -> None:
         if not self.done.done():
-            self.done.set_result(outcome)
+            self.done.set_result(result)
 
 
 class LazyLoop(asyncio.SelectorEventLoop):
-    """A thread's loop for `asyncio.get_event_loop()`. It opens its three files on first use."""
+    """An event loop that opens its three file descriptors only on first use.
+
+    Each thread gets one, for apps that call `asyncio.get_event_loop()`.
+    """
 
     def __init__(self) -> None:
         pass
@@ -81,21 +84,21 @@ class LazyLoop(asyncio.SelectorEventLoop):
 class _Thread(threading.Thread):
     def __init__(self) -> None:
         super().__init__(daemon=True, name="oloproof-call")
-        self.jobs: queue.SimpleQueue[ThreadCall | None] = queue.SimpleQueue()
+        self.calls: queue.SimpleQueue[ThreadCall | None] = queue.SimpleQueue()
         self.start()
 
     def run(self) -> None:
         loop = LazyLoop()
         with contextlib.suppress(AbandonedError):
-            for job in iter(self.jobs.get, None):
+            for call in iter(self.calls.get, None):
                 # An earlier call may have closed it, or unset it with `asyncio.run`.
                 loop = LazyLoop() if loop.is_closed() else loop
                 asyncio.set_event_loop(loop)
-                job.deliver(job.call())
+                call.deliver(call.run())
         loop.close()
 
     def waits_for_lock(self) -> bool:
-        # Only the line at which a thread stands shows what it is blocked on.
+        # The thread's current source line is the only sign of what it is blocked on.
         frame = sys._current_frames().get(self.ident or 0)
         line = linecache.getline(frame.f_code.co_filename, frame.f_lineno) if frame else ""
         return line.lstrip().startswith("with ") or "acquire(" in line or "__enter__(" in line
@@ -106,7 +109,7 @@ class _Thread(threading.Thread):
         # Ends a loop in Python code at once, and a blocking call as soon as it returns.
         thread, error = ctypes.c_ulong(self.ident or 0), ctypes.py_object(AbandonedError)
         ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, error)
-        self.jobs.put(None)
+        self.calls.put(None)
 
 
 class ThreadPool:
@@ -116,25 +119,25 @@ class ThreadPool:
         self._abandoned: list[_Thread] = []
 
     @property
-    def stuck(self) -> int:
+    def n_stuck(self) -> int:
         """How many abandoned calls are still running."""
         self._abandoned = [thread for thread in self._abandoned if thread.is_alive()]
         return len(self._abandoned)
 
-    def is_held_up(self, task: asyncio.Task[Any]) -> bool:
+    def is_blocked_by_lock(self, task: asyncio.Task[Any]) -> bool:
         """Whether the task's call waits for a lock, which another call may be holding."""
         thread = self._busy.get(task)
-        others = self.stuck or len(self._busy) > 1
+        others = self.n_stuck or len(self._busy) > 1
         return bool(thread and others and thread.waits_for_lock())
 
     async def run(self, function: Callable[[Any], Any], argument: Any) -> CallResult:
-        job = ThreadCall(function, argument)
+        call = ThreadCall(function, argument)
         thread = self._idle.pop() if self._idle else _Thread()
-        thread.jobs.put(job)
+        thread.calls.put(call)
         task = asyncio.current_task()
         self._busy[task] = thread
         try:
-            outcome = await job.done
+            result = await call.done
         except asyncio.CancelledError:
             thread.abandon()
             self._abandoned.append(thread)
@@ -142,8 +145,8 @@ class ThreadPool:
         finally:
             del self._busy[task]
         self._idle.append(thread)
-        return outcome
+        return result
 
     def close(self) -> None:
         while self._idle:
-            self._idle.pop().jobs.put(None)
+            self._idle.pop().calls.put(None)

@@ -12,7 +12,7 @@ from typing import Any
 
 from oloproof_runner.guest import files, servers, variables
 
-# A kind, and then:
+# One use, as a list that starts with its kind. The other items are:
 #   read       the reader, the path, its digest or None if it is not yet hashed, and its stamp
 #   written    the path
 #   variable   the name, whether the project's code asked for it, and whether only to judge
@@ -25,13 +25,14 @@ _STARTS_A_PROCESS = frozenset(
 )
 # multiprocessing imports one of these to start a process, which raises no event of its own.
 _SPAWNERS = ("multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkserver")
-# These run `uname` or `ldconfig` to describe the machine, as model providers' clients ask.
-_PROBES = ("platform", "ctypes.util", "uuid")
+# These run `uname` or `ldconfig` to describe the machine, which model providers' clients often
+# request.
+_PLATFORM_MODULES = ("platform", "ctypes.util", "uuid")
 EVENTS = files.EVENTS | _STARTS_A_PROCESS | {"socket.connect"}
 
 
 def interpreter_digest() -> str:
-    """Cover the version of Python and of each installed library."""
+    """Return a digest of the versions of Python and of every installed library."""
     installed = []
     for folder in filter(None, sys.path):
         with contextlib.suppress(OSError):
@@ -44,9 +45,10 @@ def _decoded(values: dict[bytes, bytes]) -> dict[str, str]:
     return {os.fsdecode(name): os.fsdecode(value) for name, value in values.items()}
 
 
-def _is_probing() -> bool:
+def _is_platform_query() -> bool:
+    """Whether the standard library is asking about the machine, and not the app."""
     frame: Any = sys._getframe()
-    while frame and frame.f_globals.get("__name__") not in _PROBES:
+    while frame and frame.f_globals.get("__name__") not in _PLATFORM_MODULES:
         frame = frame.f_back
     # A module of the project may have the same name.
     return frame is not None and files.is_library(frame.f_code.co_filename)
@@ -61,43 +63,46 @@ class Watcher:
         self._values: dict[bytes, bytes] = {}
 
     def take(self) -> list[Use]:
-        """Return what was used since the last time."""
+        """Return the uses that are new since the last call."""
         # The app may have loaded keys of its own, which must be masked in its errors.
         if variables.raw_values() != self._values:
             self._values = variables.raw_values().copy()
             self._report("values", _decoded(self._values))
         return [self._unreported.popleft() for _ in range(len(self._unreported))]
 
-    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         """The audit hook."""
         if event not in EVENTS:
             return
         if event in files.EVENTS:
-            self.files.hear(event, arguments)
+            self.files.on_audit_event(event, arguments)
             if event == "import" and arguments[0] in _SPAWNERS:
                 self._note_process()
         elif event == "socket.connect":
             connection, address = arguments
             if server := self._servers.name(connection.family, connection.type, address):
                 self._report_once("server", server, self._is_judging())
-        elif not _is_probing():
+        elif not _is_platform_query():
             self._note_process()
 
     def _note_process(self) -> None:
-        """It inherits every variable."""
+        """Report a child process as a read of every variable, since it inherits them all."""
         self._report_once("variable", variables.ALL, False, self._is_judging())
 
-    def hear_variable(self, name: str, asker: str) -> None:
-        if name == variables.ALL and _is_probing():
+    def on_variable_read(self, name: str, filename: str) -> None:
+        if name == variables.ALL and _is_platform_query():
             return
-        is_library = asker.startswith("<frozen ") or files.is_library(asker)
+        is_library = filename.startswith("<frozen ") or files.is_library(filename)
         by_name = name != variables.ALL and (
-            not is_library or asker.startswith(self.files.packages)
+            not is_library or filename.startswith(self.files.packages)
         )
         self._report_once("variable", name, by_name, self._is_judging())
 
     def _is_judging(self) -> bool:
-        """A module is imported once, by whoever is first, so any import may serve the system."""
+        """Whether an evaluator is running, outside an import.
+
+        A module is imported only once, so whatever an import reads may also affect the system.
+        """
         is_evaluator = files.reader.get() not in (files.SYSTEM, files.GENERATION)
         return is_evaluator and self.files.imported is None
 

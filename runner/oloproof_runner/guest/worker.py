@@ -26,7 +26,7 @@ _UNWIND_S = 0.5
 
 class Worker:
     def __init__(self, max_bytes: int) -> None:
-        # The pipes become private, so that the app's prints and reads cannot touch them.
+        # Move the pipes to new descriptors, so that the app's prints and reads cannot touch them.
         self._requests = os.fdopen(os.dup(0), "rb")
         self._replies = os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -36,26 +36,26 @@ class Worker:
 
         root = Path.cwd()
         self._start = {"interpreter": interpreter_digest(), "variables": dict(os.environ)}
-        self._apps_loop = asyncio.new_event_loop()
+        self._app_loop = asyncio.new_event_loop()
         # Requests are answered on the app's loop, unless its calls need the main thread free.
-        self._loop = self._apps_loop
-        self._main = MainThread(self._apps_loop)
+        self._loop = self._app_loop
+        self._main = MainThread(self._app_loop)
         self._watcher = Watcher(root, ignores_bytecode=True)
         self._caller = Caller(str(root), max_bytes, self._main)
         self._loader = Loader(self._caller, self._watcher)
         self._tasks: dict[int, asyncio.Task[None]] = {}
-        self._replying = threading.Lock()
+        self._reply_lock = threading.Lock()
 
     def serve(self) -> None:
-        sys.addaudithook(self._watcher.hear)
-        variables.watch(self._watcher.hear_variable)
+        sys.addaudithook(self._watcher.on_audit_event)
+        variables.watch(self._watcher.on_variable_read)
         # Registered first, it runs last, and so reports what the app's exit handlers wrote.
         atexit.register(self._report_exit, os.getpid())
         threading.Thread(target=self._read, daemon=True).start()
         while True:
-            asyncio.set_event_loop(self._apps_loop)
-            if self._loop is self._apps_loop:
-                self._apps_loop.run_forever()
+            asyncio.set_event_loop(self._app_loop)
+            if self._loop is self._app_loop:
+                self._app_loop.run_forever()
             # Imports run on the main thread with no loop running, as they would in a script.
             request = self._main.serve()
             if request["op"] == "exit":
@@ -66,8 +66,8 @@ class Worker:
 
     def _choose_loop(self) -> None:
         if not self._caller.on_main_thread:
-            self._loop = self._apps_loop
-        elif self._loop is self._apps_loop:
+            self._loop = self._app_loop
+        elif self._loop is self._app_loop:
             self._loop = asyncio.new_event_loop()
             threading.Thread(target=self._loop.run_forever, daemon=True).start()
 
@@ -79,23 +79,24 @@ class Worker:
 
     def _receive(self, request: Message) -> None:
         if request["op"] in ("load", "exit"):
-            if self._loop is self._apps_loop:
+            if self._loop is self._app_loop:
                 self._loop.stop()
-            self._main.release(request)
+            self._main.stop(request)
         else:
-            act = self._cancel if request["op"] == "cancel" else self._answer
-            self._tasks[request["id"]] = self._loop.create_task(act(request))
+            handle = self._cancel if request["op"] == "cancel" else self._answer
+            self._tasks[request["id"]] = self._loop.create_task(handle(request))
 
     async def _cancel(self, request: Message) -> None:
+        """Cancel a call, and reply with whether this process can safely take more calls."""
         threads = self._caller.threads
-        fit = threads.stuck < _MAX_STUCK
+        healthy = threads.n_stuck < _MAX_STUCK
         if task := self._tasks.pop(request["target"], None):
-            fit = fit and not threads.is_held_up(task)
+            healthy = healthy and not threads.is_blocked_by_lock(task)
             task.cancel()
         if request["on_main_thread"]:
-            fit = await self._main.comes_free(_UNWIND_S)
+            healthy = await self._main.wait_until_idle(_UNWIND_S)
         del self._tasks[request["id"]]
-        self._reply(request, {"fit": fit})
+        self._reply(request, {"healthy": healthy})
 
     async def _answer(self, request: Message) -> None:
         try:
@@ -110,7 +111,7 @@ class Worker:
             self._reply({"id": None}, {})
 
     def _reply(self, request: Message, reply: Message) -> None:
-        with self._replying:
+        with self._reply_lock:
             reply = {**reply, "id": request["id"], "uses": self._watcher.take()}
             self._replies.write(json.dumps(reply).encode() + b"\n")
             self._replies.flush()

@@ -1,3 +1,5 @@
+"""The interface for loading and calling the user's Python functions, wherever they run."""
+
 import asyncio
 from abc import ABC, abstractmethod
 from contextlib import nullcontext
@@ -16,23 +18,24 @@ Role = Literal["system", "rag", "reranker", "evaluator"]
 @dataclass(frozen=True, slots=True)
 class LoadedFunction:
     options: dict[str, Any]
-    """Those given to its `@system` or `@evaluator`."""
+    """The options given to its `@system` or `@evaluator`."""
     fingerprint: dict[str, str]
-    """A digest for each file, or value, that the function rests on."""
+    """A digest for each file, or value, that the function depends on."""
     origin: str | None = None
     """The file of its module, relative to the project."""
     reusable: bool = True
     counts_tokens: bool = False
     """Whether a staged system has `count_tokens`."""
     retriever: str | None = None
-    """A digest of the code in memory that a staged system's retrieval rests on."""
+    """A digest of the code in memory that a staged system's retrieval depends on."""
     state: str = ""
-    """A digest of the interpreter, its libraries, and the values that a live system holds.
+    """A digest of the interpreter, its libraries, and the values that an in-process system holds.
 
-    Those may come from variables, so it is no part of an identity, which leaves the store.
+    Those values may come from environment variables, so this is kept out of the system's identity,
+    which leaves the store.
     """
     retriever_state: str = ""
-    """The same for a staged system's retrieval."""
+    """Like `state`, for a staged system's retrieval alone."""
 
 
 def timed_out(seconds: float) -> Message:
@@ -44,15 +47,15 @@ class Host(ABC):
     def __init__(self, root: Path = Path()) -> None:
         self.dependencies = Dependencies(root)
         self.serial_roles: set[Role] = set()
-        """Those whose functions are called one at a time."""
+        """The roles whose functions are called one at a time."""
         self.counts_errors = False
-        """Whether a verdict rests on how many calls end in an error."""
+        """Whether a verdict depends on how many calls end in an error."""
         self.times_calls = False
-        """Whether one rests on how long they take. Evaluators would slow them, so they wait."""
+        """Whether a verdict depends on latency. If so, evaluators never run during a call."""
         self.evaluator_states: dict[str, str] = {}
         """The `state` that each Python evaluator was loaded in, by its version."""
         self._on_main_thread: set[str] = set()
-        self._main_threads_turn, self._phases = asyncio.Lock(), PhaseLock()
+        self._main_thread_lock, self._phases = asyncio.Lock(), PhaseLock()
 
     @abstractmethod
     async def load(self, reference: str, role: Role) -> LoadedFunction:
@@ -63,25 +66,32 @@ class Host(ABC):
 
     @abstractmethod
     async def close(self) -> None:
-        """Safe to repeat."""
+        """Release the host's process or threads. It is safe to call this again."""
 
-    async def call(self, reference: str, given: Any, replicate: int, timeout_s: float) -> Message:
-        request = {"op": "call", "reference": reference, "input": given, "replicate": replicate}
-        return await self._ask(request, timeout_s)
+    async def call(
+        self, reference: str, case_input: Any, replicate: int, timeout_s: float
+    ) -> Message:
+        request = {
+            "op": "call",
+            "reference": reference,
+            "input": case_input,
+            "replicate": replicate,
+        }
+        return await self._send(request, timeout_s)
 
     async def evaluate(self, reference: str, case: Message, timeout_s: float) -> Message:
         request = {"op": "evaluate", "reference": reference, "case": case}
-        return await self._ask(request, timeout_s)
+        return await self._send(request, timeout_s)
 
-    def _takes_main_thread(self, request: Message) -> bool:
+    def _runs_on_main_thread(self, request: Message) -> bool:
         return owner(request["reference"]) in self._on_main_thread
 
-    async def _ask(self, request: Message, timeout_s: float) -> Message:
-        # These waits are ours, so they do not count towards the timeout.
+    async def _send(self, request: Message, timeout_s: float) -> Message:
+        # Waiting for these locks is not the app's doing, so it does not count towards the timeout.
         async with (
-            self._phases.of(request["op"]) if self.times_calls else nullcontext(),
-            self._main_threads_turn if self._takes_main_thread(request) else nullcontext(),
+            self._phases.phase(request["op"]) if self.times_calls else nullcontext(),
+            self._main_thread_lock if self._runs_on_main_thread(request) else nullcontext(),
         ):
             reply = await self._request(request, timeout_s)
-        await self.dependencies.settle()
+        await self.dependencies.hash_pending()
         return reply

@@ -19,15 +19,20 @@ class CallingThread(MainThread):
     """The main thread, while it waits in `run_blocking`."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        super().__init__(loop, hears_ctrl_c=True)
-        self.wanted = asyncio.Event()
+        super().__init__(loop, stops_on_ctrl_c=True)
+        self.needed = asyncio.Event()
+        """Set when a function has to run on this thread."""
 
 
 calling_thread: ContextVar[CallingThread | None] = ContextVar("oloproof_caller", default=None)
 
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
-    """Run to the end, on this thread until a function or a running loop needs it for itself."""
+    """Run a coroutine to completion from blocking code, and return its result.
+
+    It runs on this thread. It moves to another if this one already has a running loop, or once a
+    user's function needs the main thread.
+    """
     running, own = asyncio._get_running_loop(), _loop_of_this_thread()
     caller = CallingThread(own if own and own is not running else LazyLoop())
     context = copy_context()
@@ -35,13 +40,13 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
         context.run(calling_thread.set, caller)
     # With a factory, the runner leaves the thread's own event loop in place.
     runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-    with _outside(running):
+    with _suspended(running):
         try:
             task = runner.get_loop().create_task(work, context=context)
             if running is None:
-                runner.run(_until_wanted(task, caller))
+                runner.run(_until_needed(task, caller))
             if not task.done():
-                _finish_elsewhere(task, caller)
+                _finish_on_another_thread(task, caller)
         finally:
             runner.close()
             if own is not None:
@@ -49,25 +54,25 @@ def run_blocking(work: Coroutine[Any, Any, T]) -> T:
     return task.result()
 
 
-async def _until_wanted(task: asyncio.Task[Any], caller: CallingThread) -> None:
-    task.add_done_callback(lambda _: caller.wanted.set())
+async def _until_needed(task: asyncio.Task[Any], caller: CallingThread) -> None:
+    task.add_done_callback(lambda _: caller.needed.set())
     try:
-        await caller.wanted.wait()
+        await caller.needed.wait()
     except asyncio.CancelledError:  # Ctrl-C
         task.cancel()
         await asyncio.wait([task])
         raise
 
 
-def _finish_elsewhere(task: asyncio.Task[Any], caller: CallingThread) -> None:
+def _finish_on_another_thread(task: asyncio.Task[Any], caller: CallingThread) -> None:
     loop = task.get_loop()
     with ThreadPoolExecutor(1) as thread:
-        driving = thread.submit(loop.run_until_complete, asyncio.wait([task]))
+        future = thread.submit(loop.run_until_complete, asyncio.wait([task]))
         try:
             if threading.current_thread() is threading.main_thread():
-                driving.add_done_callback(caller.release)
+                future.add_done_callback(caller.stop)
                 caller.serve()
-            driving.result()
+            future.result()
         except BaseException:
             loop.call_soon_threadsafe(task.cancel)
             raise
@@ -83,8 +88,11 @@ def _loop_of_this_thread() -> asyncio.AbstractEventLoop | None:
 
 
 @contextmanager
-def _outside(running: asyncio.AbstractEventLoop | None) -> Iterator[None]:
-    """Set aside a notebook's loop, which is blocked meanwhile, so that a function can run one."""
+def _suspended(running: asyncio.AbstractEventLoop | None) -> Iterator[None]:
+    """Unset the running loop, such as a notebook's, so that a function can run its own.
+
+    That loop is blocked during this time anyway.
+    """
     task = running and asyncio.current_task(running)
     if running and task:
         asyncio._leave_task(running, task)

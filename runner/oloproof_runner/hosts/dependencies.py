@@ -1,4 +1,4 @@
-"""What the Python in one host has used so far, as its watcher reports it."""
+"""The files, variables and local servers that the Python code in one host has used so far."""
 
 import asyncio
 import os
@@ -34,10 +34,10 @@ class Dependencies:
     def __init__(self, root: Path) -> None:
         self._root = root
         self.variables: Mapping[str, str] = dict(os.environ)
-        """The environment that the Python starts with."""
+        """The environment that the code starts with."""
         self.secrets = Secrets()
         self.servers: set[str] = set()
-        """The local ones that the system connected to."""
+        """The local servers that the system connected to."""
         self.written: set[str] = set()
         self.late_readers: set[str] = set()
         """The evaluators that read a project file after they were imported."""
@@ -52,7 +52,8 @@ class Dependencies:
         self._variables_read: set[tuple[str, bool, bool]] = set()
         self._values = self.variables
 
-    def hear(self, uses: Iterable[Use]) -> None:
+    def record(self, uses: Iterable[Use]) -> None:
+        """Record the uses that the guest's watcher reported."""
         for use in uses:
             match use:
                 case ["read", reader, path, None, stamp]:
@@ -71,8 +72,11 @@ class Dependencies:
                 case ["server", server, False]:
                     self.servers.add(server)
 
-    async def settle(self) -> None:
-        """Hash the large files, each once. An answer must not be stored before what it rests on."""
+    async def hash_pending(self) -> None:
+        """Hash the large files that were read, each once.
+
+        Await this before storing an answer, so that its dependencies are stored with it.
+        """
         while self._unhashed:
             async with self._hashing:
                 if self._unhashed:
@@ -131,7 +135,7 @@ class Dependencies:
                 self.secrets.add_setting(one, value)
 
     def mask_dotenv(self, path: str) -> None:
-        """Some libraries read keys from such a file and never put them in the environment."""
+        """Mask the keys in a `.env` file. Some libraries read them without setting variables."""
         file = Path(self._root, path)
         with suppress(OSError):
             if is_dotenv(path) and file.is_file():
@@ -139,22 +143,22 @@ class Dependencies:
                 self.secrets.add_variables({line[0]: line[2] or line[3] for line in lines})
 
     def take_system_reads(self) -> list[tuple[str, str]]:
-        """Return the path and digest of the files that the system has read since the last time."""
+        """Return the path and digest of each file that the system read since the last call."""
         reads, self._system_reads = self._system_reads, []
         return reads
 
     def take_generation_reads(self) -> list[tuple[str, str]]:
-        """The same for the files, other than modules, that a staged system read to generate."""
+        """Return the new reads, other than of modules, by a staged system's generation."""
         reads, self._generation_reads = self._generation_reads, []
         return reads
 
     def take_records(self) -> list[FileRead | VariableRead]:
-        """The same for all variables, and for the files that evaluators read to judge."""
+        """Return the new variable reads, and the new file reads by evaluators."""
         records, self._records = self._records, []
         return records
 
     def as_left(self, imported: Iterable[str]) -> list[FileRead]:
-        """Return today's digest of each file that the Python both rests on and wrote to."""
+        """Return the current digest of each file that the code both depends on and wrote to."""
         paths = self.written.intersection([*imported, *(path for _, path in self.reads)])
         return [
             FileRead(

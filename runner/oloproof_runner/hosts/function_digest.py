@@ -1,4 +1,8 @@
-"""Digests of a live function: its code, and the values in memory that it can reach."""
+"""Digests of a function in memory: its code, and the values that it can reach.
+
+Stored identities and evaluator versions include these digests, so a change to what is walked, or to
+its order, ends reuse and validation for users.
+"""
 
 import argparse
 import contextlib
@@ -20,18 +24,18 @@ _RECORDS = (BaseModel, types.SimpleNamespace, argparse.Namespace)
 
 
 def code_digest(value: Any) -> str:
-    """Cover the code and the constants that it can reach, such as a prompt or a rate."""
+    """Return a digest of the reachable code and constants, such as a prompt or a rate."""
     return jsontext.short_key(repr(list(reachable_values(value))))
 
 
 def source_digest(value: Any) -> str:
-    """Cover only the code that it can reach, and so no value that came from outside."""
+    """Return a digest of the reachable code alone, without any value that came from outside."""
     codes = _walk(value, _parts, types.CodeType)
     return code_digest(tuple(code for code in codes if isinstance(code, types.CodeType)))
 
 
 def data_digest(value: Any) -> str:
-    """Cover also the contents of the maps, lists and records that it can reach."""
+    """Like `code_digest`, but also covering the contents of dicts, lists and records."""
     return jsontext.short_key(repr(list(_walk(value, _parts_and_contents))))
 
 
@@ -46,20 +50,21 @@ def members(instance: Any) -> dict[str, Any]:
 
 
 def reachable_values(value: Any) -> Iterator[Any]:
+    """Yield the strings, bytes and numbers that `code_digest` covers."""
     return _walk(value, _parts)
 
 
 def _walk(start: Any, parts: Callable[[Any], list[Any]], *leaves: type) -> Iterator[Any]:
-    # The values are held, so that no id is used twice.
+    # Keep a reference to each value, so that Python cannot reuse its id.
     seen: dict[int, Any] = {}
-    waiting = [start]
-    while waiting:
-        value = waiting.pop()
+    stack = [start]
+    while stack:
+        value = stack.pop()
         if isinstance(value, str | bytes | int | float | None) or type(value) in leaves:
             yield value
         elif id(value) not in seen:
             seen[id(value)] = value
-            waiting.extend(reversed(parts(value)))
+            stack.extend(reversed(parts(value)))
 
 
 def _parts_and_contents(value: Any) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Runs the functions that were handed to the SDK, in the process that handed them over."""
+"""Runs the functions passed to the SDK in the caller's own process."""
 
 import asyncio
 import functools
@@ -31,24 +31,24 @@ from oloproof_runner.values import jsontext
 
 _hosts: list["InProcessHost"] = []
 _calling: ContextVar["InProcessHost | None"] = ContextVar("oloproof_host", default=None)
-# The digest of a function's data as a run left it, and as that run found it. What a function
-# changes by itself, such as a cache or a log of its calls, does not make it another function.
-_found_as: dict[str, str] = {}
+# Maps the digest of a function's data after a run to its digest before that run. What a function
+# changes by itself, such as a cache or a call log, must not make it a different function.
+_initial_digests: dict[str, str] = {}
 # By folder, then by reader and path.
 _read_so_far: dict[Path, dict[tuple[str, str], str]] = {}
 _written_so_far: dict[Path, set[str]] = {}
 
 
 @functools.cache
-def _listen() -> None:
+def _install_audit_hook() -> None:
     """Install one audit hook for all runs, since none can be removed."""
 
-    def hear(event: str, arguments: tuple[Any, ...]) -> None:
+    def on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
         if event in EVENTS:
             for host in _hosts:
-                host.hear(event, arguments)
+                host.on_audit_event(event, arguments)
 
-    sys.addaudithook(hear)
+    sys.addaudithook(on_audit_event)
 
 
 class InProcessHost(Host):
@@ -61,7 +61,7 @@ class InProcessHost(Host):
         self._caller.functions.update(functions)
         self._watcher = Watcher(root, ignores_bytecode=False)
         self._digested: list[tuple[Callable[[], Any], str]] = []
-        self._n_in_flight, self._has_recalled = 0, False
+        self._n_in_flight, self._has_restored = 0, False
         self._our_loop = asyncio.get_running_loop()
 
     async def load(self, reference: str, role: Role) -> LoadedFunction:
@@ -76,9 +76,10 @@ class InProcessHost(Host):
         # It was imported before we could watch, and may have read any variable then.
         self.dependencies.note_variable(variables.ALL, by_name=False, judging=False)
         self.dependencies.mask_dotenv(".env")
-        # What a live function depends on cannot be seen whole, so reuse takes the user's word.
+        # Not every dependency of a function in memory can be seen, so reuse needs the user to opt
+        # in.
         reusable = "version" in options or options.get("cacheable", False)
-        paths = {Path(path) for path in self._modules_behind(function)}
+        paths = {Path(path) for path in self._module_files(function)}
         fingerprint = {self._watcher.files.name(path): files.digest_of(path) for path in paths}
         digest = self._digest if reusable else lambda get: code_digest(get())
         interpreter = interpreter_digest()
@@ -91,14 +92,16 @@ class InProcessHost(Host):
             state = jsontext.digest([interpreter, digest(lambda: function)])
             return LoadedFunction(options, fingerprint, reusable=reusable, state=state)
 
-        def members_but(*names: str) -> tuple[Any, ...]:
+        def members_except(*names: str) -> tuple[Any, ...]:
             return tuple(one for one in members(stages.instance).items() if one[0] not in names)
 
-        fingerprint[reference] = source_digest(members_but())
-        early = functools.partial(members_but, "generate", "count_tokens")
+        fingerprint[reference] = source_digest(members_except())
+        retrieval_members = functools.partial(members_except, "generate", "count_tokens")
         # A retriever may call `generate`, as to rewrite its query.
-        apart = {"generate", "count_tokens", "getattr"}.isdisjoint(reachable_values(early()))
-        retrieving = early if apart else members_but
+        is_separable = {"generate", "count_tokens", "getattr"}.isdisjoint(
+            reachable_values(retrieval_members())
+        )
+        retrieving = retrieval_members if is_separable else members_except
         module = inspect.getmodule(type(stages.instance))
         origin = getattr(module, "__file__", None)
         return LoadedFunction(
@@ -108,38 +111,43 @@ class InProcessHost(Host):
             reusable,
             stages.counts_tokens,
             source_digest(retrieving()),
-            jsontext.digest([interpreter, digest(members_but)]),
+            jsontext.digest([interpreter, digest(members_except)]),
             jsontext.digest([interpreter, digest(retrieving)]),
         )
 
     def _digest(self, get: Callable[[], Any]) -> str:
+        """Return a digest of a function's code and data, ignoring changes that it made itself."""
         data = data_digest(get())
-        data = _found_as.get(data, data)
+        data = _initial_digests.get(data, data)
         self._digested.append((get, data))
         return code_digest((code_digest(get()), data))
 
-    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in files.EVENTS or self._is_users_code():
-            self._watcher.hear(event, arguments)
+            self._watcher.on_audit_event(event, arguments)
 
-    def _hear_variable(self, name: str, asker: str) -> None:
+    def _on_variable_read(self, name: str, filename: str) -> None:
         if self._is_users_code():
-            self._watcher.hear_variable(name, asker)
+            self._watcher.on_variable_read(name, filename)
 
     def _is_users_code(self) -> bool:
-        """A thread that a function started does not carry its context."""
+        """Whether the code that is running now belongs to one of this host's functions.
+
+        A thread that a function started lacks its context, so any code outside our loop counts
+        while a call is in flight.
+        """
         if (calling := _calling.get()) is not None:
             return calling is self
         return self._n_in_flight > 0 and asyncio._get_running_loop() is not self._our_loop
 
     async def _request(self, request: Message, timeout_s: float) -> Message:
-        if self._main and self._takes_main_thread(request):
-            self._main.wanted.set()
-            await self._main.comes_free(math.inf)
+        if self._main and self._runs_on_main_thread(request):
+            self._main.needed.set()
+            await self._main.wait_until_idle(math.inf)
         if self not in _hosts:
-            _listen()
+            _install_audit_hook()
             _hosts.append(self)
-            variables.watch(self._hear_variable)
+            variables.watch(self._on_variable_read)
         token = _calling.set(self)
         self._n_in_flight += 1
         try:
@@ -154,41 +162,41 @@ class InProcessHost(Host):
             await self._collect_uses()
 
     async def _collect_uses(self) -> None:
-        self.dependencies.hear(self._watcher.take())
-        await self.dependencies.settle()
-        if not self._has_recalled:
-            self._has_recalled = True
-            self._recall()
+        self.dependencies.record(self._watcher.take())
+        await self.dependencies.hash_pending()
+        if not self._has_restored:
+            self._has_restored = True
+            self._restore_earlier_reads()
 
-    def _recall(self) -> None:
-        """A function may keep what it read in an earlier run, or for the baseline."""
+    def _restore_earlier_reads(self) -> None:
+        """Add the files read in earlier runs or for the baseline. A function may have kept them."""
         for host in _hosts:
-            host._remember()
+            host._save_reads()
         self.dependencies.written |= _written_so_far[self._root]
         for (reader, path), digest in _read_so_far[self._root].items():
             if (reader, path) not in self.dependencies.reads:
                 self.dependencies.note_read(reader, path, digest)
 
-    def _remember(self) -> None:
+    def _save_reads(self) -> None:
         _read_so_far.setdefault(self._root, {}).update(self.dependencies.reads)
         _written_so_far.setdefault(self._root, set()).update(self.dependencies.written)
 
     async def close(self) -> None:
         self._caller.threads.close()
-        _found_as.update({data_digest(get()): data for get, data in self._digested})
+        _initial_digests.update({data_digest(get()): data for get, data in self._digested})
         self._digested = []
         if self in _hosts:
             _hosts.remove(self)
-            variables.unwatch(self._hear_variable)
-            self.dependencies.hear(self._watcher.take())
-            self._remember()
+            variables.unwatch(self._on_variable_read)
+            self.dependencies.record(self._watcher.take())
+            self._save_reads()
 
-    def _modules_behind(self, function: Any) -> set[str]:
+    def _module_files(self, function: Any) -> set[str]:
         """Return the files of the function's module, and of the project's modules that it names."""
         paths: set[str] = set()
-        waiting = [getattr(function, "func", function)]
-        while waiting:
-            value = waiting.pop()
+        stack = [getattr(function, "func", function)]
+        while stack:
+            value = stack.pop()
             named = isinstance(
                 value, types.ModuleType | types.FunctionType | types.MethodType | type
             )
@@ -196,5 +204,5 @@ class InProcessHost(Host):
             path = vars(module).get("__file__") if module else None
             if path and path not in paths and self._watcher.files.watches(path):
                 paths.add(path)
-                waiting.extend(vars(module).values())
+                stack.extend(vars(module).values())
         return paths

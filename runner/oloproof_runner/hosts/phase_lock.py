@@ -1,4 +1,4 @@
-"""Keeps two kinds of work apart in time."""
+"""A lock that keeps two kinds of work from running at the same time."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -6,14 +6,14 @@ from contextlib import asynccontextmanager
 
 
 class PhaseLock:
-    """Any amount of one kind runs at once. The other kind waits until all of it has ended."""
+    """Any number of tasks of one kind can hold it. The other kind waits until they all finish."""
 
     def __init__(self) -> None:
         self._kind, self._n_running = "", 0
         self._ended = asyncio.Event()
 
     @asynccontextmanager
-    async def of(self, kind: str) -> AsyncIterator[None]:
+    async def phase(self, kind: str) -> AsyncIterator[None]:
         while self._n_running and self._kind != kind:
             await self._ended.wait()
         self._ended.clear()

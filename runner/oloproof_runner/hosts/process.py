@@ -27,12 +27,12 @@ class ChildProcess(asyncio.SubprocessProtocol):
         self._ids = itertools.count()
         self._partial_line: list[bytes] = []
         self.pending: dict[int, asyncio.Future[Message | None]] = {}
-        """A request gives None if the process ends first."""
+        """The reply to each unanswered request. It is None if the process ends first."""
         self.ended = asyncio.Event()
-        self.suspects = 0
-        """How many requests it ended with have yet to be made again."""
-        self.has_culprit = False
-        """Whether one of those has ended in an error that explains its end."""
+        self.n_retrying = 0
+        """How many of the requests in flight when it died have yet to be retried."""
+        self.cause_found = False
+        """Whether one of those requests has ended in an error that explains why it died."""
 
     async def start(
         self, python: str, root: Path, environ: Mapping[str, str], max_bytes: int, *trees: Path
@@ -40,7 +40,8 @@ class ChildProcess(asyncio.SubprocessProtocol):
         folders = {name: str(folder.parent) for name, folder in files.OUR_FOLDERS.items()}
         command = [python, start.__file__, json.dumps(folders), str(max_bytes), *map(str, trees)]
         variables = {k: v for k, v in environ.items() if k != "OLOPROOF_SERVICE_TOKEN"}
-        # In a session of its own, Ctrl-C reaches only us, and all it starts can be ended with it.
+        # With its own session, the child does not get Ctrl-C, and can be killed together with
+        # everything that it starts.
         self._transport, _ = await self._loop.subprocess_exec(
             lambda: self, *command, cwd=root, env=variables, stderr=None, start_new_session=True
         )
@@ -58,7 +59,7 @@ class ChildProcess(asyncio.SubprocessProtocol):
         return number, reply
 
     @property
-    def how_it_ended(self) -> str:
+    def exit_description(self) -> str:
         code = self._transport.get_returncode() or 0
         return f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"
 

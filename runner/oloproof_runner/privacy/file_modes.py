@@ -18,7 +18,7 @@ def is_private(path: Path) -> bool:
 
 
 def restrict(path: Path) -> None:
-    """Take every right from the group and from others, if the file or folder is ours to change."""
+    """Remove all group and other permissions, if this user owns the file or folder."""
     # It may be gone, read-only, or on a mount that has no modes to set.
     with suppress(OSError):
         found = path.stat()
@@ -27,7 +27,10 @@ def restrict(path: Path) -> None:
 
 
 def private_opener(path: str | Path, flags: int) -> int:
-    """An `opener` for `open`. A file of ours that is overwritten becomes private too."""
+    """An `opener` for `open` that creates files with mode 600.
+
+    It also makes an existing file private, if this user owns it and it is being overwritten.
+    """
     descriptor = os.open(path, flags, 0o600)
     found = os.fstat(descriptor)
     is_ours = stat.S_ISREG(found.st_mode) and found.st_uid == os.geteuid()
@@ -39,7 +42,7 @@ def private_opener(path: str | Path, flags: int) -> int:
 
 
 def write_private(path: Path, content: bytes) -> None:
-    """Write in place, so the path may also be a link, a pipe or a device."""
+    """Write a private file in place, so that the path may also be a link, a pipe or a device."""
     with open(path, "wb", opener=private_opener) as file:
         file.write(content)
 

@@ -1,7 +1,7 @@
-"""Keeps secrets out of what is stored or shown.
+"""Masks secrets in what is stored or shown.
 
-An output is evidence, so it loses only the values that are known to be secrets. An error is read
-by people alone, so it also loses whatever may be one.
+An output is evidence, so only values known to be secrets are masked in it. An error message is only
+read by people, so anything that may be a secret is masked in it too.
 """
 
 import base64
@@ -29,19 +29,21 @@ _KEY_NAME = re.compile(
     r"|cookie|_pwd|_pat)(?![a-z])(?!.*[_-](?:file|path|dir|sock|url|host)$)",
     re.IGNORECASE,
 )
-_SWITCHES = ("0", "1", "true", "false", "yes", "no", "on", "off", "none")
+_FLAG_VALUES = ("0", "1", "true", "false", "yes", "no", "on", "off", "none")
 _PLAIN_HEADERS = re.compile(r"accept(-.*)?|content-.*|user-agent|host", re.IGNORECASE)
 _TOKEN = re.compile(r"(?=.*\d)(?=.*[A-Za-z]).{20,}")
 _PARAMETER = re.compile(r"([?&][^?&=#]+)=([^&#]*)")
-_PLAIN_RUN = re.compile(r"[A-Za-z0-9]+")
+_ALPHANUMERIC = re.compile(r"[A-Za-z0-9]+")
 _WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-Fa-f]{2})|(?<=\\[nrt])|(?<=\\u[0-9A-Fa-f]{4}))"
 
 
 class Secrets:
+    """The values to mask during one run."""
+
     def __init__(self) -> None:
-        self._spellings: list[str] = []
+        self._encoded_forms: list[str] = []
         self._in_errors: dict[str, str] = {}
-        """Each value, with the longest part of it that no escaping changes."""
+        """Each value to mask in errors, with its longest part that no escaping changes."""
 
     def add(self, value: str) -> None:
         """Mask a known secret: in errors, and in outputs unless it is too short."""
@@ -50,27 +52,27 @@ class Secrets:
         if len(value) < _SHORTEST:
             return
         in_json, raw = json.dumps(value)[1:-1], value.encode(errors="surrogateescape")
-        spellings = {value, in_json, in_json.replace("/", "\\/"), html.escape(value)}
-        spellings |= {quote(raw), quote(raw, safe=""), quote_plus(raw)}
-        self._spellings = sorted({*self._spellings, *spellings}, key=len, reverse=True)
+        forms = {value, in_json, in_json.replace("/", "\\/"), html.escape(value)}
+        forms |= {quote(raw), quote(raw, safe=""), quote_plus(raw)}
+        self._encoded_forms = sorted({*self._encoded_forms, *forms}, key=len, reverse=True)
 
     def add_for_errors(self, value: str) -> None:
         """Mask a value of any length in errors only. A URL's keys are also masked on their own."""
         value = value.strip()
         if value and value not in self._in_errors:
-            self._in_errors[value] = max(_PLAIN_RUN.findall(value), key=len, default="")
+            self._in_errors[value] = max(_ALPHANUMERIC.findall(value), key=len, default="")
             if "://" in value:
                 self.add_url(value)
 
     def add_setting(self, name: str, value: str) -> None:
-        """Mask a named value in errors, unless it is too short and too plainly named for a key."""
+        """Mask a named value in errors, if its name suggests a key or the value is not short."""
         if is_key_name(name) or len(value.strip()) >= _SHORTEST_UNNAMED:
             self.add_for_errors(value)
 
     def add_variables(self, variables: Mapping[str, str]) -> None:
-        """Mask in errors the keys among environment variables, whoever may come to read them."""
+        """Mask in errors each variable that looks like a key, whether or not any code reads it."""
         for name, value in variables.items():
-            if is_key_name(name) and value.lower() not in _SWITCHES:
+            if is_key_name(name) and value.lower() not in _FLAG_VALUES:
                 self.add_for_errors(value)
             elif "://" in value:
                 self.add_url(value)
@@ -94,7 +96,7 @@ class Secrets:
                 self.add_setting(name, value)
 
     def add_header(self, name: str, value: str) -> None:
-        """Mask in errors a header's value, and each part of it that a server may name alone."""
+        """Mask in errors a header's value, and each part of it that a server may quote alone."""
         if _PLAIN_HEADERS.fullmatch(name):
             return
         scheme, _, credentials = value.strip().rpartition(" ")
@@ -112,34 +114,36 @@ class Secrets:
 
     def scrub(self, text: str) -> str:
         """Mask the known secrets in an output, or in a text about one."""
-        for spelling in self._spellings:
-            text = text.replace(spelling, _MASK)
+        for form in self._encoded_forms:
+            text = text.replace(form, _MASK)
         return text
 
     def scrub_error(self, message: str) -> str:
-        """Mask everything that was added, however the message escapes it."""
+        """Mask every added value in an error message, however the message escapes it."""
         kept, end = [], 0
-        for start, stop in sorted(self._places(message)):
+        for start, stop in sorted(self._matches(message)):
             if start >= end:
                 kept += [message[end:start], _MASK]
             end = max(end, stop)
         return "".join([*kept, message[end:]])
 
-    def _places(self, message: str) -> Iterator[tuple[int, int]]:
-        # With the masks themselves, so that masking twice changes nothing.
+    def _matches(self, message: str) -> Iterator[tuple[int, int]]:
+        # Match existing masks too, so that masking twice changes nothing.
         patterns = [re.escape(_MASK)]
-        patterns += (_pattern(value) for value, run in self._in_errors.items() if run in message)
+        patterns += (
+            _pattern(value) for value, anchor in self._in_errors.items() if anchor in message
+        )
         for pattern in patterns:
             yield from (found.span() for found in re.finditer(pattern, message))
 
     def excerpt(self, message: str) -> str:
-        """Make an error's text fit to store. Cut first, it could keep the start of a secret."""
+        """Mask and then truncate an error message. The other order could leave part of a secret."""
         text = self.scrub_error(message)
         cut = text if len(text) <= _LONGEST_MESSAGE else f"{text[:_LONGEST_MESSAGE]}..."
         return jsontext.storable(cut)
 
     def scrub_json(self, text: str) -> str:
-        """Scrub a JSON text, which keeps its shape. Without a secret, it is returned as it is."""
+        """Mask the known secrets in JSON text, keeping it valid. Text with none is not changed."""
         if self.scrub(text) == text:
             return text
         return jsontext.dumps(self._scrub_value(jsontext.loads(text)))
@@ -154,12 +158,12 @@ class Secrets:
 
 
 def is_key_name(name: str) -> bool:
-    """Whether a variable, header or parameter is named as keys are, such as `X-Api-Key`."""
+    """Whether the name of a variable, header or parameter suggests a key, such as `X-Api-Key`."""
     return bool(_KEY_NAME.search(name))
 
 
 def mask_url_keys(url: str) -> str:
-    """Mask the tokens in a URL's path and query, and the values that are named as keys are."""
+    """Mask the tokens in a URL's path and query, and each parameter whose name suggests a key."""
     parts = urlsplit(url)
     path = "/".join(_MASK if _TOKEN.fullmatch(one) else one for one in parts.path.split("/"))
 
@@ -178,8 +182,8 @@ def _pattern(value: str) -> str:
 
 
 def _escapes(character: str) -> str:
-    """Match one character as it is, and as URLs, JSON, HTML and Python's `repr` write it."""
-    if _PLAIN_RUN.match(character):
+    """Return a regex for a character, both plain and as URLs, JSON, HTML and `repr` escape it."""
+    if _ALPHANUMERIC.match(character):
         return character
     code = ord(character)
     utf8 = character.encode(errors="surrogateescape" if 0xDC80 <= code <= 0xDCFF else "replace")

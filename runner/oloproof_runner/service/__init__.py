@@ -1,1 +1,1 @@
-"""The runner over HTTP."""
+"""The runner as an HTTP service."""

@@ -1,4 +1,4 @@
-"""What the operator lets requests reach: folders, the Python they name, and variables."""
+"""Limits the folders, Python functions and environment variables that a request may use."""
 
 import logging
 import os
@@ -15,13 +15,17 @@ from oloproof_runner.hosts.child import ChildHost
 from oloproof_server.wire import TOKEN_VARIABLE
 
 _log = logging.getLogger(__name__)
-_ALLOW_IT = "The runner must see that folder at the same path, and have it under --allow-project."
+_ALLOW_PROJECT_HINT = (
+    "The runner must see that folder at the same path, and have it under --allow-project."
+)
 
 
 @dataclass(frozen=True)
 class Permissions:
+    """What the operator allowed with `--allow-project` and `--allow-env`."""
+
     projects: Sequence[Path]
-    """With symlinks resolved."""
+    """The allowed folders, with symlinks resolved."""
     variables: Sequence[str]
     """Names or globs."""
 
@@ -32,32 +36,42 @@ class Permissions:
             return False
         return any(map(real.is_relative_to, self.projects))
 
-    def folder(self, named: str | None, stand_in: Path) -> "AllowedRoot":
-        """Return a root through which only allowed files can be reached.
+    def folder(self, requested: str | None, fallback: Path) -> "AllowedRoot":
+        """Return a project root through which only allowed files can be reached.
 
-        Every option that names a file is joined to the root by `/`, so this one check holds them
-        all. Paths that the app itself opened are joined by `Path(root, path)`, and not checked.
-        A folder that is not allowed gives the stand-in, which is enough for an HTTP suite.
+        Every option that names a file is joined to the root with `/`, so this one check covers them
+        all. Paths that the app itself opened are joined with `Path(root, path)`, and are not
+        checked. If the requested folder is not allowed, the root is `fallback` and no file can be
+        read, which is enough for an HTTP suite.
         """
         covers = self.covers
-        usable = named and Path(named).is_absolute() and covers(named) and os.path.isdir(named)  # noqa: PTH112
+        usable = (
+            requested
+            and Path(requested).is_absolute()
+            and covers(requested)
+            and os.path.isdir(requested)  # noqa: PTH112
+        )
 
-        class Confined(AllowedRoot):
-            label = named or "a request without a folder"
+        class ConfinedRoot(AllowedRoot):
+            label = requested or "a request without a folder"
             allowed = bool(usable)
 
             def check(self, path: Path, name: str) -> None:
                 if not usable:
                     message = f"the runner may not read {name} in {self.label}"
-                    raise ConfigError(Problem(message, suggestion=_ALLOW_IT))
+                    raise ConfigError(Problem(message, suggestion=_ALLOW_PROJECT_HINT))
                 if not covers(path):
-                    message = f"the runner may not read {name}, which leads outside its folders"
-                    raise ConfigError(Problem(message, suggestion=_ALLOW_IT))
+                    message = (
+                        f"the runner may not read {name}, which is outside the allowed folders"
+                    )
+                    raise ConfigError(Problem(message, suggestion=_ALLOW_PROJECT_HINT))
 
-        return Confined(os.path.realpath(named) if named and usable else stand_in)
+        return ConfinedRoot(os.path.realpath(requested) if requested and usable else fallback)
 
 
 class AllowedRoot(PosixPath):
+    """A path that checks every name that is joined to it."""
+
     label: str
     allowed: bool
 
@@ -73,21 +87,24 @@ class AllowedRoot(PosixPath):
 
 
 class ProjectHost(ChildHost):
-    """Runs only what the project itself names. Otherwise a request could name `os:system`."""
+    """A host that loads only the functions named in the project's YAML files.
+
+    Otherwise a request could name `os:system`.
+    """
 
     async def load(self, reference: str, role: Role) -> LoadedFunction:
         root = self._root
         assert isinstance(root, AllowedRoot)
         if not root.allowed:
             message = f"the runner may not run {reference} from {root.label}"
-            raise ConfigError(Problem(message, suggestion=_ALLOW_IT))
-        if not any(reference in _words(path) for path in Path(root).glob("*.y*ml")):
+            raise ConfigError(Problem(message, suggestion=_ALLOW_PROJECT_HINT))
+        if not any(reference in _references_in(path) for path in Path(root).glob("*.y*ml")):
             message = f"the runner may not run {reference}: no YAML file in {root} names it"
             raise ConfigError(Problem(message, suggestion="Name it in the project's config."))
         return await super().load(reference, role)
 
 
-def _words(path: Path) -> list[str]:
+def _references_in(path: Path) -> list[str]:
     try:
         return re.findall(r"[\w.-]+(?::[\w.]+)?", path.read_text("utf-8", errors="replace"))
     except OSError:
@@ -95,10 +112,10 @@ def _words(path: Path) -> list[str]:
 
 
 class AllowedVariables(Mapping[str, str]):
-    """The allowed part of the environment. It remembers what else was asked for."""
+    """The allowed part of the environment. It records the names that it denied."""
 
-    def __init__(self, allowance: Permissions) -> None:
-        self._patterns = allowance.variables
+    def __init__(self, permissions: Permissions) -> None:
+        self._patterns = permissions.variables
         self._denied: set[str] = set()
 
     def _allows(self, name: str) -> bool:
@@ -106,7 +123,7 @@ class AllowedVariables(Mapping[str, str]):
 
     def __getitem__(self, name: str) -> str:
         if not self._allows(name):
-            # A judge without its key refuses nothing, so the operator hears of it here.
+            # A judge without its key raises no config error, so warn the operator here.
             if name in os.environ and name not in self._denied:
                 _log.warning("A suite asked for %r, which --allow-env does not cover.", name)
             self._denied.add(name)
@@ -120,7 +137,7 @@ class AllowedVariables(Mapping[str, str]):
         return sum(1 for _ in self)
 
     def explain(self, error: ConfigError) -> ConfigError:
-        """Say of a variable that looked unset that it was in fact not allowed."""
+        """Add to an error about an unset variable that the variable was in fact not allowed."""
         notes = [
             Problem(
                 f"the runner may not read {name}",

@@ -1,4 +1,4 @@
-"""`serve runner`."""
+"""The HTTP routes of `oloproof serve runner`."""
 
 import asyncio
 import re
@@ -32,19 +32,20 @@ from oloproof_runner.values import jsontext
 from oloproof_server.routes import HttpError, Route, Service, answer, read_body, stream, validating
 
 M = TypeVar("M", bound=BaseModel)
-_ALIVE = "{}"
-_HOLD_BEAT_S = 15
-_PROGRESS_BEAT_S = 0.1
+_HEARTBEAT = "{}"
+_HOLD_INTERVAL_S = 15
+_PROGRESS_INTERVAL_S = 0.1
 _BATCH_CHARACTERS = 1 << 20
-_RUN_FAULTS = {404: "There is no such run.", 409: "The run is in no state for this."}
+_RUN_FAULTS = {404: "There is no such run.", 409: "The run's status forbids this request."}
 
 
 @dataclass
-class _Open:
-    hosted: RunThread
-    taken: bytearray
-    """Marks each case that was asked for. Asking twice would count its evidence twice."""
-    unclaimed: asyncio.TimerHandle
+class _OpenRun:
+    thread: RunThread
+    requested: bytearray
+    """Marks each case that has been requested. Running one twice would count its evidence twice."""
+    hold_timeout: asyncio.TimerHandle
+    """Cancels the run if no client holds it in time."""
 
 
 class RunnerService(Service):
@@ -57,14 +58,14 @@ class RunnerService(Service):
     name = "runner"
     needs_token = True
 
-    def __init__(self, workshop: SessionFactory) -> None:
-        self._workshop, self._settings = workshop, workshop.settings
-        self._hosted: set[RunThread] = set()
-        self._open: dict[str, _Open] = {}
+    def __init__(self, sessions: SessionFactory) -> None:
+        self._sessions, self._settings = sessions, sessions.settings
+        self._threads: set[RunThread] = set()
+        self._open_runs: dict[str, _OpenRun] = {}
 
     def routes(self) -> list[Route]:
         on_run = partial(Route, faults=_RUN_FAULTS, while_draining=True)
-        busy = {503: "The service is stopping, or has as many runs as it takes."}
+        busy = {503: "The service is stopping, or has reached its limit of concurrent runs."}
         return [
             Route("POST", "/v1/runs", self.begin, Run, RunRequest, status=201, faults=busy),
             on_run("GET", "/v1/runs/{id}/hold", self.hold, StreamEvent, streams=True),
@@ -83,58 +84,58 @@ class RunnerService(Service):
         ]
 
     def interrupt(self) -> None:
-        for hosted in self._hosted:
-            hosted.end(EndRequest())
+        for thread in self._threads:
+            thread.end(EndRequest())
 
     async def close(self) -> None:
         self.interrupt()
-        await asyncio.gather(*(hosted.ended for hosted in self._hosted))
+        await asyncio.gather(*(thread.ended for thread in self._threads))
 
     async def begin(self, request: web.Request) -> web.Response:
-        """Check a suite, load its code and enter the run. No case runs yet."""
+        """Validate a suite, load its code and create the run. No case runs yet."""
         body = await read_body(request)
-        if len(self._hosted) >= (most := self._settings.max_service_runs):
-            message = f"the runner has {most} runs; OLOPROOF_MAX_SERVICE_RUNS raises the limit"
+        if len(self._threads) >= (limit := self._settings.max_service_runs):
+            message = f"the runner has {limit} runs; OLOPROOF_MAX_SERVICE_RUNS raises the limit"
             raise HttpError(503, message)
-        hosted = RunThread(partial(self._workshop.open, BytesIO(body)))
-        self._hosted.add(hosted)
-        hosted.ended.add_done_callback(lambda _: self._hosted.discard(hosted))
+        thread = RunThread(partial(self._sessions.open, BytesIO(body)))
+        self._threads.add(thread)
+        thread.ended.add_done_callback(lambda _: self._threads.discard(thread))
         try:
-            run = await hosted.ask(_run_of)
+            run = await thread.submit(_run_of)
         except asyncio.CancelledError:
-            hosted.end(EndRequest())
+            thread.end(EndRequest())
             raise
         wait_s = self._settings.service_timeout_s
-        unclaimed = asyncio.get_running_loop().call_later(wait_s, hosted.end, EndRequest())
-        self._open[run.id] = _Open(hosted, bytearray(run.n_cases), unclaimed)
-        hosted.ended.add_done_callback(lambda _: self._open.pop(run.id).unclaimed.cancel())
+        hold_timeout = asyncio.get_running_loop().call_later(wait_s, thread.end, EndRequest())
+        self._open_runs[run.id] = _OpenRun(thread, bytearray(run.n_cases), hold_timeout)
+        thread.ended.add_done_callback(lambda _: self._open_runs.pop(run.id).hold_timeout.cancel())
         return answer(run, 201)
 
     async def hold(self, request: web.Request) -> web.StreamResponse:
         """Keep the run alive. It is cancelled when this connection closes, or if none opens."""
         found = await self._find_open(request)
-        found.unclaimed.cancel()
+        found.hold_timeout.cancel()
         try:
             return await stream(request, _heartbeats())
         finally:
-            found.hosted.end(EndRequest())
+            found.thread.end(EndRequest())
 
     async def advance(self, request: web.Request) -> web.StreamResponse:
-        """Run those cases and stream their progress. The run may go on while it is RUNNING."""
+        """Run those cases and stream their progress. More can follow while the run is RUNNING."""
         positions = (await _read(request, AdvanceRequest)).positions
         found = await self._find_open(request)
-        if max(positions, default=0) >= len(found.taken):
-            raise HttpError(422, f"the run has {len(found.taken)} cases")
-        if len(set(positions)) < len(positions) or any(found.taken[p] for p in positions):
+        if max(positions, default=0) >= len(found.requested):
+            raise HttpError(422, f"the run has {len(found.requested)} cases")
+        if len(set(positions)) < len(positions) or any(found.requested[p] for p in positions):
             raise HttpError(409, "a case runs only once")
         for position in positions:
-            found.taken[position] = True
-        return await stream(request, _progress(found.hosted, positions))
+            found.requested[position] = True
+        return await stream(request, _progress(found.thread, positions))
 
     async def observe(self, request: web.Request) -> web.Response:
-        """The observations so far, as the gatekeeper takes them."""
-        hosted = (await self._find_open(request)).hosted
-        return await asyncio.to_thread(answer, await hosted.ask(lambda one: one.observe()))
+        """Return the observations so far, in the form that the gatekeeper takes."""
+        thread = (await self._find_open(request)).thread
+        return await asyncio.to_thread(answer, await thread.submit(lambda one: one.observe()))
 
     async def complete(self, request: web.Request) -> web.Response:
         """Mark the run COMPLETE: all its cases have run, or all up to the look it stopped at."""
@@ -142,21 +143,23 @@ class RunnerService(Service):
         found = await self._find_open(request)
         if stopping and not 0 <= stopping.look < len(stopping.planned):
             raise HttpError(422, "stopping.look is not one of the planned looks")
-        if sum(found.taken) != (stopping.planned[stopping.look] if stopping else len(found.taken)):
+        if sum(found.requested) != (
+            stopping.planned[stopping.look] if stopping else len(found.requested)
+        ):
             raise HttpError(409, "not all of the run's cases have run")
 
         async def work(session: Session) -> Run:
             await session.complete(stopping)
             return session.run
 
-        return answer(await found.hosted.ask(work))
+        return answer(await found.thread.submit(work))
 
     async def end(self, request: web.Request) -> web.Response:
         """End the run and store it. This cancels one that has not completed."""
-        ending = await _read(request, EndRequest)
-        if found := self._open.get(request.match_info["id"]):
-            found.hosted.end(ending)
-            await asyncio.shield(found.hosted.ended)
+        end_request = await _read(request, EndRequest)
+        if found := self._open_runs.get(request.match_info["id"]):
+            found.thread.end(end_request)
+            await asyncio.shield(found.thread.ended)
         return answer((await self._find_stored(request)).run)
 
     async def records(self, request: web.Request) -> web.StreamResponse:
@@ -164,20 +167,20 @@ class RunnerService(Service):
         stored = await self._find_stored(request)
         if stored.run.status == RunStatus.RUNNING:
             raise HttpError(409, "the run has not ended")
-        return await stream(request, _off_the_loop(_record_batches(stored)))
+        return await stream(request, _read_in_thread(_record_batches(stored)))
 
-    async def _find_open(self, request: web.Request) -> _Open:
-        if found := self._open.get(request.match_info["id"]):
+    async def _find_open(self, request: web.Request) -> _OpenRun:
+        if found := self._open_runs.get(request.match_info["id"]):
             return found
         raise RunEndedError((await self._find_stored(request)).run)
 
     async def _find_stored(self, request: web.Request) -> StoredRun:
-        """Only by its whole id: `latest` would be another client's run."""
+        """Find a stored run by its full id only, since `latest` could be another client's run."""
         absent = HttpError(404, "the runner has no such run")
         if not re.fullmatch(r"run_[0-9A-Z]{26}", run_id := request.match_info["id"]):
             raise absent
         try:
-            return await asyncio.to_thread(self._workshop.store.run, run_id)
+            return await asyncio.to_thread(self._sessions.store.run, run_id)
         except NoSuchRunError:
             raise absent from None
         except OloproofError as error:
@@ -200,32 +203,32 @@ def _last_line(run: Run) -> str:
 
 async def _heartbeats() -> AsyncIterator[list[str]]:
     while True:
-        yield [_ALIVE]
-        await asyncio.sleep(_HOLD_BEAT_S)
+        yield [_HEARTBEAT]
+        await asyncio.sleep(_HOLD_INTERVAL_S)
 
 
-async def _progress(hosted: RunThread, positions: list[int]) -> AsyncIterator[list[str]]:
+async def _progress(thread: RunThread, positions: list[int]) -> AsyncIterator[list[str]]:
     async def work(session: Session) -> None:
         if session.run.status == RunStatus.RUNNING:
             await session.advance(positions)
 
     async def last_line() -> str:
         try:
-            await hosted.ask(work)
+            await thread.submit(work)
         except RunEndedError:
             pass
         except HttpError as error:
             return jsontext.dumps({"fault": error.fault.model_dump()})
-        return _last_line(hosted.run)
+        return _last_line(thread.run)
 
     advancing = asyncio.create_task(last_line())
-    while not (await asyncio.wait([advancing], timeout=_PROGRESS_BEAT_S))[0]:
-        yield hosted.progress.take() or [_ALIVE]
-    yield [*hosted.progress.take(), advancing.result()]
+    while not (await asyncio.wait([advancing], timeout=_PROGRESS_INTERVAL_S))[0]:
+        yield thread.progress.take() or [_HEARTBEAT]
+    yield [*thread.progress.take(), advancing.result()]
 
 
 def _record_batches(stored: StoredRun) -> Iterator[list[str]]:
-    # The client may not hold the runs whose answers this one reused, so their reads go along.
+    # The client may not have the runs whose answers this one reused, so send their file reads too.
     query = """SELECT DISTINCT path, digest, judging, written FROM file_reads WHERE run = ?
         OR NOT (judging OR written) AND run IN (
             SELECT number FROM runs WHERE id IN (SELECT reused_from FROM executions))
@@ -244,7 +247,7 @@ def _record_batches(stored: StoredRun) -> Iterator[list[str]]:
     yield [*batch, _last_line(stored.run)]
 
 
-async def _off_the_loop(batches: Iterator[list[str]]) -> AsyncIterator[list[str]]:
+async def _read_in_thread(batches: Iterator[list[str]]) -> AsyncIterator[list[str]]:
     def take() -> list[str]:
         return next(batches, [])
 

@@ -1,4 +1,4 @@
-"""One run on a thread and a loop of its own, since the store's calls block."""
+"""Runs each of the service's runs on its own thread and event loop, since store calls block."""
 
 import asyncio
 import logging
@@ -19,28 +19,31 @@ from oloproof_server.routes import HttpError
 
 T = TypeVar("T")
 Opener = Callable[[Listener], AbstractAsyncContextManager[Session]]
-_Order = tuple[Callable[[Session], Awaitable[Any]], Future[Any]]
+_WorkItem = tuple[Callable[[Session], Awaitable[Any]], Future[Any]]
 _log = logging.getLogger(__name__)
 
 
 class ProgressQueue(Listener):
-    """Lines that the run's thread adds and the service's takes."""
+    """Progress lines, which the run's thread adds and the service's thread takes."""
 
     def __init__(self) -> None:
         self._lines: deque[str] = deque()
 
     def executed(self, execution: Execution) -> None:
-        self._lines.append(jsontext.dumps({"executed": _bare(execution)}))
+        self._lines.append(jsontext.dumps({"executed": _without_content(execution)}))
 
     def judged(self, execution: Execution, judgments: list[Judgment]) -> None:
-        line = {"judged": _bare(execution), "judgments": list(map(_bare, judgments))}
+        line = {
+            "judged": _without_content(execution),
+            "judgments": list(map(_without_content, judgments)),
+        }
         self._lines.append(jsontext.dumps(line))
 
     def take(self) -> list[str]:
         return [self._lines.popleft() for _ in range(len(self._lines))]
 
 
-def _bare(record: Execution | Judgment) -> dict[str, Any]:
+def _without_content(record: Execution | Judgment) -> dict[str, Any]:
     return fields_of(redact(record, ()))
 
 
@@ -51,16 +54,16 @@ class RunEndedError(HttpError):
 
 
 class RunThread:
-    """Made and used on the service's loop."""
+    """One run's thread. Create it, and call its methods, on the service's event loop."""
 
     def __init__(self, open_session: Opener) -> None:
         self.progress = ProgressQueue()
         self._session: Session | None = None
-        self._refusal: HttpError | None = None
-        self._ending: EndRequest | None = None
-        self._orders: asyncio.Queue[_Order] = asyncio.Queue()
+        self._error: HttpError | None = None
+        self._end_request: EndRequest | None = None
+        self._queue: asyncio.Queue[_WorkItem] = asyncio.Queue()
         self._loop = asyncio.new_event_loop()
-        self._task = self._loop.create_task(self._live(open_session))
+        self._task = self._loop.create_task(self._serve(open_session))
         ended: Future[None] = Future()
         self.ended = asyncio.wrap_future(ended)
         threading.Thread(target=self._run_loop, args=[ended], daemon=True).start()
@@ -70,32 +73,32 @@ class RunThread:
         assert self._session is not None
         return self._session.run
 
-    async def ask(self, work: Callable[[Session], Awaitable[T]]) -> T:
-        """Do this after the start and all earlier work. An error in it ends the run."""
+    async def submit(self, work: Callable[[Session], Awaitable[T]]) -> T:
+        """Run `work` on the session, after any earlier work. An error in it ends the run."""
         reply: Future[T] = Future()
-        self._call(self._orders.put_nowait, (work, reply))
+        self._call_on_run_loop(self._queue.put_nowait, (work, reply))
         answered = asyncio.wrap_future(reply)
         either: list[asyncio.Future[Any]] = [answered, self.ended]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if reply.done():
             return reply.result()
-        if self._refusal or self._session is None:
-            raise self._refusal or HttpError(503, "the runner is stopping")
+        if self._error or self._session is None:
+            raise self._error or HttpError(503, "the runner is stopping")
         raise RunEndedError(self.run)
 
-    def end(self, ending: EndRequest) -> None:
-        self._call(self._cancel, ending)
+    def end(self, end_request: EndRequest) -> None:
+        self._call_on_run_loop(self._cancel, end_request)
 
-    def _call(self, function: Callable[[T], None], argument: T) -> None:
+    def _call_on_run_loop(self, function: Callable[[T], None], argument: T) -> None:
         # The loop of a run that has ended is closed.
         with suppress(RuntimeError):
             self._loop.call_soon_threadsafe(function, argument)
 
-    def _cancel(self, ending: EndRequest) -> None:
-        """Only once, so that nothing interrupts the cleaning up."""
-        if self._ending is None:
-            self._ending = ending
-            self._task.cancel(ending.reason)
+    def _cancel(self, end_request: EndRequest) -> None:
+        """Cancel the run, only once, so that its clean-up is not interrupted."""
+        if self._end_request is None:
+            self._end_request = end_request
+            self._task.cancel(end_request.reason)
 
     def _run_loop(self, ended: Future[None]) -> None:
         try:
@@ -104,28 +107,28 @@ class RunThread:
         except asyncio.CancelledError:
             pass
         except Exception as error:
-            self._refusal = self._refusal_for(error)
+            self._error = self._http_error_for(error)
         finally:
             ended.set_result(None)
 
-    async def _live(self, open_session: Opener) -> None:
+    async def _serve(self, open_session: Opener) -> None:
         async with open_session(self.progress) as session:
             self._session = session
             try:
                 while True:
-                    work, reply = await self._orders.get()
+                    work, reply = await self._queue.get()
                     reply.set_result(await work(session))
             except asyncio.CancelledError:
-                if self._ending and self._ending.error is not None:
-                    raise HarnessError(self._ending.error) from None
+                if self._end_request and self._end_request.error is not None:
+                    raise HarnessError(self._end_request.error) from None
                 raise
             finally:
-                self._ending = self._ending or EndRequest()
+                self._end_request = self._end_request or EndRequest()
 
-    def _refusal_for(self, error: Exception) -> HttpError:
+    def _http_error_for(self, error: Exception) -> HttpError:
         if isinstance(error, HttpError):
             return error
-        # The run's own account has lost any secret that the error repeated.
+        # Prefer `stop_detail`, in which any secret that the error quoted is masked.
         message = (self._session and self.run.stop_detail) or str(error)
         if not isinstance(error, OloproofError):
             _log.error("a run failed", exc_info=error)

@@ -19,7 +19,8 @@ from oloproof_runner.store import Store
 from oloproof_runner.values import jsontext
 from oloproof_server.routes import validating
 
-# Of the request around a row or a config, whose own depth is limited like a file's.
+# The levels of JSON that a request adds around a row or a config. Their own depth has the same
+# limit as in a file.
 _WRAPPING_LEVELS = 2
 
 
@@ -27,19 +28,19 @@ _WRAPPING_LEVELS = 2
 class SessionFactory:
     store: Store
     settings: Settings
-    allowance: Permissions
+    permissions: Permissions
     python: str
 
     @asynccontextmanager
     async def open(self, body: BytesIO, listener: Listener) -> AsyncIterator[Session]:
-        variables = AllowedVariables(self.allowance)
-        bench = RunnerContext(self.settings, self._host_for, variables)
+        variables = AllowedVariables(self.permissions)
+        context = RunnerContext(self.settings, self._host_for, variables)
         try:
             # Closing it frees the request, which would otherwise live as long as the run.
             with body:
                 project, reuse = self._read(body.getvalue(), variables)
             with closing(project.suite):
-                runner = EmbeddedRunner(self.store, bench)
+                runner = EmbeddedRunner(self.store, context)
                 async with runner.start(project, reuse, listener) as session:
                     yield session
         except ConfigError as error:
@@ -51,20 +52,21 @@ class SessionFactory:
     def _read(self, body: bytes, variables: AllowedVariables) -> tuple[Project, Reuse]:
         with validating():
             values = jsontext.parse(body.decode(), self.settings.max_depth + _WRAPPING_LEVELS)
-            asked = RunRequest.model_validate(values)
-        rows = CsvRows(asked.cases) if asked.from_csv else asked.cases
-        root = self.allowance.folder(asked.root, self.store.home)
+            request = RunRequest.model_validate(values)
+        rows = CsvRows(request.cases) if request.from_csv else request.cases
+        root = self.permissions.folder(request.root, self.store.home)
         system_root = root
         trees: tuple[Path, ...] = ()
-        if asked.system_root is not None:
-            # A stand-in that is no project's root, or the candidate would answer for its baseline.
-            system_root = self.allowance.folder(asked.system_root, self.store.home / "none")
-            trees = self._trees(asked) if system_root.allowed else ()
+        if request.system_root is not None:
+            # The fallback must differ from the candidate's root, or the candidate would answer for
+            # its baseline.
+            system_root = self.permissions.folder(request.system_root, self.store.home / "none")
+            trees = self._trees(request) if system_root.allowed else ()
         project = build_project(
             root,
-            asked.config,
+            request.config,
             rows,
-            asked.policy,
+            request.policy,
             self.settings,
             environ=variables,
             system_root=system_root,
@@ -74,13 +76,16 @@ class SessionFactory:
             message = "a runner service cannot limit what this kind of system reads or runs"
             advice = "Run it without --runner-url."
             raise ConfigError(Problem(message, key=f"system.{kind.key}", suggestion=advice))
-        placed = replace(project, system_root=system_root, trees=trees)
-        return replace(placed, dataset_digest=asked.dataset_digest), asked.reuse
+        located = replace(project, system_root=system_root, trees=trees)
+        return replace(located, dataset_digest=request.dataset_digest), request.reuse
 
-    def _trees(self, asked: RunRequest) -> tuple[Path, ...]:
-        """Modules are imported from the second in place of the first, so it must be allowed."""
-        if asked.trees and not self.allowance.covers(asked.trees[1]):
+    def _trees(self, request: RunRequest) -> tuple[Path, ...]:
+        """Return the work tree and the baseline's checkout.
+
+        Modules are imported from the checkout, so it must be in an allowed folder.
+        """
+        if request.trees and not self.permissions.covers(request.trees[1]):
             advice = "Put the checkout's folder under --allow-project."
-            message = f"the runner may not import from {asked.trees[1]}"
+            message = f"the runner may not import from {request.trees[1]}"
             raise ConfigError(Problem(message, suggestion=advice))
-        return tuple(map(Path, asked.trees or ()))
+        return tuple(map(Path, request.trees or ()))

@@ -1,7 +1,8 @@
-"""The token that a runner makes when none is set, and how its user's clients find it.
+"""The token that a runner generates when none is set, and how its user's clients find it.
 
-Each start makes a new one, filed under the runner's address and locked while it lives. So a client
-sends it nowhere else, and never to a program that takes the port afterwards.
+Each start generates a new token, in a file that is named after the runner's address and locked
+while the runner lives. So a client sends it to no other address, and never to a program that takes
+over the port later.
 """
 
 import fcntl
@@ -24,7 +25,10 @@ def token_path(host: str, port: int) -> Path:
 
 @contextmanager
 def generated_token(host: str, port: int) -> Iterator[str]:
-    """Enter this once listening there, which proves that an earlier file is a dead runner's."""
+    """Generate a token and keep it in its file for the length of the block.
+
+    Enter this once the port is bound, which proves that an existing file is a dead runner's.
+    """
     token = secrets.token_urlsafe(32)
     with ExitStack() as stack:
         try:

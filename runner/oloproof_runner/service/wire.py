@@ -1,4 +1,4 @@
-"""What the runner and its clients say to each other. It imports no server."""
+"""The requests and responses of the runner service. Clients import it, so it loads no server."""
 
 from typing import Annotated, Any, Literal
 
@@ -31,16 +31,16 @@ class RunRequest(Model):
     from_csv: StrictBool = False
     """Whether expected values are CSV cells, which take the type of what they are compared with."""
     dataset_digest: str | None = Field(default=None, max_length=400)
-    """Of the client's file. It is kept with the run."""
+    """The digest of the client's dataset file. It is stored with the run."""
     policy: ReleasePolicy | None = None
     """Only checked against the suite. The runner decides nothing."""
     reuse: Reuse = Field(default_factory=Reuse)
     root: str | None = None
     """The project's folder on the runner's machine. Used only if `--allow-project` covers it."""
     system_root: str | None = None
-    """The folder of a baseline's system, on the same terms."""
+    """The folder of a baseline's system. Used only if `--allow-project` covers it."""
     trees: tuple[str, str] | None = None
-    """For a system from a git ref: today's work tree, and the checkout that stands in for it."""
+    """For a system from a git ref: the current work tree, and the checkout to import from."""
 
 
 class AdvanceRequest(Model):
@@ -61,20 +61,20 @@ class EndRequest(Model):
 
 
 class StreamEvent(Model):
-    """One line of a stream. An empty one shows that the service is alive."""
+    """One line of a stream. An empty object is a heartbeat."""
 
     executed: Execution | None = None
     """A call that has ended, without its content."""
     judged: Execution | None = None
     judgments: list[Judgment] | None = None
-    """Beside `judged`, without their content."""
+    """The judgments of the call in `judged`, without their content."""
     table: str | None = None
     record: CaseRecord | Execution | Judgment | SpanRecord | FileRead | None = None
-    """Beside `table`, which names its kind."""
+    """A stored record, of the kind that `table` names."""
     run: Run | None = None
-    """The last line of a stream that ended well."""
+    """The last line of a stream that succeeded."""
     fault: ErrorBody | None = None
-    """The last line of one that did not."""
+    """The last line of a stream that failed."""
 
 
 def fields_of(record: Record) -> dict[str, Any]:

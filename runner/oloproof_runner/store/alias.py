@@ -1,7 +1,8 @@
-"""A second name for a database file, in a folder where DuckDB can keep its write-ahead log.
+"""Opens a database file through a link in another folder, where DuckDB keeps its write-ahead log.
 
-DuckDB resolves symbolic links, and then reads a `?` as the start of a URL's query and a backslash
-as a separator. It also gives the log whatever mode the umask allows.
+That works around two problems. DuckDB resolves symbolic links, and then reads a `?` in the path as
+the start of a URL's query and a backslash as a separator. It also gives the log whatever mode the
+umask allows, which could let other users read it.
 """
 
 import os
@@ -17,16 +18,21 @@ _MISREAD = re.compile(r"[?\\\ud800-\udfff]")
 
 
 def is_misread(path: Path) -> bool:
+    """Whether DuckDB would misinterpret this path."""
     return bool(_MISREAD.search(f"{path} {os.path.realpath(path)}"))
 
 
 def temporary_root() -> Path:
+    """Return a temporary folder whose path DuckDB reads correctly."""
     usual = Path(tempfile.gettempdir())
     return Path("/tmp") if is_misread(usual) else usual
 
 
 class DatabaseAlias:
-    """A hard link, or a copy where none can be made. A kill loses what is only in its log."""
+    """A hard link to the database file, or a copy where no link can be made.
+
+    If the process is killed, changes that are only in the alias's log are lost.
+    """
 
     def __init__(self, original: Path, folder: Path, *, write: bool) -> None:
         self.path, self._original = folder / original.name, original
@@ -39,7 +45,7 @@ class DatabaseAlias:
             _link_or_copy(original, self.path)
 
     def save(self) -> None:
-        """Bring the original up to date. Call this after a checkpoint."""
+        """Write the alias's changes back to the original file. Call this after a checkpoint."""
         if not (self._original.exists() and self.path.samefile(self._original)):
             draft = self._original.with_suffix(".duckdb.part")
             draft.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Short connections to `store.duckdb`, one process at a time."""
+"""The DuckDB file: locking, short-lived connections, creation, migration and compaction."""
 
 import fcntl
 import os
@@ -31,10 +31,10 @@ _CONFIG: dict[str, Any] = {
     "threads": 1,
 }
 _WRITABLE = "TYPE duckdb, ROW_GROUP_SIZE 4096, STORAGE_VERSION 'v1.2.0'"
-_USUAL_MEMORY = "SET memory_limit = '64MB'"
+_DEFAULT_MEMORY_LIMIT = "SET memory_limit = '64MB'"
 _OTHER_PROGRAM_WAIT_S = 60
 # One process cannot attach a file twice, even to read it.
-_turns: dict[Path, threading.Lock] = {}
+_thread_locks: dict[Path, threading.Lock] = {}
 
 
 def fetch_value(connection: Connection, query: str, *parameters: Any) -> Any:
@@ -53,7 +53,10 @@ class Database:
 
     @property
     def exists(self) -> bool:
-        """Unlike `Path.exists`, this never takes another user's store for an absent one."""
+        """Whether the file exists. Unlike `Path.exists`, this raises if access is denied.
+
+        Otherwise another user's store would look like an absent one.
+        """
         try:
             self.path.stat()
         except (FileNotFoundError, NotADirectoryError):
@@ -72,26 +75,29 @@ class Database:
 
     @contextmanager
     def connect(self, *, write: bool) -> Iterator[Connection]:
-        """Writing creates the store if there is none. Either way an older format is migrated."""
+        """Lock the store and open a connection, migrating an older format first.
+
+        With `write`, the store is created if it does not exist.
+        """
         while True:
             with self.lock(write):
                 files.restrict_store(self.home)
                 if write and not self.path.exists():
                     self._create()
                 with self._attached(self.path, write) as connection:
-                    if self._format(connection) == current_format():
+                    if self._check_format(connection) == current_format():
                         yield connection
                         return
             self._upgrade()
 
-    def settle(self, connection: Connection) -> None:
-        """Make what the open connection has committed outlive a kill."""
+    def flush(self, connection: Connection) -> None:
+        """Make committed changes survive a kill. Only a file opened through an alias needs this."""
         if self._alias:
             connection.execute("CHECKPOINT store")
             self._alias.save()
 
     def compact(self) -> None:
-        """Rewrite the file without the room that deleted rows took. DuckDB never gives it back."""
+        """Rewrite the file to free the space of deleted rows, which DuckDB never releases."""
         with self.lock(write=True):
             for leftover in self.home.glob(f"{files.SCRATCH}/*"):
                 leftover.unlink()
@@ -99,12 +105,12 @@ class Database:
                 is_wide = fetch_value(connection, "SELECT has_wide_rows FROM format")
                 raise_memory_limit(connection)
                 alias = self._alias_for(draft, write=True)
-                named = _quoted(alias.path if alias else draft)
-                connection.execute(f"CHECKPOINT store; ATTACH {named} AS draft ({_WRITABLE})")
+                target = _quoted(alias.path if alias else draft)
+                connection.execute(f"CHECKPOINT store; ATTACH {target} AS draft ({_WRITABLE})")
                 connection.execute("COPY FROM DATABASE store TO draft (SCHEMA)")
                 tables = "SELECT table_name FROM duckdb_tables() WHERE database_name = 'store'"
                 for (table,) in connection.execute(tables).fetchall():
-                    connection.execute(_USUAL_MEMORY)
+                    connection.execute(_DEFAULT_MEMORY_LIMIT)
                     if is_wide or table in ("runs", "documents"):
                         raise_memory_limit(connection)
                     connection.execute(f'INSERT INTO draft."{table}" FROM "{table}"')
@@ -115,13 +121,16 @@ class Database:
 
     @contextmanager
     def lock(self, write: bool) -> Iterator[None]:
-        """The lock is on the folder itself, so a reader needs to create nothing."""
+        """Hold the store's lock: exclusive to write, and shared to read.
+
+        The lock is on the folder itself, so a reader does not need to create a file.
+        """
         try:
             if write:
                 make_private_folder(self.home)
             with (
-                _turns.setdefault(self.path, threading.Lock()),
-                files.opened(self.home) as descriptor,
+                _thread_locks.setdefault(self.path, threading.Lock()),
+                files.open_descriptor(self.home) as descriptor,
             ):
                 try:
                     fcntl.flock(descriptor, fcntl.LOCK_EX if write else fcntl.LOCK_SH)
@@ -146,13 +155,13 @@ class Database:
     def _upgrade(self) -> None:
         with self.lock(write=True):
             with self._attached(self.path, write=True) as connection:
-                version = self._format(connection)
+                version = self._check_format(connection)
                 connection.execute("CHECKPOINT store")
             if version == current_format():
                 return
             if any(map(is_locked, self.journals.glob(files.JOURNAL))):
                 raise HarnessError(
-                    f"{self.path} cannot be migrated while an older release has a run in it\n"
+                    f"{self.path} cannot be migrated while an older release is running a suite\n"
                     "    Try again when that run has ended."
                 )
             with self._replacement() as draft:
@@ -165,28 +174,31 @@ class Database:
 
     @contextmanager
     def _replacement(self) -> Iterator[Path]:
-        """Build a file aside and then put it in place, so that a kill never leaves half a store."""
+        """Yield a draft that then replaces the database, so a kill never leaves half a file."""
         draft = self.home / files.DRAFT
-        _remove(draft)
+        _remove_with_log(draft)
         try:
             with files.replacing(self.path, draft):
                 yield draft
         finally:
-            _remove(draft)
+            _remove_with_log(draft)
 
     @contextmanager
     def _attached(self, path: Path, write: bool) -> Iterator[Connection]:
-        """Starting DuckDB costs ten times more than attaching a file, so it stays started."""
+        """Yield a connection with the file attached as `store`.
+
+        Starting DuckDB costs ten times more than attaching a file, so the instance is reused.
+        """
         with self._scratch_folder():
             connection, self._idle = self._idle or self._start(), None
             try:
                 alias = self._alias = self._alias_for(path, write)
                 _attach(connection, alias.path if alias else path, write)
                 if write and alias and alias.has_log:
-                    self.settle(connection)
+                    self.flush(connection)
                 yield connection
                 if write:
-                    self.settle(connection)
+                    self.flush(connection)
                 connection.execute("USE memory; DETACH store")
             except BaseException:
                 connection.close()
@@ -198,13 +210,15 @@ class Database:
 
     @cached_property
     def _scratch(self) -> Path:
-        # Readers work side by side, and DuckDB gives each the same names for its spilled files.
-        will_do = os.access(self.home, os.W_OK) and not is_misread(self.path)
-        return (self.home if will_do else temporary_root()) / f"spill-{secrets.token_hex(8)}"
+        """The folder for DuckDB's spill files and for aliases."""
+        # Readers run concurrently and DuckDB gives their spill files the same names, so each reader
+        # needs its own folder.
+        can_use_home = os.access(self.home, os.W_OK) and not is_misread(self.path)
+        return (self.home if can_use_home else temporary_root()) / f"spill-{secrets.token_hex(8)}"
 
     @contextmanager
     def _scratch_folder(self) -> Iterator[None]:
-        """Inside a private folder, DuckDB is left to make it if it needs one."""
+        """Create a private scratch folder. In a private store, DuckDB creates it when needed."""
         if self._scratch.parent == self.home and is_private(self.home):
             yield
             return
@@ -222,11 +236,14 @@ class Database:
             return DatabaseAlias(path, self._scratch, write=write)
         return None
 
-    def _format(self, connection: Connection) -> int:
-        """Return the store's format, and give its queries the memory that its rows need."""
+    def _check_format(self, connection: Connection) -> int:
+        """Return the format version, or raise if it is newer than this release reads.
+
+        This also raises the memory limit if the store has wide rows.
+        """
         version, *others = connection.execute("FROM format").fetchone() or (None,)
         if not isinstance(version, int) or version < 1:
-            raise duckdb.DataError("it does not name its format")
+            raise duckdb.DataError("it has no format version")
         if version > current_format():
             raise ConfigError(
                 f"{self.path} has format {version}, from a newer release; this one reads format "
@@ -237,7 +254,7 @@ class Database:
         return version
 
 
-def _remove(path: Path) -> None:
+def _remove_with_log(path: Path) -> None:
     for file in (path, log_of(path)):
         file.unlink(missing_ok=True)
 
@@ -247,13 +264,14 @@ def _quoted(path: Path) -> str:
 
 
 def _attach(connection: Connection, path: Path, write: bool) -> None:
+    """Attach the file, waiting while another program has it locked."""
     options = _WRITABLE if write else "TYPE duckdb, READ_ONLY"
     deadline = time.monotonic() + _OTHER_PROGRAM_WAIT_S
     while True:
         try:
             connection.execute(
                 f"ATTACH {_quoted(path)} AS store ({options});"
-                f"USE store; SET enable_progress_bar = false; {_USUAL_MEMORY}"
+                f"USE store; SET enable_progress_bar = false; {_DEFAULT_MEMORY_LIMIT}"
             )
             return
         except duckdb.Error as error:
@@ -263,11 +281,14 @@ def _attach(connection: Connection, path: Path, write: bool) -> None:
 
 
 def raise_memory_limit(connection: Connection) -> None:
-    """Documents are not cut into pieces, so their queries may need more than the usual memory."""
+    """Let this connection use more memory, as for documents, which are not split into pieces."""
     connection.execute("SET memory_limit = '2GB'")
 
 
 def allow_wide_rows(connection: Connection) -> None:
-    """Every later connection gets more memory too, or one such row would lock all of them out."""
+    """Raise the memory limit for this connection and for every later one.
+
+    Otherwise a single wide row would make later queries run out of memory.
+    """
     raise_memory_limit(connection)
     connection.execute("UPDATE format SET has_wide_rows = true")

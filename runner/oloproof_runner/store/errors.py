@@ -1,4 +1,4 @@
-"""Says why the store cannot be used, and how to recover."""
+"""Turns a DuckDB or file error into a message that says how to recover."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from oloproof_runner.errors import HarnessError
 
 UPGRADE = "Upgrade oloproof, or set OLOPROOF_HOME to another folder."
 LOCKED = "Could not set lock"
-# DuckDB has one exception for all of these, so only its words tell them apart.
+# DuckDB raises one exception type for all of these, so only the message tells them apart.
 _REMEDIES = {
     ("No space left", "too large", "quota"): (
         "Free some disk space; the next command picks up what was finished."
@@ -28,11 +28,11 @@ def store_error(path: Path, error: Exception) -> HarnessError:
 
 
 def _remedy(error: Exception) -> str:
-    for signs, remedy in _REMEDIES.items():
-        if any(sign in str(error) for sign in signs):
+    for phrases, remedy in _REMEDIES.items():
+        if any(phrase in str(error) for phrase in phrases):
             return remedy
     if isinstance(error, duckdb.OutOfMemoryException):
-        return "The file is not at fault. Free some memory, or set OLOPROOF_HOME to another folder."
+        return "The file is not damaged. Free some memory, or set OLOPROOF_HOME to another folder."
     if isinstance(error, OSError):
         return "Check that folder, or set OLOPROOF_HOME to another."
     return (

@@ -1,4 +1,4 @@
-"""The files in a store's folder: their names, who may read them, and how one is replaced."""
+"""The files in a store's folder: their names, their modes, their locks and their replacement."""
 
 import fcntl
 import os
@@ -17,34 +17,35 @@ JOURNALS = "journals"
 IGNORE = ".gitignore"
 # Glob patterns. They are exact, since the folder may hold the user's own files too.
 JOURNAL = "run_" + "[0-9A-Z]" * 26
-HOLD = "in-use-" + "[0-9a-f]" * 16
+RUN_LOCK = "in-use-" + "[0-9a-f]" * 16
 SCRATCH = "spill-" + "[0-9a-f]" * 16
 
 _DEFAULT_HOME = ".oloproof"
-_FILES = (f"{DATABASE}*", f"{DRAFT}*", HOLD, SCRATCH)
+_FILES = (f"{DATABASE}*", f"{DRAFT}*", RUN_LOCK, SCRATCH)
 _EXPORTS = (JOURNAL, "comparison_" + "[0-9a-f]" * 24, "evaluator_" + "[0-9a-f]" * 64)
 _FOLDERS = {JOURNALS: (JOURNAL,), "reports": ("[0-9a-f]" * 64,), "bundles": _EXPORTS}
 
 
 def log_of(path: Path) -> Path:
+    """Return the path of a database file's write-ahead log."""
     return path.with_suffix(".duckdb.wal")
 
 
 def is_dedicated(home: Path) -> bool:
-    """Whether the folder is the store's alone. One with other things in it is the user's."""
+    """Whether the folder is used only by the store. If it holds other files, it is the user's."""
     return home.name == _DEFAULT_HOME or all(
-        path.name == IGNORE or _is_ours(path) for path in home.iterdir()
+        path.name == IGNORE or _belongs_to_store(path) for path in home.iterdir()
     )
 
 
-def _is_ours(path: Path) -> bool:
+def _belongs_to_store(path: Path) -> bool:
     if path.name in _FOLDERS and path.is_dir():
         return all(_matches(one.name, _FOLDERS[path.name]) for one in path.iterdir())
     return _matches(path.name, _FILES)
 
 
 def is_reserved(relative: Path) -> bool:
-    """Whether the store keeps, or may come to keep, something of its own at that path."""
+    """Whether the store uses, or may later use, this path in its folder."""
     first, *rest = relative.parts
     if first in (IGNORE, JOURNALS) or _matches(first, _FILES):
         return True
@@ -56,8 +57,8 @@ def _matches(name: str, patterns: Iterable[str]) -> bool:
 
 
 def restrict_store(home: Path) -> None:
-    """Leave the store to its owner alone. A folder of the user's, or /tmp, keeps its mode."""
-    for path in (*filter(_is_ours, home.iterdir()), *(home / JOURNALS).glob(JOURNAL)):
+    """Make the store's files private. A folder of the user's, or /tmp, keeps its mode."""
+    for path in (*filter(_belongs_to_store, home.iterdir()), *(home / JOURNALS).glob(JOURNAL)):
         restrict(path)
     if not home.stat().st_mode & stat.S_ISVTX and is_dedicated(home):
         restrict(home)
@@ -96,7 +97,7 @@ def is_locked(path: Path) -> bool:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[int]:
+def open_descriptor(path: Path) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         yield descriptor

@@ -1,10 +1,10 @@
-"""Gives a kind to each note of a gate that format 1 stored as plain text."""
+"""A migration step that adds a `kind` to each gate note, which format 1 stored as plain text."""
 
 import duckdb
 
 from oloproof_runner.values import jsontext
 
-# How format 1 told its notes apart.
+# Format 1 told its notes apart by their opening words.
 _KINDS = {
     "This evidence is stale": "stale",
     "The checkout does not hold the pull request's commit": "not_checked_out",
@@ -13,9 +13,9 @@ _KINDS = {
 }
 
 
-def type_notes(connection: duckdb.DuckDBPyConnection) -> None:
+def add_note_kinds(connection: duckdb.DuckDBPyConnection) -> None:
     query = "SELECT number FROM documents WHERE kind IN ('verdict', 'comparison')"
-    # One at a time, since each holds every figure of its gate.
+    # Read one document at a time, since each holds all the figures of a gate and can be large.
     for (number,) in connection.execute(query).fetchall():
         [(text,)] = connection.execute(
             "SELECT body FROM documents WHERE number = ?", [number]

@@ -1,8 +1,8 @@
-"""A run's own file of records, which takes no lock on the store and outlives a kill.
+"""A run's append-only file of records. It needs no lock on the store, and survives a kill.
 
-Each line is a checksum, a table's name and a JSON object, with spaces between. The checksum covers
-the line's place too, so a line that was changed, moved or repeated does not count. The writer holds
-a lock on the file, which is how other processes know that it is alive.
+Each line is a checksum, a table name and a JSON object, separated by spaces. The checksum also
+covers the line's offset, so a line that was changed, moved or repeated is ignored. The writer holds
+a lock on the file, which tells other processes that it is alive.
 """
 
 import fcntl
@@ -52,7 +52,7 @@ class Journal:
         fcntl.flock(self._file, fcntl.LOCK_EX)
         self._n_pieces = 0
         self.size = 0
-        """Of all the lines that were added, written or not."""
+        """The bytes of all the lines added so far, including those not yet flushed."""
 
     def add(self, record: Record) -> None:
         table = TABLES[type(record)]
@@ -75,11 +75,12 @@ class Journal:
             raise self._unwritable(error) from error
 
     def close(self) -> None:
-        # What a full disk refuses now was refused before, and has ended the run.
+        # If the disk is full, an earlier write has already failed and ended the run.
         with suppress(OSError):
             self._file.close()
 
     def _add_pieces(self, content: str) -> dict[str, int]:
+        """Write large content as numbered pieces, and return the columns that refer to them."""
         first = self._n_pieces
         for start in range(0, len(content), PIECE_CHARACTERS):
             piece = {"number": self._n_pieces, "text": content[start : start + PIECE_CHARACTERS]}

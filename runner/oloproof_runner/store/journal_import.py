@@ -1,4 +1,4 @@
-"""Moves journals into the database, and closes the runs whose process died."""
+"""Imports journals into the database, and marks runs whose process died as killed."""
 
 import json
 from collections import defaultdict
@@ -41,24 +41,28 @@ def parse_run(text: str) -> Run:
 
 
 def import_journals(connection: Connection, journals: Path) -> list[Path]:
-    """Return the journals whose writer has died. Nothing more will be read from them."""
+    """Import the new lines of every journal, and return the journals whose writer has died.
+
+    Those have been read to the end, so the caller can delete them.
+    """
     alive, dead = set(), []
     for path in sorted(journals.glob(JOURNAL)):
-        # Asked before folding: a writer found dead has nothing more to add.
+        # Check before importing: a writer that is already dead can add no more lines.
         is_alive = is_locked(path)
-        _fold(connection, path)
+        _import_journal(connection, path)
         if is_alive:
             alive.add(path.name)
         else:
-            _close_if_running(connection, path.name, path.stat().st_mtime)
+            _mark_killed(connection, path.name, path.stat().st_mtime)
             dead.append(path)
     running = connection.execute("SELECT id FROM runs WHERE status = 'RUNNING'").fetchall()
     for run_id in {run_id for (run_id,) in running} - alive:
-        _close_if_running(connection, run_id, None)
+        _mark_killed(connection, run_id, None)
     return dead
 
 
-def _close_if_running(connection: Connection, run_id: str, last_seen: float | None) -> None:
+def _mark_killed(connection: Connection, run_id: str, last_seen: float | None) -> None:
+    """Mark the run as killed if it is still RUNNING."""
     text = fetch_value(
         connection, "SELECT record FROM runs WHERE id = ? AND status = 'RUNNING'", run_id
     )
@@ -67,8 +71,8 @@ def _close_if_running(connection: Connection, run_id: str, last_seen: float | No
         save_run(connection, as_killed(parse_run(text), ended))
 
 
-def _fold(connection: Connection, path: Path) -> None:
-    """Insert the whole lines not yet folded. The offset moves in the same transaction."""
+def _import_journal(connection: Connection, path: Path) -> None:
+    """Insert the complete lines that have not been imported yet."""
     found = connection.execute("SELECT number, folded_bytes FROM runs WHERE id = ?", [path.name])
     row = found.fetchone()
     if row is None:
@@ -78,7 +82,7 @@ def _fold(connection: Connection, path: Path) -> None:
     with path.open("rb") as file:
         file.seek(offset)
         while file.tell() < end:
-            offset = _fold_some(connection, number, offset, _read_chunks(file))
+            offset = _import_chunks(connection, number, offset, _read_chunks(file))
             if offset != file.tell():
                 return
 
@@ -86,13 +90,16 @@ def _fold(connection: Connection, path: Path) -> None:
 def _read_chunks(file: BinaryIO) -> Iterator[list[bytes]]:
     for _ in range(_CHUNKS_PER_TRANSACTION):
         lines = file.readlines(_CHUNK_BYTES)
-        whole = list(takewhile(lambda line: line.endswith(b"\n"), lines))
-        yield whole
-        if not lines or len(whole) < len(lines):
+        complete = list(takewhile(lambda line: line.endswith(b"\n"), lines))
+        yield complete
+        if not lines or len(complete) < len(lines):
             return
 
 
-def _fold_some(connection: Connection, run: int, offset: int, chunks: Iterator[list[bytes]]) -> int:
+def _import_chunks(
+    connection: Connection, run: int, offset: int, chunks: Iterator[list[bytes]]
+) -> int:
+    """Insert the lines and save the new offset in one transaction. Return that offset."""
     connection.begin()
     damaged = False
     for lines in chunks:
@@ -110,7 +117,7 @@ def _fold_some(connection: Connection, run: int, offset: int, chunks: Iterator[l
                 allow_wide_rows(connection)
             connection.execute(_INSERTS[table], [run, (b"[%b]" % b",".join(texts)).decode()])
     if damaged:
-        # It may have named a file that the system read, so no answer is known to be current.
+        # The damaged line may have recorded a file read, so no answer of this run is safe to reuse.
         connection.execute("UPDATE runs SET identity = NULL WHERE number = ?", [run])
     connection.execute("UPDATE runs SET folded_bytes = ? WHERE number = ?", [offset, run])
     connection.commit()

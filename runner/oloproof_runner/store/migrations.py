@@ -1,11 +1,11 @@
-"""The steps that bring a store of an older format up to this release's."""
+"""Migrations from older store formats to the current one."""
 
 from collections.abc import Callable
 
 import duckdb
 
 from oloproof_runner.dataset.suite import pair_key
-from oloproof_runner.store.format_1_notes import type_notes
+from oloproof_runner.store.format_1_notes import add_note_kinds
 from oloproof_runner.values import jsontext
 
 Step = Callable[[duckdb.DuckDBPyConnection], None]
@@ -24,12 +24,13 @@ def _to_format_2(connection: duckdb.DuckDBPyConnection) -> None:
         );
     """)
     _add_pair_keys(connection)
-    type_notes(connection)
+    add_note_kinds(connection)
 
 
 def _add_pair_keys(connection: duckdb.DuckDBPyConnection) -> None:
-    """A case that was stored without its row gets none."""
-    # A killed run's cases may still be in its journal, with no pair keys. No later run shares them.
+    """Compute each case's pair key from its row. A case stored without its row gets none."""
+    # A killed run's cases may still be in its journal, without pair keys, so later runs must not
+    # share them.
     connection.execute("UPDATE runs SET cases_digest = NULL WHERE status = 'RUNNING'")
     (last,) = connection.execute("SELECT max(rowid) FROM cases").fetchall()[0]
     for start in range(0, (last or 0) + 1, _BATCH):

@@ -1,4 +1,4 @@
-"""Turns a stored run into what the gatekeeper sees: numbers and opaque keys."""
+"""Builds the gatekeeper's input from a stored run: numbers and opaque keys, with no content."""
 
 from collections import defaultdict
 
@@ -21,9 +21,11 @@ def observe(stored: StoredRun) -> Observations:
     run = stored.run
     with connect_to_run(stored) as connection:
         keys, pair_keys, clusters = _cases(stored, connection)
-        series = {one.criterion: _judged(stored, connection, one) for one in run.evaluators}
+        series = {
+            one.criterion: _judgment_series(stored, connection, one) for one in run.evaluators
+        }
         for source in {spec.source for spec in run.metrics} & EXECUTION_FIELDS:
-            series[measurement_series(source)] = _measured(stored, connection, source)
+            series[measurement_series(source)] = _measured_series(stored, connection, source)
         # A lost worker is our fault, so its call is missing and never the system's failure.
         errored = f"""SELECT {_slot(run)} FROM executions
             WHERE status != 'OK' AND error_kind IS DISTINCT FROM '{WORKER_LOST}'"""
@@ -45,12 +47,14 @@ def observe(stored: StoredRun) -> Observations:
 
 
 def _slot(run: Run) -> str:
+    """Return the SQL for a call's index in a series."""
     return f"position * {run.replicates} + replicate"
 
 
 def _cases(
     stored: StoredRun, connection: Connection
 ) -> tuple[list[str], list[str], list[int] | None]:
+    """Return each case's key, pair key and cluster number. The last is None without groups."""
     n_cases = stored.run.n_cases
     keys, pair_keys = [""] * n_cases, [""] * n_cases
     clusters = [0] * n_cases
@@ -60,14 +64,16 @@ def _cases(
         keys[position], pair_keys[position] = key, pair_key
         if cluster is not None:
             clusters[position] = numbers.setdefault(cluster, len(numbers))
-    # A row that a damaged journal lost pairs with nothing.
+    # A case whose row was lost from a damaged journal gets a key that matches no other run's.
     keys = [key or f"{stored.run.id}:{position}" for position, key in enumerate(keys)]
-    # So does a case with no pair key, unless its whole row is the same.
+    # A case without a pair key pairs only with an identical row.
     pair_keys = [pair_key or key for pair_key, key in zip(pair_keys, keys, strict=True)]
     return keys, pair_keys, clusters if numbers else None
 
 
-def _judged(stored: StoredRun, connection: Connection, evaluator: EvaluatorRecord) -> Series:
+def _judgment_series(
+    stored: StoredRun, connection: Connection, evaluator: EvaluatorRecord
+) -> Series:
     run = stored.run
     n_slots = run.n_cases * run.replicates
     values: list[float | None] = [None] * n_slots
@@ -102,10 +108,11 @@ def _served_models(stored: StoredRun, connection: Connection, criterion: str) ->
     return [model for (model,) in stream_run(stored, connection, SERVED_MODELS, criterion)]
 
 
-def _measured(stored: StoredRun, connection: Connection, source: str) -> Series:
+def _measured_series(stored: StoredRun, connection: Connection, source: str) -> Series:
     run = stored.run
     values: list[float | None] = [None] * (run.n_cases * run.replicates)
-    # An errored call is missing, and bounded by the ceiling, unless it is known to have broken it.
+    # An errored call counts as missing, and so as within the metric's range. Keep its value only if
+    # it is known to exceed that range.
     ceilings = [spec.range[1] for spec in run.metrics if spec.source == source and spec.range]
     query = (
         f"SELECT {_slot(run)}, {source}::DOUBLE FROM executions WHERE status = 'OK' OR {source} > ?"

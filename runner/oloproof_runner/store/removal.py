@@ -1,4 +1,4 @@
-"""Takes runs out of the store, and leaves whole what the other runs rest on."""
+"""Deletes runs from the store, keeping the data that the remaining runs depend on."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -15,18 +15,20 @@ _LISTED = "IN (SELECT unnest($1::JSON::VARCHAR[]))"
 # A run's cases are the first lines of its journal, so their pieces have the lowest numbers.
 _NOT_A_PIECE_OF_A_CASE = """ AND number >= coalesce(
     (SELECT max(first_piece + n_pieces) FROM cases WHERE cases.run = pieces.run), 0)"""
-# A run that reused a call now stands in for the one that made it, and so rests on the same files.
-# One that is still running may yet reuse any call of the same system.
-_HAND_DOWN_READS = f"""INSERT INTO file_reads BY NAME
-    SELECT DISTINCT heir.run, file_reads.* EXCLUDE (run) FROM (
+# A run that reused a deleted run's call becomes that call's source, so it takes over the file
+# reads. So does a running run of the same system, which may yet reuse such a call.
+_COPY_READS = f"""INSERT INTO file_reads BY NAME
+    SELECT DISTINCT reuser.run, file_reads.* EXCLUDE (run) FROM (
         SELECT run, reused_from FROM executions WHERE reused_from {_LISTED}
         UNION SELECT live.number, old.id FROM runs AS live JOIN runs AS old USING (identity)
         WHERE live.status = 'RUNNING' AND old.id {_LISTED}
-    ) AS heir
-    JOIN runs ON runs.id = heir.reused_from JOIN file_reads ON file_reads.run = runs.number
+    ) AS reuser
+    JOIN runs ON runs.id = reuser.reused_from JOIN file_reads ON file_reads.run = runs.number
     WHERE NOT (file_reads.judging OR file_reads.written)"""
-# Where damage left that run's files unknown, the heir's are unknown too.
-_HAND_DOWN_DOUBT = f"""UPDATE runs SET identity = NULL WHERE number IN (SELECT run FROM executions
+# If a damaged journal left the deleted run's file reads unknown, the runs that reused its calls
+# cannot be reused either.
+_END_REUSE_OF_COPIES = f"""UPDATE runs SET identity = NULL WHERE number IN (
+    SELECT run FROM executions
     WHERE reused_from IN (SELECT id FROM runs WHERE identity IS NULL AND id {_LISTED}))"""
 
 
@@ -39,26 +41,28 @@ class StoredDocument:
 
 @dataclass
 class Removal:
+    """The runs and documents to delete."""
+
     run_ids: list[str] = field(default_factory=list)
-    """Their own documents go with them."""
+    """Each run's own documents are deleted with it."""
     documents: list[int] = field(default_factory=list)
     """The numbers of other documents."""
 
 
 class Inventory:
-    """What a store holds, while no other process can change it."""
+    """Lists a store's runs and documents while the store is locked."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         raise_memory_limit(connection)
 
     def runs(self) -> list[Run]:
-        """Return the newest first."""
+        """Return every run, newest first."""
         rows = self._connection.execute("SELECT record FROM runs ORDER BY number DESC").fetchall()
         return [parse_run(record) for (record,) in rows]
 
     def documents(self, kind: str, path: str | None = None) -> list[StoredDocument]:
-        """Return the documents of a kind, oldest first, each cut down to a dotted path."""
+        """Return the documents of a kind, oldest first. With `path`, keep only that part."""
         query = "SELECT number, run_id, body FROM documents WHERE kind = ? ORDER BY number"
         found = self._connection.execute(query, [kind])
         return [
@@ -70,12 +74,12 @@ class Inventory:
 def remove(
     connection: Connection, run_ids: Collection[str], documents: Collection[int] = ()
 ) -> None:
-    """Cases stay while another run shares them."""
+    """Delete runs and documents in one transaction. Cases stay while another run shares them."""
     raise_memory_limit(connection)
     connection.begin()
     for query in (
-        _HAND_DOWN_READS,
-        _HAND_DOWN_DOUBT,
+        _COPY_READS,
+        _END_REUSE_OF_COPIES,
         f"DELETE FROM runs WHERE id {_LISTED}",
         f"DELETE FROM documents WHERE run_id {_LISTED}",
     ):

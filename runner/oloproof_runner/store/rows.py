@@ -96,6 +96,7 @@ def _piece_numbers(row: Row) -> range:
 
 
 def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    """Group rows into batches of one run each, with about BATCH rows or pieces in a batch."""
     batch: list[Row] = []
     weight = 0
     for row in rows:
@@ -117,6 +118,9 @@ def _pieces(connection: Connection, run: int, numbers: list[int]) -> dict[int, s
 
 
 def in_numbers(column: str, numbers: Sequence[int]) -> tuple[str, list[Any]]:
-    """Return a condition for a set of numbers. Its range lets DuckDB skip row groups."""
+    """Return SQL, with its parameters, that tests whether a column is one of those numbers.
+
+    The added range lets DuckDB skip row groups.
+    """
     condition = f"{column} BETWEEN ? AND ? AND {column} IN (SELECT unnest(?::JSON::BIGINT[]))"
     return condition, [min(numbers), max(numbers), jsontext.dumps(list(numbers))]

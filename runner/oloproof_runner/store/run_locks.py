@@ -1,4 +1,4 @@
-"""Files that list the runs a process is using. Each counts while that process has it locked."""
+"""Lock files that protect runs from `prune` while a live process is using them."""
 
 import fcntl
 import secrets
@@ -7,12 +7,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from oloproof_runner.privacy.file_modes import private_opener
-from oloproof_runner.store.files import HOLD, is_locked
+from oloproof_runner.store.files import RUN_LOCK, is_locked
 
 
 @contextmanager
-def hold(home: Path, run_ids: Iterable[str]) -> Iterator[None]:
-    """Enter this under the store's lock, so that `held` never meets half a file."""
+def lock_runs(home: Path, run_ids: Iterable[str]) -> Iterator[None]:
+    """List the runs in a locked file for the length of the block.
+
+    Enter this under the store's lock, so that `locked_run_ids` never reads a partial file.
+    """
     path = home / f"in-use-{secrets.token_hex(8)}"
     with open(path, "xb", buffering=0, opener=private_opener) as file:
         try:
@@ -23,16 +26,16 @@ def hold(home: Path, run_ids: Iterable[str]) -> Iterator[None]:
             path.unlink(missing_ok=True)
 
 
-def held(home: Path) -> set[str]:
-    """Return the runs that live processes hold."""
+def locked_run_ids(home: Path) -> set[str]:
+    """Return the runs that live processes are using."""
     run_ids: set[str] = set()
-    for path in filter(is_locked, home.glob(HOLD)):
+    for path in filter(is_locked, home.glob(RUN_LOCK)):
         with suppress(FileNotFoundError):
             run_ids.update(path.read_text().split())
     return run_ids
 
 
-def remove_abandoned(home: Path) -> None:
-    for path in home.glob(HOLD):
+def remove_stale_locks(home: Path) -> None:
+    for path in home.glob(RUN_LOCK):
         if not is_locked(path):
             path.unlink(missing_ok=True)

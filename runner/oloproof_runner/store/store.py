@@ -1,4 +1,4 @@
-"""The store as commands use it: start and finish runs, find them, and keep documents on them."""
+"""The store's main interface: start, finish, import, find and delete runs, and keep documents."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -22,7 +22,7 @@ from oloproof_runner.store.files import JOURNAL, is_locked, log_of
 from oloproof_runner.store.journal import Journal, wait_for_writer
 from oloproof_runner.store.journal_import import import_journals, parse_run, run_text, save_run
 from oloproof_runner.store.removal import Inventory, Removal, remove
-from oloproof_runner.store.run_locks import held, hold, remove_abandoned
+from oloproof_runner.store.run_locks import lock_runs, locked_run_ids, remove_stale_locks
 from oloproof_runner.store.stored_run import StoredRun
 from oloproof_runner.values import jsontext
 
@@ -31,8 +31,9 @@ _WIDE_JSON = 100_000
 _LATEST = re.compile(r"latest(?:~([0-9]{1,9}))?")
 # The kind of document that marks a run as fetched from a bundle. Such a run is never `latest`.
 ORIGIN = "origin"
-_MADE_HERE = f"id NOT IN (SELECT id FROM documents WHERE kind = '{ORIGIN}')"
-# A record starts with its id and project. DuckDB's JSON parser would refuse some of what follows.
+_NOT_FETCHED = f"id NOT IN (SELECT id FROM documents WHERE kind = '{ORIGIN}')"
+# A regex reads the project from the start of the record, because DuckDB's JSON parser would refuse
+# some of what follows.
 _OF_PROJECT = r"""($1 = 'null' OR regexp_extract(record, '"project":("(\\.|[^"\\])*")', 1) = $1)"""
 
 
@@ -54,7 +55,7 @@ class Store:
 
     @classmethod
     def of_run(cls, stored: StoredRun) -> "Store":
-        """Return a run's store, without starting DuckDB a second time."""
+        """Return the store that holds a run, without starting DuckDB a second time."""
         store = cls(stored.database.home)
         store.database = stored.database
         return store
@@ -92,15 +93,16 @@ class Store:
             yield connection
 
     def _remove_journal(self, connection: Connection, path: Path) -> None:
-        self.database.settle(connection)
+        self.database.flush(connection)
         path.unlink()
 
     def _reading(self) -> AbstractContextManager[Connection]:
-        behind = any(self.journals.glob(JOURNAL)) and self.database.writable
-        return self.writing() if behind else self.database.connect(write=False)
+        """Connect for reading, after importing any journals if the store is writable."""
+        has_journals = any(self.journals.glob(JOURNAL)) and self.database.writable
+        return self.writing() if has_journals else self.database.connect(write=False)
 
     def _rows(self, query: str, *parameters: object) -> list[tuple[Any, ...]]:
-        """Read from a store that has caught up with every journal. No store has no rows."""
+        """Run a query after importing the journals. A store that does not exist gives no rows."""
         if not self.exists:
             return []
         with self._reading() as connection:
@@ -108,34 +110,37 @@ class Store:
             return connection.execute(query, parameters).fetchall()
 
     def begin(self, run: Run, cases: Iterable[CaseRecord], *, reusable: bool = True) -> Journal:
-        """Enter a run and return its journal. `cases` is read only if the store lacks them."""
-        with self._beginning() as (connection, stack):
+        """Add a new run and return its journal. `cases` is read only if the store lacks them."""
+        with self._writing_with_cleanup() as (connection, stack):
             if fetch_value(connection, "SELECT number FROM runs WHERE id = ?", run.id):
                 raise AlreadyStoredError(run.id)
             journal = stack.enter_context(closing(Journal(self.journals / run.id)))
-            _enter(connection, run, journal, cases, reusable=reusable)
+            _insert_run(connection, run, journal, cases, reusable=reusable)
         return journal
 
     @contextmanager
-    def _beginning(self) -> Iterator[tuple[Connection, ExitStack]]:
-        """The stack unwinds only on failure, which can come as late as closing the file."""
+    def _writing_with_cleanup(self) -> Iterator[tuple[Connection, ExitStack]]:
+        """Like `writing`, with an exit stack that unwinds only on failure.
+
+        A failure can come as late as closing the database file.
+        """
         with ExitStack() as stack:
             with self.writing() as connection:
                 yield connection, stack
             stack.pop_all()
 
     def finish(self, run: Run, journal: Journal) -> None:
-        """Record how a run ended. Until its last record is in, it counts as running."""
+        """Import the rest of the journal and save how the run ended. Until then it is RUNNING."""
         try:
             journal.flush()
             with self.writing() as connection:
-                folded = fetch_value(
+                imported_bytes = fetch_value(
                     connection, "SELECT folded_bytes FROM runs WHERE id = ?", run.id
                 )
-                if folded != journal.size:
+                if imported_bytes != journal.size:
                     raise HarnessError(
                         f"records of {run.id} were lost from {journal.path} while it ran\n"
-                        f"    Check that disk and what else uses {self.home}, then run it again."
+                        f"    Check the disk and any program that uses {self.home}, then run again."
                     )
                 save_run(connection, run)
                 self._remove_journal(connection, journal.path)
@@ -143,13 +148,13 @@ class Store:
             journal.close()
 
     def import_run(self, run: Run, records: Iterable[Record], origin: Any = None) -> StoredRun:
-        """Store a run that was made elsewhere, unless it is here. Nothing of it is ever reused.
+        """Store a run that was made elsewhere, unless it is already here. It is never reused.
 
-        `origin` becomes its ORIGIN document, in the same step that enters the run.
+        `origin` is saved as its ORIGIN document, in the same transaction that adds the run.
         """
         if not fnmatchcase(run.id, JOURNAL):
             raise ConfigError(f"{run.id!r} is not the id of a run")
-        if journal := self._admit(run, origin):
+        if journal := self._begin_import(run, origin):
             with closing(journal):
                 try:
                     for record in records:
@@ -162,32 +167,33 @@ class Store:
                 self.finish(run, journal)
         return self.run(run.id)
 
-    def _admit(self, run: Run, origin: Any) -> Journal | None:
-        """Return the journal for a run from elsewhere, or None if the store holds it already."""
+    def _begin_import(self, run: Run, origin: Any) -> Journal | None:
+        """Add a run from elsewhere and return its journal, or None if it is already stored."""
         unfinished = {"status": RunStatus.RUNNING, "completeness": Completeness.PARTIAL}
         path = self.journals / run.id
         while True:
-            with self._beginning() as (connection, stack):
+            with self._writing_with_cleanup() as (connection, stack):
                 query = "SELECT identity IS NULL, record FROM runs WHERE id = ?"
                 found = connection.execute(query, [run.id]).fetchone()
-                adopted = found and found[0]
-                if found and adopted and _was_cut_short(parse_run(found[1]), run):
+                is_imported = found and found[0]
+                if found and is_imported and _is_interrupted_import(parse_run(found[1]), run):
                     remove(connection, [run.id])
                     found = None
                 if not found:
                     journal = stack.enter_context(closing(Journal(path)))
                     raise_memory_limit(connection)
                     connection.begin()
-                    _enter(
+                    _insert_run(
                         connection, run.model_copy(update=unfinished), journal, (), reusable=False
                     )
                     if origin is not None:
-                        _put(connection, ORIGIN, run.id, run.id, origin)
+                        _put_document(connection, ORIGIN, run.id, run.id, origin)
                     connection.commit()
                     return journal
-                if not (adopted and path.exists()):
+                if not (is_imported and path.exists()):
                     return None
-            # Another process is storing the same run, and half of it is no baseline.
+            # Another process is importing the same run. Wait, since a partial copy cannot serve as
+            # a baseline.
             wait_for_writer(path)
 
     def delete(self, run_ids: list[str]) -> None:
@@ -197,28 +203,29 @@ class Store:
 
     @contextmanager
     def in_use(self, run_ids: Iterable[str]) -> Iterator[None]:
-        """Keep those runs from `prune`, in any process, until this ends or is killed.
+        """Protect those runs from `prune`, in any process, until the block or this process ends.
 
-        A run may be held before it is stored. One that was found earlier may have gone since.
+        A run can be protected before it is stored. One that was found before this call may already
+        have been pruned.
         """
         with ExitStack() as stack:
             if not self.exists:
                 self.open()
             if self.database.writable:
                 with self.database.lock(write=False):
-                    stack.enter_context(hold(self.home, run_ids))
+                    stack.enter_context(lock_runs(self.home, run_ids))
             yield
 
     def held_ids(self) -> set[str]:
-        """Return the runs that are `in_use`. That is settled only inside `prune`."""
-        return held(self.home)
+        """Return the runs that are `in_use`. Outside `prune`, that can change at any moment."""
+        return locked_run_ids(self.home)
 
     def prune(self, choose: Callable[[Inventory], Removal]) -> None:
-        """Remove what is chosen, all or nothing, and then shrink the file."""
+        """Delete what `choose` returns, in one transaction, and then shrink the file."""
         with self.writing() as connection:
             removal = choose(Inventory(connection))
             remove(connection, removal.run_ids, removal.documents)
-            remove_abandoned(self.home)
+            remove_stale_locks(self.home)
         self.database.compact()
 
     @contextmanager
@@ -227,13 +234,13 @@ class Store:
             yield Inventory(connection)
 
     def runs(self, limit: int) -> list[StoredRun]:
-        """Return the newest runs first."""
+        """Return up to `limit` runs, newest first."""
         query = f"{_RUNS} WHERE {_OF_PROJECT} ORDER BY number DESC LIMIT $2"
-        return list(map(self._stored, self._rows(query, jsontext.dumps(self.project), limit)))
+        return list(map(self._stored_run, self._rows(query, jsontext.dumps(self.project), limit)))
 
     def runs_among(self, run_ids: Iterable[str]) -> list[StoredRun]:
         query = f"{_RUNS} WHERE id IN (SELECT unnest(?::JSON::VARCHAR[]))"
-        return list(map(self._stored, self._rows(query, jsontext.dumps(list(run_ids)))))
+        return list(map(self._stored_run, self._rows(query, jsontext.dumps(list(run_ids)))))
 
     def fetched_ids(self) -> set[str]:
         """Return the runs that came from bundles, which `latest~N` does not count."""
@@ -241,40 +248,40 @@ class Store:
         return {run_id for (run_id,) in rows}
 
     def run(self, reference: str) -> StoredRun:
-        """Find `latest`, `latest~N`, an id, or a unique start or end of one."""
+        """Find a run by `latest`, `latest~N`, its id, or a unique prefix or suffix of its id."""
         if latest := _LATEST.fullmatch(reference):
-            query = f"{_RUNS} WHERE {_OF_PROJECT} AND {_MADE_HERE} ORDER BY number DESC"
+            query = f"{_RUNS} WHERE {_OF_PROJECT} AND {_NOT_FETCHED} ORDER BY number DESC"
             project = jsontext.dumps(self.project)
             rows = self._rows(f"{query} LIMIT 1 OFFSET $2", project, int(latest[1] or 0))
         else:
             query = f"{_RUNS} WHERE starts_with(id, $1) OR starts_with(id, 'run_' || $1)"
             rows = self._rows(f"{query} OR ends_with(id, $1) LIMIT 2", jsontext.storable(reference))
         if len(rows) > 1:
-            raise ConfigError(f"{reference!r} fits several runs; `oloproof runs` lists their ids")
+            raise ConfigError(f"{reference!r} matches several runs; list them with `oloproof runs`")
         if not rows or not reference:
             whose = f" of the project {self.project!r}" if latest and self.project else ""
             raise NoSuchRunError(
                 f"no run {reference!r}{whose} in {self.home}\n"
                 "    `oloproof runs` lists the stored runs, and `oloproof run` makes one."
             )
-        return self._stored(rows[0])
+        return self._stored_run(rows[0])
 
-    def _stored(self, row: tuple[Any, ...]) -> StoredRun:
+    def _stored_run(self, row: tuple[Any, ...]) -> StoredRun:
         number, cases_of, record = row
         run = parse_run(record)
         if run.status == RunStatus.RUNNING and not is_locked(self.journals / run.id):
-            # It has ended since, or it died and this store cannot be written to say so.
+            # It has ended since the query, or its process died and this store is read-only.
             now = self._rows("SELECT record FROM runs WHERE id = ?", run.id)
             run = parse_run(now[0][0]) if now else run
             run = as_killed(run) if run.status == RunStatus.RUNNING else run
         return StoredRun(self.database, run, number, cases_of)
 
     def put(self, kind: str, document_id: str, run_id: str | None, body: Any) -> None:
-        """Keep a JSON document, such as a verdict. It replaces one of the same kind and id."""
+        """Save a JSON document, such as a verdict, replacing any of the same kind and id."""
         with self.writing() as connection:
             raise_memory_limit(connection)
             connection.begin()
-            _put(connection, kind, document_id, run_id, body)
+            _put_document(connection, kind, document_id, run_id, body)
             connection.commit()
 
     def documents(
@@ -291,7 +298,7 @@ class Store:
         return [jsontext.loads(body) for (body,) in rows]
 
 
-def _enter(
+def _insert_run(
     connection: Connection,
     run: Run,
     journal: Journal,
@@ -313,28 +320,31 @@ def _enter(
         journal.add(case)
     journal.flush()
     identity = run.system.identity if reusable else None
-    record = _admitted(connection, run_text(run))
+    record = _allow_if_wide(connection, run_text(run))
     row = [number, run.id, "RUNNING", identity, cases_digest, cases_of or number, record]
     connection.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, 0, ?)", row)
 
 
-def _admitted(connection: Connection, text: str) -> str:
+def _allow_if_wide(connection: Connection, text: str) -> str:
     if len(text) > _WIDE_JSON:
         allow_wide_rows(connection)
     return text
 
 
-def _was_cut_short(here: Run, arriving: Run) -> bool:
-    """Whether a stored run is what a killed try at adopting this one left."""
-    if arriving.stop_reason == KILLED:
-        # Each death is dated by its own journal.
-        return here.stop_reason == KILLED and here.finished_at != arriving.finished_at
-    return here.stop_reason == KILLED and arriving.status != RunStatus.RUNNING
+def _is_interrupted_import(stored: Run, incoming: Run) -> bool:
+    """Whether the stored run is what remains of a killed attempt to import the incoming one."""
+    if incoming.stop_reason == KILLED:
+        # Both were killed. A killed import takes its end time from its own journal, so the times
+        # differ.
+        return stored.stop_reason == KILLED and stored.finished_at != incoming.finished_at
+    return stored.stop_reason == KILLED and incoming.status != RunStatus.RUNNING
 
 
-def _put(connection: Connection, kind: str, name: str, run_id: str | None, body: Any) -> None:
+def _put_document(
+    connection: Connection, kind: str, name: str, run_id: str | None, body: Any
+) -> None:
     connection.execute("DELETE FROM documents WHERE kind = ? AND id = ?", [kind, name])
     connection.execute(
         "INSERT INTO documents SELECT coalesce(max(number), 0) + 1, ?, ?, ?, ? FROM documents",
-        [kind, name, run_id, _admitted(connection, jsontext.dumps(body))],
+        [kind, name, run_id, _allow_if_wide(connection, jsontext.dumps(body))],
     )

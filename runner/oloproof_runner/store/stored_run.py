@@ -1,4 +1,4 @@
-"""One run's evidence, read a page at a time so that no lock is held while the caller works."""
+"""Reads one run's records a page at a time, so that no lock is held while the caller works."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -75,7 +75,7 @@ class StoredRun(RunLocation):
         return [ids.get(position, "") for position in range(self.run.n_cases)]
 
     def results(self, positions: Iterable[int] | None = None) -> Iterator[CaseResult]:
-        """Yield every replicate of those cases, or of all, in the order asked for."""
+        """Yield every replicate of those cases, or of all cases, in the order asked for."""
         for page in self._pages(positions):
             with connect_to_run(self) as connection:
                 cases = {case.position: case for case in self._select(connection, CASES, page)}
@@ -94,18 +94,20 @@ class StoredRun(RunLocation):
                     )
 
     def spans(self, positions: Iterable[int] | None = None) -> Iterator[SpanRecord]:
-        """Yield the spans of those cases; with no positions, every span, the run's own last."""
+        """Yield the spans of those cases. By default, yield every case's and then the run's own."""
         for page in self._pages(positions):
             with connect_to_run(self) as connection:
                 found = self._select(connection, SPANS, page)
             yield from found
         if positions is None:
             with connect_to_run(self) as connection:
-                own = list(select(connection, SPANS, "run = ? AND position IS NULL", [self.number]))
-            yield from (span for _, span in own)
+                run_spans = list(
+                    select(connection, SPANS, "run = ? AND position IS NULL", [self.number])
+                )
+            yield from (span for _, span in run_spans)
 
     def records(self) -> Iterator[Record]:
-        """Yield all that `Store.import_run` needs to hold this run."""
+        """Yield every record that `Store.import_run` needs to copy this run."""
         tables: list[Table[Any]] = [CASES, EXECUTIONS, JUDGMENTS]
         for table in tables:
             for page in self._pages(None):
@@ -116,12 +118,13 @@ class StoredRun(RunLocation):
 
     def _select(self, connection: Connection, table: Table[R], page: list[int]) -> list[R]:
         condition, parameters = in_numbers("position", page)
-        owned = select(
+        rows = select(
             connection, table, f"run = {self.number_in(table)} AND {condition}", parameters
         )
-        return [record for _, record in owned]
+        return [record for _, record in rows]
 
     def _pages(self, positions: Iterable[int] | None) -> Iterator[list[int]]:
+        """Split the positions into pages of about BATCH rows or pieces."""
         pieces: dict[int, int] = dict(
             query_run(
                 self,

@@ -27,6 +27,8 @@ def _without_none(annotation: Any) -> Any:
 
 
 class Table(Generic[R]):
+    """Maps one kind of record to its table's columns, and back."""
+
     def __init__(self, name: str, record: type[R]) -> None:
         self.name, self.record = name, record
         declared = {field.name: get_args(field.type) for field in fields(record)}
@@ -40,7 +42,7 @@ class Table(Generic[R]):
             for name, (kind, category, *_) in declared.items()
             if isinstance(category, Egress) and kind == str | None
         ]
-        """Content, which moves to `pieces` when the record is large."""
+        """The content fields, which move to the `pieces` table when the record is large."""
         self._enums = {
             name: {member.value: member for member in kind}
             for name, kind in kinds.items()
@@ -73,7 +75,10 @@ JOURNALED_COLUMNS = {table.name: table.columns for table in TABLES.values()} | {
 
 
 def schema(version: int) -> str:
-    """Rows name their run by number, which lets DuckDB skip the row groups of other runs."""
+    """Return the SQL that creates an empty store.
+
+    Rows refer to their run by number, which lets DuckDB skip the row groups of other runs.
+    """
     journaled = (
         f"CREATE TABLE {name} (run BIGINT, "
         + ", ".join(f'"{column}" {kind}' for column, kind in columns.items())

@@ -1,4 +1,4 @@
-"""`module:name`, the way that files point at Python code."""
+"""Validates `module:name`, the form in which a config refers to Python code."""
 
 from typing import Annotated
 

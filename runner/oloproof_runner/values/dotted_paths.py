@@ -16,7 +16,7 @@ ABSENT: Final = _Absent.ABSENT
 
 def _without_empty_parts(path: str) -> str:
     if not all(path.split(".")):
-        raise ValueError("a dotted path has no empty part; write it like result.items.0.name")
+        raise ValueError("the path has an empty part; write it like result.items.0.name")
     return path
 
 
@@ -24,7 +24,7 @@ DottedPath = Annotated[str, AfterValidator(_without_empty_parts)]
 
 
 def pick(value: Any, path: str | None) -> Any:
-    """Return what lies at the path, the whole value for no path, or ABSENT."""
+    """Return the value at the path, or ABSENT. With no path, return the whole value."""
     if path is None:
         return value
     for part in path.split("."):

@@ -1,4 +1,4 @@
-"""`${ENV_NAME}` in a configured text. No message here ever holds a variable's value."""
+"""Expands `${ENV_NAME}` in configured text. No message here includes a variable's value."""
 
 import re
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
 def variables(text: str) -> list[str]:
-    """Return the names that a text reads, each once, in order."""
+    """Return the variables that a text refers to, each once, in order."""
     return list(dict.fromkeys(_VARIABLE.findall(text)))
 
 
@@ -19,7 +19,10 @@ def is_malformed(text: str) -> bool:
 
 
 def unset(text: str, environ: Mapping[str, str]) -> list[Problem]:
-    """An empty variable counts as unset: that is how CI passes a secret that it does not have."""
+    """Return a problem for each variable in the text that is not set.
+
+    An empty variable counts as unset, since that is how CI passes a secret that it does not have.
+    """
     return [
         Problem(
             f"the environment variable {name} is {'empty' if name in environ else 'not set'}",
@@ -31,7 +34,7 @@ def unset(text: str, environ: Mapping[str, str]) -> list[Problem]:
 
 
 def expand(text: str, environ: Mapping[str, str]) -> str:
-    """Put each variable's value in its place, or raise ConfigError naming the unset ones."""
+    """Replace each variable with its value, or raise ConfigError naming the unset ones."""
     if problems := unset(text, environ):
         raise ConfigError(*problems)
     return _VARIABLE.sub(lambda found: environ[found[1]], text)

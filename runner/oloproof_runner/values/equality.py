@@ -10,7 +10,8 @@ from typing import Any
 from oloproof_runner.values import jsontext
 
 _BOOLEAN_CELLS = {"true": True, "false": False}
-# Composing one end of a range of characters, such as the compatibility ideographs, would move it.
+# Normalising one end of a character range, such as the compatibility ideographs, would change the
+# range.
 _RANGE = re.compile(r"([^\x00-\x7f]-[^\x00-\x7f])")
 _NUMBER = re.compile(
     r"""(?P<minus>(?<![0-9A-Za-z_)%-])[-\u2212][$\u20ac\u00a3]?)?
@@ -27,7 +28,7 @@ _NAME_CHARACTER = re.compile(r"[A-Za-z_]")
 
 
 def map_texts(change: Callable[[str], str], value: Any) -> Any:
-    """Apply a change to every text of a JSON value, keys included."""
+    """Apply a function to every string in a JSON value, keys included."""
     if isinstance(value, dict):
         return {change(key): map_texts(change, part) for key, part in value.items()}
     if isinstance(value, list):
@@ -40,18 +41,18 @@ def nfc(text: str) -> str:
 
 
 def composed(value: Any) -> Any:
-    """Return a JSON value in NFC, where canonically equal texts are equal."""
+    """Return a JSON value with its strings in Unicode NFC, so that equivalent texts are equal."""
     return map_texts(nfc, value)
 
 
 def composed_pattern(pattern: str) -> str:
-    """Return a regular expression for texts in NFC."""
+    """Return the regular expression normalised to match text in NFC."""
     pieces = _RANGE.split(pattern)
     return "".join(piece if index % 2 else nfc(piece) for index, piece in enumerate(pieces))
 
 
 def caseless(text: str) -> str:
-    """Return the form in which Unicode compares texts without regard to letter case."""
+    """Return the text in Unicode's form for case-insensitive comparison."""
     return unicodedata.normalize("NFD", unicodedata.normalize("NFD", text).casefold())
 
 
@@ -80,7 +81,7 @@ def same_value(left: Any, right: Any) -> bool:
 
 
 def coerce_cells(cells: Any, like: Any) -> Any:
-    """Read CSV cells as numbers or booleans wherever the value they are compared with is one."""
+    """Convert CSV cells to numbers or booleans wherever the matching part of `like` is one."""
     if isinstance(cells, dict) and isinstance(like, dict):
         return {key: coerce_cells(cell, like.get(key)) for key, cell in cells.items()}
     if isinstance(cells, list) and isinstance(like, list) and len(cells) == len(like):

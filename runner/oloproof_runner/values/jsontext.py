@@ -1,4 +1,4 @@
-"""Users' JSON, read and written so that every digit and character survives."""
+"""Reads and writes users' JSON without losing a digit or a character."""
 
 import hashlib
 import json
@@ -20,11 +20,14 @@ def _finite(text: str) -> float:
 
 
 class RepeatedKeyError(ValueError):
-    """Left alone, the later value would replace the earlier one in silence."""
+    """An object has a duplicate key, whose later value would silently replace the earlier one."""
 
 
 def is_field_name(key: str) -> bool:
-    """A message may quote such a key. Any other, such as an address or a title, may be content."""
+    """Whether a key looks like a field name, and so may be quoted in a message.
+
+    Any other key, such as an address or a title, may be content.
+    """
     return len(key) <= 64 and key.isascii() and key.isidentifier()
 
 
@@ -49,11 +52,13 @@ readable = json.JSONEncoder(ensure_ascii=False).encode
 
 class TooDeepError(ValueError):
     def __init__(self, max_depth: int) -> None:
-        super().__init__(f"nested more than {max_depth} levels deep; OLOPROOF_MAX_DEPTH raises it")
+        super().__init__(
+            f"nested more than {max_depth} levels deep; OLOPROOF_MAX_DEPTH raises the limit"
+        )
 
 
 def parse(text: str, max_depth: int, decode: Callable[[str], Any] = loads) -> Any:
-    """Return the value of untrusted JSON, or raise ValueError."""
+    """Parse untrusted JSON, or raise ValueError."""
     try:
         value = decode(text)
     except RecursionError:
@@ -81,7 +86,7 @@ def as_text(value: Any) -> str:
 
 
 def digest(value: Any) -> str:
-    """Return the public `sha256:` name of a JSON value."""
+    """Return the `sha256:` digest of a JSON value in canonical form."""
     return f"sha256:{hashlib.sha256(canonical(value).encode()).hexdigest()}"
 
 
@@ -91,5 +96,5 @@ def short_key(text: str) -> str:
 
 
 def storable(text: str) -> str:
-    """Spell out lone surrogates, which no UTF-8 file or terminal can hold."""
+    """Escape lone surrogates, which no UTF-8 file or terminal can hold."""
     return text.encode(errors="backslashreplace").decode()

@@ -1,6 +1,6 @@
-"""Recognises what users write for a value to be filled in: `{{input.x}}`, `${NAME}` and the like.
+"""Finds template placeholders in text, such as `{{input.x}}` and `${NAME}`.
 
-Between `{% raw %}` and `{% endraw %}`, nothing is a placeholder.
+Nothing between `{% raw %}` and `{% endraw %}` is a placeholder.
 """
 
 import re
@@ -22,7 +22,8 @@ _FORMS = re.compile(
 )
 _BARE = re.compile(r"\$[A-Z][A-Z0-9_]+|\$\(.+\)|\{(?:input|expected|output)\}")
 _WORD = re.compile(r"[^\W\d]\w*")
-# A path, which a filter, an index or a call may follow. Prose and JSON go on in other ways.
+# A template expression: a path, optionally followed by a filter, an index or a call. Prose and JSON
+# inside braces do not match.
 _EXPRESSION = re.compile(r"\W*[\w.-]+\s*(?:[|\[(].*)?-?\}\}", re.DOTALL)
 _PATH_INTO_CASE = re.compile(rf"\b(?:{'|'.join(_CASE_PARTS)})(?:\.\w|\[|\s*\||\s*\)|\s*\}}\}})")
 
@@ -32,9 +33,9 @@ class Placeholder:
     text: str
     start: int
     is_variable: bool
-    """Written as a shell writes an environment variable."""
+    """Whether it has a shell's syntax for an environment variable."""
     is_certain: bool
-    """False for the likes of `{{name}}`, which prose may quote."""
+    """False for forms such as `{{name}}`, which ordinary prose may contain."""
 
     @property
     def name(self) -> str:
@@ -49,7 +50,7 @@ def pieces(text: str) -> Iterator[tuple[str, bool]]:
 
 
 def literal(text: str) -> str:
-    """Return a text without the marks around its raw blocks."""
+    """Return the text without the tags around its raw blocks."""
     return _RAW.sub(r"\1", text)
 
 

@@ -61,12 +61,12 @@ def holds_reasoning(output_json: str | None) -> bool:
 
 
 def mentions_reasoning_tag(text: str) -> bool:
-    """Whether a pattern or an expected text asks about the block itself."""
+    """Whether a pattern or an expected text contains a reasoning tag, and so tests the block."""
     return bool(_TAG.search(text.replace("\\", "")))
 
 
 def is_reasoning(block: Any) -> bool:
-    """Whether it is such a block of the Responses API, Anthropic, Gemini or Bedrock."""
+    """Whether this is a reasoning block of the Responses API, Anthropic, Gemini or Bedrock."""
     return isinstance(block, dict) and (
         block.get("type") in _BLOCK_TYPES
         or block.get("thought") is True
@@ -76,6 +76,7 @@ def is_reasoning(block: Any) -> bool:
 
 
 def _after_blocks(text: str) -> str:
+    """Return the text that follows any leading reasoning blocks."""
     start = 0
     while opened := _OPENS.match(text, start):
         closed = _CLOSES[opened[1].lower()].search(text, opened.end())

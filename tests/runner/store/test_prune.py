@@ -98,20 +98,20 @@ def test_a_diagnosis_stays_whole(workdir, add):
 
 
 def test_a_run_that_a_sample_was_drawn_from_stays_with_its_labels(workdir, add):
-    drawn, _, ledger = add(), add(), LabelStore(workdir.store)
+    drawn, _, label_store = add(), add(), LabelStore(workdir.store)
     about = {"evaluator_version": "v", "run_id": drawn}
     pair = VerdictPair(case="c", output="o", served_model="m", judge=True)
-    ledger.add_draw(Draw(**about, population="p", seed=1, reach=1, slots={0: pair}))
+    label_store.add_draw(Draw(**about, population="p", seed=1, reach=1, slots={0: pair}))
     assert list(prune(workdir, "--keep", 1)["spared"]) == [drawn]
     said = {"passed": True, "measures": True, "labelled_by": "synthetic"}
-    ledger.add_labels([Label(**about, **said, criterion="good", scenario_id="c0", output="o")])
+    label_store.add_labels([Label(**about, **said, criterion="good", scenario_id="c0", output="o")])
     named = {"criterion": "good", "type": "rubric_judge", "evaluator_version": "v"}
     evidence = ValidationEvidence(
-        **named, submitted=AuditEntry(by="synthetic"), pairs=ledger.pairs("v")
+        **named, submitted=AuditEntry(by="synthetic"), pairs=label_store.pairs("v")
     )
-    ledger.add_evidence(evidence)
+    label_store.add_evidence(evidence)
     assert list(prune(workdir, "--keep", 1)["spared"]) == [drawn]
-    assert (ledger.evidence(), ledger.pairs("v")) == ([evidence], evidence.pairs)
+    assert (label_store.evidence(), label_store.pairs("v")) == ([evidence], evidence.pairs)
 
 
 def reused(workdir):
