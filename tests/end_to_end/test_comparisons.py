@@ -157,7 +157,7 @@ def test_a_ref_that_would_load_todays_code_is_refused(workdir, installed):
     workdir.write("app.py", pinned)
     git(workdir.path, "commit", "-qm", "pinned", "app.py")
     done = workdir.cli(*gate)
-    assert done.code == 2 and "today's code" in done.err and "--baseline-config" in done.err
+    assert done.code == 2 and "the candidate's code" in done.err and "--baseline-config" in done.err
 
 
 @pytest.mark.parametrize(("wrong", "code"), [(100, 0), (800, 1)])

@@ -190,7 +190,7 @@ def test_a_gate_that_dies_after_its_reports_leaves_none(steps, monkeypatch):
         ({"working_directory": "absent"}, 2, "the input working-directory"),
         ({"max_runtime": "soon"}, 2, "the input max-runtime"),
         ({"enforce_base_policy": True}, 2, "cannot enforce the base branch's policy"),
-        ({"python": "no-such-python"}, 2, "no-such-python is not a program"),
+        ({"python": "no-such-python"}, 2, "no-such-python was not found or is not executable"),
         ({"image": "oloproof"}, 5, "cannot run docker"),
     ],
 )

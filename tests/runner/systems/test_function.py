@@ -185,7 +185,7 @@ def test_the_app_does_not_outlive_a_parent_that_is_killed(write, tmp_path):
 
 
 def test_an_app_that_will_not_start_again_ends_the_run(run):
-    with pytest.raises(HarnessError, match="would not start again"):
+    with pytest.raises(HarnessError, match="crashed and failed to restart"):
         run("os.remove('app.py'); os._exit(1)")
 
 
