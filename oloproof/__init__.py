@@ -82,8 +82,8 @@ __all__ = [
     "system",
 ]
 
-# The first two need only the standard library, and so must be looked in first.
-_HOMES = (
+# The first two need only the standard library, so they must be searched first.
+_LAZY_MODULES = (
     "oloproof_runner.guest.artifacts",
     "oloproof_runner.guest.staged",
     "oloproof_gatekeeper.vocabulary",
@@ -97,8 +97,8 @@ _HOMES = (
 
 
 def __getattr__(name: str) -> Any:
-    for home in _HOMES if name in __all__ else ():
-        if hasattr(module := import_module(home), name):
+    for module_name in _LAZY_MODULES if name in __all__ else ():
+        if hasattr(module := import_module(module_name), name):
             return getattr(module, name)
     raise AttributeError(f"module 'oloproof' has no attribute {name!r}")
 

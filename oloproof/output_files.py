@@ -1,4 +1,4 @@
-"""Keeps a file that a command is asked to write from destroying one of the project or the store."""
+"""Stops a command's output file from overwriting a file of the project or the store."""
 
 import glob
 import os
@@ -18,7 +18,7 @@ from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.files import is_reserved
 
-# Before a first run, only its name shows that the app needs a file.
+# Before the first run, a file's name is the only sign that the app needs it.
 _SOURCE_SUFFIXES = {
     *(".py", ".ipynb", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".env", ".lock", ".pem", ".key"),
     *(".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".xlsx", ".gz"),
@@ -42,16 +42,18 @@ class OutputGuard:
     files: Collection[Path | None] = ()
     """Other files that the command reads."""
     runs: Collection[StoredRun] | None = None
-    """What these read is protected. By default, the newest run."""
+    """The files that these runs read are protected. Default: the newest run."""
 
     def check(self, path: Path, option: str, *, own_suffixes: Collection[str] = ()) -> None:
-        """Raise ConfigError unless the path is free for the command's output.
+        """Raise ConfigError unless the command may write its output to the path.
 
         `own_suffixes` are those of the output itself, such as `.json` for a validation file.
         """
         if obstacle := self._conflict(path, own_suffixes) or _unwritable(path):
             message = f"cannot be written: {obstacle}"
-            raise ConfigError(Problem(message, str(path), key=option, suggestion="Name another."))
+            raise ConfigError(
+                Problem(message, str(path), key=option, suggestion="Use another path.")
+            )
 
     def _conflict(self, path: Path, own_suffixes: Collection[str]) -> str | None:
         if "\0" in str(path):
@@ -75,7 +77,7 @@ class OutputGuard:
         return None
 
     def _belongs_to_store(self, real: Path) -> bool:
-        """Users may keep reports beside the store's own files, or the store in the project."""
+        """Whether the store owns the path. Its folder may also hold reports, or the project."""
         home = Path(os.path.realpath(self.store.home))
         return home in real.parents and is_reserved(real.relative_to(home))
 
@@ -86,7 +88,7 @@ class OutputGuard:
             keys = read_keys(config, self.settings)
             # `validate --out` rewrites these, and their suffix keeps reports out of them.
             keys.pop("validations", None)
-            found += [config, config.parent / POLICY_NAME, *_named(keys, config.parent)]
+            found += [config, config.parent / POLICY_NAME, *_paths_in(keys, config.parent)]
         root = next((config.parent for config in self.configs), Path())
         for stored in self._runs():
             read = [path for path, _ in system_files(stored)]
@@ -102,14 +104,14 @@ class OutputGuard:
         return ()
 
 
-def _named(value: Any, root: Path, key: str = "") -> Iterator[Path]:
-    """Any text of a config may be a path."""
+def _paths_in(value: Any, root: Path, key: str = "") -> Iterator[Path]:
+    """Yield every string in a config as a path, since any of them may name a file."""
     if isinstance(value, dict):
         for name, inner in value.items():
-            yield from _named(inner, root, name)
+            yield from _paths_in(inner, root, name)
     elif isinstance(value, list):
         for inner in value:
-            yield from _named(inner, root, key)
+            yield from _paths_in(inner, root, key)
     elif isinstance(value, str) and key == "code_paths":
         for pattern in (value, f"{glob.escape(value)}/**"):
             names = glob.iglob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
@@ -119,7 +121,7 @@ def _named(value: Any, root: Path, key: str = "") -> Iterator[Path]:
 
 
 def _unwritable(path: Path) -> str | None:
-    """Say why a file could not be made or replaced there. Missing folders will be made."""
+    """Return why the file cannot be written, or None. Missing folders will be created."""
     try:
         os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):

@@ -1,4 +1,4 @@
-"""Which runs a pruned store keeps, and why."""
+"""Decides which runs `prune` keeps, and removes the rest."""
 
 import os
 from collections import defaultdict
@@ -17,63 +17,63 @@ from oloproof_runner.records import Run
 from oloproof_runner.store import ORIGIN, Store
 from oloproof_runner.store.removal import Inventory, Removal
 
-# Each kind of document that can name a baseline, and where.
+# The kinds of document that can name a baseline, with the key that holds its id.
 _BASELINES = dict.fromkeys(("verdict", "later_gate", "comparison"), "baseline_run_id")
 
 
 @dataclass(frozen=True)
 class Retention:
-    """A run stays if either term keeps it."""
+    """A limit by count and one by age. A run is kept if it is within either."""
 
     newest: int | None
     younger_than: timedelta | None
 
     def wanted(self, runs: list[Run], fetched: set[str | None]) -> set[str]:
-        """Runs are counted as `latest~N` counts them, so a fetched one never displaces ours."""
-        ours = [run.id for run in runs if run.id not in fetched]
+        """Return the ids to keep. As in `latest~N`, fetched runs do not count towards `newest`."""
+        local = [run.id for run in runs if run.id not in fetched]
         now, age = datetime.now(UTC), self.younger_than
         young = (run.id for run in runs if age and now - run.created_at.astimezone(UTC) < age)
-        return {*ours[: self.newest or 0], *young}
+        return {*local[: self.newest or 0], *young}
 
 
 @dataclass(frozen=True)
 class PruneScope:
-    """Whose runs may be removed from a store that projects can share."""
+    """The projects whose runs may be removed. Several projects can share a store."""
 
     folder: Path
     project: str | None
-    """None outside a project, where only a store of one project is pruned."""
+    """None outside a project. The store must then hold only one project's runs."""
     every_project: bool = False
 
     def projects(self, runs: list[Run], folders: dict[str | None, Path]) -> list[list[Run]]:
-        """Return the runs of each project in scope. A name and a folder tell projects apart."""
+        """Return the runs of each project in scope. A project is a name and a folder."""
         here, exists = self.folder.resolve(), cache(os.path.lexists)
         grouped = defaultdict(list)
         for run in runs:
             folder = folders.get(run.diagnoses or run.id)
-            # A folder that is gone is an earlier checkout.
+            # A folder that no longer exists counts as an earlier checkout of this one.
             grouped[run.project, folder if folder and exists(folder) else here].append(run)
         if self.project is not None and not self.every_project:
             return [grouped[self.project, here]]
         if len(grouped) > 1 and not self.every_project:
             names = ", ".join(sorted({repr(name) for name, _ in grouped}))
             raise ConfigError(
-                f"no project is here, and the store holds the runs of {len(grouped)}: {names}\n"
-                "    Name one's file with --config, or prune each of them with --all-projects."
+                f"no config here, and the store holds {len(grouped)} projects: {names}\n"
+                "    Choose one with --config, or prune them all with --all-projects."
             )
         return list(grouped.values())
 
 
-class Pruned(Model):
+class PruneResult(Model):
     dry_run: bool
     removed: list[str] = []
     kept: int = 0
     of_other_projects: int = 0
-    """Runs that were left alone. `kept` does not count them."""
+    """The number of runs outside the scope, which `kept` does not count."""
     spared: dict[str, str] = {}
-    """The runs that stay though they are old, each with the reason."""
+    """The old runs that are kept anyway, each with the reason."""
     verdicts_removed: list[str] = []
-    """The runs that stay, but lose a verdict or a comparison along with its baseline."""
+    """The kept runs that lose a verdict or a comparison because its baseline is removed."""
     bytes_before: int = 0
     bytes_after: int = 0
 
@@ -84,20 +84,22 @@ class Pruned(Model):
             yield from (f"  {run_id}" for run_id in self.removed)
         if self.of_other_projects:
             yield (
-                f"Left alone: {plural(self.of_other_projects, 'run')} of other projects. "
+                f"Skipped {plural(self.of_other_projects, 'run')} of other projects. "
                 "--all-projects prunes those too."
             )
         for run_id, reason in self.spared.items():
-            yield f"{run_id} stays: {reason}."
+            yield f"{run_id} is kept: {reason}."
         for run_id in self.verdicts_removed:
-            yield f"{run_id} {loses} its own verdict against an older baseline."
+            yield f"{run_id} {loses} its verdict, because its baseline is removed."
         if self.bytes_before and not self.dry_run:
             sizes = (f"{size / 1e6:,.1f} MB" for size in (self.bytes_before, self.bytes_after))
             yield f"The store went from {' to '.join(sizes)}."
 
 
-def prune_store(store: Store, scope: PruneScope, retention: Retention, *, dry_run: bool) -> Pruned:
-    pruned = Pruned(dry_run=dry_run)
+def prune_store(
+    store: Store, scope: PruneScope, retention: Retention, *, dry_run: bool
+) -> PruneResult:
+    pruned = PruneResult(dry_run=dry_run)
     if not store.exists:
         return pruned
 
@@ -117,7 +119,7 @@ def prune_store(store: Store, scope: PruneScope, retention: Retention, *, dry_ru
 
 def _plan(
     inventory: Inventory, store: Store, scope: PruneScope, retention: Retention, dry_run: bool
-) -> tuple[Removal, Pruned]:
+) -> tuple[Removal, PruneResult]:
     runs = inventory.runs()
     fetched = {one.run_id for one in inventory.documents(ORIGIN, "address")}
     projects = scope.projects(runs, _folders(inventory, store.home))
@@ -145,7 +147,7 @@ def _plan(
     kept |= needed.keys()
     removed = [run.id for run in runs if run.id not in kept]
     orphans = [one for one in compared if one.run_id in kept and one.body and one.body not in kept]
-    return Removal(removed, [one.number for one in orphans]), Pruned(
+    return Removal(removed, [one.number for one in orphans]), PruneResult(
         dry_run=dry_run,
         removed=removed,
         kept=len(runs) - len(removed) - len(others),

@@ -26,7 +26,7 @@ def project_files(
     folder: Path, example: str | None, system: str | None, *, advisory: bool
 ) -> dict[str, str]:
     if example is not None and system is not None:
-        raise ConfigError("an example brings its own system; give --example or --system")
+        raise ConfigError("an example has its own system; give --example or --system")
     if example is not None and example not in examples():
         hint = did_you_mean(example, examples())
         raise ConfigError(Problem(f"no example {example!r}", key="--example", suggestion=hint))
@@ -56,19 +56,19 @@ def project_files(
 
 
 def _is_stray(path: Path) -> bool:
-    """Running an example where it lies leaves a store and bytecode there."""
+    """Whether it is a store or bytecode, left by running the example in `templates` itself."""
     return any(part.startswith((".", "__pycache__")) for part in path.parts)
 
 
 def agent_files(folder: Path) -> dict[str, str]:
-    """Return the guidance for coding agents. An AGENTS.md that is there is the user's own."""
+    """Return the guidance for coding agents. An existing AGENTS.md is left unchanged."""
     files = {SKILL: (_TEMPLATES / "coding-agent.md").read_text("utf-8")}
     if not os.path.lexists(folder / "AGENTS.md"):
         files["AGENTS.md"] = f"## Release gate\n\n{AGENT_POINTER}\n"
     return files
 
 
-def _holds(path: Path, text: str) -> bool:
+def _has_text(path: Path, text: str) -> bool:
     try:
         return path.is_file() and path.read_text("utf-8", "replace") == text
     except OSError:
@@ -80,13 +80,13 @@ def _with_value(text: str, key: str, value: str) -> str:
 
 
 def write_new(folder: Path, files: dict[str, str]) -> list[str]:
-    """Write the files that are not there yet, or none if one is there with other contents."""
-    files = {name: text for name, text in files.items() if not _holds(folder / name, text)}
+    """Write the missing files and return their names. If any existing one differs, write none."""
+    files = {name: text for name, text in files.items() if not _has_text(folder / name, text)}
     if taken := [name for name in files if os.path.lexists(folder / name)]:
         hint = "Move it away, or name an empty folder: oloproof init evals"
         raise ConfigError(
             *(
-                Problem("is already there, with other contents", str(folder / n), suggestion=hint)
+                Problem("already exists with different contents", str(folder / n), suggestion=hint)
                 for n in taken
             )
         )

@@ -1,4 +1,4 @@
-"""Standard output for programs."""
+"""Prints text and JSON to standard output for other programs to read."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from typing import Any
 
 
 def print_text(text: str) -> None:
-    """A reader that has gone, such as `head`, changes neither the run nor its exit code."""
+    """Print and flush. A closed pipe, as with `head`, affects neither the run nor its exit code."""
     try:
         print(text, flush=True)
     except BrokenPipeError:
@@ -15,5 +15,5 @@ def print_text(text: str) -> None:
 
 
 def print_json(document: Any) -> None:
-    # In a CI log, `##[` anywhere on a line is a command. The escape reads back the same.
+    # In a CI log, `##[` anywhere on a line is a command. The escaped form parses to the same JSON.
     print_text(json.dumps(document, allow_nan=False).replace("##[", "#\\u0023["))

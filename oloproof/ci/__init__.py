@@ -1,1 +1,1 @@
-"""GitHub: the pull-request comment, and the steps of the Action."""
+"""The GitHub integration: the pull-request comment, and the steps of the Action."""

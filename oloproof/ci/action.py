@@ -1,4 +1,4 @@
-"""The Action's gate step: from its inputs to the reports, the outputs and the exit code."""
+"""The Action's gate step: runs the gate, then writes the reports and the step's outputs."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from oloproof.ci import comment_body
 from oloproof.ci.base_policy import read_base_policy, require_checkout
 from oloproof.ci.github_job import GitHubJob, annotate
 from oloproof.ci.inputs import ActionInstance, Inputs, read_inputs
-from oloproof.ci.processes import OLOPROOF, started
+from oloproof.ci.processes import OLOPROOF, start_process
 from oloproof.ci.services import services
 from oloproof.gate.context import ProjectContext
 from oloproof.reports.builder import shareable_report
@@ -26,23 +26,23 @@ _FILES = {"summary": "summary.md", "junit": "junit.xml", "html": "report.html", 
 _NOT_COMPARED = "The policy was not compared with the base branch's"
 
 
-def gate_step(use: ActionInstance, job: GitHubJob) -> int:
-    files = {kind: use.folder / name for kind, name in _FILES.items()}
-    ended: Report | ExitCode
+def gate_step(action: ActionInstance, job: GitHubJob) -> int:
+    files = {kind: action.folder / name for kind, name in _FILES.items()}
+    report_or_code: Report | ExitCode
     try:
-        ended = _gate(read_inputs(), job, files)
+        report_or_code = _gate(read_inputs(), job, files)
     except (Exception, KeyboardInterrupt) as error:
-        ended = ExitCode(report_error(error, as_json=False))
-    if not isinstance(ended, Report):
-        # A gate that died after writing its reports may have left green ones.
+        report_or_code = ExitCode(report_error(error, as_json=False))
+    if not isinstance(report_or_code, Report):
+        # A gate that died after writing its reports may have left passing ones.
         for path in files.values():
             path.unlink(missing_ok=True)
-    summary = comment_body.summary(ended, job, use.key(job))
+    summary = comment_body.summary(report_or_code, job, action.key(job))
     files["summary"].write_text(summary, "utf-8")
     job.add_summary(summary)
-    use.comment_file.write_text(comment_body.body(ended, job, use.key(job)), "utf-8")
-    report = ended if isinstance(ended, Report) else None
-    code = ended.exit_code if isinstance(ended, Report) else ended
+    action.comment_file.write_text(comment_body.body(report_or_code, job, action.key(job)), "utf-8")
+    report = report_or_code if isinstance(report_or_code, Report) else None
+    code = report_or_code.exit_code if isinstance(report_or_code, Report) else report_or_code
     job.set_outputs(
         {
             "exit-code": int(code),
@@ -54,15 +54,17 @@ def gate_step(use: ActionInstance, job: GitHubJob) -> int:
     if report:
         print_report(report, Screen())
         if report.relaxations:
-            annotate("warning", f"This policy relaxes the base's: {'; '.join(report.relaxations)}")
+            annotate(
+                "warning", f"This policy relaxes the base policy: {'; '.join(report.relaxations)}"
+            )
     if code or (report and report.action == ReleaseAction.WARN):
-        words = report.headline if report else "Nothing was decided."
-        annotate("error" if code else "warning", f"Exit {code:d}. {words}")
+        headline = report.headline if report else "Nothing was decided."
+        annotate("error" if code else "warning", f"Exit {code:d}. {headline}")
     return code
 
 
 def _gate(inputs: Inputs, job: GitHubJob, files: dict[str, Path]) -> Report | ExitCode:
-    """Return the report of the run that this very gate made, or else why there is none."""
+    """Run the gate. Return the report of its run, or its exit code if it made no run."""
     workspace = job.workspace.resolve()
     project = workspace / inputs.working_directory
     if not project.is_dir():
@@ -72,7 +74,7 @@ def _gate(inputs: Inputs, job: GitHubJob, files: dict[str, Path]) -> Report | Ex
     base = _base_options(inputs, job, project)
     reports = ["--json", f"--junit={files['junit']}", f"--html={files['html']}"]
     command = [*OLOPROOF, "gate", *inputs.gate_options(), *base, *reports]
-    with services(inputs, workspace) as environment, started(command, environment) as gate:
+    with services(inputs, workspace) as environment, start_process(command, environment) as gate:
         code = gate.wait()
         printed = gate.next_line(timeout_s=10)
     if code == ExitCode.REFUSED:
@@ -106,7 +108,7 @@ def _base_options(inputs: Inputs, job: GitHubJob, project: Path) -> list[str]:
     except ConfigError as error:
         if inputs.enforce_base_policy:
             raise ConfigError(f"cannot enforce the base branch's policy: {error}") from error
-        # A pull request must be able to mend a broken policy.
+        # A pull request must be able to fix a broken policy.
         annotate("warning", f"{_NOT_COMPARED}: {error}")
         return [f"{skipped}, which could not be read. The log says why."]
     enforce = ["--enforce-base-policy"] if inputs.enforce_base_policy else []

@@ -22,21 +22,25 @@ _UNDECIDED = {
 }
 
 
-def body(ended: Report | ExitCode, job: GitHubJob, key: str, limit: int = COMMENT_LIMIT) -> str:
-    """`ended` is the report, or the code of a gate that decided nothing."""
+def body(
+    report_or_code: Report | ExitCode, job: GitHubJob, key: str, limit: int = COMMENT_LIMIT
+) -> str:
+    """Return the comment for a report, or for the exit code of a gate that decided nothing."""
     footer = _footer(job, key)
-    if isinstance(ended, Report):
-        return render_markdown(ended, limit=limit - len(footer)) + footer
+    if isinstance(report_or_code, Report):
+        return render_markdown(report_or_code, limit=limit - len(footer)) + footer
     closing = "Nothing was decided, so this says nothing about quality."
-    return f"{_UNDECIDED[ended]}\n\n**BLOCK** (exit {ended:d}). {closing}\n{footer}"
+    return (
+        f"{_UNDECIDED[report_or_code]}\n\n**BLOCK** (exit {report_or_code:d}). {closing}\n{footer}"
+    )
 
 
-def summary(ended: Report | ExitCode, job: GitHubJob, key: str) -> str:
-    return body(ended, job, key, SUMMARY_LIMIT)
+def summary(report_or_code: Report | ExitCode, job: GitHubJob, key: str) -> str:
+    return body(report_or_code, job, key, SUMMARY_LIMIT)
 
 
 def _footer(job: GitHubJob, key: str) -> str:
-    """The commit shows whether the comment is about the latest push."""
+    """Name the commit, so that a reader can tell whether the comment is about the latest push."""
     parts = [
         job.event.head_sha and f"Commit {code(job.event.head_sha[:7])}",
         key and code(key),

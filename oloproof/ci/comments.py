@@ -1,4 +1,4 @@
-"""Keeps one comment per key on a pull request."""
+"""Posts the report on a pull request, keeping one comment for each key."""
 
 import hashlib
 import os
@@ -18,23 +18,23 @@ from oloproof_runner.settings import read_settings
 _MARKER = re.compile(r"<!-- oloproof key=(\w+) workflow-run=(\d{1,30}) -->")
 
 
-def post_report(job: GitHubJob, number: int, key: str, ended: Report | ExitCode) -> None:
+def post_report(job: GitHubJob, number: int, key: str, report_or_code: Report | ExitCode) -> None:
     """Post the report as a comment, or write it to the job summary if the token may not post."""
-    if not publish(job, number, key, comment_body.body(ended, job, key)):
+    if not publish(job, number, key, comment_body.body(report_or_code, job, key)):
         try:
-            job.add_summary(comment_body.summary(ended, job, key))
+            job.add_summary(comment_body.summary(report_or_code, job, key))
         except OSError as error:
             annotate("warning", f"The job summary could not be written either: {error}")
 
 
-def comment_step(use: ActionInstance, job: GitHubJob) -> None:
+def comment_step(action: ActionInstance, job: GitHubJob) -> None:
     """Post the comment that the gate step wrote.
 
     A failure is only a warning, because the Action must end with the gate's exit code.
     """
-    key = use.key(job)
-    if use.comment_file.exists():
-        markdown = use.comment_file.read_text("utf-8")
+    key = action.key(job)
+    if action.comment_file.exists():
+        markdown = action.comment_file.read_text("utf-8")
     else:
         markdown = comment_body.body(ExitCode.INCOMPLETE, job, key)  # the gate step was killed
     try:
@@ -51,7 +51,7 @@ def publish(job: GitHubJob, number: int, key: str, markdown: str) -> bool:
     with connect(job) as client:
         pull = PullRequest(client, job.repository, number)
         try:
-            # Each attempt looks again, since a post that seemed to fail may have gone through.
+            # Each attempt lists the comments again: a post that seemed to fail may have succeeded.
             done = retry_blocking(
                 lambda: _write(pull, digest, workflow_run, markdown),
                 read_settings().retry_backoff_s,
@@ -86,7 +86,7 @@ def _write(pull: PullRequest, digest: str, workflow_run: int, markdown: str) -> 
     if not ours:
         pull.add(body)
         return "Posted the comment"
-    # Two jobs with one key may both have posted. Neither's old verdict may stay.
+    # Two jobs with the same key may both have posted, and no old verdict may remain.
     for comment, _ in ours:
         pull.edit(comment, body)
     return "Updated the comment"

@@ -13,7 +13,7 @@ from oloproof.remote.connection import network_options, parse_url
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.net.retry import AttemptError, retry_after
 
-Answer = TypeVar("Answer")
+T = TypeVar("T")
 _TIMEOUT_S = 30
 _RATE_LIMIT_WAIT_S = 60
 
@@ -67,7 +67,7 @@ class PullRequest:
         self._comments = f"{self._issues}/{number}/comments"
 
     def own_login(self) -> str | None:
-        """Return None for a workflow's or an app's token, which GitHub does not name."""
+        """Return the token's user, or None for a workflow's or an app's token, which has none."""
         try:
             return _parsed(_User, self._send("GET", "user")).login
         except (ForbiddenError, NotFoundError):
@@ -102,8 +102,8 @@ class PullRequest:
             return response
         status = response.status_code
         token = self._client.headers["Authorization"].removeprefix("Bearer ")
-        said = " ".join(response.text.replace(token, "***").split())[:200]
-        message = f"GitHub answered {status} to {method} {response.url.path}: {said}"
+        detail = " ".join(response.text.replace(token, "***").split())[:200]
+        message = f"GitHub answered {status} to {method} {response.url.path}: {detail}"
         if (wait_s := _rate_limit_wait_s(response)) is not None:
             raise _transient(message, wait_s)
         if status >= 500 or status == 408:
@@ -112,7 +112,7 @@ class PullRequest:
 
 
 def _rate_limit_wait_s(response: httpx.Response) -> float | None:
-    """A rate limit comes as 403 too, and must not be taken for a fork's token."""
+    """Return the wait if this is a rate limit, whose 403 must not be read as a fork's token."""
     headers = response.headers
     if response.status_code not in (403, 429):
         return None
@@ -125,7 +125,7 @@ def _rate_limit_wait_s(response: httpx.Response) -> float | None:
     return _RATE_LIMIT_WAIT_S if limited else None
 
 
-def _parsed(shape: type[Answer], response: httpx.Response) -> Answer:
+def _parsed(shape: type[T], response: httpx.Response) -> T:
     try:
         return TypeAdapter(shape).validate_json(response.content)
     except ValidationError as error:

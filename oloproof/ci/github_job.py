@@ -1,4 +1,4 @@
-"""What GitHub tells a job, and how a job answers."""
+"""A GitHub job's environment and event, and its outputs, summary and annotations."""
 
 import secrets
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""The Action's inputs, which action.yml hands over as `OLOPROOF_ACTION_*` variables."""
+"""The Action's inputs, which action.yml passes as `OLOPROOF_ACTION_*` variables."""
 
 import os
 from pathlib import Path
@@ -15,12 +15,12 @@ _CONFIG = Path("oloproof.yaml")
 
 
 class ActionInstance(BaseSettings):
-    """Tells one use of the Action from the others. Any text is valid, so every step can read it."""
+    """The inputs that identify one use of the Action. They cannot be invalid in any step."""
 
     model_config = SettingsConfigDict(env_prefix="OLOPROOF_ACTION_", env_ignore_empty=True)
 
     folder: Path
-    """New for each use, so nothing in it can be an earlier gate's."""
+    """New for each use, so it holds no file of an earlier gate."""
     working_directory: Path = Path()
     config: Path = _CONFIG
     policy: Path | None = None

@@ -1,4 +1,4 @@
-"""The processes that the Action starts, and what they may see and say."""
+"""Starts the Action's child processes, hiding credentials from them and escaping their logs."""
 
 import os
 import queue
@@ -16,7 +16,7 @@ from oloproof_runner.errors import HarnessError
 
 # Isolated, so that neither the project's folder nor PYTHONPATH can shadow a module of ours.
 OLOPROOF = [sys.executable, "-I", "-m", "oloproof"]
-# The job's credentials, and the files through which a step steers the later ones.
+# The job's credentials, and the files through which a step affects later steps.
 _WITHHELD = {
     "GITHUB_TOKEN",
     "GH_TOKEN",
@@ -37,7 +37,7 @@ _STOP_S = 3
 _LOG = threading.Lock()
 
 
-def guarded_environment() -> dict[str, str]:
+def child_environment() -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
@@ -45,8 +45,8 @@ def guarded_environment() -> dict[str, str]:
     }
 
 
-class Child:
-    """A process whose standard error reaches the log only as text, never as a command."""
+class ChildProcess:
+    """A process whose standard error is copied to the log with workflow commands escaped."""
 
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self.process = process
@@ -65,14 +65,14 @@ class Child:
         self._lines.put(b"")
 
     def next_line(self, timeout_s: float) -> str:
-        """Return a line of standard output, or nothing if it has ended or stays silent."""
+        """Return a line of standard output, or an empty string at its end or on a timeout."""
         try:
             return self._lines.get(timeout=timeout_s).decode(errors="replace")
         except queue.Empty:
             return ""
 
     def wait(self) -> int:
-        """Return the exit code. A signal to us goes on to the child, which then ends in order."""
+        """Return the exit code. SIGINT and SIGTERM are passed on, so the child ends cleanly."""
         numbers = (signal.SIGINT, signal.SIGTERM)
         handlers = [signal.signal(n, lambda *_: self.process.terminate()) for n in numbers]
         try:
@@ -94,7 +94,7 @@ class Child:
 
 
 @contextmanager
-def started(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[Child]:
+def start_process(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[ChildProcess]:
     try:
         # In a session of its own, so that a cancelled job stops the gate before the services.
         process = subprocess.Popen(
@@ -107,7 +107,7 @@ def started(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[
         )
     except OSError as error:
         raise HarnessError(f"cannot run {command[0]}: {error.strerror}") from error
-    child = Child(process)
+    child = ChildProcess(process)
     try:
         yield child
     finally:

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from oloproof.ci.inputs import ActionInstance, Inputs
-from oloproof.ci.processes import OLOPROOF, Child, guarded_environment, started
+from oloproof.ci.processes import OLOPROOF, ChildProcess, child_environment, start_process
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
 
 _SERVICES = ("runner", "gatekeeper")
@@ -26,14 +26,14 @@ def services(inputs: Inputs, workspace: Path) -> Iterator[dict[str, str]]:
     # `--baseline-ref` checks its ref out under TMPDIR, and the runner must be allowed there.
     checkouts = shared / "checkouts"
     checkouts.mkdir(parents=True)
-    environment = guarded_environment() | {_TOKEN: secrets.token_urlsafe(32)}
+    environment = child_environment() | {_TOKEN: secrets.token_urlsafe(32)}
     options = {
         "runner": [
             f"--data={shared / 'data'}",
             f"--allow-project={workspace}",
             f"--allow-project={checkouts}",
             "--allow-env=*",
-            *([f"--python={python}"] if (python := _apps_python(inputs)) else []),
+            *([f"--python={python}"] if (python := _app_python(inputs)) else []),
         ],
         "gatekeeper": [],
     }
@@ -44,7 +44,9 @@ def services(inputs: Inputs, workspace: Path) -> Iterator[dict[str, str]]:
         stack.callback(remove_containers, inputs)
         children = {
             name: stack.enter_context(
-                started([*programs[name], "serve", name, "--port=0", *options[name]], environment)
+                start_process(
+                    [*programs[name], "serve", name, "--port=0", *options[name]], environment
+                )
             )
             for name in _SERVICES
         }
@@ -52,23 +54,23 @@ def services(inputs: Inputs, workspace: Path) -> Iterator[dict[str, str]]:
         yield environment | urls | {"TMPDIR": str(checkouts)}
 
 
-def remove_containers(use: ActionInstance) -> None:
-    """A container outlives a killed `docker run`. One that is already gone is no error."""
-    if use.image and shutil.which("docker"):
-        names = [_container_name(use, service) for service in _SERVICES]
+def remove_containers(action: ActionInstance) -> None:
+    """Remove the services' containers if they exist. They outlive a killed `docker run`."""
+    if action.image and shutil.which("docker"):
+        names = [_container_name(action, service) for service in _SERVICES]
         subprocess.run(["docker", "rm", "--force", *names], capture_output=True, timeout=60)
 
 
-def _apps_python(inputs: Inputs) -> str | None:
-    """Ours has none of the app's dependencies, so the default is the job's own."""
+def _app_python(inputs: Inputs) -> str | None:
+    """Return the app's interpreter. The Action's lacks its dependencies, so use the job's."""
     chosen = os.environ.get("OLOPROOF_PYTHON") or os.environ.get("VIRTUAL_ENV")
     if inputs.python or inputs.image or chosen:
         return inputs.python
     return shutil.which("python3")
 
 
-def _container_name(use: ActionInstance, service: str) -> str:
-    return f"{use.folder.name}-{service}"
+def _container_name(action: ActionInstance, service: str) -> str:
+    return f"{action.folder.name}-{service}"
 
 
 def _containers(
@@ -77,11 +79,11 @@ def _containers(
     if inputs.image.startswith("-"):
         raise ConfigError(Problem("is not the name of an image", key="the input image"))
     patterns = ["OLOPROOF_*", *inputs.image_env.replace(",", " ").split()]
-    # They name paths on the host.
+    # These two name paths on the host.
     names = environment.keys() - {"OLOPROOF_HOME", "OLOPROOF_PYTHON"}
     passed = sorted(name for name in names if any(fnmatchcase(name, p) for p in patterns))
     access = {
-        # By name alone, so that no value shows in the list of processes.
+        # Passed by name only, so that no value shows in the list of processes.
         "runner": [*(f"--env={n}" for n in passed), *(f"--volume={f}:{f}" for f in folders)],
         "gatekeeper": [f"--env={_TOKEN}"],
     }
@@ -94,7 +96,7 @@ def _containers(
     }
 
 
-def _url(name: str, child: Child) -> str:
+def _url(name: str, child: ChildProcess) -> str:
     url = child.next_line(_START_S).strip().rpartition(" ")[2]
     if url.startswith("http://"):
         return url

@@ -43,16 +43,16 @@ jobs:
 
 
 def workflow_file(project: Path, action: str) -> dict[str, str]:
-    """Return the workflow by its path from the project. GitHub reads only the top's `.github`."""
+    """Return the workflow, keyed by its path from the project to the repository's `.github`."""
     if not _ACTION.fullmatch(action):
         raise ConfigError(Problem("write it as OWNER/REPOSITORY@REF, or ./FOLDER", key="--action"))
     project = project.resolve()
-    top = next((up for up in (project, *project.parents) if (up / ".git").exists()), project)
-    directory = project.relative_to(top).as_posix()
+    repo_root = next((up for up in (project, *project.parents) if (up / ".git").exists()), project)
+    directory = project.relative_to(repo_root).as_posix()
     if "${{" in directory or not directory.isprintable():
         raise ConfigError(Problem("a workflow cannot name this folder; rename it", str(project)))
     name = "-".join(["oloproof", *re.findall(r"\w+", directory)])
     text = _WORKFLOW.format(
         name=name, action=action, directory=json.dumps(directory, ensure_ascii=False)
     )
-    return {os.path.relpath(top / ".github" / "workflows" / f"{name}.yml", project): text}
+    return {os.path.relpath(repo_root / ".github" / "workflows" / f"{name}.yml", project): text}

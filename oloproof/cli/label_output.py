@@ -37,11 +37,11 @@ def print_label_counts(counts: LabelCounts, screen: Screen) -> None:
     stored = counts.measuring + counts.undrawn + counts.second_opinions + counts.chosen
     screen.line(f"Stored {plural(stored, 'label')}.")
     for number, meaning in (
-        (counts.measuring, "On cases drawn at random, which measure the judge"),
-        (counts.undrawn, "On outputs that measure it once they are drawn"),
-        (counts.second_opinions, "On outputs whose first label stands"),
-        (counts.chosen, "On chosen cases, which measure nothing"),
-        (counts.repeated, "Stored before"),
+        (counts.measuring, "On randomly sampled cases, which measure the judge"),
+        (counts.undrawn, "On outputs that will measure the judge once they are sampled"),
+        (counts.second_opinions, "On outputs already labelled, where the first label counts"),
+        (counts.chosen, "On selected cases, which do not measure the judge"),
+        (counts.repeated, "Already stored"),
     ):
         if number:
             screen.line(f"{meaning}: {number:,}", indent=2)
@@ -112,5 +112,5 @@ def _print_status(status: JudgeStatus, screen: Screen) -> None:
             if measure.estimate is not None:
                 ends = f"[{measure.interval.lower:{sign}.1%}, {measure.interval.upper:{sign}.1%}]"
                 met = "shown" if measure.met else "not shown"
-                bar = "no bar" if measure.bar is None else f"{side} {measure.bar:.1%}: {met}"
+                bar = "no threshold" if measure.bar is None else f"{side} {measure.bar:.1%}: {met}"
                 screen.line(f"{title} {measure.estimate:{sign}.1%} {ends}, {bar}", indent=2)

@@ -14,12 +14,14 @@ Policy = Annotated[
 ]
 BasePolicy = Annotated[
     Path | None,
-    Option("--base-policy", metavar="FILE", help="Name every way the policy relaxes this one."),
+    Option(
+        "--base-policy", metavar="FILE", help="Report where the policy is weaker than this one."
+    ),
 ]
 EnforceBasePolicy = Annotated[
-    bool, Option("--enforce-base-policy", help="Decide by the base policy instead.")
+    bool, Option("--enforce-base-policy", help="Apply the base policy instead.")
 ]
-Json = Annotated[bool, Option("--json", help="Print JSON instead of the text.")]
+Json = Annotated[bool, Option("--json", help="Print JSON instead of text.")]
 Python = Annotated[
     str | None,
     Option(
@@ -27,18 +29,18 @@ Python = Annotated[
         metavar="PATH",
         envvar="OLOPROOF_PYTHON",
         help="The interpreter for callables and Python evaluators. Default: the active "
-        "virtual environment's, else ours.",
+        "virtual environment's, else oloproof's own.",
     ),
 ]
-NoCache = Annotated[bool, Option("--no-cache", help="Reuse no earlier call or judgment.")]
+NoCache = Annotated[bool, Option("--no-cache", help="Do not reuse cached calls or judgments.")]
 MaxRuntime = Annotated[
     float | None,
     Option("--max-runtime", min=0.001, metavar="SECONDS", help="Cancel the run after this long."),
 ]
-# Accepted so that existing workflows keep running. There is no export key here.
+# Accepted so that existing workflows keep running. It has no effect.
 ThrowawayKey = Annotated[bool, Option("--throwaway-key", hidden=True)]
 RunReference = Annotated[
-    str, Argument(metavar="RUN", help="latest, latest~N, an id, or a unique start or end of one.")
+    str, Argument(metavar="RUN", help="latest, latest~N, a run id, or its prefix or suffix.")
 ]
 RunnerUrl = Annotated[
     str | None,
@@ -46,7 +48,7 @@ RunnerUrl = Annotated[
         "--runner-url",
         metavar="URL",
         envvar="OLOPROOF_RUNNER_URL",
-        help="Run the cases on this service.",
+        help="Run the cases on this runner service.",
     ),
 ]
 GatekeeperUrl = Annotated[
@@ -55,12 +57,12 @@ GatekeeperUrl = Annotated[
         "--gatekeeper-url",
         metavar="URL",
         envvar="OLOPROOF_GATEKEEPER_URL",
-        help="Decide on this service.",
+        help="Decide the rules on this gatekeeper service.",
     ),
 ]
 Summary = Annotated[
     Literal["markdown"] | None,
-    Option("--summary", metavar="markdown", help="Print this instead of the text."),
+    Option("--summary", metavar="markdown", help="Print the report as Markdown."),
 ]
 SummaryFile = Annotated[
     Path | None, Option("--summary-file", metavar="FILE", help="Also write the report as Markdown.")
@@ -79,27 +81,29 @@ IncludeContent = Annotated[
     ),
 ]
 AllowStale = Annotated[
-    bool, Option("--allow-stale", help="Decide a stored run even if the project has changed since.")
+    bool, Option("--allow-stale", help="Accept a stored run even if the project has changed.")
 ]
 Subject = Annotated[str, Argument(metavar="ID", help="A run or a comparison.")]
 
 LOOPBACK = "127.0.0.1"
-Port = Annotated[int, Option("--port", min=0, max=65535, help="0 picks a free port.")]
+Port = Annotated[int, Option("--port", min=0, max=65535, help="The port. 0 picks a free one.")]
 
-Criterion = Annotated[str, Option(metavar="NAME", help="The criterion that people are to judge.")]
+Criterion = Annotated[str, Option(metavar="NAME", help="The criterion to label.")]
 Sample = Annotated[
     int | None,
-    Option(min=1, metavar="N", help="Draw N unlabelled cases at random, without the verdict."),
+    Option(min=1, metavar="N", help="Sample N unlabelled cases at random, hiding the verdicts."),
 ]
 Seed = Annotated[
     int | None,
-    Option(min=0, metavar="N", help="Choose the sample by this seed. It then measures nothing."),
+    Option(min=0, metavar="N", help="Seed the sample. It then cannot validate a judge."),
 ]
-Cases = Annotated[str | None, Option(metavar="A,B", help="These cases, with the verdict.")]
-Failures = Annotated[bool, Option("--failures", help="The cases that the judge failed.")]
+Cases = Annotated[
+    str | None, Option(metavar="A,B", help="Select these cases, showing the verdicts.")
+]
+Failures = Annotated[bool, Option("--failures", help="Select the cases that the judge failed.")]
 # Accepted so that existing scripts keep running. Every sample is drawn locally.
 Local = Annotated[bool, Option("--local", hidden=True)]
-By = Annotated[str, Option(metavar="NAME", help="Who is doing this.")]
+By = Annotated[str, Option(metavar="NAME", help="Your name, which is recorded.")]
 
 
 def case_ids(cases: str | None) -> list[str] | None:

@@ -10,8 +10,9 @@ _OPENING = """\
 # Commands
 
 Every command that decides uses the same [exit codes](decisions.md#exit-codes), and [JSON](json.md)
-gives what `--json` prints. `RUN` is `latest`, `latest~N`, an id, or a unique start or end of one.
-This page is made from `--help` by `python -m oloproof.cli.reference > docs/commands.md`.
+describes what `--json` prints. `RUN` is `latest`, `latest~N`, a run id, or a unique prefix or
+suffix of one. This page is generated from `--help` by
+`python -m oloproof.cli.reference > docs/commands.md`.
 """
 
 

@@ -69,7 +69,7 @@ def print_projects(projects: Sequence[WorkspaceProject], as_json: bool) -> None:
         rows = [_project_fields(project) for project in projects]
         Screen().table(list(rows[0]), (list(row.values()) for row in rows), indent=0)
     else:
-        Screen().line("No projects yet. A push makes one.")
+        Screen().line("No projects yet. To create one: oloproof push")
 
 
 def _project_fields(project: WorkspaceProject) -> dict[str, str]:

@@ -1,1 +1,1 @@
-"""Runs a gate: the candidate, its baseline, the decision and the reports."""
+"""The gate's workflow: runs a candidate and its baseline, decides, and delivers the reports."""

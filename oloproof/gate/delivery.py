@@ -70,7 +70,7 @@ class Delivery:
     def _problems(self, files: Iterable[Path | None], config: Path | None) -> Iterator[Problem]:
         if self.json and self.markdown:
             hint = "Give one, or write the Markdown with --summary-file FILE."
-            yield Problem("--json and --summary both take standard output", suggestion=hint)
+            yield Problem("--json and --summary both print to stdout", suggestion=hint)
         guard = self.context.output_guard(files, config)
         taken: dict[str, str] = {}
         for option, path in self.files.items():

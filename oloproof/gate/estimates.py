@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
 _RUNS_SEARCHED = 50
 _WITHOUT_MISSES = (
-    "Warning: this leaves out the judges' measured misses, since the project cannot be set up "
-    "here. `oloproof check` says why."
+    "Warning: the plan ignores the judges' measured misses, because the project cannot be set up "
+    "here. To see why, run: oloproof check"
 )
 
 
@@ -121,7 +121,7 @@ def plan_suite(context: ProjectContext, policy: Path | None) -> "Outlook | None"
 def undecided_rules(result: GateResult) -> list[UndecidedRule]:
     """Return each rule that the result left undecided, with the cost of deciding it."""
     if result.verdict is None:
-        raise ConfigError("that has no verdict to plan from; name a policy with --policy")
+        raise ConfigError("the run has no verdict to plan from; name a policy with --policy")
     alone = paired = UnitCost.of(result.candidate)
     if alone and result.baseline and (theirs := UnitCost.of(result.baseline)):
         # Each new case of a comparison is a call to both systems.

@@ -1,4 +1,4 @@
-"""Finds a stored baseline: a run of the store, or the one in a bundle."""
+"""Finds a stored baseline: a run in the store, or in a bundle."""
 
 import re
 from contextlib import ExitStack, suppress
@@ -25,12 +25,13 @@ _LATEST = re.compile(r"latest(?:~([0-9]{1,9}))?")
 class BaselineFinder:
     store: Store
     project: str
-    holds: ExitStack
-    """Until it closes, `prune` leaves what was found alone."""
+    run_locks: ExitStack
+    """Until it closes, `prune` cannot remove the runs that were found."""
     candidate_id: str | None = None
     deadline: float | None = None
 
     def find(self, reference: str) -> StoredRun:
+        """Return exactly the run or bundle that the reference names."""
         if not Path(reference).is_dir() and {"/", ":"}.isdisjoint(reference):
             found = self.store.run(reference)
         else:
@@ -43,11 +44,11 @@ class BaselineFinder:
                 candidate_id=self.candidate_id,
                 deadline=self.deadline,
             )
-        self.holds.enter_context(self.store.in_use([found.run.id]))
+        self.run_locks.enter_context(self.store.in_use([found.run.id]))
         return self.store.run(found.run.id)
 
     def for_gate(self, reference: str) -> StoredRun:
-        """Return a run of this project. One that its gate blocked is found only by its own id."""
+        """Return a run of this project. `latest~N` skips runs that are unfit to be a baseline."""
         if (age := _age(reference)) is not None:
             reference = _newest_accepted(self.store, age)
         found = self.find(reference)
@@ -58,7 +59,10 @@ class BaselineFinder:
         return found
 
     def replacement_if_blocked(self, reference: str, candidate: StoredRun) -> StoredRun | None:
-        """`compare` takes `latest~N` as it is, unless that would let a second try lift a block."""
+        """Return an earlier run if `latest~N` names a blocked one, or else None.
+
+        Compared with its own blocked first attempt, a regression would pass on the second.
+        """
         age = _age(reference)
         if age is None or (named := self.store.run(reference)).number >= candidate.number:
             return None
@@ -86,15 +90,15 @@ def _newest_accepted(store: Store, start: int) -> str:
     first = store.run(f"latest~{start}" if start else "latest").run
     with suppress(NoSuchRunError):
         for age in count(start):
-            if not _objection(store, run := store.run(f"latest~{age}").run):
+            if not _why_unfit(store, run := store.run(f"latest~{age}").run):
                 return run.id
-    message = f"that run {_objection(store, first)}, and no earlier one can be a baseline"
-    hint = f"To compare with it all the same, name it: --baseline {first.id}"
+    message = f"that run {_why_unfit(store, first)}, and no earlier one can be a baseline"
+    hint = f"To compare with it anyway, name it: --baseline {first.id}"
     raise ConfigError(Problem(message, key="--baseline", suggestion=hint))
 
 
-def _objection(store: Store, run: Run) -> str | None:
-    """Say why a run may hold the very regression that a second try would be compared with."""
+def _why_unfit(store: Store, run: Run) -> str | None:
+    """Return why a run is unfit to be a baseline: it may contain the regression under test."""
     records, source = GateRecords(store), source_of(store, run)
     if run.diagnoses:
         return "belongs to a diagnosis"
@@ -109,5 +113,5 @@ def _objection(store: Store, run: Run) -> str | None:
     ):
         return "may have been answered by its candidate's server"
     if source and not source.is_baseline and records.own_gate(run.id) is None:
-        return "is of a gate that ended without a verdict"
+        return "belongs to a gate that ended without a verdict"
     return None

@@ -96,7 +96,7 @@ def gate_stored_run(
     """Decide a stored run without calling anything, and return the exit code."""
     if source.ref is not None or source.config is not None:
         raise ConfigError(
-            "`gate RUN` calls nothing; leave RUN out, or use --baseline RUN_OR_BUNDLE"
+            "`gate RUN` cannot run a baseline; leave RUN out, or use --baseline RUN_OR_BUNDLE"
         )
     candidate, deadline = context.store.run(context.require_own_run(run)), _deadline(max_runtime)
     policy = context.required_policy_for(candidate.run, choice.path)

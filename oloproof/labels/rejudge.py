@@ -51,7 +51,7 @@ class Rejudger:
         }
         if left:
             outputs = count(len(left), "output")
-            self.print_progress(f"Drawn before, and not judged by this version: {outputs}.")
+            self.print_progress(f"Sampled earlier, but not judged by this version: {outputs}.")
         return judge
 
     def _matches_config(self, judge: EvaluatorVersion) -> bool | None:
@@ -77,7 +77,7 @@ class Rejudger:
     def _reuse_stored_verdicts(self, judge: EvaluatorVersion) -> None:
         verdicts = carryover.stored_verdicts(self.label_store, judge)
         if verdicts and (n_kept := carryover.keep(self.label_store, judge, verdicts)):
-            self.print_progress(f"Its runs have judged {count(n_kept, 'output')} drawn before.")
+            self.print_progress(f"Reused its stored verdicts on {count(n_kept, 'sampled output')}.")
 
     async def _rejudge_as_configured(
         self, project: Project, judge: EvaluatorVersion, as_edited: bool
@@ -91,7 +91,7 @@ class Rejudger:
                 specs = setup.project.config.metric_specs()
                 rates = {spec.id for spec in specs if spec.kind.is_rate}
                 if current.trust == Trust.DETERMINISTIC or name not in rates:
-                    raise ConfigError(f"{name} is not a judge that gives a pass or a fail any more")
+                    raise ConfigError(f"{name} is no longer a pass/fail judge")
                 known = {(v.topic, v.evaluator.version): v for v in versions(self.label_store)}
                 used = known.get((judge.topic, current.version))
                 judge = used or replace(judge, evaluator=current)
@@ -103,7 +103,7 @@ class Rejudger:
         if not (cases := carryover.pending_cases(self.label_store, judge)):
             return
         name, judgments = judge.evaluator.criterion, dict[str, Judgment]()
-        self.print_progress(f"Asking {name} about {count(len(cases), 'output')} drawn before.")
+        self.print_progress(f"Asking {name} about {count(len(cases), 'sampled output')}.")
         try:
             await carryover.ask(setup, name, cases, judgments)
         except BudgetSpentError as error:
@@ -121,4 +121,4 @@ class Rejudger:
         if errors and not self.label_store.pairs(judge.evaluator.version):
             raise HarnessError(f"{name} gave no verdict, so it was not measured: {causes}")
         if errors:
-            self.print_progress(f"No verdict, to be asked again at the next validation: {causes}.")
+            self.print_progress(f"No verdict; the next validation will retry: {causes}.")

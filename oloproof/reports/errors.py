@@ -25,7 +25,7 @@ def _as_oloproof_error(error: BaseException) -> OloproofError:
         detail = "".join(f" in {frame.name}, line {frame.lineno}" for frame in last)
     return HarnessError(
         f"unexpected {type(error).__name__}{detail}\n"
-        "    This is a fault in oloproof. OLOPROOF_DEBUG=1 shows the traceback."
+        "    This is a bug in oloproof. OLOPROOF_DEBUG=1 shows the traceback."
     )
 
 

@@ -12,7 +12,9 @@ if TYPE_CHECKING:
 
 def check(
     case: Annotated[str | None, Option(metavar="ID", help="Try this case, not the first.")] = None,
-    no_call: Annotated[bool, Option("--no-call", help="Only read and import.")] = False,
+    no_call: Annotated[
+        bool, Option("--no-call", help="Load the files and the code, but call nothing.")
+    ] = False,
     config: options.Config = options.CONFIG,
     policy: options.Policy = None,
     python: options.Python = None,
@@ -22,7 +24,7 @@ def check(
     ] = False,
     throwaway_key: options.ThrowawayKey = False,
 ) -> int:
-    """Check the files and try one case. Stores nothing, and exits 0 or 2."""
+    """Validate the configuration and try one case. Stores nothing, and exits 0 or 2."""
     from oloproof.gate.context import ProjectContext
     from oloproof.gate.preflight import preflight
     from oloproof.stdout import print_json
@@ -42,7 +44,7 @@ def _print(result: "Preflight") -> None:
     from oloproof.screen import Screen
 
     screen, document, n_cases = Screen(), result.document, result.n_cases
-    screen.line(f"The files are sound: {n_cases:,} cases for the {document['system']}.")
+    screen.line(f"The configuration is valid: {n_cases:,} cases for the {document['system']}.")
     if files := ", ".join(document["hashed"]):
         screen.line(f"Its results are reused until one of these changes: {truncate(files)}")
     if document["call"]["answered"]:

@@ -11,7 +11,7 @@ from oloproof.cli import options
 def collect(
     config: options.Config = options.CONFIG,
     host: Annotated[
-        str, Option(help="Any address but loopback needs --certfile.")
+        str, Option(help="A non-loopback address needs --certfile.")
     ] = options.LOOPBACK,
     port: options.Port = 4318,
     certfile: Annotated[
@@ -28,7 +28,7 @@ def collect(
         ),
     ] = None,
 ) -> None:
-    """Show this store's cases to the workspace's reviewers, without sending it their content."""
+    """Serve case content to reviewers' browsers, so that the workspace never receives it."""
     from oloproof.collector.server import collector_for, serve, tls_for
     from oloproof.gate.context import ProjectContext
 

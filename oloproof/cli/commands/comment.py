@@ -11,24 +11,25 @@ from oloproof.cli import options
 def comment(
     run: Annotated[
         str | None,
-        Argument(metavar="RUN", help="latest, latest~N, an id, or a unique start or end of one."),
+        Argument(metavar="RUN", help="latest, latest~N, a run id, or its prefix or suffix."),
     ] = None,
     key: Annotated[
-        str, Option(metavar="TEXT", help="Each key has one comment, updated in place.")
+        str, Option(metavar="TEXT", help="Identifies the comment to update in place.")
     ] = "",
     pr: Annotated[
-        int | None, Option(min=1, metavar="NUMBER", help="The pull request. Default: the event's.")
+        int | None,
+        Option(min=1, metavar="NUMBER", help="The pull request. Default: from the event."),
     ] = None,
     undecided: Annotated[
         Literal["2", "5"] | None,
         Option(
             metavar="CODE",
-            help="In place of RUN: say that the gate exited 2 or 5 with no verdict.",
+            help="Instead of RUN: report that the gate exited 2 or 5 with no verdict.",
         ),
     ] = None,
     config: options.Config = options.CONFIG,
     policy: Annotated[
-        Path | None, Option(metavar="FILE", help="Decide the run again, by this policy.")
+        Path | None, Option(metavar="FILE", help="Decide the run again with this policy.")
     ] = None,
 ) -> None:
     """Post a run's report on the pull request, or update the earlier one.
@@ -46,17 +47,17 @@ def comment(
     from oloproof_runner.errors import ConfigError
 
     job = GitHubJob()
-    ending: Report | ExitCode
+    report_or_code: Report | ExitCode
     if run is not None and undecided is None:
         context = ProjectContext(config)
         result = result_of(context, find_subject(context, context.require_own_run(run)), policy)
-        ending = shareable_report(context.decider.with_stale_note(result))
+        report_or_code = shareable_report(context.decider.with_stale_note(result))
     elif run is None and undecided is not None:
-        ending = ExitCode(int(undecided))
+        report_or_code = ExitCode(int(undecided))
     else:
         raise ConfigError("give either RUN, such as `latest`, or --undecided CODE")
     if number := pr or job.event.number:
-        post_report(job, number, key, ending)
+        post_report(job, number, key, report_or_code)
     elif job.event_path:
         Screen().line("No comment was posted: this event is not about a pull request.")
     else:

@@ -12,15 +12,15 @@ def compare(
         list[str] | None,
         Argument(metavar="CANDIDATE BASELINE", help="Two runs. The baseline may be a bundle."),
     ] = None,
-    candidate: Annotated[str | None, Option(metavar="RUN", help="In place of CANDIDATE.")] = None,
+    candidate: Annotated[str | None, Option(metavar="RUN", help="Same as CANDIDATE.")] = None,
     baseline: Annotated[
-        str | None, Option(metavar="RUN_OR_BUNDLE", help="In place of BASELINE.")
+        str | None, Option(metavar="RUN_OR_BUNDLE", help="Same as BASELINE.")
     ] = None,
     criterion: Annotated[
         list[str] | None,
         Option(metavar="METRIC", help="Show only this metric. Repeat it for more."),
     ] = None,
-    slices: Annotated[bool, Option("--slices", help="Show the slices in the text too.")] = False,
+    slices: Annotated[bool, Option("--slices", help="Include slices in the text report.")] = False,
     config: options.Config = options.CONFIG,
     policy: options.Policy = None,
     base_policy: options.BasePolicy = None,

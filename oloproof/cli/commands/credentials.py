@@ -9,8 +9,8 @@ from typer import Argument, Option, Typer
 
 from oloproof.cli import options
 
-credentials = Typer(help="Keep the keys that managed jobs use.", rich_markup_mode=None)
-Name = Annotated[str, Argument(metavar="NAME", help="The variable that a config names.")]
+credentials = Typer(help="Manage the API keys that managed jobs use.", rich_markup_mode=None)
+Name = Annotated[str, Argument(metavar="NAME", help="The variable's name in the config.")]
 _MAX_STDIN_CHARS = 20_000
 
 
@@ -24,8 +24,8 @@ def set_(
         list[str] | None,
         Option(
             metavar="URL",
-            help="An origin that it may be sent to; repeat it for more. Default: its provider's, "
-            "else those that the config sends it to.",
+            help="An origin that may receive the key. Repeat it for more. Default: the key's "
+            "provider, or else the origins that use it in the config.",
         ),
     ] = None,
     project: Annotated[
@@ -51,7 +51,7 @@ def set_(
 
 @credentials.command("list")
 def list_(json: options.Json = False) -> None:
-    """List the names and where each may be sent, never a value."""
+    """List the stored keys and where each may be sent. Values are never shown."""
     from oloproof.screen import Screen
     from oloproof.stdout import print_json
     from oloproof.workspace.jobs.credentials_client import list_credentials
@@ -61,7 +61,7 @@ def list_(json: options.Json = False) -> None:
     if json:
         print_json(listed.model_dump(mode="json"))
     elif not listed.credentials:
-        Screen().line("No credentials. `oloproof credentials set NAME --stdin` stores one.")
+        Screen().line("No credentials. To add one: oloproof credentials set NAME --stdin")
     else:
         rows = [
             [

@@ -9,23 +9,24 @@ from oloproof.cli import options
 
 
 def diagnose(
-    criterion: Annotated[str, Option(metavar="NAME", help="Take the cases that failed this.")],
+    criterion: Annotated[str, Option(metavar="NAME", help="Rerun the cases that failed this.")],
     run: options.RunReference = "latest",
     intervention: Annotated[
         str, Option(metavar="KIND", help="gold-context, top-k or reranker.")
     ] = "gold-context",
     top_k: Annotated[int | None, Option(metavar="N", help="The top_k to try.")] = None,
     reranker: Annotated[
-        str | None, Option(metavar="MODULE:FUNCTION", help="A function of (input, passages).")
+        str | None,
+        Option(metavar="MODULE:FUNCTION", help="The reranker, called with (input, passages)."),
     ] = None,
     control: Annotated[
-        bool, Option(help="Whether to run the cases unchanged too. By default they are.")
+        bool, Option(help="Also rerun the cases unchanged, as a control. On by default.")
     ] = True,
     config: options.Config = options.CONFIG,
     python: options.Python = None,
     json: options.Json = False,
 ) -> None:
-    """Run the failed cases of a RAG system again under an intervention, and name the factors."""
+    """Find why a RAG system's cases failed, by rerunning them with an intervention."""
     from oloproof.diagnosis.request import read_request
     from oloproof.diagnosis.session import DiagnosisSession
     from oloproof.diagnosis.terminal import print_diagnosis

@@ -22,7 +22,7 @@ def doctor(
     python: options.Python = None,
     json: options.Json = False,
 ) -> None:
-    """Print the versions, the store's state, and which key variables are set."""
+    """Print the versions, the store's state, and which API key and proxy variables are set."""
     from oloproof.screen import Screen
     from oloproof.stdout import print_json
 

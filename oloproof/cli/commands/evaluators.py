@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from oloproof.screen import Screen
 
 Reason = Annotated[
-    str | None, Option(metavar="TEXT", help="Why. It is written to the validation file.")
+    str | None, Option(metavar="TEXT", help="A reason to record in the validation file.")
 ]
 Judge = Annotated[str, Argument(metavar="EVALUATOR", help="A criterion, or a version's id.")]
 EvidenceFile = Annotated[
     Path | None,
-    Option("--out", metavar="FILE", help="Also write the evidence, for `validations:` to name."),
+    Option("--out", metavar="FILE", help="Also write a file to list under `validations:`."),
 ]
 _SHORT_ID = len("sha256:") + 12
 
@@ -81,7 +81,7 @@ def list_(
         ]
         Screen().table(header, rows, indent=0)
     else:
-        Screen().line("No evaluator has been run yet. `oloproof run` runs them.")
+        Screen().line("No evaluator has been run yet. To run the suite: oloproof run")
 
 
 @evaluators.command()
@@ -94,7 +94,7 @@ def validate(
     policy: options.Policy = None,
     python: options.Python = None,
 ) -> None:
-    """Measure a judge, as it is today, on every drawn output. Exits 2 if it falls short."""
+    """Measure a judge against the labels of all sampled outputs. Exits 2 if it is not validated."""
     from oloproof.cli.label_output import next_steps, print_measurements
     from oloproof.gate.context import ProjectContext
     from oloproof.labels.rejudge import Rejudger
@@ -124,7 +124,9 @@ def validate(
         raise ConfigError("\n".join([f"{name} is not validated.", *steps]))
     screen.line((f"{name} is VALIDATED", "bold green"), f" ({_short_id(judge)}).")
     if out is None:
-        screen.line("That holds in this store. For CI, add --out FILE and commit the file.")
+        screen.line(
+            "This applies only to the local store. For CI, add --out FILE and commit the file."
+        )
     else:
         target.write(labels, evidence, Trust.VALIDATED)
         _print_written(target, screen)
@@ -140,7 +142,7 @@ def retire(
     out: EvidenceFile = None,
     config: options.Config = options.CONFIG,
 ) -> None:
-    """End a judge's version for good. Its rules then wait for a person."""
+    """Retire a judge's version permanently. Its rules then need manual review."""
     from oloproof.gate.context import ProjectContext
     from oloproof.labels.validation import find_judge, submit
     from oloproof.screen import Screen
@@ -154,7 +156,9 @@ def retire(
     evidence = submit(labels, judge, entry, retire=True)
     screen.line(f"{judge.evaluator.criterion} is RETIRED ({_short_id(judge)}).")
     if out is None:
-        screen.line("That holds in this store. For CI, add --out with its validation file.")
+        screen.line(
+            "This applies only to the local store. For CI, add --out with its validation file."
+        )
     else:
         target.write(labels, evidence, Trust.RETIRED)
         _print_written(target, screen)

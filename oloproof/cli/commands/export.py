@@ -18,7 +18,7 @@ def export(
         Option(metavar="FOLDER", help="Where to write. Default: under .oloproof/bundles/."),
     ] = None,
     evaluator: Annotated[
-        bool, Option("--evaluator", help="ID is an evaluator's version or criterion.")
+        bool, Option("--evaluator", help="Read ID as an evaluator's version or criterion.")
     ] = False,
     config: options.Config = options.CONFIG,
     policy: options.Policy = None,

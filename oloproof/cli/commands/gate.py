@@ -10,12 +10,12 @@ from oloproof.cli import options
 
 def gate(
     run: Annotated[
-        str | None, Argument(metavar="[RUN]", help="Decide this stored run, and call nothing.")
+        str | None, Argument(metavar="[RUN]", help="Decide this stored run instead of a new one.")
     ] = None,
     config: options.Config = options.CONFIG,
     policy: options.Policy = None,
     baseline: Annotated[
-        str | None, Option(metavar="RUN_OR_BUNDLE", help="Compare with stored results.")
+        str | None, Option(metavar="RUN_OR_BUNDLE", help="Compare with a stored run or a bundle.")
     ] = None,
     baseline_ref: Annotated[
         str | None, Option(metavar="GIT_REF", help="Compare with the system at this ref.")
@@ -46,9 +46,7 @@ def gate(
     include_content: options.IncludeContent = False,
     push: Annotated[
         str | None,
-        Option(
-            metavar="TARGET", help="Then push redacted evidence to s3://bucket/prefix or a folder."
-        ),
+        Option(metavar="TARGET", help="Push a redacted bundle to s3://bucket/prefix or a folder."),
     ] = None,
     # For the Action, whose `include-content` applies to the HTML report but not to its log.
     html_content: Annotated[bool, Option("--html-content", hidden=True)] = False,
@@ -81,12 +79,12 @@ def gate(
     if not_compared:
         choice.notes.append(Note(kind=NoteKind.POLICY_NOT_COMPARED, text=not_compared))
     if reuse and no_cache:
-        raise ConfigError("--reuse and --no-cache contradict each other; give one")
+        raise ConfigError("--reuse and --no-cache cannot be used together")
     if without_comparisons and baseline is not None:
-        raise ConfigError("--without-comparisons and --baseline contradict each other; give one")
+        raise ConfigError("--without-comparisons and --baseline cannot be used together")
     if run is None and (allow_stale or without_comparisons):
         option = "--allow-stale" if allow_stale else "--without-comparisons"
-        raise ConfigError(f"{option} is for a stored run; name one: oloproof gate latest {option}")
+        raise ConfigError(f"{option} needs a stored run, as in: oloproof gate latest {option}")
     with context.detailed_errors():
         if run is not None:
             rules: Rules = "run" if without_comparisons else "all"

@@ -11,29 +11,28 @@ from oloproof.cli import options
 def init(
     path: Annotated[Path, Argument(help="The project's folder.")] = Path(),
     example: Annotated[
-        str | None, Option(metavar="NAME", help="Start from an example. `list` names them.")
+        str | None, Option(metavar="NAME", help="Start from an example. `list` shows them all.")
     ] = None,
     system: Annotated[
-        str | None, Option(metavar="MODULE:FUNCTION", help="Test this function of yours.")
+        str | None, Option(metavar="MODULE:FUNCTION", help="Use this function as the system.")
     ] = None,
     advisory: Annotated[
         bool, Option("--advisory", help="Write a policy that warns and never blocks.")
     ] = False,
     ci: Annotated[
         Literal["github"] | None,
-        Option(
-            metavar="github", help="Also write a workflow. In an existing project, write only that."
-        ),
+        Option(metavar="github", help="Add a CI workflow, to a new project or an existing one."),
     ] = None,
     action: Annotated[
         str | None,
-        Option(metavar="OWNER/REPO@REF", help="Where the workflow finds the oloproof Action."),
+        Option(metavar="OWNER/REPO@REF", help="Your copy of the Action, for the workflow."),
     ] = None,
     agent: Annotated[
-        bool, Option("--agent", help="Also write guidance for coding agents. Alone, only that.")
+        bool,
+        Option("--agent", help="Add guidance for coding agents. Used alone, writes no project."),
     ] = False,
 ) -> None:
-    """Write a small project that runs as it is. Overwrites nothing."""
+    """Create a small project that is ready to run. Never overwrites a file."""
     from oloproof import scaffold
     from oloproof.ci.workflow import PLACEHOLDER, workflow_file
     from oloproof.screen import Screen

@@ -25,7 +25,7 @@ def inspect(
     case: Annotated[
         str | None, Option(metavar="ID", help="Show one case, with its attempts and spans.")
     ] = None,
-    limit: Annotated[int, Option(min=1, metavar="N", help="The most cases to list.")] = 50,
+    limit: Annotated[int, Option(min=1, metavar="N", help="List at most N cases.")] = 50,
     show_judge: Annotated[bool, Option("--show-judge", help="List judges' reasons too.")] = False,
     config: options.Config = options.CONFIG,
     policy: options.Policy = None,

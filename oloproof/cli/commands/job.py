@@ -17,12 +17,12 @@ _PROGRESS_EVERY_S = 10
 
 
 def job(
-    job_id: Annotated[str, Argument(metavar="ID", help="What `run --cloud` printed.")],
+    job_id: Annotated[str, Argument(metavar="ID", help="The job id that `run --cloud` printed.")],
     follow: Annotated[bool, Option("--follow", help="Wait for the job to end.")] = False,
-    cancel: Annotated[bool, Option("--cancel", help="Stop it, keeping finished cases.")] = False,
+    cancel: Annotated[bool, Option("--cancel", help="Cancel it, keeping finished cases.")] = False,
     json: options.Json = False,
 ) -> int:
-    """Report on a managed job, and exit by its gate: 5 while it has not ended."""
+    """Show a managed job, and exit with its gate's code, or 5 if it has not ended."""
     from oloproof.screen import Screen
     from oloproof.stdout import print_json
     from oloproof.workspace.client import WorkspaceClient
@@ -33,7 +33,7 @@ def job(
     from oloproof_runner.settings import read_settings
 
     if not re.fullmatch(JOB_ID, job_id):
-        raise ConfigError(f"{job_id[:60]!r} is not a job's id, which `run --cloud` prints")
+        raise ConfigError(f"{job_id[:60]!r} is not a job id; `run --cloud` prints one")
     settings = read_settings()
     client = WorkspaceClient.saved(settings)
     if cancel:
@@ -83,11 +83,11 @@ def _print(status: "JobStatus", code: "ExitCode") -> None:
     screen.line((action, "bold"), f" (gate code {code:d})  ", _progress(status))
     if status.stop_reason:
         detail = f": {status.stop_detail}" if status.stop_detail else ""
-        screen.lines(f"It was cut short, so nothing was decided ({status.stop_reason}){detail}")
+        screen.lines(f"The job ended early, so nothing was decided ({status.stop_reason}){detail}")
         if status.stop_reason.is_error and not detail:
             screen.line("To see the error, list error_detail in `egress:`, or leave --cloud out.")
     elif not status.state.has_ended:
-        screen.line("Nothing is decided yet. --follow waits for it.")
+        screen.line("Nothing is decided yet. Add --follow to wait for the result.")
     if verdict:
         print_rules(verdict, screen)
     if status.metrics:

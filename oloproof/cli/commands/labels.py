@@ -28,7 +28,7 @@ def export(
     local: options.Local = False,
     config: options.Config = options.CONFIG,
 ) -> None:
-    """Write cases for people to label. Only a random sample measures a judge."""
+    """Write cases to a file for labelling. Only a random sample can validate a judge."""
     from oloproof.cli.label_output import command_line, validate_command
     from oloproof.gate.context import ProjectContext
     from oloproof.labels import export_file
@@ -47,13 +47,13 @@ def export(
     screen = Screen()
     screen.line(f"Wrote {plural(counts.written, 'case')} to {out}.")
     if not selection.is_random:
-        screen.line("They were chosen, not drawn at random, so they do not measure the judge.")
+        screen.line("They are not a random sample, so they cannot validate the judge.")
     elif counts.selected < (selection.sample or 0):
         screen.line("Every other case with a verdict has a label already.")
     if n_labelled := counts.selected - counts.written:
-        screen.line(f"Drawn too, and labelled beforehand: {plural(n_labelled, 'case')}.")
+        screen.line(f"Sampled but already labelled: {plural(n_labelled, 'case')}.")
     if selection.is_random and counts.written:
-        screen.line("Label them all: a case that is drawn and skipped counts against the judge.")
+        screen.line("Label them all: a sampled case with no label counts against the judge.")
     if counts.written:
         import_command = command_line(context, "labels", "import", out, "--by", "NAME")
         screen.line(f"Write pass or fail under `passed`, then run: {import_command}")
@@ -64,13 +64,13 @@ def export(
 @labels.command("import")
 def import_(
     file: Annotated[Path, Argument(metavar="FILE", help="A CSV or JSONL file of labels.")],
-    by: Annotated[str | None, Option(metavar="NAME", help="Fills an empty labelled_by.")] = None,
+    by: Annotated[str | None, Option(metavar="NAME", help="For rows with no labelled_by.")] = None,
     criterion: Annotated[
-        str | None, Option(metavar="NAME", help="Fills an empty criterion.")
+        str | None, Option(metavar="NAME", help="For rows with no criterion.")
     ] = None,
     config: options.Config = options.CONFIG,
 ) -> None:
-    """Store a file's labels: all of them, or none if a row is wrong."""
+    """Import the labels in a file. If any row is invalid, none is stored."""
     from oloproof.cli.label_output import export_command, print_label_counts, validate_command
     from oloproof.gate.context import ProjectContext
     from oloproof.labels.csv_import import read_labels
@@ -90,12 +90,12 @@ def import_(
     if imported.n_unmatched:
         screen.line(
             f"No recent run gave the output of {plural(imported.n_unmatched, 'row')}. Such a label "
-            "counts once a run gives exactly that output, and it is drawn."
+            "counts once a run gives exactly that output, and it is sampled."
         )
     judged = [one for one in imported.opinions if one.evaluator.trust != Trust.DETERMINISTIC]
     sizes = Counter((one.evaluator.criterion, one.run.id) for one in judged)
     if counts.undrawn:
-        screen.line("To measure the judge with them, draw a sample. Label any that have no label:")
+        screen.line("To measure the judge with them, draw a sample. Label any that are unlabelled:")
         for (name, run_id), size in sizes.items():
             screen.line(export_command(context, name, run_id, size), indent=4)
     for name in sorted({name for name, _ in sizes}) if counts.measuring else ():

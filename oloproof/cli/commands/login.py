@@ -11,12 +11,12 @@ _MAX_STDIN_CHARS = 8192
 def login(
     url: Annotated[str, Option("--url", help="The workspace's address.")],
     token_stdin: Annotated[
-        bool, Option("--token-stdin", help="Read the token from standard input, and do not ask.")
+        bool, Option("--token-stdin", help="Read the token from standard input, with no prompt.")
     ] = False,
     # Accepted so that existing workflows keep running. No browser is ever opened.
     no_browser: Annotated[bool, Option("--no-browser", hidden=True)] = False,
 ) -> None:
-    """Check a token against a workspace, and keep both for later commands."""
+    """Log in to a workspace, and save its address and the token for later commands."""
 
     from oloproof.screen import Screen
     from oloproof.workspace.client import Login, WorkspaceClient, save_login
@@ -27,7 +27,7 @@ def login(
     token = _read_token(token_stdin)
     client = WorkspaceClient(Login(url=url.strip(), token=token), read_settings(), option="--url")
     if client.url.startswith("http:") and not is_loopback_url(client.url):
-        Screen(sys.stderr).line("Warning: over http:// the token travels unencrypted.")
+        Screen(sys.stderr).line("Warning: over http:// the token is sent unencrypted.")
     client.handshake()
     caller = client.get("/v1/me", Principal)
     # Saved last, so that a failed login leaves the earlier one in place.

@@ -17,7 +17,7 @@ def methods(
     audit: Annotated[
         bool, Option("--audit", help="Measure the error rate of each method, and of the gate.")
     ] = False,
-    quick: Annotated[bool, Option("--quick", help="Audit on fewer sizes and draws.")] = False,
+    quick: Annotated[bool, Option("--quick", help="Run a shorter, coarser audit.")] = False,
     json: options.Json = False,
 ) -> int:
     """List the interval methods that may decide a rule, and what each assumes."""

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def plan(
     subject: Annotated[
-        str | None, Argument(metavar="[ID]", help="A run or a comparison that left rules open.")
+        str | None, Argument(metavar="[ID]", help="A run or a comparison with undecided rules.")
     ] = None,
     # Accepted so that existing scripts keep running. The id already shows whether it is a run's.
     run: Annotated[bool, Option("--run", hidden=True)] = False,

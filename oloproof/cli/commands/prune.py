@@ -27,17 +27,15 @@ def prune(
         ),
     ] = None,
     all_projects: Annotated[
-        bool, Option("--all-projects", help="Prune every project in the store, each by itself.")
+        bool, Option("--all-projects", help="Prune each project in the store separately.")
     ] = False,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="List what would go, and remove nothing.")
-    ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list what would be removed.")] = False,
     config: options.Config = options.CONFIG,
     json: options.Json = False,
 ) -> None:
     """Remove this project's old runs, and shrink the store.
 
-    Runs in use, the baselines of kept verdicts, labels and validations always stay.
+    It never removes labels, validations, runs in use, or the baselines of the runs that it keeps.
     """
     from oloproof.gate.context import ProjectContext
     from oloproof.retention import PruneScope, Retention, prune_store
@@ -47,7 +45,7 @@ def prune(
     from oloproof_runner.errors import ConfigError, Problem
 
     if keep is None and older_than is None:
-        raise ConfigError("say what stays: --keep N, --older-than AGE, or both")
+        raise ConfigError("say which runs to keep: --keep N, --older-than AGE, or both")
     context = ProjectContext(config)
     project = read_keys(config, context.settings).get("project")
     is_named = config != options.CONFIG or os.path.lexists(config)

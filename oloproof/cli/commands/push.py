@@ -16,20 +16,20 @@ def push(
     subject: options.Subject = "latest",
     to: Annotated[
         str | None,
-        Option("--to", metavar="TARGET", help="s3://bucket/prefix or a folder, not the workspace."),
+        Option("--to", metavar="TARGET", help="Push to s3://bucket/prefix or a folder instead."),
     ] = None,
-    gate: Annotated[bool, Option("--gate", help="Exit by the workspace's decision.")] = False,
+    gate: Annotated[bool, Option("--gate", help="Exit with the workspace's exit code.")] = False,
     allow_stale: options.AllowStale = False,
     comparison: Annotated[
-        bool, Option("--comparison", help="Read ID only as a comparison's. Both runs are sent.")
+        bool, Option("--comparison", help="Read ID as a comparison, and send both runs.")
     ] = False,
     config: options.Config = options.CONFIG,
     policy: options.Policy = None,
     json: options.Json = False,
 ) -> int:
-    """Send a run, with no content but what `egress:` lists, to the workspace or to --to.
+    """Send a run to the workspace or to --to, with only the content that `egress:` lists.
 
-    Exits 0 once the run is stored. The workspace decides it again, on its own policy.
+    Exits 0 once the run is stored. The workspace decides it again with its own policy.
     """
     from oloproof.gate.context import ProjectContext
     from oloproof.gate.stored_results import find_comparison, find_subject, result_of
@@ -46,7 +46,7 @@ def push(
         code = _push_to_workspace(context, load, json, check_stale=gate and not allow_stale)
         return code if gate else 0
     if gate:
-        raise ConfigError("--gate exits by a workspace's decision, and --to sends to none")
+        raise ConfigError("--gate needs a workspace's decision, so it cannot be used with --to")
     _push_to_target(load, to, json)
     return 0
 
@@ -75,7 +75,9 @@ def _push_to_workspace(
 
     if (login := saved_login()) is None:
         hint = "Run `oloproof login`, or add --to s3://bucket/prefix or --to FOLDER."
-        raise ConfigError(Problem("there is nowhere to push to", suggestion=hint))
+        raise ConfigError(
+            Problem("not logged in to a workspace, and no --to given", suggestion=hint)
+        )
     client, result = WorkspaceClient(login, context.settings), load()
     summary = push(client, result)
     if check_stale and (stale := context.decider.staleness(result.candidate)):

@@ -35,7 +35,10 @@ def review(
     config: options.Config = options.CONFIG,
     policy: options.Policy = None,
 ) -> int:
-    """Label cases in the terminal. With no selector: sample, validate, and decide again."""
+    """Label cases in the terminal.
+
+    Unless an option selects the cases, it draws a sample, validates the judge, and decides again.
+    """
     from oloproof.gate.context import ProjectContext, import_statistics
     from oloproof.gate.delivery import Delivery
     from oloproof.labels.new_labels import labeller

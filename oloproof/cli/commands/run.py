@@ -18,7 +18,7 @@ def run(
     policy: options.Policy = None,
     base_policy: options.BasePolicy = None,
     estimate: Annotated[
-        bool, Option("--estimate", help="Say what the run would take, and call nothing.")
+        bool, Option("--estimate", help="Estimate calls, time and cost without running.")
     ] = False,
     cloud: Annotated[
         bool, Option("--cloud", help="Submit the suite to the workspace as a job, and exit.")
@@ -26,7 +26,7 @@ def run(
     no_cache: options.NoCache = False,
     max_runtime: options.MaxRuntime = None,
     python: options.Python = None,
-    json: Annotated[bool, Option("--json", help="Print one JSON event a line.")] = False,
+    json: Annotated[bool, Option("--json", help="Print events as JSON Lines.")] = False,
     runner_url: options.RunnerUrl = None,
     gatekeeper_url: options.GatekeeperUrl = None,
     summary_file: Annotated[
@@ -61,7 +61,7 @@ def run(
             "--html": html,
         }
         if given := " and ".join(option for option, value in local_options.items() if value):
-            raise ConfigError(f"--cloud only submits a job, so {given} cannot go with it")
+            raise ConfigError(f"{given} cannot be used with --cloud, which only submits a job")
         _submit(ProjectContext(config), policy, max_runtime, json)
         return 0
     delivery = Delivery(
@@ -104,10 +104,10 @@ def _print_estimate(estimate: "RunEstimate", as_json: bool) -> None:
     if cost:
         screen.line(
             f"That is about {cost.words()}, {estimate.concurrency} at a time, "
-            f"going by {estimate.from_run_id}."
+            f"based on {estimate.from_run_id}."
         )
     else:
-        screen.line("No earlier run shows what a call takes.")
+        screen.line("There is no earlier run to estimate the time and cost from.")
     screen.lines("\n".join([*decidable, "Nothing was called."]))
 
 
@@ -126,9 +126,9 @@ def _submit(
         client = WorkspaceClient.saved(context.settings)
         job = submit_job(client, project, max_runtime)
     if project.config.validations:
-        Screen(sys.stderr).line("Warning: a job's judges have the workspace's validations only.")
+        Screen(sys.stderr).line("Warning: a job uses only the workspace's validations.")
     if as_json:
         print_json({"type": "job_submitted", **job.model_dump(mode="json")})
     else:
         Screen().line(f"Submitted {job.job_id}: {plural(job.n_cases, 'case')}, to {client.url}")
-        Screen().line(f"Nothing is decided yet. `oloproof job {job.job_id} --follow` waits for it.")
+        Screen().line(f"Nothing is decided yet. To wait: oloproof job {job.job_id} --follow")

@@ -1,11 +1,11 @@
-"""`oloproof runner`: makes the key with which a machine signs its runs."""
+"""`oloproof runner`: creates the key that signs this machine's runs."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option, Typer
 
-runner = Typer(help="Make the key with which a machine signs its runs.", rich_markup_mode=None)
+runner = Typer(help="Create the key that signs this machine's runs.", rich_markup_mode=None)
 
 
 @runner.command()

@@ -8,9 +8,7 @@ from oloproof.cli import options
 
 
 def runs(
-    limit: Annotated[
-        int, Option(min=1, max=10**9, metavar="N", help="The most runs to list.")
-    ] = 20,
+    limit: Annotated[int, Option(min=1, max=10**9, metavar="N", help="List at most N runs.")] = 20,
     config: options.Config = options.CONFIG,
     json: options.Json = False,
 ) -> None:
@@ -40,7 +38,7 @@ def runs(
     if json:
         print_json(rows)
     elif not rows:
-        Screen().line("No runs yet. `oloproof gate` makes one.")
+        Screen().line("No runs yet. To make one: oloproof gate")
     else:
         fetched = store.fetched_ids()
         local = (run.id for run in listed if run.id not in fetched)

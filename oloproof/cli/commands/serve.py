@@ -13,9 +13,7 @@ if TYPE_CHECKING:
     from oloproof_runner.settings import Settings
     from oloproof_server.routes import Service
 
-Host = Annotated[
-    str, Option("--host", help="Any address but loopback needs OLOPROOF_SERVICE_TOKEN.")
-]
+Host = Annotated[str, Option("--host", help="A non-loopback address needs OLOPROOF_SERVICE_TOKEN.")]
 
 serve = Typer(help="Run a service until SIGTERM or Ctrl-C.", rich_markup_mode=None)
 
@@ -32,7 +30,7 @@ def runner(
             exists=True,
             file_okay=False,
             resolve_path=True,
-            help="Run the Python, and read the files, of projects at or under this folder.",
+            help="Allow running Python and reading files for projects in or under this folder.",
         ),
     ] = None,
     allow_env: Annotated[
@@ -41,7 +39,7 @@ def runner(
     ] = None,
     python: options.Python = None,
 ) -> None:
-    """Run cases for `gate --runner-url`. Unless more is allowed, only HTTP suites."""
+    """Run cases for `gate --runner-url`. By default it accepts only HTTP suites."""
     from oloproof_runner.hosts.child import find_python
     from oloproof_runner.service.permissions import Permissions
     from oloproof_runner.service.routes import RunnerService
@@ -59,7 +57,7 @@ def runner(
 
 @serve.command()
 def gatekeeper(port: options.Port, host: Host = options.LOOPBACK) -> None:
-    """Decide rules for `gate --gatekeeper-url`. It is sent no content and keeps nothing."""
+    """Decide rules for `gate --gatekeeper-url`. It receives no content and stores nothing."""
     from oloproof.gate.context import import_statistics
     from oloproof_runner.settings import read_settings
 
@@ -72,10 +70,10 @@ def gatekeeper(port: options.Port, host: Host = options.LOOPBACK) -> None:
 @serve.command()
 def workspace(
     port: options.Port,
-    data: Annotated[Path, Option(metavar="DIR", help="The folder that holds everything.")],
+    data: Annotated[Path, Option(metavar="DIR", help="The folder for all its data.")],
     host: Annotated[str, Option("--host", help="The address to listen on.")] = options.LOOPBACK,
 ) -> None:
-    """Hold a team's runs and decide them. Needs OLOPROOF_WORKSPACE_ADMIN_TOKEN."""
+    """Store a team's runs and decide them. Needs OLOPROOF_WORKSPACE_ADMIN_TOKEN."""
     from oloproof.gate.context import import_statistics
     from oloproof.workspace.settings import read_workspace_settings
     from oloproof_runner.settings import read_settings
@@ -94,11 +92,11 @@ def worker(
         Option(
             envvar="OLOPROOF_WORKSPACE_URL",
             metavar="URL",
-            help="Where cases come from and results go.",
+            help="The workspace that supplies cases and receives results.",
         ),
     ],
     batches: Annotated[
-        int, Option(min=1, max=1000, metavar="N", help="How many to run at once.")
+        int, Option(min=1, max=1000, metavar="N", help="How many batches to run at once.")
     ] = 8,
 ) -> None:
     """Run batches of managed jobs. Needs OLOPROOF_TEMPORAL_ADDRESS and OLOPROOF_WORKER_TOKEN."""

@@ -17,14 +17,14 @@ _MAX_MISMATCHES = 20
 def verify(
     bundle: Annotated[
         str,
-        Argument(help="A bundle's folder or s3:// address, or one that bundles were pushed to."),
+        Argument(help="The folder or s3:// address of a bundle, or of a push target."),
     ],
     json: options.Json = False,
 ) -> int:
     """Check a bundle's digests, and decide it again from its records.
 
-    Exits 0 if all agrees, whatever the verdict; 2 if the bundle is damaged or anything differs;
-    3 if a rule rests on a slice whose cases were withheld.
+    Exits 0 if everything matches, whatever the verdict; 2 if the bundle is damaged or anything
+    differs; 3 if a rule depends on a slice whose cases were withheld.
     """
     from dataclasses import asdict
 
@@ -59,7 +59,7 @@ def _print_verification(bundle: "Bundle", verification: "Verification", screen: 
 
     if verification.mismatches:
         title = ("Not verified (exit 2)", "bold red")
-        screen.line(title, f". The records of {bundle.address} do not give what it claims.")
+        screen.line(title, f". The records of {bundle.address} do not match its results.")
         for mismatch in verification.mismatches[:_MAX_MISMATCHES]:
             screen.line(mismatch, indent=2)
         if len(verification.mismatches) > _MAX_MISMATCHES:
@@ -77,26 +77,24 @@ def _print_verification(bundle: "Bundle", verification: "Verification", screen: 
     decisions = plural(len(verification.confirmed), "decision")
     lines = [
         f"{plural(len(bundle.manifest.files), 'file')} match their digests.",
-        f"The records of {runs} give its figures and {decisions}.",
+        f"The records of {runs} reproduce its figures and {decisions}.",
     ]
     if verification.unverifiable:
         rules = ", ".join(verification.unverifiable)
         lines.append(
-            f"Not recomputed, nor is the verdict: {rules}. The cases of a "
-            "slice are withheld; an export holds them."
+            f"Not recomputed: {rules}, and so the verdict. The cases of a slice "
+            "were withheld. `oloproof export` includes them."
         )
     elif gate.release_action:
         lines.append(f"Its verdict is {gate.release_action}, exit {gate.exit_code}.")
     if verification.from_tallies:
-        lines.append(
-            f"From a tally of the slice, not its cases: {', '.join(verification.from_tallies)}."
-        )
+        lines.append(f"Recomputed from slice counts only: {', '.join(verification.from_tallies)}.")
     if verification.unchecked_slices:
         slices = plural(len(verification.unchecked_slices), "slice")
         lines.append(f"Not recomputed: the exploratory figures of {slices}.")
     if verification.outdated_figures:
         figures = ", ".join(verification.outdated_figures)
-        lines.append(f"From an earlier release's methods, so not confirmed: {figures}.")
+        lines.append(f"Not confirmed, because an earlier release's methods made them: {figures}.")
     if bundle.candidate.withheld:
         lines.append(f"Withheld: {', '.join(bundle.candidate.withheld)}.")
     for line in lines:
@@ -109,7 +107,7 @@ def _print_outdated(bundle: "Bundle", verification: "Verification", screen: "Scr
     screen.line(("Not confirmed (exit 3)", "bold yellow"), f": {bundle.address}")
     lines = [
         f"{plural(len(bundle.manifest.files), 'file')} match their digests. An earlier release "
-        "decided this run, and today's rules do not give its verdict.",
+        "decided this run, and the current rules give another verdict.",
         *(
             f"{one.rule_id}: recorded as {one.recorded_state}, today {one.state} "
             f"({', '.join(one.reasons)})."

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from oloproof.workspace.wire import WorkspaceProject
 
 ProjectName = Annotated[
-    str | None, Option("--project", metavar="NAME", help="Default: the config's project.")
+    str | None, Option("--project", metavar="NAME", help="The project. Default: the config's.")
 ]
-Limit = Annotated[str | None, Option(metavar="N|none")]
+Limit = Annotated[str | None, Option(metavar="N|none", help="The limit, or `none` to remove it.")]
 
 workspace = Typer(help="Administer the workspace that you are logged in to.", rich_markup_mode=None)
 
@@ -29,20 +29,26 @@ def _group(name: str, summary: str) -> Typer:
 tokens = _group("token", "Issue, list and revoke tokens.")
 projects = _group("project", "Show and change how a project's runs are decided.")
 policies = _group("policy", "Set the workspace's own copy of a project's policy.")
-runners = _group("runner", "Register the keys of the machines whose runs count.")
+runners = _group("runner", "Register the public keys of trusted machines.")
 
 
 @tokens.command()
 def issue(
-    name: Annotated[str, Argument(help="Whose it is. Pushes and labels carry this name.")],
-    role: Annotated[Literal["admin", "pusher", "reviewer", "worker"], Option("--role")],
+    name: Annotated[str, Argument(help="The holder's name, recorded with pushes and labels.")],
+    role: Annotated[
+        Literal["admin", "pusher", "reviewer", "worker"],
+        Option("--role", help="What the token may do."),
+    ],
     project: Annotated[
-        list[str] | None, Option("--project", metavar="NAME", help="Repeat it for several.")
+        list[str] | None,
+        Option("--project", metavar="NAME", help="Allow this project. Repeatable."),
     ] = None,
-    all_projects: Annotated[bool, Option("--all-projects", help="Also future ones.")] = False,
+    all_projects: Annotated[
+        bool, Option("--all-projects", help="Allow every project, including future ones.")
+    ] = False,
     json: options.Json = False,
 ) -> None:
-    """Print a new token. It cannot be shown again."""
+    """Issue a token and print it. It cannot be shown again."""
     from oloproof.screen import Screen
     from oloproof.stdout import print_json, print_text
     from oloproof.workspace.admin_client import issue_token
@@ -52,7 +58,7 @@ def issue(
     if bool(project) == all_projects:
         raise ConfigError("give either --project NAME or --all-projects")
     if project and role == "worker":
-        raise ConfigError("a worker takes every project's batches, so give --all-projects")
+        raise ConfigError("a worker runs the batches of every project, so give --all-projects")
     issued = issue_token(name, role, project or None, read_settings())
     if json:
         print_json(issued.model_dump(mode="json"))
@@ -101,7 +107,7 @@ def revoke(token_id: Annotated[str, Argument(metavar="ID")]) -> None:
 
 @projects.command("list")
 def list_projects(json: options.Json = False) -> None:
-    """List the projects that your token is for."""
+    """List the projects that your token can access."""
     from oloproof.cli.workspace_output import print_projects
     from oloproof.workspace.client import WorkspaceClient
     from oloproof.workspace.wire import Projects
@@ -123,11 +129,11 @@ def show(
 def set_project(
     require_runners: Annotated[
         bool | None,
-        Option("--require-runners/--any-runner", help="Count only registered runners' runs."),
+        Option("--require-runners/--any-runner", help="Accept only runs from registered runners."),
     ] = None,
     forbid_reuse: Annotated[
         bool | None,
-        Option("--forbid-reuse/--allow-reuse", help="Count only runs that reused no result."),
+        Option("--forbid-reuse/--allow-reuse", help="Accept only runs that reused no result."),
     ] = None,
     baseline: Annotated[
         str | None, Option(metavar="RUN|none", help="Compare every run with this pushed run.")
@@ -136,19 +142,19 @@ def set_project(
     config: options.Config = options.CONFIG,
     json: options.Json = False,
 ) -> None:
-    """Change which runs count and what they are compared with, and decide them again."""
+    """Set a project's baseline and which runs it accepts, then decide its runs again."""
     _print_project(_client(project, config).update(require_runners, forbid_reuse, baseline), json)
 
 
 @projects.command()
 def pin(
     run: options.RunReference,
-    any_suite: Annotated[bool, Option("--any-suite", help="Let the cases change.")] = False,
+    any_suite: Annotated[bool, Option("--any-suite", help="Do not pin the cases.")] = False,
     project: ProjectName = None,
     config: options.Config = options.CONFIG,
     json: options.Json = False,
 ) -> None:
-    """Decide only runs with the cases, evaluators and metrics of this pushed run."""
+    """Require every run to use the cases, evaluators and metrics of this pushed run."""
     _print_project(_client(project, config).pin(run, any_suite), json)
 
 
@@ -156,7 +162,7 @@ def pin(
 def unpin(
     project: ProjectName = None, config: options.Config = options.CONFIG, json: options.Json = False
 ) -> None:
-    """Let each run choose its own cases, evaluators and metrics."""
+    """Remove the pin, so that runs may use any cases, evaluators and metrics."""
     _print_project(_client(project, config).unpin(), json)
 
 
@@ -167,7 +173,7 @@ def set_policy(
     config: options.Config = options.CONFIG,
     json: options.Json = False,
 ) -> None:
-    """Give a project its policy, and decide its runs again."""
+    """Set a project's policy, and decide its runs again."""
     _print_project(_client(project, config).set_policy(file), json)
 
 
@@ -180,7 +186,7 @@ def quota(
     config: options.Config = options.CONFIG,
     json: options.Json = False,
 ) -> None:
-    """Limit a project's managed jobs. A limit that is not given stays as it is."""
+    """Limit a project's managed jobs. Omitted limits stay unchanged."""
     updated = _client(project, config).set_quota(
         max_cases=max_cases, max_concurrent_jobs=max_concurrent_jobs, max_spend_usd=max_spend_usd
     )
@@ -206,7 +212,7 @@ def remove(
     config: options.Config = options.CONFIG,
     json: options.Json = False,
 ) -> None:
-    """Remove a runner. What it signed no longer counts as signed."""
+    """Remove a runner. Its runs no longer count as signed."""
     _print_project(_client(project, config).remove_runner(name), json)
 
 
@@ -217,7 +223,7 @@ def decision(
     config: options.Config = options.CONFIG,
     json: options.Json = False,
 ) -> int:
-    """Print the workspace's present decision on a pushed run, and exit by it."""
+    """Print the workspace's current decision on a pushed run, and exit with its code."""
     from oloproof.cli.workspace_output import print_decision
 
     client = _client(project, config)

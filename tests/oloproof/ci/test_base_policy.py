@@ -97,7 +97,7 @@ def test_whether_a_checkout_holds_the_pull_request(pull, workdir, tmp_path, bran
 
 
 def refused_if(lacks):
-    return pytest.raises(ConfigError, match="does not hold") if lacks else nullcontext()
+    return pytest.raises(ConfigError, match="does not contain") if lacks else nullcontext()
 
 
 @pytest.mark.parametrize("merged", [True, False])

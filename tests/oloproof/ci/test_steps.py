@@ -133,7 +133,7 @@ def test_a_checkout_of_the_base_does_not_vouch_for_the_pull_request(steps, githu
     git(workdir.path, "checkout", base)
     done = steps.run()
     assert (done.code, steps.outputs["release-action"]) == (2, "BLOCK")
-    assert "does not hold the pull request's commit" in done.err
+    assert "does not contain the pull request's commit" in done.err
     assert "the gate was refused" in github.bodies[0]
 
 

@@ -40,7 +40,7 @@ def test_an_existing_project_gets_only_the_workflow_and_only_once(workdir):
     }
     again = workdir.cli("init", "--ci", "github")
     assert (again.code, files_in(workdir.path)) == (2, after)
-    assert "oloproof.yml: is already there" in again.err
+    assert "oloproof.yml: already exists with different contents" in again.err
 
 
 def test_a_project_in_a_subfolder_gets_its_workflow_at_the_top(workdir):

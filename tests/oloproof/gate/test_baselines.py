@@ -237,7 +237,7 @@ def test_latest_passes_over_a_run_that_no_gate_accepted(workdir, monkeypatch, en
     workdir.write("app.py", WORSE_APP)
     if ending == "no verdict":
         with monkeypatch.context() as patch:
-            patch.setattr(Pipeline, "outcome", crash)
+            patch.setattr(Pipeline, "decide", crash)
             assert workdir.cli("gate", "--baseline", "latest").code == 5
     elif ending == "partial":
         workdir.config("short.yaml", budget={"model_calls": 50})
