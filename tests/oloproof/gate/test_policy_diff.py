@@ -157,7 +157,7 @@ def test_every_key_of_a_policy_is_accounted_for():
     stopping = "early_stopping early_stopping_seed early_stopping_batch_size"
     without_effect = "version id difference_method require_approval"
     expected = f"{by_hand} {stopping} {without_effect}".split()
-    assert keys - module._OPTIONS.keys() - module._RULE_SETTINGS.keys() == set(expected)
+    assert keys - module._POLICY_SETTINGS.keys() - module._RULE_SETTINGS.keys() == set(expected)
 
 
 def test_whatever_lets_a_blocked_run_through_is_named():
