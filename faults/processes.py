@@ -97,7 +97,7 @@ class Command:
                 usage.ru_maxrss * 1024 / 1e6,
                 time.monotonic() - self._started,
             )
-        crashed = "Traceback" in ended.err or "fault in oloproof" in ended.said
+        crashed = "Traceback" in ended.err or "bug in oloproof" in ended.said
         require(not crashed, f"it crashed: {ended.said[-900:]}")
         require(ended.code >= 0 or ended.code == -signal.SIGKILL, f"signal {-ended.code} ended it")
         return ended

@@ -100,7 +100,7 @@ class Workdir:
         out, err = io.StringIO(), io.StringIO()
         with chdir(self.path), redirect_stdout(out), redirect_stderr(err):
             code = execute([str(argument) for argument in arguments])
-        assert "fault in oloproof" not in err.getvalue(), err.getvalue()
+        assert "bug in oloproof" not in err.getvalue(), err.getvalue()
         return Done(code, out.getvalue(), err.getvalue())
 
     def spawn(self, *arguments, **options):

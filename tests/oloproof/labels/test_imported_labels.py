@@ -14,7 +14,7 @@ def test_they_measure_once_drawn_and_have_no_say_in_the_draw(team):
     team.cli("run")
     mine = [{"id": f"c{n}", "output": {"answer": n}, "passed": True} for n in range(30)]
     done = hand_in(team, team.workdir.write("mine.jsonl", mine))
-    assert (done.code, "once they are drawn: 30" in done.out) == (0, True)
+    assert (done.code, "once they are sampled: 30" in done.out) == (0, True)
     assert "No randomly drawn case" in team.validate().err
     sheet = team.export("--sample", 40)
     assert {row["scenario_id"] for row in sheet} == {f"c{n}" for n in range(30, 40)}

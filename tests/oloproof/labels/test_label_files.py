@@ -140,7 +140,7 @@ def test_labels_made_beforehand_measure_once_their_cases_are_drawn(team):
     said = {"run_id": team.workdir.store.run("latest").run.id, "criterion": "good", "passed": True}
     said |= {"purpose": "measurement", "labelled_by": "synthetic"}
     path = team.workdir.write("all.jsonl", [said | {"scenario_id": f"c{n}"} for n in range(40)])
-    assert "once they are drawn: 40" in team.cli("labels", "import", path).out
+    assert "once they are sampled: 40" in team.cli("labels", "import", path).out
     assert team.validate().code == 2
     assert team.export("--sample", 15) == []
     done = team.validate()

@@ -217,7 +217,10 @@ def test_review_keeps_what_was_said_and_asks_first_for_what_was_skipped(team, mo
     assert [row["scenario_id"] for row in team.export("--sample", 2)] == [shown[0], shown[2]]
     monkeypatch.setattr("sys.stdin", io.StringIO("f\n"))
     done = team.cli(*review, "--failures")
-    assert ("judge fail no date" in done.out, "measure nothing: 1" in done.out) == (True, True)
+    assert ("judge fail no date" in done.out, "do not measure the judge: 1" in done.out) == (
+        True,
+        True,
+    )
 
 
 def test_review_keeps_a_note_that_is_not_utf_8(team, monkeypatch):

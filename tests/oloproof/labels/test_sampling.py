@@ -73,8 +73,8 @@ def test_the_first_label_stands(team):
     team.cli("run")
     sheet = team.export("--sample", 20)
     team.hand_in(sheet, "fail")
-    assert "first label stands: 20" in team.hand_in(sheet, "pass").out
-    assert "Stored before: 20" in team.hand_in(sheet, "pass").out
+    assert "first label counts: 20" in team.hand_in(sheet, "pass").out
+    assert "Already stored: 20" in team.hand_in(sheet, "pass").out
     assert "passed 20 that people failed" in team.validate().out
 
 

@@ -21,7 +21,7 @@ def answer(case):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--json", "--summary", "markdown"], "both take standard output"),
+        (["--json", "--summary", "markdown"], "both print to stdout"),
         (["--html", "."], "it is a folder"),
         (["--junit", "app.py/deep/a.xml"], "app.py is not a folder"),
         (["--summary-file", "x" * 300], "cannot be written"),
