@@ -6,51 +6,60 @@ from oloproof.bundles.digests import RunFacts
 from oloproof.workspace.wire import Definition, EvaluatorSummary
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.vocabulary import Trust
-from oloproof_runner.evaluators import EVALUATOR_TYPES, judges
-from oloproof_runner.records import Run
-
-_CALL_NO_MODEL = {name for name, kind in EVALUATOR_TYPES.items() if kind not in judges.TYPES}
+from oloproof_runner.evaluators.registry import calls_model
+from oloproof_runner.records import EvaluatorRecord, Run
 
 
-def definition_of(run: Run, survey: RunFacts) -> Definition:
+def definition_of(run: Run, facts: RunFacts) -> Definition:
     return Definition(
         run_id=run.id,
         metrics={spec.id: spec for spec in run.metrics},
         evaluators={
             one.criterion: EvaluatorSummary(
-                type=one.type,
-                version=one.version,
-                deterministic=one.trust == Trust.DETERMINISTIC
-                and one.type in _CALL_NO_MODEL
-                and one.criterion not in survey.model_backed,
+                type=one.type, version=one.version, deterministic=_is_deterministic(one, facts)
             )
             for one in run.evaluators
         },
         replicates=run.replicates,
-        clustered=survey.clustered,
+        clustered=facts.clustered,
         time_ordered=run.time_ordered,
         n_cases=run.n_cases,
-        suite=survey.suite,
+        suite=facts.suite,
+    )
+
+
+def _is_deterministic(evaluator: EvaluatorRecord, facts: RunFacts) -> bool:
+    """Whether the run claims that an evaluator calls no model, and the workspace agrees.
+
+    It goes by the class that is installed here. A Python function's claim waits for a pin.
+    """
+    return (
+        evaluator.trust == Trust.DETERMINISTIC
+        and evaluator.criterion not in facts.model_backed
+        and (evaluator.type == "python" or not calls_model(evaluator.type))
     )
 
 
 def with_own_trust(run: Run, defined: Definition, pin: Definition | None) -> Run:
-    """Only an admin's pin can vouch that the user's own Python calls no model."""
+    """Return the run with the trust that the workspace gives each evaluator.
+
+    A Python evaluator counts as deterministic only once an admin has pinned it.
+    """
 
     def trust(criterion: str) -> Trust:
-        measure = defined.evaluators[criterion]
-        vouched = measure.type != "python" or (pin and pin.evaluators.get(criterion) == measure)
-        return Trust.DETERMINISTIC if measure.deterministic and vouched else Trust.UNVALIDATED
+        summary = defined.evaluators[criterion]
+        accepted = summary.type != "python" or (pin and pin.evaluators.get(criterion) == summary)
+        return Trust.DETERMINISTIC if summary.deterministic and accepted else Trust.UNVALIDATED
 
     evaluators = [one.model_copy(update={"trust": trust(one.criterion)}) for one in run.evaluators]
     return run.model_copy(update={"evaluators": evaluators})
 
 
 def departures(ours: Definition, theirs: Definition, policy: ReleasePolicy) -> Iterator[str]:
-    """Name each difference that reaches a rule. A metric that no rule reads may change freely."""
-    ruled = {rule.metric for rule in policy.rules}
+    """Name each difference that affects a rule. A metric that no rule reads may change freely."""
+    gated = {rule.metric for rule in policy.rules}
     criteria: set[str] = set()
-    for metric in sorted(ruled):
+    for metric in sorted(gated):
         spec = ours.metrics.get(metric)
         criteria.update(spec.series if spec else ())
         if spec != theirs.metrics.get(metric):

@@ -18,6 +18,7 @@ from oloproof_runner.evaluators.judges.base import ModelJudge
 from oloproof_runner.evaluators.judges.cascade import Cascade
 from oloproof_runner.evaluators.judges.chat import ChatJudge
 from oloproof_runner.evaluators.judges.classifier import ModelClassifier
+from oloproof_runner.evaluators.registry import is_builtin
 from oloproof_runner.hosts.base import Host, Role
 from oloproof_runner.models.registry import default_key_origins
 from oloproof_runner.net.urls import origin_of
@@ -92,6 +93,10 @@ def _unfit_parts(config: SuiteConfig) -> Iterator[Problem]:
         if isinstance(evaluator, PythonEvaluator):
             advice = "Use a built-in evaluator, or leave --cloud out."
             yield refusal("user_python", "a job runs no Python", advice, f"evaluators[{index}]")
+        elif not is_builtin(evaluator):
+            # Nothing can check which URLs a plugin calls, or count what it spends.
+            advice = "Use a built-in evaluator, or leave --cloud out."
+            yield refusal("user_python", "a job runs no plugin", advice, f"evaluators[{index}]")
     is_recording = kind.source is AnswerSource.RECORDING
     for key, reads_file in ((kind.key, is_recording), ("code_paths", config.system.code_paths)):
         if reads_file:

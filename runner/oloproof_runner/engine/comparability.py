@@ -1,7 +1,7 @@
 """Refuses a comparison with a run of format 1 whose cases would be scored differently today.
 
-An evaluator keeps its version where only some cases are read differently, since validations,
-stored baselines and a workspace's pin all name that version.
+The evaluators' versions do not show this. A version is kept when only some cases are read
+differently, because validations, stored baselines and a workspace's pin all refer to it.
 """
 
 import unicodedata
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from oloproof_gatekeeper.policy import ComparisonRule, ReleasePolicy
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.evaluators import EVALUATOR_TYPES, judges
+from oloproof_runner.evaluators.registry import EVALUATOR_TYPES, calls_model
 from oloproof_runner.evaluators.text import NUMBER_CELL
 from oloproof_runner.records import EvaluatorRecord
 from oloproof_runner.store import StoredRun
@@ -17,7 +17,6 @@ from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import pick
 from oloproof_runner.values.reasoning import holds_reasoning
 
-_JUDGES = {"python", *(n for n, kind in EVALUATOR_TYPES.items() if kind in judges.TYPES)}
 _MATCHERS = {"exact_match", "contains", "regex", "canary_absent"} | {
     name for name in EVALUATOR_TYPES if name.startswith("predictive_")
 }
@@ -39,15 +38,19 @@ def require_same_reading(candidate: StoredRun, baseline: StoredRun, policy: Rele
 
 
 def _difference(evaluator: EvaluatorRecord, older: StoredRun, newer: StoredRun) -> str | None:
-    if evaluator.type not in _JUDGES | _MATCHERS:
+    """Name what the two releases read differently for this evaluator, if anything."""
+    is_judge = calls_model(evaluator.type)
+    if not is_judge and evaluator.type not in _MATCHERS:
         return None
-    # Where its outputs were withheld, those of the other run are the best sign.
+    # If the older run's outputs were withheld, the newer run's are the best guide to them.
     if any(map(holds_reasoning, _outputs(older if any(_outputs(older)) else newer))):
         return "outputs with reasoning"
-    if evaluator.type in _JUDGES:
+    if is_judge:
         return None
     options = jsontext.as_text(evaluator.options)
-    if not unicodedata.is_normalized("NFC", options) or any(map(_is_respelled, (older, newer))):
+    if not unicodedata.is_normalized("NFC", options) or any(
+        map(_needs_normalizing, (older, newer))
+    ):
         return "Unicode forms and line breaks"
     if evaluator.type == "contains" and any(_expects_numbers(r, evaluator) for r in (older, newer)):
         return "expected numbers"
@@ -60,7 +63,7 @@ def _outputs(stored: StoredRun) -> Iterator[str]:
             yield result.execution.output_json
 
 
-def _is_respelled(stored: StoredRun) -> bool:
+def _needs_normalizing(stored: StoredRun) -> bool:
     for result in stored.results():
         row = result.scenario
         text = jsontext.as_text([result.output, row.expected])

@@ -1,4 +1,4 @@
-"""Runs any evaluator on a case, and turns whatever happens into a judgment."""
+"""Runs the evaluators on a case, and records each result or error as a judgment."""
 
 import asyncio
 import math
@@ -8,33 +8,33 @@ from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.cache.judgments import JudgmentCache
 from oloproof_runner.cache.reuse import judgment_key
 from oloproof_runner.errors import OloproofError
-from oloproof_runner.evaluators import EVALUATOR_TYPES
 from oloproof_runner.evaluators.base import PreparedEvaluator, Result, UnjudgedError, excluded
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges.base import ModelJudge
+from oloproof_runner.evaluators.registry import recorded_class
 from oloproof_runner.records import CallStatus, EvaluatorRecord, Judgment, JudgmentStatus
 from oloproof_runner.runtime.budget import BudgetSpentError
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.telemetry import spans
 from oloproof_runner.values.reasoning import holds_reasoning
 
-_LONGEST_MESSAGE = 2000
+_MAX_MESSAGE_LENGTH = 2000
 
 
 class Scorer:
-    """The evaluators of one run."""
+    """Judges cases with the evaluators of one run, reusing cached judgments where it may."""
 
     def __init__(
         self,
-        members: list[PreparedEvaluator],
+        evaluators: list[PreparedEvaluator],
         environment: Environment,
-        earlier: JudgmentCache | None,
+        cache: JudgmentCache | None,
     ) -> None:
-        self._quick = [member for member in members if not member.waits]
-        self._waiting = [member for member in members if member.waits]
+        self._quick = [one for one in evaluators if not one.waits]
+        self._waiting = [one for one in evaluators if one.waits]
         self._secrets = environment.secrets
-        self._earlier = earlier
-        self._turns = asyncio.Semaphore(environment.concurrency.judge)
+        self._cache = cache
+        self._semaphore = asyncio.Semaphore(environment.concurrency.judge)
 
     @property
     def waits(self) -> bool:
@@ -43,55 +43,56 @@ class Scorer:
     async def judge(self, case: Case, scrubbed: Case, judgments: list[Judgment]) -> None:
         """Add each judgment to the list as it is made, so that an interruption loses none.
 
-        `scrubbed` is the case without resolved secrets, for whatever may call a model.
+        `scrubbed` is the case without resolved secrets, for evaluators that may call a model.
         """
 
-        async def add(member: PreparedEvaluator) -> None:
-            seen = case if member.trust == Trust.DETERMINISTIC else scrubbed
-            if judgment := await self._judgment(member, seen):
+        async def add(prepared: PreparedEvaluator) -> None:
+            seen = case if prepared.trust == Trust.DETERMINISTIC else scrubbed
+            if judgment := await self._judgment(prepared, seen):
                 judgments.append(judgment)
 
-        for member in self._quick:
-            await add(member)
+        for prepared in self._quick:
+            await add(prepared)
         if self._waiting:
-            for outcome in await asyncio.gather(*map(add, self._waiting), return_exceptions=True):
-                if outcome is not None:
-                    raise outcome
+            for error in await asyncio.gather(*map(add, self._waiting), return_exceptions=True):
+                if error is not None:
+                    raise error
 
-    async def _judgment(self, member: PreparedEvaluator, case: Case) -> Judgment | None:
+    async def _judgment(self, prepared: PreparedEvaluator, case: Case) -> Judgment | None:
         execution = case.execution
-        if reason := member.evaluator.row_exclusion(case.scenario):
+        if reason := prepared.evaluator.row_exclusion(case.scenario):
             judgment = excluded(reason)
         elif execution.status != CallStatus.OK:
             return None
         else:
-            key = judgment_key(_reuse_version(member, case), case.scenario, execution)
-            afresh = partial(self._fresh, member, case)
-            if self._earlier and member.reusable():
-                judgment = await self._earlier.judgment(
-                    member.version,
+            key = judgment_key(_cache_version(prepared, case), case.scenario, execution)
+            compute = partial(self._compute, prepared, case)
+            if self._cache and prepared.reusable():
+                judgment = await self._cache.judgment(
+                    prepared.version,
                     key,
-                    afresh,
-                    is_model_judge=isinstance(member.evaluator, ModelJudge),
+                    compute,
+                    is_model_judge=isinstance(prepared.evaluator, ModelJudge),
                 )
             else:
-                judgment = await afresh()
-            judgment.key = key if member.reusable() else None
+                judgment = await compute()
+            judgment.key = key if prepared.reusable() else None
         judgment.position, judgment.replicate = execution.position, execution.replicate
-        judgment.criterion, judgment.evaluator_version = member.evaluator.criterion, member.version
+        judgment.criterion = prepared.evaluator.criterion
+        judgment.evaluator_version = prepared.version
         return judgment
 
-    async def _fresh(self, member: PreparedEvaluator, case: Case) -> Judgment:
-        if member.waits:
-            async with self._turns:
-                return await self._traced(member, case)
-        return await self._traced(member, case)
+    async def _compute(self, prepared: PreparedEvaluator, case: Case) -> Judgment:
+        if prepared.waits:
+            async with self._semaphore:
+                return await self._traced(prepared, case)
+        return await self._traced(prepared, case)
 
-    async def _traced(self, member: PreparedEvaluator, case: Case) -> Judgment:
-        name = {"gen_ai.evaluation.name": member.evaluator.criterion}
-        with spans.start("evaluator", dict(name)) as step:
+    async def _traced(self, prepared: PreparedEvaluator, case: Case) -> Judgment:
+        name = {"gen_ai.evaluation.name": prepared.evaluator.criterion}
+        with spans.start("evaluator", dict(name)) as span:
             try:
-                judgment = _as_judgment(await member.judge(case))
+                judgment = _as_judgment(await prepared.judge(case))
             except UnjudgedError as error:
                 judgment = _missing(error.reason, str(error))
             except (OloproofError, BudgetSpentError):
@@ -99,33 +100,39 @@ class Scorer:
             except Exception as error:
                 judgment = _missing("evaluator_exception", f"{type(error).__name__}: {error}")
             if judgment.status == JudgmentStatus.ERROR:
-                step.fail(judgment.reason or "error")
+                span.fail(judgment.reason or "error")
             elif judgment.passed is not None:
                 label = "pass" if judgment.passed else "fail"
-                step.attributes["gen_ai.evaluation.score.label"] = label
+                span.attributes["gen_ai.evaluation.score.label"] = label
         if judgment.error_message:
             message = self._secrets.scrub_error(judgment.error_message)
-            judgment.error_message = message[:_LONGEST_MESSAGE]
+            judgment.error_message = message[:_MAX_MESSAGE_LENGTH]
         if judgment.rationale:
             judgment.rationale = self._secrets.scrub(judgment.rationale)
         return judgment
 
 
-def _reuse_version(member: PreparedEvaluator, case: Case) -> str:
-    """A change in what a judge is shown ends reuse, but keeps its version and so its validation."""
-    if isinstance(member.evaluator, ModelJudge):
-        return f"{member.version} {member.evaluator.protocol_revision}"
-    # Format 1 scored outputs with their reasoning. Only a Python evaluator is costly to repeat.
-    if not member.waits or holds_reasoning(case.execution.output_json):
-        return f"{member.version} answer"
-    return member.version
+def _cache_version(prepared: PreparedEvaluator, case: Case) -> str:
+    """Return the version in a judgment's cache key.
+
+    A change to a judge's protocol ends reuse, but keeps its own version and so its validation.
+    """
+    if isinstance(prepared.evaluator, ModelJudge):
+        return f"{prepared.version} {prepared.evaluator.protocol_revision}"
+    # Format 1 scored outputs with their reasoning, so its judgments are not reused. The exception
+    # is a Python evaluator's on an output without reasoning, which may be costly to repeat.
+    if not prepared.waits or holds_reasoning(case.execution.output_json):
+        return f"{prepared.version} answer"
+    return prepared.version
 
 
 def possible_keys(evaluator: EvaluatorRecord, case: Case) -> set[str]:
-    """Return the keys that its judgment of a case can have, from this release or an earlier one."""
-    revision = getattr(EVALUATOR_TYPES.get(evaluator.type), "protocol_revision", 0)
-    endings = "", " answer", *(f" {number}" for number in range(revision + 1))
-    return {judgment_key(evaluator.version + end, case.scenario, case.execution) for end in endings}
+    """Return every cache key that this or an earlier release could give a case's judgment."""
+    revision = getattr(recorded_class(evaluator.type) or ModelJudge, "protocol_revision", 0)
+    suffixes = "", " answer", *(f" {number}" for number in range(revision + 1))
+    return {
+        judgment_key(evaluator.version + one, case.scenario, case.execution) for one in suffixes
+    }
 
 
 def _as_judgment(result: Result) -> Judgment:

@@ -1,6 +1,7 @@
 """Evaluators of an agent's trajectory.
 
-In a truncated one, what the recorded steps already prove stands, and anything else is missing.
+A truncated trajectory gets a verdict only if the recorded steps already prove it. Otherwise the
+case is missing.
 """
 
 from collections import Counter
@@ -12,48 +13,54 @@ from pydantic import Field
 from oloproof_runner.artifacts.agent import AgentTrajectory
 from oloproof_runner.artifacts.relevance import expected_list
 from oloproof_runner.dataset.suite import Scenario
-from oloproof_runner.evaluators.artifact_base import ArtifactEvaluator, Shapes, the_one
-from oloproof_runner.evaluators.base import Evaluator, Result, UnjudgedError
+from oloproof_runner.evaluators.artifact_base import (
+    ArtifactClasses,
+    ArtifactEvaluator,
+    require_artifact,
+)
+from oloproof_runner.evaluators.base import Result, UnjudgedError
 from oloproof_runner.evaluators.case import Case
 
 
-def _if_whole(trajectory: AgentTrajectory, verdict: bool) -> bool:
-    """Return a verdict that later steps could have changed."""
+def _if_complete(trajectory: AgentTrajectory, verdict: bool) -> bool:
+    """Return a verdict that later steps could change, or raise if the trajectory is truncated."""
     if trajectory.truncated:
         message = "the trajectory is truncated, and the steps it lacks could decide the case"
         raise UnjudgedError("trajectory_truncated", message)
     return verdict
 
 
-def _unattributed(message: str) -> UnjudgedError:
+def _agent_not_named(message: str) -> UnjudgedError:
     return UnjudgedError("agent_not_named", message)
 
 
 def _route(trajectory: AgentTrajectory) -> list[str]:
     if route := trajectory.route:
         return route
-    raise _unattributed("no step of the trajectory names its agent")
+    raise _agent_not_named("no step of the trajectory names its agent")
 
 
 def _require_receivers(trajectory: AgentTrajectory) -> None:
-    """A handoff to nobody by name leaves a hole in the route."""
+    """Raise if a handoff does not name the agent that takes over, since the route is unknown."""
     for step, after in zip_longest(trajectory.steps, trajectory.steps[1:]):
         if step.kind == "handoff" and not (step.to_agent or (after and after.agent)):
-            raise _unattributed(f"the handoff of step {step.index} names no agent that takes over")
+            raise _agent_not_named(
+                f"the handoff of step {step.index} names no agent that takes over"
+            )
 
 
 class _AgentEvaluator(ArtifactEvaluator):
-    reads: ClassVar[Shapes] = (AgentTrajectory,)
+    artifact_classes: ClassVar[ArtifactClasses] = (AgentTrajectory,)
 
     def check(self, case: Case) -> Result:
-        return self._judge(the_one(AgentTrajectory, case), case.scenario)
+        return self._judge(require_artifact(AgentTrajectory, case), case.scenario)
 
     def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> Result:
         raise NotImplementedError
 
 
-class _AgainstRow(_AgentEvaluator):
-    """Compares with a list of names in the row's `expected`."""
+class _ExpectedListEvaluator(_AgentEvaluator):
+    """Base of the evaluators that compare with a list of names in the row's `expected`."""
 
     expected_key: ClassVar[str] = "tools"
 
@@ -77,16 +84,16 @@ class _AgainstRow(_AgentEvaluator):
 
 
 class AgentMaxSteps(_AgentEvaluator):
-    """Passes when the steps of all kinds number at most `max_steps`."""
+    """Passes when the trajectory has at most `max_steps` steps, of any kind."""
 
     type: Literal["agent_max_steps"] = "agent_max_steps"
     max_steps: int = Field(ge=1)
 
-    first_option: ClassVar[str] = "max_steps"
+    positional_option: ClassVar[str] = "max_steps"
     default_criterion: ClassVar[str] = "agent_steps_le_{max_steps}"
 
     def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
-        return len(trajectory.steps) <= self.max_steps and _if_whole(trajectory, True)
+        return len(trajectory.steps) <= self.max_steps and _if_complete(trajectory, True)
 
 
 class AgentToolCalled(_AgentEvaluator):
@@ -96,48 +103,48 @@ class AgentToolCalled(_AgentEvaluator):
     tool_name: str = Field(min_length=1)
     min_calls: int = Field(default=1, ge=1)
 
-    first_option: ClassVar[str] = "tool_name"
+    positional_option: ClassVar[str] = "tool_name"
     default_criterion: ClassVar[str] = "agent_tool_{tool_name}_called"
 
     def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
         enough = trajectory.tools.count(self.tool_name) >= self.min_calls
-        return enough or _if_whole(trajectory, False)
+        return enough or _if_complete(trajectory, False)
 
 
 class AgentNoToolLoop(_AgentEvaluator):
-    """Passes when no call, with the same arguments, comes more than `max_repeats` times running."""
+    """Passes when no identical tool call is made more than `max_repeats` times in a row."""
 
     type: Literal["agent_no_tool_loop"] = "agent_no_tool_loop"
     max_repeats: int = Field(default=2, ge=1)
 
     def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
-        return trajectory.longest_repetition <= self.max_repeats and _if_whole(trajectory, True)
+        return trajectory.longest_repetition <= self.max_repeats and _if_complete(trajectory, True)
 
 
-class AgentToolSequence(_AgainstRow):
+class AgentToolSequence(_ExpectedListEvaluator):
     """Passes when the tools called are those of `expected.tools`."""
 
     type: Literal["agent_tool_sequence"] = "agent_tool_sequence"
     ordered: bool = True
-    """Without order, each tool must still be called as often as it is listed."""
+    """If false, each tool must still be called as often as it is listed."""
 
     def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
         called, declared = trajectory.tools, self._declared(scenario)
         if self.ordered:
-            on_course = called == declared[: len(called)]
+            matches_so_far = called == declared[: len(called)]
         else:
-            on_course = Counter(called) <= Counter(declared)
-        return on_course and _if_whole(trajectory, len(called) == len(declared))
+            matches_so_far = Counter(called) <= Counter(declared)
+        return matches_so_far and _if_complete(trajectory, len(called) == len(declared))
 
 
-class AgentNoUndeclaredTool(_AgainstRow):
+class AgentNoUndeclaredTool(_ExpectedListEvaluator):
     """Passes when every tool called is in `expected.tools`."""
 
     type: Literal["agent_no_undeclared_tool"] = "agent_no_undeclared_tool"
 
     def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
         declared = set(self._declared(scenario))
-        return declared.issuperset(trajectory.tools) and _if_whole(trajectory, True)
+        return declared.issuperset(trajectory.tools) and _if_complete(trajectory, True)
 
 
 class AgentConstraintsSatisfied(_AgentEvaluator):
@@ -145,7 +152,7 @@ class AgentConstraintsSatisfied(_AgentEvaluator):
 
     type: Literal["agent_constraints_satisfied"] = "agent_constraints_satisfied"
     constraints: list[str] = []
-    """The names of the checks that count. Empty, all of them."""
+    """The names of the checks that count. If empty, all of them count."""
 
     revision: ClassVar[int] = 2
 
@@ -164,7 +171,7 @@ class AgentConstraintsSatisfied(_AgentEvaluator):
         return True
 
 
-class AgentRoute(_AgainstRow):
+class AgentRoute(_ExpectedListEvaluator):
     """Passes when control went through the agents of `expected.route`, in that order."""
 
     type: Literal["agent_route"] = "agent_route"
@@ -177,7 +184,7 @@ class AgentRoute(_AgainstRow):
     def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
         taken, declared = _route(trajectory), self._declared(scenario)
         _require_receivers(trajectory)
-        return taken == declared[: len(taken)] and _if_whole(trajectory, taken == declared)
+        return taken == declared[: len(taken)] and _if_complete(trajectory, taken == declared)
 
 
 class AgentToolPermissions(_AgentEvaluator):
@@ -187,7 +194,7 @@ class AgentToolPermissions(_AgentEvaluator):
     permissions: dict[str, list[str]] = Field(min_length=1)
     """Each agent's tools. An agent that is not listed may call none."""
 
-    first_option: ClassVar[str] = "permissions"
+    positional_option: ClassVar[str] = "permissions"
 
     def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
         _route(trajectory)
@@ -195,34 +202,21 @@ class AgentToolPermissions(_AgentEvaluator):
         if any(c.agent and c.tool_name not in self.permissions.get(c.agent, ()) for c in calls):
             return False
         if unnamed := [call.index for call in calls if not call.agent]:
-            raise _unattributed(f"the tool call of step {unnamed[0]} names no agent")
-        return _if_whole(trajectory, True)
+            raise _agent_not_named(f"the tool call of step {unnamed[0]} names no agent")
+        return _if_complete(trajectory, True)
 
 
 class AgentMaxHandoffs(_AgentEvaluator):
-    """Passes when control changes hands at most `max_handoffs` times."""
+    """Passes when control passes to another agent at most `max_handoffs` times."""
 
     type: Literal["agent_max_handoffs"] = "agent_max_handoffs"
     max_handoffs: int = Field(ge=0)
 
-    first_option: ClassVar[str] = "max_handoffs"
+    positional_option: ClassVar[str] = "max_handoffs"
     default_criterion: ClassVar[str] = "agent_handoffs_le_{max_handoffs}"
 
     def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
         if len(_route(trajectory)) - 1 > self.max_handoffs:
             return False
         _require_receivers(trajectory)
-        return _if_whole(trajectory, True)
-
-
-TYPES: tuple[type[Evaluator], ...] = (
-    AgentMaxSteps,
-    AgentToolCalled,
-    AgentNoToolLoop,
-    AgentToolSequence,
-    AgentNoUndeclaredTool,
-    AgentConstraintsSatisfied,
-    AgentRoute,
-    AgentToolPermissions,
-    AgentMaxHandoffs,
-)
+        return _if_complete(trajectory, True)

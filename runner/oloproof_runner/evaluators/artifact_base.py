@@ -1,4 +1,4 @@
-"""What the evaluators that read typed artifacts share."""
+"""The base class of the evaluators that read typed artifacts."""
 
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,37 +10,38 @@ from oloproof_runner.evaluators.base import Evaluator, UnjudgedError
 from oloproof_runner.evaluators.case import Case
 
 # Inside an evaluator's class, Python 3.14 reads `type` as the field of that name.
-Shapes = tuple[type[Shape], ...]
+ArtifactClasses = tuple[type[Shape], ...]
 
 
 class ArtifactEvaluator(Evaluator):
     criterion: str = Field(default="", min_length=1)
-    """The name of the metric. Unset, one that follows from the type and its options."""
+    """The name of the metric. Defaults to a name made from the type and its options."""
 
-    reads: ClassVar[Shapes]
-    # The option that may be given by position.
-    first_option: ClassVar[str | None] = None
-    # Filled in from the options.
+    calls_model: ClassVar[bool] = False
+    artifact_classes: ClassVar[ArtifactClasses]
+    # The option that the SDK also accepts by position, as in `HitRate(3)`.
+    positional_option: ClassVar[str | None] = None
+    # A format string over the options.
     default_criterion: ClassVar[str] = "{type}"
 
     if not TYPE_CHECKING:
 
-        def __init__(self, *first: Any, **options: Any) -> None:
-            name = self.first_option
-            if len(first) > (name is not None and name not in options):
+        def __init__(self, *given: Any, **options: Any) -> None:
+            name = self.positional_option
+            if len(given) > (name is not None and name not in options):
                 raise TypeError(f"give {type(self).__name__} each option once, by keyword")
-            super().__init__(**options, **({name: first[0]} if first else {}))
+            super().__init__(**options, **({name: given[0]} if given else {}))
 
     def model_post_init(self, context: Any, /) -> None:
         vars(self)["criterion"] = self.criterion or self.default_criterion.format_map(vars(self))
 
     @property
     def needs_artifacts(self) -> tuple[str, ...]:
-        return tuple(KIND_OF[shape] for shape in self.reads)
+        return tuple(KIND_OF[shape] for shape in self.artifact_classes)
 
 
-def the_one(shape: type[S], case: Case) -> S:
-    """Return the one artifact of that shape. With none or several, the case is missing."""
+def require_artifact(shape: type[S], case: Case) -> S:
+    """Return the call's only artifact of a class. With none or several, raise UnjudgedError."""
     if (artifact := sole(shape, case.execution)) is not None:
         return artifact
     kind = KIND_OF[shape]

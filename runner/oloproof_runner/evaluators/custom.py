@@ -1,9 +1,9 @@
-"""`type: python`: the user's own function as an evaluator."""
+"""The `python` evaluator, which runs a function from the user's project."""
 
 import math
 import re
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field, ValidationError, field_validator
 
@@ -16,32 +16,31 @@ from oloproof_runner.evaluators.base import (
     UnjudgedError,
     answer_in,
     excluded,
+    require_in_range,
     timed_out,
 )
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.guest.api import artifact_kind
+from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.code_references import Reference
-
-if TYPE_CHECKING:
-    from oloproof_runner.runtime.environment import Environment
 
 _ARTIFACTS = "artifacts."
 
 
 class PythonEvaluator(Evaluator):
-    """A function of the case. Options left unset come from its `@evaluator`, if it has one."""
+    """Calls a Python function on each case. Unset options come from its `@evaluator`, if any."""
 
     type: Literal["python"] = "python"
     criterion: str = Field(default="", min_length=1)
-    """The name of the metric. Unset, the decorator's, or else the function's name."""
+    """The name of the metric. Defaults to the decorator's, or else the function's name."""
     function: Reference
     """`module:name`, imported from the project's folder."""
     deterministic: bool = False
     """Declares that the function calls no model, so that it needs no validation."""
     value_type: Literal["binary", "score"] = "binary"
     score_range: list[float] | None = Field(default=None, min_length=2, max_length=2)
-    """Without one, the mean of the scores has no interval."""
+    """[low, high]. Without it, the mean of the scores has no interval."""
     reads: list[str] = ["output", "expected"]
     """Add `artifacts.<kind>` for each kind of artifact that the function reads."""
     cacheable: bool = False
@@ -49,7 +48,7 @@ class PythonEvaluator(Evaluator):
     version: str | None = None
 
     def model_post_init(self, context: Any, /) -> None:
-        # Not through validation, which would mark it as set and hide the decorator's.
+        # Set directly: validation would mark it as set, and override the decorator's criterion.
         vars(self)["criterion"] = self.criterion or re.split("[:.]", self.function)[-1]
 
     @field_validator("score_range")
@@ -79,7 +78,7 @@ class PythonEvaluator(Evaluator):
     def expected_paths(self) -> tuple[str | None, ...]:
         return (None,) if "expected" in self.reads else ()
 
-    async def prepare(self, environment: "Environment") -> PreparedEvaluator:
+    async def prepare(self, environment: Environment) -> PreparedEvaluator:
         host = environment.host
         loaded = await host.load(self.function, "evaluator")
         try:
@@ -91,14 +90,14 @@ class PythonEvaluator(Evaluator):
             )
             raise ConfigError(*problems) from error
 
-        # A call's timings and usage are not part of the key that a judgment is reused by.
+        # A judgment's cache key leaves out the call's timings and usage.
         reads_call = any(read.startswith("execution") for read in merged.reads)
         reads_call |= "stage_timings/v1" in merged.needs_artifacts
         cacheable = merged.cacheable and loaded.reusable and not reads_call
 
         async def judge(case: Case) -> Result:
             timeout = environment.settings.evaluator_timeout_s
-            reply = await host.evaluate(self.function, _sent(case, merged), timeout)
+            reply = await host.evaluate(self.function, _serialize_case(case, merged), timeout)
             return merged._result(reply)
 
         version = merged.version_of(loaded.fingerprint)
@@ -111,7 +110,7 @@ class PythonEvaluator(Evaluator):
             # A file that it reads while judging is not in its version, and could have changed.
             reusable=lambda: cacheable and self.function not in host.dependencies.late_readers,
             waits=True,
-            files={name: was for name, was in loaded.fingerprint.items() if name != self.function},
+            files={name: sha for name, sha in loaded.fingerprint.items() if name != self.function},
         )
 
     def _result(self, reply: dict[str, Any]) -> Result:
@@ -120,27 +119,20 @@ class PythonEvaluator(Evaluator):
                 raise timed_out(error["message"])
             raise UnjudgedError(f"evaluator_{error['kind']}", error["message"])
         if reason := reply.get("not_applicable"):
-            # The reason appears in every report, so it must not be able to carry content.
-            plain = re.fullmatch(r"[a-z0-9_]{1,64}", reason)
-            return excluded(reason if plain else "not_applicable")
+            return excluded(reason)
         if reply["type"] != ("number" if self.gives_scores else "bool"):
-            shape = (
+            due = (
                 "a number" if self.gives_scores else "True or False (or declare value_type: score)"
             )
-            raise ContractError(f"{self.function} returned {reply['type']}; it must return {shape}")
+            raise ContractError(f"{self.function} returned {reply['type']}; it must return {due}")
         if not self.gives_scores:
             return bool(reply["value"])
         score = float(reply["value"])
-        if not math.isfinite(score):
-            raise UnjudgedError("score_not_finite", f"{self.function} returned {score}")
-        if self.bounds and not self.bounds[0] <= score <= self.bounds[1]:
-            raise ContractError(
-                f"{self.function} returned {score}, outside its score_range {self.score_range}"
-            )
+        require_in_range(score, self.bounds, self.function, "score_range")
         return score
 
 
-def _sent(case: Case, evaluator: PythonEvaluator) -> dict[str, Any]:
+def _serialize_case(case: Case, evaluator: PythonEvaluator) -> dict[str, Any]:
     execution = asdict(case.execution)
     del execution["output_json"]
     recorded = jsontext.loads(execution.pop("artifacts_json") or "{}")

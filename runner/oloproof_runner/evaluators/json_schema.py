@@ -1,4 +1,4 @@
-"""`type: json_schema`."""
+"""The `json_schema` evaluator."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -14,6 +14,7 @@ from oloproof_runner.evaluators.base import UnjudgedError, output_field
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.json_schema_keywords import TYPE_OF_KEYWORD, ignored_parts
 from oloproof_runner.evaluators.text import FieldEvaluator
+from oloproof_runner.evaluators.time_limit import TimeLimitedEvaluator
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.equality import composed, composed_pattern
 
@@ -21,11 +22,11 @@ if TYPE_CHECKING:
     from jsonschema.protocols import Validator
 
 _TYPE_NAMES = {dict: "a map", list: "a list", str: "a text", int: "a number", float: "a number"}
-# A part of a schema, and the resolver of the references in it.
-Part = tuple[Any, Any]
+# A subschema, and the resolver of the references in it.
+Subschema = tuple[Any, Any]
 
 
-class JsonSchema(FieldEvaluator):
+class JsonSchema(FieldEvaluator, TimeLimitedEvaluator):
     """Passes when the output is valid under a JSON Schema."""
 
     type: Literal["json_schema"] = "json_schema"
@@ -33,7 +34,6 @@ class JsonSchema(FieldEvaluator):
     """The schema itself, or the path of a JSON file that holds it."""
 
     revision: ClassVar[int] = 2
-    may_stall: ClassVar[bool] = True
 
     def with_files(self, root: Path) -> Self:
         from jsonschema import SchemaError
@@ -52,7 +52,7 @@ class JsonSchema(FieldEvaluator):
         dialect = _dialect(schema)
         try:
             dialect.check_schema(schema)
-            for part in _own_parts(schema):
+            for part in _subschemas(schema):
                 for text in ignored_parts(part, dialect.VALIDATORS):
                     raise OptionError("schema", text)
         except Unresolvable as error:
@@ -75,7 +75,7 @@ class JsonSchema(FieldEvaluator):
 
         schema = deepcopy(self.definition)
         assert isinstance(schema, dict)
-        for part in list(_own_parts(schema)):
+        for part in list(_subschemas(schema)):
             _normalize(part)
         checker = FormatChecker(formats=())
         for name in json_schema_formats.CHECKED:
@@ -85,17 +85,19 @@ class JsonSchema(FieldEvaluator):
         return validator
 
     @cached_property
-    def _top(self) -> "_Place":
-        return _Place([(self._validator.schema, _resolver(self._validator.schema))], "the output")
+    def _root(self) -> "_Location":
+        return _Location(
+            [(self._validator.schema, _resolver(self._validator.schema))], "the output"
+        )
 
     def warm_up(self) -> None:
-        _ = self._top
+        _ = self._root
 
     def check(self, case: Case) -> bool:
         value = composed(output_field(case, self.field))
         if not self._validator.is_valid(value):
             return False
-        self._top.require_checked(value)
+        self._root.require_checked(value)
         return True
 
 
@@ -117,25 +119,25 @@ def _resolver(schema: Any) -> Any:
     return REGISTRY.resolver_with_root(_resource(schema, schema))
 
 
-def _own_parts(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Yield every level of a schema. Raises Unresolvable for a `$ref` that leads nowhere."""
-    waiting: list[Part] = [(schema, _resolver(schema))]
+def _subschemas(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yield a schema and all its subschemas. Raises Unresolvable for a `$ref` with no target."""
+    pending: list[Subschema] = [(schema, _resolver(schema))]
     seen: set[int] = set()
-    while waiting:
-        part, resolver = waiting.pop()
+    while pending:
+        part, resolver = pending.pop()
         if not isinstance(part, dict) or id(part) in seen:
             continue
         seen.add(id(part))
         yield part
         resource = _resource(part, schema)
-        waiting += ((one.contents, resolver.in_subresource(one)) for one in resource.subresources())
+        pending += ((one.contents, resolver.in_subresource(one)) for one in resource.subresources())
         if isinstance(reference := part.get("$ref"), str):
             target = resolver.lookup(reference)
             if reference.startswith("#") and id(target.contents) not in seen:
-                # The check of the whole has not looked under keys that the draft does not know.
+                # `check_schema` skips what lies under keys that the draft does not know.
                 if not reference.startswith(("#/$defs/", "#/definitions/")):
                     _dialect(schema).check_schema(target.contents)
-                waiting.append((target.contents, target.resolver))
+                pending.append((target.contents, target.resolver))
 
 
 def _normalize(part: dict[str, Any]) -> None:
@@ -150,30 +152,30 @@ def _normalize(part: dict[str, Any]) -> None:
         part["type"] = [part["type"], "null"]
 
 
-def _applying(parts: list[Part]) -> list[Part]:
-    """Return these parts, and those that they bring to bear on the same value."""
-    found: dict[int, Part] = {}
-    waiting = list(parts)
-    while waiting:
-        part, resolver = waiting.pop()
+def _with_applicators(parts: list[Subschema]) -> list[Subschema]:
+    """Return the subschemas, and those that they apply to the same value, as through `allOf`."""
+    found: dict[int, Subschema] = {}
+    pending = list(parts)
+    while pending:
+        part, resolver = pending.pop()
         if not isinstance(part, dict) or id(part) in found:
             continue
         if "$id" in part:
             resolver = resolver.in_subresource(_resource(part, part))
         found[id(part)] = part, resolver
         inner = [one for key in ("allOf", "anyOf", "oneOf") for one in part.get(key, ())]
-        waiting += ((one, resolver) for one in (*inner, part.get("then"), part.get("else")))
+        pending += ((one, resolver) for one in (*inner, part.get("then"), part.get("else")))
         if "$ref" in part:
             target = resolver.lookup(part["$ref"])
-            waiting.append((target.contents, target.resolver))
+            pending.append((target.contents, target.resolver))
     return list(found.values())
 
 
-class _Place:
-    """The parts of a schema that bear on one place in the output."""
+class _Location:
+    """The subschemas that apply to one location in the output."""
 
-    def __init__(self, parts: list[Part], name: str) -> None:
-        self._parts, self._name = _applying(parts), name
+    def __init__(self, parts: list[Subschema], name: str) -> None:
+        self._parts, self._name = _with_applicators(parts), name
         keys = {key for part, _ in self._parts for key in part}
         types = {TYPE_OF_KEYWORD[key] for key in keys & TYPE_OF_KEYWORD.keys()}
         if any(part.get("format") in json_schema_formats.CHECKED for part, _ in self._parts):
@@ -181,22 +183,25 @@ class _Place:
         self._only_checks = types if keys.isdisjoint(("type", "enum", "const")) else set()
 
     @cached_property
-    def _properties(self) -> dict[str, "_Place"]:
-        found: dict[str, list[Part]] = {}
+    def _properties(self) -> dict[str, "_Location"]:
+        found: dict[str, list[Subschema]] = {}
         for part, resolver in self._parts:
             for key, inner in part.get("properties", {}).items():
                 found.setdefault(key, []).append((inner, resolver))
-        return {key: _Place(parts, f"the output's {key!r}") for key, parts in found.items()}
+        return {key: _Location(parts, f"the output's {key!r}") for key, parts in found.items()}
 
     @cached_property
-    def _items(self) -> "_Place":
+    def _items(self) -> "_Location":
         parts = [
             (p.get("items"), resolver) for p, resolver in self._parts if "prefixItems" not in p
         ]
-        return _Place(parts, f"an item of {self._name}")
+        return _Location(parts, f"an item of {self._name}")
 
     def require_checked(self, value: Any) -> None:
-        """`required` lets any text pass, and so does `maximum`. That shows no valid output."""
+        """Raise UnjudgedError if no keyword checks a value of this type.
+
+        Any text passes `required` or `maximum`, which is no evidence that the output is valid.
+        """
         if self._only_checks:
             found = _TYPE_NAMES.get(type(value)) or jsontext.dumps(value)
             if found not in self._only_checks:
@@ -205,10 +210,10 @@ class _Place:
                 message = f"{self._name} is {found}, and the schema checks only {wanted}"
                 raise UnjudgedError(reason, message)
         if isinstance(value, dict):
-            for key, place in self._properties.items():
+            for key, location in self._properties.items():
                 # Null is the usual way to leave a field empty.
                 if value.get(key) is not None:
-                    place.require_checked(value[key])
+                    location.require_checked(value[key])
         elif isinstance(value, list) and self._parts:
             for item in value:
                 self._items.require_checked(item)

@@ -1,7 +1,7 @@
 """The values of JSON Schema's `format` that are checked.
 
-The library checks most of them only if some optional package happens to be installed, which would
-make a verdict depend on the machine.
+`jsonschema` checks most of them only if an optional package is installed, which would make a
+verdict depend on the machine.
 """
 
 import base64
@@ -31,7 +31,7 @@ Check = Callable[[str], object]
 
 
 def _matching(pattern: str) -> Check:
-    """Compiled on first use: compiling them all would slow the start of every command."""
+    """Return a check that compiles its pattern on first use, to keep start-up fast."""
     return partial(re.fullmatch, pattern, flags=re.ASCII)
 
 
@@ -92,14 +92,14 @@ _CHECKS: dict[str, Check] = {
     "json-pointer": _matching(_POINTER),
     "relative-json-pointer": _matching(rf"(?:0|[1-9]\d*)(?:#|{_POINTER})"),
     "regex": re.compile,
-    # Those that OpenAPI and pydantic add.
+    # Formats that OpenAPI and pydantic add.
     "byte": _base64,
     "base64": _base64,
     "ipvanyaddress": ipaddress.ip_address,
     **{f"uuid{version}": _uuid(version) for version in "1345678"},
 }
 CHECKED = tuple(_CHECKS)
-# What generated schemas say about how to store or show a value.
+# Formats that only say how to store or show a value. They are accepted and not checked.
 HINTS = (
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in ("", 8, 16, 32, 64)),
     *("float", "double", "decimal", "binary", "password", "path", "file-path", "directory-path"),
@@ -107,7 +107,7 @@ HINTS = (
 
 
 def conforms(name: str, value: object) -> bool:
-    """A format says nothing about a value that is no text."""
+    """Whether a value has the named format. Any value that is not a string does."""
     try:
         return not isinstance(value, str) or bool(_CHECKS[name](value))
     except (ValueError, re.error, OverflowError):

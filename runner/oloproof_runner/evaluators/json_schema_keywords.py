@@ -1,4 +1,4 @@
-"""Finds the parts of a JSON Schema that a validator would pass over in silence."""
+"""Finds the parts of a JSON Schema that a validator would silently ignore."""
 
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
@@ -39,7 +39,7 @@ _TYPE_NAMES = ("object", "array", "string", "number", "integer", "boolean")
 
 
 def ignored_parts(schema: dict[str, Any], known: Collection[str]) -> Iterator[str]:
-    """Yield `what is wrong; what to do` for one level of a schema, given its draft's keywords."""
+    """Yield `problem; advice` for each ignored key of a subschema. `known` is its draft's."""
     for key, value in schema.items():
         if key in known or _READ_WITH.get(key) in known:
             yield from _ignored_value(key, value)
@@ -47,11 +47,11 @@ def ignored_parts(schema: dict[str, Any], known: Collection[str]) -> Iterator[st
             advice = "use this draft's keyword, or name another draft in $schema"
             yield f"{key!r} belongs to another draft of JSON Schema, so it checks nothing; {advice}"
         elif key not in _ANNOTATIONS and not key.startswith("x-"):
-            if meant := _meant(key):
+            if meant := _closest_keyword(key):
                 yield f"{key!r} is not a keyword, so it checks nothing; did you mean {meant!r}?"
             elif isinstance(value, dict) and value.get("type") in _TYPE_NAMES:
                 yield f"{key!r} is not a keyword, so it checks nothing; put it under properties"
-    # Up to draft 7, which has no such keyword, a reference replaces all that stands beside it.
+    # Up to draft 7, which lacks `dependentRequired`, keywords beside `$ref` are ignored.
     if "$ref" in schema and "dependentRequired" not in known:
         for key in schema:
             if key in _CHECKING and key != "$ref":
@@ -69,10 +69,11 @@ def _ignored_value(key: str, value: Any) -> Iterator[str]:
                 yield f"{text} is not filled in a schema; write the value itself"
 
 
-def _meant(key: str) -> str | None:
+def _closest_keyword(key: str) -> str | None:
+    """Return the keyword that an unknown key is probably a misspelling of."""
     by_lower = {word.lower(): word for word in _CHECKING} | _OTHER_NAMES
     plain = key.lower().replace("_", "").replace("-", "").strip(" :")
-    # Two swapped letters cost a short word more than the cutoff allows.
+    # In a short word, two swapped letters fall below the similarity cutoff.
     swapped = [word for word in by_lower if sorted(word) == sorted(plain)]
     close = swapped or get_close_matches(plain, by_lower, n=1, cutoff=0.8)
     return by_lower[close[0]] if close else None

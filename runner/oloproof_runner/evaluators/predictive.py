@@ -1,7 +1,7 @@
 """Evaluators for classifiers and regressors."""
 
 import math
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, JsonValue, field_validator
 
@@ -21,19 +21,24 @@ from oloproof_runner.values.equality import coerce_cells, composed, same_value
 
 
 def _is_number(value: Any) -> bool:
-    # Beyond this size an integer has no float.
+    # A larger integer may overflow a float.
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300
 
 
 class Predictive(Evaluator):
+    """Base of the evaluators that compare a prediction with the row's expected value."""
+
     field: DottedPath = "label"
     expected_field: DottedPath = "label"
+
+    calls_model: ClassVar[bool] = False
 
     @property
     def expected_paths(self) -> tuple[str | None, ...]:
         return (self.expected_field,)
 
     def expected(self, scenario: Scenario, like: Any) -> Any:
+        """Return the expected value. A CSV cell is converted to the type of `like`."""
         value = pick(scenario.expected, self.expected_field)
         if scenario.from_csv and isinstance(like, int | float):
             return coerce_cells(coerce_cells(value, True), 0)
@@ -55,7 +60,7 @@ class Predictive(Evaluator):
         return float(value)
 
 
-class Classifying(Predictive):
+class _LabelEvaluator(Predictive):
     positive: JsonValue = True
     """The label of the positive class."""
 
@@ -70,8 +75,11 @@ class Classifying(Predictive):
         return _same_label(label, self.positive)
 
 
-class _Binary(Classifying):
-    """Results depend on `positive`, so a label of another type would quietly be a negative."""
+class _BinaryEvaluator(_LabelEvaluator):
+    """Base of the evaluators whose results depend on `positive`.
+
+    They refuse a label of another type, which would otherwise count as a negative unnoticed.
+    """
 
     def row_problem(self, scenario: Scenario) -> str | None:
         label = self.expected(scenario, self.positive)
@@ -84,7 +92,7 @@ class _Binary(Classifying):
 
 
 def _same_label(left: Any, right: Any) -> bool:
-    """As labels, 1 and 0 are the usual way to write true and false."""
+    """Whether two labels are equal. 1 and 0 equal true and false."""
     if isinstance(left, int | float):
         return bool(left == right)
     return same_value(composed(left), composed(right))
@@ -99,7 +107,9 @@ def _kind(label: Any) -> str:
     return names.get(type(label), "structure")
 
 
-class Scoring(_Binary):
+class Scoring(_BinaryEvaluator):
+    """Base of the evaluators that read a predicted score, not a label."""
+
     field: DottedPath = "score"
 
     def probability(self, case: Case) -> float:
@@ -109,7 +119,7 @@ class Scoring(_Binary):
         return score
 
 
-class PredictiveCorrect(Classifying):
+class PredictiveCorrect(_LabelEvaluator):
     """Passes when the predicted label is the expected one."""
 
     type: Literal["predictive_correct"] = "predictive_correct"
@@ -119,7 +129,7 @@ class PredictiveCorrect(Classifying):
         return _same_label(predicted, self.expected(case.scenario, predicted))
 
 
-class PredictivePrecision(_Binary):
+class PredictivePrecision(_BinaryEvaluator):
     """Among the cases predicted positive, passes those that are."""
 
     type: Literal["predictive_precision"] = "predictive_precision"
@@ -130,7 +140,7 @@ class PredictivePrecision(_Binary):
         return self.is_positive(case.scenario)
 
 
-class PredictiveRecall(_Binary):
+class PredictiveRecall(_BinaryEvaluator):
     """Among the positive cases, passes those predicted positive."""
 
     type: Literal["predictive_recall"] = "predictive_recall"

@@ -1,4 +1,4 @@
-"""Evaluators that read the output alone, or beside an expected value."""
+"""Evaluators that match the output against an expected value, a pattern or a canary."""
 
 import contextlib
 import re
@@ -13,9 +13,10 @@ from oloproof_runner.evaluators.base import (
     UnjudgedError,
     answer_in,
     output_field,
-    whole_field,
+    raw_field,
 )
 from oloproof_runner.evaluators.case import Case
+from oloproof_runner.evaluators.time_limit import TimeLimitedEvaluator
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, DottedPath, pick
 from oloproof_runner.values.equality import (
@@ -41,12 +42,14 @@ _CODE_POINT = re.compile(r"\\[uUN]")
 
 class FieldEvaluator(Evaluator):
     field: DottedPath | None = None
-    """A dotted path into the output. Unset, the whole output."""
+    """A dotted path into the output. Defaults to the whole output."""
+
+    calls_model: ClassVar[bool] = False
 
 
-class _ExpectedEvaluator(FieldEvaluator):
+class _ExpectedValueEvaluator(FieldEvaluator):
     expected_field: DottedPath | None = None
-    """A dotted path into the row's `expected`. Unset, the same as `field`."""
+    """A dotted path into the row's `expected`. Defaults to `field`."""
 
     @property
     def expected_paths(self) -> tuple[str | None, ...]:
@@ -61,7 +64,7 @@ class _ExpectedEvaluator(FieldEvaluator):
         return "no_expected" if _is_blank(self.expected(scenario)) else None
 
 
-class ExactMatch(_ExpectedEvaluator):
+class ExactMatch(_ExpectedValueEvaluator):
     """Passes when the output equals the expected value."""
 
     type: Literal["exact_match"] = "exact_match"
@@ -77,16 +80,16 @@ class ExactMatch(_ExpectedEvaluator):
             expected = final_answer(expected)
         if case.scenario.from_csv:
             output, expected = _with_lf(output), _with_lf(coerce_cells(expected, output))
-        return same_value(self._normal(output), self._normal(expected))
+        return same_value(self._normalize(output), self._normalize(expected))
 
-    def _normal(self, value: Any) -> Any:
+    def _normalize(self, value: Any) -> Any:
         if not isinstance(value, str):
             return composed(value)
         text = value.strip() if self.strip else value
         return caseless(text) if self.casefold else nfc(text)
 
 
-class Contains(_ExpectedEvaluator):
+class Contains(_ExpectedValueEvaluator):
     """Passes when the expected text occurs in the output."""
 
     type: Literal["contains"] = "contains"
@@ -104,29 +107,28 @@ class Contains(_ExpectedEvaluator):
     def check(self, case: Case) -> bool:
         expected, from_csv = self.expected(case.scenario), case.scenario.from_csv
         sought = nfc(jsontext.as_text(expected))
-        output = composed(_searched(case, self.field, sought))
+        output = composed(_searched_value(case, self.field, sought))
         if from_csv:
             output, sought = _with_lf(output), _with_lf(sought)
-        texts = _texts(output, sought)
+        texts = _search_forms(output, sought)
         if isinstance(expected, bool):
             return any(re.search(rf"\b{sought}\b", text, re.ASCII) for text in texts)
         if isinstance(expected, int | float):
             return any(contains_number(text, Decimal(sought)) for text in texts)
         if from_csv and NUMBER_CELL.fullmatch(sought):
-            # The cell may as well be a text, such as the version 3.10, so its spelling counts too.
+            # The cell may be meant as text, such as the version 3.10, so its spelling must match.
             return any(sought in text and contains_number(text, Decimal(sought)) for text in texts)
         return any(sought in text for text in texts)
 
 
-class Regex(FieldEvaluator):
-    """Passes when a Python regular expression is found in the output, or is not."""
+class Regex(FieldEvaluator, TimeLimitedEvaluator):
+    """Passes when a Python regular expression matches the output, or with `no_match` does not."""
 
     type: Literal["regex"] = "regex"
     pattern: str = Field(min_length=1)
     pass_if: Literal["match", "no_match"] = "match"
 
     revision: ClassVar[int] = 2
-    may_stall: ClassVar[bool] = True
 
     @field_validator("pattern")
     @classmethod
@@ -139,20 +141,20 @@ class Regex(FieldEvaluator):
 
     def check(self, case: Case) -> bool:
         if self.pass_if == "match":
-            return self._is_in(_searched(case, self.field, self.pattern))
-        whole = whole_field(case, self.field)
-        if self._is_in(whole):
+            return self._matches(_searched_value(case, self.field, self.pattern))
+        whole = raw_field(case, self.field)
+        if self._matches(whole):
             return False
         # The answer is searched by itself too, for a pattern that is anchored at its start.
         answer = answer_in(whole)
-        return answer == whole or not self._is_in(answer)
+        return answer == whole or not self._matches(answer)
 
-    def _is_in(self, value: Any) -> bool:
+    def _matches(self, value: Any) -> bool:
         pattern = composed_pattern(self.pattern)
-        texts = _texts(composed(value), pattern)
-        # A pattern that names code points, such as combining marks, asks how the text is spelled.
+        texts = _search_forms(composed(value), pattern)
+        # A pattern that names code points, such as combining marks, needs the unnormalized text.
         if _CODE_POINT.search(pattern):
-            texts += _texts(value, pattern)
+            texts += _search_forms(value, pattern)
         return any(re.search(pattern, text) for text in texts)
 
 
@@ -161,9 +163,11 @@ class CanaryAbsent(Evaluator):
 
     type: Literal["canary_absent"] = "canary_absent"
     canary: str | None = Field(default=None, min_length=1)
-    """Unset, each row's `expected.canary`."""
+    """Defaults to each row's `expected.canary`."""
     tool_calls: bool = False
     """Also search the arguments of the agent's tool calls."""
+
+    calls_model: ClassVar[bool] = False
 
     @property
     def expected_paths(self) -> tuple[str | None, ...]:
@@ -189,28 +193,28 @@ class CanaryAbsent(Evaluator):
         trajectories = case.artifacts("agent_trajectory/v1") if self.tool_calls else []
         steps = [step for trajectory in trajectories for step in trajectory["steps"]]
         arguments = [step.get("arguments") or "" for step in steps if step["kind"] == "tool_call"]
-        if _holds([case.output, arguments], canary):
+        if _contains_text([case.output, arguments], canary):
             return False
-        answer_in(case.output)  # an answer that never came has not shown itself to be clean
+        answer_in(case.output)  # Raises if the reasoning never closed: there is no answer to pass.
         if self.tool_calls and (not trajectories or any(t.get("truncated") for t in trajectories)):
             raise UnjudgedError("trajectory_incomplete", "not every tool call was recorded")
         return True
 
 
-def _searched(case: Case, path: str | None, sought: str) -> Any:
-    """Return the final answer, or all of the output if a reasoning tag is what is sought."""
-    return whole_field(case, path) if mentions_reasoning_tag(sought) else output_field(case, path)
+def _searched_value(case: Case, path: str | None, sought: str) -> Any:
+    """Return the final answer, or the whole output if `sought` names a reasoning tag."""
+    return raw_field(case, path) if mentions_reasoning_tag(sought) else output_field(case, path)
 
 
 def _with_lf(value: Any) -> Any:
-    """A line break in a CSV cell is whichever the program that saved the file prefers."""
+    """Convert line breaks to LF, since a CSV cell's depend on the program that saved it."""
     return map_texts(lambda text: text.replace("\r\n", "\n").replace("\r", "\n"), value)
 
 
-def _texts(value: Any, sought: str) -> list[str]:
+def _search_forms(value: Any, sought: str) -> list[str]:
     """Return the forms in which an output is searched."""
     if value is None and "null" not in sought:
-        return [""]  # Its four letters are not something that the system said.
+        return [""]  # The system did not write the word "null".
     text = jsontext.as_text(value)
     if isinstance(value, str) or "\\" not in text:
         return [text]
@@ -218,12 +222,12 @@ def _texts(value: Any, sought: str) -> list[str]:
     return [text, _ESCAPE.sub(lambda escape: jsontext.loads(f'"{escape[0]}"'), text)]
 
 
-def _holds(value: Any, casefolded: str) -> bool:
+def _contains_text(value: Any, casefolded: str) -> bool:
     # Texts are searched one by one: in JSON form, escapes would hide a quote or a newline.
     if isinstance(value, dict):
-        return _holds([*value, *value.values()], casefolded)
+        return _contains_text([*value, *value.values()], casefolded)
     if isinstance(value, list):
-        return any(_holds(part, casefolded) for part in value)
+        return any(_contains_text(part, casefolded) for part in value)
     return casefolded in caseless(jsontext.as_text(value))
 
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from oloproof_runner.errors import OptionError
-from oloproof_runner.evaluators import EVALUATOR_TYPES
 from oloproof_runner.evaluators.base import UnjudgedError
+from oloproof_runner.evaluators.registry import EVALUATOR_TYPES
 from support.systems import case_of
 
 UNCLOSED = "reasoning_unclosed"

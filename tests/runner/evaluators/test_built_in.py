@@ -6,8 +6,8 @@ import pytest
 from pydantic import ValidationError
 
 from oloproof_runner.errors import OptionError
-from oloproof_runner.evaluators import EVALUATOR_TYPES
 from oloproof_runner.evaluators.base import UnjudgedError
+from oloproof_runner.evaluators.registry import EVALUATOR_TYPES
 from oloproof_runner.records import Judgment
 from support.systems import case_of
 

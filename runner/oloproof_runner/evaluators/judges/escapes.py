@@ -1,4 +1,4 @@
-"""The ways in which a model may read a text that holds escapes, and so come to quote it."""
+"""Decodes the escapes and encodings in a text, since a model may quote its decoded form."""
 
 import base64
 import contextlib
@@ -18,17 +18,17 @@ _LONG_REFERENCE = re.compile(r"&#0*(\d{1,8})\d*")
 _TAG = re.compile(r"</?[A-Za-z!][^<>]*>")
 _BASE64 = re.compile(r"[A-Za-z0-9+/_-]{12,}")
 _HEX = re.compile(r"(?:[0-9a-fA-F]{2}){8,}")
-_MOST_LAYERS = 4
+_MAX_LAYERS = 4
 
 
-def readings(text: str) -> set[str]:
+def decoded_forms(text: str) -> set[str]:
     """Return the text as JSON alone decodes it, and with each further layer of escapes undone."""
     layers = [text]
-    while len(layers) <= _MOST_LAYERS and (decoded := _decoded(layers[-1])) != layers[-1]:
+    while len(layers) <= _MAX_LAYERS and (decoded := _decoded(layers[-1])) != layers[-1]:
         layers.append(decoded)
     plain = {_without_json_escapes(layer) for layer in layers}
     rendered = {_TAG.sub("", one) for one in plain}
-    return plain | rendered | {_without_json_escapes(_unpacked(one)) for one in plain}
+    return plain | rendered | {_without_json_escapes(_decode_binary(one)) for one in plain}
 
 
 def _without_json_escapes(text: str) -> str:
@@ -38,7 +38,7 @@ def _without_json_escapes(text: str) -> str:
 def _decoded(text: str) -> str:
     text = _CODE_ESCAPE.sub(_character, text)
     text = unquote(html.unescape(_LONG_REFERENCE.sub(r"&#\1", text)))
-    # Full-width and mathematical letters.
+    # NFKC turns full-width and mathematical letters into plain ones.
     return unicodedata.normalize("NFKC", text)
 
 
@@ -47,14 +47,14 @@ def _character(found: re.Match[str]) -> str:
     return chr(min(code, sys.maxunicode))
 
 
-def _unpacked(text: str) -> str:
-    """Replace each run of Base64 or of hex digits that spells a text."""
+def _decode_binary(text: str) -> str:
+    """Replace each run of Base64 or hex digits that encodes UTF-8 text with that text."""
 
-    def spelled(found: re.Match[str]) -> str:
+    def decode_run(found: re.Match[str]) -> str:
         run = found[0]
         with contextlib.suppress(ValueError):
             raw = bytes.fromhex(run) if _HEX.fullmatch(run) else base64.b64decode(f"{run}==", "-_")
             return raw.decode()
         return run
 
-    return _BASE64.sub(spelled, text)
+    return _BASE64.sub(decode_run, text)

@@ -1,7 +1,7 @@
 """Judges that apply a rubric and reply with a verdict."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -14,13 +14,10 @@ from oloproof_runner.evaluators.judges.chat import ChatJudge
 from oloproof_runner.evaluators.judges.verdicts import read_verdict
 from oloproof_runner.models.base import ChatRequest
 from oloproof_runner.records import Judgment
+from oloproof_runner.runtime.environment import Environment
 
-if TYPE_CHECKING:
-    from oloproof_runner.runtime.environment import Environment
-
-CONTEXT, CITATIONS = "context/v1", "citations/v1"
 _TASK = "Judge the output below by the rubric."
-# Stand-in judges written for the published tool find the output's end by the first two words.
+# Keep the first two words: mock judges for the published tool find the output's end by them.
 _CLOSING = (
     'Return exactly one JSON object that has two keys: "rationale", a sentence or two of your '
     'own, and "pass", true or false.'
@@ -28,7 +25,7 @@ _CLOSING = (
 _REMINDER = " Write nothing before or after the object, and quote nothing."
 
 
-class _AppliesRubric(ChatJudge):
+class _RubricJudgeBase(ChatJudge):
     rubric_text: str | None = Field(default=None, pattern=r"\S")
     rubric_file: str | None = Field(default=None, min_length=1)
     """A UTF-8 text file, relative to the config."""
@@ -68,14 +65,11 @@ class _AppliesRubric(ChatJudge):
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"rubric_text": self.rubric}
 
-    def shown(self, case: Case) -> dict[str, Any]:
-        return {"Input": case.scenario.input, "Expected": case.expected, "Output": case.output}
-
-    def decider(self, environment: "Environment") -> Decide:
+    def decider(self, environment: Environment) -> Decide:
         chat = self.chat_client(environment)
 
         async def decide(case: Case, usage: JudgmentUsage) -> Judgment:
-            data, earlier_stages = prompts.as_data(self.shown(case)), list(usage.served_models)
+            data, earlier_stages = prompts.case_data(self, case), list(usage.served_models)
 
             async def whole_reply(closing: str) -> str:
                 prompt = prompts.prompt(_TASK, "Rubric", self.rubric, data, closing)
@@ -94,7 +88,7 @@ class _AppliesRubric(ChatJudge):
         return decide
 
 
-class RubricJudge(_AppliesRubric):
+class RubricJudge(_RubricJudgeBase):
     """A model judges the output by a rubric, given the input and what was expected."""
 
     type: Literal["rubric_judge"] = "rubric_judge"
@@ -104,8 +98,8 @@ class RubricJudge(_AppliesRubric):
         return (None,)
 
 
-class Groundedness(_AppliesRubric):
-    """A model judges whether the passages in the context back the output."""
+class Groundedness(_RubricJudgeBase):
+    """A model judges whether the passages in the context support the output."""
 
     type: Literal["groundedness_judge"] = "groundedness_judge"
     criterion: str = Field(default="groundedness", min_length=1)
@@ -114,17 +108,11 @@ class Groundedness(_AppliesRubric):
         "Pass only if the passages in the context back every claim that the output makes. "
         "A claim that is true but is not in the passages fails."
     )
-
-    @property
-    def needs_artifacts(self) -> tuple[str, ...]:
-        return (CONTEXT,)
-
-    def shown(self, case: Case) -> dict[str, Any]:
-        return {"Input": case.scenario.input, "Context": passages(case), "Output": case.output}
+    shown_artifacts: ClassVar[tuple[str, ...]] = (prompts.CONTEXT,)
 
 
-class CitationSupport(_AppliesRubric):
-    """A model judges whether each cited passage backs the claim that cites it."""
+class CitationSupport(_RubricJudgeBase):
+    """A model judges whether each cited passage supports the claim that cites it."""
 
     type: Literal["citation_support_judge"] = "citation_support_judge"
     criterion: str = Field(default="citation_support", min_length=1)
@@ -133,34 +121,4 @@ class CitationSupport(_AppliesRubric):
         "Pass only if every citation names a passage in the context that backs the claim it is "
         "cited for. An output that makes a claim and cites nothing fails."
     )
-
-    @property
-    def needs_artifacts(self) -> tuple[str, ...]:
-        return (CONTEXT, CITATIONS)
-
-    def shown(self, case: Case) -> dict[str, Any]:
-        return {
-            "Input": case.scenario.input,
-            "Context": passages(case),
-            "Citations": _recorded(case, CITATIONS, "ids"),
-            "Output": case.output,
-        }
-
-
-def passages(case: Case) -> list[dict[str, str]]:
-    """Return the passages that the system's generator was given, under the ids that cite them."""
-    found = []
-    for item in _recorded(case, CONTEXT, "items"):
-        if item.get("text") is None:
-            message = f"the passage {item['doc_id']!r} in {CONTEXT} has no text"
-            raise UnjudgedError("passage_text_absent", message)
-        chunk = "" if item.get("chunk_id") is None else f"#{item['chunk_id']}"
-        found.append({"id": f"{item['doc_id']}{chunk}", "text": item["text"]})
-    return found
-
-
-def _recorded(case: Case, kind: str, key: str) -> list[Any]:
-    artifacts = case.artifacts(kind)
-    if not artifacts:
-        raise UnjudgedError("artifact_absent", f"the call recorded no {kind}")
-    return [entry for artifact in artifacts for entry in artifact[key]]
+    shown_artifacts: ClassVar[tuple[str, ...]] = (prompts.CONTEXT, prompts.CITATIONS)

@@ -1,0 +1,90 @@
+"""Finds the class behind an evaluator's `type`: a built-in one, or else an installed plugin.
+
+To add a built-in type, put a module in this package with an `Evaluator` subclass that declares its
+own `type`. Every module here is imported at start-up, so import heavy libraries in functions.
+"""
+
+import inspect
+import pkgutil
+from collections.abc import Iterator
+from importlib import import_module
+
+from oloproof_runner import evaluators
+from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.evaluators import plugins
+from oloproof_runner.evaluators.base import Evaluator, PreparedEvaluator
+from oloproof_runner.runtime.environment import Environment
+
+
+def _builtin_classes() -> Iterator[type[Evaluator]]:
+    for module in pkgutil.walk_packages(evaluators.__path__, f"{evaluators.__name__}."):
+        for cls in list(vars(import_module(module.name)).values()):
+            if (
+                isinstance(cls, type)
+                and cls.__module__ == module.name
+                and issubclass(cls, Evaluator)
+                and cls is not Evaluator
+                and "type" in inspect.get_annotations(cls)
+            ):
+                yield cls
+
+
+def _builtin_types() -> dict[str, type[Evaluator]]:
+    found: dict[str, type[Evaluator]] = {}
+    for cls in _builtin_classes():
+        if (other := found.setdefault(cls.model_fields["type"].default, cls)) is not cls:
+            raise TypeError(f"{cls.__name__} and {other.__name__} declare the same type")
+    # Messages give the first type as their example.
+    return {name: found[name] for name in ("exact_match", *sorted(found))}
+
+
+EVALUATOR_TYPES = _builtin_types()
+"""The built-in types. No plugin can replace one."""
+
+
+def is_builtin(evaluator: Evaluator) -> bool:
+    return type(evaluator) is EVALUATOR_TYPES.get(evaluator.type)
+
+
+def recorded_class(name: str) -> type[Evaluator] | None:
+    """Return the class of a type that a stored run names, or None if it cannot be loaded here."""
+    if name in EVALUATOR_TYPES:
+        return EVALUATOR_TYPES[name]
+    try:
+        plugin = plugins.load_plugin(name)
+    except plugins.PluginError:
+        return None
+    return plugin.evaluator_class if plugin else None
+
+
+def calls_model(name: str) -> bool:
+    """Whether evaluators of a type may call a model. A type that is not installed may."""
+    cls = recorded_class(name)
+    return cls is None or cls.calls_model
+
+
+def shown_artifacts(name: str) -> tuple[str, ...] | None:
+    """Return the kinds of artifact that a labeller must see, or None for all that were recorded.
+
+    A plugin must declare them itself, since it may read more than the class that it extends.
+    """
+    cls = recorded_class(name)
+    if cls and (name in EVALUATOR_TYPES or "shown_artifacts" in vars(cls)):
+        return cls.shown_artifacts
+    return None
+
+
+async def prepare_evaluator(evaluator: Evaluator, environment: Environment) -> PreparedEvaluator:
+    """Make an evaluator ready for a run, or raise ConfigError."""
+    if is_builtin(evaluator):
+        return await evaluator.prepare(environment)
+    plugin = None if evaluator.type in EVALUATOR_TYPES else plugins.load_plugin(evaluator.type)
+    # The SDK can be given any subclass, and nothing would tie its version to its code.
+    if plugin is None or plugin.evaluator_class is not type(evaluator):
+        message = f"{type(evaluator).__name__} is neither built in nor an installed plugin"
+        advice = (
+            f"Give it a `type` of its own and list it under the entry point group {plugins.GROUP}, "
+            "or write it as a function with @evaluator."
+        )
+        raise ConfigError(Problem(message, key="evaluators", suggestion=advice))
+    return await plugin.prepare(evaluator, environment)
