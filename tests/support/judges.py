@@ -6,8 +6,8 @@ import json
 import math
 
 from oloproof_runner.dataset.suite import Scenario
-from oloproof_runner.evaluators import EVALUATOR_TYPES
 from oloproof_runner.evaluators.case import Case
+from oloproof_runner.evaluators.registry import EVALUATOR_TYPES
 from oloproof_runner.values import jsontext
 from support.systems import blank_execution, environment_for
 

@@ -19,8 +19,9 @@ from oloproof_runner.config.metrics import METRIC_TYPES, Metric
 from oloproof_runner.config.unsupported import is_unsupported_key, is_unsupported_type
 from oloproof_runner.config.yaml_reader import EXPONENT, SWITCHES, AmbiguousScalar
 from oloproof_runner.errors import Problem, did_you_mean
-from oloproof_runner.evaluators import EVALUATOR_TYPES
 from oloproof_runner.evaluators.base import Evaluator
+from oloproof_runner.evaluators.plugins import PluginError, installed_names, load_plugin
+from oloproof_runner.evaluators.registry import EVALUATOR_TYPES
 
 M = TypeVar("M", bound=BaseModel)
 # Stands in for a value whose problem has been reported.
@@ -153,9 +154,18 @@ class Validator:
             return self.report(place, "is required", f"Choose from: {', '.join(choices)}.")
         if name in choices:
             return self.build(choices[name], value, where)[0] or REPORTED
+        names = list(choices)
+        if models[0] is Evaluator:
+            try:
+                plugin = load_plugin(name)
+            except PluginError as error:
+                return self.report(place, error.message, error.advice)
+            if plugin:
+                return self.build(plugin.evaluator_class, value, where)[0] or REPORTED
+            names += (one for one in installed_names() if one not in choices)
         if is_unsupported_type(name):
             return self.report(place, f"{name} is not supported", "Remove this entry.")
-        return self.report(place, f"unknown type {name!r}", did_you_mean(name, choices))
+        return self.report(place, f"unknown type {name!r}", did_you_mean(name, names))
 
     def _scalar(self, types: list[Any], value: Any, where: Where) -> Any:
         free = Any in types

@@ -14,6 +14,7 @@ from oloproof_runner.config.slices import CallSlice, RowSlice, parse_slice, scop
 from oloproof_runner.dataset.suite import encode, pair_key
 from oloproof_runner.engine.staleness import config_digest
 from oloproof_runner.evaluators.base import PreparedEvaluator
+from oloproof_runner.evaluators.registry import prepare_evaluator
 from oloproof_runner.hosts.base import Host
 from oloproof_runner.records import CaseRecord, EvaluatorRecord, Run
 from oloproof_runner.runtime.budget import BudgetMeter
@@ -124,7 +125,7 @@ async def set_up(project: Project, bench: RunnerContext) -> AsyncIterator[RunSet
             proxied=bench.proxied,
         )
         # Evaluators first, so that their versions do not depend on which system is loaded.
-        prepared = [await evaluator.prepare(environment) for evaluator in config.evaluators]
+        prepared = [await prepare_evaluator(one, environment) for one in config.evaluators]
         experiment = project.experiment
         system = await config.system.kind.open(
             _for_system(environment, project, bench),

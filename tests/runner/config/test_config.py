@@ -4,8 +4,8 @@ import pytest
 
 from oloproof_runner.engine.staleness import config_digest
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.evaluators import EVALUATOR_TYPES
 from oloproof_runner.evaluators.base import Evaluator
+from oloproof_runner.evaluators.registry import EVALUATOR_TYPES
 from oloproof_runner.evaluators.text import Contains, Regex
 from oloproof_runner.values import env_variables
 from support.config_files import config_text, places

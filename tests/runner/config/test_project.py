@@ -11,7 +11,7 @@ from oloproof_runner.config.policy import PolicyFile, RuleEntry
 from oloproof_runner.config.project import build_project, load_config, load_project
 from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.evaluators import EVALUATOR_TYPES
+from oloproof_runner.evaluators.registry import EVALUATOR_TYPES
 from oloproof_runner.evaluators.text import Contains, ExactMatch
 from oloproof_runner.settings import Settings
 from oloproof_runner.systems.config import SystemConfig

@@ -107,8 +107,7 @@ class ProbabilityJudge(ChatJudge):
         chat, instruction = self.chat_client(environment), self._answer_instruction()
 
         async def decide(case: Case, usage: JudgmentUsage) -> Judgment:
-            shown = {"Input": case.scenario.input, "Expected": case.expected, "Output": case.output}
-            data = prompts.as_data(shown)
+            data = prompts.case_data(self, case)
             prompt = prompts.prompt(_TASK, "Question", self.question, data, instruction)
             messages = [{"role": "user", "content": prompt}]
             request = ChatRequest(messages, temperature=0, max_tokens=1, top_logprobs=_TOP_LOGPROBS)
