@@ -12,7 +12,7 @@ from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.config.policy import PolicyDraft, metric_problems, scope_problems
 from oloproof_runner.config.slices import parse_slice
 from oloproof_runner.config.unfilled_placeholders import unfilled_problems
-from oloproof_runner.dataset.files import shown, similar_file
+from oloproof_runner.dataset.files import display_path, similar_file
 from oloproof_runner.errors import Problem, did_you_mean
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.evaluators.custom import PythonEvaluator
@@ -128,7 +128,7 @@ def absent_file(draft: ConfigDraft, where: Where, path: Path) -> Problem | None:
         path.stat()
     except (OSError, ValueError):
         advice = similar_file(path) or "Paths are relative to this file's folder."
-        return draft.document.problem(where, f"there is no file {shown(path)}", advice)
+        return draft.document.problem(where, f"there is no file {display_path(path)}", advice)
     return None
 
 

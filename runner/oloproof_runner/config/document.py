@@ -34,7 +34,7 @@ class ConfigDocument:
         return self.problem(where, message, advice[0].upper() + advice[1:] + end)
 
 
-def refuse_if_any(problems: list[Problem]) -> None:
+def raise_if_any(problems: list[Problem]) -> None:
     """Raise them together, file by file and from the top of each."""
     files = list(dict.fromkeys(problem.file for problem in problems))
     if problems:

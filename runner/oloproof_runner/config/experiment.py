@@ -16,7 +16,7 @@ def refuse_as_evidence(run: Run) -> None:
         raise ConfigError(Problem(message, suggestion=advice))
 
 
-def outdated(parent: Run, what: str) -> ConfigError:
+def changed_since_error(parent: Run, what: str) -> ConfigError:
     advice = "Run the suite again, and diagnose that run."
     return ConfigError(Problem(f"{what} changed since {parent.id}", suggestion=advice))
 
@@ -37,7 +37,7 @@ class Experiment:
         """
         was = self.parent.system
         if (system.version, system.declaration) != (was.version, was.declaration):
-            raise outdated(self.parent, "the system's settings have")
+            raise changed_since_error(self.parent, "the system's settings have")
         [version] = (e.version for e in self.parent.evaluators if e.criterion == self.criterion)
         same = [
             one
@@ -45,5 +45,5 @@ class Experiment:
             if (one.evaluator.criterion, one.version) == (self.criterion, version)
         ]
         if not same:
-            raise outdated(self.parent, f"the evaluator of {self.criterion!r} has")
+            raise changed_since_error(self.parent, f"the evaluator of {self.criterion!r} has")
         return same

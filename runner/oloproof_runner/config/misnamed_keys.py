@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 from typing import Any
 
-from oloproof_runner.dataset.keys import resembled_key, squeezed
+from oloproof_runner.dataset.keys import closest_row_key, normalize_key
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.values.dotted_paths import ABSENT, pick
@@ -84,15 +84,15 @@ class MisnamedExpected:
 
 @lru_cache(maxsize=1024)
 def _is_usual(key: str, excludes: bool) -> bool:
-    plain = squeezed(key)
-    if _USUAL.fullmatch(plain) or resembled_key(key, 0.8) == "expected":
+    plain = normalize_key(key)
+    if _USUAL.fullmatch(plain) or closest_row_key(key, 0.8) == "expected":
         return True
     return excludes and bool(_AMBIGUOUS.fullmatch(plain))
 
 
 @lru_cache(maxsize=1024)
 def _resembles(key: str, wanted: str) -> bool:
-    ours, theirs = squeezed(nfc(key)), squeezed(nfc(wanted))
+    ours, theirs = normalize_key(nfc(key)), normalize_key(nfc(wanted))
     if re.findall(r"\d+", ours) != re.findall(r"\d+", theirs):
         return False
     longer = ours in (f"expected{theirs}", f"{theirs}ids", f"{theirs}docs", f"{theirs}names")

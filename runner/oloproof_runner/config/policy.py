@@ -24,7 +24,7 @@ from oloproof_gatekeeper.policy import (
     Rule,
     flaws,
 )
-from oloproof_runner.config.document import ConfigDocument, Where, refuse_if_any
+from oloproof_runner.config.document import ConfigDocument, Where, raise_if_any
 from oloproof_runner.config.validation import Validator
 from oloproof_runner.config.yaml_reader import parse_yaml, read_yaml
 from oloproof_runner.errors import Problem, did_you_mean
@@ -108,7 +108,7 @@ def parse_policy(text: str, name: str, settings: Settings) -> ReleasePolicy:
 
 
 def _finished(draft: PolicyDraft, problems: list[Problem]) -> ReleasePolicy:
-    refuse_if_any(problems)
+    raise_if_any(problems)
     assert draft.policy is not None
     return draft.policy
 

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from oloproof_gatekeeper.policy import ReleasePolicy
-from oloproof_runner.config.case_checks import CaseChecks
 from oloproof_runner.config.cross_checks import absent_file, cross_problems, system_problems
-from oloproof_runner.config.document import ConfigDocument, refuse_if_any
+from oloproof_runner.config.document import ConfigDocument, raise_if_any
 from oloproof_runner.config.draft import ConfigDraft, draft_config
 from oloproof_runner.config.experiment import Experiment
 from oloproof_runner.config.policy import PolicyDraft, draft_policy, load_policy, parse_policy
+from oloproof_runner.config.scenario_checks import ScenarioChecks
 from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.config.unfilled_placeholders import unfilled_problems
 from oloproof_runner.config.yaml_reader import read_yaml
-from oloproof_runner.dataset.files import dataset_digest, shown, similar_file
-from oloproof_runner.dataset.lines import MAX_PROBLEMS
-from oloproof_runner.dataset.loader import GIVEN_ROWS, dataset_name, read_cases
+from oloproof_runner.dataset.files import dataset_digest, display_path, similar_file
+from oloproof_runner.dataset.loader import GIVEN_ROWS, dataset_name, read_scenarios
+from oloproof_runner.dataset.problems import MAX_PROBLEMS
 from oloproof_runner.dataset.suite import Suite
 from oloproof_runner.errors import Problem
 from oloproof_runner.settings import Settings
@@ -81,12 +81,12 @@ class Project:
             evaluators=[e for e in config.evaluators if e not in self.config.evaluators],
             system=config.system if has_new_options else None,
         )
-        checks = CaseChecks(news, config.dataset)
+        checks = ScenarioChecks(news, config.dataset)
         for scenario in self.suite if checks.can_refuse else ():
             checks.check(None, scenario, problems)
             if len(problems) >= MAX_PROBLEMS:
                 break
-        refuse_if_any(problems)
+        raise_if_any(problems)
         return replace(self, config=config)
 
 
@@ -97,7 +97,7 @@ def load_config(config_path: Path, settings: Settings) -> SuiteConfig:
     draft = draft_config(_read_config(config_path, settings, problems), root, problems)
     problems += cross_problems(draft, PolicyDraft(ConfigDocument()), imported=False)
     problems += system_problems(draft, root, None)
-    refuse_if_any(problems)
+    raise_if_any(problems)
     assert draft.config is not None
     return draft.config
 
@@ -112,7 +112,7 @@ def load_system(config_path: Path, settings: Settings) -> SystemConfig:
     draft = ConfigDraft(whole.document, system=whole.system)
     problems += elsewhere if draft.system is None else unfilled_problems(draft)
     problems += system_problems(draft, root, None)
-    refuse_if_any(problems)
+    raise_if_any(problems)
     assert draft.system is not None
     return draft.system
 
@@ -140,14 +140,14 @@ def load_project(
     if policy_path is None and need_policy:
         advice = similar_file(default) or "Write one, or name another file with --policy."
         problems.append(
-            Problem("there is no policy to gate on", shown(default), None, None, advice)
+            Problem("there is no policy to gate on", display_path(default), None, None, advice)
         )
     policy = _policy(policy_path, settings, problems)
     project = _assemble(root, draft, None, policy, settings, problems)
     if policy_path is None and (misnamed := default.with_suffix(".yml")).exists():
         advice = f"Rename it to {POLICY_NAME}, or name it with --policy."
         project.warnings.append(
-            Problem("this file is not read", shown(misnamed), None, None, advice)
+            Problem("this file is not read", display_path(misnamed), None, None, advice)
         )
     return project
 
@@ -184,7 +184,7 @@ def _read_config(path: Path, settings: Settings, problems: list[Problem]) -> Con
     if os.path.lexists(path):
         return read_yaml(path, settings, problems)
     advice = similar_file(path) or "Name it with --config, or start a project with `oloproof init`."
-    problems.append(Problem("there is no such file", shown(path), suggestion=advice))
+    problems.append(Problem("there is no such file", display_path(path), suggestion=advice))
     return None
 
 
@@ -234,9 +234,9 @@ def _assemble(
         suite = Suite()
         on_refusal.callback(suite.close)
         if source is not None:
-            checks = CaseChecks(draft, dataset_name(source))
+            checks = ScenarioChecks(draft, dataset_name(source))
             most_cases = settings.max_calls // max(draft.replicates, 1)
-            cases = read_cases(source, settings, problems, warnings)
+            cases = read_scenarios(source, settings, problems, warnings)
             for count, (line, scenario, other_keys) in enumerate(cases, 1):
                 if count > most_cases:
                     problems += _too_many_calls(draft, count, settings.max_calls)
@@ -245,7 +245,7 @@ def _assemble(
                 suite.add(scenario)
             problems += checks.group_problems(policy)
             warnings += checks.warnings
-        refuse_if_any(problems)
+        raise_if_any(problems)
         on_refusal.pop_all()
     assert draft.config is not None
     origin = _Origin(draft.document, policy.document, settings.max_calls)

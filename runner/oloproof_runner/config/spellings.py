@@ -10,7 +10,7 @@ from oloproof_runner.errors import Detail, Problem
 _MOST_REMEMBERED = 50_000
 
 
-class Spellings:
+class SpellingCheck:
     def __init__(self, key: str, noun: str, read: Callable[[Scenario], object]) -> None:
         self._key, self._noun, self._read = key, noun, read
         self._first: dict[str, tuple[str, int | None]] = {}

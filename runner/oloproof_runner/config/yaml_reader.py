@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import yaml
 
 from oloproof_runner.config.document import ConfigDocument, Where
-from oloproof_runner.dataset.files import not_utf8, shown, unreadable
+from oloproof_runner.dataset.files import display_path, not_utf8, unreadable
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import Settings
 
@@ -49,9 +49,11 @@ def read_yaml(path: Path, settings: Settings, problems: list[Problem]) -> Config
         problems.append(unreadable(path, error))
         return None
     if len(data) > settings.max_config_bytes:
-        problems.append(_too_large(shown(path), None, settings))
+        problems.append(_too_large(display_path(path), None, settings))
         return None
-    return parse_yaml(data.decode("utf-8-sig", "surrogateescape"), shown(path), settings, problems)
+    return parse_yaml(
+        data.decode("utf-8-sig", "surrogateescape"), display_path(path), settings, problems
+    )
 
 
 def read_keys(path: Path, settings: Settings) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Files of rows: JSONL and CSV readers, and the cases that a dataset's rows become."""
+"""Datasets: their file formats, the validation of their rows, and the suite that they become."""

@@ -1,13 +1,12 @@
-"""A CSV dataset: each heading is a dotted path into the row, such as `input.question`."""
+"""Turns a table into rows. Each heading is a dotted path, such as `input.question`."""
 
 import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
-from oloproof_runner.dataset.files import shown
+from oloproof_runner.dataset.csv_reader import heading_key
+from oloproof_runner.dataset.format import DatasetRow
 from oloproof_runner.dataset.keys import ROW_KEYS, row_key
-from oloproof_runner.dataset.lines import csv_table, plain_heading
 from oloproof_runner.errors import Problem, did_you_mean
 from oloproof_runner.settings import Settings
 
@@ -35,7 +34,7 @@ class _GapError(Exception):
 
 def _root(heading: str) -> str:
     written = heading.partition(".")[0]
-    return row_key(written) or plain_heading(written)
+    return row_key(written) or heading_key(written)
 
 
 def _place(layout: Layout, heading: str, column: int, max_depth: int) -> tuple[str, str] | None:
@@ -95,7 +94,7 @@ def _doubts(heading: str) -> Iterator[tuple[Callable[[str], object], str, str]]:
             "a number with a comma or a space in it is a text, and equals no numeric output",
             "If the system answers with numbers, write them like 1234.5.",
         )
-    if plain_heading(heading) == "input":
+    if heading_key(heading) == "input":
         yield (
             lambda cell: cell.startswith('{"'),
             "JSON in a cell reaches the system as text",
@@ -103,21 +102,22 @@ def _doubts(heading: str) -> Iterator[tuple[Callable[[str], object], str, str]]:
         )
 
 
-def csv_cases(
-    path: Path, settings: Settings, problems: list[Problem], warnings: list[Problem]
-) -> Iterator[tuple[int, dict[str, Any], list[str]]]:
-    """Yield each row in the form that a JSONL dataset gives it, with text at every leaf.
+def is_input_column(heading: str) -> bool:
+    return _root(heading) == "input"
 
-    With it come the headings of its filled cells that have no place in a row.
+
+def rows_from_table(
+    table: Iterator[tuple[int, list[str]]],
+    name: str,
+    settings: Settings,
+    problems: list[Problem],
+    warnings: list[Problem],
+) -> Iterator[DatasetRow]:
+    """Yield each row of the table, nested as in JSONL, with a string at every leaf.
+
+    `table` gives the header and then the rows, each with its line and the same number of cells.
     """
-    name, known_problems = shown(path), len(problems)
-    table = csv_table(
-        path,
-        settings,
-        problems,
-        lambda heading: _root(heading) == "input",
-        "input or input.<field>",
-    )
+    known_problems = len(problems)
     header_line, headings = next(table, (0, list[str]()))
     layout: Layout = {}
     for column, heading in enumerate(headings):
@@ -154,4 +154,4 @@ def csv_cases(
         for key in ("id", "group_id"):
             if key in row:
                 row[key] = row[key].strip() or None
-        yield line, row, [headings[column] for column in unread if cells[column].strip()]
+        yield DatasetRow(line, row, [headings[at] for at in unread if cells[at].strip()])

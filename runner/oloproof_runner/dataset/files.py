@@ -9,7 +9,7 @@ from pathlib import Path
 from oloproof_runner.errors import Problem
 
 
-def shown(path: Path) -> str:
+def display_path(path: Path) -> str:
     """Name a file from the working folder when it lies inside it."""
     here = Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
@@ -46,4 +46,4 @@ def unreadable(path: Path, error: OSError | ValueError) -> Problem:
     reason = getattr(error, "strerror", None) or str(error)
     similar = similar_file(path) if isinstance(error, FileNotFoundError) else None
     advice = similar or "Check the path and the file's permissions."
-    return Problem(f"cannot be read: {reason.lower()}", shown(path), suggestion=advice)
+    return Problem(f"cannot be read: {reason.lower()}", display_path(path), suggestion=advice)

@@ -3,12 +3,11 @@
 import unicodedata
 from typing import Any
 
-from oloproof_runner.dataset.keys import DEPENDENCE_KEYS, ROW_KEYS, resembled_key, row_key
+from oloproof_runner.dataset.keys import DEPENDENCE_KEYS, ROW_KEY_SET, closest_row_key, row_key
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import Problem
 from oloproof_runner.values import jsontext
 
-_KEYS = frozenset(ROW_KEYS)
 _MAX_NOTED_KEYS = 200
 
 
@@ -31,16 +30,9 @@ def _name(row: dict[str, Any], key: str) -> str | None:
     return text
 
 
-def unread_keys(row: dict[str, Any]) -> list[str]:
-    """Return the keys that hold a value and spell no key of a row."""
-    if _KEYS.issuperset(row):
-        return []
-    return [key for key, value in row.items() if value not in (None, "") and not row_key(key)]
-
-
 def _respelled(row: dict[str, Any]) -> dict[str, Any]:
     """Read `groupId` as `group_id`. Beside a key that is spelled exactly, it is another key."""
-    if _KEYS.issuperset(row):
+    if ROW_KEY_SET.issuperset(row):
         return row
     found: dict[str, str] = {}
     for written, value in row.items():
@@ -52,7 +44,7 @@ def _respelled(row: dict[str, Any]) -> dict[str, Any]:
     return row | {key: row[written] for key, written in found.items()}
 
 
-class CaseReader:
+class RowParser:
     def __init__(
         self, name: str, problems: list[Problem], warnings: list[Problem], *, from_csv: bool
     ) -> None:
@@ -64,7 +56,7 @@ class CaseReader:
         self._noted_keys: set[str] = set()
         self._refused_keys: set[str] = set()
 
-    def read(self, line: int, written: dict[str, Any], other_keys: list[str]) -> Scenario | None:
+    def parse(self, line: int, written: dict[str, Any], other_keys: list[str]) -> Scenario | None:
         try:
             row = _respelled(written)
             self._check_other_keys(line, row, other_keys)
@@ -116,7 +108,7 @@ class CaseReader:
     def _check_other_keys(self, line: int, row: dict[str, Any], keys: list[str]) -> None:
         """Unknown keys are allowed, but a misspelt `group_id` would overstate the evidence."""
         for key in keys:
-            meant = resembled_key(key, 0.82)
+            meant = closest_row_key(key, 0.82)
             if meant in DEPENDENCE_KEYS and row.get(meant) is None:
                 if key not in self._refused_keys:
                     self._refused_keys.add(key)
@@ -130,6 +122,6 @@ class CaseReader:
         if key in self._noted_keys or len(self._noted_keys) >= _MAX_NOTED_KEYS:
             return
         self._noted_keys.add(key)
-        if (meant := resembled_key(key, 0.68)) and meant not in row:
+        if (meant := closest_row_key(key, 0.68)) and meant not in row:
             advice = f"Did you mean {meant!r}?"
             self._warnings.append(Problem("this key is ignored", self._name, line, key, advice))

@@ -5,8 +5,8 @@ import tempfile
 from typing import Any, NamedTuple
 
 from oloproof_runner.artifacts.kinds import SHAPE_OF, Artifacts, accept_artifacts, shaped
-from oloproof_runner.dataset.files import shown
-from oloproof_runner.dataset.lines import json_lines
+from oloproof_runner.dataset.files import display_path
+from oloproof_runner.dataset.jsonl_reader import json_lines
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import ConfigError, ContractError, Problem
 from oloproof_runner.guest.api import artifact_kind
@@ -46,7 +46,7 @@ class RecordedSystem(System):
         problems: list[Problem] = []
         for line, row in json_lines(path, environment.settings, problems):
             if fault := self._fault(row):
-                problems.append(Problem(fault[0], shown(path), line, suggestion=fault[1]))
+                problems.append(Problem(fault[0], display_path(path), line, suggestion=fault[1]))
             else:
                 kept = jsontext.dumps([row["input"], row["output"], _artifacts(row)]).encode()
                 # A log may give the provider's reason beside the output, which is then its text.
@@ -56,7 +56,9 @@ class RecordedSystem(System):
                 self._places[str(row["case_id"])] = place
                 self._copy.write(kept)
         if problems or not self._places:
-            raise ConfigError(*problems or [Problem("has no rows", shown(path), suggestion=_SHAPE)])
+            raise ConfigError(
+                *problems or [Problem("has no rows", display_path(path), suggestion=_SHAPE)]
+            )
         self._copy.flush()
         self.artifact_kinds = declared_artifacts(kind)
         self.record = system_record(

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from oloproof_runner.dataset.lines import csv_rows
+from oloproof_runner.dataset.csv_reader import csv_rows
 from oloproof_runner.settings import Settings
 from support.config_files import places
 

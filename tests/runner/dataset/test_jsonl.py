@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from oloproof_runner.dataset.lines import MAX_PROBLEMS
+from oloproof_runner.dataset.problems import MAX_PROBLEMS
 from support.config_files import ROW, places
 
 CLEAN = (

@@ -2,16 +2,15 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-import oloproof_runner
 from oloproof_runner.systems import kinds
 from oloproof_runner.systems.registry import SYSTEM_KINDS, calls_a_server
+from support.extended_runner import runner_with
 from support.services import TOKEN, serving
 from support.workdir import NO_WORSE, rows
 
@@ -63,11 +62,8 @@ def echo(**options):
 
 @pytest.fixture(scope="module")
 def extended(tmp_path_factory):
-    """The variables that make a process import a copy of the runner with the one new file."""
-    folder = tmp_path_factory.mktemp("extended")
-    package = shutil.copytree(Path(oloproof_runner.__file__).parent, folder / "oloproof_runner")
-    (package / "systems/kinds/echo.py").write_text(NEW_KIND)
-    return {"PYTHONPATH": str(folder), "OLOPROOF_RETRY_BACKOFF_S": "0.001"}
+    variables = runner_with(tmp_path_factory.mktemp("extended"), "systems/kinds/echo.py", NEW_KIND)
+    return variables | {"OLOPROOF_RETRY_BACKOFF_S": "0.001"}
 
 
 @pytest.fixture

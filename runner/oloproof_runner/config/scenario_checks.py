@@ -11,7 +11,7 @@ from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.config.misnamed_keys import MisnamedExpected
 from oloproof_runner.config.policy import PolicyDraft
 from oloproof_runner.config.slices import RowSlice, parse_slice, scope_of
-from oloproof_runner.config.spellings import Spellings
+from oloproof_runner.config.spellings import SpellingCheck
 from oloproof_runner.config.unfilled_placeholders import possible_fields
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.egress import Egress
@@ -22,7 +22,7 @@ from oloproof_runner.systems.kind import SystemKind
 from oloproof_runner.values.dotted_paths import ABSENT
 
 
-class CaseChecks:
+class ScenarioChecks:
     def __init__(self, draft: ConfigDraft, dataset_name: str) -> None:
         self._draft, self._name = draft, dataset_name
         self._picky = [
@@ -37,8 +37,8 @@ class CaseChecks:
         # Each warning stands until some case passes its test, and then costs nothing more.
         self._doubts = dict(_doubts(draft))
         self._spellings = [
-            Spellings("group_id", "groups", lambda scenario: scenario.group_id),
-            *(Spellings(name, "slices", found.value) for _, name, found in _row_slices(draft)),
+            SpellingCheck("group_id", "groups", lambda scenario: scenario.group_id),
+            *(SpellingCheck(name, "slices", found.value) for _, name, found in _row_slices(draft)),
         ]
 
     @property

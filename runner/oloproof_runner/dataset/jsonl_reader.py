@@ -1,0 +1,62 @@
+"""Reads the objects of a JSONL file: a dataset, recorded answers or labels."""
+
+import json
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from oloproof_runner.dataset.files import display_path
+from oloproof_runner.dataset.problems import stop_after_max_problems
+from oloproof_runner.dataset.text_lines import text_lines
+from oloproof_runner.errors import Problem
+from oloproof_runner.settings import Settings
+from oloproof_runner.values import jsontext
+
+
+def json_lines(
+    path: Path, settings: Settings, problems: list[Problem]
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Yield the line number and the object of every line that is not blank."""
+    name = display_path(path)
+    with closing(text_lines(path, settings)) as lines:
+        for number, line in stop_after_max_problems(enumerate(lines, 1), name, problems):
+            if line.isspace():
+                continue
+            try:
+                row = jsontext.parse(line, settings.max_depth, jsontext.loads_unique)
+            except ValueError as error:
+                row = error
+            if isinstance(row, dict):
+                yield number, row
+                continue
+            message, advice = _why_no_object(line.strip(), row)
+            problems.append(Problem(message, name, number, suggestion=advice))
+            if advice == _REWRITE:
+                return
+
+
+_REWRITE = "Write one whole JSON object a line; `jq -c '.[]'` converts an array, `jq -c .` objects."
+
+
+def _why_no_object(line: str, found: Any) -> tuple[str, str]:
+    if line == "{":
+        return "the object is spread over several lines", _REWRITE
+    if line.startswith("["):
+        return "this is a JSON array, not one object a line", _REWRITE
+    if line.startswith(("#", "//", "```")):
+        return "JSONL has no comments or Markdown fences", "Remove this line."
+    if line.startswith("\ufeff"):
+        return "a byte order mark stands inside the file", "Remove it; joining files leaves one."
+    if isinstance(found, json.JSONDecodeError):
+        message = f"not valid JSON at column {found.pos + 1}: {found.msg.removesuffix(' at')}"
+        if line.startswith("{"):
+            return message, "Write one object a line, with double quotes and no trailing comma."
+        return message, "Write one JSON object a line. A CSV file's name must end in .csv."
+    if isinstance(found, jsontext.TooDeepError):
+        return f"the row is {found}", "Flatten the row, or raise the limit."
+    if isinstance(found, jsontext.RepeatedKeyError):
+        return str(found), "Keep one of the two."
+    if isinstance(found, ValueError):
+        return str(found).partition(";")[0], "Write null, or put the value in quotes."
+    return "the row is not a JSON object", "Write each row as {...}."
