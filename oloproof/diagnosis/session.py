@@ -13,7 +13,7 @@ from oloproof.reports.headline import why_partial
 from oloproof_gatekeeper.vocabulary import Completeness, Trust
 from oloproof_runner.artifacts.relevance import gold_context
 from oloproof_runner.cache.changes import changed_files
-from oloproof_runner.config.experiment import Experiment, outdated
+from oloproof_runner.config.experiment import Experiment, changed_since_error
 from oloproof_runner.config.project import Project
 from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.dataset.suite import Suite
@@ -74,7 +74,7 @@ class DiagnosisSession:
         if not self._traces or parent.run.system.kind != "rag":
             return
         if changed := changed_files(parent, root):
-            raise outdated(parent.run, f"{changed[0]} has")
+            raise changed_since_error(parent.run, f"{changed[0]} has")
         # The replay goes first, so that a reranker that does not load costs no call.
         plan: dict[Role, Intervention | None] = {}
         if request.intervention != _GOLD:

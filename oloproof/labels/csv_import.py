@@ -14,8 +14,9 @@ from oloproof.labels.new_labels import NewLabel
 from oloproof.labels.output_finder import Match, OutputFinder, readings, spellings_of
 from oloproof.labels.records import Purpose
 from oloproof.labels.sampler import Output, evaluator_of, shown_of
-from oloproof_runner.dataset.files import shown
-from oloproof_runner.dataset.lines import csv_rows, json_lines, plain_heading
+from oloproof_runner.dataset.csv_reader import csv_rows, heading_key
+from oloproof_runner.dataset.files import display_path
+from oloproof_runner.dataset.jsonl_reader import json_lines
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store, StoredRun
@@ -60,18 +61,21 @@ def read_labels(
             one = reader.opinion(row)
         except ConfigError as error:
             problems += (
-                Problem(p.message, shown(path), line, p.key, p.suggestion) for p in error.problems
+                Problem(p.message, display_path(path), line, p.key, p.suggestion)
+                for p in error.problems
             )
             continue
         about = one.evaluator.criterion, one.output.digest, one.labelled_by
         first, passed = said.setdefault(about, (line, one.passed))
         if passed != one.passed:
             message = f"contradicts line {first}, by the same labeller on the same output"
-            problems.append(Problem(message, shown(path), line, "passed", "Keep one of the two."))
+            problems.append(
+                Problem(message, display_path(path), line, "passed", "Keep one of the two.")
+            )
         opinions.append(one)
     if not problems and not opinions:
         advice = "Write pass or fail under `passed`, and save the file."
-        problems.append(Problem("no row has a label", shown(path), suggestion=advice))
+        problems.append(Problem("no row has a label", display_path(path), suggestion=advice))
     if problems:
         raise ConfigError(*problems)
     return LabelFile(opinions, n_blank, reader.n_unmatched)
@@ -109,12 +113,14 @@ def _rows(path: Path, settings: Settings, problems: list[Problem]) -> Iterator[t
         yield from csv_rows(path, settings, problems, "passed")
         return
     for line, row in json_lines(path, settings, problems):
-        plain = {plain_heading(key): value for key, value in row.items()}
+        plain = {heading_key(key): value for key, value in row.items()}
         if len(plain) == len(row):
             yield line, plain
         else:
             message = "two keys differ only in capitals or spaces"
-            problems.append(Problem(message, shown(path), line, suggestion="Keep one of the two."))
+            problems.append(
+                Problem(message, display_path(path), line, suggestion="Keep one of the two.")
+            )
 
 
 def _text(row: Row, key: str) -> str:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from oloproof.labels.records import ValidationEvidence, VerdictPair
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.config.yaml_reader import read_yaml
-from oloproof_runner.dataset.files import shown
+from oloproof_runner.dataset.files import display_path
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.privacy.file_modes import replace_private
 from oloproof_runner.settings import Settings
@@ -47,7 +47,7 @@ def _spelled(pair: VerdictPair) -> dict[str, Any]:
 
 def read_evidence(path: Path, settings: Settings) -> ValidationEvidence:
     def refusal(message: str, advice: str = _REWRITE, line: int | None = None) -> ConfigError:
-        return ConfigError(Problem(message, shown(path), line, suggestion=advice))
+        return ConfigError(Problem(message, display_path(path), line, suggestion=advice))
 
     try:
         with path.open(encoding="utf-8-sig") as file:
@@ -117,4 +117,6 @@ def write_evidence(path: Path, evidence: ValidationEvidence, status: Trust) -> N
         target.parent.mkdir(parents=True, exist_ok=True)
         replace_private(target, f'{{\n{lines}  "pairs": [{pairs}\n  ]\n}}\n'.encode())
     except OSError as error:
-        raise ConfigError(Problem(f"cannot write it: {error.strerror}", shown(path))) from error
+        raise ConfigError(
+            Problem(f"cannot write it: {error.strerror}", display_path(path))
+        ) from error

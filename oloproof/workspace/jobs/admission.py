@@ -16,7 +16,7 @@ from oloproof.workspace.jobs import restrictions
 from oloproof.workspace.jobs.restrictions import NO_FOLDER, refusal
 from oloproof.workspace.jobs.settings import JobSettings
 from oloproof.workspace.wire import Quota, WorkspaceProject
-from oloproof_runner.config.document import refuse_if_any
+from oloproof_runner.config.document import raise_if_any
 from oloproof_runner.config.project import Project, build_project
 from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.dataset.loader import CsvRows
@@ -50,7 +50,7 @@ class Admission:
         if config.project != name:
             raise ConfigError(f"the config is for project {config.project[:200]!r}, not {name!r}")
         variables = self.credentials_for(config)
-        refuse_if_any(list(self._quota_problems(config, len(submission.cases), registered.quota)))
+        raise_if_any(list(self._quota_problems(config, len(submission.cases), registered.quota)))
         rows = CsvRows(submission.cases) if submission.from_csv else submission.cases
         project = build_project(
             NO_FOLDER, submission.config, rows, registered.policy or submission.policy, limits
@@ -62,7 +62,7 @@ class Admission:
             job_id = new_id("job")
             with self.workspace.db.transaction():
                 # Checked again, now that no other job can be admitted meanwhile.
-                refuse_if_any(list(self._quota_problems(config, len(order), registered.quota)))
+                raise_if_any(list(self._quota_problems(config, len(order), registered.quota)))
                 self.workspace.projects.ensure(name)
                 cases = ((ranks[case.position], case) for case in setup.case_records())
                 self.jobs.add(job_id, plan, submission.policy, cases)
@@ -72,7 +72,7 @@ class Admission:
         """Check that each URL in the config is allowed, and return the credentials for them."""
         destinations = list(restrictions.destinations(config))
         advice = "The workspace's operator can add it to OLOPROOF_WORKSPACE_ALLOWED_URLS."
-        refuse_if_any(
+        raise_if_any(
             [
                 refusal(
                     "url_not_allowed", f"a job may not call {one.origin or 'it'}", advice, one.key

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from oloproof_runner.config.document import ConfigDocument, refuse_if_any
+from oloproof_runner.config.document import ConfigDocument, raise_if_any
 from oloproof_runner.config.draft import draft_config
 from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.egress import Egress
@@ -66,7 +66,7 @@ def read_config(values: dict[str, Any]) -> SuiteConfig:
     """Return a config that a job may hold, or raise ConfigError."""
     problems: list[Problem] = []
     config = draft_config(ConfigDocument(values), NO_FOLDER, problems).config
-    refuse_if_any(problems)
+    raise_if_any(problems)
     assert config is not None
     refuse_unfit(config)
     return config
