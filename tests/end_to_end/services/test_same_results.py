@@ -31,7 +31,7 @@ def assert_same(workdir, both, *arguments, n_runs=1):
         done = workdir.cli("gate", "--json", "--no-cache", *arguments, *way)
         assert "decisions" in done.json, done.err
         runs = list(map(evidence, workdir.store.runs(n_runs)))
-        terms = GateRecords(workdir.store).own(workdir.store.run("latest").run.id)
+        terms = GateRecords(workdir.store).own_gate(workdir.store.run("latest").run.id)
         seen.append((done.code, terms.assessment, runs))
     assert seen[0] == seen[1]
     return done.code

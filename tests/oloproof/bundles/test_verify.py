@@ -166,7 +166,7 @@ def test_a_judges_standing_and_labels_travel_with_the_bundle(workdir):
     question = outcome.request.model_copy(
         update={"candidate": observed.model_copy(update={"series": {"right": series}})}
     )
-    labelled = replace(outcome, question=question, assessment=embedded_gatekeeper(question))
+    labelled = replace(outcome, request=question, assessment=embedded_gatekeeper(question))
     assert labelled.assessment.metrics[0].ppi.n_labels == 60
 
     address = push(labelled, str(workdir.path / "published"))
@@ -210,7 +210,7 @@ def test_a_bundle_verifies_however_its_release_worded_the_sentences(workdir):
 
 def decided_again(outcome, **changes):
     question = outcome.request.model_copy(update=changes)
-    return replace(outcome, question=question, assessment=embedded_gatekeeper(question))
+    return replace(outcome, request=question, assessment=embedded_gatekeeper(question))
 
 
 def test_a_judges_counts_travel_with_the_bundle_and_decide_it(workdir):

@@ -54,7 +54,7 @@ def test_a_slice_that_a_rule_spells_out_or_the_baseline_alone_fills_keeps_its_na
         "candidate": question.candidate.model_copy(update={"slices": {}}),
     }
     assert list(slice_aliases(outcome, ())) == [small]
-    assert slice_aliases(replace(outcome, question=question.model_copy(update=changed)), ()) == {}
+    assert slice_aliases(replace(outcome, request=question.model_copy(update=changed)), ()) == {}
 
 
 def test_a_diagnosis_names_factors_and_never_causes(outcome):
