@@ -1,26 +1,18 @@
-"""The self-hosted workspace: it holds a team's runs and decides them on its own policies.
+"""The self-hosted workspace: a server that stores a team's runs and decides them on its policies.
 
-`core.Workspace` is what every part works with:
+Imports go down this list:
 
-    settings     the `OLOPROOF_WORKSPACE_*` variables; `limits` has the other `OLOPROOF_*` ones
-    data         the folder that holds everything; `scratch` is for temporary files
-    db           SQLite: `db.rows(sql, ...)` reads, and `with db.transaction() as tx` writes
-    tokens       `authenticate(secret)` and `by_id(id)`; both give None once a token is revoked
-    projects     `get`, `require`, `ensure`, `visible_to`; each has a policy, a pin and a quota
-    runs         `store(...)` keeps evidence and decides it, `revising(...)` wraps new
-                 labels, `page` and `summary` list, `outcome` feeds `build_report`, and `stored`
-                 and `store_of` give the records
+    service.py      builds the server from the route groups
+    api/, pages/    the JSON routes and the HTML pages
+    jobs/, review/  managed jobs and the review queue
+    routes.py       how a route is declared
+    auth.py         who may call a route
+    core.py         `Workspace`, the open data folder that all of the above share
+    intake.py       checks and stores an incoming run
+    decisions/      decides a stored run, and caches the decision
+    runs.py         reads and writes a run's records
+    db/             the SQLite database: its migrations and all SQL
+    wire.py         the request and response models
 
-Calls on `runs`, but for `page` and `store_of`, block: use `asyncio.to_thread`.
-
-To add a part, subclass `core.Part` and list it in `service.PARTS`. A part brings its tables, its
-routes, `start` and `stop`, and may fill two hooks: `session` names the caller of a request with no
-bearer token, and `standings` gives judges their trust and their labels.
-
-A route is an `access.Route`. It cannot be built without the roles that may call it and the project
-that it touches, and its handler is given the caller only after both are checked. A handler refuses
-with `RefusalError(status, message)`; a `ConfigError` becomes 422.
-
-Commands reach the workspace through `client.Client.saved(settings)`. The models that travel are in
-`wire`, which imports no server.
+Commands talk to a workspace through `client.py` and `push.py`, which import no server code.
 """

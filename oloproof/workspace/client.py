@@ -1,4 +1,4 @@
-"""The saved login, and requests that carry its token to its own origin and nowhere else."""
+"""The saved login, and the HTTP client that sends its token only to its own workspace."""
 
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -26,7 +26,7 @@ class Login(Model):
 
     @field_validator("token")
     @classmethod
-    def _fits_a_header(cls, token: str) -> str:
+    def _clean(cls, token: str) -> str:
         return clean_token(token)
 
 
@@ -41,12 +41,12 @@ def saved_login() -> Login | None:
     except FileNotFoundError:
         return None
     except (OSError, ValidationError) as error:
-        flaw = error.strerror if isinstance(error, OSError) else "not a saved login"
-        raise ConfigError(Problem(str(flaw), str(path), suggestion=_HOW_TO_LOG_IN)) from None
+        message = error.strerror if isinstance(error, OSError) else "not a saved login"
+        raise ConfigError(Problem(str(message), str(path), suggestion=_HOW_TO_LOG_IN)) from None
 
 
 def save_login(login: Login) -> Path:
-    """The file is private from its first byte, and replaces the old one whole."""
+    """Replace the saved login atomically, with a file that only its owner can ever read."""
     path = login_path()
     try:
         make_private_folder(path.parent)
@@ -57,7 +57,10 @@ def save_login(login: Login) -> Path:
 
 
 class WorkspaceClient(Connection):
-    """Redirects are never followed. A 4xx raises ConfigError; other failures, HarnessError."""
+    """HTTP client for a workspace. It follows no redirect.
+
+    A 4xx response raises ConfigError, and any other failure raises HarnessError.
+    """
 
     def __init__(
         self,
@@ -95,8 +98,8 @@ class WorkspaceClient(Connection):
     def raise_for_status(self, response: httpx.Response) -> None:
         if response.is_redirect:
             raise ConfigError(
-                f"{self.name} answered with a redirect, which the token does not follow\n"
-                "    Log in with the address that it leads to, such as the https:// one."
+                f"{self.name} answered with a redirect, and the token is never redirected\n"
+                "    Log in with the address that it redirects to, such as the https:// one."
             )
         try:
             super().raise_for_status(response)

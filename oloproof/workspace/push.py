@@ -6,42 +6,42 @@ from pathlib import Path
 
 from oloproof.bundles.signatures import Signatures, signature_of
 from oloproof.bundles.writer import write_bundle
-from oloproof.decisions.findings import STALE
-from oloproof.decisions.notes import Note
 from oloproof.decisions.result import GateResult
 from oloproof.workspace.client import WorkspaceClient
 from oloproof.workspace.wire import SIGNATURES, TAR, RunSummary, check_name, project_path
-from oloproof_gatekeeper.rules.withheld import withhold_all
 from oloproof_runner.config.experiment import refuse_as_evidence
+from oloproof.decisions.findings import STALE
+from oloproof.decisions.notes import Note
+from oloproof_gatekeeper.rules.withheld import withhold_all
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.store import Store
 
 
-def pack(outcome: GateResult, archive: Path) -> None:
-    """Only content that each run's `egress:` lists is packed."""
-    allowed = set(outcome.candidate.run.egress)
-    of_baseline = allowed & set(outcome.baseline.run.egress if outcome.baseline else ())
-    store = Store.of_run(outcome.candidate)
+def pack(result: GateResult, archive: Path) -> None:
+    """Write the tar archive of a push, with only the content that each run's `egress:` lists."""
+    allowed = set(result.candidate.run.egress)
+    baseline_allowed = allowed & set(result.baseline.run.egress if result.baseline else ())
+    store = Store.of_run(result.candidate)
     signatures = {
         stored.run.id: signature
-        for stored, own in ((outcome.candidate, allowed), (outcome.baseline, of_baseline))
-        if stored and (signature := signature_of(store, stored.run.id, own))
+        for stored, egress in ((result.candidate, allowed), (result.baseline, baseline_allowed))
+        if stored and (signature := signature_of(store, stored.run.id, egress))
     }
     with tempfile.TemporaryDirectory(prefix="oloproof-bundle-") as name:
         folder = Path(name)
-        write_bundle(outcome, folder, allowed, of_baseline, compress=True)
+        write_bundle(result, folder, allowed, baseline_allowed, compress=True)
         (folder / SIGNATURES).write_text(Signatures(by_run=signatures).model_dump_json())
         with tarfile.open(archive, "w") as tar:
             for path in sorted(folder.iterdir()):
-                # Not `add`, which would send the name of the files' owner.
+                # `tar.add` would also send the name of the file's owner.
                 member = tarfile.TarInfo(path.name)
                 member.size = path.stat().st_size
                 with path.open("rb") as file:
                     tar.addfile(member, file)
 
 
-def push(client: WorkspaceClient, outcome: GateResult) -> RunSummary:
-    run = outcome.candidate.run
+def push(client: WorkspaceClient, result: GateResult) -> RunSummary:
+    run = result.candidate.run
     refuse_as_evidence(run)
     try:
         path = project_path(check_name(run.project), "runs")
@@ -49,7 +49,7 @@ def push(client: WorkspaceClient, outcome: GateResult) -> RunSummary:
         raise ConfigError(Problem(f"in a workspace, {error}", key="project")) from error
     client.handshake()
     with tempfile.NamedTemporaryFile(prefix="oloproof-push-") as archive:
-        pack(outcome, Path(archive.name))
+        pack(result, Path(archive.name))
         chunks = iter(lambda: archive.read(1 << 16), b"")
         headers = {"Content-Type": TAR, "Content-Length": str(Path(archive.name).stat().st_size)}
         return client.request("POST", path, RunSummary, content=chunks, headers=headers)

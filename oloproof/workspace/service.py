@@ -1,122 +1,104 @@
-"""`serve workspace`: the parts, each behind the one check on callers."""
+"""The server behind `oloproof serve workspace`: every route group, behind the checks of `auth`."""
 
 import functools
-from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 
 from aiohttp import web
 
-from oloproof.workspace.api.admin import AdminRoutes
+from oloproof.workspace.api.credentials import CredentialRoutes
 from oloproof.workspace.api.errors import as_http_errors
 from oloproof.workspace.api.jobs import JobRoutes
-from oloproof.workspace.api.review import Queue
+from oloproof.workspace.api.projects import ProjectRoutes
+from oloproof.workspace.api.review import ReviewRoutes
 from oloproof.workspace.api.runs import RunRoutes
-from oloproof.workspace.auth import NOBODY, WorkspaceRoute
-from oloproof.workspace.core import RouteGroup, Workspace
-from oloproof.workspace.credentials import Vault
+from oloproof.workspace.api.tokens import TokenRoutes
+from oloproof.workspace.auth import ANONYMOUS, authenticate, authorize
+from oloproof.workspace.core import Workspace
+from oloproof.workspace.jobs.vault import Vault
+from oloproof.workspace.pages.queue import QueuePages
 from oloproof.workspace.pages.results import ResultPages
-from oloproof.workspace.pages.sessions import Sessions
+from oloproof.workspace.pages.sessions import SessionPages
+from oloproof.workspace.review.queue import ReviewQueue
+from oloproof.workspace.routes import RouteGroup, WorkspaceRoute
 from oloproof.workspace.settings import WorkspaceSettings
-from oloproof.workspace.wire import Principal
 from oloproof_runner.settings import Settings
 from oloproof_server.routes import HttpError, Route, Service
 
-PARTS: list[type[RouteGroup]] = [
-    AdminRoutes,
-    RunRoutes,
-    Vault,
-    JobRoutes,
-    Sessions,
-    ResultPages,
-    Queue,
-]
+
+def _route_groups(workspace: Workspace) -> list[RouteGroup]:
+    vault, queue = Vault(workspace), ReviewQueue(workspace)
+    return [
+        TokenRoutes(workspace),
+        ProjectRoutes(workspace),
+        RunRoutes(workspace),
+        CredentialRoutes(workspace, vault),
+        JobRoutes(workspace, vault),
+        ReviewRoutes(workspace, queue),
+        SessionPages(workspace),
+        ResultPages(workspace),
+        QueuePages(workspace, queue),
+    ]
 
 
 class WorkspaceService(Service):
-    """Holds a team's runs, and decides each one on the workspace's own copy of the policy."""
+    """Stores a team's runs, and decides each one on the workspace's own copy of the policy."""
 
     name = "workspace"
     has_own_tokens = True
 
-    def __init__(
-        self,
-        data: Path,
-        settings: WorkspaceSettings,
-        limits: Settings,
-        parts: Sequence[type[RouteGroup]] = PARTS,
-    ) -> None:
+    def __init__(self, data: Path, settings: WorkspaceSettings, limits: Settings) -> None:
         self.workspace = Workspace(data, settings, limits)
-        self._started = AsyncExitStack()
-        self._started.callback(self.workspace.close)
-        for kind in parts:
-            self.workspace.add(kind)
-        self.declared = [route for part in self.workspace.parts for route in part.routes()]
+        self._cleanup = AsyncExitStack()
+        self._cleanup.callback(self.workspace.close)
+        self._groups = _route_groups(self.workspace)
+        self.declared = [route for group in self._groups for route in group.routes()]
         self._guarded = [self._guard(route) for route in self.declared]
-        self._handlers = {route.handler for route in self._guarded}
+        self._guarded_handlers = {route.handler for route in self._guarded}
 
     def routes(self) -> list[Route]:
         return self._guarded
 
     def admit(self, request: web.Request, route: Route) -> None:
-        """Of the routes that every service has, only health is open."""
-        if route.handler not in self._handlers and route.path != "/healthz":
-            self._caller(request)
+        """Require a token on the routes that every service has, except for the health check."""
+        if route.handler not in self._guarded_handlers and route.path != "/healthz":
+            authenticate(request, self.workspace)
 
     async def start(self) -> None:
-        for part in self.workspace.parts:
-            await part.start()
-            self._started.push_async_callback(part.stop)
-
-    def interrupt(self) -> None:
-        for part in self.workspace.parts:
-            part.interrupt()
+        for group in self._groups:
+            await group.start()
+            self._cleanup.push_async_callback(group.stop)
 
     async def close(self) -> None:
-        await self._started.aclose()
+        await self._cleanup.aclose()
 
-    def _caller(self, request: web.Request) -> Principal:
-        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            if caller := self.workspace.tokens.authenticate(secret.strip()):
-                return caller
-        else:
-            for caller in filter(None, (part.session(request) for part in self.workspace.parts)):
-                # The server has already refused any origin but its own.
-                if request.method != "GET" and "Origin" not in request.headers:
-                    raise HttpError(403, "a form must be sent from the workspace's own pages")
-                return caller
-        raise HttpError(
-            401,
-            "the workspace refused the token: it is absent, wrong or revoked\n"
-            "    `oloproof login --url URL --token-stdin` saves another.",
-        )
-
-    async def _answer(self, route: WorkspaceRoute, request: web.Request) -> web.StreamResponse:
+    async def _handle(self, route: WorkspaceRoute, request: web.Request) -> web.StreamResponse:
         with as_http_errors():
-            caller = NOBODY
+            caller = ANONYMOUS
             if route.roles:
-                caller = self._caller(request)
-                route.authorize(request, caller)
-            return await route.handler(route.limited(request), caller)
+                caller = authenticate(request, self.workspace)
+                authorize(request, caller, route.roles, route.project)
+            return await route.handler(route.with_body_limit(request), caller)
 
     def _guard(self, route: WorkspaceRoute) -> Route:
+        """Return the route in the shared server's form, with the access check before it."""
+
         @functools.wraps(route.handler)
         async def handle(request: web.Request) -> web.StreamResponse:
             try:
-                return await self._answer(route, request)
-            except HttpError as refusal:
-                if route.on_refusal is None:
+                return await self._handle(route, request)
+            except HttpError as error:
+                if route.on_error is None:
                     raise
-                return route.on_refusal(request, refusal)
+                return route.on_error(request, error)
 
         faults = {}
         if route.roles:
             roles = ", ".join(sorted(route.roles))
-            faults[403] = f"The token is for other projects, or is not: {roles}."
+            faults[403] = f"The token is for other projects, or its role is not one of: {roles}."
         if "{" in route.path:
             faults[404] = "Something that the request names does not exist."
-            faults[422] = "A name or a value in the request is wrong."
+            faults[422] = "A name or a value in the request is invalid."
         return Route(
             route.method,
             route.path,
@@ -124,8 +106,6 @@ class WorkspaceService(Service):
             route.gives,
             takes=route.takes,
             takes_media=route.takes_media,
-            status=route.status,
-            streams=route.streams,
             faults={**faults, **route.faults},
             public=not route.roles,
             while_draining=route.while_draining,

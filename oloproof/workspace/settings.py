@@ -16,7 +16,7 @@ class WorkspaceSettings(BaseSettings):
 
     @field_validator("admin_token")
     @classmethod
-    def _fits_a_header(cls, token: SecretStr) -> SecretStr:
+    def _clean(cls, token: SecretStr) -> SecretStr:
         return SecretStr(clean_token(token.get_secret_value()))
 
 
@@ -28,9 +28,11 @@ def read_workspace_settings() -> WorkspaceSettings:
             Problem(
                 "is not set" if detail["type"] == "missing" else detail["msg"],
                 key=f"{_PREFIX}{detail['loc'][0]}".upper(),
-                suggestion="Set it to a long random text." if detail["type"] == "missing" else None,
+                suggestion="Set it to a long random string."
+                if detail["type"] == "missing"
+                else None,
             )
             for detail in error.errors()
         ]
-        # The cause would show the values.
+        # The original error would show the secret.
         raise ConfigError(*problems) from None

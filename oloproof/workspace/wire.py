@@ -1,4 +1,4 @@
-"""What the workspace and its clients say to each other. It imports no server."""
+"""The workspace API's request and response models. Clients import it, so it loads no server."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -17,25 +17,25 @@ from oloproof_runner.egress import Egress
 
 TAR = "application/x-tar"
 SIGNATURES = "signatures.json"
-OWN_SIGNER = "workspace"
-"""Stands for the runner of a managed job."""
-_LONGEST_NAME = 200
-_LONGEST_TOKEN = 4096
+MANAGED_JOB_SIGNER = "workspace"
+"""The runner name that is shown for a managed job's run."""
+_MAX_NAME_LENGTH = 200
+_MAX_TOKEN_LENGTH = 4096
 
 
 def check_name(name: str) -> str:
-    """A name stands in URLs, where `.` and `..` mean something else."""
-    if not (name.isprintable() and name.strip(". ") and len(name) <= _LONGEST_NAME):
+    """Return the name if it is valid. Names appear in URLs, where `.` and `..` are special."""
+    if not (name.isprintable() and name.strip(". ") and len(name) <= _MAX_NAME_LENGTH):
         raise ValueError(
-            f"a name takes 1 to {_LONGEST_NAME} printable characters, not only dots and spaces"
+            f"a name takes 1 to {_MAX_NAME_LENGTH} printable characters, not only dots and spaces"
         )
     return name
 
 
 def clean_token(text: str) -> str:
-    """A secret that was read from a file often ends in a line break, or starts with a BOM."""
+    """Return a valid token without the line break or BOM that reading a file often adds."""
     token = text.removeprefix("\ufeff").strip()
-    if not (token.isascii() and token.isprintable() and 0 < len(token) <= _LONGEST_TOKEN):
+    if not (token.isascii() and token.isprintable() and 0 < len(token) <= _MAX_TOKEN_LENGTH):
         raise ValueError("a token is one line of ASCII")
     return token
 
@@ -56,17 +56,17 @@ class Role(StrEnum):
     PUSHER = "pusher"
     REVIEWER = "reviewer"
     WORKER = "worker"
-    """Takes batches of managed jobs, and nothing else."""
+    """Can only take batches of managed jobs."""
 
 
 class Principal(Model):
-    """Whoever holds a token."""
+    """The holder of a token."""
 
     id: str
     name: str
     role: Role
     projects: list[str] | None
-    """None is every project."""
+    """None means every project."""
 
     def may_see(self, project: str) -> bool:
         return self.projects is None or project in self.projects
@@ -76,7 +76,7 @@ class TokenRequest(Model):
     name: Name
     role: Role
     projects: Annotated[list[Name], Field(min_length=1, max_length=1000)] | None
-    """None is every project."""
+    """None means every project."""
 
 
 class Token(Principal):
@@ -86,7 +86,7 @@ class Token(Principal):
 
 class IssuedToken(Token):
     token: str = Field(repr=False)
-    """Shown this once. The workspace keeps only its hash."""
+    """The secret, which is shown only once. The workspace keeps only its hash."""
 
 
 class Tokens(Model):
@@ -94,7 +94,7 @@ class Tokens(Model):
 
 
 class Quota(Model):
-    """Limits on a project's managed jobs. None is no limit."""
+    """Limits on a project's managed jobs. None means no limit."""
 
     max_cases: int | None = Field(default=None, ge=0, le=10**12)
     """Cases times replicates in one job."""
@@ -111,7 +111,7 @@ class EvaluatorSummary(Model):
 
 
 class Definition(Model):
-    """What a run measured, and on which cases: what a pull request could edit to pass."""
+    """What a run measured, and on which cases. A pull request could edit these to pass."""
 
     run_id: str
     metrics: dict[str, MetricSpec]
@@ -121,7 +121,7 @@ class Definition(Model):
     time_ordered: bool
     n_cases: int
     suite: str | None
-    """A digest of the cases. None in a pin that leaves them free."""
+    """A digest of the cases. None in a pin that allows any cases."""
 
 
 class WorkspaceProject(Model):
@@ -137,7 +137,7 @@ class WorkspaceProject(Model):
     """The registered runners' keys, by name."""
     quota: Quota = Quota()
     epoch: int = 0
-    """Grows with each change that could alter a decision."""
+    """Increases with each change that could alter a decision."""
 
 
 class Projects(Model):
@@ -166,7 +166,7 @@ class RunSummary(Model):
     """A stored run, and what the workspace decided."""
 
     number: int
-    """Grows with each run that is stored."""
+    """Increases with each run that is stored."""
     project: str
     run_id: str
     baseline_run_id: str | None
@@ -183,14 +183,14 @@ class RunSummary(Model):
     """The registered runner that signed it, or `workspace` for a managed job."""
     verdict: Verdict
     metrics: list[MetricResult]
-    """Of the whole suite, as are the differences."""
+    """For the whole suite, without slices. So are the differences."""
     differences: list[Difference]
     notes: list[str]
     stale: bool = False
-    """The project changed since, and the run waits to be decided again."""
+    """True if the project has changed and the run is waiting to be decided again."""
 
     @model_validator(mode="after")
-    def _blocks_by_its_code(self) -> Self:
+    def _action_matches_exit_code(self) -> Self:
         if (self.verdict.release_action == "BLOCK") != bool(self.verdict.exit_code):
             raise ValueError("the release action and the exit code disagree")
         return self
@@ -200,4 +200,4 @@ class RunPage(Model):
     runs: list[RunSummary]
     """Newest first."""
     next_before: int | None
-    """Give it as `before` for the next page."""
+    """Pass it as `before` to get the next page."""

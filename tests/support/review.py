@@ -57,7 +57,7 @@ class Visitor:
     def next_case(self, sample):
         page = self.get("queue", sample).raise_for_status()
         slot = field(page, r'name="slot" value="(\d+)"')
-        return slot and (int(slot), field(page, r'data-grant="([^"]+)"'))
+        return slot and (int(slot), field(page, r'data-token="([^"]+)"'))
 
     def label(self, sample, verdict_of=lambda slot: "pass", most=1000):
         """Return the slots that were answered."""

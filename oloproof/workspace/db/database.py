@@ -1,11 +1,11 @@
-"""The SQLite file. A transaction that has returned is on the disk."""
+"""The connection to the SQLite file. A transaction that has returned is on the disk."""
 
 import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from oloproof.workspace.db.migrations import migrate, refuse_if_newer
 from oloproof.workspace.db.wal import stamp, start_new_log
@@ -14,19 +14,25 @@ from oloproof_runner.errors import ConfigError
 from oloproof_runner.privacy.file_modes import private_opener
 from oloproof_runner.values import jsontext
 
+M = TypeVar("M", bound=Model)
+
 
 def as_json(model: Model) -> str:
-    """ASCII, since SQLite refuses the lone surrogates that users' text can hold."""
+    """Return ASCII JSON, because SQLite refuses the lone surrogates that users' text can hold."""
     return jsontext.dumps(model.model_dump(mode="json"))
 
 
+def from_json(model: type[M], text: str) -> M:
+    return model.model_validate(jsontext.loads(text))
+
+
 class WorkspaceDatabase:
-    """Any thread may use it. Readers never wait for the writer."""
+    """One connection for writing and one for reading, so reads never wait. It is thread-safe."""
 
     def __init__(self, path: Path) -> None:
-        self._writing, self._reading = threading.RLock(), threading.Lock()
+        self._write_lock, self._read_lock = threading.RLock(), threading.Lock()
         try:
-            # SQLite gives its other files the mode of this one.
+            # SQLite gives its log and index files the same permissions as this one.
             open(path, "ab", opener=private_opener).close()
             self._writer, self._reader = _connect(path), _connect(path)
             [(version,)] = self.rows("PRAGMA user_version")
@@ -40,14 +46,14 @@ class WorkspaceDatabase:
             raise ConfigError(f"cannot use {path}: {error}") from error
 
     def rows(self, query: str, *parameters: Any) -> list[sqlite3.Row]:
-        """Read what is committed. Inside a transaction, read through the transaction."""
-        with self._reading:
+        """Return committed rows. To see a transaction's own writes, query its connection."""
+        with self._read_lock:
             return self._reader.execute(query, parameters).fetchall()
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """All or nothing. One inside another joins it. Never `await` inside one."""
-        with self._writing:
+        """Open a write transaction, or join this thread's open one. Never `await` inside it."""
+        with self._write_lock:
             if self._writer.in_transaction:
                 yield self._writer
                 return
@@ -59,7 +65,7 @@ class WorkspaceDatabase:
                     stamp(self._writer)
 
     def close(self) -> None:
-        with self._writing, self._reading:
+        with self._write_lock, self._read_lock:
             self._reader.close()
             self._writer.close()
 

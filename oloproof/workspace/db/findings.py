@@ -1,31 +1,32 @@
-"""The doubts that clients have reported about pairs of runs. None is ever taken back."""
+"""The `findings` table: what clients have reported about pairs of runs. No row is deleted."""
 
 from collections.abc import Iterable
 
-from oloproof.workspace.db.database import WorkspaceDatabase, as_json
+from oloproof.workspace.db.database import WorkspaceDatabase, as_json, from_json
 from oloproof_gatekeeper.results import Finding
 from oloproof_gatekeeper.vocabulary import Reason
-from oloproof_runner.values import jsontext
 
-# Any other doubt is about the client's own files, or is one that the workspace finds for itself.
+# Any other finding is about the client's own files, or is one that the workspace makes itself.
 _ABOUT_A_PAIR = {Reason.BASELINE_NOT_DISTINCT}
-# The two ids are in sorted order, so swapping candidate and baseline lifts nothing.
 
 
-class FindingBook:
+class FindingTable:
     def __init__(self, db: WorkspaceDatabase) -> None:
         self._db = db
 
     def add(self, run_id: str, baseline_run_id: str, findings: Iterable[Finding]) -> bool:
-        """Return whether any of them is new."""
+        """Store the findings that are about the pair, and return whether any of them is new."""
+        # Sorted, so that swapping the candidate and the baseline does not hide a finding.
         pair = sorted([run_id, baseline_run_id])
-        rows = [(*pair, f.reason, as_json(f)) for f in findings if f.reason in _ABOUT_A_PAIR]
+        rows = [
+            (*pair, f.reason, as_json, from_json(f)) for f in findings if f.reason in _ABOUT_A_PAIR
+        ]
         query = "INSERT OR IGNORE INTO findings VALUES (?, ?, ?, ?)"
         with self._db.transaction() as tx:
             return tx.executemany(query, rows).rowcount > 0
 
     def between(self, run_id: str, baseline_run_id: str) -> list[Finding]:
-        """Their `rule_ids` are those of the pusher's policy, not of the workspace's."""
+        """Return the pair's findings. Their `rule_ids` are from the pusher's policy, not ours."""
         query = "SELECT record FROM findings WHERE first = ? AND second = ? ORDER BY reason"
         rows = self._db.rows(query, *sorted([run_id, baseline_run_id]))
-        return [Finding.model_validate(jsontext.loads(record)) for (record,) in rows]
+        return [from_json(Finding, record) for (record,) in rows]

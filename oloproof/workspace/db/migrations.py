@@ -12,7 +12,7 @@ from oloproof_runner.store import Store
 from oloproof_runner.values import jsontext
 
 Step = Callable[[sqlite3.Connection, Path], None]
-"""Takes the transaction and the data folder."""
+"""A migration. It is given the open transaction and the data folder."""
 
 
 def _to_format_1(tx: sqlite3.Connection, data: Path) -> None:
@@ -54,19 +54,22 @@ def _add_format_2_schema(tx: sqlite3.Connection) -> None:
 
 
 def _digest_runs_again(tx: sqlite3.Connection, project: str, store: Store) -> dict[str, str]:
-    """Format 1 digested keys that no push holds. Return each suite's new digest by its old one."""
+    """Recompute each run's digests, and return the suites' new digests by their old ones.
+
+    Format 1's digests covered keys that a push does not contain.
+    """
     suites = {}
     runs = tx.execute("SELECT id, receipt FROM runs WHERE project = ?", [project]).fetchall()
     for run_id, text in runs:
         # A run whose records are lost must not keep the workspace from starting.
         with suppress(OloproofError):
-            stored, receipt = store.run(run_id), jsontext.loads(text)
-            found = collect_facts(stored.run, in_bundle_order(stored))
-            suites[receipt["survey"]["suite"]] = found.suite
-            receipt["survey"] |= {"digests": found.digests.model_dump(), "suite": found.suite}
-            receipt["definition"]["suite"] = found.suite
+            stored, metadata = store.run(run_id), jsontext.loads(text)
+            facts = collect_facts(stored.run, in_bundle_order(stored))
+            suites[metadata["survey"]["suite"]] = facts.suite
+            metadata["survey"] |= {"digests": facts.digests.model_dump(), "suite": facts.suite}
+            metadata["definition"]["suite"] = facts.suite
             query = "UPDATE runs SET receipt = ? WHERE id = ?"
-            tx.execute(query, [jsontext.dumps(receipt), run_id])
+            tx.execute(query, [jsontext.dumps(metadata), run_id])
     return suites
 
 

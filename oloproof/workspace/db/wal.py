@@ -1,7 +1,8 @@
-"""Ties SQLite's write-ahead log to its database. SQLite itself would apply it to any file.
+"""Checks that a write-ahead log belongs to the database file beside it.
 
-Each transaction adds one to a stamp in the database's header, and each start draws a new stamp.
-So a log belongs to a file if it goes on from the file's stamp, or holds the file's very header.
+SQLite would apply a log to any file, such as a backup that was copied over the original. So each
+transaction adds one to a stamp in the database's header, and each start picks a random new stamp.
+A log matches a file if it continues from the file's stamp, or contains the file's exact header.
 """
 
 import secrets
@@ -17,7 +18,7 @@ _STAMP = slice(68, 72)
 _LOG_HEADER = struct.Struct(">8xI4x8s8x")
 _FRAME_HEADER = struct.Struct(">II8s8x")
 # Format 1 has no stamps, which reads as 0.
-_LAST_STAMP = 2**31 - 1
+_MAX_STAMP = 2**31 - 1
 
 
 def log_of(path: Path) -> Path:
@@ -26,41 +27,41 @@ def log_of(path: Path) -> Path:
 
 def stamp(tx: sqlite3.Connection) -> None:
     [(last,)] = tx.execute("PRAGMA application_id")
-    tx.execute(f"PRAGMA application_id = {_after(last)}")
+    tx.execute(f"PRAGMA application_id = {_next_stamp(last)}")
 
 
 def start_new_log(writer: sqlite3.Connection) -> None:
-    """From here on, no copy that was made earlier fits the log."""
+    """Pick a new stamp and empty the log, so that no earlier copy of the file matches it."""
     stamp(writer)
-    writer.execute(f"PRAGMA application_id = {_after(secrets.randbits(31))}")
+    writer.execute(f"PRAGMA application_id = {_next_stamp(secrets.randbits(31))}")
     writer.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def is_of_another_state(path: Path) -> bool:
-    """Whether the log beside a database was written for other contents than the file has."""
+def log_matches(path: Path) -> bool:
+    """Return whether the log beside a database, if any, was written for its present contents."""
     logged = _logged_headers(log_of(path))
     if logged is None:
-        return False
+        return True
     with path.open("rb") as file:
         header = file.read(_HEADER_BYTES)
     own, first = _stamp_in(header), _stamp_in(next(iter(logged), b""))
     if own == first == 0:
-        return _is_damaged(path)
-    # The file has one of the log's headers if a checkpoint has begun since.
-    return first != _after(own) and header not in logged
+        return not _is_damaged(path)
+    # The file has one of the log's headers if a checkpoint has started to copy the log into it.
+    return first == _next_stamp(own) or header in logged
 
 
 @contextmanager
 def read_only(path: Path) -> Iterator[sqlite3.Connection]:
-    """Any other connection would move the log into the file as it closes."""
-    # With no log there is nothing to read but the file, and SQLite need not make one.
+    """Open a read-only connection. Any other would checkpoint the log into the file on close."""
+    # `immutable` keeps SQLite from creating a log where there is none.
     option = "mode=ro" if log_of(path).exists() else "immutable=1"
     with closing(sqlite3.connect(f"{path.as_uri()}?{option}", uri=True)) as connection:
         yield connection
 
 
-def _after(value: int) -> int:
-    return value % _LAST_STAMP + 1
+def _next_stamp(value: int) -> int:
+    return value % _MAX_STAMP + 1
 
 
 def _stamp_in(header: bytes) -> int:
@@ -68,7 +69,7 @@ def _stamp_in(header: bytes) -> int:
 
 
 def _logged_headers(log: Path) -> list[bytes] | None:
-    """The database's header, each time that the log changes it. None if it commits nothing."""
+    """Return each version of the database's header in the log, or None if it has no commit."""
     if not log.exists() or (size := log.stat().st_size) < _LOG_HEADER.size:
         return None
     headers, has_commit = [], False

@@ -1,4 +1,4 @@
-"""A metric over a project's runs, laid out as a chart. Places are shares, from the top left."""
+"""The chart of a metric over a project's runs. Coordinates run from 0 to 1, from the top left."""
 
 import math
 from collections.abc import Sequence
@@ -19,9 +19,9 @@ class Point:
     x: float
     y: float | None
     band: tuple[float, float] | None
-    """The top and the bottom. An unbounded side reaches the chart's edge."""
+    """The interval's top and bottom. An unbounded side reaches the chart's edge."""
     changed: bool
-    """Whether other evaluators measured it than measured the run before."""
+    """Whether the evaluators' versions differ from the previous run's."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Chart:
 
     @property
     def band(self) -> str:
-        """An SVG path in the unit square. It is level across each run, which has one interval."""
+        """The SVG path of the intervals. It is flat across the width of each run."""
         path = ""
         for has_band, group in groupby(self.points, lambda point: point.band is not None):
             sides = [
@@ -53,7 +53,7 @@ class Chart:
 
     @property
     def line(self) -> str:
-        """It breaks at a run with no estimate."""
+        """The SVG path of the estimates. It has a gap at a run with no estimate."""
         groups = groupby(self.points, lambda point: point.y is not None)
         return "".join(
             _path([(point.x, point.y or 0) for point in group]) for has_y, group in groups if has_y
@@ -65,18 +65,18 @@ def _path(corners: list[tuple[float, float]]) -> str:
 
 
 def chart(metric: str, runs: Sequence[RunSummary], policy: ReleasePolicy | None) -> Chart | None:
-    """`runs` are newest first. None if none of them measured the metric."""
-    found = [(run, one) for run in reversed(runs) for one in run.metrics if one.metric == metric]
-    if not found:
+    """Return the chart, or None if no run measured the metric. `runs` are newest first."""
+    results = [(run, one) for run in reversed(runs) for one in run.metrics if one.metric == metric]
+    if not results:
         return None
     rules = [
         rule
         for rule in (policy.rules if policy else ())
         if isinstance(rule, IntervalThresholdRule) and rule.metric == metric
     ]
-    values = [value for _, one in found for value in _values(one)]
+    values = [value for _, one in results for value in _values(one)]
     ticks = _ticks([*values, *(rule.threshold for rule in rules)] or [0.0])
-    spell = speller(found[-1][1], ticks)
+    format_value = speller(results[-1][1], ticks)
 
     def height(value: float) -> float:
         # Halved first, since the span of two huge values can overflow.
@@ -89,15 +89,18 @@ def chart(metric: str, runs: Sequence[RunSummary], policy: ReleasePolicy | None)
             top = 0.0 if interval.upper is None else height(interval.upper)
             band = top, 1.0 if interval.lower is None else height(interval.lower)
         y = None if one.estimate is None else height(one.estimate)
-        changed = index > 0 and one.evaluator_versions != found[index - 1][1].evaluator_versions
-        return Point(run, figure(one), (index + 0.5) / len(found), y, band, changed)
+        changed = index > 0 and one.evaluator_versions != results[index - 1][1].evaluator_versions
+        return Point(run, figure(one), (index + 0.5) / len(results), y, band, changed)
 
     sides = {"min": "at least", "max": "at most"}
     return Chart(
         metric,
-        [point(index, run, one) for index, (run, one) in enumerate(found)],
-        {height(tick): spell(tick) for tick in ticks},
-        {height(r.threshold): f"{r.id}: {sides[r.direction]} {spell(r.threshold)}" for r in rules},
+        [point(index, run, one) for index, (run, one) in enumerate(results)],
+        {height(tick): format_value(tick) for tick in ticks},
+        {
+            height(r.threshold): f"{r.id}: {sides[r.direction]} {format_value(r.threshold)}"
+            for r in rules
+        },
     )
 
 
@@ -107,13 +110,13 @@ def _values(result: MetricResult) -> list[float]:
 
 
 def _ticks(values: list[float]) -> list[float]:
-    """A few round numbers that span the values."""
+    """Return a few round numbers that span the values."""
     low, high = min(values), max(values)
-    rough = high / 5 - low / 5
-    if not 1e-12 * max(abs(low), abs(high), 1e-200) < rough < 1e300:
+    rough_step = high / 5 - low / 5
+    if not 1e-12 * max(abs(low), abs(high), 1e-200) < rough_step < 1e300:
         return sorted({low, high})
-    power = 10.0 ** math.floor(math.log10(rough))
-    step = next(power * n for n in (1, 2, 5, 10, 20) if power * n >= rough)
+    power = 10.0 ** math.floor(math.log10(rough_step))
+    step = next(power * n for n in (1, 2, 5, 10, 20) if power * n >= rough_step)
     # Rounded, or a rate of exactly 100% could add a tick above it.
     first, last = math.floor(round(low / step, 6)), math.ceil(round(high / step, 6))
     return [n * step for n in range(first, last + 1)]

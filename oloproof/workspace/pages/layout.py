@@ -1,4 +1,4 @@
-"""What every page shares: its routes, forms, links and security headers."""
+"""What every page shares: rendering with security headers, links, and reading forms."""
 
 from base64 import b64encode
 from functools import cache
@@ -13,7 +13,8 @@ from markupsafe import Markup
 from pydantic import BaseModel
 
 from oloproof.reports.pages import asset, environment
-from oloproof.workspace.auth import PUSHERS, Access, Handler, WorkspaceRoute
+from oloproof.workspace.auth import PUSHERS, Access
+from oloproof.workspace.routes import Handler, WorkspaceRoute
 from oloproof.workspace.wire import Principal, Role
 from oloproof_server.routes import HttpError, validating
 
@@ -26,7 +27,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-_TITLES = {403: "Not allowed", 404: "Not found", 500: "The workspace could not do it"}
+_TITLES = {403: "Not allowed", 404: "Not found", 500: "Workspace error"}
 
 
 def link(project: str, *rest: str, **query: object) -> str:
@@ -34,18 +35,18 @@ def link(project: str, *rest: str, **query: object) -> str:
     return f"/{path}?{urlencode(query, errors='replace')}" if query else f"/{path}"
 
 
-_pages = environment(PackageLoader(__package__ or ""))
-_pages.auto_reload = False
-_pages.globals["link"] = link
-_pages.filters["when"] = lambda at: at.strftime("%Y-%m-%d %H:%M %Z")
+_templates = environment(PackageLoader(__package__ or ""))
+_templates.auto_reload = False
+_templates.globals["link"] = link
+_templates.filters["when"] = lambda at: at.strftime("%Y-%m-%d %H:%M %Z")
 
 
 @cache
 def _inline(*names: str) -> tuple[Markup, str]:
-    """Return the files' text, and the source by which a policy allows just that."""
-    own = files(__package__ or "") / "templates"
+    """Return the files' text, and the hash by which a Content-Security-Policy allows it."""
+    folder = files(__package__ or "") / "templates"
     text = "".join(
-        asset(name) if name in ("style.css", "cases.js") else (own / name).read_text("utf-8")
+        asset(name) if name in ("style.css", "cases.js") else (folder / name).read_text("utf-8")
         for name in names
     )
     return Markup(text), f"'sha256-{b64encode(sha256(text.encode()).digest()).decode()}'"
@@ -58,7 +59,7 @@ def render(
     /,
     *,
     script: str | None = None,
-    connect: str = "'none'",
+    connect_src: str = "'none'",
     status: int = 200,
     **values: Any,
 ) -> web.Response:
@@ -66,10 +67,10 @@ def render(
     code, script_source = _inline(script) if script else (None, "'none'")
     policy = (
         f"default-src 'none'; style-src {style_source}; script-src {script_source}; "
-        f"connect-src {connect}; img-src data:; form-action 'self'; base-uri 'none'; "
+        f"connect-src {connect_src}; img-src data:; form-action 'self'; base-uri 'none'; "
         "frame-ancestors 'none'; require-trusted-types-for 'script'"
     )
-    text = _pages.get_template(template).render(
+    text = _templates.get_template(template).render(
         viewer=viewer,
         sees_runs=bool(viewer and viewer.role in PUSHERS),
         project=project,
@@ -82,23 +83,23 @@ def render(
 
 
 def page_route(method: str, path: str, handler: Handler, roles: frozenset[Role]) -> WorkspaceRoute:
-    scope = Access.IN_PATH if "{project}" in path else Access.NONE
-    return WorkspaceRoute(method, path, handler, roles=roles, project=scope, on_refusal=_refused)
+    access = Access.IN_PATH if "{project}" in path else Access.NONE
+    return WorkspaceRoute(method, path, handler, roles=roles, project=access, on_error=_error_page)
 
 
-def _refused(request: web.Request, refusal: HttpError) -> web.Response:
-    if refusal.status == 401:
+def _error_page(request: web.Request, error: HttpError) -> web.Response:
+    if error.status == 401:
         then = str(request.rel_url) if request.method == "GET" else "/"
         return render("sign_in.html", None, status=401, then=then, failed=False)
-    title = _TITLES.get(refusal.status, "Refused")
-    return render("refused.html", None, status=refusal.status, title=title, why=str(refusal))
+    title = _TITLES.get(error.status, "Request refused")
+    return render("error.html", None, status=error.status, title=title, message=str(error))
 
 
 def see_other(path: str) -> web.Response:
     return web.Response(status=303, headers={"Location": path, **_HEADERS})
 
 
-async def read_form(request: web.Request, kind: type[M]) -> M:
+async def read_form(request: web.Request, model: type[M]) -> M:
     if request.content_type != _FORM:
         raise HttpError(415, f"the Content-Type must be {_FORM}")
     try:
@@ -106,11 +107,11 @@ async def read_form(request: web.Request, kind: type[M]) -> M:
     except (ValueError, web.RequestPayloadError) as error:
         raise HttpError(400, "the form cannot be decoded") from error
     with validating():
-        return kind.model_validate(dict(fields), strict=False)
+        return model.model_validate(dict(fields), strict=False)
 
 
-def read_query(request: web.Request, kind: type[M]) -> M:
-    """Keys that the page does not know are left alone, since links pick them up as they travel."""
-    known = {key: request.query[key] for key in kind.model_fields if key in request.query}
+def read_query(request: web.Request, model: type[M]) -> M:
+    """Parse the query string. Unknown keys are ignored, because shared links pick them up."""
+    known = {key: request.query[key] for key in model.model_fields if key in request.query}
     with validating():
-        return kind.model_validate(known, strict=False)
+        return model.model_validate(known, strict=False)

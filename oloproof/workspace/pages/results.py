@@ -7,45 +7,46 @@ from aiohttp import web
 from oloproof.reports.builder import build_report
 from oloproof.reports.case_table import case_table
 from oloproof.reports.latency import latency
-from oloproof.workspace.auth import EVERY_ROLE, PUSHERS, WorkspaceRoute
-from oloproof.workspace.core import RouteGroup, Workspace
+from oloproof.workspace.auth import PEOPLE, PUSHERS
+from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.jobs import list_jobs
+from oloproof.workspace.db.samples import SampleTable
 from oloproof.workspace.pages.history import chart
 from oloproof.workspace.pages.layout import page_route, read_query, render
 from oloproof.workspace.review.outputs import judges_of, why_not_sampled
-from oloproof.workspace.review.samples import SampleBook
+from oloproof.workspace.routes import RouteGroup, WorkspaceRoute
 from oloproof.workspace.wire import Principal, WorkspaceProject
 from oloproof_gatekeeper.base_model import Model
 from oloproof_server.routes import HttpError
 
 _RUNS_CHARTED = 100
-_MOST_TILES = 6
-_MOST_JOBS = 100
+_MAX_CHARTS = 6
+_MAX_JOBS = 100
 
 
-class _Older(Model):
+class _PageQuery(Model):
     before: int | None = None
 
 
-class _Metric(_Older):
+class _HistoryQuery(_PageQuery):
     metric: str
 
 
-class _Pair(Model):
+class _ComparisonQuery(Model):
     candidate: str
     baseline: str
 
 
 class ResultPages(RouteGroup):
-    """Reviewers get no page of results: even a pass rate hints at the judge's verdicts."""
+    """Reviewers see only the list of projects: even a pass rate hints at the judge's verdicts."""
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self._samples = SampleBook(workspace)
+        self._samples = SampleTable(workspace.db)
 
     def routes(self) -> list[WorkspaceRoute]:
         return [
-            page_route("GET", "/", self.projects, EVERY_ROLE),
+            page_route("GET", "/", self.projects, PEOPLE),
             page_route("GET", "/projects/{project}", self.runs, PUSHERS),
             page_route("GET", "/projects/{project}/history", self.history, PUSHERS),
             page_route("GET", "/projects/{project}/runs/{run}", self.run, PUSHERS),
@@ -55,50 +56,52 @@ class ResultPages(RouteGroup):
 
     async def projects(self, request: web.Request, caller: Principal) -> web.Response:
         def build() -> web.Response:
-            lines = [
+            projects = [
                 (
                     one,
-                    self.workspace.runs.page(one.name, limit=1).runs,
-                    self._samples.n_waiting(one.name),
+                    self.workspace.decisions.page(one.name, limit=1).runs,
+                    self._samples.n_unlabelled(one.name),
                 )
                 for one in self.workspace.projects.visible_to(caller)
             ]
-            return render("projects.html", caller, lines=lines)
+            return render("projects.html", caller, projects=projects)
 
         return await asyncio.to_thread(build)
 
     async def runs(self, request: web.Request, caller: Principal) -> web.Response:
-        project, before = self._project(request), read_query(request, _Older).before
+        project, before = self._project(request), read_query(request, _PageQuery).before
 
         def build() -> web.Response:
-            page = self.workspace.runs.page(project.name, before=before)
+            page = self.workspace.decisions.page(project.name, before=before)
             metrics = list(dict.fromkeys(one.metric for run in page.runs for one in run.metrics))
             return render(
                 "runs.html",
                 caller,
                 project.name,
-                terms=project,
+                has_policy=project.policy is not None,
                 page=page,
                 before=before,
-                charts=[chart(name, page.runs, project.policy) for name in metrics[:_MOST_TILES]],
-                other_metrics=metrics[_MOST_TILES:],
+                charts=[chart(name, page.runs, project.policy) for name in metrics[:_MAX_CHARTS]],
+                other_metrics=metrics[_MAX_CHARTS:],
             )
 
         return await asyncio.to_thread(build)
 
     async def history(self, request: web.Request, caller: Principal) -> web.Response:
-        project, asked = self._project(request), read_query(request, _Metric)
+        project, query = self._project(request), read_query(request, _HistoryQuery)
 
         def build() -> web.Response:
-            page = self.workspace.runs.page(project.name, before=asked.before, limit=_RUNS_CHARTED)
+            page = self.workspace.decisions.page(
+                project.name, before=query.before, limit=_RUNS_CHARTED
+            )
             return render(
                 "history.html",
                 caller,
                 project.name,
-                metric=asked.metric,
-                chart=chart(asked.metric, page.runs, project.policy),
+                metric=query.metric,
+                chart=chart(query.metric, page.runs, project.policy),
                 page=page,
-                before=asked.before,
+                before=query.before,
             )
 
         return await asyncio.to_thread(build)
@@ -108,38 +111,38 @@ class ResultPages(RouteGroup):
         return await asyncio.to_thread(self._report, caller, project, run_id, None)
 
     async def comparison(self, request: web.Request, caller: Principal) -> web.Response:
-        project, pair = self._project(request), read_query(request, _Pair)
+        project, pair = self._project(request), read_query(request, _ComparisonQuery)
         if pair.candidate == pair.baseline or not pair.baseline:
-            raise HttpError(422, "Choose two runs: a run compared with itself shows nothing.")
+            raise HttpError(422, "Choose two different runs to compare.")
         return await asyncio.to_thread(self._report, caller, project, pair.candidate, pair.baseline)
 
     async def jobs(self, request: web.Request, caller: Principal) -> web.Response:
         project = self._project(request).name
-        jobs = list_jobs(self.workspace.db, [project], _MOST_JOBS)
-        return render("jobs.html", caller, project, jobs=jobs, is_cut=len(jobs) == _MOST_JOBS)
+        jobs = list_jobs(self.workspace.db, [project], _MAX_JOBS)
+        return render("jobs.html", caller, project, jobs=jobs, is_truncated=len(jobs) == _MAX_JOBS)
 
     def _project(self, request: web.Request) -> WorkspaceProject:
         return self.workspace.projects.require(request.match_info["project"])
 
     def _report(
-        self, caller: Principal, project: WorkspaceProject, run_id: str, against: str | None
+        self, caller: Principal, project: WorkspaceProject, run_id: str, baseline_id: str | None
     ) -> web.Response:
-        summary = self.workspace.runs.summary(project.name, run_id)
-        outcome = self.workspace.runs.outcome(project.name, run_id, against)
-        run, series = outcome.candidate.run, outcome.request.candidate.series
-        drawn = self._samples.of_run(run_id)
+        summary = self.workspace.decisions.summary(project.name, run_id)
+        result = self.workspace.decider.decide(project, run_id, baseline_id)
+        run, series = result.candidate.run, result.request.candidate.series
+        samples = self._samples.of_run(run_id)
         return render(
             "run.html",
             caller,
             project.name,
             script="cases.js",
             summary=summary,
-            against=against,
-            report=build_report(outcome, run.egress),
-            table=case_table(outcome, run.egress),
-            latency=latency(outcome),
+            baseline_id=baseline_id,
+            report=build_report(result, run.egress),
+            table=case_table(result, run.egress),
+            latency=latency(result),
             judges=[
-                (one.criterion, series[one.criterion].trust, drawn.get(one.criterion))
+                (one.criterion, series[one.criterion].trust, samples.get(one.criterion))
                 for one in judges_of(run)
             ],
             not_sampled=why_not_sampled(project, summary),

@@ -1,4 +1,4 @@
-"""A workspace's signed word that the bearer may read one case, for a short while."""
+"""Signed, short-lived tokens that each let a browser read one case from the collector."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 
@@ -12,12 +12,12 @@ LIFETIME_S = 120
 DEFAULT_PORT = 4318
 KEY_PATH = "/v1/review/key"
 CASE_PATH = "/v1/case"
-# Keeps a signature made for anything else from passing as a grant.
-_PURPOSE = b"oloproof-grant/1\n"
+# Signed with each token, so that a signature made for another purpose is never accepted.
+_PREFIX = b"oloproof-grant/1\n"
 
 
 class CaseToken(Model):
-    """The reviewer can read it, so nothing in it depends on the judge's verdict."""
+    """Names one case. The reviewer can read it, so nothing in it depends on the judge's verdict."""
 
     project: str
     run_id: str
@@ -36,28 +36,32 @@ class CaseTokenKey(Model):
 
 
 class BadCaseTokenError(Exception):
-    pass
+    """The token is malformed, expired or wrongly signed."""
 
 
 class ForeignCaseTokenError(BadCaseTokenError):
-    """Well formed, but not signed by this key."""
+    """The token is well formed, but another key signed it."""
 
 
-def sign(grant: CaseToken, key: Ed25519PrivateKey) -> str:
-    body = grant.model_dump_json().encode()
-    return urlsafe_b64encode(key.sign(_PURPOSE + body) + body).decode()
+def sign(token: CaseToken, key: Ed25519PrivateKey) -> str:
+    body = token.model_dump_json().encode()
+    return urlsafe_b64encode(key.sign(_PREFIX + body) + body).decode()
 
 
 def verify(text: str, key: Ed25519PublicKey, now: float) -> CaseToken:
     try:
         signed = urlsafe_b64decode(text)
         signature, body = signed[:64], signed[64:]
-        grant = CaseToken.model_validate_json(body)
-        key.verify(signature, _PURPOSE + body)
+        token = CaseToken.model_validate_json(body)
+        key.verify(signature, _PREFIX + body)
     except ValueError as error:
-        raise BadCaseTokenError("the request carries no grant") from error
+        raise BadCaseTokenError("the request has no valid case token") from error
     except InvalidSignature as error:
-        raise ForeignCaseTokenError("the grant is not from the workspace that is served") from error
-    if now >= grant.expires_at:
-        raise BadCaseTokenError("the grant has expired; if it is new, check both machines' clocks")
-    return grant
+        raise ForeignCaseTokenError(
+            "the case token is not from the workspace that this collector serves"
+        ) from error
+    if now >= token.expires_at:
+        raise BadCaseTokenError(
+            "the case token has expired; if it is new, check both machines' clocks"
+        )
+    return token

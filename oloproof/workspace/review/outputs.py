@@ -1,9 +1,10 @@
-"""Which runs may be sampled, and their judged outputs as the workspace knows them: by digest."""
+"""Which runs and judges can be sampled, and the judged outputs that a sample is drawn from."""
 
 from dataclasses import dataclass
 
 from oloproof.labels.sampler import Output, evaluator_of
-from oloproof.workspace.wire import OWN_SIGNER, RunSummary, WorkspaceProject
+from oloproof.workspace.db.samples import SampledCase
+from oloproof.workspace.wire import MANAGED_JOB_SIGNER, RunSummary, WorkspaceProject
 from oloproof_gatekeeper.vocabulary import Completeness, Trust
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import EvaluatorRecord, Run
@@ -13,14 +14,21 @@ from oloproof_runner.values import jsontext
 
 
 @dataclass(frozen=True)
-class Judged:
+class JudgedOutput:
     output: Output
-    key: str | None
-    """The judgment's, by which the collector knows the content."""
+    judgment_key: str | None
+
+    def as_sampled_case(self) -> SampledCase:
+        return SampledCase(
+            slot=self.output.slot,
+            scenario_id=self.output.scenario_id,
+            case_key=self.output.case,
+            judgment_key=self.judgment_key,
+        )
 
 
 def judges_of(run: Run) -> list[EvaluatorRecord]:
-    """Those that give a pass or a fail, and need people's labels to be trusted."""
+    """Return the pass/fail evaluators that need people's labels to be trusted."""
     rates = {spec.id for spec in run.metrics if spec.kind.is_rate}
     return [e for e in run.evaluators if e.trust != Trust.DETERMINISTIC and e.criterion in rates]
 
@@ -33,12 +41,15 @@ def judge_of(run: Run, criterion: str) -> EvaluatorRecord:
 
 
 def why_not_sampled(project: WorkspaceProject, summary: RunSummary) -> str | None:
-    """Labels earn trust for every run, so only runs that the workspace accepts get any."""
-    if summary.signed_by == OWN_SIGNER:
-        # Its sample could never be labelled, and would count against the judge for good.
+    """Return why a run cannot be sampled, or None if it can.
+
+    A sample's labels earn the judge trust in every run, so only accepted runs are sampled.
+    """
+    if summary.signed_by == MANAGED_JOB_SIGNER:
+        # Its sample could never be labelled, and would count against the judge forever.
         return "No collector has a managed job's cases. Push a local run, and sample that."
     if summary.completeness != Completeness.COMPLETE:
-        return "The run is partial, so a sample of it is no random sample of the suite."
+        return "The run is partial, so a sample of it is not a random sample of the suite."
     if "workspace_cannot_decide" in summary.verdict.reasons:
         return "The workspace cannot decide this run, so its verdicts cannot measure a judge."
     if project.require_runners and not summary.signed_by:
@@ -46,15 +57,18 @@ def why_not_sampled(project: WorkspaceProject, summary: RunSummary) -> str | Non
     return None
 
 
-def judged_outputs(stored: StoredRun, criterion: str) -> dict[int, Judged]:
-    """The workspace has no digest of an output, so it knows one by the call that gave it."""
-    found, run = {}, stored.run
+def judged_outputs(stored: StoredRun, criterion: str) -> dict[int, JudgedOutput]:
+    """Return the outputs that have a verdict, by slot.
+
+    The workspace has no digest of an output's content, so it identifies one by its call.
+    """
+    outputs, run = {}, stored.run
     for row in judged_calls(stored, criterion):
         position, replicate, name, case, pair_key, key, reused_from, passed, model = row
         slot = position * run.replicates + replicate
-        # With the verdict in it, other verdicts on the same outputs get another sample: whoever
-        # learned the first could otherwise be honest on those cases alone.
+        # With the verdict in the digest, other verdicts on the same outputs get another sample.
+        # Otherwise someone who saw the first sample could fake every verdict outside it.
         digest = jsontext.digest([case, key or [reused_from or run.id, replicate], passed])
         output = Output(slot, name, case, digest, passed, model or "", pair_key or "")
-        found[slot] = Judged(output, key)
-    return found
+        outputs[slot] = JudgedOutput(output, key)
+    return outputs

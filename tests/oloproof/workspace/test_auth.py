@@ -3,7 +3,8 @@ import re
 import httpx
 import pytest
 
-from oloproof.workspace.auth import ADMINS, PUBLIC, Access, WorkspaceRoute
+from oloproof.workspace.auth import ADMINS, PUBLIC, Access
+from oloproof.workspace.routes import WorkspaceRoute
 from oloproof.workspace.service import WorkspaceService
 from oloproof.workspace.settings import WorkspaceSettings
 from oloproof.workspace.wire import Role

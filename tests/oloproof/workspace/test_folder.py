@@ -174,7 +174,7 @@ def test_a_store_of_a_later_project_is_refused(tmp_path):
     with opened(data) as workspace:
         workspace.projects.ensure("later")
         workspace.runs.store_of("later").delete([])
-    with pytest.raises(ConfigError, match="projects/1: is of a project that"):
+    with pytest.raises(ConfigError, match="projects/1: belongs to a project that"):
         opened(copy(backup, data))
 
 
@@ -204,8 +204,8 @@ def test_only_its_owner_can_read_it_whatever_its_path_holds(workdir, tmp_path):
             assert workdir.cli("push").code == 0
             assert readable_by_others(data) == []
     with opened(data) as again:
-        [run] = again.runs.page("demo").runs
-        assert again.runs.stored("demo", run.run_id).run.n_cases == 40
+        [run] = again.decisions.page("demo").runs
+        assert again.runs.load("demo", run.run_id).stored.run.n_cases == 40
 
 
 def test_a_folder_of_the_first_format_becomes_private(tmp_path):

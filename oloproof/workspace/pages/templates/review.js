@@ -1,6 +1,6 @@
 "use strict";
-// Fetches one case from the collector, shows it as text, and labels it by a key.
-const place = document.getElementById("case");
+// Fetches one case from the collector, shows it as text, and lets a key press label it.
+const container = document.getElementById("case");
 const answers = document.getElementById("answers");
 const buttons = [...answers.querySelectorAll("button")];
 
@@ -11,14 +11,14 @@ function reveal(id, text) {
 }
 
 function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
 }
 
 async function show() {
-  const response = await fetch(place.dataset.source, {
-    headers: { Authorization: `Bearer ${place.dataset.grant}` },
+  const response = await fetch(container.dataset.source, {
+    headers: { Authorization: `Bearer ${container.dataset.token}` },
     credentials: "omit",
     redirect: "error",
     signal: AbortSignal.timeout(30000),
@@ -28,15 +28,15 @@ async function show() {
   if (body.standard) reveal("standard", body.standard);
   for (const [title, text] of Object.entries(body.parts)) {
     const parts = [element("h2", {}, title), element("pre", {}, text)];
-    place.append(element("section", { className: `card ${title}` }, ...parts));
+    container.append(element("section", { className: `card ${title}` }, ...parts));
   }
-  // Only now, so that nobody labels a case that they have not seen.
+  // Enabled only now, so that nobody labels a case that they have not seen.
   for (const button of buttons) button.disabled = false;
 }
 
 show()
   .catch(() => reveal("trouble", "The collector did not answer, or serves another workspace."))
-  .finally(() => place.removeAttribute("aria-busy"));
+  .finally(() => container.removeAttribute("aria-busy"));
 
 let sent = false;
 answers.addEventListener("submit", (event) => {
@@ -47,6 +47,6 @@ addEventListener("pageshow", () => (sent = false));
 document.addEventListener("keydown", (event) => {
   // A key that is held down would label case after case.
   if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (place.hasAttribute("aria-busy")) return;
+  if (container.hasAttribute("aria-busy")) return;
   buttons.find((button) => button.value[0] === event.key.toLowerCase())?.click();
 });

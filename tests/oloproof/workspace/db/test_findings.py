@@ -3,7 +3,7 @@
 from contextlib import closing
 
 from oloproof.workspace.db.database import WorkspaceDatabase
-from oloproof.workspace.db.findings import FindingBook
+from oloproof.workspace.db.findings import FindingTable
 from oloproof_gatekeeper.results import Finding
 from support.bundles import editing
 from support.workdir import NO_WORSE, RIGHT
@@ -14,12 +14,12 @@ STALE = Finding(reason="evidence_stale", remedy="Run it again.")
 
 def test_a_finding_stays_with_its_pair_in_either_order(tmp_path):
     with closing(WorkspaceDatabase(tmp_path / "workspace.sqlite")) as db:
-        book = FindingBook(db)
-        assert book.add("run_b", "run_a", [SAME_SERVER, STALE])
-        assert not book.add("run_a", "run_b", [SAME_SERVER])
-        assert not book.add("run_b", "run_a", [])
-        assert book.between("run_a", "run_b") == book.between("run_b", "run_a") == [SAME_SERVER]
-        assert book.between("run_b", "run_c") == []
+        table = FindingTable(db)
+        assert table.add("run_b", "run_a", [SAME_SERVER, STALE])
+        assert not table.add("run_a", "run_b", [SAME_SERVER])
+        assert not table.add("run_b", "run_a", [])
+        assert table.between("run_a", "run_b") == table.between("run_b", "run_a") == [SAME_SERVER]
+        assert table.between("run_b", "run_c") == []
 
 
 def test_a_later_push_without_the_finding_does_not_lift_it(team):

@@ -48,7 +48,7 @@ def test_an_allow_of_the_first_format_is_decided_again(old):
 
 def test_no_cached_decision_is_listed_before_it_is_made_again(old):
     with opened(old) as workspace:
-        listed = workspace.runs.page("demo").runs
+        listed = workspace.decisions.page("demo").runs
     assert {(run.stale, run.verdict.exit_code) for run in listed} == {(True, 3)}
     assert {one.state for run in listed for one in run.verdict.decisions} == {
         "INSUFFICIENT_EVIDENCE"
@@ -59,10 +59,10 @@ def test_it_is_migrated_once_and_a_mere_baseline_stays_unlisted(old):
     unlisted = "SELECT id FROM runs WHERE epoch IS NULL"
     before = execute(old, unlisted)
     with opened(old) as workspace:
-        [run, *_] = workspace.runs.page("demo").runs
-        workspace.runs.summary("demo", run.run_id)
+        [run, *_] = workspace.decisions.page("demo").runs
+        workspace.decisions.summary("demo", run.run_id)
     with opened(old) as workspace:
-        assert not workspace.runs.page("demo").runs[0].stale
+        assert not workspace.decisions.page("demo").runs[0].stale
     assert before and execute(old, unlisted) == before
     assert execute(old, "PRAGMA user_version") == [(2,)]
 
@@ -108,5 +108,5 @@ def test_a_first_start_that_was_killed_before_its_tables_opens(tmp_path, new_sch
     (data := tmp_path / "data").mkdir()
     execute(data, f"PRAGMA user_version = {version}")
     with opened(data) as workspace:
-        assert workspace.projects.every() == []
+        assert workspace.projects.all() == []
     assert schema(data) == new_schema

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from oloproof.workspace.auth import SESSION_COOKIE
 from oloproof.workspace.pages.history import chart
 from oloproof.workspace.pages.layout import link
-from oloproof.workspace.pages.sessions import COOKIE
 from oloproof_gatekeeper.policy import IntervalThresholdRule, ReleasePolicy
 from oloproof_gatekeeper.results import Interval, MetricResult
 from support.review import cases, field
@@ -17,13 +17,13 @@ def test_a_session_ends_with_its_token_its_time_or_a_sign_out(team, data):
     tokens = [team.workspace.issue("pusher", team.name) for _ in range(3)]
     revoked, left, old = (team.visitor(token=one["token"]).client for one in tokens)
     assert [client.get("/").status_code for client in (revoked, left, old)] == [200] * 3
-    cookie = left.cookies[COOKIE]
+    cookie = left.cookies[SESSION_COOKIE]
     stored = b"".join(path.read_bytes() for path in data.glob("workspace.sqlite*"))
     assert cookie.encode() not in stored
 
     team.workspace.client.delete(f"/v1/tokens/{tokens[0]['id']}").raise_for_status()
     left.post("/sign-out")
-    left.cookies[COOKIE] = cookie
+    left.cookies[SESSION_COOKIE] = cookie
     with closing(sqlite3.connect(data / "workspace.sqlite")) as db, db:
         aged = "UPDATE sessions SET expires_at = expires_at - 12 * 3600 WHERE token_id = ?"
         db.execute(aged, [tokens[2]["id"]])

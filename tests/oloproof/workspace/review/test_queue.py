@@ -91,7 +91,7 @@ def test_a_reviewer_learns_nothing_of_the_verdicts(team):
     shown = []
     for _ in range(2):
         text = reviewer.get("queue", sample).text
-        shown.append(re.sub(r'data-grant="[^"]*"|case-\d|"slot" value="\d"', "", text))
+        shown.append(re.sub(r'data-token="[^"]*"|case-\d|"slot" value="\d"', "", text))
         reviewer.label(sample, lambda slot: "skip", most=1)
     assert shown[0] == shown[1].replace(' <span class="quiet">1 skipped</span>', "")
 

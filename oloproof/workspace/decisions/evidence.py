@@ -1,0 +1,45 @@
+"""The inputs of one decision."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from oloproof.bundles.format import SliceCounts
+from oloproof.workspace.runs import WorkspaceRun
+from oloproof.workspace.wire import Definition, WorkspaceProject
+from oloproof_gatekeeper.policy import GLOBAL
+from oloproof_gatekeeper.results import AssessmentRequest, Finding
+
+
+@dataclass(frozen=True)
+class Evidence:
+    project: WorkspaceProject
+    candidate: WorkspaceRun
+    baseline: WorkspaceRun | None
+    lost_baseline_id: str | None
+    """The run to compare with, if its records are gone."""
+    previous: Definition | None
+    """What the project's run before this one measured."""
+    reported_findings: Sequence[Finding]
+    """What clients have reported about this candidate and baseline."""
+
+    @property
+    def runs(self) -> list[WorkspaceRun]:
+        """The candidate, then the baseline if there is one."""
+        return [run for run in (self.candidate, self.baseline) if run]
+
+    @property
+    def uses_pushed_baseline(self) -> bool:
+        return bool(self.baseline and self.baseline.id == self.candidate.metadata.baseline_run_id)
+
+    def slice_counts(self, request: AssessmentRequest) -> dict[str, SliceCounts | None]:
+        """Return the pusher's counts for the withheld slices that the policy has rules on.
+
+        The counts are not signed, so they are used only where unsigned records are.
+        """
+        if self.project.require_runners or not (
+            self.uses_pushed_baseline and request.policy and request.baseline
+        ):
+            return {}
+        scopes = {getattr(rule, "scope", GLOBAL) for rule in request.policy.rules} - {GLOBAL}
+        pushed = self.candidate.metadata.tallies
+        return {scope: counts for scope, counts in pushed.items() if counts and scope in scopes}

@@ -1,0 +1,102 @@
+"""The findings that only the workspace can make. Each withholds the rules that it touches."""
+
+from collections.abc import Iterator
+
+from oloproof.decisions.findings import on_comparisons
+from oloproof.workspace.decisions.evidence import Evidence
+from oloproof.workspace.runs import WorkspaceRun
+from oloproof.workspace.wire import WorkspaceProject
+from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, ReleasePolicy
+from oloproof_gatekeeper.results import AssessmentRequest, Finding
+from oloproof_gatekeeper.vocabulary import Reason
+from oloproof_runner.egress import Egress
+
+SEE_THE_NOTES = "The notes say what the workspace lacks."
+
+
+def workspace_findings(
+    evidence: Evidence, request: AssessmentRequest
+) -> tuple[list[Finding], list[str]]:
+    """Return the findings, and the notes that explain them."""
+    project, policy = evidence.project, request.policy
+    assert policy is not None
+    findings = []
+    if notes := list(_execution_problems(evidence)):
+        remedy = "Run the suite again with --no-cache."
+        if project.require_runners:
+            remedy = "Run the suite on a runner that the workspace has registered."
+        findings.append(Finding(reason=Reason.EXECUTION_NOT_VERIFIED, remedy=remedy))
+    if rule_ids := sorted(_rules_on_unknown_slices(evidence, request, policy)):
+        notes.append(
+            f"The workspace cannot tell which cases {', '.join(rule_ids)} rest on. List "
+            "raw_inputs in `egress:` for a slice of metadata, else raw_outputs and artifacts."
+        )
+        reason = Reason.WORKSPACE_CANNOT_DECIDE
+        findings.append(Finding(reason=reason, rule_ids=rule_ids, remedy=SEE_THE_NOTES))
+    if rule_ids := sorted(_rules_on_outside_labels(evidence, request, policy)):
+        remedy = "Have the workspace draw the sample, and label it in its queue."
+        findings.append(Finding(reason=Reason.PPI_NOT_VERIFIED, rule_ids=rule_ids, remedy=remedy))
+    # A reported finding names the rules of the pusher's policy, so it is mapped onto ours.
+    findings += (on_comparisons(finding, policy) for finding in evidence.reported_findings)
+    pushed = evidence.candidate.metadata.baseline_run_id
+    if evidence.uses_pushed_baseline and pushed != project.baseline_run_id:
+        notes.append(f"The pusher chose the baseline, {pushed}.")
+    return findings, notes
+
+
+def _execution_problems(evidence: Evidence) -> Iterator[str]:
+    project = evidence.project
+    for run in evidence.runs:
+        if project.require_runners and not run.signer(project):
+            yield (
+                f"{run.id} has no valid signature of a registered runner. Run it on one, with "
+                "OLOPROOF_RUNNER_KEY set."
+            )
+        # A runner that signs reuses nothing, since anyone could have written its cache.
+        n_reused = run.metadata.survey.n_reused
+        if n_reused and (project.forbid_reuse or project.require_runners):
+            yield f"{run.id} reused {n_reused:,} results. Run it again with --no-cache."
+
+
+def _rules_on_unknown_slices(
+    evidence: Evidence, request: AssessmentRequest, policy: ReleasePolicy
+) -> set[str]:
+    counted = evidence.slice_counts(request)
+    unknown = {
+        rule.id
+        for rule in (policy.rules if evidence.baseline else ())
+        if isinstance(rule, ComparisonRule)
+        and rule.scope not in (GLOBAL, *counted)
+        and not all(_knows_slice(evidence.project, run, rule.scope) for run in evidence.runs)
+    }
+    # A family's correction makes each of its rules depend on the others.
+    unknown.update(*(family.rules for family in policy.families if unknown & set(family.rules)))
+    return unknown
+
+
+def _knows_slice(project: WorkspaceProject, run: WorkspaceRun, scope: str) -> bool:
+    """Return whether the content that defines a slice was pushed and, if required, signed."""
+    is_of_rows = scope.startswith("slice/metadata.")
+    needed = {Egress.RAW_INPUTS} if is_of_rows else {Egress.RAW_OUTPUTS, Egress.ARTIFACTS}
+    signer = run.signer(project, "row_slices" if is_of_rows else "call_slices")
+    is_verified = bool(signer) or not project.require_runners
+    return is_verified and needed.isdisjoint(run.metadata.withheld)
+
+
+def _rules_on_outside_labels(
+    evidence: Evidence, request: AssessmentRequest, policy: ReleasePolicy
+) -> set[str]:
+    """Return the rules whose pushed result used labels, where the workspace has collected none."""
+    observed = request.candidate
+    criteria = {
+        criterion
+        for criterion in evidence.candidate.metadata.labelled_elsewhere
+        if not observed.series[criterion].labels
+    }
+    metrics = {spec.id for spec in observed.metrics if criteria.intersection(spec.series)}
+    return {
+        rule.id
+        for rule in policy.rules
+        if rule.metric in metrics
+        and (rule.kind == "interval_threshold" or getattr(rule, "judge_bias_bar", None))
+    }
