@@ -6,13 +6,13 @@ from pathlib import Path
 
 from oloproof.bundles.signatures import Signatures, signature_of
 from oloproof.bundles.writer import write_bundle
+from oloproof.decisions.findings import STALE
+from oloproof.decisions.notes import Note
 from oloproof.decisions.result import GateResult
 from oloproof.workspace.client import WorkspaceClient
 from oloproof.workspace.wire import SIGNATURES, TAR, RunSummary, check_name, project_path
-from oloproof_runner.config.experiment import refuse_as_evidence
-from oloproof.decisions.findings import STALE
-from oloproof.decisions.notes import Note
 from oloproof_gatekeeper.rules.withheld import withhold_all
+from oloproof_runner.config.experiment import refuse_as_evidence
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.store import Store
 

@@ -18,9 +18,7 @@ class FindingTable:
         """Store the findings that are about the pair, and return whether any of them is new."""
         # Sorted, so that swapping the candidate and the baseline does not hide a finding.
         pair = sorted([run_id, baseline_run_id])
-        rows = [
-            (*pair, f.reason, as_json, from_json(f)) for f in findings if f.reason in _ABOUT_A_PAIR
-        ]
+        rows = [(*pair, f.reason, as_json(f)) for f in findings if f.reason in _ABOUT_A_PAIR]
         query = "INSERT OR IGNORE INTO findings VALUES (?, ?, ?, ?)"
         with self._db.transaction() as tx:
             return tx.executemany(query, rows).rowcount > 0

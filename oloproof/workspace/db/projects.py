@@ -58,7 +58,7 @@ class ProjectTable:
             tx.execute(
                 "INSERT INTO projects (name, record) VALUES (?, ?) "
                 "ON CONFLICT (name) DO UPDATE SET record = excluded.record",
-                [name, as_json, from_json(after)],
+                [name, as_json(after)],
             )
         return after
 

@@ -3,7 +3,6 @@
 import os
 import re
 import secrets
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -20,8 +19,8 @@ from oloproof.workspace.job_wire import CREDENTIAL_NAME, Credential, NewCredenti
 from oloproof.workspace.jobs.restrictions import PROVIDERS, Destination, refusal
 from oloproof.workspace.jobs.settings import read_job_settings
 from oloproof_runner.atomic_write import atomic_write
-from oloproof_runner.privacy.file_modes import write_private
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.privacy.file_modes import write_private
 from oloproof_runner.settings import config_folder
 
 _KEY_BYTES, _NONCE_BYTES = 32, 12

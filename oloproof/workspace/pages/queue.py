@@ -2,7 +2,6 @@
 
 import asyncio
 from typing import Literal
-from urllib.parse import urlsplit
 
 from aiohttp import web
 from pydantic import Field, field_validator
@@ -11,7 +10,6 @@ from oloproof.workspace.auth import ADMINS, PEOPLE, PUSHERS, REVIEWERS
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.collectors import CollectorTable
 from oloproof.workspace.db.samples import MAX_LISTED, Sample
-from oloproof_runner.net.urls import as_origin, is_loopback_url
 from oloproof.workspace.pages.judges import validation_summaries
 from oloproof.workspace.pages.layout import link, page_route, read_form, render, see_other
 from oloproof.workspace.review.case_tokens import CASE_PATH, DEFAULT_PORT
@@ -19,7 +17,7 @@ from oloproof.workspace.review.queue import ReviewQueue, SampleRequest
 from oloproof.workspace.routes import RouteGroup, WorkspaceRoute
 from oloproof.workspace.wire import Principal
 from oloproof_gatekeeper.base_model import Model
-from oloproof_server.addresses import is_loopback
+from oloproof_runner.net.urls import as_origin, is_loopback_url
 
 _DEFAULT_COLLECTOR = f"http://127.0.0.1:{DEFAULT_PORT}"
 
