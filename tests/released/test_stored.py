@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from oloproof.workspace.core import Workspace
-from oloproof.workspace.credentials import Vault
 from oloproof.workspace.jobs.restrictions import Destination
+from oloproof.workspace.jobs.vault import Vault
 from oloproof.workspace.settings import WorkspaceSettings
 from oloproof_runner.settings import Settings
 from oloproof_runner.store.rows import query_run

@@ -7,9 +7,8 @@ from typing import TypeVar
 from aiohttp import web
 from pydantic import BaseModel
 
-from oloproof.workspace.auth import PUSHERS, WORKERS, Access, WorkspaceRoute, read_model
-from oloproof.workspace.core import RouteGroup, Workspace
-from oloproof.workspace.credentials import Vault
+from oloproof.workspace.auth import PUSHERS, WORKERS, Access
+from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.jobs import list_jobs
 from oloproof.workspace.job_wire import (
     Batch,
@@ -23,6 +22,8 @@ from oloproof.workspace.job_wire import (
 )
 from oloproof.workspace.jobs.scheduler import Scheduler
 from oloproof.workspace.jobs.settings import read_job_settings
+from oloproof.workspace.jobs.vault import Vault
+from oloproof.workspace.routes import RouteGroup, WorkspaceRoute, read_model
 from oloproof.workspace.wire import Done, Principal
 from oloproof_runner.values import jsontext
 from oloproof_server.routes import HttpError, answer, read_body, validating
@@ -33,9 +34,8 @@ _WRAPPER_DEPTH = 3
 
 
 class JobRoutes(RouteGroup):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, vault: Vault) -> None:
         super().__init__(workspace)
-        vault = next(part for part in workspace.parts if isinstance(part, Vault))
         self._scheduler = Scheduler(workspace, vault, read_job_settings())
 
     def routes(self) -> list[WorkspaceRoute]:

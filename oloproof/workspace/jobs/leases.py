@@ -5,7 +5,7 @@ from typing import Any
 
 from oloproof.workspace.db.jobs import JobPlan, JobTable
 from oloproof.workspace.db.leases import LeaseRow, LeaseTable
-from oloproof.workspace.db.projects import ProjectBook
+from oloproof.workspace.db.projects import ProjectTable
 from oloproof.workspace.errors import InvalidRequestError
 from oloproof.workspace.job_wire import Batch, CaseResults, Lease, LeaseStatus, LeaseUpdate
 from oloproof.workspace.jobs.admission import Admission
@@ -32,7 +32,7 @@ class Leases:
 
     jobs: JobTable
     admission: Admission
-    projects: ProjectBook
+    projects: ProjectTable
 
     def claim(self, batch: Batch) -> Lease:
         """Lease the batch's unfinished cases. The lease is empty if there is nothing to run."""

@@ -7,8 +7,8 @@ from functools import partial
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.jobs import JobPlan, JobRow, JobTable
 from oloproof.workspace.errors import WorkspaceError
+from oloproof.workspace.intake import IncomingRun
 from oloproof.workspace.job_wire import JobState, JobStatus
-from oloproof.workspace.runs import IncomingRun
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.vocabulary import ExitCode, RunStatus
 from oloproof_runner.egress import Egress
@@ -47,7 +47,7 @@ class JobResults:
             ran_here=True,
         )
         try:
-            self.workspace.runs.store(run.project, incoming, by=plan.by)
+            self.workspace.intake.store(run.project, incoming, by=plan.by)
         except WorkspaceError as error:
             self.jobs.finish(job_id, JobState.ERROR, None, str(error))
             return
@@ -67,13 +67,13 @@ class JobResults:
         if job.state != JobState.FINISHED or job.run_id is None:
             refused = job.stop_reason in (StopReason.REFUSED, StopReason.CONTRACT_BROKEN)
             return status(exit_code=ExitCode.REFUSED if refused else ExitCode.INCOMPLETE)
-        runs = self.workspace.runs
-        summary = runs.summary(job.project, job.run_id)
-        if self.workspace.projects.require(job.project).policy:
+        summary = self.workspace.decisions.summary(job.project, job.run_id)
+        if (project := self.workspace.projects.require(job.project)).policy:
             status = partial(status, decided_by="workspace_policy", notes=summary.notes)
         elif row.policy:
             policy = ReleasePolicy.model_validate(jsontext.loads(row.policy))
-            summary = runs.decided_by(job.project, job.run_id, policy)
+            project = project.model_copy(update={"policy": policy})
+            summary = self.workspace.decider.summarize(project, job.run_id)
             notes = [_SUBMITTED_POLICY_NOTE, *summary.notes]
             status = partial(status, decided_by="submitted_policy", notes=notes)
         else:

@@ -13,9 +13,7 @@ from pathlib import Path
 from oloproof.decisions.decide import embedded_gatekeeper
 from oloproof.decisions.early_stopping import may_stop
 from oloproof.workspace.core import Workspace
-from oloproof.workspace.credentials import Vault
 from oloproof.workspace.db.jobs import JobPlan, JobTable
-from oloproof.workspace.decisions import WorkspaceTrust
 from oloproof.workspace.job_wire import Batch, Job, Lease, LeaseStatus, LeaseUpdate, Submission
 from oloproof.workspace.jobs.admission import Admission
 from oloproof.workspace.jobs.executors import choose_executor
@@ -24,6 +22,7 @@ from oloproof.workspace.jobs.results import JobResults
 from oloproof.workspace.jobs.rounds import Round
 from oloproof.workspace.jobs.settings import JobSettings
 from oloproof.workspace.jobs.thread_pool import ThreadPool
+from oloproof.workspace.jobs.vault import Vault
 from oloproof_runner.errors import HarnessError, OloproofError
 from oloproof_runner.run_status import StopReason, as_complete
 from oloproof_runner.store import Store
@@ -146,7 +145,7 @@ class Scheduler:
         project = self._workspace.projects.require(run.project)
         with tempfile.TemporaryDirectory(dir=self._workspace.scratch) as folder:
             stored = Store(Path(folder)).import_run(run, self.jobs.records(job_id, run.n_cases))
-            trust = WorkspaceTrust(project, self._workspace.standings, [stored])
+            trust = self._workspace.decider.trust(project)
             observed = [(run, observe(stored))]
             return may_stop(observed, plan.policy, "run", trust, embedded_gatekeeper)
 

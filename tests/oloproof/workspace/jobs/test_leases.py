@@ -6,13 +6,13 @@ from dataclasses import replace
 import pytest
 
 from oloproof.workspace.core import Workspace
-from oloproof.workspace.credentials import Vault
 from oloproof.workspace.db.jobs import JobTable
 from oloproof.workspace.errors import InvalidRequestError
 from oloproof.workspace.job_wire import Batch, CaseResults, LeaseUpdate, Spend, Submission
 from oloproof.workspace.jobs.admission import Admission
 from oloproof.workspace.jobs.leases import Leases
 from oloproof.workspace.jobs.settings import JobSettings, read_job_settings
+from oloproof.workspace.jobs.vault import Vault
 from oloproof.workspace.settings import WorkspaceSettings
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import CallStatus, Execution, Judgment
@@ -35,9 +35,8 @@ CONFIG = {
 def leases(tmp_path):
     settings = WorkspaceSettings(admin_token="admin")
     with closing(Workspace(tmp_path / "data", settings, Settings())) as workspace:
-        workspace.add(Vault)
         jobs, allowed = JobTable(workspace.db), JobSettings(workspace_allowed_urls=URL)
-        admission = Admission(workspace, jobs, workspace.parts[0], allowed)
+        admission = Admission(workspace, jobs, Vault(workspace), allowed)
         yield Leases(jobs, admission, workspace.projects)
 
 
