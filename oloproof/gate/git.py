@@ -27,16 +27,9 @@ def find_commit(repo_root: Path, ref: str) -> str:
             return run_git(repo_root, "rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
     is_shallow = run_git(repo_root, "rev-parse", "--is-shallow-repository") == "true"
     depth = ["--depth=1"] if is_shallow else []
+    remote_ref = ref.removeprefix("origin/")
     try:
-        run_git(
-            repo_root,
-            "fetch",
-            "--quiet",
-            "--no-tags",
-            *depth,
-            "origin",
-            ref.removeprefix("origin/"),
-        )
+        run_git(repo_root, "fetch", "--quiet", "--no-tags", *depth, "origin", remote_ref)
     except ConfigError as error:
         hint = "Fetch it first; with actions/checkout, set fetch-depth: 0. " + _OTHER_WAYS
         message = f"{ref} is not in this clone, and fetching it from origin failed ({error})"
