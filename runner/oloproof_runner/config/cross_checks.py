@@ -1,4 +1,4 @@
-"""Mistakes that lie between the parts of a project, each part being sound by itself."""
+"""Checks that involve several parts of a project, each of which is valid by itself."""
 
 import glob
 import os
@@ -22,7 +22,10 @@ from oloproof_runner.values import env_variables
 
 
 def cross_problems(draft: ConfigDraft, policy: PolicyDraft, *, imported: bool) -> Iterator[Problem]:
-    """Until the user's code is `imported`, whatever its decorators may declare is left open."""
+    """Yield the conflicts between the config's sections and the policy.
+
+    Until the user's code is `imported`, anything that a decorator may still declare is skipped.
+    """
     yield from _repeated_names(draft)
     yield from unfilled_problems(draft)
     names_known = imported or all(
@@ -36,12 +39,12 @@ def cross_problems(draft: ConfigDraft, policy: PolicyDraft, *, imported: bool) -
     if kind and (imported or not kind.decorator_declares_artifacts):
         yield from _undeclared_artifacts(draft, kind)
     if kind and imported and kind.source is AnswerSource.RECORDING:
-        yield from _unreplicable_metrics(draft)
+        yield from _every_replicate_problems(draft)
     specs: dict[str, MetricSpec | None] = {m.id: m.spec() for m in draft.metrics if m}
     for evaluator in draft.evaluators:
         if evaluator and (spec := evaluator.metric()):
-            is_open = not imported and isinstance(evaluator, PythonEvaluator)
-            specs[spec.id] = None if is_open and not evaluator.gives_scores else spec
+            type_unknown = not imported and isinstance(evaluator, PythonEvaluator)
+            specs[spec.id] = None if type_unknown and not evaluator.gives_scores else spec
     all_known = names_known and None not in (*draft.evaluators, *draft.metrics)
     yield from metric_problems(policy, specs, all_known=all_known)
     if None not in draft.slices:
@@ -77,20 +80,23 @@ def _metric_criteria(draft: ConfigDraft) -> Iterator[Problem]:
             key = ("criteria", position) if hasattr(metric, "criteria") else ("criterion",)
             where: Where = ("metrics", index, *key)
             if criterion in evaluators:
-                if misfit := _misfit(spec.kind, evaluators[criterion]):
-                    yield draft.document.problem(where, *misfit)
+                if mismatch := _type_mismatch(spec.kind, evaluators[criterion]):
+                    yield draft.document.problem(where, *mismatch)
             elif None not in draft.evaluators:
                 message = f"no evaluator has the criterion {criterion!r}"
                 yield draft.document.problem(where, message, did_you_mean(criterion, evaluators))
 
 
-def _unreplicable_metrics(draft: ConfigDraft) -> Iterator[Problem]:
+def _every_replicate_problems(draft: ConfigDraft) -> Iterator[Problem]:
     for metric in draft.metrics if draft.replicates > 1 else ():
         if metric and metric.spec().kind is MetricKind.EVERY_REPLICATE:
-            yield Problem("one recorded answer a case cannot show how answers vary", key=metric.id)
+            yield Problem(
+                "every_replicate needs several answers per case, but a recording has only one",
+                key=metric.id,
+            )
 
 
-def _misfit(kind: MetricKind, evaluator: Evaluator) -> tuple[str, str] | None:
+def _type_mismatch(kind: MetricKind, evaluator: Evaluator) -> tuple[str, str] | None:
     name = evaluator.criterion
     if kind.is_ranking and evaluator.metric() is not None:
         return f"{name!r} records no ranking scores", "Name a predictive_ranking evaluator."
@@ -110,7 +116,7 @@ def _slices(draft: ConfigDraft) -> Iterator[Problem]:
         try:
             parse_slice(declaration)
         except ValueError as error:
-            yield draft.document.advised(("slices", index), str(error))
+            yield draft.document.problem_from_text(("slices", index), str(error))
 
 
 def _undeclared_artifacts(draft: ConfigDraft, system: SystemKind[Any]) -> Iterator[Problem]:
@@ -135,7 +141,7 @@ def absent_file(draft: ConfigDraft, where: Where, path: Path) -> Problem | None:
 def system_problems(
     draft: ConfigDraft, root: Path, environ: Mapping[str, str] | None
 ) -> Iterator[Problem]:
-    """Check the files that the system names, and its variables if an environment is given."""
+    """Yield a problem for each missing file of the system and, with `environ`, unset variable."""
     system, document = draft.system, draft.document
     if system is None:
         return

@@ -1,4 +1,4 @@
-"""A file's values together with the line of each, so that any check can point at its place."""
+"""A config file's values and their line numbers, so that a problem can name its line."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +11,7 @@ Where = tuple[str | int, ...]
 
 @dataclass(frozen=True, slots=True)
 class ConfigDocument:
-    """Values given in code have no name and no lines."""
+    """A parsed config or policy. One built from Python values has no `name` and no `lines`."""
 
     value: Any = None
     name: str | None = None
@@ -20,14 +20,14 @@ class ConfigDocument:
     """How each unquoted value was typed: 1.10, where the value is 1.1."""
 
     def problem(self, where: Where, message: str, suggestion: str | None = None) -> Problem:
-        """Place a problem at a key, or at the nearest enclosing one that the file has."""
+        """Return a problem at the key's line, or else at that of the nearest enclosing key."""
         enclosing = (where[:length] for length in range(len(where), -1, -1))
         line = next((self.lines[place] for place in enclosing if place in self.lines), None)
         key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in where)
         return Problem(message, self.name, line, key.removeprefix(".") or None, suggestion)
 
-    def advised(self, where: Where, text: str) -> Problem:
-        """Place a validator's text, which has the form `what is wrong; what to do`."""
+    def problem_from_text(self, where: Where, text: str) -> Problem:
+        """Return a problem for a validator's message of the form `what is wrong; what to do`."""
         message, _, advice = text.partition("; ")
         advice = advice or "correct the value"
         end = "" if advice.endswith("?") else "."
@@ -35,7 +35,7 @@ class ConfigDocument:
 
 
 def raise_if_any(problems: list[Problem]) -> None:
-    """Raise them together, file by file and from the top of each."""
+    """Raise one ConfigError with all the problems, ordered by file and line."""
     files = list(dict.fromkeys(problem.file for problem in problems))
     if problems:
         ordered = sorted(dict.fromkeys(problems), key=lambda p: (files.index(p.file), p.line or 0))

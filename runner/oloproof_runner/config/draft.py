@@ -1,4 +1,4 @@
-"""Reads `oloproof.yaml` as far as its mistakes allow."""
+"""Reads the valid parts of `oloproof.yaml`, so that an error in one does not hide the others."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class ConfigDraft:
-    """The parts that other checks read. None marks a part whose problem is already reported."""
+    """The parts of a config that later checks read. None is a part with a reported problem."""
 
     document: ConfigDocument
     config: SuiteConfig | None = None
@@ -37,21 +37,21 @@ class ConfigDraft:
         return cls(
             document,
             config,
-            _sound(parts.get("dataset"), str) or None,
-            _sound(parts.get("system"), SystemConfig),
-            _sound_items(parts.get("evaluators") or None, Evaluator),
-            _sound_items(parts.get("metrics", []), Metric),
-            _sound_items(parts.get("slices", []), str),
-            _sound(parts.get("replicates"), int) or 1,
+            _if_valid(parts.get("dataset"), str) or None,
+            _if_valid(parts.get("system"), SystemConfig),
+            _valid_items(parts.get("evaluators") or None, Evaluator),
+            _valid_items(parts.get("metrics", []), Metric),
+            _valid_items(parts.get("slices", []), str),
+            _if_valid(parts.get("replicates"), int) or 1,
         )
 
 
-def _sound(value: Any, kind: type[T]) -> T | None:
+def _if_valid(value: Any, kind: type[T]) -> T | None:
     return value if isinstance(value, kind) else None
 
 
-def _sound_items(items: Any, kind: type[T]) -> list[T | None]:
-    return [_sound(item, kind) for item in (items if isinstance(items, list) else [None])]
+def _valid_items(items: Any, kind: type[T]) -> list[T | None]:
+    return [_if_valid(item, kind) for item in (items if isinstance(items, list) else [None])]
 
 
 def draft_config(
@@ -62,15 +62,17 @@ def draft_config(
     config, parts = Validator(document, problems).build(SuiteConfig, document.value)
     if config is not None:
         parts = dict(config)
-    report = _sound(parts.get("predictive"), PredictiveReport)
-    evaluators = _sound_items(parts.get("evaluators"), Evaluator)
+    report = _if_valid(parts.get("predictive"), PredictiveReport)
+    evaluators = _valid_items(parts.get("evaluators"), Evaluator)
     for index, evaluator in enumerate(evaluators):
         if evaluator is None:
             continue
         try:
             evaluators[index] = _with_defaults(evaluator, report).with_files(root)
         except OptionError as error:
-            problems.append(document.advised(("evaluators", index, error.key), str(error)))
+            problems.append(
+                document.problem_from_text(("evaluators", index, error.key), str(error))
+            )
     parts["evaluators"] = evaluators
     if config is not None:
         config = config.model_copy(update={"evaluators": evaluators})

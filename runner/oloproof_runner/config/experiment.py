@@ -1,4 +1,4 @@
-"""A run made for a diagnosis: some of another run's cases, under an intervention or unchanged."""
+"""A run that `diagnose` makes: some of another run's cases, with or without an intervention."""
 
 from dataclasses import dataclass
 
@@ -9,9 +9,9 @@ from oloproof_runner.systems.intervention import Intervention
 
 
 def refuse_as_evidence(run: Run) -> None:
-    """Raise ConfigError for a run that a diagnosis made: the gold context would pass anything."""
+    """Raise ConfigError for a run made by `diagnose`, which may have had the gold context."""
     if run.diagnoses:
-        message = f"{run.id} was made by `diagnose`, and is no evidence for a release"
+        message = f"{run.id} was made by `diagnose`, and cannot be used as evidence for a release"
         advice = f"Name a run of the whole suite, such as {run.diagnoses}."
         raise ConfigError(Problem(message, suggestion=advice))
 
@@ -31,9 +31,9 @@ class Experiment:
     def evaluators(
         self, system: SystemRecord, prepared: list[PreparedEvaluator]
     ) -> list[PreparedEvaluator]:
-        """Return the criterion's evaluator alone. Refuses if it or the system has changed.
+        """Return only the criterion's evaluator. Raise ConfigError if it or the system changed.
 
-        Against another system or measure, a recovery would say nothing of the intervention.
+        Otherwise a case that now passes could not be attributed to the intervention.
         """
         was = self.parent.system
         if (system.version, system.declaration) != (was.version, was.declaration):

@@ -1,4 +1,4 @@
-"""Says what pydantic found in the words of someone who is editing a YAML file."""
+"""Rewords pydantic's errors for someone who is editing a YAML file."""
 
 import re
 from difflib import get_close_matches
@@ -15,9 +15,9 @@ _BOUNDS = {
     "less_than": "below {lt}",
     "less_than_equal": "at most {le}",
 }
-# By the first word of pydantic's error type.
-_SHAPES = {
-    "string": ("a text", "Put it in quotes."),
+# The expected type and the advice, by the first word of pydantic's error type.
+_TYPES = {
+    "string": ("a string", "Put it in quotes."),
     "int": ("a whole number", "Write digits alone, such as 30."),
     "float": ("a number", "Write it like 0.8, with a decimal point and no unit or percent sign."),
     "finite": ("a finite number", "Write it like 0.8."),
@@ -46,7 +46,7 @@ def explain(error: ErrorDetails, document: ConfigDocument, where: Where) -> Prob
     if kind == "value_error":
         cause = context["error"]
         key = getattr(cause, "key", None)
-        return document.advised((*where, key) if key else where, str(cause))
+        return document.problem_from_text((*where, key) if key else where, str(cause))
     if kind == "missing":
         return document.problem(where, "is required", f"Add `{where[-1]}:` with its value.")
     if value is None:
@@ -62,11 +62,13 @@ def explain(error: ErrorDetails, document: ConfigDocument, where: Where) -> Prob
         return document.problem(where, "is empty", "Give it a value.")
     if kind == "string_type" and typed:
         advice = f"Put it in quotes: '{typed}'."
-        return document.problem(where, f"must be a text, and {typed} without quotes is not", advice)
+        return document.problem(
+            where, f"must be a string, but YAML does not read {typed} as one without quotes", advice
+        )
     if kind.endswith(("_type", "_parsing", "_from_float", "_number")) and (
-        shape := _SHAPES.get(kind.partition("_")[0])
+        expected_type := _TYPES.get(kind.partition("_")[0])
     ):
-        return document.problem(where, f"must be {shape[0]}", shape[1])
+        return document.problem(where, f"must be {expected_type[0]}", expected_type[1])
     message = error["msg"].replace(" after validation", "")
     return document.problem(where, message[0].lower() + message[1:], "Correct the value.")
 
@@ -75,7 +77,7 @@ def _not_a_choice(value: Any, expected: str) -> tuple[str, str]:
     if expected == "False":
         return f"{str(value).lower()} is not supported", "Remove the key, or set it to false."
     if value == expected:
-        return "must be a number, not a text", "Remove the quotes."
+        return "must be a number, not a string", "Remove the quotes."
     choices = re.findall(r"'([^']*)'", expected)
     by_lower = {choice.lower(): choice for choice in choices}
     close = get_close_matches(str(value).lower(), by_lower, n=1)

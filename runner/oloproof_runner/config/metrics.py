@@ -80,7 +80,7 @@ class EveryCriterion(Metric):
 
 
 class Cost(Metric):
-    """The mean cost of a case. It has an interval only under a ceiling."""
+    """The mean cost of a case. It has an interval only if a cost ceiling is set."""
 
     type: Literal["cost"] = "cost"
     cost_ceiling_usd: float | None = Field(default=None, gt=0)

@@ -1,4 +1,4 @@
-"""`release.yaml`: its form in the file, and the gatekeeper's policy that it stands for."""
+"""Reads `release.yaml`, and converts it to the gatekeeper's ReleasePolicy."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -64,21 +64,21 @@ class RuleEntry(Model):
     min_support: int | None = Field(default=None, ge=1)
     """The fewest cases on which a rule on a slice decides."""
     max_missing_fraction: Fraction | None = None
-    """With a larger share of missing cases the evidence is insufficient."""
+    """If a larger fraction of the cases is missing, the evidence is insufficient."""
     judge_bias_bar: float | None = Field(default=None, gt=0, lt=2)
     requires_manual_review: bool = False
     """The rule's state is always MANUAL_REVIEW."""
 
 
 class PolicyFile(PolicyOptions):
-    """The rules of a release, and what their decisions do."""
+    """The rules of a release, and which of their decisions block it."""
 
     rules: list[RuleEntry] = Field(min_length=1)
 
 
 @dataclass(frozen=True, slots=True)
 class PolicyDraft:
-    """As much of a policy as could be read, so that the rest of it can still be checked."""
+    """The valid parts of a policy, so that an error in one rule does not hide the others."""
 
     document: ConfigDocument
     rules: Sequence[Rule | None] = ()
@@ -98,16 +98,18 @@ def load_policy(
         problems += metric_problems(draft, {spec.id: spec for spec in metrics})
     if slices is not None:
         problems += scope_problems(draft, slices)
-    return _finished(draft, problems)
+    return _policy_or_raise(draft, problems)
 
 
 def parse_policy(text: str, name: str, settings: Settings) -> ReleasePolicy:
     """Read a policy's text. Messages call it `name`."""
     problems: list[Problem] = []
-    return _finished(draft_policy(parse_yaml(text, name, settings, problems), problems), problems)
+    return _policy_or_raise(
+        draft_policy(parse_yaml(text, name, settings, problems), problems), problems
+    )
 
 
-def _finished(draft: PolicyDraft, problems: list[Problem]) -> ReleasePolicy:
+def _policy_or_raise(draft: PolicyDraft, problems: list[Problem]) -> ReleasePolicy:
     raise_if_any(problems)
     assert draft.policy is not None
     return draft.policy
@@ -123,23 +125,23 @@ def draft_policy(document: ConfigDocument | None, problems: list[Problem]) -> Po
         _rule(entry, validator, ("rules", index)) if isinstance(entry, RuleEntry) else None
         for index, entry in enumerate(entries if isinstance(entries, list) else ())
     ]
-    options = _sound_options(parts)
+    options = _valid_options(parts)
     problems += _contradictions(document, options, rules, parts)
     if len(problems) > known_problems:
         return PolicyDraft(document, rules)
     return PolicyDraft(document, rules, ReleasePolicy.model_validate(parts | {"rules": rules}))
 
 
-def _sound_options(parts: dict[str, Any]) -> PolicyOptions:
-    """Leave out each option that has a problem, so that the others can be checked together."""
-    sound = {}
+def _valid_options(parts: dict[str, Any]) -> PolicyOptions:
+    """Return the options that are valid by themselves, so that they can be checked together."""
+    valid = {}
     for key, value in parts.items():
         try:
             PolicyOptions.model_validate({key: value})
         except ValueError:
             continue
-        sound[key] = value
-    return PolicyOptions.model_validate(sound)
+        valid[key] = value
+    return PolicyOptions.model_validate(valid)
 
 
 def _contradictions(
@@ -149,18 +151,18 @@ def _contradictions(
     parts: dict[str, Any],
 ) -> Iterator[Problem]:
     indexes = [index for index, rule in enumerate(rules) if rule]
-    unsound = parts.keys() - options.model_fields_set
+    invalid = parts.keys() - options.model_fields_set
     for where, text in flaws(options, [rule for rule in rules if rule]):
-        # These would only be echoes of a problem that is already reported.
+        # These only follow from a problem that is already reported.
         if (
             (where[0] == "families" and len(indexes) < len(rules))
-            or (where[0] == "warn_on" and "block_on" in unsound)
-            or (where[-1] == "scope" and "families" in unsound)
+            or (where[0] == "warn_on" and "block_on" in invalid)
+            or (where[-1] == "scope" and "families" in invalid)
         ):
             continue
         if where[0] == "rules":
             where = ("rules", indexes[int(where[1])], *where[2:])
-        yield document.advised(where, text)
+        yield document.problem_from_text(where, text)
 
 
 def _rule(entry: RuleEntry, validator: Validator, where: Where) -> Rule | None:
@@ -200,15 +202,15 @@ def metric_problems(
             message = f"no evaluator or metric gives {rule.metric!r}"
             advice = did_you_mean(rule.metric, metrics) if metrics else "Add it under `metrics`."
             yield draft.document.problem((*where, "metric"), message, advice)
-        elif (spec := metrics.get(rule.metric)) and (misfit := _misfit(rule, spec)):
-            yield draft.document.advised((*where, misfit[0]), misfit[1])
+        elif (spec := metrics.get(rule.metric)) and (mismatch := _metric_mismatch(rule, spec)):
+            yield draft.document.problem_from_text((*where, mismatch[0]), mismatch[1])
 
 
-def _misfit(rule: Rule, spec: MetricSpec) -> tuple[str, str] | None:
-    """Return the key of a rule that does not suit its metric, and why."""
+def _metric_mismatch(rule: Rule, spec: MetricSpec) -> tuple[str, str] | None:
+    """Return the key and the message if the rule does not apply to its metric."""
     as_fraction = "write a share as a fraction, such as 0.05 for 5%"
-    is_share = spec.kind.is_rate or spec.kind.is_ranking
-    if isinstance(rule, ComparisonRule) and is_share and (rule.margin or 0) >= 1:
+    is_fraction = spec.kind.is_rate or spec.kind.is_ranking
+    if isinstance(rule, ComparisonRule) and is_fraction and (rule.margin or 0) >= 1:
         return "margin", f"any change in {spec.id!r} fits within {rule.margin:g}; {as_fraction}"
     try:
         require_fitting_rules([rule], [spec])

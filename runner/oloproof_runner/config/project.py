@@ -1,4 +1,4 @@
-"""A project: its config, its cases and its policy, checked together before any call is made."""
+"""Loads a project's config, dataset and policy, and checks them together before any call."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -12,7 +12,7 @@ from oloproof_runner.config.cross_checks import absent_file, cross_problems, sys
 from oloproof_runner.config.document import ConfigDocument, raise_if_any
 from oloproof_runner.config.draft import ConfigDraft, draft_config
 from oloproof_runner.config.experiment import Experiment
-from oloproof_runner.config.policy import PolicyDraft, draft_policy, load_policy, parse_policy
+from oloproof_runner.config.policy import PolicyDraft, draft_policy
 from oloproof_runner.config.scenario_checks import ScenarioChecks
 from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.config.unfilled_placeholders import unfilled_problems
@@ -25,22 +25,12 @@ from oloproof_runner.errors import Problem
 from oloproof_runner.settings import Settings
 from oloproof_runner.systems.config import SystemConfig
 
-__all__ = [
-    "Project",
-    "build_project",
-    "load_config",
-    "load_policy",
-    "load_project",
-    "load_system",
-    "parse_policy",
-]
-
 POLICY_NAME = "release.yaml"
 
 
 @dataclass(frozen=True, slots=True)
 class _Origin:
-    """What a later check needs in order to point into the files."""
+    """What `Project.recheck` needs to report a problem with its file and line."""
 
     config: ConfigDocument = field(default_factory=ConfigDocument)
     policy: ConfigDocument = field(default_factory=ConfigDocument)
@@ -49,7 +39,7 @@ class _Origin:
 
 @dataclass(frozen=True, slots=True)
 class Project:
-    """Whoever loads a project closes its `suite`."""
+    """A checked config, dataset and policy. The code that loads it must close its `suite`."""
 
     root: Path
     config: SuiteConfig
@@ -58,30 +48,30 @@ class Project:
     warnings: list[Problem]
     origin: _Origin = field(default_factory=_Origin, repr=False, compare=False)
     system_root: Path | None = None
-    """Where a baseline's system lives, when that is not `root`."""
+    """The folder of a baseline's system, if that is not `root`."""
     trees: tuple[Path, ...] = ()
-    """For a system from a git ref: today's work tree, and the checkout that stands in for it."""
+    """For a system from a git ref: the current work tree, and the checkout that replaces it."""
     experiment: Experiment | None = None
-    """Set when the suite is some of another run's cases, repeated for a diagnosis."""
+    """Set when `diagnose` repeats some of another run's cases."""
     dataset_digest: str | None = None
 
     def recheck(self, config: SuiteConfig, *, imported: bool = True) -> "Project":
         """Return the same suite and policy under another config, or raise ConfigError.
 
-        `imported` says that the user's decorators are merged in. Two checks wait for that: on a
-        callable's undeclared artifacts, and on the thresholds of Python evaluators.
+        `imported` means that the options of the user's decorators are merged in. Some checks wait
+        for that, such as those of a callable's artifacts and of Python evaluators' thresholds.
         """
         draft = ConfigDraft.of(self.origin.config, dict(config), config)
         policy = _given_policy(self.policy, self.origin.policy)
         problems = list(cross_problems(draft, policy, imported=imported))
         problems += _too_many_calls(draft, len(self.suite), self.origin.max_calls)
         has_new_options = config.system.kind.options != self.config.system.kind.options
-        news = replace(
+        changed = replace(
             draft,
             evaluators=[e for e in config.evaluators if e not in self.config.evaluators],
             system=config.system if has_new_options else None,
         )
-        checks = ScenarioChecks(news, config.dataset)
+        checks = ScenarioChecks(changed, config.dataset)
         for scenario in self.suite if checks.can_refuse else ():
             checks.check(None, scenario, problems)
             if len(problems) >= MAX_PROBLEMS:
@@ -103,14 +93,14 @@ def load_config(config_path: Path, settings: Settings) -> SuiteConfig:
 
 
 def load_system(config_path: Path, settings: Settings) -> SystemConfig:
-    """Read and check the `system:` section alone, which is all that a baseline takes."""
+    """Read and check the `system:` section alone, which is all that a baseline needs."""
     problems: list[Problem] = []
     root = config_path.absolute().parent
     document = _read_config(config_path, settings, problems)
-    elsewhere: list[Problem] = []
-    whole = draft_config(document, root, elsewhere)
+    other_problems: list[Problem] = []
+    whole = draft_config(document, root, other_problems)
     draft = ConfigDraft(whole.document, system=whole.system)
-    problems += elsewhere if draft.system is None else unfilled_problems(draft)
+    problems += other_problems if draft.system is None else unfilled_problems(draft)
     problems += system_problems(draft, root, None)
     raise_if_any(problems)
     assert draft.system is not None
@@ -127,14 +117,14 @@ def load_project(
 ) -> Project:
     """Read a project, or raise one ConfigError with every mistake in its three files.
 
-    A command that will call the system passes `environ`, and unset variables are reported too.
+    With `environ`, unset variables are reported too. Pass it if the system will be called.
     """
     problems: list[Problem] = []
     root = config_path.absolute().parent
     draft = draft_config(_read_config(config_path, settings, problems), root, problems)
     problems += system_problems(draft, root, environ)
     default = config_path.parent / POLICY_NAME
-    # A broken link is a policy that cannot be read, not the absence of one.
+    # A broken symlink counts as an unreadable policy, not as a missing one.
     if policy_path is None and os.path.lexists(default):
         policy_path = default
     if policy_path is None and need_policy:
@@ -162,9 +152,10 @@ def build_project(
     environ: Mapping[str, str] | None = None,
     system_root: Path | None = None,
 ) -> Project:
-    """Make a project from what `oloproof.yaml` would hold; any part of it may be a model already.
+    """Return a project for the values of an `oloproof.yaml`, any of which may be a model already.
 
-    Given `rows`, the dataset key is optional and no file is read. A policy's path is used as given.
+    With `rows`, the `dataset` key is optional and no dataset file is read. A policy's path is not
+    joined to `root`.
     """
     problems: list[Problem] = []
     given = (
@@ -230,25 +221,27 @@ def _assemble(
     source = _dataset(draft, root, problems) if rows is None else rows
     warnings: list[Problem] = []
     digest = dataset_digest(source)
-    with ExitStack() as on_refusal:
+    with ExitStack() as on_error:
         suite = Suite()
-        on_refusal.callback(suite.close)
+        on_error.callback(suite.close)
         if source is not None:
             checks = ScenarioChecks(draft, dataset_name(source))
-            most_cases = settings.max_calls // max(draft.replicates, 1)
+            max_cases = settings.max_calls // max(draft.replicates, 1)
             cases = read_scenarios(source, settings, problems, warnings)
-            for count, (line, scenario, other_keys) in enumerate(cases, 1):
-                if count > most_cases:
+            for count, (line, scenario, ignored_keys) in enumerate(cases, 1):
+                if count > max_cases:
                     problems += _too_many_calls(draft, count, settings.max_calls)
                     break
-                checks.check(line, scenario, problems, other_keys)
+                checks.check(line, scenario, problems, ignored_keys)
                 suite.add(scenario)
             problems += checks.group_problems(policy)
             warnings += checks.warnings
         raise_if_any(problems)
-        on_refusal.pop_all()
+        on_error.pop_all()
     assert draft.config is not None
     origin = _Origin(draft.document, policy.document, settings.max_calls)
-    # A file that was edited while it was read speaks for neither version.
-    kept = digest if digest == dataset_digest(source) else None
-    return Project(root, draft.config, suite, policy.policy, warnings, origin, dataset_digest=kept)
+    # If the file changed while it was read, neither digest describes the cases.
+    stable_digest = digest if digest == dataset_digest(source) else None
+    return Project(
+        root, draft.config, suite, policy.policy, warnings, origin, dataset_digest=stable_digest
+    )

@@ -1,4 +1,4 @@
-"""Checks a dataset's cases against the config and the policy, in the pass that reads them."""
+"""Checks each scenario against the config and the policy while the dataset is read."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -25,7 +25,7 @@ from oloproof_runner.values.dotted_paths import ABSENT
 class ScenarioChecks:
     def __init__(self, draft: ConfigDraft, dataset_name: str) -> None:
         self._draft, self._name = draft, dataset_name
-        self._picky = [
+        self._row_checkers = [
             evaluator
             for evaluator in draft.evaluators
             if evaluator and type(evaluator).row_problem is not Evaluator.row_problem
@@ -34,8 +34,8 @@ class ScenarioChecks:
         self._possible_fields = possible_fields(draft)
         self._misnamed = MisnamedExpected([one for one in draft.evaluators if one])
         self._group_sizes: Counter[str] = Counter()
-        # Each warning stands until some case passes its test, and then costs nothing more.
-        self._doubts = dict(_doubts(draft))
+        # A warning is dropped as soon as one case passes its test, so later cases skip that test.
+        self._unused_warnings = dict(_unused_warnings(draft))
         self._spellings = [
             SpellingCheck("group_id", "groups", lambda scenario: scenario.group_id),
             *(SpellingCheck(name, "slices", found.value) for _, name, found in _row_slices(draft)),
@@ -43,22 +43,22 @@ class ScenarioChecks:
 
     @property
     def can_refuse(self) -> bool:
-        return bool(self._picky or self._input_paths)
+        return bool(self._row_checkers or self._input_paths)
 
     def check(
         self,
         line: int | None,
         scenario: Scenario,
         problems: list[Problem],
-        other_keys: Collection[str] = (),
+        ignored_keys: Collection[str] = (),
     ) -> None:
-        for key, message, advice in self._misnamed.faults(scenario, other_keys):
+        for key, message, advice in self._misnamed.find_in(scenario, ignored_keys):
             problems.append(Problem(message, self._name, line, key, advice))
         for name in list(self._possible_fields):
             parts = scenario.input, scenario.expected, scenario.metadata
-            if name in other_keys or any(isinstance(one, dict) and name in one for one in parts):
+            if name in ignored_keys or any(isinstance(one, dict) and name in one for one in parts):
                 problems.append(self._possible_fields.pop(name))
-        for evaluator in self._picky:
+        for evaluator in self._row_checkers:
             if text := evaluator.row_problem(scenario):
                 message, _, advice = text.partition("; ")
                 advice = f"Correct the row, or {advice}." if advice else "Correct the row."
@@ -72,14 +72,16 @@ class ScenarioChecks:
         if scenario.group_id is not None:
             self._group_sizes[scenario.group_id] += 1
         for spellings in self._spellings:
-            spellings.note(self._name, line, scenario)
-        if self._doubts:
-            self._doubts = {w: clears for w, clears in self._doubts.items() if not clears(scenario)}
+            spellings.observe(self._name, line, scenario)
+        if self._unused_warnings:
+            self._unused_warnings = {
+                w: is_used for w, is_used in self._unused_warnings.items() if not is_used(scenario)
+            }
 
     @property
     def warnings(self) -> list[Problem]:
-        split = (one.warning for one in self._spellings if one.warning)
-        return [*self._doubts, *split, *_unreported_usage(self._draft)]
+        inconsistent = (one.warning for one in self._spellings if one.warning)
+        return [*self._unused_warnings, *inconsistent, *_unreported_usage(self._draft)]
 
     def group_problems(self, policy: PolicyDraft) -> Iterator[Problem]:
         limit = policy.policy.max_cluster_size if policy.policy else None
@@ -101,16 +103,19 @@ def _input_paths(kind: SystemKind[Any]) -> dict[str, str]:
     }
 
 
-def _doubts(draft: ConfigDraft) -> Iterator[tuple[Problem, Callable[[Scenario], bool]]]:
-    """Yield warnings about parts that no case feeds, each with the test that withdraws it."""
+def _unused_warnings(draft: ConfigDraft) -> Iterator[tuple[Problem, Callable[[Scenario], bool]]]:
+    """Yield a warning for each evaluator and slice, with the test that shows a case uses it."""
     for index, evaluator in enumerate(draft.evaluators):
         if evaluator:
             message = f"every case is excluded from {evaluator.criterion!r}"
             advice = "Check that the rows' `expected` has the field that it reads."
-            yield draft.document.problem(("evaluators", index), message, advice), _admits(evaluator)
+            yield (
+                draft.document.problem(("evaluators", index), message, advice),
+                _applies_to(evaluator),
+            )
     for index, declaration, found in _row_slices(draft):
         message, advice = f"no case has {declaration}", "Check the key's spelling."
-        yield draft.document.problem(("slices", index), message, advice), _places(found)
+        yield draft.document.problem(("slices", index), message, advice), _has_slice_value(found)
 
 
 def _row_slices(draft: ConfigDraft) -> Iterator[tuple[int, str, RowSlice]]:
@@ -129,7 +134,7 @@ def _unreported_usage(draft: ConfigDraft) -> Iterator[Problem]:
     if config is None:
         return
     absent = config.system.kind.unreported_usage()
-    advice = f"Say where the response holds it, under system.{config.system.kind.key}.usage."
+    advice = f"Give its path in the response under system.{config.system.kind.key}.usage."
     counted = {"usd": {"cost_usd"}, "tokens": {"input_tokens", "output_tokens"}}
     for name, sources in counted.items():
         if getattr(config.budget, name, None) and sources <= absent:
@@ -141,9 +146,9 @@ def _unreported_usage(draft: ConfigDraft) -> Iterator[Problem]:
             yield draft.document.problem(("metrics", index), message, advice)
 
 
-def _admits(evaluator: Evaluator) -> Callable[[Scenario], bool]:
+def _applies_to(evaluator: Evaluator) -> Callable[[Scenario], bool]:
     return lambda scenario: evaluator.row_exclusion(scenario) is None
 
 
-def _places(found: RowSlice) -> Callable[[Scenario], bool]:
+def _has_slice_value(found: RowSlice) -> Callable[[Scenario], bool]:
     return lambda scenario: scope_of("", found.value(scenario)) is not None

@@ -22,7 +22,10 @@ class _WithoutFieldTitles(GenerateJsonSchema):
 
 
 def _by_type(references: dict[str, Any]) -> dict[str, Any]:
-    """With if/then, an editor complains about the named type's keys and not every other's."""
+    """Return a schema that selects a model by `type`.
+
+    It uses if/then, so an editor reports errors for the named type only.
+    """
     return {
         "type": "object",
         "required": ["type"],

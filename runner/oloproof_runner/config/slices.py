@@ -18,20 +18,20 @@ from oloproof_runner.values.dotted_paths import ABSENT, pick
 
 @dataclass(frozen=True, slots=True)
 class RowSlice:
-    """Read from the dataset, so it also places the cases whose call failed."""
+    """A slice by a value in the dataset, which cases whose call failed have too."""
 
     value: Callable[[Scenario], Any]
 
 
 @dataclass(frozen=True, slots=True)
 class CallSlice:
-    """Read from what the system did in the first replicate that it answered."""
+    """A slice by what the system did, in the first replicate that it answered."""
 
     value: Callable[[Case], Any]
 
 
 def parse_slice(declaration: str, score_field: str = "score") -> RowSlice | CallSlice:
-    """Return how a declaration reads a case, or raise ValueError."""
+    """Return the slice that a declaration describes, or raise ValueError."""
     if declaration.startswith("metadata.") and all(declaration.split(".")):
         return _by_metadata(declaration.removeprefix("metadata."))
     name, _, argument = declaration.partition(":")
@@ -73,10 +73,10 @@ def _by_confidence(argument: str, score_field: str) -> CallSlice:
 
 
 def _by_count(name: str, argument: str) -> CallSlice:
-    sound = re.fullmatch(r"[0-9]{1,9}(, ?[0-9]{1,9})*", argument)
-    cuts = [int(cut) for cut in argument.split(",")] if sound else []
+    is_valid = re.fullmatch(r"[0-9]{1,9}(, ?[0-9]{1,9})*", argument)
+    cuts = [int(cut) for cut in argument.split(",")] if is_valid else []
     if not cuts or cuts != sorted(set(cuts)):
-        raise ValueError(f"write it as {name}:2,4, with whole numbers that rise")
+        raise ValueError(f"write it as {name}:2,4, with whole numbers in increasing order")
 
     def band(case: Case) -> str | None:
         if (trajectory := sole(AgentTrajectory, case.execution)) is None:

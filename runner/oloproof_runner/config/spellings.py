@@ -1,4 +1,4 @@
-"""Finds values that divide the cases and were probably meant to be one, such as `en` and `EN`."""
+"""Warns of group or slice values that differ only in spelling, such as `en` and `EN`."""
 
 import unicodedata
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import Detail, Problem
 
-_MOST_REMEMBERED = 50_000
+_MAX_REMEMBERED = 50_000
 
 
 class SpellingCheck:
@@ -16,13 +16,13 @@ class SpellingCheck:
         self._first: dict[str, tuple[str, int | None]] = {}
         self.warning: Problem | None = None
 
-    def note(self, file: str, line: int | None, scenario: Scenario) -> None:
+    def observe(self, file: str, line: int | None, scenario: Scenario) -> None:
         if self.warning or not isinstance(text := self._read(scenario), str):
             return
-        plain = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-        if len(self._first) < _MOST_REMEMBERED:
-            self._first.setdefault(plain, (text, line))
-        first, first_line = self._first.get(plain, (text, line))
+        normalized = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+        if len(self._first) < _MAX_REMEMBERED:
+            self._first.setdefault(normalized, (text, line))
+        first, first_line = self._first.get(normalized, (text, line))
         if first != text:
             earlier = f"that of line {first_line}" if first_line else "an earlier one"
             message = f"this value and {earlier} are spelled differently, and make two {self._noun}"

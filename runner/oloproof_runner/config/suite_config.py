@@ -1,4 +1,4 @@
-"""`oloproof.yaml`."""
+"""The top level of `oloproof.yaml`."""
 
 from typing import Literal
 
@@ -49,7 +49,7 @@ class SuiteConfig(Model):
     egress: list[Egress] = []
     """The categories of content that may leave the machine."""
     validations: list[str] = []
-    """Files written by `evaluators validate --out`, which say how far each judge is trusted."""
+    """Files written by `evaluators validate --out`, which record each judge's validation."""
     predictive: PredictiveReport | None = None
     # Excluded from every dump, so it reaches no digest, runner service or workspace.
     export_key: JsonValue = Field(default=None, exclude=True, repr=False)

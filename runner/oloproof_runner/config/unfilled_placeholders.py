@@ -1,4 +1,4 @@
-"""Finds the placeholders of a config that nothing would fill."""
+"""Finds placeholders in a config that would be used as literal text instead of being filled."""
 
 import re
 from collections.abc import Iterator
@@ -26,12 +26,12 @@ _CONFIG = ("system", "config")
 _PROMPT_KEYS = frozenset(("rubric_text", "question", "options", "levels"))
 # A word of a header that a shell would have filled, as in `Bearer $API_KEY`.
 _BARE_VARIABLE = re.compile(r"(?<!\S)\$([A-Z][A-Z0-9_]+)(?!\S)")
-_KEEP = "To keep it as text, put it between {% raw %} and {% endraw %}."
+_RAW_ADVICE = "To keep it as text, put it between {% raw %} and {% endraw %}."
 _VARIABLE_KEYS = " or ".join(map(".".join, _VARIABLE_TEMPLATES))
 _INPUT_KEYS = " or ".join(map(".".join, _INPUT_TEMPLATES))
-_VARIABLES = f"Only {_VARIABLE_KEYS} reads variables; write the value itself."
-_PLAIN_PATH = "A value may hold a plain path into the case's input, such as {{input.question}}. "
-_LONGEST_SHOWN = 60
+_VARIABLE_ADVICE = f"Only {_VARIABLE_KEYS} reads variables; write the value itself."
+_PATH_ADVICE = "A value may hold a plain path into the case's input, such as {{input.question}}. "
+_MAX_SHOWN_CHARS = 60
 
 
 def unfilled_problems(draft: ConfigDraft) -> Iterator[Problem]:
@@ -50,7 +50,7 @@ def unfilled_problems(draft: ConfigDraft) -> Iterator[Problem]:
 
 
 def possible_fields(draft: ConfigDraft) -> dict[str, Problem]:
-    """Map the name in each `{{question}}` or the like to its refusal, if a row has that field."""
+    """Map each name like `{{question}}` in a prompt to the problem to report if a row has it."""
     return {
         found.name: _problem(draft, where, text, found, _prompt_advice(found))
         for where, text, _ in _all_texts(draft)
@@ -61,19 +61,19 @@ def possible_fields(draft: ConfigDraft) -> dict[str, Problem]:
 
 
 def _all_texts(draft: ConfigDraft) -> Iterator[tuple[Where, str, bool]]:
-    sound = {key: getattr(draft, key) for key in ("system", "evaluators", "metrics", "slices")}
-    # Iterating a model would include `export_key`, whose value is never read.
-    parts = {k: v for k, v in draft.config if k != "export_key"} if draft.config else sound
+    valid = {key: getattr(draft, key) for key in ("system", "evaluators", "metrics", "slices")}
+    # `export_key` is opaque, so anything is allowed in it.
+    parts = {k: v for k, v in draft.config if k != "export_key"} if draft.config else valid
     return (text for key, part in parts.items() for text in _texts(part, (key,)))
 
 
 def _texts(value: Any, where: Where) -> Iterator[tuple[Where, str, bool]]:
-    """Yield each text with its place, and whether it is a map's key."""
+    """Yield each string with its location, and whether it is a map's key."""
     if isinstance(value, str):
         yield where, value, False
     elif isinstance(value, BaseModel):
         for name in type(value).model_fields:
-            # A schema has checks of its own, since its annotations may say anything.
+            # A JSON Schema is checked separately, since its annotations may contain any text.
             if name != "definition":
                 yield from _texts(getattr(value, name), (*where, name))
     elif isinstance(value, dict):
@@ -90,14 +90,14 @@ def _is_prompt(where: Where) -> bool:
 
 
 def _advice(where: Where, text: str, found: Placeholder, *, is_key: bool) -> str | None:
-    """Say what to write in place of a placeholder. None if it is filled, or is text here."""
+    """Return what to write instead of a placeholder, or None if it is filled or is plain text."""
     if where[:3] in _VARIABLE_TEMPLATES and env_variables.variables(found.text):
         return None
     if where[:3] in _INPUT_TEMPLATES:
         if found.is_variable:
-            return f"{_VARIABLES} {_KEEP}"
+            return f"{_VARIABLE_ADVICE} {_RAW_ADVICE}"
         if is_key or not FILLED.fullmatch(found.text):
-            return _PLAIN_PATH + _KEEP
+            return _PATH_ADVICE + _RAW_ADVICE
         return None
     if where[:2] == _CONFIG:
         return None  # checked by its model
@@ -109,20 +109,23 @@ def _advice(where: Where, text: str, found: Placeholder, *, is_key: bool) -> str
             "To search for this text, put a backslash before each { and $." if unescaped else None
         )
     if found.is_variable:
-        return _VARIABLES
+        return _VARIABLE_ADVICE
     return f"Only {_INPUT_KEYS} takes values from a case; write the value itself."
 
 
 def _prompt_advice(found: Placeholder) -> str:
     if found.is_variable and found.is_certain:
-        return f"{_VARIABLES} {_KEEP}"
-    return f"The judge is shown the case below this text, so refer to its parts in words. {_KEEP}"
+        return f"{_VARIABLE_ADVICE} {_RAW_ADVICE}"
+    advice = "The judge is shown the case below this text, so refer to its parts in words."
+    return f"{advice} {_RAW_ADVICE}"
 
 
 def _problem(
     draft: ConfigDraft, where: Where, text: str, found: Placeholder, advice: str
 ) -> Problem:
-    shown = found.text if len(found.text) <= _LONGEST_SHOWN else f"{found.text[:_LONGEST_SHOWN]}..."
+    shown = (
+        found.text if len(found.text) <= _MAX_SHOWN_CHARS else f"{found.text[:_MAX_SHOWN_CHARS]}..."
+    )
     problem = draft.document.problem(where, f"{shown} is not filled", advice)
     owner = ".".join(map(str, where[:-1]))
     file = where[-1] == "rubric_text" and pick(draft.document.value, f"{owner}.rubric_file")

@@ -1,4 +1,4 @@
-"""What Oloproof 0.1.0a20 accepts and this product does not. Each is refused by name.
+"""Keys and types that Oloproof 0.1.0a20 accepts, and that get "not supported" here.
 
 A name is looked up here only when the models do not have it.
 """

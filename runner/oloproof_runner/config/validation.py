@@ -1,6 +1,6 @@
 """Builds models from a document part by part, so that one mistake does not hide the others.
 
-Everything here is read from the models' own fields: a new key or type needs no change.
+It works from the models' own fields, so a new key or type needs no change here.
 """
 
 import math
@@ -17,14 +17,14 @@ from oloproof_runner.config.document import ConfigDocument, Where
 from oloproof_runner.config.messages import explain, reported_place
 from oloproof_runner.config.metrics import METRIC_TYPES, Metric
 from oloproof_runner.config.unsupported import is_unsupported_key, is_unsupported_type
-from oloproof_runner.config.yaml_reader import EXPONENT, SWITCHES, AmbiguousScalar
+from oloproof_runner.config.yaml_reader import BOOLEAN_WORDS, EXPONENT, AmbiguousScalar
 from oloproof_runner.errors import Problem, did_you_mean
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.evaluators.plugins import PluginError, installed_names, load_plugin
 from oloproof_runner.evaluators.registry import EVALUATOR_TYPES
 
 M = TypeVar("M", bound=BaseModel)
-# Stands in for a value whose problem has been reported.
+# Replaces a value whose problem has been reported.
 REPORTED: Final = object()
 REGISTRIES: dict[type, Mapping[str, type[BaseModel]]] = {
     Evaluator: EVALUATOR_TYPES,
@@ -73,20 +73,20 @@ class Validator:
             return None, {}
         types = keys_of(model)
         parts = {
-            key: self._conform(types[key], value, (*where, key))
+            key: self._convert(types[key], value, (*where, key))
             for key, value in given.items()
             if key in types
         }
         unknown = [str(key) for key in given if key not in types]
         meant = [self._report_unknown(key, types, given, where) for key in unknown]
-        # A key that was probably meant is neither missing nor left at its default.
+        # A misspelt key must not also be reported as missing, or fall back to its default.
         parts |= {key: REPORTED for key in meant if key}
         try:
             built = model.model_validate(parts)
         except ValidationError as error:
             self._report_errors(error.errors(), parts, where, hide_whole=bool(unknown))
             return None, parts
-        return None if _holds_reported(parts) else built, parts
+        return None if _contains_reported(parts) else built, parts
 
     def _report_unknown(
         self, key: str, types: Mapping[str, Any], given: Mapping[str, Any], where: Where
@@ -107,17 +107,17 @@ class Validator:
         self, errors: list[ErrorDetails], parts: dict[str, Any], where: Where, *, hide_whole: bool
     ) -> None:
         placed = [(reported_place(error, parts), error) for error in errors]
-        # A union gives an error for each of its branches: the deepest one says the most.
+        # A union gives an error for each branch. Only the deepest, most specific one is kept.
         inner = {place[:length] for place, _ in placed for length in range(len(place))}
         seen: set[Where] = set()
         for place, error in placed:
             if place in seen or place in inner or (hide_whole and not place):
                 continue
             seen.add(place)
-            if error["type"] == "missing" or not _holds_reported(error["input"]):
+            if error["type"] == "missing" or not _contains_reported(error["input"]):
                 self._problems.append(explain(error, self._document, (*where, *place)))
 
-    def _conform(self, annotation: Any, value: Any, where: Where) -> Any:
+    def _convert(self, annotation: Any, value: Any, where: Where) -> Any:
         types = alternatives(annotation)
         models = models_among(types)
         if isinstance(value, BaseModel) or value is None:
@@ -127,14 +127,14 @@ class Validator:
         if isinstance(value, Mapping):
             item = _item_type(types, dict)
             return (
-                {k: self._conform(item, v, (*where, k)) for k, v in value.items()}
+                {k: self._convert(item, v, (*where, k)) for k, v in value.items()}
                 if item
                 else value
             )
         if isinstance(value, list | tuple):
             item = _item_type(types, list) or _item_type(types, tuple)
             return (
-                [self._conform(item, v, (*where, i)) for i, v in enumerate(value)]
+                [self._convert(item, v, (*where, i)) for i, v in enumerate(value)]
                 if item
                 else value
             )
@@ -176,25 +176,25 @@ class Validator:
             is_opaque = where[:2] == ("system", "config") or where[:1] == ("export_key",)
             if is_opaque or (str in types and not numeric):
                 return text
-            if text.lower() in SWITCHES and bool in types:
-                return SWITCHES[text.lower()]
+            if text.lower() in BOOLEAN_WORDS and bool in types:
+                return BOOLEAN_WORDS[text.lower()]
             if EXPONENT.fullmatch(text):
                 value = float(text)
-            elif free or (numeric and text.lower() not in SWITCHES):
-                return self.report(where, *_unclear(text, free))
+            elif free or (numeric and text.lower() not in BOOLEAN_WORDS):
+                return self.report(where, *_ambiguity_message(text, free))
             else:
                 return text
         if isinstance(value, float) and not math.isfinite(value):
-            return self.report(where, "must be a finite number", "If it is a text, quote it.")
+            return self.report(where, "must be a finite number", "If it is a string, quote it.")
         if isinstance(value, bool) and numeric and not (free or bool in types):
             return self.report(where, f"must be a number, not {value}".lower(), "Write a number.")
         return value.value if isinstance(value, Enum) else value
 
 
-def _unclear(text: str, may_be_text: bool) -> tuple[str, str]:
-    if text.lower() in SWITCHES:
-        boolean = str(SWITCHES[text.lower()]).lower()
-        return f"{text} can be a boolean or a text", f"Write {boolean}, or '{text}' in quotes."
+def _ambiguity_message(text: str, may_be_text: bool) -> tuple[str, str]:
+    if text.lower() in BOOLEAN_WORDS:
+        boolean = str(BOOLEAN_WORDS[text.lower()]).lower()
+        return f"{text} can be a boolean or a string", f"Write {boolean}, or '{text}' in quotes."
     base = "base 60" if ":" in text else "octal"
     advice = f"Write a plain decimal number{f', or {text!r} in quotes' if may_be_text else ''}."
     return f"YAML may read {text} as a number in {base}", advice
@@ -209,7 +209,7 @@ def _item_type(types: list[Any], container: type) -> Any:
     return None
 
 
-def _holds_reported(value: Any) -> bool:
+def _contains_reported(value: Any) -> bool:
     if isinstance(value, dict | list):
-        return any(map(_holds_reported, value.values() if isinstance(value, dict) else value))
+        return any(map(_contains_reported, value.values() if isinstance(value, dict) else value))
     return value is REPORTED

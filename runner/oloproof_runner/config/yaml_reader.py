@@ -1,4 +1,4 @@
-"""Reads YAML into JSON values without YAML's traps.
+"""Reads YAML into JSON values with line numbers, and reports duplicate keys and size limits.
 
 The values are built from the parser's events, because the library's own loader drops duplicate
 keys and line numbers, and can be made to nest or expand without bound before anything checks it.
@@ -19,7 +19,7 @@ from oloproof_runner.settings import Settings
 
 _TAG = "tag:yaml.org,2002:"
 _SCALAR_TAGS = ("null", "bool", "int", "float")
-SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
+BOOLEAN_WORDS = {"yes": True, "on": True, "no": False, "off": False}
 EXPONENT = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)[eE][-+]?\d+|\.\d+)")
 _OCTAL_OR_BASE_60 = re.compile(r"[-+]?(0[\d_]+|\d[\d_]*(:[0-5]?\d)+(\.[\d_]*)?)")
 
@@ -27,7 +27,7 @@ _OCTAL_OR_BASE_60 = re.compile(r"[-+]?(0[\d_]+|\d[\d_]*(:[0-5]?\d)+(\.[\d_]*)?)"
 class AmbiguousScalar(str):
     """An unquoted value that YAML's versions read differently: `no`, `010`, `1:30` or `1e-3`.
 
-    The type of the key that holds it settles the matter, where it can.
+    The validator resolves it by the type of its key, or reports it if that type allows both.
     """
 
     __slots__ = ()
@@ -41,7 +41,7 @@ class _Anchored:
 
 
 def read_yaml(path: Path, settings: Settings, problems: list[Problem]) -> ConfigDocument | None:
-    """Return None, with the reason in `problems`, when the file gives no values at all."""
+    """Return the parsed file, or None if it cannot be parsed. Errors go to `problems`."""
     try:
         with path.open("rb") as file:
             data = file.read(settings.max_config_bytes + 1)
@@ -57,7 +57,7 @@ def read_yaml(path: Path, settings: Settings, problems: list[Problem]) -> Config
 
 
 def read_keys(path: Path, settings: Settings) -> dict[str, Any]:
-    """Return a file's top-level keys, unchecked. One that cannot be read has none."""
+    """Return a file's top-level map without validating it, or {} if it cannot be read."""
     document = read_yaml(path, settings, [])
     return document.value if document and isinstance(document.value, dict) else {}
 
@@ -75,7 +75,9 @@ def parse_yaml(
         problems.extend(error.problems)
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
-        problems.append(Problem("a control character stands here", name, line, None, "Remove it."))
+        problems.append(
+            Problem("this line contains a control character", name, line, None, "Remove it.")
+        )
     except yaml.MarkedYAMLError as error:
         problem = _syntax_problem(error, text, name)
         # The parser reads ahead, and can reach its own, higher limit before we reach ours.
@@ -125,14 +127,14 @@ class _Builder:
         self._scalars = yaml.SafeLoader("")
         self._settings, self._problems = settings, problems
         self._name = name
-        self._places = ConfigDocument(None, name)
+        self._locations = ConfigDocument(None, name)
         self._anchors: dict[str, _Anchored] = {}
         self._size = 0
         self._deepest = 0
 
     def document(self) -> ConfigDocument:
         values: list[Any] = []
-        self._places.lines[()] = 1
+        self._locations.lines[()] = 1
         for event in self._events:
             if isinstance(event, yaml.DocumentStartEvent):
                 first = next(self._events)
@@ -143,15 +145,17 @@ class _Builder:
                 values.append(self._value(first, ()))
         if not values:
             raise ConfigError(Problem("the file is empty", self._name, 1, None, "Add its keys."))
-        return ConfigDocument(values[0], self._name, self._places.lines, self._places.spellings)
+        return ConfigDocument(
+            values[0], self._name, self._locations.lines, self._locations.spellings
+        )
 
     def _stop(self, event: Any, message: str, advice: str) -> NoReturn:
         raise ConfigError(Problem(message, self._name, _line(event), None, advice))
 
     def _report(self, where: Where, message: str, advice: str) -> None:
-        self._problems.append(self._places.problem(where, message, advice))
+        self._problems.append(self._locations.problem(where, message, advice))
 
-    def _grow(self, event: Any, size: int, depth: int) -> None:
+    def _count_size(self, event: Any, size: int, depth: int) -> None:
         self._size += size
         self._deepest = max(self._deepest, depth)
         if self._size > self._settings.max_config_bytes:
@@ -163,19 +167,19 @@ class _Builder:
         if isinstance(event, yaml.AliasEvent):
             anchored = self._anchors.get(event.anchor or "")
             if anchored is None:
-                message = f"*{event.anchor} names no finished &anchor above it"
-                self._stop(event, message, "If it is a text, put it in quotes.")
-            self._grow(event, anchored.size, len(where) + anchored.height)
+                message = f"*{event.anchor} does not refer to a complete &anchor above it"
+                self._stop(event, message, "If it is a string, put it in quotes.")
+            self._count_size(event, anchored.size, len(where) + anchored.height)
             return anchored.value
         if event.tag and event.tag.removeprefix(_TAG) not in (*_SCALAR_TAGS, "str", "map", "seq"):
             message = f"the tag {event.tag.replace(_TAG, '!!')} is not supported"
-            self._report(where, message, "Remove it, or put a text that starts with ! in quotes.")
+            self._report(where, message, "Remove it, or put a string that starts with ! in quotes.")
         size, deepest, self._deepest = self._size, self._deepest, 0
         if isinstance(event, yaml.ScalarEvent):
-            self._grow(event, len(event.value.encode()) + 1, len(where))
+            self._count_size(event, len(event.value.encode()) + 1, len(where))
             value = self._scalar(event, where)
         else:
-            self._grow(event, 1, len(where) + 1)
+            self._count_size(event, 1, len(where) + 1)
             value = (
                 self._map(where) if isinstance(event, yaml.MappingStartEvent) else self._list(where)
             )
@@ -189,7 +193,7 @@ class _Builder:
         items: list[Any] = []
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             place = (*where, len(items))
-            self._places.lines[place] = _line(event)
+            self._locations.lines[place] = _line(event)
             items.append(self._value(event, place))
         return items
 
@@ -200,13 +204,13 @@ class _Builder:
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 advice = 'Put a placeholder in quotes: "{{input.question}}".'
-                self._stop(event, "a key must be a plain text", advice)
+                self._stop(event, "a key must be a plain string", advice)
             key, place = event.value, (*where, event.value)
-            self._grow(event, len(key.encode()), len(where))
-            self._places.lines[place] = _line(event)
+            self._count_size(event, len(key.encode()), len(where))
+            self._locations.lines[place] = _line(event)
             if key in lines:
                 self._report(place, f"is already set on line {lines[key]}", "Keep one of the two.")
-            lines[key] = self._places.lines[place]
+            lines[key] = self._locations.lines[place]
             value = self._value(next(self._events), place)
             if key == "<<" and not event.style:
                 merged = self._merged(value, place)
@@ -227,9 +231,9 @@ class _Builder:
             message = r"between double quotes, \b is a backspace and not a word boundary"
             self._report(where, message, "Use single quotes.")
         if not event.tag and not event.style:
-            self._places.spellings[where] = text
-            switch = text.lower() in SWITCHES
-            if switch or EXPONENT.fullmatch(text) or _OCTAL_OR_BASE_60.fullmatch(text):
+            self._locations.spellings[where] = text
+            is_boolean = text.lower() in BOOLEAN_WORDS
+            if is_boolean or EXPONENT.fullmatch(text) or _OCTAL_OR_BASE_60.fullmatch(text):
                 return AmbiguousScalar(text)
         tag = event.tag or self._scalars.resolve(yaml.ScalarNode, text, event.implicit)  # type: ignore[no-untyped-call]
         if tag.removeprefix(_TAG) not in _SCALAR_TAGS:

@@ -26,7 +26,7 @@ _SPREADSHEET_ERROR = re.compile(
 
 
 class _GapError(Exception):
-    """An empty cell stands before a filled one of the same list."""
+    """An empty cell comes before a filled cell of the same list."""
 
     def __init__(self, column: int) -> None:
         self.column = column
@@ -37,8 +37,10 @@ def _root(heading: str) -> str:
     return row_key(written) or heading_key(written)
 
 
-def _place(layout: Layout, heading: str, column: int, max_depth: int) -> tuple[str, str] | None:
-    """Add a column to the layout, or say why it has no place there and what to do."""
+def _add_column(
+    layout: Layout, heading: str, column: int, max_depth: int
+) -> tuple[str, str] | None:
+    """Add a column to the layout, or return a message and a suggestion if it does not fit."""
     written, *fields = (part.strip() for part in heading.split("."))
     root = _root(heading)
     if written != written.lower() and any(field != field.lower() for field in fields):
@@ -58,7 +60,7 @@ def _place(layout: Layout, heading: str, column: int, max_depth: int) -> tuple[s
     for part in parents:
         node = node.setdefault(part, {}) if isinstance(node, dict) else node
     if isinstance(node, int) or leaf in node:
-        return "another column fills the same place", "Remove or rename one of the two."
+        return "another column sets the same field", "Remove or rename one of the two."
     node[leaf] = column
     return None
 
@@ -84,14 +86,14 @@ def _fill(layout: Layout, cells: list[str]) -> Any:
         raise _GapError(_first_column(layout[error.args[0]])) from None
 
 
-def _doubts(heading: str) -> Iterator[tuple[Callable[[str], object], str, str]]:
-    """Yield each test for a cell that may not be read as it was meant, and the warning for it."""
+def _cell_warnings(heading: str) -> Iterator[tuple[Callable[[str], object], str, str]]:
+    """Yield each test for a cell that may be misread, with its warning and its suggestion."""
     if not heading:
         yield str.strip, "has no heading, so its cells are ignored", "Name it, or remove it."
     if _root(heading) == "expected":
         yield (
             _FORMATTED_NUMBER.fullmatch,
-            "a number with a comma or a space in it is a text, and equals no numeric output",
+            "a number with a comma or a space in it is a string, so it equals no numeric output",
             "If the system answers with numbers, write them like 1234.5.",
         )
     if heading_key(heading) == "input":
@@ -122,14 +124,16 @@ def rows_from_table(
     layout: Layout = {}
     for column, heading in enumerate(headings):
         if _root(heading) in ROW_KEYS:
-            if flaw := _place(layout, heading, column, settings.max_depth):
-                problems.append(Problem(flaw[0], name, header_line, heading, flaw[1]))
+            if conflict := _add_column(layout, heading, column, settings.max_depth):
+                problems.append(Problem(conflict[0], name, header_line, heading, conflict[1]))
         elif heading:
             advice = did_you_mean(_root(heading), ROW_KEYS)
             warnings.append(Problem("this column is ignored", name, header_line, heading, advice))
     if len(problems) > known_problems:
         return
-    watched = [(at, *doubt) for at, heading in enumerate(headings) for doubt in _doubts(heading)]
+    pending = [
+        (at, *warning) for at, heading in enumerate(headings) for warning in _cell_warnings(heading)
+    ]
     read = [at for at, heading in enumerate(headings) if _root(heading) in ROW_KEYS]
     unread = [
         at for at, heading in enumerate(headings) if heading and _root(heading) not in ROW_KEYS
@@ -137,11 +141,11 @@ def rows_from_table(
     for line, cells in table:
         for column in read:
             if _SPREADSHEET_ERROR.fullmatch(cells[column]):
-                message = "this cell holds a spreadsheet's error"
+                message = "this cell contains a spreadsheet error value"
                 advice = "Fix its formula, or empty the cell. If the text is meant, use JSONL."
                 problems.append(Problem(message, name, line, headings[column], advice))
-        for column, test, message, advice in [one for one in watched if one[1](cells[one[0]])]:
-            watched.remove((column, test, message, advice))
+        for column, test, message, advice in [one for one in pending if one[1](cells[one[0]])]:
+            pending.remove((column, test, message, advice))
             key = headings[column] or f"column {column + 1}"
             warnings.append(Problem(message, name, line, key, advice))
         try:

@@ -18,7 +18,7 @@ _DELIMITERS = ",;\t|"
 
 
 def heading_key(heading: str) -> str:
-    """Spell a heading such as `Group ID` as the key it stands for."""
+    """Return a heading as a key, such as `group_id` for `Group ID`."""
     return "_".join(heading.lower().replace("-", " ").split())
 
 
@@ -28,7 +28,7 @@ class _Header:
     delimiter: str
     width: int
     spaced: bool
-    """Typed as `a, b`, so that the space after a delimiter is no part of a cell."""
+    """Whether it is written like `a, b`. A space after a delimiter is then not part of a cell."""
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -36,7 +36,7 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 
 def _refuse_rows_above(header: _Header, lines: list[str], name: str) -> None:
-    """Titles are skipped, but a sort that moved the header down must not cost the rows above."""
+    """Raise if data is above the header, as after a sort. Only titles may be skipped."""
     for number, line in enumerate(lines[: header.line - 1], 1):
         cells = _split(line, header.delimiter)
         if len(cells) == header.width and sum(map(bool, cells)) > 1:
@@ -46,7 +46,7 @@ def _refuse_rows_above(header: _Header, lines: list[str], name: str) -> None:
 
 
 def _find_header(lines: list[str], is_key: Callable[[str], bool]) -> _Header | None:
-    """The header is the first line with a key column, under the delimiter that shows most."""
+    """Return the first line with a key column, and the delimiter that gives it the most cells."""
     for number, line in enumerate(lines, 1):
         splits = {delimiter: _split(line, delimiter) for delimiter in _DELIMITERS}
         fitting = [d for d, cells in splits.items() if any(is_key(c.strip()) for c in cells)]
@@ -102,7 +102,7 @@ def csv_table(
     is_key: Callable[[str], bool],
     wanted: str,
 ) -> Iterator[tuple[int, list[str]]]:
-    """Yield the header, trimmed, then each row that is not blank and has as many cells.
+    """Yield the header, trimmed, then each non-blank row with the same number of cells.
 
     `is_key` recognises a heading that the file must have, and `wanted` names it in the message.
     """
@@ -128,7 +128,7 @@ def csv_table(
 def csv_rows(
     path: Path, settings: Settings, problems: list[Problem], key_column: str
 ) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yield the line number and the filled cells of every row, under their plain headings."""
+    """Yield the line number and the filled cells of every row, by `heading_key`."""
     table = csv_table(
         path, settings, problems, lambda heading: heading_key(heading) == key_column, key_column
     )

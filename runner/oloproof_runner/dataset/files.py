@@ -1,4 +1,4 @@
-"""How messages name a user's file and say why it cannot be read, and a dataset's digest."""
+"""Helpers for users' files: their names in messages, read errors, and a dataset's digest."""
 
 import contextlib
 import hashlib
@@ -10,13 +10,13 @@ from oloproof_runner.errors import Problem
 
 
 def display_path(path: Path) -> str:
-    """Name a file from the working folder when it lies inside it."""
+    """Return the path relative to the working directory, if it is inside it."""
     here = Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
 
 
 def dataset_digest(source: object) -> str | None:
-    """None unless it is a plain file. The suffix decides how its bytes are read."""
+    """Return a regular file's digest, or None. It includes the suffix, which picks the format."""
     with contextlib.suppress(OSError, ValueError):
         if isinstance(source, Path) and source.is_file():
             with source.open("rb") as file:
@@ -30,7 +30,7 @@ def not_utf8(name: str, line: int) -> Problem:
 
 
 def holds_nul(name: str, line: int) -> Problem:
-    message = "the file is not UTF-8 text: it holds a NUL byte, as UTF-16 and binary files do"
+    message = "the file is not UTF-8 text: it contains a NUL byte, as UTF-16 and binary files do"
     return replace(not_utf8(name, line), message=message)
 
 

@@ -30,29 +30,34 @@ def json_lines(
             if isinstance(row, dict):
                 yield number, row
                 continue
-            message, advice = _why_no_object(line.strip(), row)
+            message, advice = _explain_bad_line(line.strip(), row)
             problems.append(Problem(message, name, number, suggestion=advice))
-            if advice == _REWRITE:
+            if advice == _CONVERT_ADVICE:
                 return
 
 
-_REWRITE = "Write one whole JSON object a line; `jq -c '.[]'` converts an array, `jq -c .` objects."
+_CONVERT_ADVICE = (
+    "Write one whole JSON object per line; `jq -c '.[]'` converts an array, `jq -c .` objects."
+)
 
 
-def _why_no_object(line: str, found: Any) -> tuple[str, str]:
+def _explain_bad_line(line: str, found: Any) -> tuple[str, str]:
     if line == "{":
-        return "the object is spread over several lines", _REWRITE
+        return "the object is spread over several lines", _CONVERT_ADVICE
     if line.startswith("["):
-        return "this is a JSON array, not one object a line", _REWRITE
+        return "this is a JSON array, not one object per line", _CONVERT_ADVICE
     if line.startswith(("#", "//", "```")):
         return "JSONL has no comments or Markdown fences", "Remove this line."
     if line.startswith("\ufeff"):
-        return "a byte order mark stands inside the file", "Remove it; joining files leaves one."
+        return (
+            "there is a byte order mark in the middle of the file",
+            "Remove it. Concatenating files can leave one.",
+        )
     if isinstance(found, json.JSONDecodeError):
         message = f"not valid JSON at column {found.pos + 1}: {found.msg.removesuffix(' at')}"
         if line.startswith("{"):
-            return message, "Write one object a line, with double quotes and no trailing comma."
-        return message, "Write one JSON object a line. A CSV file's name must end in .csv."
+            return message, "Write one object per line, with double quotes and no trailing comma."
+        return message, "Write one JSON object per line. A CSV file's name must end in .csv."
     if isinstance(found, jsontext.TooDeepError):
         return f"the row is {found}", "Flatten the row, or raise the limit."
     if isinstance(found, jsontext.RepeatedKeyError):

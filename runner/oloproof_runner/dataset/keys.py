@@ -1,4 +1,4 @@
-"""The keys of a row, and the other spellings that stand for them."""
+"""The keys of a row, and the other spellings that are accepted for them."""
 
 import re
 from difflib import get_close_matches
@@ -9,7 +9,7 @@ ROW_KEYS = ("id", "input", "expected", "metadata", "group_id", "time_order", "in
 ROW_KEY_SET = frozenset(ROW_KEYS)
 _INNER_SEPARATOR = re.compile(r"(?<=[^\W_])[-_ ]+(?=[^\W_])")
 _OTHER_NAMES = dict.fromkeys(("group", "groups", "cluster", "clusterid"), "group_id")
-# Passed over, these would make the cases look more independent than they are.
+# Ignoring one of these would make the cases look more independent than they are.
 DEPENDENCE_KEYS = ("group_id", "time_order")
 
 
@@ -18,21 +18,21 @@ def normalize_key(key: str) -> str:
     return _INNER_SEPARATOR.sub("", key.strip().lower())
 
 
-_BY_SQUEEZED = {normalize_key(key): key for key in ROW_KEYS}
+_BY_NORMALIZED = {normalize_key(key): key for key in ROW_KEYS}
 
 
 @lru_cache(maxsize=1024)
 def row_key(written: str) -> str | None:
-    """Return the key of a row that this one spells, if any."""
-    return _BY_SQUEEZED.get(normalize_key(written))
+    """Return the row key that `written` equals apart from case and separators, if any."""
+    return _BY_NORMALIZED.get(normalize_key(written))
 
 
 @lru_cache(maxsize=1024)
 def closest_row_key(written: str, cutoff: float) -> str | None:
-    """Return the key of a row that this one was probably meant to be."""
+    """Return the row key that `written` is probably a misspelling of, if any."""
     plain = normalize_key(written)
-    close = get_close_matches(plain, _BY_SQUEEZED, n=1, cutoff=cutoff)
-    return _OTHER_NAMES.get(plain) or (_BY_SQUEEZED[close[0]] if close else None)
+    close = get_close_matches(plain, _BY_NORMALIZED, n=1, cutoff=cutoff)
+    return _OTHER_NAMES.get(plain) or (_BY_NORMALIZED[close[0]] if close else None)
 
 
 def ignored_keys(row: dict[str, Any]) -> list[str]:

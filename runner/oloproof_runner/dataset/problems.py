@@ -14,7 +14,7 @@ Row = TypeVar("Row")
 
 
 class UnreadableError(Exception):
-    """Nothing after this point of the file can be trusted."""
+    """The rest of the file cannot be read. `stop_after_max_problems` reports it as a problem."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -23,13 +23,21 @@ class UnreadableError(Exception):
 def stop_after_max_problems(
     rows: Iterable[tuple[int, Row]], name: str, problems: list[Problem]
 ) -> Iterator[tuple[int, Row]]:
-    """Pass numbered rows on until the file has shown enough problems to act on."""
-    most = len(problems) + MAX_PROBLEMS
+    """Yield the numbered rows until `problems` has grown by MAX_PROBLEMS."""
+    limit = len(problems) + MAX_PROBLEMS
     try:
         for row in rows:
-            if len(problems) >= most:
-                advice = "Mend the rows above and run again."
-                problems.append(Problem("not checked from here on", name, row[0], None, advice))
+            if len(problems) >= limit:
+                advice = "Fix the rows above, then run the command again."
+                problems.append(
+                    Problem(
+                        "too many errors, so the rest of the file was not checked",
+                        name,
+                        row[0],
+                        None,
+                        advice,
+                    )
+                )
                 return
             yield row
     except UnreadableError as error:

@@ -1,4 +1,4 @@
-"""Turns a dataset's rows into cases, and finds what is wrong with each and between them."""
+"""Turns a dataset's rows into scenarios, checking each row and its conflicts with earlier ones."""
 
 import unicodedata
 from typing import Any
@@ -8,7 +8,7 @@ from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import Problem
 from oloproof_runner.values import jsontext
 
-_MAX_NOTED_KEYS = 200
+_MAX_WARNED_KEYS = 200
 
 
 class _RowError(Exception):
@@ -21,17 +21,17 @@ def _name(row: dict[str, Any], key: str) -> str | None:
     if value is None:
         return None
     if isinstance(value, bool) or not isinstance(value, str | int | float):
-        raise _RowError(key, "must be a text or a number", f'Write it like "{key}": "a1".')
+        raise _RowError(key, "must be a string or a number", f'Write it like "{key}": "a1".')
     text = str(value)
     if not text.strip():
         raise _RowError(key, "is empty", "Give it a value, or leave the key out.")
     if not text.isprintable() and any(c < " " or "\ud800" <= c <= "\udfff" for c in text):
-        raise _RowError(key, "holds a control character or half a surrogate pair", "Remove it.")
+        raise _RowError(key, "contains a control character or an unpaired surrogate", "Remove it.")
     return text
 
 
-def _respelled(row: dict[str, Any]) -> dict[str, Any]:
-    """Read `groupId` as `group_id`. Beside a key that is spelled exactly, it is another key."""
+def _with_standard_keys(row: dict[str, Any]) -> dict[str, Any]:
+    """Return the row with `groupId` read as `group_id`, and so on, unless it has the exact key."""
     if ROW_KEY_SET.issuperset(row):
         return row
     found: dict[str, str] = {}
@@ -40,7 +40,7 @@ def _respelled(row: dict[str, Any]) -> dict[str, Any]:
         if key is None or value is None or row.get(key) is not None:
             continue
         if found.setdefault(key, written) != written:
-            raise _RowError(written, f"{found[key]} also stands for {key}", "Keep one of the two.")
+            raise _RowError(written, f"{found[key]} is also read as {key}", "Keep one of the two.")
     return row | {key: row[written] for key, written in found.items()}
 
 
@@ -53,13 +53,13 @@ class RowParser:
         self._lines: dict[str, int] = {}
         # The first line with a group_id (True) and the first without (False).
         self._first_grouped: dict[bool, int] = {}
-        self._noted_keys: set[str] = set()
+        self._warned_keys: set[str] = set()
         self._refused_keys: set[str] = set()
 
-    def parse(self, line: int, written: dict[str, Any], other_keys: list[str]) -> Scenario | None:
+    def parse(self, line: int, written: dict[str, Any], ignored_keys: list[str]) -> Scenario | None:
         try:
-            row = _respelled(written)
-            self._check_other_keys(line, row, other_keys)
+            row = _with_standard_keys(written)
+            self._check_ignored_keys(line, row, ignored_keys)
             scenario = self._scenario(row, written)
             self._check_against_earlier(line, scenario, named=row.get("id") is not None)
         except _RowError as error:
@@ -105,7 +105,7 @@ class RowParser:
                 message = f"line {lines[True]} has a group_id but line {lines[False]} has none"
                 raise _RowError("group_id", message, "Give it on every row or on none.")
 
-    def _check_other_keys(self, line: int, row: dict[str, Any], keys: list[str]) -> None:
+    def _check_ignored_keys(self, line: int, row: dict[str, Any], keys: list[str]) -> None:
         """Unknown keys are allowed, but a misspelt `group_id` would overstate the evidence."""
         for key in keys:
             meant = closest_row_key(key, 0.82)
@@ -119,9 +119,9 @@ class RowParser:
                 self._warn_once(line, row, key)
 
     def _warn_once(self, line: int, row: dict[str, Any], key: str) -> None:
-        if key in self._noted_keys or len(self._noted_keys) >= _MAX_NOTED_KEYS:
+        if key in self._warned_keys or len(self._warned_keys) >= _MAX_WARNED_KEYS:
             return
-        self._noted_keys.add(key)
+        self._warned_keys.add(key)
         if (meant := closest_row_key(key, 0.68)) and meant not in row:
             advice = f"Did you mean {meant!r}?"
             self._warnings.append(Problem("this key is ignored", self._name, line, key, advice))

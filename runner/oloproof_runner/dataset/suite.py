@@ -1,4 +1,4 @@
-"""A validated dataset, set aside so that edits to its file cannot reach a run in progress."""
+"""A temporary copy of a validated dataset, so that editing the file cannot affect a run."""
 
 import hashlib
 import os
@@ -11,13 +11,13 @@ from typing import Any
 
 from oloproof_runner.values import jsontext
 
-# A row without an id is named by a digest of all that it holds, metadata included.
+# A row without an id gets a digest of its whole content, metadata included.
 _GENERATED_ID = re.compile(r"[0-9a-f]{16}")
 
 
 @dataclass(slots=True)
 class Scenario:
-    """One row of the dataset."""
+    """One row of the dataset. Evaluators get it, together with its execution, as a `Case`."""
 
     id: str
     input: Any
@@ -37,19 +37,19 @@ def encode(scenario: Scenario) -> list[Any]:
 
 
 def pair_key(scenario_id: str, given: Any, expected: Any) -> str:
-    """Return the digest of a case's id, input and expected value, by which runs pair it."""
+    """Return the key that pairs a case across runs: a digest of its id, input and expected."""
     name = None if _GENERATED_ID.fullmatch(scenario_id) else scenario_id
     return jsontext.short_key(jsontext.canonical([name, given, expected]))
 
 
 def as_row(scenario: Scenario) -> dict[str, Any]:
-    """As a line of a dataset would give it."""
+    """Return the scenario as a row of a JSONL dataset."""
     keys = "id", "input", "expected", "metadata", "group_id", "time_order"
     return {key: getattr(scenario, key) for key in keys}
 
 
 class Suite:
-    """Cases in a temporary file, so that memory holds only their offsets."""
+    """The scenarios of a run. They are kept in a temporary file, with only offsets in memory."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `close` owns it

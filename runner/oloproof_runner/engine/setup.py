@@ -1,4 +1,4 @@
-"""Makes a project's system and evaluators ready, and describes the run they are about to make."""
+"""Opens a project's system and evaluators, and builds the records of the run that follows."""
 
 import os
 import secrets
@@ -34,19 +34,21 @@ def new_id(prefix: str) -> str:
 
 @dataclass(frozen=True)
 class RunnerContext:
-    """What runs are made with."""
+    """What the process that hosts the engine provides to every run."""
 
     settings: Settings
     host_for: Callable[[Path, tuple[Path, ...]], Host]
-    """Gives the place where Python runs, for a project's folder and its `trees`."""
+    """Returns the host that runs the user's Python, given a project's folder and its `trees`."""
     variables: Mapping[str, str] = field(default_factory=lambda: os.environ)
     proxied: bool = True
 
 
 @dataclass(frozen=True)
 class RunSetup:
+    """A project whose system and evaluators are ready for calls."""
+
     project: Project
-    """With what the decorators of its functions declare."""
+    """With the options of its decorators merged in."""
     environment: Environment
     system: System
     evaluators: list[PreparedEvaluator]
@@ -106,29 +108,29 @@ class RunSetup:
 
 
 @asynccontextmanager
-async def set_up(project: Project, bench: RunnerContext) -> AsyncIterator[RunSetup]:
+async def set_up(project: Project, context: RunnerContext) -> AsyncIterator[RunSetup]:
     """Import and check everything, or raise ConfigError. Nothing is called or stored."""
     config = project.config
     async with AsyncExitStack() as resources:
-        host = bench.host_for(project.root, ())
+        host = context.host_for(project.root, ())
         resources.push_async_callback(host.close)
         environment = Environment(
             root=project.root,
-            settings=bench.settings,
+            settings=context.settings,
             host=host,
-            variables=bench.variables,
+            variables=context.variables,
             meter=BudgetMeter(config.budget),
             resources=resources,
             concurrency=config.concurrency,
             pricing=config.pricing,
             evaluators=config.evaluators,
-            proxied=bench.proxied,
+            proxied=context.proxied,
         )
         # Evaluators first, so that their versions do not depend on which system is loaded.
         prepared = [await prepare_evaluator(one, environment) for one in config.evaluators]
         experiment = project.experiment
         system = await config.system.kind.open(
-            _for_system(environment, project, bench),
+            _system_environment(environment, project, context),
             experiment.intervention if experiment else None,
         )
         if experiment:
@@ -141,10 +143,12 @@ async def set_up(project: Project, bench: RunnerContext) -> AsyncIterator[RunSet
         yield RunSetup(checked, environment, system, prepared, config_digest(config))
 
 
-def _for_system(environment: Environment, project: Project, bench: RunnerContext) -> Environment:
+def _system_environment(
+    environment: Environment, project: Project, context: RunnerContext
+) -> Environment:
     if project.system_root in (None, project.root):
         return environment
     assert project.system_root is not None
-    host = bench.host_for(project.system_root, project.trees)
+    host = context.host_for(project.system_root, project.trees)
     environment.resources.push_async_callback(host.close)
     return replace(environment, root=project.system_root, host=host)

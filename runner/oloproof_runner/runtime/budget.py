@@ -10,7 +10,7 @@ from oloproof_runner.run_status import LimitReachedError, StopReason
 
 
 class Budget(Model):
-    """Once any of these is spent, no more calls start."""
+    """Limits for one run. Once any of them is reached, no more calls start."""
 
     model_calls: int | None = Field(default=None, gt=0)
     tokens: int | None = Field(default=None, gt=0)
@@ -24,7 +24,7 @@ class Budget(Model):
 
 
 class BudgetSpentError(LimitReachedError):
-    """A call wanted to start and may not. The run ends as CANCELLED."""
+    """The budget does not allow another call. The run ends as CANCELLED."""
 
     reason = StopReason.BUDGET
 
@@ -34,7 +34,7 @@ class BudgetMeter:
         self._budget = budget
         self.spent = {"model_calls": 0.0, "tokens": 0.0, "usd": 0.0}
         self.before_call: Callable[[], Awaitable[None]] | None = None
-        """Lets a managed job hold an attempt back, or raise in its place."""
+        """Awaited before each attempt. A managed job uses it to delay the attempt, or to raise."""
 
     async def wait_to_call(self) -> None:
         if self.before_call:

@@ -1,4 +1,4 @@
-"""What the system and the evaluators of one run share."""
+"""The settings and resources that the system and the evaluators of one run share."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack

@@ -1,4 +1,4 @@
-"""What every kind of system is to the engine."""
+"""The interface through which the engine calls any system."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class System(ABC):
+    """A system under test that is ready for calls. `SystemKind.open` returns one."""
+
     record: SystemRecord
     """Its `identity` covers everything known to change an answer."""
     artifact_kinds: list[str]
@@ -23,32 +25,32 @@ class System(ABC):
     variable_names: Sequence[str] = ()
     """The variables that its configuration names, and whose values can change an answer."""
     earlier_retrievals: "CachedResults[Execution] | None" = None
-    """For a staged system: the calls whose retrieval it may reuse, by `retrieval_key`."""
+    """For a RAG system: the calls whose retrieval it may reuse, by `retrieval_key`."""
 
     @abstractmethod
     async def call(self, scenario: Scenario, execution: Execution) -> None:
-        """Make every attempt at one case, and fill in the execution.
+        """Get the answer to one case, with any retries, and fill in the execution.
 
-        A failure of the call is recorded, never raised. What ends the run is raised:
-        ContractError, HarnessError or BudgetSpentError.
+        A failed call is recorded, never raised. Only errors that end the run are raised:
+        ContractError, HarnessError and BudgetSpentError.
         """
 
     def take_reads(self) -> list[FileRead]:
-        """Return each project file read since the last time."""
+        """Return the project files that were read since this was last called."""
         return []
 
 
 def output_error(
-    output: Any, scenario: Scenario, ending: finish_reasons.FinishReason | None = None
+    output: Any, scenario: Scenario, finish: finish_reasons.FinishReason | None = None
 ) -> AttemptError | None:
-    """Say why a returned or recorded output is no answer, unless its case expects such a one.
+    """Return an error if the output is not a complete answer and the case does not expect that.
 
-    It is never tried again: only the app knows whether that is safe.
+    The error is never retryable, since only the app knows whether a retry is safe.
     """
-    if ending := ending or finish_reasons.of_output([], output, None):
+    if finish := finish or finish_reasons.of_output([], output, None):
         if isinstance(scenario.expected, dict) and finish_reasons.reason_in(scenario.expected):
             return None
-        return AttemptError(ending.kind, ending.error(jsontext.as_text(output)).message)
+        return AttemptError(finish.kind, finish.error(jsontext.as_text(output)).message)
     if error_bodies.is_unexpected_error(output, scenario.expected):
         message = "the output is an error that the case does not expect"
         return AttemptError("error_body", f"{message}: {jsontext.as_text(output)}")

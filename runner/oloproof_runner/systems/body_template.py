@@ -1,4 +1,4 @@
-"""`http.body`: a JSON template that takes values from the case's input.
+"""Fills a JSON template, such as `http.body`, with values from a case's input.
 
 The template is filled as a structure and encoded afterwards, so no input can change its shape.
 """
@@ -30,7 +30,11 @@ def lookup(path: str, case_input: Any) -> Any:
 
 
 def fill(template: Any, case_input: Any) -> Any:
-    """A leaf that is one placeholder takes the value with its type; within a text, its text."""
+    """Return the filled template, or raise KeyError for a path that the input lacks.
+
+    A string that is exactly one placeholder becomes the value, with its type. Inside a longer
+    string, the value is inserted as text.
+    """
     if isinstance(template, dict):
         return {literal(key): fill(part, case_input) for key, part in template.items()}
     if isinstance(template, list):

@@ -1,4 +1,4 @@
-"""A system's record, with the identity that decides when its answers are reused."""
+"""Builds a system's record, whose identity decides when its answers can be reused."""
 
 import glob
 import os

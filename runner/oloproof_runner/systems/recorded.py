@@ -21,16 +21,16 @@ from oloproof_runner.systems.kind import SystemKind
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.equality import coerce_cells, same_value
 
-_SHAPE = 'Write each row as {"case_id": ..., "input": ..., "output": ...}.'
-_ARTIFACTS = 'Write it like "artifacts": {"citations/v1": {"ids": ["faq-7"]}}.'
+_ROW_ADVICE = 'Write each row as {"case_id": ..., "input": ..., "output": ...}.'
+_ARTIFACTS_ADVICE = 'Write it like "artifacts": {"citations/v1": {"ids": ["faq-7"]}}.'
 
 
-class _Place(NamedTuple):
+class _RowLocation(NamedTuple):
     line: int
     start: int
     size: int
     voided: bool
-    ending: finish_reasons.FinishReason | None
+    finish_reason: finish_reasons.FinishReason | None
 
 
 class RecordedSystem(System):
@@ -40,24 +40,26 @@ class RecordedSystem(System):
         name = kind.options
         path = environment.root / name
         self._name, self._secrets = name, environment.secrets
-        self._places: dict[str, _Place] = {}
-        # A copy, so that memory holds only offsets and edits cannot reach a run in progress.
+        self._locations: dict[str, _RowLocation] = {}
+        # The answers are copied, so memory holds only offsets and edits cannot affect the run.
         self._copy = environment.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         problems: list[Problem] = []
         for line, row in json_lines(path, environment.settings, problems):
-            if fault := self._fault(row):
-                problems.append(Problem(fault[0], display_path(path), line, suggestion=fault[1]))
+            if problem := self._row_problem(row):
+                problems.append(
+                    Problem(problem[0], display_path(path), line, suggestion=problem[1])
+                )
             else:
                 kept = jsontext.dumps([row["input"], row["output"], _artifacts(row)]).encode()
-                # A log may give the provider's reason beside the output, which is then its text.
-                ending = finish_reasons.of_output([row], row["output"], "text")
+                # A logged row may have the provider's finish reason beside a plain-text output.
+                finish_reason = finish_reasons.of_output([row], row["output"], "text")
                 voided = is_empty_with_error(row["output"], row)
-                place = _Place(line, self._copy.tell(), len(kept), voided, ending)
-                self._places[str(row["case_id"])] = place
+                location = _RowLocation(line, self._copy.tell(), len(kept), voided, finish_reason)
+                self._locations[str(row["case_id"])] = location
                 self._copy.write(kept)
-        if problems or not self._places:
+        if problems or not self._locations:
             raise ConfigError(
-                *problems or [Problem("has no rows", display_path(path), suggestion=_SHAPE)]
+                *problems or [Problem("has no rows", display_path(path), suggestion=_ROW_ADVICE)]
             )
         self._copy.flush()
         self.artifact_kinds = declared_artifacts(kind)
@@ -65,42 +67,44 @@ class RecordedSystem(System):
             kind, environment.root, {"recorded": name}, files={name: digest_of(path)}
         )
 
-    def _fault(self, row: dict[str, Any]) -> tuple[str, str] | None:
+    def _row_problem(self, row: dict[str, Any]) -> tuple[str, str] | None:
         if absent := [key for key in ("case_id", "input", "output") if key not in row]:
-            return f"the row has no {' or '.join(absent)}", _SHAPE
+            return f"the row has no {' or '.join(absent)}", _ROW_ADVICE
         case_id = row["case_id"]
         if isinstance(case_id, bool) or not isinstance(case_id, str | int | float):
-            return "case_id is not a text or a number", "Give the case's id in the dataset."
-        if earlier := self._places.get(str(case_id)):
+            return "case_id is not a string or a number", "Give the case's id in the dataset."
+        if earlier := self._locations.get(str(case_id)):
             return f"case {case_id!r} already has an answer on line {earlier.line}", "Keep one."
         if not isinstance(row.get("artifacts") or {}, dict):
-            return "artifacts is not a map", _ARTIFACTS
+            return "artifacts is not a map", _ARTIFACTS_ADVICE
         try:
             for kind, [data] in _artifacts(row).items():
                 if kind in SHAPE_OF:
                     shaped(SHAPE_OF[kind], data, str(case_id))
         except ContractError as error:
-            return error.problems[0].message, _ARTIFACTS
+            return error.problems[0].message, _ARTIFACTS_ADVICE
         return None
 
     async def call(self, scenario: Scenario, execution: Execution) -> None:
-        place = self._places.get(scenario.id)
-        if place is None:
+        location = self._locations.get(scenario.id)
+        if location is None:
             _fail(execution, "not_recorded", f"{self._name} has no row for this case")
             return
-        if place.voided:
-            message = f"{self._name}:{place.line} has an error and an empty output"
+        if location.voided:
+            message = f"{self._name}:{location.line} has an error and an empty output"
             _fail(execution, "not_recorded", message)
             return
-        text = os.pread(self._copy.fileno(), place.size, place.start).decode()
-        asked, output, artifacts = jsontext.loads(text)
-        given = coerce_cells(scenario.input, asked) if scenario.from_csv else scenario.input
-        if not same_value(asked, given):
-            message = f"{self._name}:{place.line} answers another input than this case has now"
+        text = os.pread(self._copy.fileno(), location.size, location.start).decode()
+        recorded_input, output, artifacts = jsontext.loads(text)
+        given = (
+            coerce_cells(scenario.input, recorded_input) if scenario.from_csv else scenario.input
+        )
+        if not same_value(recorded_input, given):
+            message = f"{self._name}:{location.line} was recorded for a different input"
             _fail(execution, "recorded_input_differs", message)
-        elif flaw := output_error(output, scenario, place.ending):
-            message = self._secrets.excerpt(f"{self._name}:{place.line}: {flaw.message}")
-            _fail(execution, flaw.kind, message)
+        elif error := output_error(output, scenario, location.finish_reason):
+            message = self._secrets.excerpt(f"{self._name}:{location.line}: {error.message}")
+            _fail(execution, error.kind, message)
         else:
             execution.output_json = jsontext.dumps(output)
             accept_artifacts(artifacts, execution)

@@ -2,8 +2,7 @@ import pytest
 
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec
 from oloproof_gatekeeper.policy import ComparisonRule, IntervalThresholdRule, ObservedCountRule
-from oloproof_runner.config.policy import RuleEntry
-from oloproof_runner.config.project import load_policy, parse_policy
+from oloproof_runner.config.policy import RuleEntry, load_policy, parse_policy
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, Detail
 from oloproof_runner.settings import Settings

@@ -188,5 +188,5 @@ def test_one_recorded_answer_cannot_pass_for_every_replicate(files):
         metrics="[{id: steady, type: every_replicate, criterion: right}]",
     ).config
     project = load_project(files.root / "oloproof.yaml", None, Settings())
-    with closing(project.suite), pytest.raises(ConfigError, match="steady: one recorded answer"):
+    with closing(project.suite), pytest.raises(ConfigError, match="steady: every_replicate needs"):
         project.recheck(config)

@@ -44,7 +44,7 @@ def test_free_values(files, typed, value):
         ('"\\bword"', "backspace"),
         ('"\\d+"', "single quotes"),
         ("*.txt", "quote"),
-        ("&loop [*loop]", "no finished &anchor"),
+        ("&loop [*loop]", "not refer to a complete &anchor"),
         ("{<<: 1}", "only maps can be merged"),
         ("a\x07b", "control character"),
     ],

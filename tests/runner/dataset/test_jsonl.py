@@ -70,7 +70,7 @@ def test_a_derived_id_depends_on_the_content_alone(files):
     ("row", "key", "words"),
     [
         ('{"id": "b"}', "input", "no input"),
-        ('{"id": true, "input": 1}', "id", "a text or a number"),
+        ('{"id": true, "input": 1}', "id", "a string or a number"),
         ('{"id": " ", "input": 1}', "id", "is empty"),
         ('{"id": "a\\nb", "input": 1}', "id", "control character"),
         ('{"id": "\\ud800", "input": 1}', "id", "surrogate"),
@@ -117,7 +117,10 @@ def test_a_workbook_is_refused_by_its_name(files):
 def test_reading_stops_after_many_problems(files, row):
     problems = files.problems(rows=row * 1000)
     assert len(problems) == MAX_PROBLEMS + 1
-    assert (problems[-1].line, problems[-1].message) == (21, "not checked from here on")
+    assert (problems[-1].line, problems[-1].message) == (
+        21,
+        "too many errors, so the rest of the file was not checked",
+    )
 
 
 def test_a_misspelt_key_is_warned_of_once(files):

@@ -170,7 +170,10 @@ def test_the_process_ends_with_the_run_after_its_exit_handlers(run, tmp_path):
 
 def test_the_app_does_not_outlive_a_parent_that_is_killed(write, tmp_path):
     write(OBEDIENT)
-    parent = "from support.systems import call_once; import sys; call_once({}, sys.argv[1])"
+    parent = (
+        "from support.systems import call_once; import sys; "
+        "call_once({'callable': 'app:answer'}, sys.argv[1])"
+    )
     statement = "print('called', flush=True); time.sleep(60)"
     with subprocess.Popen(
         [sys.executable, "-c", parent, statement],

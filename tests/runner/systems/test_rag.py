@@ -194,7 +194,7 @@ class Shelf:
         ("def count_tokens", "def count", {}, "count_tokens(passage)"),
         ("def generate", "def answer", {}, "no method generate(input, context)"),
         ("case, depth)", "case)", {}, "retrieve must take (input, depth)"),
-        ("@rag_system", "# ", {}, "has no depth or no top_k"),
+        ("@rag_system", "# ", {}, "needs both depth and top_k"),
         ("return Retrieval(depth=depth, candidates=found)", "return found", {}, "must be a map"),
     ],
 )

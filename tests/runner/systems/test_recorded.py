@@ -54,7 +54,7 @@ def test_the_identity_follows_the_file_and_nothing_is_reused(tmp_path):
     [
         ((row(7) + row("7")).encode(), r"jsonl:2: case '7' already has an answer on line 1"),
         (b'{"case_id": "a", "input": 1}', "jsonl:1: the row has no output"),
-        (row(None).encode(), "case_id is not a text"),
+        (row(None).encode(), "case_id is not a string"),
         (b'{"case_id": ', "not valid JSON"),
         (row(0).encode("utf-16"), "not UTF-8"),
         (b"\n", "has no rows"),

@@ -1,4 +1,4 @@
-"""`http.stream`: joins server-sent events into one text, unless the stream did not finish."""
+"""`http.stream`: joins server-sent events into one answer, and detects an incomplete stream."""
 
 import codecs
 from collections.abc import Iterable
@@ -12,13 +12,13 @@ from oloproof_runner.values.dotted_paths import ABSENT, pick
 from oloproof_runner.values.reasoning import is_reasoning
 
 _DONE = "[DONE]"
-# An event's name, or the `type` in its data.
-_OPENING = ("message_start", "response.created")
-# Keys of the events of OpenAI's chat, Gemini and Bedrock, which end with a reason.
-_PROMISING = ("choices", "candidates", "messageStart")
-_CLOSING = ("done", "end", "message_stop", "response.completed", "response.incomplete")
-_FAILING = ("error", "response.failed", "response.cancelled", "RUN_ERROR")
-_IDLE = ("ping", "keepalive", "keep-alive", "heartbeat")
+# These match an event's name, or the `type` in its data.
+_START_EVENTS = ("message_start", "response.created")
+# Keys in the events of OpenAI's chat, Gemini and Bedrock, whose streams end with a finish reason.
+_KEYS_WITH_FINISH_REASON = ("choices", "candidates", "messageStart")
+_END_EVENTS = ("done", "end", "message_stop", "response.completed", "response.incomplete")
+_ERROR_EVENTS = ("error", "response.failed", "response.cancelled", "RUN_ERROR")
+_KEEPALIVE_EVENTS = ("ping", "keepalive", "keep-alive", "heartbeat")
 _KEPT_BYTES = 64 * 1024
 
 
@@ -30,18 +30,18 @@ class EventStream:
         self.has_text = False
         self.done = False
         """Whether the server said that nothing more follows."""
-        self.ending: finish_reasons.FinishReason | None = None
-        """What the provider said is wrong with the reply."""
+        self.finish_reason: finish_reasons.FinishReason | None = None
+        """The provider's finish reason, if it means that the reply is not a complete answer."""
         self._skips_asides = not answer_parts.is_non_answer_path(delta_path)
         self._aside_items: set[str] = set()
         self._pieces: list[str] = []
         self._start = b""
-        self._unended_line = bytearray()
+        self._partial_line = bytearray()
         self._after_return = False
         self._name = ""
         self._data: list[bytes] = []
         self._events = 0
-        self._promises_end = self._ended = False
+        self._expects_end = self._ended = False
 
     def feed(self, chunk: bytes) -> None:
         if len(self._start) < _KEPT_BYTES:
@@ -50,18 +50,18 @@ class EventStream:
             chunk = chunk.removeprefix(b"\n")
         self._after_return = chunk.endswith(b"\r")
         for part in chunk.splitlines(keepends=True):
-            self._unended_line += part
+            self._partial_line += part
             if part.endswith((b"\n", b"\r")) and not self.done:
                 self._end_line()
 
     def finish(self, *, framed: bool) -> None:
-        """Raise if the stream broke off. `framed` says whether HTTP would have shown a break."""
-        if not self.done and (self._unended_line or self._data or self._name):
+        """Raise if the stream is incomplete. `framed` means that HTTP would have detected that."""
+        if not self.done and (self._partial_line or self._data or self._name):
             self._end_last_event()
         if not self._events:
             start = self._start.decode(errors="replace").strip() or "it is empty"
             raise AttemptError("not_a_stream", f"the response has no server-sent event: {start}")
-        if not self._ended and (self._promises_end or not framed):
+        if not self._ended and (self._expects_end or not framed):
             raise _cut_off(f"before its closing event, such as `data: {_DONE}`")
 
     def output(self) -> str:
@@ -74,8 +74,8 @@ class EventStream:
         return "".join(self._pieces) or self._start.decode(errors="replace")
 
     def _end_last_event(self) -> None:
-        """Only a closing event may lack the blank line after it, as it often does."""
-        in_event = self._data or self._name or self._unended_line.startswith((b"data", b"event"))
+        """Handle an event with no blank line after it, which is allowed only for a closing one."""
+        in_event = self._data or self._name or self._partial_line.startswith((b"data", b"event"))
         try:
             self._end_line()
             self._end_line()
@@ -87,8 +87,8 @@ class EventStream:
             raise _cut_off("in the middle of an event")
 
     def _end_line(self) -> None:
-        line = bytes(self._unended_line).rstrip(b"\r\n").removeprefix(codecs.BOM_UTF8)
-        self._unended_line.clear()
+        line = bytes(self._partial_line).rstrip(b"\r\n").removeprefix(codecs.BOM_UTF8)
+        self._partial_line.clear()
         field, _, value = line.partition(b":")
         if not line:
             name, data, self._name, self._data = self._name, self._data, "", []
@@ -101,18 +101,18 @@ class EventStream:
             raise _failed(value.decode(errors="replace").strip())
 
     def _receive(self, name: str, data: str) -> None:
-        if name in _FAILING:
+        if name in _ERROR_EVENTS:
             raise _failed(data)
-        if name in _IDLE or not (name or data):
+        if name in _KEEPALIVE_EVENTS or not (name or data):
             return
         self._events += 1
         self.done = data == _DONE
-        self._ended |= self.done or name in _CLOSING
-        if self.done or not data or (name in _CLOSING and not data.startswith("{")):
+        self._ended |= self.done or name in _END_EVENTS
+        if self.done or not data or (name in _END_EVENTS and not data.startswith("{")):
             return
         event = responses.parse(data, self._max_depth)
         if isinstance(event, dict):
-            self._follow(event, data)
+            self._track_status(event, data)
         for path, before in self.found.items():
             value = pick(event, path)
             if value is not ABSENT and (value is not None or before is ABSENT):
@@ -121,7 +121,7 @@ class EventStream:
             return
         if (delta := answer_parts.follow_path(event, self._delta_path)[1]) not in (ABSENT, None):
             if isinstance(delta, dict | list):
-                message = f"{self._delta_path!r} must lead to a text in each event: {data}"
+                message = f"{self._delta_path!r} must lead to a string in each event: {data}"
                 raise AttemptError("output_absent", message)
             self._pieces.append(jsontext.as_text(delta))
             self.has_text |= delta != ""
@@ -141,31 +141,37 @@ class EventStream:
             return True
         return "item_id" in event and str(event["item_id"]) in self._aside_items
 
-    def _follow(self, event: dict[str, Any], data: str) -> None:
-        """Track the conventions by which model servers say that a stream failed or is whole.
+    def _track_status(self, event: dict[str, Any], data: str) -> None:
+        """Track the signals by which model servers mark a stream as failed or complete.
 
-        A proxy may end a broken stream cleanly, so one that uses a convention must complete it.
+        A proxy may end a broken stream cleanly, so a stream that uses them must send the last.
         """
-        kind, reason, ending = (
+        kind, reason, unfinished = (
             event.get("type"),
             finish_reasons.reason_in(event),
             finish_reasons.of_reply(event),
         )
-        if event.get("error") or kind in _FAILING or (ending and ending.retryable):
+        if event.get("error") or kind in _ERROR_EVENTS or (unfinished and unfinished.retryable):
             raise _failed(data)
         if error_bodies.is_only_an_error(event) and not answer_parts.is_non_answer_event(str(kind)):
             raise _failed(data)
         # An agent's stream goes on after a tool call, to the final answer.
-        if self.ending is None or (self.ending.kind == "tool_call" and reason):
-            calls_tool = ending is not None and ending.kind == "tool_call"
-            self.ending = (
-                None if calls_tool and not finish_reasons.reads_text(self._delta_path) else ending
+        if self.finish_reason is None or (self.finish_reason.kind == "tool_call" and reason):
+            calls_tool = unfinished is not None and unfinished.kind == "tool_call"
+            self.finish_reason = (
+                None
+                if calls_tool and not finish_reasons.reads_text(self._delta_path)
+                else unfinished
             )
         flags = [flag for key in ("done", "stop") if isinstance(flag := event.get(key), bool)]
-        self._promises_end |= bool(flags) or kind in _OPENING or any(k in event for k in _PROMISING)
+        self._expects_end |= (
+            bool(flags)
+            or kind in _START_EVENTS
+            or any(k in event for k in _KEYS_WITH_FINISH_REASON)
+        )
         # Anthropic gives its reason before the closing event.
         has_reason = reason is not None and kind != "message_delta"
-        self._ended |= any(flags) or kind in _CLOSING or has_reason
+        self._ended |= any(flags) or kind in _END_EVENTS or has_reason
 
 
 def _failed(detail: str) -> AttemptError:

@@ -15,15 +15,17 @@ from oloproof_runner.values.placeholders import find
 
 def _is_header_name(name: str) -> str:
     if not re.fullmatch(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+", name):
-        raise ValueError("not a header's name; write it like X-Api-Key, with no space or colon")
+        raise ValueError("not a valid header name; write it like X-Api-Key, with no space or colon")
     return name
 
 
 def _is_header_value(text: str) -> str:
     if env_variables.is_malformed(text):
-        raise ValueError("holds a ${ that names no variable; write ${NAME}, with no default value")
+        raise ValueError(
+            "contains a ${ without a valid variable name; write ${NAME}, with no default value"
+        )
     if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", text):
-        raise ValueError("holds a line break or a control character; write it on one line")
+        raise ValueError("contains a line break or a control character; write it on one line")
     return text
 
 
@@ -32,7 +34,7 @@ HeaderValue = Annotated[str, AfterValidator(_is_header_value)]
 
 
 class UsagePaths(Model):
-    """Where a response reports what the call used."""
+    """The paths in a response that give the call's tokens and cost."""
 
     input_tokens: DottedPath | None = None
     output_tokens: DottedPath | None = None
@@ -41,26 +43,26 @@ class UsagePaths(Model):
 
 class Stream(Model):
     delta_path: DottedPath
-    """Where each server-sent event holds its piece of the text."""
+    """The path of the text in each server-sent event."""
 
 
 class HttpConfig(CallOptions):
     url: str
     method: Literal["POST", "GET", "PUT"] = "POST"
     headers: dict[HeaderName, HeaderValue] = {}
-    """Values may hold ${ENV_NAME}."""
+    """Values may contain ${ENV_NAME}."""
     body: JsonValue = None
-    """A JSON template with {{input.field}} placeholders. Unset, the body is the case's input."""
+    """A JSON template with {{input.field}} placeholders. The default is the case's input."""
     output_path: DottedPath | None = None
-    """Where the response holds the output. Unset, the whole body."""
+    """The path of the output in the response. The default is the whole body."""
     artifacts: dict[str, DottedPath] = {}
-    """Where the response holds each kind of artifact."""
+    """The path of each kind of artifact in the response."""
     usage: UsagePaths | None = None
     stream: Stream | None = None
     timeout_s: float = Field(default=30, gt=0)
-    """For one whole request, body included."""
+    """The time limit for one request, including reading its response."""
     error_bodies: Literal["missing", "answer"] = "missing"
-    """`answer` is for a suite that expects bodies such as {"error": ...}."""
+    """With `answer`, a body such as {"error": ...} is scored instead of counting as missing."""
     propagate_trace: bool = False
     """Send a traceparent header."""
 
@@ -70,7 +72,7 @@ class HttpConfig(CallOptions):
         # The URL may hold a password, so no message repeats it.
         if "${" in url or any(find(url)):
             raise ValueError(
-                "nothing is filled into a URL; put secrets in headers and input in body"
+                "a URL cannot contain placeholders; put secrets in headers and input in body"
             )
         if parse_url(url) is None:
             raise ValueError("not an HTTP URL; write it like http://localhost:8000/answer")

@@ -33,7 +33,7 @@ from oloproof_runner.values import env_variables, jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick
 
 _NOT_IN_A_HEADER = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
-_AS_IT_IS = " (`error_bodies: answer` scores such a reply)"
+_SCORE_HINT = " (`error_bodies: answer` scores such a reply)"
 
 Lookup = Callable[[str], Any]
 
@@ -43,7 +43,7 @@ class HttpSystem(LiveSystem):
         super().__init__(kind, environment)
         config, http = kind.config, kind.options
         self._http, self._settings = http, environment.settings
-        self._as_it_is = http.error_bodies == "answer"
+        self._scores_errors = http.error_bodies == "answer"
         timeout_s = http.timeout_s
         if "timeout_s" in config.model_fields_set:
             timeout_s = min(http.timeout_s, config.timeout_s)
@@ -59,7 +59,7 @@ class HttpSystem(LiveSystem):
         if proxy is not None:
             proxies.basic_credentials(proxy, environment.secrets)
 
-        # A key is never hashed, and a new one need not end reuse.
+        # API keys are left out: they must never be hashed, and rotating one should not end reuse.
         self.variable_names = [
             variable
             for name, written in http.headers.items()
@@ -67,9 +67,17 @@ class HttpSystem(LiveSystem):
             if not (is_key_name(name) or is_key_name(variable))
         ]
 
-        shape = {"method", "body", "output_path", "artifacts", "usage", "stream", "error_bodies"}
+        disclosed = {
+            "method",
+            "body",
+            "output_path",
+            "artifacts",
+            "usage",
+            "stream",
+            "error_bodies",
+        }
         declaration = {
-            **http.model_dump(mode="json", include=shape),
+            **http.model_dump(mode="json", include=disclosed),
             "url": mask_url_keys(str(self._url)),
             # Names only: a value may be a key that was written into the file.
             "headers": sorted(http.headers),
@@ -97,8 +105,8 @@ class HttpSystem(LiveSystem):
             assert response.error is not None
             raise response.error
         attempt.span.attributes["http.response.status_code"] = response.status
-        if not 200 <= response.status < 300 or (response.status == 202 and not self._as_it_is):
-            raise self._refusal(response, attempt)
+        if not 200 <= response.status < 300 or (response.status == 202 and not self._scores_errors):
+            raise self._status_error(response, attempt)
         if self._is_stream(response):
             output, lookup = self._read_stream(response, attempt, execution)
         else:
@@ -106,7 +114,7 @@ class HttpSystem(LiveSystem):
         return Answer(jsontext.dumps(output), self._artifacts(scenario, lookup))
 
     def _check_answer(self, answer: Answer, scenario: Scenario) -> None:
-        """The whole response was checked, as `error_bodies` asks."""
+        """Do nothing: `attempt` has checked the whole response, according to `error_bodies`."""
 
     def _body(self, scenario: Scenario) -> bytes:
         if self._http.body is None:
@@ -122,12 +130,12 @@ class HttpSystem(LiveSystem):
             return False
         return self._http.output_path is None or response.content_type != "application/json"
 
-    def _refusal(self, response: Response, attempt: Attempt) -> AttemptError:
-        """The status stands even if the body broke off."""
+    def _status_error(self, response: Response, attempt: Attempt) -> AttemptError:
+        """Return the error for the response's status, even if its body is incomplete."""
         body = response.body.decode(errors="replace")
         if self._usage_paths:
             with contextlib.suppress(ValueError):
-                self._note_usage(attempt, partial(pick, jsontext.parse(body, 100)))
+                self._add_usage(attempt, partial(pick, jsontext.parse(body, 100)))
         return responses.http_error(response, body)
 
     def _read_json(self, response: Response, attempt: Attempt) -> tuple[Any, Lookup]:
@@ -136,18 +144,18 @@ class HttpSystem(LiveSystem):
         text = responses.decode(response.body)
         body = responses.parse(text, self._settings.max_depth)
         lookup = partial(pick, body)
-        self._note_usage(attempt, lookup)
+        self._add_usage(attempt, lookup)
         path = self._http.output_path
         holders, output = answer_parts.follow_path(body, path)
-        ending = finish_reasons.of_output(holders, output, path)
-        if ending and (ending.retryable or not self._as_it_is):
-            raise ending.error(text, _AS_IT_IS)
+        finish = finish_reasons.of_output(holders, output, path)
+        if finish and (finish.retryable or not self._scores_errors):
+            raise finish.error(text, _SCORE_HINT)
         if output is ABSENT:
             message = f"the response has no {path!r} outside its reasoning: {text}"
             if lookup(path) is ABSENT:
                 message = f"the response has no {path!r}: {text}"
             raise error_bodies.attempt_error("output_absent", message, body)
-        if not self._as_it_is:
+        if not self._scores_errors:
             self._require_no_error(body, output, text)
         return output, lookup
 
@@ -156,10 +164,10 @@ class HttpSystem(LiveSystem):
         if error_bodies.is_empty_with_error(output, body):
             message = f"the response has an error and an empty {path!r}: {text}"
             raise error_bodies.attempt_error("output_absent", message, body)
-        # Without a path, nothing says that the rest of the body is an answer.
+        # Without an output path, nothing shows that the rest of the body is an answer.
         unexplained = path is None and error_bodies.reports_an_error(body)
         if unexplained or any(map(error_bodies.is_only_an_error, (body, output))):
-            message = f"the response reports an error{_AS_IT_IS}: {text}"
+            message = f"the response reports an error{_SCORE_HINT}: {text}"
             raise error_bodies.attempt_error("error_body", message, body)
 
     def _read_stream(
@@ -177,13 +185,13 @@ class HttpSystem(LiveSystem):
                 raise response.error
             framed = "content-length" in response.headers or "transfer-encoding" in response.headers
             stream.finish(framed=framed)
-            if stream.ending and not self._as_it_is:
-                raise stream.ending.error(stream.quoted(), _AS_IT_IS)
+            if stream.finish_reason and not self._scores_errors:
+                raise stream.finish_reason.error(stream.quoted(), _SCORE_HINT)
             return stream.output(), stream.found.get
         finally:
-            self._note_usage(attempt, stream.found.get)
+            self._add_usage(attempt, stream.found.get)
 
-    def _note_usage(self, attempt: Attempt, lookup: Lookup) -> None:
+    def _add_usage(self, attempt: Attempt, lookup: Lookup) -> None:
         if self._usage_paths:
             attempt.usage.add(**{name: lookup(path) for name, path in self._usage_paths.items()})
 
@@ -224,7 +232,9 @@ def _headers(environment: Environment, http: HttpConfig) -> CIMultiDict[str]:
         if name.lower() in ("content-length", "transfer-encoding"):
             problems.append(Problem("is set for each request", key=key, suggestion="Remove it."))
         elif _NOT_IN_A_HEADER.search(headers[name]):
-            problems.append(Problem("the value holds a line break or control character", key=key))
+            problems.append(
+                Problem("the value contains a line break or control character", key=key)
+            )
     if problems:
         raise ConfigError(*problems)
     return headers

@@ -1,4 +1,4 @@
-"""What each stage of a staged system rests on, and so when its results may be reused."""
+"""What each stage of a RAG system depends on, which decides when its results can be reused."""
 
 from pathlib import Path
 
@@ -26,7 +26,7 @@ class RagIdentity:
         self._root, self._origin = root, loaded.origin
         self._files = {name: was for name, was in loaded.fingerprint.items() if name != reference}
         declaration = {"rag": kind.options.model_dump(), "origin": origin_of(root, loaded)}
-        # The file's options win, yet the class may act on those of its decorator.
+        # The config overrides the decorator's options, but the class may still read them.
         self.record: SystemRecord = system_record(
             kind,
             root,
@@ -46,15 +46,16 @@ class RagIdentity:
         self._generation_only: set[tuple[str, str]] = set()
         self._always_opened: set[str] | None = None
 
-    def note_generation(self, opened: list[str]) -> None:
-        """Hear which files one whole call of `generate` opened."""
+    def record_generation(self, opened: list[str]) -> None:
+        """Record which files one complete call of `generate` opened."""
         before = self._always_opened
         self._always_opened = set(opened) if before is None else before.intersection(opened)
 
     def take_reads(self, dependencies: Dependencies) -> list[FileRead]:
-        """A file is generation's alone only while every `generate` opens it anew.
+        """Return the files read since the last call, marking those that only generation uses.
 
-        Otherwise it may be held in memory, where `retrieve` can use it without opening it.
+        A file is marked only while every `generate` opens it again. Otherwise it may be cached in
+        memory, where `retrieve` can use it without opening it.
         """
         later = dependencies.take_generation_reads()
         self._generation_only.update(later)
@@ -71,6 +72,6 @@ class RagIdentity:
         ]
 
     def _uses_what_is_left_out(self, path: str) -> bool:
-        """For a module that was imported during a call."""
+        """Whether a module imported during a call may use code that the digest leaves out."""
         file = Path(self._root, path)
         return path.endswith(".py") and may_reach(names_in(file), self._code.left_out)

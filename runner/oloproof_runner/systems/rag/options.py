@@ -11,7 +11,7 @@ from oloproof_runner.values.dotted_paths import DottedPath
 
 
 class RagConfig(Model):
-    """A staged system. Keys left unset come from its `@rag_system`."""
+    """A RAG system with separate stages. Keys left unset come from its `@rag_system`."""
 
     object: Reference
     """`module:Class`, or an instance, imported from the project's folder."""
@@ -20,7 +20,7 @@ class RagConfig(Model):
     top_k: int | None = Field(default=None, ge=1)
     """How many of them may enter the context."""
     token_budget: int | None = Field(default=None, ge=1)
-    """The context ends before the first passage that overruns it."""
+    """The context ends before the first passage that would exceed this many tokens."""
     index_version: Version | None = None
     """Change it when an index outside the project changes."""
     citations_path: DottedPath | None = None

@@ -1,7 +1,7 @@
-"""The part of a staged system's source that its retrieval can depend on.
+"""The part of a RAG system's source that its retrieval can depend on.
 
 A prompt often shares a file with the retriever. The code that only `generate` reaches is left out
-of the retriever's digest, and in any doubt the whole file counts.
+of the retriever's digest, and if that is uncertain the whole file counts.
 """
 
 import ast
@@ -13,9 +13,9 @@ from pathlib import Path
 
 from oloproof_runner.values import jsontext
 
-_LATER_METHODS = ("generate", "count_tokens")
-_LATER_OPTIONS = ("top_k", "token_budget", "citations_path")
-# With any of these, code can reach a name that it does not spell.
+_GENERATION_METHODS = ("generate", "count_tokens")
+_GENERATION_OPTIONS = ("top_k", "token_budget", "citations_path")
+# With any of these, code can reach a name that does not appear in it.
 _REFLECTION = frozenset(
     {"getattr", "globals", "locals", "vars", "exec", "eval", "inspect", "__dict__", "__globals__"}
 )
@@ -31,7 +31,7 @@ class RetrieverCode:
 
 
 def names_in(path: Path) -> set[str]:
-    """Return every name that a module uses. One that cannot be read may use any."""
+    """Return every name that a module uses. An unreadable module counts as able to use any."""
     try:
         return _names([ast.parse(path.read_bytes())])
     except _UNREADABLE:
@@ -43,7 +43,10 @@ def may_reach(used: set[str], names: Iterable[str]) -> bool:
 
 
 def retriever_code(root: Path, files: dict[str, str], origin: str, name: str) -> RetrieverCode:
-    """`files` has the digest of all that was read on import, `origin` being the class's module."""
+    """Return the digest of the code that the retrieval of the class `name` can depend on.
+
+    `files` has the digest of each file that was read on import. `origin` is the class's module.
+    """
     with suppress(*_UNREADABLE):
         source = Path(root, origin).read_bytes()
         if hashlib.sha256(source).hexdigest() == files[origin]:
@@ -55,41 +58,41 @@ def retriever_code(root: Path, files: dict[str, str], origin: str, name: str) ->
 
 
 def _cut_generation(tree: ast.Module, name: str, elsewhere: set[str]) -> set[str]:
-    """Empty what only generation reaches and return its names, or none if that is uncertain."""
+    """Remove the code that only generation reaches, and return its names: none if uncertain."""
     classes = [node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == name]
-    # Code that we cannot see may call `generate`: a base class's, or whatever is handed `self`.
+    # Code that we cannot see may call `generate`: a base class, or anything that is passed `self`.
     if len(classes) != 1 or classes[0].bases or classes[0].keywords:
         return set()
     [cls] = classes
-    methods = [n for n in cls.body if isinstance(n, _Function) and n.name in _LATER_METHODS]
+    methods = [n for n in cls.body if isinstance(n, _Function) and n.name in _GENERATION_METHODS]
     bodies = {method.name: method.body for method in methods}
     for method in methods:
         method.body = []
-    if _hands_itself_over(cls):
+    if _passes_self(cls):
         return set()
     for call in cls.decorator_list:
         if not (isinstance(call, ast.Call) and "rag_system" in _names([call.func])):
             return set()
-        call.keywords = [k for k in call.keywords if k.arg not in _LATER_OPTIONS]
+        call.keywords = [k for k in call.keywords if k.arg not in _GENERATION_OPTIONS]
 
-    inert = {node: defined for node in tree.body if (defined := _inert_definition(node))}
-    later = _reached(_names(node for body in bodies.values() for node in body), inert)
-    rest = [node for node in tree.body if inert.get(node) not in later]
-    used = _reached(_names(rest) | elsewhere, inert)
+    pure = {node: defined for node in tree.body if (defined := _pure_definition(node))}
+    generation = _reached(_names(node for body in bodies.values() for node in body), pure)
+    rest = [node for node in tree.body if pure.get(node) not in generation]
+    used = _reached(_names(rest) | elsewhere, pure)
     if may_reach(used, bodies):
         return set()
-    cut = (later - used) & set(inert.values())
-    tree.body = [node for node in tree.body if inert.get(node) not in cut]
+    cut = (generation - used) & set(pure.values())
+    tree.body = [node for node in tree.body if pure.get(node) not in cut]
     return {*cut, *bodies}
 
 
-def _hands_itself_over(cls: ast.ClassDef) -> bool:
+def _passes_self(cls: ast.ClassDef) -> bool:
     owners = {node.value for node in ast.walk(cls) if isinstance(node, ast.Attribute)}
     selves = (node for node in ast.walk(cls) if isinstance(node, ast.Name) and node.id == "self")
     return not owners.issuperset(selves)
 
 
-def _inert_definition(node: ast.stmt) -> str | None:
+def _pure_definition(node: ast.stmt) -> str | None:
     """Return the name that a statement binds, if running the statement does nothing else."""
     match node:
         case ast.FunctionDef(decorator_list=[]) | ast.AsyncFunctionDef(decorator_list=[]):

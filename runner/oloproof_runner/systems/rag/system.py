@@ -1,4 +1,4 @@
-"""`system.rag`: a class that retrieves and then generates, with the context assembled between."""
+"""`system.rag`: calls `retrieve`, assembles the context, and calls `generate`."""
 
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
@@ -32,7 +32,7 @@ from oloproof_runner.values.dotted_paths import ABSENT, pick
 
 @dataclass(slots=True)
 class _Retrieved:
-    """All that a call of `retrieve` gave, so that reusing it hides none of its time or cost."""
+    """The result of `retrieve`, with its time and cost, which still count when it is reused."""
 
     retrieval: dict[str, Any]
     artifacts: Artifacts
@@ -47,7 +47,7 @@ class _Retrieved:
 
 @dataclass(slots=True)
 class _Progress:
-    """Outlives an attempt, so that trying `generate` again does not retrieve again."""
+    """State kept between attempts, so that a retry of `generate` does not retrieve again."""
 
     retrieved: _Retrieved | None = None
 
@@ -75,7 +75,7 @@ class RagSystem(PythonSystem):
 
     async def call(self, scenario: Scenario, execution: Execution) -> None:
         progress, earlier = _Progress(), None
-        if self.record.retriever and not self._gives_gold:
+        if self.record.retriever and not self._uses_gold_context:
             key = execution_key(self.record.retriever, scenario, execution.replicate)
             execution.retrieval_key = key
             earlier = self.earlier_retrievals.get(key) if self.earlier_retrievals else None
@@ -90,7 +90,7 @@ class RagSystem(PythonSystem):
                 setattr(execution, name, amount)
 
     @property
-    def _gives_gold(self) -> bool:
+    def _uses_gold_context(self) -> bool:
         return self._intervention is not None and self._intervention.kind == "gold_context"
 
     async def attempt(
@@ -100,7 +100,7 @@ class RagSystem(PythonSystem):
         attempt: Attempt,
         progress: _Progress | None = None,
     ) -> Answer:
-        if self._gives_gold:
+        if self._uses_gold_context:
             passages = [passage.model_dump() for passage in gold_context(scenario)]
             whole = {"passages": passages, "top_k": len(passages), "token_budget": None}
             answer = await self._generate(scenario, execution, attempt, whole, None)
@@ -124,7 +124,7 @@ class RagSystem(PythonSystem):
         execution.retrieval_json = jsontext.dumps(
             {name: getattr(retrieved, name) for name in ("artifacts", "latency_ms", "usage")}
         )
-        answer.artifacts = _joined(
+        answer.artifacts = _merge_artifacts(
             {KIND_OF[Retrieval]: [retrieval]}, retrieved.artifacts, answer.artifacts
         )
         return answer
@@ -132,7 +132,7 @@ class RagSystem(PythonSystem):
     async def _stage(
         self, reference: str, request: dict[str, Any], execution: Execution, attempt: Attempt
     ) -> tuple[Answer, Any, dict[str, Any]]:
-        """Return the stage's answer, what it handed over, and the host's whole reply."""
+        """Return the stage's answer, its result for the next stage, and the host's whole reply."""
         reply = await self.host.call(reference, request, execution.replicate, self._timeout_s)
         execution.latency_ms = reply.get("latency_ms")
         answer = answer_in(reply, attempt, self._max_depth)
@@ -177,7 +177,7 @@ class RagSystem(PythonSystem):
         answer, assembled, reply = await self._stage(
             self._rag.object + GENERATE, {"input": scenario.input, **request}, execution, attempt
         )
-        self._identity.note_generation(reply["opened"])
+        self._identity.record_generation(reply["opened"])
         execution.latency_ms = (retrieval_ms or 0) + reply["latency_ms"]
         timings = {
             "retrieval_ms": retrieval_ms,
@@ -188,14 +188,14 @@ class RagSystem(PythonSystem):
         cited = pick(jsontext.loads(answer.output_json), self._rag.citations_path or "citations")
         if cited not in (None, ABSENT) and KIND_OF[Citations] not in answer.artifacts:
             ours[KIND_OF[Citations]] = [cited]
-        return Answer(answer.output_json, _joined(ours, answer.artifacts))
+        return Answer(answer.output_json, _merge_artifacts(ours, answer.artifacts))
 
 
 def _sources(passages: list[dict[str, Any]]) -> Counter[tuple[str, str | None]]:
     return Counter((passage["doc_id"], passage["chunk_id"]) for passage in passages)
 
 
-def _joined(*parts: Artifacts) -> Artifacts:
+def _merge_artifacts(*parts: Artifacts) -> Artifacts:
     kinds = dict.fromkeys(kind for part in parts for kind in part)
     return {kind: [data for part in parts for data in part.get(kind, ())] for kind in kinds}
 
@@ -221,8 +221,10 @@ def _with_decorator(kind: SystemKind[RagConfig], loaded: LoadedFunction) -> Syst
     rag = merged.rag
     if rag.depth is None or rag.top_k is None:
         advice = "Give both to @rag_system, or under system.rag."
-        raise ConfigError(Problem(f"{reference} has no depth or no top_k", suggestion=advice))
+        raise ConfigError(Problem(f"{reference} needs both depth and top_k", suggestion=advice))
     if rag.token_budget is not None and not loaded.counts_tokens:
         advice = "Add a method count_tokens(passage), or remove the budget."
-        raise ConfigError(Problem(f"{reference} has a token_budget", suggestion=advice))
+        raise ConfigError(
+            Problem(f"{reference} has a token_budget but cannot count tokens", suggestion=advice)
+        )
     return replace(kind, config=merged, options=rag)
