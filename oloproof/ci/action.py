@@ -18,7 +18,7 @@ from oloproof.reports.model import Report
 from oloproof.reports.terminal import print_report
 from oloproof.screen import Screen
 from oloproof_gatekeeper.vocabulary import ExitCode, ReleaseAction
-from oloproof_runner.config.project import load_policy
+from oloproof_runner.config.policy import load_policy
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.settings import read_settings
 

@@ -19,7 +19,8 @@ from oloproof.screen import Screen
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import Assessment, AssessmentRequest
 from oloproof_runner.config.experiment import refuse_as_evidence
-from oloproof_runner.config.project import POLICY_NAME, Project, load_policy, load_project
+from oloproof_runner.config.policy import load_policy
+from oloproof_runner.config.project import POLICY_NAME, Project, load_project
 from oloproof_runner.config.yaml_reader import read_keys
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, Problem

@@ -6,7 +6,8 @@ from pathlib import Path
 from oloproof.decisions.notes import Note, NoteKind, remark
 from oloproof.gate.context import ProjectContext
 from oloproof.gate.policy_diff import relaxations
-from oloproof_runner.config.project import load_config, load_policy
+from oloproof_runner.config.policy import load_policy
+from oloproof_runner.config.project import load_config
 from oloproof_runner.errors import ConfigError
 
 

@@ -9,7 +9,8 @@ from pydantic import BaseModel, ValidationError
 from oloproof.workspace import wire
 from oloproof.workspace.client import WorkspaceClient
 from oloproof.workspace.wire import WorkspaceProject, project_path
-from oloproof_runner.config.project import load_config, load_policy
+from oloproof_runner.config.policy import load_policy
+from oloproof_runner.config.project import load_config
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store

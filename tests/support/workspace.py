@@ -10,7 +10,7 @@ import httpx
 
 from oloproof.workspace.client import Login, save_login
 from oloproof.workspace.wire import TAR, project_path
-from oloproof_runner.config.project import load_policy
+from oloproof_runner.config.policy import load_policy
 from oloproof_runner.settings import Settings
 from support.services import Served, serving
 

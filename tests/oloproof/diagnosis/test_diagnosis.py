@@ -128,7 +128,9 @@ def test_child_runs_are_no_evidence_and_are_never_reused(ran):
         ("compare", "latest~1", "latest"),
     ):
         done = ran.cli(*command)
-        assert (done.code, "no evidence for a release" in done.err) == (2, True), command
+        assert (done.code, "cannot be used as evidence for a release" in done.err) == (2, True), (
+            command
+        )
     assert ran.cli("gate", "latest~1", "--baseline", "latest").code == 2
     assert ran.cli("inspect", "latest", "--json").json["verdict"] is None
     assert "`diagnose` made this run" in ran.cli("inspect", "latest").out
