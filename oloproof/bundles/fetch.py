@@ -14,7 +14,7 @@ from oloproof.bundles.reader import (
     BadBundleError,
     Bundle,
     errors_in_file,
-    longest_text,
+    max_text_bytes,
     parse_manifest,
     parse_run_document,
 )
@@ -104,7 +104,7 @@ def _manifest(location: Location, settings: Settings) -> Manifest:
 def _run_document(location: Location, settings: Settings) -> RunDocument:
     manifest = _manifest(location, settings)
     with errors_in_file(location.address, RUN):
-        text = location.read(RUN, min(manifest.files[RUN].bytes, longest_text(settings)))
+        text = location.read(RUN, min(manifest.files[RUN].bytes, max_text_bytes(settings)))
     return parse_run_document(text, manifest, location.address, settings)
 
 

@@ -18,7 +18,7 @@ from oloproof_runner.settings import Settings
 _SCHEME = re.compile(r"\s*(?:[a-z][a-z0-9+.-]*://|s3:)", re.IGNORECASE)
 _S3 = re.compile(r"s3://([A-Za-z0-9][A-Za-z0-9._-]{1,253}[A-Za-z0-9])((?:/[^/?#\\]+)*)/*")
 # An S3 key has at most 1,024 bytes, and the bundle's folder and file names need some of them.
-_LONGEST_PREFIX = 900
+_MAX_PREFIX_BYTES = 900
 
 
 class Location(Protocol):
@@ -85,8 +85,8 @@ def parse_location(address: str, deadline: float | None = None) -> Location:
         # The address may contain credentials, before an @ or in a signed query.
         shown = re.sub(r"(?<=//).*(?=@)|(?<=\?).+", "***", address, flags=re.DOTALL)
         raise ConfigError(Problem(f"{shown!r} is not a valid bundle address", suggestion=hint))
-    if len(found[2].encode()) > _LONGEST_PREFIX:
-        raise ConfigError(f"the prefix in {found[1]} is longer than {_LONGEST_PREFIX} bytes")
+    if len(found[2].encode()) > _MAX_PREFIX_BYTES:
+        raise ConfigError(f"the prefix in {found[1]} is longer than {_MAX_PREFIX_BYTES} bytes")
     from oloproof.bundles.s3 import Bucket, Prefix
 
     return Prefix(Bucket(found[1], deadline), f"{found[2]}/".lstrip("/"))

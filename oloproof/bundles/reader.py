@@ -100,12 +100,12 @@ def parse_run_document(
     return document
 
 
-def longest_text(settings: Settings) -> int:
+def max_text_bytes(settings: Settings) -> int:
     return settings.max_row_bytes + 2 * settings.max_response_bytes
 
 
 def _require_length(text: bytes, settings: Settings) -> None:
-    if len(text) > (longest := longest_text(settings)):
+    if len(text) > (longest := max_text_bytes(settings)):
         raise ValueError(
             f"longer than {longest:,} bytes; OLOPROOF_MAX_RESPONSE_BYTES raises the limit"
         )
@@ -137,7 +137,7 @@ class Bundle:
     def __init__(self, folder: Path, settings: Settings, address: str | None = None) -> None:
         self._folder, self._settings = folder, settings
         self.address = address or str(folder)
-        self._longest = longest_text(settings)
+        self._max_text_bytes = max_text_bytes(settings)
         self.manifest = read_manifest(folder, self.address, settings)
         for name, entry in self.manifest.files.items():
             with errors_in_file(self.address, name):
@@ -196,7 +196,7 @@ class Bundle:
 
     def _text(self, name: str) -> bytes:
         with errors_in_file(self.address, name):
-            max_bytes = min(self.manifest.files[name].bytes, self._longest)
+            max_bytes = min(self.manifest.files[name].bytes, self._max_text_bytes)
             return read_start(self._folder / name, max_bytes)
 
     def _values(self, name: str) -> Iterator[tuple[int, Any]]:
@@ -205,7 +205,7 @@ class Bundle:
         path = self._folder / name
         try:
             with gzip.open(path) if name.endswith(names.GZIP) else path.open("rb") as file:
-                while line := file.readline(min(left, self._longest) + 1):
+                while line := file.readline(min(left, self._max_text_bytes) + 1):
                     left -= len(line)
                     if left < 0:
                         raise ValueError("unpacks to more than the manifest declares")

@@ -43,7 +43,7 @@ _ONLY_IN_FORMAT_1: dict[type, set[str]] = {
     Judgment: {"key"},
 }
 _ADAPTERS: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in _STORED_ELSEWHERE}
-_LARGEST_INTEGER = 2**63 - 1
+_MAX_INTEGER = 2**63 - 1
 
 
 def encode(result: CaseResult, allowed: Collection[Egress]) -> Json:
@@ -144,8 +144,8 @@ def _record(kind: type[R], written: Json, version: int, **elsewhere: Any) -> R:
         name = min(mismatched)
         raise ValueError(f"the key {name[:40]!r} is {'unknown' if name in values else 'missing'}")
     for name, value in values.items():
-        least = -_LARGEST_INTEGER if name == "score" else 0
-        if type(value) is int and not least <= value <= _LARGEST_INTEGER:
+        least = -_MAX_INTEGER if name == "score" else 0
+        if type(value) is int and not least <= value <= _MAX_INTEGER:
             raise ValueError(f"{name} is out of range")
     record: R = _ADAPTERS[kind].validate_json(jsontext.dumps(values | elsewhere), strict=True)
     return record

@@ -27,7 +27,7 @@ _REQUIRED_EGRESS: dict[Claim, frozenset[Egress]] = {
     "call_slices": content_fields(Execution)["scopes"],
 }
 _KIND = "signature"
-_LONGEST_KEY_FILE = 4096
+_MAX_KEY_FILE_BYTES = 4096
 
 
 class Signature(Model):
@@ -77,7 +77,7 @@ def load_key(path: Path) -> Ed25519PrivateKey:
     """Read a private key. No error quotes the path, in case it was set to the key itself."""
     try:
         with path.open("rb") as file:
-            key = serialization.load_pem_private_key(file.read(_LONGEST_KEY_FILE), password=None)
+            key = serialization.load_pem_private_key(file.read(_MAX_KEY_FILE_BYTES), password=None)
         if isinstance(key, Ed25519PrivateKey):
             return key
         problem = "the key in the file is not an Ed25519 key"

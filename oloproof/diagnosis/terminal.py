@@ -8,7 +8,7 @@ from oloproof.reports.diagnoses import ASSUMPTIONS
 from oloproof.reports.figures import plural
 from oloproof.screen import Screen
 
-_MOST_IDS = 8
+_MAX_IDS = 8
 
 
 def print_diagnosis(diagnosis: Diagnosis, screen: Screen) -> None:
@@ -83,5 +83,5 @@ def _counts(diagnosis: Diagnosis) -> list[str]:
 
 
 def _first_ids(ids: list[str]) -> str:
-    more = f" and {len(ids) - _MOST_IDS:,} more" if len(ids) > _MOST_IDS else ""
-    return ", ".join(ids[:_MOST_IDS]) + more
+    more = f" and {len(ids) - _MAX_IDS:,} more" if len(ids) > _MAX_IDS else ""
+    return ", ".join(ids[:_MAX_IDS]) + more

@@ -24,7 +24,7 @@ from oloproof_runner.store.queries.cases import failed_positions, scenario_ids_a
 __all__ = ["EVERYTHING", "build_report", "shareable_report", "slice_aliases"]
 
 _ACTIONS = [ReleaseAction.BLOCK, ReleaseAction.WARN, ReleaseAction.ALLOW]
-_MOST_FLAKY = 10
+_MAX_FLAKY = 10
 _REPORT_CONTENT = {Egress.RAW_INPUTS, Egress.RAW_OUTPUTS, Egress.ERROR_DETAIL}
 # A note of any of these kinds keeps the banner from saying "OK to merge".
 _CAUTIONS = {
@@ -117,8 +117,8 @@ def _notes(result: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
     yield from result.noted(NoteKind.JUDGE)
     for metric in result.assessment.metrics:
         if metric.scope == GLOBAL and metric.flaky_cases:
-            named = scenario_ids_at(result.candidate, metric.flaky_cases[:_MOST_FLAKY])
-            more = ", ..." if len(metric.flaky_cases) > _MOST_FLAKY else ""
+            named = scenario_ids_at(result.candidate, metric.flaky_cases[:_MAX_FLAKY])
+            more = ", ..." if len(metric.flaky_cases) > _MAX_FLAKY else ""
             flaky = plural(len(metric.flaky_cases), "flaky case")
             yield f"{metric.metric} has {flaky}: {', '.join(named)}{more}"
     yield from _comparison_notes(result)

@@ -17,11 +17,11 @@ from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.store.queries.cases import errored_positions, failed_positions
 from oloproof_runner.values import jsontext
 
-MOST_CASES = 1000
-MOST_REPLICATES = 5
-LONGEST_TEXT = 4000
-MOST_CHARACTERS = 8_000_000
-_MOST_SPANS = 60
+MAX_CASES = 1000
+MAX_REPLICATES = 5
+MAX_TEXT_LENGTH = 4000
+MAX_CHARACTERS = 8_000_000
+_MAX_SPANS = 60
 _BATCH_SIZE = 250
 
 
@@ -100,21 +100,21 @@ def case_table(result: GateResult, allowed: cases.Allowed) -> CaseTable:
     """Build the table within its size limits, with the most informative cases first."""
     run, kinds = result.candidate.run, _kinds(result)
     first = [position for found in kinds.values() for position in found]
-    ordered = dict.fromkeys([*first, *range(min(run.n_cases, MOST_CASES))])
+    ordered = dict.fromkeys([*first, *range(min(run.n_cases, MAX_CASES))])
     rows, n_characters = [], 0
-    for row in _rows(result, list(islice(ordered, MOST_CASES)), kinds, allowed):
+    for row in _rows(result, list(islice(ordered, MAX_CASES)), kinds, allowed):
         rows.append(row)
-        if (n_characters := n_characters + row.n_characters) > MOST_CHARACTERS:
+        if (n_characters := n_characters + row.n_characters) > MAX_CHARACTERS:
             break
     limits = []
     if len(rows) < run.n_cases:
         limits.append(
             f"This page shows {len(rows):,} of the {run.n_cases:,} cases, regressed, failed and "
-            f"errored ones first. Its limit is {MOST_CASES:,} cases or {MOST_CHARACTERS:,} "
+            f"errored ones first. Its limit is {MAX_CASES:,} cases or {MAX_CHARACTERS:,} "
             "characters of content. The figures above count every case."
         )
-    if run.replicates > MOST_REPLICATES:
-        limits.append(f"Each case shows {MOST_REPLICATES} replicates, failed and errored first.")
+    if run.replicates > MAX_REPLICATES:
+        limits.append(f"Each case shows {MAX_REPLICATES} replicates, failed and errored first.")
     counts = {kind: len(found) for kind, found in kinds.items() if found}
     return CaseTable(rows, run.n_cases, counts, result.baseline is not None, limits)
 
@@ -170,7 +170,7 @@ def _sides(
         spans[span.position].append(span)
     for position, group in groupby(stored.results(positions), lambda r: r.case.position):
         results = [cases.redacted(case_result, allowed) for case_result in group]
-        shown = sorted(results, key=lambda r: (not r.failed, not r.errored))[:MOST_REPLICATES]
+        shown = sorted(results, key=lambda r: (not r.failed, not r.errored))[:MAX_REPLICATES]
         first = shown[0]
         answered = first.execution and first.execution.output_json is not None
         side = CaseSide(
@@ -181,7 +181,7 @@ def _sides(
                 for case_result in shown
                 if case_result.execution
             ],
-            spans=list(islice(_span_lines(spans[position]), _MOST_SPANS)),
+            spans=list(islice(_span_lines(spans[position]), _MAX_SPANS)),
             n_spans=len(spans[position]),
         )
         yield first, side
@@ -207,9 +207,9 @@ def _summary(results: list[CaseResult]) -> tuple[str, str]:
 
 def _text(value: Any) -> str:
     text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
-    if (excess := len(text) - LONGEST_TEXT) <= 0:
+    if (excess := len(text) - MAX_TEXT_LENGTH) <= 0:
         return text
-    return f"{text[:LONGEST_TEXT]}\n... and {plural(excess, 'more character')}"
+    return f"{text[:MAX_TEXT_LENGTH]}\n... and {plural(excess, 'more character')}"
 
 
 def _call(case_result: CaseResult, execution: Execution) -> Call:

@@ -16,8 +16,8 @@ Allowed = Collection[Egress]
 # A case's position in the candidate and in the baseline.
 Pair = tuple[int, int]
 EVERYTHING = frozenset(Egress)
-_MOST_ERROR_GROUPS = 12
-_LONGEST = 300
+_MAX_ERROR_GROUPS = 12
+_MAX_LENGTH = 300
 _LOSSES = ("predictive_brier", "predictive_log_loss", "predictive_absolute_error")
 
 
@@ -37,15 +37,15 @@ def allowed_of_baseline(result: GateResult, allowed: Allowed) -> Allowed:
     return set(allowed) & set(result.baseline.run.egress)
 
 
-def truncate(text: str, longest: int = _LONGEST) -> str:
-    return text if len(text) <= longest else f"{text[:longest]}..."
+def truncate(text: str, max_length: int = _MAX_LENGTH) -> str:
+    return text if len(text) <= max_length else f"{text[:max_length]}..."
 
 
 def error_groups(stored: StoredRun, system: str, allowed: Allowed) -> Iterator[ErrorGroup]:
     groups = error_causes(stored)
     if not groups:
         return
-    groups, rare = groups[:_MOST_ERROR_GROUPS], groups[_MOST_ERROR_GROUPS:]
+    groups, rare = groups[:_MAX_ERROR_GROUPS], groups[_MAX_ERROR_GROUPS:]
     examples = [
         redacted(r, allowed) for r in stored.results({group.first_position for group in groups})
     ]

@@ -14,7 +14,7 @@ from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick
 from oloproof_runner.values.equality import coerce_cells, same_value
 
-_MOST_CLASSES = 20
+_MAX_CLASSES = 20
 _BY_LABEL = ("predictive_correct", "predictive_precision", "predictive_recall")
 _BY_SCORE = ("predictive_brier", "predictive_log_loss", "predictive_ranking")
 Pairs = Counter[tuple[str, str]]
@@ -87,7 +87,7 @@ def _confusion(pairs: Pairs, average: str | None) -> Iterator[Grid]:
         actual[truth] += count
         predicted[label] += count
     classes = sorted(actual | predicted)
-    if len(classes) <= _MOST_CLASSES:
+    if len(classes) <= _MAX_CLASSES:
         rows = [
             [
                 truncate(truth, 40),

@@ -17,7 +17,7 @@ ASSUMPTIONS = {
     "gold_context_needs_no_text": "The system can use gold passages that have no text.",
     "evaluator_verdicts_correct": "The evaluator, which may call a model, judged correctly.",
 }
-_MOST_IDS = 50
+_MAX_IDS = 50
 _TOTALS = {
     "selected": "selected",
     "control_passed": "passed again unchanged",
@@ -77,5 +77,5 @@ def _factor(found: dict[str, Any]) -> Factor:
         one["kind"] + ("" if one.get("value") is None else f": {jsontext.as_text(one['value'])}")
         for one in found["experiments"]
     ]
-    ids = found["scenario_ids"][:_MOST_IDS]
+    ids = found["scenario_ids"][:_MAX_IDS]
     return Factor(found["factor"], found["label"], found["cases"], found["of"], ids, experiments)

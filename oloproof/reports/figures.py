@@ -1,4 +1,4 @@
-"""Estimates, intervals and rules in words and as plots."""
+"""Formats estimates, intervals and rules as text and as plots."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from oloproof_gatekeeper.results import (
     MetricResult,
 )
 
-Spell = Callable[[float], str]
+NumberFormatter = Callable[[float], str]
 _UNITS = {"latency_ms": " ms", "first_token_ms": " ms", "cost_usd": " USD"}
 
 
@@ -23,27 +23,32 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def speller(
+def number_formatter(
     result: Estimate | None, distinct: Sequence[float | None] = (), *, as_level: bool = False
-) -> Spell:
-    """Spell numbers in the metric's unit, with enough digits to tell the given ones apart."""
+) -> NumberFormatter:
+    """Return a formatter in the metric's unit, with the digits to tell `distinct` values apart."""
     sign = "+" if isinstance(result, Difference) and not as_level else ""
 
-    def spell(value: float, extra: int) -> str:
+    def format_number(value: float, extra: int) -> str:
         if result and result.type == "BINARY_RATE":
             return f"{value * 100:{sign}.{1 + extra}f}{' pts' if sign else '%'}"
         digits = f".{extra}f" if 1000 <= abs(value) < 1e12 else f".{4 + extra}g"
         return f"{value:{sign},{digits}}{_UNITS.get(result.source, '') if result else ''}"
 
     values = {value for value in distinct if value is not None}
-    extra = next((n for n in range(6) if len({spell(v, n) for v in values}) == len(values)), 0)
-    return lambda value: spell(value, extra)
+    extra = next(
+        (n for n in range(6) if len({format_number(v, n) for v in values}) == len(values)), 0
+    )
+    return lambda value: format_number(value, extra)
 
 
-def interval_text(interval: Interval | None, spell: Spell) -> str:
+def interval_text(interval: Interval | None, format_number: NumberFormatter) -> str:
     if interval is None:
         return "no interval"
-    ends = ("unbounded" if end is None else spell(end) for end in (interval.lower, interval.upper))
+    ends = (
+        "unbounded" if end is None else format_number(end)
+        for end in (interval.lower, interval.upper)
+    )
     return f"[{', '.join(ends)}]"
 
 
@@ -57,14 +62,14 @@ def counts_text(result: Estimate) -> str:
 
 
 def figure(
-    result: Estimate, spell: Spell | None = None, interval: Interval | None = None
+    result: Estimate, format_number: NumberFormatter | None = None, interval: Interval | None = None
 ) -> Figure:
-    spell = spell or speller(result)
+    format_number = format_number or number_formatter(result)
     return Figure(
         metric=result.metric,
         scope=result.scope,
-        estimate="no estimate" if result.estimate is None else spell(result.estimate),
-        interval=interval_text(interval or result.interval, spell),
+        estimate="no estimate" if result.estimate is None else format_number(result.estimate),
+        interval=interval_text(interval or result.interval, format_number),
         counts=counts_text(result),
         details=_details(result),
     )
@@ -87,12 +92,12 @@ def _details(result: Estimate) -> list[str]:
         details.append(f"the judge's {rate} corrected by {labels}")
     if result.judge and result.judge.judged_interval:
         details.append(
-            f"widened from {interval_text(result.judge.judged_interval, speller(result))} for a "
-            f"judge that {_record(result.judge)}, assuming that it misses as often now"
+            f"widened from {interval_text(result.judge.judged_interval, number_formatter(result))} for a "
+            f"judge that {_judge_record(result.judge)}, assuming that it misses as often now"
         )
     if isinstance(result, Difference):
         sides = result.baseline_estimate, result.candidate_estimate
-        level = speller(result, as_level=True)
+        level = number_formatter(result, as_level=True)
         if sides[0] is not None and sides[1] is not None:
             details.append(f"from {level(sides[0])} to {level(sides[1])}")
         by_error = {
@@ -110,7 +115,7 @@ def _details(result: Estimate) -> list[str]:
     return details
 
 
-def _record(judge: JudgeMisses) -> str:
+def _judge_record(judge: JudgeMisses) -> str:
     counts = judge.counts
     return f"caught {counts.n_bad_caught:,} of {plural(counts.n_bad, 'labelled failure')}"
 
@@ -126,14 +131,14 @@ def thresholds(rule: Rule) -> list[float]:
     return [margin if rule.direction == "max" else 0.0 - margin]
 
 
-def requirement(rule: Rule, spell: Spell) -> str:
+def requirement(rule: Rule, format_number: NumberFormatter) -> str:
     if isinstance(rule, IntervalThresholdRule):
         side = "least" if rule.direction == "min" else "most"
-        return f"{rule.metric} at {side} {spell(rule.threshold)}"
+        return f"{rule.metric} at {side} {format_number(rule.threshold)}"
     if not isinstance(rule, ComparisonRule):
         return f"{rule.metric} with at most {plural(rule.max_failures, 'failure')}"
     subject = rule.metric if rule.scope == GLOBAL else f"{rule.metric} on {rule.scope}"
-    margin = spell(rule.margin or 0).lstrip("+")
+    margin = format_number(rule.margin or 0).lstrip("+")
     better, worse = ("higher", "lower") if rule.direction == "min" else ("lower", "higher")
     return {
         "superiority": f"{subject} {better} than the baseline",
@@ -146,10 +151,10 @@ def plot(
     interval: Interval | None,
     estimate: float | None,
     marks: Sequence[float],
-    spell: Spell,
+    format_number: NumberFormatter,
     beside: Sequence[float] = (),
 ) -> Plot | None:
-    """The axis spans just what is drawn, here and `beside`, so that a narrow gap is still seen."""
+    """Plot an interval. The axis spans only it and `beside`, so a narrow gap stays visible."""
     if interval is None:
         return None
     drawn = interval.lower, interval.upper, estimate, *marks, *beside
@@ -164,53 +169,62 @@ def plot(
         None if value is None else share(value)
         for value in (interval.lower, interval.upper, estimate)
     )
-    return Plot(lower, upper, point, tuple(map(share, marks)), tuple(map(spell, marks)))
+    return Plot(lower, upper, point, tuple(map(share, marks)), tuple(map(format_number, marks)))
 
 
 def figures(results: Sequence[Estimate]) -> list[Figure]:
-    """A metric's scopes share an axis, marked at zero for a difference and else at the whole."""
+    """Format and plot estimates. The scopes of one metric share an axis.
+
+    The axis is marked at zero for a difference, and otherwise at the whole run's estimate.
+    """
     points: dict[str, list[float]] = defaultdict(list)
     for one in results:
         ends = (one.interval.lower, one.interval.upper) if one.interval else ()
         points[one.metric] += [point for point in (one.estimate, *ends) if point is not None]
     axes = {metric: (min(found), max(found)) for metric, found in points.items() if found}
-    whole = {one.metric: one.estimate for one in results if one.scope == GLOBAL}
+    overall = {one.metric: one.estimate for one in results if one.scope == GLOBAL}
 
     def drawn(one: Estimate) -> Plot | None:
-        mark = 0.0 if isinstance(one, Difference) else whole.get(one.metric)
+        mark = 0.0 if isinstance(one, Difference) else overall.get(one.metric)
         if one.scope == GLOBAL and not isinstance(one, Difference):
-            # With nothing beside it, only a rate has a scale to be drawn on.
-            whole_scale = plot(one.interval, one.estimate, [], speller(one), (0, 1))
+            # Only a rate has a natural scale on which to plot it alone.
+            whole_scale = plot(one.interval, one.estimate, [], number_formatter(one), (0, 1))
             return whole_scale if one.type == "BINARY_RATE" else None
         marks = [] if mark is None else [mark]
-        return plot(one.interval, one.estimate, marks, speller(one), axes.get(one.metric, ()))
+        return plot(
+            one.interval, one.estimate, marks, number_formatter(one), axes.get(one.metric, ())
+        )
 
     return [replace(figure(one), plot=drawn(one)) for one in results]
 
 
-def rule_speller(decision: Decision) -> Spell:
+def rule_formatter(decision: Decision) -> NumberFormatter:
     interval = decision.decided_interval
     ends = [interval.lower, interval.upper] if interval else []
-    return speller(decision.evidence, [*ends, *thresholds(decision.rule)])
+    return number_formatter(decision.evidence, [*ends, *thresholds(decision.rule)])
 
 
 def rule_line(decision: Decision) -> RuleLine:
-    evidence, marks, spell = decision.evidence, thresholds(decision.rule), rule_speller(decision)
+    evidence, marks, format_number = (
+        decision.evidence,
+        thresholds(decision.rule),
+        rule_formatter(decision),
+    )
     interval = decision.decided_interval or (evidence.interval if evidence else None)
-    shown = figure(evidence, spell, interval) if evidence else None
+    shown = figure(evidence, format_number, interval) if evidence else None
     if shown and evidence and evidence.judge and decision.rule.kind == "observed_count":
-        counted = (
-            f"the rule counts the failures that the judge saw, and it {_record(evidence.judge)}"
-        )
+        counted = f"the rule counts the failures that the judge saw, and it {_judge_record(evidence.judge)}"
         shown = replace(shown, details=[*shown.details, counted])
     return RuleLine(
         rule_id=decision.rule_id,
         state=decision.state,
         action=decision.release_action,
         reasons=[reason.value for reason in decision.reasons],
-        requirement=requirement(decision.rule, spell),
+        requirement=requirement(decision.rule, format_number),
         figure=shown,
-        plot=plot(interval, evidence.estimate, marks, spell) if evidence and marks else None,
+        plot=plot(interval, evidence.estimate, marks, format_number)
+        if evidence and marks
+        else None,
         advice=decision.advice.line if decision.advice else None,
         compares=isinstance(decision.rule, ComparisonRule),
     )

@@ -6,7 +6,7 @@ from typing import Any
 from oloproof.decisions.notes import NoteKind
 from oloproof.decisions.records import GateRecord
 from oloproof.decisions.result import GateResult, policy_digest
-from oloproof.reports.figures import figure, rule_line, rule_speller
+from oloproof.reports.figures import figure, rule_formatter, rule_line
 from oloproof.reports.headline import headline
 from oloproof.reports.next_step import next_step
 from oloproof.reports.usage import RunUsage
@@ -87,7 +87,7 @@ def decision_json(decision: Decision, result: GateResult) -> Json:
             "missing": evidence.n_missing,
             "excluded": evidence.n_total - evidence.n_eligible,
         },
-        "threshold_display": None if threshold is None else rule_speller(decision)(threshold),
+        "threshold_display": None if threshold is None else rule_formatter(decision)(threshold),
         "estimate_display": line.figure and line.figure.estimate,
         "interval_display": line.figure and line.figure.interval,
         "details": [line.figure.counts, *line.figure.details] if line.figure else [],

@@ -104,7 +104,7 @@ def _overview(report: Report) -> Iterator[str]:
     yield from (f"Policy relaxed: {relaxation}" for relaxation in report.relaxations)
     for group in report.errors:
         message = f": {group.example_message}" if group.example_message else ""
-        where = f"in the {group.source}, for example {group.example_id}"
+        where = f"in the {group.source}, for example case {group.example_id}"
         yield f"Error: {group.count:,} x {group.cause} {where}{message}"
     for change in report.changes:
         yield from (f"Regressed: {c.scenario_id} on {c.metric}" for c in change.regressed)

@@ -28,7 +28,7 @@ _RULE_HEADER = (
     "| Decision | Release | Rule | Estimate and interval | Cases |\n|---|---|---|---|---|\n"
 )
 _FIGURE_HEADER = "| Metric | Estimate | Interval | Cases |\n|---|---|---|---|\n"
-_MOST_UNFOLDED = 8
+_MAX_UNFOLDED = 8
 _PLOT_WIDTH = 21
 
 
@@ -41,8 +41,8 @@ class _Section:
     folded_as: str | None = None
     """The title of the collapsed section. It is not escaped, so it must hold no user text."""
 
-    def text(self, most: int) -> str:
-        if not (items := self.items[:most]):
+    def text(self, max_items: int) -> str:
+        if not (items := self.items[:max_items]):
             return ""
         body = self.opening + "\n".join(items)
         if self.folded_as is None:
@@ -54,22 +54,26 @@ def render_markdown(report: Report, *, limit: int | None = None) -> str:
     """Render a report. To fit `limit` characters, it shortens the lists and keeps the verdict."""
     verdict, sections = list(_verdict(report)), list(_sections(report))
 
-    def text(most: int) -> str:
-        """Keep the first `most` items of every section, so that none crowds out the others."""
-        blocks = [*verdict, _left_out(sections, most), *(one.text(most) for one in sections)]
+    def text(max_items: int) -> str:
+        """Keep the first `max_items` items of every section, so that none crowds out the others."""
+        blocks = [
+            *verdict,
+            _left_out(sections, max_items),
+            *(one.text(max_items) for one in sections),
+        ]
         return "\n\n".join(filter(None, blocks)) + "\n"
 
     longest = max(len(section.items) for section in sections)
     whole = text(longest)
     if limit is None or len(whole) <= limit:
         return whole
-    if n_fitting := bisect_right(range(longest), limit, key=lambda most: len(text(most))):
+    if n_fitting := bisect_right(range(longest), limit, key=lambda max_items: len(text(max_items))):
         return text(n_fitting - 1)
     return f"{verdict[0]}\n\nExit {report.exit_code:d}. The rest was left out.\n"[: max(limit, 0)]
 
 
-def _left_out(sections: list[_Section], most: int) -> str:
-    cut = [plural(len(s.items) - most, s.noun) for s in sections if len(s.items) > most]
+def _left_out(sections: list[_Section], max_items: int) -> str:
+    cut = [plural(len(s.items) - max_items, s.noun) for s in sections if len(s.items) > max_items]
     if not cut:
         return ""
     return f"_Left out to fit: {', '.join(cut)}. For the full report, run `oloproof report`._"
@@ -126,7 +130,7 @@ def _sections(report: Report) -> Iterator[_Section]:
 
 def _rule_sections(rules: list[RuleLine]) -> Iterator[_Section]:
     """Yield the rules and their advice. If there are many, the passed ones are collapsed."""
-    many = len(rules) > _MOST_UNFOLDED
+    many = len(rules) > _MAX_UNFOLDED
     passed = [rule for rule in rules if many and rule.state == "PASS"]
     others = [rule for rule in rules if not many or rule.state != "PASS"]
     yield _Section("rule", [_rule_row(rule) for rule in others], _RULE_HEADER)
@@ -140,9 +144,9 @@ def _rule_sections(rules: list[RuleLine]) -> Iterator[_Section]:
     yield _Section("passed rule", [_rule_row(rule) for rule in passed], _RULE_HEADER, title)
 
 
-def _names(ids: list[str], most: int = 5) -> str:
-    more = f" and {len(ids) - most:,} more" if len(ids) > most else ""
-    return ", ".join(map(code, ids[:most])) + more
+def _names(ids: list[str], max_items: int = 5) -> str:
+    more = f" and {len(ids) - max_items:,} more" if len(ids) > max_items else ""
+    return ", ".join(map(code, ids[:max_items])) + more
 
 
 def _bullets(sentences: list[str]) -> list[str]:
@@ -185,7 +189,7 @@ def _error(group: ErrorGroup) -> str:
     message = f": {code(group.example_message)}" if group.example_message else ""
     return (
         f"- {group.count:,} × {code(group.cause)} in the {prose(group.source)}, "
-        f"for example {code(group.example_id)}{message}"
+        f"for example case {code(group.example_id)}{message}"
     )
 
 

@@ -9,8 +9,8 @@ import re
 from oloproof.reports.cases import truncate
 from oloproof.screen import visible
 
-_LONGEST_NAME = 400
-_LONGEST_SENTENCE = 1000
+_MAX_NAME_LENGTH = 400
+_MAX_SENTENCE_LENGTH = 1000
 # A zero-width space goes inside a mention, each end of an HTML comment, a workflow command and a
 # run of backticks. Code spans alone would not stop a program that reads the raw text.
 _BREAK_POINTS = re.compile(
@@ -26,7 +26,7 @@ _PLAIN = re.compile(
 
 def code(text: str, *, in_table: bool = False) -> str:
     """Return the text as one code span, on one line."""
-    text = _BREAK_POINTS.sub("\u200b", visible(truncate(text, _LONGEST_NAME)))
+    text = _BREAK_POINTS.sub("\u200b", visible(truncate(text, _MAX_NAME_LENGTH)))
     if in_table:
         text = text.replace("|", "\\|")
     if not text.strip():
@@ -47,6 +47,6 @@ def prose(text: str, *, in_table: bool = False) -> str:
             core = code(core, in_table=in_table)
         return before + core + after
 
-    line = " ".join(map(escape, _WORDS.findall(visible(truncate(text, _LONGEST_SENTENCE)))))
+    line = " ".join(map(escape, _WORDS.findall(visible(truncate(text, _MAX_SENTENCE_LENGTH)))))
     # A number at the start of a line would open a list.
     return re.sub(r"^([0-9]+)([.)])(?= |$)", r"\1\\\2", line)

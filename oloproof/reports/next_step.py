@@ -94,9 +94,7 @@ def _after_undecided(decision: Decision, error_owner: Owner | None) -> NextStep:
         return NextStep(Owner.SUITE, "The baseline has too few of the cases. Use a complete one.")
     if need == "baseline":
         return NextStep(
-            Owner.SUITE,
-            "A rule needs a baseline. Give one with `--baseline`, `--baseline-ref` or "
-            "`--baseline-config`.",
+            Owner.SUITE, "A rule compares with a baseline, and none was given. Add one."
         )
     if need == "change":
         return NextStep(Owner.CHANGE, "Improve the system. More cases are unlikely to pass it.")

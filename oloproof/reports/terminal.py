@@ -15,8 +15,8 @@ _STYLES = {
     "WARN": "bold yellow",
     "BLOCK": "bold red",
 }
-_MOST_SLICES = 40
-_MOST_IN_FULL = 8
+_MAX_SLICES = 40
+_MAX_IN_FULL = 8
 
 
 def print_report(report: Report, screen: Screen) -> None:
@@ -34,7 +34,7 @@ def print_report(report: Report, screen: Screen) -> None:
         screen.heading("This policy relaxes the base policy")
         for relaxation in report.relaxations:
             screen.line(relaxation, indent=2)
-    many = len(report.rules) > _MOST_IN_FULL
+    many = len(report.rules) > _MAX_IN_FULL
     one_line = [rule for rule in report.rules if many and rule.state == "PASS"]
     for rule in report.rules[: len(report.rules) - len(one_line)]:
         print_rule(rule, screen)
@@ -46,7 +46,7 @@ def print_report(report: Report, screen: Screen) -> None:
         for group in report.errors:
             screen.line(f"{group.count:,} x {group.cause} in the {group.source}", indent=2)
             message = f": {group.example_message}" if group.example_message else ""
-            screen.line((f"for example {group.example_id}{message}", "dim"), indent=4)
+            screen.line((f"for example case {group.example_id}{message}", "dim"), indent=4)
     _print_cases(report, screen)
     _print_figures("Metrics", report.other_metrics, screen)
     _print_figures("Candidate minus baseline", report.differences, screen)
@@ -142,7 +142,7 @@ def _print_figures(title: str, figures: list[Figure], screen: Screen) -> None:
             f.interval,
             "; ".join([f.counts, *f.details]),
         )
-        for f in figures[: overall + _MOST_SLICES]
+        for f in figures[: overall + _MAX_SLICES]
     ]
     screen.table([""] * 4, rows)
     if len(figures) > len(rows):

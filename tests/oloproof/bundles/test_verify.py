@@ -99,7 +99,7 @@ def test_a_rule_on_a_slice_is_verified_though_its_cases_are_not_named(workdir, c
 
 def test_a_tally_must_give_the_decision_and_fit_the_records(workdir, on_a_slice):
     bundle = pushed(workdir).rename(workdir.path / "edited")
-    for change, said in ((-1, "do not match its results"), (501, "are not in the records")):
+    for change, said in ((-1, "do not match those recomputed"), (501, "are not in the records")):
         with editing(bundle, "run.json") as document:
             document["withheld_slices"][SCOPE]['["fail","pass"]'] += change
         done = workdir.cli("verify", bundle)

@@ -86,7 +86,7 @@ def test_it_gives_counts_next_steps_errors_and_regressions(report):
         "100 total, 100 eligible, 96 observed, 4 missing",
         "**79.2%** [66.4%, 87.3%]",
         "- `floor`: Get results for the 4 cases",
-        "- 4 × `exception` in the system, for example `c24`",
+        "- 4 × `exception` in the system, for example case `c24`",
         "- `right`: 20 cases regressed, 1 improved\n  - `c0`",
         "  - and 15 more",
     ):

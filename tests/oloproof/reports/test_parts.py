@@ -65,7 +65,7 @@ def test_a_diagnosis_names_factors_and_never_causes(outcome):
 
 
 def test_informative_cases_come_first_and_a_cap_is_stated(outcome, monkeypatch):
-    monkeypatch.setattr(tables, "MOST_CASES", 26)
+    monkeypatch.setattr(tables, "MAX_CASES", 26)
     table = tables.case_table(outcome, EVERYTHING)
     assert table.kinds == {"regressed": 20, "failed": 20, "errored": 4, "improved": 1}
     assert [(row.candidate.label, row.baseline.label) for row in table.rows] == [
@@ -75,7 +75,7 @@ def test_informative_cases_come_first_and_a_cap_is_stated(outcome, monkeypatch):
         ("passed", "passed"),
     ]
     assert "holds 26 of the 100 cases" in table.limits[0]
-    monkeypatch.setattr(tables, "MOST_CHARACTERS", 1)
+    monkeypatch.setattr(tables, "MAX_CHARACTERS", 1)
     assert "holds 1 of the 100 cases" in tables.case_table(outcome, EVERYTHING).limits[0]
 
 
