@@ -91,9 +91,10 @@ def _details(result: Estimate) -> list[str]:
         rate, labels = f"{result.ppi.judge_rate:.1%}", plural(result.ppi.n_labels, "label")
         details.append(f"the judge's {rate} corrected by {labels}")
     if result.judge and result.judge.judged_interval:
+        judged = interval_text(result.judge.judged_interval, number_formatter(result))
         details.append(
-            f"widened from {interval_text(result.judge.judged_interval, number_formatter(result))} for a "
-            f"judge that {_judge_record(result.judge)}, assuming that it misses as often now"
+            f"widened from {judged} for a judge that {_judge_record(result.judge)}, "
+            "assuming that it misses as often now"
         )
     if isinstance(result, Difference):
         sides = result.baseline_estimate, result.candidate_estimate
@@ -213,7 +214,8 @@ def rule_line(decision: Decision) -> RuleLine:
     interval = decision.decided_interval or (evidence.interval if evidence else None)
     shown = figure(evidence, format_number, interval) if evidence else None
     if shown and evidence and evidence.judge and decision.rule.kind == "observed_count":
-        counted = f"the rule counts the failures that the judge saw, and it {_judge_record(evidence.judge)}"
+        record = _judge_record(evidence.judge)
+        counted = f"the rule counts the failures that the judge saw, and it {record}"
         shown = replace(shown, details=[*shown.details, counted])
     return RuleLine(
         rule_id=decision.rule_id,

@@ -97,7 +97,7 @@ def test_a_rule_on_a_slice_is_verified_though_its_cases_are_not_named(workdir, c
         assert "lang" not in (bundle / name).read_text()
 
 
-def test_a_tally_must_give_the_decision_and_fit_the_records(workdir, on_a_slice):
+def test_slice_counts_must_give_the_decision_and_fit_the_records(workdir, on_a_slice):
     bundle = pushed(workdir).rename(workdir.path / "edited")
     for change, said in ((-1, "do not match those recomputed"), (501, "are not in the records")):
         with editing(bundle, "run.json") as document:
@@ -153,7 +153,7 @@ def test_a_slice_of_the_baselines_calls_needs_its_content(workdir, egress):
     assert decision["state"] != "PASS"
 
 
-def test_a_judges_standing_and_labels_travel_with_the_bundle(workdir):
+def test_a_judges_trust_and_labels_travel_with_the_bundle(workdir):
     judge = {"type": "python", "function": "app:judge", "criterion": "right"}
     app = APP.format(wrong=9, errors=1000)
     workdir.project(rows(150), app=app, evaluators=[judge]).cli("gate")
