@@ -44,7 +44,7 @@ def test_a_pass_without_the_evidence_is_neither_confirmed_nor_called_damaged(
         {"rule_id": rule, "recorded_state": "PASS", "state": state, "reasons": [reason]}
     ]
     said = " ".join(old.cli("verify", bundle).out.split())
-    assert f"{rule}: recorded as PASS, today {state} ({reason})" in said
+    assert f"{rule}: recorded as PASS, now {state} ({reason})" in said
 
 
 @pytest.mark.parametrize("bundle", ["errors/pushed", "judge/pushed", "metadata/baseline"])

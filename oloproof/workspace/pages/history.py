@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from oloproof.reports.figures import figure, speller
+from oloproof.reports.figures import figure, number_formatter
 from oloproof.reports.model import Figure
 from oloproof.workspace.wire import RunSummary
 from oloproof_gatekeeper.policy import IntervalThresholdRule, ReleasePolicy
@@ -76,7 +76,7 @@ def chart(metric: str, runs: Sequence[RunSummary], policy: ReleasePolicy | None)
     ]
     values = [value for _, one in results for value in _values(one)]
     ticks = _ticks([*values, *(rule.threshold for rule in rules)] or [0.0])
-    format_value = speller(results[-1][1], ticks)
+    format_value = number_formatter(results[-1][1], ticks)
 
     def height(value: float) -> float:
         # Halved first, since the span of two huge values can overflow.
