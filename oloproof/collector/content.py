@@ -1,9 +1,9 @@
-"""What a reviewer reads of a case: what the judge read, and nothing that the judge said."""
+"""Reads the case that a reviewer is shown: what the judge read, without the judge's verdict."""
 
 import json
 from typing import Any
 
-from oloproof.labels.sampler import shown_of
+from oloproof.labels.view import instructions, views_of
 from oloproof.screen import visible
 from oloproof.workspace.review.case_tokens import CaseToken
 from oloproof_gatekeeper.base_model import Model
@@ -15,53 +15,54 @@ from oloproof_runner.store import CaseResult, NoSuchRunError, Store
 from oloproof_runner.values import jsontext
 from oloproof_server.routes import HttpError
 
+_COLLECT_THERE = "run `oloproof collect` where the run was made"
+
 
 class Content(Model):
     standard: str | None
     """The rubric or the question."""
     parts: dict[str, str]
-    """As text, since a browser would round large numbers and reorder keys."""
+    """The case's parts as text, since a browser would round large numbers and reorder keys."""
 
 
-def read_content(store: Store, grant: CaseToken) -> Content:
-    absent = HttpError(404, f"this store lacks {grant.run_id}; run collect where it was made")
+def read_content(store: Store, token: CaseToken) -> Content:
+    absent = HttpError(404, f"this store lacks {token.run_id}; {_COLLECT_THERE}")
     try:
-        stored = store.run(grant.run_id)
+        stored = store.run(token.run_id)
     except NoSuchRunError:
         raise absent from None
     run = stored.run
-    evaluator = next((one for one in run.evaluators if one.criterion == grant.criterion), None)
-    if evaluator is None or (run.id, run.project) != (grant.run_id, grant.project):
+    evaluator = next((one for one in run.evaluators if one.criterion == token.criterion), None)
+    if evaluator is None or (run.id, run.project) != (token.run_id, token.project):
         raise absent
-    position, replicate = divmod(grant.slot, run.replicates)
+    position, replicate = divmod(token.slot, run.replicates)
     result = next((one for one in stored.results([position]) if one.replicate == replicate), None)
     if result and result.execution and None in (result.case.row_json, result.execution.output_json):
-        raise HttpError(404, f"{run.id} came here redacted; run collect where it was made")
-    if result is None or not _was_judged(result, evaluator, grant):
+        raise HttpError(404, f"{run.id} is redacted in this store; {_COLLECT_THERE}")
+    if result is None or not _was_judged(result, evaluator, token):
         raise HttpError(409, "the case in this store is not the one that was judged")
-    shown = next(o for o in shown_of(stored, evaluator, [position]) if o.output.slot == grant.slot)
-    options = evaluator.options.get("then", evaluator.options)
-    standard = options.get("rubric_text") or options.get("question")
+    view = next(o for o in views_of(stored, evaluator, [position]) if o.output.slot == token.slot)
+    rubric = instructions(evaluator)
     return Content(
-        standard=_text(standard).strip() if standard else None,
+        standard=_text(rubric) if rubric else None,
         parts={
             title: _text(value)
-            for title, value in shown.content.items()
+            for title, value in view.content.items()
             if value is not None or title == "output"
         },
     )
 
 
-def _was_judged(result: CaseResult, evaluator: EvaluatorRecord, grant: CaseToken) -> bool:
-    """The digests are made again from the content, since the stored ones prove nothing of it."""
+def _was_judged(result: CaseResult, evaluator: EvaluatorRecord, token: CaseToken) -> bool:
+    """Whether the stored content is what was judged. Stored digests cannot prove that."""
     if result.execution is None:
         return False
     case = jsontext.short_key(jsontext.canonical(encode(result.scenario)))
     # No push holds a judgment's key, but the workspace has those of runs from format 1.
     judgment = result.judgments.get(evaluator.criterion)
-    keys = {grant.judged, judgment.key if judgment else None} - {None}
+    keys = {token.judged, judgment.key if judgment else None} - {None}
     possible = possible_keys(evaluator, Case.of(result.scenario, result.execution))
-    return grant.case == case and keys <= possible
+    return token.case == case and keys <= possible
 
 
 def _text(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""Checks the options of `collect`, learns the workspace's key, and listens."""
+"""Starts the collector: checks its options, fetches the workspace's public key, and listens."""
 
 import logging
 import ssl
@@ -53,15 +53,15 @@ def collector_for(store: Store, settings: Settings, origin: str | None) -> Colle
     except ValueError as error:
         raise ConfigError(f"--origin: {error}") from error
 
-    def ask_key() -> Ed25519PublicKey:
-        named = client.get(KEY_PATH, CaseTokenKey).public_key
-        return Ed25519PublicKey.from_public_bytes(bytes.fromhex(named))
+    def fetch_key() -> Ed25519PublicKey:
+        key = client.get(KEY_PATH, CaseTokenKey).public_key
+        return Ed25519PublicKey.from_public_bytes(bytes.fromhex(key))
 
-    return Collector(store, allowed, ask_key)
+    return Collector(store, allowed, fetch_key)
 
 
 def serve(collector: Collector, host: str, port: int, tls: ssl.SSLContext | None) -> None:
-    """Return after SIGTERM or Ctrl-C."""
+    """Serve until SIGTERM or Ctrl-C."""
     try:
         listener = listen(host, port, has_token=True)
     except CannotListenError as error:

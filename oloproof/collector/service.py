@@ -1,4 +1,4 @@
-"""The collector's one route. It answers the workspace's pages alone, and only under a grant."""
+"""The collector's one route. It answers only the workspace's pages, with a valid case token."""
 
 import asyncio
 import time
@@ -28,11 +28,13 @@ _PREFLIGHT = {
 
 
 class Collector:
-    def __init__(self, store: Store, origin: str, ask_key: Callable[[], Ed25519PublicKey]) -> None:
-        """`origin` is the workspace's, as a browser spells it."""
+    def __init__(
+        self, store: Store, origin: str, fetch_key: Callable[[], Ed25519PublicKey]
+    ) -> None:
+        """`origin` is the workspace's, as a browser sends it."""
         self.store, self.origin = store, origin
-        self._ask_key, self._key = ask_key, ask_key()
-        self._asking = asyncio.Lock()
+        self._fetch_key, self._key = fetch_key, fetch_key()
+        self._fetching_key = asyncio.Lock()
 
     def application(self) -> web.Application:
         app = web.Application()
@@ -62,18 +64,18 @@ class Collector:
     async def _content(self, request: web.Request) -> Content:
         given = request.headers.get("Authorization", "").removeprefix("Bearer ")
         try:
-            grant = await self._grant(given)
-            return await asyncio.to_thread(read_content, self.store, grant)
+            token = await self._verify(given)
+            return await asyncio.to_thread(read_content, self.store, token)
         except BadCaseTokenError as error:
             raise HttpError(401, str(error)) from error
         except OloproofError as error:
             raise HttpError(503, str(error)) from error
 
-    async def _grant(self, given: str) -> CaseToken:
+    async def _verify(self, given: str) -> CaseToken:
         try:
             return verify(given, self._key, time.time())
         except ForeignCaseTokenError:
-            # A workspace keeps its key in memory alone, so it has a new one after a restart.
-            async with self._asking:
-                self._key = await asyncio.to_thread(self._ask_key)
+            # A workspace keeps its key only in memory, so it has a new one after a restart.
+            async with self._fetching_key:
+                self._key = await asyncio.to_thread(self._fetch_key)
             return verify(given, self._key, time.time())

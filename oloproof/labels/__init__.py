@@ -1,1 +1,1 @@
-"""People's labels, and how far they let a judge be trusted."""
+"""Human labels: sampling outputs, storing their labels, and validating judges against them."""

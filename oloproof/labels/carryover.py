@@ -1,17 +1,17 @@
-"""Measures a judge on the outputs that were drawn for its other versions, or other models.
+"""Carries sampled outputs over to a new version of a judge, or to a new served model.
 
-Every drawn output carries over, labelled or skipped, and the judge's first verdict on it stands.
+Every sampled output carries over, labelled or skipped. Only the judge's first verdict on it counts.
 """
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
-from oloproof.labels.judge_status import lineup
+from oloproof.labels.judge_status import full_model_name
 from oloproof.labels.label_store import LabelStore
 from oloproof.labels.records import Draw
-from oloproof.labels.sampler import outputs_among, shown_in
 from oloproof.labels.validation import EvaluatorVersion, recent_runs
+from oloproof.labels.view import outputs_among, view_of
 from oloproof_runner.engine.scoring import Scorer
 from oloproof_runner.engine.setup import RunSetup
 from oloproof_runner.evaluators.case import Case
@@ -21,10 +21,10 @@ Verdict = tuple[bool, str]
 """Whether it passed, and the served model."""
 
 
-def pending(ledger: LabelStore, judge: EvaluatorVersion) -> list[Draw]:
-    """Return the draws, cut down to the outputs that this version has yet to judge."""
+def pending(label_store: LabelStore, judge: EvaluatorVersion) -> list[Draw]:
+    """Return the draws, reduced to the outputs that this version has yet to judge."""
     version, served = judge.evaluator.version, judge.served_models()
-    draws = ledger.draws_on(judge.topic, version)
+    draws = label_store.draws_on(judge.task, version)
     seen = {
         (pair.suite, pair.output)
         for draw in draws
@@ -41,34 +41,38 @@ def pending(ledger: LabelStore, judge: EvaluatorVersion) -> list[Draw]:
 
 
 def _is_among(model: str, served: Collection[str]) -> bool:
-    """A cascade may be named by its first stage alone, on either side."""
-    return not served or any(lineup(model, [other]) == lineup(other, [model]) for other in served)
+    """Whether a model is one of `served`. Either may name a cascade by its first stage alone."""
+    return not served or any(
+        full_model_name(model, [other]) == full_model_name(other, [model]) for other in served
+    )
 
 
-def keep(ledger: LabelStore, judge: EvaluatorVersion, verdicts: Mapping[str, Verdict]) -> int:
-    """Record verdicts, given by their outputs' digests. Return how many outputs were new."""
+def store_verdicts(
+    label_store: LabelStore, judge: EvaluatorVersion, verdicts: Mapping[str, Verdict]
+) -> int:
+    """Store verdicts, keyed by their outputs' digests. Return how many outputs were new."""
     version, new = judge.evaluator.version, set()
-    known = {(pair.suite, pair.output, pair.served_model) for pair in ledger.pairs(version)}
+    known = {(pair.suite, pair.output, pair.served_model) for pair in label_store.pairs(version)}
     served = {*judge.served_models(), *(model for _, model in verdicts.values())}
     served.update(model for _, _, model in known)
-    for draw in pending(ledger, judge):
+    for draw in pending(label_store, judge):
         slots = {}
         for slot, pair in draw.slots.items():
             if pair.output in verdicts:
                 passed, model = verdicts[pair.output]
-                model = lineup(model, served)
+                model = full_model_name(model, served)
                 if (pair.suite, pair.output, model) not in known:
                     slots[slot] = pair.model_copy(update={"judge": passed, "served_model": model})
                     new.add(pair.output)
-        ledger.add_draw(draw.model_copy(update={"evaluator_version": version, "slots": slots}))
+        label_store.add_draw(draw.model_copy(update={"evaluator_version": version, "slots": slots}))
     return len(new)
 
 
-def stored_verdicts(ledger: LabelStore, judge: EvaluatorVersion) -> dict[str, Verdict]:
-    """Return what the version said of pending outputs in its own runs. The earliest stands."""
-    pairs = [pair for draw in pending(ledger, judge) for pair in draw.slots.values()]
+def stored_verdicts(label_store: LabelStore, judge: EvaluatorVersion) -> dict[str, Verdict]:
+    """Return the version's verdicts on pending outputs in its stored runs. The earliest counts."""
+    pairs = [pair for draw in pending(label_store, judge) for pair in draw.slots.values()]
     evaluator, served = judge.evaluator, judge.served_models()
-    runs = recent_runs(ledger.store, judge.topic) if pairs else []
+    runs = recent_runs(label_store.store, judge.task) if pairs else []
     return {
         output.digest: (output.verdict, output.served_model)
         for stored in runs
@@ -78,42 +82,42 @@ def stored_verdicts(ledger: LabelStore, judge: EvaluatorVersion) -> dict[str, Ve
     }
 
 
-def pending_cases(ledger: LabelStore, judge: EvaluatorVersion) -> dict[str, Case]:
+def pending_cases(label_store: LabelStore, judge: EvaluatorVersion) -> dict[str, Case]:
     """Return the pending outputs that are still stored, by their digests."""
     wanted: dict[str, dict[int, str]] = defaultdict(dict)
-    for draw in pending(ledger, judge):
+    for draw in pending(label_store, judge):
         wanted[draw.run_id] |= {slot: pair.output for slot, pair in draw.slots.items()}
-    return dict(_cases(ledger, judge, wanted))
+    return dict(_cases(label_store, judge, wanted))
 
 
 def _cases(
-    ledger: LabelStore, judge: EvaluatorVersion, wanted: Mapping[str, Mapping[int, str]]
+    label_store: LabelStore, judge: EvaluatorVersion, wanted: Mapping[str, Mapping[int, str]]
 ) -> Iterator[tuple[str, Case]]:
-    for stored in ledger.store.runs_among(wanted):
+    for stored in label_store.store.runs_among(wanted):
         run, digests = stored.run, wanted[stored.run.id]
         for result in stored.results(dict.fromkeys(slot // run.replicates for slot in digests)):
             slot = result.case.position * run.replicates + result.replicate
             if slot not in digests or result.execution is None:
                 continue
             # A judge of another type may read more of a case than its labeller was shown.
-            if shown_in(run, result, judge.evaluator).output.digest == digests[slot]:
+            if view_of(run, result, judge.evaluator).output.digest == digests[slot]:
                 yield digests[slot], Case.of(result.scenario, result.execution)
 
 
-async def ask(
-    setup: RunSetup, criterion: str, cases: Mapping[str, Case], said: dict[str, Judgment]
+async def judge_cases(
+    setup: RunSetup, criterion: str, cases: Mapping[str, Case], results: dict[str, Judgment]
 ) -> None:
-    """Add each judgment to `said` as it is made, so that an interruption loses none."""
-    members = [one for one in setup.evaluators if one.evaluator.criterion == criterion]
-    panel, waiting = Scorer(members, setup.environment, None), iter(cases.items())
+    """Judge the cases. Each goes into `results` as it ends, so that an interruption loses none."""
+    evaluators = [one for one in setup.evaluators if one.evaluator.criterion == criterion]
+    scorer, remaining = Scorer(evaluators, setup.environment, None), iter(cases.items())
 
     async def work() -> None:
-        for digest, case in waiting:
+        for digest, case in remaining:
             judgments: list[Judgment] = []
-            await panel.judge(case, case, judgments)
-            said[digest] = judgments[0]
+            await scorer.judge(case, case, judgments)
+            results[digest] = judgments[0]
 
     workers = (work() for _ in range(setup.project.config.concurrency.judge))
-    for outcome in await asyncio.gather(*workers, return_exceptions=True):
-        if outcome is not None:
-            raise outcome
+    for error in await asyncio.gather(*workers, return_exceptions=True):
+        if error is not None:
+            raise error

@@ -1,4 +1,4 @@
-"""Which labels speak for a suite: those drawn from a suite that held at least 80% of it."""
+"""Decides which labels count for a suite: those sampled from one with 80% of its cases."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
@@ -9,19 +9,23 @@ from oloproof.labels.records import VerdictPair
 from oloproof_gatekeeper.observations import Observations
 from oloproof_runner.values import jsontext
 
-LEAST_SHARE = 0.8
-_N_CHECKS = 4
-# How seldom the check digits of unrelated cases may pass for those of the labelled ones.
-_BY_CHANCE = 0.001
+_MIN_SHARE = 0.8
+COVERAGE_RULE = (
+    f"Labels count for a suite only if {_MIN_SHARE:.0%} of its cases were in the suite that they "
+    "were sampled from."
+)
+_N_CHECK_DIGITS = 4
+# The accepted chance that unrelated cases' check digits are mistaken for the labelled ones'.
+_FALSE_MATCH_ALPHA = 0.001
 
 
 def alias_of(scenario_id: str, pair_key: str) -> str:
-    """Name a case by a digest of its id, and one check digit of its input and expected value.
+    """Return a case's public name: a digest of its id, and a check digit of its content.
 
-    One wrong guess in four at the content has the right digit, so a match confirms none. Over
-    several cases the digits still tell two suites apart that use the same ids.
+    One in four wrong guesses at the input and expected value has the right digit, so a match
+    confirms no guess. Over several cases, the digits still distinguish suites with the same ids.
     """
-    check = int(jsontext.short_key(pair_key), 16) % _N_CHECKS
+    check = int(jsontext.short_key(pair_key), 16) % _N_CHECK_DIGITS
     return f"{jsontext.short_key(scenario_id)[:12]}.{check}"
 
 
@@ -31,7 +35,7 @@ def _id_in(alias: str) -> str:
 
 @dataclass
 class SuiteCases:
-    """The cases of the suite that a run is about."""
+    """The cases of a run's suite, to compare with the cases that were labelled."""
 
     observed: Observations
     read_aliases: Callable[[], Iterable[str]] = tuple
@@ -43,7 +47,7 @@ class SuiteCases:
         for pair in pairs:
             by_suite[pair.suite][pair.alias or pair.case] = pair
         shares = {suite: self.share(drawn.values()) for suite, drawn in by_suite.items()}
-        return {suite for suite, share in shares.items() if round(share, 9) >= LEAST_SHARE}
+        return {suite for suite, share in shares.items() if round(share, 9) >= _MIN_SHARE}
 
     def share(self, drawn: Collection[VerdictPair]) -> float:
         """Estimate how much of this suite was in the one that those cases were drawn from."""
@@ -54,7 +58,7 @@ class SuiteCases:
         return (n_present + self._n_present(aliases)) / len(drawn) * size_then / size_now
 
     def _n_present(self, aliases: list[str]) -> float:
-        """Estimate how many of those cases are here, less the digits that match by chance."""
+        """Estimate how many of the aliased cases are in this suite, less the chance matches."""
         n_matching = sum(alias in self._aliases for alias in aliases)
         if n_matching == len(aliases):
             return n_matching
@@ -62,8 +66,10 @@ class SuiteCases:
 
         ids = set(map(_id_in, self._aliases))
         n_differing = sum(_id_in(alias) in ids for alias in aliases) - n_matching
-        least, _ = clopper_pearson.interval(n_matching, n_differing, 0, _BY_CHANCE)
-        return n_matching - n_differing / (_N_CHECKS - 1) if least > 1 / _N_CHECKS else 0
+        lower, _ = clopper_pearson.interval(n_matching, n_differing, 0, _FALSE_MATCH_ALPHA)
+        return (
+            n_matching - n_differing / (_N_CHECK_DIGITS - 1) if lower > 1 / _N_CHECK_DIGITS else 0
+        )
 
     @cached_property
     def _keys(self) -> set[str]:

@@ -1,4 +1,4 @@
-"""Writes cases for people to label, as a CSV that is safe to open in a spreadsheet."""
+"""Formats cases for labelling, as JSONL or as a CSV that is safe to open in a spreadsheet."""
 
 import csv
 import io
@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from oloproof.labels.sampler import Output
 from oloproof.labels.selection import LabelSelection, OutputSelector
+from oloproof.labels.view import Output
 from oloproof_runner.values import jsontext
 
 COLUMNS = (
@@ -33,34 +33,34 @@ _STARTS_A_FORMULA = re.compile(f"[\\s\"]*[{_FORMULA}]|[\\s']")
 # A spreadsheet that splits on semicolons would start a new cell there.
 _SPLITS_BEFORE_A_FORMULA = re.compile(f';(?=[\\s"]*[{_FORMULA}])|[\x00-\x1f\ud800-\udfff]')
 # Spreadsheets spill a cell of more than 32,767 UTF-16 units into the next rows.
-_LONGEST_CELL = 32_000
+_MAX_CELL_LENGTH = 32_000
 _CUT = " [cut here: `oloproof inspect RUN --case ID` shows the rest]"
 
 Row = dict[str, Any]
 
 
 def rows_for(
-    picker: OutputSelector, selection: LabelSelection, outputs: list[Output]
+    selector: OutputSelector, selection: LabelSelection, outputs: list[Output]
 ) -> Iterator[Row]:
     blind = selection.purpose == "measurement"
-    for index, shown in enumerate(picker.show(outputs)):
-        row: Row = dict.fromkeys(COLUMNS) | shown.content
+    for index, view in enumerate(selector.show(outputs)):
+        row: Row = dict.fromkeys(COLUMNS) | view.content
         row |= {
-            "scenario_id": shown.output.scenario_id,
-            "run_id": picker.stored.run.id,
-            "criterion": picker.evaluator.criterion,
+            "scenario_id": view.output.scenario_id,
+            "run_id": selector.stored.run.id,
+            "criterion": selector.evaluator.criterion,
             "purpose": selection.purpose,
-            "execution_id": shown.output.digest,
+            "execution_id": view.output.digest,
         }
         if blind:
-            seed = picker.seed if selection.seed is None else selection.seed
+            seed = selector.seed if selection.seed is None else selection.seed
             row |= {
                 "sample_seed": seed,
                 "sample_requested_size": selection.sample,
                 "sample_index": index,
             }
-        elif shown.output.verdict is not None:
-            row["judge_passed"] = "pass" if shown.output.verdict else "fail"
+        elif view.output.verdict is not None:
+            row["judge_passed"] = "pass" if view.output.verdict else "fail"
         yield row
 
 
@@ -71,9 +71,11 @@ def as_jsonl(rows: list[Row]) -> bytes:
 def as_csv(rows: list[Row]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(rows[0] if rows else COLUMNS)
-    writer.writerows([_cell_of(name, value) for name, value in row.items()] for row in rows)
-    # Without the mark, Excel reads UTF-8 as the local code page.
+    # Only the rows with artifacts have a `context`.
+    columns = list(max(rows, key=len, default=COLUMNS))
+    writer.writerow(columns)
+    writer.writerows([_cell_of(name, row.get(name)) for name in columns] for row in rows)
+    # Without a byte order mark, Excel reads UTF-8 as the local code page.
     return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
 
 
@@ -88,9 +90,9 @@ def is_cut(text: str) -> bool:
 
 
 def cell(text: str) -> str:
-    """Spell a text so that no spreadsheet takes any of it for a formula."""
+    """Escape and truncate a text so that no spreadsheet reads any of it as a formula."""
     text = _SPLITS_BEFORE_A_FORMULA.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
     units = text.encode("utf-16-le")
-    if len(units) > 2 * _LONGEST_CELL:
-        text = units[: 2 * _LONGEST_CELL].decode("utf-16-le", errors="ignore") + _CUT
+    if len(units) > 2 * _MAX_CELL_LENGTH:
+        text = units[: 2 * _MAX_CELL_LENGTH].decode("utf-16-le", errors="ignore") + _CUT
     return f"'{text}" if _STARTS_A_FORMULA.match(text) else text

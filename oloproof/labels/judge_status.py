@@ -1,4 +1,4 @@
-"""From verdict pairs to a judge's status. Nothing here reads a file or a store."""
+"""Computes a judge's status from verdict pairs. Nothing here reads a file or a store."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -18,14 +18,17 @@ if TYPE_CHECKING:
 _ALPHA = 0.025
 
 
-def lineup(served_model: str, in_the_run: Iterable[str]) -> str:
-    """A cascade is one judge: what its first stage decided alone counts with the rest."""
+def full_model_name(served_model: str, in_the_run: Iterable[str]) -> str:
+    """Return the served model that a verdict counts under.
+
+    A cascade is one judge, so a verdict of its first stage alone counts under both stages' name.
+    """
     longer = [name for name in in_the_run if name.startswith(served_model + THEN)]
     return longer[0] if len(longer) == 1 else served_model
 
 
 def first_verdicts(labels: Iterable[Label]) -> dict[str, bool]:
-    """The first label on each output stands, or a judge could be relabelled into agreement."""
+    """Return the first blind label on each output, so that relabelling cannot force agreement."""
     verdicts: dict[str, bool] = {}
     for label in labels:
         if label.measures:
@@ -40,7 +43,7 @@ def pairs_of(draws: Iterable[Draw], labels: Iterable[Label]) -> list[VerdictPair
 
 
 def distinct(pairs: Sequence[VerdictPair]) -> list[VerdictPair]:
-    """Return each pair once. One that was skipped takes the label its output got elsewhere."""
+    """Return each pair once. A skipped pair takes the label that its output got elsewhere."""
     human = {pair.output: pair.human for pair in reversed(pairs) if pair.human is not None}
     filled = (
         pair.model_copy(update={"human": human.get(pair.output)}) if pair.human is None else pair
@@ -49,8 +52,8 @@ def distinct(pairs: Sequence[VerdictPair]) -> list[VerdictPair]:
     return list(dict.fromkeys(filled))
 
 
-def pooled(pairs: Sequence[VerdictPair]) -> list[VerdictPair]:
-    """Count each case once for each served model, by its least flattering pair.
+def one_per_case(pairs: Sequence[VerdictPair]) -> list[VerdictPair]:
+    """Keep one pair for each case and served model: the one that is worst for the judge.
 
     Labelling the same few cases in run after run is no more evidence than labelling them once.
     """
@@ -58,29 +61,31 @@ def pooled(pairs: Sequence[VerdictPair]) -> list[VerdictPair]:
     worst: dict[tuple[str, str], VerdictPair] = {}
     for pair in distinct(pairs):
         place = pair.served_model, pair.alias or names.get(pair.case, pair.case)
-        worst[place] = max(worst.get(place, pair), pair, key=_harm)
+        worst[place] = max(worst.get(place, pair), pair, key=_disagreement)
     return [worst[place] for place in sorted(worst)]
 
 
-def _harm(pair: VerdictPair) -> int:
+def _disagreement(pair: VerdictPair) -> int:
     return 1 if pair.human is None else 0 if pair.human == pair.judge else 2
 
 
-def weigh(pairs: Sequence[VerdictPair], policy: PolicyOptions | None) -> "dict[str, Validation]":
-    """Measure each served model on its own pairs: one model's record says nothing of another."""
+def validate_by_model(
+    pairs: Sequence[VerdictPair], policy: PolicyOptions | None
+) -> "dict[str, Validation]":
+    """Validate each served model on its own pairs, which say nothing about any other model."""
     from oloproof_gatekeeper.judges.validation import validate
 
     by_model = defaultdict(list)
-    for pair in pooled(pairs):
+    for pair in one_per_case(pairs):
         by_model[pair.served_model].append((pair.judge, pair.human))
     return {model: validate(verdicts, policy) for model, verdicts in by_model.items()}
 
 
-def _tally(pairs: Sequence[VerdictPair], model: str, *, good: bool) -> tuple[int, int]:
-    """Count the good or the bad outputs that a model judged rightly, and all of them.
+def _count_correct(pairs: Sequence[VerdictPair], model: str, *, good: bool) -> tuple[int, int]:
+    """Count the good or the bad outputs that a model judged correctly, and their total.
 
-    A skipped output is taken as misjudged, or skipping would hide misses. A case may count among
-    both the good and the bad, as when a weaker system fails it: the two are bounded apart.
+    A skipped output counts as misjudged, or skipping would hide misses. A case may count among
+    both the good and the bad, as when a weaker system fails it: each has its own bound.
     """
     alike = [
         pair
@@ -88,22 +93,23 @@ def _tally(pairs: Sequence[VerdictPair], model: str, *, good: bool) -> tuple[int
         if pair.served_model == model
         and (not pair.judge if pair.human is None else pair.human) == good
     ]
-    counted = pooled(alike)
+    counted = one_per_case(alike)
     return sum(pair.judge == good for pair in counted), len(counted)
 
 
-def _least_shown(tallies: Iterable[tuple[int, int]]) -> tuple[int, int]:
+def _weakest(counts: Iterable[tuple[int, int]]) -> tuple[int, int]:
+    """Return the (correct, total) count with the lowest confidence bound."""
     from oloproof_gatekeeper.intervals.judge_misses import least_share
 
-    return min(tallies, key=lambda tally: least_share(tally[0], tally[1], _ALPHA), default=(0, 0))
+    return min(counts, key=lambda one: least_share(one[0], one[1], _ALPHA), default=(0, 0))
 
 
 @dataclass(frozen=True)
 class JudgeStatus:
-    """One evaluator version under one policy."""
+    """What the labels show about one evaluator version, under one policy."""
 
     measured: "dict[str, Validation]"
-    """By served model."""
+    """The validation of each served model."""
     retired: bool
     pairs: Sequence[VerdictPair]
     later: Sequence[VerdictPair]
@@ -114,41 +120,43 @@ class JudgeStatus:
     def of(
         cls,
         submitted: Sequence[ValidationEvidence],
-        since: Iterable[VerdictPair],
+        recent: Iterable[VerdictPair],
         policy: PolicyOptions | None,
     ) -> "JudgeStatus":
         pairs = [pair for evidence in submitted for pair in evidence.pairs]
-        return cls.weighed(pairs, since, policy, any(evidence.retired for evidence in submitted))
+        retired = any(evidence.retired for evidence in submitted)
+        return cls.from_pairs(pairs, recent, policy, retired)
 
     @classmethod
-    def weighed(
+    def from_pairs(
         cls,
         pairs: Sequence[VerdictPair],
-        since: Iterable[VerdictPair],
+        recent: Iterable[VerdictPair],
         policy: PolicyOptions | None,
         retired: bool = False,
     ) -> "JudgeStatus":
         pairs = distinct(pairs)
-        measured = weigh(pairs, policy) if pairs else {}
+        measured = validate_by_model(pairs, policy) if pairs else {}
         known = set(pairs)
-        later = [pair for pair in since if pair.human is not None and pair not in known]
-        for model, now in weigh([*pairs, *later], policy).items() if pairs and later else ():
+        later = [pair for pair in recent if pair.human is not None and pair not in known]
+        with_later = validate_by_model([*pairs, *later], policy) if pairs and later else {}
+        for model, now in with_later.items():
             if model in measured and measured[model].status == Trust.VALIDATED:
                 measured[model] = now
         return cls(measured, retired, pairs, later, policy)
 
     def on(self, cases: SuiteCases) -> "JudgeStatus":
-        """Return the standing by the labels that speak for a suite."""
+        """Return the status from only the labels that count for a suite."""
         suites = cases.covered_by([*self.pairs, *self.later])
         if all(pair.suite in suites for pair in (*self.pairs, *self.later)):
             return self
         pairs = [pair for pair in self.pairs if pair.suite in suites]
         later = [pair for pair in self.later if pair.suite in suites]
-        return self.weighed(pairs, later, self.policy, self.retired)
+        return self.from_pairs(pairs, later, self.policy, self.retired)
 
     def counts(self, served_models: Collection[str] = ()) -> JudgeCounts:
-        """Return the record of the least proven of the models behind a run's verdicts."""
-        served = {lineup(model, served_models) for model in served_models}
+        """Return the counts of the least proven model among those that served a run."""
+        served = {full_model_name(model, served_models) for model in served_models}
         # A cascade that never escalated in this run is known by its first stage alone.
         alone = served - self.measured.keys()
         models = [
@@ -158,9 +166,11 @@ class JudgeStatus:
         ]
         if not models:
             return JudgeCounts()
-        views = self.pairs, [*self.pairs, *self.later]
+        subsets = self.pairs, [*self.pairs, *self.later]
         (n_passed, n_good), (n_caught, n_bad) = (
-            _least_shown(_tally(view, model, good=good) for model in models for view in views)
+            _weakest(
+                _count_correct(pairs, model, good=good) for model in models for pairs in subsets
+            )
             for good in (True, False)
         )
         return JudgeCounts(
@@ -182,7 +192,7 @@ class JudgeStatus:
         return current_trust(
             self.measured[validated[0]] if validated else None,
             {*validated, *first_stages},
-            {lineup(model, served_models) for model in served_models},
+            {full_model_name(model, served_models) for model in served_models},
             self.retired,
         )
 

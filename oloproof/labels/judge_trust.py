@@ -1,4 +1,4 @@
-"""What people's labels say of a run's judges. Every place that decides a run gets it here."""
+"""Works out the trust in a run's judges, for the local store and the workspace alike."""
 
 from collections.abc import Callable, Collection, Mapping
 
@@ -25,30 +25,36 @@ def assemble(
     observed: Observations,
     cases: SuiteCases,
     *,
-    standing: Callable[[EvaluatorRecord], JudgeStatus],
+    status: Callable[[EvaluatorRecord], JudgeStatus],
     sample: Callable[[EvaluatorRecord], Labels],
 ) -> dict[str, JudgeTrust]:
-    """`standing` gives all of a judge's labels, and `sample` those drawn from this run."""
+    """Return the trust in each of a run's judges, by criterion.
+
+    `status` covers all of a judge's labels, and `sample` gives those sampled from this run.
+    """
     found = {}
     for one in run.evaluators:
         if one.trust != Trust.DETERMINISTIC:
             served = observed.series[one.criterion].served_models
-            trust, counts = trust_on(cases, standing(one), served)
+            trust, counts = trust_on(cases, status(one), served)
             found[one.criterion] = JudgeTrust(trust=trust, labels=sample(one), judge_counts=counts)
     return found
 
 
 def trust_on(
-    cases: SuiteCases, standing: JudgeStatus, served_models: Collection[str]
+    cases: SuiteCases, status: JudgeStatus, served_models: Collection[str]
 ) -> tuple[Trust, JudgeCounts]:
-    """Any label can count against a judge. Only those that speak for the suite count for it."""
-    trust = standing.trust(served_models)
+    """Return a judge's trust and counts on a suite.
+
+    Any label can count against the judge, but only those that cover the suite count in its favour.
+    """
+    trust = status.trust(served_models)
     if trust != Trust.VALIDATED:
         return trust, JudgeCounts()
-    here = standing.on(cases)
-    if here.trust(served_models) != Trust.VALIDATED:
+    on_suite = status.on(cases)
+    if on_suite.trust(served_models) != Trust.VALIDATED:
         return Trust.NOT_VALIDATED_ON_SUITE, JudgeCounts()
-    return trust, here.counts(served_models)
+    return trust, on_suite.counts(served_models)
 
 
 def with_trust(observed: Observations, judges: Mapping[str, JudgeTrust]) -> Observations:

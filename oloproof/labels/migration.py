@@ -1,4 +1,4 @@
-"""Adds to the pairs of format 1 what the store's runs still know of their cases and suites."""
+"""Fills in the fields that verdict pairs of format 1 lack, from the runs that are still stored."""
 
 from collections.abc import Iterable, Sequence
 
@@ -19,8 +19,8 @@ def with_aliases(store: Store, pairs: Sequence[VerdictPair]) -> list[VerdictPair
     return [pair.model_copy(update=names.get(pair.case)) for pair in pairs]
 
 
-def completed(store: Store, draws: list[Draw]) -> list[Draw]:
-    """A draw whose run was deleted stays as it is: its suite's size is taken as unchanged."""
+def migrated_draws(store: Store, draws: list[Draw]) -> list[Draw]:
+    """Fill in old draws. If a draw's run was deleted, its suite's size is assumed unchanged."""
     old = [draw for draw in draws if not all(pair.suite for pair in draw.slots.values())]
     if not old:
         return draws
@@ -44,11 +44,11 @@ def completed(store: Store, draws: list[Draw]) -> list[Draw]:
 
 
 def with_suites(evidence: ValidationEvidence, draws: Iterable[Draw]) -> ValidationEvidence:
-    """Match its pairs to the draws that they came from, by their outputs."""
+    """Fill in the evidence's old pairs from the draws that have the same outputs."""
     drawn = {pair.output: pair for draw in draws for pair in draw.slots.values()}
-    lacking = {"pair_key", "alias", "suite", "suite_size"}
+    added_fields = {"pair_key", "alias", "suite", "suite_size"}
     pairs = [
-        pair.model_copy(update=drawn[pair.output].model_dump(include=lacking))
+        pair.model_copy(update=drawn[pair.output].model_dump(include=added_fields))
         if not pair.suite and pair.output in drawn
         else pair
         for pair in evidence.pairs

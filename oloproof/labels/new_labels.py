@@ -1,4 +1,4 @@
-"""Turns what a person said into a label on one stored output."""
+"""Stores new labels, and counts how each of them will be used."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from oloproof.labels.judge_status import first_verdicts
 from oloproof.labels.label_store import LabelStore
 from oloproof.labels.records import Label, LabelTask, Purpose
-from oloproof.labels.sampler import Output
+from oloproof.labels.view import Output
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import EvaluatorRecord, Run
 from oloproof_runner.values import jsontext
@@ -23,20 +23,22 @@ class NewLabel:
     note: str | None = None
 
     @property
-    def about(self) -> tuple[LabelTask, str]:
+    def task_and_version(self) -> tuple[LabelTask, str]:
         return LabelTask(self.run.project, self.evaluator.criterion), self.evaluator.version
 
 
 @dataclass
 class LabelCounts:
+    """How many labels of each kind were given."""
+
     measuring: int = 0
     """The first labels on outputs that were drawn at random."""
     second_opinions: int = 0
     chosen: int = 0
-    """On cases that someone picked. They are kept, and measure nothing."""
+    """Labels on cases that someone picked. They are stored, but do not measure the judge."""
     repeated: int = 0
     undrawn: int = 0
-    """The first labels on outputs that have not been drawn. They measure once those are."""
+    """The first labels on outputs that have not been drawn. They count once those are drawn."""
 
 
 def labeller(name: str) -> str:
@@ -45,44 +47,47 @@ def labeller(name: str) -> str:
     return jsontext.storable(name.strip())
 
 
-def record(ledger: LabelStore, opinions: Iterable[NewLabel]) -> LabelCounts:
-    """Whether a label measures the judge is read from the draws on record, not from its claim."""
-    opinions = list(opinions)
-    receipt = LabelCounts()
-    fresh: list[Label] = []
-    for topic, version in dict.fromkeys(one.about for one in opinions):
-        draws = ledger.draws_on(topic, version)
+def record(label_store: LabelStore, labels: Iterable[NewLabel]) -> LabelCounts:
+    """Store the labels. The stored draws, not the labels, decide which measure the judge."""
+    labels = list(labels)
+    counts = LabelCounts()
+    added: list[Label] = []
+    for task, version in dict.fromkeys(one.task_and_version for one in labels):
+        draws = label_store.draws_on(task, version)
         drawn = {pair.output for draw in draws for pair in draw.slots.values()}
-        known = {*ledger.labels(version, [topic]), *(one for one in fresh if one.is_about(topic))}
+        known = {
+            *label_store.labels(version, [task]),
+            *(one for one in added if one.is_about(task)),
+        }
         labelled = set(first_verdicts(known))
-        for label in (_label(one) for one in opinions if one.about == (topic, version)):
+        for label in (_label(one) for one in labels if one.task_and_version == (task, version)):
             if label in known:
-                receipt.repeated += 1
+                counts.repeated += 1
                 continue
             known.add(label)
-            fresh.append(label)
+            added.append(label)
             if not label.measures:
-                receipt.chosen += 1
+                counts.chosen += 1
             elif label.output in labelled:
-                receipt.second_opinions += 1
+                counts.second_opinions += 1
             else:
-                receipt.measuring += label.output in drawn
-                receipt.undrawn += label.output not in drawn
+                counts.measuring += label.output in drawn
+                counts.undrawn += label.output not in drawn
                 labelled.add(label.output)
-    ledger.add_labels(fresh)
-    return receipt
+    label_store.add_labels(added)
+    return counts
 
 
-def _label(opinion: NewLabel) -> Label:
+def _label(given: NewLabel) -> Label:
     return Label(
-        evaluator_version=opinion.evaluator.version,
-        project=opinion.run.project,
-        criterion=opinion.evaluator.criterion,
-        run_id=opinion.run.id,
-        scenario_id=jsontext.storable(opinion.output.scenario_id),
-        output=opinion.output.digest,
-        passed=opinion.passed,
-        measures=opinion.purpose == "measurement",
-        labelled_by=labeller(opinion.labelled_by),
-        note=jsontext.storable(opinion.note) if opinion.note else None,
+        evaluator_version=given.evaluator.version,
+        project=given.run.project,
+        criterion=given.evaluator.criterion,
+        run_id=given.run.id,
+        scenario_id=jsontext.storable(given.output.scenario_id),
+        output=given.output.digest,
+        passed=given.passed,
+        measures=given.purpose == "measurement",
+        labelled_by=labeller(given.labelled_by),
+        note=jsontext.storable(given.note) if given.note else None,
     )

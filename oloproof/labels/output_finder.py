@@ -1,4 +1,4 @@
-"""Finds what a label that was made elsewhere is about, from its case's id and its output."""
+"""Matches a label that names no run to a stored output, by its case's id and its output."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -8,15 +8,8 @@ from functools import cache
 from typing import Any
 
 from oloproof.labels.records import LabelTask
-from oloproof.labels.sampler import (
-    LabellerView,
-    Output,
-    digest_of,
-    evaluator_of,
-    reads_context,
-    shown_of,
-)
 from oloproof.labels.validation import recent_runs
+from oloproof.labels.view import LabellerView, Output, digest_of, evaluator_of, views_of
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.records import EvaluatorRecord, Run
 from oloproof_runner.store import Store
@@ -32,8 +25,8 @@ class Match:
     """False if the run has the case, with another output."""
 
 
-def readings(given: Any) -> list[Any]:
-    """A text may be the value itself, with a spreadsheet's line ends, or its JSON."""
+def possible_values(given: Any) -> list[Any]:
+    """Return what a cell may stand for: itself, itself with LF line ends, or its value as JSON."""
     if not isinstance(given, str):
         return [given]
     found = [given, given.replace("\r\n", "\n")]
@@ -42,9 +35,9 @@ def readings(given: Any) -> list[Any]:
     return found
 
 
-def spellings_of(shown: LabellerView) -> set[str]:
+def output_digests(view: LabellerView) -> set[str]:
     """Return the digests of an output with and without its reasoning."""
-    return {jsontext.digest(shown.content["output"]), jsontext.digest(shown.whole_output)}
+    return {jsontext.digest(view.content["output"]), jsontext.digest(view.whole_output)}
 
 
 class OutputFinder:
@@ -56,46 +49,49 @@ class OutputFinder:
         self._answers = cache(self._read)
         if not self._runs:
             advice = "Check the name, and run the suite first: oloproof run"
-            raise _refusal("criterion", f"no stored run has an evaluator {criterion!r}", advice)
+            raise _row_error("criterion", f"no stored run has an evaluator {criterion!r}", advice)
 
     def find(self, scenario_id: str, outputs: list[Any], inputs: list[Any]) -> Match:
-        """`outputs` and `inputs` are the readings of a row's cells. It need not give the input."""
+        """Find a row's output from its cells' possible values. `inputs` may be empty."""
         wanted, asked = (set(map(jsontext.digest, given)) for given in (outputs, inputs))
         newest, has_id = None, False
         for number, stored in enumerate(self._runs):
-            for shown in self._answers(number).get(scenario_id, ()):
+            for view in self._answers(number).get(scenario_id, ()):
                 has_id = True
-                if asked and jsontext.digest(shown.content["input"]) not in asked:
+                if asked and jsontext.digest(view.content["input"]) not in asked:
                     continue
-                match = Match(stored.run, evaluator_of(stored.run, self._criterion), shown.output)
-                if wanted & spellings_of(shown):
+                match = Match(stored.run, evaluator_of(stored.run, self._criterion), view.output)
+                if wanted & output_digests(view):
                     return match
-                newest = newest or (match, shown)
+                newest = newest or (match, view)
         if newest:
-            return _not_yet_given(*newest, outputs)
+            return _future_match(*newest, outputs)
         if has_id:
             advice = "Remove the row if the case has changed, or the column if it is not the input."
-            raise _refusal("input", f"is not that of the case {scenario_id!r}", advice)
+            raise _row_error("input", f"is not that of the case {scenario_id!r}", advice)
         advice = "Remove the row, or run a suite that has the case."
-        raise _refusal("scenario_id", f"no recent run answered a case {scenario_id!r}", advice)
+        raise _row_error("scenario_id", f"no recent run answered a case {scenario_id!r}", advice)
 
     def _read(self, number: int) -> dict[str, list[LabellerView]]:
         stored, found = self._runs[number], defaultdict(list)
         positions = [n for n, name in enumerate(stored.scenario_ids()) if name in self._ids]
-        for shown in shown_of(stored, evaluator_of(stored.run, self._criterion), positions):
-            found[shown.output.scenario_id].append(shown)
+        for view in views_of(stored, evaluator_of(stored.run, self._criterion), positions):
+            found[view.output.scenario_id].append(view)
         return found
 
 
-def _not_yet_given(match: Match, other: LabellerView, outputs: list[Any]) -> Match:
-    """Name the output as a run that gives it will. It is taken to be of the other one's type."""
-    if reads_context(match.evaluator):
-        message = "no recent run gave it, so the passages that it was judged on are unknown"
-        raise _refusal("output", message, "Remove the row, or run the system that gave it.")
+def _future_match(match: Match, other: LabellerView, outputs: list[Any]) -> Match:
+    """Return the match that a future run with this output will have.
+
+    The output is assumed to have the same type as the one in `other`.
+    """
+    if "context" in other.content:
+        message = "no recent run gave it, so the context that it was judged on is unknown"
+        raise _row_error("output", message, "Remove the row, or run the system that gave it.")
     output = outputs[0] if isinstance(other.whole_output, str) else outputs[-1]
     digest = digest_of(match.output.scenario_id, other.content | {"output": output})
     return replace(match, output=replace(match.output, digest=digest), was_given=False)
 
 
-def _refusal(key: str, message: str, advice: str) -> ConfigError:
+def _row_error(key: str, message: str, advice: str) -> ConfigError:
     return ConfigError(Problem(message, key=key, suggestion=advice))

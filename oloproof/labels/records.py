@@ -1,4 +1,4 @@
-"""What is kept of samples, labels and validations. Only a label's note is content."""
+"""The stored records of samples, labels and validations. Only a label's note is content."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Literal, NamedTuple
@@ -12,7 +12,7 @@ Purpose = Literal["measurement", "review"]
 
 
 class LabelTask(NamedTuple):
-    """What people are asked about an output. Every version of a criterion's judge shares it."""
+    """What people are asked about an output. All versions of a criterion's judge share it."""
 
     project: str
     criterion: str
@@ -28,7 +28,7 @@ class VerdictPair(Model):
     alias: Open[str] = ""
     """The case's name in a validation file: see `coverage.alias_of`."""
     output: Private[str]
-    """A digest of all that a labeller is shown. A label holds for this and nothing else."""
+    """A digest of all that a labeller is shown. A label applies only to that digest."""
     served_model: Open[str]
     """Empty where the provider named none."""
     judge: Open[StrictBool]
@@ -48,13 +48,13 @@ class Draw(Model):
     """A digest of the run's outputs. Runs with the same outputs are drawn from in one order."""
     seed: Open[int]
     reach: Open[int]
-    """How far into that order the drawing has gone."""
+    """How many outputs of that order have been drawn."""
     slots: Open[dict[int, VerdictPair]]
     project: Open[str] = ""
     criterion: Open[str] = ""
 
     @property
-    def topic(self) -> LabelTask:
+    def task(self) -> LabelTask:
         return LabelTask(self.project, self.criterion)
 
 
@@ -72,18 +72,20 @@ class Label(Model):
     project: Open[str] = ""
     """Empty in format 1."""
 
-    def is_about(self, topic: LabelTask) -> bool:
-        return self.criterion == topic.criterion and self.project in ("", topic.project)
+    def is_about(self, task: LabelTask) -> bool:
+        return self.criterion == task.criterion and self.project in ("", task.project)
 
 
 class AuditEntry(Model):
+    """Who validated or retired a judge, why and when."""
+
     by: str = Field(min_length=1)
     reason: str | None = None
     at: datetime = Field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
 
 
 class ValidationEvidence(Model):
-    """All that was known of one evaluator version when someone validated or retired it."""
+    """The verdict pairs of one evaluator version, as of when someone validated or retired it."""
 
     criterion: str
     type: str

@@ -1,7 +1,7 @@
-"""A judge's evidence as a validation file holds it: with no digest that could confirm a guess.
+"""Redacts evidence for a validation file, which holds no digest that could confirm a guess.
 
-A case goes by its alias. An output and a suite go by tokens, made with a key that never leaves the
-store, so that only the store which wrote a file can tell what they stand for.
+A case is named by its alias. Outputs and suites are named by HMAC tokens, whose key never leaves
+the store, so only the store that wrote a file can tell what they stand for.
 """
 
 import hmac
@@ -15,9 +15,9 @@ _DIGEST = "sha256:"
 def redact(
     evidence: ValidationEvidence, key: str, published: Collection[str]
 ) -> ValidationEvidence:
-    """`published` holds the digests of rows that files of format 1 have already."""
+    """Return redacted evidence. `published` has the row digests already in format 1 files."""
     pairs = dict.fromkeys(_redacted(pair, key, published) for pair in evidence.pairs)
-    # In the order of the aliases, since that of the draw follows from digests of the rows.
+    # Sorted by alias, because the draw's order is derived from the rows' digests.
     ordered = sorted(pairs, key=lambda pair: (pair.served_model, pair.suite, pair.alias))
     return evidence.model_copy(update={"pairs": ordered})
 
@@ -25,7 +25,7 @@ def redact(
 def restore(
     evidence: ValidationEvidence, own: Iterable[VerdictPair], key: str
 ) -> ValidationEvidence:
-    """Give back their digests to the pairs that were redacted from one of `own`."""
+    """Restore the digests of the pairs that were redacted from one of `own`."""
     originals = {_tokens(pair, key): pair for pair in own}
 
     def restored(pair: VerdictPair) -> VerdictPair:
@@ -45,7 +45,7 @@ def _redacted(pair: VerdictPair, key: str, published: Collection[str]) -> Verdic
 
 
 def _tokens(pair: VerdictPair, key: str) -> tuple[str, str]:
-    """Those that came from another store's file are tokens already."""
+    """Return the suite's and the output's tokens. Another store's pairs have tokens already."""
     suite, output = (
         _token(name, key) if name.startswith(_DIGEST) else name
         for name in (pair.suite, pair.output)

@@ -1,4 +1,4 @@
-"""Which outputs of a run are put before a person."""
+"""Selects the outputs of a run to label: a random sample, named cases, or the failures."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,15 +6,8 @@ from dataclasses import dataclass
 from oloproof.labels.judge_status import first_verdicts
 from oloproof.labels.label_store import LabelStore
 from oloproof.labels.records import LabelTask, Purpose
-from oloproof.labels.sampler import (
-    LabellerView,
-    Output,
-    Sampler,
-    evaluator_of,
-    show,
-    shown_of,
-    shuffled,
-)
+from oloproof.labels.sampler import Sampler, shuffled
+from oloproof.labels.view import LabellerView, Output, evaluator_of, views_of
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.config.experiment import refuse_as_evidence
 from oloproof_runner.errors import ConfigError
@@ -47,16 +40,16 @@ class LabelSelection:
 
 
 class OutputSelector:
-    def __init__(self, ledger: LabelStore, stored: StoredRun, criterion: str) -> None:
-        self.ledger, self.stored = ledger, stored
+    def __init__(self, label_store: LabelStore, stored: StoredRun, criterion: str) -> None:
+        self.label_store, self.stored = label_store, stored
         self.evaluator = evaluator = evaluator_of(stored.run, criterion)
-        self._outputs = [one.output for one in shown_of(stored, evaluator)]
+        self._outputs = [one.output for one in views_of(stored, evaluator)]
         self._judged = [one for one in self._outputs if one.verdict is not None]
-        topic = LabelTask(stored.run.project, criterion)
-        draws = ledger.draws_on(topic, evaluator.version)
+        task = LabelTask(stored.run.project, criterion)
+        draws = label_store.draws_on(task, evaluator.version)
         self._sampler = Sampler(stored.run, evaluator, self._outputs, draws)
-        self._labelled = first_verdicts(ledger.labels(evaluator.version, [topic]))
-        # An imported label has no say in what is drawn: its output waits for its turn.
+        self._labelled = first_verdicts(label_store.labels(evaluator.version, [task]))
+        # An imported label must not affect the draw, so only drawn outputs count as done.
         drawn = {pair.output for draw in draws for pair in draw.slots.values()}
         self._done = drawn & self._labelled.keys()
 
@@ -65,7 +58,7 @@ class OutputSelector:
         return [one for one in shuffled(self._judged, self.seed) if one.digest not in self._done]
 
     def to_label(self, outputs: list[Output], selection: LabelSelection) -> list[Output]:
-        """Leave out of a random sample the outputs whose labels were imported before."""
+        """Return the outputs to label. A random sample omits those with an imported label."""
         return [
             one for one in outputs if not selection.is_random or one.digest not in self._labelled
         ]
@@ -75,7 +68,7 @@ class OutputSelector:
         return self._sampler.seed
 
     def pick(self, selection: LabelSelection) -> list[Output]:
-        """A random sample is on record from here on. It starts with any case skipped before."""
+        """Return the selected outputs. A random sample is stored, and starts with skipped cases."""
         if selection.cases is not None:
             return self._named(selection.cases)
         if selection.sample is None:
@@ -85,20 +78,23 @@ class OutputSelector:
             raise ConfigError(f"{self.evaluator.criterion} gave no verdict in {run.id}")
         if selection.seed is not None:
             return shuffled(self._judged, selection.seed)[: selection.sample]
-        # Its cases were chosen for having failed.
+        # A diagnosis's run has only the cases that failed, so it cannot be sampled.
         refuse_as_evidence(run)
         if run.completeness != Completeness.COMPLETE:
             raise ConfigError(
-                f"{run.id} is partial, so a sample of it is no random sample of the suite\n"
-                "    Run the suite again, to its end."
+                f"{run.id} is partial, so a sample of it is not a random sample of the suite\n"
+                "    Run the whole suite again: oloproof run"
             )
         draw, outputs = self._sampler.draw(selection.sample, self._done)
-        self.ledger.add_draw(draw)
+        self.label_store.add_draw(draw)
         self._done.update(one.digest for one in outputs)
         return outputs
 
     def show(self, outputs: list[Output]) -> Iterator[LabellerView]:
-        return show(self.stored, self.evaluator, outputs)
+        slots = {one.slot for one in outputs}
+        positions = dict.fromkeys(one.slot // self.stored.run.replicates for one in outputs)
+        views = views_of(self.stored, self.evaluator, positions)
+        return (view for view in views if view.output.slot in slots)
 
     def _named(self, names: list[str]) -> list[Output]:
         wanted = set(names)

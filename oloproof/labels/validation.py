@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from oloproof.labels.judge_status import JudgeStatus, distinct, lineup
+from oloproof.labels.judge_status import JudgeStatus, distinct, full_model_name
 from oloproof.labels.judge_trust import trust_on
 from oloproof.labels.label_store import LabelStore
 from oloproof.labels.migration import with_aliases
@@ -25,23 +25,25 @@ _EVERY_RUN, _RECENT = 2**62, 20
 
 @dataclass(frozen=True)
 class ValidationState:
+    """A judge's trust on the suite of its newest run."""
+
     trust: Trust
-    standing: JudgeStatus
-    """By the labels that its trust rests on."""
+    status: JudgeStatus
+    """Computed from the labels that its trust rests on."""
     served_models: Sequence[str] = ()
     n_cases: int | None = None
 
     @cached_property
     def counts(self) -> JudgeCounts:
-        return self.standing.counts(self.served_models)
+        return self.status.counts(self.served_models)
 
     @property
     def alpha(self) -> float:
-        return (self.standing.policy or PolicyOptions()).alpha
+        return (self.status.policy or PolicyOptions()).alpha
 
     @property
     def highest_floor(self) -> float | None:
-        """The highest `min` that a run could pass, were the judge to pass all its cases."""
+        """The highest `min` that a run could pass, if the judge passed all its cases."""
         if self.trust != Trust.VALIDATED or self.n_cases is None:
             return None
         from oloproof_gatekeeper.judges.limits import highest_floor
@@ -59,44 +61,44 @@ class EvaluatorVersion:
     """
 
     @property
-    def topic(self) -> LabelTask:
+    def task(self) -> LabelTask:
         return LabelTask(self.stored.run.project if self.stored else "", self.evaluator.criterion)
 
     def served_models(self) -> list[str]:
         if self.stored is None or self.evaluator not in self.stored.run.evaluators:
             return []
         served = served_models(self.stored, self.evaluator.criterion)
-        return sorted({lineup(model, served) for model in served})
+        return sorted({full_model_name(model, served) for model in served})
 
-    def trust(self, ledger: LabelStore, policy: PolicyOptions | None) -> Trust:
-        return self.appraise(ledger, policy).trust
+    def trust(self, label_store: LabelStore, policy: PolicyOptions | None) -> Trust:
+        return self.validation_state(label_store, policy).trust
 
-    def appraise(self, ledger: LabelStore, policy: PolicyOptions | None) -> ValidationState:
-        """Weigh it as a gate on its newest run would."""
+    def validation_state(
+        self, label_store: LabelStore, policy: PolicyOptions | None
+    ) -> ValidationState:
+        """Return its state as a gate on its newest run would find it."""
         if self.evaluator.trust == Trust.DETERMINISTIC:
             return ValidationState(Trust.DETERMINISTIC, JudgeStatus.of([], (), policy))
-        standing, served = ledger.standing(self.evaluator.version, policy), self.served_models()
-        if self.stored is None or not standing.pairs:
-            sizes = [pair.suite_size for pair in standing.pairs if pair.suite_size]
-            return ValidationState(
-                standing.trust(served), standing, served, min(sizes, default=None)
-            )
-        cases = ledger.cases_of(self.stored.run, observe(self.stored))
-        trust, _ = trust_on(cases, standing, served)
-        here = standing.on(cases) if standing.trust(served) == Trust.VALIDATED else standing
-        return ValidationState(trust, here, served, self.stored.run.n_cases)
+        status, served = label_store.status(self.evaluator.version, policy), self.served_models()
+        if self.stored is None or not status.pairs:
+            sizes = [pair.suite_size for pair in status.pairs if pair.suite_size]
+            return ValidationState(status.trust(served), status, served, min(sizes, default=None))
+        cases = label_store.cases_of(self.stored.run, observe(self.stored))
+        trust, _ = trust_on(cases, status, served)
+        on_suite = status.on(cases) if status.trust(served) == Trust.VALIDATED else status
+        return ValidationState(trust, on_suite, served, self.stored.run.n_cases)
 
 
-def versions(ledger: LabelStore) -> list[EvaluatorVersion]:
-    """Return the most recently used first. A fetched run, or a diagnosis's, counts as oldest."""
+def versions(label_store: LabelStore) -> list[EvaluatorVersion]:
+    """List the versions, most recently used first. Fetched and diagnosis runs count as oldest."""
     found: dict[tuple[str, str], EvaluatorVersion] = {}
-    store, fetched = ledger.store, ledger.store.fetched_ids()
-    # The SDK's runs may go by another name than that of the project in their folder.
+    store, fetched = label_store.store, label_store.store.fetched_ids()
+    # The SDK's runs may have another project name than the config in their folder.
     runs = store.runs(_EVERY_RUN) or _runs_of(store, None)
     for stored in sorted(runs, key=lambda one: one.run.id in fetched or bool(one.run.diagnoses)):
         for one in stored.run.evaluators:
             found.setdefault((one.criterion, one.version), EvaluatorVersion(one, stored))
-    for evidence in ledger.evidence():
+    for evidence in label_store.evidence():
         one = EvaluatorRecord(
             criterion=evidence.criterion,
             type=evidence.type,
@@ -113,12 +115,12 @@ def _runs_of(store: Store, project: str | None) -> list[StoredRun]:
     return scoped.runs(_EVERY_RUN)
 
 
-def recent_runs(store: Store, topic: LabelTask) -> list[StoredRun]:
-    """Return the newest runs of a whole suite that were made here, and that it judged."""
-    fetched, criterion = store.fetched_ids(), topic.criterion
+def recent_runs(store: Store, task: LabelTask) -> list[StoredRun]:
+    """Return the newest local runs with the task's criterion, other than those of a diagnosis."""
+    fetched, criterion = store.fetched_ids(), task.criterion
     judged = (
         stored
-        for stored in _runs_of(store, topic.project or None)
+        for stored in _runs_of(store, task.project or None)
         if stored.run.id not in fetched
         and not stored.run.diagnoses
         and any(spec.id == criterion and spec.kind.is_rate for spec in stored.run.metrics)
@@ -127,9 +129,9 @@ def recent_runs(store: Store, topic: LabelTask) -> list[StoredRun]:
     return list(islice(judged, _RECENT))
 
 
-def find_version(ledger: LabelStore, reference: str) -> EvaluatorVersion:
-    """Find a criterion's newest version, or a version by a unique start of its id."""
-    known, start = versions(ledger), reference.removeprefix("sha256:")
+def find_version(label_store: LabelStore, reference: str) -> EvaluatorVersion:
+    """Find a criterion's newest version, or a version by a unique prefix of its id."""
+    known, start = versions(label_store), reference.removeprefix("sha256:")
     found = [one for one in known if one.evaluator.criterion == reference][:1] or [
         one for one in known if start and one.evaluator.version.startswith(f"sha256:{start}")
     ]
@@ -138,51 +140,54 @@ def find_version(ledger: LabelStore, reference: str) -> EvaluatorVersion:
         hint = did_you_mean(reference, names) if names else "Run the suite first: oloproof run"
         raise ConfigError(Problem(f"no stored run has an evaluator {reference!r}", suggestion=hint))
     if len({one.evaluator.version for one in found}) > 1:
-        raise ConfigError(f"{reference!r} fits several versions; give more of the id")
+        raise ConfigError(f"{reference!r} matches several versions; give more of the id")
     return found[0]
 
 
-def find_judge(ledger: LabelStore, reference: str) -> EvaluatorVersion:
-    found = find_version(ledger, reference)
+def find_judge(label_store: LabelStore, reference: str) -> EvaluatorVersion:
+    found = find_version(label_store, reference)
     if found.evaluator.trust == Trust.DETERMINISTIC:
         raise ConfigError(f"{reference} is deterministic, and decides without validation")
     return found
 
 
 def submit(
-    ledger: LabelStore, judge: EvaluatorVersion, act: AuditEntry, *, retire: bool = False
+    label_store: LabelStore, judge: EvaluatorVersion, entry: AuditEntry, *, retire: bool = False
 ) -> ValidationEvidence:
-    """Put every drawn case of the version on record, whether or not they validate it."""
+    """Store all the version's sampled cases as evidence, whether or not they validate it."""
     evaluator = judge.evaluator
-    earlier = ledger.evidence(evaluator.version)
+    earlier = label_store.evidence(evaluator.version)
     if not retire and any(one.retired for one in earlier):
         raise ConfigError(
             f"this version of {evaluator.criterion} is retired, which is final\n"
             "    Change its rubric or model, and validate the new version."
         )
-    pairs = [*(pair for one in earlier for pair in one.pairs), *ledger.pairs(evaluator.version)]
-    pairs = with_aliases(ledger.store, pairs)
+    pairs = [
+        *(pair for one in earlier for pair in one.pairs),
+        *label_store.pairs(evaluator.version),
+    ]
+    pairs = with_aliases(label_store.store, pairs)
     evidence = ValidationEvidence(
         criterion=evaluator.criterion,
         type=evaluator.type,
         evaluator_version=evaluator.version,
-        submitted=act,
+        submitted=entry,
         retired=retire,
         versions_tried=max(
-            [_versions_tried(ledger, judge), *(one.versions_tried for one in earlier)]
+            [_versions_tried(label_store, judge), *(one.versions_tried for one in earlier)]
         ),
         pairs=distinct(pairs),
     )
-    ledger.add_evidence(evidence)
+    label_store.add_evidence(evidence)
     return evidence
 
 
-def _versions_tried(ledger: LabelStore, judge: EvaluatorVersion) -> int:
+def _versions_tried(label_store: LabelStore, judge: EvaluatorVersion) -> int:
     version = judge.evaluator.version
-    labelled = {pair.output for pair in ledger.pairs(version) if pair.human is not None}
+    labelled = {pair.output for pair in label_store.pairs(version) if pair.human is not None}
     tried = {
         draw.evaluator_version
-        for draw in ledger.draws_on(judge.topic, version)
+        for draw in label_store.draws_on(judge.task, version)
         if any(pair.output in labelled for pair in draw.slots.values())
     }
     return len({version, *tried})

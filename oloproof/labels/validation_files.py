@@ -1,4 +1,4 @@
-"""Validation files, by which a judge's evidence reaches a machine with an empty store."""
+"""Reads and writes validation files, which carry a judge's evidence to other machines."""
 
 import json
 import os
@@ -34,19 +34,19 @@ class _File(ValidationEvidence):
 
 
 def _checksum(evidence: ValidationEvidence) -> str:
-    """Catches an edit or a bad merge. It is no signature: the file is as safe as its review."""
-    bearing = evidence.model_dump(mode="json", include={"evaluator_version", "retired"})
-    return jsontext.digest(bearing | {"pairs": list(map(_spelled, evidence.pairs))})
+    """Return a checksum that catches an edit or a bad merge. Only review can catch a forgery."""
+    fields = evidence.model_dump(mode="json", include={"evaluator_version", "retired"})
+    return jsontext.digest(fields | {"pairs": list(map(_pair_fields, evidence.pairs))})
 
 
-def _spelled(pair: VerdictPair) -> dict[str, Any]:
-    """Without its empty fields, a pair of format 1 is spelled, and summed, as it was written."""
+def _pair_fields(pair: VerdictPair) -> dict[str, Any]:
+    """Return a pair without its empty fields, so that a format 1 pair keeps its checksum."""
     fields = pair.model_dump(mode="json")
     return {name: value for name, value in fields.items() if value or name in _ALWAYS_WRITTEN}
 
 
 def read_evidence(path: Path, settings: Settings) -> ValidationEvidence:
-    def refusal(message: str, advice: str = _REWRITE, line: int | None = None) -> ConfigError:
+    def file_error(message: str, advice: str = _REWRITE, line: int | None = None) -> ConfigError:
         return ConfigError(Problem(message, display_path(path), line, suggestion=advice))
 
     try:
@@ -60,19 +60,19 @@ def read_evidence(path: Path, settings: Settings) -> ValidationEvidence:
             jsontext.parse(text, settings.max_depth, jsontext.loads_unique)
         )
     except OSError as error:
-        raise refusal(f"cannot read this validation file: {error.strerror}", _ABSENT) from error
+        raise file_error(f"cannot read this validation file: {error.strerror}", _ABSENT) from error
     except UnicodeError as error:
-        raise refusal("the file is not UTF-8 text") from error
+        raise file_error("the file is not UTF-8 text") from error
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the top level"
-        raise refusal(f"not a validation file: {place}: {first['msg']}") from error
+        raise file_error(f"not a validation file: {place}: {first['msg']}") from error
     except json.JSONDecodeError as error:
-        raise refusal(f"not valid JSON: {error.msg}", line=error.lineno) from error
+        raise file_error(f"not valid JSON: {error.msg}", line=error.lineno) from error
     except ValueError as error:
-        raise refusal(f"not a validation file: {error}") from error
+        raise file_error(f"not a validation file: {error}") from error
     if found.checksum != _checksum(found):
-        raise refusal("its evidence was changed after it was written")
+        raise file_error("its evidence was changed after it was written")
     return ValidationEvidence(
         **{name: getattr(found, name) for name in ValidationEvidence.model_fields}
     )
@@ -92,7 +92,7 @@ def read_all(paths: Iterable[Path], settings: Settings) -> list[ValidationEviden
 
 
 def listed_in(config: Path, settings: Settings) -> list[Path]:
-    """Read `validations:` alone, since stored runs can be decided while the rest is broken."""
+    """Return the files under `validations:`, even if the rest of the config is invalid."""
     document = read_yaml(config, settings, [])
     values = document.value if document and isinstance(document.value, dict) else {}
     names = values.get("validations", [])
@@ -107,9 +107,9 @@ def project_evidence(config: Path, settings: Settings) -> list[ValidationEvidenc
 
 
 def write_evidence(path: Path, evidence: ValidationEvidence, status: Trust) -> None:
-    """One pair a line, so that a change reads well in review. Give it `Ledger.redacted`."""
+    """Write evidence from `LabelStore.redacted`, one pair a line so that diffs are readable."""
     body = evidence.model_dump(mode="json", exclude={"pairs"})
-    pairs = ",".join(f"\n    {json.dumps(_spelled(pair))}" for pair in evidence.pairs)
+    pairs = ",".join(f"\n    {json.dumps(_pair_fields(pair))}" for pair in evidence.pairs)
     head = {"format": _FORMAT, "status": status, **body, "checksum": _checksum(evidence)}
     lines = "".join(f"  {json.dumps(key)}: {json.dumps(value)},\n" for key, value in head.items())
     target = Path(os.path.realpath(path))

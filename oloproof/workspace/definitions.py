@@ -40,7 +40,7 @@ def _is_deterministic(evaluator: EvaluatorRecord, facts: RunFacts) -> bool:
     )
 
 
-def with_own_trust(run: Run, defined: Definition, pin: Definition | None) -> Run:
+def with_workspace_trust(run: Run, defined: Definition, pin: Definition | None) -> Run:
     """Return the run with the trust that the workspace gives each evaluator.
 
     A Python evaluator counts as deterministic only once an admin has pinned it.
@@ -55,7 +55,7 @@ def with_own_trust(run: Run, defined: Definition, pin: Definition | None) -> Run
     return run.model_copy(update={"evaluators": evaluators})
 
 
-def departures(ours: Definition, theirs: Definition, policy: ReleasePolicy) -> Iterator[str]:
+def differences(ours: Definition, theirs: Definition, policy: ReleasePolicy) -> Iterator[str]:
     """Name each difference that affects a rule. A metric that no rule reads may change freely."""
     gated = {rule.metric for rule in policy.rules}
     criteria: set[str] = set()

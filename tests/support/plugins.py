@@ -35,6 +35,12 @@ class Site:
 
     path: Path
 
+    @classmethod
+    def on_path(cls, path, monkeypatch):
+        path.mkdir()
+        monkeypatch.syspath_prepend(path)
+        return cls(path)
+
     @property
     def environ(self):
         return os.environ | {"PYTHONPATH": str(self.path)}

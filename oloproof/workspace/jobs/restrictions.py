@@ -1,4 +1,4 @@
-"""What a job may hold: no Python, no file, no variable, and only URLs that can be checked."""
+"""What a managed job may not use: Python, plugins, files, variables and unchecked URLs."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -28,8 +28,8 @@ from oloproof_runner.systems.kind import AnswerSource
 from oloproof_runner.systems.kinds.http import HttpKind
 
 PROVIDERS = default_key_origins()
-_MUST_LEAVE = (Egress.RAW_INPUTS, Egress.SYSTEM_CONFIG)
-_SERVE_IT = "Put it behind HTTP, or leave --cloud out."
+_REQUIRED_EGRESS = (Egress.RAW_INPUTS, Egress.SYSTEM_CONFIG)
+_USE_HTTP = "Put it behind HTTP, or leave --cloud out."
 
 
 def refusal(reason: str, message: str, advice: str, key: str | None = None) -> Problem:
@@ -44,7 +44,7 @@ class _NoFolder(AllowedRoot):
 
 class _NoPython(Host):
     async def load(self, reference: str, role: Role) -> NoReturn:
-        raise ConfigError(refusal("user_python", "a job runs no Python", _SERVE_IT))
+        raise ConfigError(refusal("user_python", "a job runs no Python", _USE_HTTP))
 
     async def _request(self, request: Any, timeout_s: float) -> NoReturn:
         raise AssertionError("nothing was loaded")
@@ -56,39 +56,42 @@ class _NoPython(Host):
 NO_FOLDER = _NoFolder("/")
 
 
-def bench_for(
+def job_runner_context(
     settings: Settings, credentials: Mapping[str, str], *, proxied: bool
 ) -> RunnerContext:
     return RunnerContext(settings, lambda *_: _NoPython(), credentials, proxied)
 
 
 def read_config(values: dict[str, Any]) -> SuiteConfig:
-    """Return a config that a job may hold, or raise ConfigError."""
+    """Parse a job's config, or raise ConfigError if it is invalid or not allowed."""
     problems: list[Problem] = []
     config = draft_config(ConfigDocument(values), NO_FOLDER, problems).config
     raise_if_any(problems)
     assert config is not None
-    refuse_unfit(config)
+    check_job_config(config)
     return config
 
 
-def refuse_unfit(config: SuiteConfig) -> None:
-    """The client asks this before it sends anything, and the workspace asks again."""
-    if problems := list(_unfit_parts(config)):
+def check_job_config(config: SuiteConfig) -> None:
+    """Raise ConfigError if a job may not use the config.
+
+    The client checks before it sends anything, and the workspace checks again.
+    """
+    if problems := list(_violations(config)):
         raise ConfigError(*problems)
 
 
-def _unfit_parts(config: SuiteConfig) -> Iterator[Problem]:
-    if lacking := " and ".join(one for one in _MUST_LEAVE if one not in config.egress):
-        message = f"a job takes the cases and the config off this machine, and needs {lacking}"
+def _violations(config: SuiteConfig) -> Iterator[Problem]:
+    if missing := " and ".join(one for one in _REQUIRED_EGRESS if one not in config.egress):
+        message = f"a job takes the cases and the config off this machine, and needs {missing}"
         advice = "List them, or leave --cloud out."
         yield refusal("egress_not_permitted", message, advice, "egress")
     kind = config.system.kind
     if kind.source is AnswerSource.PYTHON:
-        yield refusal("user_python", "a job runs no Python", _SERVE_IT, f"system.{kind.key}")
+        yield refusal("user_python", "a job runs no Python", _USE_HTTP, f"system.{kind.key}")
     elif kind.source is AnswerSource.SERVER and not isinstance(kind, HttpKind):
         message = "a job cannot check which addresses this kind of system calls"
-        yield refusal("url_not_allowed", message, _SERVE_IT, f"system.{kind.key}")
+        yield refusal("url_not_allowed", message, _USE_HTTP, f"system.{kind.key}")
     for index, evaluator in enumerate(config.evaluators):
         if isinstance(evaluator, PythonEvaluator):
             advice = "Use a built-in evaluator, or leave --cloud out."
@@ -103,7 +106,7 @@ def _unfit_parts(config: SuiteConfig) -> Iterator[Problem]:
             advice = "Remove it, or leave --cloud out."
             yield refusal("worker_file", "a job reads no file", advice, f"system.{key}")
     for name in kind.options.headers if isinstance(kind, HttpKind) else ():
-        # Behind a shared front end, this header chooses who is reached.
+        # Behind a shared reverse proxy, this header chooses which server is reached.
         if re.fullmatch(r"(x-forwarded-)?host", name, re.IGNORECASE):
             message = "a job reaches only the host in its URL"
             yield refusal("url_not_allowed", message, "Remove it.", f"system.http.headers.{name}")
@@ -111,14 +114,15 @@ def _unfit_parts(config: SuiteConfig) -> Iterator[Problem]:
 
 @dataclass(frozen=True)
 class Destination:
-    """A place that the config calls, and the variables that it would be sent."""
+    """A server that the config calls, and the credentials that it would be sent."""
 
     key: str
     origin: str | None
-    """None if the URL has none that every client would agree on."""
+    """None if HTTP clients could disagree about the URL's origin."""
     needs: tuple[str, ...] = ()
+    """The variables that must be set."""
     takes: tuple[str, ...] = ()
-    """Sent if they are set."""
+    """The variables that are sent only if they are set."""
 
 
 def destinations(config: SuiteConfig) -> Iterator[Destination]:
@@ -146,4 +150,4 @@ def _judge_destinations(key: str, judge: Evaluator) -> Iterator[Destination]:
 
 def chat_judges(config: SuiteConfig) -> list[ChatJudge]:
     stages = ((e.first, e.then) if isinstance(e, Cascade) else (e,) for e in config.evaluators)
-    return [judge for both in stages for judge in both if isinstance(judge, ChatJudge)]
+    return [judge for judges in stages for judge in judges if isinstance(judge, ChatJudge)]

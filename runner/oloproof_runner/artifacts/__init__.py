@@ -1,1 +1,1 @@
-"""The typed artifacts: their shapes, and how they enter the evidence and are read back."""
+"""Typed artifacts: the models of what a system records, such as a retrieval or a trajectory."""

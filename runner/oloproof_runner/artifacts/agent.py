@@ -1,15 +1,15 @@
-"""What an agent records, and the facts that evaluators and slices read from it."""
+"""The trajectory that an agent records."""
 
 from itertools import groupby, pairwise
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from oloproof_runner.artifacts.shape import Count, Flag, Id, Milliseconds, Rank, Shape
+from oloproof_runner.artifacts.base import ArtifactModel, Count, Flag, Id, Milliseconds, Rank
 from oloproof_runner.guest.artifacts import StepKind
 
 
-class AgentStep(Shape):
+class AgentStep(ArtifactModel):
     index: Rank
     kind: StepKind
     tool_name: str | None = None
@@ -29,14 +29,14 @@ class AgentStep(Shape):
         return self
 
 
-class AgentConstraintCheck(Shape):
+class AgentConstraintCheck(ArtifactModel):
     name: str
     passed: Flag
     detail: Any = None
     step_index: Rank | None = None
 
 
-class AgentCheckpoint(Shape):
+class AgentCheckpoint(ArtifactModel):
     checkpoint_id: Id
     kind: Literal["tool_result", "tool_arguments", "checkpoint"]
     step_index: Rank | None = None
@@ -44,7 +44,7 @@ class AgentCheckpoint(Shape):
     payload: Any = None
 
 
-class AgentTrajectory(Shape):
+class AgentTrajectory(ArtifactModel):
     steps: list[AgentStep]
     terminal_status: Literal["success", "failure", "unknown"] = "unknown"
     truncated: Flag = False
@@ -54,10 +54,11 @@ class AgentTrajectory(Shape):
 
     @model_validator(mode="after")
     def _indexes_have_no_gap(self) -> Self:
-        for due, step in enumerate(self.steps, 1):
-            if step.index != due:
+        for expected, step in enumerate(self.steps, 1):
+            if step.index != expected:
                 raise ValueError(
-                    f"steps[{due - 1}].index is {step.index}, but indexes run 1, 2, 3 with no gap"
+                    f"steps[{expected - 1}].index is {step.index}, "
+                    "but indexes run 1, 2, 3 with no gap"
                 )
         return self
 
@@ -77,14 +78,14 @@ class AgentTrajectory(Shape):
 
     @property
     def longest_repetition(self) -> int:
-        """The most times running that one call was made, with the same arguments."""
+        """The length of the longest streak of calls to one tool with the same arguments."""
         from oloproof_runner.values.equality import same_value
 
-        longest = running = min(1, len(self.calls))
+        longest = streak = min(1, len(self.calls))
         for before, call in pairwise(self.calls):
             same = before.tool_name == call.tool_name and same_value(
                 *({} if step.arguments is None else step.arguments for step in (before, call))
             )
-            running = running + 1 if same else 1
-            longest = max(longest, running)
+            streak = streak + 1 if same else 1
+            longest = max(longest, streak)
         return longest

@@ -1,13 +1,13 @@
-"""What a RAG system records."""
+"""The artifacts that a RAG system records."""
 
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from oloproof_runner.artifacts.shape import Count, Id, Milliseconds, Number, Rank, Shape
+from oloproof_runner.artifacts.base import ArtifactModel, Count, Id, Milliseconds, Number, Rank
 
 
-class Source(Shape):
+class Source(ArtifactModel):
     """A document, or one chunk of it."""
 
     doc_id: Id
@@ -20,7 +20,7 @@ class Passage(Source):
     metadata: dict[str, Any] = {}
 
 
-class Retrieval(Shape):
+class Retrieval(ArtifactModel):
     query: str | None = None
     depth: Rank
     candidates: list[Passage]
@@ -42,7 +42,7 @@ class DroppedItem(ContextItem):
     reason: Literal["top_k", "token_budget"]
 
 
-class Context(Shape):
+class Context(ArtifactModel):
     items: list[ContextItem]
     dropped: list[DroppedItem] = []
     token_budget: Count | None = None
@@ -53,7 +53,7 @@ class Context(Shape):
         return [item for item in self.dropped if item.reason == "token_budget"]
 
 
-class Citations(Shape):
+class Citations(ArtifactModel):
     ids: list[Id]
 
     @model_validator(mode="before")
@@ -62,7 +62,7 @@ class Citations(Shape):
         return {"ids": given} if isinstance(given, list) else given
 
 
-class StageTimings(Shape):
+class StageTimings(ArtifactModel):
     retrieval_ms: Milliseconds | None = None
     assembly_ms: Milliseconds | None = None
     generation_ms: Milliseconds | None = None

@@ -1,4 +1,4 @@
-"""A row's relevance labels and gold context, and where a call put the relevant passages."""
+"""Reads a row's relevance labels and gold context, and finds relevant passages in a ranking."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from oloproof_runner.artifacts.kinds import faults
+from oloproof_runner.artifacts.kinds import field_errors
 from oloproof_runner.artifacts.rag import Passage, Source
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.values import jsontext
@@ -18,8 +18,8 @@ class RelevanceLabel(Source):
 
     grade: Annotated[float, Field(ge=0, le=1e9)] = 1
 
-    def names(self, source: Source) -> bool:
-        """A label without a chunk stands for every chunk of its document."""
+    def matches(self, source: Source) -> bool:
+        """Whether the label is for this source. With no chunk, it is for the whole document."""
         return self.doc_id == source.doc_id and self.chunk_id in (None, source.chunk_id)
 
 
@@ -39,17 +39,17 @@ def expected_list(scenario: Scenario, key: str) -> Any:
 
 
 @cache
-def _list_of(shape: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(list[shape])
+def _list_of(cls: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(list[cls])
 
 
-def _read(shape: Any, scenario: Scenario, key: str) -> Any:
+def _read(cls: Any, scenario: Scenario, key: str) -> Any:
     given = expected_list(scenario, key)
     try:
-        return [] if given is None else _list_of(shape).validate_python(given)
+        return [] if given is None else _list_of(cls).validate_python(given)
     except ValidationError as error:
         advice = f'write {key} like [{{"doc_id": "faq-7"}}]'
-        raise ValueError(f"{faults(error, f'expected.{key}')[0]}; {advice}") from error
+        raise ValueError(f"{field_errors(error, f'expected.{key}')[0]}; {advice}") from error
 
 
 def relevant_labels(scenario: Scenario) -> list[RelevanceLabel]:
@@ -58,14 +58,14 @@ def relevant_labels(scenario: Scenario) -> list[RelevanceLabel]:
 
 
 def gold_context(scenario: Scenario) -> list[GoldPassage]:
-    """Raises ValueError for a malformed one."""
+    """Return the passages in `expected.gold_context`, or raise ValueError."""
     return list(_read(GoldPassage, scenario, "gold_context"))
 
 
 def best_position(labels: list[RelevanceLabel], sources: Sequence[Source]) -> int | None:
-    """Return the place, from 1, of the first relevant source."""
-    places = (n for n, one in enumerate(sources, 1) if any(label.names(one) for label in labels))
-    return next(places, None)
+    """Return the rank, from 1, of the first relevant source."""
+    ranks = (n for n, one in enumerate(sources, 1) if any(label.matches(one) for label in labels))
+    return next(ranks, None)
 
 
 def units_differ(labels: list[RelevanceLabel], sources: Sequence[Source]) -> bool:

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
-from oloproof_runner.artifacts.kinds import KIND_OF, S, sole
-from oloproof_runner.artifacts.shape import Shape
+from oloproof_runner.artifacts.base import ArtifactModel
+from oloproof_runner.artifacts.kinds import KIND_OF, A, single_artifact
 from oloproof_runner.evaluators.base import Evaluator, UnjudgedError
 from oloproof_runner.evaluators.case import Case
 
 # Inside an evaluator's class, Python 3.14 reads `type` as the field of that name.
-ArtifactClasses = tuple[type[Shape], ...]
+ArtifactClasses = tuple[type[ArtifactModel], ...]
 
 
 class ArtifactEvaluator(Evaluator):
@@ -37,14 +37,14 @@ class ArtifactEvaluator(Evaluator):
 
     @property
     def needs_artifacts(self) -> tuple[str, ...]:
-        return tuple(KIND_OF[shape] for shape in self.artifact_classes)
+        return tuple(KIND_OF[cls] for cls in self.artifact_classes)
 
 
-def require_artifact(shape: type[S], case: Case) -> S:
+def require_artifact(cls: type[A], case: Case) -> A:
     """Return the call's only artifact of a class. With none or several, raise UnjudgedError."""
-    if (artifact := sole(shape, case.execution)) is not None:
+    if (artifact := single_artifact(cls, case.execution)) is not None:
         return artifact
-    kind = KIND_OF[shape]
+    kind = KIND_OF[cls]
     count = len(case.artifacts(kind))
     raise UnjudgedError(
         "artifact_ambiguous" if count else "artifact_absent",

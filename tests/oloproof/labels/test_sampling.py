@@ -6,9 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from oloproof.labels.judge_status import JudgeStatus, lineup
+from oloproof.labels.judge_status import JudgeStatus, full_model_name
 from oloproof.labels.records import AuditEntry, ValidationEvidence, VerdictPair
-from oloproof.labels.sampler import Output, Sampler, shuffled
+from oloproof.labels.sampler import Sampler, shuffled
+from oloproof.labels.view import Output
 from support import planted
 from support.judges import rubric_judge
 from support.workdir import rows
@@ -170,7 +171,7 @@ def test_new_outputs_are_drawn_in_a_new_order():
     ],
 )
 def test_a_cascade_is_trusted_as_a_whole(served, trust):
-    model = lineup("a", ["a", "a > b"])
+    model = full_model_name("a", ["a", "a > b"])
     pairs = [
         VerdictPair(case=str(n), output=str(n), served_model=model, judge=True, human=True)
         for n in range(11)

@@ -21,9 +21,7 @@ SHORT = {"id": "short", "metric": "short", "min": 0.8}
 
 @pytest.fixture
 def site(tmp_path, monkeypatch):
-    (path := tmp_path / "site").mkdir()
-    monkeypatch.syspath_prepend(path)
-    return Site(path)
+    return Site.on_path(tmp_path / "site", monkeypatch)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""What the shapes of all typed artifacts share."""
+"""The base class and the field types of all typed artifacts."""
 
 from typing import Annotated, Any
 
@@ -12,7 +12,7 @@ def _number_as_text(value: Any) -> Any:
 
 
 Id = Annotated[str, BeforeValidator(_number_as_text)]
-# Strict, since "false" or true in the place of a number is a mistake in the app.
+# Strict, because a string for a flag, or a boolean for a number, is a mistake in the app.
 Count = Annotated[int, Strict(), Field(ge=0)]
 Rank = Annotated[int, Strict(), Field(ge=1)]
 Number = Annotated[float, Strict()]
@@ -20,5 +20,5 @@ Milliseconds = Annotated[float, Strict(), Field(ge=0)]
 Flag = Annotated[bool, Strict()]
 
 
-class Shape(Model):
-    """Closed to unknown keys: a misspelt `truncated` must not read as a whole trajectory."""
+class ArtifactModel(Model):
+    """Rejects unknown keys, or a misspelt `truncated` would make a trajectory look complete."""

@@ -1,0 +1,128 @@
+"""What a labeller sees of an output, and the digest that ties a label to it.
+
+The export, `review` and the collector all show this view. The evaluator's `shown_artifacts`
+decides which artifacts it holds, as it does for a judge's prompt.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from oloproof.labels.records import VerdictPair
+from oloproof_runner.errors import ConfigError, Problem, did_you_mean
+from oloproof_runner.evaluators.case import Case
+from oloproof_runner.evaluators.registry import shown_artifacts
+from oloproof_runner.records import CallStatus, EvaluatorRecord, Run
+from oloproof_runner.store import CaseResult, StoredRun
+from oloproof_runner.store.queries.cases import positions_with_keys
+from oloproof_runner.values import jsontext
+from oloproof_runner.values.reasoning import UnclosedReasoningError, final_answer
+
+# They differ on every call, so no label would hold for a second run.
+_TIMINGS = "stage_timings/v1"
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """One output that can be labelled, without its content."""
+
+    slot: int
+    """The call's number in its run: the case's position times the replicates, plus its own."""
+    scenario_id: str
+    case: str
+    """The digest of the row."""
+    digest: str
+    """The digest of all that a labeller is shown."""
+    verdict: bool | None
+    served_model: str
+    pair_key: str = ""
+
+
+@dataclass(frozen=True)
+class LabellerView:
+    output: Output
+    content: dict[str, Any]
+    """`input`, `expected`, the final answer as `output`, and any artifacts as `context`."""
+    rationale: str | None
+    whole_output: Any
+    """The output with any reasoning that came before the answer."""
+
+
+def evaluator_of(run: Run, criterion: str) -> EvaluatorRecord:
+    """Return the run's pass/fail evaluator of that name, or raise ConfigError."""
+    by_name = {one.criterion: one for one in run.evaluators}
+    if criterion not in by_name:
+        message = f"{run.id} has no criterion {criterion!r}"
+        raise ConfigError(Problem(message, suggestion=did_you_mean(criterion, by_name)))
+    if not any(spec.id == criterion and spec.kind.is_rate for spec in run.metrics):
+        raise ConfigError(f"{criterion} gives scores, and a label is a pass or a fail")
+    return by_name[criterion]
+
+
+def instructions(evaluator: EvaluatorRecord) -> str | None:
+    """Return the rubric or the question that a labeller applies. For a cascade, its `then`'s."""
+    options = evaluator.options
+    if evaluator.type == "cascade":
+        options = options.get("then", {})
+    text = options.get("rubric_text") or options.get("question")
+    return jsontext.as_text(text).strip() if text else None
+
+
+def views_of(
+    stored: StoredRun, evaluator: EvaluatorRecord, positions: Iterable[int] | None = None
+) -> Iterator[LabellerView]:
+    """Yield a view of each successful call of the cases at `positions`, or of all cases."""
+    for result in stored.results(positions):
+        if result.execution and result.execution.status == CallStatus.OK:
+            yield view_of(stored.run, result, evaluator)
+
+
+def outputs_among(
+    stored: StoredRun, evaluator: EvaluatorRecord, pairs: Sequence[VerdictPair]
+) -> list[Output]:
+    """Return the run's outputs that the pairs refer to. A redacted run has none to match."""
+    if not pairs:
+        return []
+    positions = positions_with_keys(stored, [pair.case for pair in pairs])
+    digests = {pair.output for pair in pairs}
+    views = (
+        view_of(stored.run, result, evaluator)
+        for result in stored.results(positions)
+        if result.case.row_json and result.execution and result.execution.output_json
+    )
+    return [view.output for view in views if view.output.digest in digests]
+
+
+def view_of(run: Run, result: CaseResult, evaluator: EvaluatorRecord) -> LabellerView:
+    assert result.execution is not None
+    if result.case.row_json is None or result.execution.output_json is None:
+        raise ConfigError(f"{run.id} was stored without its content, so it cannot be labelled here")
+    case = Case.of(result.scenario, result.execution)
+    judgment = result.judgments.get(evaluator.criterion)
+    content = {"input": case.input, "expected": case.expected, "output": case.output}
+    if artifacts := _artifacts(case, evaluator):
+        content["context"] = artifacts
+    output = Output(
+        slot=result.case.position * run.replicates + result.replicate,
+        scenario_id=result.case.scenario_id,
+        case=result.case.key,
+        digest=digest_of(case.scenario.id, content),
+        verdict=judgment.passed if judgment else None,
+        served_model=(judgment.served_model or "") if judgment else "",
+        pair_key=result.case.pair_key or "",
+    )
+    with suppress(UnclosedReasoningError):
+        content["output"] = final_answer(case.output)
+    return LabellerView(output, content, judgment.rationale if judgment else None, case.output)
+
+
+def digest_of(scenario_id: str, content: dict[str, Any]) -> str:
+    return jsontext.digest([scenario_id, content])
+
+
+def _artifacts(case: Case, evaluator: EvaluatorRecord) -> dict[str, list[Any]]:
+    kinds = shown_artifacts(evaluator.type)
+    if kinds is None:
+        return {kind: data for kind, data in case.all_artifacts().items() if kind != _TIMINGS}
+    return {kind: case.artifacts_as_shown(kind) for kind in kinds}
