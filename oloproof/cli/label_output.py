@@ -71,8 +71,8 @@ def next_steps(
 def print_measurements(
     evidence: ValidationEvidence, state: ValidationState, screen: Screen
 ) -> None:
-    _print_status(state.standing, screen)
-    if state.standing.pairs:
+    _print_status(state.status, screen)
+    if state.status.pairs:
         counts = state.counts
         screen.line(
             f"It caught {caught_text(state)} labelled failures, and passed "

@@ -10,7 +10,7 @@ from oloproof.diagnosis.model import (
     Recommendation,
     Role,
 )
-from oloproof_runner.artifacts.kinds import sole
+from oloproof_runner.artifacts.kinds import single_artifact
 from oloproof_runner.artifacts.rag import Context, Retrieval
 from oloproof_runner.artifacts.relevance import best_position, relevant_labels, units_differ
 from oloproof_runner.dataset.suite import Scenario
@@ -47,7 +47,7 @@ class PassageTrace:
 def trace_passages(scenario: Scenario, execution: Execution) -> PassageTrace:
     """Trace a call's relevant passages. Raise ValueError for malformed relevance labels."""
     labels = relevant_labels(scenario)
-    retrieval, context = sole(Retrieval, execution), sole(Context, execution)
+    retrieval, context = single_artifact(Retrieval, execution), single_artifact(Context, execution)
     if not labels:
         return PassageTrace(scenario.id, "no_relevance_labels")
     if retrieval is None or context is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from oloproof.labels import csv_export
-from oloproof.labels.csv_import import holds_no_work, is_jsonl
+from oloproof.labels.csv_import import can_overwrite, is_jsonl
 from oloproof.labels.selection import LabelSelection, OutputSelector
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.privacy.file_modes import private_opener
@@ -34,7 +34,7 @@ def write_export(
     path: Path, selector: OutputSelector, selection: LabelSelection, settings: Settings
 ) -> ExportCounts:
     """Select the cases and write them. A file with labels not yet imported is never replaced."""
-    replaces = holds_no_work(path, selector.ledger.store, settings)
+    replaces = can_overwrite(path, selector.label_store.store, settings)
     try:
         # Opened before the sample is drawn, because a draw cannot be undone.
         file = open(path, "r+b" if replaces else "xb", opener=private_opener)  # noqa: SIM115

@@ -36,7 +36,7 @@ class Rejudger:
         With `as_edited`, that is the version in the project's files, even if no run has used it.
         """
         labels = self.label_store
-        if not labels.draws_on(judge.topic, judge.evaluator.version):
+        if not labels.draws_on(judge.task, judge.evaluator.version):
             return judge
         matches = self._matches_config(judge)
         is_edited = as_edited and matches is False
@@ -65,7 +65,7 @@ class Rejudger:
             return None
         stored = judge.evaluator
         current = next((e for e in config.evaluators if e.criterion == stored.criterion), None)
-        if current is None or config.project != judge.topic.project:
+        if current is None or config.project != judge.task.project:
             return None
         # A run records a Python evaluator's options together with those of its decorator.
         options = current.model_dump(mode="json", exclude_unset=current.type == "python")
@@ -76,7 +76,7 @@ class Rejudger:
 
     def _reuse_stored_verdicts(self, judge: EvaluatorVersion) -> None:
         verdicts = carryover.stored_verdicts(self.label_store, judge)
-        if verdicts and (n_kept := carryover.keep(self.label_store, judge, verdicts)):
+        if verdicts and (n_kept := carryover.store_verdicts(self.label_store, judge, verdicts)):
             self.print_progress(f"Reused its stored verdicts on {count(n_kept, 'sampled output')}.")
 
     async def _rejudge_as_configured(
@@ -92,8 +92,8 @@ class Rejudger:
                 rates = {spec.id for spec in specs if spec.kind.is_rate}
                 if current.trust == Trust.DETERMINISTIC or name not in rates:
                     raise ConfigError(f"{name} is no longer a pass/fail judge")
-                known = {(v.topic, v.evaluator.version): v for v in versions(self.label_store)}
-                used = known.get((judge.topic, current.version))
+                known = {(v.task, v.evaluator.version): v for v in versions(self.label_store)}
+                used = known.get((judge.task, current.version))
                 judge = used or replace(judge, evaluator=current)
             self._reuse_stored_verdicts(judge)
             await self._call_judge(setup, judge)
@@ -105,7 +105,7 @@ class Rejudger:
         name, judgments = judge.evaluator.criterion, dict[str, Judgment]()
         self.print_progress(f"Asking {name} about {count(len(cases), 'sampled output')}.")
         try:
-            await carryover.ask(setup, name, cases, judgments)
+            await carryover.judge_cases(setup, name, cases, judgments)
         except BudgetSpentError as error:
             hint = "Run it again: its verdicts so far are kept."
             raise HarnessError(f"{error}\n    {hint}") from error
@@ -115,7 +115,7 @@ class Rejudger:
                 for digest, one in judgments.items()
                 if one.passed is not None
             }
-            carryover.keep(self.label_store, judge, verdicts)
+            carryover.store_verdicts(self.label_store, judge, verdicts)
         errors = Counter(j.reason for j in judgments.values() if j.status == JudgmentStatus.ERROR)
         causes = ", ".join(f"{reason} ({n:,})" for reason, n in errors.most_common())
         if errors and not self.label_store.pairs(judge.evaluator.version):

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from oloproof.labels.advice import labels_wanted
 from oloproof.labels.label_store import LabelStore
-from oloproof.labels.sampler import LabellerView
 from oloproof.labels.selection import LabelSelection, OutputSelector
 from oloproof.labels.validation import EvaluatorVersion
+from oloproof.labels.view import LabellerView
 from oloproof_gatekeeper.policy import ReleasePolicy
 
 _MIN_SAMPLE, _MAX_SAMPLE = 20, 100

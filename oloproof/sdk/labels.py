@@ -9,8 +9,8 @@ from typing import Any
 from oloproof.labels.label_store import LabelStore
 from oloproof.labels.new_labels import NewLabel, record
 from oloproof.labels.records import Purpose
-from oloproof.labels.sampler import evaluator_of, shown_of
 from oloproof.labels.selection import LabelSelection, OutputSelector
+from oloproof.labels.view import evaluator_of, views_of
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.settings import read_settings
 from oloproof_runner.store import Store
@@ -63,7 +63,7 @@ def record_label(
     labels = _label_store(store)
     stored = labels.store.run(run_id)
     evaluator, position = evaluator_of(stored.run, criterion), stored.position_of(str(scenario_id))
-    for one in shown_of(stored, evaluator, [] if position is None else [position]):
+    for one in views_of(stored, evaluator, [] if position is None else [position]):
         if one.output.slot % stored.run.replicates == replicate:
             given = NewLabel(stored.run, evaluator, one.output, passed, labelled_by, purpose, note)
             return bool(record(labels, [given]).measuring)

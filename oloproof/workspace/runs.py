@@ -8,7 +8,7 @@ from pathlib import Path
 from oloproof.bundles.signatures import Claim
 from oloproof.workspace.db.projects import ProjectTable
 from oloproof.workspace.db.runs import RunMetadata, RunTable
-from oloproof.workspace.definitions import with_own_trust
+from oloproof.workspace.definitions import with_workspace_trust
 from oloproof.workspace.errors import NotFoundError
 from oloproof.workspace.wire import MANAGED_JOB_SIGNER, WorkspaceProject
 from oloproof_runner.records import Record, Run
@@ -46,7 +46,7 @@ class WorkspaceRun:
 
     def with_workspace_trust(self, project: WorkspaceProject) -> StoredRun:
         """Return the run with each evaluator's trust set by the workspace, not by the pusher."""
-        run = with_own_trust(self.stored.run, self.metadata.definition, project.pin)
+        run = with_workspace_trust(self.stored.run, self.metadata.definition, project.pin)
         return replace(self.stored, run=run)
 
 

@@ -51,7 +51,7 @@ def list_(
     found = [one for one in versions(labels) if criterion in (None, one.evaluator.criterion)]
     if criterion is not None and not found:
         raise ConfigError(f"no stored run has an evaluator {criterion!r}")
-    states = [(one.evaluator, one.appraise(labels, release_policy)) for one in found]
+    states = [(one.evaluator, one.validation_state(labels, release_policy)) for one in found]
     if json:
         print_json(
             [
@@ -60,7 +60,7 @@ def list_(
                     "kind": one.type,
                     "status": state.trust,
                     "version": one.version,
-                    "judge_counts": dict(state.counts) if state.standing.pairs else None,
+                    "judge_counts": dict(state.counts) if state.status.pairs else None,
                     "highest_floor": state.highest_floor,
                 }
                 for one, state in states
@@ -74,7 +74,7 @@ def list_(
                 one.type,
                 state.trust,
                 one.version[:_SHORT_ID],
-                caught_text(state) if state.standing.pairs else "",
+                caught_text(state) if state.status.pairs else "",
                 floor_text(state),
             )
             for one, state in states
@@ -113,7 +113,7 @@ def validate(
     )
     judge = rejudger.rejudge(judge, as_edited=evaluator == name)
     evidence = submit(labels, judge, entry)
-    state = judge.appraise(labels, release_policy)
+    state = judge.validation_state(labels, release_policy)
     print_measurements(evidence, state, screen)
     steps = next_steps(context, labels, judge, state, release_policy)
     if state.trust != Trust.VALIDATED:

@@ -82,7 +82,7 @@ def import_(
 
     context = ProjectContext(config)
     imported = read_labels(file, context.store, context.settings, by and labeller(by), criterion)
-    counts = record(LabelStore(context.store), imported.opinions)
+    counts = record(LabelStore(context.store), imported.labels)
     screen = Screen()
     print_label_counts(counts, screen)
     if imported.n_blank:
@@ -92,7 +92,7 @@ def import_(
             f"No recent run gave the output of {plural(imported.n_unmatched, 'row')}. Such a label "
             "counts once a run gives exactly that output, and it is sampled."
         )
-    judged = [one for one in imported.opinions if one.evaluator.trust != Trust.DETERMINISTIC]
+    judged = [one for one in imported.labels if one.evaluator.trust != Trust.DETERMINISTIC]
     sizes = Counter((one.evaluator.criterion, one.run.id) for one in judged)
     if counts.undrawn:
         screen.line("To measure the judge with them, draw a sample. Label any that are unlabelled:")

@@ -10,9 +10,9 @@ from oloproof.cli import options
 
 if TYPE_CHECKING:
     from oloproof.gate.context import ProjectContext
-    from oloproof.labels.sampler import LabellerView
     from oloproof.labels.selection import LabelSelection, OutputSelector
     from oloproof.labels.validation import EvaluatorVersion
+    from oloproof.labels.view import LabellerView
     from oloproof.screen import Screen
     from oloproof_gatekeeper.policy import ReleasePolicy
 
@@ -100,7 +100,7 @@ def _validate(
     )
     rejudger.rejudge(judge, as_edited=False)
     evidence = submit(labels, judge, AuditEntry(by=by, reason=None))
-    state = judge.appraise(labels, policy)
+    state = judge.validation_state(labels, policy)
     print_measurements(evidence, state, screen)
     if state.trust == Trust.VALIDATED:
         screen.line(f"{judge.evaluator.criterion} is VALIDATED.")
@@ -133,17 +133,18 @@ def _label(
             label = NewLabel(
                 run, selector.evaluator, view.output, passed, by, selection.purpose, note
             )
-            counts.append(record(selector.ledger, [label]))
+            counts.append(record(selector.label_store, [label]))
     screen.line()
     print_label_counts(LabelCounts(*map(sum, zip(*map(astuple, counts), strict=True))), screen)
     return answer != "quit"
 
 
 def _print_rubric(selector: "OutputSelector", screen: "Screen") -> None:
+    from oloproof.labels.view import instructions
+
     screen.heading(f"{selector.evaluator.criterion} in {selector.stored.run.id}")
-    options = selector.evaluator.options.get("then", selector.evaluator.options)
-    if rubric := options.get("rubric_text") or options.get("question"):
-        screen.lines(rubric.strip(), indent=2)
+    if rubric := instructions(selector.evaluator):
+        screen.lines(rubric, indent=2)
 
 
 def _print_case(view: "LabellerView", screen: "Screen", *, blind: bool) -> None:

@@ -118,11 +118,11 @@ def _submit(
     from oloproof.screen import Screen
     from oloproof.stdout import print_json
     from oloproof.workspace.client import WorkspaceClient
-    from oloproof.workspace.jobs.restrictions import refuse_unfit
+    from oloproof.workspace.jobs.restrictions import check_job_config
     from oloproof.workspace.jobs.submission import submit_job
 
     with context.project(policy, calls=False) as project:
-        refuse_unfit(project.config)
+        check_job_config(project.config)
         client = WorkspaceClient.saved(context.settings)
         job = submit_job(client, project, max_runtime)
     if project.config.validations:

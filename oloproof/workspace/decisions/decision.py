@@ -12,7 +12,7 @@ from oloproof.workspace.decisions.advice import with_workspace_advice
 from oloproof.workspace.decisions.evidence import Evidence
 from oloproof.workspace.decisions.findings import SEE_THE_NOTES, workspace_findings
 from oloproof.workspace.decisions.trust import WorkspaceTrust
-from oloproof.workspace.definitions import departures
+from oloproof.workspace.definitions import differences
 from oloproof.workspace.runs import WorkspaceRun, lost_records_message
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import Assessment, AssessmentRequest, Finding, Verdict
@@ -102,10 +102,10 @@ class _RunDecision:
                 "Nothing is pinned, so the run chose its own cases, evaluators and metrics."
             )
             previous = self._evidence.previous
-            if previous and (changes := list(departures(definition, previous, policy))):
+            if previous and (changes := list(differences(definition, previous, policy))):
                 self._notes.append(f"Changed since {previous.run_id}: {'; '.join(changes)}.")
             return True
-        if changes := list(departures(definition, pin, policy)):
+        if changes := list(differences(definition, pin, policy)):
             self._notes.append(
                 f"This run differs from the pinned {pin.run_id} in: {'; '.join(changes)}. An admin "
                 f"accepts that with `oloproof workspace project pin {definition.run_id}`."

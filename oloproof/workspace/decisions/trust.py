@@ -27,7 +27,7 @@ class WorkspaceTrust:
             run,
             observed,
             SuiteCases(observed),
-            standing=lambda judge: self.status(judge.version),
+            status=lambda judge: self.status(judge.version),
             sample=lambda judge: self.labels.of_run(run.id, judge.criterion),
         )
         return with_trust(observed, judges)
@@ -53,4 +53,4 @@ def _cached_status(rows: tuple[PairRow, ...], policy_json: str | None) -> JudgeS
     submitted = [row.as_pair() for row in rows if row.is_submitted]
     in_progress = [row.as_pair() for row in rows if not row.is_submitted]
     policy = from_json(ReleasePolicy, policy_json) if policy_json else None
-    return JudgeStatus.weighed(submitted, in_progress, policy)
+    return JudgeStatus.from_pairs(submitted, in_progress, policy)

@@ -84,7 +84,7 @@ class Admission:
         return self.vault.release(config.project, destinations)
 
     async def _set_up(self, project: Project, variables: dict[str, str]) -> RunSetup:
-        context = restrictions.bench_for(self.workspace.limits, variables, proxied=False)
+        context = restrictions.job_runner_context(self.workspace.limits, variables, proxied=False)
         async with set_up(project, context) as setup:
             return setup
 

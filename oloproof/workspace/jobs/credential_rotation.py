@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from oloproof.workspace.job_wire import Lease
 from oloproof.workspace.jobs.flow_control import FlowControl
-from oloproof.workspace.jobs.restrictions import bench_for
+from oloproof.workspace.jobs.restrictions import job_runner_context
 from oloproof_runner.config.project import Project
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.engine.setup import RunSetup, set_up
@@ -33,7 +33,7 @@ class _StaleCredentialError(Exception):
 
 class CredentialRotator:
     def __init__(self, lease: Lease, flow: FlowControl, settings: Settings) -> None:
-        self._context_for = partial(bench_for, settings, proxied=lease.proxied)
+        self._context_for = partial(job_runner_context, settings, proxied=lease.proxied)
         self._flow = flow
         self._resources = AsyncExitStack()
         self._setup_lock = asyncio.Lock()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from oloproof.labels.sampler import Output, evaluator_of
+from oloproof.labels.view import Output, evaluator_of
 from oloproof.workspace.db.samples import SampledCase
 from oloproof.workspace.wire import MANAGED_JOB_SIGNER, RunSummary, WorkspaceProject
 from oloproof_gatekeeper.vocabulary import Completeness, Trust

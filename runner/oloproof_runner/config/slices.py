@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from oloproof_runner.artifacts.agent import AgentTrajectory
-from oloproof_runner.artifacts.kinds import sole
+from oloproof_runner.artifacts.kinds import single_artifact
 from oloproof_runner.artifacts.rag import Context, Retrieval
 from oloproof_runner.artifacts.relevance import best_position, relevant_labels, units_differ
 from oloproof_runner.dataset.suite import Scenario
@@ -79,7 +79,7 @@ def _by_count(name: str, argument: str) -> CallSlice:
         raise ValueError(f"write it as {name}:2,4, with whole numbers in increasing order")
 
     def band(case: Case) -> str | None:
-        if (trajectory := sole(AgentTrajectory, case.execution)) is None:
+        if (trajectory := single_artifact(AgentTrajectory, case.execution)) is None:
             return None
         count = len(getattr(trajectory, _COUNTS[name]))
         if count > cuts[-1]:
@@ -94,7 +94,10 @@ def _relevant_position(case: Case) -> str | None:
         labels = relevant_labels(case.scenario)
     except ValueError:
         return None
-    retrieval, context = sole(Retrieval, case.execution), sole(Context, case.execution)
+    retrieval, context = (
+        single_artifact(Retrieval, case.execution),
+        single_artifact(Context, case.execution),
+    )
     if not labels or retrieval is None:
         return None
     if best_position(labels, retrieval.candidates) is None:
@@ -107,23 +110,23 @@ def _relevant_position(case: Case) -> str | None:
 
 
 def _context_truncated(case: Case) -> bool | None:
-    context = sole(Context, case.execution)
+    context = single_artifact(Context, case.execution)
     return None if context is None else bool(context.over_budget)
 
 
 def _first_tool(case: Case) -> str | None:
-    trajectory = sole(AgentTrajectory, case.execution)
+    trajectory = single_artifact(AgentTrajectory, case.execution)
     return next(iter(trajectory.tools), None) if trajectory else None
 
 
 def _repeated_action(case: Case) -> bool | None:
-    if (trajectory := sole(AgentTrajectory, case.execution)) is None:
+    if (trajectory := single_artifact(AgentTrajectory, case.execution)) is None:
         return None
     return True if trajectory.longest_repetition > 1 else None if trajectory.truncated else False
 
 
 def _route(case: Case) -> str | None:
-    trajectory = sole(AgentTrajectory, case.execution)
+    trajectory = single_artifact(AgentTrajectory, case.execution)
     return ">".join(trajectory.route) or None if trajectory and not trajectory.truncated else None
 
 

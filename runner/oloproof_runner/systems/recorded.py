@@ -4,7 +4,7 @@ import os
 import tempfile
 from typing import Any, NamedTuple
 
-from oloproof_runner.artifacts.kinds import SHAPE_OF, Artifacts, accept_artifacts, shaped
+from oloproof_runner.artifacts.kinds import CLASS_OF, Artifacts, accept_artifacts, parse_artifact
 from oloproof_runner.dataset.files import display_path
 from oloproof_runner.dataset.jsonl_reader import json_lines
 from oloproof_runner.dataset.suite import Scenario
@@ -79,8 +79,8 @@ class RecordedSystem(System):
             return "artifacts is not a map", _ARTIFACTS_ADVICE
         try:
             for kind, [data] in _artifacts(row).items():
-                if kind in SHAPE_OF:
-                    shaped(SHAPE_OF[kind], data, str(case_id))
+                if kind in CLASS_OF:
+                    parse_artifact(CLASS_OF[kind], data, str(case_id))
         except ContractError as error:
             return error.problems[0].message, _ARTIFACTS_ADVICE
         return None

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from oloproof_runner.artifacts.kinds import KIND_OF, Artifacts, shaped
+from oloproof_runner.artifacts.kinds import KIND_OF, Artifacts, parse_artifact
 from oloproof_runner.artifacts.rag import Citations, Context, Passage, Retrieval, StageTimings
 from oloproof_runner.artifacts.relevance import gold_context
 from oloproof_runner.cache.reuse import execution_key
@@ -145,7 +145,7 @@ class RagSystem(PythonSystem):
         answer, found, reply = await self._stage(
             self._rag.object + RETRIEVE, request, execution, attempt
         )
-        retrieval = shaped(Retrieval, found, scenario.id).model_dump()
+        retrieval = parse_artifact(Retrieval, found, scenario.id).model_dump()
         return _Retrieved(retrieval, answer.artifacts, reply["latency_ms"], reply["usage"])
 
     async def _rerank(
@@ -160,7 +160,9 @@ class RagSystem(PythonSystem):
         _, ranked, _ = await self._stage(reranker + RERANK, request, execution, attempt)
         if not isinstance(ranked, list):
             raise ContractError(f"{reranker} must return a list of passages")
-        passages = [shaped(Passage, passage, scenario.id).model_dump() for passage in ranked]
+        passages = [
+            parse_artifact(Passage, passage, scenario.id).model_dump() for passage in ranked
+        ]
         if not _sources(passages) <= _sources(retrieval["candidates"]):
             message = f"{reranker} returned a passage that it was not given, for {scenario.id!r}"
             raise ContractError(Problem(message, suggestion="It may only reorder and drop them."))
