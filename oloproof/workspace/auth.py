@@ -60,7 +60,7 @@ def authorize(
     """Raise HttpError unless the caller has one of the roles and may see the project."""
     if caller.role not in roles:
         needed = " or ".join(sorted(roles))
-        raise HttpError(403, f"this needs the role {needed}, and the token's is {caller.role}")
+        raise HttpError(403, f"this needs the role {needed}, but the token's role is {caller.role}")
     if project is Access.ALL and caller.projects is not None:
         raise HttpError(403, "this needs a token for every project")
     if project is Access.IN_PATH:

@@ -27,7 +27,7 @@ def check_name(name: str) -> str:
     """Return the name if it is valid. Names appear in URLs, where `.` and `..` are special."""
     if not (name.isprintable() and name.strip(". ") and len(name) <= _MAX_NAME_LENGTH):
         raise ValueError(
-            f"a name takes 1 to {_MAX_NAME_LENGTH} printable characters, not only dots and spaces"
+            f"a name needs 1 to {_MAX_NAME_LENGTH} printable characters, not only dots and spaces"
         )
     return name
 
@@ -36,7 +36,7 @@ def clean_token(text: str) -> str:
     """Return a valid token without the line break or BOM that reading a file often adds."""
     token = text.removeprefix("\ufeff").strip()
     if not (token.isascii() and token.isprintable() and 0 < len(token) <= _MAX_TOKEN_LENGTH):
-        raise ValueError("a token is one line of ASCII")
+        raise ValueError("a token must be one line of ASCII")
     return token
 
 

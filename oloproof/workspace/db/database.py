@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from oloproof.workspace.db.migrations import migrate, refuse_if_newer
 from oloproof.workspace.db.wal import stamp, start_new_log
 from oloproof_gatekeeper.base_model import Model
-from oloproof_runner.errors import ConfigError
+from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.privacy.file_modes import private_opener
 from oloproof_runner.values import jsontext
 
@@ -24,6 +24,15 @@ def as_json(model: Model) -> str:
 
 def from_json(model: type[M], text: str) -> M:
     return model.model_validate(jsontext.loads(text))
+
+
+@contextmanager
+def write_failures_as_harness_errors() -> Iterator[None]:
+    """Raise HarnessError if SQLite cannot write, as when the disk is full."""
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise HarnessError(f"cannot write to the workspace's database: {error}") from error
 
 
 class WorkspaceDatabase:

@@ -25,7 +25,7 @@ def _advice_for(decision: Decision, evidence: Evidence) -> Advice | None:
     lacks_baseline = isinstance(decision.rule, ComparisonRule) and not evidence.baseline
     match decision.reasons:
         case [Reason.INTERVAL_UNAVAILABLE] if lacks_baseline:
-            text = "An admin names a baseline with `oloproof workspace project set --baseline`."
+            text = "An admin can set a baseline with `oloproof workspace project set --baseline`."
             if not evidence.candidate.metadata.ran_here:
                 text += " Or push a run that `gate` compared with one."
             return Advice(need="baseline", line=text)
@@ -33,7 +33,9 @@ def _advice_for(decision: Decision, evidence: Evidence) -> Advice | None:
             text = "Draw a sample of a pushed run, and label it in the workspace's queue."
             return Advice(need="labels", line=text)
         case [Reason.JUDGE_MISSES_NOT_MEASURED, *_] if advice:
-            text = "Here, push that run, draw a sample of it, and label it in the queue."
+            text = (
+                "In the workspace, push that run, draw a sample of it, and label it in the queue."
+            )
             return _extended(advice, text)
         case _ if advice and advice.more_labels:
             return _extended(advice, "A run gets only one sample, so push another.")

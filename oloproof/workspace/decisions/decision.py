@@ -1,4 +1,4 @@
-"""One decision, from its evidence. A stored run always gets a verdict, so no problem raises."""
+"""Makes one decision. A stored run must get a verdict, so problems become notes, not errors."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,7 +24,7 @@ from oloproof_runner.store import StoredRun
 
 
 def decide_evidence(evidence: Evidence, trust: WorkspaceTrust) -> GateResult:
-    """The result's notes say why any rule was withheld, and what would release it."""
+    """Return the result, with notes on why any rule was withheld and what would release it."""
     return _RunDecision(evidence, trust).result()
 
 
@@ -40,7 +40,7 @@ class _RunDecision:
         runs, policy = [self._as_accepted(run) for run in self._evidence.runs], self._project.policy
         if policy is None:
             self._notes.append(
-                "The workspace holds no policy for this project. An admin gives it one with "
+                "The workspace holds no policy for this project. An admin can set one with "
                 "`oloproof workspace policy set release.yaml`."
             )
         comparable = self._can_be_compared(runs)
@@ -60,21 +60,22 @@ class _RunDecision:
         return replace(result, assessment=assessment).with_notes(map(remark, self._notes))
 
     def _as_accepted(self, run: WorkspaceRun) -> StoredRun:
-        """Return the run with the trust and the completeness that the workspace grants it."""
+        """Return the run with the trust and the completeness that the workspace accepts."""
         stored = run.with_workspace_trust(self._project)
         for one in stored.run.evaluators if run is self._candidate else ():
             claimed = run.metadata.definition.evaluators[one.criterion].deterministic
             if claimed and one.trust != Trust.DETERMINISTIC:
                 self._notes.append(
-                    f"{one.criterion} is Python that declares `deterministic: true`. That counts "
-                    f"here once an admin pins it: `oloproof workspace project pin {run.id}`."
+                    f"{one.criterion} is a Python evaluator that declares `deterministic: true`. "
+                    "The workspace accepts that once an admin pins it with "
+                    f"`oloproof workspace project pin {run.id}`."
                 )
         if followed_policy(stored.run, self._project.policy, self._candidate.stored.run):
             return stored
         # A run that stopped early by another plan chose its own sample, so it counts as partial.
         self._notes.append(
-            f"{run.id} stopped early by a plan that is not this workspace's. Run every case, or "
-            "give both policies the same early_stopping settings."
+            f"{run.id} stopped early under settings that differ from the workspace's policy. Run "
+            "every case, or give both policies the same early_stopping settings."
         )
         partial = {
             "stopping": None,
@@ -108,7 +109,7 @@ class _RunDecision:
         if changes := list(differences(definition, pin, policy)):
             self._notes.append(
                 f"This run differs from the pinned {pin.run_id} in: {'; '.join(changes)}. An admin "
-                f"accepts that with `oloproof workspace project pin {definition.run_id}`."
+                f"can accept the change with `oloproof workspace project pin {definition.run_id}`."
             )
         return not changes
 
@@ -124,7 +125,9 @@ class _RunDecision:
                 counts = self._evidence.slice_counts(attempt)
                 return embedded_gatekeeper(with_counted_slices(attempt, counts))
             except (ConfigError, ValueError, ArithmeticError) as error:
-                self._notes.append(f"The evidence cannot be decided: {error!s:.500}")
+                note = f"The run cannot be decided: {error!s:.500}"
+                if note not in self._notes:
+                    self._notes.append(note)
         return Assessment(metrics=[])
 
     def _undecidable(self, policy: ReleasePolicy | None) -> Verdict:

@@ -28,13 +28,14 @@ def workspace_findings(
         findings.append(Finding(reason=Reason.EXECUTION_NOT_VERIFIED, remedy=remedy))
     if rule_ids := sorted(_rules_on_unknown_slices(evidence, request, policy)):
         notes.append(
-            f"The workspace cannot tell which cases {', '.join(rule_ids)} rest on. List "
-            "raw_inputs in `egress:` for a slice of metadata, else raw_outputs and artifacts."
+            f"The workspace cannot tell which cases are in the slices of {', '.join(rule_ids)}. In "
+            "`egress:`, list raw_inputs for a metadata slice, or raw_outputs and artifacts for "
+            "any other."
         )
         reason = Reason.WORKSPACE_CANNOT_DECIDE
         findings.append(Finding(reason=reason, rule_ids=rule_ids, remedy=SEE_THE_NOTES))
     if rule_ids := sorted(_rules_on_outside_labels(evidence, request, policy)):
-        remedy = "Have the workspace draw the sample, and label it in its queue."
+        remedy = "Draw a sample in the workspace, and label it in the review queue."
         findings.append(Finding(reason=Reason.PPI_NOT_VERIFIED, rule_ids=rule_ids, remedy=remedy))
     # A reported finding names the rules of the pusher's policy, so it is mapped onto ours.
     findings += (on_comparisons(finding, policy) for finding in evidence.reported_findings)
@@ -49,7 +50,7 @@ def _execution_problems(evidence: Evidence) -> Iterator[str]:
     for run in evidence.runs:
         if project.require_runners and not run.signer(project):
             yield (
-                f"{run.id} has no valid signature of a registered runner. Run it on one, with "
+                f"{run.id} has no valid signature from a registered runner. Run it on one, with "
                 "OLOPROOF_RUNNER_KEY set."
             )
         # A runner that signs reuses nothing, since anyone could have written its cache.

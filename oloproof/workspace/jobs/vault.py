@@ -42,10 +42,14 @@ class Vault:
 
     def save(self, name: str, new: NewCredential, *, by: str) -> Credential:
         if not re.fullmatch(CREDENTIAL_NAME, name):
-            raise InvalidRequestError("a credential is named like a variable, such as JUDGE_KEY")
+            raise InvalidRequestError(
+                "a credential's name must be like a variable's, such as JUDGE_KEY"
+            )
         value = new.value.removeprefix("\ufeff").strip()
         if not _VALUE.fullmatch(value):
-            raise InvalidRequestError("a credential is one line of ASCII, 6 to 16,384 characters")
+            raise InvalidRequestError(
+                "a credential must be one line of 6 to 16,384 ASCII characters"
+            )
         default_origins = [PROVIDERS[name]] if name in PROVIDERS else []
         credential = Credential(
             name=name,

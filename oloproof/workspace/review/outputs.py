@@ -36,7 +36,7 @@ def judges_of(run: Run) -> list[EvaluatorRecord]:
 def judge_of(run: Run, criterion: str) -> EvaluatorRecord:
     evaluator = evaluator_of(run, criterion)
     if evaluator.trust == Trust.DETERMINISTIC:
-        raise ConfigError(f"{criterion} is deterministic, and decides without labels")
+        raise ConfigError(f"{criterion} is deterministic, so it needs no labels")
     return evaluator
 
 
@@ -47,7 +47,10 @@ def why_not_sampled(project: WorkspaceProject, summary: RunSummary) -> str | Non
     """
     if summary.signed_by == MANAGED_JOB_SIGNER:
         # Its sample could never be labelled, and would count against the judge forever.
-        return "No collector has a managed job's cases. Push a local run, and sample that."
+        return (
+            "A managed job cannot be sampled, because no collector has its cases. Push a local "
+            "run, and sample that."
+        )
     if summary.completeness != Completeness.COMPLETE:
         return "The run is partial, so a sample of it is not a random sample of the suite."
     if "workspace_cannot_decide" in summary.verdict.reasons:

@@ -62,8 +62,8 @@ def test_every_route_refuses_everyone_it_is_not_for(team, workspace, routes):
 
 
 def test_only_an_admin_changes_how_runs_are_decided(routes):
-    terms = re.compile(r"/v1/(tokens.*|projects/\{project\}(/policy|/pin|/runners/.*)?)")
-    writes = [route for route in routes if route.method != "GET" and terms.fullmatch(route.path)]
+    settings = re.compile(r"/v1/(tokens.*|projects/\{project\}(/policy|/pin|/runners/.*)?)")
+    writes = [route for route in routes if route.method != "GET" and settings.fullmatch(route.path)]
     assert len(writes) == 8
     assert {route.roles for route in writes} == {ADMINS}
 
@@ -83,7 +83,7 @@ def test_a_reviewer_reaches_no_result(routes):
         ("PUT", "/policy", {"rules": [{"id": "a", "metric": "m", "max_failures": True}]}),
     ],
 )
-def test_a_value_of_the_wrong_type_sets_no_term(workspace, method, path, body):
+def test_a_value_of_the_wrong_type_changes_no_setting(workspace, method, path, body):
     project = f"/v1/projects/{workspace.new_project()}"
     assert workspace.client.request(method, project + path, json=body).status_code == 422
     assert workspace.client.get(project).status_code == 404

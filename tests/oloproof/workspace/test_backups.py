@@ -12,7 +12,7 @@ def store_with(data, run_id):
     return next(store for store in stores if store.runs_among([run_id]))
 
 
-def test_a_copy_of_the_data_folder_restores_tokens_terms_and_runs(workdir, tmp_path):
+def test_a_copy_of_the_data_folder_restores_tokens_settings_and_runs(workdir, tmp_path):
     workdir.project(rows(40, wrong=20))
     with serving_workspace(tmp_path / "data") as first:
         token = first.issue("admin", "demo")["token"]

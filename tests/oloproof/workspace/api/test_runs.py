@@ -2,16 +2,10 @@
 
 import gzip
 import io
-import sqlite3
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
-import pytest
-
-from oloproof.workspace.db.database import WorkspaceDatabase
 from oloproof.workspace.wire import TAR, project_path
-from oloproof_runner.errors import ConfigError
 from oloproof_runner.store import Store
 from support.bundles import editing, pushed
 from support.workdir import FLOOR, rows
@@ -87,24 +81,36 @@ def test_a_run_is_not_complete_because_it_says_so(team):
         assert "marked COMPLETE" in answer.json()["message"]
 
 
-def test_absurd_figures_are_refused_or_withheld_and_spoil_no_later_push(team):
+def test_absurd_figures_are_withheld_and_spoil_no_later_push(team):
     team.hold_policy(FLOOR)
     team.run()
     metrics = [
-        {"kind": "quantile", "quantile": 7},
-        {"kind": "mean", "range": [1e308, -1e308]},
-        {"kind": "mean", "range": [-1e308, 1e308]},
-        {"kind": "roc_auc"},
+        ({"kind": "quantile", "quantile": 7}, "workspace_cannot_decide"),
+        ({"kind": "mean", "range": [1e308, -1e308]}, "workspace_cannot_decide"),
+        ({"kind": "mean", "range": [-1e308, 1e308]}, "interval_overlaps_threshold"),
+        ({"kind": "roc_auc"}, "workspace_cannot_decide"),
     ]
-    for metric, bundle in zip(metrics, team.copies(4), strict=True):
+    for (metric, reason), bundle in zip(metrics, team.copies(4), strict=True):
         with editing(bundle, "run.json") as document:
             document["run"]["metrics"][0] |= metric
             document["run"]["system"]["name"] = "\ud800\x00"
         with editing(bundle, "cases.jsonl") as cases:
-            cases[0]["execution"] |= {"attempts": 2**62, "error_kind": "\ud800"}
-        answer = team.upload(bundle)
-        assert answer.status_code == 422 or answer.json()["verdict"]["exit_code"] in (3, 4), metric
+            cases[0]["execution"]["attempts"] = 2**62
+        summary = team.upload(bundle).raise_for_status().json()
+        [decision] = summary["verdict"]["decisions"]
+        assert (summary["verdict"]["exit_code"], decision["reasons"]) == (3, [reason]), metric
+        assert len(set(summary["notes"])) == len(summary["notes"])
     assert team.push()["exit_code"] == 0
+
+
+def test_a_record_with_a_lone_surrogate_is_refused(team):
+    team.run()
+    bundle = team.bundle()
+    with editing(bundle, "cases.jsonl") as cases:
+        cases[0]["execution"]["error_kind"] = "\ud800"
+    answer = team.upload(bundle)
+    assert answer.status_code == 422
+    assert answer.json()["message"].startswith("the bundle/cases.jsonl:1: Invalid JSON")
 
 
 def test_an_id_replaces_neither_other_evidence_nor_another_projects(team, workspace):
@@ -183,13 +189,3 @@ def test_what_was_acknowledged_survives_sigkill(workdir, tmp_path, monkeypatch):
         second.process.terminate()
         assert second.process.wait(30) == 0
     assert workdir.cli("push").code == 5
-
-
-def test_a_newer_format_is_refused_untouched(tmp_path):
-    path = tmp_path / "workspace.sqlite"
-    with closing(sqlite3.connect(path)) as connection:
-        connection.execute("PRAGMA user_version = 99")
-    before = path.read_bytes()
-    with pytest.raises(ConfigError, match="newer release"):
-        WorkspaceDatabase(path)
-    assert path.read_bytes() == before

@@ -7,7 +7,9 @@ from contextlib import closing
 import pytest
 
 from oloproof.workspace.core import Workspace
+from oloproof.workspace.db.database import WorkspaceDatabase
 from oloproof.workspace.settings import WorkspaceSettings
+from oloproof_runner.errors import ConfigError
 from oloproof_runner.settings import Settings
 from support.paths import ROOT
 from support.workspace import serving_workspace
@@ -110,3 +112,13 @@ def test_a_first_start_that_was_killed_before_its_tables_opens(tmp_path, new_sch
     with opened(data) as workspace:
         assert workspace.projects.all() == []
     assert schema(data) == new_schema
+
+
+def test_a_newer_format_is_refused_untouched(tmp_path):
+    path = tmp_path / "workspace.sqlite"
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA user_version = 99")
+    before = path.read_bytes()
+    with pytest.raises(ConfigError, match="newer release"):
+        WorkspaceDatabase(path)
+    assert path.read_bytes() == before

@@ -22,17 +22,17 @@ from support.review import RUBRIC, cases, collecting
 ORIGIN = "https://workspace.test"
 
 
-def granted(team):
-    """Return a grant of the workspace's for a case that the judge failed, and what it says."""
+def case_token(team):
+    """Return the workspace's token for a case that the judge failed, and what it says."""
     team.suite([{"id": "only", "input": {"q": "too\u202e bad", "n": 2**70}}])
     team.hold_policy()
     _, text = team.visitor().next_case(team.draw(team.push(), 1))
     return text, case_tokens.CaseToken.model_validate_json(urlsafe_b64decode(text)[64:])
 
 
-def test_collect_serves_the_granted_case_over_tls_to_one_origin(team, tmp_path):
-    text, grant = granted(team)
-    assert 0 < grant.expires_at - time.time() <= 120
+def test_collect_serves_the_tokens_case_over_tls_to_one_origin(team, tmp_path):
+    text, token = case_token(team)
+    assert 0 < token.expires_at - time.time() <= 120
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     making = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=x -addext"
     names = ["subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key]
@@ -45,13 +45,13 @@ def test_collect_serves_the_granted_case_over_tls_to_one_origin(team, tmp_path):
         httpx.Client(base_url=url, verify=ssl.create_default_context(cafile=cert)) as client,
     ):
 
-        def ask(grant=text, origin=team.workspace.url, method="GET"):
-            headers = {"Authorization": f"Bearer {grant}"} | ({"Origin": origin} if origin else {})
+        def ask(token=text, origin=team.workspace.url, method="GET"):
+            headers = {"Authorization": f"Bearer {token}"} | ({"Origin": origin} if origin else {})
             return client.request(method, case_tokens.CASE_PATH, headers=headers)
 
         answer = ask()
         strangers = [ask(origin=o, method=m) for o in (ORIGIN, None) for m in ("GET", "OPTIONS")]
-        assert [ask(grant).status_code for grant in ("x", edited, text[:-9])] == [401] * 3
+        assert [ask(token).status_code for token in ("x", edited, text[:-9])] == [401] * 3
 
     assert answer.json() == {
         "standard": RUBRIC,
@@ -67,37 +67,37 @@ def test_collect_serves_the_granted_case_over_tls_to_one_origin(team, tmp_path):
     }
 
 
-def test_a_grant_expires_and_a_restarted_workspace_is_followed(team):
-    _, grant = granted(team)
+def test_a_case_token_expires_and_a_restarted_workspace_is_followed(team):
+    _, token = case_token(team)
     keys = [Ed25519PrivateKey.generate()]
     collector = Collector(team.workdir.store, ORIGIN, lambda: keys[-1].public_key())
 
     async def statuses():
         async with TestClient(TestServer(collector.application())) as client:
 
-            async def ask(grant, key):
+            async def ask(token, key):
                 headers = {
                     "Origin": ORIGIN,
-                    "Authorization": f"Bearer {case_tokens.sign(grant, key)}",
+                    "Authorization": f"Bearer {case_tokens.sign(token, key)}",
                 }
                 async with client.get(case_tokens.CASE_PATH, headers=headers) as answer:
                     return answer.status
 
-            old = grant.model_copy(update={"expires_at": int(time.time())})
-            found = [await ask(grant, keys[0]), await ask(old, keys[0])]
+            old = token.model_copy(update={"expires_at": int(time.time())})
+            found = [await ask(token, keys[0]), await ask(old, keys[0])]
             keys.append(Ed25519PrivateKey.generate())
-            return [*found, await ask(grant, keys[1]), await ask(grant, keys[0])]
+            return [*found, await ask(token, keys[1]), await ask(token, keys[0])]
 
     assert asyncio.run(statuses()) == [200, 401, 200, 401]
 
 
 def test_only_the_content_that_was_judged_is_shown(team, tmp_path):
-    _, grant = granted(team)
+    _, token = case_token(team)
     stored = team.workdir.store.run("latest")
 
     def refusal(store=team.workdir.store, **changes):
         with pytest.raises(HttpError) as refused:
-            read_content(store, grant.model_copy(update=changes))
+            read_content(store, token.model_copy(update=changes))
         return refused.value.status
 
     def copy_with(name, kind, **changes):
@@ -106,7 +106,7 @@ def test_only_the_content_that_was_judged_is_shown(team, tmp_path):
         store.import_run(stored.run, list(records))
         return store
 
-    assert read_content(copy_with("same", Execution), grant).standard == RUBRIC
+    assert read_content(copy_with("same", Execution), token).standard == RUBRIC
     assert refusal(copy_with("output", Execution, output_json='{"answer":"better"}')) == 409
     assert refusal(copy_with("row", CaseRecord, row_json=json.dumps(["only", "easier"]))) == 409
     assert refusal(copy_with("redacted", Execution, output_json=None)) == 404

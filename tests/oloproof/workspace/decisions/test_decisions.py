@@ -102,7 +102,7 @@ def test_python_is_deterministic_only_once_pinned(team):
     assert team.decision()["exit_code"] == 0
 
 
-def test_an_edited_measure_is_shown_and_under_a_pin_withheld(team):
+def test_an_edited_evaluator_is_shown_and_under_a_pin_withheld(team):
     team.suite(rows(40, wrong=20))
     team.hold_policy(FLOOR)
     honest = team.run()
@@ -163,7 +163,7 @@ def test_a_comparison_rule_is_never_skipped_and_an_admin_can_fix_the_baseline(te
     assert weak not in [run["run_id"] for run in listed]
 
 
-def test_a_withheld_slice_is_decided_from_its_tally_or_not_at_all(team):
+def test_a_withheld_slice_is_decided_from_its_counts_or_not_at_all(team):
     cases = [
         row | {"metadata": {"lang": "pt" if n % 2 else "en"}} for n, row in enumerate(rows(40))
     ]
