@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import math
-import sqlite3
 import tempfile
 import time
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from pathlib import Path
 from oloproof.decisions.decide import embedded_gatekeeper
 from oloproof.decisions.early_stopping import may_stop
 from oloproof.workspace.core import Workspace
+from oloproof.workspace.db.database import write_failures_as_harness_errors
 from oloproof.workspace.db.jobs import JobPlan, JobTable
 from oloproof.workspace.job_wire import Batch, Job, Lease, LeaseStatus, LeaseUpdate, Submission
 from oloproof.workspace.jobs.admission import Admission
@@ -23,7 +23,7 @@ from oloproof.workspace.jobs.rounds import Round
 from oloproof.workspace.jobs.settings import JobSettings
 from oloproof.workspace.jobs.thread_pool import ThreadPool
 from oloproof.workspace.jobs.vault import Vault
-from oloproof_runner.errors import HarnessError, OloproofError
+from oloproof_runner.errors import OloproofError
 from oloproof_runner.run_status import StopReason, as_complete
 from oloproof_runner.store import Store
 from oloproof_runner.store.observations import observe
@@ -89,11 +89,9 @@ class Scheduler:
         return await self.quick_pool.run(self._leases.claim, batch)
 
     async def report(self, job_id: str, update: LeaseUpdate) -> LeaseStatus:
-        try:
+        # On such an error, the lease's holder keeps its results and sends them again.
+        with write_failures_as_harness_errors():
             status = await self.quick_pool.run(self._leases.report, job_id, update)
-        except sqlite3.OperationalError as error:
-            # Such as a full disk. The lease's holder keeps its results and sends them again.
-            raise HarnessError(f"cannot write to the workspace's database: {error}") from error
         reported_at = self._reported_at.get(job_id, {})
         reported_at[update.lease] = time.monotonic()
         if update.last:
