@@ -171,7 +171,7 @@ def test_an_empty_variable_leaves_the_app_with_the_jobs_python(monkeypatch, tmp_
     (tmp_path / "python3").touch(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv(name, "")
-    assert services._apps_python(Inputs(folder=tmp_path)) == str(tmp_path / "python3")
+    assert services._app_python(Inputs(folder=tmp_path)) == str(tmp_path / "python3")
 
 
 def test_a_gate_that_dies_after_its_reports_leaves_none(steps, monkeypatch):
