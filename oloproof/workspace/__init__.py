@@ -12,7 +12,7 @@ Imports go down this list:
     decisions/      decides a stored run, and caches the decision
     runs.py         reads and writes a run's records
     db/             the SQLite database: its migrations and all SQL
-    wire.py         the request and response models
+    wire.py         the request and response models; `job_wire.py` has those of jobs
 
 Commands talk to a workspace through `client.py` and `push.py`, which import no server code.
 """

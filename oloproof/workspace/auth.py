@@ -18,7 +18,7 @@ PUSHERS = frozenset({Role.ADMIN, Role.PUSHER})
 # Admins may not label, because a run's page shows them the judge's verdicts.
 REVIEWERS = frozenset({Role.REVIEWER})
 WORKERS = frozenset({Role.WORKER})
-PEOPLE = frozenset(Role) - WORKERS
+USERS = frozenset(Role) - WORKERS
 PUBLIC: frozenset[Role] = frozenset()
 """No token is needed, and the handler's caller is ANONYMOUS. Only for signing in."""
 ANONYMOUS = Principal(id="", name="", role=Role.REVIEWER, projects=[])

@@ -14,7 +14,7 @@ from oloproof_runner.privacy.file_modes import make_private_folder, replace_priv
 from oloproof_runner.settings import Settings, config_folder
 
 M = TypeVar("M", bound=BaseModel)
-_HOW_TO_LOG_IN = "Run `oloproof login --url URL --token-stdin`."
+_HOW_TO_LOG_IN = "To log in, run: oloproof login --url URL --token-stdin"
 
 
 class Login(Model):
@@ -71,8 +71,8 @@ class WorkspaceClient(Connection):
         token_source: str = "standard input",
     ) -> None:
         """`option` and `token_source` tell messages where the URL and the token are given."""
-        own = settings.model_copy(update={"service_token": SecretStr(login.token)})
-        super().__init__("workspace", login.url, own, option=option, token_source=token_source)
+        settings = settings.model_copy(update={"service_token": SecretStr(login.token)})
+        super().__init__("workspace", login.url, settings, option=option, token_source=token_source)
         self.url = str(self.options["base_url"]).rstrip("/")
 
     @classmethod
@@ -98,7 +98,7 @@ class WorkspaceClient(Connection):
     def raise_for_status(self, response: httpx.Response) -> None:
         if response.is_redirect:
             raise ConfigError(
-                f"{self.name} answered with a redirect, and the token is never redirected\n"
+                f"{self.name} answered with a redirect, which is not followed\n"
                 "    Log in with the address that it redirects to, such as the https:// one."
             )
         try:

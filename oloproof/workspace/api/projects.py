@@ -8,7 +8,7 @@ from typing import Any
 from aiohttp import web
 
 from oloproof.workspace import wire
-from oloproof.workspace.auth import ADMINS, PEOPLE, Access
+from oloproof.workspace.auth import ADMINS, USERS, Access
 from oloproof.workspace.routes import RouteGroup, WorkspaceRoute, read_model
 from oloproof.workspace.wire import Principal, WorkspaceProject
 from oloproof_gatekeeper.policy import ReleasePolicy
@@ -17,16 +17,16 @@ from oloproof_server.routes import HttpError, answer
 
 class ProjectRoutes(RouteGroup):
     def routes(self) -> list[WorkspaceRoute]:
-        for_people = partial(WorkspaceRoute, roles=PEOPLE)
+        for_users = partial(WorkspaceRoute, roles=USERS)
         for_admins = partial(
             WorkspaceRoute, gives=WorkspaceProject, roles=ADMINS, project=Access.IN_PATH
         )
         project = "/v1/projects/{project}"
         return [
-            for_people(
+            for_users(
                 "GET", "/v1/projects", self.list_projects, wire.Projects, project=Access.NONE
             ),
-            for_people("GET", project, self.get_project, WorkspaceProject, project=Access.IN_PATH),
+            for_users("GET", project, self.get_project, WorkspaceProject, project=Access.IN_PATH),
             for_admins("PATCH", project, self.change_project, takes=wire.ProjectChange),
             for_admins("PUT", project + "/policy", self.set_policy, takes=ReleasePolicy),
             for_admins("PUT", project + "/pin", self.pin, takes=wire.PinRequest),

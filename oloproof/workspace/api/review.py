@@ -5,7 +5,7 @@ from functools import partial
 
 from aiohttp import web
 
-from oloproof.workspace.auth import PEOPLE, PUSHERS, Access
+from oloproof.workspace.auth import PUSHERS, USERS, Access
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.samples import Sample
 from oloproof.workspace.review.case_tokens import KEY_PATH, CaseTokenKey
@@ -26,13 +26,13 @@ class ReviewRoutes(RouteGroup):
         self._queue = queue
 
     def routes(self) -> list[WorkspaceRoute]:
-        for_people = partial(WorkspaceRoute, roles=PEOPLE)
+        for_users = partial(WorkspaceRoute, roles=USERS)
         for_pushers = partial(WorkspaceRoute, roles=PUSHERS, project=Access.IN_PATH)
         samples = "/v1/projects/{project}/samples"
         faults = {404: "There is no such project or run.", 409: "The run cannot be sampled."}
         return [
-            for_people("GET", KEY_PATH, self.grant_key, CaseTokenKey, project=Access.NONE),
-            for_people("GET", samples, self.list_samples, Samples, project=Access.IN_PATH),
+            for_users("GET", KEY_PATH, self.grant_key, CaseTokenKey, project=Access.NONE),
+            for_users("GET", samples, self.list_samples, Samples, project=Access.IN_PATH),
             for_pushers("POST", samples, self.draw, Sample, SampleRequest, faults=faults),
         ]
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from aiohttp import web
 
-from oloproof.workspace.auth import ADMINS, PEOPLE, Access
+from oloproof.workspace.auth import ADMINS, USERS, Access
 from oloproof.workspace.routes import RouteGroup, WorkspaceRoute, read_model
 from oloproof.workspace.wire import IssuedToken, Principal, Token, TokenRequest, Tokens
 from oloproof_server.routes import answer
@@ -14,7 +14,7 @@ class TokenRoutes(RouteGroup):
     def routes(self) -> list[WorkspaceRoute]:
         for_admins = partial(WorkspaceRoute, roles=ADMINS, project=Access.ALL)
         return [
-            WorkspaceRoute("GET", "/v1/me", self.me, Principal, roles=PEOPLE, project=Access.NONE),
+            WorkspaceRoute("GET", "/v1/me", self.me, Principal, roles=USERS, project=Access.NONE),
             for_admins("GET", "/v1/tokens", self.list_tokens, Tokens),
             for_admins("POST", "/v1/tokens", self.issue, IssuedToken, TokenRequest),
             for_admins("DELETE", "/v1/tokens/{token}", self.revoke, Token),

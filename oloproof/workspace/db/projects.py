@@ -4,9 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from oloproof.workspace.db.database import WorkspaceDatabase, as_json, from_json
-from oloproof.workspace.errors import (
-    NotFoundError,
-)
+from oloproof.workspace.errors import NotFoundError
 from oloproof.workspace.wire import Principal, WorkspaceProject
 
 
@@ -63,5 +61,5 @@ class ProjectTable:
         return after
 
     def mark_decisions_stale(self, name: str) -> None:
-        """For changes outside the project's settings, such as a new label or signature."""
+        """Call after a change outside the project's settings, such as a new label."""
         self.change(name, lambda before: {"epoch": before.epoch + 1})

@@ -10,9 +10,7 @@ import secrets
 from datetime import UTC, datetime
 
 from oloproof.workspace.db.database import WorkspaceDatabase, as_json
-from oloproof.workspace.errors import (
-    NotFoundError,
-)
+from oloproof.workspace.errors import NotFoundError
 from oloproof.workspace.wire import IssuedToken, Principal, Role, Token, TokenRequest
 
 

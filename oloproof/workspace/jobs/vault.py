@@ -137,7 +137,7 @@ def _create_key(path: Path) -> None:
 
 
 def _how_to_set(name: str, reader: Destination) -> str:
-    return f"An admin runs `oloproof credentials set {name} --stdin --origin {reader.origin}`."
+    return f"An admin can run: oloproof credentials set {name} --stdin --origin {reader.origin}"
 
 
 def _not_set(name: str, reader: Destination) -> Problem:

@@ -6,7 +6,7 @@ from typing import Literal
 from aiohttp import web
 from pydantic import Field, field_validator
 
-from oloproof.workspace.auth import ADMINS, PEOPLE, PUSHERS, REVIEWERS
+from oloproof.workspace.auth import ADMINS, PUSHERS, REVIEWERS, USERS
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.collectors import CollectorTable
 from oloproof.workspace.db.samples import MAX_LISTED, Sample
@@ -49,7 +49,7 @@ class QueuePages(RouteGroup):
     def routes(self) -> list[WorkspaceRoute]:
         queue = "/projects/{project}/queue"
         return [
-            page_route("GET", queue, self.queue_page, PEOPLE),
+            page_route("GET", queue, self.queue_page, USERS),
             page_route("POST", queue, self.draw, PUSHERS),
             page_route("POST", "/projects/{project}/collector", self.set_collector, ADMINS),
             page_route("GET", queue + "/{sample}", self.case_page, REVIEWERS),

@@ -7,7 +7,7 @@ from aiohttp import web
 from oloproof.reports.builder import build_report
 from oloproof.reports.case_table import case_table
 from oloproof.reports.latency import latency
-from oloproof.workspace.auth import PEOPLE, PUSHERS
+from oloproof.workspace.auth import PUSHERS, USERS
 from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.jobs import list_jobs
 from oloproof.workspace.db.samples import SampleTable
@@ -46,7 +46,7 @@ class ResultPages(RouteGroup):
 
     def routes(self) -> list[WorkspaceRoute]:
         return [
-            page_route("GET", "/", self.projects, PEOPLE),
+            page_route("GET", "/", self.projects, USERS),
             page_route("GET", "/projects/{project}", self.runs, PUSHERS),
             page_route("GET", "/projects/{project}/history", self.history, PUSHERS),
             page_route("GET", "/projects/{project}/runs/{run}", self.run, PUSHERS),

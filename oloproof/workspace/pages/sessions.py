@@ -4,7 +4,7 @@ import re
 
 from aiohttp import web
 
-from oloproof.workspace.auth import PEOPLE, PUBLIC, SESSION_COOKIE, require_own_origin
+from oloproof.workspace.auth import PUBLIC, SESSION_COOKIE, USERS, require_own_origin
 from oloproof.workspace.db.sessions import SESSION_LIFETIME_S
 from oloproof.workspace.pages.layout import page_route, read_form, render, see_other
 from oloproof.workspace.routes import RouteGroup, WorkspaceRoute
@@ -26,7 +26,7 @@ class SessionPages(RouteGroup):
         return [
             page_route("GET", "/sign-in", self.sign_in_page, PUBLIC),
             page_route("POST", "/sign-in", self.sign_in, PUBLIC),
-            page_route("POST", "/sign-out", self.sign_out, PEOPLE),
+            page_route("POST", "/sign-out", self.sign_out, USERS),
         ]
 
     async def sign_in_page(self, request: web.Request, anonymous: Principal) -> web.Response:
