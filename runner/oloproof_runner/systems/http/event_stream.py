@@ -32,8 +32,8 @@ class EventStream:
         """Whether the server said that nothing more follows."""
         self.finish_reason: finish_reasons.FinishReason | None = None
         """The provider's finish reason, if it means that the reply is not a complete answer."""
-        self._skips_asides = not answer_parts.is_non_answer_path(delta_path)
-        self._aside_items: set[str] = set()
+        self._skips_non_answers = not answer_parts.is_non_answer_path(delta_path)
+        self._reasoning_items: set[str] = set()
         self._pieces: list[str] = []
         self._start = b""
         self._partial_line = bytearray()
@@ -117,7 +117,7 @@ class EventStream:
             value = pick(event, path)
             if value is not ABSENT and (value is not None or before is ABSENT):
                 self.found[path] = value
-        if self._skips_asides and self._is_aside(name, event):
+        if self._skips_non_answers and self._is_non_answer(name, event):
             return
         if (delta := answer_parts.follow_path(event, self._delta_path)[1]) not in (ABSENT, None):
             if isinstance(delta, dict | list):
@@ -126,12 +126,12 @@ class EventStream:
             self._pieces.append(jsontext.as_text(delta))
             self.has_text |= delta != ""
 
-    def _is_aside(self, name: str, event: Any) -> bool:
+    def _is_non_answer(self, name: str, event: Any) -> bool:
         if not isinstance(event, dict):
             return answer_parts.is_non_answer_event(name)
         # The Responses API says once that a message is commentary, and then streams it as text.
         if is_reasoning(event.get("item")):
-            self._aside_items.add(str(pick(event, "item.id")))
+            self._reasoning_items.add(str(pick(event, "item.id")))
         kinds = (name, event.get("type"), event.get("event"))
         if any(
             isinstance(kind, str) and answer_parts.is_non_answer_event(kind)
@@ -139,29 +139,26 @@ class EventStream:
             if kind
         ):
             return True
-        return "item_id" in event and str(event["item_id"]) in self._aside_items
+        return "item_id" in event and str(event["item_id"]) in self._reasoning_items
 
     def _track_status(self, event: dict[str, Any], data: str) -> None:
         """Track the signals by which model servers mark a stream as failed or complete.
 
         A proxy may end a broken stream cleanly, so a stream that uses them must send the last.
         """
-        kind, reason, unfinished = (
-            event.get("type"),
-            finish_reasons.reason_in(event),
-            finish_reasons.of_reply(event),
-        )
-        if event.get("error") or kind in _ERROR_EVENTS or (unfinished and unfinished.retryable):
+        kind, reason = event.get("type"), finish_reasons.reason_in(event)
+        incomplete = finish_reasons.of_reply(event)
+        if event.get("error") or kind in _ERROR_EVENTS or (incomplete and incomplete.retryable):
             raise _failed(data)
         if error_bodies.is_only_an_error(event) and not answer_parts.is_non_answer_event(str(kind)):
             raise _failed(data)
         # An agent's stream goes on after a tool call, to the final answer.
         if self.finish_reason is None or (self.finish_reason.kind == "tool_call" and reason):
-            calls_tool = unfinished is not None and unfinished.kind == "tool_call"
+            calls_tool = incomplete is not None and incomplete.kind == "tool_call"
             self.finish_reason = (
                 None
                 if calls_tool and not finish_reasons.reads_text(self._delta_path)
-                else unfinished
+                else incomplete
             )
         flags = [flag for key in ("done", "stop") if isinstance(flag := event.get(key), bool)]
         self._expects_end |= (
