@@ -12,7 +12,6 @@ from typing import Any
 from oloproof.labels.records import VerdictPair
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
 from oloproof_runner.evaluators.case import Case
-from oloproof_runner.evaluators.registry import shown_artifacts
 from oloproof_runner.records import CallStatus, EvaluatorRecord, Run
 from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.store.queries.cases import positions_with_keys
@@ -122,6 +121,9 @@ def digest_of(scenario_id: str, content: dict[str, Any]) -> str:
 
 
 def _artifacts(case: Case, evaluator: EvaluatorRecord) -> dict[str, list[Any]]:
+    # Imported here, since it loads every evaluator and most uses of labels need no view.
+    from oloproof_runner.evaluators.registry import shown_artifacts
+
     kinds = shown_artifacts(evaluator.type)
     if kinds is None:
         return {kind: data for kind, data in case.all_artifacts().items() if kind != _TIMINGS}

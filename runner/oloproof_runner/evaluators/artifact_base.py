@@ -14,6 +14,8 @@ ArtifactClasses = tuple[type[ArtifactModel], ...]
 
 
 class ArtifactEvaluator(Evaluator):
+    """An evaluator that reads the artifacts of `artifact_classes`, and calls no model."""
+
     criterion: str = Field(default="", min_length=1)
     """The name of the metric. Defaults to a name made from the type and its options."""
 

@@ -1,4 +1,4 @@
-"""Labels speak only for a suite that is mostly the one that they were drawn from."""
+"""Labels count only for a suite that is mostly the one that they were sampled from."""
 
 import pytest
 

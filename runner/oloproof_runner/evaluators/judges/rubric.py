@@ -26,6 +26,8 @@ _REMINDER = " Write nothing before or after the object, and quote nothing."
 
 
 class _RubricJudgeBase(ChatJudge):
+    """Asks a model for a verdict as JSON, and asks once more if the reply is unreadable."""
+
     rubric_text: str | None = Field(default=None, pattern=r"\S")
     rubric_file: str | None = Field(default=None, min_length=1)
     """A UTF-8 text file, relative to the config."""
@@ -55,7 +57,9 @@ class _RubricJudgeBase(ChatJudge):
                 raise UnicodeError
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or "it is not UTF-8 text"
-            message = f"cannot read {self.rubric_file}: {cause}; name a UTF-8 file beside this one"
+            message = (
+                f"cannot read {self.rubric_file}: {cause}; name a UTF-8 file, relative to this one"
+            )
             raise OptionError("rubric_file", message) from error
         if not text.strip():
             message = f"{self.rubric_file} holds no UTF-8 text; write the rubric in it"
@@ -71,7 +75,7 @@ class _RubricJudgeBase(ChatJudge):
         async def decide(case: Case, usage: JudgmentUsage) -> Judgment:
             data, earlier_stages = prompts.case_data(self, case), list(usage.served_models)
 
-            async def whole_reply(closing: str) -> str:
+            async def ask(closing: str) -> str:
                 prompt = prompts.prompt(_TASK, "Rubric", self.rubric, data, closing)
                 messages = [{"role": "user", "content": prompt}]
                 request = ChatRequest(messages, self.temperature, self.max_tokens)
@@ -79,11 +83,11 @@ class _RubricJudgeBase(ChatJudge):
                 usage.served_models = [*earlier_stages, reply.served_model]
                 return reply.complete_text()
 
-            text = await whole_reply(_CLOSING)
+            text = await ask(_CLOSING)
             try:
                 return read_verdict(text, data)
             except UnjudgedError:
-                return read_verdict(await whole_reply(_CLOSING + _REMINDER), data)
+                return read_verdict(await ask(_CLOSING + _REMINDER), data)
 
         return decide
 
