@@ -157,16 +157,16 @@ def test_a_judges_trust_and_labels_travel_with_the_bundle(workdir):
     judge = {"type": "python", "function": "app:judge", "criterion": "right"}
     app = APP.format(wrong=9, errors=1000)
     workdir.project(rows(150), app=app, evaluators=[judge]).cli("gate")
-    outcome = LocalDecider(workdir.store).recall(workdir.store.run("latest"))
-    observed = outcome.request.candidate
+    result = LocalDecider(workdir.store).recall(workdir.store.run("latest"))
+    observed = result.request.candidate
     labels = {slot: bool(slot % 9) for slot in range(10, 70)} | {71: None}
     series = observed.series["right"].model_copy(
         update={"trust": Trust.VALIDATED, "labels": labels}
     )
-    question = outcome.request.model_copy(
+    request = result.request.model_copy(
         update={"candidate": observed.model_copy(update={"series": {"right": series}})}
     )
-    labelled = replace(outcome, request=question, assessment=embedded_gatekeeper(question))
+    labelled = replace(result, request=request, assessment=embedded_gatekeeper(request))
     assert labelled.assessment.metrics[0].ppi.n_labels == 60
 
     address = push(labelled, str(workdir.path / "published"))
@@ -190,9 +190,9 @@ def test_a_judges_trust_and_labels_travel_with_the_bundle(workdir):
 
 def test_a_bundle_verifies_however_its_release_worded_the_sentences(workdir):
     workdir.project(rows(5)).cli("gate")
-    outcome = LocalDecider(workdir.store).recall(workdir.store.run("latest"))
+    result = LocalDecider(workdir.store).recall(workdir.store.run("latest"))
     stale = Finding(reason=Reason.EVIDENCE_STALE, remedy="Rerun.")
-    address = push(decided_again(outcome, findings=[stale]), str(workdir.path / "published"))
+    address = push(decided_again(result, findings=[stale]), str(workdir.path / "published"))
     bundle = Path(address).rename(workdir.path / "edited")
 
     with editing(bundle, "run.json") as document:
@@ -208,9 +208,9 @@ def test_a_bundle_verifies_however_its_release_worded_the_sentences(workdir):
     assert verified(workdir, bundle)["exit_code"] == 2
 
 
-def decided_again(outcome, **changes):
-    question = outcome.request.model_copy(update=changes)
-    return replace(outcome, request=question, assessment=embedded_gatekeeper(question))
+def decided_again(result, **changes):
+    request = result.request.model_copy(update=changes)
+    return replace(result, request=request, assessment=embedded_gatekeeper(request))
 
 
 def test_a_judges_counts_travel_with_the_bundle_and_decide_it(workdir):
@@ -218,12 +218,12 @@ def test_a_judges_counts_travel_with_the_bundle_and_decide_it(workdir):
     workdir.project(rows(150), app=APP.format(wrong=999, errors=999), evaluators=[judge]).cli(
         "gate"
     )
-    outcome = LocalDecider(workdir.store).recall(workdir.store.run("latest"))
-    observed = outcome.request.candidate
+    result = LocalDecider(workdir.store).recall(workdir.store.run("latest"))
+    observed = result.request.candidate
     counts = JudgeCounts(n_good=40, n_good_passed=40, n_bad=30, n_bad_caught=30)
     trusted = {"trust": Trust.VALIDATED, "judge_counts": counts}
     series = {"right": observed.series["right"].model_copy(update=trusted)}
-    widened = decided_again(outcome, candidate=observed.model_copy(update={"series": series}))
+    widened = decided_again(result, candidate=observed.model_copy(update={"series": series}))
 
     bundle = Path(push(widened, str(workdir.path / "published"))).rename(workdir.path / "edited")
 
@@ -236,10 +236,8 @@ def test_a_judges_counts_travel_with_the_bundle_and_decide_it(workdir):
 
 
 def test_findings_travel_with_the_bundle_and_decide_it(gated):
-    outcome = LocalDecider(gated.store).recall(gated.store.run("latest"))
-    stale = decided_again(
-        outcome, findings=[Finding(reason=Reason.EVIDENCE_STALE, remedy="Rerun.")]
-    )
+    result = LocalDecider(gated.store).recall(gated.store.run("latest"))
+    stale = decided_again(result, findings=[Finding(reason=Reason.EVIDENCE_STALE, remedy="Rerun.")])
 
     bundle = Path(push(stale, str(gated.path / "published")))
 

@@ -123,7 +123,7 @@ def marked_project(workdir, server, egress):
 
 
 @pytest.fixture(scope="module")
-def outcomes(tmp_path_factory, server):
+def results(tmp_path_factory, server):
     """A gated comparison, and the same one with a candidate that was cut short."""
     workdir = Workdir(tmp_path_factory.mktemp("marked"))
     marked_project(workdir, server, [])
@@ -164,8 +164,8 @@ def diagnosis(run_id):
     }
 
 
-def test_every_content_field_holds_a_marker(outcomes):
-    stored = outcomes[1].candidate
+def test_every_content_field_holds_a_marker(results):
+    stored = results[1].candidate
     records = [*stored.records(), stored.run, stored.run.system, *stored.run.evaluators]
     declared = {(type(one), name) for one in records for name in content_fields(type(one))}
     marked = {
@@ -178,11 +178,11 @@ def test_every_content_field_holds_a_marker(outcomes):
     assert marked == declared - private
 
 
-def with_egress(outcome, egress):
+def with_egress(result, egress):
     def listed(stored):
         return replace(stored, run=stored.run.model_copy(update={"egress": sorted(egress)}))
 
-    return replace(outcome, candidate=listed(outcome.candidate), baseline=listed(outcome.baseline))
+    return replace(result, candidate=listed(result.candidate), baseline=listed(result.baseline))
 
 
 def each_category_alone(test):
@@ -194,23 +194,23 @@ def each_category_alone(test):
 @settings(max_examples=4)
 @given(egress=st.sets(st.sampled_from(Egress)), cut_short=st.booleans())
 @each_category_alone
-def test_content_leaves_only_under_its_own_category(outcomes, server, egress, cut_short):
-    outcome = with_egress(outcomes[cut_short], egress)
-    report = build_report(outcome, egress)
+def test_content_leaves_only_under_its_own_category(results, server, egress, cut_short):
+    result = with_egress(results[cut_short], egress)
+    report = build_report(result, egress)
     with tempfile.TemporaryDirectory() as target:
-        bundle = all_text(push(outcome, target))
+        bundle = all_text(push(result, target))
     with pytest.raises(AssertionError) as blocked:
-        assert_gate(EvaluationResult(outcome, LocalDecider(Store.of_run(outcome.candidate))))
+        assert_gate(EvaluationResult(result, LocalDecider(Store.of_run(result.candidate))))
     n_calls = len(server.calls)
-    export_spans(outcome.candidate)
+    export_spans(result.candidate)
 
     # A bundle holds the verdicts of a labelled sample, and never a note.
     assert markers_in(bundle) == released(egress) - {"canarynote"}
     for text in (render_markdown(report), render_junit(report), str(blocked.value)):
-        assert outcome.candidate.run.id in text
+        assert result.candidate.run.id in text
         assert markers_in(text) <= released(egress)
-    for text in (render_html(outcome), sent_since(server, n_calls)):
-        assert outcome.candidate.run.id in text
+    for text in (render_html(result), sent_since(server, n_calls)):
+        assert result.candidate.run.id in text
         assert markers_in(text) == set()
 
 

@@ -15,7 +15,7 @@ from support.workdir import rows
 
 
 @pytest.fixture(scope="module")
-def outcome(comparison):
+def result(comparison):
     return latest(comparison)
 
 
@@ -32,41 +32,41 @@ def test_an_interval_is_drawn_against_its_threshold(lower, upper, estimate, draw
     assert plot(Interval(lower=lower, upper=upper), estimate, [0.0], str).text(13) == drawn
 
 
-def test_the_page_has_content_only_when_asked(outcome):
-    whole = render_html(outcome, include_content=True)
+def test_the_page_has_content_only_when_asked(result):
+    whole = render_html(result, include_content=True)
     assert all(mark in whole for marks in CANARIES.values() for mark in marks)
-    assert "canary" not in render_html(outcome)
+    assert "canary" not in render_html(result)
 
 
-def test_only_a_slice_too_small_to_be_an_aggregate_loses_its_name(outcome):
-    assert [figure.slice for figure in build_report(outcome, ()).metrics] == [
+def test_only_a_slice_too_small_to_be_an_aggregate_loses_its_name(result):
+    assert [figure.slice for figure in build_report(result, ()).metrics] == [
         *(None, "metadata.lang=(withheld 1)"),
         *("metadata.lang=en", "metadata.lang=pt"),
     ]
 
 
-def test_a_slice_that_a_rule_spells_out_or_the_baseline_alone_fills_keeps_its_name(outcome):
-    question, small = outcome.request, "slice/metadata.lang=canary-metadata"
-    floor, no_worse = question.policy.rules
+def test_a_slice_that_a_rule_spells_out_or_the_baseline_alone_fills_keeps_its_name(result):
+    request, small = result.request, "slice/metadata.lang=canary-metadata"
+    floor, no_worse = request.policy.rules
     rules = [floor, no_worse.model_copy(update={"scope": small})]
     changed = {
-        "policy": question.policy.model_copy(update={"rules": rules}),
-        "candidate": question.candidate.model_copy(update={"slices": {}}),
+        "policy": request.policy.model_copy(update={"rules": rules}),
+        "candidate": request.candidate.model_copy(update={"slices": {}}),
     }
-    assert list(slice_aliases(outcome, ())) == [small]
-    assert slice_aliases(replace(outcome, request=question.model_copy(update=changed)), ()) == {}
+    assert list(slice_aliases(result, ())) == [small]
+    assert slice_aliases(replace(result, request=request.model_copy(update=changed)), ()) == {}
 
 
-def test_a_diagnosis_names_factors_and_never_causes(outcome):
-    section = render_html(outcome).split('id="diagnoses"')[1].split("</section>")[0]
+def test_a_diagnosis_names_factors_and_never_causes(result):
+    section = render_html(result).split('id="diagnoses"')[1].split("</section>")[0]
     assert "Factor: retrieval coverage</strong>, in 2 of 20 cases" in section
     assert "cause" not in section
     assert "Try: depth: 20" in section
 
 
-def test_informative_cases_come_first_and_a_cap_is_stated(outcome, monkeypatch):
+def test_informative_cases_come_first_and_a_cap_is_stated(result, monkeypatch):
     monkeypatch.setattr(tables, "MAX_CASES", 26)
-    table = tables.case_table(outcome, EVERYTHING)
+    table = tables.case_table(result, EVERYTHING)
     assert table.kinds == {"regressed": 20, "failed": 20, "errored": 4, "improved": 1}
     assert [(row.candidate.label, row.baseline.label) for row in table.rows] == [
         *[("failed", "passed")] * 20,
@@ -74,9 +74,9 @@ def test_informative_cases_come_first_and_a_cap_is_stated(outcome, monkeypatch):
         ("passed", "failed"),
         ("passed", "passed"),
     ]
-    assert "holds 26 of the 100 cases" in table.limits[0]
+    assert "shows 26 of the 100 cases" in table.limits[0]
     monkeypatch.setattr(tables, "MAX_CHARACTERS", 1)
-    assert "holds 1 of the 100 cases" in tables.case_table(outcome, EVERYTHING).limits[0]
+    assert "shows 1 of the 100 cases" in tables.case_table(result, EVERYTHING).limits[0]
 
 
 def test_cases_pair_by_content_and_not_by_place(workdir):
@@ -108,9 +108,9 @@ def test_a_long_output_is_cut_and_a_failed_replicate_is_never_hidden(workdir):
     assert table.limits == ["Each case shows 5 replicates, failed and errored first."]
 
 
-def test_latency_counts_each_answered_call_once(outcome):
-    ours, theirs = latency(outcome).distributions
-    calls = [result.execution for result in outcome.candidate.results()]
+def test_latency_counts_each_answered_call_once(result):
+    ours, theirs = latency(result).distributions
+    calls = [one.execution for one in result.candidate.results()]
     times = sorted(call.latency_ms for call in calls if call.status == "OK")
     assert (sum(ours.bins), sum(theirs.bins)) == (96, 100)
     assert ours.quantiles["median"] == duration(times[47])
