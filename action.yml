@@ -49,7 +49,7 @@ inputs:
 
 outputs:
   exit-code:
-    description: 0 nothing blocks, 1 a rule failed, 2 refused, 3 not enough evidence, 4 a person must decide, 5 did not complete.
+    description: 0 nothing blocks, 1 a rule failed, 2 refused, 3 not enough evidence, 4 manual review is required, 5 did not complete.
     value: ${{ steps.gate.outputs.exit-code || '5' }}
   release-action:
     description: ALLOW, WARN or BLOCK.

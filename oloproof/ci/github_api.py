@@ -22,7 +22,7 @@ class ForbiddenError(ConfigError):
     """The token may not do this, as on a fork's pull request."""
 
 
-class NotFoundError(ConfigError):
+class GitHubNotFoundError(ConfigError):
     """It does not exist, or the token cannot see it."""
 
 
@@ -70,7 +70,7 @@ class PullRequest:
         """Return the token's user, or None for a workflow's or an app's token, which has none."""
         try:
             return _parsed(_User, self._send("GET", "user")).login
-        except (ForbiddenError, NotFoundError):
+        except (ForbiddenError, GitHubNotFoundError):
             return None
 
     def comments(self) -> Iterator[Comment]:
@@ -90,7 +90,7 @@ class PullRequest:
     def edit(self, comment: Comment, body: str) -> None:
         try:
             self._send("PATCH", f"{self._issues}/comments/{comment.id}", {"body": body})
-        except NotFoundError as error:
+        except GitHubNotFoundError as error:
             raise _transient(str(error)) from error  # deleted since it was listed
 
     def _send(self, method: str, url: str, body: Any = None) -> httpx.Response:
@@ -108,7 +108,7 @@ class PullRequest:
             raise _transient(message, wait_s)
         if status >= 500 or status == 408:
             raise _transient(message, retry_after(response.headers))
-        raise {403: ForbiddenError, 404: NotFoundError}.get(status, ConfigError)(message)
+        raise {403: ForbiddenError, 404: GitHubNotFoundError}.get(status, ConfigError)(message)
 
 
 def _rate_limit_wait_s(response: httpx.Response) -> float | None:

@@ -45,7 +45,7 @@ def child_environment() -> dict[str, str]:
     }
 
 
-class ChildProcess:
+class ActionProcess:
     """A process whose standard error is copied to the log with workflow commands escaped."""
 
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
@@ -94,7 +94,9 @@ class ChildProcess:
 
 
 @contextmanager
-def start_process(command: Sequence[str], environment: Mapping[str, str]) -> Iterator[ChildProcess]:
+def start_process(
+    command: Sequence[str], environment: Mapping[str, str]
+) -> Iterator[ActionProcess]:
     try:
         # In a session of its own, so that a cancelled job stops the gate before the services.
         process = subprocess.Popen(
@@ -107,7 +109,7 @@ def start_process(command: Sequence[str], environment: Mapping[str, str]) -> Ite
         )
     except OSError as error:
         raise HarnessError(f"cannot run {command[0]}: {error.strerror}") from error
-    child = ChildProcess(process)
+    child = ActionProcess(process)
     try:
         yield child
     finally:

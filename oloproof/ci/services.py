@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from oloproof.ci.inputs import ActionInstance, Inputs
-from oloproof.ci.processes import OLOPROOF, ChildProcess, child_environment, start_process
+from oloproof.ci.processes import OLOPROOF, ActionProcess, child_environment, start_process
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
 
 _SERVICES = ("runner", "gatekeeper")
@@ -96,7 +96,7 @@ def _containers(
     }
 
 
-def _url(name: str, child: ChildProcess) -> str:
+def _url(name: str, child: ActionProcess) -> str:
     url = child.next_line(_START_S).strip().rpartition(" ")[2]
     if url.startswith("http://"):
         return url

@@ -69,3 +69,11 @@ def test_the_sdk_pages_example_passes(workdir, monkeypatch):
     exec(re.search(r"(?s)```python\n(.*?)```", read("docs/sdk.md"))[1], names)
     names["test_addition"]()
     assert workdir.store.run("latest").run.n_cases == 40
+
+
+def test_every_path_in_the_architecture_page_exists():
+    page = read("docs/architecture.md")
+    paths = re.findall(r"`((?:oloproof|runner|gatekeeper|server|tests)/[\w/.]*)`", page)
+    inside = [re.sub(r"^(runner|gatekeeper|server)/(?!olo)", r"\1/oloproof_\1/", p) for p in paths]
+    assert len(paths) > 40
+    assert [p for p in inside if "NAME" not in p and not (ROOT / p).exists()] == []

@@ -21,7 +21,7 @@ from oloproof.workspace.jobs.leases import Leases
 from oloproof.workspace.jobs.results import JobResults
 from oloproof.workspace.jobs.rounds import Round
 from oloproof.workspace.jobs.settings import JobSettings
-from oloproof.workspace.jobs.thread_pool import ThreadPool
+from oloproof.workspace.jobs.thread_pool import JobThreadPool
 from oloproof.workspace.jobs.vault import Vault
 from oloproof_runner.errors import OloproofError
 from oloproof_runner.run_status import StopReason, as_complete
@@ -50,7 +50,7 @@ class Scheduler:
         self._admission = Admission(workspace, self.jobs, vault, settings)
         self._leases = Leases(self.jobs, self._admission, workspace.projects)
         # Two pools, so that a report never waits for a thread behind a large submission or a look.
-        self.quick_pool, self._slow_pool = ThreadPool(1), ThreadPool(2)
+        self.quick_pool, self._slow_pool = JobThreadPool(1), JobThreadPool(2)
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._reported_at: dict[str, dict[int, float]] = {}
         """By job and lease, the time of the latest report. A lease's final report removes it."""

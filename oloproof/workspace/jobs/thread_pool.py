@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-class ThreadPool:
+class JobThreadPool:
     def __init__(self, n_threads: int) -> None:
         self._executor = ThreadPoolExecutor(n_threads)
 

@@ -15,6 +15,7 @@ from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.config.yaml_reader import read_keys
 from oloproof_runner.dataset.files import dataset_digest
 from oloproof_runner.errors import ConfigError
+from oloproof_runner.evaluators.registry import plugin_has_changed
 from oloproof_runner.records import Run
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import StoredRun
@@ -86,6 +87,9 @@ def changed_code(stored: StoredRun, root: Path) -> list[str]:
     changed = {
         "the system's files": bool(changed_files(stored, root)),
         "an evaluator's files": bool(changed_evaluator_files(stored, root)),
+        "an evaluator's plugin": any(
+            plugin_has_changed(one.type, one.version) for one in stored.run.evaluators
+        ),
     }
     variables = (f"the variable {name}" for name in changed_variables(stored))
     return [*(part for part, has_changed in changed.items() if has_changed), *variables]

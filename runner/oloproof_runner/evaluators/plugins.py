@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from importlib.metadata import Distribution, EntryPoint
 
 GROUP = "oloproof.evaluators"
+_CODE_DIGITS = 16
 
 
 class PluginError(ConfigError):
@@ -60,7 +61,7 @@ class Plugin:
             raise PluginError(message, "Restart the service, or the Python session.")
         if isinstance(evaluator, ModelJudge):
             prepared = await evaluator.prepare(environment)
-            return replace(prepared, version=jsontext.digest([prepared.version, self.code_digest]))
+            return replace(prepared, version=self._version(prepared.version))
         # In this process, a slow check would block other cases and be timed as their latency.
         pool = ProcessPool(environment)
 
@@ -72,9 +73,20 @@ class Plugin:
                     raise
                 raise UnjudgedError("evaluator_exception", f"{error.reason}: {error}") from error
 
-        version = jsontext.digest([evaluator.version_of(), self.code_digest])
+        version = self._version(evaluator.version_of())
         trust = Trust.UNVALIDATED if evaluator.calls_model else Trust.DETERMINISTIC
-        return PreparedEvaluator(evaluator, judge, version, trust, waits=True)
+        # The files and variables that `check` reads are not tracked, so reuse is opt-in.
+        cacheable = vars(self.evaluator_class).get("cacheable") is True
+        return PreparedEvaluator(evaluator, judge, version, trust, lambda: cacheable, waits=True)
+
+    def _version(self, of_options: str) -> str:
+        """Return a digest whose end names the code, so that `made` needs no options."""
+        whole = jsontext.digest([of_options, self.code_digest])
+        return whole[:-_CODE_DIGITS] + self.code_digest[-_CODE_DIGITS:]
+
+    def made(self, version: str) -> bool:
+        """Whether a stored evaluator version came from the code that is installed now."""
+        return version.endswith(self.code_digest[-_CODE_DIGITS:])
 
 
 def _validated(evaluator: Evaluator, result: Result) -> Result:

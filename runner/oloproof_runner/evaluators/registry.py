@@ -57,6 +57,17 @@ def recorded_class(name: str) -> type[Evaluator] | None:
     return plugin.evaluator_class if plugin else None
 
 
+def plugin_has_changed(name: str, version: str) -> bool:
+    """Whether a stored evaluator is a plugin that has since been changed or uninstalled."""
+    if name in EVALUATOR_TYPES:
+        return False
+    try:
+        plugin = plugins.load_plugin(name)
+    except plugins.PluginError:
+        return True
+    return plugin is None or not plugin.made(version)
+
+
 def calls_model(name: str) -> bool:
     """Whether evaluators of a type may call a model. A type that is not installed may."""
     cls = recorded_class(name)

@@ -71,6 +71,22 @@ def test_the_documented_plugin_decides_and_is_judged_again_after_any_change(work
     assert outcomes(workdir, "short")[40] is True
 
 
+def test_a_run_is_stale_once_its_plugin_changes(workdir, example):
+    assert workdir.process("gate", env=example.environ).code == 0
+    assert workdir.process("gate", "latest", env=example.environ).code == 0
+    example.install_documented(version="1.1")
+    done = workdir.process("gate", "latest", "--json", env=example.environ)
+    assert (done.code, done.json["decisions"][0]["reasons"]) == (3, ["evidence_stale"])
+
+
+def test_judgments_are_not_reused_unless_the_plugin_is_cacheable(workdir, site):
+    check = "def check(self, case): return not os.path.exists('blocked')"
+    use(workdir, site.plugin(NO_MODEL + check), 40)
+    assert workdir.cli("gate").code == 0
+    workdir.write("blocked", "")
+    assert workdir.cli("gate").code == 1
+
+
 @pytest.mark.parametrize(
     ("body", "base", "reasons"),
     [
