@@ -33,7 +33,7 @@ class Work:
     label: str
     folder: Path
     command: Sequence[object]
-    afresh: bool = False
+    empty_store: bool = False
     """Whether each try starts with no store."""
 
 
@@ -72,7 +72,7 @@ class Bench:
         return self.compare(1, Work(label, folder, command))[0]
 
     def compare(self, tries: int, *works: Work) -> list[Cost]:
-        """Take turns, so that a busy spell slows each work, and keep the median try of each."""
+        """Interleave the commands, so that load affects all alike, and keep each one's median."""
         rounds = [[self._try(work) for work in works] for _ in range(tries)]
         for work, costs in zip(works, zip(*rounds, strict=True), strict=True):
             self.costs[work.label] = sorted(costs, key=lambda cost: cost.cpu_s)[tries // 2]
@@ -80,7 +80,7 @@ class Bench:
         return [self.costs[work.label] for work in works]
 
     def _try(self, work: Work) -> Cost:
-        if work.afresh:
+        if work.empty_store:
             shutil.rmtree(work.folder / ".oloproof", ignore_errors=True)
         return self._run(work.folder, [str(part) for part in work.command])
 

@@ -29,7 +29,7 @@ Targets = Iterator[Target]
 
 def _http(bench: Bench, n_cases: int, suffix: str = "", tool: Sequence[object] = OURS) -> Work:
     folder = bench.project(n_cases, bench.url(), 64)
-    return Work(f"{n_cases:,} HTTP cases{suffix}", folder, [*tool, "run"], afresh=True)
+    return Work(f"{n_cases:,} HTTP cases{suffix}", folder, [*tool, "run"], empty_store=True)
 
 
 def _program(bench: Bench, n_cases: int, label: str, python: Path | str, name: str) -> Work:
@@ -70,14 +70,14 @@ def peers(bench: Bench) -> Targets:
     ours, published, other = bench.compare(3, *large, evals)
     yield Target("10,000 cases: pydantic-evals' CPU over ours", other.cpu_s / ours.cpu_s, None, 1)
     yield Target("10,000 cases: 0.1.0a20's CPU over ours", published.cpu_s / ours.cpu_s, None, 8)
-    for label, made, arguments, afresh, tries, times in (
+    for label, made, arguments, empty_store, tries, times in (
         ("`gate RUN` on 10,000 cases", large, ["gate", "latest"], False, 5, 5),
         ("10,000 cases, all reused", large, ["run"], False, 3, 5),
         ("30 cases", small, ["run"], True, 5, 2),
         ("`--help`", small, ["--help"], False, 5, 1),
     ):
         works = [
-            Work(label + suffix, one.folder, [*tool, *arguments], afresh)
+            Work(label + suffix, one.folder, [*tool, *arguments], empty_store)
             for one, suffix, tool in zip(made, ("", ", 0.1.0a20"), tools.values(), strict=True)
         ]
         mine, theirs = bench.compare(tries, *works)
@@ -149,7 +149,7 @@ def history(bench: Bench) -> Targets:
     bench.measure("Filling a store with 1,000 runs", old, sys.executable, "-c", fill)
     empty, full = bench.compare(
         9,
-        Work("30 cases, empty store", new, [*OURS, "gate"], afresh=True),
+        Work("30 cases, empty store", new, [*OURS, "gate"], empty_store=True),
         Work("30 cases, 1,000 runs stored", old, [*OURS, "gate"]),
     )
     yield Target(

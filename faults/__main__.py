@@ -34,7 +34,7 @@ FAULTS = [
     Fault("SIGKILL anywhere in `gate`", kills.anywhere, 40),
     Fault("SIGKILL before the first case", kills.before_the_first_case, 20),
     Fault("SIGKILL among the cases", kills.among_the_cases, 20),
-    Fault("SIGKILL in a fold", kills.in_a_fold, 30),
+    Fault("SIGKILL in a journal import", kills.in_a_journal_import, 30),
     Fault("SIGKILL in the recovery from a kill", kills.in_a_recovery, 15),
     Fault("SIGKILL in a migration", kills.in_a_migration, 20),
     Fault("SIGKILL in a push to a folder", kills.in_a_push, 20),

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import oloproof.cli
-from faults.processes import Fuse, cli, require
+from faults.processes import KillTimer, cli, require
 from faults.trial import HOME, Trial
 from oloproof.bundles import fetch, push
 from oloproof_runner.engine.execution import Engine
@@ -18,39 +18,39 @@ from oloproof_runner.store.database import Connection, Database
 from oloproof_runner.store.rows import query_run
 
 _MOST_TRIES = 20
-Stretch = Callable[[Fuse], None]
+Stretch = Callable[[KillTimer], None]
 
 
 def inside(owner: Any, name: str) -> Stretch:
-    return lambda fuse: setattr(owner, name, fuse.burning_in(getattr(owner, name)))
+    return lambda timer: setattr(owner, name, timer.burning_in(getattr(owner, name)))
 
 
-def _until_the_first_case(fuse: Fuse) -> None:
+def _until_the_first_case(timer: KillTimer) -> None:
     advance = Engine.advance
 
     def begin(*arguments: Any) -> Any:
-        fuse.put_out()
+        timer.put_out()
         return advance(*arguments)
 
     Engine.advance = begin
-    fuse.light()
+    timer.light()
 
 
 def kill(trial: Trial, name: str, stretch: Stretch, *arguments: object) -> None:
-    """Kill the command in that stretch. A try that outlives its fuse is timed, and undone."""
+    """Kill the command in that stretch. A try that ends before the kill is timed and undone."""
     here, before, timing = Path.cwd(), Path("../before"), Path("../timing")
     shutil.copytree(here, before)
     share = trial.random.random()
 
     def prepare() -> None:
-        fuse, dispatch = Fuse(share * trial.spans.get(name, 1e6)), oloproof.cli._dispatch
+        timer, dispatch = KillTimer(share * trial.spans.get(name, 1e6)), oloproof.cli._dispatch
 
         def timed(arguments: list[str]) -> int:
             code = dispatch(arguments)
-            timing.write_text(str(fuse.spent))
+            timing.write_text(str(timer.spent))
             return code
 
-        stretch(fuse)
+        stretch(timer)
         dispatch, oloproof.cli._dispatch = oloproof.cli._dispatch, timed
 
     for _ in range(_MOST_TRIES):
@@ -89,13 +89,13 @@ def anywhere(trial: Trial) -> str:
 
 
 def among_the_cases(trial: Trial) -> str:
-    def stretch(fuse: Fuse) -> None:
+    def stretch(timer: KillTimer) -> None:
         advance = Engine.advance
 
         async def timed(*arguments: Any) -> None:
-            fuse.light()
+            timer.light()
             await advance(*arguments)
-            fuse.put_out()
+            timer.put_out()
 
         Engine.advance = timed
 
@@ -110,10 +110,10 @@ def before_the_first_case(trial: Trial) -> str:
     return trial.check_recovery()
 
 
-def in_a_fold(trial: Trial) -> str:
-    """Of a run's own journal as it ends, up to the checkpoint after it."""
+def in_a_journal_import(trial: Trial) -> str:
+    """Kill a run during its final journal import or the checkpoint after it."""
     trial.write_project()
-    kill(trial, "fold", inside(Store, "finish"), "gate")
+    kill(trial, "journal import", inside(Store, "finish"), "gate")
     return trial.check_recovery()
 
 
@@ -125,7 +125,7 @@ def in_a_recovery(trial: Trial) -> str:
 
 
 def _to_next_format(connection: Connection) -> None:
-    """Stands in for the next step. Half of it would spoil every verdict, and twice it fails."""
+    """A fake migration. Half applied, it corrupts every verdict; applied twice, it fails."""
     connection.execute("ALTER TABLE runs ADD COLUMN note VARCHAR")
     for _ in range(2):
         connection.execute("UPDATE judgments SET passed = NOT passed; CHECKPOINT store")
@@ -153,7 +153,7 @@ def through_an_alias(trial: Trial) -> str:
     else:
         HOME.mkdir()
         HOME.chmod(0o1777)
-    return trial.random.choice([in_a_fold, in_a_recovery, in_a_prune])(trial)
+    return trial.random.choice([in_a_journal_import, in_a_recovery, in_a_prune])(trial)
 
 
 def in_a_push(trial: Trial) -> str:

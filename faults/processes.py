@@ -122,7 +122,7 @@ def isolated(work: Callable[[], Any]) -> Any:
         return pickle.load(result)
 
 
-class Fuse:
+class KillTimer:
     """Has the kernel send SIGKILL after so many seconds spent inside a function.
 
     A timer in the kernel can strike anywhere, in the middle of DuckDB's own writes too.

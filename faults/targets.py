@@ -1,4 +1,4 @@
-"""Each takes any bytes, feeds one of the project's parsers, and asserts what must always hold."""
+"""Fuzz targets. Each feeds arbitrary bytes to one parser and asserts its invariants."""
 
 import json
 import tempfile

@@ -22,7 +22,7 @@ RIGHT = {"type": "exact_match", "criterion": "right", "field": "answer"}
 
 
 class Trial:
-    """Works in the current folder."""
+    """One fault trial, with its project in the current folder."""
 
     def __init__(self, seed: str, url: str, logs: Path, spans: dict[str, float]) -> None:
         self.random = random.Random(seed)
@@ -64,7 +64,7 @@ class Trial:
         Path("oloproof.yaml").write_text(json.dumps(self.config | keys))
 
     def take_calls(self) -> list[int]:
-        """Return the cases that reached the endpoint since the last time of asking."""
+        """Return the cases that reached the endpoint since this was last called."""
         calls = self._log.read_text().split() if self._log.exists() else []
         self._log.unlink(missing_ok=True)
         return list(map(int, calls))

@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 
 from oloproof.diagnosis.model import KIND as DIAGNOSIS
-from oloproof.reports.figures import plural
 from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import Run
@@ -128,7 +128,7 @@ def _plan(
     # After an edit to a rubric, `validate` judges the labelled outputs again.
     sampled = (one.body for one in inventory.documents("draw", "run_id"))
     needed = dict.fromkeys(sampled, "a sample for labelling was drawn from it")
-    needed |= dict.fromkeys(store.held_ids(), "another command is using it")
+    needed |= dict.fromkeys(store.in_use_ids(), "another command is using it")
     needed |= {run.id: "it is running" for run in runs if run.status == RunStatus.RUNNING}
     for run in runs:
         if run.diagnoses and (run.id in wanted or run.id in needed):

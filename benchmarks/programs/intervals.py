@@ -24,19 +24,19 @@ def observations(spec: MetricSpec) -> Observations:
     return Observations(case_keys=keys, metrics=[spec], series={"s": series})
 
 
-def cost(question: AssessmentRequest) -> tuple[float, int]:
+def cost(request: AssessmentRequest) -> tuple[float, int]:
     started = time.process_time()
-    assessment = assess(question)
+    assessment = assess(request)
     seconds = time.process_time() - started
     assert all(one.interval for one in (*assessment.metrics, *assessment.differences))
     tracemalloc.start()
-    assess(question)
+    assess(request)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return seconds, peak
 
 
-# With a baseline, each question holds the run's own interval and the difference's.
+# With a baseline, each request holds the run's own interval and the difference's.
 costs = [
     cost(AssessmentRequest(candidate=observations(s), baseline=observations(s))) for s in SPECS
 ]

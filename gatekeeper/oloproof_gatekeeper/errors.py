@@ -1,2 +1,2 @@
 class UnanswerableError(ValueError):
-    """The question is wrong in itself, so nothing was decided."""
+    """The assessment request is invalid, so nothing was decided."""

@@ -83,7 +83,7 @@ class Series(Model):
     labels: dict[int, bool | None] = {}
     """People's verdicts on the slots drawn at random for labelling; None where one was skipped."""
     judge_counts: JudgeCounts = JudgeCounts()
-    """A validated judge's record on all its measurement labels, from any run."""
+    """A validated judge's accuracy counts over all its measurement labels, from any run."""
 
 
 class Look(Model):

@@ -162,7 +162,7 @@ class Decision(Model):
     reasons: list[Reason]
     release_action: ReleaseAction
     withheld: bool = False
-    """Whether the state may stand in for a FAIL, and so blocks wherever a FAIL would."""
+    """Whether the state may hide a FAIL, and so blocks wherever a FAIL would."""
     evidence: MetricResult | Difference | None
     """None for a comparison rule with no baseline."""
     decided_interval: Interval | None = None

@@ -166,7 +166,7 @@ class AuditProject:
         shutil.rmtree(".oloproof")
 
     def _run(self, config: str) -> str:
-        """Run the whole suite afresh, and return the run's id."""
+        """Run the whole suite with no reuse, and return the run's id."""
         rules = [{"id": "any", "metric": "matches", "min": 0}]
         Path("whole.yaml").write_text(json.dumps({"rules": rules}), "utf-8")
         flags = ("--config", config, "--policy", "whole.yaml", "--no-cache", "--json")

@@ -1,4 +1,4 @@
-"""Systems, a judge and labellers whose true quality is known: just on the wrong side of a rule."""
+"""Systems, a judge and labellers whose true quality is known, set to just miss a rule."""
 
 from collections import Counter
 from collections.abc import Callable

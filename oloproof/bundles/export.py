@@ -9,7 +9,7 @@ from pathlib import Path
 
 from oloproof.bundles.format import MANIFEST, PUSHED_NAME
 from oloproof.bundles.reader import BadBundleError, read_manifest
-from oloproof.bundles.writer import digest_of, write_bundle
+from oloproof.bundles.writer import file_sha256, write_bundle
 from oloproof.decisions.result import GateResult
 from oloproof.labels.label_store import LabelStore
 from oloproof_gatekeeper.vocabulary import Trust
@@ -96,7 +96,7 @@ def _earlier_export_files(folder: Path) -> list[str]:
         )
     for name, entry in manifest.files.items():
         path = folder / name
-        if os.path.lexists(path) and not (path.is_file() and digest_of(path) == entry.sha256):
+        if os.path.lexists(path) and not (path.is_file() and file_sha256(path) == entry.sha256):
             raise _refusal(path, "has changed since it was exported, and would be lost")
     return [MANIFEST, *manifest.files]
 

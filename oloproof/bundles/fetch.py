@@ -18,7 +18,7 @@ from oloproof.bundles.reader import (
     parse_manifest,
     parse_run_document,
 )
-from oloproof.bundles.writer import digest_of
+from oloproof.bundles.writer import file_sha256
 from oloproof.decisions.result import may_be_a_regression
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.errors import ConfigError, Problem
@@ -66,7 +66,7 @@ def fetch_run(
 def _opened(location: Location, settings: Settings) -> Iterator[Bundle]:
     with location.on_disk(settings) as folder:
         bundle = Bundle(folder, settings, location.address)
-        _check_digest_in_name(location, digest_of(folder / MANIFEST))
+        _check_digest_in_name(location, file_sha256(folder / MANIFEST))
         yield bundle
 
 

@@ -1,4 +1,4 @@
-"""The text form of a runner's public key. Apart from `signatures`, whose imports are heavy."""
+"""The text form of a runner's public key. Kept out of `signatures`, whose imports are heavy."""
 
 from typing import Annotated
 

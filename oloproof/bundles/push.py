@@ -6,7 +6,7 @@ from pathlib import Path
 
 from oloproof.bundles.format import MANIFEST, PINNED_DIGITS
 from oloproof.bundles.locations import Folder, Location, parse_location
-from oloproof.bundles.writer import digest_of, write_bundle
+from oloproof.bundles.writer import file_sha256, write_bundle
 from oloproof.decisions.result import GateResult
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, HarnessError, OloproofError
@@ -63,7 +63,7 @@ def _send(result: GateResult, target: Location, within: Collection[Egress]) -> s
         folder = Path(name)
         manifest = write_bundle(result, folder, allowed, of_baseline, compress=target.compressed)
         # The name includes the digest, so no push can change a bundle that someone is reading.
-        digest = digest_of(folder / MANIFEST)[:PINNED_DIGITS]
+        digest = file_sha256(folder / MANIFEST)[:PINNED_DIGITS]
         location = target.child(f"{manifest.run_id}-{digest}")
         for file in (*manifest.files, MANIFEST):
             location.put(folder / file)

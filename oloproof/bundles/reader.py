@@ -15,7 +15,7 @@ from oloproof.bundles import format as names
 from oloproof.bundles import rows
 from oloproof.bundles.consistency import CaseChecker, check_run
 from oloproof.bundles.format import BundleRun, ComparisonDocument, Manifest, RunDocument
-from oloproof.bundles.writer import digest_of
+from oloproof.bundles.writer import file_sha256
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.records import Record
 from oloproof_runner.settings import Settings
@@ -142,7 +142,7 @@ class Bundle:
         for name, entry in self.manifest.files.items():
             with errors_in_file(self.address, name):
                 path = _regular_file(folder / name)
-                if path.stat().st_size != entry.bytes or digest_of(path) != entry.sha256:
+                if path.stat().st_size != entry.bytes or file_sha256(path) != entry.sha256:
                     raise ValueError(_ALTERED)
         text = self._text(names.RUN)
         self.candidate = parse_run_document(text, self.manifest, self.address, settings)

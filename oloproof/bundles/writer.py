@@ -158,10 +158,10 @@ class _Writer:
         ):
             unpacked = sum(map(sink.write, chunks))
         self.entries[name] = ManifestEntry(
-            sha256=digest_of(path), bytes=path.stat().st_size, unpacked_bytes=unpacked
+            sha256=file_sha256(path), bytes=path.stat().st_size, unpacked_bytes=unpacked
         )
 
 
-def digest_of(path: Path) -> str:
+def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

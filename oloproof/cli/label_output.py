@@ -11,9 +11,9 @@ from oloproof.labels.label_store import LabelStore
 from oloproof.labels.new_labels import LabelCounts
 from oloproof.labels.records import ValidationEvidence
 from oloproof.labels.validation import EvaluatorVersion, ValidationState
-from oloproof.reports.figures import plural
 from oloproof.screen import Screen
 from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import Trust
 
 

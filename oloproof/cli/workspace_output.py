@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from oloproof.reports.figures import plural, rule_line
+from oloproof.reports.figures import rule_line
 from oloproof.reports.terminal import print_rule
 from oloproof.screen import Screen
 from oloproof.stdout import print_json
 from oloproof.workspace.wire import RunSummary, WorkspaceProject
 from oloproof_gatekeeper.results import Decision, Verdict
+from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import DecisionState
 
 

@@ -101,7 +101,7 @@ class RunSources:
         """Return what has changed since the run. A change in a server cannot be detected."""
         run = stored.run
         if run.system.kind != "http" and run.id in self.store.fetched_ids():
-            return ["the system, whose files a bundle cannot vouch for,"]
+            return ["the system, whose files cannot be checked from a bundle,"]
         source = source_of(self.store, run)
         if source and source.config is None:
             folder = self._folder(source)

@@ -5,8 +5,8 @@ from collections import defaultdict
 from oloproof.diagnosis import text
 from oloproof.diagnosis.model import Diagnosis, FactorLabel
 from oloproof.reports.diagnoses import ASSUMPTIONS
-from oloproof.reports.figures import plural
 from oloproof.screen import Screen
+from oloproof_gatekeeper.text import plural
 
 _MAX_IDS = 8
 

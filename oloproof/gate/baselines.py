@@ -21,7 +21,7 @@ def from_config(candidate: Project, path: Path, settings: Settings) -> Project:
     other = load_system(path, settings)
     root = path.absolute().parent
     baseline = _with_system(candidate, other, root)
-    if is_same_system(candidate, baseline):
+    if configures_same_system(candidate, baseline):
         message = "names the candidate's own system, which passes any non-inferiority rule"
         raise ConfigError(Problem(message, str(path), suggestion="Point it at the other system."))
     if root.resolve() == candidate.root.resolve() or not _is_python(baseline):
@@ -52,7 +52,9 @@ def from_ref(
         if no_body and _same_request(candidate.config.system, other):
             raise ref_error(f"{ref} calls the same URL, so one server would answer for both")
         baseline = replace(_with_system(candidate, other, root), trees=(repo_root.resolve(), tree))
-        if other.kind.source is AnswerSource.RECORDING and is_same_system(candidate, baseline):
+        if other.kind.source is AnswerSource.RECORDING and configures_same_system(
+            candidate, baseline
+        ):
             raise ref_error(f"{ref} reads the same file of recorded answers")
         if _is_python(baseline) and run_git(repo_root, "diff", "--name-only", variables=index):
             baseline = _with_source_in_identity(baseline, commit)
@@ -64,7 +66,7 @@ def _with_system(candidate: Project, other: SystemConfig, root: Path) -> Project
     return replace(candidate.recheck(config, imported=False), system_root=root)
 
 
-def is_same_system(candidate: Project, baseline: Project) -> bool:
+def configures_same_system(candidate: Project, baseline: Project) -> bool:
     return _system_key(candidate) == _system_key(baseline)
 
 

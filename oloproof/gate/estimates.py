@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from oloproof.decisions.result import GateResult
 from oloproof.gate.context import ProjectContext, import_statistics
-from oloproof.reports.figures import plural
 from oloproof.reports.usage import CostEstimate, UnitCost
 from oloproof.screen import Screen
 from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.policy import ComparisonRule
 from oloproof_gatekeeper.results import Advice, Decision
+from oloproof_gatekeeper.text import plural
 from oloproof_runner.cache.reuse import execution_key, reusable_keys
 from oloproof_runner.config.project import Project
 from oloproof_runner.config.slices import RowSlice, parse_slice, scope_of

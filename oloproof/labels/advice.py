@@ -11,7 +11,7 @@ from oloproof.labels.label_store import LabelStore
 from oloproof.labels.selection import OutputSelector
 from oloproof.labels.validation import EvaluatorVersion, ValidationState, recent_runs
 from oloproof_gatekeeper.policy import IntervalThresholdRule, PolicyOptions, ReleasePolicy, Rule
-from oloproof_gatekeeper.text import count
+from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import Completeness, Trust
 from oloproof_runner.store import StoredRun
 from oloproof_runner.store.queries.judgments import failure_rate
@@ -65,7 +65,7 @@ def to_validate(
         return LabelAdvice(lines, {"latest": wanted}, needs_run=True)
     n_left = len(OutputSelector(label_store, stored, judge.evaluator.criterion).left())
     if n_left < wanted:
-        lines.append(f"The suite has {count(n_left, 'case')} left to label, so add cases to it.")
+        lines.append(f"The suite has {plural(n_left, 'case')} left to label, so add cases to it.")
     return LabelAdvice(lines, {stored.run.id: min(wanted, n_left)} if n_left else {})
 
 
@@ -90,7 +90,7 @@ def to_measure_misses(
         return LabelAdvice(lines)
     lines.append(
         f"To pass {what} on a run with no labels, it needs at least "
-        f"{count(wanted, 'more labelled failure')}, drawn at random."
+        f"{plural(wanted, 'more labelled failure')}, drawn at random."
     )
     if sample := _sample_with_failures(label_store, judge, wanted):
         return LabelAdvice([*lines, "This sample should hold that many:"], sample)

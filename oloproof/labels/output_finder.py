@@ -9,7 +9,7 @@ from typing import Any
 
 from oloproof.labels.records import LabelTask
 from oloproof.labels.validation import recent_runs
-from oloproof.labels.view import LabellerView, Output, digest_of, evaluator_of, views_of
+from oloproof.labels.view import LabellerView, Output, evaluator_of, view_digest, views_of
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.records import EvaluatorRecord, Run
 from oloproof_runner.store import Store
@@ -89,7 +89,7 @@ def _future_match(match: Match, other: LabellerView, outputs: list[Any]) -> Matc
         message = "no recent run gave it, so the context that it was judged on is unknown"
         raise _row_error("output", message, "Remove the row, or run the system that gave it.")
     output = outputs[0] if isinstance(other.whole_output, str) else outputs[-1]
-    digest = digest_of(match.output.scenario_id, other.content | {"output": output})
+    digest = view_digest(match.output.scenario_id, other.content | {"output": output})
     return replace(match, output=replace(match.output, digest=digest), was_given=False)
 
 

@@ -40,7 +40,7 @@ class VerdictPair(Model):
 
 
 class Draw(Model):
-    """Cases of one run that were drawn at random. Once drawn, a case counts, labelled or not."""
+    """Cases of one run that were drawn at random. Each counts, labelled or not."""
 
     evaluator_version: Open[str]
     run_id: Open[str]

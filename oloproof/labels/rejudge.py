@@ -10,7 +10,7 @@ from pathlib import Path
 from oloproof.labels import carryover
 from oloproof.labels.label_store import LabelStore
 from oloproof.labels.validation import EvaluatorVersion, versions
-from oloproof_gatekeeper.text import count
+from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.config.project import Project, load_config, load_project
 from oloproof_runner.engine.setup import RunnerContext, RunSetup, set_up
@@ -50,7 +50,7 @@ class Rejudger:
             pair.output for draw in carryover.pending(labels, judge) for pair in draw.slots.values()
         }
         if left:
-            outputs = count(len(left), "output")
+            outputs = plural(len(left), "output")
             self.print_progress(f"Sampled earlier, but not judged by this version: {outputs}.")
         return judge
 
@@ -77,7 +77,9 @@ class Rejudger:
     def _reuse_stored_verdicts(self, judge: EvaluatorVersion) -> None:
         verdicts = carryover.stored_verdicts(self.label_store, judge)
         if verdicts and (n_kept := carryover.store_verdicts(self.label_store, judge, verdicts)):
-            self.print_progress(f"Reused its stored verdicts on {count(n_kept, 'sampled output')}.")
+            self.print_progress(
+                f"Reused its stored verdicts on {plural(n_kept, 'sampled output')}."
+            )
 
     async def _rejudge_as_configured(
         self, project: Project, judge: EvaluatorVersion, as_edited: bool
@@ -103,7 +105,7 @@ class Rejudger:
         if not (cases := carryover.pending_cases(self.label_store, judge)):
             return
         name, judgments = judge.evaluator.criterion, dict[str, Judgment]()
-        self.print_progress(f"Asking {name} about {count(len(cases), 'sampled output')}.")
+        self.print_progress(f"Asking {name} about {plural(len(cases), 'sampled output')}.")
         try:
             await carryover.judge_cases(setup, name, cases, judgments)
         except BudgetSpentError as error:

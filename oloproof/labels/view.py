@@ -7,7 +7,7 @@ decides which artifacts it holds, as it does for a judge's prompt.
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from oloproof.labels.records import VerdictPair
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
@@ -17,6 +17,9 @@ from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.store.queries.cases import positions_with_keys
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.reasoning import UnclosedReasoningError, final_answer
+
+if TYPE_CHECKING:
+    from oloproof_runner.evaluators.base import Evaluator
 
 # They differ on every call, so no label would hold for a second run.
 _TIMINGS = "stage_timings/v1"
@@ -60,11 +63,8 @@ def evaluator_of(run: Run, criterion: str) -> EvaluatorRecord:
 
 
 def instructions(evaluator: EvaluatorRecord) -> str | None:
-    """Return the rubric or the question that a labeller applies. For a cascade, its `then`'s."""
-    options = evaluator.options
-    if evaluator.type == "cascade":
-        options = options.get("then", {})
-    text = options.get("rubric_text") or options.get("question")
+    """Return the rubric or the question that a labeller applies."""
+    text = _installed_class(evaluator).labeller_instructions(evaluator.options)
     return jsontext.as_text(text).strip() if text else None
 
 
@@ -72,6 +72,8 @@ def views_of(
     stored: StoredRun, evaluator: EvaluatorRecord, positions: Iterable[int] | None = None
 ) -> Iterator[LabellerView]:
     """Yield a view of each successful call of the cases at `positions`, or of all cases."""
+    # Without the plugin the digests would differ, and a draw would spoil the run's sample.
+    _installed_class(evaluator)
     for result in stored.results(positions):
         if result.execution and result.execution.status == CallStatus.OK:
             yield view_of(stored.run, result, evaluator)
@@ -106,7 +108,7 @@ def view_of(run: Run, result: CaseResult, evaluator: EvaluatorRecord) -> Labelle
         slot=result.case.position * run.replicates + result.replicate,
         scenario_id=result.case.scenario_id,
         case=result.case.key,
-        digest=digest_of(case.scenario.id, content),
+        digest=view_digest(case.scenario.id, content),
         verdict=judgment.passed if judgment else None,
         served_model=(judgment.served_model or "") if judgment else "",
         pair_key=result.case.pair_key or "",
@@ -116,8 +118,18 @@ def view_of(run: Run, result: CaseResult, evaluator: EvaluatorRecord) -> Labelle
     return LabellerView(output, content, judgment.rationale if judgment else None, case.output)
 
 
-def digest_of(scenario_id: str, content: dict[str, Any]) -> str:
+def view_digest(scenario_id: str, content: dict[str, Any]) -> str:
     return jsontext.digest([scenario_id, content])
+
+
+def _installed_class(evaluator: EvaluatorRecord) -> "type[Evaluator]":
+    from oloproof_runner.evaluators.registry import recorded_class
+
+    if cls := recorded_class(evaluator.type):
+        return cls
+    message = f"{evaluator.criterion} uses the plugin {evaluator.type!r}, which is not installed"
+    advice = "Install it: it says what a labeller must see."
+    raise ConfigError(Problem(message, suggestion=advice))
 
 
 def _artifacts(case: Case, evaluator: EvaluatorRecord) -> dict[str, list[Any]]:

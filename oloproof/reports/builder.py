@@ -7,12 +7,13 @@ from oloproof.decisions.result import GateResult
 from oloproof.reports import cases
 from oloproof.reports.cases import EVERYTHING
 from oloproof.reports.classifier import classifier_grids
-from oloproof.reports.figures import figures, plural, rule_line
+from oloproof.reports.figures import figures, rule_line
 from oloproof.reports.headline import WORST_FIRST, banner, headline, why_partial
 from oloproof.reports.model import Report
 from oloproof.reports.next_step import next_step
 from oloproof.reports.usage import RunUsage
 from oloproof_gatekeeper.policy import GLOBAL
+from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import ReleaseAction, Trust
 from oloproof_runner.egress import Egress
 from oloproof_runner.engine.staleness import is_same_system

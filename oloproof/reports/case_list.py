@@ -5,8 +5,8 @@ from collections import defaultdict
 from typing import Any
 
 from oloproof.reports.cases import truncate
-from oloproof.reports.figures import plural
 from oloproof.screen import Screen
+from oloproof_gatekeeper.text import plural
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.records import Execution, Judgment, JudgmentStatus, SpanRecord
 from oloproof_runner.store import CaseResult, StoredRun

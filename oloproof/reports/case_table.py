@@ -10,8 +10,8 @@ from typing import Any
 from oloproof.decisions.result import GateResult
 from oloproof.reports import cases
 from oloproof.reports.case_list import judgment_text
-from oloproof.reports.figures import plural
 from oloproof.reports.latency import duration
+from oloproof_gatekeeper.text import plural
 from oloproof_runner.records import Execution, Judgment, JudgmentStatus, SpanRecord
 from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.store.queries.cases import errored_positions, failed_positions

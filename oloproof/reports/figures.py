@@ -14,13 +14,10 @@ from oloproof_gatekeeper.results import (
     JudgeMisses,
     MetricResult,
 )
+from oloproof_gatekeeper.text import plural
 
 NumberFormatter = Callable[[float], str]
 _UNITS = {"latency_ms": " ms", "first_token_ms": " ms", "cost_usd": " USD"}
-
-
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def number_formatter(

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from oloproof.decisions.result import GateResult
-from oloproof.reports.figures import plural
 from oloproof.reports.model import Banner, Tone
 from oloproof_gatekeeper.results import Decision
+from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode
 from oloproof_runner.records import Run
 

@@ -4,9 +4,9 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from oloproof.reports.figures import plural
 from oloproof.reports.markdown_text import code, prose
 from oloproof.reports.model import CaseLine, ErrorGroup, Figure, Report, RuleLine
+from oloproof_gatekeeper.text import plural
 from oloproof_runner.records import Run
 
 # GitHub drops a step summary of over 1 MiB, and a character takes up to four bytes.

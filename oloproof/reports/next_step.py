@@ -32,8 +32,8 @@ def next_step(result: GateResult) -> NextStep | None:
     if only_delivery_failed(result):
         return NextStep(
             Owner.INFRASTRUCTURE,
-            "Fix the report or push that failed, then deliver again with no new calls: "
-            f"`oloproof gate {result.candidate.run.id}`.",
+            f"Fix the report or push that failed, then run `oloproof gate "
+            f"{result.candidate.run.id}` with the same report and push options. It makes no calls.",
         )
     if code == ExitCode.INCOMPLETE:
         return _after_incomplete_run(result)

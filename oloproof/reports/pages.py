@@ -19,8 +19,8 @@ from jinja2 import (
 )
 from markupsafe import Markup
 
-from oloproof.reports.figures import plural
 from oloproof.screen import visible
+from oloproof_gatekeeper.text import plural
 
 
 def asset(name: str) -> str:

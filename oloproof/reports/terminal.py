@@ -1,9 +1,9 @@
 """Prints a report on a terminal or in a CI log."""
 
-from oloproof.reports.figures import plural
 from oloproof.reports.model import CaseLine, Figure, Report, RuleLine
 from oloproof.screen import Part, Screen
 from oloproof_gatekeeper.policy import GLOBAL
+from oloproof_gatekeeper.text import plural
 from oloproof_runner.records import Run
 
 _STYLES = {

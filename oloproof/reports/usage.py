@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from oloproof.reports.figures import plural
 from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.text import plural
 from oloproof_runner.store import StoredRun
 from oloproof_runner.store.queries.calls import (
     UsageTotals,

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from oloproof.bundles.reader import Bundle
 from oloproof.bundles.verify import Verification
-from oloproof.reports.figures import plural
 from oloproof.screen import Screen
+from oloproof_gatekeeper.text import plural
 
 _MAX_MISMATCHES = 20
 

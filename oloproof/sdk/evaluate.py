@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from oloproof.decisions.result import GateResult
-from oloproof.gate.baselines import is_same_system
+from oloproof.gate.baselines import configures_same_system
 from oloproof.gate.pipeline import Pipeline, PlannedRun
 from oloproof.sdk.arguments import Arguments, Dataset, Options, Policy, System
 from oloproof.sdk.results import ComparisonResult, EvaluationResult, printable
@@ -49,7 +49,7 @@ async def aevaluate_comparison(
     with closing(project.suite):
         baseline_project = arguments.with_system(project, baseline_system)
         # Not `is`: each access to `bot.answer` makes a new bound method.
-        if candidate_system == baseline_system or is_same_system(project, baseline_project):
+        if candidate_system == baseline_system or configures_same_system(project, baseline_project):
             raise ConfigError(
                 "the baseline is the candidate, which passes any non-inferiority rule"
             )

@@ -7,7 +7,7 @@ Imports go down this list:
     jobs/, review/  managed jobs and the review queue
     routes.py       how a route is declared
     auth.py         who may call a route
-    core.py         `Workspace`, the open data folder that all of the above share
+    state.py         `Workspace`, the open data folder that all of the above share
     intake.py       checks and stores an incoming run
     decisions/      decides a stored run, and caches the decision
     runs.py         reads and writes a run's records

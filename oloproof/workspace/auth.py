@@ -9,7 +9,7 @@ from enum import Enum
 
 from aiohttp import web
 
-from oloproof.workspace.core import Workspace
+from oloproof.workspace.state import Workspace
 from oloproof.workspace.wire import Principal, Role, check_name
 from oloproof_server.routes import HttpError
 

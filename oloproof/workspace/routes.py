@@ -8,7 +8,7 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from oloproof.workspace.auth import Access, ProjectFinder
-from oloproof.workspace.core import Workspace
+from oloproof.workspace.state import Workspace
 from oloproof.workspace.wire import Principal, Role
 from oloproof_runner.settings import MIB
 from oloproof_runner.values import jsontext

@@ -14,7 +14,6 @@ from oloproof.workspace.api.review import ReviewRoutes
 from oloproof.workspace.api.runs import RunRoutes
 from oloproof.workspace.api.tokens import TokenRoutes
 from oloproof.workspace.auth import ANONYMOUS, authenticate, authorize
-from oloproof.workspace.core import Workspace
 from oloproof.workspace.jobs.vault import Vault
 from oloproof.workspace.pages.queue import QueuePages
 from oloproof.workspace.pages.results import ResultPages
@@ -22,6 +21,7 @@ from oloproof.workspace.pages.sessions import SessionPages
 from oloproof.workspace.review.queue import ReviewQueue
 from oloproof.workspace.routes import RouteGroup, WorkspaceRoute
 from oloproof.workspace.settings import WorkspaceSettings
+from oloproof.workspace.state import Workspace
 from oloproof_runner.settings import Settings
 from oloproof_server.routes import HttpError, Route, Service
 

@@ -93,7 +93,7 @@ async def read_body(request: web.Request) -> bytes:
 
 @contextmanager
 def validating() -> Iterator[None]:
-    """Turn a body's mistakes into a refusal that repeats none of its values."""
+    """Turn a body's validation errors into an HttpError that quotes none of its values."""
     try:
         yield
     except ValidationError as error:

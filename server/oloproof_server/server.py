@@ -37,9 +37,9 @@ class ServerOptions:
 
 
 class Server:
-    def __init__(self, service: Service, terms: ServerOptions) -> None:
-        assert terms.token or not service.needs_token
-        self._service, self._terms = service, terms
+    def __init__(self, service: Service, options: ServerOptions) -> None:
+        assert options.token or not service.needs_token
+        self._service, self._options = service, options
         self._routes = [
             Route("GET", "/healthz", self.health, Health, public=True),
             Route("GET", "/v1/about", self.about, About),
@@ -53,8 +53,10 @@ class Server:
     async def serve(self, listener: socket.socket, on_ready: Callable[[], None]) -> None:
         """Return after SIGTERM or Ctrl-C, once drained. A second signal cuts the work short."""
         for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, self._hear_signal)
-        app = web.Application(client_max_size=self._terms.max_request_bytes, middlewares=[_faults])
+            asyncio.get_running_loop().add_signal_handler(number, self._on_signal)
+        app = web.Application(
+            client_max_size=self._options.max_request_bytes, middlewares=[_faults]
+        )
         document = Route("GET", "/openapi.json", self._openapi, Any, public=True)
         for route in (*self._routes, document):
             # aiohttp's own pattern for a part of a path leaves out names with braces.
@@ -70,7 +72,7 @@ class Server:
             await web.SockSite(runner, listener).start()
             on_ready()
             await self._draining.wait()
-            await self._until_idle(self._terms.drain_s)
+            await self._until_idle(self._options.drain_s)
             self._service.interrupt()
             await self._until_idle(_LAST_CALL_S)
         finally:
@@ -90,11 +92,11 @@ class Server:
 
     @cached_property
     def _document(self) -> dict[str, Any]:
-        has_token = bool(self._terms.token) or self._service.has_own_tokens
+        has_token = bool(self._options.token) or self._service.has_own_tokens
         routes = [route for route in self._routes if route.gives is not None]
         return describe(self._service, routes, has_token=has_token)
 
-    def _hear_signal(self) -> None:
+    def _on_signal(self) -> None:
         if self._draining.is_set():
             self._service.interrupt()
         self._draining.set()
@@ -118,7 +120,7 @@ class Server:
         return handle
 
     def _admit(self, request: web.Request, route: Route) -> None:
-        origin, token = request.headers.get("Origin"), self._terms.token
+        origin, token = request.headers.get("Origin"), self._options.token
         if origin is not None and origin.partition("://")[2] != request.host:
             raise HttpError(403, "requests from other sites' pages are refused")
         if self._service.has_own_tokens:
@@ -155,10 +157,10 @@ async def _faults(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except HttpError as error:
-        refusal = error
+        http_error = error
         headers = {"WWW-Authenticate": "Bearer"} if error.status == 401 else {}
     except web.HTTPError as error:
-        refusal = HttpError(error.status, f"{error.reason}; /openapi.json lists what is here")
+        http_error = HttpError(error.status, f"{error.reason}; /openapi.json lists the routes")
         headers = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else {}
     except (ConnectionError, web.HTTPException):
         raise
@@ -167,7 +169,7 @@ async def _faults(request: web.Request, handler: Handler) -> web.StreamResponse:
             # Too late for a status: aiohttp logs it and breaks the connection.
             raise
         _log.exception("%s %r failed", request.method, request.path)
-        refusal = HttpError(500, f"unexpected {type(error).__name__}; see the service's log")
-    response = answer(refusal.fault, refusal.status)
+        http_error = HttpError(500, f"unexpected {type(error).__name__}; see the service's log")
+    response = answer(http_error.fault, http_error.status)
     response.headers.update(headers)
     return response

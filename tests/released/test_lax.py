@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from oloproof.bundles.fetch import fetch_run
-from oloproof.bundles.signatures import signature_of
 from support.bundles import all_text, editing, elsewhere, read_rows
+from support.stored_data import claims_that_leave, import_bundle
 from support.workdir import NO_WORSE, Workdir
 from support.workspace import archive_of, serving_workspace
 
@@ -75,7 +74,7 @@ def test_stored_runs_get_their_pair_keys(old):
 def test_a_redacted_baseline_pairs_on_whole_rows_and_hides_no_regression(old):
     other = elsewhere(old)
     other.policy(NO_WORSE)
-    candidate = fetch_run(str(old.path / "metadata/exported"), other.store).run.id
+    candidate = import_bundle(old.path / "metadata/exported", other.store)
 
     done = other.cli("compare", candidate, old.path / "metadata/baseline", "--json")
 
@@ -127,4 +126,4 @@ def test_a_signature_on_digests_of_the_outputs_stays_in_the_store(old):
     store = Workdir(old.path / "groups").store
     run_id = store.run("latest").run.id
     assert len(store.documents("signature", run_ids=[run_id])[0]["claims"]) == 3
-    assert signature_of(store, run_id, []).claims == {}
+    assert claims_that_leave(store, run_id) == {}

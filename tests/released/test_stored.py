@@ -8,13 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from oloproof.workspace.core import Workspace
-from oloproof.workspace.jobs.restrictions import Destination
-from oloproof.workspace.jobs.vault import Vault
-from oloproof.workspace.settings import WorkspaceSettings
-from oloproof_runner.settings import Settings
-from oloproof_runner.store.rows import query_run
 from support.server import Server
+from support.stored_data import credential_values, query
 from support.workdir import NO_WORSE, Workdir
 from support.workspace import serving_workspace
 
@@ -54,7 +49,7 @@ def test_a_store_keeps_its_runs_content_spans_labels_and_verdict(old):
     assert [one["answer"] for one in outputs] == list(range(60))
     assert outputs[5]["text"] == "é" * 9000
     spans = "SELECT count(*) FROM spans WHERE name = 'case' AND run = ?"
-    assert query_run(stored, spans, stored.number) == [(60,)]
+    assert query(stored, spans, stored.number) == [(60,)]
 
 
 def test_a_run_obeys_todays_egress_of_the_config_that_made_it(old):
@@ -96,9 +91,9 @@ def test_a_bundle_is_the_baseline_of_a_new_run(old, bundle):
 def test_what_format_2_added_is_kept(old):
     project = Workdir(old / "project")
     retried = "SELECT retry_causes FROM executions WHERE retry_causes IS NOT NULL"
-    assert query_run(project.store.run(facts(old)["run"]), retried) == [(["http_503"],)]
+    assert query(project.store.run(facts(old)["run"]), retried) == [(["http_503"],)]
     killed = Workdir(old / "killed").store.run("latest")
-    assert ("LAST_CASE",) in query_run(killed, "SELECT name FROM variable_reads")
+    assert ("LAST_CASE",) in query(killed, "SELECT name FROM variable_reads")
     exported = json.loads((old / "exported" / "run.json").read_text())
     assert exported["standings"]["good"]["judge_counts"]["n_good_passed"] == 20
     stale = project.cli("verify", old / "stale", "--json").json
@@ -131,9 +126,5 @@ def test_a_workspace_keeps_its_tokens_terms_runs_labels_and_jobs(old):
 
 def test_a_credential_still_opens(old, monkeypatch):
     monkeypatch.setenv("OLOPROOF_WORKSPACE_KEY_FILE", str(old / "workspace.key"))
-    workspace = Workspace(old / "workspace", WorkspaceSettings(admin_token="unused"), Settings())
-    try:
-        wanted = [Destination("url", facts(old)["origin"], ("APP_KEY",))]
-        assert Vault(workspace).release("demo", wanted) == {"APP_KEY": "not-a-real-key"}
-    finally:
-        workspace.close()
+    values = credential_values(old / "workspace", "demo", facts(old)["origin"], "APP_KEY")
+    assert values == {"APP_KEY": "not-a-real-key"}

@@ -10,10 +10,10 @@ from faults.targets import TARGETS
 SABOTAGE = """
 import runpy
 from faults import kills
-from oloproof_runner.store import folding
+from oloproof_runner.store import journal_import
 kills.kill = lambda trial, *_: kills.kill_at_case(trial, 30)
-read = folding.read_line
-folding.read_line = lambda line, at: None if b" judgments " in line else read(line, at)
+read = journal_import.read_line
+journal_import.read_line = lambda line, at: None if b" judgments " in line else read(line, at)
 runpy.run_module("faults", run_name="__main__")
 """
 linux = pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's timers and mounts")

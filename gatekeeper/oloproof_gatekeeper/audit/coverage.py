@@ -1,4 +1,4 @@
-"""Two ways to find how often an interval misses the truth: every sample, or many random ones."""
+"""Measures an interval's error rate, by enumerating every sample or by simulation."""
 
 import math
 import zlib

@@ -82,14 +82,14 @@ def _stopping_early(rate: float, n_cases: int) -> CoverageCheck:
 
 
 def _of_counts(values: tuple[float, ...], limits: Bounds, counts: tuple[int, ...]) -> Bounds:
-    seen = gaffke.tally(np.repeat(values, counts))
+    seen = gaffke.count_values(np.repeat(values, counts))
     return gaffke.interval(seen, seen, limits, ALPHA)
 
 
 def _of_scores(draw: Draw, size: int, hidden_below: float, random: Generator) -> Bounds:
     scores = draw(random, size)
     lowest, highest = (np.where(scores < hidden_below, end, scores) for end in (0.0, 1.0))
-    return gaffke.interval(gaffke.tally(lowest), gaffke.tally(highest), (0, 1), ALPHA)
+    return gaffke.interval(gaffke.count_values(lowest), gaffke.count_values(highest), (0, 1), ALPHA)
 
 
 def _mean(effort: Effort) -> Iterator[CoverageCheck]:
@@ -117,7 +117,7 @@ def _paired(effort: Effort) -> Iterator[CoverageCheck]:
     def stopping_early(random: Generator) -> Bounds:
         looks, drawn = plan_looks(500, 25), random.choice(changes, 500, p=[0.1, 0.8, 0.1])
         for index, size in enumerate(looks):
-            seen = gaffke.tally(drawn[:size])
+            seen = gaffke.count_values(drawn[:size])
             bounds = gaffke.interval(seen, seen, (-1, 1), look_alpha(ALPHA, len(looks), index))
             if not bounds[0] <= 0 <= bounds[1]:
                 break
@@ -184,7 +184,7 @@ def _separate(effort: Effort) -> Iterator[CoverageCheck]:
 
 def _in_clusters(interval: Callable[[Clusters], Bounds], effort: Effort) -> Iterator[CoverageCheck]:
     def of(passes: Floats, sizes: Floats) -> Bounds:
-        return interval(cluster_gaffke.tally(passes, sizes - passes, sizes))
+        return interval(cluster_gaffke.count_clusters(passes, sizes - passes, sizes))
 
     def whole(counts: tuple[int, ...]) -> Bounds:
         size = float(_CLUSTER_SIZE)
@@ -275,7 +275,7 @@ def _widened_difference(caught: float, labels: int, random: Generator) -> Bounds
     """A tenth of 300 cases regress, and the rest keep their output, and so their verdict."""
     regressed = random.binomial(300, 0.1)
     changes = np.arange(300) < random.binomial(regressed, caught)
-    seen = gaffke.tally(-changes.astype(float))
+    seen = gaffke.count_values(-changes.astype(float))
     judge = Accuracy(
         least_share(random.binomial(labels, caught), labels, ALPHA),
         least_share(labels, labels, ALPHA),

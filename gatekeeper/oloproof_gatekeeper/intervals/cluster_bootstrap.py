@@ -32,11 +32,11 @@ _BAND_DEVIATES = float(ndtri(0.995))
 class Simulated(NamedTuple):
     bounds: Bounds
     bands: tuple[Bounds, Bounds]
-    """Where each bound of an endless simulation lies, with 99% confidence."""
+    """Where each bound of an infinite bootstrap lies, with 99% confidence."""
 
 
 def simulate(clusters: Clusters, alpha: float, pseudo_weight: float = 0.5) -> Simulated:
-    # Seeded by the data alone, so a rerun cannot draw a luckier interval.
+    # Seeded by the data alone, so a rerun gives the same interval.
     digest = hashlib.sha256(np.stack(clusters).astype("<f8").tobytes()).digest()
     random = np.random.default_rng(int.from_bytes(digest))
     passes, failures, cases = np.zeros((3, _DRAWS))

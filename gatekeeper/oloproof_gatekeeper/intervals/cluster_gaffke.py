@@ -24,7 +24,7 @@ METHOD = Method(
 
 
 class Clusters(NamedTuple):
-    """Each distinct make-up of a cluster, and how many clusters have it."""
+    """The clusters, grouped by their counts of results, and the size of each group."""
 
     passes: Floats
     failures: Floats
@@ -35,7 +35,7 @@ class Clusters(NamedTuple):
         return self._replace(counts=self.counts * factor)
 
 
-def tally(passes: Floats, failures: Floats, sizes: Floats) -> Clusters:
+def count_clusters(passes: Floats, failures: Floats, sizes: Floats) -> Clusters:
     """Group equal clusters. Cases that neither passed nor failed are missing."""
     distinct, counts = np.unique(np.stack([passes, failures, sizes]), axis=1, return_counts=True)
     return Clusters(distinct[0], distinct[1], distinct[2], counts.astype(float))

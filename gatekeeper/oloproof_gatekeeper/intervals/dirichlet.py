@@ -54,7 +54,7 @@ def upper_quantile(values: Floats, sizes: Floats, counts: Floats, alpha: float) 
 
 
 def root(excess: Callable[[float], float], guess: float, run_per_rise: float) -> float:
-    """Solve an increasing function on (0, 1) by secants, bisecting when they go astray."""
+    """Solve an increasing function on (0, 1) by secants, bisecting when a step overshoots."""
     low, high = 0.0, 1.0
     previous: tuple[float, float] | None = None
     steps = 0

@@ -43,7 +43,7 @@ class ValueCounts(NamedTuple):
         return ValueCounts(self.values, tuple(count * factor for count in self.counts))
 
 
-def tally(values: Floats) -> ValueCounts:
+def count_values(values: Floats) -> ValueCounts:
     distinct, occurrences = np.unique(values, return_counts=True)
     counts = occurrences.astype(float)
     if len(distinct) > _MOST_DISTINCT and np.isfinite(distinct).all():

@@ -14,15 +14,15 @@ METHOD = Method(
 
 
 def interval(auc: float, smaller_class: float, alpha: float) -> Bounds:
-    allowance = -math.log(alpha) / smaller_class
-    return rounded_outward(_farthest(auc, 0.0, allowance), _farthest(auc, 1.0, allowance))
+    max_divergence = -math.log(alpha) / smaller_class
+    return rounded_outward(_farthest(auc, 0.0, max_divergence), _farthest(auc, 1.0, max_divergence))
 
 
-def _farthest(auc: float, outside: float, allowance: float) -> float:
+def _farthest(auc: float, outside: float, max_divergence: float) -> float:
     inside = auc
     for _ in range(44):
         middle = (inside + outside) / 2
-        if rel_entr(auc, middle) + rel_entr(1 - auc, 1 - middle) <= allowance:
+        if rel_entr(auc, middle) + rel_entr(1 - auc, 1 - middle) <= max_divergence:
             inside = middle
         else:
             outside = middle

@@ -56,7 +56,7 @@ class Fit:
     estimate: float | None
     method: Method | None = None
     bounds: Callable[[float, float], Bounds] | None = None
-    """Takes alpha and a growth: 1 for this sample, 2 for one twice as large and just like it."""
+    """Takes alpha and a size multiplier: 1 for this sample, 2 for a like one twice as large."""
     bands: Callable[[float], tuple[Bounds, Bounds]] | None = None
     """The simulation's uncertainty about each bound, at an alpha."""
     with_labels: Callable[[float, int], Bounds] | None = None
@@ -126,7 +126,7 @@ def _fit_average(sample: Cases, design: Design) -> Fit:
     kind = design.spec.kind
     one_verdict_each = design.replicates == 1 or kind == MetricKind.EVERY_REPLICATE
     if design.paired or not (kind.is_rate and one_verdict_each):
-        lowest, highest = gaffke.tally(sample.lowest), gaffke.tally(sample.highest)
+        lowest, highest = gaffke.count_values(sample.lowest), gaffke.count_values(sample.highest)
         return Fit(
             mean,
             gaffke.PAIRED_METHOD if design.paired else gaffke.METHOD,
@@ -153,7 +153,7 @@ def _fit_clusters(sample: Cases, rate: float | None, largest: int | None) -> Fit
         np.bincount(member, counted).astype(float)
         for counted in (sample.value == 1, sample.value == 0, None)
     )
-    clusters = cluster_gaffke.tally(passes, failures, sizes)
+    clusters = cluster_gaffke.count_clusters(passes, failures, sizes)
     if largest is not None:
         return Fit(
             rate,

@@ -47,7 +47,7 @@ class JudgeLimits:
         return least_share(right * total / labelled if labelled else total, total, self.alpha)
 
 
-def judges_of(
+def judge_limits(
     spec: MetricSpec, counts: Iterable[JudgeCounts], replicates: int, policy: PolicyOptions
 ) -> JudgeLimits | None:
     """`counts` has an entry for each judge among the metric's series."""
@@ -71,7 +71,7 @@ def judges_in(
         JudgeLimits(tuple(one.judge_counts for one in side), policy.alpha).weakest
         for side in judged
     )
-    return judges_of(spec, counts, max(run.replicates for run in runs), policy)
+    return judge_limits(spec, counts, max(run.replicates for run in runs), policy)
 
 
 def can_count(judge: Accuracy) -> bool:

@@ -9,7 +9,7 @@ from oloproof_gatekeeper.judges.labelled_sample import VerdictPair, count_pairs
 from oloproof_gatekeeper.policy import PolicyOptions
 from oloproof_gatekeeper.results import Interval
 from oloproof_gatekeeper.sample_size import fewest
-from oloproof_gatekeeper.text import count
+from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import Trust
 
 __all__ = ["Validation", "ValidationMetric", "VerdictPair", "current_trust", "validate"]
@@ -63,7 +63,7 @@ def validate(pairs: Iterable[VerdictPair], policy: PolicyOptions | None = None) 
         agreement=agreement,
         bias=bias,
         more_labels=more,
-        line=f"Validated on {count(round(seen.n_labels), 'label')}."
+        line=f"Validated on {plural(round(seen.n_labels), 'label')}."
         if validated
         else _refusal(seen, agreement, bias, more),
     )
@@ -129,12 +129,12 @@ def _refusal(
     unmet = [] if agreement.met else [f"agreement of at least {agreement.bar:g}"]
     unmet += [] if bias.met else [f"bias within {bias.bar:g} either way"]
     if seen.n_labels:
-        found = f"Not shown by {count(round(seen.n_labels), 'label')}: {' and '.join(unmet)}."
+        found = f"Not shown by {plural(round(seen.n_labels), 'label')}: {' and '.join(unmet)}."
     else:
         found = "No randomly drawn case has both a label and a verdict."
     if more is None:
         return f"{found} More labels are unlikely to show it: improve the rubric or the model."
     if not seen.n_labels:
-        return f"{found} It takes at least {count(more, 'label')}."
+        return f"{found} It takes at least {plural(more, 'label')}."
     skipped = f", starting with the {round(seen.n_skipped):,} skipped" if seen.n_skipped else ""
-    return f"{found} About {count(more, 'more label')} would decide it{skipped}."
+    return f"{found} About {plural(more, 'more label')} would decide it{skipped}."

@@ -36,7 +36,7 @@ class MetricEvidence(Generic[Result_co]):
     context: MetricContext
     fit: Fit
     fit_observed: Callable[[], Fit]
-    """Fits the observed cases alone, to tell what the missing ones cost."""
+    """Fits the observed cases alone, to show how much the missing ones widen the interval."""
     n_incomplete: int
     """Cases of the sample with a missing call."""
     lost: Floats
@@ -44,9 +44,9 @@ class MetricEvidence(Generic[Result_co]):
     n_could_fail: int = 0
     """Cases with no failure so far and a call that is missing."""
     n_baseline_skipped: int = 0
-    """Cases that the candidate ran, and that early stopping spared the baseline."""
+    """Cases that the candidate ran, and that the baseline skipped by stopping early."""
     baseline_only_errored: bool = False
-    """Whether all that the baseline has are errored calls that the suite counts as failures."""
+    """Whether every baseline result is an errored call that counts as a failure."""
     with_errors_missing: "Callable[[], MetricEvidence[Result_co]] | None" = None
     """The same evidence with every errored call bounded as missing, if some are not."""
     with_replacements: "Callable[[], Sequence[MetricEvidence[Result_co]]]" = tuple

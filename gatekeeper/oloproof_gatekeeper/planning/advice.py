@@ -15,7 +15,7 @@ from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule
 from oloproof_gatekeeper.results import Advice, Finding, MetricResult
 from oloproof_gatekeeper.rules.decide import DraftDecision
 from oloproof_gatekeeper.rules.preconditions import RuleContext
-from oloproof_gatekeeper.text import count
+from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import Reason
 
 _FIXED = {
@@ -79,7 +79,7 @@ def advise(draft: DraftDecision) -> Advice:
         case Reason.MISSING_COULD_CHANGE_OUTCOME if context.reads_interval:
             return _for_a_limit_not_shown(context)
         case Reason.MISSING_COULD_CHANGE_OUTCOME:
-            open_cases = count(context.evidence.n_could_fail, "case")
+            open_cases = plural(context.evidence.n_could_fail, "case")
             line = f"Get results for the {open_cases} with a missing call: each could be a failure."
             return Advice(need="missing_cases", line=line)
         case Reason.INTERVAL_UNAVAILABLE | Reason.INSUFFICIENT_SUPPORT:
@@ -124,11 +124,11 @@ def _way_to_a_method(design: Design) -> str:
 def _for_no_observations(context: RuleContext) -> Advice:
     result = context.result
     if context.evidence.baseline_only_errored:
-        line = "Get answers from the baseline: every one of its calls ended in an error."
+        line = "Fix the baseline and run it again: all of its calls ended in an error."
         return Advice(need="missing_cases", line=line)
     if result.n_missing:
         what = "results" if result.source == "judgment" else result.source
-        line = f"Get {what} for the {count(result.n_missing, 'missing case')}: none was observed."
+        line = f"Get {what} for the {plural(result.n_missing, 'missing case')}: none was observed."
         return Advice(need="missing_cases", line=line)
     causes = ", ".join(exclusion.reason for exclusion in result.exclusions)
     why = f"every case is excluded ({causes})" if causes else "it has none"
@@ -137,7 +137,7 @@ def _for_no_observations(context: RuleContext) -> Advice:
 
 
 def _for_lost_cases(context: RuleContext) -> Advice:
-    lost, limit = count(context.n_lost, "missing case"), context.max_missing_fraction
+    lost, limit = plural(context.n_lost, "missing case"), context.max_missing_fraction
     replicates = context.evidence.context.design.replicates
     if replicates > 1 and limit is not None and context.evidence.context.complete:
         line = (
@@ -167,7 +167,7 @@ def _for_a_limit_not_shown(context: RuleContext) -> Advice:
     if advice := for_a_short_baseline(context):
         return advice
     line = (
-        f"Run the {count(context.result.n_not_run, 'case')} that early stopping left: the "
+        f"Run the {plural(context.result.n_not_run, 'case')} that early stopping left: the "
         f"{context.n_sampled:,} so far do not show that max_missing_fraction is met."
     )
     return Advice(need="more_cases", line=line)
@@ -180,7 +180,7 @@ def _for_thin_evidence(context: RuleContext) -> Advice:
         least = max(least, context.evidence.context.min_slice_support)
     if (short := least - context.n_sampled) <= 0:
         return Advice(need="more_cases", line="Add cases of both classes: ROC AUC needs each.")
-    line = f"The rule needs {count(least, 'case')}{within(scope)}: add {short:,}."
+    line = f"The rule needs {plural(least, 'case')}{within(scope)}: add {short:,}."
     return Advice(need="more_cases", line=line, more_cases=short)
 
 
@@ -190,7 +190,7 @@ def _for_few_clusters(context: RuleContext) -> Advice:
     short = context.policy.min_clusters - result.n_clusters
     more = math.ceil(short * result.n_total / result.n_clusters)
     line = (
-        f"Add {count(short, 'cluster')} (about {count(more, 'case')}) to reach min_clusters, "
+        f"Add {plural(short, 'cluster')} (about {plural(more, 'case')}) to reach min_clusters, "
         "or declare max_cluster_size."
     )
     return Advice(need="more_cases", line=line, more_cases=more)

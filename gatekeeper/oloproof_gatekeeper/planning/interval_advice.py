@@ -12,7 +12,7 @@ from oloproof_gatekeeper.rules.decide import DraftDecision
 from oloproof_gatekeeper.rules.preconditions import RuleContext
 from oloproof_gatekeeper.rules.thresholds import read_interval
 from oloproof_gatekeeper.sample_size import MOST_CASES, fewest
-from oloproof_gatekeeper.text import count
+from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import DecisionState
 
 
@@ -26,7 +26,7 @@ def for_wide_interval(draft: DraftDecision) -> Advice:
         return advice
     more = _more_cases(draft, evidence.fit, size)
     if evidence.n_incomplete:
-        lost = f"the {count(evidence.n_incomplete, 'case')} with a missing result"
+        lost = f"the {plural(evidence.n_incomplete, 'case')} with a missing result"
         whole, seen = evidence.fit_observed(), size - evidence.n_incomplete
         if not seen or _state_at(draft, whole, size / seen):
             line = f"Get results for {lost}: if they are like the rest, that decides it."
@@ -34,7 +34,7 @@ def for_wide_interval(draft: DraftDecision) -> Advice:
         if more is None and (then := _more_cases(draft, whole, seen)):
             line = (
                 f"Get results for {lost}: at this share of them, no number of cases decides it. "
-                f"Then it takes about {count(then[0], 'more case')}."
+                f"Then it takes about {plural(then[0], 'more case')}."
             )
             return Advice(need="missing_cases", line=line)
     judged, judges = evidence.fit.as_judged, evidence.context.judges
@@ -52,7 +52,7 @@ def for_wide_interval(draft: DraftDecision) -> Advice:
         where += ", in new clusters,"
     if evidence.fit.with_labels:
         where += ", with the same share labelled,"
-    line = f"About {count(extra, 'more case')}{where} would decide it: a {state}, if results hold."
+    line = f"About {plural(extra, 'more case')}{where} would decide it: a {state}, if results hold."
     return Advice(need="more_cases", line=line, more_cases=extra)
 
 
@@ -69,7 +69,7 @@ def for_judge_misses(draft: DraftDecision) -> Advice:
         return advice
     if more := _more_cases(draft, fit, context.n_sampled):
         line = (
-            f"{record(judges)} With its misses allowed for, about {count(more[0], 'more case')} "
+            f"{record(judges)} With its misses allowed for, about {plural(more[0], 'more case')} "
             f"would decide it: a {more[1]}, if results hold."
         )
         return Advice(need="more_cases", line=line, more_cases=more[0])
@@ -91,7 +91,7 @@ def _for_labels_and_cases(draft: DraftDecision) -> Advice | None:
     advice = for_more_labels(judges, lambda one: bool(_state_at(draft, with_judge(one), growth)))
     if advice is None:
         return None
-    line = f"{advice.line} It also takes about {count(more, 'more case')}."
+    line = f"{advice.line} It also takes about {plural(more, 'more case')}."
     return advice.model_copy(update={"line": line, "more_cases": more})
 
 
@@ -99,7 +99,7 @@ def for_a_short_baseline(context: RuleContext) -> Advice | None:
     if not (skipped := context.evidence.n_baseline_skipped):
         return None
     line = (
-        f"The baseline stopped early, without {count(skipped, 'case')} that the candidate ran. "
+        f"The baseline stopped early, without {plural(skipped, 'case')} that the candidate ran. "
         "Run it without early_stopping, or use --baseline-ref or --baseline-config."
     )
     return Advice(need="baseline", line=line)
@@ -122,7 +122,7 @@ def _for_few_labels(draft: DraftDecision) -> Advice | None:
         return None
     more = enough - parts.n_labels
     skipped = f", starting with the {parts.n_skipped:,} skipped" if parts.n_skipped else ""
-    line = f"About {count(more, 'more label')} on randomly drawn cases would decide it{skipped}."
+    line = f"About {plural(more, 'more label')} on randomly drawn cases would decide it{skipped}."
     return Advice(need="labels", line=line, more_labels=more)
 
 

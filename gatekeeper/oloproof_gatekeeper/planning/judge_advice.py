@@ -6,7 +6,7 @@ from oloproof_gatekeeper.intervals.judge_misses import Accuracy
 from oloproof_gatekeeper.judges.limits import MOST_LABELS, JudgeLimits
 from oloproof_gatekeeper.results import Advice
 from oloproof_gatekeeper.sample_size import fewest
-from oloproof_gatekeeper.text import count
+from oloproof_gatekeeper.text import plural
 
 EXPORT = "oloproof labels export RUN --criterion NAME --sample N"
 _THEN = "then run oloproof evaluators validate."
@@ -20,25 +20,27 @@ def record(judges: JudgeLimits) -> str:
     counts = judges.weakest
     if not counts.n_bad:
         return "No labelled output is a failure, so nothing shows that the judge catches one."
-    return f"The judge caught {counts.n_bad_caught:,} of {count(counts.n_bad, 'labelled failure')}."
+    return (
+        f"The judge caught {counts.n_bad_caught:,} of {plural(counts.n_bad, 'labelled failure')}."
+    )
 
 
 def for_more_labels(judges: JudgeLimits, suffices: Callable[[Accuracy], bool]) -> Advice | None:
     """Return None if no number of labels suffices, with the judge as good as it has been."""
     if more := judges.more_failures(suffices):
-        line = f"{record(judges)} Label about {count(more, 'more failure')}. {_FIND_FAILURES}"
+        line = f"{record(judges)} Label about {plural(more, 'more failure')}. {_FIND_FAILURES}"
         return Advice(need="labels", line=line, more_labels=more)
     if more := fewest(lambda n: suffices(judges.accuracy(more_good=n)), 1, MOST_LABELS):
         counts = judges.weakest
         line = (
             f"The judge passed {counts.n_good_passed:,} of "
-            f"{count(counts.n_good, 'labelled good output')}. Label about {more:,} more in a "
+            f"{plural(counts.n_good, 'labelled good output')}. Label about {more:,} more in a "
             f"random sample ({EXPORT}), {_THEN}"
         )
         return Advice(need="labels", line=line, more_labels=more)
     if more := fewest(lambda n: suffices(judges.accuracy(n, n)), 1, MOST_LABELS):
         line = (
-            f"{record(judges)} Label about {count(more, 'more good output')} and as many "
+            f"{record(judges)} Label about {plural(more, 'more good output')} and as many "
             f"failures. {_FIND_FAILURES}"
         )
         return Advice(need="labels", line=line, more_labels=2 * more)
@@ -49,7 +51,7 @@ def for_a_better_judge(judges: JudgeLimits) -> Advice:
     counts = judges.weakest
     line = (
         f"{record(judges)} It passed {counts.n_good_passed:,} of "
-        f"{count(counts.n_good, 'labelled good output')}. At that accuracy no number of cases or "
+        f"{plural(counts.n_good, 'labelled good output')}. At that accuracy no number of cases or "
         f"labels is likely to decide the rule: improve the rubric or the model, {_THEN}"
     )
     return Advice(need="labels", line=line)

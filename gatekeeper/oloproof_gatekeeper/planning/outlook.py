@@ -12,7 +12,7 @@ from oloproof_gatekeeper.intervals import (
 )
 from oloproof_gatekeeper.intervals.judge_misses import Accuracy
 from oloproof_gatekeeper.intervals.select import Design
-from oloproof_gatekeeper.judges.limits import can_count, judges_of
+from oloproof_gatekeeper.judges.limits import can_count, judge_limits
 from oloproof_gatekeeper.observations import JudgeCounts, MetricSpec
 from oloproof_gatekeeper.planning import scales
 from oloproof_gatekeeper.planning.advice import advice_for_setup
@@ -26,7 +26,7 @@ from oloproof_gatekeeper.policy import (
 )
 from oloproof_gatekeeper.rules.thresholds import IntervalRule, read_interval
 from oloproof_gatekeeper.sample_size import MOST_CASES, fewest
-from oloproof_gatekeeper.text import count
+from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import DecisionState, Reason
 
 
@@ -94,7 +94,7 @@ def outlook(
             return _of(rule, False, advice.line, reasons=reasons)
         known = judge_counts or {}
         counts = (known[key] for key in design.spec.series if key in known)
-        judges = judges_of(design.spec, counts, replicates, policy)
+        judges = judge_limits(design.spec, counts, replicates, policy)
         if judges is None:
             return make_outlook(rule, design, None)
         found = make_outlook(rule, design, judges.accuracy(), judges.compound)
@@ -121,7 +121,7 @@ def outlook(
                     False,
                     "Cannot pass until the judge is shown to catch half of all failures.",
                 )
-            line = f"Passes with at most {count(rule.max_failures, 'case')} failed or missing."
+            line = f"Passes with at most {plural(rule.max_failures, 'case')} failed or missing."
             return _of(rule, n_cases > 0, line, fewest_cases=1)
         if isinstance(rule, ComparisonRule):
             size = (slice_sizes or {}).get(rule.scope, n_cases)
@@ -180,8 +180,8 @@ def _along(
     needed = fewest(lambda n: state(0, n) == DecisionState.PASS, least)
     fewest_cases = math.ceil(needed * cases_per_unit) if needed else None
     if size < least or state(0) != DecisionState.PASS:
-        way = f"that takes {count(needed, unit)}" if needed else f"nor with {MOST_CASES:,}"
-        line = f"Cannot pass with {count(size, unit)}"
+        way = f"that takes {plural(needed, unit)}" if needed else f"nor with {MOST_CASES:,}"
+        line = f"Cannot pass with {plural(size, unit)}"
         if size >= least:
             line += f", even with {scale.describe(0, size)}"
         return _of(rule, False, f"{line}; {way}.", fewest_cases=fewest_cases)

@@ -26,7 +26,7 @@ from oloproof_gatekeeper.policy import (
     IntervalThresholdRule,
 )
 from oloproof_gatekeeper.rules.thresholds import IntervalRule
-from oloproof_gatekeeper.text import count
+from oloproof_gatekeeper.text import plural
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _ranks(rule: IntervalThresholdRule, quantile: float, alpha: float) -> Outcom
         )
 
     side = "below" if rule.direction == "min" else "above"
-    return OutcomeScale(bounds, lambda step, _: f"{count(step, 'case')} {side} {rule.threshold:g}")
+    return OutcomeScale(bounds, lambda step, _: f"{plural(step, 'case')} {side} {rule.threshold:g}")
 
 
 def clusters(
@@ -135,7 +135,7 @@ def changes(rule: ComparisonRule, design: Design, alpha: float) -> OutcomeScale:
         if not spec.kind.is_rate:
             return f"a difference of about {estimate(step, size):+.4g}"
         ways = ("improved", "regressed") if moved > 0 else ("regressed", "improved")
-        return f"{count(abs(moved), 'case')} {ways[0]} and none {ways[1]}"
+        return f"{plural(abs(moved), 'case')} {ways[0]} and none {ways[1]}"
 
     return OutcomeScale(bounds, describe, estimate, steps_per_case=2 if must_improve else 1)
 

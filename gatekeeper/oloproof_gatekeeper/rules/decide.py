@@ -60,9 +60,9 @@ def read(context: RuleContext, alpha: float) -> DraftDecision:
     """Decide a rule whose preconditions hold, at this level."""
     draft = _read_numbers(context, alpha)
     if draft.outcome.state == DecisionState.PASS and (
-        doubts := tuple(reason for reason, applies in _PASS_CONDITIONS.items() if applies(context))
+        unmet := tuple(reason for reason, applies in _PASS_CONDITIONS.items() if applies(context))
     ):
-        draft = replace(draft, outcome=ThresholdResult(DecisionState.INSUFFICIENT_EVIDENCE, doubts))
+        draft = replace(draft, outcome=ThresholdResult(DecisionState.INSUFFICIENT_EVIDENCE, unmet))
     if draft.outcome.is_decided or draft.withheld:
         return draft
     # Editing the cases that regressed must not lift a block.
@@ -121,7 +121,9 @@ def _cases_left_could_break_the_limit(context: RuleContext) -> bool:
     limit, evidence = context.max_missing_fraction, context.evidence
     if limit is None or not context.result.n_not_run:
         return False
-    return gaffke.upper_bound(gaffke.tally(evidence.lost), 1.0, evidence.context.alpha) > limit
+    return (
+        gaffke.upper_bound(gaffke.count_values(evidence.lost), 1.0, evidence.context.alpha) > limit
+    )
 
 
 # Each of these prevents a PASS, and none prevents a FAIL.

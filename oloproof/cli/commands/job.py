@@ -54,7 +54,7 @@ def job(
 
 
 def _progress(job: "Job") -> str:
-    from oloproof.reports.figures import plural
+    from oloproof_gatekeeper.text import plural
 
     cost = f", ${job.spent.usd:,.4f}" if job.spent.usd else ""
     spent = f"{plural(int(job.spent.model_calls), 'call')}{cost}"

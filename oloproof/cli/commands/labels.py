@@ -34,8 +34,8 @@ def export(
     from oloproof.labels import export_file
     from oloproof.labels.label_store import LabelStore
     from oloproof.labels.selection import LabelSelection, OutputSelector
-    from oloproof.reports.figures import plural
     from oloproof.screen import Screen
+    from oloproof_gatekeeper.text import plural
     from oloproof_gatekeeper.vocabulary import Trust
 
     context = ProjectContext(config)
@@ -76,8 +76,8 @@ def import_(
     from oloproof.labels.csv_import import read_labels
     from oloproof.labels.label_store import LabelStore
     from oloproof.labels.new_labels import labeller, record
-    from oloproof.reports.figures import plural
     from oloproof.screen import Screen
+    from oloproof_gatekeeper.text import plural
     from oloproof_gatekeeper.vocabulary import Trust
 
     context = ProjectContext(config)

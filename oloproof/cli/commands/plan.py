@@ -41,9 +41,9 @@ def plan(
 
 def _print_undecided(result: "GateResult", as_json: bool) -> None:
     from oloproof.gate.estimates import undecided_rules
-    from oloproof.reports.figures import plural
     from oloproof.screen import Screen
     from oloproof.stdout import print_json
+    from oloproof_gatekeeper.text import plural
 
     run, rules = result.candidate.run, undecided_rules(result)
     if as_json:

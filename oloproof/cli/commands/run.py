@@ -80,9 +80,9 @@ def run(
 
 def _print_estimate(estimate: "RunEstimate", as_json: bool) -> None:
     from oloproof.gate.estimates import outlook_lines
-    from oloproof.reports.figures import plural
     from oloproof.screen import Screen
     from oloproof.stdout import print_json
+    from oloproof_gatekeeper.text import plural
 
     cost, decidable = estimate.cost, outlook_lines(estimate.outlook)
     if as_json:
@@ -114,12 +114,12 @@ def _print_estimate(estimate: "RunEstimate", as_json: bool) -> None:
 def _submit(
     context: "ProjectContext", policy: Path | None, max_runtime: float | None, as_json: bool
 ) -> None:
-    from oloproof.reports.figures import plural
     from oloproof.screen import Screen
     from oloproof.stdout import print_json
     from oloproof.workspace.client import WorkspaceClient
     from oloproof.workspace.jobs.restrictions import check_job_config
     from oloproof.workspace.jobs.submission import submit_job
+    from oloproof_gatekeeper.text import plural
 
     with context.project(policy, calls=False) as project:
         check_job_config(project.config)

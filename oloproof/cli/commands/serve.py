@@ -1,7 +1,6 @@
 """`oloproof serve`: runs the runner, the gatekeeper, the workspace or a job worker."""
 
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -102,9 +101,7 @@ def worker(
     """Run batches of managed jobs. Needs OLOPROOF_TEMPORAL_ADDRESS and OLOPROOF_WORKER_TOKEN."""
     import asyncio
 
-    from oloproof.workspace.client import Login, WorkspaceClient
     from oloproof.workspace.jobs.settings import read_job_settings, require_temporalio
-    from oloproof.workspace.wire import Done
     from oloproof_runner.errors import ConfigError, Problem
     from oloproof_runner.settings import read_settings
 
@@ -113,20 +110,9 @@ def worker(
         hint = "Set it as the workspace has it, such as temporal.internal:7233."
         raise ConfigError(Problem("is not set", key="OLOPROOF_TEMPORAL_ADDRESS", suggestion=hint))
     require_temporalio()
-    from oloproof.workspace.jobs.worker import serve
+    from oloproof.workspace.jobs.worker import log_in, serve
 
-    try:
-        token = settings.worker_token.get_secret_value() if settings.worker_token else ""
-        login = Login(url=workspace_url, token=token)
-    except ValueError:
-        hint = "Set it to a token with the role worker, for every project."
-        problem = Problem("holds no token", key="OLOPROOF_WORKER_TOKEN", suggestion=hint)
-        raise ConfigError(problem) from None
-    client = WorkspaceClient(
-        login, limits, option="--workspace-url", token_source="OLOPROOF_WORKER_TOKEN"
-    )
-    client.handshake()
-    client.get("/v1/work", Done)
+    client = log_in(workspace_url, settings, limits)
 
     def announce() -> None:
         print(f"The worker is taking batches from {settings.temporal_address}", flush=True)
@@ -135,26 +121,11 @@ def worker(
 
 
 def _run_service(service: "Service", host: str, port: int, settings: "Settings") -> None:
-    import asyncio
+    from oloproof_runner.service.launch import run_service
 
-    from oloproof_runner.errors import ConfigError
-    from oloproof_runner.service.token_file import generated_token, token_path
-    from oloproof_server.addresses import CannotListenError, listen, url_of
-    from oloproof_server.server import Server, ServerOptions
+    def announce(url: str, token_file: Path | None) -> None:
+        if token_file:
+            print(f"Your own commands find its token in {token_file}", file=sys.stderr)
+        print(f"The {service.name} is listening on {url}", flush=True)
 
-    token = settings.service_token.get_secret_value() if settings.service_token else None
-    try:
-        listener = listen(host, port, has_token=bool(token) or service.has_own_tokens)
-    except CannotListenError as error:
-        raise ConfigError(str(error)) from error
-
-    def announce() -> None:
-        print(f"The {service.name} is listening on {url_of(listener)}", flush=True)
-
-    with listener, ExitStack() as stack:
-        if service.needs_token and not token:
-            address = listener.getsockname()[:2]
-            token = stack.enter_context(generated_token(*address))
-            print(f"Your own commands find its token in {token_path(*address)}", file=sys.stderr)
-        server = Server(service, ServerOptions(token, settings.max_request_bytes, settings.drain_s))
-        asyncio.run(server.serve(listener, announce))
+    run_service(service, host, port, settings, announce)

@@ -5,10 +5,10 @@ from functools import partial
 from aiohttp import web
 
 from oloproof.workspace.auth import ADMINS, Access
-from oloproof.workspace.core import Workspace
 from oloproof.workspace.job_wire import Credential, Credentials, NewCredential
 from oloproof.workspace.jobs.vault import Vault
 from oloproof.workspace.routes import RouteGroup, WorkspaceRoute, read_model
+from oloproof.workspace.state import Workspace
 from oloproof.workspace.wire import Done, Principal
 from oloproof_server.routes import answer
 

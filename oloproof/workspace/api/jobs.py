@@ -8,7 +8,6 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from oloproof.workspace.auth import PUSHERS, WORKERS, Access
-from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.jobs import list_jobs
 from oloproof.workspace.job_wire import (
     Batch,
@@ -24,6 +23,7 @@ from oloproof.workspace.jobs.scheduler import Scheduler
 from oloproof.workspace.jobs.settings import read_job_settings
 from oloproof.workspace.jobs.vault import Vault
 from oloproof.workspace.routes import RouteGroup, WorkspaceRoute, read_model
+from oloproof.workspace.state import Workspace
 from oloproof.workspace.wire import Done, Principal
 from oloproof_runner.values import jsontext
 from oloproof_server.routes import HttpError, answer, read_body, validating

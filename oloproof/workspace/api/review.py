@@ -6,11 +6,11 @@ from functools import partial
 from aiohttp import web
 
 from oloproof.workspace.auth import PUSHERS, USERS, Access
-from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.samples import Sample
 from oloproof.workspace.review.case_tokens import KEY_PATH, CaseTokenKey
 from oloproof.workspace.review.queue import ReviewQueue, SampleRequest
 from oloproof.workspace.routes import RouteGroup, WorkspaceRoute, read_model
+from oloproof.workspace.state import Workspace
 from oloproof.workspace.wire import Principal
 from oloproof_gatekeeper.base_model import Model
 from oloproof_server.routes import answer
@@ -31,12 +31,12 @@ class ReviewRoutes(RouteGroup):
         samples = "/v1/projects/{project}/samples"
         faults = {404: "There is no such project or run.", 409: "The run cannot be sampled."}
         return [
-            for_users("GET", KEY_PATH, self.grant_key, CaseTokenKey, project=Access.NONE),
+            for_users("GET", KEY_PATH, self.case_token_key, CaseTokenKey, project=Access.NONE),
             for_users("GET", samples, self.list_samples, Samples, project=Access.IN_PATH),
             for_pushers("POST", samples, self.draw, Sample, SampleRequest, faults=faults),
         ]
 
-    async def grant_key(self, request: web.Request, caller: Principal) -> web.Response:
+    async def case_token_key(self, request: web.Request, caller: Principal) -> web.Response:
         """Return the public key with which `collect` checks case tokens. Each start changes it."""
         return answer(self._queue.public_key())
 

@@ -13,10 +13,10 @@ from oloproof.bundles.reader import Bundle
 from oloproof.bundles.signatures import Signatures
 from oloproof.workspace.api.uploads import read_signatures, receive, unpack
 from oloproof.workspace.auth import PUSHERS, Access
-from oloproof.workspace.core import Workspace
 from oloproof.workspace.decisions.refresher import DecisionRefresher
 from oloproof.workspace.intake import IncomingRun
 from oloproof.workspace.routes import RouteGroup, WorkspaceRoute
+from oloproof.workspace.state import Workspace
 from oloproof.workspace.wire import TAR, Principal, RunPage, RunSummary
 from oloproof_server.routes import HttpError, answer
 

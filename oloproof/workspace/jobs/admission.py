@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from oloproof.decisions.early_stopping import plan_stopping
-from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.jobs import JobPlan, JobTable
 from oloproof.workspace.job_wire import Submission
 from oloproof.workspace.jobs import restrictions
 from oloproof.workspace.jobs.restrictions import NO_FOLDER, refusal
 from oloproof.workspace.jobs.settings import JobSettings
 from oloproof.workspace.jobs.vault import Vault
+from oloproof.workspace.state import Workspace
 from oloproof.workspace.wire import Quota, WorkspaceProject
 from oloproof_runner.config.document import raise_if_any
 from oloproof_runner.config.project import Project, build_project

@@ -1,14 +1,14 @@
-"""What a job leaves when it is over: a run in the workspace, and that run's gate."""
+"""Stores a finished job as a run in the workspace, and gets that run's verdict."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
-from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.jobs import JobPlan, JobRow, JobTable
 from oloproof.workspace.errors import WorkspaceError
 from oloproof.workspace.intake import IncomingRun
 from oloproof.workspace.job_wire import JobState, JobStatus
+from oloproof.workspace.state import Workspace
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.vocabulary import ExitCode, RunStatus
 from oloproof_runner.egress import Egress

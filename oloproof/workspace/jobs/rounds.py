@@ -8,7 +8,7 @@ from oloproof_gatekeeper.base_model import Model
 
 
 class Round(Model):
-    """It holds no content, so a Temporal workflow can take it as its argument."""
+    """One round's batches. It holds no content, so it can be a Temporal workflow's argument."""
 
     job_id: str
     spans: list[tuple[int, int]]

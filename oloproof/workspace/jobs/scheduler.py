@@ -11,7 +11,6 @@ from pathlib import Path
 
 from oloproof.decisions.decide import embedded_gatekeeper
 from oloproof.decisions.early_stopping import may_stop
-from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.database import write_failures_as_harness_errors
 from oloproof.workspace.db.jobs import JobPlan, JobTable
 from oloproof.workspace.job_wire import Batch, Job, Lease, LeaseStatus, LeaseUpdate, Submission
@@ -23,6 +22,7 @@ from oloproof.workspace.jobs.rounds import Round
 from oloproof.workspace.jobs.settings import JobSettings
 from oloproof.workspace.jobs.thread_pool import JobThreadPool
 from oloproof.workspace.jobs.vault import Vault
+from oloproof.workspace.state import Workspace
 from oloproof_runner.errors import OloproofError
 from oloproof_runner.run_status import StopReason, as_complete
 from oloproof_runner.store import Store

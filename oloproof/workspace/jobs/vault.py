@@ -11,13 +11,13 @@ from pathlib import Path
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.credentials import CredentialTable, EncryptedCredential
 from oloproof.workspace.db.database import as_json
 from oloproof.workspace.errors import InvalidRequestError
 from oloproof.workspace.job_wire import CREDENTIAL_NAME, Credential, NewCredential
 from oloproof.workspace.jobs.restrictions import PROVIDERS, Destination, refusal
 from oloproof.workspace.jobs.settings import read_job_settings
+from oloproof.workspace.state import Workspace
 from oloproof_runner.atomic_write import atomic_write
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.privacy.file_modes import write_private

@@ -10,11 +10,13 @@ import httpx
 from pydantic import BaseModel
 
 from oloproof.remote.connection import encode
-from oloproof.workspace.client import WorkspaceClient
+from oloproof.workspace.client import Login, WorkspaceClient
 from oloproof.workspace.job_wire import Batch, Lease, LeaseStatus, LeaseUpdate
 from oloproof.workspace.jobs.batch_runner import run_batch
 from oloproof.workspace.jobs.settings import JobSettings
 from oloproof.workspace.jobs.temporal import build_worker, connect
+from oloproof.workspace.wire import Done
+from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import Settings
 
 M = TypeVar("M", bound=BaseModel)
@@ -41,6 +43,23 @@ class RemoteJobClient:
         with self._workspace.translate_errors():
             response = await self._http.post(path, content=encode(body), timeout=timeout)
             return self._workspace.parse(response, kind)
+
+
+def log_in(url: str, settings: JobSettings, limits: Settings) -> WorkspaceClient:
+    """Return a client of the workspace, having checked that the token is a worker's."""
+    try:
+        token = settings.worker_token.get_secret_value() if settings.worker_token else ""
+        login = Login(url=url, token=token)
+    except ValueError:
+        hint = "Set it to a token with the role worker, for every project."
+        problem = Problem("holds no token", key="OLOPROOF_WORKER_TOKEN", suggestion=hint)
+        raise ConfigError(problem) from None
+    client = WorkspaceClient(
+        login, limits, option="--workspace-url", token_source="OLOPROOF_WORKER_TOKEN"
+    )
+    client.handshake()
+    client.get("/v1/work", Done)
+    return client
 
 
 async def serve(

@@ -7,7 +7,6 @@ from aiohttp import web
 from pydantic import Field, field_validator
 
 from oloproof.workspace.auth import ADMINS, PUSHERS, REVIEWERS, USERS
-from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.collectors import CollectorTable
 from oloproof.workspace.db.samples import MAX_LISTED, Sample
 from oloproof.workspace.pages.judges import validation_summaries
@@ -15,6 +14,7 @@ from oloproof.workspace.pages.layout import link, page_route, read_form, render,
 from oloproof.workspace.review.case_tokens import CASE_PATH, DEFAULT_PORT
 from oloproof.workspace.review.queue import ReviewQueue, SampleRequest
 from oloproof.workspace.routes import RouteGroup, WorkspaceRoute
+from oloproof.workspace.state import Workspace
 from oloproof.workspace.wire import Principal
 from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.net.urls import as_origin, is_loopback_url

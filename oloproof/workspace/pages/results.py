@@ -8,13 +8,13 @@ from oloproof.reports.builder import build_report
 from oloproof.reports.case_table import case_table
 from oloproof.reports.latency import latency
 from oloproof.workspace.auth import PUSHERS, USERS
-from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.jobs import list_jobs
 from oloproof.workspace.db.samples import SampleTable
 from oloproof.workspace.pages.history import chart
 from oloproof.workspace.pages.layout import page_route, read_query, render
 from oloproof.workspace.review.outputs import judges_of, why_not_sampled
 from oloproof.workspace.routes import RouteGroup, WorkspaceRoute
+from oloproof.workspace.state import Workspace
 from oloproof.workspace.wire import Principal, WorkspaceProject
 from oloproof_gatekeeper.base_model import Model
 from oloproof_server.routes import HttpError

@@ -9,13 +9,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import Field
 
 from oloproof.labels.sampler import Sampler
-from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.labels import LabelTable
 from oloproof.workspace.db.samples import Sample, SampledCase, SampleTable
 from oloproof.workspace.decisions.trust import judge_status
 from oloproof.workspace.errors import ConflictError
 from oloproof.workspace.review import case_tokens
 from oloproof.workspace.review.outputs import judge_of, judged_outputs, why_not_sampled
+from oloproof.workspace.state import Workspace
 from oloproof.workspace.wire import Principal
 from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.values import jsontext
@@ -28,7 +28,7 @@ class SampleRequest(Model):
 
 
 class ReviewQueue:
-    """`draw` and `answer` block, so routes call them in a thread."""
+    """The review queue. `draw` and `answer` block, so routes call them in a thread."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._runs, self._projects = workspace.runs, workspace.projects

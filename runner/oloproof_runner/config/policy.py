@@ -26,7 +26,7 @@ from oloproof_gatekeeper.policy import (
 )
 from oloproof_runner.config.document import ConfigDocument, Where, raise_if_any
 from oloproof_runner.config.validation import Validator
-from oloproof_runner.config.yaml_reader import parse_yaml, read_yaml
+from oloproof_runner.config.yaml_reader import read_yaml
 from oloproof_runner.errors import Problem, did_you_mean
 from oloproof_runner.settings import Settings
 
@@ -99,14 +99,6 @@ def load_policy(
     if slices is not None:
         problems += scope_problems(draft, slices)
     return _policy_or_raise(draft, problems)
-
-
-def parse_policy(text: str, name: str, settings: Settings) -> ReleasePolicy:
-    """Read a policy's text. Messages call it `name`."""
-    problems: list[Problem] = []
-    return _policy_or_raise(
-        draft_policy(parse_yaml(text, name, settings, problems), problems), problems
-    )
 
 
 def _policy_or_raise(draft: PolicyDraft, problems: list[Problem]) -> ReleasePolicy:

@@ -161,6 +161,11 @@ class Evaluator(Model):
             on_execution_error=self.on_execution_error,
         )
 
+    @classmethod
+    def labeller_instructions(cls, options: dict[str, Any]) -> Any:
+        """Return the rubric or question that a labeller applies, from a run's stored options."""
+        return options.get("rubric_text") or options.get("question")
+
     def with_files(self, root: Path) -> Self:
         """Return a copy with the files that its options name read in, or raise OptionError."""
         return self

@@ -14,6 +14,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pydantic import BaseModel, Secret, SecretBytes, SecretStr
+
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.errors import ConfigError, ContractError, Problem
 from oloproof_runner.evaluators.base import (
@@ -26,7 +28,7 @@ from oloproof_runner.evaluators.base import (
 )
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges.base import ModelJudge
-from oloproof_runner.evaluators.process_pool import ProcessPool
+from oloproof_runner.evaluators.process_pool import ProcessPool, pickled
 from oloproof_runner.guest.files import OUR_PACKAGES
 from oloproof_runner.records import Judgment, JudgmentStatus
 from oloproof_runner.runtime.environment import Environment
@@ -59,9 +61,20 @@ class Plugin:
         if _code_digest(self.entry, self.evaluator_class) != self.code_digest:
             message = f"the plugin {self.entry.name!r} has changed since this process loaded it"
             raise PluginError(message, "Restart the service, or the Python session.")
+        if found := next(_unversioned_options(evaluator, evaluator.type), None):
+            advice = (
+                "Every option is part of an evaluator's version. Use a plain field, a list in "
+                "place of a set, and the name of an environment variable in place of a secret."
+            )
+            raise PluginError(f"the plugin's option {found}", advice)
         if isinstance(evaluator, ModelJudge):
             prepared = await evaluator.prepare(environment)
             return replace(prepared, version=self._version(prepared.version))
+        try:
+            pickled(evaluator)
+        except Exception as error:
+            message = f"the plugin {self.entry.name!r} cannot be sent to a child process: {error}"
+            raise PluginError(message, "Build clients and locks in `warm_up`.") from error
         # In this process, a slow check would block other cases and be timed as their latency.
         pool = ProcessPool(environment)
 
@@ -87,6 +100,22 @@ class Plugin:
     def made(self, version: str) -> bool:
         """Whether a stored evaluator version came from the code that is installed now."""
         return version.endswith(self.code_digest[-_CODE_DIGITS:])
+
+
+def _unversioned_options(value: object, path: str) -> Iterator[str]:
+    """Describe each option whose JSON form loses its value, or differs between processes."""
+    if isinstance(value, BaseModel):
+        for name, field in type(value).model_fields.items():
+            if field.exclude:
+                yield f"{path}.{name} has exclude=True"
+            yield from _unversioned_options(getattr(value, name), f"{path}.{name}")
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _unversioned_options(item, path)
+    elif isinstance(value, set | frozenset):
+        yield f"{path} is a set"
+    elif isinstance(value, Secret | SecretStr | SecretBytes):
+        yield f"{path} is a secret"
 
 
 def _validated(evaluator: Evaluator, result: Result) -> Result:

@@ -45,6 +45,14 @@ def run_check(evaluator: Evaluator, case: Case) -> Result:
         raise UnjudgedError("evaluator_exception", f"{type(error).__name__}: {error}") from error
 
 
+def pickled(evaluator: Evaluator) -> bytes:
+    """Return the evaluator as it was validated. Validating it again could change its options."""
+    copy = evaluator.model_copy()
+    for cached in vars(copy).keys() - type(copy).model_fields.keys():
+        del vars(copy)[cached]
+    return pickle.dumps(copy)
+
+
 class ProcessPool:
     """Child processes that start on demand, and end with the run."""
 
@@ -58,8 +66,7 @@ class ProcessPool:
     async def check(self, evaluator: Evaluator, case: Case) -> Result:
         """Return `evaluator.check(case)`, or raise UnjudgedError."""
         limit_s = self._settings.evaluator_timeout_s
-        definition = pickle.dumps((type(evaluator), evaluator.model_dump(by_alias=True)))
-        request = pickle.dumps((definition, case, limit_s))
+        request = pickle.dumps((pickled(evaluator), case, limit_s))
         child = await self._acquire()
         try:
             assert child.stdin is not None
@@ -121,10 +128,9 @@ class ProcessPool:
         return child
 
     async def _kill(self, child: Process) -> None:
-        if child.returncode is None:
-            # Not `child.kill`, which could reap the process before asyncio does.
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(child.pid, signal.SIGKILL)
+        # The whole group, since what a check started can outlive the child.
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
         await child.communicate()
         self._children.discard(child)
 
@@ -137,8 +143,7 @@ async def _receive(child: Process) -> Any:
 
 @functools.lru_cache
 def _build(definition: bytes) -> Evaluator:
-    cls, options = pickle.loads(definition)
-    evaluator: Evaluator = cls.model_validate(options)
+    evaluator: Evaluator = pickle.loads(definition)
     try_warm_up(evaluator)
     return evaluator
 
@@ -159,6 +164,8 @@ def _take_pipes() -> tuple[BinaryIO, BinaryIO]:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
+    # A fork that kept this open would hide the child's end from the parent.
+    os.register_at_fork(after_in_child=replies.close)
     return requests, replies
 
 

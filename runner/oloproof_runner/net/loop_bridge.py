@@ -77,11 +77,13 @@ def _call_each(callbacks: list[Callback]) -> None:
 
 
 def _copy_result(task: Task[T], result: Future[T]) -> None:
+    # Read even if the caller has gone, or asyncio would log it as never retrieved.
+    error = None if task.cancelled() else task.exception()
     if result.done():
         return
     if task.cancelled():
         result.cancel()
-    elif error := task.exception():
+    elif error:
         result.set_exception(error)
     else:
         result.set_result(task.result())

@@ -11,7 +11,7 @@ from urllib.parse import SplitResult, urlsplit
 from oloproof_server.loopback import is_loopback
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
-_DOTTED_QUAD = re.compile(r"[0-9]+(?:\.[0-9]+){3}")
+_NUMERIC_HOST = re.compile(r"[0-9]+(?:\.[0-9]+)*")
 _PLAIN_HOST_AND_PORT = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::[0-9]*)?")
 # Narrower than what any HTTP library accepts, so that none can find another host in the same text.
 _UNAMBIGUOUS_AUTHORITY = re.compile(
@@ -47,7 +47,7 @@ def parse_base_url(text: str) -> SplitResult | None:
 def _is_canonical(host: str) -> bool:
     """False for a host that a client would rewrite, such as 127.0.0.01 or full-width letters."""
     try:
-        if ":" in host or _DOTTED_QUAD.fullmatch(host):
+        if ":" in host or _NUMERIC_HOST.fullmatch(host):
             ipaddress.ip_address(host)
         elif not host.isascii() or host.startswith("xn--"):
             import idna

@@ -11,22 +11,22 @@ from oloproof_runner.privacy.redaction import may_name_slice
 Result = TypeVar("Result", bound=Estimate)
 
 
-def ruled_scopes(question: AssessmentRequest) -> set[str]:
+def ruled_scopes(request: AssessmentRequest) -> set[str]:
     """The policy always leaves, and with it every scope that it spells out."""
-    rules = question.policy.rules if question.policy else []
+    rules = request.policy.rules if request.policy else []
     return {GLOBAL, *(getattr(rule, "scope", GLOBAL) for rule in rules)}
 
 
 def named_scopes(
-    question: AssessmentRequest,
+    request: AssessmentRequest,
     allowed: Collection[Egress],
     allowed_of_baseline: Collection[Egress],
 ) -> set[str]:
     """Those of the policy, and the slices whose names are no content or are released."""
-    named = ruled_scopes(question)
-    for run, own in ((question.candidate, allowed), (question.baseline, allowed_of_baseline)):
+    named = ruled_scopes(request)
+    for run, own in ((request.candidate, allowed), (request.baseline, allowed_of_baseline)):
         if run:
-            least = max(run.min_slice_support, question.candidate.min_slice_support)
+            least = max(run.min_slice_support, request.candidate.min_slice_support)
             named.update(
                 s for s, at in run.slices.items() if may_name_slice(s, len(at), least, own)
             )

@@ -26,7 +26,7 @@ class RunLocation:
     """The number of the run that holds this one's cases. Runs of one suite share them."""
 
     def number_in(self, table: Table[Any]) -> int:
-        """Return the value of that table's `run` column in this run's rows."""
+        """Return the run number under which that table stores this run's rows."""
         return self.cases_of if table is CASES else self.number
 
 

@@ -216,7 +216,7 @@ class Store:
                     stack.enter_context(lock_runs(self.home, run_ids))
             yield
 
-    def held_ids(self) -> set[str]:
+    def in_use_ids(self) -> set[str]:
         """Return the runs that are `in_use`. Outside `prune`, that can change at any moment."""
         return locked_run_ids(self.home)
 

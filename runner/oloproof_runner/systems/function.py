@@ -45,7 +45,7 @@ class FunctionSystem(PythonSystem):
         self.record = system_record(
             kind,
             environment.root,
-            {"callable": reference, "origin": origin_of(environment.root, loaded)},
+            {"callable": reference, "origin": module_file(environment.root, loaded)},
             files=files,
             # The config overrides the decorator's options, but the function may still read them.
             undisclosed=[loaded.fingerprint.get(reference), loaded.options],
@@ -60,10 +60,10 @@ class FunctionSystem(PythonSystem):
             self._reference, scenario.input, execution.replicate, self._timeout_s
         )
         execution.latency_ms = reply.get("latency_ms")
-        return answer_in(reply, attempt, self._max_depth)
+        return answer_from_reply(reply, attempt, self._max_depth)
 
 
-def answer_in(reply: Message, attempt: Attempt, max_depth: int) -> Answer:
+def answer_from_reply(reply: Message, attempt: Attempt, max_depth: int) -> Answer:
     """Return the answer in a host's reply, or raise AttemptError. Its usage is always counted."""
     attempt.usage.add(**reply.get("usage", {}))
     if failure := reply.get("error"):
@@ -97,7 +97,7 @@ def given_options(config: SystemOptions) -> dict[str, Any]:
     return config.model_dump(include=common, exclude_unset=True, exclude_none=True)
 
 
-def origin_of(root: Path, loaded: LoadedFunction) -> str | None:
+def module_file(root: Path, loaded: LoadedFunction) -> str | None:
     """Return the module's file: relative within the project, absolute outside it."""
     if loaded.origin is None or Path(loaded.origin).parts[0] != os.pardir:
         return loaded.origin

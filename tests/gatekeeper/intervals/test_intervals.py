@@ -76,7 +76,7 @@ def test_many_distinct_scores_widen_the_bounds_by_a_hair():
     lower, upper = gaffke.interval(whole, whole, (0, 1), 0.025)
     found = ends(metric_of(observe(scores.tolist(), "mean", range=(0, 1))))
     assert lower - 1e-6 < found[0] <= lower and upper <= found[1] < upper + 1e-6
-    assert len(gaffke.tally(scores).values) <= 512
+    assert len(gaffke.count_values(scores).values) <= 512
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,9 @@ def test_the_cluster_bootstrap_agrees_with_a_weight_for_each_cluster():
     weights = random.exponential(size=(200_000, 21))
     cases = weights @ sizes + random.standard_gamma(0.5, 200_000) * sizes.mean()
     lower, upper = (np.quantile(weights @ part / cases, 0.025) for part in (passes, failures))
-    found = cluster_bootstrap.simulate(cluster_gaffke.tally(passes, failures, sizes), 0.025)
+    found = cluster_bootstrap.simulate(
+        cluster_gaffke.count_clusters(passes, failures, sizes), 0.025
+    )
     assert found.bounds == pytest.approx((lower, 1 - upper), abs=0.003)
 
 

@@ -196,5 +196,7 @@ def test_cases_with_no_verdict_are_bounded_beside_the_judged_rate(missing, error
     lower, upper = ppi.interval(seen, 0, 0, 0.02)
     lowest = np.array([lower] * 100 + [0] * (missing + errors))
     highest = np.array([upper] * 100 + [1] * missing + [0] * errors)
-    wanted = gaffke.interval(gaffke.tally(lowest), gaffke.tally(highest), (0, 1), 0.005)
+    wanted = gaffke.interval(
+        gaffke.count_values(lowest), gaffke.count_values(highest), (0, 1), 0.005
+    )
     assert ppi.interval(seen, missing, errors, 0.025) == pytest.approx(wanted)

@@ -70,7 +70,7 @@ def test_what_only_the_configuration_can_mend(run, line):
             observe(tally(2), on_execution_error="fail"),
             comparing("superiority"),
             {"baseline": observe(tally(0, 0, 2), errored_calls=[0, 1], on_execution_error="fail")},
-            "Get answers from the baseline: every one of its calls ended in an error.",
+            "Fix the baseline and run it again: all of its calls ended in an error.",
         ),
         (
             observe(tally(60, 0, 40)),

@@ -10,8 +10,8 @@ from contextlib import closing, contextmanager
 import duckdb
 import pytest
 
-from oloproof.workspace.core import Workspace
 from oloproof.workspace.settings import WorkspaceSettings
+from oloproof.workspace.state import Workspace
 from oloproof.workspace.wire import TokenRequest
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.settings import Settings

@@ -2,7 +2,7 @@ import pytest
 
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec
 from oloproof_gatekeeper.policy import ComparisonRule, IntervalThresholdRule, ObservedCountRule
-from oloproof_runner.config.policy import RuleEntry, load_policy, parse_policy
+from oloproof_runner.config.policy import RuleEntry, load_policy
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, Detail
 from oloproof_runner.settings import Settings
@@ -16,7 +16,7 @@ rules:
 """
 
 
-def test_each_form_becomes_its_rule():
+def test_each_form_becomes_its_rule(tmp_path):
     text = """
     require_approval: no
     rules:
@@ -26,7 +26,8 @@ def test_each_form_becomes_its_rule():
     - {id: d, metric: m, kind: non_inferiority, margin: .05, direction: max}
     - {id: e, metric: m, kind: superiority}
     """
-    assert parse_policy(text, "base", Settings()).rules == [
+    (tmp_path / "release.yaml").write_text(text)
+    assert load_policy(tmp_path / "release.yaml", Settings()).rules == [
         IntervalThresholdRule(
             id="a", metric="m", direction="min", threshold=0, max_missing_fraction=0
         ),
@@ -138,8 +139,3 @@ def test_a_policy_alone_is_checked_against_what_is_given(files):
     with pytest.raises(ConfigError) as refusal:
         load_policy(path, Settings(), [], [])
     assert [p.key for p in refusal.value.problems] == ["rules[0].metric", "rules[0].scope"]
-
-
-def test_a_parsed_policy_is_named_in_its_problems():
-    with pytest.raises(ConfigError, match=r"^main:release\.yaml:1: rules: is empty"):
-        parse_policy("rules: []", "main:release.yaml", Settings())

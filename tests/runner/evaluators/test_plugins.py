@@ -1,5 +1,6 @@
 """Evaluators that another installed distribution adds."""
 
+import fcntl
 import importlib
 import re
 
@@ -8,6 +9,7 @@ import yaml
 
 from oloproof import ConfigError, evaluate
 from oloproof.evaluators import ExactMatch
+from oloproof.labels.view import instructions
 from oloproof.workspace.jobs.restrictions import read_config
 from support.plugins import Site, documented
 from support.services import TOKEN, serving
@@ -271,3 +273,84 @@ def test_a_managed_job_refuses_a_plugin(site):
     }
     with pytest.raises(ConfigError, match=re.escape("a job runs no plugin (user_python)")):
         read_config(config)
+
+
+def test_a_check_gets_its_options_as_they_were_validated(workdir, site):
+    name = site.plugin("""
+        calls_model: ClassVar[bool] = False
+        percent: float
+        _half: float = 0
+
+        @__import__("pydantic").field_validator("percent")
+        @classmethod
+        def _as_share(cls, value):
+            return value / 100
+
+        @__import__("pydantic").model_validator(mode="after")
+        def _derive(self):
+            self._half = self.percent / 2
+            return self
+
+        def check(self, case):
+            return (self.percent, self._half) == (0.9, 0.45)
+    """)
+    use(workdir, name, 1, percent=90)
+    workdir.cli("run")
+    assert outcomes(workdir) == [True]
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "message"),
+    [
+        ("set[str]", ["a"], ".option is a set"),
+        ("dict[str, list[pydantic.SecretStr]]", {"a": ["hunter2"]}, ".option is a secret"),
+        ("str = pydantic.Field(exclude=True)", "a", ".option has exclude=True"),
+        (
+            "str\n_lock = pydantic.PrivateAttr(default_factory=__import__('threading').Lock)",
+            "a",
+            "cannot be sent to a child process",
+        ),
+    ],
+)
+def test_an_option_that_a_version_or_a_child_would_lose_exits_2(
+    workdir, site, field, value, message
+):
+    field = field.replace("pydantic", "__import__('pydantic')")
+    use(workdir, site.plugin(f"option: {field}\n{ECHO}"), option=value)
+    done = workdir.cli("run")
+    assert (done.code, message in done.err, "hunter2" in done.err) == (2, True, False), done.err
+
+
+def test_a_check_that_forks_and_hangs_costs_one_case_and_leaves_no_process(
+    workdir, site, monkeypatch
+):
+    monkeypatch.setenv("OLOPROOF_EVALUATOR_TIMEOUT_S", "2")
+    name = site.plugin("""
+        def check(self, case):
+            import fcntl
+            lock = open("lock", "w")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            os.fork()
+            time.sleep(300)
+    """)
+    use(workdir, name, 1)
+    workdir.cli("run")
+    assert outcomes(workdir) == ["evaluator_timeout"]
+    # The fork shares the lock, so this returns only once it has ended.
+    with (workdir.path / "lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+
+
+def test_labelling_needs_the_plugin(workdir, example):
+    assert workdir.process("run", env=example.environ).code == 0
+    export = "labels", "export", "latest", "--criterion", "short", "--sample", 5, "--out", "a.csv"
+    done = workdir.process(*export)
+    assert (done.code, "the plugin 'word_limit', which is not installed" in done.err) == (2, True)
+    assert workdir.process(*export, env=example.environ).code == 0
+
+
+def test_a_plugin_gives_the_labellers_instructions(workdir, site):
+    declares = "@classmethod\ndef labeller_instructions(cls, options): return options['rule']\n"
+    use(workdir, site.plugin(f"rule: str\n{declares}{ECHO}"), rule="Be exact.")
+    workdir.cli("run")
+    assert instructions(workdir.store.run("latest").run.evaluators[0]) == "Be exact."

@@ -22,6 +22,7 @@ from oloproof_runner.net.urls import (
         ("http://app.test/?key=1", True, False),
         (" http://app.test", True, False),
         ("http://127.0.0.01", True, False),
+        ("http://127.1", True, False),
         ("https://\uff41pi.openai.com", True, False),
         ("https://xn--a.test", True, False),
         ("http://a%41", True, False),

@@ -37,6 +37,10 @@ class Cascade(ModelJudge):
     escalate_between: list[Fraction] = Field(min_length=2, max_length=2)
     """[low, high], both ends included."""
 
+    @classmethod
+    def labeller_instructions(cls, options: dict[str, Any]) -> Any:
+        return super().labeller_instructions(options.get("then", {}))
+
     @field_validator("first", "then", mode="before")
     @classmethod
     def _accept_judge_objects(cls, stage: Any) -> Any:

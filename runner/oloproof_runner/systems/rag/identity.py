@@ -5,7 +5,7 @@ from pathlib import Path
 from oloproof_runner.hosts.base import LoadedFunction
 from oloproof_runner.hosts.dependencies import Dependencies
 from oloproof_runner.records import FileRead, SystemRecord
-from oloproof_runner.systems.function import origin_of
+from oloproof_runner.systems.function import module_file
 from oloproof_runner.systems.identity import system_record
 from oloproof_runner.systems.kind import SystemKind
 from oloproof_runner.systems.rag.options import RagConfig
@@ -25,7 +25,7 @@ class RagIdentity:
         reference = kind.options.object
         self._root, self._origin = root, loaded.origin
         self._files = {name: was for name, was in loaded.fingerprint.items() if name != reference}
-        declaration = {"rag": kind.options.model_dump(), "origin": origin_of(root, loaded)}
+        declaration = {"rag": kind.options.model_dump(), "origin": module_file(root, loaded)}
         # The config overrides the decorator's options, but the class may still read them.
         self.record: SystemRecord = system_record(
             kind,

@@ -18,7 +18,7 @@ from oloproof_runner.hosts.base import LoadedFunction
 from oloproof_runner.net.retry import Attempt, Usage
 from oloproof_runner.records import Execution, FileRead
 from oloproof_runner.runtime.environment import Environment
-from oloproof_runner.systems.function import PythonSystem, answer_in, given_options
+from oloproof_runner.systems.function import PythonSystem, answer_from_reply, given_options
 from oloproof_runner.systems.identity import declared_artifacts
 from oloproof_runner.systems.intervention import Intervention
 from oloproof_runner.systems.kind import SystemKind
@@ -135,7 +135,7 @@ class RagSystem(PythonSystem):
         """Return the stage's answer, its result for the next stage, and the host's whole reply."""
         reply = await self.host.call(reference, request, execution.replicate, self._timeout_s)
         execution.latency_ms = reply.get("latency_ms")
-        answer = answer_in(reply, attempt, self._max_depth)
+        answer = answer_from_reply(reply, attempt, self._max_depth)
         return answer, answer.artifacts.pop(STAGE_RESULT)[0], reply
 
     async def _retrieve(

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.database import WorkspaceDatabase
 from oloproof.workspace.settings import WorkspaceSettings
+from oloproof.workspace.state import Workspace
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.settings import Settings
 from support.paths import ROOT

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pytest
 
-from oloproof.workspace.core import Workspace
 from oloproof.workspace.db.jobs import JobTable
 from oloproof.workspace.errors import InvalidRequestError
 from oloproof.workspace.job_wire import Batch, CaseResults, LeaseUpdate, Spend, Submission
@@ -14,6 +13,7 @@ from oloproof.workspace.jobs.leases import Leases
 from oloproof.workspace.jobs.settings import JobSettings, read_job_settings
 from oloproof.workspace.jobs.vault import Vault
 from oloproof.workspace.settings import WorkspaceSettings
+from oloproof.workspace.state import Workspace
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import CallStatus, Execution, Judgment
 from oloproof_runner.run_status import StopReason

@@ -110,7 +110,11 @@ def test_a_job_is_not_sampled_and_takes_its_judges_trust_from_a_pushed_run(site)
     team.hold_policy()
     job = follow(site.workdir)
     refused = team.ask_to_draw(job.json["run_id"], 20)
-    assert (job.code, refused.status_code, "No collector" in refused.text) == (3, 409, True)
+    assert (job.code, refused.status_code, "no collector has its cases" in refused.text) == (
+        3,
+        409,
+        True,
+    )
     # A judge's misses are measured only on labelled failures.
     visitor, sample = team.visitor(), team.draw(team.push(), 70)
     with closing(sqlite3.connect(site.data / "workspace.sqlite")) as db:

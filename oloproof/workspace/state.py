@@ -18,7 +18,7 @@ from oloproof_runner.settings import Settings
 
 
 class Workspace:
-    """Holds the data folder's lock until `close`.
+    """An open workspace. It holds the data folder's lock until `close`.
 
     Calls that read a run's records or decide a run block, so routes use `asyncio.to_thread`.
     """
