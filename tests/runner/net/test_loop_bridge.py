@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import threading
 from functools import partial
 
@@ -71,3 +72,28 @@ def test_a_call_to_a_closed_loop_is_refused():
     loop.close()
     with pytest.raises(RuntimeError, match="closed"):
         finish(LoopBridge(loop).run(partial(asyncio.sleep, 0)))
+
+
+def test_an_error_that_comes_after_its_caller_left_is_not_logged(bridge, caplog):
+    started, ended = threading.Event(), threading.Event()
+
+    async def work():
+        started.set()
+        try:
+            await asyncio.sleep(60)
+        finally:
+            ended.set()
+            raise ValueError("late")
+
+    async def cancel():
+        call = asyncio.create_task(bridge.run(work))
+        await asyncio.to_thread(started.wait)
+        call.cancel()
+        await asyncio.wait([call])
+        await asyncio.to_thread(ended.wait)
+        # Results come back in order, so the error has been handled once this one has.
+        await bridge.run(partial(asyncio.sleep, 0))
+
+    finish(cancel())
+    gc.collect()
+    assert caplog.messages == []
