@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from oloproof import ConfigError
 from oloproof.labels.view import views_of
 from oloproof_runner.values import jsontext
 from support.judges import PASS, completion, endpoint, part, read_sheet
@@ -77,11 +78,12 @@ def test_a_plugin_that_declares_nothing_shows_every_artifact_but_the_timings(wor
     assert recorded["context/v1"][0]["dropped"][0]["text"] == "Unread."
 
 
-def test_a_plugins_declaration_holds_only_where_it_is_installed(workdir, site, monkeypatch):
+def test_a_plugin_declares_what_is_shown_and_must_be_installed(workdir, site, monkeypatch):
     with Server(lambda call: completion(PASS)) as server:
         name = site.plugin(SHOWS_NOTES, "RubricJudge")
         run(workdir, type=name, rubric_text="Be calm.", **endpoint(server.url))
     assert part(server.calls[0], "notes/v1") == NOTES["notes/v1"]
     assert views(workdir)[1].content["context"] == NOTES
     monkeypatch.setattr("sys.path", [one for one in sys.path if one != str(site.path)])
-    assert sorted(views(workdir)[1].content["context"]) == ["citations/v1", "context/v1", *NOTES]
+    with pytest.raises(ConfigError, match=f"the plugin '{name}', which is not installed"):
+        views(workdir)

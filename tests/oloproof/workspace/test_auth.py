@@ -71,7 +71,7 @@ def test_only_an_admin_changes_how_runs_are_decided(routes):
 def test_a_reviewer_reaches_no_result(routes):
     reached = {route.handler.__name__ for route in routes if Role.REVIEWER in route.roles}
     about_projects = {"me", "list_projects", "get_project", "projects", "sign_out"}
-    queue = {"grant_key", "list_samples", "queue_page", "case_page", "label", "unskip"}
+    queue = {"case_token_key", "list_samples", "queue_page", "case_page", "label", "unskip"}
     assert reached == about_projects | queue
 
 

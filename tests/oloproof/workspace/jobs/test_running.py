@@ -126,7 +126,7 @@ def test_a_job_is_not_sampled_and_takes_its_judges_trust_from_a_pushed_run(site)
         visitor.label(sample, lambda slot: "fail" if ids[slot] in bad else "pass")
     assert site.workdir.cli("job", job.json["job_id"]).code == 0
     added = site.workdir.cli("workspace", "runner", "add", "workspace", "ed25519:" + "0" * 64)
-    assert (added.code, "kept for managed jobs" in added.err) == (2, True)
+    assert (added.code, "reserved for managed jobs" in added.err) == (2, True)
 
 
 def test_concurrency_holds_across_lanes(site):
