@@ -98,10 +98,6 @@ def load_policy(
         problems += metric_problems(draft, {spec.id: spec for spec in metrics})
     if slices is not None:
         problems += scope_problems(draft, slices)
-    return _policy_or_raise(draft, problems)
-
-
-def _policy_or_raise(draft: PolicyDraft, problems: list[Problem]) -> ReleasePolicy:
     raise_if_any(problems)
     assert draft.policy is not None
     return draft.policy

@@ -46,14 +46,18 @@ def is_builtin(evaluator: Evaluator) -> bool:
     return type(evaluator) is EVALUATOR_TYPES.get(evaluator.type)
 
 
+def _usable_plugin(name: str) -> plugins.Plugin | None:
+    try:
+        return plugins.load_plugin(name)
+    except plugins.PluginError:
+        return None
+
+
 def recorded_class(name: str) -> type[Evaluator] | None:
     """Return the class of a type that a stored run names, or None if it cannot be loaded here."""
     if name in EVALUATOR_TYPES:
         return EVALUATOR_TYPES[name]
-    try:
-        plugin = plugins.load_plugin(name)
-    except plugins.PluginError:
-        return None
+    plugin = _usable_plugin(name)
     return plugin.evaluator_class if plugin else None
 
 
@@ -61,10 +65,7 @@ def plugin_has_changed(name: str, version: str) -> bool:
     """Whether a stored evaluator is a plugin that has since been changed or uninstalled."""
     if name in EVALUATOR_TYPES:
         return False
-    try:
-        plugin = plugins.load_plugin(name)
-    except plugins.PluginError:
-        return True
+    plugin = _usable_plugin(name)
     return plugin is None or not plugin.made(version)
 
 

@@ -1,14 +1,12 @@
 import json
 import os
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-import oloproof_runner
 from oloproof_runner.models.registry import default_key_origins
+from support.extended_runner import runner_with
 from support.judges import FAIL, PASS, rubric_judge
 from support.server import Server
 from support.workdir import rows
@@ -45,10 +43,8 @@ def add_provider(tmp_path):
     """Write one file into a copy of the runner, and return the environment that imports it."""
 
     def add(source):
-        package = tmp_path / "copy" / "oloproof_runner"
-        shutil.copytree(Path(oloproof_runner.__file__).parent, package)
-        (package / "models" / "providers" / "acme.py").write_text(source)
-        return os.environ | {"PYTHONPATH": str(package.parent), "ACME_KEY": "acme-key-1"}
+        variables = runner_with(tmp_path / "copy", "models/providers/acme.py", source)
+        return os.environ | variables | {"ACME_KEY": "acme-key-1"}
 
     return add
 
