@@ -11,6 +11,7 @@ from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from oloproof_runner.errors import HarnessError
+from oloproof_runner.net.retry_options import RetryOptions
 from oloproof_runner.telemetry import spans
 
 if TYPE_CHECKING:
@@ -87,10 +88,11 @@ class RetryPolicy(NamedTuple):
     max_wait_s: float = DEFAULT_MAX_RETRY_WAIT_S
     jitter: float = 0.5
     """The largest share by which the backoff varies, so that concurrent calls retry apart."""
+    attempts: int = MAX_ATTEMPTS
 
     def wait_s(self, error: AttemptError, failures: int) -> float | None:
         """Return the seconds to wait before the next attempt, or None if there is to be none."""
-        if not error.retryable or failures >= MAX_ATTEMPTS or self.refuses_wait(error, failures):
+        if not error.retryable or failures >= self.attempts or self.refuses_wait(error, failures):
             return None
         factor = _random.uniform(1 - self.jitter, 1 + self.jitter)
         backoff_s: float = self.backoff_s * 2 ** (failures - 1) * factor
@@ -100,7 +102,7 @@ class RetryPolicy(NamedTuple):
     def refuses_wait(self, error: AttemptError, failures: int) -> bool:
         """Whether a Retry-After above the limit is the only reason not to retry."""
         is_too_long = (error.retry_after or 0) > self.max_wait_s
-        return is_too_long and error.retryable and failures < MAX_ATTEMPTS
+        return is_too_long and error.retryable and failures < self.attempts
 
 
 def retry_blocking(attempt: Callable[[], Answer], backoff_s: float) -> Answer:
@@ -118,13 +120,32 @@ def retry_blocking(attempt: Callable[[], Answer], backoff_s: float) -> Answer:
         time.sleep(wait_s)
 
 
+class Endpoint(NamedTuple):
+    """Where calls go. Those to one origin and one model are paced together."""
+
+    url: str
+    model: str | None = None
+
+
 class Retry:
     """Retries the calls of a run. Each attempt gets a span and counts towards the budget."""
 
-    def __init__(self, environment: "Environment", max_wait_s: float | None = None) -> None:
+    def __init__(
+        self,
+        environment: "Environment",
+        options: RetryOptions | None = None,
+        endpoint: Endpoint | None = None,
+    ) -> None:
+        """Calls to the user's Python have no `endpoint`."""
+        options = options or RetryOptions()
+        self._endpoint = endpoint
         self._meter, self._secrets = environment.meter, environment.secrets
         backoff_s = environment.settings.retry_backoff_s
-        self._policy = RetryPolicy(backoff_s, max_wait_s or DEFAULT_MAX_RETRY_WAIT_S)
+        self._policy = RetryPolicy(
+            backoff_s,
+            options.max_retry_wait_s or DEFAULT_MAX_RETRY_WAIT_S,
+            attempts=options.attempts or MAX_ATTEMPTS,
+        )
 
     async def run(
         self, attempt: Callable[[Attempt], Awaitable[Answer]], totals: AttemptTotals

@@ -4,11 +4,13 @@ import time
 from abc import abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 from oloproof_runner.artifacts.kinds import Artifacts, accept_artifacts
 from oloproof_runner.dataset.suite import Scenario
-from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Retry
+from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Endpoint, Retry
+from oloproof_runner.net.retry_options import RETRY_KEYS, RetryOptions
 from oloproof_runner.privacy.secrets import is_key_name
 from oloproof_runner.records import CallStatus, Execution
 from oloproof_runner.runtime.environment import Environment
@@ -30,10 +32,20 @@ AttemptFunction = Callable[[Scenario, Execution, Attempt], Awaitable[Answer]]
 class LiveSystem(System):
     """A subclass implements `attempt`, and sets `record` in its constructor."""
 
+    endpoint: Endpoint | None = None
+    """A system that calls a server also sets this, so that its calls are paced."""
+
     def __init__(self, kind: SystemKind[Any], environment: Environment) -> None:
-        self._retry = Retry(environment, kind.setting("max_retry_wait_s"))
+        sections = [one for one in (kind.config, kind.options) if isinstance(one, RetryOptions)]
+        given = {key: value for one in sections for key, value in one if value is not None}
+        options = RetryOptions(**{key: given.get(key) for key in RETRY_KEYS})
+        self._new_retry = partial(Retry, environment, options)
         self.artifact_kinds = declared_artifacts(kind)
         self.variable_names = [name for name in kind.variables() if not is_key_name(name)]
+
+    @cached_property
+    def _retry(self) -> Retry:
+        return self._new_retry(self.endpoint)
 
     @abstractmethod
     async def attempt(self, scenario: Scenario, execution: Execution, attempt: Attempt) -> Answer:

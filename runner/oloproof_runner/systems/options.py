@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, JsonValue, field_validator
 
-from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.errors import OptionError
+from oloproof_runner.net.retry_options import RetryOptions
 from oloproof_runner.values.placeholders import find
 
 
@@ -28,13 +28,14 @@ def strings_in(value: JsonValue) -> Iterator[str]:
             yield from strings_in(part)
 
 
-class CallOptions(Model):
+class CallOptions(RetryOptions):
     """Keys that can be set under `system` or under the kind's own key, which takes precedence."""
 
     version: Version | None = None
     """Change it when the system changes: results of the same version are reused."""
+    # Dumped even when unset, because it is in the config digest of stored runs.
     max_retry_wait_s: float | None = Field(default=None, gt=0)
-    """A call is not retried if Retry-After asks for longer than this. The default is 120."""
+    """The longest wait for a Retry-After, or for an endpoint that is down. The default is 120."""
     abort_after_errors: int | None = Field(default=None, ge=1)
     """End the run after this many errors in a row."""
 
