@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.guest.files import digest_of
+from oloproof_runner.net.retry_options import RETRY_KEYS
 from oloproof_runner.records import SystemRecord
 from oloproof_runner.systems.kind import AnswerSource, SystemKind
 from oloproof_runner.values import jsontext
@@ -49,7 +50,8 @@ def record_of_options(kind: SystemKind[Any], root: Path) -> SystemRecord:
     No option is stored, since one may hold a key.
     """
     files = {name: digest_of(root / name) for name in kind.files().values()}
-    return system_record(kind, root, {}, files=files, undisclosed=to_jsonable_python(kind.options))
+    options = to_jsonable_python(kind.options, exclude=set(RETRY_KEYS))
+    return system_record(kind, root, {}, files=files, undisclosed=options)
 
 
 def declared_artifacts(kind: SystemKind[Any]) -> list[str]:

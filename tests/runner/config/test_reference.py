@@ -42,6 +42,8 @@ def sections(model, path=""):
         types = alternatives(annotation)
         items = [t for a in types if get_origin(a) is list for t in alternatives(get_args(a)[0])]
         for nested in models_among(types + items):
+            if key == "rate_limit" and path != "system":
+                continue  # The same section, which is documented once.
             yield from sections(nested, f"{path}.{key}".lstrip("."))
 
 
