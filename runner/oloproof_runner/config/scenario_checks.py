@@ -5,8 +5,6 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
 from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.config.misnamed_keys import MisnamedExpected
 from oloproof_runner.config.policy import PolicyDraft
@@ -17,9 +15,9 @@ from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import Detail, Problem
 from oloproof_runner.evaluators.base import Evaluator
-from oloproof_runner.systems.body_template import lookup, placeholders
 from oloproof_runner.systems.kind import SystemKind
 from oloproof_runner.values.dotted_paths import ABSENT
+from oloproof_runner.values.templates import fields_in, lookup
 
 
 class ScenarioChecks:
@@ -65,7 +63,7 @@ class ScenarioChecks:
                 message = f"case {scenario.id!r}, for {evaluator.criterion}: {message}"
                 problems.append(Problem(message, self._name, line, "expected", advice))
         for path, reader in self._input_paths.items():
-            if lookup(path, scenario.input) is ABSENT:
+            if lookup(path, scenario) is ABSENT:
                 message = f"case {scenario.id!r} lacks this field, which {reader} reads"
                 advice = "Add it to the row, or correct the placeholder."
                 problems.append(Problem(message, self._name, line, path, advice))
@@ -99,7 +97,7 @@ def _input_paths(kind: SystemKind[Any]) -> dict[str, str]:
     return {
         path: f"system.{kind.key}.{name}"
         for name in kind.input_templates
-        for path in placeholders(to_jsonable_python(getattr(kind.options, name)))
+        for path in fields_in(getattr(kind.options, name))
     }
 
 

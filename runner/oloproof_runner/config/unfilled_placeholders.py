@@ -10,11 +10,11 @@ from pydantic import BaseModel
 from oloproof_runner.config.document import Where
 from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.errors import Problem
-from oloproof_runner.systems.body_template import FILLED
 from oloproof_runner.systems.registry import SYSTEM_KINDS
 from oloproof_runner.values import env_variables
 from oloproof_runner.values.dotted_paths import pick
 from oloproof_runner.values.placeholders import Placeholder, find, literal
+from oloproof_runner.values.templates import SYSTEM_FIELD
 
 _INPUT_TEMPLATES = [
     ("system", key, name) for key, kind in SYSTEM_KINDS.items() for name in kind.input_templates
@@ -96,7 +96,7 @@ def _advice(where: Where, text: str, found: Placeholder, *, is_key: bool) -> str
     if where[:3] in _INPUT_TEMPLATES:
         if found.is_variable:
             return f"{_VARIABLE_ADVICE} {_RAW_ADVICE}"
-        if is_key or not FILLED.fullmatch(found.text):
+        if is_key or not SYSTEM_FIELD.fullmatch(found.text):
             return _PATH_ADVICE + _RAW_ADVICE
         return None
     if where[:2] == _CONFIG:

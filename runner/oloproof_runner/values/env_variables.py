@@ -4,18 +4,32 @@ import re
 from collections.abc import Mapping
 
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.values.placeholders import pieces
 
-_VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 
 def variables(text: str) -> list[str]:
     """Return the variables that a text refers to, each once, in order."""
-    return list(dict.fromkeys(_VARIABLE.findall(text)))
+    return list(
+        dict.fromkeys(name for part in _outside_raw(text) for name in VARIABLE.findall(part))
+    )
+
+
+def _outside_raw(text: str) -> list[str]:
+    return [piece for piece, is_raw in pieces(text) if not is_raw]
 
 
 def is_malformed(text: str) -> bool:
     """Whether a `${` opens something other than a name, as in `${KEY:-default}`."""
-    return "${" in _VARIABLE.sub("", text)
+    return any(re.search(r"\$\{(?!\{)", VARIABLE.sub("", part)) for part in _outside_raw(text))
+
+
+def unset_advice(name: str) -> str:
+    return (
+        f"Set {name} before running, or in the file that `env_file: .env` names; "
+        "in CI, pass it from the job's secrets."
+    )
 
 
 def unset(text: str, environ: Mapping[str, str]) -> list[Problem]:
@@ -26,7 +40,7 @@ def unset(text: str, environ: Mapping[str, str]) -> list[Problem]:
     return [
         Problem(
             f"the environment variable {name} is {'empty' if name in environ else 'not set'}",
-            suggestion=f"Set {name} before running; in CI, pass it from the job's secrets.",
+            suggestion=unset_advice(name),
         )
         for name in variables(text)
         if not environ.get(name)
@@ -37,4 +51,7 @@ def expand(text: str, environ: Mapping[str, str]) -> str:
     """Replace each variable with its value, or raise ConfigError naming the unset ones."""
     if problems := unset(text, environ):
         raise ConfigError(*problems)
-    return _VARIABLE.sub(lambda found: environ[found[1]], text)
+    return "".join(
+        piece if is_raw else VARIABLE.sub(lambda found: environ[found[1]], piece)
+        for piece, is_raw in pieces(text)
+    )
