@@ -10,6 +10,7 @@ from typing import Any
 
 import duckdb
 
+from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.evaluators.judges.verdicts import read_verdict
 from oloproof_runner.net.retry import AttemptError
@@ -18,10 +19,10 @@ from oloproof_runner.store.journal import Journal
 from oloproof_runner.store.journal_import import import_journals
 from oloproof_runner.store.rows import select
 from oloproof_runner.store.tables import EXECUTIONS, schema
-from oloproof_runner.systems import body_template
 from oloproof_runner.systems.http.event_stream import EventStream
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick
+from oloproof_runner.values.templates import FieldError, JsonTemplate, fields_in, lookup
 
 # Parts the two inputs of a target that takes two.
 SPLIT = b"\x1e"
@@ -56,12 +57,10 @@ def paths(data: bytes) -> None:
 def templates(data: bytes) -> None:
     """No input changes the shape of a body, or is itself read as a template."""
     body, case_input = map(_value, _texts(data))
-    absent = [
-        p for p in body_template.placeholders(body) if body_template.lookup(p, case_input) is ABSENT
-    ]
+    absent = [p for p in fields_in(body) if lookup(p, Scenario("a", case_input)) is ABSENT]
     try:
-        filled = body_template.fill(body, case_input)
-    except KeyError as error:
+        filled = JsonTemplate(body).fill(Scenario("a", case_input))
+    except FieldError as error:
         assert error.args[0] in absent
         return
     assert not absent
@@ -75,9 +74,7 @@ def _assert_same_shape(body: Any, filled: Any, case_input: Any) -> None:
         assert type(filled) is type(body) and len(filled) == len(body)
         for key in keys:
             _assert_same_shape(body[key], filled[key], case_input)
-    elif not (
-        values := [body_template.lookup(p, case_input) for p in body_template.placeholders(body)]
-    ):
+    elif not (values := [lookup(p, Scenario("a", case_input)) for p in fields_in(body)]):
         assert filled == body
     elif filled is not values[0]:
         assert all(jsontext.as_text(value) in filled for value in values)

@@ -18,7 +18,7 @@ from support.workdir import NO_WORSE, rows
 NEW_KIND = """
 from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.net.retry import AttemptError
-from oloproof_runner.systems import body_template
+from oloproof_runner.values.templates import JsonTemplate
 from oloproof_runner.systems.identity import record_of_options
 from oloproof_runner.systems.kind import SystemKind
 from oloproof_runner.systems.live import Answer, LiveSystem
@@ -37,7 +37,7 @@ class EchoSystem(LiveSystem):
         self._options = kind.options
 
     async def attempt(self, scenario, execution, attempt):
-        answer = body_template.fill(self._options.reply, scenario.input)
+        answer = JsonTemplate(self._options.reply).fill(scenario)
         if answer == self._options.fail_on:
             raise AttemptError("busy", "try again", retryable=True)
         return Answer(jsontext.dumps({"answer": answer}), {})

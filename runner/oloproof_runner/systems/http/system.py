@@ -1,38 +1,31 @@
 """`system.http`: an endpoint that takes JSON and answers with JSON or server-sent events."""
 
 import contextlib
-import re
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from multidict import CIMultiDict
-from yarl import URL
-
 from oloproof_runner.artifacts.kinds import Artifacts
 from oloproof_runner.dataset.suite import Scenario
-from oloproof_runner.errors import ConfigError, ContractError, Problem
+from oloproof_runner.errors import ContractError, Problem
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.models import answer_parts, error_bodies, finish_reasons
-from oloproof_runner.net import proxies, responses
-from oloproof_runner.net.client import HttpClient, client_url
+from oloproof_runner.net import responses
+from oloproof_runner.net.client import HttpClient
 from oloproof_runner.net.responses import Response
 from oloproof_runner.net.retry import Attempt, AttemptError
 from oloproof_runner.net.threaded_client import ThreadedClient
-from oloproof_runner.privacy.secrets import is_key_name, mask_url_keys
 from oloproof_runner.records import Execution
 from oloproof_runner.runtime.environment import Environment
-from oloproof_runner.systems import body_template
 from oloproof_runner.systems.http.event_stream import EventStream
 from oloproof_runner.systems.http.options import HttpConfig
+from oloproof_runner.systems.http.request import RequestTemplate
 from oloproof_runner.systems.identity import system_record
 from oloproof_runner.systems.kind import SystemKind
 from oloproof_runner.systems.live import Answer, LiveSystem
-from oloproof_runner.values import env_variables, jsontext
+from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick
 
-_NOT_IN_A_HEADER = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 _SCORE_HINT = " (`error_bodies: answer` scores such a reply)"
 
 Lookup = Callable[[str], Any]
@@ -49,23 +42,8 @@ class HttpSystem(LiveSystem):
             timeout_s = min(http.timeout_s, config.timeout_s)
         self._usage_paths = http.usage.model_dump(exclude_none=True) if http.usage else {}
 
-        url = _client_url(http.url)
-        self._url = url.with_user(None)
-        environment.secrets.add_url(http.url.strip())
-        self._headers = _headers(environment, http)
-        if credentials := proxies.basic_credentials(url, environment.secrets):
-            self._headers.setdefault("Authorization", credentials)
-        proxy = proxies.proxy_for(url) if environment.proxied else None
-        if proxy is not None:
-            proxies.basic_credentials(proxy, environment.secrets)
-
-        # API keys are left out: they must never be hashed, and rotating one should not end reuse.
-        self.variable_names = [
-            variable
-            for name, written in http.headers.items()
-            for variable in env_variables.variables(written)
-            if not (is_key_name(name) or is_key_name(variable))
-        ]
+        self._request = request = RequestTemplate(http, environment)
+        self.variable_names = request.variable_names
 
         disclosed = {
             "method",
@@ -76,30 +54,22 @@ class HttpSystem(LiveSystem):
             "stream",
             "error_bodies",
         }
-        declaration = {
-            **http.model_dump(mode="json", include=disclosed),
-            "url": mask_url_keys(str(self._url)),
-            # Names only: a value may be a key that was written into the file.
-            "headers": sorted(http.headers),
-        }
-        as_written = [http.headers, url.user, url.raw_query_string]
-        if mask_url_keys(route := str(self._url.with_query(None))) != route:
-            as_written.append(url.raw_path)
-        self.record = system_record(kind, environment.root, declaration, undisclosed=as_written)
+        declaration = {**http.model_dump(mode="json", include=disclosed), **request.declaration}
+        self.record = system_record(
+            kind, environment.root, declaration, undisclosed=request.undisclosed
+        )
         max_bytes = self._settings.max_response_bytes
         self._client = ThreadedClient(
-            HttpClient(self._url, proxy, timeout_s=timeout_s, max_bytes=max_bytes)
+            HttpClient(request.server, request.proxy, timeout_s=timeout_s, max_bytes=max_bytes)
         )
         environment.resources.callback(self._client.close)
 
     async def attempt(self, scenario: Scenario, execution: Execution, attempt: Attempt) -> Answer:
-        headers = self._headers
+        url, headers, body = self._request.fill(scenario)
         if self._http.propagate_trace and (parent := attempt.span.traceparent):
             headers = headers.copy()
             headers["traceparent"] = parent
-        response = await self._client.send(
-            self._http.method, self._url, headers, self._body(scenario)
-        )
+        response = await self._client.send(self._http.method, url, headers, body)
         execution.latency_ms = response.elapsed_ms
         if response.status is None:
             assert response.error is not None
@@ -115,15 +85,6 @@ class HttpSystem(LiveSystem):
 
     def _check_answer(self, answer: Answer, scenario: Scenario) -> None:
         """Do nothing: `attempt` has checked the whole response, according to `error_bodies`."""
-
-    def _body(self, scenario: Scenario) -> bytes:
-        if self._http.body is None:
-            return jsontext.dumps(scenario.input).encode()
-        try:
-            return jsontext.dumps(body_template.fill(self._http.body, scenario.input)).encode()
-        except KeyError as error:
-            message = f"case {scenario.id!r} has no {error.args[0]}"
-            raise ContractError(Problem(message, key="system.http.body")) from error
 
     def _is_stream(self, response: Response) -> bool:
         if self._http.stream is None:
@@ -203,38 +164,3 @@ class HttpSystem(LiveSystem):
                 raise ContractError(Problem(message, key=f"system.http.artifacts.{kind}"))
             artifacts.setdefault(artifact_kind(kind), []).append(value)
         return artifacts
-
-
-def _client_url(text: str) -> URL:
-    try:
-        return client_url(text.strip())
-    except ValueError:
-        raise ConfigError(Problem("does not name a valid host", key="system.http.url")) from None
-
-
-def _headers(environment: Environment, http: HttpConfig) -> CIMultiDict[str]:
-    headers = CIMultiDict({"Content-Type": "application/json"})
-    if http.stream is not None:
-        headers["Accept"] = "text/event-stream, application/json"
-    problems: list[Problem] = []
-    for name, written in http.headers.items():
-        key = f"system.http.headers.{name}"
-        if unset := env_variables.unset(written, environment.variables):
-            problems += (replace(problem, key=key) for problem in unset)
-            continue
-        for variable in env_variables.variables(written):
-            environment.secrets.add(environment.variables[variable])
-        # A key read from a file often ends in a newline.
-        headers[name] = env_variables.expand(written, environment.variables).strip()
-        environment.secrets.add_header(name, headers[name])
-        if name.lower() == "authorization":
-            environment.secrets.add(headers[name].rpartition(" ")[2])
-        if name.lower() in ("content-length", "transfer-encoding"):
-            problems.append(Problem("is set for each request", key=key, suggestion="Remove it."))
-        elif _NOT_IN_A_HEADER.search(headers[name]):
-            problems.append(
-                Problem("the value contains a line break or control character", key=key)
-            )
-    if problems:
-        raise ConfigError(*problems)
-    return headers
