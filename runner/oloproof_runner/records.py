@@ -16,6 +16,8 @@ from oloproof_runner.values import jsontext
 
 # Joins the served models of a cascade's two stages.
 THEN = " > "
+# Joins the models that a Python system named in one call.
+AND = " & "
 # The `error_kind` of a call whose outcome was lost with a managed job's worker.
 WORKER_LOST = "worker_lost"
 # The `error_kind` of a call that a cancelled run abandoned, and that a resume may not make again.
@@ -101,6 +103,10 @@ class Execution:
     retrieval_reused_from: Open[str | None] = None
     retry_causes: Open[list[str] | None] = None
     """The `error_kind` of each attempt that was repeated. None if there was none."""
+    served_model: Open[str | None] = None
+    """The model that the last reply named, from `safe_model_name`. AND joins several."""
+    charges_json: Open[str | None] = None
+    """Each reply's usage, if the other fields do not suffice to price the call again."""
 
     @property
     def output(self) -> Any:
@@ -307,6 +313,8 @@ class Run(Model):
     """The run whose calls this one scores on other terms. It is never listed, nor `latest`."""
     scores_final_answers: Open[bool] = False
     """False in a run of format 1, whose evaluators also read a leading reasoning block."""
+    prices: Open[dict[str, tuple[float, float]] | None] = None
+    """Each model's price for input and output, if there are any and a metric reads the cost."""
     provenance: Open[Provenance | None] = None
     shard: Open[Shard | None] = None
     """The part of the suite that it ran. A shard is always PARTIAL, and is no evidence alone."""

@@ -15,6 +15,8 @@ _DESCRIPTIONS: dict[Kind, str] = {
     "tool_call": "the reply calls a tool, so its text is not the final answer",
     "unfinished": "the provider marks the reply as unfinished",
 }
+OF_WHOLE_REPLIES = frozenset(_DESCRIPTIONS) - {"interrupted"}
+"""The kinds of error whose reply arrived whole, with whatever usage the server reports."""
 _REASONS: dict[Kind, tuple[str, ...]] = {
     "interrupted": (
         *("abort", "aborted", "error", "failed", "cancelled", "timeout", "network_error"),

@@ -6,7 +6,13 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from oloproof_gatekeeper.base_model import Model
+from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.run_status import LimitReachedError, StopReason
+
+UNKNOWN_COST_ADVICE = (
+    "Have it report dollars, or give its model a price under `pricing` (0 if it is free). "
+    "`budget.ignore_unknown_costs: true` counts only the costs that are known."
+)
 
 
 class Budget(Model):
@@ -15,6 +21,12 @@ class Budget(Model):
     model_calls: int | None = Field(default=None, gt=0)
     tokens: int | None = Field(default=None, gt=0)
     usd: float | None = Field(default=None, gt=0)
+    ignore_unknown_costs: bool = Field(default=False, exclude_if=lambda value: not value)
+    """Let `usd` leave out a call whose cost is not known, which is otherwise an error."""
+
+    @property
+    def requires_costs(self) -> bool:
+        return self.usd is not None and not self.ignore_unknown_costs
 
     @model_validator(mode="after")
     def _limits_something(self) -> Self:
@@ -31,7 +43,9 @@ class BudgetSpentError(LimitReachedError):
 
 class BudgetMeter:
     def __init__(self, budget: Budget | None) -> None:
-        self._budget = budget
+        self._limits = budget.model_dump(exclude={"ignore_unknown_costs"}) if budget else {}
+        self.requires_costs = budget is not None and budget.requires_costs
+        """Whether a reply of unknown cost must end the run, with `unknown_cost`."""
         self.spent = {"model_calls": 0.0, "tokens": 0.0, "usd": 0.0}
         self.before_call: Callable[[], Awaitable[None]] | None = None
         """Awaited before each attempt. A managed job uses it to delay the attempt, or to raise."""
@@ -42,10 +56,14 @@ class BudgetMeter:
 
     def start_call(self) -> None:
         """Count one attempt at the system or a judge, or raise BudgetSpentError."""
-        for name, limit in self._budget or ():
+        for name, limit in self._limits.items():
             if limit is not None and self.spent[name] >= limit:
                 raise BudgetSpentError(f"budget.{name} of {limit:g} is spent")
         self.spent["model_calls"] += 1
+
+    def unknown_cost(self, whose: str, why: str) -> ConfigError:
+        message = f"cannot count the cost of {whose}: {why}"
+        return ConfigError(Problem(message, key="budget.usd", suggestion=UNKNOWN_COST_ADVICE))
 
     def add_usage(
         self, input_tokens: int | None, output_tokens: int | None, cost_usd: float | None

@@ -63,9 +63,16 @@ def _row_in_pieces(
     return row
 
 
+def _to_format_3(connection: duckdb.DuckDBPyConnection) -> None:
+    connection.execute("""
+        ALTER TABLE executions ADD COLUMN served_model VARCHAR;
+        ALTER TABLE executions ADD COLUMN charges_json VARCHAR;
+    """)
+
+
 # The first step turns format 1 into format 2, and so on. Add to the end, and change `schema` to
 # match. Steps run on a copy, so each may commit as often as it likes.
-STEPS: list[Step] = [_to_format_2]
+STEPS: list[Step] = [_to_format_2, _to_format_3]
 
 
 def current_format() -> int:

@@ -58,6 +58,8 @@ class HttpConfig(CallOptions):
     artifacts: dict[str, DottedPath] = {}
     """The path of each kind of artifact in the response."""
     usage: UsagePaths | None = None
+    model_path: DottedPath | None = Field(default=None, exclude_if=lambda path: not path)
+    """The path of the name of the model that served the call."""
     stream: Stream | None = None
     timeout_s: float = Field(default=30, gt=0)
     """The time limit for one request, including reading its response."""
