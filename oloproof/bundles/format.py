@@ -18,7 +18,7 @@ from oloproof_gatekeeper.vocabulary import Completeness, ExitCode, ReleaseAction
 from oloproof_runner.egress import Egress
 from oloproof_runner.records import Run
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 RUN = "run.json"
 CASES = "cases.jsonl"

@@ -37,6 +37,7 @@ _OWN_FIELDS = {
     for kind, elsewhere in _STORED_ELSEWHERE.items()
 }
 _NEW_IN_FORMAT_2 = {"pair_key", "retry_causes"}
+_NEW_IN_FORMAT_3 = {"served_model", "charges_json"}
 _ONLY_IN_FORMAT_1: dict[type, set[str]] = {
     CaseRecord: set(),
     Execution: {"key", "retrieval_key"},
@@ -135,6 +136,8 @@ def _object(value: Any, what: str) -> Json:
 
 def _record(kind: type[R], written: Json, version: int, **elsewhere: Any) -> R:
     unread, expected = {"withheld"}, set(_OWN_FIELDS[kind])
+    if version <= 2 and kind is Execution:
+        expected -= _NEW_IN_FORMAT_3
     if version == 1:
         unread |= _ONLY_IN_FORMAT_1[kind]
         expected -= _NEW_IN_FORMAT_2

@@ -50,5 +50,6 @@ def split(project: Project, shard: Shard) -> tuple[Project, Shard]:
         model_calls=share(budget.model_calls),
         tokens=share(budget.tokens),
         usd=budget.usd and budget.usd * sized.n_cases / total,
+        ignore_unknown_costs=budget.ignore_unknown_costs,
     )
     return replace(project, config=project.config.model_copy(update={"budget": own})), sized

@@ -176,6 +176,9 @@ def _reason_to_stop(
 
 def _with_usd_limit(config: dict[str, Any], usd: float) -> dict[str, Any]:
     budget = config.get("budget") or {}
+    if not budget.get("usd"):
+        # A quota limits what it can count. Only the job's own limit needs every cost.
+        budget = budget | {"ignore_unknown_costs": True}
     return config | {"budget": budget | {"usd": min(float(budget.get("usd") or usd), usd)}}
 
 

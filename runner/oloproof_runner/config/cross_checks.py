@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec
+from oloproof_runner.config.cost_checks import cost_problems
 from oloproof_runner.config.document import Where
 from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.config.policy import PolicyDraft, metric_problems, scope_problems
@@ -28,6 +29,7 @@ def cross_problems(draft: ConfigDraft, policy: PolicyDraft, *, imported: bool) -
     """
     yield from _repeated_names(draft)
     yield from unfilled_problems(draft)
+    yield from cost_problems(draft)
     names_known = imported or all(
         not isinstance(e, PythonEvaluator) or "criterion" in e.model_fields_set
         for e in draft.evaluators

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
+from oloproof_runner.config.cost_checks import why_cost_is_unknown
 from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.config.misnamed_keys import MisnamedExpected
 from oloproof_runner.config.policy import PolicyDraft
@@ -132,6 +133,8 @@ def _unreported_usage(draft: ConfigDraft) -> Iterator[Problem]:
     if config is None:
         return
     absent = config.system.kind.unreported_usage()
+    if not why_cost_is_unknown(config):
+        absent -= {"cost_usd"}
     advice = f"Give its path in the response under system.{config.system.kind.key}.usage."
     counted = {"usd": {"cost_usd"}, "tokens": {"input_tokens", "output_tokens"}}
     for name, sources in counted.items():

@@ -12,7 +12,7 @@ from oloproof_runner.egress import Egress, EgressMap
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.runtime.budget import Budget
 from oloproof_runner.runtime.concurrency import Concurrency
-from oloproof_runner.runtime.pricing import Price
+from oloproof_runner.runtime.pricing import Price, Prices
 from oloproof_runner.systems.config import SystemConfig
 from oloproof_runner.values.dotted_paths import DottedPath
 
@@ -58,6 +58,12 @@ class SuiteConfig(Model):
     @property
     def egress_to(self) -> EgressMap:
         return EgressMap.of(self.egress)
+
+    @property
+    def metered_prices(self) -> dict[str, tuple[float, float]] | None:
+        """The prices, if there are any and a metric reads the system's cost."""
+        reads_cost = any(metric.spec().source == "cost_usd" for metric in self.metrics)
+        return Prices(self.pricing).rates if reads_cost and self.pricing else None
 
     def metric_specs(self) -> list[MetricSpec]:
         own = {spec.id: spec for e in self.evaluators if (spec := e.metric())}

@@ -25,6 +25,7 @@ from oloproof_runner.privacy.secrets import MASK, Secrets
 from oloproof_runner.records import CallStatus, Execution, Judgment, JudgmentStatus, Record
 from oloproof_runner.run_status import LimitReachedError, StopReason
 from oloproof_runner.runtime.budget import BudgetSpentError
+from oloproof_runner.systems.billing import Billing
 from oloproof_runner.telemetry import spans
 from oloproof_runner.values import jsontext
 
@@ -55,6 +56,7 @@ class Engine:
         self._cached_calls = cache.executions if cache else None
         setup.system.earlier_retrievals = cache.retrievals if cache else None
         self._shared, self._earlier = shared, earlier
+        self._billing = Billing(config.system.kind.requested_model, setup.environment)
         self._withheld = set(earlier.assembly.withheld if earlier else ())
         self._scorer = Scorer(setup.evaluators, setup.environment, judgment_cache, shared)
         # With no extra workers, their number alone bounds the calls in flight.
@@ -126,6 +128,7 @@ class Engine:
     async def _finish_case(self, earlier: EarlierResult) -> None:
         """Save an earlier run's call and judgments, and make the judgments that it did not."""
         execution, judgments = earlier.execution, earlier.judgments
+        self._billing.price_again(execution, is_own=self._shared is None)
         self._listener.executed(execution)
         try:
             if execution.status == CallStatus.OK and len(judgments) < len(self._setup.evaluators):
@@ -166,9 +169,11 @@ class Engine:
         key = execution_key(system.record.identity, scenario, replicate)
         if self._shared and (taken := self._shared.execution(scenario, position, replicate)):
             taken.key = taken.key and key
+            self._billing.price_again(taken, is_own=False)
             return taken
         if self._cached_calls and (cached := self._cached_calls.get(key)):
             cached.position, cached.scopes = position, []
+            self._billing.price_again(cached)
             return cached
         execution = Execution(
             position=position,

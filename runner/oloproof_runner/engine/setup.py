@@ -91,6 +91,7 @@ class RunSetup:
             predictive=config.predictive and config.predictive.model_dump(mode="json"),
             egress=[],
             scores_final_answers=True,
+            prices=config.metered_prices,
             provenance=self.project.provenance,
             shard=self.project.part.shard,
             job=self.project.part.job,

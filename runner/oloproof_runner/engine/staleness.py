@@ -70,6 +70,7 @@ def changed_inputs(run: Run, config_path: Path, settings: Settings) -> list[str]
         "the project's name": run.project != config.project,
         "the dataset": not same_cases,
         "the configuration": run.config_digest != config_digest(config),
+        "the pricing": run.prices not in (None, config.metered_prices),
         "the files that code_paths matches": _has_new_code(run, config, config_path.parent),
     }
     return [part for part, has_changed in changed.items() if has_changed]

@@ -54,7 +54,7 @@ class CaseRecorder:
 
     def __init__(self, replicate: int) -> None:
         self.replicate = replicate
-        self.used: dict[str, float] = {}
+        self.used: dict[str, Any] = {}
         self.recorded: dict[str, list[Any]] = {}
 
     def usage(
@@ -63,15 +63,25 @@ class CaseRecorder:
         input_tokens: int | None = None,
         output_tokens: int | None = None,
         cost_usd: float | None = None,
+        model: str | None = None,
     ) -> None:
-        """Add to the tokens and cost of this call."""
+        """Add to the tokens and cost of this call.
+
+        `model` names the model that served them. Without `cost_usd`, its price in `pricing` applies.
+        """
+        used = self.used
+        if model is not None:
+            if not isinstance(model, str) or not model:
+                raise ValueError(f"model must be a model's name, not {model!r}")
+            group = "to_price" if cost_usd is None else "paid"
+            used = used.setdefault(group, {}).setdefault(str(model), {})
         given = {"input_tokens": input_tokens, "output_tokens": output_tokens, "cost_usd": cost_usd}
         for name, amount in given.items():
             if amount is None:
                 continue
             if not 0 <= amount < math.inf:
                 raise ValueError(f"{name} must be a finite number, zero or more, not {amount!r}")
-            self.used[name] = self.used.get(name, 0) + float(amount)
+            used[name] = used.get(name, 0) + float(amount)
 
     def artifact(self, kind: str, data: Any) -> None:
         """Record data under a kind, for evaluators to read."""

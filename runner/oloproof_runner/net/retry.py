@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from oloproof_runner.errors import HarnessError
 from oloproof_runner.net.retry_options import RetryOptions
+from oloproof_runner.runtime.charges import Charge
 from oloproof_runner.telemetry import spans
 
 if TYPE_CHECKING:
@@ -70,6 +71,8 @@ class Attempt:
 
     span: spans.Span
     usage: Usage
+    charges: list[Charge] = field(default_factory=list)
+    """The parts of `usage`, if a system reports them apart."""
 
 
 @dataclass(slots=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -11,7 +12,7 @@ from oloproof_runner.hosts.base import Host
 from oloproof_runner.privacy.secrets import Secrets
 from oloproof_runner.runtime.budget import BudgetMeter
 from oloproof_runner.runtime.concurrency import Concurrency
-from oloproof_runner.runtime.pricing import Price
+from oloproof_runner.runtime.pricing import Price, Prices
 from oloproof_runner.settings import Settings
 
 T = TypeVar("T")
@@ -44,6 +45,10 @@ class Environment:
             self.host.serial_roles |= {"system", "rag", "reranker"}
         if self.concurrency.judge == 1:
             self.host.serial_roles.add("evaluator")
+
+    @cached_property
+    def prices(self) -> Prices:
+        return Prices(self.pricing)
 
     def shared(self, factory: Callable[["Environment"], T]) -> T:
         """Return `factory(self)`, which is called only once in a run.

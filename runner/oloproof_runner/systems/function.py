@@ -11,14 +11,19 @@ from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.guest.calls import Message
 from oloproof_runner.hosts.base import LoadedFunction
-from oloproof_runner.net.retry import Attempt, AttemptError
-from oloproof_runner.records import Execution, FileRead
+from oloproof_runner.net.retry import Attempt, AttemptError, Usage
+from oloproof_runner.privacy.model_names import safe_model_name
+from oloproof_runner.records import AND, Execution, FileRead
+from oloproof_runner.runtime.charges import Charge
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.identity import declared_artifacts, system_record
 from oloproof_runner.systems.kind import SystemKind
 from oloproof_runner.systems.live import Answer, LiveSystem
 from oloproof_runner.systems.options import SystemOptions
 from oloproof_runner.values import jsontext
+
+_BY_MODEL = ("to_price", "paid")
+_MAX_MODELS = 8
 
 
 class PythonSystem(LiveSystem):
@@ -30,6 +35,35 @@ class PythonSystem(LiveSystem):
         super().__init__(kind, environment)
         self.host, self.loaded = environment.host, loaded
         self.reusable = loaded.reusable
+        self._secrets, self._max_depth = environment.secrets, environment.settings.max_depth
+
+    def _answer(self, reply: Message, execution: Execution, attempt: Attempt) -> Answer:
+        """Return the answer in a host's reply, or raise AttemptError. Its usage always counts."""
+        execution.latency_ms = reply.get("latency_ms")
+        if used := reply.get("usage"):
+            for charge in self._charges(used, execution):
+                attempt.usage.add(*charge[:3])
+                attempt.charges.append(charge)
+        return _answer_in(reply, self._max_depth)
+
+    def _charges(self, used: dict[str, Any], execution: Execution) -> list[Charge]:
+        """Return what `current_case().usage` reported, and add its models to the execution."""
+        unnamed = {name: amount for name, amount in used.items() if name not in _BY_MODEL}
+        parts: list[tuple[str | None, dict[str, float]]] = [(None, unnamed)]
+        for group in _BY_MODEL:
+            named = used.get(group, {}).items()
+            parts += ((safe_model_name(model, self._secrets), part) for model, part in named)
+        if models := {model for model, _ in parts if model}:
+            models.update(execution.served_model.split(AND) if execution.served_model else ())
+            execution.served_model = AND.join(sorted(models)[:_MAX_MODELS])
+        charges = []
+        for model, amounts in parts:
+            if amounts:
+                (valid := Usage()).add(**amounts)
+                charges.append(
+                    Charge(valid.input_tokens, valid.output_tokens, valid.cost_usd, model)
+                )
+        return charges
 
 
 class FunctionSystem(PythonSystem):
@@ -39,7 +73,7 @@ class FunctionSystem(PythonSystem):
         super().__init__(kind, environment, loaded)
         kind = _with_decorator(kind, loaded)
         self._reference = reference = kind.options
-        self._timeout_s, self._max_depth = kind.config.timeout_s, environment.settings.max_depth
+        self._timeout_s = kind.config.timeout_s
         self.artifact_kinds = declared_artifacts(kind)
         files = {name: digest for name, digest in loaded.fingerprint.items() if name != reference}
         self.record = system_record(
@@ -59,13 +93,10 @@ class FunctionSystem(PythonSystem):
         reply = await self.host.call(
             self._reference, scenario.input, execution.replicate, self._timeout_s
         )
-        execution.latency_ms = reply.get("latency_ms")
-        return answer_from_reply(reply, attempt, self._max_depth)
+        return self._answer(reply, execution, attempt)
 
 
-def answer_from_reply(reply: Message, attempt: Attempt, max_depth: int) -> Answer:
-    """Return the answer in a host's reply, or raise AttemptError. Its usage is always counted."""
-    attempt.usage.add(**reply.get("usage", {}))
+def _answer_in(reply: Message, max_depth: int) -> Answer:
     if failure := reply.get("error"):
         raise AttemptError(**failure)
     try:

@@ -90,6 +90,16 @@ class SystemKind(ABC, Generic[Options]):
         """Return the files that the options name, which must exist."""
         return {}
 
+    @property
+    def requested_model(self) -> str | None:
+        """The model whose price applies to its tokens. Without a price, the served one's does."""
+        return self.config.priced_as
+
+    @property
+    def reports_model(self) -> bool:
+        """Whether a call may record the model that served it."""
+        return True
+
     def unreported_usage(self) -> set[str]:
         """Return the measurements, such as `cost_usd`, that its `usage` option leaves unset."""
         return set()

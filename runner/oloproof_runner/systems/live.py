@@ -2,19 +2,22 @@
 
 import time
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 from oloproof_runner.artifacts.kinds import Artifacts, accept_artifacts
 from oloproof_runner.dataset.suite import Scenario
+from oloproof_runner.models import finish_reasons
 from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Endpoint, Retry
 from oloproof_runner.net.retry_options import RETRY_KEYS, RetryOptions
 from oloproof_runner.privacy.secrets import is_key_name
 from oloproof_runner.records import CallStatus, Execution
+from oloproof_runner.runtime.charges import Charge, set_cost
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.base import System, output_error
+from oloproof_runner.systems.billing import Billing
 from oloproof_runner.systems.identity import declared_artifacts
 from oloproof_runner.systems.kind import SystemKind
 from oloproof_runner.values import jsontext
@@ -34,12 +37,14 @@ class LiveSystem(System):
 
     endpoint: Endpoint | None = None
     """A system that calls a server also sets this, so that its calls are paced."""
+    has_stages = False
 
     def __init__(self, kind: SystemKind[Any], environment: Environment) -> None:
         sections = [one for one in (kind.config, kind.options) if isinstance(one, RetryOptions)]
         given = {key: value for one in sections for key, value in one if value is not None}
         options = RetryOptions(**{key: given.get(key) for key in RETRY_KEYS})
         self._new_retry = partial(Retry, environment, options)
+        self._billing = Billing(kind.requested_model, environment)
         self.artifact_kinds = declared_artifacts(kind)
         self.variable_names = [name for name in kind.variables() if not is_key_name(name)]
 
@@ -52,7 +57,9 @@ class LiveSystem(System):
         """Call the system once, and return its answer or raise AttemptError.
 
         It may set the execution's `latency_ms` and `first_token_ms` to the system's own time in
-        this attempt. Otherwise the duration of this method counts.
+        this attempt. Otherwise the duration of this method counts. It may also set
+        `served_model`, from `safe_model_name`. `attempt.usage` takes only what the reply reports:
+        tokens without dollars are priced here.
         """
 
     async def call(self, scenario: Scenario, execution: Execution) -> None:
@@ -64,19 +71,28 @@ class LiveSystem(System):
             raise error
 
     async def _call_with_retries(
-        self, once: AttemptFunction, scenario: Scenario, execution: Execution
+        self,
+        once: AttemptFunction,
+        scenario: Scenario,
+        execution: Execution,
+        reused: Sequence[Charge] = (),
     ) -> None:
+        """`reused` holds the charges of a stage that an earlier run paid for."""
+        charges = self._billing.as_requested(list(reused))
         times_ms: list[float] = []
 
         async def timed(attempt: Attempt) -> Answer:
-            execution.latency_ms = execution.first_token_ms = None
-            started, counts = time.perf_counter(), True
+            execution.latency_ms = execution.first_token_ms = execution.served_model = None
+            started, counts, answered = time.perf_counter(), True, False
+            may_be_cut = True
             try:
                 answer = await once(scenario, execution, attempt)
                 self._check_answer(answer, scenario)
+                answered, may_be_cut = True, False
                 return answer
             except AttemptError as error:
                 counts = not error.rate_limited
+                may_be_cut = error.kind not in finish_reasons.OF_WHOLE_REPLIES
                 raise
             finally:
                 if execution.latency_ms is None:
@@ -85,6 +101,11 @@ class LiveSystem(System):
                     execution.first_token_ms += sum(times_ms)
                 if counts:
                     times_ms.append(execution.latency_ms)
+                # The stages of one call need not all report their usage.
+                is_due = answered and not (charges and self.has_stages)
+                charges.extend(
+                    self._billing.charge(attempt, execution, is_due=is_due, may_be_cut=may_be_cut)
+                )
 
         totals = AttemptTotals()
         try:
@@ -99,6 +120,8 @@ class LiveSystem(System):
             execution.attempts, execution.earlier_errors = totals.attempts, totals.earlier_errors
             execution.retry_causes = totals.retry_causes or None
             execution.latency_ms = sum(times_ms) if times_ms else None
+            for charge in reused:
+                totals.usage.add(charge.input_tokens, charge.output_tokens)
             execution.input_tokens = totals.usage.input_tokens
             execution.output_tokens = totals.usage.output_tokens
-            execution.cost_usd = totals.usage.cost_usd
+            set_cost(execution, charges, self._billing.prices)

@@ -52,6 +52,8 @@ class SystemOptions(CallOptions):
     """The kinds of artifact that the system records."""
     external_server: bool = False
     """Set it if this repository does not build the server that the system calls."""
+    priced_as: str | None = Field(default=None, min_length=1, exclude_if=lambda name: not name)
+    """The model in `pricing` whose price applies to its tokens. The default is the served one."""
 
     @field_validator("config")
     @classmethod

@@ -34,6 +34,10 @@ class HttpKind(SystemKind[HttpConfig]):
     def artifact_kinds(self) -> list[str]:
         return [*self.config.records, *self.options.artifacts]
 
+    @property
+    def reports_model(self) -> bool:
+        return self.options.model_path is not None
+
     def unreported_usage(self) -> set[str]:
         return {name for name, path in self.options.usage or UsagePaths() if path is None}
 

@@ -1,7 +1,7 @@
 """`system.rag`: calls `retrieve`, assembles the context, and calls `generate`."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -15,10 +15,10 @@ from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import ConfigError, ContractError, Problem
 from oloproof_runner.guest.staged import GENERATE, RERANK, RETRIEVE, STAGE_RESULT
 from oloproof_runner.hosts.base import LoadedFunction
-from oloproof_runner.net.retry import Attempt, Usage
+from oloproof_runner.net.retry import Attempt
 from oloproof_runner.records import Execution, FileRead
 from oloproof_runner.runtime.environment import Environment
-from oloproof_runner.systems.function import PythonSystem, answer_from_reply, given_options
+from oloproof_runner.systems.function import PythonSystem, given_options
 from oloproof_runner.systems.identity import declared_artifacts
 from oloproof_runner.systems.intervention import Intervention
 from oloproof_runner.systems.kind import SystemKind
@@ -37,7 +37,7 @@ class _Retrieved:
     retrieval: dict[str, Any]
     artifacts: Artifacts
     latency_ms: float
-    usage: dict[str, float]
+    usage: dict[str, Any]
 
     @classmethod
     def of(cls, earlier: Execution) -> "_Retrieved":
@@ -53,6 +53,8 @@ class _Progress:
 
 
 class RagSystem(PythonSystem):
+    has_stages = True
+
     def __init__(
         self,
         kind: SystemKind[RagConfig],
@@ -64,7 +66,7 @@ class RagSystem(PythonSystem):
         kind = _with_decorator(kind, loaded)
         self._rag = kind.options
         self._intervention = intervention
-        self._timeout_s, self._max_depth = kind.config.timeout_s, environment.settings.max_depth
+        self._timeout_s = kind.config.timeout_s
         self._identity = RagIdentity(kind, environment.root, loaded)
         self.artifact_kinds = declared_artifacts(kind)
         retriever = self._identity.retriever if loaded.reusable else None
@@ -79,15 +81,13 @@ class RagSystem(PythonSystem):
             key = execution_key(self.record.retriever, scenario, execution.replicate)
             execution.retrieval_key = key
             earlier = self.earlier_retrievals.get(key) if self.earlier_retrievals else None
+        reused = []
         if earlier:
             progress.retrieved = _Retrieved.of(earlier)
+            reused = self._charges(progress.retrieved.usage, execution)
             execution.retrieval_reused_from = earlier.reused_from
-        await self._call_with_retries(partial(self.attempt, progress=progress), scenario, execution)
-        if earlier and progress.retrieved:
-            usage = Usage(execution.input_tokens, execution.output_tokens, execution.cost_usd)
-            usage.add(**progress.retrieved.usage)
-            for name, amount in asdict(usage).items():
-                setattr(execution, name, amount)
+        once = partial(self.attempt, progress=progress)
+        await self._call_with_retries(once, scenario, execution, reused)
 
     @property
     def _uses_gold_context(self) -> bool:
@@ -109,6 +109,8 @@ class RagSystem(PythonSystem):
         progress = progress or _Progress()
         if progress.retrieved is None:
             progress.retrieved = await self._retrieve(scenario, execution, attempt)
+        else:
+            self._charges(progress.retrieved.usage, execution)  # for the models that it named
         retrieved, rag = progress.retrieved, self._rag
         retrieval, top_k = retrieved.retrieval, rag.top_k
         if self._intervention:
@@ -134,8 +136,7 @@ class RagSystem(PythonSystem):
     ) -> tuple[Answer, Any, dict[str, Any]]:
         """Return the stage's answer, its result for the next stage, and the host's whole reply."""
         reply = await self.host.call(reference, request, execution.replicate, self._timeout_s)
-        execution.latency_ms = reply.get("latency_ms")
-        answer = answer_from_reply(reply, attempt, self._max_depth)
+        answer = self._answer(reply, execution, attempt)
         return answer, answer.artifacts.pop(STAGE_RESULT)[0], reply
 
     async def _retrieve(
