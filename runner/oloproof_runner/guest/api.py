@@ -67,7 +67,7 @@ class CaseRecorder:
     ) -> None:
         """Add to the tokens and cost of this call.
 
-        `model` names the model that served them. Without `cost_usd`, its price in `pricing` applies.
+        `model` names the model that served them. Without `cost_usd`, `pricing` prices them.
         """
         used = self.used
         if model is not None:
