@@ -61,7 +61,7 @@ def templates(data: bytes) -> None:
     try:
         filled = JsonTemplate(body).fill(Scenario("a", case_input))
     except FieldError as error:
-        assert error.args[0] in absent
+        assert error.path in absent
         return
     assert not absent
     jsontext.dumps(filled).encode()
