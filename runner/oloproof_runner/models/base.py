@@ -1,13 +1,23 @@
 """The base classes of model providers, and the chat request and reply that they translate."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from urllib.parse import urlsplit
 
 from oloproof_runner.net.retry import Usage
 from oloproof_runner.net.urls import is_loopback_url, origin_of
+from oloproof_runner.values import jsontext
+
+if TYPE_CHECKING:
+    from oloproof_runner.runtime.environment import Environment
+
+Sign = Callable[[str, str, dict[str, str], bytes | None], Awaitable[dict[str, str]]]
+"""Takes a request's method, URL, headers and body as they are sent. Returns the headers to send."""
+Transport = Callable[[dict[str, Any]], Awaitable[Any]]
+"""Takes a request's body and returns the response's JSON, or raises AttemptError."""
+_MAX_ARGUMENTS_DEPTH = 32
 
 
 @dataclass(frozen=True)
@@ -39,12 +49,23 @@ class Provider:
 
 
 class ChatRequest(NamedTuple):
-    messages: Sequence[Mapping[str, str]]
-    """Each has a `role` and a `content`."""
-    temperature: float
-    max_tokens: int
+    """Messages and tools are in the form of OpenAI's Chat Completions. None is not sent."""
+
+    messages: Sequence[Mapping[str, Any]]
+    temperature: float | None = None
+    max_tokens: int | None = None
     top_logprobs: int | None = None
     """How many of the likeliest tokens to return with their log probabilities."""
+    tools: Sequence[Mapping[str, Any]] = ()
+    defaults: frozenset[str] = frozenset()
+    """Which of `temperature` and `max_tokens` the user did not set, and so may be adapted."""
+
+
+class ToolCall(NamedTuple):
+    name: str
+    arguments: Any
+    """A JSON value, or the model's text if that is not JSON."""
+    id: str | None = None
 
 
 class ChatMessage(NamedTuple):
@@ -52,22 +73,55 @@ class ChatMessage(NamedTuple):
 
     text: str
     finish_reason: Any
-    """In OpenAI's or Anthropic's terms. Any other reason marks the message as incomplete."""
+    """As the provider spells it. One that `finish_reasons` does not know marks it as unfinished."""
     model: Any
     """The name of the model that answered, as the response gives it."""
-    top_logprobs: Any = None
-    """For the first token, a list of objects with a `token` and a `logprob`."""
+    logprobs: Any = None
+    """For each token, an object with the `token` and its `top_logprobs`, in OpenAI's form."""
+    reasoning: str = ""
+    tool_calls: Sequence[ToolCall] = ()
+    refusal: str | None = None
+    """The model's explanation, if it refused."""
+    prompt_tokens: Any = None
+    """How many tokens the model read, from a server that may silently cut a prompt."""
 
 
 class ChatProvider(Provider, ABC):
-    """A provider of chat models. It only translates: `ChatClient` sends, retries and checks."""
+    """A provider of chat models. It only translates: `ChatClient` sends, retries and checks.
+
+    Each `config` is a `ChatModelConfig`, whose module imports the providers.
+    """
 
     has_logprobs: ClassVar[bool] = False
     """Whether it answers `top_logprobs`, which probability judges need."""
+    uses_http: ClassVar[bool] = True
+    """If not, it has no address, and implements `transport`."""
+    needs_max_tokens: ClassVar[bool] = False
+    """Whether the API requires a token limit. If so, `encode` always gets one."""
+    max_tokens_paths: ClassVar[tuple[str, ...]] = ("max_tokens",)
+    """The limit's dotted path in a body. A second is the key for servers that reject the first."""
+    temperature_path: ClassVar[str] = "temperature"
+    reserved_keys: ClassVar[tuple[str, ...]] = ("model", "messages", "system", "stream")
+    """The keys of a body that `parameters` may not set."""
+
+    def check(self, config: Any) -> None:
+        """Raise ValueError if the options do not suit this provider."""
+
+    def address(self, config: Any) -> str:
+        """Return the base URL, or empty text if there is none."""
+        return config.base_url or self.default_url or ""
+
+    def signer(self, config: Any, environment: "Environment") -> Sign | None:
+        """Return the function that signs each attempt, if the API needs one."""
+        return None
+
+    def transport(self, config: Any, environment: "Environment") -> Transport:
+        """Return the function that stands in for an HTTP request."""
+        raise NotImplementedError
 
     @abstractmethod
     def encode(self, model: str, request: ChatRequest) -> tuple[str, dict[str, Any]]:
-        """Return the path to POST to, relative to the base URL, and the JSON body."""
+        """Return the percent-encoded path to POST to, under the base URL, and the JSON body."""
 
     @abstractmethod
     def read_message(self, body: Any) -> ChatMessage | None:
@@ -75,12 +129,31 @@ class ChatProvider(Provider, ABC):
 
     @abstractmethod
     def read_usage(self, body: Any) -> Usage | None:
-        """Return the tokens that a response's JSON reports, or None if it reports none."""
+        """Return the tokens that a response's JSON reports, thinking included, or None."""
+
+
+def without_none(**fields: Any) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def blocks_of(content: Any, block_type: str) -> list[dict[str, Any]]:
+    """Return the blocks of one type in a message's content. A block with no type is text."""
+    blocks = content if isinstance(content, list) else ()
+    return [b for b in blocks if isinstance(b, dict) and b.get("type", "text") == block_type]
 
 
 def text_of(content: Any) -> str:
     """Return a message's text. In a list of blocks, reasoning and other types are left out."""
-    if isinstance(content, list):
-        blocks = (b for b in content if isinstance(b, dict) and b.get("type", "text") == "text")
-        return "".join(b["text"] for b in blocks if isinstance(b.get("text"), str))
-    return content if isinstance(content, str) else ""
+    if isinstance(content, str):
+        return content
+    return "".join(b["text"] for b in blocks_of(content, "text") if isinstance(b.get("text"), str))
+
+
+def parse_arguments(arguments: Any) -> Any:
+    """Return a tool call's arguments, which OpenAI writes as JSON text, as a value."""
+    if not isinstance(arguments, str):
+        return arguments
+    try:
+        return jsontext.parse(arguments or "{}", _MAX_ARGUMENTS_DEPTH)
+    except ValueError:
+        return arguments

@@ -1,90 +1,173 @@
-"""A chat call to any provider, with its cost and the checks that its reply is complete."""
+"""A chat call to any provider: its parameters, their adaptation to the model, and its cost."""
 
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from oloproof_runner.models import error_bodies, finish_reasons
-from oloproof_runner.models.base import ChatMessage, ChatRequest
-from oloproof_runner.models.client import ModelClient
+from oloproof_runner.models.adaptation import LARGEST_LIMIT, Adaptation, larger_limit
+from oloproof_runner.models.base import ChatMessage, ChatRequest, text_of
+from oloproof_runner.models.client import ModelClient, StatusError
 from oloproof_runner.models.config import ChatModelConfig
-from oloproof_runner.models.registry import CHAT_PROVIDERS
+from oloproof_runner.models.options import fill
+from oloproof_runner.models.reply import ChatReply
 from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Usage
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import pick
+from oloproof_runner.values.equality import map_texts
 
-_COMPLETE = (None, "", "stop", "eos", "eos_token", "end_turn", "stop_sequence")
-_CUT_OFF = ("length", "max_tokens", "model_context_window_exceeded")
-_REFUSED = ("content_filter", "refusal")
 # A lower count of prompt tokens is only the uncached part of the prompt, or is made up.
 _MIN_CONTEXT_WINDOW = 1024
-
-
-@dataclass(frozen=True, slots=True)
-class ChatReply:
-    message: ChatMessage
-    served_model: str
-    """The model's name, safe to store and to push. Empty if the response named none."""
-    refusal: str | None
-
-    def require_no_refusal(self) -> None:
-        if self.refusal:
-            raise AttemptError("refused", f"the model refused: {self.refusal}")
-
-    def complete_text(self) -> str:
-        """Return the text, or raise AttemptError if the model refused or did not finish."""
-        self.require_no_refusal()
-        reason = self.message.finish_reason
-        if reason in _CUT_OFF:
-            raise AttemptError("cut_off", f"the reply was cut off ({reason}); raise max_tokens")
-        if reason not in _COMPLETE:
-            raise AttemptError("cut_off", f"the reply ended with {reason}")
-        return self.message.text
+_REJECTED = (400, 422)
+_MAX_REJECTIONS = 12
+_MAX_RAISES = 2
+_LEAST_REQUIRED_LIMIT = 1024
+_THINKING_TIMEOUT_S = 600.0
 
 
 class ChatClient:
-    """Calls one chat model."""
+    """Calls one chat model. What one call learns of the model, all later calls use."""
 
     def __init__(self, config: ChatModelConfig, environment: Environment, *, role: str) -> None:
-        """`role` is what messages call the model, such as "judge"."""
-        self._provider, self._model = CHAT_PROVIDERS[config.provider], config.model
+        """`role` is what messages call the model: "judge" or "system"."""
+        self._provider = provider = config.api
+        self._model, self._adaptation = config.model, Adaptation()
         self._prices = {price.model: price for price in environment.pricing}
+        self._parameters = map_texts(partial(fill, environment=environment), config.parameters)
+        self._set_by_parameters = config.set_by_parameters
+        self._has_default_timeout = "timeout_s" not in config.model_fields_set
+        self._transport = None if provider.uses_http else provider.transport(config, environment)
         self._client = ModelClient(
             environment,
-            self._provider,
+            provider,
             config.address,
             key_variable=config.key_variable,
             needs_key=config.needs_key,
             timeout_s=config.timeout_s,
             role=role,
+            options=config,
+            model=config.model,
+            sign=provider.signer(config, environment),
+        )
+        self.endpoint = self._client.endpoint
+
+    async def attempt(self, request: ChatRequest, attempt: Attempt) -> ChatReply:
+        """Make one attempt, for a caller that does its own retries."""
+        self._client.require_key()
+        return await self._client.unless_fatal(self._attempt(self._complete(request), attempt))
+
+    async def send(
+        self,
+        request: ChatRequest,
+        totals: AttemptTotals,
+        is_starved: Callable[[ChatReply], bool] = ChatReply.reached_token_limit,
+    ) -> ChatReply:
+        """Return the reply or raise AttemptError. Either way, add what was used to `totals`.
+
+        If a limit that the user did not set starves the reply, ask again with a larger one.
+        """
+        request = self._complete(request)
+        reply = await self._client.with_retries(partial(self._attempt, request), totals)
+        for _ in range(_MAX_RAISES if "max_tokens" in request.defaults else 0):
+            if not (is_starved(reply) and larger_limit(reply.max_tokens or LARGEST_LIMIT)):
+                break
+            again = partial(self._attempt, request, starved=reply)
+            earlier, reply = reply, await self._client.with_retries(again, totals)
+            if reply is earlier:
+                break
+        return reply
+
+    def _complete(self, request: ChatRequest) -> ChatRequest:
+        """Leave out what `parameters` sets, and add a limit if the API requires one."""
+        if names := self._set_by_parameters:
+            unset: dict[str, Any] = dict.fromkeys(names)
+            request = request._replace(**unset, defaults=request.defaults - names)
+        if self._provider.needs_max_tokens and not (request.max_tokens or "max_tokens" in names):
+            defaults = request.defaults | {"max_tokens"}
+            return request._replace(max_tokens=LARGEST_LIMIT, defaults=defaults)
+        return request
+
+    async def _attempt(
+        self, request: ChatRequest, attempt: Attempt, starved: ChatReply | None = None
+    ) -> ChatReply:
+        """Send the request, adapted until the server accepts it. A rejection costs no attempt.
+
+        `starved` is returned again if the server allows no larger limit than it had.
+        """
+        attempt.span.attributes["gen_ai.operation.name"] = "chat"
+        tried = [before := self._adaptation]
+        least = min(request.max_tokens or 0, _LEAST_REQUIRED_LIMIT)
+        if starved and (limit := starved.max_tokens):
+            tried = [before._replace(max_tokens=larger_limit(limit))]
+            least = limit + max(limit // 4, 16)
+        while True:
+            try:
+                reply = await self._exchange(request, tried[-1], attempt.usage)
+                break
+            except StatusError as error:
+                if error.status not in _REJECTED:
+                    raise
+                sent = tried[-1].apply(request)
+                adapted = tried[-1].after_rejection(error.body, sent, self._provider, least)
+                if adapted and adapted not in tried and len(tried) < _MAX_REJECTIONS:
+                    tried.append(adapted)
+                elif starved:
+                    return starved
+                else:
+                    raise
+        if tried[-1] != before:
+            self._keep(tried[-1], before, reply)
+        return reply
+
+    def _keep(self, worked: Adaptation, before: Adaptation, reply: ChatReply) -> None:
+        """Keep only what led to a reply: an error may name a parameter by quoting a case."""
+        now = self._adaptation
+        # One reply that never ends must not raise the limit of every call.
+        is_new = worked.max_tokens != before.max_tokens
+        is_useful = not (reply.reached_token_limit() and worked.max_tokens == LARGEST_LIMIT)
+        self._adaptation = Adaptation(
+            now.drops_temperature or worked.drops_temperature,
+            now.renames_limit or worked.renames_limit,
+            worked.max_tokens if is_new and is_useful else now.max_tokens,
         )
 
-    async def send(self, request: ChatRequest, totals: AttemptTotals) -> ChatReply:
-        """Return the reply or raise AttemptError. Either way, add what was used to `totals`."""
-        path, request_body = self._provider.encode(self._model, request)
-
-        async def call(attempt: Attempt) -> tuple[Any, ChatMessage]:
-            attempt.span.attributes["gen_ai.operation.name"] = "chat"
-            body = await self._client.request(path, request_body)
-            self._add_usage(body, attempt.usage)
-            return body, self._read_message(body)
-
-        body, message = await self._client.with_retries(call, totals)
-        _require_whole_prompt(request, body)
+    async def _exchange(
+        self, request: ChatRequest, adaptation: Adaptation, usage: Usage
+    ) -> ChatReply:
+        sent = adaptation.apply(request)
+        path, content = self._provider.encode(self._model, sent)
+        if adaptation.renames_limit and sent.max_tokens:
+            name, other_name = self._provider.max_tokens_paths[:2]
+            content[other_name] = content.pop(name)
+        content = _merged(content, self._parameters)
+        if self._transport:
+            started = time.perf_counter()
+            body = await self._transport(content)
+            elapsed_ms = (time.perf_counter() - started) * 1000
+        else:
+            thinks = (sent.max_tokens or 0) > (request.max_tokens or 0)
+            timeout_s = _THINKING_TIMEOUT_S if thinks and self._has_default_timeout else None
+            body, elapsed_ms = await self._client.timed_request(path, content, timeout_s)
+        self._add_usage(body, usage)
+        message = self._read_message(body)
+        _require_whole_prompt(request, message.prompt_tokens)
         served_model = self._client.safe_model_name(message.model)
-        return ChatReply(message, served_model, _refusal(body, message))
+        return ChatReply(message, served_model, elapsed_ms, sent.max_tokens)
 
     def _read_message(self, body: Any) -> ChatMessage:
         if (reason := finish_reasons.of_reply(body)) and reason.retryable:
             raise reason.error(jsontext.readable(body))
-        if (message := self._provider.read_message(body)) is None:
-            problem = f"the reply is not a chat message: {jsontext.readable(body)}"
-            raise error_bodies.attempt_error("bad_reply", problem, body)
-        for part in (body, pick(body, "choices.0")):
-            if error_bodies.reports_an_error(part):
-                problem = f"the reply reports an error: {jsontext.readable(body)}"
-                raise error_bodies.attempt_error("bad_reply", problem, part)
-        return message
+        message = self._provider.read_message(body)
+        if message is not None and not error_bodies.reports_an_error(body):
+            return message
+        text = jsontext.readable(body)
+        problem = "is not a chat message" if message is None else "reports an error"
+        error = error_bodies.attempt_error("bad_reply", f"the reply {problem}: {text}", body)
+        # Gateways answer 200 and put the provider's status in the body.
+        status = pick(body, "error.code")
+        raise StatusError(error, status, jsontext.dumps(body)) if type(status) is int else error
 
     def _add_usage(self, body: Any, usage: Usage) -> None:
         if (tokens := self._provider.read_usage(body)) is None:
@@ -96,23 +179,28 @@ class ChatClient:
             usage.add(cost_usd=(input_cost + output_cost) / 1e6)
 
 
-def _refusal(body: Any, message: ChatMessage) -> str | None:
-    """Return the model's explanation of its refusal, or else a finish reason that marks one."""
-    explanation = pick(body, "choices.0.message.refusal")
-    if isinstance(explanation, str) and explanation:
-        return explanation
-    return message.finish_reason if message.finish_reason in _REFUSED else None
+def _merged(body: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the body with the parameters. Maps merge, lists join, and null leaves a key out."""
+    merged = dict(body)
+    for key, value in parameters.items():
+        ours = merged.pop(key, None)
+        if isinstance(value, dict) and isinstance(ours, dict):
+            merged[key] = _merged(ours, value)
+        elif isinstance(value, list) and isinstance(ours, list):
+            merged[key] = ours + value
+        elif value is not None:
+            merged[key] = value
+    return merged
 
 
-def _require_whole_prompt(request: ChatRequest, body: Any) -> None:
+def _require_whole_prompt(request: ChatRequest, tokens: Any) -> None:
     """Detect a truncated prompt: Ollama silently cuts one to fit its context window.
 
     A word takes at least one token, so fewer tokens than words mean that some were not read.
     """
-    tokens = pick(body, "usage.prompt_tokens")
     if type(tokens) is not int or tokens < _MIN_CONTEXT_WINDOW:
         return
-    if tokens < (words := sum(len(message["content"].split()) for message in request.messages)):
+    if tokens < (words := sum(len(text_of(m.get("content")).split()) for m in request.messages)):
         problem = (
             f"the model read only {tokens:,} tokens of a prompt of {words:,} words; "
             "raise the context length of its server"

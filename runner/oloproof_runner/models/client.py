@@ -3,25 +3,27 @@
 import re
 import string
 from collections.abc import Awaitable, Callable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from yarl import URL
 
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, Detail, Problem
 from oloproof_runner.models import error_bodies
-from oloproof_runner.models.base import Provider
+from oloproof_runner.models.base import Provider, Sign
+from oloproof_runner.models.options import RequestOptions
 from oloproof_runner.net import proxies, responses
-from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Retry
+from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Endpoint, Retry
 from oloproof_runner.net.urls import is_loopback_url
-from oloproof_runner.privacy.secrets import mask_url_keys
+from oloproof_runner.privacy.secrets import is_key_name, mask_url_keys
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.values import jsontext
 
 if TYPE_CHECKING:
     from oloproof_runner.net.client import HttpClient
+    from oloproof_runner.net.threaded_client import ThreadedClient
 
 _HEADERS = {
     "Accept": "application/json",
@@ -36,11 +38,20 @@ _SAFE_IN_A_PATH = "".join(set(string.punctuation) - set('"#<>?`{}'))
 Answer = TypeVar("Answer")
 
 
+class StatusError(AttemptError):
+    """A response with a failing status. `body` is its whole text, with no secret masked."""
+
+    def __init__(self, error: AttemptError, status: int, body: str) -> None:
+        super().__init__(error.kind, error.message)
+        vars(self).update(vars(error))
+        self.status, self.body = status, body
+
+
 class ModelClient:
     """Sends JSON to one model's API.
 
-    It runs on the caller's event loop. In the SDK, a connection made from another thread would be
-    recorded as a dependency of the system under test.
+    A judge's runs on the caller's event loop. In the SDK, a connection made from another thread
+    would be recorded as a dependency of the system under test.
     """
 
     def __init__(
@@ -53,15 +64,26 @@ class ModelClient:
         needs_key: bool,
         timeout_s: float,
         role: str,
+        options: RequestOptions | None = None,
+        model: str | None = None,
+        sign: Sign | None = None,
     ) -> None:
-        """`role` is what messages call the model, such as "judge"."""
+        """`role` is what messages call the model: "judge" or "system"."""
+        options = options or RequestOptions()
         key = environment.variables.get(key_variable, "").strip() if key_variable else ""
         environment.secrets.add(key)
         environment.secrets.add_url(base_url)
-        self._environment, self._retry = environment, Retry(environment)
-        self._base_url, self._timeout_s, self._role = base_url, timeout_s, role
-        self._headers, self._has_key = _HEADERS | provider.headers(key), bool(key)
-        self._proxy = _proxy_for(base_url, environment)
+        self.endpoint = Endpoint(base_url, model) if base_url else None
+        self._environment, self._retry = environment, Retry(environment, options, self.endpoint)
+        self._base_url, self._timeout_s, self._role, self._sign = base_url, timeout_s, role, sign
+        headers, query = options.filled_headers(environment), options.filled_query(environment)
+        replaced = set(map(str.lower, headers))
+        ours = (_HEADERS | provider.headers(key)).items()
+        self._headers = {n: v for n, v in ours if n.lower() not in replaced} | headers
+        self._query = urlencode(query, quote_via=quote)
+        self._has_key = bool(key or sign or any(map(is_key_name, headers | query)))
+        self._proxy = _proxy_for(base_url, environment) if base_url else None
+        self._pools: dict[float, HttpClient | ThreadedClient] = {}
         self._key_problem = None
         if needs_key and not key:
             self._key_problem = f"the environment variable {key_variable} is not set"
@@ -72,24 +94,45 @@ class ModelClient:
         self, attempt: Callable[[Attempt], Awaitable[Answer]], totals: AttemptTotals
     ) -> Answer:
         """Return the first answer, or raise AttemptError. Without a usable key, nothing is sent."""
+        self.require_key()
+        return await self._retry.run(lambda one: self.unless_fatal(attempt(one)), totals)
+
+    def require_key(self) -> None:
         if self._key_problem:
             raise AttemptError("key_unset", self._key_problem)
-        return await self._retry.run(attempt, totals)
+
+    async def unless_fatal(self, attempt: Awaitable[Answer]) -> Answer:
+        """Await one attempt. Raise ConfigError for a refusal that every later call would get."""
+        try:
+            return await attempt
+        except StatusError as error:
+            if fatal := self._fatal_error(error):
+                raise fatal from error
+            raise
 
     async def request(self, path: str, body: Any = None) -> Any:
         """POST the body, or GET without one. Return the response's JSON, or raise AttemptError."""
+        return (await self.timed_request(path, body))[0]
+
+    async def timed_request(
+        self, path: str, body: Any, timeout_s: float | None = None
+    ) -> tuple[Any, float]:
+        """Like `request`, and also return the milliseconds that it took."""
         method, content = ("GET", None) if body is None else ("POST", jsontext.dumps(body).encode())
-        url = _request_url(self._base_url + path)
-        response = await self._http.send(method, url, self._headers, content)
+        url, headers = _request_url(self._base_url + path, self._query), self._headers
+        if self._sign:
+            headers = await self._sign(method, str(url), dict(headers), content)
+        pool = self._pool(timeout_s or self._timeout_s)
+        response = await pool.send(method, url, headers, content)
         if response.error:
             raise _network_error(response.error)
         assert response.status is not None
         # A 202 only accepts a job, and holds no answer.
         if not 200 <= response.status < 300 or response.status == 202:
-            raise self._http_error(response)
+            raise self._status_error(response)
         try:
             text = responses.decode(response.body)
-            return responses.parse(text, self._environment.settings.max_depth)
+            return responses.parse(text, self._environment.settings.max_depth), response.elapsed_ms
         except AttemptError as error:
             raise AttemptError("not_json", error.message) from error
 
@@ -105,46 +148,57 @@ class ModelClient:
             return reported
         return jsontext.digest(reported)[:23]
 
-    @cached_property
-    def _http(self) -> "HttpClient":
+    def _pool(self, timeout_s: float) -> "HttpClient | ThreadedClient":
         """Created on first use, so that a run that reuses every result does not import aiohttp."""
+        if timeout_s in self._pools:
+            return self._pools[timeout_s]
         from oloproof_runner.net.client import HttpClient
 
-        client = HttpClient(
+        self._pools[timeout_s] = client = HttpClient(
             _request_url(self._base_url),
             self._proxy,
-            timeout_s=self._timeout_s,
+            timeout_s=timeout_s,
             max_bytes=self._environment.settings.max_response_bytes,
             decompress=False,
         )
-        self._environment.resources.push_async_callback(client.close)
-        return client
+        if self._role == "system":
+            # Evaluators on the same event loop would be timed as the system's latency.
+            from oloproof_runner.net.threaded_client import ThreadedClient
 
-    def _http_error(self, response: responses.Response) -> Exception:
+            self._pools[timeout_s] = threaded = ThreadedClient(client)
+            self._environment.resources.callback(threaded.close)
+        else:
+            self._environment.resources.push_async_callback(client.close)
+        return self._pools[timeout_s]
+
+    def _status_error(self, response: responses.Response) -> StatusError:
+        assert response.status is not None
         text = response.body.decode("utf-8-sig", errors="replace")
-        error = responses.http_error(response, text)
-        if error.kind != "redirect" and (code := error_bodies.quota_error_code(text)):
-            refused = f"refused the request with {code}"
-            where = f"the {self._role} at {mask_url_keys(self._base_url)} {refused}"
-            return ConfigError(
-                Problem(
-                    f"the {self._role} {refused}",
-                    suggestion="Raise the account's quota and run again. Finished work is reused.",
-                    detail=Detail(Egress.SYSTEM_CONFIG, where),
-                )
-            )
+        error = StatusError(responses.http_error(response, text), response.status, text)
         if response.status in (401, 403) and not self._has_key:
             error.message = f"no key was sent; name its variable with api_key_env. {error.message}"
         return error
 
+    def _fatal_error(self, error: StatusError) -> ConfigError | None:
+        if error.kind == "redirect" or not (code := error_bodies.quota_error_code(error.body)):
+            return None
+        refused = f"refused the request with {code}"
+        where = f"the {self._role} at {mask_url_keys(self._base_url)} {refused}"
+        return ConfigError(
+            Problem(
+                f"the {self._role} {refused}",
+                suggestion="Raise the account's quota and run again. Finished work is reused.",
+                detail=Detail(Egress.SYSTEM_CONFIG, where),
+            )
+        )
+
 
 @lru_cache
-def _request_url(text: str) -> URL:
+def _request_url(text: str, query: str = "") -> URL:
     """Return the URL for aiohttp, keeping the path's percent-escapes, which yarl would undo."""
     parts = urlsplit(text)
-    target = URL.build(
-        path=quote(parts.path, _SAFE_IN_A_PATH), query_string=parts.query, encoded=True
-    )
+    query = "&".join(filter(None, (parts.query, query)))
+    target = URL.build(path=quote(parts.path, _SAFE_IN_A_PATH), query_string=query, encoded=True)
     return URL(text).origin().join(target)
 
 

@@ -1,20 +1,24 @@
 """The options that select a model, and the rules for which key may be sent to which address."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, JsonValue, model_validator
 
-from oloproof_gatekeeper.base_model import Model
+from oloproof_runner.models.addresses import portable_url
+from oloproof_runner.models.base import ChatProvider
+from oloproof_runner.models.options import RequestOptions
 from oloproof_runner.models.registry import CHAT_PROVIDERS, PROVIDERS
 from oloproof_runner.net.urls import is_loopback_url, parse_base_url, parse_url
+from oloproof_runner.values import env_variables, jsontext
+from oloproof_runner.values.dotted_paths import ABSENT, pick
 
 
 def _check_base_url(url: str) -> str:
     # The URL may hold a password, so no message repeats it.
     parts = parse_url(url)
     if parts and ("@" in parts.netloc or "?" in url or "#" in url):
-        raise ValueError("must not have a user, a query or a fragment; give a key with api_key_env")
+        raise ValueError("must not have a user, a query or a fragment; use api_key_env or query")
     if parse_base_url(url) is None or " " in url or "${" in url:
         raise ValueError("not an HTTP URL; write it like http://localhost:8080/v1")
     return url.rstrip("/")
@@ -37,7 +41,7 @@ else:
     LogprobsProviderName = Literal[tuple(n for n, p in CHAT_PROVIDERS.items() if p.has_logprobs)]
 
 
-class ChatModelConfig(Model):
+class ChatModelConfig(RequestOptions):
     provider: ChatProviderName
     model: str = Field(min_length=1)
     base_url: BaseUrl | None = None
@@ -46,13 +50,18 @@ class ChatModelConfig(Model):
     """The variable that holds the key. The default key is sent only to its provider or loopback."""
     timeout_s: float = Field(default=60, gt=0)
     """The limit for one request, including its response."""
+    parameters: dict[str, JsonValue] = Field(default={}, exclude_if=lambda value: not value)
+    """Added to each request's body, in the provider's own terms. Texts may contain ${NAME}."""
 
     @model_validator(mode="after")
     def _check_address_and_key(self) -> Self:
-        provider = CHAT_PROVIDERS[self.provider]
-        if not self.address:
+        provider = self.api
+        provider.check(self)
+        if not self.address and provider.uses_http:
             raise ValueError(f"{provider.name} has no default address; add base_url")
         check_key_destination(self.address, self.api_key_env)
+        for name in self.variables:
+            check_key_destination(self.address, name, f"${{{name}}}")
         if self.key_variable is None and self.needs_key:
             raise ValueError(
                 f"{provider.key_variable} is sent only to its provider's own address by default; "
@@ -60,32 +69,78 @@ class ChatModelConfig(Model):
             )
         return self
 
+    @model_validator(mode="after")
+    def _check_parameters(self) -> Self:
+        if key := next((key for key in self.api.reserved_keys if key in self.parameters), None):
+            raise ValueError(
+                f"parameters cannot set {key}, since it would change which model is asked, "
+                "what it is asked or how the reply is read; remove it"
+            )
+        for name in self.set_by_parameters & self.model_fields_set:
+            if getattr(self, name) is not None:
+                raise ValueError(f"{name} is also set under parameters; keep one")
+        return self
+
+    @property
+    def api(self) -> ChatProvider:
+        return CHAT_PROVIDERS[self.provider]
+
     @property
     def address(self) -> str:
-        return self.base_url or CHAT_PROVIDERS[self.provider].default_url or ""
+        return self.api.address(self)
+
+    @property
+    def set_by_parameters(self) -> set[str]:
+        """Which of `temperature` and `max_tokens` are under `parameters`, by any name."""
+        paths = {
+            "temperature": [self.api.temperature_path],
+            "max_tokens": self.api.max_tokens_paths,
+        }
+        return {
+            name
+            for name in paths
+            if any(pick(self.parameters, path) is not ABSENT for path in paths[name])
+        }
+
+    @property
+    def variables(self) -> list[str]:
+        """The variables in `headers`, `query` and `parameters`. The key's is `key_variable`."""
+        return env_variables.variables(jsontext.dumps([self.headers, self.query, self.parameters]))
 
     @property
     def key_variable(self) -> str | None:
         """The variable whose key is sent, if any."""
-        provider = CHAT_PROVIDERS[self.provider]
-        takes_default = provider.is_default_origin(self.address) or is_loopback_url(self.address)
-        return self.api_key_env or (provider.key_variable if takes_default else None)
+        takes_default = self.api.is_default_origin(self.address) or is_loopback_url(self.address)
+        takes_default = takes_default and not self._has_key_header
+        return self.api_key_env or (self.api.key_variable if takes_default else None)
 
     @property
     def needs_key(self) -> bool:
         """Whether a call without a key is an error."""
-        provider = CHAT_PROVIDERS[self.provider]
-        is_optional = provider.key_optional and not provider.is_default_origin(self.address)
-        return self.api_key_env is not None or not (is_optional or provider.key_variable is None)
+        is_optional = self.api.key_optional and not self.api.is_default_origin(self.address)
+        is_optional = is_optional or self.api.key_variable is None or self._has_key_header
+        return self.api_key_env is not None or not is_optional
+
+    @property
+    def _has_key_header(self) -> bool:
+        """Whether `headers` replaces the header that would carry the key."""
+        carriers = (name for name, value in self.api.headers("\0").items() if "\0" in value)
+        return not {name.lower() for name in carriers}.isdisjoint(map(str.lower, self.headers))
+
+    def model_identity(self) -> dict[str, Any]:
+        """Return the keys of this class that can change an answer, with no secret."""
+        chosen = {"provider": self.provider, "model": self.model}
+        added = {"parameters": self.parameters} if self.parameters else {}
+        return chosen | {"base_url": portable_url(self.address)} | self.request_identity() | added
 
 
-def check_key_destination(url: str, variable: str | None) -> None:
+def check_key_destination(url: str, variable: str | None, key: str = "api_key_env") -> None:
     """Raise ValueError if one provider's key would be sent to another provider."""
     if variable is None or all(one.key_variable != variable for one in PROVIDERS.values()):
         return
     owners = [one for one in PROVIDERS.values() if one.owns_host(url)]
     if owners and all(one.key_variable != variable for one in owners):
         raise ValueError(
-            f"api_key_env would send {variable} to {owners[0].default_url}; "
+            f"{key} would send {variable} to {owners[0].default_url}; "
             "name the variable that holds that provider's key"
         )

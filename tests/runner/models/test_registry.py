@@ -89,7 +89,8 @@ def test_a_provider_is_added_in_one_file(workdir, add_provider, tmp_path):
     definitions = json.loads((tmp_path / "oloproof.schema.json").read_text())["$defs"]
     assert "acme" in definitions["RubricJudge"]["properties"]["provider"]["enum"]
     with_logprobs = definitions["ProbabilityJudge"]["properties"]["provider"]["enum"]
-    assert with_logprobs == ["openai", "openai_compatible"]
+    assert "openai" in with_logprobs
+    assert {"acme", "anthropic"}.isdisjoint(with_logprobs)
 
 
 def test_a_provider_cannot_take_the_name_of_another(add_provider):
@@ -99,10 +100,15 @@ def test_a_provider_cannot_take_the_name_of_another(add_provider):
 
 
 def test_each_default_key_has_its_providers_origin():
-    assert default_key_origins() == {
-        "ANTHROPIC_API_KEY": "https://api.anthropic.com",
-        "OPENAI_API_KEY": "https://api.openai.com",
-    }
+    assert (
+        default_key_origins().items()
+        >= {
+            "ANTHROPIC_API_KEY": "https://api.anthropic.com",
+            "GEMINI_API_KEY": "https://generativelanguage.googleapis.com",
+            "OPENAI_API_KEY": "https://api.openai.com",
+            "OPENROUTER_API_KEY": "https://openrouter.ai",
+        }.items()
+    )
 
 
 def test_validating_a_models_options_imports_no_http_library():

@@ -9,6 +9,7 @@ from oloproof_runner.evaluators.base import Evaluator, PreparedEvaluator, Unjudg
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.models.addresses import loopback_urls
 from oloproof_runner.net.retry import AttemptError, AttemptTotals
+from oloproof_runner.net.retry_options import RETRY_KEYS
 from oloproof_runner.records import THEN, Judgment, JudgmentStatus
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.equality import map_texts
@@ -17,7 +18,12 @@ from oloproof_runner.values.placeholders import literal
 if TYPE_CHECKING:
     from oloproof_runner.runtime.environment import Environment
 
-_NOT_IN_A_VERSION = {"criterion", "on_execution_error", "timeout_s", "api_key_env", "rubric_file"}
+_NOT_IN_A_VERSION = {
+    *("criterion", "on_execution_error", "timeout_s", "api_key_env", "rubric_file"),
+    *RETRY_KEYS,
+    # They may hold secrets. A judge adds the rest of them back, by `request_identity`.
+    *("headers", "query"),
+}
 
 
 @dataclass

@@ -44,7 +44,8 @@ class Cascade(ModelJudge):
     @field_validator("first", "then", mode="before")
     @classmethod
     def _accept_judge_objects(cls, stage: Any) -> Any:
-        return stage.model_dump() if isinstance(stage, Evaluator) else stage
+        # A default must stay unset, since only then may it be adapted to the model.
+        return stage.model_dump(exclude_unset=True) if isinstance(stage, Evaluator) else stage
 
     @field_validator("escalate_between")
     @classmethod

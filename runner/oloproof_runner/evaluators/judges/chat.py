@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from oloproof_runner.evaluators.judges.base import ModelJudge
-from oloproof_runner.models.addresses import portable_url
+from oloproof_runner.models.base import ChatRequest
 from oloproof_runner.models.config import ChatModelConfig
 
 if TYPE_CHECKING:
@@ -14,7 +14,15 @@ if TYPE_CHECKING:
 # The order of the bases sets the order of the fields, which is part of a judge's version.
 class ChatJudge(ChatModelConfig, ModelJudge):
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"base_url": portable_url(self.address)}
+        return super().identity() | self.model_identity()
+
+    def chat_request(
+        self, prompt: str, temperature: float, max_tokens: int, top_logprobs: int | None = None
+    ) -> ChatRequest:
+        """Return the request for a prompt. What the user did not set may be adapted."""
+        defaults = frozenset({"temperature", "max_tokens"} - self.model_fields_set)
+        messages = [{"role": "user", "content": prompt}]
+        return ChatRequest(messages, temperature, max_tokens, top_logprobs, defaults=defaults)
 
     def chat_client(self, environment: "Environment") -> "ChatClient":
         # Imported here, so that a run with no judge does not pay for it at start-up.

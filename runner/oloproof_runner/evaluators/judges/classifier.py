@@ -10,6 +10,7 @@ from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage, ModelJudge
 from oloproof_runner.models.addresses import portable_url
 from oloproof_runner.models.config import BaseUrl, VariableName, check_key_destination
+from oloproof_runner.models.options import RequestOptions
 from oloproof_runner.models.providers.tei import TEI, TeiClassifier, score_of
 from oloproof_runner.net.retry import Attempt
 from oloproof_runner.records import Judgment
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _PARTS = ("output", "input", "expected", "metadata")
 
 
-class ModelClassifier(ModelJudge):
+class ModelClassifier(RequestOptions, ModelJudge):
     """Passes when a classifier's score for one label lies within the bounds."""
 
     type: Literal["model_classifier"] = "model_classifier"
@@ -58,7 +59,9 @@ class ModelClassifier(ModelJudge):
         return tuple(rest or None for part, _, rest in paths if part == "expected")
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"base_url": portable_url(self.base_url)}
+        return (
+            super().identity() | {"base_url": portable_url(self.base_url)} | self.request_identity()
+        )
 
     def decider(self, environment: "Environment") -> Decide:
         from oloproof_runner.models.client import ModelClient
@@ -71,6 +74,8 @@ class ModelClassifier(ModelJudge):
             needs_key=self.api_key_env is not None,
             timeout_s=self.timeout_s,
             role="judge",
+            options=self,
+            model=self.model,
         )
         classifier = TeiClassifier(client)
 

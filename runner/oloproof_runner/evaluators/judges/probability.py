@@ -12,7 +12,6 @@ from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges import prompts
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage
 from oloproof_runner.evaluators.judges.chat import ChatJudge
-from oloproof_runner.models.base import ChatRequest
 from oloproof_runner.models.config import LogprobsProviderName
 from oloproof_runner.records import Judgment
 from oloproof_runner.values.dotted_paths import pick
@@ -109,12 +108,11 @@ class ProbabilityJudge(ChatJudge):
         async def decide(case: Case, usage: JudgmentUsage) -> Judgment:
             data = prompts.case_data(self, case)
             prompt = prompts.prompt(_TASK, "Question", self.question, data, instruction)
-            messages = [{"role": "user", "content": prompt}]
-            request = ChatRequest(messages, temperature=0, max_tokens=1, top_logprobs=_TOP_LOGPROBS)
-            reply = await chat.send(request, usage.totals)
+            request = self.chat_request(prompt, 0, 1, _TOP_LOGPROBS)
+            reply = await chat.send(request, usage.totals, is_starved=lambda _: False)
             usage.served_models.append(reply.served_model)
             reply.require_no_refusal()
-            probability = self._passing_share(reply.message.top_logprobs)
+            probability = self._passing_share(pick(reply.message.logprobs, "0.top_logprobs"))
             if self.calibration:
                 probability = self.calibration.apply(probability)
             passed = round(probability, 12) >= self.min_probability
