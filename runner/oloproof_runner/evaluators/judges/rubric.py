@@ -12,7 +12,6 @@ from oloproof_runner.evaluators.judges import prompts
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage
 from oloproof_runner.evaluators.judges.chat import ChatJudge
 from oloproof_runner.evaluators.judges.verdicts import read_verdict
-from oloproof_runner.models.base import ChatRequest
 from oloproof_runner.records import Judgment
 from oloproof_runner.runtime.environment import Environment
 
@@ -77,8 +76,7 @@ class _RubricJudgeBase(ChatJudge):
 
             async def ask(closing: str) -> str:
                 prompt = prompts.prompt(_TASK, "Rubric", self.rubric, data, closing)
-                messages = [{"role": "user", "content": prompt}]
-                request = ChatRequest(messages, self.temperature, self.max_tokens)
+                request = self.chat_request(prompt, self.temperature, self.max_tokens)
                 reply = await chat.send(request, usage.totals)
                 usage.served_models = [*earlier_stages, reply.served_model]
                 return reply.complete_text()
