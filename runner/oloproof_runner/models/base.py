@@ -111,6 +111,10 @@ class ChatProvider(Provider, ABC):
         """Return the base URL, or empty text if there is none."""
         return config.base_url or self.default_url or ""
 
+    def path(self, config: Any, encoded_path: str) -> str:
+        """Return the path from `encode`, with whatever the options add to it, such as a query."""
+        return encoded_path
+
     def signer(self, config: Any, environment: "Environment") -> Sign | None:
         """Return the function that signs each attempt, if the API needs one."""
         return None

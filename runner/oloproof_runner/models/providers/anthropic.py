@@ -74,7 +74,7 @@ def _turn(message: Mapping[str, Any]) -> dict[str, Any]:
     if calls := message.get("tool_calls"):
         if isinstance(content, str):
             content = [{"type": "text", "text": content}] if content.strip() else []
-        content += map(_tool_use, calls)
+        content = [*content, *map(_tool_use, calls)]
     return {"role": message["role"], "content": content}
 
 

@@ -64,7 +64,7 @@ REFUSAL = {"choices": [{"message": {"content": None, "refusal": "No."}}]}
 @pytest.mark.parametrize(
     ("provider", "answer", "reason", "n_calls"),
     [
-        ("openai", completion(PASS, finish_reason="length"), "cut_off", 1),
+        ("openai", completion(PASS, finish_reason="length"), "cut_off", 3),
         ("openai", completion(PASS, finish_reason="content_filter"), "refused", 1),
         ("openai", REFUSAL, "refused", 1),
         ("openai", completion(None), "empty_reply", 2),
@@ -79,7 +79,7 @@ REFUSAL = {"choices": [{"message": {"content": None, "refusal": "No."}}]}
         ("openai", lambda call: reply(307, location=call.path), "redirect", 1),
         ("openai", hang_up, "connection", 4),
         ("anthropic", lambda _: reply(529), "http_529", 4),
-        ("anthropic", message(PASS, stop_reason="max_tokens"), "cut_off", 1),
+        ("anthropic", message(PASS, stop_reason="max_tokens"), "cut_off", 3),
         ("anthropic", message(PASS, stop_reason="pause_turn"), "cut_off", 1),
         ("anthropic", message(PASS, stop_reason="refusal"), "refused", 1),
         ("anthropic", completion(PASS), "bad_reply", 1),
