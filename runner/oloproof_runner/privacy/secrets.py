@@ -9,7 +9,7 @@ import contextlib
 import html
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from html.entities import codepoint2name
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote, unquote_plus, urlsplit
@@ -54,7 +54,16 @@ class Secrets:
         in_json, raw = json.dumps(value)[1:-1], value.encode(errors="surrogateescape")
         forms = {value, in_json, in_json.replace("/", "\\/"), html.escape(value)}
         forms |= {quote(raw), quote(raw, safe=""), quote_plus(raw)}
-        self._encoded_forms = sorted({*self._encoded_forms, *forms}, key=len, reverse=True)
+        self._add_forms(forms)
+
+    def _add_forms(self, forms: Iterable[str]) -> None:
+        self._encoded_forms[:] = sorted({*self._encoded_forms, *forms}, key=len, reverse=True)
+
+    def merge_into(self, other: "Secrets") -> None:
+        """Make both mask the same values, including those that either is given later."""
+        other._add_forms(self._encoded_forms)
+        other._in_errors |= self._in_errors
+        self._encoded_forms, self._in_errors = other._encoded_forms, other._in_errors
 
     def add_for_errors(self, value: str) -> None:
         """Mask a value of any length in errors only. A URL's keys are also masked on their own."""
