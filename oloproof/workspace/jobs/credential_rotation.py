@@ -68,6 +68,7 @@ class CredentialRotator:
                     # The engine counts spending and masks secrets through the first setup.
                     first = self._setups[0][1].environment
                     setup.environment.meter.spent = first.meter.spent
+                    setup.environment.secrets.merge_into(first.secrets)
                     for value in variables.values():
                         first.secrets.add(value)
                 self._setups.append((variables, setup))

@@ -106,6 +106,9 @@ def _violations(config: SuiteConfig) -> Iterator[Problem]:
     elif kind.source is AnswerSource.SERVER and not isinstance(kind, HttpKind):
         message = "a job cannot check which addresses this kind of system calls"
         yield refusal("url_not_allowed", message, _USE_HTTP, f"system.{kind.key}")
+    if kind.command_key:
+        advice = "Use `oauth2`, or leave --cloud out."
+        yield refusal("user_command", "a job runs no command", advice, kind.command_key)
     for index, evaluator in enumerate(config.evaluators):
         if isinstance(evaluator, PythonEvaluator):
             advice = "Use a built-in evaluator, or leave --cloud out."
@@ -143,6 +146,10 @@ def destinations(config: SuiteConfig) -> Iterator[Destination]:
     if isinstance(kind := config.system.kind, HttpKind):
         http, names = kind.options, tuple(kind.variables())
         yield Destination("system.http.url", origin_of(http.url), names)
+        # The secret must be allowed at both origins, since its token goes to the system.
+        if http.auth and (grant := http.auth.oauth2):
+            key = "system.http.auth.oauth2.token_url"
+            yield Destination(key, origin_of(grant.token_url), grant.variables())
     for index, evaluator in enumerate(config.evaluators):
         yield from _judge_destinations(f"evaluators[{index}]", evaluator)
 

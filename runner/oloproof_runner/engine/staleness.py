@@ -38,6 +38,8 @@ def config_digest(config: SuiteConfig) -> str:
             del keys["system"][kind]
     if (http := keys["system"]["http"]) and http["error_bodies"] == "missing":
         del http["error_bodies"]
+    if http and http["auth"] is None:
+        del http["auth"]
     return jsontext.digest(keys)
 
 

@@ -79,6 +79,11 @@ class SessionFactory:
             message = "a runner service cannot limit what this kind of system reads or runs"
             advice = "Run it without --runner-url."
             raise ConfigError(Problem(message, key=f"system.{kind.key}", suggestion=advice))
+        if kind.command_key:
+            project.suite.close()
+            advice = "Use `oauth2`, or run it without --runner-url."
+            message = "a runner service runs no command"
+            raise ConfigError(Problem(message, key=kind.command_key, suggestion=advice))
         located = replace(
             project,
             system_root=system_root,

@@ -86,6 +86,11 @@ class SystemKind(ABC, Generic[Options]):
     def artifact_kinds(self) -> list[str]:
         return self.config.records
 
+    @property
+    def command_key(self) -> str | None:
+        """The key of a command that it runs, which services and managed jobs refuse."""
+        return None
+
     def files(self) -> dict[OptionPath, str]:
         """Return the files that the options name, which must exist."""
         return {}

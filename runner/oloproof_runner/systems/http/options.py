@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, JsonValue, field_validator
 
 from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.net.urls import parse_url
+from oloproof_runner.systems.http.auth_options import AuthConfig
 from oloproof_runner.systems.options import CallOptions
 from oloproof_runner.values import env_variables
 from oloproof_runner.values.dotted_paths import DottedPath
@@ -53,6 +54,8 @@ class HttpConfig(CallOptions):
     """Values may contain ${ENV_NAME}."""
     body: JsonValue = None
     """A JSON template with {{input.field}} placeholders. The default is the case's input."""
+    auth: AuthConfig | None = None
+    """Get a token that expires, from an OAuth2 server or a command."""
     output_path: DottedPath | None = None
     """The path of the output in the response. The default is the whole body."""
     artifacts: dict[str, DottedPath] = {}

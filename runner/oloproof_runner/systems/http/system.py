@@ -17,6 +17,7 @@ from oloproof_runner.net.retry import Attempt, AttemptError
 from oloproof_runner.net.threaded_client import ThreadedClient
 from oloproof_runner.records import Execution
 from oloproof_runner.runtime.environment import Environment
+from oloproof_runner.systems.http.auth import TokenAuth
 from oloproof_runner.systems.http.event_stream import EventStream
 from oloproof_runner.systems.http.options import HttpConfig
 from oloproof_runner.systems.http.request import RequestTemplate
@@ -44,6 +45,14 @@ class HttpSystem(LiveSystem):
 
         self._request = request = RequestTemplate(http, environment)
         self.variable_names = request.variable_names
+        self._auth = None
+        if http.auth:
+            wait_s = kind.setting("max_retry_wait_s")
+            self._auth = TokenAuth(
+                http.auth, [*request.headers, *http.headers], environment, wait_s
+            )
+            self.variable_names += http.auth.caller_variables()
+            request.undisclosed.append(http.auth.caller())
 
         disclosed = {
             "method",
@@ -69,7 +78,9 @@ class HttpSystem(LiveSystem):
         if self._http.propagate_trace and (parent := attempt.span.traceparent):
             headers = headers.copy()
             headers["traceparent"] = parent
-        response = await self._client.send(self._http.method, url, headers, body)
+        send = partial(self._client.send, self._http.method, url, body=body)
+        sending = self._auth.send(scenario.id, headers, send) if self._auth else send(headers)
+        response = await sending
         execution.latency_ms = response.elapsed_ms
         if response.status is None:
             assert response.error is not None

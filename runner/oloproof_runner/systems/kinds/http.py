@@ -20,7 +20,7 @@ class HttpKind(SystemKind[HttpConfig]):
     options_type = HttpConfig
     confined = True
     input_templates = ("body",)
-    variable_templates = ("headers",)
+    variable_templates = ("headers", "auth")
     artifacts_key = "system.http.artifacts"
 
     async def open(
@@ -37,6 +37,11 @@ class HttpKind(SystemKind[HttpConfig]):
     @property
     def reports_model(self) -> bool:
         return self.options.model_path is not None
+
+    @property
+    def command_key(self) -> str | None:
+        auth = self.options.auth
+        return "system.http.auth.command" if auth and auth.command else None
 
     def unreported_usage(self) -> set[str]:
         return {name for name, path in self.options.usage or UsagePaths() if path is None}
