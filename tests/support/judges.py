@@ -1,34 +1,43 @@
-"""A stand-in for a model provider, and judges run on single cases."""
+"""Canned replies of a judge's model, and judges run on single cases."""
 
 import asyncio
 import csv
 import json
-import math
 
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.registry import EVALUATOR_TYPES
 from oloproof_runner.values import jsontext
+from support.providers.anthropic import Anthropic, claude_message
+from support.providers.base import RefusalError
+from support.providers.openai import OpenAIChat, chat_completion
 from support.systems import blank_execution, environment_for
 
 PASS, FAIL = '{"pass": true, "rationale": "clear"}', '{"pass": false, "rationale": "no date"}'
 
 
-def completion(content, model="m-1", finish_reason="stop", **more):
-    choice = {"message": {"content": content}, "finish_reason": finish_reason}
-    return {"model": model, "choices": [choice], **more}
+class Canned(dict):
+    """A reply for any key and any model, which `Server` sends only to a well-formed request."""
+
+    def __call__(self, call):
+        api = Anthropic() if call.request.path.endswith("/messages") else OpenAIChat()
+        try:
+            api.check_request(api.read_json(call))
+        except RefusalError as refusal:
+            return refusal.response()
+        return dict(self)
+
+
+def completion(content, model="m-1", finish_reason="stop", shares=None, **more):
+    return Canned(chat_completion({"content": content}, model, finish_reason, shares) | more)
 
 
 def message(text, model="c-1", stop_reason="end_turn", **more):
-    content = [{"type": "text", "text": text}]
-    return {"model": model, "content": content, "stop_reason": stop_reason, **more}
+    return Canned(claude_message([{"type": "text", "text": text}], model, stop_reason) | more)
 
 
 def probabilities(shares, model="p-1", **more):
-    body = completion(next(iter(shares)), model, "length", **more)
-    top = [{"token": token, "logprob": math.log(share)} for token, share in shares.items()]
-    body["choices"][0]["logprobs"] = {"content": [{"top_logprobs": top}]}
-    return body
+    return completion(next(iter(shares)), model, "length", shares, **more)
 
 
 def prompt_of(call):

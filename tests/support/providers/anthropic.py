@@ -12,7 +12,7 @@ SAMPLING = ("temperature", "top_p", "top_k")
 _TOOL_NAME = "^[a-zA-Z0-9_-]{1,128}$"
 
 
-def message(content, model, stop_reason):
+def claude_message(content, model, stop_reason):
     head = {"id": "msg_1", "type": "message", "role": "assistant", "model": model}
     return head | {"content": content, "stop_reason": stop_reason, "stop_sequence": None}
 
@@ -70,7 +70,8 @@ class Anthropic(StandIn):
     def accept(self, call):
         if (call.method, call.request.path) != ("POST", "/v1/messages"):
             raise self.error(404, "not_found_error", "Not found")
-        if call.headers.get("x-api-key") != self.key:
+        bearer = call.headers.get("authorization", "").removeprefix("Bearer ")
+        if call.headers.get("x-api-key", bearer) != self.key:
             raise self.error(401, "authentication_error", "invalid x-api-key")
         if call.headers.get("anthropic-version") != "2023-06-01":
             raise self.invalid("anthropic-version: header is required")
@@ -162,4 +163,4 @@ class Anthropic(StandIn):
             "output_tokens": reply.output_tokens,
             "output_tokens_details": {"thinking_tokens": reply.thinking_tokens},
         }
-        return message(content, reply.served, reply.stop_reason) | {"usage": usage}
+        return claude_message(content, reply.served, reply.stop_reason) | {"usage": usage}
