@@ -46,6 +46,7 @@ class Call:
 class Server:
     """`answer`, sync or async, takes a Call and returns an aiohttp response or any JSON value.
 
+    It may also return another such function, which then answers in its place.
     It runs on the server's loop, so it waits with `asyncio.sleep`. What it raises fails the test.
     """
 
@@ -94,9 +95,11 @@ class Server:
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
-            answer = self.answer(call)
-            if inspect.isawaitable(answer):
-                answer = await answer
+            answer = self.answer
+            while callable(answer):
+                answer = answer(call)
+                if inspect.isawaitable(answer):
+                    answer = await answer
         except Exception as error:
             if not isinstance(error, ConnectionError | web.HTTPException):
                 self._errors.append(error)

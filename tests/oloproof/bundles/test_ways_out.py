@@ -27,6 +27,7 @@ from oloproof_runner.records import Execution
 from oloproof_runner.store import Store
 from oloproof_runner.telemetry.otlp import export_spans
 from support.bundles import all_text
+from support.judges import completion
 from support.server import Server, reply
 from support.workdir import FLOOR, NO_WORSE, RIGHT, Workdir
 
@@ -71,7 +72,7 @@ def serve(call):
     """The judge, the baseline's system, the collector and GitHub, on one port."""
     if "chat/completions" in call.path:
         verdict = json.dumps({"rationale": "canaryrationale", "pass": False})
-        return {"choices": [{"message": {"content": verdict}, "finish_reason": "stop"}]}
+        return completion(verdict)
     if "canaryconfig" in call.path:
         return {"answer": "canaryoutput"} if call.json["n"] > 1 else reply(400, "canaryerror")
     if "/comments" in call.path:
