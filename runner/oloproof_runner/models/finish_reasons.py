@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from oloproof_runner.net.retry import AttemptError
-from oloproof_runner.values.dotted_paths import ABSENT, pick
+from oloproof_runner.values.dotted_paths import ABSENT, pick, steps
 
 Kind = Literal["interrupted", "token_limit", "refused", "tool_call", "unfinished"]
 
@@ -80,6 +80,14 @@ class FinishReason:
         return AttemptError(self.kind, f"{message}: {reply}", retryable=self.retryable)
 
 
+TOOL_CALL = FinishReason("tool_call", "tool_calls")
+
+
+def is_ollama_tool_call(reply: dict[str, Any]) -> bool:
+    """Whether the reply calls a tool, for which Ollama gives the usual `done_reason`."""
+    return "done" in reply and pick(reply, "message.tool_calls") not in (ABSENT, None, [])
+
+
 def reason_in(reply: Any) -> str | None:
     """Return a reply's finish reason as the provider spells it, even a normal one."""
     if not isinstance(reply, dict):
@@ -123,6 +131,8 @@ def of_output(containers: list[Any], output: Any, path: str | None) -> FinishRea
             return finish
         if reply.get("done") is False and {"model", "created_at"} <= reply.keys():  # Ollama
             return FinishReason("interrupted", "done: false")
+        if is_ollama_tool_call(reply) and reads_text(path, output):
+            return TOOL_CALL
         if "finish_reason" in reply:  # of this choice, which need not be the first
             break
     return None
@@ -130,7 +140,7 @@ def of_output(containers: list[Any], output: Any, path: str | None) -> FinishRea
 
 def reads_text(path: str | None, output: Any = "") -> bool:
     """Whether the output is the reply's text. A suite may also score the tool call itself."""
-    keys = (path or "").split(".")
+    keys = steps(path or "") or ("",)
     is_text = output is None or output is ABSENT or isinstance(output, str)
     return is_text and keys[-1] in _TEXT_KEYS and {"input", "tool_calls"}.isdisjoint(keys)
 

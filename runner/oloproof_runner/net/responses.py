@@ -7,6 +7,10 @@ from typing import Any
 from oloproof_runner.net.retry import AttemptError, status_error
 from oloproof_runner.values import jsontext
 
+NDJSON_TYPES = tuple(
+    f"application/{name}" for name in ("x-ndjson", "ndjson", "jsonl", "jsonlines", "x-jsonlines")
+)
+
 
 @dataclass(slots=True)
 class Response:
@@ -24,6 +28,12 @@ class Response:
     @property
     def body(self) -> bytes:
         return b"".join(chunk for _, chunk in self.chunks)
+
+    @property
+    def is_framed(self) -> bool:
+        """Whether HTTP would detect a body that breaks off."""
+        is_chunked = "chunked" in self.headers.get("transfer-encoding", "").lower()
+        return is_chunked or "content-length" in self.headers
 
 
 def decode(data: bytes) -> str:

@@ -1,4 +1,4 @@
-"""`http.stream`: joins server-sent events into one answer, and detects an incomplete stream."""
+"""`http.stream`: joins events or JSON lines into one answer, and detects an incomplete stream."""
 
 import codecs
 from collections.abc import Iterable
@@ -7,8 +7,9 @@ from typing import Any
 from oloproof_runner.models import answer_parts, error_bodies, finish_reasons
 from oloproof_runner.net import responses
 from oloproof_runner.net.retry import AttemptError
+from oloproof_runner.systems.http.text_body import cut_off
 from oloproof_runner.values import jsontext
-from oloproof_runner.values.dotted_paths import ABSENT, pick
+from oloproof_runner.values.dotted_paths import ABSENT, ambiguity, pick
 from oloproof_runner.values.reasoning import is_reasoning
 
 _DONE = "[DONE]"
@@ -23,6 +24,11 @@ _KEPT_BYTES = 64 * 1024
 
 
 class EventStream:
+    """Server-sent events."""
+
+    _unit = "server-sent event"
+    _closing = f"`data: {_DONE}`"
+
     def __init__(self, delta_path: str, other_paths: Iterable[str], max_depth: int) -> None:
         self._delta_path, self._max_depth = delta_path, max_depth
         self.found: dict[str, Any] = dict.fromkeys(other_paths, ABSENT)
@@ -41,7 +47,7 @@ class EventStream:
         self._name = ""
         self._data: list[bytes] = []
         self._events = 0
-        self._expects_end = self._ended = False
+        self._expects_end = self._ended = self._awaits_tool = False
 
     def feed(self, chunk: bytes) -> None:
         if len(self._start) < _KEPT_BYTES:
@@ -60,9 +66,11 @@ class EventStream:
             self._end_last_event()
         if not self._events:
             start = self._start.decode(errors="replace").strip() or "it is empty"
-            raise AttemptError("not_a_stream", f"the response has no server-sent event: {start}")
+            raise AttemptError("not_a_stream", f"the response has no {self._unit}: {start}")
         if not self._ended and (self._expects_end or not framed):
-            raise _cut_off(f"before its closing event, such as `data: {_DONE}`")
+            raise cut_off(f"before its closing event, such as {self._closing}")
+        if self._awaits_tool and finish_reasons.reads_text(self._delta_path):
+            self.finish_reason = self.finish_reason or finish_reasons.TOOL_CALL
 
     def output(self) -> str:
         if not self._pieces:
@@ -82,9 +90,9 @@ class EventStream:
         except AttemptError as error:
             if error.kind == "stream_error":
                 raise
-            raise _cut_off("in the middle of an event") from error
+            raise cut_off("in the middle of an event") from error
         if (in_event or self._events) and not self._ended:
-            raise _cut_off("in the middle of an event")
+            raise cut_off("in the middle of an event")
 
     def _end_line(self) -> None:
         line = bytes(self._partial_line).rstrip(b"\r\n").removeprefix(codecs.BOM_UTF8)
@@ -125,6 +133,11 @@ class EventStream:
                 raise AttemptError("output_absent", message)
             self._pieces.append(jsontext.as_text(delta))
             self.has_text |= delta != ""
+            self._awaits_tool &= delta == ""
+        elif why := ambiguity(event, self._delta_path):
+            raise AttemptError("output_absent", f"{why}: {data}")
+        if isinstance(event, dict):
+            self._awaits_tool |= finish_reasons.is_ollama_tool_call(event)
 
     def _is_non_answer(self, name: str, event: Any) -> bool:
         if not isinstance(event, dict):
@@ -168,12 +181,34 @@ class EventStream:
         )
         # Anthropic gives its reason before the closing event.
         has_reason = reason is not None and kind != "message_delta"
-        self._ended |= any(flags) or kind in _END_EVENTS or has_reason
+        # A server that relays several replies sends `done: false` again after `done: true`.
+        has_ended = any(flags) if flags else self._ended
+        self._ended = has_ended or kind in _END_EVENTS or has_reason
+
+
+class LineStream(EventStream):
+    """NDJSON: each line is an event."""
+
+    _unit = "line of JSON"
+    _closing = '`"done": true`'
+
+    def _end_line(self) -> None:
+        data = responses.decode(bytes(self._partial_line)).strip()
+        self._partial_line.clear()
+        if data and data != _DONE and not data.startswith(("{", "[")):
+            responses.parse(data, self._max_depth)
+            raise AttemptError("not_json", f"a line of the stream is not a JSON object: {data}")
+        self._receive("", data)
+
+    def _end_last_event(self) -> None:
+        """Handle a last line with no line break. If it parses, it is whole."""
+        try:
+            self._end_line()
+        except AttemptError as error:
+            if error.kind == "not_json":
+                raise cut_off("in the middle of a line") from error
+            raise
 
 
 def _failed(detail: str) -> AttemptError:
     return AttemptError("stream_error", f"the stream reported an error: {detail}", retryable=True)
-
-
-def _cut_off(where: str) -> AttemptError:
-    return AttemptError("stream_cut_off", f"the stream was cut off {where}", retryable=True)

@@ -1,11 +1,12 @@
 """The keys under `system.http`."""
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, JsonValue, field_validator
+from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
 from oloproof_gatekeeper.base_model import Model
+from oloproof_runner.errors import OptionError
 from oloproof_runner.net.urls import parse_url
 from oloproof_runner.systems.http.auth_options import AuthConfig
 from oloproof_runner.systems.options import CallOptions
@@ -34,6 +35,10 @@ HeaderName = Annotated[str, AfterValidator(_is_header_name)]
 HeaderValue = Annotated[str, AfterValidator(_is_header_value)]
 
 
+def _is_unset(value: object) -> bool:
+    return value is None
+
+
 class UsagePaths(Model):
     """The paths in a response that give the call's tokens and cost."""
 
@@ -43,8 +48,22 @@ class UsagePaths(Model):
 
 
 class Stream(Model):
-    delta_path: DottedPath
-    """The path of the text in each server-sent event."""
+    delta_path: DottedPath | None = None
+    """The path of the text in each event or line."""
+    format: Literal["sse", "ndjson", "text"] | None = Field(default=None, exclude_if=_is_unset)
+    """The default is ndjson if the response's type says so, and otherwise sse."""
+    end_marker: str | None = Field(default=None, min_length=1, exclude_if=_is_unset)
+    """The text that ends a whole stream of plain text. It is not part of the output."""
+
+    @model_validator(mode="after")
+    def _fits_its_format(self) -> Self:
+        if self.format == "text" and self.delta_path:
+            raise OptionError("delta_path", "plain text has no paths; remove it")
+        if self.format != "text" and not self.delta_path:
+            raise ValueError("add delta_path, or `format: text` for a stream of plain text")
+        if self.format != "text" and self.end_marker:
+            raise OptionError("end_marker", "applies only to `format: text`; remove it")
+        return self
 
 
 class HttpConfig(CallOptions):
@@ -58,10 +77,14 @@ class HttpConfig(CallOptions):
     """Get a token that expires, from an OAuth2 server or a command."""
     output_path: DottedPath | None = None
     """The path of the output in the response. The default is the whole body."""
+    output_format: Literal["json", "text"] = Field(
+        default="json", exclude_if=lambda name: name == "json"
+    )
+    """With `text`, the whole body is the output."""
     artifacts: dict[str, DottedPath] = {}
     """The path of each kind of artifact in the response."""
     usage: UsagePaths | None = None
-    model_path: DottedPath | None = Field(default=None, exclude_if=lambda path: not path)
+    model_path: DottedPath | None = Field(default=None, exclude_if=_is_unset)
     """The path of the name of the model that served the call."""
     stream: Stream | None = None
     timeout_s: float = Field(default=30, gt=0)
@@ -70,6 +93,19 @@ class HttpConfig(CallOptions):
     """With `answer`, a body such as {"error": ...} is scored instead of counting as missing."""
     propagate_trace: bool = False
     """Send a traceparent header."""
+
+    @property
+    def is_text(self) -> bool:
+        return self.output_format == "text" or bool(self.stream and self.stream.format == "text")
+
+    @model_validator(mode="after")
+    def _text_has_no_paths(self) -> Self:
+        if self.output_format == "text" and self.stream and self.stream.format != "text":
+            raise OptionError("output_format", "contradicts stream.delta_path; remove one")
+        for key in ("output_path", "artifacts", "usage", "model_path") if self.is_text else ():
+            if getattr(self, key):
+                raise OptionError(key, "a response of plain text has no paths; remove it")
+        return self
 
     @field_validator("url")
     @classmethod

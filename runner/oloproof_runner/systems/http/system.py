@@ -1,4 +1,4 @@
-"""`system.http`: an endpoint that takes JSON and answers with JSON or server-sent events."""
+"""`system.http`: an endpoint that takes JSON and answers with JSON, text or a stream."""
 
 import contextlib
 from collections.abc import Callable
@@ -13,21 +13,21 @@ from oloproof_runner.models import answer_parts, error_bodies, finish_reasons
 from oloproof_runner.net import responses
 from oloproof_runner.net.client import HttpClient
 from oloproof_runner.net.responses import Response
-from oloproof_runner.net.retry import Attempt, AttemptError
+from oloproof_runner.net.retry import Attempt, AttemptError, Endpoint
 from oloproof_runner.net.threaded_client import ThreadedClient
+from oloproof_runner.privacy.model_names import safe_model_name
 from oloproof_runner.records import Execution
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.http.auth import TokenAuth
-from oloproof_runner.systems.http.event_stream import EventStream
+from oloproof_runner.systems.http.event_stream import EventStream, LineStream
 from oloproof_runner.systems.http.options import HttpConfig
 from oloproof_runner.systems.http.request import RequestTemplate
+from oloproof_runner.systems.http.text_body import SCORE_HINT, first_text_ms, read_text
 from oloproof_runner.systems.identity import system_record
 from oloproof_runner.systems.kind import SystemKind
 from oloproof_runner.systems.live import Answer, LiveSystem
 from oloproof_runner.values import jsontext
-from oloproof_runner.values.dotted_paths import ABSENT, pick
-
-_SCORE_HINT = " (`error_bodies: answer` scores such a reply)"
+from oloproof_runner.values.dotted_paths import ABSENT, ambiguity, pick
 
 Lookup = Callable[[str], Any]
 
@@ -37,6 +37,7 @@ class HttpSystem(LiveSystem):
         super().__init__(kind, environment)
         config, http = kind.config, kind.options
         self._http, self._settings = http, environment.settings
+        self._secrets = environment.secrets
         self._scores_errors = http.error_bodies == "answer"
         timeout_s = http.timeout_s
         if "timeout_s" in config.model_fields_set:
@@ -54,10 +55,15 @@ class HttpSystem(LiveSystem):
             self.variable_names += http.auth.caller_variables()
             request.undisclosed.append(http.auth.caller())
 
+        model = http.body.get("model") if isinstance(http.body, dict) else None
+        self.endpoint = Endpoint(str(request.server), model if isinstance(model, str) else None)
+
         disclosed = {
             "method",
             "body",
             "output_path",
+            "output_format",
+            "model_path",
             "artifacts",
             "usage",
             "stream",
@@ -69,7 +75,13 @@ class HttpSystem(LiveSystem):
         )
         max_bytes = self._settings.max_response_bytes
         self._client = ThreadedClient(
-            HttpClient(request.server, request.proxy, timeout_s=timeout_s, max_bytes=max_bytes)
+            HttpClient(
+                request.server,
+                request.proxy,
+                timeout_s=timeout_s,
+                max_bytes=max_bytes,
+                is_text=http.is_text,
+            )
         )
         environment.resources.callback(self._client.close)
 
@@ -88,10 +100,12 @@ class HttpSystem(LiveSystem):
         attempt.span.attributes["http.response.status_code"] = response.status
         if not 200 <= response.status < 300 or (response.status == 202 and not self._scores_errors):
             raise self._status_error(response, attempt)
+        if self._http.is_text:
+            return Answer(jsontext.dumps(self._read_text(response, execution)), {})
         if self._is_stream(response):
             output, lookup = self._read_stream(response, attempt, execution)
         else:
-            output, lookup = self._read_json(response, attempt)
+            output, lookup = self._read_json(response, attempt, execution)
         return Answer(jsontext.dumps(output), self._artifacts(scenario, lookup))
 
     def _check_answer(self, answer: Answer, scenario: Scenario) -> None:
@@ -110,21 +124,36 @@ class HttpSystem(LiveSystem):
                 self._add_usage(attempt, partial(pick, jsontext.parse(body, 100)))
         return responses.http_error(response, body)
 
-    def _read_json(self, response: Response, attempt: Attempt) -> tuple[Any, Lookup]:
+    def _read_text(self, response: Response, execution: Execution) -> str:
+        if stream := self._http.stream:
+            execution.first_token_ms = first_text_ms(response)
+        return read_text(
+            response,
+            self._settings.max_depth,
+            end_marker=stream.end_marker if stream else None,
+            scores_errors=self._scores_errors,
+        )
+
+    def _read_json(
+        self, response: Response, attempt: Attempt, execution: Execution
+    ) -> tuple[Any, Lookup]:
         if response.error:
             raise response.error
         text = responses.decode(response.body)
         body = responses.parse(text, self._settings.max_depth)
         lookup = partial(pick, body)
         self._add_usage(attempt, lookup)
+        self._set_model(execution, lookup)
         path = self._http.output_path
         holders, output = answer_parts.follow_path(body, path)
         finish = finish_reasons.of_output(holders, output, path)
         if finish and (finish.retryable or not self._scores_errors):
-            raise finish.error(text, _SCORE_HINT)
+            raise finish.error(text, SCORE_HINT)
         if output is ABSENT:
             message = f"the response has no {path!r} outside its reasoning: {text}"
-            if lookup(path) is ABSENT:
+            if why := path and ambiguity(body, path):
+                message = f"{why}: {text}"
+            elif lookup(path) is ABSENT:
                 message = f"the response has no {path!r}: {text}"
             raise error_bodies.attempt_error("output_absent", message, body)
         if not self._scores_errors:
@@ -139,15 +168,17 @@ class HttpSystem(LiveSystem):
         # Without an output path, nothing shows that the rest of the body is an answer.
         unexplained = path is None and error_bodies.reports_an_error(body)
         if unexplained or any(map(error_bodies.is_only_an_error, (body, output))):
-            message = f"the response reports an error{_SCORE_HINT}: {text}"
+            message = f"the response reports an error{SCORE_HINT}: {text}"
             raise error_bodies.attempt_error("error_body", message, body)
 
     def _read_stream(
         self, response: Response, attempt: Attempt, execution: Execution
     ) -> tuple[str, Lookup]:
-        assert self._http.stream is not None
-        paths = [*self._usage_paths.values(), *self._http.artifacts.values()]
-        stream = EventStream(self._http.stream.delta_path, paths, self._settings.max_depth)
+        http = self._http
+        assert http.stream and http.stream.delta_path
+        paths = [*self._usage_paths.values(), *http.artifacts.values(), http.model_path]
+        reader = LineStream if _has_json_lines(response, http.stream.format) else EventStream
+        stream = reader(http.stream.delta_path, filter(None, paths), self._settings.max_depth)
         try:
             for arrived_ms, chunk in response.chunks:
                 stream.feed(chunk)
@@ -155,13 +186,17 @@ class HttpSystem(LiveSystem):
                     execution.first_token_ms = arrived_ms
             if response.error and not stream.done:
                 raise response.error
-            framed = "content-length" in response.headers or "transfer-encoding" in response.headers
-            stream.finish(framed=framed)
+            stream.finish(framed=response.is_framed)
             if stream.finish_reason and not self._scores_errors:
-                raise stream.finish_reason.error(stream.quoted(), _SCORE_HINT)
+                raise stream.finish_reason.error(stream.quoted(), SCORE_HINT)
             return stream.output(), stream.found.get
         finally:
             self._add_usage(attempt, stream.found.get)
+            self._set_model(execution, stream.found.get)
+
+    def _set_model(self, execution: Execution, lookup: Lookup) -> None:
+        if path := self._http.model_path:
+            execution.served_model = safe_model_name(lookup(path), self._secrets) or None
 
     def _add_usage(self, attempt: Attempt, lookup: Lookup) -> None:
         if self._usage_paths:
@@ -172,6 +207,15 @@ class HttpSystem(LiveSystem):
         for kind, path in self._http.artifacts.items():
             if (value := lookup(path)) is ABSENT:
                 message = f"the response to case {scenario.id!r} has no {path!r}"
+                if "=" in path:
+                    message += ", or several"
                 raise ContractError(Problem(message, key=f"system.http.artifacts.{kind}"))
             artifacts.setdefault(artifact_kind(kind), []).append(value)
         return artifacts
+
+
+def _has_json_lines(response: Response, declared: str | None) -> bool:
+    if declared:
+        return declared == "ndjson"
+    # Some servers give events that type too.
+    return response.content_type in responses.NDJSON_TYPES and response.body.lstrip()[:1] in b"{["
