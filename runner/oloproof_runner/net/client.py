@@ -40,9 +40,13 @@ class HttpClient:
         timeout_s: float,
         max_bytes: int,
         decompress: bool = True,
+        is_text: bool = False,
     ) -> None:
-        """`timeout_s` covers a whole request, including the body of its response."""
-        self._server, self._proxy = server, proxy
+        """`timeout_s` covers a whole request, including the body of its response.
+
+        With `is_text`, responses are plain text, which may quote a stream's last event.
+        """
+        self._server, self._proxy, self._is_text = server, proxy, is_text
         self._timeout_s, self._max_bytes, self._decompress = timeout_s, max_bytes, decompress
         # Loading the certificates is slow, and plain HTTP never uses them.
         uses_tls = server.scheme == "https" or (proxy is not None and proxy.scheme == "https")
@@ -96,7 +100,7 @@ class HttpClient:
             if size > limit or incoming.content.at_eof():
                 break
             recent = recent[-_MAX_LAST_EVENT_BYTES:] + chunk
-            if _LAST_EVENT.search(recent):
+            if not self._is_text and _LAST_EVENT.search(recent):
                 return
         if error := incoming.content.exception():
             raise error

@@ -27,8 +27,11 @@ class RequestTemplate:
         self._templates = HeaderTemplates(http.headers, variables, secrets, "system.http.headers")
         self.headers = CIMultiDict({"Content-Type": "application/json"})
         """The headers that every request has."""
-        if http.stream is not None:
-            self.headers["Accept"] = "text/event-stream, application/json"
+        if http.is_text:
+            self.headers["Accept"] = "text/plain, */*;q=0.1"
+        elif http.stream is not None:
+            kind = "application/x-ndjson" if http.stream.format == "ndjson" else "text/event-stream"
+            self.headers["Accept"] = f"{kind}, application/json"
         self.headers.update(self._templates.fixed)
         if credentials := proxies.basic_credentials(url, secrets):
             self.headers.setdefault("Authorization", credentials)
