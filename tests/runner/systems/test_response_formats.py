@@ -157,14 +157,19 @@ def test_text_that_quotes_a_closing_event_is_read_to_its_end():
     ],
 )
 def test_text_that_may_be_cut_short_is_tried_again(head, kind):
-    cut = lambda call: hang_up(call, b"HTTP/1.1 200 OK\r\n" + head)
+    def cut(call):
+        return hang_up(call, b"HTTP/1.1 200 OK\r\n" + head)
+
     call = called(in_turn(cut, chunked("Paris")), TEXT_STREAM)
     assert (outcome(call), call.retry_causes) == ("Paris", [kind])
 
 
 def test_an_end_marker_proves_that_text_is_whole():
     options = {"stream": {"format": "text", "end_marker": "[END]"}}
-    unframed = lambda call: hang_up(call, b"HTTP/1.1 200 OK\r\n\r\nParis[END]\n")
+
+    def unframed(call):
+        return hang_up(call, b"HTTP/1.1 200 OK\r\n\r\nParis[END]\n")
+
     assert result(unframed, options) == "Paris"
     assert result(chunked("Par"), options) == ("missing", "stream_cut_off")
     assert result(chunked("Par\nError: x\n[END]"), options) == ("missing", "error_body")
