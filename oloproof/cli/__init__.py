@@ -39,6 +39,7 @@ def execute(arguments: list[str]) -> int:
 
 def _dispatch(arguments: list[str]) -> int:
     from oloproof.cli.app import invoke
+    from oloproof_runner.store_lock import reusing_reads
 
     # Python sets a closed standard input to None. Commands read it as an empty one.
     sys.stdin = sys.stdin or io.StringIO()
@@ -48,4 +49,5 @@ def _dispatch(arguments: list[str]) -> int:
     if not arguments:
         invoke(["--help"], execute)
         return _REFUSED
-    return invoke(arguments, execute)
+    with reusing_reads():
+        return invoke(arguments, execute)

@@ -4,10 +4,9 @@ import fcntl
 import os
 import secrets
 import shutil
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,21 +19,17 @@ from oloproof_runner.store import files
 from oloproof_runner.store.alias import DatabaseAlias, is_misread, temporary_root
 from oloproof_runner.store.errors import LOCKED, UPGRADE, store_error
 from oloproof_runner.store.files import is_locked, log_of
+from oloproof_runner.store.instances import instance, quoted
 from oloproof_runner.store.migrations import current_format, migrate
 from oloproof_runner.store.tables import schema
+from oloproof_runner.store_lock import store_lock
 
 Connection = duckdb.DuckDBPyConnection
 
-_CONFIG: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "threads": 1,
-}
 _WRITABLE = "TYPE duckdb, ROW_GROUP_SIZE 4096, STORAGE_VERSION 'v1.2.0'"
 _DEFAULT_MEMORY_LIMIT = "SET memory_limit = '64MB'"
+_RAISED_MEMORY_LIMIT = "SET memory_limit = '2GB'"
 _OTHER_PROGRAM_WAIT_S = 60
-# One process cannot attach a file twice, even to read it.
-_thread_locks: dict[Path, threading.Lock] = {}
 
 
 def fetch_value(connection: Connection, query: str, *parameters: Any) -> Any:
@@ -47,9 +42,10 @@ class Database:
     def __init__(self, home: Path) -> None:
         self.home = home.absolute()
         self.path = self.home / files.DATABASE
+        self._real_path = Path(os.path.realpath(self.path))
         self.journals = self.home / files.JOURNALS
-        self._idle: Connection | None = None
         self._alias: DatabaseAlias | None = None
+        self._is_wide = False
 
     @property
     def exists(self) -> bool:
@@ -79,15 +75,24 @@ class Database:
 
         With `write`, the store is created if it does not exist.
         """
+        turn = store_lock(self._real_path)
         while True:
-            with self.lock(write):
+            with self._errors(), turn.hold(None if write else self) as kept, ExitStack() as stack:
+                if kept:
+                    kept.execute(_RAISED_MEMORY_LIMIT if self._is_wide else _DEFAULT_MEMORY_LIMIT)
+                    yield kept
+                    return
+                stack.enter_context(self._folder_lock(write))
                 files.restrict_store(self.home)
                 if write and not self.path.exists():
                     self._create()
-                with self._attached(self.path, write) as connection:
-                    if self._check_format(connection) == current_format():
-                        yield connection
-                        return
+                connection = stack.enter_context(self._attached(self.path, write))
+                if self._check_format(connection) == current_format():
+                    yield connection
+                    # A scratch folder is removed at once, so that a kill does not leave it behind.
+                    if not write and self._spills_in_store:
+                        turn.keep_open(self, connection, stack)
+                    return
             self._upgrade()
 
     def flush(self, connection: Connection) -> None:
@@ -105,7 +110,7 @@ class Database:
                 is_wide = fetch_value(connection, "SELECT has_wide_rows FROM format")
                 raise_memory_limit(connection)
                 alias = self._alias_for(draft, write=True)
-                target = _quoted(alias.path if alias else draft)
+                target = quoted(alias.path if alias else draft)
                 connection.execute(f"CHECKPOINT store; ATTACH {target} AS draft ({_WRITABLE})")
                 connection.execute("COPY FROM DATABASE store TO draft (SCHEMA)")
                 tables = "SELECT table_name FROM duckdb_tables() WHERE database_name = 'store'"
@@ -121,23 +126,27 @@ class Database:
 
     @contextmanager
     def lock(self, write: bool) -> Iterator[None]:
-        """Hold the store's lock: exclusive to write, and shared to read.
+        """Hold the store's lock: exclusive to write, and shared to read."""
+        with self._errors(), store_lock(self._real_path).hold(), self._folder_lock(write):
+            yield
 
-        The lock is on the folder itself, so a reader does not need to create a file.
-        """
+    @contextmanager
+    def _folder_lock(self, write: bool) -> Iterator[None]:
+        """The lock is on the folder itself, so a reader does not need to create a file."""
+        if write:
+            make_private_folder(self.home)
+        with files.open_descriptor(self.home) as descriptor:
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX if write else fcntl.LOCK_SH)
+                yield
+            finally:
+                # A forked child shares the descriptor, so closing alone might not unlock.
+                fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
         try:
-            if write:
-                make_private_folder(self.home)
-            with (
-                _thread_locks.setdefault(self.path, threading.Lock()),
-                files.open_descriptor(self.home) as descriptor,
-            ):
-                try:
-                    fcntl.flock(descriptor, fcntl.LOCK_EX if write else fcntl.LOCK_SH)
-                    yield
-                finally:
-                    # A forked child shares the descriptor, so closing alone might not unlock.
-                    fcntl.flock(descriptor, fcntl.LOCK_UN)
+            yield
         except (OSError, duckdb.Error) as error:
             raise store_error(self.path, error) from error
 
@@ -185,28 +194,16 @@ class Database:
 
     @contextmanager
     def _attached(self, path: Path, write: bool) -> Iterator[Connection]:
-        """Yield a connection with the file attached as `store`.
-
-        Starting DuckDB costs ten times more than attaching a file, so the instance is reused.
-        """
-        with self._scratch_folder():
-            connection, self._idle = self._idle or self._start(), None
-            try:
-                alias = self._alias = self._alias_for(path, write)
-                _attach(connection, alias.path if alias else path, write)
-                if write and alias and alias.has_log:
-                    self.flush(connection)
-                yield connection
-                if write:
-                    self.flush(connection)
-                connection.execute("USE memory; DETACH store")
-            except BaseException:
-                connection.close()
-                raise
-        self._idle = connection
-
-    def _start(self) -> Connection:
-        return duckdb.connect(config=_CONFIG | {"temp_directory": str(self._scratch)})
+        """Yield a connection with the file attached as `store`."""
+        with self._scratch_folder(), instance(self._scratch) as connection:
+            alias = self._alias = self._alias_for(path, write)
+            _attach(connection, alias.path if alias else path, write)
+            if write and alias and alias.has_log:
+                self.flush(connection)
+            yield connection
+            if write:
+                self.flush(connection)
+            connection.execute("USE memory; DETACH store")
 
     @cached_property
     def _scratch(self) -> Path:
@@ -216,10 +213,14 @@ class Database:
         can_use_home = os.access(self.home, os.W_OK) and not is_misread(self.path)
         return (self.home if can_use_home else temporary_root()) / f"spill-{secrets.token_hex(8)}"
 
+    @property
+    def _spills_in_store(self) -> bool:
+        return self._scratch.parent == self.home and is_private(self.home)
+
     @contextmanager
     def _scratch_folder(self) -> Iterator[None]:
         """Create a private scratch folder. In a private store, DuckDB creates it when needed."""
-        if self._scratch.parent == self.home and is_private(self.home):
+        if self._spills_in_store:
             yield
             return
         self._scratch.mkdir(mode=0o700)
@@ -249,7 +250,8 @@ class Database:
                 f"{self.path} has format {version}, from a newer release; this one reads format "
                 f"{current_format()}\n    {UPGRADE}"
             )
-        if others and others[0]:
+        self._is_wide = bool(others and others[0])
+        if self._is_wide:
             raise_memory_limit(connection)
         return version
 
@@ -259,10 +261,6 @@ def _remove_with_log(path: Path) -> None:
         file.unlink(missing_ok=True)
 
 
-def _quoted(path: Path) -> str:
-    return "'" + str(path).replace("'", "''") + "'"
-
-
 def _attach(connection: Connection, path: Path, write: bool) -> None:
     """Attach the file, waiting while another program has it locked."""
     options = _WRITABLE if write else "TYPE duckdb, READ_ONLY"
@@ -270,8 +268,7 @@ def _attach(connection: Connection, path: Path, write: bool) -> None:
     while True:
         try:
             connection.execute(
-                f"ATTACH {_quoted(path)} AS store ({options});"
-                f"USE store; SET enable_progress_bar = false; {_DEFAULT_MEMORY_LIMIT}"
+                f"ATTACH {quoted(path)} AS store ({options});USE store; {_DEFAULT_MEMORY_LIMIT}"
             )
             return
         except duckdb.Error as error:
@@ -282,7 +279,7 @@ def _attach(connection: Connection, path: Path, write: bool) -> None:
 
 def raise_memory_limit(connection: Connection) -> None:
     """Let this connection use more memory, as for documents, which are not split into pieces."""
-    connection.execute("SET memory_limit = '2GB'")
+    connection.execute(_RAISED_MEMORY_LIMIT)
 
 
 def allow_wide_rows(connection: Connection) -> None:

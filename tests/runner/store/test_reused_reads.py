@@ -1,0 +1,74 @@
+import fcntl
+import os
+
+import duckdb
+import pytest
+
+from oloproof_runner import store_lock
+from oloproof_runner.store import Store, database
+from oloproof_runner.store.instances import instance
+from support.workdir import wait_until
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = Store(tmp_path / "store")
+    store.put("note", "a", None, 1)
+    return store
+
+
+@pytest.fixture
+def long_lived_reads(monkeypatch):
+    monkeypatch.setattr(store_lock, "_KEPT_OPEN_S", 600)
+
+
+def another_process_could_write(store):
+    descriptor = os.open(store.home, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    finally:
+        os.close(descriptor)
+    return True
+
+
+def test_a_command_attaches_once_for_many_reads(store, long_lived_reads, monkeypatch):
+    attached, attach = [], database._attach
+    monkeypatch.setattr(database, "_attach", lambda *a: (attached.append(a), attach(*a)))
+    with store_lock.reusing_reads():
+        assert [store.documents("note") for _ in range(5)] == [[1]] * 5
+        assert not another_process_could_write(store)
+    assert len(attached) == 1
+    assert another_process_could_write(store)
+
+
+def test_an_open_read_ends_by_itself(store):
+    with store_lock.reusing_reads():
+        store.documents("note")
+        wait_until(lambda: another_process_could_write(store))
+
+
+def test_a_write_through_another_path_is_seen(store, long_lived_reads, tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path)
+    linked = Store(tmp_path / "link" / "store")
+    with store_lock.reusing_reads():
+        assert store.documents("note") == linked.documents("note") == [1]
+        linked.put("note", "b", None, 2)
+        assert store.documents("note") == [1, 2]
+
+
+def test_outside_a_command_the_caller_can_open_the_file(store, long_lived_reads):
+    store.documents("note")
+    with duckdb.connect(store.database.path) as connection:
+        assert connection.execute("SELECT count(*) FROM documents").fetchone() == (1,)
+
+
+def test_a_reused_instance_never_spills_into_another_store(tmp_path):
+    spill = "SET memory_limit = '64MB'; CREATE TEMP TABLE big AS FROM range(20_000_000)"
+    for name, query in [("a", "SELECT 1"), ("b", f"{spill}; DROP TABLE big"), ("c", "SELECT 1")]:
+        with instance(tmp_path / name) as connection:
+            folder = connection.execute("SELECT current_setting('temp_directory')").fetchone()
+            assert folder == (str(tmp_path / name),)
+            connection.execute(query)
+        assert (tmp_path / "b").exists() == (name == "b")
