@@ -10,12 +10,14 @@ from pathlib import Path
 from oloproof.ci import comment_body
 from oloproof.ci.base_commit import base_in_checkout
 from oloproof.ci.changed_paths import first_change
+from oloproof.ci.comment_body import Ending
 from oloproof.ci.gate_command import gate_arguments, gate_secrets
 from oloproof.ci.github_job import GitHubJob, annotate
 from oloproof.ci.inputs import ActionInstance, Inputs, read_inputs
 from oloproof.ci.job_checkout import require_checkout
 from oloproof.ci.processes import OLOPROOF, start_process
 from oloproof.ci.services import services
+from oloproof.ci.withheld_secrets import WithheldSecrets, possible_cause, withheld_secrets
 from oloproof.gate.context import ProjectContext
 from oloproof.reports.builder import ci_report
 from oloproof.reports.errors import report_error
@@ -28,10 +30,6 @@ from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.settings import read_settings
 
 _FILES = {"summary": "summary.md", "junit": "junit.xml", "html": "report.html", "json": "gate.json"}
-_FROM_A_FORK = (
-    "A fork's pull request gets no secrets. If the gate needs one, a maintainer can read the "
-    "change, push it to a branch of this repository, and open a pull request from there."
-)
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ _SHARD = _NotGated("Shard pushed", "A shard decides nothing. The job that merges
 
 def gate_step(action: ActionInstance, job: GitHubJob) -> int:
     files = {kind: action.folder / name for kind, name in _FILES.items()}
-    ending: Report | ExitCode | _NotGated
+    ending: Ending | _NotGated
     try:
         ending = _run(read_inputs(), job, files)
     except (Exception, KeyboardInterrupt) as error:
@@ -69,7 +67,7 @@ def gate_step(action: ActionInstance, job: GitHubJob) -> int:
     job.add_summary(summary)
     action.comment_file.write_text(comment_body.body(ending, job, action.key(job)), "utf-8")
     report = ending if isinstance(ending, Report) else None
-    code = ending.exit_code if isinstance(ending, Report) else ending
+    code = ending if isinstance(ending, ExitCode) else ending.exit_code
     job.set_outputs(
         {
             "exit-code": int(code),
@@ -79,7 +77,10 @@ def gate_step(action: ActionInstance, job: GitHubJob) -> int:
             **{f"{kind}-path": path if path.exists() else "" for kind, path in files.items()},
         }
     )
-    _log(report, code, job)
+    if isinstance(ending, WithheldSecrets):
+        annotate("error", f"Exit {code:d}. Nothing was run. {ending.cause()} {ending.next_step()}")
+    else:
+        _log(report, code, job)
     return code
 
 
@@ -115,13 +116,11 @@ def _log(report: Report | None, code: ExitCode, job: GitHubJob) -> None:
     if code or (report and report.action == ReleaseAction.WARN):
         headline = report.headline if report else "Nothing was decided."
         annotate("error" if code else "warning", f"Exit {code:d}. {headline}")
-    if code in (ExitCode.REFUSED, ExitCode.INCOMPLETE):
-        with suppress(ConfigError):
-            if job.lacks_secrets:
-                annotate("notice", _FROM_A_FORK)
+    if hint := possible_cause(job, code):
+        annotate("notice", hint)
 
 
-def _run(inputs: Inputs, job: GitHubJob, files: dict[str, Path]) -> Report | ExitCode | _NotGated:
+def _run(inputs: Inputs, job: GitHubJob, files: dict[str, Path]) -> Ending | _NotGated:
     project = job.workspace.resolve() / inputs.working_directory
     if not project.is_dir():
         raise ConfigError(Problem(f"no folder {project}", key="the input working-directory"))
@@ -129,6 +128,8 @@ def _run(inputs: Inputs, job: GitHubJob, files: dict[str, Path]) -> Report | Exi
     require_checkout(project, job)
     if _is_unchanged(inputs, job, project):
         return _UNCHANGED
+    if withheld := withheld_secrets(inputs, job):
+        return withheld
     arguments = gate_arguments(inputs, job, project)
     if inputs.shard:
         code, _ = _execute([*arguments, "--json"], inputs, job)

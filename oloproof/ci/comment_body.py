@@ -1,6 +1,7 @@
 """The Markdown of a comment or a job summary."""
 
 from oloproof.ci.github_job import GitHubJob
+from oloproof.ci.withheld_secrets import WithheldSecrets, possible_cause
 from oloproof.reports.markdown import SUMMARY_LIMIT, render_markdown
 from oloproof.reports.markdown_text import code
 from oloproof.reports.model import Report
@@ -22,23 +23,36 @@ _UNDECIDED = {
 }
 
 
-def body(
-    report_or_code: Report | ExitCode, job: GitHubJob, key: str, limit: int = COMMENT_LIMIT
-) -> str:
-    """Return the comment for a report, or for the exit code of a gate that decided nothing."""
+Ending = Report | ExitCode | WithheldSecrets
+
+
+def body(ending: Ending, job: GitHubJob, key: str, limit: int = COMMENT_LIMIT) -> str:
+    """Return the comment for a report, or for a gate that decided nothing."""
     footer = _footer(job, key)
-    if isinstance(report_or_code, Report):
-        return render_markdown(report_or_code, limit=limit - len(footer)) + footer
-    return undecided(report_or_code) + footer
+    if isinstance(ending, WithheldSecrets):
+        title = "## 🔑 Do not merge yet: the gate has no secrets"
+        next_step = f"**Next step (maintainer):** {ending.next_step()}"
+        return (
+            "\n\n".join([title, ending.cause(code), next_step, _block(ending.exit_code)]) + footer
+        )
+    if hint := possible_cause(job, ending.exit_code if isinstance(ending, Report) else ending):
+        footer = f"\n{hint}\n{footer}"
+    if isinstance(ending, Report):
+        return render_markdown(ending, limit=limit - len(footer)) + footer
+    return undecided(ending) + footer
 
 
 def undecided(exit_code: ExitCode) -> str:
+    return f"{_UNDECIDED[exit_code]}\n\n{_block(exit_code)}"
+
+
+def _block(exit_code: ExitCode) -> str:
     closing = "Nothing was decided, so this says nothing about quality."
-    return f"{_UNDECIDED[exit_code]}\n\n**BLOCK** (exit {exit_code:d}). {closing}\n"
+    return f"**BLOCK** (exit {exit_code:d}). {closing}\n"
 
 
-def summary(report_or_code: Report | ExitCode, job: GitHubJob, key: str) -> str:
-    return body(report_or_code, job, key, SUMMARY_LIMIT)
+def summary(ending: Ending, job: GitHubJob, key: str) -> str:
+    return body(ending, job, key, SUMMARY_LIMIT)
 
 
 def _footer(job: GitHubJob, key: str) -> str:

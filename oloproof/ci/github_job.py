@@ -58,6 +58,7 @@ class GitHubJob(BaseSettings):
     token: SecretStr = SecretStr("")
     event_path: Path | None = None
     event_name: str = ""
+    actor: str = ""
     sha: str = ""
     workflow: str = ""
     job: str = ""
@@ -93,9 +94,14 @@ class GitHubJob(BaseSettings):
         return self.event_name in ("pull_request_target", "issue_comment")
 
     @property
+    def is_dependabot(self) -> bool:
+        return self.actor == "dependabot[bot]"
+
+    @property
     def lacks_secrets(self) -> bool:
+        """Whether GitHub withholds the repository's Actions secrets from the job."""
         is_from_a_fork = self.event.head_repository not in ("", self.repository)
-        return is_from_a_fork and not self.runs_on_the_base
+        return self.is_dependabot or (is_from_a_fork and not self.runs_on_the_base)
 
     @property
     def log_url(self) -> str | None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -9,8 +10,9 @@ from pydantic import PositiveFloat, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from oloproof.ci.github_job import GitHubJob
-from oloproof_runner.config.project import POLICY_NAME
+from oloproof_runner.config.project import POLICY_NAME, load_system
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.settings import read_settings
 
 KEY_VARIABLE = "OLOPROOF_RUNNER_KEY"
 _CONFIG = Path("oloproof.yaml")
@@ -104,16 +106,28 @@ class Inputs(ActionInstance):
         return self.resume
 
     def uses_runner_service(self, job: GitHubJob) -> bool:
-        """Whether a service makes the run. It cannot sign one, or continue another's."""
+        """Whether a service makes the run. It cannot sign one, continue one or run a command."""
         signs = self.signing_key or os.environ.get(KEY_VARIABLE)
         continues = self.shard or self.merge or self.resume_address(job)
-        return bool(self.image) or not (signs or continues or self.cloud)
+        return bool(self.image) or not (signs or continues or self.cloud or self._runs_a_command())
+
+    def _runs_a_command(self) -> bool:
+        for path in filter(None, (self.config, self.baseline_config)):
+            # The gate reports a config that cannot be read.
+            with suppress(ConfigError):
+                if load_system(Path(path), read_settings()).kind.command_key:
+                    return True
+        return False
+
+    @property
+    def lacks_workspace_token(self) -> bool:
+        return bool(self.workspace_url and not self.workspace_token)
 
     def problems(self) -> Iterator[Problem]:
         """Yield the mistakes that only a pair of inputs shows, and that the gate cannot see."""
-        if self.workspace_url and not self.workspace_token:
-            hint = "Add the secret. A pull request from a fork or from Dependabot gets none."
-            yield Problem("is empty", key="the input workspace-token", suggestion=hint)
+        # Where secrets are withheld that is no mistake, and `paths` may yet spare the change.
+        if self.lacks_workspace_token and not GitHubJob().lacks_secrets:
+            yield Problem("is empty", key="the input workspace-token", suggestion="Add the secret.")
         for name, needed in _NEEDS:
             if getattr(self, name) and not getattr(self, needed):
                 yield Problem(f"needs the input {_dashed(needed)}", key=_key(name))

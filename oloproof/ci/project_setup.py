@@ -72,13 +72,17 @@ class ProjectSetup:
         return next((name for name in names if (self.repo_root / name).is_file()), None)
 
     def variables(self) -> list[str]:
-        """Return the environment variables that the config reads, such as a judge's key."""
-        try:
-            config = load_config(self.folder / _CONFIG, read_settings())
-        except ConfigError:
-            return []
-        keys = (name for one in config.evaluators for name in _key_variables(one))
-        return [*config.system.kind.variables(), *keys]
+        return config_variables(self.folder / _CONFIG)
+
+
+def config_variables(path: Path) -> list[str]:
+    """Return the environment variables that a config reads, such as a judge's key."""
+    try:
+        config = load_config(path, read_settings())
+    except ConfigError:
+        return []
+    keys = (name for one in config.evaluators for name in _key_variables(one))
+    return [*config.system.kind.variables(), *keys]
 
 
 def _can_be_named(directory: str) -> bool:

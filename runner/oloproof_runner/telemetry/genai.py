@@ -1,0 +1,31 @@
+"""The attributes of a model call, by OpenTelemetry's GenAI conventions. None holds content."""
+
+from oloproof_runner.telemetry.spans import Attributes
+
+EVALUATION_NAME = "gen_ai.evaluation.name"
+EVALUATION_EVENT = "gen_ai.evaluation.result"
+RESPONSE_MODEL = "gen_ai.response.model"
+_OPERATION, _REQUEST_MODEL = "gen_ai.operation.name", "gen_ai.request.model"
+# The conventions name a provider after its API. Any that is not here keeps our name for it.
+_PROVIDER_NAMES = {
+    "openai_responses": "openai",
+    "openai_compatible": "openai",
+    "azure_openai": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+}
+
+
+def model_call(operation: str, provider: str, model: str) -> Attributes:
+    """Return the attributes known before the call. `model` must be from `safe_model_name`."""
+    return {
+        _OPERATION: operation,
+        "gen_ai.provider.name": _PROVIDER_NAMES.get(provider, provider),
+        _REQUEST_MODEL: model,
+    }
+
+
+def span_name(attributes: Attributes) -> str | None:
+    """Return the name of a model call's span, such as `chat gpt-5-mini`, or None for any other."""
+    if _OPERATION not in attributes:
+        return None
+    return f"{attributes[_OPERATION]} {attributes.get(_REQUEST_MODEL, '')}".strip()
