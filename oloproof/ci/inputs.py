@@ -112,10 +112,10 @@ class Inputs(ActionInstance):
         return bool(self.image) or not (signs or continues or self.cloud or self._runs_a_command())
 
     def _runs_a_command(self) -> bool:
-        for path in filter(None, (self.config, self.baseline_config)):
+        for path in {self.config, Path(self.baseline_config or self.config)}:
             # The gate reports a config that cannot be read.
             with suppress(ConfigError):
-                if load_system(Path(path), read_settings()).kind.command_key:
+                if load_system(path, read_settings()).kind.command_key:
                     return True
         return False
 

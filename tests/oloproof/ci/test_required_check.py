@@ -6,8 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from oloproof.ci.comment_body import body as comment_body
 from oloproof.ci.comments import publish
 from oloproof.ci.github_job import GitHubJob
+from oloproof.ci.inputs import read_inputs
+from oloproof.ci.withheld_secrets import withheld_secrets
+from oloproof_gatekeeper.vocabulary import ExitCode
 from support.github import PULL, commit, git, write_event
 from support.jobs import MAY_LEAVE, echo, jobs_of
 from support.server import Server, reply
@@ -186,10 +190,80 @@ def test_the_workspaces_block_reaches_the_comment_and_the_code(
     assert token not in done.out + done.err + body
 
 
-def test_a_fork_without_the_secret_is_refused_and_told_why(steps, event, tmp_path):
-    event("pull_request")
-    sent = json.loads((tmp_path / "event.json").read_text())
-    sent["pull_request"]["head"]["repo"] = {"full_name": "someone/app"}
-    (tmp_path / "event.json").write_text(json.dumps(sent))
+@pytest.fixture
+def from_a_fork(event, tmp_path):
+    def send():
+        event("pull_request")
+        sent = json.loads((tmp_path / "event.json").read_text())
+        sent["pull_request"]["head"]["repo"] = {"full_name": "someone/app"}
+        (tmp_path / "event.json").write_text(json.dumps(sent))
+
+    return send
+
+
+def test_a_fork_without_the_secret_is_refused_and_told_why(steps, from_a_fork):
+    from_a_fork()
     done = steps.run(workspace_url="http://127.0.0.1:1", workspace_token="")
     assert (done.code, "A fork's pull request gets no secrets" in done.out) == (2, True)
+    assert "Empty in this job: workspace-token." in done.out
+
+
+@pytest.mark.parametrize("sender", ["A fork's", "Dependabot's"])
+def test_an_app_that_answers_without_its_key_gets_no_verdict(
+    steps, github, event, from_a_fork, sender, tmp_path, monkeypatch
+):
+    steps.workdir.write("app.py", f"open('imported', 'w')\n{ECHO_APP}")
+    if sender == "A fork's":
+        from_a_fork()
+    else:
+        event("pull_request")
+        monkeypatch.setenv("GITHUB_ACTOR", "dependabot[bot]")
+    for name in ("APP_API_KEY", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL", "EXTRA_FLAGS"):
+        monkeypatch.setenv(name, "")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "summary"))
+    done = steps.run()
+    assert (done.code, steps.outputs["release-action"], steps.outputs["run-id"]) == (2, "BLOCK", "")
+    for text in (done.out, *github.bodies, (tmp_path / "summary").read_text()):
+        assert f"{sender} pull request gets no" in text
+        assert "Empty in this job: APP_API_KEY." in text.replace("`", "")
+    assert len(github.bodies) == 1
+    assert not (steps.workdir.path / "imported").exists()
+
+
+def test_only_a_job_that_is_denied_its_secrets_lacks_any(steps, event, from_a_fork, monkeypatch):
+    def lacking(**inputs):
+        steps.prepare(**inputs)
+        found = withheld_secrets(read_inputs(), GitHubJob())
+        return found and found.names
+
+    http = {"url": "http://127.0.0.1:1", "headers": {"X-Tenant": "${TENANT}"}}
+    steps.workdir.config(system={"name": "app", "version": "1", "http": http})
+    monkeypatch.chdir(steps.workdir.path)
+    monkeypatch.setenv("TENANT", "")
+    event("pull_request")
+    assert lacking() is None
+    from_a_fork()
+    assert lacking() == ["TENANT"]
+    assert "If the gate needs one" in comment_body(ExitCode.INCOMPLETE, GitHubJob(), "")
+    monkeypatch.setenv("TENANT", "a private repository may send its secrets")
+    assert lacking() is None
+
+
+def test_a_fork_that_leaves_the_project_alone_needs_no_secret(steps, from_a_fork):
+    steps.workdir.write("notes.md", "")
+    from_a_fork()
+    steps.run(paths="lib/**", workspace_url="http://127.0.0.1:1", workspace_token="")
+    assert (steps.outputs["exit-code"], steps.outputs["unchanged"]) == ("0", "true")
+
+
+def test_a_token_command_is_not_left_to_a_runner_service(steps, monkeypatch):
+    def uses_a_service(**inputs):
+        steps.prepare(**inputs)
+        return read_inputs().uses_runner_service(GitHubJob())
+
+    http = {"url": "http://127.0.0.1:1", "auth": {"command": ["echo", "t"]}}
+    steps.workdir.config()
+    steps.workdir.config("other.yaml", system={"name": "app", "version": "1", "http": http})
+    monkeypatch.chdir(steps.workdir.path)
+    assert uses_a_service()
+    assert not uses_a_service(baseline_config="other.yaml")

@@ -1,9 +1,15 @@
 from collections import Counter
 
+import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from oloproof_runner.errors import HarnessError
+from oloproof_runner.telemetry.otlp import export_spans
+from support.judges import PASS, completion, rubric_judge
 from support.server import Server, reply
-from support.workdir import rows
+from support.workdir import RIGHT, Workdir, rows
+
+INTERNAL, CLIENT = 1, 3
 
 
 def received(collector):
@@ -54,3 +60,99 @@ def test_the_sdk_can_be_switched_off(workdir, monkeypatch):
     monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
     assert workdir.project(rows(30)).cli("gate").code == 0
     assert list(workdir.store.run("latest").spans()) == []
+
+
+def values(attributes):
+    return {one.key: getattr(one.value, one.value.WhichOneof("value")) for one in attributes}
+
+
+@pytest.fixture(scope="module")
+def judged(own_environment, tmp_path_factory):
+    """A stored run of one case, with a judge."""
+    workdir = Workdir(tmp_path_factory.mktemp("judged"))
+    verdict = completion(PASS, usage={"prompt_tokens": 7, "completion_tokens": 3})
+    with Server(lambda call: verdict if "/v1/" in call.path else {"answer": 0}) as server:
+        evaluators = [RIGHT, rubric_judge(server.url)]
+        done = workdir.project(rows(1), url=server.url, evaluators=evaluators).cli("run")
+    assert done.code in (0, 3)
+    return workdir.store.run("latest")
+
+
+@pytest.fixture
+def collector(monkeypatch):
+    with Server(lambda _: reply()) as running:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", running.url)
+        yield running
+
+
+def test_a_model_call_is_a_client_span_with_the_genai_attributes(judged, collector):
+    export_spans(judged)
+    spans = {span.name: span for span in received(collector)}
+    assert {name: span.kind for name, span in spans.items()} == {
+        **dict.fromkeys(["run", "case", "evaluator"], INTERNAL),
+        **dict.fromkeys(["attempt", "chat m"], CLIENT),
+    }
+    assert values(spans["chat m"].attributes) == {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": "openai",
+        "gen_ai.request.model": "m",
+        "gen_ai.response.model": "m-1",
+        "gen_ai.usage.input_tokens": 7,
+        "gen_ai.usage.output_tokens": 3,
+        "oloproof.attempt": 1,
+        "oloproof.case.id": "c0",
+    }
+    assert [(one.name, values(one.attributes)) for one in spans["case"].events] == [
+        (
+            "gen_ai.evaluation.result",
+            {"gen_ai.evaluation.name": name, "gen_ai.evaluation.score.label": "pass"},
+        )
+        for name in ("right", "good")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("variables", "name"),
+    [
+        ({"OTEL_TRACES_EXPORTER": "console, OTLP"}, "oloproof"),
+        ({"OTEL_RESOURCE_ATTRIBUTES": "team=a,service.name=my%20gate"}, "my gate"),
+        ({"OTEL_RESOURCE_ATTRIBUTES": "service.name=a", "OTEL_SERVICE_NAME": "b"}, "b"),
+        (
+            {
+                "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc",
+                "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL": "http/protobuf",
+            },
+            "oloproof",
+        ),
+    ],
+)
+def test_the_service_is_named_by_the_variables(judged, collector, monkeypatch, variables, name):
+    for variable in {**variables, "OTEL_EXPORTER_OTLP_HEADERS": "x-key=k"}.items():
+        monkeypatch.setenv(*variable)
+    export_spans(judged)
+    [call] = collector.calls
+    [sent] = ExportTraceServiceRequest.FromString(call.body).resource_spans
+    assert (values(sent.resource.attributes)["service.name"], call.headers["x-key"]) == (name, "k")
+
+
+def test_the_export_can_be_switched_off(judged, collector, monkeypatch):
+    monkeypatch.setenv("OTEL_TRACES_EXPORTER", "none")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+    export_spans(judged)
+    assert collector.calls == []
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        ("OTEL_TRACES_EXPORTER", "zipkin", "does not list otlp"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc", "asks for grpc, and only http/protobuf"),
+        ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "http/json", "TRACES_PROTOCOL asks for http/json"),
+        ("OTEL_PYTHON_EXPORTER_OTLP_HTTP_CREDENTIAL_PROVIDER", "absent", "cannot be used"),
+    ],
+)
+def test_an_export_that_cannot_be_made_says_so(judged, collector, monkeypatch, name, value, words):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(HarnessError, match=words):
+        export_spans(judged)
+    assert collector.calls == []
