@@ -126,6 +126,8 @@ class Scorer:
             elif judgment.passed is not None:
                 label = "pass" if judgment.passed else "fail"
                 span.attributes["gen_ai.evaluation.score.label"] = label
+            if judgment.score is not None:
+                span.attributes["gen_ai.evaluation.score.value"] = judgment.score
         if judgment.error_message:
             message = self._secrets.scrub_error(judgment.error_message)
             judgment.error_message = message[:_MAX_MESSAGE_LENGTH]

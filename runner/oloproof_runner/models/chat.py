@@ -14,6 +14,7 @@ from oloproof_runner.models.options import fill
 from oloproof_runner.models.reply import ChatReply
 from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Usage
 from oloproof_runner.runtime.environment import Environment
+from oloproof_runner.telemetry import genai
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import pick
 from oloproof_runner.values.equality import map_texts
@@ -96,7 +97,8 @@ class ChatClient:
 
         `starved` is returned again if the server allows no larger limit than it had.
         """
-        attempt.span.attributes["gen_ai.operation.name"] = "chat"
+        model = self._client.safe_model_name(self._model)
+        attempt.span.attributes |= genai.model_call("chat", self._provider.name, model)
         tried = [before := self._adaptation]
         least = min(request.max_tokens or 0, _LEAST_REQUIRED_LIMIT)
         if starved and (limit := starved.max_tokens):
@@ -117,6 +119,8 @@ class ChatClient:
                     return starved
                 else:
                     raise
+        if reply.served_model:
+            attempt.span.attributes[genai.RESPONSE_MODEL] = reply.served_model
         if tried[-1] != before:
             self._keep(tried[-1], before, reply)
         return reply

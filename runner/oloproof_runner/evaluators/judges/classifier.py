@@ -14,6 +14,7 @@ from oloproof_runner.models.options import RequestOptions
 from oloproof_runner.models.providers.tei import TEI, TeiClassifier, score_of
 from oloproof_runner.net.retry import Attempt
 from oloproof_runner.records import Judgment
+from oloproof_runner.telemetry import genai
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, DottedPath, pick
 
@@ -83,8 +84,11 @@ class ModelClassifier(RequestOptions, ModelJudge):
             text = _text(case, self.text)
             inputs = [_text(case, self.premise), text] if self.premise else text
 
-            async def call(_: Attempt) -> Any:
-                usage.served_models = [await classifier.served_model()]
+            async def call(attempt: Attempt) -> Any:
+                model = client.safe_model_name(self.model)
+                attempt.span.attributes |= genai.model_call("classify", TEI.name, model)
+                usage.served_models = [served := await classifier.served_model()]
+                attempt.span.attributes[genai.RESPONSE_MODEL] = served
                 return await classifier.predict(inputs)
 
             score = score_of(self.label, await client.with_retries(call, usage.totals))
