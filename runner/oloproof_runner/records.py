@@ -16,8 +16,9 @@ from oloproof_runner.values import jsontext
 
 # Joins the served models of a cascade's two stages.
 THEN = " > "
-# Joins the models that a Python system named in one call.
+# Joins the models that a Python system named in one call, of which so many are kept.
 AND = " & "
+MAX_MODELS = 8
 # The `error_kind` of a call whose outcome was lost with a managed job's worker.
 WORKER_LOST = "worker_lost"
 # The `error_kind` of a call that a cancelled run abandoned, and that a resume may not make again.

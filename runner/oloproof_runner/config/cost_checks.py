@@ -1,6 +1,7 @@
 """Checks that the config gives a way to know each cost that it limits."""
 
 from collections.abc import Iterator
+from urllib.parse import urlsplit
 
 from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.config.draft import ConfigDraft
@@ -23,9 +24,10 @@ def cost_problems(draft: ConfigDraft) -> Iterator[Problem]:
         unknown["the system"] = why_cost_is_unknown(config)
     prices = Prices(config.pricing)
     for evaluator in config.evaluators:
-        for model in _chat_models(evaluator):
-            if not (prices.rates_of(model) or _may_price_a_served_model(config)):
-                unknown[f"the judge {evaluator.criterion!r}"] = prices.no_price_for(model)
+        for chat in _chat_models(evaluator):
+            is_priced = prices.rates_of(chat.model) or _may_price_a_served_model(config)
+            if not (is_priced or _may_report_dollars(chat)):
+                unknown[f"the judge {evaluator.criterion!r}"] = prices.no_price_for(chat.model)
     for whose, why in unknown.items():
         if why:
             message = f"cannot count the cost of {whose}: {why}"
@@ -36,6 +38,8 @@ def why_cost_is_unknown(config: SuiteConfig) -> str | None:
     """Say why no call of the system can have a cost, or return None if some may."""
     kind, prices = config.system.kind, Prices(config.pricing)
     absent = kind.unreported_usage()
+    if isinstance(kind.options, ChatModelConfig):
+        absent = set() if _may_report_dollars(kind.options) else {"cost_usd"}
     if "cost_usd" not in absent:
         return None
     usage = f"system.{kind.key}.usage"
@@ -56,15 +60,20 @@ def why_cost_is_unknown(config: SuiteConfig) -> str | None:
 
 def _may_price_a_served_model(config: SuiteConfig) -> bool:
     """Whether a price is for a model that the config does not request, so that a reply may."""
-    requested = {model for one in config.evaluators for model in _chat_models(one)}
+    requested = {chat.model for one in config.evaluators for chat in _chat_models(one)}
     requested.add(config.system.kind.requested_model or "")
     return any(price.model not in requested for price in config.pricing)
 
 
-def _chat_models(part: object) -> Iterator[str]:
+def _may_report_dollars(chat: ChatModelConfig) -> bool:
+    """Whether replies are known to carry a cost, or come from the user's own function."""
+    return not chat.api.uses_http or urlsplit(chat.address).hostname == "openrouter.ai"
+
+
+def _chat_models(part: object) -> Iterator[ChatModelConfig]:
     """Yield the models that a judge, or any stage of it, requests."""
     if isinstance(part, ChatModelConfig):
-        yield part.model
+        yield part
     elif isinstance(part, Model):
         for _, value in part:
             yield from _chat_models(value)

@@ -40,8 +40,12 @@ def set_cost(execution: Execution, charges: Sequence[Charge], prices: Prices) ->
 def charges_of(execution: Execution) -> list[Charge]:
     if execution.charges_json is None:
         return _implied_charges(execution)
+    return parse_charges(execution.charges_json)
+
+
+def parse_charges(text: str) -> list[Charge]:
     try:
-        return _adapter().validate_json(execution.charges_json)
+        return _adapter().validate_json(text)
     except ValidationError:  # from a bundle
         return [Charge()]
 

@@ -1,0 +1,44 @@
+"""Detects a comparison of costs in which only a price changed."""
+
+from collections.abc import Iterable, Mapping
+
+from oloproof_gatekeeper.policy import ComparisonRule, ReleasePolicy
+from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.records import Run
+from oloproof_runner.runtime.charges import parse_charges
+from oloproof_runner.runtime.pricing import Price, Prices
+from oloproof_runner.store import StoredRun
+from oloproof_runner.store.queries.calls import priced_charges
+
+
+def pricing_of(*prices: Mapping[str, tuple[float, float]] | None) -> list[Price]:
+    """Return the `pricing` of runs' prices, in which the later ones win."""
+    return [
+        Price.model_construct(model=model, input_per_mtok=rates[0], output_per_mtok=rates[1])
+        for of_run in prices
+        for model, rates in (of_run or {}).items()
+    ]
+
+
+def priced_otherwise(baseline: StoredRun, candidate: Run, metrics: Iterable[str]) -> list[str]:
+    """Return those of the metrics that the candidate's prices would change for the baseline."""
+    ours, theirs = candidate.prices, baseline.run.prices
+    costs = {spec.id for spec in baseline.run.metrics if spec.source == "cost_usd"}
+    if not (ours and theirs and ours != theirs):
+        return []
+    then, now = Prices(pricing_of(theirs)), Prices(pricing_of(theirs, ours))
+    charges = (one for text in priced_charges(baseline) for one in parse_charges(text))
+    if all(one.cost(then) == one.cost(now) for one in charges):
+        return []
+    return [metric for metric in metrics if metric in costs]
+
+
+def require_same_prices(candidate: StoredRun, baseline: StoredRun, policy: ReleasePolicy) -> None:
+    compared = [rule.metric for rule in policy.rules if isinstance(rule, ComparisonRule)]
+    if metrics := priced_otherwise(baseline, candidate.run, compared):
+        message = (
+            f"{baseline.run.id} was priced with other prices than {candidate.run.id}, "
+            f"so {metrics[0]!r} cannot be compared"
+        )
+        advice = "Run `oloproof gate` with that baseline, which prices both runs alike."
+        raise ConfigError(Problem(message, suggestion=advice))
