@@ -12,6 +12,7 @@ from oloproof_gatekeeper.policy import PolicyOptions, ReleasePolicy
 from oloproof_gatekeeper.results import Assessment, AssessmentRequest, Finding
 from oloproof_runner.config.experiment import refuse_as_evidence
 from oloproof_runner.engine.comparability import require_same_reading
+from oloproof_runner.engine.price_changes import require_same_prices
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import Run
 from oloproof_runner.store import StoredRun
@@ -82,6 +83,7 @@ def decide(
         )
     if baseline and policy:
         require_same_reading(candidate, baseline, policy)
+        require_same_prices(candidate, baseline, policy)
     observed = [(stored.run, observe(stored)) for stored in (candidate, baseline) if stored]
     request = build_request(observed, policy, rules, trust)
     if policy:

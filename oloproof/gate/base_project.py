@@ -167,7 +167,8 @@ def _as_run_today(base: Project, project: Project, keys: dict[str, Any]) -> Proj
     update = {
         "project": name if name and isinstance(name, str) else own.project,
         "budget": own.budget,
-        "pricing": own.pricing,
+        # The last price wins, so a change prices only the models that the base does not.
+        "pricing": [*own.pricing, *(base.config.pricing if base.config.metered_prices else ())],
         "concurrency": own.concurrency,
         "egress": own.egress_to & EgressMap.read(keys.get("egress")),
     }

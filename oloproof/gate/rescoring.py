@@ -17,6 +17,7 @@ from oloproof_runner.config.project import Project
 from oloproof_runner.dataset.suite import Suite
 from oloproof_runner.egress import Egress
 from oloproof_runner.engine.interface import Listener, Reuse
+from oloproof_runner.engine.price_changes import priced_otherwise, pricing_of
 from oloproof_runner.engine.setup import set_up
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.evaluators.base import Evaluator
@@ -47,7 +48,12 @@ class Rescorer:
         except TimeoutError as error:
             raise HarnessError("cancelled before the first case") from error
         theirs = self.stored.run
-        return [one for one in metrics if measure_of(today, one) != measure_of(theirs, one)]
+        repriced = priced_otherwise(self.stored, today, (one.id for one in theirs.metrics))
+        return [
+            one
+            for one in metrics
+            if one in repriced or measure_of(today, one) != measure_of(theirs, one)
+        ]
 
     async def _describe(self) -> tuple[Run, list[Evaluator]]:
         """Return the record of a run with today's evaluators, whose versions need them loaded."""
@@ -72,7 +78,9 @@ class Rescorer:
                 raise CannotRescoreError("it has none of today's cases")
             # The outputs go only where both runs' `egress:` lets them.
             egress = source.run.egress_to & self.project.config.egress_to
-            keys = {"replicates": source.run.replicates, "egress": egress}
+            # A model that today's `pricing` no longer lists keeps its price.
+            pricing = [*pricing_of(source.run.prices), *self.project.config.pricing]
+            keys = {"replicates": source.run.replicates, "egress": egress, "pricing": pricing}
             config = self.project.config.model_copy(update=keys)
             project = replace(
                 self.project, config=config, suite=suite, policy=None, dataset_digest=None

@@ -8,6 +8,7 @@ from oloproof.labels.records import ValidationEvidence
 from oloproof_runner.config.project import Project
 from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.dataset.suite import Scenario, Suite, pair_key
+from oloproof_runner.runtime.pricing import Prices
 from oloproof_runner.values import jsontext
 
 _MAX_IDS = 5
@@ -15,7 +16,7 @@ _MAX_ID_LENGTH = 80
 # Adding to one of these lists changes nothing that the base's rules read.
 _LISTS = ("metrics", "slices")
 _VALUES = ("replicates", "min_slice_support", "predictive")
-TERM_KEYS = ("dataset", "evaluators", "validations", *_LISTS, *_VALUES)
+TERM_KEYS = ("dataset", "evaluators", "validations", "pricing", *_LISTS, *_VALUES)
 """The keys of the config that are terms. The others say what is tested, and how it is run."""
 
 
@@ -41,7 +42,9 @@ def _has(items: Sequence[object], item: object) -> bool:
 
 
 def _changed_settings(ours: SuiteConfig, theirs: SuiteConfig) -> list[str]:
+    prices, kept = (theirs.metered_prices or {}).items(), Prices(ours.pricing).rates.items()
     return [
+        *(() if prices <= kept else ("pricing",)),
         *(k for k in _LISTS if not all(_has(getattr(ours, k), one) for one in getattr(theirs, k))),
         *(k for k in _VALUES if not _has([getattr(ours, k)], getattr(theirs, k))),
     ]

@@ -14,6 +14,7 @@ from oloproof.reports.figures import figures, rule_line
 from oloproof.reports.headline import WORST_FIRST, banner, headline, why_partial
 from oloproof.reports.model import Report
 from oloproof.reports.next_step import next_step
+from oloproof.reports.served_models import ServedModels
 from oloproof.reports.signoff import signoff_section
 from oloproof.reports.usage import RunUsage, baseline_line
 from oloproof.reports.workspace import workspace_section
@@ -61,6 +62,7 @@ def build_report(result: GateResult, allowed: Collection[Egress], *, n_cases: in
     cautions = [words for kind, words in _CAUTIONS.items() if result.noted(kind)]
     shown_elsewhere = (NoteKind.POLICY_RELAXED, NoteKind.JUDGE, NoteKind.RESUME_COMMAND)
     notes = [note.text for note in result.notes if note.kind not in shown_elsewhere]
+    served = ServedModels.of(result)
     blocks = result.signoff.blocks if result.signoff else ()
     approved = {block.name for block in blocks if not block.n_needed}
     return Report(
@@ -83,7 +85,12 @@ def build_report(result: GateResult, allowed: Collection[Egress], *, n_cases: in
         differences=figures(renamed(result.assessment.differences, names)),
         grids=list(classifier_grids(candidate, allowed)),
         usage=usage,
-        notes=[*notes, *_notes(result, allowed)],
+        notes=[
+            *notes,
+            *served.notes(),
+            *_notes(result, allowed),
+            *_comparison_notes(result, served),
+        ],
         stale=result.noted(NoteKind.STALE),
         relaxations=result.relaxations,
         base_terms=base_terms_section(result.base_terms),
@@ -141,16 +148,15 @@ def _notes(result: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
             more = ", ..." if len(metric.flaky_cases) > _MAX_FLAKY else ""
             flaky = plural(len(metric.flaky_cases), "flaky case")
             yield f"{metric.metric} has {flaky}: {', '.join(named)}{more}"
-    yield from _comparison_notes(result)
 
 
-def _comparison_notes(result: GateResult) -> Iterator[str]:
+def _comparison_notes(result: GateResult, served: ServedModels) -> Iterator[str]:
     candidate, baseline = result.request.candidate, result.request.baseline
     if baseline is None or result.baseline is None:
         return
     from oloproof_gatekeeper.metrics.pairs import incomparability
 
-    if is_same_system(result.candidate, result.baseline):
+    if not served.differ and is_same_system(result.candidate, result.baseline):
         yield "The candidate and the baseline have the same identity: no difference was detected."
     if _rule_needs_redacted_slice(result, result.baseline):
         yield (

@@ -94,6 +94,8 @@ def _print_execution(execution: Execution, screen: Screen) -> None:
     for name in ("latency_ms", "first_token_ms", "input_tokens", "output_tokens", "cost_usd"):
         if (value := getattr(execution, name)) is not None:
             facts.append(f"{name} {value:.6g}")
+    if execution.served_model:
+        facts.append(f"served by {execution.served_model}")
     if execution.reused_from:
         facts.append(f"reused from {execution.reused_from}")
     screen.line(("call: ", "bold"), ", ".join(facts))

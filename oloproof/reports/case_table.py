@@ -223,6 +223,7 @@ def _call(case_result: CaseResult, execution: Execution) -> Call:
         None if first_token is None else f"first token at {duration(first_token)}",
         plural(tokens, "token") if tokens else None,
         f"{execution.cost_usd:.4g} USD" if execution.cost_usd else None,
+        execution.served_model and f"served by {execution.served_model}",
         execution.reused_from and f"reused from {execution.reused_from}",
     ]
     texts = {} if execution.output_json is None else {"output": execution.output}

@@ -10,6 +10,7 @@ from oloproof.reports.figures import figure, rule_formatter, rule_line
 from oloproof.reports.headline import headline
 from oloproof.reports.next_step import next_step
 from oloproof.reports.provenance import provenance_json
+from oloproof.reports.served_models import ServedModels
 from oloproof.reports.signoff import signoff_json
 from oloproof.reports.usage import RunUsage
 from oloproof.reports.workspace import workspace_json
@@ -150,6 +151,7 @@ def gate_json(result: GateResult, evidence: str | None = None) -> Json:
             "saved": usage.calls_saved,
             "retries": sum(usage.retries.values()),
         },
+        "served_models": ServedModels.of(result).as_json(),
         "judgments": {"made": usage.judgments.made, "reused": usage.judgments.reused},
     }
 
@@ -164,6 +166,7 @@ def inspect_json(result: GateResult, *, redecided: bool) -> Json:
         "stop_reason": run.stop_reason,
         "provenance": provenance_json(run.provenance),
         "redecided": redecided,
+        "served_models": ServedModels.of(result).as_json(),
         "verdict": gate_json(result) if result.verdict else None,
         "metrics": [metric for metric in metrics if metric["scope"] == GLOBAL],
         "slices": [metric for metric in metrics if metric["scope"] != GLOBAL],

@@ -40,7 +40,11 @@ def app(call):
     """One output is long enough to be stored in pieces, and the second run retries a call."""
     if call.number == 90:
         return reply(503)
-    return echo(call) | ({"text": "é" * 9000} if call.json["q"] == 5 else {})
+    return (
+        echo(call)
+        | {"model": "m-1", "tokens": 100}
+        | ({"text": "é" * 9000} if call.json["q"] == 5 else {})
+    )
 
 
 def do(workdir, *arguments, codes=(0,)):
@@ -52,7 +56,15 @@ def do(workdir, *arguments, codes=(0,)):
 def fill_store(workdir, url, judge):
     """A baseline, then a run with synthetic labels, a validation and a verdict against it."""
     cases = [row | {"metadata": {"lang": "pt"}} for row in rows(60, wrong=2)]
-    usual = {"url": url, "evaluators": [RIGHT, rubric_judge(judge)], "slices": ["metadata.lang"]}
+    usage = {"input_tokens": "tokens", "output_tokens": "tokens"}
+    http = {"url": url, "usage": usage, "model_path": "model"}
+    usual = {
+        "system": {"name": "app", "version": "1", "http": http},
+        "evaluators": [RIGHT, rubric_judge(judge)],
+        "slices": ["metadata.lang"],
+    }
+    usual["pricing"] = [{"model": "m-1", "input_per_mtok": 1, "output_per_mtok": 4}]
+    usual["metrics"] = [{"id": "cost", "type": "cost"}]
     workdir.project(cases, **usual, egress=MAY_LEAVE).policy(FLOOR, GOOD, NO_WORSE)
     do(workdir, "run", codes=[3])
     do(workdir, "run", "--no-cache", codes=[3])

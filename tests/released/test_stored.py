@@ -41,7 +41,7 @@ def test_a_store_keeps_its_runs_content_spans_labels_and_verdict(old):
     project = Workdir(old / "project")
     gate = project.cli("gate", "latest", "--baseline", "latest~1", "--json").json
     assert (gate["run_id"], states(gate)) == (facts(old)["run"], ALL_PASS)
-    right, good = project.cli("inspect", "latest", "--json").json["metrics"]
+    right, good, *_ = project.cli("inspect", "latest", "--json").json["metrics"]
     assert (right["n_observed"], right["observed_failures"]) == (60, 2)
     assert good["method"].startswith("ppi_judge_rate")
     stored = project.store.run("latest")
@@ -98,6 +98,14 @@ def test_what_format_2_added_is_kept(old):
     assert exported["standings"]["good"]["judge_counts"]["n_good_passed"] == 20
     stale = project.cli("verify", old / "stale", "--json").json
     assert (stale["exit_code"], stale["gate"]["exit_code"]) == (0, 3)
+
+
+@pytest.mark.parametrize("old", ARCHIVES[3:], indirect=True, ids=lambda path: path.name)
+def test_served_models_and_prices_are_kept(old):
+    stored = Workdir(old / "project").store.run(facts(old)["run"])
+    calls = "SELECT DISTINCT served_model, charges_json, cost_usd FROM executions"
+    assert query(stored, calls) == [("m-1", '[[100,100,null,"m-1",null]]', 0.0005)]
+    assert stored.run.prices == {"m-1": (1, 4)}
 
 
 def test_a_validation_file_still_vouches_for_its_judge(old):

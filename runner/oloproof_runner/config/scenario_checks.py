@@ -132,19 +132,20 @@ def _unreported_usage(draft: ConfigDraft) -> Iterator[Problem]:
     config = draft.config
     if config is None:
         return
-    absent = config.system.kind.unreported_usage()
-    if not why_cost_is_unknown(config):
-        absent -= {"cost_usd"}
+    absent = config.system.kind.unreported_usage() - {"cost_usd"}
+    no_cost = why_cost_is_unknown(config)
     advice = f"Give its path in the response under system.{config.system.kind.key}.usage."
-    counted = {"usd": {"cost_usd"}, "tokens": {"input_tokens", "output_tokens"}}
-    for name, sources in counted.items():
-        if getattr(config.budget, name, None) and sources <= absent:
-            message = "the system's calls do not count towards this"
-            yield draft.document.problem(("budget", name), message, advice)
+    if config.budget and config.budget.tokens and {"input_tokens", "output_tokens"} <= absent:
+        message = "the system's calls do not count towards this"
+        yield draft.document.problem(("budget", "tokens"), message, advice)
     for index, metric in enumerate(config.metrics):
         if (source := metric.spec().source) in absent:
             message = f"the system reports no {source}, so every case will be missing"
             yield draft.document.problem(("metrics", index), message, advice)
+        elif source == "cost_usd" and no_cost:
+            message = f"the system reports no cost_usd, so every case will be missing: {no_cost}"
+            hint = "Have it report dollars, or give its model a price under `pricing`."
+            yield draft.document.problem(("metrics", index), message, hint)
 
 
 def _applies_to(evaluator: Evaluator) -> Callable[[Scenario], bool]:

@@ -13,7 +13,7 @@ from oloproof_runner.guest.calls import Message
 from oloproof_runner.hosts.base import LoadedFunction
 from oloproof_runner.net.retry import Attempt, AttemptError, Usage
 from oloproof_runner.privacy.model_names import safe_model_name
-from oloproof_runner.records import AND, Execution, FileRead
+from oloproof_runner.records import AND, MAX_MODELS, Execution, FileRead
 from oloproof_runner.runtime.charges import Charge
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.identity import declared_artifacts, system_record
@@ -23,7 +23,6 @@ from oloproof_runner.systems.options import SystemOptions
 from oloproof_runner.values import jsontext
 
 _BY_MODEL = ("to_price", "paid")
-_MAX_MODELS = 8
 
 
 class PythonSystem(LiveSystem):
@@ -55,7 +54,7 @@ class PythonSystem(LiveSystem):
             parts += ((safe_model_name(model, self._secrets), part) for model, part in named)
         if models := {model for model, _ in parts if model}:
             models.update(execution.served_model.split(AND) if execution.served_model else ())
-            execution.served_model = AND.join(sorted(models)[:_MAX_MODELS])
+            execution.served_model = AND.join(sorted(models)[:MAX_MODELS])
         charges = []
         for model, amounts in parts:
             if amounts:

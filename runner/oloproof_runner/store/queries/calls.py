@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from oloproof_runner.privacy.model_names import plain_model_name
+from oloproof_runner.records import AND, MAX_MODELS
 from oloproof_runner.store.rows import query_run
 from oloproof_runner.store.stored_run import StoredRun
 
@@ -70,6 +72,24 @@ def count_retries(stored: StoredRun) -> dict[str, int]:
         SELECT unnest(retry_causes) AS cause FROM executions WHERE reused_from IS NULL
     ) GROUP BY 1 ORDER BY 2 DESC, 1"""
     return dict(query_run(stored, query))
+
+
+def count_served_models(stored: StoredRun) -> dict[str, int]:
+    """Count the answers that name their model, by model, the most common first."""
+    query = """SELECT served_model, count(*) FROM executions
+        WHERE status = 'OK' AND served_model != '' GROUP BY 1 ORDER BY 2 DESC, 1"""
+    # A bundle may hold any text here.
+    return {
+        AND.join(map(plain_model_name, names.split(AND, MAX_MODELS - 1))): count
+        for names, count in query_run(stored, query)
+    }
+
+
+def priced_charges(stored: StoredRun) -> list[str]:
+    """Return each distinct `charges_json` of the calls whose cost is known."""
+    query = """SELECT DISTINCT charges_json FROM executions
+        WHERE charges_json IS NOT NULL AND cost_usd IS NOT NULL"""
+    return [text for (text,) in query_run(stored, query)]
 
 
 def source_run_ids(stored: StoredRun) -> set[str]:

@@ -9,11 +9,11 @@ def test_check_warns_of_usage_that_an_endpoint_is_not_set_to_report(workdir):
     workdir.project(
         rows(3),
         system={"name": "app", "http": http},
-        budget={"usd": 1, "tokens": 9},
+        budget={"tokens": 9},
         metrics=[{"id": "cost", "type": "cost"}],
     )
     said = workdir.cli("check", "--no-call").err
-    assert "budget.usd" in said and "reports no cost_usd" in said and "budget.tokens" not in said
+    assert "reports no cost_usd" in said and "budget.tokens" not in said
 
 
 def test_check_tries_one_case_and_stores_nothing(workdir):
