@@ -21,7 +21,7 @@ class ServedModels:
 
     @classmethod
     def of(cls, result: GateResult) -> "ServedModels":
-        theirs = result.baseline and count_served_models(result.baseline)
+        theirs = count_served_models(result.baseline) if result.baseline else None
         return cls(count_served_models(result.candidate), theirs)
 
     @property

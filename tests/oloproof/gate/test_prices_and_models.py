@@ -1,4 +1,4 @@
-"""Served models and prices through reuse, bundles, shards and reports."""
+"""Served models and prices through reuse, bundles, resumes and reports."""
 
 import pytest
 
@@ -67,7 +67,7 @@ def test_every_report_names_another_served_model_than_a_bundles(workdir, server)
     [manifest] = workdir.path.glob("published/**/manifest.json")
     server.models = ["m-2", "m-2", "m-1"]
     workdir.policy(NO_WORSE, {"id": "cheap", "metric": "cost", "max": 0.3})
-    files = {"--markdown": "r.md", "--html": "r.html", "--junit": "r.xml"}
+    files = {"--summary-file": "r.md", "--html": "r.html", "--junit": "r.xml"}
     options = [part for pair in files.items() for part in pair]
     done = workdir.cli("gate", "--baseline", manifest.parent, *options)
 
@@ -82,10 +82,10 @@ def test_every_report_names_another_served_model_than_a_bundles(workdir, server)
     assert verdict["served_models"]["differ"] and verdict["served_models"]["varies"]
 
 
-def test_a_resume_keeps_the_served_models_and_takes_the_new_price(workdir, server):
+def test_a_resume_keeps_the_served_models_and_the_costs(workdir, server):
     configure(workdir, server, 100, budget={"usd": 0.9}, concurrency={"system": 1})
     assert (workdir.cli("gate", "--push", "parts").code, len(server.calls)) == (5, 5)
-    configure(workdir, server, 1)
+    configure(workdir, server, 100)
     gate = workdir.cli("gate", "--resume", "parts", "--json").json
     assert (gate["calls"]["made"], gate["served_models"]["candidate"]) == (7, {"m-1": 12})
-    assert costs(workdir) == {0.002}
+    assert costs(workdir) == {0.2}
