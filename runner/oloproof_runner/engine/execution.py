@@ -20,6 +20,7 @@ from oloproof_runner.egress import Egress
 from oloproof_runner.engine.interface import Listener
 from oloproof_runner.engine.scoring import Scorer
 from oloproof_runner.engine.setup import RunSetup
+from oloproof_runner.errors import ProviderError
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.privacy.secrets import MASK, Secrets
 from oloproof_runner.records import CallStatus, Execution, Judgment, JudgmentStatus, Record
@@ -30,6 +31,10 @@ from oloproof_runner.telemetry import spans
 from oloproof_runner.values import jsontext
 
 _CASES_BETWEEN_YIELDS = 16
+# A refusal comes at once, so a judge that has been silent this long is taken to be working.
+_FIRST_JUDGMENT_WAIT_S = 1
+# How long calls that are already paid for may take to finish after a refusal.
+_FINISH_AFTER_REFUSAL_S = 5
 
 
 class TooManyErrorsError(LimitReachedError):
@@ -58,7 +63,9 @@ class Engine:
         self._shared, self._earlier = shared, earlier
         self._billing = Billing(config.system.kind.requested_model, setup.environment)
         self._withheld = set(earlier.assembly.withheld if earlier else ())
-        self._scorer = Scorer(setup.evaluators, setup.environment, judgment_cache, shared)
+        self._scorer = Scorer(
+            setup.evaluators, setup.environment, judgment_cache, shared, self._stop_on_refusal
+        )
         # With no extra workers, their number alone bounds the calls in flight.
         self._call_limit: AbstractAsyncContextManager[None] = (
             asyncio.Semaphore(config.concurrency.system) if self._scorer.waits else nullcontext()
@@ -72,33 +79,50 @@ class Engine:
         self._abort_after: int | None = config.system.setting("abort_after_errors")
         self.errors_in_a_row = 0
         self._stop_error: Exception | None = None
+        self._deadline = asyncio.timeout(None)
+        self._may_call_ahead = asyncio.Event()
+        """Until it is set, only `concurrency.system` cases begin, in case a judge refuses all."""
+        if not self._scorer.calls_a_model:
+            self._may_call_ahead.set()
 
     async def advance(self, positions: Sequence[int]) -> None:
-        """Run the cases. After a spent budget or too many errors, those in flight still finish."""
+        """Run the cases. After a limit or a provider's refusal, those in flight still finish."""
         concurrency, replicates = self._config.concurrency, self._config.replicates
         # Extra workers hold the cases that wait for a judge, so that calls go on meanwhile.
         n_workers = concurrency.system + (2 * concurrency.judge if self._scorer.waits else 0)
         slots = ((position, r) for position in positions for r in range(replicates))
         try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(min(n_workers, len(positions) * replicates)):
-                    workers.create_task(self._work(slots))
+            async with asyncio.timeout(None) as self._deadline, asyncio.TaskGroup() as workers:
+                for index in range(min(n_workers, len(positions) * replicates)):
+                    workers.create_task(self._work(slots, is_extra=index >= concurrency.system))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
+        except TimeoutError:
+            assert self._stop_error is not None
         if self._stop_error:
             raise self._stop_error
 
-    async def _work(self, slots: Iterator[tuple[int, int]]) -> None:
+    async def _work(self, slots: Iterator[tuple[int, int]], *, is_extra: bool) -> None:
+        if is_extra:
+            await self._may_call_ahead.wait()
         for count, (position, replicate) in enumerate(slots, 1):
             if self._stop_error:
-                return
+                break
             try:
                 await self._run_case(position, replicate)
             except BudgetSpentError as error:
                 self._stop_error = self._stop_error or error
+            except ProviderError as error:
+                self._stop_on_refusal(error)
             # A reused case awaits nothing, so yield to the loop to let it handle signals.
             if count % _CASES_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
+        self._may_call_ahead.set()
+
+    def _stop_on_refusal(self, error: ProviderError) -> None:
+        if not isinstance(self._stop_error, ProviderError):
+            self._stop_error = error
+            self._deadline.reschedule(asyncio.get_running_loop().time() + _FINISH_AFTER_REFUSAL_S)
 
     async def _run_case(self, position: int, replicate: int) -> None:
         if self._earlier and (earlier := self._earlier.take(position, replicate)):
@@ -119,10 +143,16 @@ class Engine:
             self._save([*self._setup.system.take_reads(), stored.execution])
             self._listener.executed(stored.execution)
             judgments: list[Judgment] = []
+            is_first = execution.status == CallStatus.OK and not self._may_call_ahead.is_set()
+            if is_first:
+                loop = asyncio.get_running_loop()
+                loop.call_later(_FIRST_JUDGMENT_WAIT_S, self._may_call_ahead.set)
             try:
                 await self._scorer.judge(case, stored, judgments)
             finally:
                 self._save(judgments)
+            if is_first:
+                self._may_call_ahead.set()
         self._listener.judged(stored.execution, judgments)
 
     async def _finish_case(self, earlier: EarlierResult) -> None:
@@ -182,9 +212,16 @@ class Engine:
             key=key if system.reusable else None,
             status=CallStatus.OK,
         )
+        if unusable := self._setup.environment.unusable_keys:
+            raise unusable[0]
         async with self._call_limit:
+            if isinstance(self._stop_error, ProviderError):
+                raise self._stop_error
             try:
                 await system.call(scenario, execution)
+            except ProviderError:
+                # It says nothing about this case, so a resume may make the call again.
+                raise
             except BaseException:
                 if execution.attempts:
                     self.abandoned.append((position, replicate))

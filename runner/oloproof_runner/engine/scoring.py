@@ -2,13 +2,14 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from functools import partial
 
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.cache.answers import SharedAnswers
 from oloproof_runner.cache.judgments import JudgmentCache
 from oloproof_runner.cache.reuse import judgment_key
-from oloproof_runner.errors import OloproofError
+from oloproof_runner.errors import OloproofError, ProviderError
 from oloproof_runner.evaluators.base import PreparedEvaluator, Result, UnjudgedError, excluded
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges.base import ModelJudge
@@ -32,12 +33,16 @@ class Scorer:
         environment: Environment,
         cache: JudgmentCache | None,
         shared: SharedAnswers | None = None,
+        on_refusal: Callable[[ProviderError], None] = lambda _: None,
     ) -> None:
+        """`on_refusal` hears of a judge's refusal while the case's other judges still work."""
         self._quick = [one for one in evaluators if not one.waits]
         self._waiting = [one for one in evaluators if one.waits]
         self._secrets = environment.secrets
-        self._cache, self._shared = cache, shared
+        self._cache, self._shared, self._on_refusal = cache, shared, on_refusal
         self._semaphore = asyncio.Semaphore(environment.concurrency.judge)
+        self.calls_a_model = any(isinstance(one.evaluator, ModelJudge) for one in self._waiting)
+        self._refusals: dict[str, ProviderError] = {}
 
     @property
     def waits(self) -> bool:
@@ -105,10 +110,17 @@ class Scorer:
         return None
 
     async def _compute(self, prepared: PreparedEvaluator, case: Case) -> Judgment:
-        if prepared.waits:
-            async with self._semaphore:
+        if not prepared.waits:
+            return await self._traced(prepared, case)
+        async with self._semaphore:
+            if refusal := self._refusals.get(prepared.version):
+                raise refusal
+            try:
                 return await self._traced(prepared, case)
-        return await self._traced(prepared, case)
+            except ProviderError as error:
+                self._refusals[prepared.version] = error
+                self._on_refusal(error)
+                raise
 
     async def _traced(self, prepared: PreparedEvaluator, case: Case) -> Judgment:
         name = {"gen_ai.evaluation.name": prepared.evaluator.criterion}

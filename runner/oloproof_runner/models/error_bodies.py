@@ -1,11 +1,9 @@
 """Recognises JSON that reports an error in place of an answer."""
 
 import re
-from contextlib import suppress
 from typing import Any
 
 from oloproof_runner.net.retry import AttemptError, is_transient
-from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import pick
 
 _ERROR_KEYS = frozenset(("error", "errors", "status", "type", "object", "ok", "success"))
@@ -17,10 +15,6 @@ _ERROR_DETAIL_KEY = re.compile(
 )
 _MESSAGE_KEYS = ("message", "msg", "detail", "reason")
 _STATUS_PATHS = ("error.code", "error.status", "code", "status", "status_code", "statusCode")
-_QUOTA_CODES = {
-    "error.type": "insufficient_quota",  # OpenAI
-    "error.details.error_code": "enforced_spend_limit_reached",  # Anthropic
-}
 
 
 def is_empty_with_error(output: object, record: object) -> bool:
@@ -82,11 +76,3 @@ def attempt_error(kind: str, message: str, body: Any) -> AttemptError:
     codes = (pick(body, path) for path in _STATUS_PATHS)
     status = next((code for code in codes if type(code) is int and 400 <= code < 600), 200)
     return AttemptError(kind, message, retryable=is_transient(status), rate_limited=status == 429)
-
-
-def quota_error_code(text: str) -> str | None:
-    """Return the code with which an error's body says that the account's quota is used up."""
-    with suppress(ValueError, RecursionError):
-        body = jsontext.loads(text)
-        return next((code for path, code in _QUOTA_CODES.items() if pick(body, path) == code), None)
-    return None
