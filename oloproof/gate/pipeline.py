@@ -62,6 +62,7 @@ class Pipeline:
     """Set to run every case, even if the policy allows early stopping."""
     _sessions: list[Session] = field(default_factory=list)
     """The candidate's session, then the baseline's."""
+    _has_advanced: bool = False
 
     @property
     def has_begun(self) -> bool:
@@ -221,13 +222,27 @@ class Pipeline:
         policy = self.candidate.project.policy
         return may_stop(observed, policy, self.rules, self.decider.labels, self.decider.gatekeeper)
 
+    def _tries_candidate_first(self) -> bool:
+        from oloproof_runner.engine.embedded import EmbeddedRunner
+
+        # A managed job cannot be run in parts.
+        is_chat = self._sessions[0].run.system.kind == "chat"
+        return is_chat and not self._has_advanced and isinstance(self.runner, EmbeddedRunner)
+
     async def _advance(self, positions: Sequence[int]) -> bool:
         """Run the cases on each system, and return whether the runs may go on.
 
         The systems take turns, so that neither slows the other or doubles the concurrency.
         """
-        for session in reversed(self._sessions):
-            if not await session.advance(positions):
+        turns = [(session, positions) for session in reversed(self._sessions)]
+        candidate = self._sessions[0]
+        if len(turns) > 1 and self._tries_candidate_first():
+            # If its provider refuses every request, that shows before the baseline is paid for.
+            n_first = self.candidate.project.config.concurrency.system
+            turns = [(candidate, positions[:n_first]), turns[0], (candidate, positions[n_first:])]
+        self._has_advanced = True
+        for session, part in turns:
+            if not await session.advance(part):
                 return False
             self._require_lfs_content()
         return True

@@ -19,7 +19,7 @@ from oloproof_runner.egress import Egress
 from oloproof_runner.engine.interface import Listener, Reuse
 from oloproof_runner.engine.price_changes import priced_otherwise, pricing_of
 from oloproof_runner.engine.setup import set_up
-from oloproof_runner.errors import ConfigError, HarnessError
+from oloproof_runner.errors import ConfigError, HarnessError, ProviderError
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.records import Run
@@ -90,6 +90,8 @@ class Rescorer:
             try:
                 launch(pipeline, self.deadline and self.deadline - time.monotonic())
             except ConfigError as error:
+                if isinstance(error, ProviderError) and error.cause == "key":
+                    raise CannotRescoreError(error.problems[0].message) from error
                 # A service that did not make the run has none of its outputs.
                 if context.setup_context(project) or pipeline.has_begun:
                     raise

@@ -12,8 +12,9 @@ from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner.config.project import Project
 from oloproof_runner.dataset.suite import as_row
+from oloproof_runner.egress import Egress
 from oloproof_runner.engine.interface import Listener, Reuse
-from oloproof_runner.errors import HarnessError, OloproofError
+from oloproof_runner.errors import ConfigError, Detail, HarnessError, OloproofError, Problem
 from oloproof_runner.records import Record, Run, Stopping
 from oloproof_runner.run_status import StopReason, stop_reason_for
 from oloproof_runner.service.wire import (
@@ -54,6 +55,9 @@ class RemoteRunner:
                 yield session
             except BaseException as error:
                 self._finish(session, error)
+                if session.run.stop_reason == StopReason.REFUSED and session.run.stop_detail:
+                    detail = Detail(Egress.ERROR_DETAIL, session.run.stop_detail)
+                    raise ConfigError(Problem(str(error), detail=detail)) from error
                 raise
             self._finish(session, None)
 

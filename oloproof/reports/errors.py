@@ -4,7 +4,7 @@ import os
 import sys
 import traceback
 
-from oloproof.reports.logs import is_log
+from oloproof.reports.logs import is_log, printable
 from oloproof.screen import Screen
 from oloproof.stdout import print_json
 from oloproof_gatekeeper.vocabulary import ExitCode
@@ -41,5 +41,5 @@ def report_error(cause: BaseException, *, as_json: bool) -> int:
     refused = error.exit_code == ExitCode.REFUSED
     title = "Refused (exit 2)" if refused else "Could not finish (exit 5)"
     screen.line((title, "bold red"), ". Nothing was decided.")
-    screen.lines(str(error), indent=2)
+    screen.lines(error.text(printable(sys.stderr, (), include_content=False)), indent=2)
     return error.exit_code

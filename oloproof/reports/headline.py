@@ -22,6 +22,7 @@ _WHY_PARTIAL = {
     "max_runtime": "it reached --max-runtime",
     "too_many_errors": "too many calls in a row ended in an error",
     "contract_broken": "the system or an evaluator broke its contract",
+    "refused": "a model's provider or the workspace refused it",
     "harness_error": "oloproof itself hit an error",
     "killed": "its process was killed",
     None: "it is still running",

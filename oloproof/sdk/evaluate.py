@@ -14,7 +14,7 @@ from oloproof.sdk.arguments import Arguments, Dataset, Options, Policy, System
 from oloproof.sdk.results import ComparisonResult, EvaluationResult, printable
 from oloproof_runner.config.project import Project
 from oloproof_runner.engine.embedded import EmbeddedRunner
-from oloproof_runner.errors import ConfigError, HarnessError
+from oloproof_runner.errors import ConfigError, HarnessError, ProviderError
 from oloproof_runner.hosts.calling_thread import run_blocking
 from oloproof_runner.telemetry.otlp import export_spans
 
@@ -120,7 +120,11 @@ async def _run_pipeline(
             "all" if baseline else "run",
             run_locks=run_locks,
         )
-        await pipeline.run()
+        try:
+            await pipeline.run()
+        except ProviderError as error:
+            error.args = (error.text(allowed),)
+            raise
         decided = pipeline.decide()
         result = with_earlier_failures(decided, arguments.decider, {})
         if result is not decided:

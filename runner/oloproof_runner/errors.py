@@ -2,13 +2,15 @@
 
 OloproofError
 ├── ConfigError         exit 2: a file, an argument or a setting is wrong
-│   └── ContractError   exit 2: the system or an evaluator broke its contract
+│   ├── ContractError   exit 2: the system or an evaluator broke its contract
+│   └── ProviderError   exit 2: a model's provider refuses every request
 └── HarnessError        exit 5: the run or the store could not be completed
 """
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from typing import Literal
 
 from oloproof_gatekeeper.vocabulary import ExitCode
 from oloproof_runner.egress import Egress
@@ -89,6 +91,22 @@ class ConfigError(OloproofError):
 
 class ContractError(ConfigError):
     """A system or an evaluator returned something that contradicts its declaration."""
+
+
+RefusalCause = Literal["credit", "key", "model", "parameter"]
+
+
+class ProviderError(ConfigError):
+    """A model cannot answer any case. `words` are its provider's, with the secrets masked."""
+
+    def __init__(self, cause: RefusalCause, problem: Problem, advice: str, words: str = "") -> None:
+        self.cause = cause
+        if not words:
+            super().__init__(replace(problem, suggestion=advice))
+            return
+        hidden = "The provider's message is withheld, since `egress:` does not list error_detail."
+        said = Detail(Egress.ERROR_DETAIL, f"The provider says: {' '.join(words.split())}")
+        super().__init__(problem, Problem(hidden, suggestion=advice, detail=said))
 
 
 class HarnessError(OloproofError):

@@ -8,7 +8,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from oloproof_gatekeeper.vocabulary import Completeness, RunStatus
-from oloproof_runner.errors import ContractError
+from oloproof_runner.errors import ContractError, ProviderError
 from oloproof_runner.records import Run, Stopping
 
 # The `stop_reason` that the store gives a run whose process died without ending it.
@@ -54,6 +54,8 @@ def stop_reason_for(error: BaseException) -> StopReason:
         return error.reason
     if isinstance(error, ContractError):
         return StopReason.CONTRACT_BROKEN
+    if isinstance(error, ProviderError):
+        return StopReason.REFUSED
     if isinstance(error, Exception):
         return StopReason.HARNESS_ERROR
     timed_out = error.args[:1] == (StopReason.MAX_RUNTIME,)

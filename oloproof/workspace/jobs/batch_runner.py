@@ -19,7 +19,13 @@ from oloproof_runner.egress import Egress
 from oloproof_runner.engine.execution import Engine
 from oloproof_runner.engine.interface import Listener
 from oloproof_runner.engine.setup import RunSetup
-from oloproof_runner.errors import ConfigError, ContractError, HarnessError, OloproofError
+from oloproof_runner.errors import (
+    ConfigError,
+    ContractError,
+    HarnessError,
+    OloproofError,
+    ProviderError,
+)
 from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.records import Execution, Judgment, Record
 from oloproof_runner.run_status import LimitReachedError, StopReason, stop_reason_for
@@ -149,11 +155,12 @@ class _LeaseRunner(Listener):
                 self._engine.errors_in_a_row = lease.errors_in_a_row
                 await self._engine.advance(range(len(suite)))
 
-    def _stop_detail(self, error: Exception) -> str | None:
+    def _stop_detail(self, error: OloproofError) -> str | None:
         """Return the error's text without secrets, if `egress:` lets it leave."""
-        if self._setup and Egress.ERROR_DETAIL in self._setup.project.config.egress_to.workspace:
-            return self._setup.environment.secrets.excerpt(str(error))
-        return None
+        listed = self._setup.project.config.egress_to.workspace if self._setup else ()
+        if self._setup and Egress.ERROR_DETAIL in listed:
+            return self._setup.environment.secrets.excerpt(error.text({Egress.ERROR_DETAIL}))
+        return str(error) if isinstance(error, ProviderError) else None
 
     def _collect(self, records: Sequence[Record]) -> None:
         assert self._setup is not None

@@ -14,6 +14,7 @@ from oloproof.workspace.jobs.restrictions import job_runner_context
 from oloproof_runner.config.project import Project
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.engine.setup import RunSetup, set_up
+from oloproof_runner.errors import ProviderError
 from oloproof_runner.evaluators.base import Result
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.records import Execution, Judgment
@@ -21,7 +22,7 @@ from oloproof_runner.settings import Settings
 from oloproof_runner.systems.base import System
 
 T = TypeVar("T")
-_AUTH_ERRORS = {"http_401", "http_403", "judge_http_401", "judge_http_403"}
+_AUTH_ERRORS = {"http_401", "http_403", "judge_http_403"}
 # A key is often revoked a moment before the new one is set.
 _NEW_KEY_WAIT_S = 3
 _SUMMED_FIELDS = ("attempts", "latency_ms", "input_tokens", "output_tokens", "cost_usd")
@@ -111,6 +112,10 @@ class CredentialRotator:
                     result = await attempt(setup)
             except _StaleCredentialError:
                 continue
+            except ProviderError as error:
+                if error.cause == "key" and variables and await self._wait_for_new_key(variables):
+                    continue
+                raise
             if not (
                 variables and _is_auth_error(result) and await self._wait_for_new_key(variables)
             ):

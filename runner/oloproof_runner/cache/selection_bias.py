@@ -104,12 +104,14 @@ def _last_with_a_missing_answer(
     runs, parameters = in_numbers("number", list(run_ids))
     query = f"SELECT number, record FROM runs WHERE {runs} AND NOT starts_with(status, 'DECIDED')"
     unfinished = connection.execute(query, parameters).fetchall()
-    stop_reasons = {run: parse_run(record).stop_reason for run, record in unfinished}
+    records = {run: parse_run(record) for run, record in unfinished}
+    stop_reasons = {run: record.stop_reason for run, record in records.items()}
     # The calls that a run abandoned are its slowest. A budget abandons only those being retried.
     stopped = [
         run
         for run, reason in stop_reasons.items()
         if reason and (reason != "budget" or _had_a_failed_attempt(connection, run))
+        if reason != "refused" or records[run].abandoned
     ]
     last = max([_last_with_an_error(connection, run_ids), *stopped])
     return last, {run for run, reason in stop_reasons.items() if reason is None}

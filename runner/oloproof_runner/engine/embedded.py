@@ -12,12 +12,13 @@ from oloproof_runner.cache.judgments import JudgmentCache
 from oloproof_runner.cache.reuse import Cache
 from oloproof_runner.cache.selection_bias import counts_errors
 from oloproof_runner.config.project import Project
+from oloproof_runner.egress import Egress
 from oloproof_runner.engine.call_slices import ruled_call_slices
 from oloproof_runner.engine.dependency_log import DependencyLog
 from oloproof_runner.engine.execution import Engine
 from oloproof_runner.engine.interface import Listener, Reuse
 from oloproof_runner.engine.setup import RunnerContext, RunSetup, set_up
-from oloproof_runner.errors import ConfigError, OloproofError, Problem
+from oloproof_runner.errors import ConfigError, OloproofError, Problem, ProviderError
 from oloproof_runner.models.addresses import loopback_urls
 from oloproof_runner.records import FileRead, Record, Run, Stopping
 from oloproof_runner.run_status import (
@@ -198,8 +199,8 @@ class EmbeddedSession:
 
     def stop_on(self, error: BaseException) -> None:
         scrub = self._setup.environment.secrets.scrub_error
-        detail = scrub(str(error)) if isinstance(error, Exception) else None
-        self._stop(stop_reason_for(error), detail)
+        text = error.text({Egress.ERROR_DETAIL}) if isinstance(error, ProviderError) else str(error)
+        self._stop(stop_reason_for(error), scrub(text) if isinstance(error, Exception) else None)
 
     def finish(self) -> None:
         """Save the run. One that has neither completed nor stopped counts as interrupted."""

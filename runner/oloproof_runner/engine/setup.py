@@ -146,6 +146,7 @@ async def set_up(
             pricing=config.pricing,
             evaluators=config.evaluators,
             proxied=context.proxied,
+            is_users_machine=context.variables is os.environ,
         )
         # Evaluators first, so that their versions do not depend on which system is loaded.
         prepared = [await prepare_evaluator(one, environment) for one in config.evaluators]

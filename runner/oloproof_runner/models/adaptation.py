@@ -43,7 +43,7 @@ class Adaptation(NamedTuple):
         self, body: str, sent: ChatRequest, provider: ChatProvider, least_limit: int
     ) -> "Adaptation | None":
         """Return what to try after a server rejected a request, or None if nothing may change."""
-        words, limit = _words_of(body), sent.max_tokens
+        words, limit = words_of(body), sent.max_tokens
         own_limit = limit if "max_tokens" in sent.defaults else None
         # The models that reject the next two are those that think, so give them room at once.
         roomy = self
@@ -78,7 +78,7 @@ def _rejects(words: str, name: str) -> bool:
     return name in words and bool(_UNKNOWN.search(words))
 
 
-def _words_of(body: str) -> str:
+def words_of(body: str) -> str:
     """Return what an error's body says, in lower case, without any echo of the request."""
     with suppress(ValueError, RecursionError):
         return " ".join(_texts(jsontext.loads(body))).lower()

@@ -103,6 +103,10 @@ class ChatProvider(Provider, ABC):
     temperature_path: ClassVar[str] = "temperature"
     reserved_keys: ClassVar[tuple[str, ...]] = ("model", "messages", "system", "stream")
     """The keys of a body that `parameters` may not set."""
+    own_keys: ClassVar[tuple[str, ...]] = ()
+    """The keys of a config that only this provider takes."""
+    signing_variables: ClassVar[tuple[str, ...]] = ()
+    """The variables with which it signs a request. With any, it needs no key."""
 
     def check(self, config: Any) -> None:
         """Raise ValueError if the options do not suit this provider."""
@@ -111,9 +115,9 @@ class ChatProvider(Provider, ABC):
         """Return the base URL, or empty text if there is none."""
         return config.base_url or self.default_url or ""
 
-    def path(self, config: Any, encoded_path: str) -> str:
-        """Return the path from `encode`, with whatever the options add to it, such as a query."""
-        return encoded_path
+    def located(self, config: Any, environment: "Environment") -> Any:
+        """Return the config with whatever its address takes from the environment."""
+        return config
 
     def signer(self, config: Any, environment: "Environment") -> Sign | None:
         """Return the function that signs each attempt, if the API needs one."""

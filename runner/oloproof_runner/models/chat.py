@@ -34,7 +34,8 @@ class ChatClient:
     def __init__(self, config: ChatModelConfig, environment: Environment, *, role: str) -> None:
         """`role` is what messages call the model: "judge" or "system"."""
         self._provider = provider = config.api
-        self._config, self._model, self._adaptation = config, config.model, Adaptation()
+        config = provider.located(config, environment)
+        self._model, self._adaptation = config.model, Adaptation()
         self._prices = {price.model: price for price in environment.pricing}
         self._parameters = map_texts(partial(fill, environment=environment), config.parameters)
         self._set_by_parameters = config.set_by_parameters
@@ -153,7 +154,6 @@ class ChatClient:
         else:
             thinks = (sent.max_tokens or 0) > (request.max_tokens or 0)
             timeout_s = _THINKING_TIMEOUT_S if thinks and self._has_default_timeout else None
-            path = self._provider.path(self._config, path)
             body, elapsed_ms = await self._client.timed_request(path, content, timeout_s)
         self._add_usage(body, usage)
         message = self._read_message(body)

@@ -9,15 +9,14 @@ from urllib.parse import quote, urlencode, urlsplit
 
 from yarl import URL
 
-from oloproof_runner.egress import Egress
-from oloproof_runner.errors import ConfigError, Detail, Problem
-from oloproof_runner.models import error_bodies
+from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.models.base import Provider, Sign
 from oloproof_runner.models.options import RequestOptions
+from oloproof_runner.models.refusals import Refusals, unusable_key
 from oloproof_runner.net import proxies, responses
 from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Endpoint, Retry
 from oloproof_runner.net.urls import is_loopback_url
-from oloproof_runner.privacy.secrets import is_key_name, mask_url_keys
+from oloproof_runner.privacy.secrets import is_key_name
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.values import jsontext
 
@@ -81,14 +80,14 @@ class ModelClient:
         ours = (_HEADERS | provider.headers(key)).items()
         self._headers = {n: v for n, v in ours if n.lower() not in replaced} | headers
         self._query = urlencode(query, quote_via=quote)
-        self._has_key = bool(key or sign or any(map(is_key_name, headers | query)))
         self._proxy = _proxy_for(base_url, environment) if base_url else None
         self._pools: dict[float, HttpClient | ThreadedClient] = {}
-        self._key_problem = None
-        if needs_key and not key:
-            self._key_problem = f"the environment variable {key_variable} is not set"
-        elif not (key.isascii() and key.isprintable()):
-            self._key_problem = f"{key_variable} holds a character that is not valid in an API key"
+        has_key = bool(key or sign or any(map(is_key_name, headers | query)))
+        sent_key = key_variable if key else "the credentials" if has_key else None
+        self._refusals, self._sent = Refusals(environment, role, base_url, sent_key), None
+        self._key_error = unusable_key(key_variable, key, environment, is_needed=needs_key)
+        if self._key_error:
+            environment.unusable_keys.append(self._key_error)
 
     async def with_retries(
         self, attempt: Callable[[Attempt], Awaitable[Answer]], totals: AttemptTotals
@@ -98,17 +97,18 @@ class ModelClient:
         return await self._retry.run(lambda one: self.unless_fatal(attempt(one)), totals)
 
     def require_key(self) -> None:
-        if self._key_problem:
-            raise AttemptError("key_unset", self._key_problem)
+        if self._key_error:
+            raise self._key_error
 
     async def unless_fatal(self, attempt: Awaitable[Answer]) -> Answer:
-        """Await one attempt. Raise ConfigError for a refusal that every later call would get."""
+        """Await one attempt. Raise ProviderError for a refusal that every later call would get."""
         try:
-            return await attempt
+            answer = await attempt
         except StatusError as error:
-            if fatal := self._fatal_error(error):
-                raise fatal from error
+            self._refusals.check(error.status, error.body, self._sent)
             raise
+        self._refusals.has_answered = True
+        return answer
 
     async def request(self, path: str, body: Any = None) -> Any:
         """POST the body, or GET without one. Return the response's JSON, or raise AttemptError."""
@@ -120,6 +120,7 @@ class ModelClient:
         """Like `request`, and also return the milliseconds that it took."""
         method, content = ("GET", None) if body is None else ("POST", jsontext.dumps(body).encode())
         url, headers = _request_url(self._base_url + path, self._query), self._headers
+        self._sent = body
         if self._sign:
             headers = await self._sign(method, str(url), dict(headers), content)
         pool = self._pool(timeout_s or self._timeout_s)
@@ -174,23 +175,7 @@ class ModelClient:
     def _status_error(self, response: responses.Response) -> StatusError:
         assert response.status is not None
         text = response.body.decode("utf-8-sig", errors="replace")
-        error = StatusError(responses.http_error(response, text), response.status, text)
-        if response.status in (401, 403) and not self._has_key:
-            error.message = f"no key was sent; name its variable with api_key_env. {error.message}"
-        return error
-
-    def _fatal_error(self, error: StatusError) -> ConfigError | None:
-        if error.kind == "redirect" or not (code := error_bodies.quota_error_code(error.body)):
-            return None
-        refused = f"refused the request with {code}"
-        where = f"the {self._role} at {mask_url_keys(self._base_url)} {refused}"
-        return ConfigError(
-            Problem(
-                f"the {self._role} {refused}",
-                suggestion="Raise the account's quota and run again. Finished work is reused.",
-                detail=Detail(Egress.SYSTEM_CONFIG, where),
-            )
-        )
+        return StatusError(responses.http_error(response, text), response.status, text)
 
 
 @lru_cache

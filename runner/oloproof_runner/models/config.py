@@ -52,10 +52,16 @@ class ChatModelConfig(RequestOptions):
     """The limit for one request, including its response."""
     parameters: dict[str, JsonValue] = Field(default={}, exclude_if=lambda value: not value)
     """Added to each request's body, in the provider's own terms. Texts may contain ${NAME}."""
+    region: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """For bedrock. Defaults to that of the model's ARN, then to AWS_REGION, then the profile's."""
 
     @model_validator(mode="after")
     def _check_address_and_key(self) -> Self:
         provider = self.api
+        for other in CHAT_PROVIDERS.values():
+            for key in other.own_keys:
+                if other is not provider and getattr(self, key) is not None:
+                    raise ValueError(f"{key} is only for provider: {other.name}; remove it")
         provider.check(self)
         if not self.address and provider.uses_http:
             raise ValueError(f"{provider.name} has no default address; add base_url")
@@ -119,7 +125,7 @@ class ChatModelConfig(RequestOptions):
         """Whether a call without a key is an error."""
         is_optional = self.api.key_optional and not self.api.is_default_origin(self.address)
         is_optional = is_optional or self.api.key_variable is None or self._has_key_header
-        return self.api_key_env is not None or not is_optional
+        return self.api_key_env is not None or not (is_optional or self.api.signing_variables)
 
     @property
     def _has_key_header(self) -> bool:
@@ -141,6 +147,6 @@ def check_key_destination(url: str, variable: str | None, key: str = "api_key_en
     owners = [one for one in PROVIDERS.values() if one.owns_host(url)]
     if owners and all(one.key_variable != variable for one in owners):
         raise ValueError(
-            f"{key} would send {variable} to {owners[0].default_url}; "
+            f"{key} would send {variable} to {owners[0].default_url or owners[0].name}; "
             "name the variable that holds that provider's key"
         )

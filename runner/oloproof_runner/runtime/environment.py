@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from oloproof_gatekeeper.base_model import Model
+from oloproof_runner.errors import ProviderError
 from oloproof_runner.hosts.base import Host
 from oloproof_runner.privacy.secrets import Secrets
 from oloproof_runner.runtime.budget import BudgetMeter
@@ -36,6 +37,10 @@ class Environment:
     secrets: Secrets = field(default_factory=Secrets)
     proxied: bool = True
     """Whether the machine's proxy variables apply."""
+    is_users_machine: bool = False
+    """Whether the machine's own cloud identity may be used. Not so in a service or a job."""
+    unusable_keys: list[ProviderError] = field(default_factory=list)
+    """An error for each model whose key is unset or invalid. With any, the system is not called."""
     _shared: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:

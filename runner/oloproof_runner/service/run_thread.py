@@ -10,7 +10,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, TypeVar
 
 from oloproof_runner.engine.interface import Listener, Session
-from oloproof_runner.errors import ConfigError, HarnessError, OloproofError
+from oloproof_runner.errors import ConfigError, HarnessError, OloproofError, ProviderError
 from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.records import Execution, Judgment, Run
 from oloproof_runner.service.wire import EndRequest, fields_of
@@ -128,6 +128,9 @@ class RunThread:
     def _http_error_for(self, error: Exception) -> HttpError:
         if isinstance(error, HttpError):
             return error
+        if isinstance(error, ProviderError):
+            # The client finds the provider's words in the run, and prints them if it may.
+            return HttpError(422, str(error))
         # Prefer `stop_detail`, in which any secret that the error quoted is masked.
         message = (self._session and self.run.stop_detail) or str(error)
         if not isinstance(error, OloproofError):

@@ -3,6 +3,7 @@ import gzip
 
 import pytest
 
+from oloproof_runner.errors import ProviderError
 from oloproof_runner.models.client import ModelClient
 from oloproof_runner.models.registry import PROVIDERS
 from oloproof_runner.net.retry import AttemptError, AttemptTotals
@@ -89,8 +90,10 @@ def test_the_timeout_covers_a_body_that_keeps_arriving():
 
 def test_a_401_says_so_if_no_key_was_sent():
     with Server(lambda _: reply(401)) as server:
-        messages = [get(server.url, variables=keys)[2] for keys in ({}, {"KEY": "own-key-1"})]
-    assert messages == ["no key was sent; name its variable with api_key_env. HTTP 401", "HTTP 401"]
+        with pytest.raises(ProviderError, match=r"(?s)no key was sent \(HTTP 401\).*api_key_env"):
+            get(server.url)
+        with pytest.raises(ProviderError, match=r"(?s)were not accepted \(HTTP 401\).*Check KEY"):
+            get(server.url, variables={"KEY": "own-key-1"})
 
 
 def test_a_private_certificate_needs_a_ca_bundle(tmp_path, monkeypatch):

@@ -99,9 +99,9 @@ def test_a_token_in_the_url_is_no_part_of_the_declared_configuration(rest):
 
 
 def test_a_judge_s_error_loses_a_short_key():
-    with Server(lambda c: reply(401, f"bad {c.headers['Authorization']}")) as server:
+    with Server(lambda c: reply(400, f"bad {c.headers['Authorization']}")) as server:
         judgment = judge_once(rubric_judge(server.url, api_key_env="K"), variables={"K": "Zq9x7"})
-    assert judgment.error_message == "HTTP 401: bad Bearer [secret]"
+    assert judgment.error_message == "HTTP 400: bad Bearer [secret]"
 
 
 def test_an_error_in_a_trajectory_loses_its_key(workdir):

@@ -103,7 +103,7 @@ def test_a_key_that_the_provider_repeats_appears_nowhere(workdir, monkeypatch):
     key = "canary-key-41"
     monkeypatch.setenv("OPENAI_API_KEY", key)
     answers = [
-        reply(401, f'{{"error": "Incorrect key {key}"}}'),
+        reply(400, f'{{"error": "Incorrect key {key}"}}'),
         completion(f'{{"pass": false, "rationale": "you sent {key}"}}', key),
         completion("x" * 965 + key),
         completion("x" * 965 + key),

@@ -6,6 +6,7 @@ import math
 import aiohttp
 import pytest
 
+from oloproof_runner.errors import ProviderError
 from oloproof_runner.values.dotted_paths import pick
 from support.judges import judge_once, probability_judge, rubric_judge
 from support.llama import KEY, llama_server
@@ -51,15 +52,16 @@ def test_a_verdict_is_read_with_its_model_and_usage(llama, provider):
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
-def test_a_cut_off_reply_a_wrong_key_and_a_long_prompt_are_missing(llama, provider):
+def test_a_cut_off_reply_and_a_long_prompt_are_missing_and_a_wrong_key_is_fatal(llama, provider):
     entry = rubric_judge(llama, provider=provider, max_tokens=2)
     judgments = [
         judge_once(entry, variables=KEYS),
-        judge_once(entry, variables=dict.fromkeys(KEYS, "wrong-key")),
         judge_once(entry, "word " * 5000, variables=KEYS),
     ]
     reasons = [judgment.reason for judgment in judgments]
-    assert reasons == ["judge_cut_off", "judge_http_401", "judge_http_400"]
+    assert reasons == ["judge_cut_off", "judge_http_400"]
+    with pytest.raises(ProviderError, match="credentials were not accepted"):
+        judge_once(entry, variables=dict.fromkeys(KEYS, "wrong-key"))
 
 
 def test_a_probability_comes_from_real_logprobs(llama):

@@ -4,7 +4,7 @@ import json
 import pytest
 from pydantic import ValidationError
 
-from oloproof_runner.errors import ConfigError, OptionError
+from oloproof_runner.errors import ConfigError, OptionError, ProviderError
 from support.judges import (
     FAIL,
     PASS,
@@ -137,9 +137,10 @@ def test_a_served_models_name_cannot_carry_content_or_a_key(name):
     ],
 )
 def test_without_its_own_key_a_judge_calls_nothing(options, variables):
-    judgment, calls = asked(completion(PASS), options, variables=variables)
-    assert (judgment.reason, calls) == ("judge_key_unset", [])
-    assert "lines" not in judgment.error_message
+    with Server(lambda _: completion(PASS)) as server, pytest.raises(ProviderError) as raised:
+        judge_once(rubric_judge(server.url, **options), variables=variables)
+    assert (raised.value.cause, server.calls) == ("key", [])
+    assert "lines" not in str(raised.value)
 
 
 @pytest.mark.parametrize(
