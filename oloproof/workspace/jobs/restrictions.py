@@ -161,8 +161,8 @@ def _judge_destinations(key: str, judge: Evaluator) -> Iterator[Destination]:
     elif isinstance(judge, ChatJudge):
         names = (judge.key_variable,) if judge.key_variable else ()
         needs, takes = (names, ()) if judge.needs_key else ((), names)
-        takes += judge.api.signing_variables
-        yield Destination(f"{key}.base_url", origin_of(judge.address), needs, takes)
+        optional = (*takes, *judge.api.signing_variables)
+        yield Destination(f"{key}.base_url", origin_of(judge.address), needs, optional)
     elif isinstance(judge, ModelClassifier):
         names = (judge.api_key_env,) if judge.api_key_env else ()
         yield Destination(f"{key}.base_url", origin_of(judge.base_url), names)
