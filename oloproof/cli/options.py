@@ -8,6 +8,14 @@ from typer import Argument, Option
 CONFIG = Path("oloproof.yaml")
 
 Config = Annotated[Path, Option("--config", metavar="FILE", help="The project's config file.")]
+Set = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Override a config key, such as system.version=v2. Can be repeated.",
+    ),
+]
 Policy = Annotated[
     Path | None,
     Option("--policy", metavar="FILE", help="The policy. Default: release.yaml beside the config."),
@@ -147,6 +155,11 @@ Failures = Annotated[bool, Option("--failures", help="Select the cases that the 
 # Accepted so that existing scripts keep running. Every sample is drawn locally.
 Local = Annotated[bool, Option("--local", hidden=True)]
 By = Annotated[str, Option(metavar="NAME", help="Your name, which is recorded.")]
+
+
+def without_values(overrides: list[str] | None) -> list[str]:
+    """Return the values of `--set` for a suggested command, which a report or a log may show."""
+    return [f"{one.partition('=')[0]}=..." for one in overrides or ()]
 
 
 def case_ids(cases: str | None) -> list[str] | None:

@@ -11,6 +11,7 @@ from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_runner.config.cross_checks import absent_file, cross_problems, system_problems
 from oloproof_runner.config.document import ConfigDocument, raise_if_any
 from oloproof_runner.config.draft import ConfigDraft, draft_config
+from oloproof_runner.config.env_file import read_env_file, with_environment
 from oloproof_runner.config.experiment import Experiment
 from oloproof_runner.config.policy import PolicyDraft, draft_policy
 from oloproof_runner.config.scenario_checks import ScenarioChecks
@@ -25,6 +26,7 @@ from oloproof_runner.errors import Problem
 from oloproof_runner.records import JobIdentity, Provenance, Shard
 from oloproof_runner.settings import Settings
 from oloproof_runner.systems.config import SystemConfig
+from oloproof_runner.values.dotted_paths import pick
 
 POLICY_NAME = "release.yaml"
 
@@ -74,6 +76,12 @@ class Project:
     provenance: Provenance | None = None
     """What its run is to record. If this is None, the pipeline reads it from the checkout."""
     part: Part = Part()
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The variables of its `env_file`. No request to a service or a workspace includes them."""
+    system_env: Mapping[str, str] | None = field(default=None, repr=False)
+    """What the system gets in their place, if it is a baseline or runs on the base's terms."""
+    shares_judgments: bool = True
+    """False if a run whose calls it takes was judged with other variables."""
 
     def recheck(self, config: SuiteConfig, *, imported: bool = True) -> "Project":
         """Return the same suite and policy under another config, or raise ConfigError.
@@ -104,7 +112,9 @@ def load_config(config_path: Path, settings: Settings) -> SuiteConfig:
     """Read and check `oloproof.yaml` alone, without its dataset or a policy."""
     problems: list[Problem] = []
     root = config_path.absolute().parent
-    draft = draft_config(_read_config(config_path, settings, problems), root, problems)
+    document = _read_config(config_path, settings, problems)
+    env = _read_env(document, root, settings, problems, [])
+    draft = draft_config(document, root, problems, with_environment(env))
     problems += cross_problems(draft, PolicyDraft(ConfigDocument()), imported=False)
     problems += system_problems(draft, root, None)
     raise_if_any(problems)
@@ -112,15 +122,32 @@ def load_config(config_path: Path, settings: Settings) -> SuiteConfig:
     return draft.config
 
 
-def load_system(config_path: Path, settings: Settings) -> SystemConfig:
-    """Read and check the `system:` section alone, which is all that a baseline needs."""
+def load_system(
+    config_path: Path, settings: Settings, env: Mapping[str, str] | None = None
+) -> SystemConfig:
+    """Read and check the `system:` section alone, which is all that a baseline needs.
+
+    `--set` does not apply, even if this is the candidate's own file.
+    """
     problems: list[Problem] = []
-    root = config_path.absolute().parent
-    document = _read_config(config_path, settings, problems)
-    other_problems: list[Problem] = []
-    whole = draft_config(document, root, other_problems)
+    document = _read_config(config_path, settings.with_overrides(config_path, ()), problems)
+    return _system_in(document, config_path.absolute().parent, env or {}, problems)
+
+
+def build_system(root: Path, values: Mapping[str, Any], dataset: str) -> SystemConfig:
+    """Like `load_system`, for the values of a `system:` section that is to run on a dataset."""
+    return _system_in(ConfigDocument({"system": dict(values), "dataset": dataset}), root, {}, [])
+
+
+def _system_in(
+    document: ConfigDocument | None, root: Path, env: Mapping[str, str], problems: list[Problem]
+) -> SystemConfig:
+    found: list[Problem] = []
+    whole = draft_config(document, root, found, with_environment(env))
     draft = ConfigDraft(whole.document, system=whole.system)
-    problems += other_problems if draft.system is None else unfilled_problems(draft)
+    own = [one for one in found if (one.key or "").split(".")[0] == "system"]
+    problems += own or (found if draft.system is None else [])
+    problems += unfilled_problems(draft)
     problems += system_problems(draft, root, None)
     raise_if_any(problems)
     assert draft.system is not None
@@ -141,8 +168,11 @@ def load_project(
     """
     problems: list[Problem] = []
     root = config_path.absolute().parent
-    draft = draft_config(_read_config(config_path, settings, problems), root, problems)
-    problems += system_problems(draft, root, environ)
+    document = _read_config(config_path, settings, problems)
+    warnings: list[Problem] = []
+    env = _read_env(document, root, settings, problems, warnings)
+    draft = draft_config(document, root, problems, with_environment(env))
+    problems += system_problems(draft, root, None if environ is None else {**env, **environ})
     default = config_path.parent / POLICY_NAME
     # A broken symlink counts as an unreadable policy, not as a missing one.
     if policy_path is None and os.path.lexists(default):
@@ -153,7 +183,8 @@ def load_project(
             Problem("there is no policy to gate on", display_path(default), None, None, advice)
         )
     policy = _policy(policy_path, settings, problems)
-    project = _assemble(root, draft, None, policy, settings, problems)
+    project = replace(_assemble(root, draft, None, policy, settings, problems), env=env)
+    project.warnings.extend(warnings)
     if policy_path is None and (misnamed := default.with_suffix(".yml")).exists():
         advice = f"Rename it to {POLICY_NAME}, or name it with --policy."
         project.warnings.append(
@@ -186,7 +217,7 @@ def build_project(
     if isinstance(given.get("dataset"), os.PathLike):
         given["dataset"] = os.fspath(given["dataset"])
     root = root.absolute()
-    draft = draft_config(ConfigDocument(given), root, problems)
+    draft = draft_config(ConfigDocument(given), root, problems, environ)
     problems += system_problems(draft, system_root or root, environ)
     return _assemble(root, draft, rows, _policy(policy, settings, problems), settings, problems)
 
@@ -197,6 +228,19 @@ def _read_config(path: Path, settings: Settings, problems: list[Problem]) -> Con
     advice = similar_file(path) or "Name it with --config, or start a project with `oloproof init`."
     problems.append(Problem("there is no such file", display_path(path), suggestion=advice))
     return None
+
+
+def _read_env(
+    document: ConfigDocument | None,
+    root: Path,
+    settings: Settings,
+    problems: list[Problem],
+    warnings: list[Problem],
+) -> dict[str, str]:
+    name = pick(document and document.value, "env_file")
+    if not (name and isinstance(name, str)):
+        return {}
+    return read_env_file(root / name, settings, problems, warnings)
 
 
 def _policy(

@@ -3,22 +3,22 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from typing import Any
 
 from oloproof_runner.config.cost_checks import why_cost_is_unknown
+from oloproof_runner.config.document import ConfigDocument
 from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.config.misnamed_keys import MisnamedExpected
 from oloproof_runner.config.policy import PolicyDraft
 from oloproof_runner.config.slices import RowSlice, parse_slice, scope_of
 from oloproof_runner.config.spellings import SpellingCheck
+from oloproof_runner.config.template_keys import judge_templates
 from oloproof_runner.config.unfilled_placeholders import possible_fields
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import Detail, Problem
 from oloproof_runner.evaluators.base import Evaluator
-from oloproof_runner.systems.kind import SystemKind
 from oloproof_runner.values.dotted_paths import ABSENT
-from oloproof_runner.values.templates import fields_in, lookup
+from oloproof_runner.values.templates import JUDGE_FIELD, FieldError, Template, lookup
 
 
 class ScenarioChecks:
@@ -29,7 +29,13 @@ class ScenarioChecks:
             for evaluator in draft.evaluators
             if evaluator and type(evaluator).row_problem is not Evaluator.row_problem
         ]
-        self._input_paths = _input_paths(draft.system.kind) if draft.system else {}
+        kind = draft.system.kind if draft.system else None
+        self._fields = list(_fields(draft))
+        self._field_checks = (
+            [(f"system.{kind.key}.{option}", check) for option, check in kind.field_checks()]
+            if kind
+            else []
+        )
         self._possible_fields = possible_fields(draft)
         self._misnamed = MisnamedExpected([one for one in draft.evaluators if one])
         self._group_sizes: Counter[str] = Counter()
@@ -42,7 +48,7 @@ class ScenarioChecks:
 
     @property
     def can_refuse(self) -> bool:
-        return bool(self._row_checkers or self._input_paths)
+        return bool(self._row_checkers or self._fields)
 
     def check(
         self,
@@ -63,11 +69,8 @@ class ScenarioChecks:
                 advice = f"Correct the row, or {advice}." if advice else "Correct the row."
                 message = f"case {scenario.id!r}, for {evaluator.criterion}: {message}"
                 problems.append(Problem(message, self._name, line, "expected", advice))
-        for path, reader in self._input_paths.items():
-            if lookup(path, scenario) is ABSENT:
-                message = f"case {scenario.id!r} lacks this field, which {reader} reads"
-                advice = "Add it to the row, or correct the placeholder."
-                problems.append(Problem(message, self._name, line, path, advice))
+        if self._fields:
+            problems += self._field_problems(line, scenario)
         if scenario.group_id is not None:
             self._group_sizes[scenario.group_id] += 1
         for spellings in self._spellings:
@@ -76,6 +79,25 @@ class ScenarioChecks:
             self._unused_warnings = {
                 w: is_used for w, is_used in self._unused_warnings.items() if not is_used(scenario)
             }
+
+    def _field_problems(self, line: int | None, scenario: Scenario) -> Iterator[Problem]:
+        for path, reader in self._fields:
+            if lookup(path, scenario) is ABSENT:
+                message = f"case {scenario.id!r} lacks this field, which {reader} reads"
+                advice = "Add it to the row, or correct the placeholder."
+                yield Problem(message, self._name, line, path, advice)
+        for reader, check in self._field_checks:
+            try:
+                check(scenario)
+            except FieldError as error:
+                if error.found:
+                    message = f"case {scenario.id!r} has {error.found} for {reader}"
+                    advice = "Correct the row, or send the value in the body."
+                    yield Problem(message, self._name, line, error.path, advice)
+            except ValueError as error:
+                problem = ConfigDocument().problem_from_text((), str(error))
+                message = f"case {scenario.id!r}, for {reader}: {problem.message}"
+                yield replace(problem, message=message, file=self._name, line=line)
 
     @property
     def warnings(self) -> list[Problem]:
@@ -93,13 +115,16 @@ class ScenarioChecks:
                 yield replace(problem, detail=Detail(Egress.RAW_INPUTS, quoted))
 
 
-def _input_paths(kind: SystemKind[Any]) -> dict[str, str]:
-    """Map each path that the system's templates read in a case to the key of its template."""
-    return {
-        path: f"system.{kind.key}.{name}"
-        for name in kind.input_templates
-        for path in fields_in(getattr(kind.options, name))
-    }
+def _fields(draft: ConfigDraft) -> Iterator[tuple[str, str]]:
+    """Yield each field that a template reads in a case, with the name of the template."""
+    if draft.system:
+        kind = draft.system.kind
+        for path, option in kind.fields().items():
+            yield path, f"system.{kind.key}.{option}"
+    for judge in filter(None, draft.evaluators):
+        for _, text in judge_templates(judge):
+            for path in dict.fromkeys(Template.parse(text, field=JUDGE_FIELD).fields):
+                yield path, f"the judge {judge.criterion!r}"
 
 
 def _unused_warnings(draft: ConfigDraft) -> Iterator[tuple[Problem, Callable[[Scenario], bool]]]:

@@ -9,44 +9,74 @@ from pydantic import BaseModel
 
 from oloproof_runner.config.document import Where
 from oloproof_runner.config.draft import ConfigDraft
+from oloproof_runner.config.template_keys import (
+    fills_variables,
+    is_version,
+    judge_templates,
+    judge_variable_keys,
+    system_fills_fields,
+)
 from oloproof_runner.errors import Problem
-from oloproof_runner.systems.registry import SYSTEM_KINDS
+from oloproof_runner.net.header_templates import routing_problem
 from oloproof_runner.values import env_variables
 from oloproof_runner.values.dotted_paths import pick
-from oloproof_runner.values.placeholders import Placeholder, find, literal
-from oloproof_runner.values.templates import SYSTEM_FIELD
+from oloproof_runner.values.placeholders import Placeholder, find, literal, pieces
+from oloproof_runner.values.templates import JUDGE_FIELD, SYSTEM_FIELD, Template
 
-_INPUT_TEMPLATES = [
-    ("system", key, name) for key, kind in SYSTEM_KINDS.items() for name in kind.input_templates
-]
-_VARIABLE_TEMPLATES = [
-    ("system", key, name) for key, kind in SYSTEM_KINDS.items() for name in kind.variable_templates
-]
 _CONFIG = ("system", "config")
 _PROMPT_KEYS = frozenset(("rubric_text", "question", "options", "levels"))
 # A word of a header that a shell would have filled, as in `Bearer $API_KEY`.
 _BARE_VARIABLE = re.compile(r"(?<!\S)\$([A-Z][A-Z0-9_]+)(?!\S)")
 _RAW_ADVICE = "To keep it as text, put it between {% raw %} and {% endraw %}."
-_VARIABLE_KEYS = " or ".join(map(".".join, _VARIABLE_TEMPLATES))
-_INPUT_KEYS = " or ".join(map(".".join, _INPUT_TEMPLATES))
-_VARIABLE_ADVICE = f"Only {_VARIABLE_KEYS} reads variables; write the value itself."
-_PATH_ADVICE = "A value may hold a plain path into the case's input, such as {{input.question}}. "
+_VARIABLE_ADVICE = (
+    "Variables are read only in a version, a URL, headers, a body and a model's parameters; "
+    "write the value itself, or give it with --set."
+)
+_NAME_ADVICE = "Write a variable as ${NAME}, with no default value, and not in a key."
+_PATH_ADVICE = (
+    "A value may hold a plain path into the case, such as {{input.question}}, {{metadata.lang}} "
+    "or {{case.id}}, and a file as {{file:PATH}}."
+)
+_ELSEWHERE_ADVICE = "Only a system's request and a rubric are templates; write the value itself."
 _MAX_SHOWN_CHARS = 60
 
 
 def unfilled_problems(draft: ConfigDraft) -> Iterator[Problem]:
+    prompts = dict(judge_templates(draft.evaluators))
+    of_judges = set(judge_variable_keys(draft.evaluators))
     for where, text, is_key in _all_texts(draft):
-        if where[:3] in _VARIABLE_TEMPLATES and (bare := _BARE_VARIABLE.search(text)):
-            yield draft.document.problem(
-                where, f"{bare[0]} is not filled", f"Write ${{{bare[1]}}}."
-            )
+        takes_variables = fills_variables(where) or not of_judges.isdisjoint((where[:3], where[:4]))
+        is_header = (
+            takes_variables and where[-2] == "headers" and len(where) <= 5 and where[2] != "body"
+        )
+        if problem := _header_problem(draft, where, text) if is_header and not is_key else None:
+            yield problem
             continue
-        takes_raw = where[:3] in _INPUT_TEMPLATES or where[:2] == _CONFIG or _is_prompt(where)
-        if not takes_raw and literal(text) != text:
+        field = (
+            JUDGE_FIELD
+            if where in prompts
+            else SYSTEM_FIELD
+            if system_fills_fields(where)
+            else None
+        )
+        takes_raw = field or takes_variables or where[:2] == _CONFIG or _is_prompt(where)
+        if (is_version(where) or not takes_raw) and literal(text) != text:
             yield draft.document.problem(where, "{% raw %} has no effect here", "Remove it.")
         for found in find(text):
-            if advice := _advice(where, text, found, is_key=is_key):
+            is_filled = (field and field.fullmatch(found.text)) or (
+                takes_variables and env_variables.VARIABLE.fullmatch(found.text)
+            )
+            if (is_key or not is_filled) and (
+                advice := _advice(where, text, found, takes_variables)
+            ):
                 yield _problem(draft, where, text, found, advice)
+
+
+def _header_problem(draft: ConfigDraft, where: Where, text: str) -> Problem | None:
+    if bare := _BARE_VARIABLE.search("".join(one for one, is_raw in pieces(text) if not is_raw)):
+        return draft.document.problem(where, f"{bare[0]} is not filled", f"Write ${{{bare[1]}}}.")
+    message = routing_problem(str(where[-1]), Template.parse(text))
+    return draft.document.problem_from_text(where, message) if message else None
 
 
 def possible_fields(draft: ConfigDraft) -> dict[str, Problem]:
@@ -89,16 +119,14 @@ def _is_prompt(where: Where) -> bool:
     return where[0] == "evaluators" and not _PROMPT_KEYS.isdisjoint(where[2:4])
 
 
-def _advice(where: Where, text: str, found: Placeholder, *, is_key: bool) -> str | None:
-    """Return what to write instead of a placeholder, or None if it is filled or is plain text."""
-    if where[:3] in _VARIABLE_TEMPLATES and env_variables.variables(found.text):
-        return None
-    if where[:3] in _INPUT_TEMPLATES:
-        if found.is_variable:
-            return f"{_VARIABLE_ADVICE} {_RAW_ADVICE}"
-        if is_key or not SYSTEM_FIELD.fullmatch(found.text):
-            return _PATH_ADVICE + _RAW_ADVICE
-        return None
+def _advice(where: Where, text: str, found: Placeholder, takes_variables: bool) -> str | None:
+    """Return what to write instead of a placeholder that is not filled, or None if it is text."""
+    if found.is_variable and takes_variables:
+        return _NAME_ADVICE if is_version(where) else f"{_NAME_ADVICE} {_RAW_ADVICE}"
+    if system_fills_fields(where):
+        if found.name == "expected":
+            return f"The system never sees `expected`; move the value to `input`. {_RAW_ADVICE}"
+        return f"{_VARIABLE_ADVICE if found.is_variable else _PATH_ADVICE} {_RAW_ADVICE}"
     if where[:2] == _CONFIG:
         return None  # checked by its model
     if _is_prompt(where):
@@ -108,15 +136,16 @@ def _advice(where: Where, text: str, found: Placeholder, *, is_key: bool) -> str
         return (
             "To search for this text, put a backslash before each { and $." if unescaped else None
         )
-    if found.is_variable:
-        return _VARIABLE_ADVICE
-    return f"Only {_INPUT_KEYS} takes values from a case; write the value itself."
+    return _VARIABLE_ADVICE if found.is_variable else _ELSEWHERE_ADVICE
 
 
 def _prompt_advice(found: Placeholder) -> str:
     if found.is_variable and found.is_certain:
         return f"{_VARIABLE_ADVICE} {_RAW_ADVICE}"
-    advice = "The judge is shown the case below this text, so refer to its parts in words."
+    advice = (
+        "A rubric or a question may hold {{input.field}}, {{expected.field}}, {{metadata.field}} "
+        "and {{case.id}}. The judge is shown the output below it."
+    )
     return f"{advice} {_RAW_ADVICE}"
 
 
@@ -128,7 +157,7 @@ def _problem(
     )
     problem = draft.document.problem(where, f"{shown} is not filled", advice)
     owner = ".".join(map(str, where[:-1]))
-    file = where[-1] == "rubric_text" and pick(draft.document.value, f"{owner}.rubric_file")
-    if isinstance(file, str):
+    file = pick(draft.document.value, f"{owner}.{str(where[-1]).removesuffix('_text')}_file")
+    if isinstance(file, str) and where[-1] in ("rubric_text", "system_prompt"):
         return replace(problem, file=file, line=text.count("\n", 0, found.start) + 1, key=None)
     return problem

@@ -5,7 +5,7 @@ answer, so a kind that overrides nothing is never trusted more than it should be
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic_core import to_jsonable_python
 
+from oloproof_runner.privacy.template_variables import answer_variables
 from oloproof_runner.systems.options import CallOptions, SystemOptions, strings_in
 from oloproof_runner.values import env_variables
+from oloproof_runner.values.templates import Row, fields_in
 
 if TYPE_CHECKING:
     from oloproof_runner.runtime.environment import Environment
@@ -57,7 +59,7 @@ class SystemKind(ABC, Generic[Options]):
     That is how a runner service enforces its operator's limits, so it refuses other kinds.
     """
     input_templates: ClassVar[tuple[str, ...]] = ()
-    """The options in which it fills `{{input.field}}`. Elsewhere that is a config error."""
+    """The options in which it fills a case's fields and `{{file:PATH}}`."""
     variable_templates: ClassVar[tuple[str, ...]] = ()
     """The options in which it fills `${NAME}`. Elsewhere that is a config error."""
     artifacts_key: ClassVar[str] = "system.records"
@@ -108,6 +110,27 @@ class SystemKind(ABC, Generic[Options]):
     def unreported_usage(self) -> set[str]:
         """Return the measurements, such as `cost_usd`, that its `usage` option leaves unset."""
         return set()
+
+    def with_files(self, read: Callable[[str], str]) -> Options:
+        """Return the options with the files that they name read in, or raise OptionError.
+
+        `read` returns a file's text, or raises ValueError for one that a system may not see.
+        """
+        return self.options
+
+    def fields(self) -> dict[str, str]:
+        """Map each field that its templates read in a case to an option that reads it."""
+        options = self.input_templates
+        return {path: name for name in options for path in fields_in(getattr(self.options, name))}
+
+    def field_checks(self) -> Iterator[tuple[str, Callable[[Row], object]]]:
+        """Yield each option that cannot take every value, with a check that raises ValueError."""
+        return iter(())
+
+    def answer_variables(self) -> list[str]:
+        """Return the variables that are neither credentials nor in a header."""
+        names = (name for name in self.variable_templates if name != "headers")
+        return answer_variables({name: getattr(self.options, name) for name in names})
 
     def variable_texts(self) -> Iterator[tuple[OptionPath, str]]:
         """Yield each text of the `variable_templates`, with its place."""

@@ -47,6 +47,11 @@ def unset(text: str, environ: Mapping[str, str]) -> list[Problem]:
     ]
 
 
+def expand_known(text: str, environ: Mapping[str, str]) -> str:
+    """Like `expand`, but a text with an unset variable is returned as it is."""
+    return text if unset(text, environ) else expand(text, environ)
+
+
 def expand(text: str, environ: Mapping[str, str]) -> str:
     """Replace each variable with its value, or raise ConfigError naming the unset ones."""
     if problems := unset(text, environ):

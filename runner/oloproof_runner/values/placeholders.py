@@ -12,6 +12,11 @@ _CASE_PARTS = frozenset(
     "input inputs expected output outputs metadata vars item sample case env secrets".split()  # noqa: SIM905
 )
 _RAW = re.compile(r"\{% raw %\}((?:(?!\{% raw %\}).)*?)\{% endraw %\}", re.DOTALL)
+# After a space the name needs a dot or a slash, since `{{file: string}}` is prose.
+FILE = re.compile(
+    r"""\{\{\s*+file:(?:\s++(?=[^{}]*[./]))?([^{}\s"'](?:[^{}\n\0]*[^{}\s\0])?)\s*+\}\}"""
+)
+VARIABLE_FORM = re.compile(r"\$\{\s*+(?=[^\W\d])[^{}]*+\}")
 _FORMS = re.compile(
     r"""(?P<braces> \{\{ [-~\#/$.\s]*+ (?=[^\W\d]) [^{}]*+ \}\} )
     | (?P<unclosed> \{\{ \s*+ (?:input|expected|output|metadata) \. [\w.]*+ )
@@ -62,7 +67,9 @@ def find(text: str) -> Iterator[Placeholder]:
     for found in _FORMS.finditer(blanked):
         written, form = found[0], found.lastgroup
         [name] = _WORD.findall(written)[:1]
-        if form == "braces":
+        if FILE.fullmatch(written):
+            certain = True
+        elif form == "braces":
             if not (
                 _EXPRESSION.fullmatch(written)
                 or _PATH_INTO_CASE.search(written)

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from oloproof_runner.values import env_variables, jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick
-from oloproof_runner.values.placeholders import literal, pieces
+from oloproof_runner.values.placeholders import VARIABLE_FORM, literal, pieces
 
 _FIELD = r"\{\{\s*(?P<field>case\.id|(?:%s)(?:\.[^{}\s.|]+)*)\s*\}\}"
 # Only a judge's pattern has `expected`, so no system's template can ever read it.
@@ -116,6 +116,18 @@ def _filler(value: Any, variables: Mapping[str, str] | None) -> Callable[[Row], 
         return lambda _: value
     template = Template.parse(value, variables)
     return (lambda row: template.values(row)[0]) if SYSTEM_FIELD.fullmatch(value) else template.fill
+
+
+def file_as_template(text: str) -> str:
+    """Return a file's text as a template. It may read a case, but never a variable.
+
+    Otherwise a README that mentions ${OPENAI_API_KEY} would send the key to the system.
+    """
+    raw = "{% raw %}", "{% endraw %}"
+    return "".join(
+        piece.join(raw) if is_raw else VARIABLE_FORM.sub(lambda found: found[0].join(raw), piece)
+        for piece, is_raw in pieces(text)
+    )
 
 
 def named_texts(value: Any, name: str = "") -> Iterator[tuple[str, str]]:

@@ -11,6 +11,7 @@ from oloproof_runner.evaluators.base import Evaluator, UnjudgedError
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.placeholders import literal
+from oloproof_runner.values.templates import JUDGE_FIELD, FieldError, Template
 
 CONTEXT, CITATIONS = "context/v1", "citations/v1"
 _WARNING = (
@@ -60,8 +61,31 @@ def as_data(parts: Mapping[str, Any]) -> str:
     return "\n\n".join(f"{title}:\n{_one_line(value)}" for title, value in parts.items())
 
 
+class Instructions:
+    """A rubric or a question, in which a case's fields are written as JSON like its other parts."""
+
+    def __init__(self, text: str) -> None:
+        self._template = Template.parse(text, field=JUDGE_FIELD)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What sets it apart, in a judge's version, from the same text in a raw block."""
+        template = self._template
+        places = zip(map(len, template.texts), template.fields, strict=False)
+        return {"case_fields": list(map(list, places))} if template.fields else {}
+
+    def fill(self, case: Case) -> tuple[str, str]:
+        """Return the text for a case, and the part of it that came from the case."""
+        try:
+            written = list(map(_one_line, self._template.values(case.scenario)))
+        except FieldError as error:
+            raise UnjudgedError("field_absent", f"the case {error}") from error
+        return self._template.join(written), "".join(f"\n{one}" for one in written)
+
+
 def prompt(task: str, title: str, instructions: str, data: str, closing: str) -> str:
-    opening = f"{task} {_WARNING}\n\n{title}:\n{literal(instructions)}"
+    """Return a whole prompt. `instructions` are filled already, and are not read again."""
+    opening = f"{task} {_WARNING}\n\n{title}:\n{instructions}"
     return f"{opening}\n\n{data}\n\n{literal(closing)}"
 
 

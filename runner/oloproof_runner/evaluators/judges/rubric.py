@@ -34,6 +34,7 @@ class _RubricJudgeBase(ChatJudge):
     max_tokens: int = Field(default=512, ge=1)
 
     default_rubric: ClassVar[str | None] = None
+    case_templates: ClassVar[tuple[str, ...]] = ("rubric_text",)
 
     @model_validator(mode="after")
     def _has_one_rubric(self) -> Self:
@@ -66,16 +67,21 @@ class _RubricJudgeBase(ChatJudge):
         return self.model_copy(update={"rubric_text": text, "rubric_file": None})
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"rubric_text": self.rubric}
+        return (
+            super().identity()
+            | {"rubric_text": self.rubric}
+            | prompts.Instructions(self.rubric).identity
+        )
 
     def decider(self, environment: Environment) -> Decide:
-        chat = self.chat_client(environment)
+        chat, instructions = self.chat_client(environment), prompts.Instructions(self.rubric)
 
         async def decide(case: Case, usage: JudgmentUsage) -> Judgment:
             data, earlier_stages = prompts.case_data(self, case), list(usage.served_models)
+            rubric, in_rubric = instructions.fill(case)
 
             async def ask(closing: str) -> str:
-                prompt = prompts.prompt(_TASK, "Rubric", self.rubric, data, closing)
+                prompt = prompts.prompt(_TASK, "Rubric", rubric, data, closing)
                 request = self.chat_request(prompt, self.temperature, self.max_tokens)
                 reply = await chat.send(request, usage.totals)
                 usage.served_models = [*earlier_stages, reply.served_model]
@@ -83,9 +89,9 @@ class _RubricJudgeBase(ChatJudge):
 
             text = await ask(_CLOSING)
             try:
-                return read_verdict(text, data)
+                return read_verdict(text, data + in_rubric)
             except UnjudgedError:
-                return read_verdict(await ask(_CLOSING + _REMINDER), data)
+                return read_verdict(await ask(_CLOSING + _REMINDER), data + in_rubric)
 
         return decide
 
