@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from oloproof_runner.cache.changes import system_files
+from oloproof_runner.config.included_files import named_files
 from oloproof_runner.config.project import POLICY_NAME
 from oloproof_runner.config.yaml_reader import read_keys
 from oloproof_runner.errors import ConfigError, OloproofError, Problem
@@ -117,7 +118,7 @@ def _paths_in(value: Any, root: Path, key: str = "") -> Iterator[Path]:
             names = glob.iglob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
             yield from (root / name for name in names)
     elif isinstance(value, str):
-        yield root / value
+        yield from (root / name for name in (value, *named_files(value)))
 
 
 def _unwritable(path: Path) -> str | None:

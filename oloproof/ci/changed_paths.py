@@ -14,6 +14,7 @@ from typing import Any
 from oloproof.ci.base_commit import SUBMODULE_MODE
 from oloproof.ci.globs import Patterns
 from oloproof.gate.git import run_git
+from oloproof_runner.config.included_files import named_files
 from oloproof_runner.config.project import load_config
 from oloproof_runner.config.yaml_reader import read_keys
 from oloproof_runner.errors import ConfigError
@@ -108,6 +109,8 @@ def _file_names(value: Any) -> Iterator[str]:
         if module := _MODULE.fullmatch(value):
             yield from _module_files(module[1])
         yield value
+    if isinstance(value, str):
+        yield from named_files(value)
 
 
 def _imported_files(path: Path) -> Iterator[str]:

@@ -48,4 +48,6 @@ def gate_command(options: Iterable[tuple[str, object]]) -> str:
 def _words(option: str, value: object) -> list[str]:
     if value is True:
         return [option]
+    if isinstance(value, list):
+        return [word for one in value for word in _words(option, one)]
     return [f"{option}={value}"] if str(value).startswith("-") else [option, str(value)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oloproof_gatekeeper.base_model import Model
+from oloproof_runner.config.env_file import project_variables
 from oloproof_runner.config.project import Project, load_config
 from oloproof_runner.config.yaml_reader import read_keys
 from oloproof_runner.dataset.files import dataset_digest
@@ -113,7 +114,8 @@ class RunSources:
             return ["the dataset"] * bool(cases) + changed_code(stored, folder)
         if config := self._command_config() or self.config_of(run):
             inputs = changed_inputs(run, config, self.settings)
-            return inputs + changed_code(stored, config.absolute().parent)
+            variables = project_variables(config, self.settings)
+            return inputs + changed_code(stored, config.absolute().parent, variables)
         return changed_code(stored, Path.cwd())
 
     def _possible_configs(self, run: Run, folder: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from oloproof.decisions.result import GateResult
 from oloproof.decisions.store_history import original_run
 from oloproof.gate import baselines
-from oloproof.gate.base_files import beside
+from oloproof.gate.base_files import beside, included_files
 from oloproof.gate.base_tree import BaseTree, Files
 from oloproof.gate.baseline_source import BaselineJob, BaselineSource
 from oloproof.gate.pipeline import PlannedRun
@@ -14,6 +14,7 @@ from oloproof_runner.cache.changes import system_files
 from oloproof_runner.config.project import Project
 from oloproof_runner.config.yaml_reader import read_keys
 from oloproof_runner.errors import ConfigError
+from oloproof_runner.settings import Settings
 from oloproof_runner.store import StoredRun
 from oloproof_runner.systems.kind import AnswerSource
 
@@ -40,12 +41,17 @@ class BaseBaseline:
         if not tree.has(name := tree.name_of(config)):
             return False
         tree.write({name: config})
-        was, now = (read_keys(one, settings).get("system") for one in (tree.path_of(name), config))
+        base_keys, now_keys = (read_keys(one, settings) for one in (tree.path_of(name), config))
+        was, now = ([keys.get("system"), keys.get("env_file")] for keys in (base_keys, now_keys))
         shared = _files(tree, self.job.context.config, self.own.candidate)
         files = {**self._unlisted_files(tree), **_files(tree, config, self.own.baseline)}
-        return repr(was) != repr(now) or bool(
-            tree.changed({name: path for name, path in files.items() if name not in shared})
-        )
+        shared = {**shared, **_included_files(tree, self.job.context.config, settings)}
+        files |= _included_files(tree, config, settings)
+        own = {name: path for name, path in files.items() if name not in shared}
+        # A change to the variables could make the baseline worse and leave the candidate alone.
+        if isinstance(env_file := now_keys.get("env_file"), str):
+            own[beside(name, env_file)] = config.absolute().parent / env_file
+        return repr(was) != repr(now) or bool(tree.changed(own))
 
     def _unlisted_files(self, tree: BaseTree) -> Files:
         """Return what a Python baseline may have read, if its calls came from bundles."""
@@ -70,6 +76,7 @@ class BaseBaseline:
             project,
             config=project.config.model_copy(update={"system": ran.project.config.system}),
             system_root=ran.project.system_root,
+            system_env=ran.project.system_env,
             trees=ran.project.trees,
             provenance=ran.project.provenance,
         )
@@ -80,8 +87,10 @@ class BaseBaseline:
         config, tree = self.source.config, self.tree
         assert config
         tree.write_all(_files(tree, config, self.own.baseline))
-        path = tree.path_of(tree.name_of(config))
-        other = baselines.from_config(project, path, self.job.context.settings)
+        name, settings = tree.name_of(config), self.job.context.settings
+        path = tree.path_of(name)
+        tree.write(included_files(name, config.absolute().parent, read_keys(path, settings)))
+        other = baselines.from_config(project, path, settings)
         is_python = other.config.system.kind.source is AnswerSource.PYTHON
         return replace(other, trees=(tree.work_tree, tree.root)) if is_python else other
 
@@ -105,6 +114,11 @@ class BaseBaseline:
 def _lacks_cases(stored: StoredRun, project: Project) -> bool:
     keys = {result.case.key for result in stored.results()}
     return any(case.key not in keys for case in project.suite)
+
+
+def _included_files(tree: BaseTree, config: Path, settings: Settings) -> Files:
+    keys = {"system": read_keys(config, settings).get("system")}
+    return included_files(tree.name_of(config), config.absolute().parent, keys)
 
 
 def _files(tree: BaseTree, config: Path, stored: StoredRun | None) -> Files:

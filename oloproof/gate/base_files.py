@@ -9,9 +9,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from oloproof.gate.base_tree import BaseTree, is_inside, open_base_tree
+from oloproof.gate.base_tree import BaseTree, Files, is_inside, open_base_tree
 from oloproof.gate.git import run_git
 from oloproof_gatekeeper.policy import SignoffPolicy
+from oloproof_runner.config.included_files import named_files
 from oloproof_runner.config.project import POLICY_NAME
 from oloproof_runner.config.yaml_reader import read_keys
 from oloproof_runner.dataset.loader import read_scenarios
@@ -34,6 +35,12 @@ class BaseFiles:
 def beside(name: str, relative: str | Path) -> str:
     """Return the name of a file that another one refers to by a path from its own folder."""
     return os.path.normpath(Path(name).parent / relative)
+
+
+def included_files(config_name: str, folder: Path, keys: dict[str, Any]) -> Files:
+    """Return the files that a config's system reads in while it loads, and its `env_file`."""
+    names = [*named_files(keys.get("system")), keys.get("env_file")]
+    return {beside(config_name, one): folder / one for one in names if isinstance(one, str)}
 
 
 def find_base_files(

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from oloproof.decisions.base_terms import TermChanges
-from oloproof.gate.base_files import beside
+from oloproof.gate.base_files import beside, included_files
 from oloproof.gate.base_tree import BaseTree, Files, open_base_tree
+from oloproof.gate.baseline_env import env_beside
 from oloproof.gate.context import ProjectContext
 from oloproof.gate.policy_choice import PolicyChoice
 from oloproof.gate.policy_diff import relaxations
@@ -20,6 +21,7 @@ from oloproof.labels.records import ValidationEvidence
 from oloproof.labels.validation_files import project_evidence
 from oloproof_gatekeeper.policy import ReleasePolicy, SignoffPolicy
 from oloproof_runner.cache.changes import evaluator_files
+from oloproof_runner.config.included_files import named_files
 from oloproof_runner.config.policy import load_policy
 from oloproof_runner.config.project import Project, build_project, load_config
 from oloproof_runner.config.yaml_reader import read_keys
@@ -122,9 +124,16 @@ def load_base(
         fixed = [one for one in named if one.is_absolute() and os.path.isfile(one)]  # noqa: PTH113
         _require_same(tree, fixed, "which the config names by an absolute path")
         _require_same(tree, _plugin_files(base.project), "which an installed plugin imports")
+        _require_unseen(project, own_keys, base.project.config.dataset)
+        tree.write(included_files(config_name, project.root, {"env_file": keys.get("env_file")}))
+        env = env_beside(project, tree.path_of(config_name), settings)
     except ConfigError as error:
         return replace(base, error=error)
-    return replace(base, project=_as_run_today(base.project, project, keys))
+    today = replace(_as_run_today(base.project, project, keys), env=env, system_env=project.env)
+    if env != project.env:
+        settings_changed = [*base.changes.settings, "env_file"]
+        base = replace(base, changes=base.changes.model_copy(update={"settings": settings_changed}))
+    return replace(base, project=replace(today, shares_judgments=env == project.env))
 
 
 def _with_policy(base: Base, project: Project, policy: ReleasePolicy | None) -> Base:
@@ -181,6 +190,13 @@ def _require_same(tree: BaseTree, files: Iterable[Path], clause: str) -> None:
         raise ConfigError(f"the change edits {name}, {clause}")
 
 
+def _require_unseen(project: Project, own_keys: dict[str, Any], dataset: str) -> None:
+    """Refuse a system that includes the base's dataset, which the change no longer calls one."""
+    for name in named_files(own_keys.get("system")):
+        if (project.root / name).resolve() == (project.root / dataset).resolve():
+            raise ConfigError(f"the system includes {name}, which holds the base's expected values")
+
+
 def _plugin_files(base: Project) -> Iterator[Path]:
     """Yield the files of plugins and their imports. An app's modules are in another process."""
     if all(map(is_builtin, base.config.evaluators)):
@@ -197,6 +213,7 @@ def _terms(keys: dict[str, Any]) -> str:
 
 def _file_names(keys: dict[str, Any]) -> Iterator[str]:
     """Yield each text that may name a file. A plugin's options can name files too."""
+    yield from named_files(keys.get("evaluators"))
     for text in _texts([keys.get(key) for key in ("dataset", "validations", "evaluators")]):
         if text.isprintable():
             yield text

@@ -5,27 +5,30 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from oloproof.gate.base_files import find_base_files
+from oloproof.gate.baseline_env import env_beside
 from oloproof.gate.git import find_commit, find_root, ref_error, run_git
 from oloproof.gate.git_lfs import LFS_OPTIONAL, check_out, refuse_pointers
 from oloproof.gate.provenance import baseline_provenance
+from oloproof_runner.config.document import Where
+from oloproof_runner.config.env_file import with_environment
 from oloproof_runner.config.project import Project, load_system
+from oloproof_runner.config.template_keys import fills_variables, replace_texts
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.records import Run, SystemRecord
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import NoSuchRunError, Store
 from oloproof_runner.store.queries.file_reads import files_read
-from oloproof_runner.systems.config import SystemConfig
-from oloproof_runner.systems.kind import AnswerSource
+from oloproof_runner.systems.kind import AnswerSource, SystemKind
 from oloproof_runner.systems.kinds.http import HttpKind
+from oloproof_runner.values.env_variables import expand_known
 
 
 def from_config(candidate: Project, path: Path, settings: Settings) -> Project:
     """Return the candidate's suite and evaluators with the system of another config."""
-    other = load_system(path, settings)
-    root = path.absolute().parent
-    baseline = _with_system(candidate, other, root)
+    root, baseline = path.absolute().parent, _with_system(candidate, path, settings)
     if configures_same_system(candidate, baseline):
         message = "names the candidate's own system, which passes any non-inferiority rule"
         raise ConfigError(Problem(message, str(path), suggestion="Point it at the other system."))
@@ -53,12 +56,15 @@ def from_ref(
             if (moved := find_base_files(commit, config_path, None, settings)) is None:
                 raise ref_error(f"{ref} has no {config.relative_to(tree)}")
             config = tree / moved.config
-        root, other = config.parent, load_system(config, settings)
+        baseline = _with_system(candidate, config, settings)
+        baseline, other = (
+            replace(baseline, trees=(repo_root.resolve(), tree)),
+            baseline.config.system,
+        )
         kinds = candidate.config.system.kind, other.kind
         no_body = all(isinstance(kind, HttpKind) and kind.options.body is None for kind in kinds)
-        if no_body and _same_request(candidate.config.system, other):
+        if no_body and _same_request(candidate, baseline):
             raise ref_error(f"{ref} calls the same URL, so one server would answer for both")
-        baseline = replace(_with_system(candidate, other, root), trees=(repo_root.resolve(), tree))
         if other.kind.source is AnswerSource.RECORDING and configures_same_system(
             candidate, baseline
         ):
@@ -69,9 +75,11 @@ def from_ref(
         yield replace(baseline, provenance=baseline_provenance(repo_root, commit))
 
 
-def _with_system(candidate: Project, other: SystemConfig, root: Path) -> Project:
-    config = candidate.config.model_copy(update={"system": other})
-    return replace(candidate.recheck(config, imported=False), system_root=root)
+def _with_system(candidate: Project, path: Path, settings: Settings) -> Project:
+    env = env_beside(candidate, path, settings)
+    config = candidate.config.model_copy(update={"system": load_system(path, settings, env)})
+    baseline = candidate.recheck(config, imported=False)
+    return replace(baseline, system_root=path.absolute().parent, system_env=env)
 
 
 def configures_same_system(candidate: Project, baseline: Project) -> bool:
@@ -82,18 +90,31 @@ def may_share_a_server(candidate: Project, baseline: Project) -> bool:
     """Whether the candidate's server may answer for the baseline, whose own was never started."""
     ours, theirs = candidate.config.system, baseline.config.system
     if theirs.kind.source is AnswerSource.SERVER:
-        return bool(baseline.trees) and _same_request(ours, theirs)
+        return bool(baseline.trees) and _same_request(candidate, baseline)
     return _system_root(candidate) != _system_root(baseline) and not ours.external_server
 
 
-def _same_request(ours: SystemConfig, theirs: SystemConfig) -> bool:
+def _same_request(candidate: Project, baseline: Project) -> bool:
     """Whether both send the same request to one server that this repository may have built."""
-    return not ours.external_server and ours.kind.may_send_same_request(theirs.kind)
+    if candidate.config.system.external_server:
+        return False
+    return _as_sent(candidate).may_send_same_request(_as_sent(baseline))
 
 
 def _system_key(project: Project) -> object:
     """Return what tells systems apart. The name, version and `config` never reach a system."""
-    return project.config.system.kind.target(_system_root(project))
+    return _as_sent(project).target(_system_root(project))
+
+
+def _as_sent(project: Project) -> SystemKind[Any]:
+    """Return the system with its variables expanded, since two names may hold one address."""
+    env = project.env if project.system_env is None else project.system_env
+    kind, variables = project.config.system.kind, with_environment(env)
+
+    def expand(where: Where, text: str) -> str:
+        return expand_known(text, variables) if fills_variables(where) else text
+
+    return replace(kind, options=replace_texts(kind.options, ("system", kind.key), expand))
 
 
 def require_other_code(

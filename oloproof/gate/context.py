@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
 from importlib import import_module
@@ -20,6 +20,7 @@ from oloproof.screen import Screen
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import Assessment, AssessmentRequest
 from oloproof_runner.config.experiment import refuse_as_evidence
+from oloproof_runner.config.overrides import with_overrides
 from oloproof_runner.config.policy import load_policy
 from oloproof_runner.config.project import POLICY_NAME, Project, load_project
 from oloproof_runner.config.yaml_reader import read_keys
@@ -65,10 +66,12 @@ class ProjectContext:
         runner_url: str | None = None,
         gatekeeper_url: str | None = None,
         include_content: bool = False,
+        *,
+        overrides: Sequence[str] | None = None,
     ) -> None:
         self._runner_url, self._gatekeeper_url = runner_url, gatekeeper_url
         self.config, self._python, self.include_content = config, python, include_content
-        self.settings = read_settings()
+        self.settings = with_overrides(read_settings(), config, overrides or ())
         self._keys = read_keys(config, self.settings)
         name = self._keys.get("project")
         home = self.settings.home or config.parent / ".oloproof"

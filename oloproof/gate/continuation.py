@@ -11,6 +11,7 @@ from oloproof.gate.complete_runs import CompleteRun
 from oloproof.gate.context import ProjectContext
 from oloproof.gate.earlier_runs import EarlierRun, EarlierRuns, difference, is_run_as_baseline
 from oloproof.gate.pipeline import Pipeline, PlannedRun
+from oloproof.gate.unproven_variables import unproven_variables
 from oloproof_gatekeeper.vocabulary import Completeness, RunStatus
 from oloproof_runner.cache.changes import changed_files
 from oloproof_runner.config.project import Project
@@ -60,6 +61,8 @@ class Continuation:
             planned = baseline.project
             # A stored baseline that was scored again is no run of this one.
             alike = [b for b in self.baselines if baseline.answers_of or not b.run.rescores]
+            if unproven_variables(planned):
+                alike = [b for b in alike if b.run.id not in context.store.fetched_ids()]
             baseline = self._continuing(baseline, [b for b in alike if _is(b, planned)])
         candidate = self._continuing(pipeline.candidate, self.runs)
         return replace(pipeline, runner=runner, candidate=candidate, baseline=baseline)

@@ -17,8 +17,10 @@ from oloproof.gate.provenance import project_provenance
 from oloproof.gate.pushed_files import CheckoutFiles
 from oloproof.gate.pushed_runs import RunImporter, is_trusted, is_trusted_bundle
 from oloproof.gate.uncommitted import uncommitted_digest
+from oloproof.gate.unproven_variables import advice, unproven_variables
 from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner.cache.earlier import lacks_call_slices
+from oloproof_runner.config.env_file import with_environment
 from oloproof_runner.config.project import Project
 from oloproof_runner.engine.call_slices import ruled_call_slices
 from oloproof_runner.engine.staleness import changed_code, changed_inputs, config_digest
@@ -93,13 +95,15 @@ class EarlierRuns:
             return earlier.problem
         if stored := earlier.stored:
             settings, root = self.context.settings, self.project.root
-            changes = changed_code(stored, root)
+            changes = changed_code(stored, root, with_environment(self.project.env))
             if self.provenance.dirty is not False:
                 changes += changed_inputs(stored.run, self.context.config, settings)
             if changes:
                 return f"is stale: {' and '.join(changes)} changed"
             is_signed = is_trusted(self.context, stored.run.id)
             withheld = stored.run.assembly.withheld if stored.run.assembly else []
+        elif names := unproven_variables(self.project):
+            return f"may have had another value of {names[0]} ({advice(names[0])})"
         elif earlier.run.read_uncommitted:
             return "read a file that no commit holds (commit it, or list it in system.code_paths)"
         else:

@@ -15,6 +15,7 @@ from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.policy import ComparisonRule
 from oloproof_gatekeeper.results import Advice, Decision
 from oloproof_gatekeeper.text import plural
+from oloproof_runner.cache.case_fields import case_fields
 from oloproof_runner.cache.reuse import execution_key, reusable_keys
 from oloproof_runner.config.project import Project
 from oloproof_runner.config.slices import RowSlice, parse_slice, scope_of
@@ -167,7 +168,7 @@ def _count_reusable(context: ProjectContext, setup: RunSetup) -> int:
     root = project.system_root or project.root
     keys = reusable_keys(context.store, identity, root, reuse_conditions(setup))
     return sum(
-        execution_key(identity, scenario, replicate) in keys
+        execution_key(identity, scenario, replicate, case_fields(setup.system.record)) in keys
         for scenario in (project.suite if keys else ())
         for replicate in range(project.config.replicates)
     )

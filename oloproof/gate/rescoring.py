@@ -124,7 +124,8 @@ class Rescorer:
     def _answered_cases(self) -> Suite:
         """Return today's cases that it answered. For any other, the candidate would be called."""
         suite, replicates = Suite(), self.stored.run.replicates
-        with closing(SharedAnswers(self.stored, self.project.suite, self.project.root)) as shared:
+        project, fields = self.project, self.project.config.system.kind.fields()
+        with closing(SharedAnswers(self.stored, project.suite, project.root, fields)) as shared:
             for position, scenario in enumerate(self.project.suite):
                 if shared.covers(position, replicates):
                     suite.add(scenario)

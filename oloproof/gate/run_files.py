@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from oloproof.gate.checkout import Checkout
 from oloproof_runner.config.document import ConfigDocument
+from oloproof_runner.config.included_files import named_files
 from oloproof_runner.config.project import Project
 from oloproof_runner.dataset.loader import GIVEN_ROWS
 from oloproof_runner.guest.files import is_library
@@ -36,7 +37,9 @@ def untracked_named_file(checkout: Checkout, project: Project) -> UntrackedKind 
     The policy may be kept elsewhere. It is no part of the run, and a bundle holds all of it.
     """
     config, origin, root = project.config, project.origin, project.root
-    named = [*config.validations, *_evaluator_files((origin.config.value or {}).get("evaluators"))]
+    written = origin.config.value or {}
+    named = [*config.validations, *_evaluator_files(written.get("evaluators"))]
+    named += named_files([written.get("system"), written.get("evaluators")])
     # In the SDK, the calling program stands for the config.
     callers = [] if origin.config.name else _project_files(checkout, _calling_files())
     if config.dataset == GIVEN_ROWS and not callers:

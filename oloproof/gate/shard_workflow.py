@@ -11,6 +11,7 @@ from oloproof.gate.base_gate import open_base_gate
 from oloproof.gate.base_parts import BaseParts
 from oloproof.gate.baseline_source import BaselineJob, BaselineSource
 from oloproof.gate.baselines import is_python
+from oloproof.gate.ci_variables import read_ci_job
 from oloproof.gate.context import ProjectContext
 from oloproof.gate.continuation import Continuation
 from oloproof.gate.delivery import Delivery
@@ -21,6 +22,7 @@ from oloproof.gate.pipeline import Pipeline, PlannedRun
 from oloproof.gate.policy_choice import PolicyChoice
 from oloproof.gate.saved_gates import save_if_incomplete
 from oloproof.gate.shards import split
+from oloproof.gate.unproven_variables import advice, unproven_variables
 from oloproof.reports.headline import why_partial
 from oloproof.reports.progress import ProgressEvents
 from oloproof.reports.usage import RunUsage
@@ -120,6 +122,12 @@ def run_shard(
 
 def _require_mergeable(project: Project) -> None:
     """Refuse a project whose shards would lose, by redaction, what the merge needs."""
+    # Outside CI the merge may use this store, which has the variables' digests.
+    if read_ci_job().url and (names := unproven_variables(project)):
+        message = f"the merge could not tell whether every shard had the same value of {names[0]}"
+        raise ConfigError(
+            Problem(message, key="--shard", suggestion=f"To show it, {advice(names[0])}.")
+        )
     if not lacks_call_slices(set(Egress) - set(project.config.egress_to.push)):
         return
     if names := ruled_call_slices(project):

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import NoneType
 from typing import Any, Protocol, TypedDict
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from oloproof.decisions.local_decider import LocalDecider
 from oloproof.decisions.sources import RunSources
@@ -14,7 +14,7 @@ from oloproof.gate.ci_variables import read_ci_job
 from oloproof.labels.validation_files import read_all
 from oloproof.sdk.results import printable
 from oloproof_gatekeeper.policy import ReleasePolicy
-from oloproof_runner.config.project import Project, build_project
+from oloproof_runner.config.project import Project, build_project, build_system
 from oloproof_runner.engine.interface import Reuse
 from oloproof_runner.engine.setup import RunnerContext
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
@@ -23,7 +23,6 @@ from oloproof_runner.guest.staged import is_staged
 from oloproof_runner.hosts.in_process import InProcessHost
 from oloproof_runner.settings import read_settings
 from oloproof_runner.store import Store
-from oloproof_runner.systems.config import SystemConfig
 from oloproof_runner.systems.kind import AnswerSource
 from oloproof_runner.systems.registry import answer_source
 
@@ -136,9 +135,9 @@ class Arguments:
 
     def with_system(self, project: Project, system: System) -> Project:
         try:
-            other = SystemConfig.model_validate(self._system(system))
-        except ValidationError as error:
-            raise ConfigError(*(f"baseline_system: {e['msg']}" for e in error.errors())) from error
+            other = build_system(project.root, self._system(system), project.config.dataset)
+        except ConfigError as error:
+            raise ConfigError(*(f"baseline_{one}" for one in error.problems)) from error
         return project.recheck(project.config.model_copy(update={"system": other}), imported=False)
 
     def _system(self, system: System) -> dict[str, Any]:

@@ -1,10 +1,19 @@
 """The `OLOPROOF_*` environment variables."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic import (
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    PrivateAttr,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from oloproof_runner.errors import ConfigError, Problem
@@ -12,6 +21,14 @@ from oloproof_runner.errors import ConfigError, Problem
 MIB = 1024 * 1024
 WORKSPACE_TOKEN_VARIABLE = "OLOPROOF_WORKSPACE_TOKEN"
 _OWN_TOKENS = ("OLOPROOF_SERVICE_TOKEN", WORKSPACE_TOKEN_VARIABLE)
+
+
+class Override(NamedTuple):
+    """One `--set KEY=VALUE`."""
+
+    where: tuple[str | int, ...]
+    value: Any
+    typed: str
 
 
 class Settings(BaseSettings):
@@ -34,6 +51,18 @@ class Settings(BaseSettings):
     max_request_bytes: PositiveInt = 256 * MIB
     max_service_runs: PositiveInt = 32
     drain_s: float = Field(default=5, ge=0, le=1e6)
+
+    # Not a field, since no variable may set it.
+    _overrides: dict[Path, Sequence[Override]] = PrivateAttr(default_factory=dict)
+
+    def with_overrides(self, config_path: Path, overrides: Sequence[Override]) -> Self:
+        """Return settings under which every reader of that file sees these values in it."""
+        copy = self.model_copy()
+        copy._overrides = {config_path.resolve(): overrides} if overrides else {}
+        return copy
+
+    def overrides_of(self, path: Path) -> Sequence[Override]:
+        return self._overrides.get(path.resolve(), ()) if self._overrides else ()
 
     @field_validator("service_token")
     @classmethod

@@ -16,6 +16,7 @@ def check(
         bool, Option("--no-call", help="Load the files and the code, but call nothing.")
     ] = False,
     config: options.Config = options.CONFIG,
+    overrides: options.Set = None,
     policy: options.Policy = None,
     python: options.Python = None,
     json: options.Json = False,
@@ -29,7 +30,7 @@ def check(
     from oloproof.gate.preflight import preflight
     from oloproof.stdout import print_json
 
-    context = ProjectContext(config, python, include_content=include_content)
+    context = ProjectContext(config, python, include_content=include_content, overrides=overrides)
     with context.detailed_errors():
         result = preflight(context, policy, case, call=not no_call)
     if json:

@@ -22,6 +22,7 @@ def compare(
     ] = None,
     slices: Annotated[bool, Option("--slices", help="Include slices in the text report.")] = False,
     config: options.Config = options.CONFIG,
+    overrides: options.Set = None,
     policy: options.Policy = None,
     base_policy: options.BasePolicy = None,
     enforce_base_policy: options.EnforceBasePolicy = False,
@@ -41,7 +42,9 @@ def compare(
     from oloproof.gate.policy_choice import choose_policy
     from oloproof_runner.errors import ConfigError
 
-    context = ProjectContext(config, gatekeeper_url=gatekeeper_url, include_content=include_content)
+    context = ProjectContext(
+        config, gatekeeper_url=gatekeeper_url, include_content=include_content, overrides=overrides
+    )
     delivery = Delivery(
         context,
         json=json,

@@ -23,6 +23,7 @@ def diagnose(
         bool, Option(help="Also rerun the cases unchanged, as a control. On by default.")
     ] = True,
     config: options.Config = options.CONFIG,
+    overrides: options.Set = None,
     python: options.Python = None,
     json: options.Json = False,
 ) -> None:
@@ -37,7 +38,7 @@ def diagnose(
     from oloproof_runner.config.project import load_config
     from oloproof_runner.engine.embedded import EmbeddedRunner
 
-    context = ProjectContext(config, python)
+    context = ProjectContext(config, python, overrides=overrides)
     request = read_request(
         context.store,
         run,

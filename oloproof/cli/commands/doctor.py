@@ -19,6 +19,7 @@ _VARIABLES = (
 
 def doctor(
     config: options.Config = options.CONFIG,
+    overrides: options.Set = None,
     python: options.Python = None,
     json: options.Json = False,
 ) -> None:
@@ -26,7 +27,7 @@ def doctor(
     from oloproof.screen import Screen
     from oloproof.stdout import print_json
 
-    facts = _collect_facts(config, python)
+    facts = _collect_facts(config, python, overrides)
     if json:
         print_json(facts)
         return
@@ -35,16 +36,19 @@ def doctor(
         screen.line(f"{name}: {value}")
 
 
-def _collect_facts(config_path: Path, python: str | None) -> dict[str, str]:
+def _collect_facts(
+    config_path: Path, python: str | None, overrides: list[str] | None
+) -> dict[str, str]:
     import platform
     from importlib.metadata import version
 
     from oloproof.gate.context import ProjectContext
     from oloproof.workspace.client import current_login
+    from oloproof_runner.config.env_file import project_variables
     from oloproof_runner.config.project import load_config
     from oloproof_runner.hosts.child import find_python
 
-    context = ProjectContext(config_path)
+    context = ProjectContext(config_path, overrides=overrides)
     names = list(_VARIABLES)
 
     def project() -> str:
@@ -71,7 +75,9 @@ def _collect_facts(config_path: Path, python: str | None) -> dict[str, str]:
         "Store": _value_or_error(store),
         "Workspace": _value_or_error(workspace),
     }
-    return facts | {name: "set" if os.environ.get(name) else "unset" for name in names}
+    variables = project_variables(context.config, context.settings)
+    in_file = {name: "set in env_file" for name in names if variables.get(name)}
+    return facts | {n: "set" if os.environ.get(n) else in_file.get(n, "unset") for n in names}
 
 
 def _value_or_error(describe: Callable[[], str]) -> str:

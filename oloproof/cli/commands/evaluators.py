@@ -91,6 +91,7 @@ def validate(
     reason: Reason = None,
     out: EvidenceFile = None,
     config: options.Config = options.CONFIG,
+    overrides: options.Set = None,
     policy: options.Policy = None,
     python: options.Python = None,
 ) -> None:
@@ -103,7 +104,8 @@ def validate(
     from oloproof_gatekeeper.vocabulary import Trust
     from oloproof_runner.errors import ConfigError
 
-    context, screen, entry = ProjectContext(config, python), Screen(), _audit_entry(by, reason)
+    context = ProjectContext(config, python, overrides=overrides)
+    screen, entry = Screen(), _audit_entry(by, reason)
     target = _target(context, out)
     labels, release_policy = target.label_store(context.store), context.policy(policy)
     judge = find_judge(labels, evaluator)

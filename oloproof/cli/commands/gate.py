@@ -14,6 +14,7 @@ def gate(
         str | None, Argument(metavar="[RUN]", help="Decide this stored run instead of a new one.")
     ] = None,
     config: options.Config = options.CONFIG,
+    overrides: options.Set = None,
     policy: options.Policy = None,
     baseline: options.Baseline = None,
     baseline_ref: options.BaselineRef = None,
@@ -86,13 +87,17 @@ def gate(
     from oloproof_runner.engine.interface import Reuse
     from oloproof_runner.errors import ConfigError
 
-    context = ProjectContext(config, python, runner_url, gatekeeper_url, include_content)
+    context = ProjectContext(
+        config, python, runner_url, gatekeeper_url, include_content, overrides=overrides
+    )
     if cloud:
         from oloproof.workspace.jobs.cloud_gate import CloudContext, refuse_with_cloud, with_jobs
 
         local = {"reuse": reuse, "python": python, "runner_url": runner_url}
         refuse_with_cloud(run=run, resume=resume, merge=merge, **local)
-        context = CloudContext(config, gatekeeper_url, include_content, max_runtime)
+        context = CloudContext(
+            config, gatekeeper_url, include_content, max_runtime, overrides=overrides
+        )
         # A job's run is the next baseline only if the workspace's own policy accepts it.
         push = [*(push or ()), "workspace"] if baseline == "workspace" else push
     delivery = Delivery(
@@ -133,6 +138,7 @@ def gate(
         raise ConfigError("--merge reads bundles on this machine; leave out --runner-url")
     repeated = {
         "--config": config != options.CONFIG and config,
+        "--set": options.without_values(overrides),
         "--policy": policy,
         "--baseline": baseline,
         "--baseline-ref": baseline_ref,

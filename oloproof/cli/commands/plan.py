@@ -17,6 +17,7 @@ def plan(
     # Accepted so that existing scripts keep running. The id already shows whether it is a run's.
     run: Annotated[bool, Option("--run", hidden=True)] = False,
     config: options.Config = options.CONFIG,
+    overrides: options.Set = None,
     policy: options.Policy = None,
     python: options.Python = None,
     json: options.Json = False,
@@ -28,7 +29,7 @@ def plan(
     from oloproof.screen import Screen
     from oloproof.stdout import print_json
 
-    context = ProjectContext(config, python)
+    context = ProjectContext(config, python, overrides=overrides)
     if subject is not None:
         _print_undecided(result_of(context, find_subject(context, subject), policy), json)
         return

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 def run(
     config: options.Config = options.CONFIG,
+    overrides: options.Set = None,
     policy: options.Policy = None,
     base_policy: options.BasePolicy = None,
     estimate: Annotated[
@@ -62,7 +63,9 @@ def run(
     from oloproof.gate.run_workflow import run_suite
     from oloproof_runner.errors import ConfigError
 
-    context = ProjectContext(config, python, runner_url, gatekeeper_url, include_content)
+    context = ProjectContext(
+        config, python, runner_url, gatekeeper_url, include_content, overrides=overrides
+    )
     of_a_shard = {
         "--push": push,
         "--baseline": baseline,
@@ -106,7 +109,11 @@ def run(
             job_key,
             choice.is_new_project,
         )
-        files = {"--config": config != options.CONFIG and config, "--policy": policy}
+        files: dict[str, object] = {
+            "--config": config != options.CONFIG and config,
+            "--policy": policy,
+        }
+        files["--set"] = options.without_values(overrides)
         merge = gate_command({"--merge": push, **files, **of_a_shard, "--python": python}.items())
         with context.detailed_errors():
             return run_shard(
@@ -126,7 +133,7 @@ def run(
         }
         if given := _given(local_options):
             raise ConfigError(f"{given} cannot be used with --cloud, which only submits a job")
-        _submit(ProjectContext(config), policy, max_runtime, json)
+        _submit(ProjectContext(config, overrides=overrides), policy, max_runtime, json)
         return 0
     delivery = Delivery(
         context,

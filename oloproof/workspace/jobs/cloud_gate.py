@@ -61,8 +61,10 @@ class CloudContext(ProjectContext):
         gatekeeper_url: str | None,
         include_content: bool,
         max_runtime: float | None,
+        *,
+        overrides: list[str] | None = None,
     ) -> None:
-        super().__init__(config, None, None, gatekeeper_url, include_content)
+        super().__init__(config, None, None, gatekeeper_url, include_content, overrides=overrides)
         self._deadline = max_runtime and time.monotonic() + max_runtime
 
     @cached_property

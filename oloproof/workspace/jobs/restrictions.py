@@ -122,6 +122,11 @@ def _violations(config: SuiteConfig) -> Iterator[Problem]:
         if reads_file:
             advice = "Remove it, or leave --cloud out."
             yield refusal("worker_file", "a job reads no file", advice, f"system.{key}")
+    for name in kind.answer_variables():
+        # A credential can be replaced in mid-job, and then could move the job to another host.
+        message = f"a job's variables are the workspace's credentials, and {name} is a setting"
+        advice = "Write its value in the config or give it with --set, or leave --cloud out."
+        yield refusal("url_not_allowed", message, advice, f"system.{kind.key}")
     for name in kind.options.headers if isinstance(kind, HttpKind) else ():
         # Behind a shared reverse proxy, this header chooses which server is reached.
         if re.fullmatch(r"(x-forwarded-)?host", name, re.IGNORECASE):

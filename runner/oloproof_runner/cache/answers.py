@@ -5,10 +5,11 @@ gets a second chance, and it trusts its caller that both runs test one system.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from oloproof_runner.cache.case_fields import case_fields, field_values
 from oloproof_runner.cache.changes import changed_judging_files
 from oloproof_runner.cache.earlier import withheld_content
 from oloproof_runner.cache.results import CachedResults
@@ -26,11 +27,11 @@ class _CaseKeys(NamedTuple):
     row: str
     id: str
     input: str | None
-    """None for a row that was withheld from a bundle."""
+    """A digest of all that the system is sent. None for a row that was withheld from a bundle."""
     pair: str | None
 
 
-# Tried in order. A system sees only the input, so a row keeps its call when its id changes, as a
+# Tried in order. Unless a template sends the id, a row keeps its call when its id changes, as a
 # generated id does with any edit.
 _MATCHES: tuple[Callable[[_CaseKeys], Hashable], ...] = (
     lambda case: (case.row, case.input),
@@ -42,8 +43,20 @@ _MATCHES: tuple[Callable[[_CaseKeys], Hashable], ...] = (
 class SharedAnswers:
     """A stored run's calls and judgments, by position in another suite. Close it after use."""
 
-    def __init__(self, source: StoredRun, suite: Suite, root: Path) -> None:
-        """`root` is the folder of the evaluators that are to score the calls."""
+    def __init__(
+        self, source: StoredRun, suite: Suite, root: Path, fields: Iterable[str] = ()
+    ) -> None:
+        """`root` is the folder of the evaluators that are to score the calls.
+
+        `fields` are those that today's system reads. They stand in for the stored system's own if
+        a bundle has withheld its config.
+        """
+        system = source.run.system
+        sent = (
+            case_fields(system)
+            if system.declaration
+            else [f for f in fields if not f.startswith("input")]
+        )
         self.source = source
         self._executions = CachedResults(EXECUTIONS)
         self._judgments = CachedResults(JUDGMENTS)
@@ -53,11 +66,16 @@ class SharedAnswers:
         theirs: dict[int, _CaseKeys] = {}
         for result in source.results():
             if self._add(result) and result.case.position not in theirs:
-                theirs[result.case.position] = _stored_keys(result)
-        ours = [_keys(position, scenario) for position, scenario in enumerate(suite)]
+                theirs[result.case.position] = _stored_keys(result, sent)
+        ours = [_keys(position, scenario, sent) for position, scenario in enumerate(suite)]
         self._matched, self._n_cases = _match(ours, list(theirs.values())), len(ours)
         self._edited = {at for at, case in self._matched.items() if case.row != ours[at].row}
         self._needed: list[str] | None = []
+
+    def drop_judgments(self) -> None:
+        """Take only the calls, since the evaluators now have other variables."""
+        self._judgments.close()
+        self._judgments = CachedResults(JUDGMENTS)
 
     def scored_by(
         self, versions: list[str], *, reads_artifacts: bool, reads_call_slices: bool
@@ -130,18 +148,19 @@ def _unchanged_versions(source: StoredRun, root: Path) -> set[str]:
     return {one.version for one in source.run.evaluators if same_files or one.type != "python"}
 
 
-def _keys(position: int, scenario: Scenario) -> _CaseKeys:
+def _keys(position: int, scenario: Scenario, fields: Sequence[str]) -> _CaseKeys:
     # Not canonical: the order of an input's keys can change a prompt.
-    given = jsontext.short_key(jsontext.dumps(scenario.input))
-    pair = pair_key(scenario.id, scenario.input, scenario.expected)
+    given = jsontext.short_key(jsontext.dumps([scenario.input, *field_values(fields, scenario)]))
+    # A pair key covers neither metadata nor a generated id, so then only the whole row will do.
+    pair = scenario.key if fields else pair_key(scenario.id, scenario.input, scenario.expected)
     return _CaseKeys(position, scenario.key, scenario.id, given, pair)
 
 
-def _stored_keys(result: CaseResult) -> _CaseKeys:
+def _stored_keys(result: CaseResult, fields: Sequence[str]) -> _CaseKeys:
     case = result.case
     if case.row_json is None:
         return _CaseKeys(case.position, case.key, case.scenario_id, None, case.pair_key)
-    return _keys(case.position, result.scenario)
+    return _keys(case.position, result.scenario, fields)
 
 
 def _match(ours: Sequence[_CaseKeys], theirs: Sequence[_CaseKeys]) -> dict[int, _CaseKeys]:

@@ -5,7 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from oloproof_runner.cache.variables import STATES, SYSTEM_STATE, changed_since, is_ambient
+from oloproof_runner.cache.variables import (
+    STATES,
+    SYSTEM_STATE,
+    VARIABLE_NAMES,
+    changed_since,
+    is_ambient,
+)
 from oloproof_runner.guest.files import digest_of
 from oloproof_runner.guest.variables import ALL
 from oloproof_runner.records import VariableRead
@@ -89,4 +95,10 @@ def read_same_variables(one: StoredRun, other: StoredRun) -> bool:
         }
         for stored in (one, other)
     )
+    # A bundle has no values, so it cannot show that it called the same URL with the same body.
+    named = (
+        name for s in (one, other) for name in s.run.system.declaration.get(VARIABLE_NAMES, ())
+    )
+    if not all(name in ours and name in theirs for name in named):
+        return False
     return all(theirs.get(name, digest) == digest for name, digest in ours.items())

@@ -2,7 +2,8 @@
 
 A call is reused when all of these hold (`reusable_runs`, `Cache.find_executions`):
 
-- Its key matches: the system's identity, the case's id and input, and the replicate.
+- Its key matches: the system's identity, the case's id and input, any metadata that its
+  templates read, and the replicate.
 - It succeeded, no secret was masked in its output, and its run was made in this store.
 - The files, variables, interpreter and libraries that its run depended on are unchanged.
 - Reusing it would not hide errors (selection_bias.py).
@@ -26,11 +27,12 @@ option, which `--no-cache` and `gate --reuse` set, says which of these lookups a
 """
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
 
+from oloproof_runner.cache.case_fields import field_values
 from oloproof_runner.cache.results import CachedResults
 from oloproof_runner.cache.selection_bias import ReusableRuns, unbiased_runs
 from oloproof_runner.cache.variables import (
@@ -72,11 +74,17 @@ class ReuseConditions:
     """The versions of this run's Python evaluators."""
     counts_errors: bool = False
     """Whether a verdict depends on how many calls end in an error, or on how long they take."""
+    evaluator_variables: Mapping[str, str] | None = None
+    """Set if the evaluators' variables are not the system's, as a baseline's may not be."""
 
 
-def execution_key(identity: str, scenario: Scenario, replicate: int) -> str:
+def execution_key(
+    identity: str, scenario: Scenario, replicate: int, fields: Sequence[str] = ()
+) -> str:
+    """Return a call's cache key. `fields` are the system's `case_fields`."""
     # Not canonical: the order of an input's keys can change a prompt.
-    return jsontext.short_key(jsontext.dumps([identity, scenario.id, scenario.input, replicate]))
+    parts = [identity, scenario.id, scenario.input, replicate]
+    return jsontext.short_key(jsontext.dumps(parts + field_values(fields, scenario)))
 
 
 def judgment_key(version: str, scenario: Scenario, execution: Execution) -> str:
@@ -241,10 +249,13 @@ def _with_same_variables(
         WHERE {condition} AND {reads} GROUP BY ALL"""
     same = set() if state in conditions.states else set(run_ids)
     outdated: set[int] = set()
+    variables = (
+        state == EVALUATOR_STATE and conditions.evaluator_variables
+    ) or conditions.variables
     for name, digest, readers in connection.execute(query, parameters).fetchall():
         if name == state and digest == conditions.states.get(state):
             same.update(readers)
-        elif name not in STATES and digest != variable_digest(name, conditions.variables):
+        elif name not in STATES and digest != variable_digest(name, variables):
             outdated.update(readers)
     return {run: run_ids[run] for run in sorted(same - outdated)}
 

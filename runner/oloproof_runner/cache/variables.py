@@ -11,6 +11,8 @@ from oloproof_runner.values import jsontext
 # Pseudo-variables, with names that no real variable can have. Each holds a digest of the rest of a
 # process's state: its interpreter, its libraries and, in the SDK, the values in its memory.
 SYSTEM_STATE, RETRIEVER_STATE, EVALUATOR_STATE = STATES = "=system", "=retriever", "=evaluators"
+# The key in a system's declaration that names the variables in its URL and its body.
+VARIABLE_NAMES = "variables"
 
 # Variables that a shell, a terminal or a test runner sets. Copying these is not a read.
 _SHELL_VARIABLES = re.compile(

@@ -158,7 +158,8 @@ def system_problems(
             advice = "Globs are relative to this file's folder, such as prompts/**/*.txt."
             yield document.problem(("system", "code_paths", index), "matches no file", advice)
     if environ is not None:
-        for option, text in kind.variable_texts():
+        texts: list[tuple[Where, str]] = [(("system", "version"), system.setting("version") or "")]
+        texts += ((("system", kind.key, *option), text) for option, text in kind.variable_texts())
+        for where, text in texts:
             for unset in env_variables.unset(text, environ):
-                where = ("system", kind.key, *option)
                 yield document.problem(where, unset.message, unset.suggestion)

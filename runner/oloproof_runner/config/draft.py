@@ -5,14 +5,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from oloproof_runner.config.document import ConfigDocument
+from oloproof_runner.config.document import ConfigDocument, Where
+from oloproof_runner.config.included_files import IncludedFiles
 from oloproof_runner.config.metrics import Metric
 from oloproof_runner.config.suite_config import PredictiveReport, SuiteConfig
+from oloproof_runner.config.template_keys import (
+    expand_version,
+    is_version,
+    judge_templates,
+    replace_texts,
+    system_fills_fields,
+)
 from oloproof_runner.config.validation import Validator
 from oloproof_runner.errors import OptionError, Problem
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.evaluators.predictive import Predictive, Scoring
 from oloproof_runner.systems.config import SystemConfig
+from oloproof_runner.values.placeholders import FILE
 
 T = TypeVar("T")
 
@@ -55,8 +64,12 @@ def _valid_items(items: Any, kind: type[T]) -> list[T | None]:
 
 
 def draft_config(
-    document: ConfigDocument | None, root: Path, problems: list[Problem]
+    document: ConfigDocument | None,
+    root: Path,
+    problems: list[Problem],
+    variables: Mapping[str, str] | None = None,
 ) -> ConfigDraft:
+    """Return the valid parts, with their files read in. `variables` are for the version."""
     if document is None:
         return ConfigDraft(ConfigDocument())
     config, parts = Validator(document, problems).build(SuiteConfig, document.value)
@@ -74,9 +87,43 @@ def draft_config(
                 document.problem_from_text(("evaluators", index, error.key), str(error))
             )
     parts["evaluators"] = evaluators
+    _fill_known(document, parts, root, problems, variables or {})
     if config is not None:
-        config = config.model_copy(update={"evaluators": evaluators})
+        config = config.model_copy(update={key: parts[key] for key in ("system", "evaluators")})
     return ConfigDraft.of(document, parts, config)
+
+
+def _fill_known(
+    document: ConfigDocument,
+    parts: dict[str, Any],
+    root: Path,
+    problems: list[Problem],
+    variables: Mapping[str, str],
+) -> None:
+    """Put into the parts their files' text and the version's variables."""
+    dataset, env_file = (_if_valid(parts.get(key), str) for key in ("dataset", "env_file"))
+    files = IncludedFiles(root, dataset, env_file)
+    if system := _if_valid(parts.get("system"), SystemConfig):
+        kind = system.kind
+        try:
+            parts["system"] = system.model_copy(update={kind.key: kind.with_files(files.read)})
+        except OptionError as error:
+            problems.append(document.problem_from_text(("system", kind.key, error.key), str(error)))
+    prompts = dict(judge_templates(parts["evaluators"]))
+
+    def fill(where: Where, text: str) -> str:
+        try:
+            if is_version(where):
+                return expand_version(files.include(where, text), variables)
+            if where in prompts or system_fills_fields(where):
+                return files.include(where, text)
+        except ValueError as error:
+            problems.append(document.problem_from_text(where, str(error)))
+            return FILE.sub("file", text)  # so that it is not also reported as unfilled
+        return text
+
+    for key in ("system", "evaluators"):
+        parts[key] = replace_texts(parts.get(key), (key,), fill)
 
 
 def _with_defaults(evaluator: Evaluator, report: PredictiveReport | None) -> Evaluator:

@@ -51,6 +51,9 @@ class SuiteConfig(Model):
     validations: list[str] = []
     """Files written by `evaluators validate --out`, which record each judge's validation."""
     predictive: PredictiveReport | None = None
+    # Excluded from every dump, so that no runner service or workspace looks for the file.
+    env_file: str | None = Field(default=None, min_length=1, pattern=r"^[^\x00]*$", exclude=True)
+    """A file of variables, such as .env, relative to this one. The environment wins."""
     # Excluded from every dump, so it reaches no digest, runner service or workspace.
     export_key: JsonValue = Field(default=None, exclude=True, repr=False)
     """Accepted for projects that have one. It has no effect."""

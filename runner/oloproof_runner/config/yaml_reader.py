@@ -41,7 +41,7 @@ class _Anchored:
 
 
 def read_yaml(path: Path, settings: Settings, problems: list[Problem]) -> ConfigDocument | None:
-    """Return the parsed file, or None if it cannot be parsed. Errors go to `problems`."""
+    """Return the parsed file with any `--set`, or None if it is broken. Errors go to `problems`."""
     try:
         with path.open("rb") as file:
             data = file.read(settings.max_config_bytes + 1)
@@ -51,9 +51,14 @@ def read_yaml(path: Path, settings: Settings, problems: list[Problem]) -> Config
     if len(data) > settings.max_config_bytes:
         problems.append(_too_large(display_path(path), None, settings))
         return None
-    return parse_yaml(
-        data.decode("utf-8-sig", "surrogateescape"), display_path(path), settings, problems
-    )
+    text = data.decode("utf-8-sig", "surrogateescape")
+    document = parse_yaml(text, display_path(path), settings, problems)
+    try:
+        for override in settings.overrides_of(path):
+            document = document and document.with_override(override)
+    except ConfigError as error:
+        problems += error.problems
+    return document
 
 
 def read_keys(path: Path, settings: Settings) -> dict[str, Any]:

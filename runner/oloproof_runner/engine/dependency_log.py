@@ -34,7 +34,8 @@ def reuse_conditions(setup: RunSetup) -> ReuseConditions:
         states[SYSTEM_STATE] = ""
     counts = counts_errors(setup.project.config.metric_specs(), policy)
     versions = frozenset(host.evaluator_states)
-    return ReuseConditions(host.dependencies.variables, states, versions, counts)
+    variables = setup.system_environment.host.dependencies.variables
+    return ReuseConditions(variables, states, versions, counts, host.dependencies.variables)
 
 
 class DependencyLog:

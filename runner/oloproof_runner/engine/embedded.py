@@ -53,7 +53,11 @@ class EmbeddedRunner:
             shared, answered_by, replicates = None, None, project.config.replicates
             if reuse.answers:
                 source = self.store.run(reuse.answers.run_id)
-                shared = SharedAnswers(source, project.suite, project.root)
+                shared = SharedAnswers(
+                    source, project.suite, project.root, project.config.system.kind.fields()
+                )
+                if not project.shares_judgments:
+                    shared.drop_judgments()
                 stack.callback(shared.close)
                 answered_by = source.run.system if shared.covers_all(replicates) else None
             loaded = await stack.enter_async_context(AsyncExitStack())

@@ -11,6 +11,7 @@ from dataclasses import replace
 from oloproof_runner.artifacts.agent import AgentTrajectory
 from oloproof_runner.artifacts.kinds import KIND_OF
 from oloproof_runner.cache.answers import SharedAnswers
+from oloproof_runner.cache.case_fields import case_fields
 from oloproof_runner.cache.earlier import EarlierResult, EarlierResults, lacks_call_slices
 from oloproof_runner.cache.judgments import JudgmentCache
 from oloproof_runner.cache.reuse import Cache, execution_key
@@ -196,7 +197,7 @@ class Engine:
     async def _execution(self, scenario: Scenario, position: int, replicate: int) -> Execution:
         """Return the cached call if there is one, and otherwise call the system."""
         system = self._setup.system
-        key = execution_key(system.record.identity, scenario, replicate)
+        key = execution_key(system.record.identity, scenario, replicate, case_fields(system.record))
         if self._shared and (taken := self._shared.execution(scenario, position, replicate)):
             taken.key = taken.key and key
             self._billing.price_again(taken, is_own=False)

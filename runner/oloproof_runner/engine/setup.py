@@ -57,6 +57,8 @@ class RunSetup:
     evaluators: list[PreparedEvaluator]
     config_digest: str
     """Of the config as written, before the decorators' options were merged in."""
+    system_environment: Environment
+    """It differs from the evaluators' if the system has a folder or variables of its own."""
 
     def slices(self) -> dict[str, RowSlice | CallSlice]:
         return declared_slices(self.project)
@@ -135,11 +137,12 @@ async def set_up(
     async with AsyncExitStack() as resources:
         host = context.host_for(project.root, project.evaluator_trees)
         resources.push_async_callback(host.close)
+        host.dependencies.add_variables(project.env)
         environment = Environment(
             root=project.root,
             settings=context.settings,
             host=host,
-            variables=context.variables,
+            variables=_variables(context, project.env),
             meter=BudgetMeter(config.budget),
             resources=resources,
             concurrency=config.concurrency,
@@ -152,11 +155,13 @@ async def set_up(
         prepared = [await prepare_evaluator(one, environment) for one in config.evaluators]
         experiment = project.experiment
         system: System
+        of_system = environment
         if answered_by:
             system = AnsweredSystem(answered_by, _artifact_kinds(answered_by, project, prepared))
         else:
+            of_system = _system_environment(environment, project, context)
             system = await config.system.kind.open(
-                _system_environment(environment, project, context),
+                of_system,
                 experiment.intervention if experiment else None,
             )
         if experiment:
@@ -166,7 +171,7 @@ async def set_up(
             "evaluators": [one.evaluator for one in prepared],
         }
         checked = project.recheck(config.model_copy(update=declared))
-        yield RunSetup(checked, environment, system, prepared, config_digest(config))
+        yield RunSetup(checked, environment, system, prepared, config_digest(config), of_system)
 
 
 def _artifact_kinds(
@@ -181,9 +186,15 @@ def _artifact_kinds(
 def _system_environment(
     environment: Environment, project: Project, context: RunnerContext
 ) -> Environment:
-    if project.system_root in (None, project.root):
+    root = project.system_root or project.root
+    env = project.env if project.system_env is None else project.system_env
+    if (root, env) == (project.root, project.env):
         return environment
-    assert project.system_root is not None
-    host = context.host_for(project.system_root, project.trees)
+    host = context.host_for(root, project.trees)
     environment.resources.push_async_callback(host.close)
-    return replace(environment, root=project.system_root, host=host)
+    host.dependencies.add_variables(env)
+    return replace(environment, root=root, host=host, variables=_variables(context, env))
+
+
+def _variables(context: RunnerContext, env: Mapping[str, str]) -> Mapping[str, str]:
+    return {**env, **context.variables} if env else context.variables

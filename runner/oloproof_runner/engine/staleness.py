@@ -1,5 +1,7 @@
 """Checks whether a stored run is stale: whether the project has changed since the run."""
 
+import os
+from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
@@ -85,7 +87,9 @@ def _has_new_code(run: Run, config: SuiteConfig, root: Path) -> bool:
         return True
 
 
-def changed_code(stored: StoredRun, root: Path) -> list[str]:
+def changed_code(
+    stored: StoredRun, root: Path, environ: Mapping[str, str] = os.environ
+) -> list[str]:
     """Name the files and variables that the system or an evaluator read, and that have changed."""
     changed = {
         "the system's files": bool(changed_files(stored, root)),
@@ -94,5 +98,5 @@ def changed_code(stored: StoredRun, root: Path) -> list[str]:
             plugin_has_changed(one.type, one.version) for one in stored.run.evaluators
         ),
     }
-    variables = (f"the variable {name}" for name in changed_variables(stored))
+    variables = (f"the variable {name}" for name in changed_variables(stored, environ))
     return [*(part for part, has_changed in changed.items() if has_changed), *variables]

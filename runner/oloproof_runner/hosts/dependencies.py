@@ -52,6 +52,10 @@ class Dependencies:
         self._variables_read: set[tuple[str, bool, bool]] = set()
         self._values = self.variables
 
+    def add_variables(self, defaults: Mapping[str, str]) -> None:
+        """Give the code further variables, before it starts. Those of the environment win."""
+        self.variables = self._values = {**defaults, **self.variables}
+
     def record(self, uses: Iterable[Use]) -> None:
         """Record the uses that the guest's watcher reported."""
         for use in uses:

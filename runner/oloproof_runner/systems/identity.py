@@ -7,6 +7,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from oloproof_runner.cache.case_fields import CASE_FIELDS
+from oloproof_runner.cache.variables import VARIABLE_NAMES
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.guest.files import digest_of
@@ -14,6 +16,7 @@ from oloproof_runner.net.retry_options import RETRY_KEYS
 from oloproof_runner.records import SystemRecord
 from oloproof_runner.systems.kind import AnswerSource, SystemKind
 from oloproof_runner.values import jsontext
+from oloproof_runner.values.placeholders import find
 
 
 def system_record(
@@ -31,6 +34,13 @@ def system_record(
     config, version = kind.config, kind.setting("version")
     files = {**code_files(root, config.code_paths), **(files or {})}
     declaration = {**declaration, "config": config.config, "records": config.records}
+    for found in find(version or ""):
+        advice = "Set the variable where the config is read. A decorator takes no placeholder."
+        raise ConfigError(Problem(f"{found.text} is not filled", key="version", suggestion=advice))
+    if fields := sorted(path for path in kind.fields() if not path.startswith("input")):
+        declaration[CASE_FIELDS] = fields
+    if names := kind.answer_variables():
+        declaration[VARIABLE_NAMES] = names
     parts = [kind.key, config.name, version, declaration, files, undisclosed]
     return SystemRecord(
         name=config.name,

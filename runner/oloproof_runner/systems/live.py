@@ -46,7 +46,10 @@ class LiveSystem(System):
         self._new_retry = partial(Retry, environment, options)
         self._billing = Billing(kind.requested_model, environment)
         self.artifact_kinds = declared_artifacts(kind)
-        self.variable_names = [name for name in kind.variables() if not is_key_name(name)]
+        self.variable_names = [
+            *kind.answer_variables(),
+            *(name for name in kind.variables() if not is_key_name(name)),
+        ]
 
     @cached_property
     def _retry(self) -> Retry:

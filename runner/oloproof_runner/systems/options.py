@@ -18,6 +18,8 @@ def _is_version(text: str) -> str:
 
 
 Version = Annotated[str, Field(min_length=1), AfterValidator(_is_version)]
+# Filled while the config loads. `system_record` refuses one that still has a placeholder.
+VersionTemplate = Annotated[str, Field(min_length=1)]
 
 
 def strings_in(value: JsonValue) -> Iterator[str]:
@@ -31,7 +33,7 @@ def strings_in(value: JsonValue) -> Iterator[str]:
 class CallOptions(RetryOptions):
     """Keys that can be set under `system` or under the kind's own key, which takes precedence."""
 
-    version: Version | None = None
+    version: VersionTemplate | None = None
     """Change it when the system changes: results of the same version are reused."""
     # Dumped even when unset, because it is in the config digest of stored runs.
     max_retry_wait_s: float | None = Field(default=None, gt=0)

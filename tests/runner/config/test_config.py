@@ -93,7 +93,7 @@ def metric(more):
         ("system", bot("code_paths: ['*.jsonl', '*.py']"), ".code_paths[1]", "matches no file"),
         ("system", http("method: post"), ".http.method", "Did you mean 'POST'?"),
         ("system", http(url="http://127.0.0.1:port"), ".http.url", "not an HTTP URL"),
-        ("system", http(url="http://${HOST}/"), ".http.url", "cannot contain placeholders"),
+        ("system", http(url="http://{{input.host}}/"), ".http.url", "may not choose the host"),
         ("system", http("headers: {'X Key': a}"), ".http.headers.X Key", "not a valid header name"),
         (
             "system",
@@ -103,7 +103,7 @@ def metric(more):
         ),
         ("system", http('headers: {K: "a\\nb"}'), ".http.headers.K", "line break"),
         ("system", http("headers: {K: a, k: b}"), ".http.headers", "letter case"),
-        ("system", http("body: '{{expected.answer}}'"), ".http.body", "the case's input"),
+        ("system", http("body: '{{expected.answer}}'"), ".http.body", "never sees `expected`"),
         ("system", http("output_path: a..b"), ".http.output_path", "empty part"),
         ("evaluators", "[]", "", "is empty"),
         ("evaluators", "[exact_match]", "[0]", "must be a map"),

@@ -47,7 +47,6 @@ def system(**keys):
         "Answer {input.q}.",
         "{input}",
         "${input.q}",
-        "${model}",
         "${MODEL:-small}",
         "${{ env.MODEL }}",
         "$MODEL",
@@ -65,7 +64,9 @@ def test_a_body_refuses_what_it_would_not_fill(files, text):
         (http(headers={"A": "Bearer $API_KEY"}), "system.http.headers.A"),
         (http(headers={"A": "{{ env.KEY }}"}), "system.http.headers.A"),
         (http(url=URL + "/{{ input.q | urlencode }}"), "system.http.url"),
-        (http(headers={"A": "{% raw %}{{a}}{% endraw %}"}), "system.http.headers.A"),
+        (http(output_path="{% raw %}{{a}}{% endraw %}"), "system.http.output_path"),
+        (http(output_path="{{file:path.txt}}"), "system.http.output_path"),
+        (http(body={"${KEY}": 1}), "system.http.body.${KEY}"),
         (http(output_path="${FIELD}"), "system.http.output_path"),
         (system(version="${{ github.sha }}"), "system.version"),
         (system(version="$(git rev-parse HEAD)"), "system.version"),
@@ -108,7 +109,7 @@ def test_other_braces_are_text(files, sections):
 
 
 def test_a_rubric_file_is_refused_at_its_own_line(files):
-    files.write("rubric.md", "Pass if\n{% raw %}${A}\n{% endraw %}\nit is {{expected}}.")
+    files.write("rubric.md", "Pass if\n{% raw %}${A}\n{% endraw %}\nit is {{output}}.")
     problem = files.problem(
         **evaluator(rubric_judge(URL, rubric_text=None, rubric_file="rubric.md"))
     )
@@ -123,8 +124,13 @@ def test_marking_text_as_raw_keeps_a_judges_version():
 
 def test_a_baseline_is_refused_only_for_its_system(files):
     """Otherwise the change that corrects an evaluator could not be compared with its base."""
-    path = files.write("base.yaml", config_text(**rubric("Is {{expected}}.")))
+    path = files.write("base.yaml", config_text(**rubric("Is {{output}}.")))
     assert load_system(path, Settings()).callable == "app:answer"
-    for mistaken in (http(body="${MODEL}"), system(version="${SHA}"), {"system": "7"}):
+    for mistaken in (
+        http(body="$MODEL"),
+        http(body="{{file:gone.txt}}"),
+        system(version="$SHA"),
+        {"system": "7"},
+    ):
         with pytest.raises(ConfigError):
             load_system(files.write("base.yaml", config_text(**mistaken)), Settings())

@@ -2,7 +2,7 @@
 
 import math
 from string import ascii_uppercase
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -63,6 +63,8 @@ class ProbabilityJudge(ChatJudge):
     pass_at_least: str | None = None
     calibration: Calibration | None = None
 
+    case_templates: ClassVar[tuple[str, ...]] = ("question",)
+
     @model_validator(mode="after")
     def _check_form_options(self) -> Self:
         for form, keys in _KEYS_OF_FORM.items():
@@ -102,12 +104,16 @@ class ProbabilityJudge(ChatJudge):
         options = "".join(f"{letter}. {name}: {meaning}\n" for letter, (name, meaning) in listed)
         return f"Options:\n{options}\nAnswer with one letter: {', '.join(self._answers())}."
 
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | prompts.Instructions(self.question).identity
+
     def decider(self, environment: "Environment") -> Decide:
         chat, instruction = self.chat_client(environment), self._answer_instruction()
+        question = prompts.Instructions(self.question)
 
         async def decide(case: Case, usage: JudgmentUsage) -> Judgment:
             data = prompts.case_data(self, case)
-            prompt = prompts.prompt(_TASK, "Question", self.question, data, instruction)
+            prompt = prompts.prompt(_TASK, "Question", question.fill(case)[0], data, instruction)
             request = self.chat_request(prompt, 0, 1, _TOP_LOGPROBS)
             reply = await chat.send(request, usage.totals, is_starved=lambda _: False)
             usage.served_models.append(reply.served_model)

@@ -7,12 +7,13 @@ from pydantic import AfterValidator, Field, JsonValue, field_validator, model_va
 
 from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.errors import OptionError
-from oloproof_runner.net.urls import parse_url
+from oloproof_runner.net.url_template import UrlTemplate
 from oloproof_runner.systems.http.auth_options import AuthConfig
 from oloproof_runner.systems.options import CallOptions
 from oloproof_runner.values import env_variables
 from oloproof_runner.values.dotted_paths import DottedPath
-from oloproof_runner.values.placeholders import find
+
+_MALFORMED = "contains a ${ without a valid variable name; write ${NAME}, with no default value"
 
 
 def _is_header_name(name: str) -> str:
@@ -23,9 +24,7 @@ def _is_header_name(name: str) -> str:
 
 def _is_header_value(text: str) -> str:
     if env_variables.is_malformed(text):
-        raise ValueError(
-            "contains a ${ without a valid variable name; write ${NAME}, with no default value"
-        )
+        raise ValueError(_MALFORMED)
     if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", text):
         raise ValueError("contains a line break or a control character; write it on one line")
     return text
@@ -68,11 +67,12 @@ class Stream(Model):
 
 class HttpConfig(CallOptions):
     url: str
+    """May contain ${NAME}, and in its path and query {{input.field}}."""
     method: Literal["POST", "GET", "PUT"] = "POST"
     headers: dict[HeaderName, HeaderValue] = {}
-    """Values may contain ${ENV_NAME}."""
+    """Values may contain ${NAME} and {{input.field}}."""
     body: JsonValue = None
-    """A JSON template with {{input.field}} placeholders. The default is the case's input."""
+    """A JSON template with {{input.field}} and ${NAME}. The default is the case's input."""
     auth: AuthConfig | None = None
     """Get a token that expires, from an OAuth2 server or a command."""
     output_path: DottedPath | None = None
@@ -111,12 +111,9 @@ class HttpConfig(CallOptions):
     @classmethod
     def _is_http(cls, url: str) -> str:
         # The URL may hold a password, so no message repeats it.
-        if "${" in url or any(find(url)):
-            raise ValueError(
-                "a URL cannot contain placeholders; put secrets in headers and input in body"
-            )
-        if parse_url(url) is None:
-            raise ValueError("not an HTTP URL; write it like http://localhost:8000/answer")
+        if env_variables.is_malformed(url):
+            raise ValueError(_MALFORMED)
+        UrlTemplate(url)
         return url
 
     @field_validator("headers")
