@@ -72,7 +72,7 @@ def test_every_report_names_another_served_model_than_a_bundles(workdir, server)
     done = workdir.cli("gate", "--baseline", manifest.parent, *options)
 
     for text in (done.out, *((workdir.path / name).read_text() for name in files.values())):
-        text = " ".join(text.replace("\\", "").split())
+        text = " ".join(text.replace("`", "").split())
         assert "m-2 (8 answers), m-1 (4 answers) here, and m-1 in the baseline" in text
         assert "The served model varies within the run" in text
         assert "no difference was detected" not in text
