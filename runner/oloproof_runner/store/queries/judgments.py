@@ -24,7 +24,7 @@ class JudgedCall(NamedTuple):
 def judged_calls(stored: StoredRun, criterion: str) -> list[JudgedCall]:
     """Return each call that the criterion passed or failed, without its content."""
     query = """SELECT position, replicate, cases.scenario_id, cases.key, pair_key, judgments.key,
-        executions.reused_from, passed, served_model
+        executions.reused_from, passed, judgments.served_model
         FROM judgments JOIN cases USING (position) JOIN executions USING (position, replicate)
         WHERE criterion = ? AND passed IS NOT NULL AND judgments.status = 'OK'"""
     return list(map(JudgedCall._make, query_run(stored, query, criterion)))
