@@ -16,7 +16,8 @@ from oloproof_runner.net.retry import AttemptError, retry_after
 
 T = TypeVar("T")
 _TIMEOUT_S = 30
-_RATE_LIMIT_WAIT_S = 60
+# Where GitHub names no wait, it asks for a minute, and for longer after that.
+_RATE_LIMIT_WAIT_S, _LATER_RATE_LIMIT_WAIT_S = 60, 120
 
 
 class ForbiddenError(ConfigError):
@@ -65,7 +66,7 @@ class Api:
     """The requests that every part of the API shares."""
 
     def __init__(self, client: httpx.Client) -> None:
-        self._client = client
+        self._client, self._rate_limit_wait_s = client, _RATE_LIMIT_WAIT_S
 
     def _ask(self, shape: type[T], method: str, url: str, body: Any = None) -> T:
         return _parsed(shape, self._send(method, url, body))
@@ -91,7 +92,8 @@ class Api:
         status = response.status_code
         detail = error_detail(self._client, response)
         message = f"GitHub answered {status} to {method} {response.url.path}: {detail}"
-        if (wait_s := _rate_limit_wait_s(response)) is not None:
+        if (wait_s := _rate_limit_wait_s(response, self._rate_limit_wait_s)) is not None:
+            self._rate_limit_wait_s = _LATER_RATE_LIMIT_WAIT_S
             raise _transient(message, wait_s)
         if status >= 500 or status == 408:
             raise _transient(message, retry_after(response.headers))
@@ -124,7 +126,7 @@ class PullRequest(Api):
             raise _transient(str(error)) from error  # deleted since it was listed
 
 
-def _rate_limit_wait_s(response: httpx.Response) -> float | None:
+def _rate_limit_wait_s(response: httpx.Response, default_s: float) -> float | None:
     """Return the wait if this is a rate limit, whose 403 must not be read as a fork's token."""
     headers = response.headers
     if response.status_code not in (403, 429):
@@ -135,7 +137,7 @@ def _rate_limit_wait_s(response: httpx.Response) -> float | None:
     if headers.get("x-ratelimit-remaining") == "0" and reset.isdecimal():
         return max(int(reset) - time.time(), 0)
     limited = response.status_code == 429 or "rate limit" in response.text.lower()
-    return _RATE_LIMIT_WAIT_S if limited else None
+    return default_s if limited else None
 
 
 def _parsed(shape: type[T], response: httpx.Response) -> T:

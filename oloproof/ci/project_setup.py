@@ -12,6 +12,7 @@ from oloproof_runner.config.project import POLICY_NAME, load_config
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.evaluators.judges.cascade import Cascade
+from oloproof_runner.models.config import ChatModelConfig
 from oloproof_runner.settings import read_settings
 
 _CONFIG = "oloproof.yaml"
@@ -95,3 +96,5 @@ def _key_variables(evaluator: Evaluator) -> Iterator[str]:
         yield from _key_variables(evaluator.then)
     elif name := getattr(evaluator, "key_variable", getattr(evaluator, "api_key_env", None)):
         yield name
+    if isinstance(evaluator, ChatModelConfig):
+        yield from evaluator.variables

@@ -174,7 +174,9 @@ class Workflows:
         return [*self._secrets(), *(["OLOPROOF_WORKSPACE_TOKEN"] if self.workspace else [])]
 
     def _secrets(self) -> list[str]:
-        names = [*self.project.variables(), *self.extra_secrets]
+        # GitHub sets its own, as for `version: ${GITHUB_SHA}`, and no secret can have such a name.
+        names = [name for name in self.project.variables() if not name.startswith("GITHUB_")]
+        names += self.extra_secrets
         return list(dict.fromkeys([*names, *(_AWS_SECRETS if self.bucket else [])]))
 
     def _gate(self) -> str:

@@ -191,6 +191,12 @@ def test_it_waits_as_asked(github, waits, monkeypatch, status, message, headers,
     assert (texts(github), waits) == (["report"], [seconds + 0.25])
 
 
+def test_a_rate_limit_that_names_no_wait_gets_a_longer_one_next(github, waits):
+    github.interfere = lambda _: refusal(429, "Slow down") if len(waits) < 2 else None
+    assert post("report")
+    assert waits == [60.25, 120]
+
+
 def test_it_does_not_wait_for_an_hour(github, waits):
     github.interfere = once(refusal(403, "Slow down", retry_after="3600"))
     with pytest.raises(HarnessError, match="asks for 3600 s"):

@@ -111,14 +111,16 @@ def test_two_projects_never_share_a_workflow(services, folder):
 def test_the_job_gets_the_apps_dependencies_and_secrets(workdir):
     judge = {"type": "rubric_judge", "criterion": "kind", "provider": "openai", "model": "m"}
     http = {"url": "http://127.0.0.1:1/", "headers": {"Authorization": "${APP_TOKEN}"}}
+    http["headers"]["X-Commit"], judge["headers"] = "${GITHUB_SHA}", {"X-Org": "${ORG}"}
     system = {"name": "app", "version": "1", "http": http}
     workdir.project(rows(1), system=system, evaluators=[judge | {"rubric_text": "Kind?"}])
     workdir.write("requirements.txt", "")
     done = workdir.cli("init", "--ci", "github", "--secret", "SEARCH_KEY", "--bucket", "s3://evals")
-    names = ["APP_TOKEN", "OPENAI_API_KEY", "SEARCH_KEY", "AWS_ACCESS_KEY_ID"]
+    names = ["APP_TOKEN", "OPENAI_API_KEY", "ORG", "SEARCH_KEY", "AWS_ACCESS_KEY_ID"]
     assert ", ".join(names) in " ".join(done.out.split())
     step = gate_step(workdir.path / WORKFLOW)
     assert [step["env"][name] for name in names] == [f"${{{{ secrets.{n} }}}}" for n in names]
+    assert "GITHUB_SHA" not in step["env"]
     assert step["with"]["python"] == "${{ runner.temp }}/app/bin/python"
     assert "--requirement requirements.txt" in (workdir.path / WORKFLOW).read_text()
 

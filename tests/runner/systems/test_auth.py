@@ -1,4 +1,6 @@
 import asyncio
+import io
+import json
 import os
 from types import SimpleNamespace
 
@@ -6,13 +8,18 @@ import pytest
 from pydantic import ValidationError
 
 from oloproof_runner.egress import Egress
-from oloproof_runner.errors import ConfigError
+from oloproof_runner.engine.interface import Listener
+from oloproof_runner.errors import ConfigError, OloproofError
 from oloproof_runner.privacy.secrets import Secrets
+from oloproof_runner.service.permissions import Permissions
+from oloproof_runner.service.sessions import SessionFactory
+from oloproof_runner.settings import Settings
 from oloproof_runner.systems.http import auth
-from oloproof_runner.systems.http.token_sources import TokenError
+from support.jobs import bytes_under
 from support.oauth import SECRET, VARIABLES, OAuthApi, oauth2
 from support.server import Server, in_turn, refusing_port, reply
 from support.systems import call, call_once, environment_for, http, open_in, opened, outcome
+from support.workdir import RIGHT, rows
 
 UNCALLED = "http://127.0.0.1:1"
 REFUSED = ("ERROR", "http_401")
@@ -36,12 +43,12 @@ def run_pool(server, inputs, workers=8, variables=VARIABLES, **grant):
     return asyncio.run(run())
 
 
-def failure(action):
-    """Return the TokenError's text for a terminal, having checked the one for a log."""
-    with pytest.raises(TokenError) as caught:
+def failure(action, exit_code=2):
+    """Return the error's text for a terminal, having checked the one for a log."""
+    with pytest.raises(OloproofError) as caught:
         action()
     text = caught.value.text(list(Egress))
-    assert text.partition("\n    It said")[0] == str(caught.value) == caught.value.text(())
+    assert (caught.value.exit_code, " says: " in str(caught.value)) == (exit_code, False)
     assert "canary" not in text
     return text
 
@@ -138,7 +145,7 @@ def test_new_tokens_that_are_refused_end_the_run(workers, n_good):
     with Server(api) as server:
         text = failure(lambda: run_pool(server, range(1000), workers))
     assert "answered HTTP 401 to a new token" in text
-    assert "It said: Bearer [secret]" in text
+    assert "The system says: Bearer [secret]" in text
     assert len(api.grants) <= 6
     assert len(server.calls) < n_good + 80
 
@@ -146,7 +153,7 @@ def test_new_tokens_that_are_refused_end_the_run(workers, n_good):
 def test_a_wrong_secret_ends_the_run_after_one_request():
     with Server(OAuthApi()) as server:
         text = failure(lambda: run_pool(server, range(9), 8, {"CLIENT_PW": "wrong canary"}))
-    assert "HTTP 401 (invalid_client); check client_id and client_secret" in text
+    assert "HTTP 401 (invalid_client)" in text and "Check client_id and client_secret" in text
     assert "'[secret]'" in text
     assert len(server.calls) == 1
 
@@ -154,24 +161,24 @@ def test_a_wrong_secret_ends_the_run_after_one_request():
 @pytest.mark.parametrize(
     ("answer", "words", "n_requests"),
     [
-        (lambda _: {"id_token": "canary"}, "not JSON with an access_token", 1),
-        (lambda _: {"access_token": "canary\r\nX: 1"}, "not JSON with an access_token", 1),
-        (lambda _: reply(200, "access_token=canary"), "not JSON with an access_token", 1),
+        (lambda _: {"id_token": "canary"}, "has no access_token", 1),
+        (lambda _: {"access_token": "canary\r\nX: 1"}, "has no access_token", 1),
+        (lambda _: reply(200, "access_token=canary"), "has no access_token", 1),
         (lambda _: reply(307, location="/other?t=canary"), "redirect to /other", 1),
-        (lambda _: reply(429, retry_after="9999"), "HTTP 429", 1),
-        (lambda _: reply(503), "HTTP 503", 4),
+        (lambda _: reply(429, retry_after="9999"), "http_429", 1),
+        (lambda _: reply(503), "http_503", 4),
     ],
 )
 def test_a_token_endpoint_that_gives_no_token(answer, words, n_requests):
     with Server(answer) as server:
-        assert words in failure(lambda: run_pool(server, range(9)))
+        assert words in failure(lambda: run_pool(server, range(9)), 5 if "http_" in words else 2)
     assert len(server.calls) == n_requests
 
 
 def test_a_token_endpoint_that_is_not_there():
     with refusing_port() as port:
         server = SimpleNamespace(url=f"http://127.0.0.1:{port}")
-        assert "ended in connection_error" in failure(lambda: run_pool(server, [1]))
+        assert "ended in connection_error" in failure(lambda: run_pool(server, [1]), 5)
 
 
 def test_a_token_endpoint_that_goes_down_is_waited_for():
@@ -259,7 +266,7 @@ def test_a_command_is_run_again_after_a_401(tmp_path):
 @pytest.mark.parametrize(
     ("script", "words"),
     [
-        ("echo canary; echo run login, canary >&2; exit 3", "code 3\n    It said: run login, [se"),
+        ("echo canary; echo run login, canary >&2; exit 3", "3\nThe command says: run login, [se"),
         ("echo 'Bearer canary token=canary canary0123456789abc' >&2; exit 1", "Bearer [secret]"),
         ("true", "printed no token"),
         ("echo Token: canary", "must print the token alone"),
@@ -280,3 +287,36 @@ def test_a_missing_program_shows_only_when_a_call_needs_it():
     system = http(UNCALLED, auth={"command": ["./no-such-program"]})
     assert opened(system).record.identity
     assert "cannot be run (No such file" in failure(lambda: call_once(system))
+
+
+def test_a_gate_outlives_its_tokens_and_stores_none(workdir, monkeypatch):
+    def answer(call):
+        return {"answer": call.json["q"], "seen": call.headers["Authorization"]}
+
+    monkeypatch.setenv("CLIENT_PW", SECRET)
+    with Server(OAuthApi(answer, uses=25)) as server:
+        system = {"name": "app", **http(server.url, auth=oauth2(server.url))}
+        workdir.project(rows(60), system=system)
+        assert (workdir.cli("check", "--no-call").code, server.calls) == (0, [])
+        done = workdir.cli("gate")
+    seen = [one.output["seen"] for one in workdir.store.run("latest").executions()]
+    assert (done.code, seen) == (0, ["Bearer [secret]"] * 60)
+    assert b"canary" not in bytes_under(workdir.path)
+
+
+@pytest.mark.parametrize(
+    ("written", "words"),
+    [({"command": ["true"]}, "runs no command"), (oauth2(UNCALLED), "may not read CLIENT_PW")],
+)
+def test_a_runner_service_keeps_its_limits(workdir, monkeypatch, written, words):
+    async def start():
+        sessions = SessionFactory(workdir.store, Settings(), Permissions([workdir.path], ["A"]), "")
+        async with sessions.open(io.BytesIO(json.dumps(request).encode()), Listener()):
+            pass
+
+    monkeypatch.setenv("CLIENT_PW", SECRET)
+    system = {"name": "app", **http(UNCALLED, auth=written)}
+    config = {"project": "demo", "evaluators": [RIGHT], "system": system}
+    request = {"config": config, "cases": rows(1), "root": str(workdir.path)}
+    with pytest.raises(ConfigError, match=words):
+        asyncio.run(start())

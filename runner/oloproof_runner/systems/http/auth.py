@@ -13,11 +13,11 @@ from dataclasses import dataclass, field
 
 from multidict import CIMultiDict
 
-from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.errors import ConfigError, OloproofError, Problem, ProviderError
 from oloproof_runner.net.responses import Response
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.http.auth_options import AuthConfig
-from oloproof_runner.systems.http.token_sources import TokenError, token_source
+from oloproof_runner.systems.http.token_sources import refusal, token_source
 
 # Fewer might be cases that the endpoint always refuses.
 _REFUSED_CASES_TO_STOP = 5
@@ -54,7 +54,7 @@ class TokenAuth:
         self._config, self._secrets = config, environment.secrets
         self._fetch = token_source(config, environment, max_wait_s)
         self._token: _Token | None = None
-        self._failure: TokenError | None = None
+        self._failure: OloproofError | None = None
         self._refreshing = asyncio.Lock()
         self._news = asyncio.Event()
         self._n_sent = self._n_in_flight = self._n_accepted = 0
@@ -68,7 +68,7 @@ class TokenAuth:
         headers: Mapping[str, str],
         send: Callable[[Mapping[str, str]], Awaitable[Response]],
     ) -> Response:
-        """Return the first response that a new token would not change, or raise TokenError."""
+        """Return the first response that a new token would not change, or raise to end the run."""
         n_accepted_before = self._n_accepted
         for n_refusals in range(_MAX_SENDS):
             token = await self._current()
@@ -83,7 +83,8 @@ class TokenAuth:
                 break
             if is_repeat and not (token.last_accepted or token.is_retired):
                 if len(self._refused_in_a_row) >= _REFUSED_CASES_TO_STOP:
-                    raise self._refusal(response)
+                    self._failure = self._refusal(response)
+                    raise self._failure
                 break
             token.is_retired = True
             self._announce()
@@ -106,7 +107,7 @@ class TokenAuth:
             self._token.is_retired = True
         try:
             value, lifetime_s = await self._fetch()
-        except TokenError as error:
+        except OloproofError as error:
             self._failure = error
             raise
         self._secrets.add(value)
@@ -157,13 +158,13 @@ class TokenAuth:
         self._news.set()
         self._news.clear()
 
-    def _refusal(self, response: Response) -> TokenError:
-        check = "scope and audience" if self._config.oauth2 else "what the command prints"
-        message = (
-            f"the system answered HTTP 401 to a new token, for {len(self._refused_in_a_row)} cases "
-            f"in a row; check {check}, and that this caller has access"
-        )
+    def _refusal(self, response: Response) -> ProviderError:
+        n_cases = len(self._refused_in_a_row)
         said = response.body.decode(errors="replace").strip()
-        said = said or response.headers.get("www-authenticate", "")
-        self._failure = TokenError(message, self._secrets.excerpt(said))
-        return self._failure
+        asked = "scope and audience" if self._config.oauth2 else "what the command prints"
+        return refusal(
+            f"the system answered HTTP 401 to a new token, for {n_cases} cases in a row",
+            f"Check {asked}, and that this caller has access.",
+            self._secrets.excerpt(said or response.headers.get("www-authenticate", "")),
+            "system",
+        )

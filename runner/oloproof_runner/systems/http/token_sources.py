@@ -8,13 +8,12 @@ import re
 import signal
 import sys
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
-from oloproof_runner.egress import Egress
-from oloproof_runner.errors import ConfigError, HarnessError, Problem
+from oloproof_runner.errors import ConfigError, HarnessError, OloproofError, Problem, ProviderError
 from oloproof_runner.net import proxies, responses
 from oloproof_runner.net.client import HttpClient, client_url
 from oloproof_runner.net.responses import Response
@@ -37,25 +36,18 @@ _POSSIBLE_TOKEN = re.compile(
 )
 # The error codes of RFC 6749, section 5.2. They are not content, unlike the rest of a reply.
 _ERROR_ADVICE = {
-    "invalid_client": "check client_id and client_secret, or try the other send_secret_in",
-    "invalid_scope": "check scope",
-    "invalid_request": "check scope and audience, or try the other send_secret_in",
-    "invalid_grant": "check client_id and client_secret",
-    "unauthorized_client": "check that the client may use the client credentials grant",
-    "unsupported_grant_type": "check that the server has the client credentials grant",
+    "invalid_client": "Check client_id and client_secret, or try the other send_secret_in.",
+    "invalid_scope": "Check scope.",
+    "invalid_request": "Check scope and audience, or try the other send_secret_in.",
+    "invalid_grant": "Check client_id and client_secret.",
+    "unauthorized_client": "Check that the client may use the client credentials grant.",
+    "unsupported_grant_type": "Check that the server has the client credentials grant.",
 }
 
 
-class TokenError(HarnessError):
-    """No token can be had that the system accepts. `said` is the other side's words, masked."""
-
-    def __init__(self, message: str, said: str = "") -> None:
-        self.message, self.said = f"{_KEY}: {message}", said
-        super().__init__(self.message)
-
-    def text(self, allowed: Collection[Egress]) -> str:
-        is_shown = self.said and Egress.ERROR_DETAIL in allowed
-        return f"{self.message}\n    It said: {self.said}" if is_shown else self.message
+def refusal(message: str, advice: str, words: str = "", source: str = "") -> ProviderError:
+    """Return the error that ends a run which can get no working token. Mask `words` first."""
+    return ProviderError("key", Problem(message, key=_KEY), advice, words, source)
 
 
 class IssuedToken(NamedTuple):
@@ -66,7 +58,7 @@ class IssuedToken(NamedTuple):
 def token_source(
     config: AuthConfig, environment: Environment, max_wait_s: float | None
 ) -> Callable[[], Awaitable[IssuedToken]]:
-    """Return a function that gets a new token or raises TokenError. Nothing is called yet."""
+    """Return a function that gets a new token, or raises to end the run. Nothing is called yet."""
     if config.oauth2:
         wait_s = max_wait_s or DEFAULT_MAX_RETRY_WAIT_S
         return _TokenEndpoint(config.oauth2, environment, config.timeout_s, wait_s).fetch
@@ -133,21 +125,21 @@ class _TokenEndpoint:
                 return IssuedToken(token, lifetime_s)
         return IssuedToken(token)
 
-    def _error(self, response: Response, error: AttemptError | None) -> TokenError:
+    def _error(self, response: Response, error: AttemptError | None) -> OloproofError:
         """Quote only the reply's error fields, since any other may hold a token."""
+        if error and error.retryable:
+            return HarnessError(f"{_KEY}: the token request ended in {error.kind}")
         fields = _json_fields(response)
         words = [fields.get(name) for name in ("error", "error_description", "errorSummary")]
         said = ": ".join(word for word in words if isinstance(word, str))
-        if error is None:
-            message = "the token endpoint's reply is not JSON with an access_token"
-        elif error is response.error:
-            message, said = f"the token request ended in {error.kind}", error.message
-        else:
+        message, advice = "the token endpoint's reply has no access_token", "Check token_url."
+        if error and response.status != 200:
             message = f"the token endpoint answered HTTP {response.status}"
-            said = said or (error.message if error.kind == "redirect" else "")
+            advice = "Check token_url, client_id, client_secret and send_secret_in."
+            said = error.message if error.kind == "redirect" else said
         if isinstance(code := words[0], str) and code in _ERROR_ADVICE:
-            message += f" ({code}); {_ERROR_ADVICE[code]}"
-        return TokenError(message, self._secrets.excerpt(said))
+            message, advice = f"{message} ({code})", _ERROR_ADVICE[code]
+        return refusal(message, advice, self._secrets.excerpt(said), "token endpoint")
 
 
 def _token_request(config: OAuth2Config, environment: Environment) -> tuple[dict[str, str], bytes]:
@@ -205,8 +197,8 @@ async def _run_command(command: list[str], environment: Environment, limit_s: fl
         )
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
-        advice = "its first item must be a program on PATH, or a path from the config's folder"
-        raise TokenError(f"the command cannot be run ({cause}); {advice}") from None
+        advice = "Its first item must be a program on PATH, or a path from the config's folder."
+        raise refusal(f"the command cannot be run ({cause})", advice) from None
     with contextlib.closing(transport), contextlib.suppress(TimeoutError):
         try:
             await asyncio.wait_for(output.exited.wait(), limit_s)
@@ -233,5 +225,6 @@ async def _run_command(command: list[str], environment: Environment, limit_s: fl
     logged = environment.secrets.scrub_error(logged)
     logged = _POSSIBLE_TOKEN.sub(lambda found: f"{found[1] or ''}{MASK}", logged)
     # The cause is usually last, as in a traceback.
-    last_lines = "\n".join(logged.splitlines()[-5:])
-    raise TokenError(f"the command {problem}", environment.secrets.excerpt(last_lines))
+    last_lines = environment.secrets.excerpt("\n".join(logged.splitlines()[-5:]))
+    advice = "Run it yourself in the config's folder, and sign in first if it asks."
+    raise refusal(f"the command {problem}", advice, last_lines, "command")
