@@ -25,7 +25,7 @@ from oloproof_runner.config.policy import load_policy
 from oloproof_runner.config.project import POLICY_NAME, Project, load_project
 from oloproof_runner.config.yaml_reader import read_keys
 from oloproof_runner.egress import Egress, EgressMap
-from oloproof_runner.errors import ConfigError, HarnessError, Problem
+from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.records import Run
 from oloproof_runner.settings import read_settings
 from oloproof_runner.store import Store
@@ -98,14 +98,11 @@ class ProjectContext:
 
     @contextmanager
     def detailed_errors(self) -> Iterator[None]:
-        """Re-raise an error with as much case content as may be printed."""
+        """Re-raise a ConfigError with as much case content as may be printed."""
         try:
             yield
         except ConfigError as error:
             raise ConfigError(error.text(self.printable(sys.stderr))) from error
-        except HarnessError as error:
-            error.args = (error.text(self.printable(sys.stderr)),)
-            raise
 
     def output_guard(
         self, files: Iterable[Path | None] = (), config: Path | None = None

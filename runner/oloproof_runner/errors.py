@@ -97,15 +97,22 @@ RefusalCause = Literal["credit", "key", "model", "parameter"]
 
 
 class ProviderError(ConfigError):
-    """A model cannot answer any case. `words` are its provider's, with the secrets masked."""
+    """A model or a system cannot answer any case. `words` are the source's, secrets masked."""
 
-    def __init__(self, cause: RefusalCause, problem: Problem, advice: str, words: str = "") -> None:
+    def __init__(
+        self,
+        cause: RefusalCause,
+        problem: Problem,
+        advice: str,
+        words: str = "",
+        source: str = "provider",
+    ) -> None:
         self.cause = cause
         if not words:
             super().__init__(replace(problem, suggestion=advice))
             return
-        hidden = "The provider's message is withheld, since `egress:` does not list error_detail."
-        said = Detail(Egress.ERROR_DETAIL, f"The provider says: {' '.join(words.split())}")
+        hidden = f"The {source}'s message is withheld, since `egress:` does not list error_detail."
+        said = Detail(Egress.ERROR_DETAIL, f"The {source} says: {' '.join(words.split())}")
         super().__init__(problem, Problem(hidden, suggestion=advice, detail=said))
 
 
