@@ -14,11 +14,18 @@ from oloproof_runner.values import jsontext
 # The token limits for a model that thinks. More would not end within the time for a request.
 THINKING_LIMIT, LARGEST_LIMIT = 8192, 32_000
 
-_LIMIT = re.compile(r"max(?:imum)?[_ ]?(?:\w+[_ ]?)?tokens|context (?:length|size|window)")
-_TOO_LOW = re.compile(r"below minimum|must be greater than|at least|>=|higher max|was reached")
+# Groq, OpenRouter and Scaleway answer the last three to a token limit that is too high.
+_REJECTED = (400, 422, 413, 402, 416)
+_LIMIT = re.compile("token|context|length")
+_LIMIT_KEY = re.compile(r"max_?\w*tokens")
+_TOO_LOW = re.compile("below minimum|must be greater than|higher max_")
 _UNKNOWN = re.compile(
-    r"unsupported|not support|unrecognized|unknown|unexpected|not permitted|not allowed|deprecated"
+    "unsupported|(?:not|n't) support|unrecognized|unknown|unexpected|not permitted|not allowed"
+    "|deprecated"
 )
+_NAMES_THE_PROMPT = re.compile("context|input|prompt|request too large")
+_CONTEXT = re.compile(r"context length is (\d{3,8})\b")
+_PROMPT_TOKENS = re.compile(r"(?:has |\()(\d{1,8}) (?:input tokens|in the messages)")
 _NUMBER = re.compile(r"\b\d{3,6}\b")
 # A server that validates with pydantic repeats the request under these keys.
 _ECHO_KEYS = ("input", "body", "request")
@@ -31,6 +38,8 @@ class Adaptation(NamedTuple):
     renames_limit: bool = False
     """Whether the limit goes by the provider's second name for it."""
     max_tokens: int | None = None
+    fits_one_prompt: bool = False
+    """Whether the limit was lowered for the length of a prompt, and so may be too low for others."""
 
     def apply(self, request: ChatRequest) -> ChatRequest:
         if self.drops_temperature and "temperature" in request.defaults:
@@ -49,33 +58,60 @@ class Adaptation(NamedTuple):
         roomy = self
         if own_limit and not self.max_tokens and sent.top_logprobs is None:
             roomy = self._replace(max_tokens=max(own_limit, THINKING_LIMIT))
-        name, *other_names = provider.max_tokens_paths
-        if limit and other_names and not self.renames_limit and _rejects(words, name):
+        if limit and not self.renames_limit and _rejects_the_name(words, provider.max_tokens_paths):
             return roomy._replace(renames_limit=True)
         has_own_temperature = "temperature" in sent.defaults and sent.temperature is not None
-        if has_own_temperature and "temperature" in words:
+        if has_own_temperature and _rejects_the_temperature(words):
             return roomy._replace(drops_temperature=True)
         if not own_limit or not _LIMIT.search(words):
             return None
-        if _TOO_LOW.search(words) and "context" not in words:
-            changed = larger_limit(own_limit)
-        else:
-            changed = _smaller_limit(own_limit, least_limit, words)
-        return self._replace(max_tokens=changed) if changed else None
+        if _TOO_LOW.search(words):
+            return self._replace(max_tokens=larger_limit(own_limit) or own_limit)
+        if own_limit <= least_limit:
+            return None
+        return self._replace(
+            max_tokens=max(_smaller_limit(own_limit, words), least_limit),
+            fits_one_prompt=self.fits_one_prompt or bool(_NAMES_THE_PROMPT.search(words)),
+        )
+
+    def with_lessons_of(self, worked: "Adaptation", asked: ChatRequest) -> "Adaptation":
+        """Return this one with what holds for every call, of one that led to a reply."""
+        limit = worked.max_tokens or self.max_tokens
+        if worked.fits_one_prompt and (limit or 0) < (self.apply(asked).max_tokens or 0):
+            limit = self.max_tokens
+        return Adaptation(
+            self.drops_temperature or worked.drops_temperature,
+            self.renames_limit or worked.renames_limit,
+            limit,
+        )
+
+
+def is_rejection(status: int, body: str) -> bool:
+    """Whether a response says that the request would never be accepted as it is."""
+    return status in _REJECTED or (status == 429 and "request too large" in body.lower())
 
 
 def larger_limit(limit: int) -> int | None:
     return next((one for one in (THINKING_LIMIT, LARGEST_LIMIT) if one > limit), None)
 
 
-def _smaller_limit(limit: int, least: int, words: str) -> int | None:
-    """Return the maximum that the server names, or half the limit if that is more."""
-    named = (number for number in map(int, _NUMBER.findall(words)) if number < limit)
-    return max(limit // 2, least, *named) if limit > least else None
+def _smaller_limit(limit: int, words: str) -> int:
+    """Return the room that the server names, or else half the limit."""
+    context, prompt = _CONTEXT.search(words), _PROMPT_TOKENS.search(words)
+    if context and prompt and (room := int(context[1]) - int(prompt[1])) < limit:
+        return room
+    return max([limit // 2, *(one for one in map(int, _NUMBER.findall(words)) if one < limit)])
 
 
-def _rejects(words: str, name: str) -> bool:
-    return name in words and bool(_UNKNOWN.search(words))
+def _rejects_the_name(words: str, names: tuple[str, ...]) -> bool:
+    # A gateway that rejects the temperature may list the limit among what it supports.
+    is_about_it = len(names) > 1 and names[0] in words and "temperature" not in words
+    return is_about_it and bool(_UNKNOWN.search(words))
+
+
+def _rejects_the_temperature(words: str) -> bool:
+    # An error about the limit may repeat the whole request.
+    return "temperature" in words and bool(_UNKNOWN.search(words) or not _LIMIT_KEY.search(words))
 
 
 def words_of(body: str) -> str:

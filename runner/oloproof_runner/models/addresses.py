@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
+from oloproof_runner.models.registry import PROVIDERS
 from oloproof_runner.net.urls import is_loopback_url
 
 
@@ -15,4 +16,9 @@ def portable_url(url: str) -> str:
 def loopback_urls(options: Mapping[str, Any]) -> list[str]:
     """Return the loopback URLs in a judge's options, including those of a cascade's stages."""
     stages = (options, options.get("first") or {}, options.get("then") or {})
-    return [url for stage in stages if (url := stage.get("base_url")) and is_loopback_url(url)]
+    return [url for url in map(_address, stages) if url and is_loopback_url(url)]
+
+
+def _address(options: Mapping[str, Any]) -> str | None:
+    provider = PROVIDERS.get(str(options.get("provider")))
+    return options.get("base_url") or (provider.default_url if provider else None)

@@ -31,6 +31,8 @@ class Provider:
     """The environment variable that holds the key, unless `api_key_env` names another."""
     key_optional: bool = False
     """Whether a server other than the default one may be called without a key."""
+    same_as: str | None = None
+    """The provider that sends the same requests, so that a switch between them keeps identities."""
 
     def headers(self, key: str) -> dict[str, str]:
         """Return the headers that every request carries. `key` is empty if there is none."""

@@ -6,22 +6,27 @@ from functools import partial
 from typing import Any
 
 from oloproof_runner.models import error_bodies, finish_reasons
-from oloproof_runner.models.adaptation import LARGEST_LIMIT, Adaptation, larger_limit
+from oloproof_runner.models.adaptation import (
+    LARGEST_LIMIT,
+    THINKING_LIMIT,
+    Adaptation,
+    is_rejection,
+    larger_limit,
+)
 from oloproof_runner.models.base import ChatMessage, ChatRequest, text_of
 from oloproof_runner.models.client import ModelClient, StatusError
 from oloproof_runner.models.config import ChatModelConfig
-from oloproof_runner.models.options import fill
+from oloproof_runner.models.options import filled
 from oloproof_runner.models.reply import ChatReply
 from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Usage
+from oloproof_runner.privacy.model_names import safe_model_name
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.telemetry import genai
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import pick
-from oloproof_runner.values.equality import map_texts
 
 # A lower count of prompt tokens is only the uncached part of the prompt, or is made up.
 _MIN_CONTEXT_WINDOW = 1024
-_REJECTED = (400, 422)
 _MAX_REJECTIONS = 12
 _MAX_RAISES = 2
 _LEAST_REQUIRED_LIMIT = 1024
@@ -36,8 +41,9 @@ class ChatClient:
         self._provider = provider = config.api
         config = provider.located(config, environment)
         self._model, self._adaptation = config.model, Adaptation()
-        self._prices = {price.model: price for price in environment.pricing}
-        self._parameters = map_texts(partial(fill, environment=environment), config.parameters)
+        # A system's calls are priced where every kind of system's are.
+        self._environment, self._is_judge = environment, role == "judge"
+        self._parameters = filled(config.parameters, environment)
         self._set_by_parameters = config.set_by_parameters
         self._has_default_timeout = "timeout_s" not in config.model_fields_set
         self._transport = None if provider.uses_http else provider.transport(config, environment)
@@ -73,7 +79,7 @@ class ChatClient:
         request = self._complete(request)
         reply = await self._client.with_retries(partial(self._attempt, request), totals)
         for _ in range(_MAX_RAISES if "max_tokens" in request.defaults else 0):
-            if not (is_starved(reply) and larger_limit(reply.max_tokens or LARGEST_LIMIT)):
+            if not (is_starved(reply) and _may_finish_with_more(reply)):
                 break
             again = partial(self._attempt, request, starved=reply)
             earlier, reply = reply, await self._client.with_retries(again, totals)
@@ -98,7 +104,7 @@ class ChatClient:
 
         `starved` is returned again if the server allows no larger limit than it had.
         """
-        model = self._client.safe_model_name(self._model)
+        model = safe_model_name(self._model, self._environment.secrets)
         attempt.span.attributes |= genai.model_call("chat", self._provider.name, model)
         tried = [before := self._adaptation]
         least = min(request.max_tokens or 0, _LEAST_REQUIRED_LIMIT)
@@ -110,7 +116,7 @@ class ChatClient:
                 reply = await self._exchange(request, tried[-1], attempt.usage)
                 break
             except StatusError as error:
-                if error.status not in _REJECTED:
+                if not is_rejection(error.status, error.body):
                     raise
                 sent = tried[-1].apply(request)
                 adapted = tried[-1].after_rejection(error.body, sent, self._provider, least)
@@ -122,21 +128,14 @@ class ChatClient:
                     raise
         if reply.served_model:
             attempt.span.attributes[genai.RESPONSE_MODEL] = reply.served_model
-        if tried[-1] != before:
-            self._keep(tried[-1], before, reply)
+        # Only what led to a reply is kept, since an error may name a parameter by quoting a case.
+        if (worked := tried[-1]) != before:
+            # One reply that never ends must not raise the limit of every call.
+            is_futile = reply.reached_token_limit() and reply.max_tokens == LARGEST_LIMIT
+            if is_futile or worked.max_tokens == before.max_tokens:
+                worked = worked._replace(max_tokens=None)
+            self._adaptation = self._adaptation.with_lessons_of(worked, request)
         return reply
-
-    def _keep(self, worked: Adaptation, before: Adaptation, reply: ChatReply) -> None:
-        """Keep only what led to a reply: an error may name a parameter by quoting a case."""
-        now = self._adaptation
-        # One reply that never ends must not raise the limit of every call.
-        is_new = worked.max_tokens != before.max_tokens
-        is_useful = not (reply.reached_token_limit() and worked.max_tokens == LARGEST_LIMIT)
-        self._adaptation = Adaptation(
-            now.drops_temperature or worked.drops_temperature,
-            now.renames_limit or worked.renames_limit,
-            worked.max_tokens if is_new and is_useful else now.max_tokens,
-        )
 
     async def _exchange(
         self, request: ChatRequest, adaptation: Adaptation, usage: Usage
@@ -155,11 +154,19 @@ class ChatClient:
             thinks = (sent.max_tokens or 0) > (request.max_tokens or 0)
             timeout_s = _THINKING_TIMEOUT_S if thinks and self._has_default_timeout else None
             body, elapsed_ms = await self._client.timed_request(path, content, timeout_s)
-        self._add_usage(body, usage)
+        used = self._provider.read_usage(body) or Usage()
+        models = self._model, safe_model_name(pick(body, "model"), self._environment.secrets)
+        if self._is_judge and used.cost_usd is None:
+            prices = self._environment.prices
+            used.cost_usd = prices.cost(models, used.input_tokens, used.output_tokens)
+        usage.add(used.input_tokens, used.output_tokens, used.cost_usd)
         message = self._read_message(body)
+        if self._is_judge and used.cost_usd is None and self._environment.meter.requires_costs:
+            why = self._environment.prices.why_unknown(*models)
+            raise self._environment.meter.unknown_cost("the judge", why)
         _require_whole_prompt(request, message.prompt_tokens)
-        served_model = self._client.safe_model_name(message.model)
-        return ChatReply(message, served_model, elapsed_ms, sent.max_tokens)
+        served_model = safe_model_name(message.model, self._environment.secrets)
+        return ChatReply(message, served_model, elapsed_ms, sent.max_tokens, used.output_tokens)
 
     def _read_message(self, body: Any) -> ChatMessage:
         if (reason := finish_reasons.of_reply(body)) and reason.retryable:
@@ -174,14 +181,12 @@ class ChatClient:
         status = pick(body, "error.code")
         raise StatusError(error, status, jsontext.dumps(body)) if type(status) is int else error
 
-    def _add_usage(self, body: Any, usage: Usage) -> None:
-        if (tokens := self._provider.read_usage(body)) is None:
-            return
-        usage.add(tokens.input_tokens, tokens.output_tokens)
-        if price := self._prices.get(self._model) or self._prices.get(str(pick(body, "model"))):
-            input_cost = (tokens.input_tokens or 0) * price.input_per_mtok
-            output_cost = (tokens.output_tokens or 0) * price.output_per_mtok
-            usage.add(cost_usd=(input_cost + output_cost) / 1e6)
+
+def _may_finish_with_more(reply: ChatReply) -> bool:
+    """Whether there is a larger limit to ask for, and it was not the server's own that ran out."""
+    limit = reply.max_tokens or LARGEST_LIMIT
+    stopped_early = limit >= THINKING_LIMIT and 0 < (reply.output_tokens or 0) < limit // 2
+    return limit < LARGEST_LIMIT and not stopped_early
 
 
 def _merged(body: Mapping[str, Any], parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """The HTTP client for one model's API: its key, its retries and its errors."""
 
-import re
 import string
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
@@ -11,7 +10,7 @@ from yarl import URL
 
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.models.base import Provider, Sign
-from oloproof_runner.models.options import RequestOptions
+from oloproof_runner.models.options import RequestOptions, filled
 from oloproof_runner.models.refusals import Refusals, unusable_key
 from oloproof_runner.net import proxies, responses
 from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Endpoint, Retry
@@ -31,7 +30,6 @@ _HEADERS = {
     "Content-Type": "application/json",
     "User-Agent": "oloproof-gate",
 }
-_MODEL_NAME = re.compile(r"[\w./:@+=,()\\-]{1,200}", re.ASCII)
 _SAFE_IN_A_PATH = "".join(set(string.punctuation) - set('"#<>?`{}'))
 
 Answer = TypeVar("Answer")
@@ -75,7 +73,7 @@ class ModelClient:
         self.endpoint = Endpoint(base_url, model) if base_url else None
         self._environment, self._retry = environment, Retry(environment, options, self.endpoint)
         self._base_url, self._timeout_s, self._role, self._sign = base_url, timeout_s, role, sign
-        headers, query = options.filled_headers(environment), options.filled_query(environment)
+        headers, query = options.filled_headers(environment), filled(options.query, environment)
         replaced = set(map(str.lower, headers))
         ours = (_HEADERS | provider.headers(key)).items()
         self._headers = {n: v for n, v in ours if n.lower() not in replaced} | headers
@@ -136,18 +134,6 @@ class ModelClient:
             return responses.parse(text, self._environment.settings.max_depth), response.elapsed_ms
         except AttemptError as error:
             raise AttemptError("not_json", error.message) from error
-
-    def safe_model_name(self, reported: Any) -> str:
-        """Return a reported model name, or its digest if it could hold content or a secret.
-
-        The name leaves the machine with every push, whatever `egress:` lists.
-        """
-        if not isinstance(reported, str) or not reported:
-            return ""
-        is_plain = _MODEL_NAME.fullmatch(reported)
-        if is_plain and self._environment.secrets.scrub(reported) == reported:
-            return reported
-        return jsontext.digest(reported)[:23]
 
     def _pool(self, timeout_s: float) -> "HttpClient | ThreadedClient":
         """Created on first use, so that a run that reuses every result does not import aiohttp."""

@@ -10,7 +10,6 @@ from oloproof_runner.models.base import ChatProvider
 from oloproof_runner.models.options import RequestOptions
 from oloproof_runner.models.registry import CHAT_PROVIDERS, PROVIDERS
 from oloproof_runner.net.urls import is_loopback_url, parse_base_url, parse_url
-from oloproof_runner.values import env_variables, jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick
 
 
@@ -77,7 +76,9 @@ class ChatModelConfig(RequestOptions):
 
     @model_validator(mode="after")
     def _check_parameters(self) -> Self:
-        if key := next((key for key in self.api.reserved_keys if key in self.parameters), None):
+        # Servers written in Go read a key in any letter case.
+        reserved = set(map(str.lower, self.api.reserved_keys))
+        if key := next((key for key in self.parameters if key.lower() in reserved), None):
             raise ValueError(
                 f"parameters cannot set {key}, since it would change which model is asked, "
                 "what it is asked or how the reply is read; remove it"
@@ -109,11 +110,6 @@ class ChatModelConfig(RequestOptions):
         }
 
     @property
-    def variables(self) -> list[str]:
-        """The variables in `headers`, `query` and `parameters`. The key's is `key_variable`."""
-        return env_variables.variables(jsontext.dumps([self.headers, self.query, self.parameters]))
-
-    @property
     def key_variable(self) -> str | None:
         """The variable whose key is sent, if any."""
         takes_default = self.api.is_default_origin(self.address) or is_loopback_url(self.address)
@@ -135,8 +131,8 @@ class ChatModelConfig(RequestOptions):
 
     def model_identity(self) -> dict[str, Any]:
         """Return the keys of this class that can change an answer, with no secret."""
-        chosen = {"provider": self.provider, "model": self.model}
-        added = {"parameters": self.parameters} if self.parameters else {}
+        chosen = {"provider": self.api.same_as or self.provider, "model": self.model}
+        added = {"parameters": dict(sorted(self.parameters.items()))} if self.parameters else {}
         return chosen | {"base_url": portable_url(self.address)} | self.request_identity() | added
 
 

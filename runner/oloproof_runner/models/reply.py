@@ -20,6 +20,7 @@ class ChatReply:
     """The time of the request that was answered, without any that was rejected before it."""
     max_tokens: int | None = None
     """The limit that was sent."""
+    output_tokens: int | None = None
 
     @property
     def finish(self) -> FinishReason | None:
@@ -60,7 +61,13 @@ class ChatReply:
         if (finish := self.finish) is None:
             return self.message.text
         if finish.kind == "token_limit":
-            limit = f" at {self.max_tokens:,} tokens" if self.max_tokens else ""
-            message = f"the reply was cut off{limit} ({finish.reason}); raise max_tokens"
-            raise AttemptError("cut_off", message)
+            raise self.cut_off_error()
         raise AttemptError("cut_off", f"the reply ended with {finish.reason}")
+
+    def cut_off_error(self) -> AttemptError:
+        limit = f" with a limit of {self.max_tokens:,} tokens" if self.max_tokens else ""
+        return AttemptError(
+            "cut_off",
+            f"the reply was cut off ({self.message.finish_reason}){limit}; "
+            "raise max_tokens or the server's context length, or make the model think less",
+        )

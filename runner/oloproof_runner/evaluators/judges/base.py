@@ -8,6 +8,7 @@ from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.evaluators.base import Evaluator, PreparedEvaluator, UnjudgedError, answer_in
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.models.addresses import loopback_urls
+from oloproof_runner.models.options import RequestOptions
 from oloproof_runner.net.retry import AttemptError, AttemptTotals
 from oloproof_runner.net.retry_options import RETRY_KEYS
 from oloproof_runner.records import THEN, Judgment, JudgmentStatus
@@ -48,6 +49,11 @@ class ModelJudge(Evaluator):
         Without a verdict, it raises UnjudgedError, or AttemptError if the call to the model failed.
         """
         raise NotImplementedError
+
+    @property
+    def requests(self) -> list[RequestOptions]:
+        """The options of each model that it calls."""
+        return [self] if isinstance(self, RequestOptions) else []
 
     def identity(self) -> dict[str, Any]:
         """Return the options that can change a verdict."""

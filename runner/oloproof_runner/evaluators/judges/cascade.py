@@ -12,6 +12,7 @@ from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage, ModelJudge
 from oloproof_runner.evaluators.judges.probability import ProbabilityJudge
 from oloproof_runner.evaluators.judges.rubric import RubricJudge
+from oloproof_runner.models.options import RequestOptions
 from oloproof_runner.records import Judgment
 
 if TYPE_CHECKING:
@@ -57,6 +58,10 @@ class Cascade(ModelJudge):
     @property
     def expected_paths(self) -> tuple[str | None, ...]:
         return (None,)
+
+    @property
+    def requests(self) -> list[RequestOptions]:
+        return [self.first, self.then]
 
     def with_files(self, root: Path) -> Self:
         try:

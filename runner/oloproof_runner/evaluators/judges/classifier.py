@@ -13,6 +13,7 @@ from oloproof_runner.models.config import BaseUrl, VariableName, check_key_desti
 from oloproof_runner.models.options import RequestOptions
 from oloproof_runner.models.providers.tei import TEI, TeiClassifier, score_of
 from oloproof_runner.net.retry import Attempt
+from oloproof_runner.privacy.model_names import safe_model_name
 from oloproof_runner.records import Judgment
 from oloproof_runner.telemetry import genai
 from oloproof_runner.values import jsontext
@@ -50,6 +51,8 @@ class ModelClassifier(RequestOptions, ModelJudge):
     @model_validator(mode="after")
     def _check_key_and_bound(self) -> Self:
         check_key_destination(self.base_url, self.api_key_env)
+        for name in self.variables:
+            check_key_destination(self.base_url, name, f"${{{name}}}")
         if (self.min_score is None) == (self.max_score is None):
             raise ValueError("needs one bound; give either min_score or max_score")
         return self
@@ -78,14 +81,14 @@ class ModelClassifier(RequestOptions, ModelJudge):
             options=self,
             model=self.model,
         )
-        classifier = TeiClassifier(client)
+        classifier = TeiClassifier(client, environment.secrets)
 
         async def decide(case: Case, usage: JudgmentUsage) -> Judgment:
             text = _text(case, self.text)
             inputs = [_text(case, self.premise), text] if self.premise else text
 
             async def call(attempt: Attempt) -> Any:
-                model = client.safe_model_name(self.model)
+                model = safe_model_name(self.model, environment.secrets)
                 attempt.span.attributes |= genai.model_call("classify", TEI.name, model)
                 usage.served_models = [served := await classifier.served_model()]
                 attempt.span.attributes[genai.RESPONSE_MODEL] = served

@@ -1,6 +1,8 @@
 """A judge that reads a model's probabilities for a one-token answer."""
 
 import math
+from bisect import bisect
+from itertools import accumulate
 from string import ascii_uppercase
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -12,11 +14,13 @@ from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges import prompts
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage
 from oloproof_runner.evaluators.judges.chat import ChatJudge
+from oloproof_runner.models.base import text_of
 from oloproof_runner.models.config import LogprobsProviderName
 from oloproof_runner.records import Judgment
 from oloproof_runner.values.dotted_paths import pick
 
 if TYPE_CHECKING:
+    from oloproof_runner.models.reply import ChatReply
     from oloproof_runner.runtime.environment import Environment
 
 _TASK = "Answer the question about the output below."
@@ -115,10 +119,12 @@ class ProbabilityJudge(ChatJudge):
             data = prompts.case_data(self, case)
             prompt = prompts.prompt(_TASK, "Question", question.fill(case)[0], data, instruction)
             request = self.chat_request(prompt, 0, 1, _TOP_LOGPROBS)
-            reply = await chat.send(request, usage.totals, is_starved=lambda _: False)
+            reply = await chat.send(request, usage.totals, is_starved=_is_still_thinking)
             usage.served_models.append(reply.served_model)
             reply.require_no_refusal()
-            probability = self._passing_share(pick(reply.message.logprobs, "0.top_logprobs"))
+            if _is_still_thinking(reply):
+                raise reply.cut_off_error()
+            probability = self._passing_share(pick(_first_answer_token(reply), "top_logprobs"))
             if self.calibration:
                 probability = self.calibration.apply(probability)
             passed = round(probability, 12) >= self.min_probability
@@ -145,3 +151,25 @@ class ProbabilityJudge(ChatJudge):
             message = f"only {total:.0%} of the probability is on {', '.join(answers)}"
             raise UnjudgedError("judge_ambiguous", message)
         return mass[True] / total
+
+
+def _is_still_thinking(reply: "ChatReply") -> bool:
+    return reply.reached_token_limit() and not reply.answer
+
+
+def _first_answer_token(reply: "ChatReply") -> Any:
+    """Return the entry of `logprobs` at which the answer starts, or None if it has none.
+
+    Some servers also list the tokens of the reasoning, where a `yes` is no verdict.
+    """
+    if not isinstance(entries := reply.message.logprobs, list) or not entries:
+        return None
+    if reply.max_tokens == 1 and not reply.reasoning:
+        return entries[0]
+    tokens, answer = [text_of(pick(entry, "token")) for entry in entries], reply.answer.strip()
+    # The list may end with the tokens that close the turn.
+    for n_closing in range(min(len(tokens), 3)) if answer else ():
+        text = "".join(tokens[: len(tokens) - n_closing]).rstrip()
+        if text.endswith(answer):
+            return entries[bisect(list(accumulate(map(len, tokens))), len(text) - len(answer))]
+    return entries[0] if not reply.reasoning and answer.startswith(tokens[0].strip()) else None

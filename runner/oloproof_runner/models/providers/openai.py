@@ -22,7 +22,10 @@ class OpenAIChat(ChatProvider):
     has_logprobs = True
     # Older servers silently ignore the second name, while newer models reject the first.
     max_tokens_paths = ("max_tokens", "max_completion_tokens")
-    reserved_keys = (*ChatProvider.reserved_keys, "prompt", "n", "logprobs", "top_logprobs")
+    reserved_keys = (
+        *ChatProvider.reserved_keys,
+        *("prompt", "chat_template", "n", "logprobs", "top_logprobs"),
+    )
 
     def encode(self, model: str, request: ChatRequest) -> tuple[str, dict[str, Any]]:
         return "/chat/completions", without_none(

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from oloproof_runner.models.base import Provider
 from oloproof_runner.net.retry import AttemptError
+from oloproof_runner.privacy.model_names import safe_model_name
+from oloproof_runner.privacy.secrets import Secrets
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import pick
 
@@ -18,8 +20,8 @@ PROVIDERS = (TEI,)
 class TeiClassifier:
     """The requests to one classifier. Call its methods within `ModelClient.with_retries`."""
 
-    def __init__(self, client: "ModelClient") -> None:
-        self._client = client
+    def __init__(self, client: "ModelClient", secrets: Secrets) -> None:
+        self._client, self._secrets = client, secrets
         self._info_lock = asyncio.Lock()
         self._served_model: str | None = None
 
@@ -28,7 +30,7 @@ class TeiClassifier:
         async with self._info_lock:
             if self._served_model is None:
                 info = await self._client.request("/info")
-                self._served_model = self._client.safe_model_name(pick(info, "model_id"))
+                self._served_model = safe_model_name(pick(info, "model_id"), self._secrets)
             return self._served_model
 
     async def predict(self, inputs: str | list[str]) -> Any:

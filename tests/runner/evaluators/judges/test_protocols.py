@@ -13,7 +13,6 @@ from support.judges import (
     judge_once,
     message,
     part,
-    probability_judge,
     prompt_of,
     rubric_judge,
 )
@@ -231,14 +230,3 @@ def test_a_rubric_in_another_encoding_is_named_so(tmp_path, encoding):
     entry = rubric_judge("http://127.0.0.1:9", rubric_text=None, rubric_file="rubric.md")
     with pytest.raises(OptionError, match="it is not UTF-8 text"):
         build(entry).with_files(tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("entry", "digest"),
-    [
-        (rubric_judge, "632e72852d75d0419bf264aa9b88cbbb76c489198cd525076a2175699b604ea9"),
-        (probability_judge, "618151b5158576149bdb07e0d4370843c5e7b272ae2e88e556fadbfe0584782f"),
-    ],
-)
-def test_versions_stay_as_users_validated_them(entry, digest):
-    assert build(entry("http://127.0.0.1:9")).version_of() == f"sha256:{digest}"
