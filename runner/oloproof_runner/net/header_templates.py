@@ -3,6 +3,9 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.privacy.secrets import Secrets
@@ -15,6 +18,15 @@ _ROUTING = re.compile(
     r"(.*-)?host|forwarded|x-forwarded-(server|port|proto|prefix|uri)|x-(original|rewrite)-ur[il]",
     re.IGNORECASE,
 )
+
+
+def _is_header_name(name: str) -> str:
+    if not re.fullmatch(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+", name):
+        raise ValueError("not a valid header name; write it like X-Api-Key, with no space or colon")
+    return name
+
+
+HeaderName = Annotated[str, AfterValidator(_is_header_name)]
 
 
 class HeaderTemplates:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, JsonValue, field_validator, model_va
 
 from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.errors import OptionError
+from oloproof_runner.net.header_templates import HeaderName
 from oloproof_runner.net.url_template import UrlTemplate
 from oloproof_runner.systems.http.auth_options import AuthConfig
 from oloproof_runner.systems.options import CallOptions
@@ -14,12 +15,6 @@ from oloproof_runner.values import env_variables
 from oloproof_runner.values.dotted_paths import DottedPath
 
 _MALFORMED = "contains a ${ without a valid variable name; write ${NAME}, with no default value"
-
-
-def _is_header_name(name: str) -> str:
-    if not re.fullmatch(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+", name):
-        raise ValueError("not a valid header name; write it like X-Api-Key, with no space or colon")
-    return name
 
 
 def _is_header_value(text: str) -> str:
@@ -30,7 +25,6 @@ def _is_header_value(text: str) -> str:
     return text
 
 
-HeaderName = Annotated[str, AfterValidator(_is_header_name)]
 HeaderValue = Annotated[str, AfterValidator(_is_header_value)]
 
 
