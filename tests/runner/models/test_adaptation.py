@@ -1,7 +1,6 @@
 import asyncio
 import json
 import math
-from contextlib import suppress
 
 import pytest
 
@@ -111,7 +110,7 @@ def test_the_users_limit_is_kept_under_either_name(options):
 
 @pytest.mark.parametrize("options", [{"temperature": 0}, {"parameters": {"temperature": 0}}])
 def test_the_users_temperature_is_never_dropped(options):
-    with OpenAIChat(PASS) as api, suppress(ConfigError):
+    with OpenAIChat(PASS) as api, pytest.raises(ConfigError, match="was rejected"):
         judged_by(api, api.reasoning, **options)
     assert ({call.json["temperature"] for call in api.calls}, api.chats) == ({0}, [])
 

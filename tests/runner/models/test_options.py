@@ -97,7 +97,7 @@ def test_a_new_setting_ends_reuse_and_a_rotated_key_does_not(workdir, monkeypatc
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         before = len(server.calls)
-        assert workdir.cli("run").code == 0
+        assert workdir.cli("run").code == 3
         return len(server.calls) - before
 
     with Server(lambda _: completion(PASS)) as server:

@@ -52,3 +52,12 @@ def test_a_stage_with_new_parameters_is_a_new_judge():
 
     assert keeps_version(attempts=2, headers={"X-Key": "${KEY}"})
     assert not keeps_version(parameters={"seed": 1})
+
+
+def test_a_rubric_that_was_sent_unfilled_is_a_new_judge_unless_it_is_escaped():
+    def keeps_version(rubric):
+        judge = build({"type": "rubric_judge", **RUBRIC, "rubric_text": rubric})
+        return judge.version_of().startswith("sha256:0c2ab7a2158441a5")
+
+    assert keeps_version("Answers {% raw %}{{input.q}}{% endraw %}?")
+    assert not keeps_version("Answers {{input.q}}?")
