@@ -39,7 +39,7 @@ class Adaptation(NamedTuple):
     """Whether the limit goes by the provider's second name for it."""
     max_tokens: int | None = None
     fits_one_prompt: bool = False
-    """Whether the limit was lowered for the length of a prompt, and so may be too low for others."""
+    """Whether the limit was lowered for a long prompt, and so may be too low for others."""
 
     def apply(self, request: ChatRequest) -> ChatRequest:
         if self.drops_temperature and "temperature" in request.defaults:

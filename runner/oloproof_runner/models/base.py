@@ -96,6 +96,8 @@ class ChatProvider(Provider, ABC):
 
     has_logprobs: ClassVar[bool] = False
     """Whether it answers `top_logprobs`, which probability judges need."""
+    reports_cost: ClassVar[bool] = False
+    """Whether `read_usage` gives dollars, so that a budget needs no price for its models."""
     uses_http: ClassVar[bool] = True
     """If not, it has no address, and implements `transport`."""
     needs_max_tokens: ClassVar[bool] = False

@@ -15,6 +15,8 @@ class Gemini(OpenAIChat):
 
 
 class OpenRouter(OpenAIChat):
+    reports_cost = True
+
     def read_usage(self, body: Any) -> Usage | None:
         if usage := super().read_usage(body):
             usage.add(cost_usd=pick(body, "usage.cost"))
