@@ -1,7 +1,6 @@
 """Checks that the config gives a way to know each cost that it limits."""
 
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.config.draft import ConfigDraft
@@ -67,7 +66,7 @@ def _may_price_a_served_model(config: SuiteConfig) -> bool:
 
 def _may_report_dollars(chat: ChatModelConfig) -> bool:
     """Whether replies are known to carry a cost, or come from the user's own function."""
-    return not chat.api.uses_http or urlsplit(chat.address).hostname == "openrouter.ai"
+    return not chat.api.uses_http or chat.api.reports_cost
 
 
 def _chat_models(part: object) -> Iterator[ChatModelConfig]:
