@@ -11,13 +11,16 @@ VARIABLES = {"CLIENT_PW": SECRET}
 
 
 class OAuthApi:
-    """Answers for a `Server`. Only the newest token works, and only `uses` times."""
+    """Answers for a `Server`. A token works `uses` times."""
+
+    revokes = True
+    """Whether a new token ends the earlier ones."""
 
     def __init__(self, answer=lambda call: call.json, *, uses=10**9, method="header", **extra):
         self.answer, self.uses, self.method, self.extra = answer, uses, method, extra
         self.grants = []
         """The form of each token request that was granted."""
-        self.left = 0
+        self._uses_left = {}
 
     @property
     def token(self):
@@ -26,9 +29,9 @@ class OAuthApi:
     def __call__(self, call):
         if call.path == "/token":
             return self._grant(call)
-        if call.headers.get("Authorization") != f"Bearer {self.token}" or self.left == 0:
-            return reply(401, f"expired: {call.headers.get('Authorization')}")
-        self.left -= 1
+        if not self._uses_left.get(sent := call.headers.get("Authorization")):
+            return reply(401, f"expired: {sent}")
+        self._uses_left[sent] -= 1
         return self.answer(call)
 
     def _grant(self, call):
@@ -46,7 +49,9 @@ class OAuthApi:
             said = {"error": "invalid_client", "error_description": f"got {sent}"}
             return reply(401, json.dumps(said))
         self.grants.append(form)
-        self.left = self.uses
+        if self.revokes:
+            self._uses_left.clear()
+        self._uses_left[f"Bearer {self.token}"] = self.uses
         return {"access_token": self.token, "token_type": "bearer", **self.extra}
 
 

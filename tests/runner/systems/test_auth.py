@@ -11,6 +11,7 @@ from oloproof_runner.egress import Egress
 from oloproof_runner.engine.interface import Listener
 from oloproof_runner.errors import ConfigError, OloproofError
 from oloproof_runner.privacy.secrets import Secrets
+from oloproof_runner.records import Execution
 from oloproof_runner.service.permissions import Permissions
 from oloproof_runner.service.sessions import SessionFactory
 from oloproof_runner.settings import Settings
@@ -299,7 +300,7 @@ def test_a_gate_outlives_its_tokens_and_stores_none(workdir, monkeypatch):
         workdir.project(rows(60), system=system)
         assert (workdir.cli("check", "--no-call").code, server.calls) == (0, [])
         done = workdir.cli("gate")
-    seen = [one.output["seen"] for one in workdir.store.run("latest").executions()]
+    seen = [x.output["seen"] for x in workdir.store.run("latest").records() if type(x) is Execution]
     assert (done.code, seen) == (0, ["Bearer [secret]"] * 60)
     assert b"canary" not in bytes_under(workdir.path)
 
