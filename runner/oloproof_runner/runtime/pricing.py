@@ -37,6 +37,9 @@ class Prices:
         """Return the dollars, or None without a price or without a count that is not free."""
         if (rates := self.rates_of(*models)) is None:
             return None
+        # Servers that do not count tokens report zeros.
+        if any(rates) and not (input_tokens or output_tokens):
+            return None
         total = 0.0
         for tokens, rate in zip((input_tokens, output_tokens), rates, strict=True):
             if tokens is None and rate:

@@ -42,6 +42,7 @@ def called(answer, priced_as=None, **suite):
         ({"in": MILLION, "model": "small"}, None, None),
         ({"in": MILLION, "model": "my m"}, None, 3),
         ({}, "small", None),
+        ({"in": 0, "out": 0}, "small", None),
         ({}, "free", 0),
     ],
 )
