@@ -111,7 +111,6 @@ class ChatModelConfig(RequestOptions):
 
     @property
     def key_variable(self) -> str | None:
-        """The variable whose key is sent, if any."""
         takes_default = self.api.is_default_origin(self.address) or is_loopback_url(self.address)
         takes_default = takes_default and not self._has_key_header
         return self.api_key_env or (self.api.key_variable if takes_default else None)

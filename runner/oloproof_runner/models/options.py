@@ -67,8 +67,13 @@ class RequestOptions(RetryOptions):
         return {key: getattr(self, key, {}) for key in ("headers", "query", "parameters")}
 
     @property
+    def key_variable(self) -> str | None:
+        """The variable whose key is sent, if any."""
+        return None
+
+    @property
     def variables(self) -> list[str]:
-        """The variables that `${NAME}` reads, which leaves out that of `api_key_env`."""
+        """The variables that `${NAME}` reads, which leaves out `key_variable`."""
         texts = (text for _, text in named_texts(self._templates))
         return list(dict.fromkeys(name for text in texts for name in env_variables.variables(text)))
 

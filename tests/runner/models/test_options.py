@@ -2,7 +2,8 @@ import pytest
 from pydantic import ValidationError
 
 from oloproof_runner.errors import ConfigError
-from support.judges import PASS, build, completion, judge_once, rubric_judge
+from oloproof_runner.evaluators.judges.base import judge_variables
+from support.judges import PASS, build, completion, judge_once, probability_judge, rubric_judge
 from support.server import Server, reply
 from support.workdir import rows
 
@@ -110,3 +111,13 @@ def test_a_new_setting_ends_reuse_and_a_rotated_key_does_not(workdir, monkeypatc
             n_calls(E="high"),
         )
     assert counts == (2, 0, 2)
+
+
+def test_the_variables_of_every_stage_and_classifier_are_listed():
+    first = probability_judge(NOWHERE, provider="ollama", query={"a": "${A}"})
+    then = rubric_judge(NOWHERE, provider="gemini", parameters={"b": ["${B}"]})
+    cascade = {"type": "cascade", "first": first, "then": then, "escalate_between": [0, 1]}
+    classifier = {"type": "model_classifier", "model": "m", "base_url": NOWHERE, "label": "ok"}
+    classifier |= {"min_score": 0.5, "api_key_env": "C", "headers": {"d": "${D}"}}
+    judges = [build(one | {"criterion": "good"}) for one in (cascade, classifier)]
+    assert judge_variables(judges) == ["A", "GEMINI_API_KEY", "B", "C", "D"]

@@ -99,3 +99,9 @@ class ModelJudge(Evaluator):
 
         version = self._version_among(environment.evaluators)
         return PreparedEvaluator(self, judge, version, Trust.UNVALIDATED, waits=True)
+
+
+def judge_variables(evaluators: Iterable[Evaluator]) -> list[str]:
+    """Return the environment variables that the judges among the evaluators read."""
+    requests = (one for e in evaluators if isinstance(e, ModelJudge) for one in e.requests)
+    return [name for one in requests for name in (one.key_variable, *one.variables) if name]

@@ -58,6 +58,10 @@ class ModelClassifier(RequestOptions, ModelJudge):
         return self
 
     @property
+    def key_variable(self) -> str | None:
+        return self.api_key_env
+
+    @property
     def expected_paths(self) -> tuple[str | None, ...]:
         paths = (path.partition(".") for path in (self.text, self.premise) if path)
         return tuple(rest or None for part, _, rest in paths if part == "expected")

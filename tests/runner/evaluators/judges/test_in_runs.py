@@ -81,7 +81,7 @@ def test_judges_have_their_own_concurrency(workdir):
         assert (workdir.cli("gate").code, server.most_in_flight) == (0, 3)
 
 
-@pytest.mark.parametrize("budget", [{"tokens": 3000}, {"usd": 3}])
+@pytest.mark.parametrize("budget", [{"tokens": 3000}, {"usd": 3, "ignore_unknown_costs": True}])
 def test_a_judge_spends_the_budget(workdir, budget):
     pricing = [{"model": "m", "input_per_mtok": 1000, "output_per_mtok": 0}]
     with Server(lambda _: completion(PASS, usage={"prompt_tokens": 1000})) as server:
