@@ -1,7 +1,6 @@
 """What a generated pipeline needs to know about a project and its repository."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -10,9 +9,7 @@ from typing import Self
 from oloproof.gate.git import run_git
 from oloproof_runner.config.project import POLICY_NAME, load_config
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.evaluators.base import Evaluator
-from oloproof_runner.evaluators.judges.cascade import Cascade
-from oloproof_runner.models.config import ChatModelConfig
+from oloproof_runner.evaluators.judges.base import judge_variables
 from oloproof_runner.settings import read_settings
 
 _CONFIG = "oloproof.yaml"
@@ -82,19 +79,8 @@ def config_variables(path: Path) -> list[str]:
         config = load_config(path, read_settings())
     except ConfigError:
         return []
-    keys = (name for one in config.evaluators for name in _key_variables(one))
-    return [*config.system.kind.variables(), *keys]
+    return [*config.system.kind.variables(), *judge_variables(config.evaluators)]
 
 
 def _can_be_named(directory: str) -> bool:
     return "${{" not in directory and directory.isprintable()
-
-
-def _key_variables(evaluator: Evaluator) -> Iterator[str]:
-    if isinstance(evaluator, Cascade):
-        yield from _key_variables(evaluator.first)
-        yield from _key_variables(evaluator.then)
-    elif name := getattr(evaluator, "key_variable", getattr(evaluator, "api_key_env", None)):
-        yield name
-    if isinstance(evaluator, ChatModelConfig):
-        yield from evaluator.variables

@@ -46,6 +46,7 @@ def _collect_facts(
     from oloproof.workspace.client import current_login
     from oloproof_runner.config.env_file import project_variables
     from oloproof_runner.config.project import load_config
+    from oloproof_runner.evaluators.judges.base import judge_variables
     from oloproof_runner.hosts.child import find_python
 
     context = ProjectContext(config_path, overrides=overrides)
@@ -54,7 +55,7 @@ def _collect_facts(
     def project() -> str:
         config = load_config(context.config, context.settings)
         names.extend(config.system.kind.variables())
-        names.extend(filter(None, (getattr(e, "api_key_env", None) for e in config.evaluators)))
+        names.extend(judge_variables(config.evaluators))
         return f"{config.project}, in {context.config}"
 
     def store() -> str:
