@@ -1,5 +1,6 @@
 """What each reply of a call used. A call keeps these, so that it can be priced again."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
@@ -27,11 +28,17 @@ class Charge(NamedTuple):
         return prices.cost(models, self.input_tokens, self.output_tokens)
 
 
-def set_cost(execution: Execution, charges: Sequence[Charge], prices: Prices) -> None:
-    """Set the call's cost, which is None unless that of every charge is known."""
+def set_cost(
+    execution: Execution, charges: Sequence[Charge], prices: Prices, ceiling: float = math.inf
+) -> None:
+    """Set the call's cost, which is None unless that of every charge is known.
+
+    A missing cost counts as within the ceiling, so a known part that exceeds it is kept.
+    """
     costs = [charge.cost(prices) for charge in charges]
     known = [cost for cost in costs if cost is not None]
-    execution.cost_usd = sum(known) if known and len(known) == len(costs) else None
+    is_usable = len(known) == len(costs) or sum(known) > ceiling
+    execution.cost_usd = sum(known) if known and is_usable else None
     needs_prices = any(charge.reported_usd is None for charge in charges)
     is_implied = list(charges) == _implied_charges(execution)
     execution.charges_json = jsontext.dumps(charges) if needs_prices and not is_implied else None

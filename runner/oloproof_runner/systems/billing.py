@@ -10,6 +10,7 @@ from oloproof_runner.runtime.environment import Environment
 class Billing:
     def __init__(self, requested_model: str | None, environment: Environment) -> None:
         self.prices, self._meter = environment.prices, environment.meter
+        self._ceiling = environment.cost_ceiling_usd
         self._requested_model = safe_model_name(requested_model, environment.secrets) or None
 
     def charge(
@@ -36,11 +37,14 @@ class Billing:
             raise self._meter.unknown_cost("the system", why)
         return charges
 
+    def settle(self, execution: Execution, charges: list[Charge]) -> None:
+        set_cost(execution, charges, self.prices, self._ceiling)
+
     def price_again(self, execution: Execution, *, is_own: bool = True) -> None:
         """Give another run's call today's prices. One of another system keeps its model."""
         if self.prices.rates or execution.charges_json:
             charges = charges_of(execution)
-            set_cost(execution, self.as_requested(charges) if is_own else charges, self.prices)
+            self.settle(execution, self.as_requested(charges) if is_own else charges)
 
     def as_requested(self, charges: list[Charge]) -> list[Charge]:
         model = self._requested_model

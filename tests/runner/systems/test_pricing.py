@@ -63,8 +63,9 @@ def test_every_attempt_is_priced_and_one_unknown_cost_hides_the_total():
 def test_a_model_name_that_may_be_content_is_stored_as_a_digest(name):
     with Server(lambda _: {"model": name}) as server:
         system = http(server.url, model_path="model", headers={"X-Key": "${KEY}"})
-        call = call_once(system, variables={"KEY": "sk-0123456789"})
+        call = call_once(system | {"priced_as": name}, variables={"KEY": "sk-0123456789"})
     assert call.served_model.startswith("sha256:")
+    assert name not in call.charges_json
 
 
 def python_call(*reports, priced_as=None, **suite):
@@ -86,6 +87,13 @@ def test_a_python_system_is_priced_by_each_model_that_it_names():
     assert python_call(used, {"cost_usd": 0.5}, priced_as="small").cost_usd == 0.5
     assert python_call(small, used | {"model": "other"}).cost_usd is None
     assert python_call(small, used).cost_usd is None
+
+
+def test_a_known_part_of_a_cost_is_kept_only_if_it_exceeds_the_ceiling():
+    call = python_call({"cost_usd": 5}, {"input_tokens": 1, "model": "other"})
+    for ceiling, cost in ((1, 5), (5, None)):
+        set_cost(call, charges_of(call), Prices([]), ceiling)
+        assert call.cost_usd == cost
 
 
 def test_a_budget_refuses_the_first_reply_whose_cost_is_unknown():
