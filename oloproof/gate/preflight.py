@@ -19,6 +19,7 @@ from oloproof_runner.engine.setup import RunSetup, set_up
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.records import Execution, Judgment, JudgmentStatus, Record
+from oloproof_runner.runtime.budget import Budget
 from oloproof_runner.telemetry import spans
 from oloproof_runner.values import jsontext
 
@@ -89,7 +90,10 @@ async def _try_cases(
     context: ProjectContext, project: Project, positions: list[int]
 ) -> tuple[RunSetup, list[Record]]:
     records: list[Record] = []
-    once = project.config.model_copy(update={"replicates": 1, "budget": None})
+    # The trial is never cut short, but shows a cost that `budget.usd` could not see.
+    own = project.config.budget
+    budget = Budget(usd=sys.float_info.max) if own and own.requires_costs else None
+    once = project.config.model_copy(update={"replicates": 1, "budget": budget})
     async with set_up(replace(project, config=once), context.runner_context) as setup:
         engine = Engine(setup, spans.start("check", {}), records.extend, Listener())
         with suppress(TooManyErrorsError):

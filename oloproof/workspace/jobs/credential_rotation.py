@@ -12,12 +12,15 @@ from oloproof.workspace.job_wire import Lease
 from oloproof.workspace.jobs.flow_control import FlowControl
 from oloproof.workspace.jobs.restrictions import job_runner_context
 from oloproof_runner.config.project import Project
+from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.engine.setup import RunSetup, set_up
 from oloproof_runner.errors import ProviderError
 from oloproof_runner.evaluators.base import Result
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.records import Execution, Judgment
+from oloproof_runner.runtime.charges import charges_of, set_cost
+from oloproof_runner.runtime.pricing import Prices
 from oloproof_runner.settings import Settings
 from oloproof_runner.systems.base import System
 
@@ -25,7 +28,7 @@ T = TypeVar("T")
 _AUTH_ERRORS = {"http_401", "http_403", "judge_http_403"}
 # A key is often revoked a moment before the new one is set.
 _NEW_KEY_WAIT_S = 3
-_SUMMED_FIELDS = ("attempts", "latency_ms", "input_tokens", "output_tokens", "cost_usd")
+_SUMMED_FIELDS = ("attempts", "latency_ms", "input_tokens", "output_tokens")
 
 
 class _StaleCredentialError(Exception):
@@ -91,7 +94,7 @@ class CredentialRotator:
 
         last = await self._call_with_current_key(execution.position, attempt)
         for earlier in reversed(attempts[:-1]):
-            _add_earlier_attempt(last, earlier)
+            _add_earlier_attempt(last, earlier, self._project.config)
         for field in fields(Execution):
             setattr(execution, field.name, getattr(last, field.name))
 
@@ -151,13 +154,15 @@ def _is_auth_error(result: object) -> bool:
     return isinstance(result, Judgment) and result.reason in _AUTH_ERRORS
 
 
-def _add_earlier_attempt(call: Execution, earlier: Execution) -> None:
+def _add_earlier_attempt(call: Execution, earlier: Execution, config: SuiteConfig) -> None:
     """Add the attempts under an earlier key to the call, with their time and their cost."""
     if call.first_token_ms is not None:
         call.first_token_ms += earlier.latency_ms or 0
+    charges = [*charges_of(earlier), *charges_of(call)]
     for name in _SUMMED_FIELDS:
         if amount := getattr(earlier, name):
             setattr(call, name, (getattr(call, name) or 0) + amount)
+    set_cost(call, charges, Prices(config.pricing), config.cost_ceiling_usd)
     causes, errors = list(earlier.retry_causes or ()), list(earlier.earlier_errors)
     if earlier.error_kind:
         causes.append(earlier.error_kind)

@@ -1,5 +1,6 @@
 """The top level of `oloproof.yaml`."""
 
+import math
 from typing import Literal
 
 from pydantic import Field, JsonValue, SerializeAsAny
@@ -67,6 +68,12 @@ class SuiteConfig(Model):
         """The prices, if there are any and a metric reads the system's cost."""
         reads_cost = any(metric.spec().source == "cost_usd" for metric in self.metrics)
         return Prices(self.pricing).rates if reads_cost and self.pricing else None
+
+    @property
+    def cost_ceiling_usd(self) -> float:
+        specs = (metric.spec() for metric in self.metrics)
+        ceilings = (one.range[1] for one in specs if one.source == "cost_usd" and one.range)
+        return max(ceilings, default=math.inf)
 
     def metric_specs(self) -> list[MetricSpec]:
         own = {spec.id: spec for e in self.evaluators if (spec := e.metric())}

@@ -147,6 +147,7 @@ async def set_up(
             resources=resources,
             concurrency=config.concurrency,
             pricing=config.pricing,
+            cost_ceiling_usd=config.cost_ceiling_usd,
             evaluators=config.evaluators,
             proxied=context.proxied,
             is_users_machine=context.variables is os.environ,

@@ -1,5 +1,6 @@
 """The settings and resources that the system and the evaluators of one run share."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -41,6 +42,8 @@ class Environment:
     """Whether the machine's own cloud identity may be used. Not so in a service or a job."""
     unusable_keys: list[ProviderError] = field(default_factory=list)
     """An error for each model whose key is unset or invalid. With any, the system is not called."""
+    cost_ceiling_usd: float = math.inf
+    """The highest ceiling of a cost metric."""
     _shared: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:

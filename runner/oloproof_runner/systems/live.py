@@ -14,7 +14,7 @@ from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Endp
 from oloproof_runner.net.retry_options import RETRY_KEYS, RetryOptions
 from oloproof_runner.privacy.secrets import is_key_name
 from oloproof_runner.records import CallStatus, Execution
-from oloproof_runner.runtime.charges import Charge, set_cost
+from oloproof_runner.runtime.charges import Charge
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.base import System, output_error
 from oloproof_runner.systems.billing import Billing
@@ -127,4 +127,4 @@ class LiveSystem(System):
                 totals.usage.add(charge.input_tokens, charge.output_tokens)
             execution.input_tokens = totals.usage.input_tokens
             execution.output_tokens = totals.usage.output_tokens
-            set_cost(execution, charges, self._billing.prices)
+            self._billing.settle(execution, charges)

@@ -89,7 +89,8 @@ def test_every_field_of_the_evidence_is_classified(kind):
 def test_users_json_is_content_in_every_record_but_our_own_spans():
     for kind in set(get_args(records.Record)) - {records.SpanRecord}:
         holding_json = {field.name for field in fields(kind) if field.name.endswith("_json")}
-        assert holding_json <= content_fields(kind).keys()
+        # Charges hold amounts and safe model names, and nothing of a user's.
+        assert holding_json - {"charges_json"} <= content_fields(kind).keys()
 
 
 @pytest.mark.parametrize(

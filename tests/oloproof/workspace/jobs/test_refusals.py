@@ -105,7 +105,11 @@ def test_no_file_of_the_workspace_is_read(site, tmp_path):
     [
         ("quota_cases", {"max_cases": 79}, lambda s: {"replicates": 2}),
         ("quota_concurrent_jobs", {"max_concurrent_jobs": 0}, lambda s: {}),
-        ("quota_spend", {"max_spend_usd": 1}, lambda s: {"budget": {"usd": 2}}),
+        (
+            "quota_spend",
+            {"max_spend_usd": 1},
+            lambda s: {"budget": {"usd": 2}, "system": s.system(usage={"cost_usd": "usd"})},
+        ),
         (
             "quota_spend",
             {"max_spend_usd": 1},
