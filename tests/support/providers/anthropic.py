@@ -7,7 +7,8 @@ from support.providers.sdk_types import Mismatch, mismatch
 
 REQUEST = "anthropic.types.message_create_params.MessageCreateParamsNonStreaming"
 RESPONSE = "anthropic.types.message.Message"
-# The SDK has dropped these, which only the older models take.
+FIRST_VERSION = "2023-06-01"
+# The SDK's later version of the API has dropped these. In the first, the older models take them.
 SAMPLING = ("temperature", "top_p", "top_k")
 _TOOL_NAME = "^[a-zA-Z0-9_-]{1,128}$"
 
@@ -73,9 +74,10 @@ class Anthropic(StandIn):
         bearer = call.headers.get("authorization", "").removeprefix("Bearer ")
         if call.headers.get("x-api-key", bearer) != self.key:
             raise self.error(401, "authentication_error", "invalid x-api-key")
-        if call.headers.get("anthropic-version") != "2023-06-01":
+        # A newer SDK names a newer version.
+        if (version := call.headers.get("anthropic-version", "")) < FIRST_VERSION:
             raise self.invalid("anthropic-version: header is required")
-        self.check_request(body := self.read_json(call))
+        self.check_request(body := self.read_json(call), version)
         if not (model := self.models.get(body["model"])):
             raise self.error(404, "not_found_error", f"model: {body['model']}")
         if objection := claude_objection(body, model):
@@ -101,9 +103,10 @@ class Anthropic(StandIn):
             claude_thinks(body, model),
         )
 
-    def check_request(self, body):
+    def check_request(self, body, version=FIRST_VERSION):
         """Refuse what no model takes."""
-        typed = {name: value for name, value in body.items() if name not in (*SAMPLING, "stream")}
+        untyped = ("stream", *SAMPLING) if version == FIRST_VERSION else ("stream",)
+        typed = {name: value for name, value in body.items() if name not in untyped}
         found = mismatch(typed, REQUEST)
         for name in SAMPLING:
             if type(body.get(name, 0)) not in (int, float):
