@@ -10,6 +10,7 @@ from pydantic import PositiveFloat, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from oloproof.ci.github_job import GitHubJob
+from oloproof_runner.config.env_file import env_file_of
 from oloproof_runner.config.project import POLICY_NAME, load_system
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import read_settings
@@ -106,16 +107,18 @@ class Inputs(ActionInstance):
         return self.resume
 
     def uses_runner_service(self, job: GitHubJob) -> bool:
-        """Whether a service makes the run. It cannot sign one, continue one or run a command."""
+        """Whether a service makes the run. It cannot sign one, or continue another's."""
         signs = self.signing_key or os.environ.get(KEY_VARIABLE)
         continues = self.shard or self.merge or self.resume_address(job)
-        return bool(self.image) or not (signs or continues or self.cloud or self._runs_a_command())
+        return bool(self.image) or not (signs or continues or self.cloud or self._needs_the_job())
 
-    def _runs_a_command(self) -> bool:
+    def _needs_the_job(self) -> bool:
+        """Whether a config has a command or an `env_file`, neither of which a service takes."""
+        settings = read_settings()
         for path in {self.config, Path(self.baseline_config or self.config)}:
             # The gate reports a config that cannot be read.
             with suppress(ConfigError):
-                if load_system(path, read_settings()).kind.command_key:
+                if env_file_of(path, settings) or load_system(path, settings).kind.command_key:
                     return True
         return False
 

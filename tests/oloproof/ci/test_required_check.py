@@ -256,7 +256,7 @@ def test_a_fork_that_leaves_the_project_alone_needs_no_secret(steps, from_a_fork
     assert (steps.outputs["exit-code"], steps.outputs["unchanged"]) == ("0", "true")
 
 
-def test_a_token_command_is_not_left_to_a_runner_service(steps, monkeypatch):
+def test_a_token_command_or_an_env_file_is_not_left_to_a_runner_service(steps, monkeypatch):
     def uses_a_service(**inputs):
         steps.prepare(**inputs)
         return read_inputs().uses_runner_service(GitHubJob())
@@ -267,3 +267,5 @@ def test_a_token_command_is_not_left_to_a_runner_service(steps, monkeypatch):
     monkeypatch.chdir(steps.workdir.path)
     assert uses_a_service()
     assert not uses_a_service(baseline_config="other.yaml")
+    steps.workdir.config(env_file=".env")
+    assert not uses_a_service(baseline_config="")
