@@ -14,6 +14,7 @@ from oloproof_runner.settings import Override, Settings
 from oloproof_runner.values import jsontext
 
 OPTION = "--set"
+_HOW_IT_RUNS = ("concurrency", "budget", "egress", "env_file")
 _KEY = re.compile(r"[\w-]+(\.[\w-]+|\[[0-9]{1,9}\])*")
 # Anything else is text as it is typed, so that a `: ` or a ` #` in a prompt needs no quotes.
 _YAML_VALUE = re.compile(r"[\w.+-]*\w|(\[|\{(?![{%])|[\"']).*", re.DOTALL)
@@ -61,7 +62,13 @@ def _require_no_wider_egress(*documents: ConfigDocument) -> None:
         raise ConfigError(Problem("can only be narrowed", OPTION, None, "egress", advice))
 
 
-def overridden_keys(document: ConfigDocument) -> list[str]:
-    """Return the keys that were set, cut above any name that the user chose."""
-    cut = (where[: 2 if where[1:2] == ("config",) else 3] for where in document.overridden)
-    return sorted({".".join(map(str, where)) for where in cut})
+def overridden_keys(settings: Settings, config_path: Path) -> list[str]:
+    """Return the keys that are set, cut above any name that the user chose, for a report."""
+    places = (one.where for one in settings.overrides_of(config_path))
+    cut = (where[: 2 if where[1:2] == ("config",) else 3] for where in places)
+    return list(dict.fromkeys(".".join(map(str, where)) for where in cut))
+
+
+def changes_what_is_tested(document: ConfigDocument) -> bool:
+    """Whether an override makes a run one that the config as it is written would not give."""
+    return any(where[0] not in _HOW_IT_RUNS for where in document.overridden)

@@ -6,7 +6,6 @@ from oloproof.ci.changed_paths import first_change
 from oloproof.workspace.jobs.restrictions import read_config
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.settings import Settings
-from support.ci_jobs import jobs  # noqa: F401
 from support.judges import FAIL, PASS, completion, prompt_of, rubric_judge
 from support.server import Server
 from support.services import TOKEN, serving
@@ -82,7 +81,7 @@ def test_a_committed_env_file_cannot_weaken_the_bases_evaluator(jobs):
     """
     jobs.work.write("check.py", check)
     jobs.work.write(".env", "STRICT=yes\n")
-    evaluators = [{"type": "python", "callable": "check:right", "criterion": "right"}]
+    evaluators = [{"type": "python", "function": "check:right", "criterion": "right"}]
     base = jobs.commit(rows(8), HALF, evaluators=evaluators, env_file=".env")
     jobs.work.write(".env", "STRICT=no\n")
     jobs.repository.commit()
@@ -122,7 +121,7 @@ def test_a_system_cannot_include_the_bases_dataset(jobs):
     jobs.commit(rows(8), HALF, system=own, dataset="new.jsonl")
     done = jobs.work.cli("gate", "--base-ref", base)
     assert done.code == 4
-    assert "holds the base's expected values" in " ".join(done.out.split())
+    assert "holds the base's expected values" in done.err
 
 
 def test_set_is_reported_and_meets_the_bases_terms(jobs):
@@ -132,8 +131,7 @@ def test_set_is_reported_and_meets_the_bases_terms(jobs):
     done = jobs.work.cli("gate", "--base-ref", base, "--set", "dataset=easy.jsonl")
     assert done.code == 4
     assert "Overridden with --set: dataset." in done.out
-    provenance = jobs.work.store.run("latest").run.provenance
-    assert (provenance.dirty, provenance.overrides) == (True, ["dataset"])
+    assert jobs.work.store.run("latest").run.provenance.dirty
     assert jobs.work.cli("gate", "latest").code != 0
 
 
@@ -163,8 +161,8 @@ def test_a_service_gets_a_files_text_but_no_variable_of_the_env_file(jobs, monke
     jobs.work.write(".env", "SHA=4f2a\nMODEL=local\nOTHER=local\n")
     body = BODY | {"text": "{{file:prompt.md}} ${MODEL}"}
     jobs.commit(rows(8), HALF, system=system(jobs.server.url, "${SHA}", body=body), env_file=".env")
-    variables = {"MODEL": "served", "OTHER": jobs.server.url, "OLOPROOF_HOME": str(jobs.bucket)}
-    with serving("runner", "--allow-env", "MODEL", **variables) as runner:
+    variables = {"MODEL": "served", "OTHER": jobs.server.url}
+    with serving("runner", "--data", jobs.bucket, "--allow-env", "MODEL", **variables) as runner:
         assert jobs.work.cli("run", "--runner-url", runner.url).code == 0
         refused = jobs.work.cli("run", "--runner-url", runner.url, "--set=system.http.url=${OTHER}")
     assert [call.json["text"] for call in jobs.server.calls] == ["good served"] * 8
