@@ -9,6 +9,7 @@ from oloproof.gate.context import ProjectContext
 from oloproof.gate.merge_base import merge_base
 from oloproof.gate.policy_diff import relaxations
 from oloproof_gatekeeper.policy import SignoffPolicy
+from oloproof_runner.config.overrides import overridden_keys
 from oloproof_runner.config.policy import load_policy
 from oloproof_runner.config.project import load_config
 from oloproof_runner.errors import ConfigError
@@ -48,6 +49,8 @@ def choose_policy(
         notes = [] if files else [remark("The base has no such project, so its own terms decide.")]
         signoff = files.signoff if files else SignoffPolicy()
         choice = PolicyChoice(policy, notes, commit, signoff, base_files=files)
+    if keys := overridden_keys(context.settings, context.config):
+        choice.notes.append(remark(f"Overridden with --set: {', '.join(keys)}."))
     if base_policy is None:
         return choice
     base = load_policy(base_policy, context.settings)

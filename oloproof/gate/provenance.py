@@ -10,6 +10,7 @@ from oloproof.gate.ci_variables import read_ci_job
 from oloproof.gate.git import run_git
 from oloproof.gate.run_files import untracked_named_file, untracked_used_file, used_files
 from oloproof_gatekeeper.vocabulary import Completeness
+from oloproof_runner.config.overrides import changes_what_is_tested
 from oloproof_runner.config.project import Project
 from oloproof_runner.engine.interface import Session
 from oloproof_runner.errors import OloproofError
@@ -55,6 +56,9 @@ class ProvenanceRecorder:
         self._candidate = candidate
         self._checkout = None if candidate.provenance else read_checkout(candidate.root)
         self.provenance = candidate.provenance or _provenance(self._checkout)
+        if not self.provenance.dirty and changes_what_is_tested(candidate.origin.config):
+            overridden = {"dirty": True, "untracked": "config"}
+            self.provenance = self.provenance.model_copy(update=overridden)
         may_be_clean = None if self.provenance.dirty else self._checkout
         if may_be_clean and (kind := untracked_named_file(may_be_clean, candidate)):
             self.provenance = self.provenance.model_copy(update={"dirty": True, "untracked": kind})
