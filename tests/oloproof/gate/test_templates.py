@@ -6,10 +6,13 @@ from oloproof.ci.changed_paths import first_change
 from oloproof.workspace.jobs.restrictions import read_config
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.settings import Settings
+from support.ci_jobs import jobs
 from support.judges import FAIL, PASS, completion, prompt_of, rubric_judge
 from support.server import Server
 from support.services import TOKEN, serving
 from support.workdir import NO_WORSE, RIGHT, rows
+
+__all__ = ["jobs"]
 
 HALF = {"id": "floor", "metric": "right", "min": 0.5}
 BODY = {"q": "{{input.q}}"}
