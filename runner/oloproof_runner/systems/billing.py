@@ -1,5 +1,7 @@
 """Prices the attempts of a system's calls, and holds them to `budget.usd`."""
 
+from functools import cached_property
+
 from oloproof_runner.net.retry import Attempt
 from oloproof_runner.privacy.model_names import safe_model_name
 from oloproof_runner.records import Execution
@@ -9,9 +11,16 @@ from oloproof_runner.runtime.environment import Environment
 
 class Billing:
     def __init__(self, requested_model: str | None, environment: Environment) -> None:
-        self.prices, self._meter = environment.prices, environment.meter
+        self._prices, self._meter = environment.prices, environment.meter
+        self.needs_usage = bool(self._prices.rates) or self._meter.requires_costs
+        """Whether it matters that an answer reports no usage."""
         self._ceiling = environment.cost_ceiling_usd
-        self._requested_model = safe_model_name(requested_model, environment.secrets) or None
+        self._as_written, self._secrets = requested_model, environment.secrets
+
+    @cached_property
+    def _requested_model(self) -> str | None:
+        """Computed on first use, when the system has registered its secrets."""
+        return safe_model_name(self._as_written, self._secrets) or None
 
     def charge(
         self, attempt: Attempt, execution: Execution, *, is_due: bool, may_be_cut: bool
@@ -24,25 +33,26 @@ class Billing:
         usage, charges = attempt.usage, attempt.charges
         if not charges:
             used = usage.input_tokens, usage.output_tokens, usage.cost_usd
-            if not (is_due or any(used)):
+            if not (is_due or any(used) or usage.cost_usd == 0):
                 return []
             charges = [Charge(*used, execution.served_model)]
         charges = self.as_requested(charges)
-        costs = [one.cost(self.prices) for one in charges]
+        costs = [one.cost(self._prices) for one in charges]
         if known := [cost for cost in costs if cost is not None]:
             usage.cost_usd = sum(known)
         if self._meter.requires_costs and None in costs and not may_be_cut:
             unknown = charges[costs.index(None)]
-            why = self.prices.why_unknown(unknown.requested_model, unknown.served_model)
+            why = self._prices.why_unknown(unknown.requested_model, unknown.served_model)
             raise self._meter.unknown_cost("the system", why)
         return charges
 
     def settle(self, execution: Execution, charges: list[Charge]) -> None:
-        set_cost(execution, charges, self.prices, self._ceiling)
+        if charges:
+            set_cost(execution, charges, self._prices, self._ceiling)
 
     def price_again(self, execution: Execution, *, is_own: bool = True) -> None:
         """Give another run's call today's prices. One of another system keeps its model."""
-        if self.prices.rates or execution.charges_json:
+        if self._prices.rates or execution.charges_json:
             charges = charges_of(execution)
             self.settle(execution, self.as_requested(charges) if is_own else charges)
 

@@ -50,6 +50,11 @@ def test_a_cost_is_reported_or_priced_or_missing(body, priced_as, cost):
     assert called(lambda _: body, priced_as).cost_usd == cost
 
 
+def test_a_reported_cost_of_zero_needs_no_pricing():
+    with Server(lambda _: {"usd": 0}) as server:
+        assert call_once(http(server.url, usage={"cost_usd": "usd"})).cost_usd == 0
+
+
 def test_every_attempt_is_priced_and_one_unknown_cost_hides_the_total():
     failed = reply(500, '{"usd": 0.5}'), reply(500, '{"usd": 0.5}')
     priced = called(in_turn(lambda _: failed[0], lambda _: USED), "small")
