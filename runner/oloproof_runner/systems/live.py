@@ -81,7 +81,7 @@ class LiveSystem(System):
         reused: Sequence[Charge] = (),
     ) -> None:
         """`reused` holds the charges of a stage that an earlier run paid for."""
-        charges = self._billing.as_requested(list(reused))
+        charges = self._billing.as_requested(list(reused)) if reused else []
         times_ms: list[float] = []
 
         async def timed(attempt: Attempt) -> Answer:
@@ -105,7 +105,9 @@ class LiveSystem(System):
                 if counts:
                     times_ms.append(execution.latency_ms)
                 # The stages of one call need not all report their usage.
-                is_due = answered and not (charges and self.has_stages)
+                is_due = answered and (
+                    not self.has_stages if charges else self._billing.needs_usage
+                )
                 charges.extend(
                     self._billing.charge(attempt, execution, is_due=is_due, may_be_cut=may_be_cut)
                 )
