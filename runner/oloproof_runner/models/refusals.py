@@ -42,7 +42,9 @@ _OF_ONE_CASE = _any_of(
     r"failed_generation|tool_use_failed|\b(messages|input|contents)(\.\d|\[\d)|\bimages?\b",
 )
 # Narrow enough for status 429, under which a passing limit is also called a quota.
-_NO_CREDIT = _any_of(r"credit balance|insufficient (credit|balance|funds)|credits are depleted")
+_NO_CREDIT = _any_of(
+    r"credit balance|insufficient.(credit|balance|funds|quota)|credits are depleted"
+)
 _OF_EVERY_CASE: dict[RefusalCause, re.Pattern[str]] = {
     "credit": _any_of(
         _NO_CREDIT.pattern,

@@ -8,12 +8,12 @@ from oloproof_runner.engine import execution
 from oloproof_runner.errors import ProviderError
 from support import judges
 from support.judges import PASS, completion, judge_once, rubric_judge
+from support.model_calls import JUDGE
 from support.providers import KEY, STAND_INS, VLLM, OlderServer, Ollama
 from support.server import Server, reply
 from support.systems import case_of, environment_for
 from support.workdir import FLOOR, RIGHT, rows
 
-JUDGE = {"type": "rubric_judge", "criterion": "good", "rubric_text": "Pass good answers."}
 HOSTED = [one for one in STAND_INS if one not in (Ollama, OlderServer, VLLM)]
 
 
