@@ -27,6 +27,7 @@ from oloproof_runner.config.project import Project, build_project, load_config
 from oloproof_runner.config.yaml_reader import read_keys
 from oloproof_runner.egress import EgressMap
 from oloproof_runner.errors import ConfigError
+from oloproof_runner.evaluators.python_code import runs_python
 from oloproof_runner.evaluators.registry import is_builtin
 from oloproof_runner.guest.files import is_library
 from oloproof_runner.store import StoredRun
@@ -52,7 +53,7 @@ class Base:
 
     def changes_after(self, candidate: StoredRun) -> TermChanges:
         """Add the Python evaluators whose files differ. Only a run shows which files those are."""
-        criteria = [one.criterion for one in candidate.run.evaluators if one.type == "python"]
+        criteria = [one.criterion for one in candidate.run.evaluators if runs_python(one)]
         if not (criteria and self._has_python):
             return self.changes
         files = self._evaluator_files(candidate)
@@ -85,7 +86,7 @@ class Base:
 
     @property
     def _has_python(self) -> bool:
-        return any(one.type == "python" for one in self.project.config.evaluators)
+        return any(map(runs_python, self.project.config.evaluators))
 
     def _evaluator_files(self, candidate: StoredRun) -> Files:
         names = {name for name, _ in evaluator_files(candidate)}

@@ -8,6 +8,7 @@ from oloproof.gate.git import run_git
 from oloproof.gate.git_lfs import LFS_OPTIONAL
 from oloproof.gate.run_files import untracked_used_file
 from oloproof_runner.errors import ConfigError
+from oloproof_runner.evaluators.python_code import runs_python
 from oloproof_runner.hosts.dependencies import is_dotenv
 from oloproof_runner.records import Provenance, Run
 from oloproof_runner.store import Store, StoredRun
@@ -31,7 +32,7 @@ def uncommitted_digest(root: Path, provenance: Provenance) -> str | None:
 
 def mark_uncommitted_reads(store: Store, ended: Run, root: Path) -> None:
     """Set `read_uncommitted` on a run that has ended, if it applies."""
-    has_python = any(one.type == "python" for one in ended.evaluators)
+    has_python = any(map(runs_python, ended.evaluators))
     if ended.rescores or ended.diagnoses or (calls_a_server(ended.system.kind) and not has_python):
         return
     if _read_uncommitted(stored := store.run(ended.id), root):

@@ -1,6 +1,7 @@
 """Turns the SDK's arguments into a project, a store and a runner's context."""
 
 import os
+import pkgutil
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import NoneType
@@ -18,6 +19,7 @@ from oloproof_runner.config.project import Project, build_project, build_system
 from oloproof_runner.engine.interface import Reuse
 from oloproof_runner.engine.setup import RunnerContext
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
+from oloproof_runner.evaluators.python_code import model_functions
 from oloproof_runner.guest.loader import declared_options
 from oloproof_runner.guest.staged import is_staged
 from oloproof_runner.hosts.in_process import InProcessHost
@@ -144,6 +146,7 @@ class Arguments:
         if isinstance(system, Mapping):
             if any(answer_source(key) is AnswerSource.PYTHON for key in system):
                 raise ConfigError("give the SDK the function or class itself, not its name")
+            self._import_models(system.get("chat"))
             return dict(system)
         if is_staged(system):
             name = declared_options(system, "rag")["name"]
@@ -155,9 +158,20 @@ class Arguments:
 
     def _evaluator(self, evaluator: Any) -> Any:
         if isinstance(evaluator, type) or not callable(evaluator):
+            self._import_models(evaluator)
             return evaluator
         declared = {"criterion": _name(evaluator)} | declared_options(evaluator, "evaluator")
         return {"type": "python", "function": self.reference(evaluator), **declared}
+
+    def _import_models(self, given: Any) -> None:
+        """Register the functions that a judge or a chat system names for `provider: python`."""
+        options = given.model_dump() if isinstance(given, BaseModel) else given
+        for name in model_functions(options) if isinstance(options, Mapping) else ():
+            _require("function", name, "module:name", str)
+            try:
+                self._functions[name] = pkgutil.resolve_name(name)
+            except (ImportError, AttributeError, ValueError) as error:
+                raise ConfigError(f"cannot load {name}: {error}") from error
 
     def reference(self, function: Any) -> str:
         """Register a function and return its reference, which is unique even among lambdas."""

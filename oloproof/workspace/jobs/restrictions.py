@@ -14,11 +14,11 @@ from oloproof_runner.egress import Egress
 from oloproof_runner.engine.setup import RunnerContext
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.evaluators.base import Evaluator
-from oloproof_runner.evaluators.custom import PythonEvaluator
 from oloproof_runner.evaluators.judges.base import ModelJudge
 from oloproof_runner.evaluators.judges.cascade import Cascade
 from oloproof_runner.evaluators.judges.chat import ChatJudge
 from oloproof_runner.evaluators.judges.classifier import ModelClassifier
+from oloproof_runner.evaluators.python_code import runs_python
 from oloproof_runner.evaluators.registry import is_builtin
 from oloproof_runner.hosts.base import Host, Role
 from oloproof_runner.models.registry import default_key_origins
@@ -110,7 +110,7 @@ def _violations(config: SuiteConfig) -> Iterator[Problem]:
         advice = "Use `oauth2`, or leave --cloud out."
         yield refusal("user_command", "a job runs no command", advice, kind.command_key)
     for index, evaluator in enumerate(config.evaluators):
-        if isinstance(evaluator, PythonEvaluator):
+        if runs_python(evaluator):
             advice = "Use a built-in evaluator, or leave --cloud out."
             yield refusal("user_python", "a job runs no Python", advice, f"evaluators[{index}]")
         elif not is_builtin(evaluator):

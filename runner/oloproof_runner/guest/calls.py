@@ -101,7 +101,7 @@ class Caller:
             return await self._call(request)
         token = files.reader.set(request["reference"])
         try:
-            return await self._evaluate(request)
+            return await (self._call if "is_model" in request else self._evaluate)(request)
         finally:
             files.reader.reset(token)
 
@@ -179,6 +179,8 @@ class Caller:
             failure["retryable"] = bool(error.retryable)
             failure["retry_after"] = error.retry_after
             failure["rate_limited"] = error.status == 429
+        elif "is_model" in request and type(status := getattr(error, "status_code", None)) is int:
+            failure["status"] = status
         elif _may_need_its_own_thread(error) and (hint := self._main_thread_hint(request)):
             failure["message"] += f". If it needs the main thread, {hint}"
         return failure

@@ -83,6 +83,13 @@ class Host(ABC):
         request = {"op": "evaluate", "reference": reference, "case": case}
         return await self._send(request, timeout_s)
 
+    async def ask_model(
+        self, reference: str, body: Message, timeout_s: float, *, is_judge: bool
+    ) -> Message:
+        """Call the function of a `provider: python` with a chat request."""
+        request = {"reference": reference, "input": body, "replicate": 0, "is_model": True}
+        return await self._send({"op": "evaluate" if is_judge else "call", **request}, timeout_s)
+
     def _runs_on_main_thread(self, request: Message) -> bool:
         return owner(request["reference"]) in self._on_main_thread
 

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 Sign = Callable[[str, str, dict[str, str], bytes | None], Awaitable[dict[str, str]]]
 """Takes a request's method, URL, headers and body as they are sent. Returns the headers to send."""
-Transport = Callable[[dict[str, Any]], Awaitable[Any]]
-"""Takes a request's body and returns the response's JSON, or raises AttemptError."""
+Transport = Callable[[dict[str, Any]], Awaitable[tuple[Any, float]]]
+"""Takes a request's body and returns the response's JSON and milliseconds, or raises."""
 _MAX_ARGUMENTS_DEPTH = 32
 
 
@@ -127,7 +127,7 @@ class ChatProvider(Provider, ABC):
         """Return the function that signs each attempt, if the API needs one."""
         return None
 
-    def transport(self, config: Any, environment: "Environment") -> Transport:
+    def transport(self, config: Any, environment: "Environment", role: str) -> Transport:
         """Return the function that stands in for an HTTP request."""
         raise NotImplementedError
 

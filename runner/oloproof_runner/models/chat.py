@@ -1,6 +1,5 @@
 """A chat call to any provider: its parameters, their adaptation to the model, and its cost."""
 
-import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -46,7 +45,9 @@ class ChatClient:
         self._parameters = filled(config.parameters, environment)
         self._set_by_parameters = config.set_by_parameters
         self._has_default_timeout = "timeout_s" not in config.model_fields_set
-        self._transport = None if provider.uses_http else provider.transport(config, environment)
+        self._transport = (
+            None if provider.uses_http else provider.transport(config, environment, role)
+        )
         self._client = ModelClient(
             environment,
             provider,
@@ -147,9 +148,7 @@ class ChatClient:
             content[other_name] = content.pop(name)
         content = _merged(content, self._parameters)
         if self._transport:
-            started = time.perf_counter()
-            body = await self._transport(content)
-            elapsed_ms = (time.perf_counter() - started) * 1000
+            body, elapsed_ms = await self._transport(content)
         else:
             thinks = (sent.max_tokens or 0) > (request.max_tokens or 0)
             timeout_s = _THINKING_TIMEOUT_S if thinks and self._has_default_timeout else None

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from oloproof_runner.models.addresses import portable_url
-from oloproof_runner.models.base import ChatProvider
+from oloproof_runner.models.base import ChatProvider, without_none
 from oloproof_runner.models.options import RequestOptions
 from oloproof_runner.models.registry import CHAT_PROVIDERS, PROVIDERS
 from oloproof_runner.net.urls import is_loopback_url, parse_base_url, parse_url
+from oloproof_runner.values.code_references import Reference
 from oloproof_runner.values.dotted_paths import ABSENT, pick
 
 
@@ -53,6 +54,8 @@ class ChatModelConfig(RequestOptions):
     """Added to each request's body, in the provider's own terms. Texts may contain ${NAME}."""
     region: str | None = Field(default=None, exclude_if=lambda value: value is None)
     """For bedrock. Defaults to that of the model's ARN, then to AWS_REGION, then the profile's."""
+    function: Reference | None = Field(default=None, exclude_if=lambda value: value is None)
+    """For python: `module:name`, imported from the project's folder."""
 
     @model_validator(mode="after")
     def _check_address_and_key(self) -> Self:
@@ -131,6 +134,7 @@ class ChatModelConfig(RequestOptions):
     def model_identity(self) -> dict[str, Any]:
         """Return the keys of this class that can change an answer, with no secret."""
         chosen = {"provider": self.api.same_as or self.provider, "model": self.model}
+        chosen |= without_none(function=self.function)
         added = {"parameters": dict(sorted(self.parameters.items()))} if self.parameters else {}
         return chosen | {"base_url": portable_url(self.address)} | self.request_identity() | added
 

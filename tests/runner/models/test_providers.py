@@ -1,13 +1,9 @@
-import asyncio
-
 import pytest
 
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.models.base import ChatRequest, ToolCall
-from oloproof_runner.models.chat import ChatClient
-from oloproof_runner.models.config import ChatModelConfig
-from oloproof_runner.net.retry import AttemptTotals
 from support.judges import PASS, build, completion, judge_once, rubric_judge
+from support.model_calls import CALL, CONVERSATION, QUESTION, TOOLS, ask
 from support.providers import (
     COMPATIBLE,
     THOUGHT,
@@ -18,26 +14,6 @@ from support.providers import (
     Reply,
 )
 from support.server import Server
-from support.systems import environment_for
-
-QUESTION = [{"role": "user", "content": "Where?"}]
-TOOLS = [{"type": "function", "function": {"name": "find", "description": "Finds a city"}}]
-CALL = {"id": "c1", "type": "function", "function": {"name": "find", "arguments": '{"q": 1}'}}
-CONVERSATION = [
-    {"role": "system", "content": "Be brief."},
-    *QUESTION,
-    {"role": "assistant", "content": None, "tool_calls": [CALL]},
-    {"role": "tool", "tool_call_id": "c1", "content": "Paris"},
-]
-
-
-def ask(api, model, request):
-    async def run():
-        async with environment_for(variables=api.variables) as environment:
-            client = ChatClient(ChatModelConfig(**api.options(model)), environment, role="system")
-            return await client.send(request, AttemptTotals())
-
-    return asyncio.run(run())
 
 
 @pytest.mark.parametrize("stand_in", [OpenAIChat, Anthropic, *COMPATIBLE])

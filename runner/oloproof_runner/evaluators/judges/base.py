@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.evaluators.base import Evaluator, PreparedEvaluator, UnjudgedError, answer_in
 from oloproof_runner.evaluators.case import Case
+from oloproof_runner.evaluators.python_code import with_model_functions
 from oloproof_runner.models.addresses import loopback_urls
 from oloproof_runner.models.options import RequestOptions
 from oloproof_runner.net.retry import AttemptError, AttemptTotals
@@ -98,7 +99,8 @@ class ModelJudge(Evaluator):
             return Judgment(status=JudgmentStatus.ERROR, reason=reason, error_message=message)
 
         version = self._version_among(environment.evaluators)
-        return PreparedEvaluator(self, judge, version, Trust.UNVALIDATED, waits=True)
+        prepared = PreparedEvaluator(self, judge, version, Trust.UNVALIDATED, waits=True)
+        return await with_model_functions(prepared, environment.host)
 
 
 def judge_variables(evaluators: Iterable[Evaluator]) -> list[str]:
