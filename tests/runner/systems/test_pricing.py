@@ -68,7 +68,9 @@ def test_every_attempt_is_priced_and_one_unknown_cost_hides_the_total():
 def test_a_model_name_that_may_be_content_is_stored_as_a_digest(name):
     with Server(lambda _: {"model": name}) as server:
         system = http(server.url, model_path="model", headers={"X-Key": "${KEY}"})
-        call = call_once(system | {"priced_as": name}, variables={"KEY": "sk-0123456789"})
+        call = call_once(
+            system | {"priced_as": name}, variables={"KEY": "sk-0123456789"}, pricing=PRICING
+        )
     assert call.served_model.startswith("sha256:")
     assert name not in call.charges_json
 
