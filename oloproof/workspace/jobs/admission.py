@@ -134,6 +134,8 @@ class Admission:
     async def _set_up(self, project: Project, variables: dict[str, str]) -> RunSetup:
         context = restrictions.job_runner_context(self.workspace.limits, variables, proxied=False)
         async with set_up(project, context) as setup:
+            for error in setup.environment.unusable_keys:
+                raise ConfigError(*error.problems)
             return setup
 
     def _quota_problems(self, config: SuiteConfig, n_cases: int, quota: Quota) -> Iterator[Problem]:
@@ -153,7 +155,7 @@ class Admission:
             advice = f"Lower budget.usd. {_RAISE_QUOTA}" if usd_left > 0 else _RAISE_QUOTA
             yield refusal("quota_spend", message, advice)
         priced = {price.model for price in config.pricing}
-        for model in sorted({judge.model for judge in restrictions.chat_judges(config)} - priced):
+        for model in sorted(restrictions.models_to_price(config) - priced):
             message = f"the project has a quota on spend, and {model!r} has no price"
             yield refusal("quota_spend", message, "Add its price.", "pricing")
 

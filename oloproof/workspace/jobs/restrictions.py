@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,25 +13,28 @@ from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.egress import Egress
 from oloproof_runner.engine.setup import RunnerContext
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.evaluators.judges.base import ModelJudge
 from oloproof_runner.evaluators.judges.cascade import Cascade
-from oloproof_runner.evaluators.judges.chat import ChatJudge
 from oloproof_runner.evaluators.judges.classifier import ModelClassifier
 from oloproof_runner.evaluators.python_code import runs_python
 from oloproof_runner.evaluators.registry import is_builtin
 from oloproof_runner.hosts.base import Host, Role
+from oloproof_runner.models.config import ChatModelConfig
+from oloproof_runner.models.options import RequestOptions
 from oloproof_runner.models.registry import default_key_origins
 from oloproof_runner.net.urls import origin_of
 from oloproof_runner.service.permissions import AllowedRoot
 from oloproof_runner.settings import Settings
 from oloproof_runner.systems.kind import AnswerSource
+from oloproof_runner.systems.kinds.chat import ChatKind
 from oloproof_runner.systems.kinds.http import HttpKind
 
 PROVIDERS = default_key_origins()
 _REQUIRED_EGRESS = (Egress.RAW_INPUTS, Egress.SYSTEM_CONFIG)
 _LIST_THEM = "List them for `workspace`, or leave --cloud out."
 _USE_HTTP = "Put it behind HTTP, or leave --cloud out."
+# Behind a shared reverse proxy, these headers choose which server is reached.
+_CHOOSES_THE_HOST = re.compile(r"(x-forwarded-)?host", re.IGNORECASE)
 
 
 def refusal(reason: str, message: str, advice: str, key: str | None = None) -> Problem:
@@ -103,7 +106,7 @@ def _violations(config: SuiteConfig) -> Iterator[Problem]:
     kind = config.system.kind
     if kind.source is AnswerSource.PYTHON:
         yield refusal("user_python", "a job runs no Python", _USE_HTTP, f"system.{kind.key}")
-    elif kind.source is AnswerSource.SERVER and not isinstance(kind, HttpKind):
+    elif kind.source is AnswerSource.SERVER and not isinstance(kind, HttpKind | ChatKind):
         message = "a job cannot check which addresses this kind of system calls"
         yield refusal("url_not_allowed", message, _USE_HTTP, f"system.{kind.key}")
     if kind.command_key:
@@ -127,11 +130,13 @@ def _violations(config: SuiteConfig) -> Iterator[Problem]:
         message = f"a job's variables are the workspace's credentials, and {name} is a setting"
         advice = "Write its value in the config or give it with --set, or leave --cloud out."
         yield refusal("url_not_allowed", message, advice, f"system.{kind.key}")
-    for name in kind.options.headers if isinstance(kind, HttpKind) else ():
-        # Behind a shared reverse proxy, this header chooses which server is reached.
-        if re.fullmatch(r"(x-forwarded-)?host", name, re.IGNORECASE):
+    headers = {key: model.headers for key, model in _models(config)}
+    if isinstance(kind, HttpKind):
+        headers["system.http"] = kind.options.headers
+    for key, names in headers.items():
+        for name in filter(_CHOOSES_THE_HOST.fullmatch, names):
             message = "a job reaches only the host in its URL"
-            yield refusal("url_not_allowed", message, "Remove it.", f"system.http.headers.{name}")
+            yield refusal("url_not_allowed", message, "Remove it.", f"{key}.headers.{name}")
 
 
 @dataclass(frozen=True)
@@ -155,26 +160,43 @@ def destinations(config: SuiteConfig) -> Iterator[Destination]:
         if http.auth and (grant := http.auth.oauth2):
             key = "system.http.auth.oauth2.token_url"
             yield Destination(key, origin_of(grant.token_url), grant.variables())
-    for index, evaluator in enumerate(config.evaluators):
-        yield from _judge_destinations(f"evaluators[{index}]", evaluator)
+    for key, model in _models(config):
+        found = _destination(f"{key}.base_url", model)
+        # A system's messages may name variables too.
+        yield replace(found, needs=tuple(kind.variables())) if key == "system.chat" else found
+    for index, judge in enumerate(config.evaluators):
+        if isinstance(judge, ModelJudge) and not isinstance(judge, Cascade | RequestOptions):
+            yield Destination(f"evaluators[{index}]", None)
 
 
-def _judge_destinations(key: str, judge: Evaluator) -> Iterator[Destination]:
-    if isinstance(judge, Cascade):
-        yield from _judge_destinations(f"{key}.first", judge.first)
-        yield from _judge_destinations(f"{key}.then", judge.then)
-    elif isinstance(judge, ChatJudge):
-        names = (judge.key_variable,) if judge.key_variable else ()
-        needs, takes = (names, ()) if judge.needs_key else ((), names)
-        optional = (*takes, *judge.api.signing_variables)
-        yield Destination(f"{key}.base_url", origin_of(judge.address), needs, optional)
-    elif isinstance(judge, ModelClassifier):
-        names = (judge.api_key_env,) if judge.api_key_env else ()
-        yield Destination(f"{key}.base_url", origin_of(judge.base_url), names)
-    elif isinstance(judge, ModelJudge):
-        yield Destination(key, None)
+def _destination(key: str, model: RequestOptions) -> Destination:
+    if isinstance(model, ChatModelConfig):
+        names = (model.key_variable,) if model.key_variable else ()
+        needs, takes = (names, ()) if model.needs_key else ((), names)
+        optional = (*takes, *model.api.signing_variables)
+        return Destination(key, origin_of(model.address), (*needs, *model.variables), optional)
+    if isinstance(model, ModelClassifier):
+        names = (model.api_key_env,) if model.api_key_env else ()
+        return Destination(key, origin_of(model.base_url), (*names, *model.variables))
+    return Destination(key, None)
 
 
-def chat_judges(config: SuiteConfig) -> list[ChatJudge]:
-    stages = ((e.first, e.then) if isinstance(e, Cascade) else (e,) for e in config.evaluators)
-    return [judge for judges in stages for judge in judges if isinstance(judge, ChatJudge)]
+def _models(config: SuiteConfig) -> Iterator[tuple[str, RequestOptions]]:
+    """Yield each model that the system or a judge calls, after its key."""
+    if isinstance(kind := config.system.kind, ChatKind):
+        yield "system.chat", kind.options
+    for index, judge in enumerate(config.evaluators):
+        if isinstance(judge, Cascade):
+            yield f"evaluators[{index}].first", judge.first
+            yield f"evaluators[{index}].then", judge.then
+        elif isinstance(judge, RequestOptions):
+            yield f"evaluators[{index}]", judge
+
+
+def models_to_price(config: SuiteConfig) -> set[str]:
+    """Return the chat models whose replies give no cost, by their names in `pricing`."""
+    return {
+        (key == "system.chat" and config.system.priced_as) or model.model
+        for key, model in _models(config)
+        if isinstance(model, ChatModelConfig) and not model.api.reports_cost
+    }
