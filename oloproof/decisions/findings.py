@@ -82,4 +82,8 @@ def _share_answers(candidate: StoredRun, baseline: StoredRun) -> bool:
     """
     if not calls_a_server(candidate.run.system.kind) and not candidate.run.local_servers:
         return False
+    source = source_of(Store.of_run(baseline), baseline.run)
+    if source and source.is_baseline and baseline.run.system.declaration.get("external_server"):
+        # A chat system's identity holds all that a commit can change, as a function's does.
+        return False
     return not source_run_ids(candidate).isdisjoint(source_run_ids(baseline))

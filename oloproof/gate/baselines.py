@@ -12,6 +12,7 @@ from oloproof.gate.baseline_env import env_beside
 from oloproof.gate.git import find_commit, find_root, ref_error, run_git
 from oloproof.gate.git_lfs import LFS_OPTIONAL, check_out, refuse_pointers
 from oloproof.gate.provenance import baseline_provenance
+from oloproof.gate.ref_files import require_own_files
 from oloproof_runner.config.document import Where
 from oloproof_runner.config.env_file import with_environment
 from oloproof_runner.config.project import Project, load_system
@@ -56,6 +57,7 @@ def from_ref(
             if (moved := find_base_files(commit, config_path, None, settings)) is None:
                 raise ref_error(f"{ref} has no {config.relative_to(tree)}")
             config = tree / moved.config
+        require_own_files(tree, config, ref, settings)
         baseline = _with_system(candidate, config, settings)
         baseline, other = (
             replace(baseline, trees=(repo_root.resolve(), tree)),

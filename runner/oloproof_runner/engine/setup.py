@@ -13,6 +13,7 @@ from oloproof_runner.config.project import Project
 from oloproof_runner.config.slices import CallSlice, RowSlice, parse_slice, scope_of
 from oloproof_runner.dataset.suite import encode, pair_key
 from oloproof_runner.engine.staleness import config_digest
+from oloproof_runner.engine.tool_calls import aware_of_tool_calls
 from oloproof_runner.evaluators.base import PreparedEvaluator
 from oloproof_runner.evaluators.registry import prepare_evaluator
 from oloproof_runner.guest.api import artifact_kind
@@ -165,6 +166,8 @@ async def set_up(
                 of_system,
                 experiment.intervention if experiment else None,
             )
+        if system.record.kind in ("chat", "python_chat"):
+            prepared = list(map(aware_of_tool_calls, prepared))
         if experiment:
             prepared = experiment.evaluators(system.record, prepared)
         declared = {

@@ -36,6 +36,10 @@ class PythonSystem(LiveSystem):
         self.reusable = loaded.reusable
         self._secrets, self._max_depth = environment.secrets, environment.settings.max_depth
 
+    def take_reads(self) -> list[FileRead]:
+        reads = self.host.dependencies.take_system_reads()
+        return [FileRead(path=path, digest=was) for path, was in reads]
+
     def _answer(self, reply: Message, execution: Execution, attempt: Attempt) -> Answer:
         """Return the answer in a host's reply, or raise AttemptError. Its usage always counts."""
         execution.latency_ms = reply.get("latency_ms")
@@ -83,10 +87,6 @@ class FunctionSystem(PythonSystem):
             # The config overrides the decorator's options, but the function may still read them.
             undisclosed=[loaded.fingerprint.get(reference), loaded.options],
         )
-
-    def take_reads(self) -> list[FileRead]:
-        reads = self.host.dependencies.take_system_reads()
-        return [FileRead(path=path, digest=was) for path, was in reads]
 
     async def attempt(self, scenario: Scenario, execution: Execution, attempt: Attempt) -> Answer:
         reply = await self.host.call(

@@ -13,6 +13,7 @@ SYSTEM_KINDS: dict[str, type[SystemKind[Any]]] = {one.KIND.key: one.KIND for one
 
 def answer_source(kind: str) -> AnswerSource:
     """Return the source for a stored run's kind. One from a later release counts as a server."""
+    kind = "callable" if kind == "python_chat" else kind
     return SYSTEM_KINDS[kind].source if kind in SYSTEM_KINDS else AnswerSource.SERVER
 
 
