@@ -30,7 +30,7 @@ async def open_chat(kind: SystemKind[ChatConfig], environment: Environment) -> L
         message = "no message reads the case, so every case would get the same request"
         advice = 'Write a field of the case in two pairs of braces: user: "{{input.question}}"'
         raise ConfigError(Problem(message, key="system.chat", suggestion=advice))
-    if function := kind.options.model_identity().get("function"):
+    if function := kind.options.function:
         return _PythonChat(kind, environment, await environment.host.load(function, "system"))
     return _HttpChat(kind, environment)
 
@@ -103,7 +103,7 @@ class _PythonChat(_Chat, PythonSystem):
         super().__init__(kind, environment, loaded)
         self._connect(kind, environment)
         files = dict(loaded.fingerprint)
-        code = files.pop(kind.options.model_identity()["function"], None)
+        code = files.pop(kind.options.function or "", None)
         declaration = _declaration(kind.options) | {"origin": module_file(environment.root, loaded)}
         undisclosed = [code, jsontext.dumps(declaration)]
         record = system_record(
