@@ -184,7 +184,7 @@ def test_whatever_can_change_an_answer_changes_the_identity(change):
 
 def test_the_order_of_a_schemas_properties_changes_the_identity():
     def ordered(*names):
-        return identity(tools=[ORDER | {"parameters": {"properties": dict.fromkeys(names, {})}}])
+        return identity(tools=[ORDER | {"parameters": {"properties": dict.fromkeys(names, True)}}])
 
     assert ordered("reason", "id") != ordered("id", "reason")
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from oloproof_runner.errors import OptionError
 from oloproof_runner.net.urls import is_loopback_url
 from oloproof_runner.systems.chat.options import TEMPLATE_KEYS, ChatConfig
-from oloproof_runner.systems.kind import AnswerSource, OptionPath, SystemKind
+from oloproof_runner.systems.kind import AnswerSource, SystemKind
 
 if TYPE_CHECKING:
     from oloproof_runner.runtime.environment import Environment
@@ -72,10 +72,9 @@ class ChatKind(SystemKind[ChatConfig]):
         if self.options.tools:
             yield "tools", conversation.tools
 
-    def variable_texts(self) -> Iterator[tuple[OptionPath, str]]:
-        yield from super().variable_texts()
-        if self.options.needs_key:
-            yield (), f"${{{self.options.key_variable}}}"
+    def variables(self) -> list[str]:
+        key = self.options.key_variable if self.options.needs_key else None
+        return [*super().variables(), *filter(None, [key])]
 
     def target(self, root: Path) -> object:
         folder = root if self.source is AnswerSource.PYTHON else None
