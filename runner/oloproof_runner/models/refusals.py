@@ -40,6 +40,7 @@ _OF_ONE_CASE = _any_of(
     r"(?<!tokens is )too.(long|large)|reduce the length|limit was reached|must have less than",
     r"content.?(filter|policy|management)|moderation|flagged|safety (system|filter)|invalid_prompt",
     r"failed_generation|tool_use_failed|\b(messages|input|contents)(\.\d|\[\d)|\bimages?\b",
+    r"messages with role|tool_call_id|tool.?result|conversation must",
 )
 # Narrow enough for status 429, under which a passing limit is also called a quota.
 _NO_CREDIT = _any_of(

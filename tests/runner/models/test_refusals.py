@@ -111,6 +111,7 @@ def test_a_doubtful_refusal_ends_the_run_only_before_the_first_answer(status, bo
         (400, says("Your prompt may violate our usage policy", code="invalid_prompt")),
         (400, says("messages.0: text content blocks must be non-empty")),
         (400, {"detail": [{"msg": "Bad", "input": {"content": "the temperature is mild"}}]}),
+        (400, says("Invalid parameter: messages with role 'tool' must follow a call")),
         (400, says("Out of order")),
         (403, says("Your chosen model requires moderation and your input was flagged")),
         (403, "<html>Blocked by the firewall</html>"),
