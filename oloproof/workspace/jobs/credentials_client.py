@@ -57,4 +57,4 @@ def _origins_in_config(name: str, config: Path, settings: Settings) -> list[str]
     if not os.path.lexists(config):
         return []
     places = destinations(load_config(config, settings))
-    return [one.origin for one in places if one.origin and name in one.needs]
+    return [one.origin for one in places if one.origin and name in (*one.needs, *one.takes)]

@@ -42,6 +42,8 @@ def _site(own_environment, tmp_path_factory):
             "OLOPROOF_WORKSPACE_ALLOWED_URLS": f"{app.url}, {judge.url}/",
             "XDG_CONFIG_HOME": str(home),
             # None of these may reach a job.
+            "AWS_ACCESS_KEY_ID": "canary-worker-id",
+            "AWS_SECRET_ACCESS_KEY": "canary-worker-aws",
             "WORKER_SECRET": "canary-worker-secret",
             "OPENAI_API_KEY": "canary-worker-openai-key",
             "HTTP_PROXY": stranger.url,
