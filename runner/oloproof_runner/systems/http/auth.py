@@ -58,6 +58,8 @@ class TokenAuth:
         self._refreshing = asyncio.Lock()
         self._news = asyncio.Event()
         self._n_sent = self._n_in_flight = self._n_accepted = 0
+        self._doubts_401s = False
+        """Once a refresh has been in vain, a 401 alone no longer shows that a token has expired."""
         self._refused_cases: set[str] = set()
         """The cases that a new token did not cure."""
         self._refused_in_a_row: set[str] = set()
@@ -78,8 +80,8 @@ class TokenAuth:
             is_repeat = n_refusals > 0 or case_id in self._refused_cases
             if is_repeat and self._n_accepted == n_accepted_before:
                 self._refused_in_a_row.add(case_id)
-            # Once a refresh has been in vain, a 401 alone no longer shows that a token has expired.
-            if (is_repeat or self._refused_cases) and await self._still_works(token):
+            self._doubts_401s |= is_repeat and not token.is_retired
+            if self._doubts_401s and await self._still_works(token):
                 break
             if is_repeat and not (token.last_accepted or token.is_retired):
                 if len(self._refused_in_a_row) >= _REFUSED_CASES_TO_STOP:
