@@ -18,6 +18,7 @@ from oloproof_runner.models.config import ChatModelConfig
 from oloproof_runner.models.options import filled
 from oloproof_runner.models.reply import ChatReply
 from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Usage
+from oloproof_runner.net.urls import is_loopback_url
 from oloproof_runner.privacy.model_names import safe_model_name
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.telemetry import genai
@@ -44,7 +45,10 @@ class ChatClient:
         self._environment, self._is_judge = environment, role == "judge"
         self._parameters = filled(config.parameters, environment)
         self._set_by_parameters = config.set_by_parameters
-        self._has_default_timeout = "timeout_s" not in config.model_fields_set
+        is_timeout_set = "timeout_s" in config.model_fields_set
+        self._thinking_timeout_s = config.timeout_s if is_timeout_set else _THINKING_TIMEOUT_S
+        # On a CPU, even the first limit can take minutes.
+        is_local = is_loopback_url(provider.default_url or "")
         self._transport = (
             None if provider.uses_http else provider.transport(config, environment, role)
         )
@@ -54,7 +58,7 @@ class ChatClient:
             config.address,
             key_variable=config.key_variable,
             needs_key=config.needs_key,
-            timeout_s=config.timeout_s,
+            timeout_s=self._thinking_timeout_s if is_local else config.timeout_s,
             role=role,
             options=config,
             model=config.model,
@@ -151,7 +155,7 @@ class ChatClient:
             body, elapsed_ms = await self._transport(content)
         else:
             thinks = (sent.max_tokens or 0) > (request.max_tokens or 0)
-            timeout_s = _THINKING_TIMEOUT_S if thinks and self._has_default_timeout else None
+            timeout_s = self._thinking_timeout_s if thinks else None
             body, elapsed_ms = await self._client.timed_request(path, content, timeout_s)
         used = self._provider.read_usage(body) or Usage()
         models = self._model, safe_model_name(pick(body, "model"), self._environment.secrets)

@@ -8,6 +8,7 @@ from oloproof_runner.errors import ConfigError
 from oloproof_runner.models.base import ChatRequest
 from oloproof_runner.models.chat import ChatClient
 from oloproof_runner.models.config import ChatModelConfig
+from oloproof_runner.net.client import HttpClient
 from oloproof_runner.net.retry import AttemptTotals
 from support.judges import FAIL, PASS, build, completion, probability_judge, rubric_judge
 from support.providers import COMPATIBLE, VLLM, Anthropic, Model, Ollama, OpenAIChat
@@ -210,6 +211,11 @@ THOUGHTS = ["<think>", "Yes", "?", "</think>", "\n\n"]
             False,
         ),
         (
+            with_logprobs("<", finish_reason="length"),
+            with_logprobs("<think>Yes?</think>No", ["<", "think>", *THOUGHTS[1:4], "No", ""]),
+            False,
+        ),
+        (
             with_logprobs("", ["Yes"], "length", reasoning_content="Yes"),
             with_logprobs("No.", [*THOUGHTS[1:], "No", ".", "<|end|>"], reasoning_content="Yes?"),
             False,
@@ -221,10 +227,27 @@ THOUGHTS = ["<think>", "Yes", "?", "</think>", "\n\n"]
             None,
         ),
     ],
-    ids=["in the text", "apart", "unlisted", "only the thinking is listed"],
+    ids=["in the text", "a tag of two tokens", "apart", "unlisted", "only the thinking is listed"],
 )
 def test_a_probability_is_read_after_the_thinking(first, whole, passed):
     with Server(lambda call: first if call.json["max_tokens"] == 1 else whole) as server:
         judgments = judge_all(probability_judge(server.url), "ab")
     assert [one.passed for one in judgments] == [passed] * 2
     assert [call.json["max_tokens"] for call in server.calls] == [1, 8192, 8192]
+
+
+@pytest.mark.parametrize(
+    ("options", "timeouts"),
+    [({}, [60, 600]), ({"provider": "ollama"}, [600]), ({"timeout_s": 70}, [70])],
+)
+def test_thinking_gets_more_time_unless_the_user_set_a_limit(options, timeouts, monkeypatch):
+    made = []
+
+    def recording(*arguments, **settings):
+        made.append(settings["timeout_s"])
+        return HttpClient(*arguments, **settings)
+
+    monkeypatch.setattr("oloproof_runner.net.client.HttpClient", recording)
+    with Ollama(PASS) as api:
+        [judgment] = judged_by(api, api.reasoning, **options)
+    assert (judgment.passed, made) == (True, timeouts)

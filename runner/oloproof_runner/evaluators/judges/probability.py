@@ -119,7 +119,7 @@ class ProbabilityJudge(ChatJudge):
             data = prompts.case_data(self, case)
             prompt = prompts.prompt(_TASK, "Question", question.fill(case)[0], data, instruction)
             request = self.chat_request(prompt, 0, 1, _TOP_LOGPROBS)
-            reply = await chat.send(request, usage.totals, is_starved=_is_still_thinking)
+            reply = await chat.send(request, usage.totals, is_starved=self._may_be_thinking)
             usage.served_models.append(reply.served_model)
             reply.require_no_refusal()
             if _is_still_thinking(reply):
@@ -131,6 +131,16 @@ class ProbabilityJudge(ChatJudge):
             return Judgment(passed=passed, score=probability)
 
         return decide
+
+    def _may_be_thinking(self, reply: "ChatReply") -> bool:
+        """Whether it was cut off in its reasoning, or in a tag that takes several tokens."""
+        if reply.max_tokens != 1 or not reply.answer.startswith(("<", "[")):
+            return _is_still_thinking(reply)
+        try:
+            self._passing_share(pick(reply.message.logprobs, "0.top_logprobs"))
+        except UnjudgedError:
+            return True
+        return False
 
     def _passing_share(self, tokens: Any) -> float:
         if not isinstance(tokens, list) or not tokens:
