@@ -1,5 +1,6 @@
 """A run's usage (calls, tokens and cost), and cost estimates for further calls."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -14,6 +15,7 @@ from oloproof_runner.store.queries.calls import (
     answered_totals,
     count_retries,
     count_reused_retrievals,
+    count_unknown_costs,
     usage_totals,
 )
 
@@ -54,6 +56,17 @@ class RunUsage:
                 "abandoned calls would bias the result"
             )
         return "; ".join(parts)
+
+
+def cost_notes(candidate: StoredRun, baseline: StoredRun | None) -> Iterator[str]:
+    """Explain why a cost metric lacks cases that had no error."""
+    for role, stored in (("run", candidate), ("baseline", baseline)):
+        reads_cost = stored and any(spec.source == "cost_usd" for spec in stored.run.metrics)
+        if stored and reads_cost and (count := count_unknown_costs(stored)):
+            yield (
+                f"The {role} has {plural(count, 'answer')} of unknown cost. A reply needs dollars, "
+                "or its tokens and a model that `pricing` lists."
+            )
 
 
 def baseline_line(candidate: StoredRun, baseline: StoredRun) -> str:

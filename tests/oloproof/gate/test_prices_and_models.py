@@ -76,6 +76,7 @@ def test_every_report_names_another_served_model_than_a_bundles(workdir, server)
         assert "m-2 (8 answers), m-1 (4 answers) here, and m-1 in the baseline" in text
         assert "The served model varies within the run" in text
         assert "no difference was detected" not in text
+    assert "The run has 8 answers of unknown cost" in done.out
     verdict = workdir.cli("inspect", "latest", "--json").json["verdict"]
     cheap = verdict["decisions"][-1]
     assert (cheap["state"], cheap["cases"]["missing"]) == ("INSUFFICIENT_EVIDENCE", 8)
