@@ -16,7 +16,7 @@ from oloproof.reports.model import Report
 from oloproof.reports.next_step import next_step
 from oloproof.reports.served_models import ServedModels
 from oloproof.reports.signoff import signoff_section
-from oloproof.reports.usage import RunUsage, baseline_line
+from oloproof.reports.usage import RunUsage, baseline_line, cost_notes
 from oloproof.reports.workspace import workspace_section
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.text import plural
@@ -133,6 +133,7 @@ def _notes(result: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
             yield f"Left out until there is a baseline: {ids}."
         else:
             yield f"Not decided by this command: {ids}. {how}`oloproof gate` decides all rules."
+    yield from cost_notes(result.candidate, result.baseline)
     for criterion, series in result.request.candidate.series.items():
         if series.trust == Trust.UNVALIDATED:
             is_python = any(

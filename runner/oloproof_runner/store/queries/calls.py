@@ -85,6 +85,11 @@ def count_served_models(stored: StoredRun) -> dict[str, int]:
     }
 
 
+def count_unknown_costs(stored: StoredRun) -> int:
+    query = "SELECT count(*) FROM executions WHERE status = 'OK' AND cost_usd IS NULL"
+    return int(query_run(stored, query)[0][0])
+
+
 def priced_charges(stored: StoredRun) -> list[str]:
     """Return each distinct `charges_json` of the calls whose cost is known."""
     query = """SELECT DISTINCT charges_json FROM executions
