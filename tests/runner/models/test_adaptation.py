@@ -251,3 +251,16 @@ def test_thinking_gets_more_time_unless_the_user_set_a_limit(options, timeouts, 
     with Ollama(PASS) as api:
         [judgment] = judged_by(api, api.reasoning, **options)
     assert (judgment.passed, made) == (True, timeouts)
+
+
+@pytest.mark.parametrize(
+    ("rest", "finish_reason", "reason"),
+    [(["</think>", "No"], "stop", "judge_ambiguous"), ([], "length", "judge_cut_off")],
+)
+def test_an_answer_that_the_thinking_quotes_is_no_verdict(rest, finish_reason, reason):
+    tokens = ["<think>", "It says:", "</think>", "Yes", *rest]
+    first = with_logprobs("<think>", finish_reason="length")
+    whole = with_logprobs("".join(tokens), tokens, finish_reason)
+    with Server(lambda call: first if call.json["max_tokens"] == 1 else whole) as server:
+        [judgment] = judge_all(probability_judge(server.url))
+    assert (judgment.passed, judgment.reason) == (None, reason)

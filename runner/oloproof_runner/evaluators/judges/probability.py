@@ -18,6 +18,7 @@ from oloproof_runner.models.base import text_of
 from oloproof_runner.models.config import LogprobsProviderName
 from oloproof_runner.records import Judgment
 from oloproof_runner.values.dotted_paths import pick
+from oloproof_runner.values.reasoning import mentions_reasoning_tag
 
 if TYPE_CHECKING:
     from oloproof_runner.models.reply import ChatReply
@@ -164,7 +165,8 @@ class ProbabilityJudge(ChatJudge):
 
 
 def _is_still_thinking(reply: "ChatReply") -> bool:
-    return reply.reached_token_limit() and not reply.answer
+    # A closing tag may be one that the reasoning quotes from the case.
+    return reply.reached_token_limit() and bool(reply.reasoning or not reply.answer)
 
 
 def _first_answer_token(reply: "ChatReply") -> Any:
@@ -174,6 +176,8 @@ def _first_answer_token(reply: "ChatReply") -> Any:
     """
     if not isinstance(entries := reply.message.logprobs, list) or not entries:
         return None
+    if reply.reasoning and mentions_reasoning_tag(reply.answer):
+        raise UnjudgedError("judge_ambiguous", "the reply closes its reasoning more than once")
     if reply.max_tokens == 1 and not reply.reasoning:
         return entries[0]
     tokens, answer = [text_of(pick(entry, "token")) for entry in entries], reply.answer.strip()
