@@ -66,6 +66,7 @@ _NAMES_A_PARAMETER = _any_of(
     r"extra (inputs|fields)|extraneous key|api.version|maximum tokens you requested",
     r"(not|n.t) support (tool|function|system|thinking)|tool choice requires",
 )
+_A_TOOL = _any_of(r"\btools(\.\d|\[\d)|for function|function.?declarations")
 _CONTENT_KEYS = frozenset(("messages", "input", "inputs", "instructions", "system", "model"))
 # A server may quote the case further on.
 _READ_CHARACTERS = 600
@@ -80,10 +81,12 @@ _SUMMARIES: dict[RefusalCause, tuple[str, str]] = {
 class Refusals:
     """Reads the errors of one model, and raises ProviderError for those that no case can avoid."""
 
-    def __init__(self, environment: Environment, role: str, url: str, key: str | None) -> None:
+    def __init__(
+        self, environment: Environment, role: str, url: str, key: str | None, *, tools_vary: bool
+    ) -> None:
         """`key` is what messages call the key that is sent, or None if none is."""
         self._secrets, self._role, self._url = environment.secrets, role, url
-        self._key = key
+        self._key, self._tools_vary = key, tools_vary
         self.has_answered = False
         """Once set, a doubtful refusal is taken for the case's own, since others were accepted."""
 
@@ -94,7 +97,9 @@ class Refusals:
         code = next((one for one in codes if one in _CODES), None)
         evidence = words_of(text).strip()[:_READ_CHARACTERS]
         cause = _CODES[code] if code else self._cause(status, evidence, error, sent)
-        if cause is None:
+        if cause is None or (
+            cause == "parameter" and self._tools_vary and _A_TOOL.search(evidence)
+        ):
             return
         summary, advice = _SUMMARIES[cause]
         if cause == "key" and self._url and not self._key:

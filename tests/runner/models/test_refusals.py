@@ -7,12 +7,12 @@ from oloproof_runner.egress import Egress
 from oloproof_runner.engine import execution
 from oloproof_runner.errors import ProviderError
 from support import judges
-from support.judges import PASS, completion, judge_once, rubric_judge
-from support.model_calls import JUDGE
+from support.judges import PASS, completion, endpoint, judge_once, rubric_judge
+from support.model_calls import JUDGE, TOOLS
 from support.providers import KEY, STAND_INS, VLLM, OlderServer, Ollama
 from support.server import Server, reply
-from support.systems import case_of, environment_for
-from support.workdir import FLOOR, RIGHT, rows
+from support.systems import call_once, case_of, environment_for
+from support.workdir import FLOOR, NO_WORSE, RIGHT, rows
 
 HOSTED = [one for one in STAND_INS if one not in (Ollama, OlderServer, VLLM)]
 
@@ -176,3 +176,29 @@ def test_a_refusal_does_not_wait_for_a_call_that_hangs(workdir, monkeypatch):
         workdir.project(rows(2), url=app.url, evaluators=[RIGHT, rubric_judge(judge.url)])
         assert workdir.cli("gate").code == 2
     assert workdir.store.run("latest").run.abandoned == [(1, 0)]
+
+
+def chat(server, **options):
+    return {"name": "app", "chat": endpoint(server.url, user="{{input.q}}") | options}
+
+
+def test_a_rejected_tool_ends_the_run_unless_it_came_from_the_case():
+    refusal = json.dumps(says("Invalid schema for function 'find'", param="tools[0].function"))
+    with Server(lambda _: reply(400, refusal)) as server:
+        case = {"q": 1, "tools": TOOLS}
+        assert call_once(chat(server, tools="{{input.tools}}"), case).error_kind == "http_400"
+        with pytest.raises(ProviderError, match="the system refused the request: a parameter"):
+            call_once(chat(server, tools=TOOLS), case)
+
+
+def test_a_refused_chat_system_spares_its_baseline_and_fails_no_case(workdir):
+    with Server(lambda _: completion("ok")) as old, Server(lambda _: reply(402)) as new:
+        says_ok = {"type": "regex", "criterion": "right", "pattern": "ok"}
+        evaluators = [says_ok | {"on_execution_error": "fail"}]
+        workdir.project(rows(40), system=chat(new), evaluators=evaluators).policy(FLOOR, NO_WORSE)
+        workdir.config("old.yaml", system=chat(old, model="older"), evaluators=evaluators)
+        gate = "gate", "--baseline-config", "old.yaml"
+        assert (workdir.cli(*gate).code, len(old.calls), len(new.calls) <= 8) == (2, 0, True)
+        assert workdir.store.run("latest").run.abandoned is None
+        new.answer, new.calls = old.answer, []
+        assert (workdir.cli(*gate, "--resume").code, len(old.calls), len(new.calls)) == (0, 40, 40)
