@@ -226,7 +226,7 @@ class Pipeline:
         from oloproof_runner.engine.embedded import EmbeddedRunner
 
         # A managed job cannot be run in parts.
-        is_chat = self._sessions[0].run.system.kind == "chat"
+        is_chat = self.candidate.project.config.system.kind.key == "chat"
         return is_chat and not self._has_advanced and isinstance(self.runner, EmbeddedRunner)
 
     async def _advance(self, positions: Sequence[int]) -> bool:

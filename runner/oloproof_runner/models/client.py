@@ -82,7 +82,10 @@ class ModelClient:
         self._pools: dict[float, HttpClient | ThreadedClient] = {}
         has_key = bool(key or sign or any(map(is_key_name, headers | query)))
         sent_key = key_variable if key else "the credentials" if has_key else None
-        self._refusals, self._sent = Refusals(environment, role, base_url, sent_key), None
+        self._refusals = Refusals(
+            environment, role, base_url, sent_key, tools_vary=options.tools_vary
+        )
+        self._sent: Any = None
         self._key_error = unusable_key(key_variable, key, environment, is_needed=needs_key)
         if self._key_error:
             environment.unusable_keys.append(self._key_error)

@@ -83,6 +83,11 @@ class RequestOptions(RetryOptions):
         settings = [_settings(part) for part in self._templates.values()]
         return template_variables.answer_variables(settings)
 
+    @property
+    def tools_vary(self) -> bool:
+        """Whether the tools come from the case, so that a rejected one only loses that case."""
+        return False
+
     def request_identity(self) -> dict[str, Any]:
         """Return the headers and the query as written, apart from those that hold a credential."""
         headers = {name.lower(): text for name, text in self.headers.items()}

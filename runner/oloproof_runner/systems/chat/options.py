@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, JsonValue, field_validator, model_va
 from oloproof_runner.models.config import ChatModelConfig
 from oloproof_runner.models.registry import CHAT_PROVIDERS
 from oloproof_runner.systems.chat.messages import MESSAGE_KEYS, as_message, as_tools
-from oloproof_runner.values.templates import SYSTEM_FIELD
+from oloproof_runner.values.templates import SYSTEM_FIELD, fields_in
 
 TEMPLATE_KEYS = ("system_prompt", "messages", "user", "tools")
 _Text = Annotated[str, Field(pattern=r"\S")]
@@ -74,6 +74,10 @@ class ChatConfig(ChatModelConfig):
     @property
     def has_tools(self) -> bool:
         return self.tools is not None or self.tools_file is not None
+
+    @property
+    def tools_vary(self) -> bool:
+        return bool(fields_in(self.tools))
 
     @property
     def is_hosted(self) -> bool:
