@@ -130,7 +130,8 @@ class Inputs(ActionInstance):
         """Yield the mistakes that only a pair of inputs shows, and that the gate cannot see."""
         # Where secrets are withheld that is no mistake, and `paths` may yet spare the change.
         if self.lacks_workspace_token and not GitHubJob().lacks_secrets:
-            yield Problem("is empty", key="the input workspace-token", suggestion="Add the secret.")
+            hint = "Add the secret. A pull request from a fork or from Dependabot gets none."
+            yield Problem("is empty", key="the input workspace-token", suggestion=hint)
         for name, needed in _NEEDS:
             if getattr(self, name) and not getattr(self, needed):
                 yield Problem(f"needs the input {_dashed(needed)}", key=_key(name))
