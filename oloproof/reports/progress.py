@@ -15,6 +15,8 @@ from oloproof_runner.records import Execution, Judgment, JudgmentStatus, Run
 _Z = 1.959963984540054
 _LOG_EVERY_S = 10
 _REFRESH_S = 0.1
+# A call that waits says so every second.
+_WAIT_SHOWN_S = 1.5
 
 
 @dataclass(slots=True)
@@ -46,6 +48,11 @@ class ProgressCounter(Listener):
             spec.id: _RunningRate() for spec in run.metrics if spec.kind == MetricKind.RATE
         }
         self._next_show = time.monotonic() + self.every_s
+        self._wait = "", -math.inf
+
+    def waiting(self, reason: str) -> None:
+        self._wait = reason, time.monotonic() + _WAIT_SHOWN_S
+        self._show_if_due()
 
     def judged(self, execution: Execution, judgments: list[Judgment]) -> None:
         self.done += 1
@@ -59,16 +66,28 @@ class ProgressCounter(Listener):
                 rate.excluded += judgment.passed is None
                 rate.observed += judgment.passed is not None
                 rate.passed += bool(judgment.passed)
+        self._show_if_due()
+
+    def _show_if_due(self) -> None:
         if (now := time.monotonic()) >= self._next_show:
             self._next_show = now + self.every_s
             self.show()
 
     def show(self) -> None: ...
 
+    @property
+    def waiting_for(self) -> str | None:
+        reason, until = self._wait
+        return reason if time.monotonic() < until else None
+
     def summary(self) -> str:
         rates = list(self.rates.items())[:3]
         parts = [f"{name} {r.passed / r.observed:.1%}" for name, r in rates if r.observed]
-        return ", ".join([*parts, f"{self.errors:,} errored"] if self.errors else parts)
+        if self.errors:
+            parts.append(f"{self.errors:,} errored")
+        if reason := self.waiting_for:
+            parts.append(f"waiting for {reason}")
+        return ", ".join(parts)
 
 
 class ProgressLog(ProgressCounter):
@@ -159,6 +178,8 @@ class ProgressEvents(ProgressCounter):
         super().judged(execution, judgments)
 
     def show(self) -> None:
+        if reason := self.waiting_for:
+            self.emit("run_waiting", waiting_for=reason)
         metrics = [
             {
                 "metric": name,

@@ -80,14 +80,14 @@ class FlowControl:
         """Return when the current call may make an attempt, or raise LeaseEndingError."""
         call = _call.get()
         call.in_flight = False
-        self._raise_if_ending(call)
+        self.raise_if_ending()
         if self._announces or time.monotonic() > self._ack_expires_at:
             self._waiting.add(call)
             try:
                 await self.wait_for_ack()
             finally:
                 self._waiting.remove(call)
-            self._raise_if_ending(call)
+            self.raise_if_ending()
         self._begun.add(call.position)
         call.in_flight = True
 
@@ -110,7 +110,9 @@ class FlowControl:
         while self._unacknowledged:
             self._unacknowledged.pop(0).set()
 
-    def _raise_if_ending(self, call: _Call) -> None:
+    def raise_if_ending(self) -> None:
+        """Raise LeaseEndingError if the current call is to make no further attempt."""
+        call = _call.get()
         is_closing = self.is_revoked or self._shutdown.is_set()
         if self.is_stopped or (is_closing and call.position not in self._begun):
             raise LeaseEndingError

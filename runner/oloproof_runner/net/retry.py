@@ -10,9 +10,11 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from oloproof_runner.errors import HarnessError
+from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.net.retry_options import RetryOptions
+from oloproof_runner.net.urls import origin_of
 from oloproof_runner.runtime.charges import Charge
+from oloproof_runner.runtime.pacing.call import Failure, PacedCall, Pacing
 from oloproof_runner.telemetry import spans
 
 if TYPE_CHECKING:
@@ -20,6 +22,10 @@ if TYPE_CHECKING:
 
 MAX_ATTEMPTS = 4
 DEFAULT_MAX_RETRY_WAIT_S = 120.0
+# 120 s at the default backoff. Whoever shortens the backoff wants failures to end sooner.
+_PATIENCE_BACKOFFS = 480
+_OVERLOADS = ("http_503", "http_529")
+_TO_SEE_TOKENS = 10
 # No real call uses more, and the store's columns could not add up much larger numbers.
 _MAX_USAGE = 1e12
 # A private generator, because the user's code may rely on the sequence of the global one.
@@ -52,6 +58,10 @@ class Usage:
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost_usd: float | None = None
+
+    @property
+    def tokens(self) -> int:
+        return (self.input_tokens or 0) + (self.output_tokens or 0)
 
     def add(
         self, input_tokens: object = None, output_tokens: object = None, cost_usd: object = None
@@ -97,6 +107,9 @@ class RetryPolicy(NamedTuple):
         """Return the seconds to wait before the next attempt, or None if there is to be none."""
         if not error.retryable or failures >= self.attempts or self.refuses_wait(error, failures):
             return None
+        return self.backoff_after(error, failures)
+
+    def backoff_after(self, error: AttemptError, failures: int) -> float:
         factor = _random.uniform(1 - self.jitter, 1 + self.jitter)
         backoff_s: float = self.backoff_s * 2 ** (failures - 1) * factor
         # Added to Retry-After, so that calls that were refused together do not return together.
@@ -131,23 +144,41 @@ class Endpoint(NamedTuple):
 
 
 class Retry:
-    """Retries the calls of a run. Each attempt gets a span and counts towards the budget."""
+    """Paces and retries the calls of a run. Each attempt gets a span and counts in the budget."""
 
     def __init__(
         self,
         environment: "Environment",
         options: RetryOptions | None = None,
         endpoint: Endpoint | None = None,
+        *,
+        system: str | None = None,
     ) -> None:
-        """Calls to the user's Python have no `endpoint`."""
+        """Python has no `endpoint`. `system` is the identity of a system, and None for a judge."""
         options = options or RetryOptions()
-        self._endpoint = endpoint
         self._meter, self._secrets = environment.meter, environment.secrets
-        backoff_s = environment.settings.retry_backoff_s
+        backoff_s, pacers = environment.settings.retry_backoff_s, environment.pacers
         self._policy = RetryPolicy(
             backoff_s,
             options.max_retry_wait_s or DEFAULT_MAX_RETRY_WAIT_S,
             attempts=options.attempts or MAX_ATTEMPTS,
+        )
+        shared_by: object = "system" if system else self
+        if endpoint:
+            shared_by = origin_of(endpoint.url) or endpoint.url, endpoint.model
+        limit = options.rate_limit
+        self._answers_to_see_tokens = _TO_SEE_TOKENS if limit and limit.tokens_per_minute else 0
+        self._pacing = Pacing(
+            name="the system" if system else "a judge",
+            pacer=pacers.pacer(shared_by, backoff_s, ramps_up=endpoint is not None),
+            health=pacers.health((shared_by, system), backoff_s),
+            spacing=limit and pacers.spacing(limit.requests_per_minute, limit.tokens_per_minute),
+            meter=self._meter,
+            backoff_s=backoff_s,
+            patience_s=options.max_retry_wait_s
+            or min(DEFAULT_MAX_RETRY_WAIT_S, _PATIENCE_BACKOFFS * backoff_s),
+            attempts=self._policy.attempts,
+            has_origin=endpoint is not None,
         )
 
     async def run(
@@ -157,39 +188,106 @@ class Retry:
 
         Raises BudgetSpentError in place of an attempt that the budget does not allow.
         """
-        policy, failures = self._policy, 0
+        call = PacedCall(self._pacing)
         while True:
+            if not call.try_start():
+                await call.wait_to_start()
             try:
-                return await self._run_attempt(attempt, totals)
+                await self._meter.wait_to_call()
+                self._meter.start_call()
+            except BaseException:
+                call.abandoned()
+                raise
+            try:
+                return await self._run_attempt(attempt, call, totals)
             except AttemptError as error:
-                failures += 1
                 error.message = self._secrets.excerpt(error.message)
-                if (wait_s := policy.wait_s(error, failures)) is None:
-                    if policy.refuses_wait(error, failures):
-                        error.message += (
-                            f" (not tried again: Retry-After asks for {error.retry_after:g} s, "
-                            f"and max_retry_wait_s is {policy.max_wait_s:g})"
-                        )
+                if (wait_s := await self._wait_s(error, call)) is None:
                     raise
                 totals.earlier_errors.append(error.message)
                 totals.retry_causes.append(error.kind)
-            await asyncio.sleep(wait_s)
+            await call.sleep(wait_s)
+
+    async def _wait_s(self, error: AttemptError, call: PacedCall) -> float | None:
+        """Return the call's own wait before its next attempt, or None if there is to be none."""
+        policy = self._policy
+        if not error.retryable:
+            return None
+        if policy.attempts == 1 and error.rate_limited and call.n_counted:
+            # Other calls may be about to show that the pace caused this refusal.
+            await asyncio.sleep(policy.backoff_s)
+        failures = call.n_counted
+        if policy.refuses_wait(error, failures):
+            error.message += (
+                f" (not tried again: Retry-After asks for {error.retry_after:g} s, "
+                f"and max_retry_wait_s is {policy.max_wait_s:g})"
+            )
+        elif failures >= policy.attempts:
+            pass
+        elif error.retry_after and call.has_failed_for(policy.max_wait_s):
+            waited = f"nothing was answered for max_retry_wait_s, {policy.max_wait_s:g} s"
+            error.message += f" (not tried again: {waited})"
+        elif n_backoffs := call.n_backoffs:
+            return policy.backoff_after(error, n_backoffs)
+        else:
+            return error.retry_after or 0
+        return None
 
     async def _run_attempt(
-        self, attempt: Callable[[Attempt], Awaitable[Answer]], totals: AttemptTotals
+        self,
+        attempt: Callable[[Attempt], Awaitable[Answer]],
+        call: PacedCall,
+        totals: AttemptTotals,
     ) -> Answer:
-        await self._meter.wait_to_call()
-        self._meter.start_call()
         totals.attempts += 1
         usage = Usage()
         with spans.start("attempt", {"oloproof.attempt": totals.attempts}) as span:
             try:
-                return await attempt(Attempt(span, usage))
+                answer = await attempt(Attempt(span, usage))
             except AttemptError as error:
                 span.fail(error.kind)
+                self._note_failure(error, call, usage, span)
+                raise
+            except BaseException:
+                call.abandoned()
                 raise
             finally:
                 self._record_usage(usage, totals, span)
+        call.answered(usage.tokens)
+        if self._answers_to_see_tokens:
+            self._require_tokens(usage)
+        return answer
+
+    def _note_failure(
+        self, error: AttemptError, call: PacedCall, usage: Usage, span: spans.Span
+    ) -> None:
+        if not error.retryable:
+            call.answered(usage.tokens)
+            return
+        failure = Failure.FAULT
+        if (error.retry_after or 0) > self._policy.max_wait_s:
+            call.abandoned()
+            return
+        if error.rate_limited or error.kind in _OVERLOADS:
+            failure = Failure.RATE_LIMIT if error.rate_limited else Failure.OVERLOAD
+        was_probe = call.failed(failure, error.retry_after, usage.tokens)
+        # A request that timed out may have been served, and billed.
+        did_no_work = failure is not Failure.FAULT or (was_probe and error.kind != "timeout")
+        if did_no_work and usage == Usage() and call.is_refundable(failure):
+            self._meter.refund_call()
+            span.attributes["oloproof.refunded"] = True
+
+    def _require_tokens(self, usage: Usage) -> None:
+        """Raise ConfigError if none of the first answers reports the tokens to be limited."""
+        self._answers_to_see_tokens = 0 if usage.tokens else self._answers_to_see_tokens - 1
+        if not (usage.tokens or self._answers_to_see_tokens):
+            message = (
+                f"{self._pacing.name} reported no tokens in its first {_TO_SEE_TOKENS} answers"
+            )
+            advice = "Have it report its usage, or limit requests_per_minute."
+            raise ConfigError(
+                Problem(message, key="rate_limit.tokens_per_minute", suggestion=advice)
+            )
 
     def _record_usage(self, usage: Usage, totals: AttemptTotals, span: spans.Span) -> None:
         used = usage.input_tokens, usage.output_tokens, usage.cost_usd

@@ -6,9 +6,8 @@ from pydantic import Field, model_validator
 
 from oloproof_gatekeeper.base_model import Model
 
-
-def _is_unset(value: Any) -> bool:
-    return value is None
+# An evaluator's repr is what a pull request's evaluators are compared with the base's by.
+_UNLISTED: dict[str, Any] = {"exclude_if": lambda value: value is None, "repr": False}
 
 
 class RateLimit(Model):
@@ -28,10 +27,10 @@ class RateLimit(Model):
 class RetryOptions(Model):
     """None of these keys is part of an identity. An unset one is left out of every dump."""
 
-    attempts: int | None = Field(default=None, ge=1, le=100, exclude_if=_is_unset)
+    attempts: int | None = Field(default=None, ge=1, le=100, **_UNLISTED)
     """The most attempts at one call. The default is 4."""
-    rate_limit: RateLimit | None = Field(default=None, exclude_if=_is_unset)
-    max_retry_wait_s: float | None = Field(default=None, gt=0, exclude_if=_is_unset)
+    rate_limit: RateLimit | None = Field(default=None, **_UNLISTED)
+    max_retry_wait_s: float | None = Field(default=None, gt=0, **_UNLISTED)
     """The longest wait for a Retry-After, or for an endpoint that is down. The default is 120."""
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from oloproof_runner.artifacts.kinds import Artifacts, accept_artifacts
 from oloproof_runner.dataset.suite import Scenario
+from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.models import finish_reasons
 from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Endpoint, Retry
 from oloproof_runner.net.retry_options import RETRY_KEYS, RetryOptions
@@ -43,6 +44,11 @@ class LiveSystem(System):
         sections = [one for one in (kind.config, kind.options) if isinstance(one, RetryOptions)]
         given = {key: value for one in sections for key, value in one if value is not None}
         options = RetryOptions(**{key: given.get(key) for key in RETRY_KEYS})
+        limits_tokens = options.rate_limit and options.rate_limit.tokens_per_minute
+        if limits_tokens and {"input_tokens", "output_tokens"} <= kind.unreported_usage():
+            advice = f"Give their paths in the response under system.{kind.key}.usage."
+            key = "system.rate_limit.tokens_per_minute"
+            raise ConfigError(Problem("the system reports no tokens", key=key, suggestion=advice))
         self._new_retry = partial(Retry, environment, options)
         self._billing = Billing(kind.requested_model, environment)
         self.artifact_kinds = declared_artifacts(kind)
@@ -53,7 +59,7 @@ class LiveSystem(System):
 
     @cached_property
     def _retry(self) -> Retry:
-        return self._new_retry(self.endpoint)
+        return self._new_retry(self.endpoint, system=self.record.identity)
 
     @abstractmethod
     async def attempt(self, scenario: Scenario, execution: Execution, attempt: Attempt) -> Answer:

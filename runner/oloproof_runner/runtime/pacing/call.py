@@ -1,0 +1,269 @@
+"""Paces the attempts at one call, and decides which of their failures count against it."""
+
+import asyncio
+import math
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from oloproof_runner.runtime.budget import BudgetMeter
+from oloproof_runner.runtime.pacing.outage import Health
+from oloproof_runner.runtime.pacing.pacer import Pacer, Spacing, on_wait
+from oloproof_runner.runtime.pacing.queue import TICK_S
+from oloproof_runner.runtime.pacing.throttle import Turn
+
+# A call that is refused this often while later ones are answered is refused for itself.
+_STRIKES_TO_COUNT = 8
+# As long as the waits between four attempts.
+_NEVER_ANSWERED_BACKOFFS = 7
+_LONG_OUTAGE_BACKOFFS = 16
+
+
+class Failure(Enum):
+    """What a failure that may be retried says about the endpoint."""
+
+    RATE_LIMIT = auto()
+    OVERLOAD = auto()
+    """A refusal for as long as slowing down helps, and otherwise a fault."""
+    FAULT = auto()
+
+
+@dataclass(frozen=True)
+class Pacing:
+    """How the calls to one system or one model are paced."""
+
+    name: str
+    """What the progress line calls it."""
+    pacer: Pacer
+    health: Health
+    spacing: Spacing | None
+    meter: BudgetMeter
+    backoff_s: float
+    patience_s: float
+    attempts: int
+    has_origin: bool
+
+
+class PacedCall:
+    _turn: Turn
+    # Class defaults, so that a call that is answered at once costs little.
+    _n_faults = _n_refusals = _n_waived = _last_failed = 0
+    _strikes = 0
+    """How often it failed, and a later attempt at another call was then answered."""
+    _streak = _n_in_streak = 0
+    """The last run of failures that it was part of, and its attempts that count in it."""
+    _max_in_flight = math.inf
+    _was_overloaded = False
+
+    def __init__(self, pacing: Pacing) -> None:
+        self._pacing, self._loop = pacing, asyncio.get_running_loop()
+
+    def try_start(self) -> bool:
+        """Start an attempt if nothing holds it back."""
+        pacer, now = self._pacing.pacer, self._loop.time()
+        with pacer.queue.lock:
+            if pacer.queue or self._pacing.health.down_since is not None or self._ready_at() > now:
+                return False
+            self._turn = self._start(now)
+        return True
+
+    async def wait_to_start(self) -> None:
+        health, pacer = self._pacing.health, self._pacing.pacer
+        while True:
+            if (outage := health.down_since) is not None:
+                await health.queue.wait(health.probe_at, health.probe, self._tick)
+            self._turn = await pacer.queue.wait(self._ready_at, self._start, self._tick)
+            if health.down_since in (None, outage):
+                return
+            self.abandoned()
+
+    async def sleep(self, seconds: float) -> None:
+        """Wait out the call's own backoff or Retry-After."""
+        until = self._loop.time() + seconds
+        while until - self._loop.time() > TICK_S:
+            await asyncio.sleep(TICK_S)
+            self._tick()
+        await asyncio.sleep(until - self._loop.time())
+        while self._awaits_other_calls():
+            await asyncio.sleep(self._pacing.backoff_s)
+            self._tick()
+
+    def abandoned(self) -> None:
+        """End an attempt that has no outcome."""
+        self._end(answered=False)
+
+    def answered(self, tokens: int) -> None:
+        """End an attempt that got an answer, or an error that shows the endpoint to be up."""
+        pacing = self._pacing
+        outage_s = pacing.health.answered(self._turn.number, self._loop.time())
+        if self._last_failed or outage_s:
+            with pacing.pacer.queue.lock:
+                pacing.pacer.throttle.has_recovered |= self._n_refusals > 0
+                is_long = outage_s > _LONG_OUTAGE_BACKOFFS * pacing.backoff_s
+                if is_long and pacing.pacer.throttle.is_slowed:
+                    pacing.pacer.throttle.release()
+        self._end(answered=True, tokens=tokens)
+
+    def failed(self, failure: Failure, retry_after: float | None, tokens: int) -> bool:
+        """End an attempt that failed. Return whether it only probed an endpoint that is down."""
+        pacing, turn, now = self._pacing, self._turn, self._loop.time()
+        health, throttle = pacing.health, pacing.pacer.throttle
+        self._strikes += 0 < self._last_failed < health.newest_answer
+        self._last_failed = turn.number
+        if health.failing_since is None:
+            health.failing_since = now
+        is_refusal = failure is not Failure.FAULT and not health.has_given_up
+        is_own = self._strikes > 0 and self._n_refusals > 0 and not self._shares_refusals()
+        with pacing.pacer.queue.lock:
+            pacing.pacer.end(turn, answered=False, tokens=tokens)
+            if is_refusal and not is_own:
+                throttle.refused(turn, self, now, retry_after, is_suspect=self._strikes > 0)
+        if failure is not Failure.RATE_LIMIT and self._may_be_an_outage():
+            witness = None if self._strikes else self
+            health.failed(turn.number, witness)
+            # A short overload is the throttle's to handle.
+            is_long = now - health.failing_since > _LONG_OUTAGE_BACKOFFS * pacing.backoff_s
+            if is_long or failure is Failure.FAULT or not throttle.is_slowed:
+                health.look_for_outage(now, throttle.most_served)
+        self._give_up_if_due(now)
+        self._was_overloaded |= failure is Failure.OVERLOAD
+        was_probe = False
+        if failure is Failure.FAULT or health.down_since is not None:
+            was_probe = self._note_fault()
+        else:
+            self._n_refusals += 1
+        # A limit on the calls in flight refuses the odd one out until another makes room.
+        needs_room = is_refusal and self._n_faults + self._n_refusals == pacing.attempts - 1
+        self._max_in_flight = (throttle.in_flight if needs_room else 0) or math.inf
+        return was_probe
+
+    @property
+    def n_counted(self) -> int:
+        """The failures that have used up an attempt."""
+        if self._pacing.health.has_given_up:
+            return self._n_faults + self._n_refusals + self._n_waived
+        return self._n_faults + (0 if self._shares_refusals() else self._n_refusals)
+
+    def is_refundable(self, failure: Failure) -> bool:
+        """Whether its last attempt, which did no work, is to be left out of the budget."""
+        if self._pacing.health.has_given_up or self.n_counted >= self._pacing.attempts:
+            return False
+        return failure is not Failure.OVERLOAD or self._shares_refusals() or not self.n_backoffs
+
+    @property
+    def n_backoffs(self) -> int:
+        """The number of failures that its own backoff grows with. 0 if it waits to be a probe."""
+        if self._pacing.health.down_since is not None:
+            return 0
+        return max(self._n_faults + min(self._n_refusals, 4), 1)
+
+    def has_failed_for(self, seconds: float) -> bool:
+        """Whether every attempt, at any call, has failed for longer than this."""
+        since = self._pacing.health.failing_since
+        return since is not None and self._loop.time() - since > seconds
+
+    def _shares_refusals(self) -> bool:
+        """Whether the pace caused its refusals, and not something in the call itself."""
+        pacer = self._pacing.pacer
+        throttle = pacer.throttle
+        if not self._n_refusals or self._strikes >= _STRIKES_TO_COUNT:
+            return False
+        with pacer.queue.lock:
+            others: list[PacedCall] = throttle.others_refused(self)
+        # A few calls that are always refused do not vouch for each other.
+        if self._strikes and not throttle.has_recovered and all(one._strikes for one in others):
+            return False
+        if self._was_overloaded:
+            return throttle.is_slowed
+        return throttle.is_slowed or bool(others)
+
+    def _awaits_other_calls(self) -> bool:
+        """Whether to keep its last attempt until the calls in flight show whose fault it is."""
+        pacing, health = self._pacing, self._pacing.health
+        return (
+            self.n_counted == pacing.attempts - 1
+            and self._may_be_an_outage()
+            and not (self._strikes or health.has_given_up)
+            and health.down_since is None
+            and health.newest_answer in range(1, self._last_failed)
+            and pacing.pacer.throttle.in_flight > 0
+        )
+
+    def _may_be_an_outage(self) -> bool:
+        return self._pacing.has_origin and self._pacing.health.down_s < self._pacing.patience_s
+
+    def _note_fault(self) -> bool:
+        health = self._pacing.health
+        if health.down_since is None:
+            self._n_faults += 1
+            self._n_in_streak = self._n_in_streak + 1 if self._streak == health.streak else 1
+            self._streak = health.streak
+            return False
+        self._n_waived, self._n_refusals = self._n_waived + self._n_refusals, 0
+        # An outage costs a call one attempt, so a call that causes outages still runs out.
+        if self._streak != health.streak:
+            self._streak, self._n_in_streak = health.streak, 1
+            self._n_faults += 1
+            return False
+        self._n_faults -= self._n_in_streak - 1
+        self._n_waived += self._n_in_streak
+        self._n_in_streak = 1
+        return True
+
+    def _give_up_if_due(self, now: float) -> None:
+        pacing, health = self._pacing, self._pacing.health
+        pacer, since = pacing.pacer, health.failing_since
+        if health.down_since is not None:
+            is_due = health.down_s + now - health.down_since > pacing.patience_s
+        elif since is None or health.has_given_up:
+            return
+        elif pacer.throttle.most_served or pacer.throttle.in_flight:
+            is_due = now - since > pacing.patience_s
+        else:
+            is_long = now - since > _NEVER_ANSWERED_BACKOFFS * pacing.backoff_s
+            is_due = is_long and pacer.throttle.n_pauses > 3
+        if is_due:
+            health.has_given_up = True
+            health.stop_waiting(now)
+            with pacer.queue.lock:
+                pacer.throttle.release()
+                pacer.queue.notify()
+
+    def _ready_at(self) -> float:
+        pacer, spacing = self._pacing.pacer, self._pacing.spacing
+        if pacer.throttle.in_flight >= self._max_in_flight:
+            return math.inf
+        at = pacer.throttle.ready_at()
+        return max(at, pacer.configured_at(spacing)) if spacing else at
+
+    def _start(self, now: float) -> Turn:
+        turn = self._pacing.pacer.start(now)
+        if self._max_in_flight < math.inf:
+            self._pacing.pacer.throttle.hold(now)
+        return turn
+
+    def _end(self, *, answered: bool, tokens: int = 0) -> None:
+        pacer = self._pacing.pacer
+        with pacer.queue.lock:
+            pacer.end(self._turn, answered=answered, tokens=tokens)
+
+    def _tick(self) -> None:
+        pacing, now = self._pacing, self._loop.time()
+        pacing.meter.require_unspent()
+        self._give_up_if_due(now)
+        if report := on_wait.get():
+            report(self._reason(now))
+
+    def _reason(self, now: float) -> str:
+        pacing, health = self._pacing, self._pacing.health
+        name, throttle = pacing.name, pacing.pacer.throttle
+        if health.down_since is not None:
+            spent, limit = now - health.down_since, pacing.patience_s - health.down_s
+            return f"{name}, which is down ({spent:.0f} of {limit:.0f} s)"
+        if not throttle.is_slowed:
+            is_configured = pacing.spacing and pacing.pacer.queue
+            return f"the rate_limit of {name}" if is_configured else f"a retry of {name}"
+        if throttle.max_in_flight:
+            return f"{name}, which takes {throttle.max_in_flight} calls at once"
+        if throttle.is_paused or not throttle.interval_s:
+            return f"{name}, which is refusing calls"
+        return f"{name}, which allows about {60 / throttle.interval_s:,.0f} calls a minute"
