@@ -44,6 +44,9 @@ class _RunIdListener(Listener):
         self.run_id = run.id
         self._display.started(run)
 
+    def waiting(self, reason: str) -> None:
+        self._display.waiting(reason)
+
     def judged(self, execution: Execution, judgments: list[Judgment]) -> None:
         self._display.judged(execution, judgments)
 

@@ -172,6 +172,8 @@ class RemoteSession:
         elif "judged" in line:
             judgments = list(map(judgment_from, line["judgments"]))
             self._listener.judged(execution_from(line["judged"]), judgments)
+        elif "waiting" in line:
+            self._listener.waiting(line["waiting"])
         elif "fault" in line:
             raise error_for(ErrorBody.model_validate(line["fault"]))
         return Run.model_validate(line["run"]) if "run" in line else None

@@ -6,6 +6,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import aclosing, closing, suppress
+from functools import lru_cache
 from typing import Protocol
 
 from oloproof.workspace.job_wire import Batch, CaseResults, Lease, LeaseStatus, LeaseUpdate, Spend
@@ -29,6 +30,7 @@ from oloproof_runner.errors import (
 from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.records import Execution, Judgment, Record
 from oloproof_runner.run_status import LimitReachedError, StopReason, stop_reason_for
+from oloproof_runner.runtime.pacing.pacer import Pacers
 from oloproof_runner.settings import Settings
 from oloproof_runner.telemetry.spans import Trace
 from oloproof_runner.values import jsontext
@@ -64,6 +66,12 @@ async def run_batch(
             return
 
 
+@lru_cache(maxsize=256)
+def _pacers_of(_job_id: str) -> Pacers:
+    """Return what a job's batches in this process share. Other jobs have other keys and limits."""
+    return Pacers()
+
+
 class _LeaseRunner(Listener):
     """Runs the cases of one lease, and reports their results as they finish."""
 
@@ -77,7 +85,7 @@ class _LeaseRunner(Listener):
     ) -> None:
         self._client, self._job_id, self._lease = client, job_id, lease
         self._flow = FlowControl(announces=lease.announces, shutdown=shutdown)
-        self._rotator = CredentialRotator(lease, self._flow, settings)
+        self._rotator = CredentialRotator(lease, self._flow, settings, _pacers_of(job_id))
         self._positions = list(lease.cases)
         self._indexes = {position: index for index, position in enumerate(lease.cases)}
         self._unfinished: dict[int, CaseResults] = {}
@@ -174,6 +182,9 @@ class _LeaseRunner(Listener):
                 results.executions.append(redacted)
             else:
                 results.judgments.append(redacted)
+
+    def waiting(self, reason: str) -> None:
+        self._flow.raise_if_ending()
 
     def judged(self, execution: Execution, judgments: list[Judgment]) -> None:
         assert self._setup is not None

@@ -20,6 +20,7 @@ from oloproof_runner.evaluators.base import Result
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.records import Execution, Judgment
 from oloproof_runner.runtime.charges import charges_of, set_cost
+from oloproof_runner.runtime.pacing.pacer import Pacers
 from oloproof_runner.runtime.pricing import Prices
 from oloproof_runner.settings import Settings
 from oloproof_runner.systems.base import System
@@ -36,7 +37,8 @@ class _StaleCredentialError(Exception):
 
 
 class CredentialRotator:
-    def __init__(self, lease: Lease, flow: FlowControl, settings: Settings) -> None:
+    def __init__(self, lease: Lease, flow: FlowControl, settings: Settings, pacers: Pacers) -> None:
+        self._pacers = pacers
         self._context_for = partial(job_runner_context, settings, proxied=lease.proxied)
         self._flow = flow
         self._resources = AsyncExitStack()
@@ -65,7 +67,7 @@ class CredentialRotator:
         async with self._setup_lock:
             if not self._setups or self._setups[-1][0] != self.variables:
                 variables = self.variables
-                context = self._context_for(variables)
+                context = replace(self._context_for(variables), pacers=self._pacers)
                 setup = await self._resources.enter_async_context(set_up(self._project, context))
                 setup.environment.meter.before_call = partial(self._before_call, variables)
                 if self._setups:

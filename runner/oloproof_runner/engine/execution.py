@@ -27,6 +27,7 @@ from oloproof_runner.privacy.secrets import MASK, Secrets
 from oloproof_runner.records import CallStatus, Execution, Judgment, JudgmentStatus, Record
 from oloproof_runner.run_status import LimitReachedError, StopReason
 from oloproof_runner.runtime.budget import BudgetSpentError
+from oloproof_runner.runtime.pacing.pacer import on_wait
 from oloproof_runner.systems.billing import Billing
 from oloproof_runner.telemetry import spans
 from oloproof_runner.values import jsontext
@@ -104,6 +105,7 @@ class Engine:
             raise self._stop_error
 
     async def _work(self, slots: Iterator[tuple[int, int]], *, is_extra: bool) -> None:
+        on_wait.set(self._on_wait)
         if is_extra:
             await self._may_call_ahead.wait()
         for count, (position, replicate) in enumerate(slots, 1):
@@ -119,6 +121,12 @@ class Engine:
             if count % _CASES_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
         self._may_call_ahead.set()
+
+    def _on_wait(self, reason: str) -> None:
+        if self._stop_error:
+            # This ends the waiting call alone, and the run keeps its first error.
+            raise BudgetSpentError
+        self._listener.waiting(reason)
 
     def _stop_on_refusal(self, error: ProviderError) -> None:
         if not isinstance(self._stop_error, ProviderError):

@@ -35,6 +35,9 @@ class Listener:
 
     def started(self, run: Run) -> None: ...
 
+    def waiting(self, reason: str) -> None:
+        """Called every second by each call that waits. `reason` quotes no content."""
+
     def executed(self, execution: Execution) -> None: ...
 
     def judged(self, execution: Execution, judgments: list[Judgment]) -> None: ...

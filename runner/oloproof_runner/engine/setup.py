@@ -21,6 +21,7 @@ from oloproof_runner.hosts.base import Host
 from oloproof_runner.records import CaseRecord, EvaluatorRecord, Run, SystemRecord
 from oloproof_runner.runtime.budget import BudgetMeter
 from oloproof_runner.runtime.environment import Environment
+from oloproof_runner.runtime.pacing.pacer import Pacers
 from oloproof_runner.settings import Settings
 from oloproof_runner.systems.answered import AnsweredSystem
 from oloproof_runner.systems.base import System
@@ -45,6 +46,7 @@ class RunnerContext:
     """Returns the host that runs the user's Python, given a project's folder and its `trees`."""
     variables: Mapping[str, str] = field(default_factory=lambda: os.environ)
     proxied: bool = True
+    pacers: Pacers = field(default_factory=Pacers)
 
 
 @dataclass(frozen=True)
@@ -152,6 +154,9 @@ async def set_up(
             evaluators=config.evaluators,
             proxied=context.proxied,
             is_users_machine=context.variables is os.environ,
+            pacers=context.pacers.shared_among(
+                project.part.shard.count if project.part.shard else 1
+            ),
         )
         # Evaluators first, so that their versions do not depend on which system is loaded.
         prepared = [await prepare_evaluator(one, environment) for one in config.evaluators]

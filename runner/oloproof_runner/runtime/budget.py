@@ -56,10 +56,17 @@ class BudgetMeter:
 
     def start_call(self) -> None:
         """Count one attempt at the system or a judge, or raise BudgetSpentError."""
+        self.require_unspent()
+        self.spent["model_calls"] += 1
+
+    def refund_call(self) -> None:
+        """Take back the count of an attempt that was refused, and will be made again."""
+        self.spent["model_calls"] -= 1
+
+    def require_unspent(self) -> None:
         for name, limit in self._limits.items():
             if limit is not None and self.spent[name] >= limit:
                 raise BudgetSpentError(f"budget.{name} of {limit:g} is spent")
-        self.spent["model_calls"] += 1
 
     def unknown_cost(self, whose: str, why: str) -> ConfigError:
         message = f"cannot count the cost of {whose}: {why}"

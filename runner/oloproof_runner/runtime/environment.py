@@ -14,6 +14,7 @@ from oloproof_runner.hosts.base import Host
 from oloproof_runner.privacy.secrets import Secrets
 from oloproof_runner.runtime.budget import BudgetMeter
 from oloproof_runner.runtime.concurrency import Concurrency
+from oloproof_runner.runtime.pacing.pacer import Pacers
 from oloproof_runner.runtime.pricing import Price, Prices
 from oloproof_runner.settings import Settings
 
@@ -44,6 +45,7 @@ class Environment:
     """An error for each model whose key is unset or invalid. With any, the system is not called."""
     cost_ceiling_usd: float = math.inf
     """The highest ceiling of a cost metric."""
+    pacers: Pacers = field(default_factory=Pacers)
     _shared: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -29,6 +29,9 @@ class ProgressQueue(Listener):
     def __init__(self) -> None:
         self._lines: deque[str] = deque()
 
+    def waiting(self, reason: str) -> None:
+        self._lines.append(jsontext.dumps({"waiting": reason}))
+
     def executed(self, execution: Execution) -> None:
         self._lines.append(jsontext.dumps({"executed": _without_content(execution)}))
 

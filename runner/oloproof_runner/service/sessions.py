@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from io import BytesIO
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from oloproof_runner.engine.embedded import EmbeddedRunner
 from oloproof_runner.engine.interface import Listener, Reuse, Session
 from oloproof_runner.engine.setup import RunnerContext
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.runtime.pacing.pacer import Pacer, Pacers
 from oloproof_runner.service.permissions import AllowedVariables, Permissions, ProjectHost
 from oloproof_runner.service.wire import RunRequest
 from oloproof_runner.settings import Settings
@@ -30,11 +31,14 @@ class SessionFactory:
     settings: Settings
     permissions: Permissions
     python: str
+    _pacers: dict[object, Pacer] = field(default_factory=dict)
 
     @asynccontextmanager
     async def open(self, body: BytesIO, listener: Listener) -> AsyncIterator[Session]:
         variables = AllowedVariables(self.permissions)
-        context = RunnerContext(self.settings, self._host_for, variables)
+        context = RunnerContext(
+            self.settings, self._host_for, variables, pacers=Pacers(self._pacers)
+        )
         try:
             # Closing it frees the request, which would otherwise live as long as the run.
             with body:

@@ -53,6 +53,8 @@ class ModelClassifier(RequestOptions, ModelJudge):
         check_key_destination(self.base_url, self.api_key_env)
         for name in self.variables:
             check_key_destination(self.base_url, name, f"${{{name}}}")
+        if self.rate_limit and self.rate_limit.tokens_per_minute:
+            raise ValueError("a classifier reports no tokens; limit requests_per_minute")
         if (self.min_score is None) == (self.max_score is None):
             raise ValueError("needs one bound; give either min_score or max_score")
         return self

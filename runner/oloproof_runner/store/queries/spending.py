@@ -6,8 +6,9 @@ from oloproof_runner.store.stored_run import StoredRun
 
 
 def budget_spent(stored: StoredRun) -> dict[str, float]:
-    """Return the run's spending under each key of `budget:`. Every attempt is a model call."""
-    query = "SELECT count(*) FROM spans WHERE run = ? AND name = 'attempt'"
+    """Return the run's spending under each key of `budget:`. An attempt is a model call."""
+    query = """SELECT count(*) FROM spans WHERE run = ? AND name = 'attempt'
+        AND NOT contains(attributes_json, '"oloproof.refunded"')"""
     totals = usage_totals(stored)
     return {
         "model_calls": query_run(stored, query, stored.number)[0][0],
