@@ -82,9 +82,9 @@ class Bench:
     def _try(self, work: Work) -> Cost:
         if work.empty_store:
             shutil.rmtree(work.folder / ".oloproof", ignore_errors=True)
-        return self._run(work.folder, [str(part) for part in work.command])
+        return self.run(work.folder, [str(part) for part in work.command])
 
-    def _run(self, folder: Path, command: list[str]) -> Cost:
+    def run(self, folder: Path, command: list[str]) -> Cost:
         variables = {
             k: v for k, v in os.environ.items() if not k.startswith(("OLOPROOF_", "OTEL_"))
         }

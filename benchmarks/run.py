@@ -1,4 +1,4 @@
-"""Runs the benchmarks and prints two Markdown tables: what each process cost, and the targets."""
+"""Runs the benchmarks and prints Markdown tables: what each process cost, and the targets."""
 
 import argparse
 import subprocess
@@ -7,11 +7,12 @@ import tempfile
 from pathlib import Path
 
 from bench import PROGRAMS, Bench
+from rate_limits import limits
 from scenarios import SCENARIOS as OF_THE_RUNNER
 from scenarios import Target
 from workspace import workspace
 
-SCENARIOS = OF_THE_RUNNER | {"workspace": workspace}
+SCENARIOS = OF_THE_RUNNER | {"limits": limits, "workspace": workspace}
 
 
 def print_tables(bench: Bench, targets: list[Target]) -> None:

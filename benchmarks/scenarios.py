@@ -104,12 +104,12 @@ def waiting(bench: Bench) -> Targets:
 
 
 def _over_the_ideal(what: str, folder: Path, wall_s: float, ideal_s: float, most: float) -> Targets:
-    busy_ns = _stored(folder, "SELECT max(end_ns) - min(start_ns) FROM spans WHERE name = 'case'")
+    busy_ns = stored(folder, "SELECT max(end_ns) - min(start_ns) FROM spans WHERE name = 'case'")
     yield Target(f"{what}: wall time over the ideal", wall_s / ideal_s, most)
     yield Target(f"{what}: the same, from first case to last", busy_ns / 1e9 / ideal_s, most)
 
 
-def _stored(folder: Path, query: str) -> float:
+def stored(folder: Path, query: str) -> float:
     # In a process of its own: a child's peak memory starts at its parent's.
     ask = f"import duckdb; print(duckdb.connect('store.duckdb').execute({query!r}).fetchone()[0])"
     return float(subprocess.check_output([sys.executable, "-c", ask], cwd=folder / ".oloproof"))
@@ -125,7 +125,7 @@ def latency(bench: Bench) -> Targets:
     for label, evaluators in (("", [EXACT]), (", with `json_schema`", [EXACT, valid])):
         folder = bench.project(600, bench.url(50, 500, "rows"), 32, evaluators=evaluators)
         bench.measure(f"600 answers of 500 rows{label}", folder, *OURS, "run")
-        medians.append(_stored(folder, "SELECT median(latency_ms) FROM executions"))
+        medians.append(stored(folder, "SELECT median(latency_ms) FROM executions"))
     without, beside = medians
     yield Target("Median latency over the endpoint's 50 ms", without / 50, 1.5)
     yield Target("Median latency with `json_schema` over that without", beside / without, 1.5)

@@ -172,7 +172,7 @@ class Retry:
             name="the system" if system else "a judge",
             pacer=pacers.pacer(shared_by, backoff_s, ramps_up=endpoint is not None),
             health=pacers.health((shared_by, system), backoff_s),
-            spacing=limit and pacers.spacing(limit.requests_per_minute, limit.tokens_per_minute),
+            spacing=pacers.spacing(**dict(limit)) if limit else None,
             meter=self._meter,
             backoff_s=backoff_s,
             patience_s=options.max_retry_wait_s
