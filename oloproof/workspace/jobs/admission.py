@@ -202,7 +202,7 @@ class Admission:
 
 def _has_rate_limit(config: SuiteConfig) -> bool:
     system = config.system
-    parts = system, system.kind.options, *config.evaluators, *restrictions.chat_judges(config)
+    parts = system, system.kind.options, *config.evaluators, *restrictions.chat_models(config)
     return any(isinstance(part, RetryOptions) and part.rate_limit for part in parts)
 
 
