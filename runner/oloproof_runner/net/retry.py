@@ -222,16 +222,15 @@ class Retry:
                 f" (not tried again: Retry-After asks for {error.retry_after:g} s, "
                 f"and max_retry_wait_s is {policy.max_wait_s:g})"
             )
-        elif failures >= policy.attempts:
-            pass
-        elif error.retry_after and call.has_failed_for(policy.max_wait_s):
+            return None
+        if failures >= policy.attempts:
+            return None
+        if error.retry_after and call.has_failed_for(policy.max_wait_s):
             waited = f"nothing was answered for max_retry_wait_s, {policy.max_wait_s:g} s"
             error.message += f" (not tried again: {waited})"
-        elif n_backoffs := call.n_backoffs:
-            return policy.backoff_after(error, n_backoffs)
-        else:
-            return error.retry_after or 0
-        return None
+            return None
+        n_backoffs = call.n_backoffs
+        return policy.backoff_after(error, n_backoffs) if n_backoffs else error.retry_after or 0
 
     async def _run_attempt(
         self,
@@ -264,10 +263,10 @@ class Retry:
         if not error.retryable:
             call.answered(usage.tokens)
             return
-        failure = Failure.FAULT
         if (error.retry_after or 0) > self._policy.max_wait_s:
             call.abandoned()
             return
+        failure = Failure.FAULT
         if error.rate_limited or error.kind in _OVERLOADS:
             failure = Failure.RATE_LIMIT if error.rate_limited else Failure.OVERLOAD
         was_probe = call.failed(failure, error.retry_after, usage.tokens)

@@ -46,7 +46,9 @@ class Pacing:
 class PacedCall:
     _turn: Turn
     # Class defaults, so that a call that is answered at once costs little.
-    _n_faults = _n_refusals = _n_waived = _last_failed = 0
+    _n_faults = _n_refusals = _last_failed = 0
+    _n_waived = 0
+    """Its failures during an outage, which count only if the endpoint does not come back."""
     _strikes = 0
     """How often it failed, and a later attempt at another call was then answered."""
     _streak = _n_in_streak = 0
@@ -56,6 +58,7 @@ class PacedCall:
 
     def __init__(self, pacing: Pacing) -> None:
         self._pacing, self._loop = pacing, asyncio.get_running_loop()
+        self._began_at = self._loop.time()
 
     def try_start(self) -> bool:
         """Start an attempt if nothing holds it back."""
@@ -109,8 +112,7 @@ class PacedCall:
         health, throttle = pacing.health, pacing.pacer.throttle
         self._strikes += 0 < self._last_failed < health.newest_answer
         self._last_failed = turn.number
-        if health.failing_since is None:
-            health.failing_since = now
+        since = health.note_failure_time(self._began_at, now)
         is_refusal = failure is not Failure.FAULT and not health.has_given_up
         is_own = self._strikes > 0 and self._n_refusals > 0 and not self._shares_refusals()
         with pacing.pacer.queue.lock:
@@ -121,7 +123,7 @@ class PacedCall:
             witness = None if self._strikes else self
             health.failed(turn.number, witness)
             # A short overload is the throttle's to handle.
-            is_long = now - health.failing_since > _LONG_OUTAGE_BACKOFFS * pacing.backoff_s
+            is_long = now - since > _LONG_OUTAGE_BACKOFFS * pacing.backoff_s
             if is_long or failure is Failure.FAULT or not throttle.is_slowed:
                 health.look_for_outage(now, throttle.most_served)
         self._give_up_if_due(now)
@@ -192,6 +194,7 @@ class PacedCall:
         return self._pacing.has_origin and self._pacing.health.down_s < self._pacing.patience_s
 
     def _note_fault(self) -> bool:
+        """Count a failure, and return whether it is free because it probed an outage."""
         health = self._pacing.health
         if health.down_since is None:
             self._n_faults += 1
@@ -210,17 +213,18 @@ class PacedCall:
         return True
 
     def _give_up_if_due(self, now: float) -> None:
+        """Stop holding calls back once the endpoint has had its time."""
         pacing, health = self._pacing, self._pacing.health
         pacer, since = pacing.pacer, health.failing_since
         if health.down_since is not None:
             is_due = health.down_s + now - health.down_since > pacing.patience_s
         elif since is None or health.has_given_up:
             return
-        elif pacer.throttle.most_served or pacer.throttle.in_flight:
-            is_due = now - since > pacing.patience_s
         else:
-            is_long = now - since > _NEVER_ANSWERED_BACKOFFS * pacing.backoff_s
-            is_due = is_long and pacer.throttle.n_pauses > 3
+            throttle, limit_s = pacer.throttle, pacing.patience_s
+            if throttle.n_pauses > 3 and not (throttle.most_served or throttle.in_flight):
+                limit_s = min(limit_s, _NEVER_ANSWERED_BACKOFFS * pacing.backoff_s)
+            is_due = now - since > limit_s
         if is_due:
             health.has_given_up = True
             health.stop_waiting(now)
@@ -230,7 +234,7 @@ class PacedCall:
 
     def _ready_at(self) -> float:
         pacer, spacing = self._pacing.pacer, self._pacing.spacing
-        if pacer.throttle.in_flight >= self._max_in_flight:
+        if pacer.throttle.in_flight >= self._max_in_flight and not self._pacing.health.has_given_up:
             return math.inf
         at = pacer.throttle.ready_at()
         return max(at, pacer.configured_at(spacing)) if spacing else at

@@ -8,6 +8,7 @@ from oloproof_runner.runtime.pacing.throttle import pause_s
 # Failures in a row are an outage once the earlier share of failures makes them this unlikely.
 _CHANCE = 1e-3
 _CALLS_TO_FAIL = 4
+_IDLE_S = 5
 
 
 class Health:
@@ -30,7 +31,7 @@ class Health:
         """Numbers the runs of failures with no answer between them."""
         self._first_failed = self._n_in_a_row = self._n_probes = 0
         self._failed_calls: set[object] = set()
-        self._probe_at = -math.inf
+        self._probe_at = self._failed_at = -math.inf
 
     def answered(self, number: int, now: float) -> float:
         """Note an answer, and return the length of the outage that it ends, or 0."""
@@ -48,6 +49,13 @@ class Health:
         self._failed_calls.clear()
         return self.stop_waiting(now)
 
+    def note_failure_time(self, call_began_at: float, now: float) -> float:
+        """Return since when every attempt has failed. Time with no call at all does not count."""
+        if self.failing_since is None or call_began_at > self._failed_at + _IDLE_S:
+            self.failing_since = now
+        self._failed_at = now
+        return self.failing_since
+
     def failed(self, number: int, call: object | None) -> None:
         """Note a failure. `call` is None for one that has failed while others were answered."""
         if number < self.newest_answer:
@@ -60,6 +68,7 @@ class Health:
             self._failed_calls.add(call)
 
     def look_for_outage(self, now: float, concurrency: int) -> None:
+        """Hold the calls if several have failed, more often in a row than chance explains."""
         usual = (self._n_failures + 1) / (self._n_failures + self.n_answers + 2)
         if (
             self.down_since is None

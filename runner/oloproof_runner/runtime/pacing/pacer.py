@@ -11,6 +11,7 @@ from oloproof_runner.runtime.pacing.queue import CallQueue
 from oloproof_runner.runtime.pacing.throttle import Throttle, Turn
 
 _MAX_PACERS = 1000
+_CALLS_TO_SEE_TOKENS = 4
 
 on_wait: ContextVar[Callable[[str], None] | None] = ContextVar("on_wait", default=None)
 """Told every second what a call waits for. It may raise to end the call."""
@@ -35,7 +36,8 @@ class Pacer:
 
     def configured_at(self, spacing: Spacing) -> float:
         """Return when a configured limit allows the next attempt."""
-        if spacing.token_s and self.throttle.in_flight == self.throttle.n_started == 1:
+        is_early = not self._n_measured and self.throttle.n_started < _CALLS_TO_SEE_TOKENS
+        if spacing.token_s and is_early and self.throttle.in_flight:
             # Nothing is known yet of how many tokens a call takes.
             return math.inf
         return self._last_start + max(spacing.request_s, spacing.token_s * self._tokens_owed)
