@@ -28,7 +28,6 @@ from oloproof_runner.dataset.loader import CsvRows
 from oloproof_runner.engine.setup import RunSetup, new_id, set_up
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.evaluators.judges.base import ModelJudge
-from oloproof_runner.net.retry_options import RetryOptions
 from oloproof_runner.records import Run
 from oloproof_runner.runtime.concurrency import Concurrency
 from oloproof_runner.values import jsontext
@@ -189,7 +188,7 @@ class Admission:
         if any(isinstance(one, ModelJudge) for one in config.evaluators):
             n_lanes = min(n_lanes, judgments)
         limits = config.budget, quota.max_spend_usd, config.system.setting("abort_after_errors")
-        if any(limit is not None for limit in limits) or _has_rate_limit(config):
+        if any(limit is not None for limit in limits) or restrictions.has_rate_limit(config):
             # One engine then sees every call, and stops at the call where a local run would.
             n_lanes = 1
         return [
@@ -198,12 +197,6 @@ class Admission:
             )
             for lane in range(n_lanes)
         ]
-
-
-def _has_rate_limit(config: SuiteConfig) -> bool:
-    system = config.system
-    parts = system, system.kind.options, *config.evaluators, *restrictions.chat_models(config)
-    return any(isinstance(part, RetryOptions) and part.rate_limit for part in parts)
 
 
 def _stopping_policy(submission: Submission, held: ReleasePolicy | None) -> ReleasePolicy | None:

@@ -193,6 +193,11 @@ def _models(config: SuiteConfig) -> Iterator[tuple[str, RequestOptions]]:
             yield f"evaluators[{index}]", judge
 
 
+def has_rate_limit(config: SuiteConfig) -> bool:
+    models = (model for _, model in _models(config))
+    return bool(config.system.setting("rate_limit")) or any(one.rate_limit for one in models)
+
+
 def models_to_price(config: SuiteConfig) -> set[str]:
     """Return the chat models whose replies give no cost, by their names in `pricing`."""
     return {

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from oloproof_runner.systems.intervention import Intervention
 
 Options = TypeVar("Options")
-CallSetting = Literal["version", "max_retry_wait_s", "abort_after_errors"]
+CallSetting = Literal["version", "max_retry_wait_s", "rate_limit", "abort_after_errors"]
 # A path of keys below the kind's own key.
 OptionPath = tuple[str, ...]
 
