@@ -18,7 +18,7 @@ from oloproof_runner.engine.setup import RunSetup, set_up
 from oloproof_runner.errors import ProviderError
 from oloproof_runner.evaluators.base import Result
 from oloproof_runner.evaluators.case import Case
-from oloproof_runner.records import Execution, Judgment
+from oloproof_runner.records import CallStatus, Execution, Judgment
 from oloproof_runner.runtime.charges import charges_of, set_cost
 from oloproof_runner.runtime.pacing.pacer import Pacers
 from oloproof_runner.runtime.pricing import Prices
@@ -161,8 +161,9 @@ def _add_earlier_attempt(call: Execution, earlier: Execution, config: SuiteConfi
     if call.first_token_ms is not None:
         call.first_token_ms += earlier.latency_ms or 0
     charges = [*charges_of(earlier), *charges_of(call)]
+    is_cost_unknown = call.status == CallStatus.OK and call.cost_usd is None
     for name in _SUMMED_FIELDS:
-        if amount := getattr(earlier, name):
+        if (amount := getattr(earlier, name)) and not (name == "cost_usd" and is_cost_unknown):
             setattr(call, name, (getattr(call, name) or 0) + amount)
     set_cost(call, charges, Prices(config.pricing), config.cost_ceiling_usd)
     causes, errors = list(earlier.retry_causes or ()), list(earlier.earlier_errors)

@@ -228,6 +228,7 @@ FROM_CASE = {"user": None, "messages": "{{input}}"}
         ({"system_prompt_file": "absent.md"}, "q", "cannot read absent.md"),
         ({"system_prompt_file": "blank.md"}, "q", "blank.md is empty"),
         ({"system_prompt_file": "leak.md"}, "q", r"leak.md:2: {{expected}} is not filled"),
+        ({"system_prompt_file": "nested.md"}, "q", "nested.md includes another file"),
         ({"tools_file": "leak.md"}, "q", "leak.md is not JSON"),
         ({"tools": [ORDER, ORDER]}, "q", "tool 2 has the name of an earlier one"),
         ({"tools": [{"name": "f", "paramters": {}}]}, "q", "tool 1 has an unknown key"),
@@ -244,6 +245,7 @@ FROM_CASE = {"user": None, "messages": "{{input}}"}
 )
 def test_bad_input_is_refused_while_the_project_loads(tmp_path, options, row, message):
     (tmp_path / "blank.md").write_text(" \n")
+    (tmp_path / "nested.md").write_text("{{file:blank.md}}")
     (tmp_path / "leak.md").write_text("Say this:\n{{expected}}\n")
     with pytest.raises(ConfigError, match=message) as raised:
         load(tmp_path, row, **options)
