@@ -105,7 +105,7 @@ class RunSources:
         run = stored.run
         lacks_files = run.assembly and run.assembly.from_bundles and not run.system.files
         is_unknown = lacks_files or run.id in self.store.fetched_ids(restored=False)
-        if run.system.kind != "http" and is_unknown:
+        if run.system.kind not in ("http", "chat") and is_unknown:
             return ["the system, whose files cannot be checked from a bundle,"]
         source = source_of(self.store, run)
         if source and source.config is None:

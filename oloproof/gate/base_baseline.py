@@ -45,13 +45,24 @@ class BaseBaseline:
         was, now = ([keys.get("system"), keys.get("env_file")] for keys in (base_keys, now_keys))
         shared = _files(tree, self.job.context.config, self.own.candidate)
         files = {**self._unlisted_files(tree), **_files(tree, config, self.own.baseline)}
-        shared = {**shared, **_included_files(tree, self.job.context.config, settings)}
+        shared = {**shared, **self._always_included()}
         files |= _included_files(tree, config, settings)
         own = {name: path for name, path in files.items() if name not in shared}
         # A change to the variables could make the baseline worse and leave the candidate alone.
         if isinstance(env_file := now_keys.get("env_file"), str):
             own[beside(name, env_file)] = config.absolute().parent / env_file
         return repr(was) != repr(now) or bool(tree.changed(own))
+
+    def _always_included(self) -> Files:
+        """Return the files that the candidate's config names both today and on the base.
+
+        Otherwise a change could name the baseline's prompt as its own, and make both worse.
+        """
+        tree, config, settings = self.tree, self.job.context.config, self.job.context.settings
+        keys = read_keys(tree.path_of(name := tree.name_of(config)), settings)
+        before = included_files(name, config.absolute().parent, keys)
+        now = _included_files(tree, config, settings)
+        return {file: path for file, path in now.items() if file in before}
 
     def _unlisted_files(self, tree: BaseTree) -> Files:
         """Return what a Python baseline may have read, if its calls came from bundles."""

@@ -109,4 +109,6 @@ def _print_next_step(screen: "Screen", path: Path, example: str | None, system: 
     else:
         if example == "http":
             screen.line(f"In another terminal, start its endpoint: python3 {path / 'server.py'}")
+        elif example == "chat":
+            screen.line("Set OPENAI_API_KEY, or name another provider in oloproof.yaml.")
         screen.line("Next: ", "" if path == Path() else f"cd {path} && ", "oloproof gate")
