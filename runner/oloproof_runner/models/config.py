@@ -129,7 +129,9 @@ class ChatModelConfig(RequestOptions):
     def _has_key_header(self) -> bool:
         """Whether `headers` replaces the header that would carry the key."""
         carriers = (name for name, value in self.api.headers("\0").items() if "\0" in value)
-        return not {name.lower() for name in carriers}.isdisjoint(map(str.lower, self.headers))
+        # Azure and Anthropic also take a bearer token in place of their own header.
+        names = {"authorization", *map(str.lower, carriers)}
+        return not names.isdisjoint(map(str.lower, self.headers))
 
     def model_identity(self) -> dict[str, Any]:
         """Return the keys of this class that can change an answer, with no secret."""

@@ -30,8 +30,9 @@ def test_headers_query_and_parameters_are_sent():
     assert added == {"max_tokens": 512, "reasoning": {"effort": "medium"}, "seed": 7}
 
 
-def test_a_header_can_take_the_place_of_the_key():
-    options = {"provider": "openai", "headers": {"authorization": "Token ${GATEWAY}"}}
+@pytest.mark.parametrize("provider", ["openai", "azure_openai", "anthropic"])
+def test_a_header_can_take_the_place_of_the_key(provider):
+    options = {"provider": provider, "headers": {"authorization": "Token ${GATEWAY}"}}
     _, call = sent(variables={"GATEWAY": "gateway-secret-1"}, **options)
     assert call.headers.getall("Authorization") == ["Token gateway-secret-1"]
 
