@@ -156,7 +156,7 @@ def test_a_change_cannot_lower_a_price_that_a_cost_metric_reads(repository, work
 
 def test_every_key_of_the_config_is_known_to_be_a_term_or_not():
     others = {"version", "project", "system", "concurrency", "budget", "egress"}
-    assert set(SuiteConfig.model_fields) - others == {*TERM_KEYS, "export_key"}
+    assert set(SuiteConfig.model_fields) - others == {*TERM_KEYS, "export_key", "env_file"}
 
 
 def test_the_order_of_an_inputs_keys_counts_and_that_of_the_rows_does_not(repository, work):
