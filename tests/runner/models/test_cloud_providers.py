@@ -120,6 +120,13 @@ def test_azure_is_called_on_the_path_that_its_api_version_needs(ending, query, p
     assert "authorization" not in call.headers
 
 
+def test_an_entra_token_stands_for_azure_s_key():
+    with AzureOpenAI() as api:
+        bearer = {"Authorization": "Bearer ${TOKEN}"}
+        ask(api, api.older, WHERE, variables={"TOKEN": KEY}, headers=bearer)
+    assert ("api-key" in api.calls[0].headers, len(api.replies)) == (False, 1)
+
+
 @pytest.mark.parametrize(
     ("provider", "options", "problem"),
     [
