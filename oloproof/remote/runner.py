@@ -55,8 +55,10 @@ class RemoteRunner:
                 yield session
             except BaseException as error:
                 self._finish(session, error)
-                if session.run.stop_reason == StopReason.REFUSED and session.run.stop_detail:
-                    detail = Detail(Egress.ERROR_DETAIL, session.run.stop_detail)
+                # Only the run has a provider's own words, which a log may not get.
+                said = session.run.stop_detail or ""
+                if session.run.stop_reason == StopReason.REFUSED and said not in str(error):
+                    detail = Detail(Egress.ERROR_DETAIL, said)
                     raise ConfigError(Problem(str(error), detail=detail)) from error
                 raise
             self._finish(session, None)

@@ -123,7 +123,7 @@ class AllowedVariables(Mapping[str, str]):
 
     def __getitem__(self, name: str) -> str:
         if not self._allows(name):
-            # A judge without its key raises no config error, so warn the operator here.
+            # A model whose key is optional raises no error, so warn the operator here.
             if name in os.environ and name not in self._denied:
                 _log.warning("A suite asked for %r, which --allow-env does not cover.", name)
             self._denied.add(name)

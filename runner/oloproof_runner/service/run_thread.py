@@ -10,9 +10,10 @@ from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, TypeVar
 
 from oloproof_runner.engine.interface import Listener, Session
-from oloproof_runner.errors import ConfigError, HarnessError, OloproofError, ProviderError
+from oloproof_runner.errors import ConfigError, HarnessError, OloproofError
 from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.records import Execution, Judgment, Run
+from oloproof_runner.run_status import StopReason
 from oloproof_runner.service.wire import EndRequest, fields_of
 from oloproof_runner.values import jsontext
 from oloproof_server.routes import HttpError
@@ -131,7 +132,7 @@ class RunThread:
     def _http_error_for(self, error: Exception) -> HttpError:
         if isinstance(error, HttpError):
             return error
-        if isinstance(error, ProviderError):
+        if self._session and self.run.stop_reason == StopReason.REFUSED:
             # The client finds the provider's words in the run, and prints them if it may.
             return HttpError(422, str(error))
         # Prefer `stop_detail`, in which any secret that the error quoted is masked.

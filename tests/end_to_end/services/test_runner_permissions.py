@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.server import Server
+from support.server import Server, reply
 from support.services import TOKEN
 from support.workdir import NO_WORSE, RIGHT, rows
 
@@ -131,11 +131,14 @@ def test_any_other_variable_is_refused(workdir, echo, request, which, name):
 
 @pytest.mark.parametrize(("name", "sent"), [("APP_KEY", True), ("OTHER_KEY", False)])
 def test_a_judges_key_is_a_variable_like_any_other(workdir, runner, echo, name, sent):
-    with Server(lambda call: {}) as provider:
+    with Server(lambda call: reply(402, "canary-words")) as provider:
         judge = {"type": "rubric_judge", "criterion": "right", "model": "m", "api_key_env": name}
         judge |= {"provider": "openai_compatible", "base_url": provider.url, "rubric_text": "Good?"}
         workdir.project(rows(1), url=echo.url, evaluators=[judge])
-        assert workdir.cli("gate", "--runner-url", runner.url).code == 3
+        logged = workdir.cli("gate", "--runner-url", runner.url)
+        assert (logged.code, "canary" in logged.err) == (2, False)
+        shown = workdir.cli("gate", "--runner-url", runner.url, "--include-content").err
+    assert ("says: canary-words" if sent else f"--allow-env {name}") in shown
     assert any("canary-key" in str(call.headers) for call in provider.calls) == sent
 
 
