@@ -91,7 +91,7 @@ def test_merged_shards_are_current_until_the_prompt_changes(workdir, repository,
     repository.commit()
     bucket = tmp_path_factory.mktemp("bucket")
     for shard in ("1/2", "2/2"):
-        assert workdir.cli("gate", "--shard", shard, "--push", bucket).code == 0
+        assert workdir.cli("run", "--shard", shard, "--push", bucket).code == 0
         shutil.rmtree(workdir.store.home)
     assert workdir.cli("gate", "--merge", bucket).code == 0
     assert workdir.cli("gate", "latest").code == 0
