@@ -54,7 +54,7 @@ ROWS = [
 
 
 def _project(bench: Bench, row: Row, url: str) -> Path:
-    keys: dict[str, object] = {"concurrency": CONCURRENCY}
+    keys: dict[str, object] = {}
     if row.role == "judge":
         judge = {"type": "rubric_judge", "criterion": "sound", "rubric_text": "It is sound."}
         model = {"provider": "openai_compatible", "base_url": url, "model": "judge"}
@@ -63,7 +63,7 @@ def _project(bench: Bench, row: Row, url: str) -> Path:
         grant = {"token_url": f"{url}/token", "client_id": "b", "client_secret": "${CLIENT_SECRET}"}
         http = {"url": url, "auth": {"oauth2": grant}}
         keys["system"] = {"name": "echo", "version": "1", "http": http}
-    return bench.project(row.n_cases, url, 0, **keys)
+    return bench.project(row.n_cases, url, CONCURRENCY[row.role], **keys)
 
 
 def _measure(bench: Bench, port: int, index: int, row: Row) -> tuple[int, float, float]:

@@ -272,7 +272,7 @@ class Retry:
         was_probe = call.failed(failure, error.retry_after, usage.tokens)
         # A request that timed out may have been served, and billed.
         did_no_work = failure is not Failure.FAULT or (was_probe and error.kind != "timeout")
-        if did_no_work and usage == Usage() and call.is_refundable(failure):
+        if did_no_work and usage == Usage() and call.may_try_again:
             self._meter.refund_call()
             span.attributes["oloproof.refunded"] = True
 

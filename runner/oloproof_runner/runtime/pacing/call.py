@@ -145,11 +145,10 @@ class PacedCall:
             return self._n_faults + self._n_refusals + self._n_waived
         return self._n_faults + (0 if self._shares_refusals() else self._n_refusals)
 
-    def is_refundable(self, failure: Failure) -> bool:
-        """Whether its last attempt, which did no work, is to be left out of the budget."""
-        if self._pacing.health.has_given_up or self.n_counted >= self._pacing.attempts:
-            return False
-        return failure is not Failure.OVERLOAD or self._shares_refusals() or not self.n_backoffs
+    @property
+    def may_try_again(self) -> bool:
+        """Even with one attempt, other calls may yet show that the pace caused its refusal."""
+        return self.n_counted < max(self._pacing.attempts, 2)
 
     @property
     def n_backoffs(self) -> int:
