@@ -7,6 +7,7 @@ from functools import reduce
 from pathlib import Path
 
 from oloproof_runner.config.document import ConfigDocument
+from oloproof_runner.config.template_keys import is_version
 from oloproof_runner.config.yaml_reader import parse_yaml, read_yaml
 from oloproof_runner.egress import EgressMap
 from oloproof_runner.errors import ConfigError, Problem
@@ -46,7 +47,8 @@ def _parse(given: str, settings: Settings) -> Override:
         raise ConfigError(Problem("write the value in the place of the dots", OPTION, None, key))
     if jsontext.storable(text) != text:
         raise ConfigError(Problem("the value is not UTF-8 text", OPTION, None, key))
-    if not _YAML_VALUE.fullmatch(text):
+    # A commit's hash may be all digits.
+    if not _YAML_VALUE.fullmatch(text) or (is_version(where) and text[0].isdigit()):
         return Override(where, text, text)
     problems: list[Problem] = []
     document = parse_yaml(text, OPTION, settings, problems)

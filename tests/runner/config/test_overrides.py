@@ -43,9 +43,9 @@ def test_keys_are_created_and_the_last_value_wins(path):
 
 
 def test_a_baseline_keeps_its_own_system_even_in_the_same_file(path):
-    settings = with_overrides(Settings(), path, ["system.version=v2"])
+    settings = with_overrides(Settings(), path, ["system.version=012e4"])
     assert load_system(path, settings).version == "v1"
-    assert load_config(path, settings).system.version == "v2"
+    assert load_config(path, settings).system.version == "012e4"
 
 
 @pytest.mark.parametrize(
