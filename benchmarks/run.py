@@ -16,7 +16,8 @@ SCENARIOS = OF_THE_RUNNER | {"limits": limits, "workspace": workspace}
 
 
 def print_tables(bench: Bench, targets: list[Target]) -> None:
-    print("| Work | CPU s | Wall s | Peak MB | Store MB |\n|---|--:|--:|--:|--:|")
+    if bench.costs:
+        print("| Work | CPU s | Wall s | Peak MB | Store MB |\n|---|--:|--:|--:|--:|")
     for label, cost in bench.costs.items():
         store = f"{cost.store_mb:,.1f}" if cost.store_mb else ""
         print(f"| {label} | {cost.cpu_s:.2f} | {cost.wall_s:.2f} | {cost.peak_mb:,.0f} | {store} |")

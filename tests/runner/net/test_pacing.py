@@ -193,12 +193,18 @@ def two_pools(first, second, models):
     return simulate(both()), environment.pacers.by_origin
 
 
-@pytest.mark.parametrize(("models", "n_pacers", "slack"), [("mm", 1, 1.25), ("mn", 2, 1.5)])
-def test_two_callers_under_one_limit_lose_nothing(models, n_pacers, slack):
+def test_two_systems_on_one_origin_and_model_share_a_pace():
     server = SimulatedServer([Bucket(600, 50)])
-    outcomes, pacers = two_pools(server, server, models)
-    assert ([one.lost for one in outcomes], len(pacers)) == ([{}, {}], n_pacers)
-    assert max(one.wall_s for one in outcomes) < slack * 25
+    outcomes, pacers = two_pools(server, server, "mm")
+    assert ([one.lost for one in outcomes], len(pacers)) == ([{}, {}], 1)
+    assert max(one.wall_s for one in outcomes) < 1.25 * 25
+
+
+def test_two_models_under_one_limit_lose_nothing():
+    server = SimulatedServer([Bucket(600, 50)])
+    outcomes, pacers = two_pools(server, server, "mn")
+    assert ([one.lost for one in outcomes], len(pacers)) == ([{}, {}], 2)
+    assert server.n_refused <= 0.15 * len(server.starts)
 
 
 def test_one_models_limit_does_not_slow_another():

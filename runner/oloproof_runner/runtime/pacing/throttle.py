@@ -13,6 +13,9 @@ from typing import Any
 _FIRST_WAVE = 8
 # The calls in flight double in this many backoffs, so that a limit refuses few of the first ones.
 _DOUBLING_BACKOFFS = 0.4
+# Until any response has come, its refusals may still be on their way.
+_FIRST_DOUBLING_BACKOFFS = 3
+_RAMP_END = 64
 # The pace is e times higher after this many calls with no refusal, and again for each third more.
 _GROWTH_CALLS = 30
 _FREE_AFTER_CALLS = 120
@@ -57,7 +60,7 @@ def pause_s(backoff_s: float, n_pauses: int) -> float:
 class Throttle:
     def __init__(self, backoff_s: float, *, ramps_up: bool = True) -> None:
         self._backoff_s = backoff_s
-        self._doubling_s = backoff_s * _DOUBLING_BACKOFFS if ramps_up else 0
+        self._ramps_up = ramps_up
         self.in_flight = self.n_started = 0
         self.most_served = 0
         """The most calls that were in flight when one was answered."""
@@ -65,7 +68,6 @@ class Throttle:
         """Whether a call that was refused has later been answered."""
         self._refusals: deque[tuple[int, Any]] = deque(maxlen=_NEARBY_ATTEMPTS)
         self._refusal_s = 0.0
-        self._ramp_start: float | None = None
         self.release()
 
     def release(self) -> None:
@@ -75,7 +77,9 @@ class Throttle:
         self.max_in_flight: int | None = None
         self.n_pauses = 0
         """The pauses in a row with no call accepted between them."""
-        self._next_at = -math.inf
+        self._next_at = self._widened_at = -math.inf
+        self._width = _FIRST_WAVE if self._ramps_up else math.inf
+        """The most calls that have been in flight, while that number is still being raised."""
         self._probe: Turn | None = None
         """The first attempt since the last pause."""
         self._trial: _Trial | None = None
@@ -93,18 +97,23 @@ class Throttle:
         """Return when the next attempt may start: infinity if one in flight must end first."""
         if self.max_in_flight and self.in_flight + 2 > self.max_in_flight + self._growth():
             return math.inf
-        if self.in_flight < _FIRST_WAVE or self._ramp_start is None:
+        if self.in_flight < self._width:
             return self._next_at
-        doublings = math.log2((self.in_flight + 1) / _FIRST_WAVE)
-        return max(self._next_at, self._ramp_start + self._doubling_s * doublings)
+        has_heard = self.n_started > self.in_flight
+        backoffs = _DOUBLING_BACKOFFS if has_heard else _FIRST_DOUBLING_BACKOFFS
+        step_s = backoffs * self._backoff_s * math.log2(1 + 1 / self._width)
+        return max(self._next_at, self._widened_at + step_s)
 
     def start(self, now: float) -> Turn:
         self.in_flight += 1
         self.n_started += 1
         turn = Turn(self.n_started, now)
+        if self.in_flight >= self._width:
+            if self.in_flight > self._width or self._widened_at == -math.inf:
+                self._widened_at = now
+            self._width = self.in_flight if self.in_flight < _RAMP_END else math.inf
         if not self.is_slowed:
-            if self._probe is None:
-                self._probe, self._ramp_start = turn, now
+            self._probe = self._probe or turn
         elif self._probe is None:
             self._probe = turn
             longest_s = min(2 * (now - self._blocked_since), self._longest_s)
