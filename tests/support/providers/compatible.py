@@ -87,8 +87,6 @@ class OpenRouter(Compatible):
     models = {older: Model(older), reasoning: Model(reasoning, reasons=True)}
     own_keys = ("provider", "reasoning", "models", "transforms", "usage", "top_k")
     reasoning_key = "reasoning"
-    UPSTREAM_ERROR = {"error": {"code": 502, "message": "Provider returned error"}}
-    """An answer that is sent under status 200."""
 
     def error(self, status, message, *_, **__):
         return RefusalError(status, {"error": {"code": status, "message": message}})
