@@ -116,6 +116,13 @@ def test_the_outages_of_a_system_share_the_longest_wait():
     assert min(outcome.lost) > 40
 
 
+def test_a_system_that_keeps_going_down_is_failing():
+    outages = [between(start, start + 5, unreachable) for start in range(2, 100, 10)]
+    outcome = simulate(run_pool(SimulatedServer(outages), 400, 4))
+    # Each of the first three is waited for, and at least 20 cases are answered before each.
+    assert len(outcome.lost) > 8 and min(outcome.lost) > 80
+
+
 @pytest.mark.parametrize("share", [0.5, 0.8])
 @pytest.mark.parametrize("failure", [crashed, overloaded], ids=["500", "503"])
 def test_a_system_that_fails_at_random_loses_as_many_cases_as_four_attempts_do(failure, share):

@@ -1,11 +1,16 @@
 """Pacing in whole runs, and the options that set it."""
 
+import json
+from types import SimpleNamespace
+
 import pytest
 
+from oloproof.remote.runner import RemoteSession
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.runtime.pacing import call, queue
+from oloproof_runner.service.run_thread import ProgressQueue
 from oloproof_runner.store.queries.spending import budget_spent
-from support.judges import build, rubric_judge
+from support.judges import build, judge_once, rubric_judge
 from support.server import Server, reply
 from support.systems import http, opened
 from support.workdir import rows
@@ -59,3 +64,25 @@ def test_the_keys_change_no_identity():
 def test_a_limit_on_tokens_needs_their_paths():
     with pytest.raises(ConfigError, match="the system reports no tokens"):
         opened(http(URL, rate_limit={"tokens_per_minute": 1000}))
+
+
+@pytest.mark.parametrize("is_classifier", [False, True], ids=["chat", "classifier"])
+def test_a_judge_takes_the_keys(is_classifier):
+    def judge(**keys):
+        classifier = {"type": "model_classifier", "criterion": "c", "model": "m", "label": "x"}
+        classifier |= {"base_url": server.url, "max_score": 0.5}
+        return judge_once((classifier if is_classifier else rubric_judge(server.url)) | keys)
+
+    with Server(lambda _: reply(429, retry_after="0.002")) as server:
+        assert (judge(attempts=2).reason, len(server.calls)) == ("judge_http_429", 2)
+        assert "max_retry_wait_s is 0.001" in judge(max_retry_wait_s=0.001).error_message
+
+
+def test_a_runner_service_passes_on_what_a_run_waits_for():
+    progress, heard = ProgressQueue(), []
+    progress.waiting("a judge, which is refusing calls")
+    session = RemoteSession(
+        None, None, SimpleNamespace(id="run"), SimpleNamespace(waiting=heard.append)
+    )
+    assert [session._handle_event(json.loads(line)) for line in progress.take()] == [None]
+    assert heard == ["a judge, which is refusing calls"]

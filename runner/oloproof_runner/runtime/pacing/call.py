@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from oloproof_runner.runtime.budget import BudgetMeter
-from oloproof_runner.runtime.pacing.outage import Health
+from oloproof_runner.runtime.pacing.outage import RETRIES_BACKOFFS, Health
 from oloproof_runner.runtime.pacing.pacer import Pacer, Spacing, on_wait
 from oloproof_runner.runtime.pacing.queue import TICK_S
 from oloproof_runner.runtime.pacing.throttle import Turn
 
 # A call that is refused this often while later ones are answered is refused for itself.
 _STRIKES_TO_COUNT = 8
-# As long as the waits between four attempts.
-_NEVER_ANSWERED_BACKOFFS = 7
 _LONG_OUTAGE_BACKOFFS = 16
 
 
@@ -190,7 +188,7 @@ class PacedCall:
         )
 
     def _may_be_an_outage(self) -> bool:
-        return self._pacing.has_origin and self._pacing.health.down_s < self._pacing.patience_s
+        return self._pacing.has_origin and self._pacing.health.may_wait(self._pacing.patience_s)
 
     def _note_fault(self) -> bool:
         """Count a failure, and return whether it is free because it probed an outage."""
@@ -222,7 +220,7 @@ class PacedCall:
         else:
             throttle, limit_s = pacer.throttle, pacing.patience_s
             if throttle.n_pauses > 3 and not (throttle.most_served or throttle.in_flight):
-                limit_s = min(limit_s, _NEVER_ANSWERED_BACKOFFS * pacing.backoff_s)
+                limit_s = min(limit_s, RETRIES_BACKOFFS * pacing.backoff_s)
             is_due = now - since > limit_s
         if is_due:
             health.has_given_up = True

@@ -9,6 +9,9 @@ from oloproof_runner.runtime.pacing.throttle import pause_s
 _CHANCE = 1e-3
 _CALLS_TO_FAIL = 4
 _IDLE_S = 5
+_MAX_OUTAGES = 3
+# As long as the waits between four attempts.
+RETRIES_BACKOFFS = 7
 
 
 class Health:
@@ -27,11 +30,16 @@ class Health:
         self.down_since: float | None = None
         self.down_s = 0.0
         """How long the earlier outages lasted."""
+        self._n_outages = 0
         self.streak = 1
         """Numbers the runs of failures with no answer between them."""
         self._first_failed = self._n_in_a_row = self._n_probes = 0
         self._failed_calls: set[object] = set()
         self._probe_at = self._failed_at = -math.inf
+
+    def may_wait(self, patience_s: float) -> bool:
+        """Whether another outage would be waited for. One that keeps going down is failing."""
+        return self.down_s < patience_s and self._n_outages < _MAX_OUTAGES
 
     def answered(self, number: int, now: float) -> float:
         """Note an answer, and return the length of the outage that it ends, or 0."""
@@ -87,6 +95,7 @@ class Health:
             return 0
         length_s, self.down_since, self._probe_at = now - self.down_since, None, -math.inf
         self.down_s += length_s
+        self._n_outages += length_s > RETRIES_BACKOFFS * self._backoff_s
         with self.queue.lock:
             self.queue.notify()
         return length_s
