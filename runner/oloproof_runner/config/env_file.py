@@ -9,6 +9,7 @@ import os
 import re
 from collections import ChainMap
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from oloproof_runner.config.yaml_reader import read_keys
@@ -41,7 +42,9 @@ def read_env_file(
         advice = "Shorten it, or raise the limit with OLOPROOF_MAX_CONFIG_BYTES."
         problems.append(Problem(f"the file is over {limit:,} bytes", name, suggestion=advice))
     elif bad := re.search("[\0\ud800-\udfff]", text):
-        problems.append(not_utf8(name, text.count("\n", 0, bad.start()) + 1))
+        problem = not_utf8(name, text.count("\n", 0, bad.start()) + 1)
+        advice = "Save it as UTF-8. In PowerShell, use `Set-Content -Encoding utf8`, not > or >>."
+        problems.append(replace(problem, suggestion=advice))
     else:
         return _parse(text, name, settings, problems, warnings)
     return {}
@@ -61,7 +64,8 @@ def _parse(
     room = settings.max_config_bytes
     for key, value, (written, line), is_broken in parse_stream(io.StringIO(text, newline=None)):
         line += written.count("\n", 0, len(written) - len(written.lstrip()))
-        if is_broken or "=" in (key or ""):
+        # The parser takes PowerShell's `$env:A=1` and cmd's `"A=1"` for names with such signs.
+        if is_broken or (key and not re.fullmatch(r"[\w.-]+", key)):
             advice = 'Write it like NAME=value or NAME="two words".'
             problems.append(Problem("this line sets no variable", name, line, None, advice))
         elif key and _NOT_READ.fullmatch(key):

@@ -45,16 +45,16 @@ def test_reuse_ends_with_a_new_setting_or_metadata_but_not_a_new_key(jobs):
     assert not any(KEY.encode() in content for content in stored)
 
 
-def test_a_stored_baseline_is_not_paired_with_cases_that_now_send_other_metadata(jobs):
+def test_a_case_does_not_pair_with_one_that_sent_other_metadata(jobs):
     """The system is unchanged, and only the hint in the metadata makes it look better."""
     better = {"id": "better", "metric": "right", "kind": "superiority"}
     jobs.special = lambda call: None if call.path == "/hint" else {"answer": "?"}
     jobs.commit(tagged(12), better, system=system(jobs.server.url + "/{{metadata.tag}}"))
-    jobs.work.cli("run")
-    baseline = jobs.work.store.run("latest").run.id
+    without_rows = jobs.gate("--push", jobs.bucket).json["pushed_to"]
     jobs.work.write("cases.jsonl", [*tagged(12, "hint")[:11], tagged(12, note="x")[11]])
-    done = jobs.work.cli("gate", "--baseline", baseline)
-    assert done.code == 3, done.out + done.err
+    gated = jobs.new_machine().cli("gate", "--baseline", without_rows)
+    for done in (gated, jobs.work.cli("compare", "latest", without_rows)):
+        assert (done.code, " 1 paired" in done.out) == (3, True), done.out + done.err
 
 
 def test_a_ref_keeps_its_own_file_and_shares_an_untracked_env_file(jobs):

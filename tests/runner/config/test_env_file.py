@@ -41,6 +41,8 @@ def test_a_file_that_is_absent_is_skipped(files):
     [
         ('A=1\n\nKEY="canary', 3),
         ("A=1\nKEY: canary\n", 2),
+        ('$env:KEY="canary"\r\n', 1),
+        ('"KEY=canary" \r\n', 1),
         ("KEY=canary".encode("utf-16"), 1),
         ("A=canary\n" + "A=${A}${A}${A}${A}\n" * 40, 10),
     ],
