@@ -7,8 +7,8 @@ from oloproof.gate import baselines
 from oloproof.gate.ancestry import fetchable_ref
 from oloproof.gate.context import ProjectContext
 from oloproof.gate.git import ref_error
+from oloproof_runner.config.pairing import pair_key_under
 from oloproof_runner.config.project import Project
-from oloproof_runner.dataset.suite import Suite, pair_key
 from oloproof_runner.records import Provenance
 from oloproof_runner.run_status import n_cases_required
 from oloproof_runner.store import StoredRun
@@ -43,16 +43,13 @@ def require_other_system(
         raise ref_error(f"{ref} calls the same URL, so one server would answer for both")
 
 
-def lacks_most_cases(stored: StoredRun, suite: Suite) -> bool:
+def lacks_most_cases(stored: StoredRun, project: Project) -> bool:
     """Whether fewer than half of a suite's cases would pair with those that a run took."""
-    run = stored.run
+    run, suite, pair_key = stored.run, project.suite, pair_key_under(project.config)
     n_pairs = n_cases_required(run, run.stopping)
     if run.suite_digest != suite.digest:
         observed = observe(stored)
         theirs = {*observed.case_keys, *(observed.pair_keys or ())}
-        shared = (
-            case.key in theirs or pair_key(case.id, case.input, case.expected) in theirs
-            for case in suite
-        )
+        shared = (case.key in theirs or pair_key(case) in theirs for case in suite)
         n_pairs = min(n_pairs, sum(shared))
     return 2 * n_pairs < len(suite)

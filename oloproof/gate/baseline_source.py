@@ -201,7 +201,7 @@ class BaselineSource:
         self, found: FoundBaseline, finder: BaselineFinder, project: Project, job: BaselineJob
     ) -> Baseline | None:
         """Return the fallback, if one can be run and the stored run would leave too few pairs."""
-        if self.can_run and finder.compared and lacks_most_cases(found.stored, project.suite):
+        if self.can_run and finder.compared and lacks_most_cases(found.stored, project):
             why = f"{found.stored.run.id} lacks most of today's cases"
             return self._fallback(_unsuitable(why), project, job, is_optional=True)
         return None

@@ -27,6 +27,7 @@ from oloproof_runner.engine.staleness import changed_code, changed_inputs, confi
 from oloproof_runner.records import JobIdentity, Provenance, Run
 from oloproof_runner.store import StoredRun
 from oloproof_runner.systems.registry import calls_a_server
+from oloproof_runner.values import env_variables
 
 # How many of the newest runs are looked at where no commit narrows the search.
 _MAX_WITHOUT_COMMIT = 1000
@@ -242,5 +243,9 @@ def difference(run: Run, project: Project) -> str | None:
         return "has other cases"
     ours = config_digest(config), config.slices, config.min_slice_support
     if (run.config_digest, run.slices, run.min_slice_support) != ours:
-        return "has another config"
+        version = config.system.kind.setting("version") or ""
+        if names := env_variables.variables(version):
+            return f"has another version, since {names[0]} is not set here"
+        is_other_version = version and run.system.version != version
+        return "has another version" if is_other_version else "has another config"
     return None

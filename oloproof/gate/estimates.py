@@ -70,7 +70,7 @@ def suite_outlook(
     scopes = (scope_of(n, one.value(row)) for n, one in by_row.items() for row in suite)
     groups = Counter(row.group_id for row in suite) if suite.clustered else None
     evaluators = setup.describe_run().evaluators if setup else []
-    judge_counts = context.decider.labels.counts_before_a_run(evaluators, suite, project.policy)
+    judge_counts = context.decider.labels.counts_before_a_run(evaluators, project)
     try:
         return outlook(
             project.policy,

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 
 from oloproof.decisions.run_history import measure_of
 from oloproof.gate.context import ProjectContext
-from oloproof.gate.edited_metadata import has_edited_metadata
 from oloproof.gate.launch import launch
 from oloproof.gate.pipeline import Pipeline, PlannedRun
 from oloproof.reports.headline import why_partial
@@ -48,8 +47,6 @@ class Rescorer:
             today, self._evaluators = asyncio.run(asyncio.wait_for(self._describe(), wait))
         except TimeoutError as error:
             raise HarnessError("cancelled before the first case") from error
-        if has_edited_metadata(self.project, self.stored):
-            return list(metrics)
         theirs = self.stored.run
         repriced = priced_otherwise(self.stored, today, (one.id for one in theirs.metrics))
         return [

@@ -94,7 +94,7 @@ def can_overwrite(path: Path, store: Store, settings: Settings) -> bool:
         return {(label.output, label.passed, label.note) for label in label_store.labels(version)}
 
     def is_kept(row: Row) -> bool:
-        if not _text(row, "execution_id") or not {*COLUMNS, "context"}.issuperset(row):
+        if not _text(row, "execution_id") or not {*COLUMNS, "context", "rubric"}.issuperset(row):
             return False
         if not _text(row, "passed"):
             return not _text(row, "note")

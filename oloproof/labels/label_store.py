@@ -17,7 +17,8 @@ from oloproof.labels.view import outputs_among
 from oloproof_gatekeeper.observations import JudgeCounts, Observations
 from oloproof_gatekeeper.policy import PolicyOptions
 from oloproof_gatekeeper.vocabulary import Trust
-from oloproof_runner.dataset.suite import Suite, pair_key
+from oloproof_runner.config.pairing import pair_key_under
+from oloproof_runner.config.project import Project
 from oloproof_runner.records import EvaluatorRecord, Run
 from oloproof_runner.store import ORIGIN, Store, StoredRun
 from oloproof_runner.store.queries.cases import case_identities
@@ -117,18 +118,19 @@ class LabelStore:
         return with_trust(observed, judges)
 
     def counts_before_a_run(
-        self, evaluators: Iterable[EvaluatorRecord], suite: Suite, policy: PolicyOptions | None
+        self, evaluators: Iterable[EvaluatorRecord], project: Project
     ) -> dict[str, JudgeCounts]:
         """Return the counts of each judge that is validated for a suite, by its criterion."""
         judges = {
             one.criterion: status
             for one in evaluators
             if one.trust != Trust.DETERMINISTIC
-            and (status := self.status(one.version, policy)).validated_models
+            and (status := self.status(one.version, project.policy)).validated_models
         }
         if not judges:
             return {}
-        rows = [(row.key, row.id, pair_key(row.id, row.input, row.expected)) for row in suite]
+        pair_key = pair_key_under(project.config)
+        rows = [(row.key, row.id, pair_key(row)) for row in project.suite]
         keys, ids, pair_keys = map(list, zip(*rows, strict=True))
         unrun = Observations(case_keys=keys, pair_keys=pair_keys, metrics=[], series={})
         cases = SuiteCases(unrun, lambda: map(alias_of, ids, pair_keys))

@@ -89,7 +89,7 @@ def _future_match(match: Match, other: LabellerView, outputs: list[Any]) -> Matc
         message = "no recent run gave it, so the context that it was judged on is unknown"
         raise _row_error("output", message, "Remove the row, or run the system that gave it.")
     output = outputs[0] if isinstance(other.whole_output, str) else outputs[-1]
-    digest = view_digest(match.output.scenario_id, other.content | {"output": output})
+    digest = view_digest(match.output.scenario_id, other.digested | {"output": output})
     return replace(match, output=replace(match.output, digest=digest), was_given=False)
 
 

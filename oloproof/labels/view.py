@@ -7,9 +7,11 @@ decides which artifacts it holds, as it does for a judge's prompt.
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from oloproof.labels.records import VerdictPair
+from oloproof_runner.cache.case_fields import field_values
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.records import CallStatus, EvaluatorRecord, Run
@@ -17,6 +19,7 @@ from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.store.queries.cases import positions_with_keys
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.reasoning import UnclosedReasoningError, final_answer
+from oloproof_runner.values.templates import JUDGE_FIELD, FieldError, Template
 
 if TYPE_CHECKING:
     from oloproof_runner.evaluators.base import Evaluator
@@ -35,7 +38,7 @@ class Output:
     case: str
     """The digest of the row."""
     digest: str
-    """The digest of all that a labeller is shown."""
+    """The digest of all that a labeller is shown of the case."""
     verdict: bool | None
     served_model: str
     pair_key: str = ""
@@ -45,10 +48,15 @@ class Output:
 class LabellerView:
     output: Output
     content: dict[str, Any]
-    """`input`, `expected`, the final answer as `output`, and any artifacts as `context`."""
+    """`input`, `expected`, the final answer as `output`, and any artifacts as `context`.
+
+    A rubric that reads a case's fields is here as `rubric`, filled as it was for the judge.
+    """
     rationale: str | None
     whole_output: Any
     """The output with any reasoning that came before the answer."""
+    digested: dict[str, Any]
+    """What the output's digest covers. It has no rubric, so that a label outlasts its wording."""
 
 
 def evaluator_of(run: Run, criterion: str) -> EvaluatorRecord:
@@ -63,9 +71,19 @@ def evaluator_of(run: Run, criterion: str) -> EvaluatorRecord:
 
 
 def instructions(evaluator: EvaluatorRecord) -> str | None:
-    """Return the rubric or the question that a labeller applies."""
+    """Return the rubric or the question, if it is the same for every case."""
+    template = _rubric(evaluator)
+    return None if template.fields else template.texts[0] or None
+
+
+def _rubric(evaluator: EvaluatorRecord) -> Template:
     text = _installed_class(evaluator).labeller_instructions(evaluator.options)
-    return jsontext.as_text(text).strip() if text else None
+    return _parsed(jsontext.as_text(text).strip() if text else "")
+
+
+@lru_cache(maxsize=16)
+def _parsed(rubric: str) -> Template:
+    return Template.parse(rubric, field=JUDGE_FIELD)
 
 
 def views_of(
@@ -104,18 +122,26 @@ def view_of(run: Run, result: CaseResult, evaluator: EvaluatorRecord) -> Labelle
     content = {"input": case.input, "expected": case.expected, "output": case.output}
     if artifacts := _artifacts(case, evaluator):
         content["context"] = artifacts
+    rubric, digested = _rubric(evaluator), dict(content)
+    if read := sorted({path for path in rubric.fields if path.startswith("metadata")}):
+        digested["metadata"] = field_values(read, case.scenario)
+    if rubric.fields:
+        # A stored case may lack a field that a newer rubric reads.
+        with suppress(FieldError):
+            content["rubric"] = rubric.fill(case.scenario, jsontext.readable)
     output = Output(
         slot=result.case.position * run.replicates + result.replicate,
         scenario_id=result.case.scenario_id,
         case=result.case.key,
-        digest=view_digest(case.scenario.id, content),
+        digest=view_digest(case.scenario.id, digested),
         verdict=judgment.passed if judgment else None,
         served_model=(judgment.served_model or "") if judgment else "",
         pair_key=result.case.pair_key or "",
     )
     with suppress(UnclosedReasoningError):
         content["output"] = final_answer(case.output)
-    return LabellerView(output, content, judgment.rationale if judgment else None, case.output)
+    rationale = judgment.rationale if judgment else None
+    return LabellerView(output, content, rationale, case.output, digested)
 
 
 def view_digest(scenario_id: str, content: dict[str, Any]) -> str:

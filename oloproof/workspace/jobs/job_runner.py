@@ -36,6 +36,7 @@ from oloproof.workspace.wire import project_path
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import Completeness, ExitCode
+from oloproof_runner.config.env_file import with_environment
 from oloproof_runner.config.project import Project
 from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.dataset.suite import as_row
@@ -87,7 +88,7 @@ class JobRunner:
         """Check the job, and look for one to attach to. Nothing is submitted until `advance`."""
         # Runs on the base's terms share a budget. A baseline that is scored again does not.
         if reuse.answers and not reuse.answers.shares_budget:
-            async with self._scorer(project.config).start(project, reuse, listener) as local:
+            async with self._scorer(project).start(project, reuse, listener) as local:
                 yield local
             return
         # The base's terms may have an older name for the project.
@@ -123,10 +124,11 @@ class JobRunner:
         policy = None if is_baseline else project.policy
         return submission_of(project).model_copy(update={"gate": gate, "policy": policy})
 
-    def _scorer(self, config: SuiteConfig) -> EmbeddedRunner:
+    def _scorer(self, project: Project) -> EmbeddedRunner:
         """Return the runner that scores a stored baseline again. A job takes only a job's calls."""
-        judges = (one for one in destinations(config) if one.key.startswith("evaluators"))
-        if unset := [name for one in judges for name in one.needs if name not in os.environ]:
+        judges = (one for one in destinations(project.config) if one.key.startswith("evaluators"))
+        variables = with_environment(project.env)
+        if unset := [name for one in judges for name in one.needs if not variables.get(name)]:
             raise CannotRescoreError(f"that happens on this machine, where {unset[0]} is not set")
         return EmbeddedRunner(self.context.store, self.context.runner_context)
 

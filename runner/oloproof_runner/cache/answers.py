@@ -151,7 +151,7 @@ def _unchanged_versions(source: StoredRun, root: Path) -> set[str]:
 def _keys(position: int, scenario: Scenario, fields: Sequence[str]) -> _CaseKeys:
     # Not canonical: the order of an input's keys can change a prompt.
     given = jsontext.short_key(jsontext.dumps([scenario.input, *field_values(fields, scenario)]))
-    # A pair key covers neither metadata nor a generated id, so then only the whole row will do.
+    # A pair key need not cover these fields, so then only the whole row will do.
     pair = scenario.key if fields else pair_key(scenario.id, scenario.input, scenario.expected)
     return _CaseKeys(position, scenario.key, scenario.id, given, pair)
 

@@ -36,10 +36,10 @@ def encode(scenario: Scenario) -> list[Any]:
     return [s.id, s.input, s.expected, s.metadata, s.group_id, s.time_order, s.from_csv]
 
 
-def pair_key(scenario_id: str, given: Any, expected: Any) -> str:
-    """Return the key that pairs a case across runs: a digest of its id, input and expected."""
+def pair_key(scenario_id: str, given: Any, expected: Any, *metadata: Any) -> str:
+    """Return the key that pairs a case across runs: a digest of its id and these values."""
     name = None if _GENERATED_ID.fullmatch(scenario_id) else scenario_id
-    return jsontext.short_key(jsontext.canonical([name, given, expected]))
+    return jsontext.short_key(jsontext.canonical([name, given, expected, *metadata]))
 
 
 def as_row(scenario: Scenario) -> dict[str, Any]:

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from oloproof_runner.config.pairing import pair_key_under
 from oloproof_runner.config.project import Project
 from oloproof_runner.config.slices import CallSlice, RowSlice, parse_slice, scope_of
-from oloproof_runner.dataset.suite import encode, pair_key
+from oloproof_runner.dataset.suite import encode
 from oloproof_runner.engine.staleness import config_digest
 from oloproof_runner.engine.tool_calls import aware_of_tool_calls
 from oloproof_runner.evaluators.base import PreparedEvaluator
@@ -116,6 +117,7 @@ def declared_slices(project: Project) -> dict[str, RowSlice | CallSlice]:
 
 def case_records(project: Project) -> Iterator[CaseRecord]:
     by_row = {n: one for n, one in declared_slices(project).items() if isinstance(one, RowSlice)}
+    pair_key = pair_key_under(project.config)
     for position, row in enumerate(project.suite):
         yield CaseRecord(
             position=position,
@@ -124,7 +126,7 @@ def case_records(project: Project) -> Iterator[CaseRecord]:
             cluster=None if row.group_id is None else jsontext.short_key(row.group_id),
             scopes=[s for name, one in by_row.items() if (s := scope_of(name, one.value(row)))],
             row_json=jsontext.dumps(encode(row)),
-            pair_key=pair_key(row.id, row.input, row.expected),
+            pair_key=pair_key(row),
         )
 
 

@@ -8,7 +8,7 @@ import pytest
 from oloproof import ConfigError
 from oloproof.labels.view import views_of
 from oloproof_runner.values import jsontext
-from support.judges import PASS, completion, endpoint, part, read_sheet
+from support.judges import PASS, completion, endpoint, part, prompt_of, read_sheet
 from support.plugins import Site
 from support.server import Server
 from support.workdir import rows
@@ -66,6 +66,27 @@ def test_a_built_in_judge_and_its_labeller_see_the_same_passages(workdir):
     view = views(workdir)[1]
     # Stored labels refer to an output by this digest.
     assert (view.content, view.output.digest) == (content, jsontext.digest(["c1", content]))
+
+
+def test_a_labeller_sees_the_rubric_that_the_judge_got(workdir):
+    def view(rubric, tone):
+        judge = {"type": "rubric_judge", "criterion": "right", "rubric_text": rubric}
+        cases = [rows(1)[0] | {"metadata": {"tone": tone}}]
+        workdir.project(cases, url=server.url, evaluators=[judge | endpoint(server.url)])
+        workdir.cli("run")
+        return views(workdir)[0]
+
+    with Server(lambda call: call.json if "q" in call.json else completion(PASS)) as server:
+        reworded = view("Sound {{metadata.tone}}.", "calm")
+        edited = view("Sound {{metadata.tone}}.", "curt")
+        first = view("Be {{metadata.tone}}, not {% raw %}{{input}}{% endraw %}.", "calm")
+    assert first.content["rubric"] == 'Be "calm", not {{input}}.'
+    assert first.content["rubric"] in prompt_of(server.calls[-1])
+    assert reworded.output.digest == first.output.digest != edited.output.digest
+    selection = "--criterion", "right", "--cases", "c0"
+    for _ in range(2):  # The second export replaces the first.
+        assert workdir.cli("labels", "export", "latest", *selection, "--out", "out.csv").code == 0
+    assert read_sheet(workdir.path / "out.csv")[0]["rubric"] == first.content["rubric"]
 
 
 def test_a_plugin_that_declares_nothing_shows_every_artifact_but_the_timings(workdir, site):

@@ -7,7 +7,11 @@ from collections import Counter
 
 import pytest
 
+from oloproof.gate.rescoring import CannotRescoreError
+from oloproof.workspace.jobs.cloud_gate import CloudContext
+from oloproof.workspace.jobs.job_runner import JobRunner
 from oloproof.workspace.wire import project_path
+from oloproof_runner.engine.embedded import EmbeddedRunner
 from oloproof_runner.engine.setup import new_id
 from oloproof_runner.store import Store
 from support.action_steps import Steps
@@ -24,6 +28,7 @@ from support.jobs import (
     status,
     submit,
 )
+from support.judges import rubric_judge
 from support.server import reply
 from support.workdir import FLOOR, NO_WORSE, RIGHT, finish, rows, wait_until
 from support.workspace import ADMIN_TOKEN, approve
@@ -272,6 +277,18 @@ def test_main_publishes_its_baseline_in_the_workspace_and_a_regression_fails(sit
     site.app.answer = wrong_below(20)
     done = gate(site, "--baseline", "workspace", "--base-ref", "main", "--job-key", "ci")
     assert (done.code, done.json["workspace"]["exit_code"], len(site.app.calls)) == (1, 1, 40)
+
+
+def test_a_judge_that_scores_a_baseline_here_takes_its_key_from_the_env_file(site):
+    judge = rubric_judge(site.judge.url, api_key_env="JUDGE_KEY")
+    workdir = site.project(rows(1), evaluators=[RIGHT, judge], env_file=".env")
+    context = CloudContext(workdir.path / "oloproof.yaml", None, False, None)
+    runner = JobRunner(context, None, None)
+    with context.project(None) as project, pytest.raises(CannotRescoreError, match="JUDGE_KEY"):
+        runner._scorer(project)
+    workdir.write(".env", "JUDGE_KEY=k\n")
+    with context.project(None) as project:
+        assert isinstance(runner._scorer(project), EmbeddedRunner)
 
 
 def test_a_run_that_is_to_be_a_baseline_takes_every_case(site, repository):
