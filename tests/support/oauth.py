@@ -11,10 +11,7 @@ VARIABLES = {"CLIENT_PW": SECRET}
 
 
 class OAuthApi:
-    """Answers for a `Server`. A token works `uses` times."""
-
-    revokes = True
-    """Whether a new token ends the earlier ones."""
+    """Answers for a `Server`. A token works `uses` times, or until the next is issued."""
 
     def __init__(self, answer=lambda call: call.json, *, uses=10**9, method="header", **extra):
         self.answer, self.uses, self.method, self.extra = answer, uses, method, extra
@@ -49,9 +46,7 @@ class OAuthApi:
             said = {"error": "invalid_client", "error_description": f"got {sent}"}
             return reply(401, json.dumps(said))
         self.grants.append(form)
-        if self.revokes:
-            self._uses_left.clear()
-        self._uses_left[f"Bearer {self.token}"] = self.uses
+        self._uses_left = {f"Bearer {self.token}": self.uses}
         return {"access_token": self.token, "token_type": "bearer", **self.extra}
 
 

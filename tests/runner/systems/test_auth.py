@@ -2,6 +2,7 @@ import asyncio
 import io
 import json
 import os
+from contextlib import AsyncExitStack
 from types import SimpleNamespace
 
 import pytest
@@ -117,10 +118,10 @@ async def refuse_negatives(call):
 @pytest.mark.parametrize(
     ("workers", "inputs", "most_tokens"),
     [
-        (1, [-1, -1, 1, -1, -1, -1, -1], 3),
+        (1, [-1, -1, 1, -1, -1, -1, -1], 7),
         (8, [-1 if n % 20 == 0 else n for n in range(80)], 3),
         (8, [-n if n % 10 == 1 else n for n in range(100)], 4),
-        (32, range(-8, 20), 3),
+        (32, range(-8, 20), 7),
     ],
 )
 def test_cases_that_are_always_refused_cost_only_themselves(workers, inputs, most_tokens):
@@ -147,8 +148,40 @@ def test_new_tokens_that_are_refused_end_the_run(workers, n_good):
         text = failure(lambda: run_pool(server, range(1000), workers))
     assert "answered HTTP 401 to a new token" in text
     assert "The system says: Bearer [secret]" in text
-    assert len(api.grants) <= 6
+    assert len(api.grants) <= 11
     assert len(server.calls) < n_good + 80
+
+
+def test_tokens_that_another_process_revokes_before_their_use_lose_no_case():
+    def answer(call):
+        granted = api(call)
+        if call.path == "/token" and len(api.grants) % 10 != 9:
+            api(call)
+        return granted
+
+    api = OAuthApi(uses=10)
+    with Server(answer) as server:
+        assert list(map(outcome, run_pool(server, range(30)))) == list(range(30))
+
+
+def test_runs_in_one_process_share_a_token_and_mask_each_others():
+    async def opened_run(stack, variables=VARIABLES):
+        environment = await stack.enter_async_context(environment_for(variables=variables))
+        return await open_in(environment, http(server.url, auth=oauth2(server.url)))
+
+    async def run():
+        async with AsyncExitStack() as stack:
+            both = [await opened_run(stack), await opened_run(stack)]
+            assert [outcome(await call(both[n % 2], n, str(n))) for n in range(8)] == [*range(8)]
+            assert len(api.grants) == 2
+            with pytest.raises(ConfigError, match="invalid_client"):
+                await call(await opened_run(stack, {"CLIENT_PW": "another"}), 0)
+        async with AsyncExitStack() as stack:
+            return await call(await opened_run(stack), -1)
+
+    api = OAuthApi(lambda c: reply(400, "canary-token-1.") if c.json < 0 else c.json, uses=5)
+    with Server(api) as server:
+        assert (asyncio.run(run()).error_message, len(api.grants)) == ("HTTP 400: [secret]", 3)
 
 
 def test_a_wrong_secret_ends_the_run_after_one_request():

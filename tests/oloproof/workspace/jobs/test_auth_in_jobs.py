@@ -21,8 +21,7 @@ def test_the_secret_must_be_allowed_at_the_token_url_and_at_the_system(site):
         assert set_credential(site.workdir, "CLIENT_PW", SECRET, "--origin", origin).code == 0
         assert "credential_not_bound" in refusal(site, oauth2(site.judge.url))
     assert set_credential(site.workdir, "CLIENT_PW", SECRET).code == 0
-    site.app.answer = site.judge.answer = api = OAuthApi(echo, uses=3)
-    api.revokes = False
+    site.app.answer = site.judge.answer = OAuthApi(echo, uses=3)
     site.project(system=site.system(auth=oauth2(site.judge.url)))
     done = site.workdir.cli("gate", "--cloud")
     assert (done.code, "40 of 40 passed" in done.out) == (0, True)
