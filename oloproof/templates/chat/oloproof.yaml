@@ -8,7 +8,7 @@ system:
   chat:
     # Or anthropic, gemini, azure_openai, bedrock, openrouter, ollama, vllm or llama_cpp.
     provider: openai
-    model: gpt-5-mini
+    model: gpt-5.5
     system_prompt_file: prompt.md
     user: "{{input.ticket}}"
 

@@ -6,6 +6,8 @@ import shutil
 import pytest
 
 import oloproof
+from oloproof.decisions.sources import RunSources
+from oloproof_runner.settings import Settings
 from oloproof_runner.systems.config import SystemConfig
 from support.action_steps import Steps
 from support.git import Repository
@@ -78,7 +80,6 @@ def test_only_a_changed_prompt_is_called_again_and_makes_a_run_stale(workdir, ap
     # This repository may build a server on loopback, whose older build is not running.
     assert reasons(workdir.cli(*compare)) == ["baseline_not_distinct"]
     workdir.config(system=system(api) | {"external_server": True}, evaluators=[RIGHT])
-    repository.commit()
     assert (workdir.cli(*compare).code, prompts_sent(api)) == (0, [])
 
     workdir.write("prompt.md", "Guess.\n")
@@ -111,6 +112,14 @@ def test_an_unchanged_prompt_at_a_providers_own_address_can_be_compared():
     assert shares_a_server(provider="ollama")
 
 
+def test_a_key_that_only_ends_in_file_names_no_file(workdir, api, repository):
+    tool = {"name": "save", "parameters": {"type": "object", "default": {"out_file": "a.pdf"}}}
+    workdir.config(system=system(api, tools=[tool]), evaluators=[RIGHT])
+    repository.commit()
+    workdir.write("prompt.md", "Guess.")
+    assert workdir.cli("gate", "--baseline-ref", "main").code == 1
+
+
 def test_a_baseline_never_gets_todays_prompt(workdir, api, repository):
     (workdir.path / "prompt.md").rename(workdir.path / "real.md")
     (workdir.path / "prompt.md").symlink_to(workdir.path / "real.md")
@@ -125,16 +134,75 @@ def test_a_baseline_never_gets_todays_prompt(workdir, api, repository):
     assert not api.calls
 
 
-def test_a_change_cannot_take_over_the_baselines_prompt_and_worsen_it(workdir, api, repository):
-    workdir.write("old.md", "Echo.")
-    workdir.config("old.yaml", system=system(api, system_prompt_file="old.md", temperature=0))
+@pytest.mark.parametrize("kind", ["chat", "http"])
+def test_a_change_cannot_worsen_a_prompt_that_its_baseline_shares(workdir, api, repository, kind):
+    def using_the_prompt(temperature):
+        if kind == "chat":
+            return system(api, temperature=temperature)
+        turns = [("system", "{{file:prompt.md}}"), ("user", "{{input.q}}")]
+        messages = [{"role": role, "content": content} for role, content in turns]
+        http = {
+            "url": f"{api.base_url}/chat/completions",
+            "headers": {"Authorization": "Bearer ${OPENAI_API_KEY}"},
+            "body": {"model": api.options()["model"], "messages": messages, "seed": temperature},
+            "output_path": "choices.0.message.content",
+        }
+        return {"name": "app", "version": "1", "http": http}
+
+    workdir.write("prompt.md", "Echo.")
+    workdir.config("old.yaml", system=using_the_prompt(0))
+    workdir.config(system=using_the_prompt(1), evaluators=[RIGHT])
     repository.commit()
     repository.branch("topic")
-    workdir.write("old.md", "Guess.")
-    workdir.config(system=system(api, system_prompt_file="old.md"), evaluators=[RIGHT])
+    workdir.write("prompt.md", "Guess.")
     repository.commit()
     done = workdir.cli("gate", "--baseline-config", "old.yaml", "--base-ref", "main", "--json")
     assert (done.code, reasons(done)) == (4, ["passes_only_on_changed_terms"])
+
+
+def test_an_sdk_run_is_stale_once_a_file_that_it_read_in_is_edited(workdir, api, monkeypatch):
+    monkeypatch.chdir(workdir.path)
+    files = {"prompt.md": "Echo.", "user.md": "{{input.q}}", "schema.json": "{}", "old.md": "No."}
+    for name, text in files.items():
+        workdir.write(name, text)
+    workdir.policy(FLOOR | {"min": 0.5})
+    result = oloproof.evaluate_comparison(
+        candidate_system=system(api, user="{{file:user.md}}"),
+        baseline_system=system(api, system_prompt_file="old.md"),
+        dataset=CASES,
+        evaluators=[RIGHT, {"type": "json_schema", "criterion": "valid", "schema": "schema.json"}],
+    )
+    sources = RunSources(workdir.store, Settings())
+    runs = [workdir.store.run(one.run.id) for one in (result.candidate, result.baseline)]
+    stale = {}
+    for name, text in files.items():
+        workdir.write(name, f"{text} ")
+        stale[name] = [bool(sources.changes(run)) for run in runs]
+        workdir.write(name, text)
+    assert stale == {
+        "prompt.md": [True, False],
+        "user.md": [True, False],
+        "schema.json": [True, True],
+        "old.md": [False, True],
+    }
+    workdir.write("prompt.md", "Guess.")
+    assert "evidence_stale" in reasons(workdir.cli("gate", runs[0].run.id, "--json"))
+
+
+def test_a_tool_call_in_place_of_an_answer_fails_where_errors_do(workdir, api):
+    api.answer = Reply(tool_calls=[("find", {})])
+    workdir.write("prompt.md", "Help.")
+    strict = {"on_execution_error": "fail"}
+    evaluators = [
+        RIGHT | {"expected_field": "text"} | strict,
+        RIGHT | {"expected_field": "text", "criterion": "lenient"},
+        {"type": "agent_tool_sequence", "criterion": "tools"} | strict,
+    ]
+    cases = [one | {"expected": {"text": "a", "tools": ["find"]}} for one in CASES]
+    workdir.project(cases, system=system(api, tools=[{"name": "find"}]), evaluators=evaluators)
+    workdir.policy(*({"id": n, "metric": n, "min": 0.5} for n in ("right", "lenient", "tools")))
+    states = [one["state"] for one in workdir.cli("gate", "--json").json["decisions"]]
+    assert states == ["FAIL", "INSUFFICIENT_EVIDENCE", "PASS"]
 
 
 def test_a_tool_call_is_scored_as_a_trajectory_and_never_as_text(workdir, api, monkeypatch):

@@ -1,6 +1,7 @@
 """`system.chat`: what it sends, what each reply counts as, and its identity."""
 
 import json
+import re
 
 import pytest
 
@@ -107,6 +108,23 @@ def test_nothing_is_sent_that_the_config_does_not_set_and_a_value_stays_text():
     assert json.loads(message["content"]) == [{"type": "image_url"}]
 
 
+def test_a_case_fills_headers_the_query_and_parameters_and_stays_one_value():
+    options = {
+        "headers": {"Idempotency-Key": "eval-{{case.id}}", "X-Tenant": "${SITE} {{input.tenant}}"},
+        "query": {"tenant": "{{input.tenant}}", "site": "${SITE}"},
+        "parameters": {"metadata": {"turn": "{{input.turn}}", "raw": "{% raw %}${A}{% endraw %}"}},
+    }
+    body = {"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}]}
+    with Server(lambda _: body) as server:
+        given = {"tenant": "a&b=${SITE}#", "turn": 2}
+        call_once(chat(base_url=server.url, **options), given, variables={"SITE": "eu"})
+    [call] = server.calls
+    assert re.fullmatch(r"eval-\w+", call.headers["Idempotency-Key"])
+    assert call.headers["X-Tenant"] == "eu a&b=${SITE}#"
+    assert dict(call.request.query) == {"tenant": "a&b=${SITE}#", "site": "eu"}
+    assert call.json["metadata"] == {"turn": 2, "raw": "${A}"}
+
+
 BROKEN_CALL = {**CALL, "function": {"name": "find_order", "arguments": '{"id": '}}
 
 
@@ -173,6 +191,7 @@ def identity(variables=None, system=(), **options):
         {"parameters": {"seed": 1}},
         {"headers": {"X-Route": "b"}},
         {"query": {"route": "b"}},
+        {"query": {"token": "{{metadata.token}}"}},
         {"incomplete_replies": "answer"},
         {"system": {"version": "2"}},
     ],
@@ -200,7 +219,7 @@ def test_keys_and_limits_end_no_reuse_and_a_setting_does():
 
 def test_a_prompt_that_reads_no_case_is_refused():
     with pytest.raises(ConfigError, match="every case would get the same request"):
-        opened(chat(user="Answer {question}"))
+        opened(chat(user="Answer {question}", headers={"X-Request-Id": "{{case.id}}"}))
 
 
 def test_files_are_read_with_the_config_and_never_read_a_variable(tmp_path):
@@ -235,6 +254,9 @@ FROM_CASE = {"user": None, "messages": "{{input}}"}
         ({"messages": ["Hello"]}, "q", r"messages\[0\]: is not a message"),
         ({"messages": [{"role": "user", "content": "a", "nme": 1}]}, "q", "unknown key nme"),
         ({"user": "{{input.question}}"}, {"q": 1}, "lacks this field"),
+        ({"headers": {"X-A": "{{input}}"}}, "canary\nX-B: 1", "has a line break"),
+        ({"headers": {"X-Forwarded-Host": "{{input}}"}}, "q", "may not choose the host"),
+        ({"query": {"a": "{{expected}}"}}, "q", "never sees `expected`"),
         ({"tools": "{{input}}"}, "canary", "input: is not a list of tools"),
         (FROM_CASE, "canary", "input: is not a list of messages"),
         (FROM_CASE, [{"role": "canary", "content": "a"}], "message 1 has no known role"),

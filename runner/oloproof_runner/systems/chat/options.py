@@ -10,6 +10,7 @@ from oloproof_runner.systems.chat.messages import MESSAGE_KEYS, as_message, as_t
 from oloproof_runner.values.templates import SYSTEM_FIELD, fields_in
 
 TEMPLATE_KEYS = ("system_prompt", "messages", "user", "tools")
+EXTRA_KEYS = ("headers", "query", "parameters")
 _Text = Annotated[str, Field(pattern=r"\S")]
 _FileName = Annotated[str, Field(min_length=1)]
 

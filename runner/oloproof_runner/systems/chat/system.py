@@ -12,13 +12,15 @@ from oloproof_runner.privacy.template_variables import answer_variables, registe
 from oloproof_runner.records import Execution, SystemRecord
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.chat.conversation import Conversation
-from oloproof_runner.systems.chat.options import TEMPLATE_KEYS, ChatConfig
+from oloproof_runner.systems.chat.extras import ExtrasTemplate
+from oloproof_runner.systems.chat.options import EXTRA_KEYS, TEMPLATE_KEYS, ChatConfig
 from oloproof_runner.systems.chat.replies import answer_of
 from oloproof_runner.systems.function import PythonSystem, module_file
 from oloproof_runner.systems.identity import system_record
 from oloproof_runner.systems.kind import SystemKind
 from oloproof_runner.systems.live import Answer, LiveSystem
 from oloproof_runner.values import jsontext
+from oloproof_runner.values.templates import fields_in
 
 _DECLARED = {*TEMPLATE_KEYS, "temperature", "max_tokens", "incomplete_replies"}
 # What an HTTP system calls the same errors. Reuse and resume go by those names.
@@ -26,7 +28,7 @@ _ERROR_KINDS = {"connection": "connection_error", "bad_reply": "error_body"}
 
 
 async def open_chat(kind: SystemKind[ChatConfig], environment: Environment) -> LiveSystem:
-    if not kind.fields():
+    if not fields_in([getattr(kind.options, key) for key in TEMPLATE_KEYS]):
         message = "no message reads the case, so every case would get the same request"
         advice = 'Write a field of the case in two pairs of braces: user: "{{input.question}}"'
         raise ConfigError(Problem(message, key="system.chat", suggestion=advice))
@@ -52,6 +54,8 @@ class _Chat(LiveSystem):
         self._client = ChatClient(options, environment, role="system")
         self.endpoint = self._client.endpoint
         self._conversation = Conversation(options, environment.variables)
+        reads_case = fields_in([getattr(options, key) for key in EXTRA_KEYS])
+        self._extras = ExtrasTemplate(options, environment) if reads_case else None
         templates = {key: getattr(options, key) for key in TEMPLATE_KEYS}
         register(templates, environment.variables, environment.secrets)
         # Not the key's variable, which may have any name.
@@ -60,6 +64,8 @@ class _Chat(LiveSystem):
     async def attempt(self, scenario: Scenario, execution: Execution, attempt: Attempt) -> Answer:
         try:
             request = self._conversation.request(scenario)
+            if self._extras:
+                request = request._replace(extras=self._extras.fill(scenario))
         except ValueError as error:
             message = f"case {scenario.id!r}: {error}"
             raise ContractError(Problem(message, key="system.chat")) from error

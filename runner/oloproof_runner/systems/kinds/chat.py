@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from oloproof_runner.errors import OptionError
 from oloproof_runner.net.urls import is_loopback_url
-from oloproof_runner.systems.chat.options import TEMPLATE_KEYS, ChatConfig
+from oloproof_runner.systems.chat.options import EXTRA_KEYS, TEMPLATE_KEYS, ChatConfig
 from oloproof_runner.systems.kind import AnswerSource, SystemKind
 
 if TYPE_CHECKING:
@@ -22,8 +22,7 @@ class ChatKind(SystemKind[ChatConfig]):
     key = "chat"
     options_type = ChatConfig
     confined = True
-    input_templates = TEMPLATE_KEYS
-    variable_templates = (*TEMPLATE_KEYS, "headers", "query", "parameters")
+    input_templates = variable_templates = (*TEMPLATE_KEYS, *EXTRA_KEYS)
     artifacts_key = "system.chat.tools"
 
     def __post_init__(self) -> None:
@@ -65,7 +64,9 @@ class ChatKind(SystemKind[ChatConfig]):
 
     def field_checks(self) -> Iterator[tuple[str, Callable[[Any], object]]]:
         from oloproof_runner.systems.chat.conversation import Conversation
+        from oloproof_runner.systems.chat.extras import value_checks
 
+        yield from value_checks(self.options)
         conversation = Conversation(self.options)
         if self.options.messages:
             yield "messages", conversation.messages
