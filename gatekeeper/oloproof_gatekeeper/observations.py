@@ -105,7 +105,7 @@ class Observations(Model):
     metrics: list[MetricSpec]
     series: dict[str, Series]
     errored_calls: list[int] = []
-    """Slots whose call ended in ERROR or TIMEOUT."""
+    """Slots whose call ended in ERROR or TIMEOUT, or gave some evaluator no answer to read."""
     clusters: list[int] | None = None
     """Each case's cluster, when the suite declares them."""
     time_ordered: bool = False

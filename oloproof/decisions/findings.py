@@ -24,6 +24,11 @@ _SAME_SERVER_REMEDY = (
     "another address, and use --baseline-config. If this repository does not build that server, "
     "set `system.external_server: true`."
 )
+_SAME_MODEL_REMEDY = (
+    "Both sides sent the same prompt to one model server. If this repository builds neither that "
+    "server nor its model, set `system.external_server: true`. Otherwise serve the baseline's "
+    "build under another name or address, and use --baseline-config."
+)
 _SAME_ANSWERS_REMEDY = (
     "The candidate and the baseline reused the same answers from a server. Run the candidate "
     "again with --no-cache, or change its `version`."
@@ -51,7 +56,8 @@ def pair_findings(
     if baseline is None:
         return
     if _share_a_server(candidate, baseline) or _share_a_server(baseline, candidate):
-        remedy = _SAME_SERVER_REMEDY
+        is_chat = candidate.run.system.kind == "chat"
+        remedy = _SAME_MODEL_REMEDY if is_chat else _SAME_SERVER_REMEDY
     elif _share_answers(candidate, baseline):
         remedy = _SAME_ANSWERS_REMEDY
     else:
@@ -83,7 +89,11 @@ def _share_answers(candidate: StoredRun, baseline: StoredRun) -> bool:
     if not calls_a_server(candidate.run.system.kind) and not candidate.run.local_servers:
         return False
     source = source_of(Store.of_run(baseline), baseline.run)
-    if source and source.is_baseline and baseline.run.system.declaration.get("external_server"):
+    # The change that sets `external_server` has a baseline without it.
+    is_external = any(
+        s.run.system.declaration.get("external_server") for s in (candidate, baseline)
+    )
+    if source and source.is_baseline and is_external:
         # A chat system's identity holds all that a commit can change, as a function's does.
         return False
     return not source_run_ids(candidate).isdisjoint(source_run_ids(baseline))

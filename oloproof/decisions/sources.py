@@ -1,9 +1,12 @@
 """Where each run came from, what its `egress:` lists today, and what has changed since it ran."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from pydantic import Field
 
 from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.config.env_file import project_variables
@@ -13,6 +16,7 @@ from oloproof_runner.dataset.files import dataset_digest
 from oloproof_runner.egress import EgressMap
 from oloproof_runner.engine.staleness import changed_code, changed_inputs, config_digest
 from oloproof_runner.errors import ConfigError
+from oloproof_runner.guest.files import digest_of
 from oloproof_runner.records import Run
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store, StoredRun
@@ -30,6 +34,8 @@ class RunSource(Model):
     config: str | None = None
     """None for a run from the SDK."""
     dataset: str | None = None
+    files: dict[str, str] = Field(default={}, exclude_if=lambda files: not files)
+    """For a run from the SDK, the digest of each prompt, rubric and schema that it read in."""
     is_baseline: bool = False
     """Whether a gate ran it as the baseline, and so gave it no verdict of its own."""
     may_share_server_with: str | None = None
@@ -40,6 +46,10 @@ def source_of(store: Store, run: Run) -> RunSource | None:
     """Return the run's source, or None for a run from a bundle or of format 1."""
     found = store.documents(_SOURCE, run_ids=[run.diagnoses or run.id])
     return RunSource.model_validate(found[0]) if found else None
+
+
+def _digests(folder: Path, names: Iterable[str]) -> dict[str, str]:
+    return {name: digest_of(folder / name) for name in names}
 
 
 @dataclass(frozen=True)
@@ -61,6 +71,7 @@ class RunSources:
             folder=self._relative(project.root),
             config=self.config and self.config.name,
             dataset=project.config.dataset if run.dataset_digest else None,
+            files={} if self.config else _digests(project.root, project.included_files),
             is_baseline=is_baseline,
             may_share_server_with=may_share_server_with,
         )
@@ -111,7 +122,9 @@ class RunSources:
         if source and source.config is None:
             folder = self._folder(source)
             cases = source.dataset and dataset_digest(folder / source.dataset) != run.dataset_digest
-            return ["the dataset"] * bool(cases) + changed_code(stored, folder)
+            now = _digests(folder, source.files)
+            edited = ["a prompt, rubric or schema file"] * (now != source.files)
+            return ["the dataset"] * bool(cases) + edited + changed_code(stored, folder)
         if config := self._command_config() or self.config_of(run):
             inputs = changed_inputs(run, config, self.settings)
             variables = project_variables(config, self.settings)

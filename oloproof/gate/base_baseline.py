@@ -1,5 +1,7 @@
 """Finds the baseline that a change is compared with on its base's terms."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,12 +11,12 @@ from oloproof.gate import baselines
 from oloproof.gate.base_files import beside, included_files
 from oloproof.gate.base_tree import BaseTree, Files
 from oloproof.gate.baseline_source import BaselineJob, BaselineSource
+from oloproof.gate.context import ProjectContext
 from oloproof.gate.pipeline import PlannedRun
 from oloproof_runner.cache.changes import system_files
 from oloproof_runner.config.project import Project
 from oloproof_runner.config.yaml_reader import read_keys
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.settings import Settings
 from oloproof_runner.store import StoredRun
 from oloproof_runner.systems.kind import AnswerSource
 
@@ -33,7 +35,7 @@ class BaseBaseline:
     def is_edited(self) -> bool:
         """Whether the change edits the system that `--baseline-config` names.
 
-        Files that the candidate uses too are left out, since they are the change under test.
+        A file that the candidate uses too still counts, or a change could make both worse.
         """
         config, tree, settings = self.source.config, self.tree, self.job.context.settings
         if not (config and self.own.baseline and isinstance(self.planned, PlannedRun)):
@@ -43,28 +45,12 @@ class BaseBaseline:
         tree.write({name: config})
         base_keys, now_keys = (read_keys(one, settings) for one in (tree.path_of(name), config))
         was, now = ([keys.get("system"), keys.get("env_file")] for keys in (base_keys, now_keys))
-        shared = _files(tree, self.job.context.config, self.own.candidate)
-        files = {**self._unlisted_files(tree), **_files(tree, config, self.own.baseline)}
-        shared = {**shared, **self._always_included()}
-        files |= _included_files(tree, config, settings)
-        own = {name: path for name, path in files.items() if name not in shared}
-        # A change to the variables could make the baseline worse and leave the candidate alone.
-        if isinstance(env_file := now_keys.get("env_file"), str):
-            own[beside(name, env_file)] = config.absolute().parent / env_file
-        return repr(was) != repr(now) or bool(tree.changed(own))
+        files = {**_files(tree, config, self.own.baseline)}
+        files |= self._unlisted_files(tree, files)
+        files |= included_files(name, config.absolute().parent, now_keys)
+        return repr(was) != repr(now) or bool(tree.changed(files))
 
-    def _always_included(self) -> Files:
-        """Return the files that the candidate's config names both today and on the base.
-
-        Otherwise a change could name the baseline's prompt as its own, and make both worse.
-        """
-        tree, config, settings = self.tree, self.job.context.config, self.job.context.settings
-        keys = read_keys(tree.path_of(name := tree.name_of(config)), settings)
-        before = included_files(name, config.absolute().parent, keys)
-        now = _included_files(tree, config, settings)
-        return {file: path for file, path in now.items() if file in before}
-
-    def _unlisted_files(self, tree: BaseTree) -> Files:
+    def _unlisted_files(self, tree: BaseTree, listed: Files) -> Files:
         """Return what a Python baseline may have read, if its calls came from bundles."""
         assert isinstance(self.planned, PlannedRun) and self.own.baseline
         project, run, context = self.planned.project, self.own.baseline.run, self.job.context
@@ -75,6 +61,9 @@ class BaseBaseline:
             return {}
         terms = context.config, context.policy_path(None), project.root / project.config.dataset
         names = {tree.name_of(one) for one in terms if one}
+        # Without these, every edit to the candidate would run the whole baseline in the merge.
+        candidates = _files(tree, context.config, self.own.candidate).keys()
+        names |= _not_named_in(listed, candidates | _included_files(tree, context).keys())
         return {name: path for name, path in tree.all_changed().items() if name not in names}
 
     def find(self, project: Project, job: BaselineJob) -> PlannedRun | StoredRun | None:
@@ -127,9 +116,17 @@ def _lacks_cases(stored: StoredRun, project: Project) -> bool:
     return any(case.key not in keys for case in project.suite)
 
 
-def _included_files(tree: BaseTree, config: Path, settings: Settings) -> Files:
-    keys = {"system": read_keys(config, settings).get("system")}
+def _included_files(tree: BaseTree, context: ProjectContext) -> Files:
+    config = context.config
+    keys = {"system": read_keys(config, context.settings).get("system")}
     return included_files(tree.name_of(config), config.absolute().parent, keys)
+
+
+def _not_named_in(files: Files, names: Iterable[str]) -> set[str]:
+    """Return the names that no Python module among the files mentions, with or without a suffix."""
+    modules = (path for path in files.values() if path.suffix == ".py" and path.is_file())
+    code = "\n".join(path.read_text("utf-8", "replace") for path in modules)
+    return {name for name in names if not re.search(rf"\b{re.escape(Path(name).stem)}\b", code)}
 
 
 def _files(tree: BaseTree, config: Path, stored: StoredRun | None) -> Files:

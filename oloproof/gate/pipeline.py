@@ -163,7 +163,7 @@ class Pipeline:
                 shared = may_share_a_server(project, self.baseline.project)
                 sources.save(
                     others[0],
-                    project,
+                    self.baseline.project,
                     is_baseline=True,
                     may_share_server_with=ours.id if shared else None,
                 )

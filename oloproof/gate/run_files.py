@@ -7,13 +7,9 @@ import inspect
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
-
-from pydantic import BaseModel
 
 from oloproof.gate.checkout import Checkout
 from oloproof_runner.config.document import ConfigDocument
-from oloproof_runner.config.included_files import named_files
 from oloproof_runner.config.project import Project
 from oloproof_runner.dataset.loader import GIVEN_ROWS
 from oloproof_runner.guest.files import is_library
@@ -23,7 +19,6 @@ from oloproof_runner.store import StoredRun
 from oloproof_runner.store.queries.file_reads import files_read
 from oloproof_runner.systems.identity import matching_files
 
-_FILE_OPTIONS = ("rubric_file", "schema", "definition")
 # Code, prompts and settings. Any other file that git ignores is taken for one that the job built or
 # fetched, such as an index, weights or a key.
 _SOURCE_SUFFIXES = frozenset(
@@ -37,9 +32,7 @@ def untracked_named_file(checkout: Checkout, project: Project) -> UntrackedKind 
     The policy may be kept elsewhere. It is no part of the run, and a bundle holds all of it.
     """
     config, origin, root = project.config, project.origin, project.root
-    written = origin.config.value or {}
-    named = [*config.validations, *_evaluator_files(written.get("evaluators"))]
-    named += named_files([written.get("system"), written.get("evaluators")])
+    named = [*config.validations, *project.included_files]
     # In the SDK, the calling program stands for the config.
     callers = [] if origin.config.name else _project_files(checkout, _calling_files())
     if config.dataset == GIVEN_ROWS and not callers:
@@ -75,18 +68,6 @@ def untracked_used_file(checkout: Checkout, used: list[Path]) -> UntrackedKind |
 
 def _file_of(document: ConfigDocument) -> list[Path]:
     return [Path(document.name).absolute()] if document.name else []
-
-
-def _evaluator_files(value: Any) -> Iterator[str]:
-    """Yield the rubrics and schemas in the config as written, since loading replaces the names."""
-    if isinstance(value, BaseModel):
-        value = dict(value)
-    if isinstance(value, dict):
-        yield from (value[key] for key in _FILE_OPTIONS if isinstance(value.get(key), str))
-        # A cascade holds two judges, and an inline schema names no file.
-        value = [one for key, one in value.items() if key not in _FILE_OPTIONS]
-    for one in value if isinstance(value, list) else ():
-        yield from _evaluator_files(one)
 
 
 def _calling_files() -> Iterator[Path]:

@@ -3,6 +3,7 @@
 import os
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from types import NoneType
 from typing import Any, Protocol, TypedDict
@@ -15,6 +16,7 @@ from oloproof.gate.ci_variables import read_ci_job
 from oloproof.labels.validation_files import read_all
 from oloproof.sdk.results import printable
 from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_runner.config.document import ConfigDocument
 from oloproof_runner.config.project import Project, build_project, build_system
 from oloproof_runner.engine.interface import Reuse
 from oloproof_runner.engine.setup import RunnerContext
@@ -137,9 +139,12 @@ class Arguments:
 
     def with_system(self, project: Project, system: System) -> Project:
         try:
-            other = build_system(project.root, self._system(system), project.config.dataset)
+            described = self._system(system)
+            other = build_system(project.root, described, project.config.dataset)
         except ConfigError as error:
             raise ConfigError(*(f"baseline_{one}" for one in error.problems)) from error
+        written = ConfigDocument({**project.origin.config.value, "system": described})
+        project = replace(project, origin=replace(project.origin, config=written))
         return project.recheck(project.config.model_copy(update={"system": other}), imported=False)
 
     def _system(self, system: System) -> dict[str, Any]:

@@ -19,6 +19,8 @@ THEN = " > "
 # Joins the models that a Python system named in one call, of which so many are kept.
 AND = " & "
 MAX_MODELS = 8
+# The `kind` of a chat system's record.
+CHAT_KINDS = ("chat", "python_chat")
 # The `error_kind` of a call whose outcome was lost with a managed job's worker.
 WORKER_LOST = "worker_lost"
 # The `error_kind` of a call that a cancelled run abandoned, and that a resume may not make again.

@@ -87,7 +87,7 @@ def read_cases(run: Observations, spec: MetricSpec, part_passes: bool = False) -
     errored = np.zeros(len(values), dtype=bool)
     if spec.on_execution_error == "fail":
         errored[run.errored_calls] = True
-        errored &= ~excluded
+        errored &= ~excluded & np.isnan(values)
         values[errored] = 0.0
     limits = _limits(spec, values)
     values, excluded = np.clip(values, *limits).reshape(shape), excluded.reshape(shape)

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from pydantic import BaseModel
+
 from oloproof_runner.config.document import Where
 from oloproof_runner.hosts.dependencies import is_dotenv
 from oloproof_runner.privacy.secrets import is_key_name
@@ -19,6 +21,7 @@ from oloproof_runner.values.placeholders import FILE, pieces
 from oloproof_runner.values.templates import file_as_template, named_texts
 
 _MAX_BYTES = 16 * MIB
+_FILE_OPTIONS = ("system_prompt_file", "tools_file", "rubric_file")
 _PRIVATE_FOLDERS = {".git", ".oloproof"}
 
 
@@ -31,9 +34,17 @@ def named_files(value: Any) -> list[str]:
     names: list[str] = []
     for key, text in named_texts(value):
         names += _names_in(text)
-        if key.endswith("_file") and key != "env_file" and text.isprintable():
+        if key in _FILE_OPTIONS and text.isprintable():
             names.append(text)
     return list(dict.fromkeys(names))
+
+
+def schema_files(value: Any) -> Iterator[str]:
+    """Yield the JSON Schema files that evaluators, as they are written, name."""
+    for one in value if isinstance(value, list) else ():
+        options = dict(one) if isinstance(one, BaseModel | dict) else {}
+        names = options.get("schema"), options.get("definition")
+        yield from (name for name in names if isinstance(name, str))
 
 
 @dataclass
@@ -69,7 +80,7 @@ class IncludedFiles:
             raise ValueError(f"{name} includes another file; name both files in the config")
         if where[2:] == ("url",):
             return quote(text.strip(), safe="")
-        is_one_line = where[-1] == "version" or where[2:3] == ("headers",)
+        is_one_line = where[-1] == "version" or where[2:3] in (("headers",), ("query",))
         return file_as_template(text.strip() if is_one_line else text)
 
     def _path(self, name: str, *, for_system: bool) -> Path:

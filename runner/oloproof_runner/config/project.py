@@ -13,6 +13,7 @@ from oloproof_runner.config.document import ConfigDocument, raise_if_any
 from oloproof_runner.config.draft import ConfigDraft, draft_config
 from oloproof_runner.config.env_file import read_env_file, with_environment
 from oloproof_runner.config.experiment import Experiment
+from oloproof_runner.config.included_files import named_files, schema_files
 from oloproof_runner.config.policy import PolicyDraft, draft_policy
 from oloproof_runner.config.scenario_checks import ScenarioChecks
 from oloproof_runner.config.suite_config import SuiteConfig
@@ -82,6 +83,13 @@ class Project:
     """What the system gets in their place, if it is a baseline or runs on the base's terms."""
     shares_judgments: bool = True
     """False if a run whose calls it takes was judged with other variables."""
+
+    @property
+    def included_files(self) -> list[str]:
+        """The prompts, rubrics and schemas that were read into the config, relative to `root`."""
+        written = self.origin.config.value or {}
+        system, evaluators = written.get("system"), written.get("evaluators")
+        return [*named_files([system, evaluators]), *schema_files(evaluators)]
 
     def recheck(self, config: SuiteConfig, *, imported: bool = True) -> "Project":
         """Return the same suite and policy under another config, or raise ConfigError.

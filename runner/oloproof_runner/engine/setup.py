@@ -19,7 +19,7 @@ from oloproof_runner.evaluators.base import PreparedEvaluator
 from oloproof_runner.evaluators.registry import prepare_evaluator
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.hosts.base import Host
-from oloproof_runner.records import CaseRecord, EvaluatorRecord, Run, SystemRecord
+from oloproof_runner.records import CHAT_KINDS, CaseRecord, EvaluatorRecord, Run, SystemRecord
 from oloproof_runner.runtime.budget import BudgetMeter
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.runtime.pacing.pacer import Pacers
@@ -173,7 +173,7 @@ async def set_up(
                 of_system,
                 experiment.intervention if experiment else None,
             )
-        if system.record.kind in ("chat", "python_chat"):
+        if system.record.kind in CHAT_KINDS:
             prepared = list(map(aware_of_tool_calls, prepared))
         if experiment:
             prepared = experiment.evaluators(system.record, prepared)

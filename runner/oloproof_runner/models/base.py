@@ -50,6 +50,14 @@ class Provider:
         return f".{host}".endswith(f".{urlsplit(self.default_url).hostname}")
 
 
+class RequestExtras(NamedTuple):
+    """What one case adds to a request, or puts in place of the options' own."""
+
+    headers: Mapping[str, str]
+    query: Mapping[str, str]
+    parameters: Mapping[str, Any]
+
+
 class ChatRequest(NamedTuple):
     """Messages and tools are in the form of OpenAI's Chat Completions. None is not sent."""
 
@@ -61,6 +69,7 @@ class ChatRequest(NamedTuple):
     tools: Sequence[Mapping[str, Any]] = ()
     defaults: frozenset[str] = frozenset()
     """Which of `temperature` and `max_tokens` the user did not set, and so may be adapted."""
+    extras: RequestExtras | None = None
 
 
 class ToolCall(NamedTuple):

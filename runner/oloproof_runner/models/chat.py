@@ -150,13 +150,14 @@ class ChatClient:
         if adaptation.renames_limit and sent.max_tokens:
             name, other_name = self._provider.max_tokens_paths[:2]
             content[other_name] = content.pop(name)
-        content = _merged(content, self._parameters)
+        extras = request.extras
+        content = _merged(content, extras.parameters if extras else self._parameters)
         if self._transport:
             body, elapsed_ms = await self._transport(content)
         else:
             thinks = (sent.max_tokens or 0) > (request.max_tokens or 0)
             timeout_s = self._thinking_timeout_s if thinks else None
-            body, elapsed_ms = await self._client.timed_request(path, content, timeout_s)
+            body, elapsed_ms = await self._client.timed_request(path, content, timeout_s, extras)
         used = self._provider.read_usage(body) or Usage()
         models = self._model, safe_model_name(pick(body, "model"), self._environment.secrets)
         if self._is_judge and used.cost_usd is None:

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from yarl import URL
 
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.models.base import Provider, Sign
+from oloproof_runner.models.base import Provider, RequestExtras, Sign
 from oloproof_runner.models.options import RequestOptions, filled
 from oloproof_runner.models.refusals import Refusals, unusable_key
 from oloproof_runner.net import proxies, responses
@@ -74,13 +74,13 @@ class ModelClient:
         self._environment, self._retry = environment, Retry(environment, options, self.endpoint)
         self._base_url, self._timeout_s, self._role, self._sign = base_url, timeout_s, role, sign
         headers, query = options.filled_headers(environment), filled(options.query, environment)
-        replaced = set(map(str.lower, headers))
+        replaced = set(map(str.lower, options.headers))
         ours = (_HEADERS | provider.headers(key)).items()
         self._headers = {n: v for n, v in ours if n.lower() not in replaced} | headers
         self._query = urlencode(query, quote_via=quote)
         self._proxy = _proxy_for(base_url, environment) if base_url else None
         self._pools: dict[float, HttpClient | ThreadedClient] = {}
-        has_key = bool(key or sign or any(map(is_key_name, headers | query)))
+        has_key = bool(key or sign or any(map(is_key_name, options.headers | query)))
         sent_key = key_variable if key else "the credentials" if has_key else None
         self._refusals = Refusals(
             environment, role, base_url, sent_key, tools_vary=options.tools_vary
@@ -116,11 +116,18 @@ class ModelClient:
         return (await self.timed_request(path, body))[0]
 
     async def timed_request(
-        self, path: str, body: Any, timeout_s: float | None = None
+        self,
+        path: str,
+        body: Any,
+        timeout_s: float | None = None,
+        extras: RequestExtras | None = None,
     ) -> tuple[Any, float]:
         """Like `request`, and also return the milliseconds that it took."""
         method, content = ("GET", None) if body is None else ("POST", jsontext.dumps(body).encode())
-        url, headers = _request_url(self._base_url + path, self._query), self._headers
+        headers, query = self._headers, self._query
+        if extras:
+            headers, query = {**headers, **extras.headers}, urlencode(extras.query, quote_via=quote)
+        url = _request_url(self._base_url + path, query)
         self._sent = body
         if self._sign:
             headers = await self._sign(method, str(url), dict(headers), content)

@@ -10,7 +10,7 @@ from oloproof_runner.net.retry_options import RetryOptions
 from oloproof_runner.privacy import template_variables
 from oloproof_runner.values import env_variables, jsontext
 from oloproof_runner.values.equality import map_texts
-from oloproof_runner.values.templates import named_texts
+from oloproof_runner.values.templates import fields_in, named_texts
 
 if TYPE_CHECKING:
     from oloproof_runner.runtime.environment import Environment
@@ -55,7 +55,8 @@ class RequestOptions(RetryOptions):
         """These options are stored with each run, hashed, and sent with a job."""
         for key, value in self._templates.items():
             for name, text in named_texts(value):
-                if text and _CREDENTIAL.fullmatch(name) and not env_variables.variables(text):
+                is_filled = env_variables.variables(text) or fields_in(text)
+                if text and _CREDENTIAL.fullmatch(name) and not is_filled:
                     raise ValueError(
                         f"{name} under {key} holds a secret, which would be stored with each run; "
                         "put it in an environment variable, and write ${NAME} in its place"
@@ -100,7 +101,12 @@ class RequestOptions(RetryOptions):
 
 
 def _settings(values: dict[str, Any]) -> dict[str, Any]:
-    return {name: values[name] for name in sorted(values) if not _CREDENTIAL.fullmatch(name)}
+    """Return the values that hold no credential. One that reads the case can change an answer."""
+    return {
+        name: values[name]
+        for name in sorted(values)
+        if not _CREDENTIAL.fullmatch(name) or fields_in(values[name])
+    }
 
 
 def filled(value: Any, environment: "Environment") -> Any:

@@ -1,11 +1,19 @@
 """Builds the gatekeeper's input from a stored run: numbers and opaque keys, with no content."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from oloproof_gatekeeper.early_stopping import shuffled_order
 from oloproof_gatekeeper.observations import Look, Observations, Series
 from oloproof_gatekeeper.vocabulary import Completeness, Trust
-from oloproof_runner.records import ABANDONED, WORKER_LOST, EvaluatorRecord, Run, measurement_series
+from oloproof_runner.records import (
+    ABANDONED,
+    CHAT_KINDS,
+    WORKER_LOST,
+    EvaluatorRecord,
+    Run,
+    measurement_series,
+)
 from oloproof_runner.store.database import Connection
 from oloproof_runner.store.queries.judgments import SERVED_MODELS
 from oloproof_runner.store.rows import connect_to_run, stream_run
@@ -30,6 +38,8 @@ def observe(stored: StoredRun) -> Observations:
         errored = f"""SELECT {_slot(run)} FROM executions
             WHERE status != 'OK' AND coalesce(error_kind, '')
                 NOT IN ('{WORKER_LOST}', '{ABANDONED}')"""
+        slots = {slot for (slot,) in stream_run(stored, connection, errored)}
+        slots.update(_tool_calls_that_fail(stored, connection))
         # The lists are built to the model's types, and validation would copy each of them.
         return Observations.model_construct(
             case_keys=keys,
@@ -37,7 +47,7 @@ def observe(stored: StoredRun) -> Observations:
             replicates=run.replicates,
             metrics=run.metrics,
             series=series,
-            errored_calls=sorted(slot for (slot,) in stream_run(stored, connection, errored)),
+            errored_calls=sorted(slots),
             clusters=clusters,
             time_ordered=run.time_ordered,
             slices=_slices(stored, connection) if run.slices else {},
@@ -50,6 +60,18 @@ def observe(stored: StoredRun) -> Observations:
 def _slot(run: Run) -> str:
     """Return the SQL for a call's index in a series."""
     return f"position * {run.replicates} + replicate"
+
+
+def _tool_calls_that_fail(stored: StoredRun, connection: Connection) -> Iterator[int]:
+    """Yield each call whose reply was a tool call, where `on_execution_error: fail` needs text."""
+    run = stored.run
+    query = f"""SELECT {_slot(run)} FROM judgments
+        WHERE criterion = ? AND status = 'ERROR' AND reason = 'tool_call'"""
+    strict = {
+        name for one in run.metrics if one.on_execution_error == "fail" for name in one.series
+    }
+    for criterion in strict if run.system.kind in CHAT_KINDS else ():
+        yield from (slot for (slot,) in stream_run(stored, connection, query, criterion))
 
 
 def _cases(

@@ -75,6 +75,15 @@ def test_a_change_cannot_weaken_the_system_of_its_baseline_config(change, edited
     assert change.calls() == change.calls("base") == once_each(70)
 
 
+def test_a_change_cannot_adopt_its_baselines_module_and_worsen_it(change):
+    work = change.work
+    work.config("old.yaml", system={"name": "old", "callable": "old:answer"})
+    work.write("old.py", APP.format(wrong=0, side="base"))
+    change.start().write("old.py", APP.format(wrong=20, side="weak"))
+    work.write("app.py", "import old\n\ndef answer(case):\n    return old.answer(case)\n")
+    assert_regressed(change.gate("--baseline-config", "old.yaml"))
+
+
 def test_a_stored_run_needs_a_baseline_that_ran_the_bases_cases(change, tmp_path):
     work = change.start()
     publish(change, tmp_path / "bucket")
@@ -96,6 +105,7 @@ def test_a_merge_does_not_miss_a_file_that_only_the_baselines_calls_read(change,
     work.write("old.py", APP.format(wrong="int(open('prompt.txt').read())", side="base"))
     work.write("prompt.txt", "0")
     change.start().write("prompt.txt", "20")
-    change.app(wrong=20)
+    # The candidate reads it too, while it is imported.
+    work.write("app.py", APP.format(wrong=20, side="new") + "\n    open('prompt.txt').close()\n")
     assert_regressed(change.merge(tmp_path / "bucket", "--baseline-config", "old.yaml"))
     assert change.calls() == once_each(70)
