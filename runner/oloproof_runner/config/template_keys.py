@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from oloproof_runner.config.document import Where
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.models.config import ChatModelConfig
-from oloproof_runner.privacy.secrets import is_key_name
+from oloproof_runner.privacy.template_variables import may_be_a_key
 from oloproof_runner.systems.registry import SYSTEM_KINDS
 from oloproof_runner.values import env_variables
 from oloproof_runner.values.placeholders import find
@@ -88,7 +88,7 @@ def replace_texts(value: Any, where: Where, change: Callable[[Where, str], str])
 def expand_version(text: str, variables: Mapping[str, str]) -> str:
     """Return a version with its variables' values, or as it is if one of them is not set."""
     names = env_variables.variables(text)
-    if key := next(filter(is_key_name, names), None):
+    if key := next(filter(may_be_a_key, names), None):
         raise ValueError(f"{key} may hold a key, and every report shows the version; use another")
     if not names or env_variables.unset(text, variables):
         return text

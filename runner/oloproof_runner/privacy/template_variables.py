@@ -11,6 +11,12 @@ from oloproof_runner.values.templates import named_texts
 # `key` alone is no sign of a credential here: PROMPT_KEY and partition_key change an answer.
 _CREDENTIAL_KEY = re.compile(r"(api|access|app|client|private|subscription)[_-]?key", re.IGNORECASE)
 _KEY = re.compile("key", re.IGNORECASE)
+# TOKEN_BUDGET, PASS_THRESHOLD and eos_token only sound like credentials.
+_SETTING = re.compile(
+    r".*[_-](budget|limit|threshold|count|rate|score|size|mode|model|type|method)"
+    r"|(.*[_-])?(max|min|[be]os|stop|pad)[_-]token",
+    re.IGNORECASE,
+)
 _URL_USER = re.compile(r"[^/?#]*//([^/?#]*)@")
 
 
@@ -35,8 +41,12 @@ def _uses(value: Any) -> Iterator[tuple[str, str]]:
     )
 
 
+def may_be_a_key(name: str) -> bool:
+    return is_key_name(name) and not _SETTING.fullmatch(name)
+
+
 def _names_a_credential(name: str) -> bool:
-    return is_key_name(name) and bool(
+    return may_be_a_key(name) and bool(
         _CREDENTIAL_KEY.search(name) or is_key_name(_KEY.sub("", name))
     )
 
@@ -56,7 +66,7 @@ def register(value: Any, variables: Mapping[str, str], secrets: Secrets) -> None
     """Mask the variables' values in errors, and those that may be keys in outputs too."""
     for key, name in _uses(value):
         found = variables.get(name, "")
-        if is_key_name(key) or is_key_name(name):
+        if may_be_a_key(key) or may_be_a_key(name):
             secrets.add(found)
         else:
             secrets.add_setting(name, found)

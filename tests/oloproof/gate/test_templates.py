@@ -6,7 +6,10 @@ from oloproof.ci.changed_paths import first_change
 from oloproof.workspace.jobs.restrictions import read_config
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.settings import Settings
+from oloproof_runner.systems.chat.address import with_address
+from oloproof_runner.systems.chat.options import ChatConfig
 from support.ci_jobs import jobs
+from support.jobs import bytes_under
 from support.judges import FAIL, PASS, completion, prompt_of, rubric_judge
 from support.server import Server
 from support.services import TOKEN, serving
@@ -43,6 +46,24 @@ def test_reuse_ends_with_a_new_setting_or_metadata_but_not_a_new_key(jobs):
     assert calls("two", KEY) == 8
     stored = (path.read_bytes() for path in jobs.work.store.home.rglob("*") if path.is_file())
     assert not any(KEY.encode() in content for content in stored)
+
+
+def test_a_chat_systems_address_can_be_a_variable_that_no_bundle_shows(jobs, monkeypatch):
+    chat = {"provider": "vllm", "model": "m", "base_url": "${LLM_URL}/v1", "user": "{{input.q}}"}
+    own = {"name": "app", "chat": chat | {"api_key_env": "ANTHROPIC_API_KEY"}}
+    jobs.commit(rows(2), HALF, system=own, egress=["system_config"])
+    jobs.special = lambda call: completion("x")
+    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    for path in ("canary1", "canary1", "canary2"):
+        monkeypatch.setenv("LLM_URL", f"{jobs.server.url}/{path}/")
+        assert jobs.work.cli("gate", "--reuse", "--push", jobs.bucket).code == 3
+    paths = [f"/canary{n}/v1/chat/completions" for n in (1, 1, 2, 2)]
+    assert [call.path for call in jobs.server.calls] == paths
+    assert b"canary" not in bytes_under(jobs.bucket)
+    options = ChatConfig(**own["chat"])
+    for url, message in [("https://api.openai.com", "would send"), ("http://a:b@c", "a user")]:
+        with pytest.raises(ConfigError, match=message):
+            with_address(options, {"LLM_URL": url})
 
 
 def test_a_case_does_not_pair_with_one_that_sent_other_metadata(jobs):

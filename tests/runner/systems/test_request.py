@@ -83,9 +83,10 @@ def test_a_variable_that_would_break_a_url_is_named_but_not_shown(url, value):
 def test_only_settings_end_reuse_and_no_value_is_in_the_record():
     system = http(
         "http://${LOGIN}:${PW}@${HOST}/${PROMPT_KEY}?key=${MAPS_KEY}&sig=${S}&m=${MODEL}",
-        body={"api_key": "${A}", "auth": "${B}", "x": "${OPENAI_API_KEY}", "max_tokens": "${N}"},
+        body={"api_key": "${A}", "auth": "${B}", "x": "${OPENAI_API_KEY}", "max_tokens": "${N}"}
+        | {"token_budget": "${PASS_THRESHOLD}"},
     )
-    settings = ["LOGIN", "HOST", "PROMPT_KEY", "MODEL", "N"]
+    settings = ["LOGIN", "HOST", "PROMPT_KEY", "MODEL", "N", "PASS_THRESHOLD"]
     names = [*settings, "PW", "MAPS_KEY", "S", "A", "B", "OPENAI_API_KEY"]
     one, other = (
         opened(system, variables=dict.fromkeys(names, value))

@@ -14,8 +14,8 @@ from oloproof_runner.net.client import client_url
 from oloproof_runner.net.header_templates import HeaderTemplates
 from oloproof_runner.net.url_template import UrlTemplate
 from oloproof_runner.privacy import template_variables
-from oloproof_runner.privacy.secrets import is_key_name, mask_url_keys
-from oloproof_runner.privacy.template_variables import url_texts
+from oloproof_runner.privacy.secrets import mask_url_keys
+from oloproof_runner.privacy.template_variables import may_be_a_key, url_texts
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.http.options import HttpConfig
 from oloproof_runner.values import env_variables, jsontext
@@ -60,7 +60,7 @@ class RequestTemplate:
             variable
             for name, written in http.headers.items()
             for variable in env_variables.variables(written)
-            if not (is_key_name(name) or is_key_name(variable))
+            if not (may_be_a_key(name) or may_be_a_key(variable))
         ]
         shown, undisclosed = _identity(http.url.strip(), url)
         # Names only: a header's value may be a key that was written into the file.
