@@ -35,7 +35,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 _FIRST_RUN = "No other commit of this project has a usable run yet, so this one needs no baseline."
 _DIRTY = Problem(
     "this run could be no baseline either, since the project's files differ from the commit",
-    suggestion="Commit or restore them. `git status` lists them.",
+    suggestion="Commit or restore the files that `git status` lists, and leave out any --set.",
 )
 _NOT_MAIN = Problem("only a push to the default branch may go without a baseline on its first run")
 

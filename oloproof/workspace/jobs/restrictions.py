@@ -128,7 +128,10 @@ def _violations(config: SuiteConfig) -> Iterator[Problem]:
     for name in kind.answer_variables():
         # A credential can be replaced in mid-job, and then could move the job to another host.
         message = f"a job's variables are the workspace's credentials, and {name} is a setting"
-        advice = "Write its value in the config or give it with --set, or leave --cloud out."
+        advice = (
+            "Write the default branch's value in the config, and give any other with --set. "
+            "Or leave --cloud out."
+        )
         yield refusal("url_not_allowed", message, advice, f"system.{kind.key}")
     headers = {key: model.headers for key, model in _models(config)}
     if isinstance(kind, HttpKind):

@@ -14,12 +14,17 @@ from oloproof_runner.values.code_references import Reference
 from oloproof_runner.values.dotted_paths import ABSENT, pick
 
 
-def _check_base_url(url: str) -> str:
+def check_base_url(url: str) -> str:
     # The URL may hold a password, so no message repeats it.
+    if "${" in url:
+        raise ValueError(
+            "takes no variable, since a judge is validated at one address; "
+            "write the address itself, and give another with --set"
+        )
     parts = parse_url(url)
     if parts and ("@" in parts.netloc or "?" in url or "#" in url):
         raise ValueError("must not have a user, a query or a fragment; use api_key_env or query")
-    if parse_base_url(url) is None or " " in url or "${" in url:
+    if parse_base_url(url) is None or " " in url:
         raise ValueError("not an HTTP URL; write it like http://localhost:8080/v1")
     return url.rstrip("/")
 
@@ -30,7 +35,7 @@ def _check_variable_name(name: str) -> str:
     return name
 
 
-BaseUrl = Annotated[str, AfterValidator(_check_base_url)]
+BaseUrl = Annotated[str, AfterValidator(check_base_url)]
 VariableName = Annotated[str, AfterValidator(_check_variable_name)]
 
 if TYPE_CHECKING:

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, Field, JsonValue, field_validator, model_va
 
 from oloproof_runner.models.config import ChatModelConfig
 from oloproof_runner.models.registry import CHAT_PROVIDERS
+from oloproof_runner.systems.chat.address import BaseUrlTemplate
 from oloproof_runner.systems.chat.messages import MESSAGE_KEYS, as_message, as_tools
 from oloproof_runner.values.templates import SYSTEM_FIELD, fields_in
 
@@ -30,6 +31,8 @@ def _check_message(entry: JsonValue) -> JsonValue:
 
 
 class ChatConfig(ChatModelConfig):
+    base_url: BaseUrlTemplate | None = None
+    """Defaults to the provider's own address. It may contain ${NAME}."""
     system_prompt: _Text | None = None
     """A template for the system message."""
     system_prompt_file: _FileName | None = None

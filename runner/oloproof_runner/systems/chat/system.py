@@ -11,6 +11,7 @@ from oloproof_runner.privacy.secrets import mask_url_keys
 from oloproof_runner.privacy.template_variables import answer_variables, register
 from oloproof_runner.records import Execution, SystemRecord
 from oloproof_runner.runtime.environment import Environment
+from oloproof_runner.systems.chat.address import with_address
 from oloproof_runner.systems.chat.conversation import Conversation
 from oloproof_runner.systems.chat.extras import ExtrasTemplate
 from oloproof_runner.systems.chat.options import EXTRA_KEYS, TEMPLATE_KEYS, ChatConfig
@@ -45,7 +46,7 @@ def _declaration(options: ChatConfig) -> dict[str, Any]:
 
 class _Chat(LiveSystem):
     def _connect(self, kind: SystemKind[ChatConfig], environment: Environment) -> None:
-        options = kind.options
+        options = with_address(kind.options, environment.variables)
         if "timeout_s" in kind.config.model_fields_set:
             own = options.timeout_s if "timeout_s" in options.model_fields_set else None
             timeout_s = min(filter(None, (own, kind.config.timeout_s)))
@@ -60,6 +61,7 @@ class _Chat(LiveSystem):
         register(templates, environment.variables, environment.secrets)
         # Not the key's variable, which may have any name.
         self.variable_names = [*answer_variables(templates), *options.answer_variables]
+        self.variable_names += answer_variables({"url": kind.options.base_url})
 
     async def attempt(self, scenario: Scenario, execution: Execution, attempt: Attempt) -> Answer:
         try:

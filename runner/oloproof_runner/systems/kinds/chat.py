@@ -22,7 +22,8 @@ class ChatKind(SystemKind[ChatConfig]):
     key = "chat"
     options_type = ChatConfig
     confined = True
-    input_templates = variable_templates = (*TEMPLATE_KEYS, *EXTRA_KEYS)
+    input_templates = (*TEMPLATE_KEYS, *EXTRA_KEYS)
+    variable_templates = (*input_templates, "base_url")
     artifacts_key = "system.chat.tools"
 
     def __post_init__(self) -> None:
