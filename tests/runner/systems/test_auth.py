@@ -3,6 +3,7 @@ import io
 import json
 import os
 from contextlib import AsyncExitStack
+from itertools import cycle
 from types import SimpleNamespace
 
 import pytest
@@ -118,10 +119,10 @@ async def refuse_negatives(call):
 @pytest.mark.parametrize(
     ("workers", "inputs", "most_tokens"),
     [
-        (1, [-1, -1, 1, -1, -1, -1, -1], 7),
+        (1, [-1, -1, 1, -1, -1, -1, -1], 8),
         (8, [-1 if n % 20 == 0 else n for n in range(80)], 3),
         (8, [-n if n % 10 == 1 else n for n in range(100)], 4),
-        (32, range(-8, 20), 7),
+        (32, range(-8, 20), 8),
     ],
 )
 def test_cases_that_are_always_refused_cost_only_themselves(workers, inputs, most_tokens):
@@ -149,17 +150,17 @@ def test_new_tokens_that_are_refused_end_the_run(workers, n_good):
     assert "answered HTTP 401 to a new token" in text
     assert "The system says: Bearer [secret]" in text
     assert len(api.grants) <= 11
-    assert len(server.calls) < n_good + 80
+    assert len(server.calls) < n_good + 120
 
 
 def test_tokens_that_another_process_revokes_before_their_use_lose_no_case():
     def answer(call):
         granted = api(call)
-        if call.path == "/token" and len(api.grants) % 10 != 9:
+        if call.path == "/token" and next(is_revoked):
             api(call)
         return granted
 
-    api = OAuthApi(uses=10)
+    api, is_revoked = OAuthApi(uses=10), cycle([True] * 4 + [False])
     with Server(answer) as server:
         assert list(map(outcome, run_pool(server, range(30)))) == list(range(30))
 

@@ -13,7 +13,7 @@ import contextlib
 import random
 import time
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from multidict import CIMultiDict
 
@@ -36,10 +36,16 @@ _MAX_REFRESH_EARLY_S = 60
 
 @dataclass(eq=False)
 class _Token:
-    issued: SharedToken = field(repr=False)
+    issued: SharedToken
+    is_from_another_run: bool = False
     last_accepted: int = 0
     """The number of the latest request that succeeded with it, or 0."""
     is_retired: bool = False
+
+    @property
+    def may_have_expired(self) -> bool:
+        """Whether it worked for this run, or for another before this one took it over."""
+        return bool(self.last_accepted) or (self.is_from_another_run and self.issued.was_accepted)
 
 
 class TokenAuth:
@@ -96,7 +102,7 @@ class TokenAuth:
             self._doubts_401s |= is_repeat and not token.is_retired
             if self._doubts_401s and await self._still_works(token):
                 break
-            if not (token.last_accepted or token.is_retired):
+            if not (token.may_have_expired or token.is_retired):
                 if self._n_unaccepted < _MAX_UNACCEPTED_TOKENS:
                     self._n_unaccepted += 1
                 elif len(self._refused_in_a_row) >= _REFUSED_CASES_TO_STOP:
@@ -129,7 +135,7 @@ class TokenAuth:
             old.is_retired = True
         newest = self._shared.newest
         if newest and not (old and old.issued is newest) and time.monotonic() < newest.refresh_at:
-            return _Token(newest)
+            return _Token(newest, is_from_another_run=True)
         try:
             value, lifetime_s = await self._fetch()
         except OloproofError as error:
@@ -161,6 +167,7 @@ class TokenAuth:
             self._mask_new_tokens()
         if _is_success(response):
             token.last_accepted = max(token.last_accepted, number)
+            token.issued.was_accepted = True
             self._n_accepted += 1
             self._refused_in_a_row.clear()
             self._announce()

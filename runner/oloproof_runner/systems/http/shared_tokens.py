@@ -4,8 +4,8 @@ A server may keep only a client's newest token, and a system may echo one that a
 """
 
 from collections import deque
+from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
 
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.http.auth_options import AuthConfig
@@ -14,9 +14,11 @@ from oloproof_runner.values import jsontext
 _MAX_TOKENS = 100
 
 
-class SharedToken(NamedTuple):
-    value: str
+@dataclass(eq=False)
+class SharedToken:
+    value: str = field(repr=False)
     refresh_at: float
+    was_accepted: bool = False
 
 
 class SharedTokens:
