@@ -16,8 +16,15 @@ from oloproof.ci.github_job import GitHubJob, annotate
 from oloproof.ci.inputs import ActionInstance, Inputs, read_inputs
 from oloproof.ci.job_checkout import require_checkout
 from oloproof.ci.processes import OLOPROOF, start_process
-from oloproof.ci.services import services
-from oloproof.ci.withheld_secrets import WithheldSecrets, possible_cause, withheld_secrets
+from oloproof.ci.services import services, with_reads
+from oloproof.ci.withheld_secrets import (
+    WithheldSecrets,
+    empty_keys,
+    needed_secrets,
+    possible_cause,
+    used_secrets,
+)
+from oloproof.decisions.result import GateResult
 from oloproof.gate.context import ProjectContext
 from oloproof.reports.builder import ci_report
 from oloproof.reports.errors import report_error
@@ -78,7 +85,7 @@ def gate_step(action: ActionInstance, job: GitHubJob) -> int:
         }
     )
     if isinstance(ending, WithheldSecrets):
-        annotate("error", f"Exit {code:d}. Nothing was run. {ending.cause()} {ending.next_step()}")
+        annotate("error", f"Exit {code:d}. No verdict. {ending.cause()} {ending.next_step()}")
     else:
         _log(report, code, job)
     return code
@@ -128,8 +135,12 @@ def _run(inputs: Inputs, job: GitHubJob, files: dict[str, Path]) -> Ending | _No
     require_checkout(project, job)
     if _is_unchanged(inputs, job, project):
         return _UNCHANGED
-    if withheld := withheld_secrets(inputs, job):
+    if withheld := needed_secrets(inputs, job):
         return withheld
+    if inputs.push and not inputs.cloud and empty_keys(job):
+        # A later job that has the keys would resume from answers that were given without them.
+        annotate("warning", "Nothing is pushed, since a secret is empty in this job.")
+        inputs = inputs.model_copy(update={"push": None})
     arguments = gate_arguments(inputs, job, project)
     if inputs.shard:
         code, _ = _execute([*arguments, "--json"], inputs, job)
@@ -138,7 +149,11 @@ def _run(inputs: Inputs, job: GitHubJob, files: dict[str, Path]) -> Ending | _No
         raise HarnessError(f"the shard ended with code {code}")
     reports = ["--json", f"--junit={files['junit']}", f"--html={files['html']}"]
     code, printed = _execute([*arguments, *reports], inputs, job)
-    return _recorded_report(code, printed, inputs, files["json"])
+    result = _recorded_result(code, printed, inputs, files["json"])
+    if isinstance(result, ExitCode):
+        return result
+    runs = (with_reads(one, inputs) for one in (result.candidate, result.baseline) if one)
+    return used_secrets(() if inputs.cloud else runs, code, job) or ci_report(result)
 
 
 def _is_unchanged(inputs: Inputs, job: GitHubJob, project: Path) -> bool:
@@ -169,8 +184,10 @@ def _execute(arguments: Sequence[str], inputs: Inputs, job: GitHubJob) -> tuple[
         return process.wait(), process.next_line(timeout_s=10)
 
 
-def _recorded_report(code: int, printed: str, inputs: Inputs, json_file: Path) -> Report | ExitCode:
-    """Return the report of the gate's run, or its exit code if it made no run."""
+def _recorded_result(
+    code: int, printed: str, inputs: Inputs, json_file: Path
+) -> GateResult | ExitCode:
+    """Return the gate's result, or its exit code if it made no run."""
     if code == ExitCode.REFUSED:
         return ExitCode.REFUSED
     document = {}
@@ -188,4 +205,4 @@ def _recorded_report(code: int, printed: str, inputs: Inputs, json_file: Path) -
             return ExitCode.INCOMPLETE
         raise HarnessError(f"the gate ended with code {code} and left no verdict")
     json_file.write_text(f"{json.dumps(document)}\n", "utf-8")
-    return ci_report(result)
+    return result

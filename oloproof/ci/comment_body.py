@@ -35,7 +35,8 @@ def body(ending: Ending, job: GitHubJob, key: str, limit: int = COMMENT_LIMIT) -
         return (
             "\n\n".join([title, ending.cause(code), next_step, _block(ending.exit_code)]) + footer
         )
-    if hint := possible_cause(job, ending.exit_code if isinstance(ending, Report) else ending):
+    exit_code = ending.exit_code if isinstance(ending, Report) else ending
+    if hint := possible_cause(job, exit_code, code):
         footer = f"\n{hint}\n{footer}"
     if isinstance(ending, Report):
         return render_markdown(ending, limit=limit - len(footer)) + footer

@@ -5,7 +5,7 @@ import secrets
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from oloproof.ci.github_job import GitHubJob
 from oloproof.ci.inputs import ActionInstance, Inputs
 from oloproof.ci.processes import OLOPROOF, ActionProcess, child_environment, start_process
 from oloproof_runner.errors import ConfigError, HarnessError
+from oloproof_runner.store import Store, StoredRun
 
 _SERVICES = ("runner", "gatekeeper")
 _TOKEN = "OLOPROOF_SERVICE_TOKEN"
@@ -32,7 +33,7 @@ def services(inputs: Inputs, job: GitHubJob) -> Iterator[dict[str, str]]:
     needed = _SERVICES if inputs.uses_runner_service(job) else ["gatekeeper"]
     options = {
         "runner": [
-            f"--data={shared / 'data'}",
+            f"--data={_runner_data(inputs)}",
             f"--allow-project={workspace}",
             f"--allow-project={checkouts}",
             "--allow-env=*",
@@ -55,6 +56,19 @@ def services(inputs: Inputs, job: GitHubJob) -> Iterator[dict[str, str]]:
         }
         urls = {f"OLOPROOF_{name.upper()}_URL": _url(name, one) for name, one in children.items()}
         yield environment | urls | {"TMPDIR": str(checkouts)}
+
+
+def _runner_data(action: ActionInstance) -> Path:
+    return action.folder / "runner" / "data"
+
+
+def with_reads(stored: StoredRun, action: ActionInstance) -> StoredRun:
+    """Return the copy of a run that has the variables it read. A runner service keeps those."""
+    store = Store(_runner_data(action))
+    # A stored baseline is not in the service's store.
+    with suppress(ConfigError):
+        return store.run(stored.run.id) if store.exists else stored
+    return stored
 
 
 def remove_containers(action: ActionInstance) -> None:

@@ -10,7 +10,7 @@ from oloproof.ci.comment_body import body as comment_body
 from oloproof.ci.comments import publish
 from oloproof.ci.github_job import GitHubJob
 from oloproof.ci.inputs import read_inputs
-from oloproof.ci.withheld_secrets import withheld_secrets
+from oloproof.ci.withheld_secrets import needed_secrets, possible_cause, used_secrets
 from oloproof_gatekeeper.vocabulary import ExitCode
 from support.github import PULL, commit, git, write_event
 from support.jobs import MAY_LEAVE, echo, jobs_of
@@ -208,32 +208,59 @@ def test_a_fork_without_the_secret_is_refused_and_told_why(steps, from_a_fork):
     assert "Empty in this job: workspace-token." in done.out
 
 
-@pytest.mark.parametrize("sender", ["A fork's", "Dependabot's"])
 def test_an_app_that_answers_without_its_key_gets_no_verdict(
-    steps, github, event, from_a_fork, sender, tmp_path, monkeypatch
+    steps, github, from_a_fork, tmp_path, monkeypatch
 ):
-    steps.workdir.write("app.py", f"open('imported', 'w')\n{ECHO_APP}")
-    if sender == "A fork's":
-        from_a_fork()
-    else:
-        event("pull_request")
-        monkeypatch.setenv("GITHUB_ACTOR", "dependabot[bot]")
-    for name in ("APP_API_KEY", "AWS_SESSION_TOKEN", "AWS_ENDPOINT_URL", "EXTRA_FLAGS"):
+    steps.workdir.write("app.py", f"import os\nos.getenv('APP_API_KEY')\n{ECHO_APP}")
+    from_a_fork()
+    for name in ("APP_API_KEY", "CODECOV_TOKEN", "AWS_ENDPOINT_URL", "EXTRA_FLAGS"):
         monkeypatch.setenv(name, "")
     monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "summary"))
-    done = steps.run()
+    done = steps.run(push=tmp_path / "pushed")
     assert (done.code, steps.outputs["release-action"], steps.outputs["run-id"]) == (2, "BLOCK", "")
     for text in (done.out, *github.bodies, (tmp_path / "summary").read_text()):
-        assert f"{sender} pull request gets no" in text
+        assert "A fork's pull request gets no" in text
         assert "Empty in this job: APP_API_KEY." in text.replace("`", "")
     assert len(github.bodies) == 1
-    assert not (steps.workdir.path / "imported").exists()
+    assert not (tmp_path / "pushed").exists()
+
+
+def test_a_pass_without_a_key_names_it(monkeypatch):
+    job = GitHubJob(actor="dependabot[bot]")
+    assert possible_cause(job, ExitCode(0)) is None
+    monkeypatch.setenv("CODECOV_TOKEN", "")
+    assert possible_cause(job, ExitCode(0)).startswith(
+        "Dependabot's pull request gets no Actions secrets. Empty in this job: CODECOV_TOKEN."
+    )
+
+
+@pytest.mark.parametrize(
+    ("app", "if_blocked"),
+    [
+        ("", None),
+        ("os.getenv('DATABASE')", ["DATABASE"]),
+        ("dict(os.environ)", ["APP_KEY"]),
+        (None, ["APP_KEY"]),
+    ],
+)
+def test_a_block_does_not_count_if_the_app_could_see_an_empty_secret(
+    workdir, monkeypatch, app, if_blocked
+):
+    for name in ("APP_KEY", "DATABASE"):
+        monkeypatch.setenv(name, "")
+    with Server(echo) as server:
+        workdir.project(rows(1), url=server.url if app is None else None)
+        workdir.write("app.py", f"import os\n{app}\n{ECHO_APP}")
+        workdir.cli("run")
+    runs, job = [workdir.store.run("latest")], GitHubJob(actor="dependabot[bot]")
+    found = [used_secrets(runs, code, job) for code in (0, 1)]
+    assert [one and one.names for one in found] == [None, if_blocked]
 
 
 def test_only_a_job_that_is_denied_its_secrets_lacks_any(steps, event, from_a_fork, monkeypatch):
     def lacking(**inputs):
         steps.prepare(**inputs)
-        found = withheld_secrets(read_inputs(), GitHubJob())
+        found = needed_secrets(read_inputs(), GitHubJob())
         return found and found.names
 
     http = {"url": "http://127.0.0.1:1", "headers": {"X-Tenant": "${TENANT}"}}
@@ -244,9 +271,13 @@ def test_only_a_job_that_is_denied_its_secrets_lacks_any(steps, event, from_a_fo
     assert lacking() is None
     from_a_fork()
     assert lacking() == ["TENANT"]
-    assert "If the gate needs one" in comment_body(ExitCode.INCOMPLETE, GitHubJob(), "")
+    assert "If the app needs one" in comment_body(ExitCode.INCOMPLETE, GitHubJob(), "")
     monkeypatch.setenv("TENANT", "a private repository may send its secrets")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "")
+    monkeypatch.setenv("APP_KEY", "")
     assert lacking() is None
+    assert lacking(push="s3://evals") == ["AWS_SECRET_ACCESS_KEY"]
+    assert lacking(shard="1/2") == ["APP_KEY", "AWS_SECRET_ACCESS_KEY"]
 
 
 def test_a_fork_that_leaves_the_project_alone_needs_no_secret(steps, from_a_fork):
