@@ -71,7 +71,7 @@ def _changed(stored: StoredRun, files: Iterable[tuple[str, str]], root: Path) ->
     return [path for path in sorted(found) if not is_unchanged(path)]
 
 
-def _variable_reads(stored: StoredRun) -> list[VariableRead]:
+def variable_reads(stored: StoredRun) -> list[VariableRead]:
     query = "SELECT DISTINCT name, digest, by_name, judging FROM variable_reads WHERE run = ?"
     return [
         VariableRead(name=name, digest=digest, by_name=by_name, judging=judging)
@@ -81,7 +81,7 @@ def _variable_reads(stored: StoredRun) -> list[VariableRead]:
 
 def changed_variables(stored: StoredRun, variables: Mapping[str, str] = os.environ) -> list[str]:
     """Return the changed variables that make the run stale."""
-    return changed_since(_variable_reads(stored), variables)
+    return changed_since(variable_reads(stored), variables)
 
 
 def read_same_variables(one: StoredRun, other: StoredRun) -> bool:
@@ -89,7 +89,7 @@ def read_same_variables(one: StoredRun, other: StoredRun) -> bool:
     ours, theirs = (
         {
             read.name: read.digest
-            for read in _variable_reads(stored)
+            for read in variable_reads(stored)
             if not read.judging and read.name not in {ALL, *STATES} - {SYSTEM_STATE}
             if read.by_name or not is_ambient(read.name)
         }
