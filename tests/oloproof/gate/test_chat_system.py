@@ -7,6 +7,7 @@ import pytest
 
 import oloproof
 from oloproof.decisions.sources import RunSources
+from oloproof_runner.config.included_files import named_files
 from oloproof_runner.settings import Settings
 from oloproof_runner.systems.config import SystemConfig
 from support.action_steps import Steps
@@ -112,12 +113,9 @@ def test_an_unchanged_prompt_at_a_providers_own_address_can_be_compared():
     assert shares_a_server(provider="ollama")
 
 
-def test_a_key_that_only_ends_in_file_names_no_file(workdir, api, repository):
-    tool = {"name": "save", "parameters": {"type": "object", "default": {"out_file": "a.pdf"}}}
-    workdir.config(system=system(api, tools=[tool]), evaluators=[RIGHT])
-    repository.commit()
-    workdir.write("prompt.md", "Guess.")
-    assert workdir.cli("gate", "--baseline-ref", "main").code == 1
+def test_a_key_that_only_ends_in_file_names_no_file_that_a_ref_must_hold():
+    body = {"out_file": "{{input.name}}", "rules": "{{file:rules.md}}"}
+    assert named_files({"http": {"body": body}}) == ["rules.md"]
 
 
 def test_a_baseline_never_gets_todays_prompt(workdir, api, repository):

@@ -139,7 +139,12 @@ BROKEN_CALL = {**CALL, "function": {"name": "find_order", "arguments": '{"id": '
         ({"content": None, "tool_calls": [BROKEN_CALL]}, "tool_calls", "unfinished", ""),
         ({"content": "<think>secret"}, "stop", "unfinished", ""),
         ({"content": None, "reasoning": "secret"}, "stop", "unfinished", ""),
-        ({"content": "Par"}, "abort", "interrupted", None),
+        (
+            {"content": "<think>secret", "tool_calls": [{"id": "secret"}]},
+            "abort",
+            "interrupted",
+            None,
+        ),
         ({}, None, "output_absent", None),
     ],
 )
@@ -165,12 +170,19 @@ def test_a_cut_off_reply_has_no_complete_trajectory():
 
 @pytest.mark.parametrize(
     ("answer", "kind"),
-    [(lambda _: {"error": "busy"}, "error_body"), (lambda _: reply(503), "http_503")],
+    [
+        (
+            lambda _: {"error": "busy", "choices": [{"message": {"reasoning": "secret"}}]},
+            "error_body",
+        ),
+        (lambda _: reply(503), "http_503"),
+    ],
 )
 def test_errors_have_the_names_of_an_http_systems(answer, kind):
     with Server(answer) as server:
         execution = call_once(chat(base_url=server.url, attempts=1))
     assert outcome(execution) == (CallStatus.ERROR, kind)
+    assert "secret" not in execution.error_message
 
 
 def identity(variables=None, system=(), **options):
