@@ -174,11 +174,11 @@ class ChatClient:
 
     def _read_message(self, body: Any) -> ChatMessage:
         if (reason := finish_reasons.of_reply(body)) and reason.retryable:
-            raise reason.error(jsontext.readable(body))
+            raise reason.error(error_bodies.quoted(body))
         message = self._provider.read_message(body)
         if message is not None and not error_bodies.reports_an_error(body):
             return message
-        text = jsontext.readable(body)
+        text = error_bodies.quoted(body)
         problem = "is not a chat message" if message is None else "reports an error"
         error = error_bodies.attempt_error("bad_reply", f"the reply {problem}: {text}", body)
         # Gateways answer 200 and put the provider's status in the body.

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from oloproof_runner.net.retry import AttemptError, is_transient
+from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import pick
 
 _ERROR_KEYS = frozenset(("error", "errors", "status", "type", "object", "ok", "success"))
@@ -15,6 +16,7 @@ _ERROR_DETAIL_KEY = re.compile(
 )
 _MESSAGE_KEYS = ("message", "msg", "detail", "reason")
 _STATUS_PATHS = ("error.code", "error.status", "code", "status", "status_code", "statusCode")
+_MODEL_OUTPUT_KEYS = ("message", "delta", "content", "output")
 
 
 def is_empty_with_error(output: object, record: object) -> bool:
@@ -76,3 +78,21 @@ def attempt_error(kind: str, message: str, body: Any) -> AttemptError:
     codes = (pick(body, path) for path in _STATUS_PATHS)
     status = next((code for code in codes if type(code) is int and 400 <= code < 600), 200)
     return AttemptError(kind, message, retryable=is_transient(status), rate_limited=status == 429)
+
+
+def quoted(body: Any) -> str:
+    """Return a chat reply for an error's message, without what the model wrote.
+
+    That may hold reasoning and tool calls, which `error_detail` does not let leave.
+    """
+    return jsontext.readable(_without_messages(body))
+
+
+def _without_messages(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_without_messages, value))
+    if not isinstance(value, dict):
+        return value
+    shown = {key: _without_messages(part) for key, part in value.items()}
+    messages = (key for key in _MODEL_OUTPUT_KEYS if isinstance(value.get(key), dict | list))
+    return shown | dict.fromkeys(messages, "...")

@@ -14,7 +14,6 @@ from oloproof_runner.models.base import (
     without_none,
 )
 from oloproof_runner.net.retry import Usage
-from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import pick
 
 
@@ -41,7 +40,7 @@ class OpenAIChat(ChatProvider):
     def read_message(self, body: Any) -> ChatMessage | None:
         choice = pick(body, "choices.0")
         if error_bodies.reports_an_error(choice):
-            problem = f"the reply reports an error: {jsontext.readable(body)}"
+            problem = f"the reply reports an error: {error_bodies.quoted(body)}"
             raise error_bodies.attempt_error("bad_reply", problem, choice)
         if not isinstance(message := pick(choice, "message"), dict):
             # Gemini leaves the message out if thinking or a filter left nothing of it.
