@@ -65,7 +65,8 @@ def cost_notes(candidate: StoredRun, baseline: StoredRun | None) -> Iterator[str
         if stored and reads_cost and (count := count_unknown_costs(stored)):
             yield (
                 f"The {role} has {plural(count, 'answer')} of unknown cost. A reply needs dollars, "
-                "or its tokens and a model that `pricing` lists."
+                "or its tokens and a model that `pricing` lists. Cached tokens need "
+                "cache_read_per_mtok and cache_write_per_mtok there too."
             )
 
 

@@ -21,6 +21,8 @@ AND = " & "
 MAX_MODELS = 8
 # The `kind` of a chat system's record.
 CHAT_KINDS = ("chat", "python_chat")
+# A model's prices for input and output, then for reads and writes of its cache if either is set.
+Rates = tuple[float, float] | tuple[float, float, float | None, float | None]
 # The `error_kind` of a call whose outcome was lost with a managed job's worker.
 WORKER_LOST = "worker_lost"
 # The `error_kind` of a call that a cancelled run abandoned, and that a resume may not make again.
@@ -316,8 +318,8 @@ class Run(Model):
     """The run whose calls this one scores on other terms. It is never listed, nor `latest`."""
     scores_final_answers: Open[bool] = False
     """False in a run of format 1, whose evaluators also read a leading reasoning block."""
-    prices: Open[dict[str, tuple[float, float]] | None] = None
-    """Each model's price for input and output, if there are any and a metric reads the cost."""
+    prices: Open[dict[str, Rates] | None] = None
+    """Each model's prices, if there are any and a metric reads the cost."""
     provenance: Open[Provenance | None] = None
     shard: Open[Shard | None] = None
     """The part of the suite that it ran. A shard is always PARTIAL, and is no evidence alone."""

@@ -7,7 +7,7 @@ from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.errors import Problem
 from oloproof_runner.models.config import ChatModelConfig
-from oloproof_runner.runtime.budget import UNKNOWN_COST_ADVICE
+from oloproof_runner.runtime.budget import unknown_cost_advice
 from oloproof_runner.runtime.pricing import Prices
 from oloproof_runner.systems.kind import AnswerSource
 
@@ -24,13 +24,13 @@ def cost_problems(draft: ConfigDraft) -> Iterator[Problem]:
     prices = Prices(config.pricing)
     for evaluator in config.evaluators:
         for chat in _chat_models(evaluator):
-            is_priced = prices.rates_of(chat.model) or _may_price_a_served_model(config)
+            is_priced = prices.price_of(chat.model) or _may_price_a_served_model(config)
             if not (is_priced or _may_report_dollars(chat)):
                 unknown[f"the judge {evaluator.criterion!r}"] = prices.no_price_for(chat.model)
     for whose, why in unknown.items():
         if why:
             message = f"cannot count the cost of {whose}: {why}"
-            yield draft.document.problem(("budget", "usd"), message, UNKNOWN_COST_ADVICE)
+            yield draft.document.problem(("budget", "usd"), message, unknown_cost_advice(whose))
 
 
 def why_cost_is_unknown(config: SuiteConfig) -> str | None:
@@ -42,11 +42,11 @@ def why_cost_is_unknown(config: SuiteConfig) -> str | None:
     if "cost_usd" not in absent:
         return None
     usage = f"system.{kind.key}.usage"
-    rates = prices.rates_of(kind.requested_model)
-    for name, rate in zip(_TOKENS, rates or (1, 0), strict=True):
+    price = prices.price_of(kind.requested_model)
+    for name, rate in zip(_TOKENS, price.rates[:2] if price else (1, 0), strict=True):
         if rate and name in absent:
             return f"{usage} has no path for cost_usd or {name}"
-    if rates or (kind.reports_model and config.pricing and not kind.requested_model):
+    if price or (kind.reports_model and config.pricing and not kind.requested_model):
         return None
     if kind.reports_model and _may_price_a_served_model(config):
         return None

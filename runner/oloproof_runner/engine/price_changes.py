@@ -4,17 +4,17 @@ from collections.abc import Iterable, Mapping
 
 from oloproof_gatekeeper.policy import ComparisonRule, ReleasePolicy
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import Run
+from oloproof_runner.records import Rates, Run
 from oloproof_runner.runtime.charges import parse_charges
 from oloproof_runner.runtime.pricing import Price, Prices
 from oloproof_runner.store import StoredRun
-from oloproof_runner.store.queries.calls import priced_charges
+from oloproof_runner.store.queries.calls import distinct_charges
 
 
-def pricing_of(*prices: Mapping[str, tuple[float, float]] | None) -> list[Price]:
+def pricing_of(*prices: Mapping[str, Rates] | None) -> list[Price]:
     """Return the `pricing` of runs' prices, in which the later ones win."""
     return [
-        Price.model_construct(model=model, input_per_mtok=rates[0], output_per_mtok=rates[1])
+        Price.model_construct(None, **dict(zip(Price.model_fields, (model, *rates), strict=False)))
         for of_run in prices
         for model, rates in (of_run or {}).items()
     ]
@@ -24,10 +24,11 @@ def priced_otherwise(baseline: StoredRun, candidate: Run, metrics: Iterable[str]
     """Return those of the metrics that the candidate's prices would change for the baseline."""
     ours, theirs = candidate.prices, baseline.run.prices
     costs = {spec.id for spec in baseline.run.metrics if spec.source == "cost_usd"}
-    if not (ours and theirs and ours != theirs):
+    if not ours or ours == theirs:
         return []
-    then, now = Prices(pricing_of(theirs)), Prices(pricing_of(theirs, ours))
-    charges = (one for text in priced_charges(baseline) for one in parse_charges(text))
+    then = Prices(pricing_of(theirs), is_exact=True)
+    now = Prices(pricing_of(theirs, ours), is_exact=True)
+    charges = (one for text in distinct_charges(baseline) for one in parse_charges(text))
     if all(one.cost(then) == one.cost(now) for one in charges):
         return []
     return [metric for metric in metrics if metric in costs]

@@ -9,10 +9,18 @@ from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.run_status import LimitReachedError, StopReason
 
-UNKNOWN_COST_ADVICE = (
-    "Have it report dollars, or give its model a price under `pricing` (0 if it is free). "
-    "`budget.ignore_unknown_costs: true` counts only the costs that are known."
-)
+
+def unknown_cost_advice(whose: str) -> str:
+    to_count = (
+        "have it report dollars, or its tokens and a model that `pricing` lists; "
+        "`system.priced_as` names that model"
+        if whose == "the system"
+        else "give its model a price under `pricing`"
+    )
+    return (
+        "If it is free, or need not count, set `budget.ignore_unknown_costs: true`. "
+        f"To count it, {to_count}."
+    )
 
 
 class Budget(Model):
@@ -70,7 +78,8 @@ class BudgetMeter:
 
     def unknown_cost(self, whose: str, why: str) -> ConfigError:
         message = f"cannot count the cost of {whose}: {why}"
-        return ConfigError(Problem(message, key="budget.usd", suggestion=UNKNOWN_COST_ADVICE))
+        advice = unknown_cost_advice(whose)
+        return ConfigError(Problem(message, key="budget.usd", suggestion=advice))
 
     def add_usage(
         self, input_tokens: int | None, output_tokens: int | None, cost_usd: float | None

@@ -20,12 +20,20 @@ class Charge(NamedTuple):
     reported_usd: NonNegativeFloat | None = None
     served_model: str | None = None
     requested_model: str | None = None
+    cache_reads: NonNegativeInt = 0
+    cache_writes: NonNegativeInt = 0
+    """Both are part of `input_tokens`."""
 
     def cost(self, prices: Prices) -> float | None:
         if self.reported_usd is not None:
             return self.reported_usd
         models = self.requested_model, self.served_model
-        return prices.cost(models, self.input_tokens, self.output_tokens)
+        cached = self.cache_reads, self.cache_writes
+        return prices.cost(models, self.input_tokens, self.output_tokens, *cached)
+
+    def why_unknown(self, prices: Prices) -> str:
+        models = self.requested_model, self.served_model
+        return prices.why_unknown(models, self.cache_reads, self.cache_writes)
 
 
 def set_cost(

@@ -7,12 +7,14 @@ from oloproof_runner.privacy.model_names import safe_model_name
 from oloproof_runner.records import Execution
 from oloproof_runner.runtime.charges import Charge, charges_of, set_cost
 from oloproof_runner.runtime.environment import Environment
+from oloproof_runner.runtime.pricing import Prices
 
 
 class Billing:
     def __init__(self, requested_model: str | None, environment: Environment) -> None:
-        self._prices, self._meter = environment.prices, environment.meter
-        self.needs_usage = bool(self._prices.rates) or self._meter.requires_costs
+        self._prices = Prices(environment.pricing, is_exact=environment.reads_cost)
+        self._meter = environment.meter
+        self.needs_usage = bool(self._prices.by_model) or self._meter.requires_costs
         """Whether it matters that an answer reports no usage."""
         self._ceiling = environment.cost_ceiling_usd
         self._as_written, self._secrets = requested_model, environment.secrets
@@ -35,14 +37,13 @@ class Billing:
             used = usage.input_tokens, usage.output_tokens, usage.cost_usd
             if not (is_due or any(used) or usage.cost_usd == 0):
                 return []
-            charges = [Charge(*used, execution.served_model)]
+            charges = [usage.as_charge(execution.served_model)]
         charges = self.as_requested(charges)
         costs = [one.cost(self._prices) for one in charges]
         if known := [cost for cost in costs if cost is not None]:
             usage.cost_usd = sum(known)
         if self._meter.requires_costs and None in costs and not may_be_cut:
-            unknown = charges[costs.index(None)]
-            why = self._prices.why_unknown(unknown.requested_model, unknown.served_model)
+            why = charges[costs.index(None)].why_unknown(self._prices)
             raise self._meter.unknown_cost("the system", why)
         return charges
 
@@ -52,7 +53,7 @@ class Billing:
 
     def price_again(self, execution: Execution, *, is_own: bool = True) -> None:
         """Give another run's call today's prices. One of another system keeps its model."""
-        if self._prices.rates or execution.charges_json:
+        if self._prices.by_model or execution.charges_json:
             charges = charges_of(execution)
             self.settle(execution, self.as_requested(charges) if is_own else charges)
 

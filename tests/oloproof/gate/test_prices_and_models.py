@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.git import Repository
 from support.server import Server
 from support.workdir import NO_WORSE, rows
 
@@ -26,11 +27,12 @@ def server():
         yield server
 
 
-def configure(workdir, server, usd, **keys):
+def configure(workdir, server, usd, priced_as=None, **keys):
     usage = {"input_tokens": "tokens", "output_tokens": "tokens"}
     http = {"url": server.url, "version": "1", "usage": usage, "model_path": "model"}
     pricing = [{"model": "m-1", "input_per_mtok": usd, "output_per_mtok": usd}]
-    system = {"name": "app", "http": http}
+    pricing += [{"model": "free", "input_per_mtok": 0, "output_per_mtok": 0}]
+    system = {"name": "app", "http": http, "priced_as": priced_as}
     workdir.project(rows(12), system=system, pricing=pricing, metrics=[COST], **keys)
 
 
@@ -81,6 +83,21 @@ def test_every_report_names_another_served_model_than_a_bundles(workdir, server)
     cheap = verdict["decisions"][-1]
     assert (cheap["state"], cheap["cases"]["missing"]) == ("INSUFFICIENT_EVIDENCE", 8)
     assert verdict["served_models"]["differ"] and verdict["served_models"]["varies"]
+
+
+def test_a_change_cannot_choose_the_price_of_its_system(workdir, server):
+    repository = Repository.init(workdir.path)
+    cheap = {"id": "cheap", "metric": "cost", "max": 0.5}
+    configure(workdir, server, 450)
+    workdir.policy(cheap)
+    base = repository.commit()
+    configure(workdir, server, 450, "free", budget={"usd": 1})
+    workdir.policy(cheap)
+    gate = workdir.cli("gate", "--base-ref", base, "--json").json
+    terms = gate["base_terms"]
+    assert (gate["exit_code"], terms["changes"]["settings"]) == (4, ["system.priced_as"])
+    assert (costs(workdir), costs(workdir, terms["run_id"])) == ({0}, {0.9})
+    assert len(server.calls) == 12
 
 
 def test_a_resume_keeps_the_served_models_and_the_costs(workdir, server):

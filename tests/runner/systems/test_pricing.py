@@ -1,11 +1,15 @@
+from functools import partial
+
 import pytest
 
 from oloproof import current_case
+from oloproof_runner.config.metrics import Cost
 from oloproof_runner.config.project import build_project
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.runtime.charges import charges_of, set_cost
 from oloproof_runner.runtime.pricing import Price, Prices
 from oloproof_runner.settings import Settings
+from oloproof_runner.values import jsontext
 from support.judges import completion, judge_once, rubric_judge
 from support.server import Server, in_turn, reply
 from support.systems import call_once, http
@@ -64,6 +68,44 @@ def test_every_attempt_is_priced_and_one_unknown_cost_hides_the_total():
     assert called(in_turn(lambda _: failed[1], lambda _: {}), "small").cost_usd is None
 
 
+CACHING = price("m", 10, 0) | {"cache_read_per_mtok": 1, "cache_write_per_mtok": 20}
+COST = [Cost(id="cost", type="cost")]
+IN_DETAILS = {"cached_tokens": 2 * MILLION, "cache_write_tokens": MILLION}
+APART = {"cache_read_input_tokens": 2 * MILLION, "cache_creation_input_tokens": MILLION}
+IN_BEDROCK = {"cacheReadInputTokens": 2 * MILLION, "cacheWriteInputTokens": MILLION}
+
+
+@pytest.mark.parametrize(
+    ("key", "millions", "cached"),
+    [
+        ("prompt_tokens", 4, {"prompt_tokens_details": IN_DETAILS}),
+        ("prompt_tokens", 4, APART),
+        ("input_tokens", 4, {"input_tokens_details": IN_DETAILS}),
+        ("input_tokens", 1, APART),
+        ("inputTokens", 1, IN_BEDROCK),
+    ],
+)
+def test_cached_tokens_have_their_own_prices(key, millions, cached):
+    with Server(lambda _: {"usage": {key: millions * MILLION, **cached}}) as server:
+        system = http(server.url, usage={"input_tokens": f"usage.{key}"}) | {"priced_as": "m"}
+        call = call_once(system, pricing=[CACHING], metrics=COST)
+    assert (call.cost_usd, call.input_tokens) == (32, millions * MILLION)
+    for is_exact, cost in ((True, None), (False, 40)):
+        set_cost(call, charges_of(call), Prices([Price(**price("m", 10, 0))], is_exact=is_exact))
+        assert call.cost_usd == cost
+
+
+def test_a_metric_takes_no_guess_at_the_price_of_a_chat_models_cached_tokens():
+    used = {"input_tokens": MILLION, "output_tokens": 0, **APART}
+    with Server(lambda _: {"content": "a", "stop_reason": "end_turn", "usage": used}) as server:
+        chat = {"provider": "anthropic", "model": "m", "base_url": server.url, "user": "{{input}}"}
+        run = partial(call_once, {"chat": chat}, variables={"ANTHROPIC_API_KEY": "k"})
+        assert run(pricing=[CACHING], metrics=COST).cost_usd == 32
+        assert run(pricing=[price("m", 10, 0)], budget={"usd": 99}).cost_usd == 40
+        with pytest.raises(ConfigError, match="no cache_read_per_mtok for m"):
+            run(pricing=[price("m", 10, 0)], budget={"usd": 99}, metrics=COST)
+
+
 @pytest.mark.parametrize("name", ["Ann's order is late", "sk-0123456789", "m" * 201])
 def test_a_model_name_that_may_be_content_is_stored_as_a_digest(name):
     with Server(lambda _: {"model": name}) as server:
@@ -73,6 +115,7 @@ def test_a_model_name_that_may_be_content_is_stored_as_a_digest(name):
         )
     assert call.served_model.startswith("sha256:")
     assert name not in call.charges_json
+    assert jsontext.digest("sk-0123456789")[:23] not in call.charges_json
 
 
 def python_call(*reports, priced_as=None, **suite):

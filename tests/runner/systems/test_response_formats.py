@@ -125,6 +125,11 @@ def test_characters_survive_any_split():
         ('Par{"error":{"message":"busy"}}', "text/plain", ("missing", "error_body")),
         ("Par\nError: the model failed\n", "text/plain", ("missing", "error_body")),
         ("502 Bad Gateway", "text/plain", ("missing", "error_body")),
+        ("An error occurred.", "text/plain", ("missing", "error_body")),
+        ("Error code: 429 - {'error': {}}", "text/plain", ("missing", "error_body")),
+        ("openai.APITimeoutError: Request timed out.", "text/plain", ("missing", "error_body")),
+        ("KeyError", "text/plain", "KeyError"),
+        ("An error occurred in 1986.", "text/plain", "An error occurred in 1986."),
         (
             "Traceback (most recent call last):\nKeyError: 1",
             "text/plain",

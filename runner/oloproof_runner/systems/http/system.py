@@ -17,6 +17,7 @@ from oloproof_runner.net.retry import Attempt, AttemptError, Endpoint
 from oloproof_runner.net.threaded_client import ThreadedClient
 from oloproof_runner.privacy.model_names import safe_model_name
 from oloproof_runner.records import Execution
+from oloproof_runner.runtime.cached_tokens import cached_tokens
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.http.auth import TokenAuth
 from oloproof_runner.systems.http.event_stream import EventStream, LineStream
@@ -43,6 +44,7 @@ class HttpSystem(LiveSystem):
         if "timeout_s" in config.model_fields_set:
             timeout_s = min(http.timeout_s, config.timeout_s)
         self._usage_paths = http.usage.model_dump(exclude_none=True) if http.usage else {}
+        self._usage_object = self._usage_paths.get("input_tokens", "").rpartition(".")[0]
 
         self._request = request = RequestTemplate(http, environment)
         self.variable_names = request.variable_names
@@ -176,7 +178,8 @@ class HttpSystem(LiveSystem):
     ) -> tuple[str, Lookup]:
         http = self._http
         assert http.stream and http.stream.delta_path
-        paths = [*self._usage_paths.values(), *http.artifacts.values(), http.model_path]
+        paths = [*self._usage_paths.values(), self._usage_object, http.model_path]
+        paths += http.artifacts.values()
         reader = LineStream if _has_json_lines(response, http.stream.format) else EventStream
         stream = reader(http.stream.delta_path, filter(None, paths), self._settings.max_depth)
         try:
@@ -201,6 +204,8 @@ class HttpSystem(LiveSystem):
     def _add_usage(self, attempt: Attempt, lookup: Lookup) -> None:
         if self._usage_paths:
             attempt.usage.add(**{name: lookup(path) for name, path in self._usage_paths.items()})
+        if self._usage_object:
+            attempt.usage.cached = cached_tokens(lookup(self._usage_object))
 
     def _artifacts(self, scenario: Scenario, lookup: Lookup) -> Artifacts:
         artifacts: Artifacts = {}

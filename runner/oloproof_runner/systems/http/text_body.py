@@ -27,6 +27,13 @@ _ERROR_LINE = re.compile(
     r"|no healthy upstream|upstream request timeout)\.?$",
     re.IGNORECASE,
 )
+# What `str(error)` gives for the providers' SDKs, and what frameworks send in its place.
+_WHOLE_ERROR = re.compile(
+    r"error code: \d{3}\b.*|[\w.]*(?-i:[a-z](?:Error|Exception))(?:: .*|\(.*\))"
+    r"|an (?:unexpected )?error (?:has )?occurred(?:\.?|[:,] .*| \(\w+\) when calling .*)"
+    r"|(?:something went wrong|rate limit exceeded|request timed out|connection error)\.?",
+    re.IGNORECASE,
+)
 _TRACEBACK = "Traceback (most recent call last):"
 
 
@@ -85,6 +92,7 @@ def _require_no_error(text: str, response: Response, max_depth: int) -> None:
     endings = last.removeprefix("data:"), last[max(last.rfind('{"error"'), 0) :]
     if (
         _ERROR_LINE.match(last.lstrip())
+        or (not earlier and _WHOLE_ERROR.fullmatch(last))
         or (_TRACEBACK in earlier and re.match(r"[\w.]+(?:Error|Exception)\b", last))
         or last.lower().endswith("</html>")
         or any(error_bodies.is_only_an_error(_json_in(one, max_depth)) for one in endings)
