@@ -31,6 +31,7 @@ from oloproof_runner.evaluators.python_code import runs_python
 from oloproof_runner.evaluators.registry import is_builtin
 from oloproof_runner.guest.files import is_library
 from oloproof_runner.store import StoredRun
+from oloproof_runner.values.dotted_paths import pick
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,9 @@ def _with_config(
         path.parent, values, None, base.project.policy, settings, system_root=project.root
     )
     stack.enter_context(closing(loaded.suite))
+    if loaded.config.reads_cost:
+        system = loaded.config.system.model_copy(update={"priced_as": _priced_as(keys)})
+        loaded = replace(loaded, config=loaded.config.model_copy(update={"system": system}))
     validations = project_evidence(path, settings)
     changes = project_changes(project, loaded).model_copy(
         update={
@@ -174,11 +178,14 @@ def _with_config(
 def _as_run_today(base: Project, project: Project, keys: dict[str, Any]) -> Project:
     """Give the base's project today's limits, and the name under which its baselines are stored."""
     own, name = project.config, keys.get("project")
+    budget, pricing = own.budget, base.config.pricing if base.config.reads_cost else own.pricing
+    if budget and (pricing, base.config.system.priced_as) != (own.pricing, own.system.priced_as):
+        # A cost that only the change can price is for the base's rules to miss, and is no error.
+        budget = budget.model_copy(update={"ignore_unknown_costs": True})
     update = {
         "project": name if name and isinstance(name, str) else own.project,
-        "budget": own.budget,
-        # The last price wins, so a change prices only the models that the base does not.
-        "pricing": [*own.pricing, *(base.config.pricing if base.config.metered_prices else ())],
+        "budget": budget,
+        "pricing": pricing,
         "concurrency": own.concurrency,
         "egress": own.egress_to & EgressMap.read(keys.get("egress")),
     }
@@ -209,7 +216,12 @@ def _plugin_files(base: Project) -> Iterator[Path]:
 
 
 def _terms(keys: dict[str, Any]) -> str:
-    return repr([keys.get(key) for key in TERM_KEYS])
+    return repr([*(keys.get(key) for key in TERM_KEYS), _priced_as(keys)])
+
+
+def _priced_as(keys: dict[str, Any]) -> str | None:
+    name = pick(keys, "system.priced_as")
+    return name if name and isinstance(name, str) else None
 
 
 def _file_names(keys: dict[str, Any]) -> Iterator[str]:

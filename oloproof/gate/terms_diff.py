@@ -42,9 +42,11 @@ def _has(items: Sequence[object], item: object) -> bool:
 
 
 def _changed_settings(ours: SuiteConfig, theirs: SuiteConfig) -> list[str]:
-    prices, kept = (theirs.metered_prices or {}).items(), Prices(ours.pricing).rates.items()
+    is_repriced = theirs.reads_cost and Prices(ours.pricing).rates != Prices(theirs.pricing).rates
+    is_renamed = ours.system.priced_as != theirs.system.priced_as
     return [
-        *(() if prices <= kept else ("pricing",)),
+        *(("pricing",) if is_repriced else ()),
+        *(("system.priced_as",) if is_renamed else ()),
         *(k for k in _LISTS if not all(_has(getattr(ours, k), one) for one in getattr(theirs, k))),
         *(k for k in _VALUES if not _has([getattr(ours, k)], getattr(theirs, k))),
     ]

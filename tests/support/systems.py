@@ -55,6 +55,7 @@ async def environment_for(
             config.concurrency,
             config.pricing,
             config.evaluators,
+            reads_cost=config.reads_cost,
         )
 
 

@@ -165,7 +165,8 @@ def _add_earlier_attempt(call: Execution, earlier: Execution, config: SuiteConfi
     for name in _SUMMED_FIELDS:
         if (amount := getattr(earlier, name)) and not (name == "cost_usd" and is_cost_unknown):
             setattr(call, name, (getattr(call, name) or 0) + amount)
-    set_cost(call, charges, Prices(config.pricing), config.cost_ceiling_usd)
+    prices = Prices(config.pricing, is_exact=config.reads_cost)
+    set_cost(call, charges, prices, config.cost_ceiling_usd)
     causes, errors = list(earlier.retry_causes or ()), list(earlier.earlier_errors)
     if earlier.error_kind:
         causes.append(earlier.error_kind)

@@ -11,6 +11,7 @@ from oloproof_gatekeeper.policy import Fraction
 from oloproof_runner.config.metrics import Metric
 from oloproof_runner.egress import Egress, EgressMap
 from oloproof_runner.evaluators.base import Evaluator
+from oloproof_runner.records import Rates
 from oloproof_runner.runtime.budget import Budget
 from oloproof_runner.runtime.concurrency import Concurrency
 from oloproof_runner.runtime.pricing import Price, Prices
@@ -64,10 +65,14 @@ class SuiteConfig(Model):
         return EgressMap.of(self.egress)
 
     @property
-    def metered_prices(self) -> dict[str, tuple[float, float]] | None:
+    def reads_cost(self) -> bool:
+        """Whether a metric reads the system's cost."""
+        return any(metric.spec().source == "cost_usd" for metric in self.metrics)
+
+    @property
+    def metered_prices(self) -> dict[str, Rates] | None:
         """The prices, if there are any and a metric reads the system's cost."""
-        reads_cost = any(metric.spec().source == "cost_usd" for metric in self.metrics)
-        return Prices(self.pricing).rates if reads_cost and self.pricing else None
+        return Prices(self.pricing).rates if self.reads_cost and self.pricing else None
 
     @property
     def cost_ceiling_usd(self) -> float:

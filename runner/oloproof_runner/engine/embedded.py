@@ -170,6 +170,7 @@ class EmbeddedSession:
             judgment_cache,
             self._shared,
             self._earlier,
+            is_own_system=reuse.answers is None or reuse.answers.shares_budget,
         )
         listener.started(self.run)
         return cache

@@ -56,14 +56,20 @@ class Engine:
         judgment_cache: JudgmentCache | None = None,
         shared: SharedAnswers | None = None,
         earlier: EarlierResults | None = None,
+        *,
+        is_own_system: bool = True,
     ) -> None:
-        """`save` must store the records so that they survive a kill, before it returns."""
+        """`save` must store the records so that they survive a kill, before it returns.
+
+        `is_own_system` is False for a stored baseline, to which `priced_as` does not apply.
+        """
         self._setup, self._root, self._save, self._listener = setup, root, save, listener
         self._config = config = setup.project.config
         self._cached_calls = cache.executions if cache else None
         setup.system.earlier_retrievals = cache.retrievals if cache else None
         self._shared, self._earlier = shared, earlier
         self._billing = Billing(config.system.kind.requested_model, setup.environment)
+        self._is_own_system = is_own_system
         self._withheld = set(earlier.assembly.withheld if earlier else ())
         self._scorer = Scorer(
             setup.evaluators, setup.environment, judgment_cache, shared, self._stop_on_refusal
@@ -167,7 +173,7 @@ class Engine:
     async def _finish_case(self, earlier: EarlierResult) -> None:
         """Save an earlier run's call and judgments, and make the judgments that it did not."""
         execution, judgments = earlier.execution, earlier.judgments
-        self._billing.price_again(execution, is_own=self._shared is None)
+        self._billing.price_again(execution, is_own=self._is_own_system)
         self._listener.executed(execution)
         try:
             if execution.status == CallStatus.OK and len(judgments) < len(self._setup.evaluators):
@@ -208,7 +214,7 @@ class Engine:
         key = execution_key(system.record.identity, scenario, replicate, case_fields(system.record))
         if self._shared and (taken := self._shared.execution(scenario, position, replicate)):
             taken.key = taken.key and key
-            self._billing.price_again(taken, is_own=False)
+            self._billing.price_again(taken, is_own=self._is_own_system)
             return taken
         if self._cached_calls and (cached := self._cached_calls.get(key)):
             cached.position, cached.scopes = position, []

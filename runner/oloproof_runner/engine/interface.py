@@ -17,7 +17,7 @@ class Answers(Model):
 
     run_id: str
     shares_budget: bool = False
-    """Whether what that run spent counts against the new run's budget."""
+    """Whether one gate makes both runs, with one budget. Otherwise that one is a baseline."""
 
 
 class Reuse(Model):

@@ -152,6 +152,7 @@ async def set_up(
             resources=resources,
             concurrency=config.concurrency,
             pricing=config.pricing,
+            reads_cost=config.reads_cost,
             cost_ceiling_usd=config.cost_ceiling_usd,
             evaluators=config.evaluators,
             proxied=context.proxied,

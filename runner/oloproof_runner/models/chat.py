@@ -20,6 +20,7 @@ from oloproof_runner.models.reply import ChatReply
 from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Usage
 from oloproof_runner.net.urls import is_loopback_url
 from oloproof_runner.privacy.model_names import safe_model_name
+from oloproof_runner.runtime.cached_tokens import cached_tokens
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.telemetry import genai
 from oloproof_runner.values import jsontext
@@ -159,14 +160,17 @@ class ChatClient:
             timeout_s = self._thinking_timeout_s if thinks else None
             body, elapsed_ms = await self._client.timed_request(path, content, timeout_s, extras)
         used = self._provider.read_usage(body) or Usage()
-        models = self._model, safe_model_name(pick(body, "model"), self._environment.secrets)
-        if self._is_judge and used.cost_usd is None:
-            prices = self._environment.prices
-            used.cost_usd = prices.cost(models, used.input_tokens, used.output_tokens)
+        # Each provider's own count of input tokens already has them all.
+        used.cached = cached_tokens(pick(body, "usage"))._replace(uncounted=0)
+        named = safe_model_name(pick(body, "model"), self._environment.secrets)
+        charge = used.as_charge(named, self._model)
+        if self._is_judge:
+            used.cost_usd = charge.cost(self._environment.prices)
         usage.add(used.input_tokens, used.output_tokens, used.cost_usd)
+        usage.cached = usage.cached.plus(used.cached)
         message = self._read_message(body)
         if self._is_judge and used.cost_usd is None and self._environment.meter.requires_costs:
-            why = self._environment.prices.why_unknown(*models)
+            why = charge.why_unknown(self._environment.prices)
             raise self._environment.meter.unknown_cost("the judge", why)
         _require_whole_prompt(request, message.prompt_tokens)
         served_model = safe_model_name(message.model, self._environment.secrets)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.net.retry_options import RetryOptions
 from oloproof_runner.net.urls import origin_of
+from oloproof_runner.runtime.cached_tokens import NONE_CACHED, CachedTokens
 from oloproof_runner.runtime.charges import Charge
 from oloproof_runner.runtime.pacing.call import Failure, PacedCall, Pacing
 from oloproof_runner.telemetry import spans
@@ -58,6 +59,14 @@ class Usage:
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost_usd: float | None = None
+    cached: CachedTokens = NONE_CACHED
+
+    def as_charge(self, served_model: str | None, requested_model: str | None = None) -> Charge:
+        reads, writes, uncounted = self.cached
+        sent = None if self.input_tokens is None else self.input_tokens + uncounted
+        return Charge(
+            sent, self.output_tokens, self.cost_usd, served_model, requested_model, reads, writes
+        )
 
     @property
     def tokens(self) -> int:

@@ -43,6 +43,8 @@ class Environment:
     """Whether the machine's own cloud identity may be used. Not so in a service or a job."""
     unusable_keys: list[ProviderError] = field(default_factory=list)
     """An error for each model whose key is unset or invalid. With any, the system is not called."""
+    reads_cost: bool = False
+    """Whether a metric reads the system's cost."""
     cost_ceiling_usd: float = math.inf
     """The highest ceiling of a cost metric."""
     pacers: Pacers = field(default_factory=Pacers)

@@ -139,19 +139,18 @@ def test_schemas_settings_and_rows_without_ids_are_compared(repository, work):
     assert base.project.config.egress_to.anywhere == {"raw_outputs"}
 
 
-def test_a_change_cannot_lower_a_price_that_a_cost_metric_reads(repository, work):
+def test_a_change_cannot_lower_or_add_a_price_that_a_cost_metric_reads(repository, work):
     def price(model, usd):
         return {"model": model, "input_per_mtok": usd, "output_per_mtok": usd}
 
     metrics = [{"id": "cost", "type": "cost"}]
     work.config(metrics=metrics, pricing=[price("a", 5)])
     start(repository)
-    work.config(metrics=metrics, pricing=[price("a", 5), price("b", 2)])
-    assert base_of(repository, work).changes.settings == []
-    work.config(metrics=metrics, pricing=[price("a", 5), price("b", 2), price("a", 0)])
-    base = base_of(repository, work)
-    assert base.changes.settings == ["pricing"]
-    assert base.project.config.metered_prices == {"a": (5, 5), "b": (2, 2)}
+    for other in (price("b", 2), price("a", 0)):
+        work.config(metrics=metrics, pricing=[price("a", 5), other])
+        base = base_of(repository, work)
+        assert base.changes.settings == ["pricing"]
+        assert base.project.config.metered_prices == {"a": (5, 5)}
 
 
 def test_every_key_of_the_config_is_known_to_be_a_term_or_not():

@@ -14,10 +14,9 @@ from oloproof_runner.models.base import (
     without_none,
 )
 from oloproof_runner.net.retry import Usage
+from oloproof_runner.runtime.cached_tokens import cached_tokens
 from oloproof_runner.values.dotted_paths import pick
 
-# `input_tokens` does not include these.
-_CACHED_INPUT = ("cache_creation_input_tokens", "cache_read_input_tokens")
 _SYSTEM_ROLES = ("system", "developer")
 
 
@@ -59,8 +58,7 @@ class AnthropicMessages(ChatProvider):
             return None
         usage = Usage()
         usage.add(reported.get("input_tokens"), reported.get("output_tokens"))
-        for name in _CACHED_INPUT:
-            usage.add(reported.get(name))
+        usage.add(cached_tokens(reported).uncounted or None)
         return usage
 
 

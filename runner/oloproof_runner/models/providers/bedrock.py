@@ -19,6 +19,7 @@ from oloproof_runner.models.base import (
 )
 from oloproof_runner.net.retry import Usage
 from oloproof_runner.net.urls import is_loopback_url
+from oloproof_runner.runtime.cached_tokens import cached_tokens
 from oloproof_runner.values.dotted_paths import pick
 
 if TYPE_CHECKING:
@@ -32,8 +33,6 @@ _HOST = re.compile(
 )
 _ARN = re.compile(rf"arn:[\w-]+:\w+:({_REGION.pattern}):")
 _SYSTEM_ROLES = ("system", "developer")
-# `inputTokens` does not include these.
-_CACHED_INPUT = ("cacheReadInputTokens", "cacheWriteInputTokens")
 
 
 class BedrockConverse(ChatProvider):
@@ -117,8 +116,7 @@ class BedrockConverse(ChatProvider):
             return None
         usage = Usage()
         usage.add(reported.get("inputTokens"), reported.get("outputTokens"))
-        for name in _CACHED_INPUT:
-            usage.add(reported.get(name))
+        usage.add(cached_tokens(reported).uncounted or None)
         return usage
 
 

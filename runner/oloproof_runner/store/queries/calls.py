@@ -90,10 +90,8 @@ def count_unknown_costs(stored: StoredRun) -> int:
     return int(query_run(stored, query)[0][0])
 
 
-def priced_charges(stored: StoredRun) -> list[str]:
-    """Return each distinct `charges_json` of the calls whose cost is known."""
-    query = """SELECT DISTINCT charges_json FROM executions
-        WHERE charges_json IS NOT NULL AND cost_usd IS NOT NULL"""
+def distinct_charges(stored: StoredRun) -> list[str]:
+    query = "SELECT DISTINCT charges_json FROM executions WHERE charges_json IS NOT NULL"
     return [text for (text,) in query_run(stored, query)]
 
 
