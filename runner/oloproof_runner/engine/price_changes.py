@@ -13,8 +13,9 @@ from oloproof_runner.store.queries.calls import distinct_charges
 
 def pricing_of(*prices: Mapping[str, Rates] | None) -> list[Price]:
     """Return the `pricing` of runs' prices, in which the later ones win."""
+    keys = Price.model_fields
     return [
-        Price.model_construct(None, **dict(zip(Price.model_fields, (model, *rates), strict=False)))
+        Price.model_construct().model_copy(update=dict(zip(keys, (model, *rates), strict=False)))
         for of_run in prices
         for model, rates in (of_run or {}).items()
     ]
