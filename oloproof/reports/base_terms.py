@@ -78,6 +78,10 @@ def why_blocked_by_base(result: GateResult) -> str | None:
 
 def base_terms_step(terms: BaseTerms) -> NextStep:
     advice = {one.advice and one.advice.need for one in terms.blocking}
+    is_repriced = not {"pricing", "system.priced_as"}.isdisjoint(terms.changes.settings)
+    if advice == {"missing_cases"} and is_repriced:
+        text = "Review the changed prices, and approve them or merge them first."
+        return NextStep(Owner.REVIEWER, text)
     if terms.run_id and advice == {"missing_cases"}:
         text = (
             "Some of the base's cases had errors. After an outage, run the gate again. "
