@@ -13,9 +13,10 @@ from oloproof_runner.store.queries.calls import distinct_charges
 
 def pricing_of(*prices: Mapping[str, Rates] | None) -> list[Price]:
     """Return the `pricing` of runs' prices, in which the later ones win."""
-    keys = Price.model_fields
+    # Copied, not validated: a bundle may hold any number.
+    free = Price(model="", input_per_mtok=0, output_per_mtok=0)
     return [
-        Price.model_construct().model_copy(update=dict(zip(keys, (model, *rates), strict=False)))
+        free.model_copy(update=dict(zip(Price.model_fields, (model, *rates), strict=False)))
         for of_run in prices
         for model, rates in (of_run or {}).items()
     ]
