@@ -42,6 +42,7 @@ class ChatClient:
         self._provider = provider = config.api
         config = provider.located(config, environment)
         self._model, self._adaptation = config.model, Adaptation()
+        self._took_temperature = False
         # A system's calls are priced where every kind of system's are.
         self._environment, self._is_judge = environment, role == "judge"
         self._parameters = filled(config.parameters, environment)
@@ -134,12 +135,16 @@ class ChatClient:
                     raise
         if reply.served_model:
             attempt.span.attributes[genai.RESPONSE_MODEL] = reply.served_model
+        self._took_temperature |= not reply.dropped_temperature
         # Only what led to a reply is kept, since an error may name a parameter by quoting a case.
         if (worked := tried[-1]) != before:
             # One reply that never ends must not raise the limit of every call.
             is_futile = reply.reached_token_limit() and reply.max_tokens == LARGEST_LIMIT
             if is_futile or worked.max_tokens == before.max_tokens:
                 worked = worked._replace(max_tokens=None)
+            # Behind a router, only some of the models may reject it.
+            if self._took_temperature:
+                worked = worked._replace(drops_temperature=False)
             self._adaptation = self._adaptation.with_lessons_of(worked, request)
         return reply
 
@@ -174,7 +179,10 @@ class ChatClient:
             raise self._environment.meter.unknown_cost("the judge", why)
         _require_whole_prompt(request, message.prompt_tokens)
         served_model = safe_model_name(message.model, self._environment.secrets)
-        return ChatReply(message, served_model, elapsed_ms, sent.max_tokens, used.output_tokens)
+        dropped = sent.temperature != request.temperature
+        return ChatReply(
+            message, served_model, elapsed_ms, sent.max_tokens, used.output_tokens, dropped
+        )
 
     def _read_message(self, body: Any) -> ChatMessage:
         if (reason := finish_reasons.of_reply(body)) and reason.retryable:

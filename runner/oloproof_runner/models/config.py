@@ -59,8 +59,21 @@ class ChatModelConfig(RequestOptions):
     """Added to each request's body, in the provider's own terms. Texts may contain ${NAME}."""
     region: str | None = Field(default=None, exclude_if=lambda value: value is None)
     """For bedrock. Defaults to that of the model's ARN, then to AWS_REGION, then the profile's."""
+    api_version: str | None = Field(default=None, exclude=True)
+    """For azure_openai: short for `query: {api-version: ...}`."""
     function: Reference | None = Field(default=None, exclude_if=lambda value: value is None)
     """For python: `module:name`, imported from the project's folder."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _put_api_version_in_query(cls, options: Any) -> Any:
+        if not isinstance(options, dict) or not isinstance(options.get("api_version"), str):
+            return options
+        if not isinstance(query := options.get("query", {}), dict):
+            return options
+        if query.get("api-version", options["api_version"]) != options["api_version"]:
+            raise ValueError("api_version is also set under query; keep one")
+        return options | {"query": query | {"api-version": options["api_version"]}}
 
     @model_validator(mode="after")
     def _check_address_and_key(self) -> Self:
@@ -145,7 +158,9 @@ class ChatModelConfig(RequestOptions):
         chosen = {"provider": self.api.same_as or self.provider, "model": self.model}
         chosen |= without_none(function=self.function)
         added = {"parameters": dict(sorted(self.parameters.items()))} if self.parameters else {}
-        return chosen | {"base_url": portable_url(self.address)} | self.request_identity() | added
+        # A model's ID names the same model in every region.
+        address = portable_url(self.model_copy(update={"region": None}).address)
+        return chosen | {"base_url": address} | self.request_identity() | added
 
 
 def check_key_destination(url: str, variable: str | None, key: str = "api_key_env") -> None:

@@ -22,6 +22,12 @@ _CREDENTIAL = re.compile(
     r"|secret|password|credentials?|auth|authorization|cookie|sig|signature)",
     re.IGNORECASE,
 )
+# These say who calls, for a bill or a trace.
+_CALLER = re.compile(
+    r"(?:.*[-_])?(?:(?:org|organization|project|tenant|team|user)(?:[-_]?id)?"
+    r"|(?:session|trace|request|run|correlation)[-_]?id|metadata|safety_identifier)",
+    re.IGNORECASE,
+)
 # These would send the request to another site, or change where it ends.
 _RESERVED_HEADERS = ("host", "content-length", "transfer-encoding")
 
@@ -82,6 +88,15 @@ class RequestOptions(RetryOptions):
     def answer_variables(self) -> list[str]:
         """The variables whose new value ends reuse: all that hold no credential."""
         settings = [_settings(part) for part in self._templates.values()]
+        return template_variables.answer_variables(settings)
+
+    @property
+    def verdict_variables(self) -> list[str]:
+        """Like `answer_variables`, without those that only say who calls."""
+        settings = [
+            {name: value for name, value in _settings(part).items() if not _CALLER.fullmatch(name)}
+            for part in self._templates.values()
+        ]
         return template_variables.answer_variables(settings)
 
     @property

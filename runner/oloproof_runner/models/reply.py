@@ -21,6 +21,8 @@ class ChatReply:
     max_tokens: int | None = None
     """The limit that was sent."""
     output_tokens: int | None = None
+    dropped_temperature: bool = False
+    """Whether the temperature that was asked for was left out, since the server rejects it."""
 
     @property
     def finish(self) -> FinishReason | None:

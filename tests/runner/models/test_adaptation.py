@@ -137,6 +137,18 @@ def test_an_error_that_quotes_a_case_changes_no_other_call():
     assert server.calls[-1].json["temperature"] == 0
 
 
+def test_a_verdict_without_our_temperature_counts_as_another_models_and_changes_no_other():
+    def problem(body):
+        is_routed_elsewhere = "hard" in body["messages"][0]["content"]
+        return is_routed_elsewhere and "temperature" in body and "Unsupported: 'temperature'"
+
+    with Server(rejecting(problem)) as server:
+        judgments = judge_all(rubric_judge(server.url), ["easy", "hard", "easy"])
+    name = completion(PASS)["model"]
+    assert [one.served_model for one in judgments] == [name, f"{name} (no temperature)", name]
+    assert server.calls[-1].json["temperature"] == 0
+
+
 def test_only_the_parameter_that_a_gateway_rejects_is_changed():
     said = "m does not support parameters: {'temperature': 0}. It supports ['max_tokens']"
     with Server(rejecting(lambda body: "temperature" in body and said)) as server:
@@ -233,6 +245,7 @@ def test_a_probability_is_read_after_the_thinking(first, whole, passed):
     with Server(lambda call: first if call.json["max_tokens"] == 1 else whole) as server:
         judgments = judge_all(probability_judge(server.url), "ab")
     assert [one.passed for one in judgments] == [passed] * 2
+    assert {one.served_model for one in judgments} == {f"{whole['model']} (thinking)"}
     assert [call.json["max_tokens"] for call in server.calls] == [1, 8192, 8192]
 
 

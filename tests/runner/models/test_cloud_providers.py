@@ -131,7 +131,9 @@ def test_an_entra_token_stands_for_azure_s_key():
     ("provider", "options", "problem"),
     [
         ("azure_openai", {}, "needs base_url"),
-        ("azure_openai", {"base_url": f"https://a.openai.azure.com{DEPLOYMENT}"}, "api-version"),
+        ("azure_openai", {"base_url": f"https://a.openai.azure.com{DEPLOYMENT}"}, "api_version"),
+        ("anthropic", {"api_version": "2023-06-01"}, "only for provider: azure_openai"),
+        ("azure_openai", {"api_version": "v1", "query": DATED}, "keep one"),
         ("azure_openai", {"base_url": "https://a.openai.azure.com.example"}, "set api_key_env"),
         ("azure_openai", {"base_url": "http://a.openai.azure.com"}, "set api_key_env"),
         ("openai", {"api_key_env": "AZURE_OPENAI_API_KEY"}, "would send AZURE_OPENAI_API_KEY"),

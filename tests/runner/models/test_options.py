@@ -7,7 +7,7 @@ from support.judges import PASS, build, completion, judge_once, probability_judg
 from support.server import Server, reply
 from support.workdir import rows
 
-VARIABLES = {"GATEWAY": "gateway-secret-1", "EFFORT": "medium", "OPENAI_API_KEY": "openai-key"}
+VARIABLES = {"GATEWAY": "gateway-secret-1", "WHO": "ci", "OPENAI_API_KEY": "openai-key"}
 NOWHERE = "http://127.0.0.1:9"
 
 
@@ -21,13 +21,13 @@ def test_headers_query_and_parameters_are_sent():
     _, call = sent(
         headers={"X-Gateway-Key": "${GATEWAY}", "user-agent": "ours", "X-Retries": 0},
         query={"route": "a&b=c #é", "v": 2},
-        parameters={"reasoning": {"effort": "${EFFORT}"}, "seed": 7, "temperature": None},
+        parameters={"metadata": {"by": "${WHO}"}, "seed": 7, "temperature": None},
     )
     names = "X-Gateway-Key", "User-Agent", "X-Retries"
     assert [call.headers.getall(name) for name in names] == [["gateway-secret-1"], ["ours"], ["0"]]
     assert dict(call.request.query) == {"route": "a&b=c #é", "v": "2"}
     added = {key: value for key, value in call.json.items() if key not in ("model", "messages")}
-    assert added == {"max_tokens": 512, "reasoning": {"effort": "medium"}, "seed": 7}
+    assert added == {"max_tokens": 512, "metadata": {"by": "ci"}, "seed": 7}
 
 
 @pytest.mark.parametrize("provider", ["openai", "azure_openai", "anthropic"])
@@ -47,7 +47,7 @@ def test_an_echoed_secret_is_masked(key):
 @pytest.mark.parametrize("key", ["headers", "query", "parameters"])
 def test_an_unset_variable_is_named_before_any_call(key):
     with pytest.raises(ConfigError, match="ABSENT is not set"):
-        judge_once(rubric_judge(NOWHERE, **{key: {"name": "${ABSENT}"}}))
+        judge_once(rubric_judge(NOWHERE, **{key: {"user": "${ABSENT}"}}))
 
 
 @pytest.mark.parametrize(
@@ -64,6 +64,10 @@ def test_an_unset_variable_is_named_before_any_call(key):
         ({"headers": {"Authorization": "Bearer abc"}}, "holds a secret"),
         ({"query": {"key": "abc"}}, "holds a secret"),
         ({"parameters": {"extra": {"aws_session_token": "abc"}}}, "holds a secret"),
+        ({"parameters": {"reasoning": {"effort": "${E}"}}}, "write its value"),
+        ({"parameters": {"tools": [{"user": "${E}"}]}}, "write its value"),
+        ({"headers": {"x-portkey-provider": "${E}"}}, "write its value"),
+        ({"query": {"api-version": "${E}"}}, "write its value"),
         ({"base_url": None, "query": {"key": "${ANTHROPIC_API_KEY}"}}, "would send"),
     ],
 )
@@ -94,31 +98,32 @@ def test_a_version_covers_the_settings_and_no_credential():
     assert version(parameters={"a": 1, "b": 2}) == version(parameters={"b": 2, "a": 1})
 
 
-def test_a_new_setting_ends_reuse_and_a_rotated_key_does_not(workdir, monkeypatch):
-    def n_calls(**variables):
-        for name, value in variables.items():
-            monkeypatch.setenv(name, value)
-        before = len(server.calls)
-        assert workdir.cli("run").code == 3
-        return len(server.calls) - before
+def test_a_version_is_the_same_in_any_region_and_for_either_way_to_write_an_api_version():
+    def version(**options):
+        return build(rubric_judge(NOWHERE, **options)).version_of()
 
+    bedrock, azure = {"provider": "bedrock", "base_url": None}, {"provider": "azure_openai"}
+    assert version(**bedrock) == version(**bedrock, region="eu-west-3")
+    dated = version(**azure, api_version="2024-10-21")
+    assert version(**azure) != dated == version(**azure, query={"api-version": "2024-10-21"})
+
+
+def test_a_new_key_or_caller_keeps_the_judgments(workdir, monkeypatch):
     with Server(lambda _: completion(PASS)) as server:
-        options = {"headers": {"X-Key": "${GATEWAY}"}, "parameters": {"reasoning_effort": "${E}"}}
-        workdir.project(rows(2), evaluators=[rubric_judge(server.url, **options)])
+        headers = {"X-Key": "${A}", "OpenAI-Project": "${A}", "X-Gateway": "${A_SECRET}"}
+        workdir.project(rows(2), evaluators=[rubric_judge(server.url, headers=headers)])
         workdir.policy({"id": "floor", "metric": "good", "min": 0.5})
-        counts = (
-            n_calls(GATEWAY="first-key", E="low"),
-            n_calls(GATEWAY="next-key"),
-            n_calls(E="high"),
-        )
-    assert counts == (2, 0, 2)
+        for value in ("first-value", "next-value"):
+            monkeypatch.setenv("A", value)
+            monkeypatch.setenv("A_SECRET", value)
+            assert (workdir.cli("run").code, len(server.calls)) == (3, 2)
 
 
 def test_the_variables_of_every_stage_and_classifier_are_listed():
-    first = probability_judge(NOWHERE, provider="ollama", query={"a": "${A}"})
-    then = rubric_judge(NOWHERE, provider="gemini", parameters={"b": ["${B}"]})
+    first = probability_judge(NOWHERE, provider="ollama", query={"user": "${A}"})
+    then = rubric_judge(NOWHERE, provider="gemini", parameters={"token": ["${B}"]})
     cascade = {"type": "cascade", "first": first, "then": then, "escalate_between": [0, 1]}
     classifier = {"type": "model_classifier", "model": "m", "base_url": NOWHERE, "label": "ok"}
-    classifier |= {"min_score": 0.5, "api_key_env": "C", "headers": {"d": "${D}"}}
+    classifier |= {"min_score": 0.5, "api_key_env": "C", "headers": {"auth": "${D}"}}
     judges = [build(one | {"criterion": "good"}) for one in (cascade, classifier)]
     assert judge_variables(judges) == ["A", "GEMINI_API_KEY", "B", "C", "D"]

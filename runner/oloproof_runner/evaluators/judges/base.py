@@ -2,7 +2,9 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from pydantic import model_validator
 
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.evaluators.base import Evaluator, PreparedEvaluator, UnjudgedError, answer_in
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
     from oloproof_runner.runtime.environment import Environment
 
 _NOT_IN_A_VERSION = {
-    *("criterion", "on_execution_error", "timeout_s", "api_key_env", "rubric_file"),
+    *("criterion", "on_execution_error", "timeout_s", "api_key_env", "rubric_file", "region"),
     *RETRY_KEYS,
     # They may hold secrets. A judge adds the rest of them back, by `request_identity`.
     *("headers", "query"),
@@ -43,6 +45,17 @@ Decide = Callable[[Case, JudgmentUsage], Awaitable[Judgment]]
 class ModelJudge(Evaluator):
     # Raise it when a change to the request, or to how a reply is read, can change a verdict.
     protocol_revision: ClassVar[int] = 2
+
+    @model_validator(mode="after")
+    def _settings_are_written_out(self) -> Self:
+        """A version leaves the machine, so it cannot cover a variable's value."""
+        if name := next((name for one in self.requests for name in one.verdict_variables), None):
+            raise ValueError(
+                f"${{{name}}} could change the verdicts of a judge that has been validated; "
+                "write its value in its place, and vary it with --set, or if it is a credential, "
+                f"rename it to {name}_SECRET"
+            )
+        return self
 
     def decider(self, environment: "Environment") -> Decide:
         """Return the function that judges one case.

@@ -8,6 +8,7 @@ from oloproof_runner.models.config import ChatModelConfig
 
 if TYPE_CHECKING:
     from oloproof_runner.models.chat import ChatClient
+    from oloproof_runner.models.reply import ChatReply
     from oloproof_runner.runtime.environment import Environment
 
 
@@ -29,3 +30,15 @@ class ChatJudge(ChatModelConfig, ModelJudge):
         from oloproof_runner.models.chat import ChatClient
 
         return ChatClient(self, environment, role="judge")
+
+
+def served_model(reply: "ChatReply", *, marks_thinking: bool = False) -> str:
+    """Return the served model's name, with each adaptation that can change a verdict.
+
+    A validation and a reused judgment hold for one served model, so neither outlasts such a change.
+    """
+    marks = {
+        "(no temperature)": reply.dropped_temperature,
+        "(thinking)": marks_thinking and reply.reasoning.strip(),
+    }
+    return " ".join([reply.served_model, *filter(marks.get, marks)]).lstrip()

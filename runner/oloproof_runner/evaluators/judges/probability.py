@@ -13,7 +13,7 @@ from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges import prompts
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage
-from oloproof_runner.evaluators.judges.chat import ChatJudge
+from oloproof_runner.evaluators.judges.chat import ChatJudge, served_model
 from oloproof_runner.models.base import text_of
 from oloproof_runner.models.config import LogprobsProviderName
 from oloproof_runner.records import Judgment
@@ -121,7 +121,7 @@ class ProbabilityJudge(ChatJudge):
             prompt = prompts.prompt(_TASK, "Question", question.fill(case)[0], data, instruction)
             request = self.chat_request(prompt, 0, 1, _TOP_LOGPROBS)
             reply = await chat.send(request, usage.totals, is_starved=self._may_be_thinking)
-            usage.served_models.append(reply.served_model)
+            usage.served_models.append(served_model(reply, marks_thinking=True))
             reply.require_no_refusal()
             if _is_still_thinking(reply):
                 raise reply.cut_off_error()

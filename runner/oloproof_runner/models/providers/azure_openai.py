@@ -11,6 +11,8 @@ _DEPLOYMENT_PATH = re.compile(r"/deployments/[^/]+$")
 
 
 class AzureOpenAI(OpenAIChat):
+    own_keys = ("api_version",)
+
     def headers(self, key: str) -> dict[str, str]:
         return {"api-key": key} if key else {}
 
@@ -25,8 +27,8 @@ class AzureOpenAI(OpenAIChat):
             raise ValueError("azure_openai needs base_url, like https://NAME.openai.azure.com")
         if _DEPLOYMENT_PATH.search(config.base_url) and "api-version" not in config.query:
             raise ValueError(
-                'a deployment\'s URL needs `query: {api-version: "2024-10-21"}` or a later '
-                "version; add it, or end base_url at the host"
+                "a deployment's URL needs `api_version: 2024-10-21` or a later version; "
+                "add it, or end base_url at the host"
             )
 
     def address(self, config: Any) -> str:
