@@ -223,11 +223,16 @@ class Pipeline:
         return may_stop(observed, policy, self.rules, self.decider.labels, self.decider.gatekeeper)
 
     def _tries_candidate_first(self) -> bool:
+        if self._has_advanced or self.candidate.project.config.system.kind.key != "chat":
+            return False
         from oloproof_runner.engine.embedded import EmbeddedRunner
 
+        if isinstance(self.runner, EmbeddedRunner):
+            return True
+        from oloproof.remote.runner import RemoteRunner
+
         # A managed job cannot be run in parts.
-        is_chat = self.candidate.project.config.system.kind.key == "chat"
-        return is_chat and not self._has_advanced and isinstance(self.runner, EmbeddedRunner)
+        return isinstance(self.runner, RemoteRunner)
 
     async def _advance(self, positions: Sequence[int]) -> bool:
         """Run the cases on each system, and return whether the runs may go on.

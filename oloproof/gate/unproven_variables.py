@@ -4,21 +4,17 @@ No bundle holds anything about a variable's value. Only a version, which is publ
 """
 
 from oloproof_runner.config.project import Project
-from oloproof_runner.evaluators.judges.base import ModelJudge
 from oloproof_runner.values import env_variables
 from oloproof_runner.values.dotted_paths import pick
 
 
 def unproven_variables(project: Project) -> list[str]:
-    """Return the variables that can change an answer or a verdict, and are not in the version."""
+    """Return the variables that can change an answer, and are not in the version."""
     kind, written = project.config.system.kind, project.origin.config.value
     versions = (pick(written, path) for path in (f"system.{kind.key}.version", "system.version"))
     version = next((one for one in versions if isinstance(one, str)), "")
-    names = kind.answer_variables()
-    for judge in project.config.evaluators:
-        if isinstance(judge, ModelJudge):
-            names += (name for request in judge.requests for name in request.answer_variables)
-    return [name for name in names if name not in env_variables.variables(version)]
+    shown = env_variables.variables(version)
+    return [name for name in kind.answer_variables() if name not in shown]
 
 
 def advice(name: str) -> str:

@@ -71,7 +71,7 @@ class ReuseConditions:
     states: Mapping[str, str] = field(default_factory=dict)
     """A digest for each of STATES that applies to this run."""
     python_versions: frozenset[str] = frozenset()
-    """The versions of this run's Python evaluators, and of its judges that read variables."""
+    """The versions of this run's Python evaluators."""
     counts_errors: bool = False
     """Whether a verdict depends on how many calls end in an error, or on how long they take."""
     evaluator_variables: Mapping[str, str] | None = None

@@ -12,7 +12,6 @@ from oloproof_runner.cache.variables import (
     variable_digest,
 )
 from oloproof_runner.engine.setup import RunSetup
-from oloproof_runner.evaluators.judges.base import ModelJudge
 from oloproof_runner.records import FileRead, VariableRead
 from oloproof_runner.store.database import Connection
 from oloproof_runner.store.journal_import import parse_run
@@ -34,19 +33,9 @@ def reuse_conditions(setup: RunSetup) -> ReuseConditions:
     elif system.variable_names:
         states[SYSTEM_STATE] = ""
     counts = counts_errors(setup.project.config.metric_specs(), policy)
-    versions = frozenset([*host.evaluator_states, *_judge_variables(setup)])
+    versions = frozenset(host.evaluator_states)
     variables = setup.system_environment.host.dependencies.variables
     return ReuseConditions(variables, states, versions, counts, host.dependencies.variables)
-
-
-def _judge_variables(setup: RunSetup) -> dict[str, list[str]]:
-    """Return the variables that can change a verdict, by the version of each judge that has any."""
-    return {
-        one.version: names
-        for one in setup.evaluators
-        if isinstance(judge := one.evaluator, ModelJudge)
-        if (names := [name for request in judge.requests for name in request.answer_variables])
-    }
 
 
 class DependencyLog:
@@ -67,9 +56,6 @@ class DependencyLog:
             )
             for name in setup.system.variable_names
         )
-        for names in _judge_variables(setup).values():
-            for name in names:
-                setup.environment.host.dependencies.note_variable(name, by_name=True, judging=True)
         self._n_servers = -1
 
     def inherit(self, connection: Connection, cache: Cache) -> None:

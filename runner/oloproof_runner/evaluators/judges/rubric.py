@@ -10,7 +10,7 @@ from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges import prompts
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage
-from oloproof_runner.evaluators.judges.chat import ChatJudge
+from oloproof_runner.evaluators.judges.chat import ChatJudge, served_model
 from oloproof_runner.evaluators.judges.verdicts import read_verdict
 from oloproof_runner.records import Judgment
 from oloproof_runner.runtime.environment import Environment
@@ -84,7 +84,7 @@ class _RubricJudgeBase(ChatJudge):
                 prompt = prompts.prompt(_TASK, "Rubric", rubric, data, closing)
                 request = self.chat_request(prompt, self.temperature, self.max_tokens)
                 reply = await chat.send(request, usage.totals)
-                usage.served_models = [*earlier_stages, reply.served_model]
+                usage.served_models = [*earlier_stages, served_model(reply)]
                 return reply.complete_text()
 
             text = await ask(_CLOSING)

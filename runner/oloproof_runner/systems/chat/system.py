@@ -86,10 +86,9 @@ class _HttpChat(_Chat):
         self._connect(kind, environment)
         options = kind.options
         # Unlike a judge's, it has a loopback port: two local servers are two systems.
-        address = options.api.located(options, environment).address
         declaration = _declaration(options) | {"base_url": mask_url_keys(options.address)}
         # The order of a schema's properties can change an answer, and a digest ignores order.
-        undisclosed = [address, jsontext.dumps(declaration)]
+        undisclosed = [options.address, jsontext.dumps(declaration)]
         record = system_record(kind, environment.root, declaration, undisclosed=undisclosed)
         self.record = _marked_if_external(record, kind)
 
