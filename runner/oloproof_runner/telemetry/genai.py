@@ -1,11 +1,11 @@
-"""The attributes of a model call, by OpenTelemetry's GenAI conventions. None holds content."""
+"""The attributes of a model call, by OpenTelemetry's GenAI conventions."""
 
 from oloproof_runner.telemetry.spans import Attributes
 
 EVALUATION_NAME = "gen_ai.evaluation.name"
 EVALUATION_EVENT = "gen_ai.evaluation.result"
-RESPONSE_MODEL = "gen_ai.response.model"
-_OPERATION, _REQUEST_MODEL = "gen_ai.operation.name", "gen_ai.request.model"
+REQUEST_MODEL, RESPONSE_MODEL = "gen_ai.request.model", "gen_ai.response.model"
+_OPERATION = "gen_ai.operation.name"
 # The conventions name a provider after its API. Any that is not here keeps our name for it.
 _PROVIDER_NAMES = {
     "openai_responses": "openai",
@@ -20,7 +20,7 @@ def model_call(operation: str, provider: str, model: str) -> Attributes:
     return {
         _OPERATION: operation,
         "gen_ai.provider.name": _PROVIDER_NAMES.get(provider, provider),
-        _REQUEST_MODEL: model,
+        REQUEST_MODEL: model,
     }
 
 
@@ -28,4 +28,5 @@ def span_name(attributes: Attributes) -> str | None:
     """Return the name of a model call's span, such as `chat gpt-5-mini`, or None for any other."""
     if _OPERATION not in attributes:
         return None
-    return f"{attributes[_OPERATION]} {attributes.get(_REQUEST_MODEL, '')}".strip()
+    model = attributes.get(REQUEST_MODEL) or attributes.get(RESPONSE_MODEL, "")
+    return f"{attributes[_OPERATION]} {model}".strip()

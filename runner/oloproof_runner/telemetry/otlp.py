@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from oloproof_runner.egress import Egress
 from oloproof_runner.errors import HarnessError
 from oloproof_runner.store import StoredRun
 from oloproof_runner.telemetry import genai
@@ -90,6 +91,9 @@ def _sdk_spans(stored: StoredRun, trace: int, resource: "Resource") -> Iterator[
     results: defaultdict[str | None, list[Event]] = defaultdict(list)
     for span in stored.spans():
         attributes = jsontext.loads(span.attributes_json)
+        if Egress.SYSTEM_CONFIG not in stored.run.egress:
+            # It is a config value, which may name a deployment, an AWS account or a local file.
+            attributes.pop(genai.REQUEST_MODEL, None)
         if genai.EVALUATION_NAME in attributes:
             event = Event(genai.EVALUATION_EVENT, dict(attributes), span.end_ns)
             results[span.parent_id].append(event)

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -68,11 +69,19 @@ def values(attributes):
 
 @pytest.fixture(scope="module")
 def judged(own_environment, tmp_path_factory):
-    """A stored run of one case, with a judge."""
+    """A stored run of one case, with a judge and a classifier."""
     workdir = Workdir(tmp_path_factory.mktemp("judged"))
-    verdict = completion(PASS, usage={"prompt_tokens": 7, "completion_tokens": 3})
-    with Server(lambda call: verdict if "/v1/" in call.path else {"answer": 0}) as server:
-        evaluators = [RIGHT, rubric_judge(server.url)]
+    replies = {
+        "/v1/chat/completions": completion(
+            PASS, usage={"prompt_tokens": 7, "completion_tokens": 3}
+        ),
+        "/info": {"model_id": "org/tox"},
+        "/predict": [{"label": "canary-label", "score": 0.25}],
+    }
+    with Server(lambda call: replies.get(call.path, {"answer": 0})) as server:
+        classifier = {"type": "model_classifier", "criterion": "calm", "base_url": server.url}
+        classifier |= {"model": "/canary/tox", "label": "canary-label", "max_score": 0.5}
+        evaluators = [RIGHT, rubric_judge(server.url), classifier]
         done = workdir.project(rows(1), url=server.url, evaluators=evaluators).cli("run")
     assert done.code in (0, 3)
     return workdir.store.run("latest")
@@ -86,11 +95,11 @@ def collector(monkeypatch):
 
 
 def test_a_model_call_is_a_client_span_with_the_genai_attributes(judged, collector):
-    export_spans(judged)
+    export_spans(replace(judged, run=judged.run.model_copy(update={"egress": ["system_config"]})))
     spans = {span.name: span for span in received(collector)}
     assert {name: span.kind for name, span in spans.items()} == {
         **dict.fromkeys(["run", "case", "evaluator"], INTERNAL),
-        **dict.fromkeys(["attempt", "chat m"], CLIENT),
+        **dict.fromkeys(["attempt", "chat m", "classify /canary/tox"], CLIENT),
     }
     assert values(spans["chat m"].attributes) == {
         "gen_ai.operation.name": "chat",
@@ -102,13 +111,30 @@ def test_a_model_call_is_a_client_span_with_the_genai_attributes(judged, collect
         "oloproof.attempt": 1,
         "oloproof.case.id": "c0",
     }
-    assert [(one.name, values(one.attributes)) for one in spans["case"].events] == [
-        (
-            "gen_ai.evaluation.result",
-            {"gen_ai.evaluation.name": name, "gen_ai.evaluation.score.label": "pass"},
-        )
-        for name in ("right", "good")
-    ]
+    events = spans["case"].events
+    assert {one.name for one in events} == {"gen_ai.evaluation.result"}
+    results = [values(one.attributes) for one in events]
+    passed = {"gen_ai.evaluation.score.label": "pass"}
+    assert {one.pop("gen_ai.evaluation.name"): one for one in results} == {
+        "right": passed,
+        "good": passed,
+        "calm": {**passed, "gen_ai.evaluation.score.value": 0.25},
+    }
+
+
+def test_no_config_value_is_sent_unless_egress_lists_it(judged, collector):
+    export_spans(judged)
+    spans = {span.name: values(span.attributes) for span in received(collector)}
+    assert "gen_ai.request.model" not in spans["chat m-1"]
+    assert spans["classify org/tox"] == {
+        "gen_ai.operation.name": "classify",
+        "gen_ai.provider.name": "tei",
+        "gen_ai.response.model": "org/tox",
+        "oloproof.attempt": 1,
+        "oloproof.case.id": "c0",
+    }
+    [call] = collector.calls
+    assert b"canary" not in call.body and b"127.0.0.1" not in call.body
 
 
 @pytest.mark.parametrize(
