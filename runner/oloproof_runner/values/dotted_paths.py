@@ -54,6 +54,8 @@ def pick(value: Any, path: str | None) -> Any:
     """Return the value at the path, or ABSENT. With no path, return the whole value."""
     if path is None:
         return value
+    if type(value) is dict and "." not in path and "=" not in path:
+        return value.get(path, ABSENT)
     for step in steps_in(value, path):
         if (value := take(value, step)) is ABSENT:
             break
