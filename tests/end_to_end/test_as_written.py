@@ -38,9 +38,9 @@ def line_of(workdir, text):
     ("key", "value", "written"),
     [
         ("body", {"turns": "{{ input.q | dump }}"}, "{{ input.q | dump }}"),
-        ("body", {"model": "${MODEL}"}, "${MODEL}"),
-        ("headers", {"X-User": "{{input.q}}"}, "{{input.q}}"),
-        ("version", "${GITHUB_SHA}", "${GITHUB_SHA}"),
+        ("body", {"model": "${UNSET_MODEL}"}, "UNSET_MODEL"),
+        ("headers", {"X-Hint": "{{expected.answer}}"}, "{{expected.answer}}"),
+        ("version", "${UNSET_SHA}", "UNSET_SHA"),
     ],
 )
 def test_a_system_is_not_called_with_a_placeholder_unfilled(workdir, key, value, written):
@@ -58,7 +58,7 @@ def test_a_judge_is_not_asked_with_a_placeholder_unfilled(workdir):
         judge = rubric_judge(server.url, criterion="right", rubric_text="Be {{metadata.tone}}.")
         done = recorded(workdir, judge, "a").cli("gate")
     assert (done.code, server.calls) == (2, [])
-    assert f"oloproof.yaml:{line_of(workdir, 'metadata.tone')}:" in done.err
+    assert "cases.jsonl:1: metadata.tone: case '0' lacks this field" in done.err
 
 
 def test_other_braces_reach_the_system_and_the_judge_as_text(workdir):

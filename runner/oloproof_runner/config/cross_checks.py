@@ -158,7 +158,9 @@ def system_problems(
             advice = "Globs are relative to this file's folder, such as prompts/**/*.txt."
             yield document.problem(("system", "code_paths", index), "matches no file", advice)
     if environ is not None:
-        texts: list[tuple[Where, str]] = [(("system", "version"), system.setting("version") or "")]
+        version = kind.setting("version") or ""
+        owner = ("system",) if version == system.version else ("system", kind.key)
+        texts: list[tuple[Where, str]] = [((*owner, "version"), version)]
         texts += ((("system", kind.key, *option), text) for option, text in kind.variable_texts())
         for where, text in texts:
             for unset in env_variables.unset(text, environ):
