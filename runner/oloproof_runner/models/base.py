@@ -17,6 +17,7 @@ Sign = Callable[[str, str, dict[str, str], bytes | None], Awaitable[dict[str, st
 """Takes a request's method, URL, headers and body as they are sent. Returns the headers to send."""
 Transport = Callable[[dict[str, Any]], Awaitable[tuple[Any, float]]]
 """Takes a request's body and returns the response's JSON and milliseconds, or raises."""
+SYSTEM_ROLES = ("system", "developer")
 _MAX_ARGUMENTS_DEPTH = 32
 
 

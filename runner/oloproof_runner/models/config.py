@@ -141,8 +141,6 @@ class ChatModelConfig(RequestOptions):
         """Whether a call without a key is an error."""
         is_optional = self.api.key_optional and not self.api.is_default_origin(self.address)
         is_optional = is_optional or self.api.key_variable is None or self._has_key_header
-        # Azure and Anthropic take a token there, in place of the key in their own header.
-        is_optional = is_optional or "authorization" in map(str.lower, self.headers)
         return self.api_key_env is not None or not (is_optional or self.api.signing_variables)
 
     @property

@@ -11,6 +11,7 @@ from support.judges import PASS, completion, endpoint, judge_once, rubric_judge
 from support.model_calls import JUDGE, TOOLS
 from support.providers import KEY, STAND_INS, VLLM, OlderServer, Ollama
 from support.server import Server, reply
+from support.services import TOKEN, serving
 from support.systems import call_once, case_of, environment_for
 from support.workdir import FLOOR, NO_WORSE, RIGHT, rows
 
@@ -202,3 +203,15 @@ def test_a_refused_chat_system_spares_its_baseline_and_fails_no_case(workdir):
         assert workdir.store.run("latest").run.abandoned is None
         new.answer, new.calls = old.answer, []
         assert (workdir.cli(*gate, "--resume").code, len(old.calls), len(new.calls)) == (0, 40, 40)
+
+
+def test_a_refused_chat_system_spares_its_baseline_on_a_service(workdir, monkeypatch, tmp_path):
+    monkeypatch.setenv("OLOPROOF_SERVICE_TOKEN", TOKEN)
+    service = serving("runner", "--data", tmp_path / "data", "--allow-env", "OPENAI_API_KEY")
+    with Server(lambda _: completion("ok")) as old, Server(lambda _: reply(402)) as new:
+        evaluators = [{"type": "regex", "criterion": "right", "pattern": "ok"}]
+        workdir.project(rows(9), system=chat(new), evaluators=evaluators).policy(NO_WORSE)
+        workdir.config("old.yaml", system=chat(old, model="older"), evaluators=evaluators)
+        with service as runner:
+            done = workdir.cli("gate", "--baseline-config", "old.yaml", "--runner-url", runner.url)
+    assert (done.code, "credit or quota is spent" in done.err, old.calls) == (2, True, [])

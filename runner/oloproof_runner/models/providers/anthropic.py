@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from oloproof_runner.models.base import (
+    SYSTEM_ROLES,
     ChatMessage,
     ChatProvider,
     ChatRequest,
@@ -17,8 +18,6 @@ from oloproof_runner.net.retry import Usage
 from oloproof_runner.runtime.cached_tokens import cached_tokens
 from oloproof_runner.values.dotted_paths import pick
 
-_SYSTEM_ROLES = ("system", "developer")
-
 
 class AnthropicMessages(ChatProvider):
     needs_max_tokens = True
@@ -27,12 +26,12 @@ class AnthropicMessages(ChatProvider):
         return ({"x-api-key": key} if key else {}) | {"anthropic-version": "2023-06-01"}
 
     def encode(self, model: str, request: ChatRequest) -> tuple[str, dict[str, Any]]:
-        system = (text_of(m["content"]) for m in request.messages if m["role"] in _SYSTEM_ROLES)
+        system = (text_of(m["content"]) for m in request.messages if m["role"] in SYSTEM_ROLES)
         return "/messages", without_none(
             model=model,
             system="\n\n".join(system) or None,
             # The API joins consecutive turns of one role, such as the results of several tools.
-            messages=[_turn(m) for m in request.messages if m["role"] not in _SYSTEM_ROLES],
+            messages=[_turn(m) for m in request.messages if m["role"] not in SYSTEM_ROLES],
             temperature=request.temperature,
             max_tokens=request.max_tokens,
             tools=[_tool(tool["function"]) for tool in request.tools] or None,

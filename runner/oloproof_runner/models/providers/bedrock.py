@@ -8,6 +8,7 @@ from urllib.parse import quote, urlsplit
 
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.models.base import (
+    SYSTEM_ROLES,
     ChatMessage,
     ChatProvider,
     ChatRequest,
@@ -32,7 +33,6 @@ _HOST = re.compile(
     r"\.(?:(?:vpce\.)?amazonaws\.com(?:\.cn)?|api\.aws)\.?"
 )
 _ARN = re.compile(rf"arn:[\w-]+:\w+:({_REGION.pattern}):")
-_SYSTEM_ROLES = ("system", "developer")
 
 
 class BedrockConverse(ChatProvider):
@@ -83,12 +83,12 @@ class BedrockConverse(ChatProvider):
         return Signer(environment, "bedrock", _region(config), config.timeout_s).sign
 
     def encode(self, model: str, request: ChatRequest) -> tuple[str, dict[str, Any]]:
-        system = [m for m in request.messages if m["role"] in _SYSTEM_ROLES]
+        system = [m for m in request.messages if m["role"] in SYSTEM_ROLES]
         tools = [_tool(tool["function"]) for tool in request.tools]
         limits = without_none(maxTokens=request.max_tokens, temperature=request.temperature)
         return f"/model/{quote(model, safe='')}/converse", without_none(
             system=[block for message in system for block in _blocks(message)] or None,
-            messages=_turns([m for m in request.messages if m["role"] not in _SYSTEM_ROLES]),
+            messages=_turns([m for m in request.messages if m["role"] not in SYSTEM_ROLES]),
             inferenceConfig=limits or None,
             toolConfig={"tools": tools} if tools else None,
         )
