@@ -3,10 +3,10 @@
 import asyncio
 import json
 import secrets
-import socket
 from functools import cache
 
 from aiohttp import web
+from serving import serve
 
 VERDICT = json.dumps({"pass": True, "rationale": "fine"})
 
@@ -35,13 +35,4 @@ async def respond(request: web.BaseRequest) -> web.Response:
     return web.json_response(answer)
 
 
-async def serve() -> None:
-    listening = socket.create_server(("127.0.0.1", 0), backlog=1024)
-    runner = web.ServerRunner(web.Server(respond, access_log=None))
-    await runner.setup()
-    await web.SockSite(runner, listening, backlog=1024).start()
-    print(listening.getsockname()[1], flush=True)
-    await asyncio.Event().wait()
-
-
-asyncio.run(serve())
+asyncio.run(serve(respond))

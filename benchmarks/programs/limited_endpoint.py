@@ -7,13 +7,13 @@ import asyncio
 import json
 import math
 import random
-import socket
 import sys
 import time
 from collections import Counter
 from dataclasses import dataclass, field
 
 from aiohttp import web
+from serving import serve
 
 VERDICT = json.dumps({"pass": True, "rationale": "fine"})
 
@@ -101,13 +101,4 @@ async def respond(request: web.BaseRequest) -> web.Response:
     return web.json_response({"answer": asked["q"]})
 
 
-async def serve() -> None:
-    listening = socket.create_server(("127.0.0.1", 0), backlog=1024)
-    runner = web.ServerRunner(web.Server(respond, access_log=None))
-    await runner.setup()
-    await web.SockSite(runner, listening, backlog=1024).start()
-    print(listening.getsockname()[1], flush=True)
-    await asyncio.Event().wait()
-
-
-asyncio.run(serve())
+asyncio.run(serve(respond))
