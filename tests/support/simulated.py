@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 from oloproof_runner.net import retry
-from oloproof_runner.net.retry import AttemptError, AttemptTotals, Endpoint, Retry, status_error
+from oloproof_runner.net.retry import AttemptError, AttemptTotals, Endpoint, status_error
 from oloproof_runner.net.retry_options import RetryOptions
 from oloproof_runner.privacy.secrets import Secrets
 from oloproof_runner.runtime.budget import Budget, BudgetMeter
 from oloproof_runner.runtime.pacing.pacer import Pacers
+from oloproof_runner.runtime.pacing.retry import Retry
 
 SERVER = Endpoint("http://127.0.0.1:1/answer")
 
@@ -53,7 +54,7 @@ def refusal(status=429, retry_after=None):
 
 
 def unreachable():
-    return AttemptError("connection_error", "cannot connect", retryable=True)
+    return AttemptError("connection_error", "cannot connect", retryable=True, unreachable=True)
 
 
 def timed_out():

@@ -29,7 +29,7 @@ from support.simulated import (
     window,
 )
 
-overloaded, crashed = partial(refusal, 503), partial(refusal, 500)
+crashed, bad_gateway, overloaded = (partial(refusal, status) for status in (500, 502, 503))
 FAILURES = [refusal, overloaded, crashed, unreachable, timed_out]
 NAMES = ["429", "503", "500", "unreachable", "timeout"]
 
@@ -43,7 +43,10 @@ LIMITS = {
     "bucket with Retry-After": (lambda: Bucket(600, 100, retry_after=True), 400, 32, 30),
     "bucket": (lambda: Bucket(600, 100), 400, 32, 30),
     "slow bucket": (lambda: Bucket(60, 10), 100, 32, 90),
+    "very slow bucket": (lambda: Bucket(20, 3, retry_after=True), 100, 4, 291),
     "bucket that answers 503": (lambda: Bucket(600, 20, status=503), 300, 32, 28),
+    "bucket with no burst": (lambda: Bucket(600, 1, retry_after=True), 600, 32, 60),
+    "window of a second": (lambda: window(10, 1), 300, 32, 29),
     "window": (lambda: window(100, 10), 500, 32, 40.6),
     "window of a minute": (lambda: window(200, 60), 400, 32, 61),
     "in flight": (lambda: at_once(8), 300, 32, 7.5),
@@ -116,11 +119,56 @@ def test_the_outages_of_a_system_share_the_longest_wait():
     assert min(outcome.lost) > 40
 
 
-def test_a_system_that_keeps_going_down_is_failing():
-    outages = [between(start, start + 5, unreachable) for start in range(2, 100, 10)]
+@pytest.mark.parametrize("failure", [unreachable, bad_gateway, overloaded])
+@pytest.mark.parametrize(("n_cases", "concurrency"), [(20, 1), (10, 8)])
+def test_an_outage_that_only_one_or_two_calls_meet_loses_none(failure, n_cases, concurrency):
+    def fault(_, case):
+        return failure() if case >= 8 and now() < 30 else None
+
+    _, outcome = run(fault, n_cases, concurrency)
+    assert (outcome.lost, 30 < outcome.wall_s < 40) == ({}, True)
+
+
+@pytest.mark.parametrize("failure", [crashed, timed_out])
+def test_a_lone_case_that_the_system_fails_on_is_not_waited_for(failure):
+    _, outcome = run(for_cases({10}, failure), 20, 1)
+    assert (list(outcome.lost), outcome.attempts[10]) == ([10], 4)
+
+
+def test_failures_that_may_be_bad_answers_get_no_extra_attempt_in_an_outage():
+    def fault(server, case):
+        return crashed() if 100 <= case < 140 and server.random.random() < 0.95 else None
+
+    _, outcome = run(fault, 200, 8)
+    assert max(outcome.attempts.values()) == 4
+
+
+@pytest.mark.parametrize("failure", [unreachable, overloaded])
+def test_a_system_that_keeps_going_down_is_failing(failure):
+    outages = [between(start, start + 5, failure) for start in range(2, 100, 10)]
     outcome = simulate(run_pool(SimulatedServer(outages), 400, 4))
     # Each of the first three is waited for, and at least 20 cases are answered before each.
     assert len(outcome.lost) > 8 and min(outcome.lost) > 80
+
+
+@pytest.mark.parametrize("backoff_s", [0.05, 5])
+def test_the_backoff_does_not_change_the_wait_for_an_outage(backoff_s):
+    environment = simulated_environment()
+    environment.settings.retry_backoff_s = backoff_s
+    _, outcome = run(between(1, 101, unreachable), 40, 4, environment=environment)
+    assert (outcome.lost, outcome.wall_s < 110) == ({}, True)
+
+
+def test_a_healthy_slow_endpoint_soon_has_every_call():
+    server = SimulatedServer([], latency_s=10)
+    simulate(run_pool(server, 256, 256))
+    assert server.starts[-1] < 0.6
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_refusals_at_random_cost_about_what_their_retries_do(share):
+    retried, paced = (run(at_random(share, one), 400, seed=1)[1] for one in (crashed, refusal))
+    assert paced.wall_s < 5 * retried.wall_s
 
 
 @pytest.mark.parametrize("share", [0.5, 0.8])
@@ -207,10 +255,11 @@ def test_two_systems_on_one_origin_and_model_share_a_pace():
     assert max(one.wall_s for one in outcomes) < 1.25 * 25
 
 
-def test_two_models_under_one_limit_lose_nothing():
+def test_two_models_under_one_limit_share_a_pace():
     server = SimulatedServer([Bucket(600, 50)])
     outcomes, pacers = two_pools(server, server, "mn")
     assert ([one.lost for one in outcomes], len(pacers)) == ([{}, {}], 2)
+    assert max(one.wall_s for one in outcomes) < 1.25 * 25
     assert server.n_refused <= 0.15 * len(server.starts)
 
 

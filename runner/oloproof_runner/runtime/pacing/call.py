@@ -13,7 +13,6 @@ from oloproof_runner.runtime.pacing.throttle import Turn
 
 # A call that is refused this often while later ones are answered is refused for itself.
 _STRIKES_TO_COUNT = 8
-_LONG_OUTAGE_BACKOFFS = 16
 
 
 class Failure(Enum):
@@ -22,7 +21,14 @@ class Failure(Enum):
     RATE_LIMIT = auto()
     OVERLOAD = auto()
     """A refusal for as long as slowing down helps, and otherwise a fault."""
+    UNAVAILABLE = auto()
+    """The endpoint could not be reached, or its gateway could not reach it."""
     FAULT = auto()
+    """The endpoint may have worked on the call, so a retry may be a second try at the answer."""
+
+    @property
+    def is_refusal(self) -> bool:
+        return self in (Failure.RATE_LIMIT, Failure.OVERLOAD)
 
 
 @dataclass(frozen=True)
@@ -39,9 +45,11 @@ class Pacing:
     patience_s: float
     attempts: int
     has_origin: bool
+    is_system: bool
 
 
 class PacedCall:
+    _pacer: Pacer
     _turn: Turn
     # Class defaults, so that a call that is answered at once costs little.
     _n_faults = _n_refusals = _last_failed = 0
@@ -60,7 +68,8 @@ class PacedCall:
 
     def try_start(self) -> bool:
         """Start an attempt if nothing holds it back."""
-        pacer, now = self._pacing.pacer, self._loop.time()
+        self._pacer = pacer = self._pacing.pacer.current
+        now = self._loop.time()
         with pacer.queue.lock:
             if pacer.queue or self._pacing.health.down_since is not None or self._ready_at() > now:
                 return False
@@ -68,7 +77,7 @@ class PacedCall:
         return True
 
     async def wait_to_start(self) -> None:
-        health, pacer = self._pacing.health, self._pacing.pacer
+        health, pacer = self._pacing.health, self._pacer
         while True:
             if (outage := health.down_since) is not None:
                 await health.queue.wait(health.probe_at, health.probe, self._tick)
@@ -94,46 +103,38 @@ class PacedCall:
 
     def answered(self, tokens: int) -> None:
         """End an attempt that got an answer, or an error that shows the endpoint to be up."""
-        pacing = self._pacing
-        outage_s = pacing.health.answered(self._turn.number, self._loop.time())
-        if self._last_failed or outage_s:
-            with pacing.pacer.queue.lock:
-                pacing.pacer.throttle.has_recovered |= self._n_refusals > 0
-                is_long = outage_s > _LONG_OUTAGE_BACKOFFS * pacing.backoff_s
-                if is_long and pacing.pacer.throttle.is_slowed:
-                    pacing.pacer.throttle.release()
+        self._pacing.health.answered(self._turn.number, self._loop.time())
+        if self._n_refusals:
+            self._pacer.throttle.has_recovered = True
         self._end(answered=True, tokens=tokens)
 
     def failed(self, failure: Failure, retry_after: float | None, tokens: int) -> bool:
         """End an attempt that failed. Return whether it only probed an endpoint that is down."""
-        pacing, turn, now = self._pacing, self._turn, self._loop.time()
-        health, throttle = pacing.health, pacing.pacer.throttle
+        pacing, now = self._pacing, self._loop.time()
+        health = pacing.health
         self._strikes += 0 < self._last_failed < health.newest_answer
-        self._last_failed = turn.number
-        since = health.note_failure_time(self._began_at, now)
-        is_refusal = failure is not Failure.FAULT and not health.has_given_up
-        is_own = self._strikes > 0 and self._n_refusals > 0 and not self._shares_refusals()
-        with pacing.pacer.queue.lock:
-            pacing.pacer.end(turn, answered=False, tokens=tokens)
-            if is_refusal and not is_own:
-                throttle.refused(turn, self, now, retry_after, is_suspect=self._strikes > 0)
-        if failure is not Failure.RATE_LIMIT and self._may_be_an_outage():
-            witness = None if self._strikes else self
-            health.failed(turn.number, witness)
-            # A short overload is the throttle's to handle.
-            is_long = now - since > _LONG_OUTAGE_BACKOFFS * pacing.backoff_s
-            if is_long or failure is Failure.FAULT or not throttle.is_slowed:
-                health.look_for_outage(now, throttle.most_served)
-        self._give_up_if_due(now)
+        self._last_failed = self._turn.number
+        health.note_failure_time(self._began_at, now)
+        if failure is Failure.OVERLOAD and pacing.is_system and health.keeps_going_down:
+            failure = Failure.UNAVAILABLE
+        is_refusal = failure.is_refusal and not health.has_given_up
+        self._end(answered=False, tokens=tokens)
+        if is_refusal and health.down_since is None:
+            self._slow_down(retry_after, now)
         self._was_overloaded |= failure is Failure.OVERLOAD
+        if failure is not Failure.RATE_LIMIT and self._may_be_an_outage():
+            self._look_for_outage(failure, now)
+        self._give_up_if_due(now)
         was_probe = False
-        if failure is Failure.FAULT or health.down_since is not None:
+        if failure is Failure.FAULT and pacing.is_system:
+            self._n_faults += 1
+        elif not failure.is_refusal or health.down_since is not None:
             was_probe = self._note_fault()
         else:
             self._n_refusals += 1
         # A limit on the calls in flight refuses the odd one out until another makes room.
         needs_room = is_refusal and self._n_faults + self._n_refusals == pacing.attempts - 1
-        self._max_in_flight = (throttle.in_flight if needs_room else 0) or math.inf
+        self._max_in_flight = (self._pacer.throttle.in_flight if needs_room else 0) or math.inf
         return was_probe
 
     @property
@@ -160,9 +161,36 @@ class PacedCall:
         since = self._pacing.health.failing_since
         return since is not None and self._loop.time() - since > seconds
 
+    def _slow_down(self, retry_after: float | None, now: float) -> None:
+        if self._strikes and self._n_refusals and not self._shares_refusals():
+            return
+        pacer, own = self._pacer, self._pacing.pacer
+        with pacer.queue.lock:
+            if pacer is own and not self._pacing.spacing and own.join_slowed():
+                self._pacer = own.current
+            else:
+                # Under a limit, the calls of the first wave have a strike through no fault.
+                is_suspect = self._strikes > (1 if pacer.throttle.is_slowed else 0)
+                pacer.throttle.refused(self._turn, self, now, retry_after, is_suspect=is_suspect)
+
+    def _look_for_outage(self, failure: Failure, now: float) -> None:
+        pacing, health, throttle = self._pacing, self._pacing.health, self._pacer.throttle
+        health.failed(self._turn.number, None if self._strikes else self)
+        is_long = self.has_failed_for(RETRIES_BACKOFFS * pacing.backoff_s)
+        if failure.is_refusal and throttle.is_slowed and not is_long:
+            # A short overload is the throttle's to handle.
+            return
+        is_last = self.n_counted >= max(pacing.attempts - 1, 1) and not self._strikes
+        is_enough = is_last and failure is not Failure.FAULT
+        health.look_for_outage(now, throttle.most_served, one_is_enough=is_enough)
+        if health.down_since is not None and failure.is_refusal and throttle.is_slowed:
+            with self._pacer.queue.lock:
+                throttle.release()
+                self._pacer.queue.notify()
+
     def _shares_refusals(self) -> bool:
         """Whether the pace caused its refusals, and not something in the call itself."""
-        pacer = self._pacing.pacer
+        pacer = self._pacer
         throttle = pacer.throttle
         if not self._n_refusals or self._strikes >= _STRIKES_TO_COUNT:
             return False
@@ -184,7 +212,7 @@ class PacedCall:
             and not (self._strikes or health.has_given_up)
             and health.down_since is None
             and health.newest_answer in range(1, self._last_failed)
-            and pacing.pacer.throttle.in_flight > 0
+            and self._pacer.throttle.in_flight > 0
         )
 
     def _may_be_an_outage(self) -> bool:
@@ -212,7 +240,7 @@ class PacedCall:
     def _give_up_if_due(self, now: float) -> None:
         """Stop holding calls back once the endpoint has had its time."""
         pacing, health = self._pacing, self._pacing.health
-        pacer, since = pacing.pacer, health.failing_since
+        pacer, since = self._pacer, health.failing_since
         if health.down_since is not None:
             is_due = health.down_s + now - health.down_since > pacing.patience_s
         elif since is None or health.has_given_up:
@@ -230,20 +258,20 @@ class PacedCall:
                 pacer.queue.notify()
 
     def _ready_at(self) -> float:
-        pacer, spacing = self._pacing.pacer, self._pacing.spacing
+        pacer, spacing = self._pacer, self._pacing.spacing
         if pacer.throttle.in_flight >= self._max_in_flight and not self._pacing.health.has_given_up:
             return math.inf
         at = pacer.throttle.ready_at()
         return max(at, pacer.configured_at(spacing)) if spacing else at
 
     def _start(self, now: float) -> Turn:
-        turn = self._pacing.pacer.start(now)
+        turn = self._pacer.start(now)
         if self._max_in_flight < math.inf:
-            self._pacing.pacer.throttle.hold(now)
+            self._pacer.throttle.hold(now)
         return turn
 
     def _end(self, *, answered: bool, tokens: int = 0) -> None:
-        pacer = self._pacing.pacer
+        pacer = self._pacer
         with pacer.queue.lock:
             pacer.end(self._turn, answered=answered, tokens=tokens)
 
@@ -256,14 +284,14 @@ class PacedCall:
 
     def _reason(self, now: float) -> str:
         pacing, health = self._pacing, self._pacing.health
-        name, throttle = pacing.name, pacing.pacer.throttle
+        name, throttle = pacing.name, self._pacer.throttle
         if health.down_since is not None:
             spent, limit = now - health.down_since, pacing.patience_s - health.down_s
             return f"{name}, which is down ({spent:.0f} of {limit:.0f} s)"
         if not throttle.is_slowed:
-            is_configured = pacing.spacing and pacing.pacer.queue
+            is_configured = pacing.spacing and self._pacer.queue
             return f"the rate_limit of {name}" if is_configured else f"a retry of {name}"
-        if throttle.max_in_flight:
+        if throttle.limits_in_flight and throttle.max_in_flight:
             return f"{name}, which takes {throttle.max_in_flight} calls at once"
         if throttle.is_paused or not throttle.interval_s:
             return f"{name}, which is refusing calls"

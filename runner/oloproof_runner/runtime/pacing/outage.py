@@ -7,6 +7,8 @@ from oloproof_runner.runtime.pacing.throttle import pause_s
 
 # Failures in a row are an outage once the earlier share of failures makes them this unlikely.
 _CHANCE = 1e-3
+# The same for a call that is about to be lost, with no other call to show whose fault it is.
+_CHANCE_ALONE = 0.02
 _CALLS_TO_FAIL = 4
 _IDLE_S = 5
 _MAX_OUTAGES = 3
@@ -35,34 +37,36 @@ class Health:
         """Numbers the runs of failures with no answer between them."""
         self._first_failed = self._n_in_a_row = self._n_probes = 0
         self._failed_calls: set[object] = set()
-        self._probe_at = self._failed_at = -math.inf
+        self._probe_at = self._failed_at = self._counts_from = -math.inf
+
+    @property
+    def keeps_going_down(self) -> bool:
+        return self._n_outages >= _MAX_OUTAGES
 
     def may_wait(self, patience_s: float) -> bool:
-        """Whether another outage would be waited for. One that keeps going down is failing."""
-        return self.down_s < patience_s and self._n_outages < _MAX_OUTAGES
+        """Whether another outage would be waited for."""
+        return self.down_s < patience_s and not self.keeps_going_down
 
-    def answered(self, number: int, now: float) -> float:
-        """Note an answer, and return the length of the outage that it ends, or 0."""
+    def answered(self, number: int, now: float) -> None:
         self.n_answers += 1
         self.failing_since, self.has_given_up = None, False
         if number > self.newest_answer:
             self.newest_answer = number
         # A call that began before the failures says nothing about them.
         if not self._n_in_a_row or number < self._first_failed:
-            return 0
+            return
         if self.down_since is None:
             self._n_failures += self._n_in_a_row
         self._n_in_a_row = 0
         self.streak += 1
         self._failed_calls.clear()
-        return self.stop_waiting(now)
+        self.stop_waiting(now)
 
-    def note_failure_time(self, call_began_at: float, now: float) -> float:
-        """Return since when every attempt has failed. Time with no call at all does not count."""
+    def note_failure_time(self, call_began_at: float, now: float) -> None:
+        """Set `failing_since`. Time with no call at all does not count."""
         if self.failing_since is None or call_began_at > self._failed_at + _IDLE_S:
             self.failing_since = now
         self._failed_at = now
-        return self.failing_since
 
     def failed(self, number: int, call: object | None) -> None:
         """Note a failure. `call` is None for one that has failed while others were answered."""
@@ -75,30 +79,29 @@ class Health:
         if call is not None and len(self._failed_calls) < _CALLS_TO_FAIL:
             self._failed_calls.add(call)
 
-    def look_for_outage(self, now: float, concurrency: int) -> None:
+    def look_for_outage(self, now: float, concurrency: int, *, one_is_enough: bool) -> None:
         """Hold the calls if several have failed, more often in a row than chance explains."""
+        if self.down_since is not None or not self.n_answers or self.has_given_up:
+            return
         usual = (self._n_failures + 1) / (self._n_failures + self.n_answers + 2)
-        if (
-            self.down_since is None
-            and self.n_answers
-            and not self.has_given_up
-            and len(self._failed_calls) >= min(max(concurrency, 2), _CALLS_TO_FAIL)
-            and usual**self._n_in_a_row < _CHANCE
-        ):
+        chance = usual**self._n_in_a_row
+        are_several = len(self._failed_calls) >= min(max(concurrency, 2), _CALLS_TO_FAIL)
+        if (are_several and chance < _CHANCE) or (one_is_enough and chance < _CHANCE_ALONE):
             self.down_since, self._n_probes = now, 0
+            # An outage that a call's own attempts would have outlasted does not count.
+            retries_s = 0 if one_is_enough else RETRIES_BACKOFFS * self._backoff_s
+            self._counts_from = (self.failing_since or now) + retries_s
             self._n_failures += self._n_in_a_row
             self.probe(now)
 
-    def stop_waiting(self, now: float) -> float:
-        """Let every call go, and return how long they were held."""
+    def stop_waiting(self, now: float) -> None:
         if self.down_since is None:
-            return 0
-        length_s, self.down_since, self._probe_at = now - self.down_since, None, -math.inf
-        self.down_s += length_s
-        self._n_outages += length_s > RETRIES_BACKOFFS * self._backoff_s
+            return
+        self.down_s += now - self.down_since
+        self.down_since, self._probe_at = None, -math.inf
+        self._n_outages += now > self._counts_from
         with self.queue.lock:
             self.queue.notify()
-        return length_s
 
     def probe_at(self) -> float:
         return self._probe_at

@@ -13,6 +13,9 @@ from oloproof_runner.runtime.pacing.throttle import Throttle, Turn
 _MAX_PACERS = 1000
 _CALLS_TO_SEE_TOKENS = 4
 
+Key = tuple[object, str | None]
+"""An origin and a model."""
+
 on_wait: ContextVar[Callable[[str], None] | None] = ContextVar("on_wait", default=None)
 """Told every second what a call waits for. It may raise to end the call."""
 
@@ -27,12 +30,28 @@ class Spacing(NamedTuple):
 class Pacer:
     """Call its methods with `queue.lock` held."""
 
-    def __init__(self, backoff_s: float, *, ramps_up: bool) -> None:
+    def __init__(self, backoff_s: float, *, ramps_up: bool, peers: list["Pacer"]) -> None:
+        self.peers = peers
+        """The pacers of every model on this origin."""
         self.queue = CallQueue()
         self.throttle = Throttle(backoff_s, ramps_up=ramps_up)
         self._last_start = -math.inf
         self._tokens_owed = self._mean_tokens = 0.0
         self._n_measured = 0
+        self._joined: Pacer | None = None
+
+    @property
+    def current(self) -> "Pacer":
+        """This pacer, or that of another model on the origin, while both are being refused."""
+        if self._joined and not self._joined.throttle.is_slowed:
+            self._joined = None
+        return self._joined or self
+
+    def join_slowed(self) -> bool:
+        """After a refusal, share the pace of a slowed peer: the two may be under one limit."""
+        if not self.throttle.is_slowed:
+            self._joined = next((one for one in self.peers if one.throttle.is_slowed), None)
+        return self.current is not self
 
     def configured_at(self, spacing: Spacing) -> float:
         """Return when a configured limit allows the next attempt."""
@@ -62,7 +81,7 @@ class Pacer:
 class Pacers:
     """The pacing that the runs of one command, or the batches of one job, have in common."""
 
-    by_origin: dict[object, Pacer] = field(default_factory=dict)
+    by_origin: dict[Key, Pacer] = field(default_factory=dict)
     _health: dict[object, Health] = field(default_factory=dict)
     n_shards: int = 1
 
@@ -78,10 +97,16 @@ class Pacers:
             *(seconds / (n or math.inf) for n in (requests_per_minute, tokens_per_minute))
         )
 
-    def pacer(self, key: object, backoff_s: float, *, ramps_up: bool) -> Pacer:
+    def pacer(self, key: Key, backoff_s: float, *, ramps_up: bool) -> Pacer:
         if len(self.by_origin) >= _MAX_PACERS:
             self.by_origin.clear()
-        return self.by_origin.setdefault(key, Pacer(backoff_s, ramps_up=ramps_up))
+        # A copy, because the runs of a service add pacers from their own threads.
+        known = self.by_origin.copy()
+        if key in known:
+            return known[key]
+        peers = next((one.peers for other, one in known.items() if other[0] == key[0]), [])
+        peers.append(Pacer(backoff_s, ramps_up=ramps_up, peers=peers))
+        return self.by_origin.setdefault(key, peers[-1])
 
     def health(self, key: object, backoff_s: float) -> Health:
         return self._health.setdefault(key, Health(backoff_s))

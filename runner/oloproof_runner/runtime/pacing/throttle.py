@@ -1,8 +1,7 @@
-"""Finds the pace that an endpoint allows, from the attempts that it refuses.
+"""Sets the pace of the calls to an endpoint, from the attempts that it refuses.
 
-A limit is used up at each refusal, so the calls accepted from one pause to the next, over the time
-between them, are the allowed rate. The pace then rises, slowly at first, until the next refusal or
-until the limit turns out to be gone. Every method takes the time, so this module has no clock.
+After a refusal the calls pause, and go on at the measured rate. The pace then rises until the next
+refusal, or until the limit turns out to be gone. Every method takes the time: there is no clock.
 """
 
 import math
@@ -10,24 +9,20 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
-_FIRST_WAVE = 8
+from oloproof_runner.runtime.pacing.rate import SHORT_CYCLE, RateEstimate
+
 # The calls in flight double in this many backoffs, so that a limit refuses few of the first ones.
-_DOUBLING_BACKOFFS = 0.4
-# Until any response has come, its refusals may still be on their way.
-_FIRST_DOUBLING_BACKOFFS = 3
-_RAMP_END = 64
-# The pace is e times higher after this many calls with no refusal, and again for each third more.
-_GROWTH_CALLS = 30
+_DOUBLING_BACKOFFS = 0.5
+_FIRST_WAVE, _LAST_WAVE = 4, 64
 _FREE_AFTER_CALLS = 120
+# A pace that could grow this much was measured too low.
+_LARGE_GROWTH = 1.3
+# Under a limit on the calls in flight, they start this many times closer than their mean interval.
+_CLOSER = 3
 # Refusals of two calls within this many attempts show a limit. One call may be refused for itself.
 _NEARBY_ATTEMPTS = 48
 _LONGEST_PAUSE_BACKOFFS = 16
-_LONGEST_BACKOFFS = 120
 _NEARLY = 0.75
-# Fewer calls than this between two pauses are too few to measure a rate by.
-_SHORT_CYCLE = 8
-# A real limit is found in fewer steps. After this many, the calls try full speed again.
-_USELESS_SLOWDOWNS = 6
 _TRIAL_REFUSALS = 16
 
 
@@ -49,6 +44,8 @@ class _Trial:
     n_started: int
     saved_s: float = 0
     """The time gained over the slow pace, so that one unlucky stretch does not end the trial."""
+    had_enough: bool = False
+    """Whether a fair share of the calls was accepted in the last stretch."""
     n_refused: int = 0
 
 
@@ -67,27 +64,30 @@ class Throttle:
         self.has_recovered = False
         """Whether a call that was refused has later been answered."""
         self._refusals: deque[tuple[int, Any]] = deque(maxlen=_NEARBY_ATTEMPTS)
-        self._refusal_s = 0.0
+        self._refusal_s = self._last_start = 0.0
         self.release()
 
     def release(self) -> None:
         """Forget the limit."""
         self.is_slowed = False
-        self.interval_s = 0.0
-        self.max_in_flight: int | None = None
+        self.interval_s = self._last_interval_s = 0.0
+        self.max_in_flight = self._last_max_in_flight = 0
+        """The calls that were in flight at the last refusal, if that many may have caused it."""
+        self.limits_in_flight = False
+        """Whether two cycles in a row ended with the same number in flight."""
         self.n_pauses = 0
         """The pauses in a row with no call accepted between them."""
-        self._next_at = self._widened_at = -math.inf
+        self._rate = RateEstimate()
+        self._next_at = self._widened_at = self._blocked_since = -math.inf
         self._width = _FIRST_WAVE if self._ramps_up else math.inf
         """The most calls that have been in flight, while that number is still being raised."""
         self._probe: Turn | None = None
         """The first attempt since the last pause."""
         self._trial: _Trial | None = None
-        self._longest_s = _LONGEST_BACKOFFS * self._backoff_s
+        self._reached_s = math.inf
+        """The last interval that was accepted, if the pace had grown a lot by then."""
         self._last_cut = self.n_started
-        self._n_ignored = self._n_short = self._n_slowdowns = 0
-        self._n_accepted = self._cycle_start = self._blocked_since = 0.0
-        self._last_interval_s = self._steady_interval_s = 0.0
+        self._n_ignored = self._n_short = 0
 
     @property
     def is_paused(self) -> bool:
@@ -95,39 +95,55 @@ class Throttle:
 
     def ready_at(self) -> float:
         """Return when the next attempt may start: infinity if one in flight must end first."""
-        if self.max_in_flight and self.in_flight + 2 > self.max_in_flight + self._growth():
-            return math.inf
+        if most := self.max_in_flight:
+            extra = (self._growth() - 1) * (1 if self.limits_in_flight else most)
+            if self.in_flight + 1 > most + extra:
+                return math.inf
+            if self.limits_in_flight and self.in_flight >= most:
+                # A whole interval apart, so that a limit on the rate would accept it.
+                gap_s = _CLOSER * self.interval_s / self._growth()
+                return max(self._next_at, self._last_start + gap_s)
         if self.in_flight < self._width:
             return self._next_at
-        has_heard = self.n_started > self.in_flight
-        backoffs = _DOUBLING_BACKOFFS if has_heard else _FIRST_DOUBLING_BACKOFFS
-        step_s = backoffs * self._backoff_s * math.log2(1 + 1 / self._width)
+        step_s = _DOUBLING_BACKOFFS * self._backoff_s * math.log2(1 + 1 / self._width)
         return max(self._next_at, self._widened_at + step_s)
 
     def start(self, now: float) -> Turn:
         self.in_flight += 1
         self.n_started += 1
-        turn = Turn(self.n_started, now)
+        turn, self._last_start = Turn(self.n_started, now), now
         if self.in_flight >= self._width:
             if self.in_flight > self._width or self._widened_at == -math.inf:
                 self._widened_at = now
-            self._width = self.in_flight if self.in_flight < _RAMP_END else math.inf
+            self._width = self.in_flight if self.in_flight < _LAST_WAVE else math.inf
         if not self.is_slowed:
             self._probe = self._probe or turn
         elif self._probe is None:
             self._probe = turn
-            longest_s = min(2 * (now - self._blocked_since), self._longest_s)
-            self.interval_s = min(self._mean_interval_s(now), longest_s)
-            if self.max_in_flight:
-                # Some spacing stays, or a limit on the rate would refuse calls that start together.
-                self.interval_s /= 3
-            self._next_at = now + self.interval_s
-            self.hold(now)
+            self._resume(now)
         elif self.n_started - self._last_cut > _FREE_AFTER_CALLS:
-            self.is_slowed, self.interval_s, self.max_in_flight = False, 0, None
+            self.release()
+            self._probe, self._width = turn, max(self._width, self.in_flight)
         else:
             self._next_at = now + self.interval_s / self._growth()
         return turn
+
+    def _resume(self, now: float) -> None:
+        """Set the pace that follows a pause."""
+        interval_s = min(self._rate.interval_s(now), 2 * (now - self._blocked_since))
+        if self._rate.n_cycles > 1:
+            # Where refusals count against the limit, a long pause makes the rate look too low.
+            interval_s = min(interval_s, max(3 * self._last_interval_s, 4 * self._backoff_s))
+        if self._reached_s < interval_s:
+            # A limit with no burst loses what a slow pace leaves unused, so it allows more.
+            interval_s = math.sqrt(interval_s * self._reached_s)
+        most, self._last_max_in_flight = self._last_max_in_flight, self.max_in_flight
+        self.limits_in_flight = abs(self.max_in_flight - most) < 0.1 * most
+        self.interval_s = interval_s / _CLOSER if self.limits_in_flight else interval_s
+        if self._ramps_up:
+            self._width = max(_FIRST_WAVE, self.max_in_flight, self.in_flight)
+        self._next_at = now + self.interval_s
+        self.hold(now)
 
     def hold(self, now: float) -> None:
         """Let the last attempt go alone, for as long as a refusal would take to arrive."""
@@ -160,21 +176,23 @@ class Throttle:
                 self._n_ignored += 1
                 return
             if self._is_slowing_in_vain(turn):
-                trial = _Trial(self.interval_s, now, self.n_started)
+                slow_s = min(self._rate.interval_s(now), self._rate.best_interval_s)
+                trial = _Trial(slow_s, now, self.n_started)
                 self.release()
                 self._trial = trial
                 return
             self._cut(turn, now)
         elif not self.is_slowed:
             return
-        self._n_accepted -= 1
+        self._rate.refused()
         if self.in_flight >= _NEARLY * (self.most_served or 4) and self.n_pauses <= 2:
             # Refused only with this many in flight, so the limit may be on those.
             self.max_in_flight, self._next_at = self.in_flight, now
         else:
-            self.max_in_flight = None
+            self.max_in_flight = 0
             # The refused call always obeys Retry-After. The others do once two in a row got it.
-            asked_s = (retry_after or 0) if self.n_pauses > 1 else 0
+            # It is rounded up to whole seconds, so they wait a second less.
+            asked_s = (retry_after or 0) - 1 if self.n_pauses > 1 else 0
             self._next_at = max(self._next_at, now + max(self._pause_s(now), asked_s))
 
     def _cut(self, turn: Turn, now: float) -> None:
@@ -182,37 +200,29 @@ class Throttle:
         assert self._probe is not None
         n_calls = self.n_started - self._last_cut - self._n_ignored
         if turn is self._probe and self.is_slowed:
+            self._rate.add_probes(n_calls)
             self.n_pauses += 1
+            if self.n_pauses > 2:
+                self._reached_s = math.inf
         else:
-            if n_calls > _SHORT_CYCLE or not self.is_slowed or self._n_short > 1:
-                self._cycle_start, self._n_accepted = self._probe.started_at, 0
-            elif self.n_pauses > 2:
-                # A long pause earned only these few calls.
-                self._cycle_start, self._n_accepted = self._blocked_since, 1
-            else:
-                # Measure these together with the calls before them, which get half the weight.
-                self._cycle_start = (self._cycle_start + self._probe.started_at) / 2
-                self._n_accepted /= 2
+            growth = self._rate.growth(self.n_started - self._last_cut - 2)
+            was_low = self.is_slowed and growth > _LARGE_GROWTH and not self.limits_in_flight
+            self._reached_s = self.interval_s / growth if was_low else math.inf
+            self._rate.end_cycle(self._probe.started_at, turn.started_at, n_calls)
             self._blocked_since = turn.started_at - self.interval_s
+            self._last_interval_s = self.interval_s
             self.n_pauses = 1
-        self._n_accepted += n_calls
         self._last_cut, self._n_ignored = self.n_started, 0
         self.is_slowed, self._probe, self._next_at = True, None, now
 
     def _is_slowing_in_vain(self, turn: Turn) -> bool:
-        """Whether the refusals go on, though the pace falls and falls."""
-        if turn is self._probe or not self.is_slowed:
+        """Whether the refusals stay frequent at a slower pace."""
+        if turn is self._probe:
             return False
-        is_short = self.n_started - self._last_cut <= _SHORT_CYCLE
-        self._n_short = self._n_short + 1 if is_short else 0
-        if not self.max_in_flight:
-            is_slower = self.interval_s > 1.03 * self._last_interval_s
-            self._n_slowdowns = max(self._n_slowdowns + (1 if is_slower else -1), 0)
-            self._last_interval_s = self.interval_s
-        if self._n_slowdowns <= 1:
-            self._steady_interval_s = self.interval_s
-        is_far_slower = self.interval_s > 1.5 * self._steady_interval_s
-        return max(self._n_short, self._n_slowdowns * is_far_slower) >= _USELESS_SLOWDOWNS
+        is_short = self.n_started - self._last_cut <= SHORT_CYCLE
+        self._n_short = max(self._n_short + (1 if is_short else -1), 0)
+        is_far_slower = self.interval_s > 1.5 * self._rate.best_interval_s
+        return self._n_short >= (3 if is_far_slower else 6)
 
     def _is_faster_unpaced(self, now: float) -> bool:
         """Whether a trial goes on. Under a real limit, full speed gets no more calls accepted."""
@@ -221,30 +231,31 @@ class Throttle:
         trial.n_refused += 1
         if trial.n_refused < _TRIAL_REFUSALS:
             return True
-        n_accepted = self.n_started - trial.n_started - trial.n_refused
+        # Later attempts may yet be refused, so they are left to the next stretch.
+        last = max(number for number, _ in self._refusals)
+        n_accepted = last - trial.n_started - trial.n_refused
         slow_s = trial.slow_interval_s
         saved_s = trial.saved_s + n_accepted * slow_s - 1.5 * (now - trial.started_at)
-        if saved_s > 0:
-            self._trial = _Trial(slow_s, now, self.n_started, min(saved_s, _SHORT_CYCLE * slow_s))
+        are_enough = n_accepted > _TRIAL_REFUSALS / 4
+        if saved_s > 0 and (are_enough or trial.had_enough):
+            self._trial = _Trial(slow_s, now, last, min(saved_s, 8 * slow_s), are_enough)
         else:
             self._trial = None
-            if n_accepted > 2:
-                # The endpoint accepts at least as many as it did at full speed.
-                self._longest_s = (now - trial.started_at) / (n_accepted - 2)
+            if are_enough:
+                self._rate.best_interval_s = (now - trial.started_at) / (n_accepted - 2)
         return self._trial is not None
 
     def _pause_s(self, now: float) -> float:
+        mean_s = self._rate.interval_s(now)
         if self.n_pauses == 1:
-            return min(self._mean_interval_s(now), max(self.interval_s, self._backoff_s))
-        if self.n_pauses == 2 and self._last_interval_s:
-            return min(2 * self.interval_s, max(self.interval_s, self._backoff_s))
-        return max(pause_s(self._backoff_s, self.n_pauses - 2), self._last_interval_s / 2)
-
-    def _mean_interval_s(self, now: float) -> float:
-        return (now - self._cycle_start) / max(self._n_accepted, 1)
+            return min(mean_s, max(self.interval_s, self._backoff_s))
+        wait_s = pause_s(self._backoff_s, self.n_pauses - 2)
+        if self._rate.n_cycles == 1:
+            return wait_s
+        if self.n_pauses == 2:
+            return 1.5 * self.interval_s
+        # A fast endpoint is probed more often, so that little of its next window is missed.
+        return max(min(wait_s, max(10 * mean_s, 4 * self._backoff_s)), 2 * self._last_interval_s)
 
     def _growth(self) -> float:
-        # A rate that was measured on few calls is tested sooner.
-        calls = min(_GROWTH_CALLS, _SHORT_CYCLE + 3 * max(self._n_accepted, 0))
-        x = (self.n_started - self._last_cut) / calls
-        return math.exp(x**3 if x < 1 else 3 * x - 2)
+        return self._rate.growth(self.n_started - self._last_cut)
