@@ -141,7 +141,8 @@ class HttpClient:
             detail = reported if isinstance(reported, str) else str(error) or type(error).__name__
             kind = "connection_error"
             message = f"the response{through} was cut off or malformed: {detail}"
-        return AttemptError(kind, message, retryable=True)
+        unreachable = isinstance(error, aiohttp.ClientConnectorError)
+        return AttemptError(kind, message, retryable=True, unreachable=unreachable)
 
 
 def client_url(text: str) -> URL:

@@ -12,7 +12,7 @@ from oloproof_runner.engine.embedded import EmbeddedRunner
 from oloproof_runner.engine.interface import Listener, Reuse, Session
 from oloproof_runner.engine.setup import RunnerContext
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.runtime.pacing.pacer import Pacer, Pacers
+from oloproof_runner.runtime.pacing.pacer import Key, Pacer, Pacers
 from oloproof_runner.service.permissions import AllowedVariables, Permissions, ProjectHost
 from oloproof_runner.service.wire import RunRequest
 from oloproof_runner.settings import Settings
@@ -31,7 +31,7 @@ class SessionFactory:
     settings: Settings
     permissions: Permissions
     python: str
-    _pacers: dict[object, Pacer] = field(default_factory=dict)
+    _pacers: dict[Key, Pacer] = field(default_factory=dict)
 
     @asynccontextmanager
     async def open(self, body: BytesIO, listener: Listener) -> AsyncIterator[Session]:
