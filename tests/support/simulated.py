@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 from oloproof_runner.net import retry
+from oloproof_runner.net.attempts import Retry
 from oloproof_runner.net.retry import AttemptError, AttemptTotals, Endpoint, status_error
 from oloproof_runner.net.retry_options import RetryOptions
 from oloproof_runner.privacy.secrets import Secrets
 from oloproof_runner.runtime.budget import Budget, BudgetMeter
 from oloproof_runner.runtime.pacing.pacer import Pacers
-from oloproof_runner.runtime.pacing.retry import Retry
 
 SERVER = Endpoint("http://127.0.0.1:1/answer")
 

@@ -11,13 +11,13 @@ from oloproof_runner.artifacts.kinds import Artifacts, accept_artifacts
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.models import finish_reasons
+from oloproof_runner.net.attempts import Retry
 from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Endpoint
 from oloproof_runner.net.retry_options import RETRY_KEYS, RetryOptions
 from oloproof_runner.privacy.secrets import is_key_name
 from oloproof_runner.records import CallStatus, Execution
 from oloproof_runner.runtime.charges import Charge
 from oloproof_runner.runtime.environment import Environment
-from oloproof_runner.runtime.pacing.retry import Retry
 from oloproof_runner.systems.base import System, output_error
 from oloproof_runner.systems.billing import Billing
 from oloproof_runner.systems.identity import declared_artifacts
