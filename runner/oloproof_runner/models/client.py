@@ -13,11 +13,11 @@ from oloproof_runner.models.base import Provider, RequestExtras, Sign
 from oloproof_runner.models.options import RequestOptions, filled
 from oloproof_runner.models.refusals import Refusals, unusable_key
 from oloproof_runner.net import proxies, responses
+from oloproof_runner.net.attempts import Retry
 from oloproof_runner.net.retry import Attempt, AttemptError, AttemptTotals, Endpoint
 from oloproof_runner.net.urls import is_loopback_url
 from oloproof_runner.privacy.secrets import is_key_name
 from oloproof_runner.runtime.environment import Environment
-from oloproof_runner.runtime.pacing.retry import Retry
 from oloproof_runner.values import jsontext
 
 if TYPE_CHECKING:
