@@ -4,9 +4,11 @@ Local runs, the runner service and managed jobs all use this engine.
 """
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 
 from oloproof_runner.artifacts.agent import AgentTrajectory
 from oloproof_runner.artifacts.kinds import KIND_OF
@@ -27,6 +29,7 @@ from oloproof_runner.privacy.secrets import MASK, Secrets
 from oloproof_runner.records import CallStatus, Execution, Judgment, JudgmentStatus, Record
 from oloproof_runner.run_status import LimitReachedError, StopReason
 from oloproof_runner.runtime.budget import BudgetSpentError
+from oloproof_runner.runtime.pacing.call import while_down
 from oloproof_runner.runtime.pacing.pacer import on_wait
 from oloproof_runner.systems.billing import Billing
 from oloproof_runner.telemetry import spans
@@ -74,10 +77,8 @@ class Engine:
         self._scorer = Scorer(
             setup.evaluators, setup.environment, judgment_cache, shared, self._stop_on_refusal
         )
-        # With no extra workers, their number alone bounds the calls in flight.
-        self._call_limit: AbstractAsyncContextManager[None] = (
-            asyncio.Semaphore(config.concurrency.system) if self._scorer.waits else nullcontext()
-        )
+        self._call_limit = asyncio.Semaphore(config.concurrency.system)
+        self._spare_worker: asyncio.Task[None] | None = None
         self._slices = {n: one for n, one in setup.slices().items() if isinstance(one, CallSlice)}
         if lacks_call_slices(self._withheld):
             # With only the new calls in it, a slice would show a part of its cases as the whole.
@@ -102,7 +103,8 @@ class Engine:
         try:
             async with asyncio.timeout(None) as self._deadline, asyncio.TaskGroup() as workers:
                 for index in range(min(n_workers, len(positions) * replicates)):
-                    workers.create_task(self._work(slots, is_extra=index >= concurrency.system))
+                    is_extra = index >= concurrency.system
+                    workers.create_task(self._work(workers, slots, is_extra=is_extra))
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         except TimeoutError:
@@ -110,8 +112,12 @@ class Engine:
         if self._stop_error:
             raise self._stop_error
 
-    async def _work(self, slots: Iterator[tuple[int, int]], *, is_extra: bool) -> None:
+    async def _work(
+        self, workers: asyncio.TaskGroup, slots: Iterator[tuple[int, int]], *, is_extra: bool
+    ) -> None:
         on_wait.set(self._on_wait)
+        if self._config.concurrency.system == 1:
+            while_down.set(partial(self._trying_next_case, workers, slots))
         if is_extra:
             await self._may_call_ahead.wait()
         for count, (position, replicate) in enumerate(slots, 1):
@@ -127,6 +133,20 @@ class Engine:
             if count % _CASES_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
         self._may_call_ahead.set()
+
+    @asynccontextmanager
+    async def _trying_next_case(
+        self, workers: asyncio.TaskGroup, slots: Iterator[tuple[int, int]]
+    ) -> AsyncIterator[None]:
+        """Let the next case call in place of the one that waits, which may be the only bad one."""
+        if self._spare_worker is None or self._spare_worker.done():
+            spare = self._work(workers, islice(slots, 1), is_extra=False)
+            self._spare_worker = workers.create_task(spare)
+        self._call_limit.release()
+        try:
+            yield
+        finally:
+            await self._call_limit.acquire()
 
     def _on_wait(self, reason: str) -> None:
         if self._stop_error:

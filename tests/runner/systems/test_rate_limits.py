@@ -1,5 +1,6 @@
 """Pacing in whole runs, and the options that set it."""
 
+import asyncio
 import json
 from types import SimpleNamespace
 
@@ -86,3 +87,28 @@ def test_a_runner_service_passes_on_what_a_run_waits_for():
     )
     assert [session._handle_event(json.loads(line)) for line in progress.take()] == [None]
     assert heard == ["a judge, which is refusing calls"]
+
+
+@pytest.mark.parametrize("status", [502, 503])
+@pytest.mark.parametrize("is_outage", [False, True])
+def test_at_a_concurrency_of_one_the_next_case_tells_a_bad_case_from_an_outage(
+    workdir, status, is_outage
+):
+    in_flight, overlaps = set(), []
+
+    async def answer(call):
+        overlaps.extend(in_flight)
+        in_flight.add(call.number)
+        await asyncio.sleep(0.005)
+        in_flight.remove(call.number)
+        fails = 10 <= call.number < 22 if is_outage else call.json["q"] == 10
+        return reply(status) if fails else {"answer": call.json["q"]}
+
+    with Server(answer) as server:
+        # Waiting this long for the one case would take many more calls than are allowed below.
+        system = {"name": "app", "version": "1", "http": {"url": server.url}, "max_retry_wait_s": 5}
+        workdir.project(rows(20), system=system, concurrency={"system": 1})
+        workdir.cli("run")
+    statuses = [one.execution.status for one in workdir.store.run("latest").results()]
+    assert statuses.count("OK") == (20 if is_outage else 19)
+    assert len(server.calls) <= 32 and not overlaps

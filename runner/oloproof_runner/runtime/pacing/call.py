@@ -2,6 +2,9 @@
 
 import asyncio
 import math
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -13,6 +16,11 @@ from oloproof_runner.runtime.pacing.throttle import Turn
 
 # A call that is refused this often while later ones are answered is refused for itself.
 _STRIKES_TO_COUNT = 8
+
+while_down: ContextVar[Callable[[], AbstractAsyncContextManager[None]]] = ContextVar(
+    "while_down", default=nullcontext
+)
+"""Entered while a call waits for a system that is down."""
 
 
 class Failure(Enum):
@@ -80,7 +88,8 @@ class PacedCall:
         health, pacer = self._pacing.health, self._pacer
         while True:
             if (outage := health.down_since) is not None:
-                await health.queue.wait(health.probe_at, health.probe, self._tick)
+                async with while_down.get()() if self._pacing.is_system else nullcontext():
+                    await health.queue.wait(health.probe_at, health.probe, self._tick)
             self._turn = await pacer.queue.wait(self._ready_at, self._start, self._tick)
             if health.down_since in (None, outage):
                 return
