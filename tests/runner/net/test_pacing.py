@@ -165,6 +165,13 @@ def test_a_healthy_slow_endpoint_soon_has_every_call():
     assert server.starts[-1] < 0.6
 
 
+def test_only_the_first_wave_queues_for_an_endpoint_that_refuses_nothing(monkeypatch):
+    waits, wait = [], CallQueue.wait
+    monkeypatch.setattr(CallQueue, "wait", lambda *a: waits.append(a) or wait(*a))
+    simulate(run_pool(SimulatedServer([], latency_s=0.001), 1000, 64))
+    assert 0 < len(waits) <= 64
+
+
 @pytest.mark.parametrize("share", [0.1, 0.5])
 def test_refusals_at_random_cost_about_what_their_retries_do(share):
     retried, paced = (run(at_random(share, one), 400, seed=1)[1] for one in (crashed, refusal))

@@ -79,7 +79,8 @@ class PacedCall:
         self._pacer = pacer = self._pacing.pacer.current
         now = self._loop.time()
         with pacer.queue.lock:
-            if pacer.queue or self._pacing.health.down_since is not None or self._ready_at() > now:
+            is_down = self._pacing.health.down_since is not None
+            if is_down or self._ready_at() > now or (pacer.queue and pacer.keeps_order):
                 return False
             self._turn = self._start(now)
         return True

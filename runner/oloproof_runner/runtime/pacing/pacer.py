@@ -39,6 +39,16 @@ class Pacer:
         self._tokens_owed = self._mean_tokens = 0.0
         self._n_measured = 0
         self._joined: Pacer | None = None
+        self._is_spaced = False
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether a new call must go behind those that wait.
+
+        The queue starts one call in each turn of the event loop, so with a fast endpoint it would
+        never empty after the first wave.
+        """
+        return self._is_spaced or self.throttle.was_refused
 
     @property
     def current(self) -> "Pacer":
@@ -55,6 +65,7 @@ class Pacer:
 
     def configured_at(self, spacing: Spacing) -> float:
         """Return when a configured limit allows the next attempt."""
+        self._is_spaced = True
         is_early = not self._n_measured and self.throttle.n_started < _CALLS_TO_SEE_TOKENS
         if spacing.token_s and is_early and self.throttle.in_flight:
             # Nothing is known yet of how many tokens a call takes.

@@ -93,6 +93,10 @@ class Throttle:
     def is_paused(self) -> bool:
         return self._probe is None and self.n_pauses > 1
 
+    @property
+    def was_refused(self) -> bool:
+        return bool(self._refusals)
+
     def ready_at(self) -> float:
         """Return when the next attempt may start: infinity if one in flight must end first."""
         if most := self.max_in_flight:
