@@ -59,7 +59,8 @@ class ChatModelConfig(RequestOptions):
     """Added to each request's body, in the provider's own terms. Texts may contain ${NAME}."""
     region: str | None = Field(default=None, exclude_if=lambda value: value is None)
     """For bedrock. Defaults to that of the model's ARN, then to AWS_REGION, then the profile's."""
-    api_version: str | None = Field(default=None, exclude=True)
+    # Dumps have it under `query`. A plugin judge inherits it, and may not have `exclude=True`.
+    api_version: str | None = Field(default=None, exclude_if=lambda _: True)
     """For azure_openai: short for `query: {api-version: ...}`."""
     function: Reference | None = Field(default=None, exclude_if=lambda value: value is None)
     """For python: `module:name`, imported from the project's folder."""

@@ -1,13 +1,14 @@
 """The keys that set how the calls to a system or a model are paced and retried."""
 
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
 from oloproof_gatekeeper.base_model import Model
 
-# An evaluator's repr is what a pull request's evaluators are compared with the base's by.
-_UNLISTED: dict[str, Any] = {"exclude_if": lambda value: value is None, "repr": False}
+
+def _is_unset(value: object) -> bool:
+    return value is None
 
 
 class RateLimit(Model):
@@ -27,10 +28,11 @@ class RateLimit(Model):
 class RetryOptions(Model):
     """None of these keys is part of an identity. An unset one is left out of every dump."""
 
-    attempts: int | None = Field(default=None, ge=1, le=100, **_UNLISTED)
+    # Not in the repr, by which a pull request's evaluators are compared with the base's.
+    attempts: int | None = Field(default=None, ge=1, le=100, exclude_if=_is_unset, repr=False)
     """The most attempts at one call. The default is 4."""
-    rate_limit: RateLimit | None = Field(default=None, **_UNLISTED)
-    max_retry_wait_s: float | None = Field(default=None, gt=0, **_UNLISTED)
+    rate_limit: RateLimit | None = Field(default=None, exclude_if=_is_unset, repr=False)
+    max_retry_wait_s: float | None = Field(default=None, gt=0, exclude_if=_is_unset, repr=False)
     """The longest wait for a Retry-After, or for an endpoint that is down. The default is 120."""
 
 
