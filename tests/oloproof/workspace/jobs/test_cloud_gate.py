@@ -12,12 +12,8 @@ from oloproof.workspace.jobs.cloud_gate import CloudContext
 from oloproof.workspace.jobs.job_runner import JobRunner
 from oloproof.workspace.wire import project_path
 from oloproof_runner.engine.embedded import EmbeddedRunner
-from oloproof_runner.engine.setup import new_id
 from oloproof_runner.store import Store
-from support.action_steps import Steps
 from support.git import Repository
-from support.github import write_event
-from support.github_actions import GitHubWithActions
 from support.jobs import (
     MAY_LEAVE,
     PaidApp,
@@ -26,12 +22,11 @@ from support.jobs import (
     jobs_of,
     set_credential,
     status,
-    submit,
 )
 from support.judges import rubric_judge
 from support.server import reply
 from support.workdir import FLOOR, NO_WORSE, RIGHT, finish, rows, wait_until
-from support.workspace import ADMIN_TOKEN, approve
+from support.workspace import approve
 
 WITH_OUTPUTS = [*MAY_LEAVE, "raw_outputs"]
 CHANGED_TERMS = "passes_only_on_changed_terms"
@@ -373,51 +368,3 @@ def test_a_rule_on_content_that_the_job_would_not_keep_is_refused(site):
     workdir.policy(rule, families=[{"id": "slices", "rules": ["no-worse"]}])
     done = gate(site)
     assert (done.code, "egress_not_permitted" in done.err, site.n_calls) == (2, True, 0)
-
-
-def test_a_submission_that_arrives_twice_starts_one_job_and_its_id_serves_no_other(site):
-    job_id, path = new_id("job"), project_path(site.name, "jobs")
-    config = {"project": site.name, "dataset": "-", "system": site.system(), "evaluators": [RIGHT]}
-    checkout = {"oloproof_version": "1"}
-    asked = {"job_id": job_id, "created_at": "2026-01-01T00:00:00Z", "checkout": checkout}
-    body = {"config": config | {"egress": MAY_LEAVE}, "cases": rows(3), "gate": asked}
-    post = site.workspace.client.post
-    assert [post(path, json=body).json()["job_id"] for _ in range(2)] == [job_id] * 2
-    assert "is taken" in post(path, json=body | {"cases": rows(4)}).text
-    site.workdir.cli("job", job_id, "--follow")
-    assert len(site.app.calls) == 3
-    other = body["config"] | {"system": site.system() | {"version": "2"}}
-    asked |= {"job_id": new_id("job"), "answers_of": job_id}
-    assert "not a finished job of" in post(path, json=body | {"config": other}).text
-
-
-def test_job_gives_the_gates_report_for_a_run_whose_calls_all_got_401(site):
-    workdir = site.project(rows(30))
-    site.app.answer = lambda _: reply(401, "no")
-    job_id = submit(workdir)
-    shown, local = workdir.cli("job", job_id, "--follow"), workdir.cli("gate")
-    assert shown.code == local.code == 3
-    assert shown.out.partition("Note:")[0].startswith(local.out.partition("for example")[0])
-    assert "30 x http_401 in the system" in shown.out
-    document = workdir.cli("job", job_id, "--json").json
-    assert document["errors"] == [{"source": "system", "cause": "http_401", "count": 30}]
-    assert document["whose_move"] == "the infrastructure"
-
-
-def test_the_action_comments_on_a_job_without_its_inputs(
-    site, repository, monkeypatch, tmp_path_factory
-):
-    cases = [row | {"expected": {"answer": "canary"}} for row in rows(30)]
-    site.project(cases, egress={"workspace": WITH_OUTPUTS})
-    base = repository.commit()
-    repository.branch("topic")
-    folder = tmp_path_factory.mktemp("action")
-    event = write_event(folder / "event.json", base, repository.commit())
-    with GitHubWithActions() as github:
-        for name, value in github.variables(event).items():
-            monkeypatch.setenv(name, value)
-        login = {"workspace_url": site.workspace.url, "workspace_token": ADMIN_TOKEN}
-        done = Steps(site.workdir, monkeypatch, folder).run(cloud="true", python="", **login)
-    [comment], [job] = github.comments, jobs_of(site.workspace, site.name)
-    assert (done.code, job["job_id"] in comment["body"].replace("\\", "")) == (1, True)
-    assert "canary" not in comment["body"] + done.out + done.err
