@@ -36,6 +36,11 @@ class Model(BaseModel):
         return schema
 
 
+def is_unset(value: object) -> bool:
+    """For `exclude_if`: a key that is left out of dumps while unset changes no identity."""
+    return value is None
+
+
 @cache
 def _field_docstrings(model: type) -> dict[str, str]:
     found = {}

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
+from oloproof_gatekeeper.base_model import is_unset
 from oloproof_runner.models.addresses import portable_url
 from oloproof_runner.models.base import ChatProvider, without_none
 from oloproof_runner.models.options import RequestOptions
@@ -57,12 +58,12 @@ class ChatModelConfig(RequestOptions):
     """The limit for one request, including its response."""
     parameters: dict[str, JsonValue] = Field(default={}, exclude_if=lambda value: not value)
     """Added to each request's body, in the provider's own terms. Texts may contain ${NAME}."""
-    region: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    region: str | None = Field(default=None, exclude_if=is_unset)
     """For bedrock. Defaults to that of the model's ARN, then to AWS_REGION, then the profile's."""
     # Dumps have it under `query`. A plugin judge inherits it, and may not have `exclude=True`.
     api_version: str | None = Field(default=None, exclude_if=lambda _: True)
     """For azure_openai: short for `query: {api-version: ...}`."""
-    function: Reference | None = Field(default=None, exclude_if=lambda value: value is None)
+    function: Reference | None = Field(default=None, exclude_if=is_unset)
     """For python: `module:name`, imported from the project's folder."""
 
     @model_validator(mode="before")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from oloproof_runner.net.header_templates import HeaderName, HeaderTemplates
+from oloproof_runner.net.header_templates import HeaderName, HeaderTemplates, require_distinct_names
 from oloproof_runner.net.retry_options import RetryOptions
 from oloproof_runner.privacy import template_variables
 from oloproof_runner.values import env_variables, jsontext
@@ -52,9 +52,7 @@ class RequestOptions(RetryOptions):
     def _check_headers(cls, headers: dict[str, str]) -> dict[str, str]:
         if name := next((name for name in headers if name.lower() in _RESERVED_HEADERS), None):
             raise ValueError(f"{name} follows from the request itself; remove it")
-        if len(set(map(str.lower, headers))) < len(headers):
-            raise ValueError("two names differ only in letter case; keep one")
-        return headers
+        return require_distinct_names(headers)
 
     @model_validator(mode="after")
     def _holds_no_secret(self) -> Self:

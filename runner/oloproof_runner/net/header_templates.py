@@ -29,6 +29,12 @@ def _is_header_name(name: str) -> str:
 HeaderName = Annotated[str, AfterValidator(_is_header_name)]
 
 
+def require_distinct_names(headers: dict[str, str]) -> dict[str, str]:
+    if len({name.lower() for name in headers}) < len(headers):
+        raise ValueError("two names differ only in letter case; keep one")
+    return headers
+
+
 class HeaderTemplates:
     def __init__(
         self, written: Mapping[str, str], variables: Mapping[str, str], secrets: Secrets, key: str

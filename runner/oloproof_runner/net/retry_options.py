@@ -4,11 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from oloproof_gatekeeper.base_model import Model
-
-
-def _is_unset(value: object) -> bool:
-    return value is None
+from oloproof_gatekeeper.base_model import Model, is_unset
 
 
 class RateLimit(Model):
@@ -29,10 +25,10 @@ class RetryOptions(Model):
     """None of these keys is part of an identity. An unset one is left out of every dump."""
 
     # Not in the repr, by which a pull request's evaluators are compared with the base's.
-    attempts: int | None = Field(default=None, ge=1, le=100, exclude_if=_is_unset, repr=False)
+    attempts: int | None = Field(default=None, ge=1, le=100, exclude_if=is_unset, repr=False)
     """The most attempts at one call. The default is 4."""
-    rate_limit: RateLimit | None = Field(default=None, exclude_if=_is_unset, repr=False)
-    max_retry_wait_s: float | None = Field(default=None, gt=0, exclude_if=_is_unset, repr=False)
+    rate_limit: RateLimit | None = Field(default=None, exclude_if=is_unset, repr=False)
+    max_retry_wait_s: float | None = Field(default=None, gt=0, exclude_if=is_unset, repr=False)
     """The longest wait for a Retry-After, or for an endpoint that is down. The default is 120."""
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from pydantic import Field
 
-from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.base_model import Model, is_unset
 from oloproof_runner.privacy.model_names import plain_model_name
 from oloproof_runner.records import Rates
 
@@ -15,9 +15,9 @@ class Price(Model):
     model: str
     input_per_mtok: float = Field(ge=0)
     output_per_mtok: float = Field(ge=0)
-    cache_read_per_mtok: float | None = Field(default=None, ge=0, exclude_if=lambda v: v is None)
+    cache_read_per_mtok: float | None = Field(default=None, ge=0, exclude_if=is_unset)
     """For input tokens that the provider read from its prompt cache."""
-    cache_write_per_mtok: float | None = Field(default=None, ge=0, exclude_if=lambda v: v is None)
+    cache_write_per_mtok: float | None = Field(default=None, ge=0, exclude_if=is_unset)
     """For input tokens that it wrote to that cache."""
 
     @property

@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
 
-from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.base_model import Model, is_unset
 from oloproof_runner.errors import OptionError
-from oloproof_runner.net.header_templates import HeaderName
+from oloproof_runner.net.header_templates import HeaderName, require_distinct_names
 from oloproof_runner.net.url_template import UrlTemplate
 from oloproof_runner.systems.http.auth_options import AuthConfig
 from oloproof_runner.systems.options import CallOptions
@@ -28,10 +28,6 @@ def _is_header_value(text: str) -> str:
 HeaderValue = Annotated[str, AfterValidator(_is_header_value)]
 
 
-def _is_unset(value: object) -> bool:
-    return value is None
-
-
 class UsagePaths(Model):
     """The paths in a response that give the call's tokens and cost."""
 
@@ -43,9 +39,9 @@ class UsagePaths(Model):
 class Stream(Model):
     delta_path: DottedPath | None = None
     """The path of the text in each event or line."""
-    format: Literal["sse", "ndjson", "text"] | None = Field(default=None, exclude_if=_is_unset)
+    format: Literal["sse", "ndjson", "text"] | None = Field(default=None, exclude_if=is_unset)
     """The default is ndjson if the response's type says so, and otherwise sse."""
-    end_marker: str | None = Field(default=None, min_length=1, exclude_if=_is_unset)
+    end_marker: str | None = Field(default=None, min_length=1, exclude_if=is_unset)
     """The text that ends a whole stream of plain text. It is not part of the output."""
 
     @model_validator(mode="after")
@@ -78,7 +74,7 @@ class HttpConfig(CallOptions):
     artifacts: dict[str, DottedPath] = {}
     """The path of each kind of artifact in the response."""
     usage: UsagePaths | None = None
-    model_path: DottedPath | None = Field(default=None, exclude_if=_is_unset)
+    model_path: DottedPath | None = Field(default=None, exclude_if=is_unset)
     """The path of the name of the model that served the call."""
     stream: Stream | None = None
     timeout_s: float = Field(default=30, gt=0)
@@ -113,6 +109,4 @@ class HttpConfig(CallOptions):
     @field_validator("headers")
     @classmethod
     def _names_differ(cls, headers: dict[str, str]) -> dict[str, str]:
-        if len({name.lower() for name in headers}) < len(headers):
-            raise ValueError("two names differ only in letter case; keep one")
-        return headers
+        return require_distinct_names(headers)
