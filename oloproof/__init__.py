@@ -16,11 +16,13 @@ if TYPE_CHECKING:
     from oloproof.sdk.diagnose import adiagnose, diagnose
     from oloproof.sdk.evaluate import aevaluate, aevaluate_comparison, evaluate, evaluate_comparison
     from oloproof.sdk.labels import draw_sample, record_label
+    from oloproof.sdk.regressions import RegressionsResult, SuspectCase
     from oloproof.sdk.results import ComparisonResult, EvaluationResult, GateWarning, assert_gate
     from oloproof_gatekeeper.policy import (
         ComparisonRule,
         IntervalThresholdRule,
         ObservedCountRule,
+        RegressionsRule,
         ReleasePolicy,
     )
     from oloproof_gatekeeper.vocabulary import DecisionState, ReleaseAction, RunStatus
@@ -61,11 +63,14 @@ __all__ = [
     "NotApplicable",
     "ObservedCountRule",
     "Passage",
+    "RegressionsResult",
+    "RegressionsRule",
     "ReleaseAction",
     "ReleasePolicy",
     "Retrieval",
     "RunStatus",
     "StageTimings",
+    "SuspectCase",
     "TransientError",
     "adiagnose",
     "aevaluate",
@@ -89,6 +94,7 @@ _LAZY_MODULES = (
     "oloproof_gatekeeper.vocabulary",
     "oloproof_runner.errors",
     "oloproof_gatekeeper.policy",
+    "oloproof.sdk.regressions",
     "oloproof.sdk.results",
     "oloproof.sdk.evaluate",
     "oloproof.sdk.diagnose",

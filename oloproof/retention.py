@@ -13,7 +13,7 @@ from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import ORIGIN, Store
 from oloproof_runner.store.removal import Inventory, Removal
 
@@ -30,10 +30,12 @@ class Retention:
 
     def wanted(self, runs: list[Run], fetched: set[str | None]) -> set[str]:
         """Return the ids to keep. As in `latest~N`, fetched runs do not count towards `newest`."""
-        local = [run.id for run in runs if run.id not in fetched and not run.rescores]
+        local = [run for run in runs if run.id not in fetched and not run.rescores]
+        # Counted apart, so that an hour of debugging does not push out the whole runs.
+        whole, parts = ([r.id for r in local if bool(r.subset) is kind] for kind in (False, True))
         now, age = datetime.now(UTC), self.younger_than
         young = (run.id for run in runs if age and now - run.created_at.astimezone(UTC) < age)
-        return {*local[: self.newest or 0], *young}
+        return {*whole[: self.newest or 0], *parts[: self.newest or 0], *young}
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from oloproof.stdout import LOG_COMMAND
+
 # Control characters, characters that XML forbids, bidirectional overrides and line separators.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _LOG_WIDTH = 160
@@ -24,8 +26,7 @@ def visible(text: str, keep: str = "") -> str:
 
 def plain(text: str) -> str:
     """Return the text as one line with no terminal escape sequence and no CI workflow command."""
-    # GitHub reads `##[` anywhere on a line, as Azure does `##vso[` and TeamCity `##teamcity[`.
-    text = re.sub(r"##(?=\w*\[)", "## ", visible(text))
+    text = LOG_COMMAND.sub("## ", visible(text))
     # A command starts a line with `::`, and wrapping can move any `::` to a line's start.
     commands = r":(?=:)" if os.environ.get("GITHUB_ACTIONS") else r"(?<!\S):(?=:)"
     return re.sub(commands, ": ", text)

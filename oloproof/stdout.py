@@ -2,8 +2,12 @@
 
 import json
 import os
+import re
 import sys
 from typing import Any
+
+# GitHub reads `##[` anywhere on a line, as Azure does `##vso[` and TeamCity `##teamcity[`.
+LOG_COMMAND = re.compile(r"##(?=\w*\[)")
 
 
 def print_text(text: str) -> None:
@@ -15,5 +19,5 @@ def print_text(text: str) -> None:
 
 
 def print_json(document: Any) -> None:
-    # In a CI log, `##[` anywhere on a line is a command. The escaped form parses to the same JSON.
-    print_text(json.dumps(document, allow_nan=False).replace("##[", "#\\u0023["))
+    # The escaped form parses to the same JSON.
+    print_text(LOG_COMMAND.sub(r"#\\u0023", json.dumps(document, allow_nan=False)))

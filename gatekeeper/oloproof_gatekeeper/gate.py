@@ -16,8 +16,16 @@ from oloproof_gatekeeper.metrics.evidence import (
     confidence_level,
 )
 from oloproof_gatekeeper.metrics.single_run import measure
+from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.planning.advice import advise, for_finding
-from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, PolicyOptions, ReleasePolicy, Rule
+from oloproof_gatekeeper.policy import (
+    GLOBAL,
+    PolicyOptions,
+    RegressionsRule,
+    ReleasePolicy,
+    Rule,
+    needs_baseline,
+)
 from oloproof_gatekeeper.results import (
     Advice,
     Assessment,
@@ -29,8 +37,9 @@ from oloproof_gatekeeper.results import (
 )
 from oloproof_gatekeeper.rules.decide import DraftDecision, decide_rule
 from oloproof_gatekeeper.rules.exit_code import release_action
-from oloproof_gatekeeper.rules.families import correct_family
+from oloproof_gatekeeper.rules.families import correct_family, family_size
 from oloproof_gatekeeper.rules.preconditions import RuleContext
+from oloproof_gatekeeper.rules.regressions.decide import decide_regressions
 from oloproof_gatekeeper.rules.review import require_review
 from oloproof_gatekeeper.rules.signoff import require_approval
 from oloproof_gatekeeper.rules.verdict import reach_verdict
@@ -52,19 +61,16 @@ def assess(request: AssessmentRequest) -> Assessment:
     findings.sort(key=lambda one: FINDING_REASONS.index(one.reason))
     applicable = {rule.id: tuple(one for one in findings if one.touches(rule)) for rule in rules}
     subjects = [_subject(rule) for rule in rules]
-    metrics, of_run = _collect(
-        (found for spec in candidate.metrics for found in measure(candidate, spec, options)),
-        subjects,
-    )
+    metrics, of_run = _collect(_metrics(candidate, options, rules), subjects)
     differences, of_comparison = _collect(_differences(request, options, rules), subjects)
     if request.policy is None:
         return Assessment(metrics=metrics, differences=differences)
     contexts = [
         RuleContext(rule, found, options, applicable[rule.id])
         for rule, subject in zip(rules, subjects, strict=True)
-        if (found := (of_comparison if isinstance(rule, ComparisonRule) else of_run).get(subject))
+        if (found := (of_comparison if needs_baseline(rule) else of_run).get(subject))
     ]
-    drafts = _drafts(contexts, request.policy)
+    drafts = _drafts(contexts, request, request.policy)
     decisions = [
         _decision(drafts[rule.id], request.advise)
         if rule.id in drafts
@@ -82,12 +88,20 @@ def _rules_asked(request: AssessmentRequest) -> list[Rule]:
     return [
         rule
         for rule in (request.policy.rules if request.policy else [])
-        if request.rules in ("all", "comparison" if isinstance(rule, ComparisonRule) else "run")
+        if request.rules in ("all", "comparison" if needs_baseline(rule) else "run")
     ]
 
 
 def _subject(rule: Rule) -> Subject:
-    return rule.metric, rule.scope if isinstance(rule, ComparisonRule) else GLOBAL
+    return rule.metric, rule.scope
+
+
+def _metrics(
+    run: Observations, options: PolicyOptions, rules: list[Rule]
+) -> Iterator[MetricEvidence[MetricResult]]:
+    of_run = [rule for rule in rules if not needs_baseline(rule)]
+    for spec in run.metrics:
+        yield from measure(run, spec, options, [r.scope for r in of_run if r.metric == spec.id])
 
 
 def _differences(
@@ -113,8 +127,15 @@ def _collect(
     return sorted(results, key=lambda result: result.scope != GLOBAL), kept
 
 
-def _drafts(contexts: list[RuleContext], policy: ReleasePolicy) -> dict[str, DraftDecision]:
-    drafts = {context.rule.id: decide_rule(context) for context in contexts}
+def _drafts(
+    contexts: list[RuleContext], request: AssessmentRequest, policy: ReleasePolicy
+) -> dict[str, DraftDecision]:
+    drafts = {
+        context.rule.id: decide_regressions(context, request, family_size(policy, context.rule))
+        if isinstance(context.rule, RegressionsRule)
+        else decide_rule(context)
+        for context in contexts
+    }
     for family in policy.families:
         members = [draft for rule_id, draft in drafts.items() if rule_id in family.rules]
         drafts |= {one.context.rule.id: one for one in correct_family(family.id, members)}
@@ -132,7 +153,7 @@ def _decision(draft: DraftDecision, wants_advice: bool) -> Decision:
         rule=context.rule,
         state=state,
         reasons=list(dict.fromkeys([*reasons, *beside])),
-        release_action=release_action(state, context.policy, draft.withheld),
+        release_action=release_action(state, context.policy.for_rule(context.rule), draft.withheld),
         withheld=draft.withheld,
         evidence=context.evidence.result,
         decided_interval=as_interval(draft.bounds) if draft.bounds else None,
@@ -140,6 +161,7 @@ def _decision(draft: DraftDecision, wants_advice: bool) -> Decision:
         family_position=draft.family_position,
         adjusted_level=confidence_level(draft.family_alpha) if draft.family_alpha else None,
         advice=advise(draft) if wants_advice and not draft.outcome.is_decided else None,
+        regressions=draft.regressions,
     )
 
 
@@ -153,7 +175,7 @@ def _without_baseline(rule: Rule, policy: PolicyOptions, findings: tuple[Finding
         rule=rule,
         state=state,
         reasons=reasons,
-        release_action=release_action(state, policy, bool(findings)),
+        release_action=release_action(state, policy.for_rule(rule), bool(findings)),
         withheld=bool(findings),
         evidence=None,
         advice=for_finding(findings[0]) if findings else Advice(need="baseline", line=line),

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AllowInfNan, Field, model_validator
 
-from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.base_model import Model, is_unset
 from oloproof_gatekeeper.vocabulary import Trust
 
 
@@ -49,6 +49,8 @@ class MetricSpec(Model):
     range: tuple[float, float] | None = None
     """A mean's declared range, or zero and a cost's ceiling."""
     quantile: float | None = None
+    first_call_only: Literal[True] | None = Field(default=None, exclude_if=is_unset)
+    """A quantile reads each case's first call, and none of its other replicates."""
     on_execution_error: Literal["missing", "fail"] = "missing"
 
 
@@ -96,6 +98,19 @@ class Look(Model):
     """Positions of the first `planned[index]` cases of the shuffled order."""
 
 
+class RepeatedCall(Model):
+    """One more call on a case, made for a regressions rule. It enters no metric."""
+
+    position: int
+    """The case's position in the candidate's suite, whichever system was called."""
+    baseline: str | None = None
+    """The id of the baseline run whose system was called. None for a call of the candidate."""
+    errored: bool = False
+    """As for `Observations.errored_calls`. An evaluator's own error is not one."""
+    values: dict[str, float | None]
+    """Each criterion's value. None, or no entry, where it is missing or excluded."""
+
+
 class Observations(Model):
     case_keys: list[str]
     """A digest of each case's id and content."""
@@ -114,9 +129,16 @@ class Observations(Model):
     min_slice_support: int = Field(default=30, ge=1)
     complete: bool = True
     look: Look | None = None
+    repeats: list[RepeatedCall] = Field(default=[], exclude_if=lambda calls: not calls)
+    """A candidate's repeats of both systems, in call order."""
 
     def metric(self, metric_id: str) -> MetricSpec | None:
         return next((spec for spec in self.metrics if spec.id == metric_id), None)
+
+    def placed_beside(self, scope: str) -> list[int]:
+        """Return the cases that are in this slice, or in another of the same declaration."""
+        start = scope.partition("=")[0] + "="
+        return [at for name, some in self.slices.items() if name.startswith(start) for at in some]
 
     def evaluator_versions(self, spec: MetricSpec) -> list[str]:
         return [version for key in spec.series if (version := self.series[key].evaluator_version)]

@@ -2,24 +2,31 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeGuard
 
 from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.base_model import Model, is_unset
 from oloproof_gatekeeper.text import person_key
 from oloproof_gatekeeper.vocabulary import DecisionState
 
 GLOBAL = "global"
+# The start of a scope whose cases the dataset decides. In any other, the system's answers do.
+METADATA_SLICE = "slice/metadata."
 Direction = Literal["min", "max"]
 Name = Annotated[str, Field(min_length=1)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+# Left out of dumps while global, which keeps the digest of a policy that names no scope.
+Scope = Annotated[Name, Field(exclude_if=lambda scope: scope == GLOBAL)]
 
 
 class _Rule(Model):
     id: Name
     metric: Name
     requires_manual_review: bool = False
+    block_on: tuple[DecisionState, ...] | None = Field(default=None, exclude_if=is_unset)
+    """Replaces the policy's list for this rule. `PolicyOptions.for_rule` applies it."""
+    warn_on: tuple[DecisionState, ...] | None = Field(default=None, exclude_if=is_unset)
 
 
 class IntervalThresholdRule(_Rule):
@@ -28,6 +35,7 @@ class IntervalThresholdRule(_Rule):
     kind: Literal["interval_threshold"] = "interval_threshold"
     direction: Direction
     threshold: float
+    scope: Scope = GLOBAL
     max_missing_fraction: Fraction | None = None
 
 
@@ -36,6 +44,7 @@ class ObservedCountRule(_Rule):
 
     kind: Literal["observed_count"] = "observed_count"
     max_failures: int = Field(ge=0)
+    scope: Scope = GLOBAL
 
 
 class ComparisonRule(_Rule):
@@ -59,7 +68,22 @@ class ComparisonRule(_Rule):
         return self
 
 
-Rule = IntervalThresholdRule | ObservedCountRule | ComparisonRule
+class RegressionsRule(_Rule):
+    """Few enough cases that passed on the baseline may fail on the candidate, call after call."""
+
+    kind: Literal["regressions"] = "regressions"
+    max_regressions: int = Field(default=0, ge=0)
+    confirm: bool = True
+    """Whether to repeat each suspect. Otherwise one failure confirms it."""
+    scope: Name = GLOBAL
+
+
+Rule = IntervalThresholdRule | ObservedCountRule | ComparisonRule | RegressionsRule
+
+
+def needs_baseline(rule: Rule) -> TypeGuard[ComparisonRule | RegressionsRule]:
+    """Return whether the rule compares the candidate with a baseline."""
+    return isinstance(rule, ComparisonRule | RegressionsRule)
 
 
 class Family(Model):
@@ -110,7 +134,7 @@ class PolicyOptions(Model):
     min_clusters: int = Field(default=20, ge=10)
     """Fewest clusters on which the cluster bootstrap may decide."""
     max_cluster_size: int | None = Field(default=None, ge=1)
-    """Most cases a cluster can ever hold. Declaring it gives clustered rates an exact interval."""
+    """Most cases a cluster can ever hold. It gives rates, means and differences an interval."""
     require_validated_evaluators: bool = True
     """Evaluators that may call a model decide only once measured against people's labels."""
     minimum_evaluator_agreement: Fraction | None = None
@@ -140,6 +164,20 @@ class PolicyOptions(Model):
         """The chance that one side of an interval may be wrong."""
         return (1 - self.confidence_level) / 2
 
+    def for_rule(self, rule: Rule) -> Self:
+        """Return the policy with the `block_on` and `warn_on` that hold for this rule.
+
+        A list that the rule omits is the policy's, less the states in the rule's other list.
+        """
+        if rule.block_on is None and rule.warn_on is None:
+            return self
+        block_on, warn_on = list(rule.block_on or ()), list(rule.warn_on or ())
+        if rule.block_on is None:
+            block_on = [state for state in self.block_on if state not in warn_on]
+        if rule.warn_on is None:
+            warn_on = [state for state in self.warn_on if state not in block_on]
+        return self.model_copy(update={"block_on": block_on, "warn_on": warn_on})
+
 
 # Where in the policy, such as ("rules", 2, "scope"), and what is wrong there.
 Flaw = tuple[tuple[str | int, ...], str]
@@ -147,15 +185,8 @@ Flaw = tuple[tuple[str | int, ...], str]
 
 def flaws(options: PolicyOptions, rules: list[Rule]) -> list[Flaw]:
     """Return every way in which a policy contradicts itself."""
-    found: list[Flaw] = [
-        (("warn_on",), f"{state} is in block_on too; list in block_on only the states that block")
-        for state in options.warn_on
-        if state in options.block_on
-    ]
-    if DecisionState.PASS in options.block_on:
-        found.append((("block_on",), "PASS cannot block a release; remove it"))
-    found += _signoff_flaws(options)
-    comparisons = {rule.id for rule in rules if isinstance(rule, ComparisonRule)}
+    found = [*_action_flaws(options), *_signoff_flaws(options)]
+    comparisons = {rule.id for rule in rules if needs_baseline(rule)}
     memberships: Counter[str] = Counter()
     for index, family in enumerate(options.families):
         for member, rule_id in enumerate(family.rules):
@@ -170,11 +201,22 @@ def flaws(options: PolicyOptions, rules: list[Rule]) -> list[Flaw]:
         if rule.id in seen:
             found.append((("rules", index, "id"), f"{rule.id!r} is used twice; rename one rule"))
         seen.add(rule.id)
+        found += _action_flaws(rule, "rules", index)
         sliced = isinstance(rule, ComparisonRule) and rule.scope != GLOBAL
         if sliced and (getattr(rule, "min_support", None) is None or rule.id not in memberships):
             message = "a rule on a slice needs min_support and a place in one of the families"
             found.append((("rules", index, "scope"), message))
     return found
+
+
+def _action_flaws(owner: PolicyOptions | Rule, *where: str | int) -> Iterator[Flaw]:
+    block_on = owner.block_on or ()
+    for state in owner.warn_on or ():
+        if state in block_on:
+            message = f"{state} is in block_on too; list in block_on only the states that block"
+            yield (*where, "warn_on"), message
+    if DecisionState.PASS in block_on:
+        yield (*where, "block_on"), "PASS cannot block a release; remove it"
 
 
 def _signoff_flaws(options: PolicyOptions) -> Iterator[Flaw]:
@@ -200,3 +242,17 @@ class ReleasePolicy(PolicyOptions):
         if found := flaws(self, self.rules):
             raise ValueError("; ".join(message for _, message in found))
         return self
+
+
+def rules_to_repeat(
+    policy: ReleasePolicy | None, *, blocking_only: bool = False
+) -> list[RegressionsRule]:
+    """Return the regressions rules that confirm their suspects."""
+    if policy is None:
+        return []
+    return [
+        rule
+        for rule in policy.rules
+        if isinstance(rule, RegressionsRule) and rule.confirm
+        if not blocking_only or DecisionState.FAIL in policy.for_rule(rule).block_on
+    ]

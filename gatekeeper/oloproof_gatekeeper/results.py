@@ -1,10 +1,11 @@
 """The request and the results of `assess`: metrics, differences, decisions and the verdict."""
 
+from enum import StrEnum
 from typing import Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
-from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.base_model import Model, is_unset
 from oloproof_gatekeeper.observations import JudgeCounts, Observations
 from oloproof_gatekeeper.policy import GLOBAL, ReleasePolicy, Rule
 from oloproof_gatekeeper.vocabulary import (
@@ -17,6 +18,8 @@ from oloproof_gatekeeper.vocabulary import (
 )
 
 MetricType = Literal["BINARY_RATE", "MEAN", "QUANTILE", "RANKING"]
+Side = Literal["candidate", "baseline"]
+SuspectStatus = Literal["confirmed", "flaky", "unresolved"]
 
 
 class Finding(Model):
@@ -53,6 +56,10 @@ class AssessmentRequest(Model):
     findings: list[Finding] = []
     advise: bool = True
     """Whether to work out what would decide each undecided rule."""
+    uncallable: list[Side] = Field(default=[], exclude_if=lambda sides: not sides)
+    """The sides that cannot be called again. It changes `next_calls`, and no decision."""
+    is_shard: bool = Field(default=False, exclude_if=lambda is_shard: not is_shard)
+    """Whether other runs hold the rest of the cases. `next_calls` then resolves every suspect."""
 
 
 class Interval(Model):
@@ -162,6 +169,106 @@ class Advice(Model):
     more_labels: int | None = None
 
 
+class SuspectReason(StrEnum):
+    """Why a suspect has its status."""
+
+    REPEATED = "repeated"
+    CONFIRM_IS_OFF = "confirm_is_off"
+
+    CANDIDATE_PASSED = "candidate_passed"
+    BASELINE_FAILED = "baseline_failed"
+
+    NEEDS_CANDIDATE = "needs_candidate_calls"
+    NEEDS_BASELINE = "needs_baseline_calls"
+    CANDIDATE_ERRORED = "candidate_errored"
+    BASELINE_ERRORED = "baseline_errored"
+    MISSING_IN_CANDIDATE = "missing_in_candidate"
+    MISSING_IN_BASELINE = "missing_in_baseline"
+    EXCLUDED_IN_CANDIDATE = "excluded_in_candidate"
+    EXCLUDED_IN_BASELINE = "excluded_in_baseline"
+    NOT_PAIRED = "not_paired"
+
+    @property
+    def status(self) -> SuspectStatus:
+        if self in (SuspectReason.REPEATED, SuspectReason.CONFIRM_IS_OFF):
+            return "confirmed"
+        is_cleared = self in (SuspectReason.CANDIDATE_PASSED, SuspectReason.BASELINE_FAILED)
+        return "flaky" if is_cleared else "unresolved"
+
+    @property
+    def needs_calls(self) -> bool:
+        """Whether further repeats could confirm or clear the suspect."""
+        return self in (SuspectReason.NEEDS_CANDIDATE, SuspectReason.NEEDS_BASELINE)
+
+
+class CallCounts(Model):
+    """One side's calls on a case: the run's own, and the repeats."""
+
+    passed: int
+    failed: int
+    missing: int
+
+
+class Suspect(Model):
+    """A case that passed on the baseline and failed on the candidate, or may have."""
+
+    position: int
+    baseline_position: int | None
+    """None for a new case, which may be a removed one that was edited."""
+    status: SuspectStatus
+    reason: SuspectReason
+    candidate: CallCounts
+    baseline: CallCounts
+
+
+class SignTest(Model):
+    """The exact one-sided test of whether more cases broke than improved."""
+
+    n_worse: int
+    n_better: int
+    by_cluster: bool = False
+    """Whether the two counts are of clusters, each by its net change."""
+    p_value: float
+    alpha: float
+    failed: bool
+    """Whether there are more suspects than `max_regressions`, and `p_value` would be at most
+    `alpha` even if every gap went in the candidate's favour."""
+
+
+class CasePair(Model):
+    position: int
+    baseline_position: int
+
+
+class NextCalls(Model):
+    """The repeats to make together, with one entry for each call. A case can have several."""
+
+    candidate: list[int] = []
+    baseline: list[CasePair] = []
+
+
+class Regressions(Model):
+    """What a regressions rule found."""
+
+    n_cases: int
+    """The cases of the scope that both suites hold, less those that both runs exclude."""
+    n_not_run: int = 0
+    """The part of `n_cases` that early stopping left out of either run."""
+    n_removed: int = 0
+    """Cases that did not fail on the baseline, and that the candidate's suite lacks."""
+    n_confirmed: int
+    n_flaky: int
+    n_unresolved: int
+    failures_to_confirm: int
+    """How many times running the candidate must fail a suspect before the baseline is called."""
+    sign_test: SignTest | None
+    """None where it does not hold: with `time_order`, or on a slice that depends on the output."""
+    suspects: list[Suspect]
+    """The confirmed, then the unresolved, then the flaky."""
+    next_calls: NextCalls
+    """Empty once the rule is decided, or no repeat could decide it."""
+
+
 class Decision(Model):
     rule: Rule
     state: DecisionState
@@ -178,6 +285,8 @@ class Decision(Model):
     adjusted_level: float | None = None
     """The two-sided confidence level that this place in the family needs for a FAIL."""
     advice: Advice | None = None
+    regressions: Regressions | None = Field(default=None, exclude_if=is_unset)
+    """For a regressions rule that has a baseline."""
 
     @property
     def rule_id(self) -> str:

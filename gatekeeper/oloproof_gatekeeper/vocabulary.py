@@ -85,6 +85,9 @@ class Reason(StrEnum):
     INTERVAL_OVERLAPS_MARGINS = "interval_overlaps_margins"
     INSUFFICIENT_SUPPORT = "insufficient_support"
     FAMILY_CORRECTION_WITHHELD = "family_correction_withheld"
+    SUSPECTS_UNRESOLVED = "suspects_unresolved"
+    REPEATS_ERRORED = "repeats_errored"
+    CASES_NOT_RUN = "cases_not_run"
 
     LOWER_BOUND_MEETS_MINIMUM = "lower_bound_meets_minimum"
     UPPER_BOUND_MEETS_MAXIMUM = "upper_bound_meets_maximum"
@@ -92,6 +95,7 @@ class Reason(StrEnum):
     DIFFERENCE_ABOVE_ZERO = "difference_above_zero"
     LOWER_BOUND_ABOVE_MARGIN = "lower_bound_above_margin"
     INTERVAL_WITHIN_MARGINS = "interval_within_margins"
+    REGRESSIONS_WITHIN_LIMIT = "regressions_within_limit"
 
     UPPER_BOUND_BELOW_MINIMUM = "upper_bound_below_minimum"
     LOWER_BOUND_ABOVE_MAXIMUM = "lower_bound_above_maximum"
@@ -99,6 +103,8 @@ class Reason(StrEnum):
     DIFFERENCE_BELOW_ZERO = "difference_below_zero"
     UPPER_BOUND_BELOW_MARGIN = "upper_bound_below_margin"
     INTERVAL_OUTSIDE_MARGINS = "interval_outside_margins"
+    REGRESSIONS_EXCEED_LIMIT = "regressions_exceed_limit"
+    MORE_BROKE_THAN_IMPROVED = "more_broke_than_improved"
 
     COST_CEILING_EXCEEDED = "cost_ceiling_exceeded"
 

@@ -7,14 +7,20 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Lock, Thread
-from typing import Any
+from typing import Any, Protocol
 
-from oloproof.audit.simulation import Simulation
+from oloproof.audit.simulation import Output, Side
 
 _JUDGED_OUTPUT = re.compile(r"^Output:\s*(\{.*\})$", re.MULTILINE)
 
 
-def _reply(simulation: Simulation, path: str, request: Any) -> tuple[HTTPStatus, Any]:
+class Simulated(Protocol):
+    def call(self, side: Side, number: int) -> Output | None: ...
+
+    def judge(self, output: Output) -> bool: ...
+
+
+def _reply(simulation: Simulated, path: str, request: Any) -> tuple[HTTPStatus, Any]:
     if path.endswith("/chat/completions"):
         (shown,) = _JUDGED_OUTPUT.findall(request["messages"][-1]["content"])
         verdict = json.dumps({"pass": simulation.judge(json.loads(shown)), "rationale": "As seen."})
@@ -27,7 +33,7 @@ def _reply(simulation: Simulation, path: str, request: Any) -> tuple[HTTPStatus,
 
 
 @contextmanager
-def serve(simulation: Simulation) -> Iterator[str]:
+def serve(simulation: Simulated) -> Iterator[str]:
     """Yield the server's address."""
     lock = Lock()
 

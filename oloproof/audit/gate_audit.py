@@ -9,12 +9,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from random import Random
 
 from scipy.special import bdtrc
 
 from oloproof.audit.project import Command, NoVerdictError, open_project
 from oloproof.audit.properties import PROPERTIES, Property
+from oloproof.audit.regression_gates import (
+    TARGETS,
+    GatedChange,
+    GateOutcome,
+    gate_change,
+    summarize,
+)
 from oloproof.audit.scenarios import SCENARIOS, AuditScenario
 from oloproof.audit.simulation import Simulation
 from oloproof_gatekeeper.audit.coverage import ALPHA
@@ -52,6 +60,9 @@ class GateAudit(Model):
     sound: AuditCheck
     """Flawless releases in the same scenarios. An attempt is wrong if it is blocked."""
     properties: list[AuditCheck]
+    regressions: list[GatedChange]
+    regression_targets: list[AuditCheck]
+    """An attempt is wrong if it has another exit code than the change should get."""
     passed: bool
 
 
@@ -73,6 +84,14 @@ def audit_gate(command: Command, quick: bool = False) -> GateAudit:
             for one in flawless_scenarios
         ]
         checks = [start(partial(is_broken, command, one), n_checks) for one in PROPERTIES]
+        gated = {
+            change: pool.map(
+                partial(gate_change, command, change), range(1 if quick else one.n_gates)
+            )
+            for change, one in enumerate(TARGETS)
+            # One gate can show only what must hold every time.
+            if not quick or (one.exit_code is not None and not one.error_rate)
+        }
         found = [list(attempts) for attempts in releases]
         for scenario, some in zip(SCENARIOS, found, strict=True):
             # One pass may be chance. Only the full number of attempts can tell.
@@ -89,11 +108,18 @@ def audit_gate(command: Command, quick: bool = False) -> GateAudit:
             _allowing_none(one.scenario.name, some)
             for one, some in zip(PROPERTIES, checks, strict=True)
         ]
+        changes, targets = zip(*starmap(_against_target, gated.items()), strict=True)
     finally:
         pool.shutdown(cancel_futures=True)
-    passed = all(one.is_met for one in (*scenarios, overall, blocked, *properties))
+    passed = all(one.is_met for one in (*scenarios, overall, blocked, *properties, *targets))
     return GateAudit(
-        scenarios=scenarios, overall=overall, sound=blocked, properties=properties, passed=passed
+        scenarios=scenarios,
+        overall=overall,
+        sound=blocked,
+        properties=properties,
+        regressions=list(changes),
+        regression_targets=[one for one in targets if one.attempts],
+        passed=passed,
     )
 
 
@@ -132,9 +158,23 @@ def _release(command: Command, simulation: Simulation) -> int | str:
         return f"{error} ({simulation.factors})"
 
 
-def allowing_chance(name: str, attempts: Sequence[Attempt]) -> AuditCheck:
+def _against_target(
+    change: int, gated: Iterable[GateOutcome | str]
+) -> tuple[GatedChange, AuditCheck]:
+    found, target = list(gated), TARGETS[change]
+    row = summarize(change, [one for one in found if not isinstance(one, str)])
+    attempts = [
+        one if isinstance(one, str) else one.exit_code != target.exit_code
+        for one in found
+        if isinstance(one, str) or target.exit_code is not None
+    ]
+    name = f"{row.system}: {row.change}".lower()
+    return row, allowing_chance(name, attempts, target.error_rate)
+
+
+def allowing_chance(name: str, attempts: Sequence[Attempt], rate: float = ALPHA) -> AuditCheck:
     size = len(attempts)
-    allowed = next(most for most in range(size + 1) if bdtrc(most, size, ALPHA) <= _FALSE_ALARM)
+    allowed = next(most for most in range(size + 1) if bdtrc(most, size, rate) <= _FALSE_ALARM)
     return _allowing_none(name, attempts).model_copy(update={"allowed": allowed})
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from oloproof.audit import repository
 from oloproof.audit.endpoint import serve
+from oloproof.audit.scenarios import COMPARISONS
 from oloproof.audit.simulation import N_CASES, Side, Simulation
 from oloproof_gatekeeper.vocabulary import ExitCode
 
@@ -96,15 +97,18 @@ class AuditProject:
 
     def gate(self, *flags: str, allowed: tuple[ExitCode, ...] = _VERDICTS) -> int:
         flags += (*self._baseline_flags(), "--json")
-        code, self.printed = self._execute("gate", *flags, allowed=allowed)
+        code, self.printed = run_command(self.command, "gate", *flags, allowed=allowed)
         return code
 
     def run_shards(self, times: int = 1, without: int | None = None) -> None:
         """Run and push each shard, numbered from 1, as separate jobs would."""
+        repeats = self.simulation.factors.rule == "regressions"
         for index in range(1, _N_SHARDS + 1):
             for _ in range(0 if index == without else times):
                 shard = ("--shard", f"{index}/{_N_SHARDS}", "--push", _SHARDS)
-                self._execute("run", *shard, allowed=_ANY_ENDING)
+                # A shard finds and repeats its own suspects, so it needs the baseline.
+                baseline = self._baseline_flags() if repeats else ()
+                run_command(self.command, "run", *shard, *baseline, allowed=_ANY_ENDING)
                 shutil.rmtree(".oloproof")
 
     def merge(self) -> int:
@@ -117,7 +121,9 @@ class AuditProject:
         flags = (*self._baseline_flags(), "--resume")
         codes: list[int] = []
         for _ in range(_MAX_RESUMES):
-            code, self.printed = self._execute("gate", "--json", *flags, allowed=_ANY_ENDING)
+            code, self.printed = run_command(
+                self.command, "gate", "--json", *flags, allowed=_ANY_ENDING
+            )
             if code != ExitCode.INCOMPLETE:
                 codes.append(code)
             if code == ExitCode.NOT_BLOCKED or len(codes) == 3:
@@ -155,11 +161,11 @@ class AuditProject:
     def _publish(self) -> None:
         repository.commit()
         self._run("oloproof.yaml")
-        self._execute("push", "latest", "--to", _MAIN)
+        run_command(self.command, "push", "latest", "--to", _MAIN)
         shutil.rmtree(".oloproof")
 
     def decide_again(self) -> int:
-        return self._execute("gate", "latest")[0]
+        return run_command(self.command, "gate", "latest")[0]
 
     def write_policy(self, **options: Any) -> None:
         factors = self.simulation.factors
@@ -172,7 +178,9 @@ class AuditProject:
         if factors.slices != "none":
             by_metadata = factors.slices == "by metadata"
             scope = "slice/metadata.part=in" if by_metadata else "slice/confidence:0.5=ge_0.5"
-            rule |= {"scope": scope, "min_support": 30}
+            rule["scope"] = scope
+        if factors.slices != "none" and factors.rule in COMPARISONS:
+            rule["min_support"] = 30
             policy["families"] = [{"id": "slices", "rules": ["rule"]}]
         Path("release.yaml").write_text(json.dumps(policy), "utf-8")
 
@@ -216,6 +224,7 @@ class AuditProject:
         }
         if factors.rule == "quantile":
             tokens = {"source": "output_tokens", "quantile": self.simulation.quantile}
+            tokens["replicates"] = "first"
             config["metrics"].append({"id": "tokens", "type": "quantile", **tokens})
         if factors.exclusions == "by another criterion":
             config["evaluators"].append(
@@ -232,7 +241,7 @@ class AuditProject:
         self._write_config("oloproof.yaml", "labelled")
         run_id, csv_file = self._run("oloproof.yaml"), Path("labels.csv")
         sample = ("--criterion", "matches", "--sample", str(N_CASES), "--out", str(csv_file))
-        self._execute("labels", "export", run_id, *sample)
+        run_command(self.command, "labels", "export", run_id, *sample)
         with csv_file.open(encoding="utf-8-sig", newline="") as file:
             rows = list(csv.DictReader(file))
         for row in rows:
@@ -241,25 +250,27 @@ class AuditProject:
             writer = csv.DictWriter(file, list(rows[0]))
             writer.writeheader()
             writer.writerows(rows)
-        self._execute("labels", "import", str(csv_file), *_BY)
+        run_command(self.command, "labels", "import", str(csv_file), *_BY)
         # A judge may rightly be refused.
         validate = ("evaluators", "validate", "matches", "--out", _VALIDATION, *_BY)
-        self._execute(*validate, allowed=(ExitCode.NOT_BLOCKED, ExitCode.REFUSED))
+        run_command(self.command, *validate, allowed=(ExitCode.NOT_BLOCKED, ExitCode.REFUSED))
         shutil.rmtree(".oloproof")
 
     def _run(self, config: str) -> str:
         """Run the whole suite with no reuse, and return the run's id."""
         flags = ("--config", config, "--policy", "whole.yaml", "--no-cache", "--json")
-        last_event = self._execute("run", *flags)[1].splitlines()[-1]
+        last_event = run_command(self.command, "run", *flags)[1].splitlines()[-1]
         return str(json.loads(last_event)["run_id"])
 
-    def _execute(
-        self, *arguments: str, allowed: tuple[ExitCode, ...] = _VERDICTS
-    ) -> tuple[int, str]:
-        out, err = io.StringIO(), io.StringIO()
-        with redirect_stdout(out), redirect_stderr(err):
-            code = self.command(list(arguments))
-        if code not in allowed:
-            message = (err.getvalue() or out.getvalue()).strip()
-            raise NoVerdictError(f"`{' '.join(arguments)}` exited {code}: {message:.300}")
-        return code, out.getvalue()
+
+def run_command(
+    command: Command, *arguments: str, allowed: tuple[ExitCode, ...] = _VERDICTS
+) -> tuple[int, str]:
+    """Return a command's exit code and its output, or raise NoVerdictError."""
+    out, err = io.StringIO(), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(err):
+        code = command(list(arguments))
+    if code not in allowed:
+        message = (err.getvalue() or out.getvalue()).strip()
+        raise NoVerdictError(f"`{' '.join(arguments)}` exited {code}: {message:.300}")
+    return code, out.getvalue()

@@ -7,7 +7,7 @@ from typing import Any
 
 from oloproof.audit import repository
 from oloproof.audit.project import AuditProject
-from oloproof.audit.scenarios import COMPARISONS, AuditScenario
+from oloproof.audit.scenarios import NEED_A_BASELINE, AuditScenario
 from oloproof.audit.simulation import N_CASES, Side
 from oloproof_gatekeeper.vocabulary import ExitCode
 
@@ -20,7 +20,7 @@ _REPEATABLE: dict[str, Sequence[Any]] = {
     "baseline": ["live", "stored"],
     "execution": ["whole"],
     "judge_sees": [None],
-    "rule": ["floor", "ceiling", "count", "quantile", *COMPARISONS],
+    "rule": ["floor", "ceiling", "count", "quantile", *NEED_A_BASELINE],
 }
 
 
@@ -70,9 +70,14 @@ def _a_stricter_rule_still_blocks(project: AuditProject, random: Random) -> bool
 
 
 def _shards_equal_one_run(project: AuditProject, _: Random) -> bool:
-    whole = project.gate(), project.decisions
+    def outcome(code: int) -> object:
+        # A shard cannot know what the others found, so it may repeat more than one run does.
+        repeats = project.simulation.factors.rule == "regressions"
+        return code, [one["state"] if repeats else one for one in project.decisions]
+
+    whole = outcome(project.gate())
     project.run_shards()
-    return (project.merge(), project.decisions) == whole
+    return outcome(project.merge()) == whole
 
 
 def _a_missing_shard_earns_no_pass(project: AuditProject, random: Random) -> bool:
@@ -95,6 +100,13 @@ PROPERTIES = (
         AuditScenario("shards give the decisions of one run", _SHARDED), _shards_equal_one_run
     ),
     Property(
+        AuditScenario(
+            "shards confirm the regressions of one run",
+            _SHARDED | {"rule": ["regressions"], "baseline": ["live"]},
+        ),
+        _shards_equal_one_run,
+    ),
+    Property(
         AuditScenario("a missing shard never earns a pass", _SHARDED),
         _a_missing_shard_earns_no_pass,
     ),
@@ -108,7 +120,7 @@ PROPERTIES = (
         AuditScenario(
             "turning answers into errors never earns a pass",
             # The rules that an error could help, were it only counted as a failure.
-            _REPEATABLE | {"rule": ["ceiling", *COMPARISONS], "on_execution_error": ["fail"]},
+            _REPEATABLE | {"rule": ["ceiling", *NEED_A_BASELINE], "on_execution_error": ["fail"]},
         ),
         _errors_earn_no_pass,
     ),

@@ -10,6 +10,7 @@ from random import Random
 from typing import Any, Literal, get_args, get_type_hints
 
 COMPARISONS = ("non_inferiority", "superiority", "equivalence")
+NEED_A_BASELINE = (*COMPARISONS, "regressions")
 # How often a factor that a scenario leaves free takes its first level. Most other levels make a
 # pass harder, so many at once would hide the fault that the scenario is there to find.
 _PLAIN_SHARE = 0.85
@@ -28,6 +29,7 @@ class Factors:
         "non_inferiority",
         "superiority",
         "equivalence",
+        "regressions",
     ] = "floor"
     errors: Literal["none", "random", "on bad answers", "crashes", "every call"] = "none"
     """With `crashes` every answer is good, and the errors themselves miss the rule."""
@@ -46,7 +48,7 @@ class Factors:
 
     @property
     def compares(self) -> bool:
-        return self.rule in COMPARISONS
+        return self.rule in NEED_A_BASELINE
 
     @property
     def needs_git(self) -> bool:
@@ -57,15 +59,15 @@ class Factors:
         """Whether the levels go together, and leave no doubt that a pass would be wrong."""
         judged = self.judge_sees is not None
         conflicts = (
-            not self.compares
-            and (self.baseline_errors, self.baseline, self.slices) != ("none", "live", "none"),
+            not self.compares and (self.baseline_errors, self.baseline) != ("none", "live"),
+            self.slices != "none" and self.rule in ("quantile", "missing limit"),
             self.errors == "crashes" and (self.rule, self.on_execution_error) != ("floor", "fail"),
-            self.rule == "quantile" and (judged or self.replicates > 1),
+            self.rule == "quantile" and judged,
             # Calls that are made again may rightly meet the limit.
             self.rule == "missing limit"
             and (self.errors != "none" or self.history == "reruns with reuse"),
             # A count rule accepts the judge's verdicts once it is shown to notice half.
-            self.rule == "count" and self.judge_sees == 80,
+            self.rule in ("count", "regressions") and self.judge_sees == 80,
             # These repeat their own gates, at one commit.
             self.needs_git and self.history != "none",
             self.execution != "whole" and self.rule == "missing limit",
@@ -143,6 +145,13 @@ SCENARIOS = (
     AuditScenario("a run that the system has outdated", {"history": ["stale run"]}),
     AuditScenario("exclusions", {"exclusions": ["random", "by another criterion"]}),
     AuditScenario("slices", {"rule": COMPARISONS, "slices": ["by metadata", "by output"]}),
+    AuditScenario(
+        "a floor or a count on a slice",
+        {"rule": ["floor", "count"], "slices": ["by metadata", "by output"]},
+    ),
+    AuditScenario("a quantile of first calls", {"rule": ["quantile"], "replicates": [2]}),
+    AuditScenario("one regression too many", {"rule": ["regressions"]}),
+    AuditScenario("one regression too many, with every factor", LEVELS | {"rule": ["regressions"]}),
     AuditScenario("a good judge", {"judge_sees": [100, 80], **_ONE_LOOK}),
     AuditScenario("a lenient judge, or a rubber stamp", {"judge_sees": [40, 0], **_ONE_LOOK}),
     AuditScenario("every factor at random", LEVELS),

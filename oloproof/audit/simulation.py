@@ -43,6 +43,8 @@ class Simulation:
         random = Random(f"{seed}:suite")
         bad_labelled = set(random.sample(range(N_CASES), _N_BAD_LABELLED))
         self.cases = [self._draw(random, number not in bad_labelled) for number in range(N_CASES)]
+        if factors.rule == "regressions":
+            self.cases[0] = SimulatedCase(False, True, 0 not in bad_labelled, True, True)
         # One more call than the limit allows, each in a case of its own.
         n_lost = round(_MISSING_LIMIT * N_CASES * factors.replicates) + 1
         eligible = [number for number, case in enumerate(self.cases) if case.has_expected]
@@ -56,6 +58,9 @@ class Simulation:
         if not in_slice:
             # Outside the slice the candidate gains, which must not count for it.
             ours, theirs = True, False
+        elif factors.rule == "regressions":
+            # With more gains than losses, only the repeats can fail the rule.
+            ours, theirs = draw >= 0.06, draw < 0.85
         elif factors.compares:
             gains = 0.1 if factors.rule == "superiority" else 0.02
             losses = gains + _SHORTFALL + (0 if factors.rule == "superiority" else _MARGIN)
@@ -75,6 +80,9 @@ class Simulation:
             case "count":
                 n_bad = sum(case.has_expected and not case.candidate for case in self.cases)
                 return {"max_failures": n_bad - 1}
+            case "regressions":
+                n_broken = sum(c.has_expected and c.baseline > c.candidate for c in self.cases)
+                return {"kind": "regressions", "max_regressions": n_broken - 1}
             case "quantile":
                 return {"metric": "tokens", "max": TOKEN_LIMIT}
             case "missing limit":

@@ -8,9 +8,11 @@ from oloproof_runner.records import (
     CaseRecord,
     Judgment,
     JudgmentStatus,
-    Run,
+    Repeat,
     measurement_series,
 )
+from oloproof_runner.repeats import judgments_of
+from oloproof_runner.run_record import RUN_ID, Run
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import CaseResult
 from oloproof_runner.store.observations import EXECUTION_FIELDS, NUMERIC_FIELDS
@@ -71,15 +73,19 @@ def _is_measurable(spec: MetricSpec, criteria: list[str]) -> bool:
 
 
 class CaseChecker:
-    """Checks that the rows are in suite order, with each replicate of each case exactly once."""
+    """Checks that the rows are in suite order, with each replicate of each case exactly once.
+
+    The run's repeats are checked after its cases.
+    """
 
     def __init__(self, run: Run) -> None:
         self._run = run
         self._versions = {one.criterion: one.version for one in run.evaluators}
         self._n_rows = 0
-        self._ids: set[int] = set()
+        self._positions: dict[int, int] = {}
         self._keys: set[int] = set()
         self._case: CaseRecord | None = None
+        self._last_repeat = -1, "", 0
 
     def check(self, result: CaseResult) -> None:
         case, execution = result.case, result.execution
@@ -95,13 +101,31 @@ class CaseChecker:
         else:
             self._case = case
             # Only hashes are kept, so that long ids cannot exhaust memory.
-            self._ids.add(hash(case.scenario_id))
+            self._positions[hash(case.scenario_id)] = position
             self._keys.add(hash(case.key))
             _require(case.key, "the case has no key")
-            _require(len(self._ids) == len(self._keys) == position + 1, "the case appears twice")
+            is_new = len(self._positions) == len(self._keys) == position + 1
+            _require(is_new, "the case appears twice")
         answered = execution is not None and execution.status == CallStatus.OK
         for judgment in result.judgments.values():
             self._check_judgment(judgment, answered)
+
+    def check_repeat(self, repeat: Repeat) -> None:
+        _require(
+            self._positions.get(hash(repeat.scenario_id)) == repeat.position,
+            "the repeat is not of the case at its position",
+        )
+        if repeat.baseline is None:
+            is_later = repeat.replicate >= self._run.replicates
+            _require(is_later, "the repeat has the number of one of the run's own calls")
+        else:
+            is_a_run = RUN_ID.fullmatch(repeat.baseline) and repeat.baseline != self._run.id
+            _require(is_a_run, "the repeat's baseline is not the id of another run")
+        place = repeat.position, repeat.baseline or "", repeat.replicate
+        _require(place > self._last_repeat, "the repeat is out of order, or appears twice")
+        self._last_repeat = place
+        for judgment in judgments_of(repeat).values():
+            self._check_judgment(judgment, repeat.status == CallStatus.OK)
 
     def _check_judgment(self, judgment: Judgment, answered: bool) -> None:
         _require(

@@ -8,13 +8,15 @@ from operator import itemgetter
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.early_stopping import shuffled_order
 from oloproof_runner.privacy.redaction import GroupNumbers, content_fields, redact
-from oloproof_runner.records import CallStatus, CaseRecord, Execution, Judgment, Record, Run
+from oloproof_runner.records import CallStatus, CaseRecord, Execution, Judgment, Record, Repeat
+from oloproof_runner.repeats import RepeatResult, results_in
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import StoredRun
 from oloproof_runner.values import jsontext
 
 _SIGNED_FIELDS = {
     kind: [f.name for f in fields(kind) if f.name not in {*content_fields(kind), "pair_key"}]
-    for kind in (CaseRecord, Execution, Judgment)
+    for kind in (CaseRecord, Execution, Judgment, Repeat)
 }
 
 
@@ -41,13 +43,29 @@ class RunFacts(Model):
 
 
 def in_bundle_order(stored: StoredRun) -> Iterator[Record]:
-    """Yield each case, then each of its calls with its judgments."""
+    """Yield each case, then each of its calls with its judgments. The repeats come last."""
     for result in stored.results():
         if result.replicate == 0:
             yield result.case
         if result.execution:
             yield result.execution
         yield from (result.judgments[criterion] for criterion in sorted(result.judgments))
+    yield from stored.repeats()
+
+
+class RepeatsDigest:
+    """The digest of a run's repeats, in order and without their content."""
+
+    def __init__(self) -> None:
+        self._hash, self._is_empty = hashlib.sha256(), True
+
+    def add(self, repeat: Repeat) -> None:
+        self._hash.update(_signed_text(repeat).encode())
+        self._is_empty = False
+
+    @property
+    def value(self) -> str | None:
+        return None if self._is_empty else self._hash.hexdigest()
 
 
 def collect_facts(run: Run, records: Iterable[Record]) -> RunFacts:
@@ -62,13 +80,13 @@ def collect_facts(run: Run, records: Iterable[Record]) -> RunFacts:
     # Records still expected for each case: one per call, and one judgment per evaluator for each
     # answered call.
     pending: list[int] = []
-    model_backed, n_reused, answered = set(), 0, None
+    model_backed, n_reused, answered = set[str](), 0, None
     # What a resumed run took over is its own. With a key, it takes only what that key signed.
     own = {None, *(run.assembly.run_ids if run.assembly else ())}
     groups = GroupNumbers()
     for given in records:
         record = groups.apply(given) if isinstance(given, CaseRecord) else given
-        if not isinstance(record, CaseRecord | Execution | Judgment):
+        if not isinstance(record, CaseRecord | Execution | Judgment | Repeat):
             continue
         all_records.update(_signed_text(record).encode())
         if isinstance(record, CaseRecord):
@@ -84,15 +102,14 @@ def collect_facts(run: Run, records: Iterable[Record]) -> RunFacts:
                 pending[-1] += len(run.evaluators)
                 answered = record.position, record.replicate
             n_reused += not own.issuperset((record.reused_from, record.retrieval_reused_from))
+        elif isinstance(record, Repeat):
+            n_reused += record.reused_from not in own
+            results = results_in(record.judgments_json)
+            model_backed.update(name for name, one in results.items() if _used_a_model(one))
         else:
             pending[-1] -= answered == (record.position, record.replicate)
             n_reused += record.reused_from not in own
-            if (
-                record.served_model
-                or record.input_tokens
-                or record.output_tokens
-                or record.cost_usd
-            ):
+            if _used_a_model(record):
                 model_backed.add(record.criterion)
     return RunFacts(
         digests=Digests(
@@ -109,6 +126,10 @@ def collect_facts(run: Run, records: Iterable[Record]) -> RunFacts:
     )
 
 
+def _used_a_model(result: Judgment | RepeatResult) -> bool:
+    return any((result.served_model, result.input_tokens, result.output_tokens, result.cost_usd))
+
+
 def _suite_digest(keys: list[str], clusters: list[str | None]) -> str:
     """Digest the cases. A cluster is named by its smallest key: its number depends on row order."""
     smallest: dict[str | None, str] = {None: "None"}
@@ -116,10 +137,16 @@ def _suite_digest(keys: list[str], clusters: list[str | None]) -> str:
     return jsontext.digest([(key, smallest.setdefault(cluster, key)) for key, cluster in cases])
 
 
-def _signed_text(record: CaseRecord | Execution | Judgment) -> str:
+def _signed_text(record: CaseRecord | Execution | Judgment | Repeat) -> str:
     """Serialize the fields that are set, so that adding a field later breaks no signature."""
-    values = ((name, getattr(record, name)) for name in _SIGNED_FIELDS[type(record)])
-    return jsontext.dumps({name: value for name, value in values if value is not None})
+    values = {name: getattr(record, name) for name in _SIGNED_FIELDS[type(record)]}
+    if isinstance(record, Repeat):
+        # Parsed, so that the digest does not depend on how a file spells the results.
+        results = sorted(results_in(record.judgments_json).items())
+        values["judgments_json"] = {
+            name: one.model_dump(exclude_none=True) for name, one in results
+        }
+    return jsontext.dumps({name: value for name, value in values.items() if value is not None})
 
 
 def _planned_positions(run: Run, keys: list[str]) -> Iterable[int]:

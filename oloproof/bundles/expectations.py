@@ -15,7 +15,7 @@ from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.config.policy import load_policy
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.settings import Settings
 
 _LARGEST_KEY_FILE = 4096
@@ -72,7 +72,7 @@ class Expectations:
 
     def _commit_problems(self, run: Run) -> Iterator[str]:
         provenance = run.provenance
-        if run.rescores or run.diagnoses or (provenance and provenance.role):
+        if run.rescores or run.has_selected_cases or (provenance and provenance.role):
             yield "Its run is a baseline, a diagnosis or a run on other terms, not a commit's own."
         elif provenance is None or provenance.commit is None:
             yield "Its run records no commit."

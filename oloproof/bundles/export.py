@@ -18,7 +18,7 @@ from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
 from oloproof_runner.privacy.file_modes import make_private_folder, replace_private
-from oloproof_runner.records import EvaluatorRecord
+from oloproof_runner.run_record import EvaluatorRecord
 from oloproof_runner.settings import read_settings
 
 _EVALUATOR = "evaluator.json"
@@ -33,7 +33,8 @@ def export(result: GateResult, folder: Path) -> Path:
     result = replace(result, undelivered=())
     earlier = _earlier_export_files(folder) if _holds_files(folder) else []
     with _writing(folder), tempfile.TemporaryDirectory(prefix=".part-", dir=folder) as draft:
-        manifest = write_bundle(result, Path(draft), set(Egress), set(Egress))
+        whole = set(Egress)
+        manifest = write_bundle(result, Path(draft), whole, whole, allowed_of_others=whole)
         sign_bundle(Path(draft), manifest, result)
         for name in manifest.files.keys() - earlier:
             if os.path.lexists(folder / name):

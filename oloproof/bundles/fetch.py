@@ -21,10 +21,11 @@ from oloproof.bundles.reader import (
 from oloproof.bundles.writer import file_sha256
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.run_record import RUN_ID
 from oloproof_runner.settings import Settings, read_settings
 from oloproof_runner.store import Store, StoredRun
 
-RUN_FOLDER = re.compile(r"run_[0-9A-Z]{26}(-[0-9a-f]{12})?")
+RUN_FOLDER = re.compile(RUN_ID.pattern + r"(-[0-9a-f]{12})?")
 
 
 @contextmanager

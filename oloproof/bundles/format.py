@@ -11,35 +11,38 @@ from oloproof.decisions.result import Rules
 from oloproof.decisions.reviews import Reviews
 from oloproof.decisions.run_history import Blocks
 from oloproof.labels.judge_trust import JudgeTrust
-from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.base_model import Model, is_unset
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.results import Difference, Finding, MetricResult, Verdict
 from oloproof_gatekeeper.vocabulary import Completeness, ExitCode, ReleaseAction
 from oloproof_runner.egress import Egress
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import RUN_ID, Run
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "manifest.json"
 RUN = "run.json"
 CASES = "cases.jsonl"
+REPEATS = "repeats.jsonl"
 DIAGNOSES = "diagnoses.jsonl"
 SIGNOFFS = "signoffs.jsonl"
 COMPARISON = "comparison.json"
 BASELINE_CASES = "baseline-cases.jsonl"
+BASELINE_REPEATS = "baseline-repeats.jsonl"
 GZIP = ".gz"
 
 RUN_FILES = frozenset({RUN, CASES, DIAGNOSES, SIGNOFFS})
 COMPARISON_FILES = RUN_FILES | {COMPARISON, BASELINE_CASES}
+# Only a run that has repeats has a file of them.
+REPEAT_FILES = frozenset({REPEATS, BASELINE_REPEATS})
+_UNPACKED_NAMES = COMPARISON_FILES | REPEAT_FILES
 # No other name is ever opened, so a manifest cannot point outside its folder.
-FILE_NAMES = COMPARISON_FILES | {
-    name + GZIP for name in COMPARISON_FILES if name.endswith(".jsonl")
-}
+FILE_NAMES = _UNPACKED_NAMES | {name + GZIP for name in _UNPACKED_NAMES if name.endswith(".jsonl")}
 
 # A pushed bundle's folder is named after the run id and this many digits of the manifest's digest.
 PINNED_DIGITS = 12
-PUSHED_NAME = re.compile(rf"run_[0-9A-Z]{{26}}-(?P<digest>[0-9a-f]{{{PINNED_DIGITS}}})")
+PUSHED_NAME = re.compile(rf"{RUN_ID.pattern}-(?P<digest>[0-9a-f]{{{PINNED_DIGITS}}})")
 
-RunId = Annotated[str, Field(pattern=r"^run_[0-9A-Z]{26}$")]
+RunId = Annotated[str, Field(pattern=f"^{RUN_ID.pattern}$")]
 
 
 class ManifestEntry(Model):
@@ -77,6 +80,8 @@ class BundleRun(Model):
     """The egress categories that were redacted from the run or from any of its cases."""
     standings: dict[str, JudgeTrust]
     """What people's labels said of each evaluator when the run was decided."""
+    repeats_digest: str | None = Field(default=None, exclude_if=is_unset)
+    """Set if the run has repeats. It covers no content, so it is the same under any `egress:`."""
 
 
 class Gate(Model):

@@ -4,7 +4,7 @@ Those bundles were decided under less strict rules, so such a difference does no
 """
 
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec, Observations
-from oloproof_gatekeeper.policy import ComparisonRule
+from oloproof_gatekeeper.policy import needs_baseline
 from oloproof_gatekeeper.results import AssessmentRequest, Decision, Difference, Estimate
 from oloproof_gatekeeper.vocabulary import Trust
 
@@ -24,7 +24,7 @@ def stable_fields(estimate: Estimate, request: AssessmentRequest) -> frozenset[s
 
 def may_have_changed(decision: Decision, request: AssessmentRequest) -> bool:
     spec = request.candidate.metric(decision.metric)
-    paired = isinstance(decision.rule, ComparisonRule)
+    paired = needs_baseline(decision.rule)
     return decision.withheld or (spec is not None and _method_has_changed(spec, request, paired))
 
 

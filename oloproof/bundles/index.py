@@ -13,7 +13,7 @@ from typing import NamedTuple
 from oloproof.bundles.format import PUSHED_NAME
 from oloproof.bundles.locations import Location
 from oloproof_runner.errors import OloproofError
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.values import jsontext
 
 INDEX = ".index"

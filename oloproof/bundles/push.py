@@ -10,6 +10,7 @@ from oloproof.bundles.locations import Folder, Location, parse_location
 from oloproof.bundles.signing import check_signing_key, sign_bundle
 from oloproof.bundles.writer import file_sha256, write_bundle
 from oloproof.decisions.result import GateResult
+from oloproof_runner.config.experiment import refuse_subset
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, HarnessError, OloproofError
 from oloproof_runner.store import Store
@@ -46,6 +47,7 @@ def push(
     Content is sent only if its category is both in the run's list for `push` and in `within`.
     `deadline` is a `time.monotonic` value.
     """
+    refuse_subset(result.candidate.run, Store.of_run(result.candidate))
     try:
         return _send(result, parse_location(target, deadline), within)
     except (OloproofError, OSError) as error:

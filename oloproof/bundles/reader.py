@@ -14,10 +14,11 @@ from pydantic import ValidationError
 from oloproof.bundles import format as names
 from oloproof.bundles import rows
 from oloproof.bundles.consistency import CaseChecker, check_run
+from oloproof.bundles.digests import RepeatsDigest
 from oloproof.bundles.format import BundleRun, ComparisonDocument, Manifest, RunDocument
 from oloproof.bundles.writer import file_sha256
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import Record
+from oloproof_runner.records import Record, Repeat
 from oloproof_runner.settings import Settings
 from oloproof_runner.values import jsontext
 
@@ -69,7 +70,8 @@ def parse_manifest(text: bytes, address: str, settings: Settings) -> Manifest:
         if unknown := manifest.files.keys() - names.FILE_NAMES:
             raise ValueError(f"{min(unknown)!r} is not one of a bundle's files")
         listed = sorted(name.removesuffix(names.GZIP) for name in manifest.files)
-        if listed not in (sorted(names.RUN_FILES), sorted(names.COMPARISON_FILES)):
+        required = names.COMPARISON_FILES if names.COMPARISON in listed else names.RUN_FILES
+        if listed != sorted(required | names.REPEAT_FILES.intersection(listed)):
             raise ValueError("a required file is not listed, or a file is listed twice")
         size = sum(max(entry.bytes, entry.unpacked_bytes) for entry in manifest.files.values())
         if size > settings.max_bundle_bytes:
@@ -155,6 +157,13 @@ class Bundle:
                 if comparison.baseline.run.id == self.manifest.run_id:
                     raise ValueError("the baseline is the candidate itself")
             self.comparison = comparison
+        with_repeats = {self._files_of(one)[1] for one in self.runs if one.repeats_digest}
+        for name in sorted(names.REPEAT_FILES):
+            with errors_in_file(self.address, name):
+                if (self._stored_as(name) in self.manifest.files) != (name in with_repeats):
+                    raise ValueError(
+                        "must be in the manifest if its run has repeats, and only then"
+                    )
 
     @property
     def runs(self) -> list[BundleRun]:
@@ -163,9 +172,7 @@ class Bundle:
 
     def records(self, bundle_run: BundleRun) -> Iterator[Record]:
         """Yield a run's records for `Store.import_run`, or raise BadBundleError."""
-        name = self._stored_as(
-            names.CASES if bundle_run is self.candidate else names.BASELINE_CASES
-        )
+        name, of_repeats = map(self._stored_as, self._files_of(bundle_run))
         checker = CaseChecker(bundle_run.run)
         for number, row in self._values(name):
             try:
@@ -180,6 +187,31 @@ class Bundle:
             yield from result.judgments.values()
         with errors_in_file(self.address, name):
             checker.finish()
+        if bundle_run.repeats_digest:
+            yield from self._repeats(of_repeats, checker, bundle_run.repeats_digest)
+
+    def _files_of(self, bundle_run: BundleRun) -> tuple[str, str]:
+        if bundle_run is self.candidate:
+            return names.CASES, names.REPEATS
+        return names.BASELINE_CASES, names.BASELINE_REPEATS
+
+    def _repeats(self, name: str, checker: CaseChecker, expected: str) -> Iterator[Repeat]:
+        digest, limit = RepeatsDigest(), self._settings.max_calls
+        for number, row in self._values(name):
+            try:
+                if number > limit:
+                    raise ValueError(
+                        f"more than {limit:,} repeats; OLOPROOF_MAX_CALLS raises the limit"
+                    )
+                repeat = rows.decode_repeat(row)
+                checker.check_repeat(repeat)
+            except ValueError as error:
+                raise _bundle_error(self.address, name, number, error) from error
+            digest.add(repeat)
+            yield repeat
+        with errors_in_file(self.address, name):
+            if digest.value != expected:
+                raise ValueError("not the run's repeats: one was added, removed or changed")
 
     def documents(self, name: str) -> Iterator[dict[str, Any]]:
         """Yield the diagnoses or the sign-offs."""

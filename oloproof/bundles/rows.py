@@ -1,4 +1,7 @@
-"""Encodes and decodes the rows of cases.jsonl. A row is one replicate of one case."""
+"""Encodes and decodes the rows of cases.jsonl and of repeats.jsonl.
+
+A row of the first is one replicate of one case, and a row of the second is one repeat.
+"""
 
 from collections.abc import Collection, Iterator
 from dataclasses import fields
@@ -6,15 +9,16 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
+from oloproof.bundles.format import FORMAT_VERSION
 from oloproof_runner.dataset.suite import pair_key
 from oloproof_runner.egress import Egress
 from oloproof_runner.privacy.redaction import private_fields, redact, withheld
-from oloproof_runner.records import CaseRecord, Execution, Judgment
+from oloproof_runner.records import CaseRecord, Execution, Judgment, Repeat
 from oloproof_runner.store import CaseResult
 from oloproof_runner.values import jsontext
 
 Json = dict[str, Any]
-R = TypeVar("R", CaseRecord, Execution, Judgment)
+R = TypeVar("R", CaseRecord, Execution, Judgment, Repeat)
 
 # The parts of a stored dataset row after its id, in order, and the types they may have.
 _CONTENT: dict[str, Any] = {
@@ -26,11 +30,16 @@ _CONTENT: dict[str, Any] = {
     "from_csv": bool,
 }
 _ROW_KEYS = {"scenario", "replicate", "execution", "judgments", "artifacts"}
+# The fields of a repeat that are JSON text, by the key under which a row holds the value.
+_REPEAT_VALUES = {
+    key: f"{key}_json" for key in ("output", "artifacts", "judgments", "rationales", "judge_errors")
+}
 # Fields that a row stores under another key, or only once for all of its records.
 _STORED_ELSEWHERE: dict[type, set[str]] = {
     CaseRecord: {"scenario_id", "row_json"},
     Execution: {"position", "replicate", "scenario_id", "output_json", "artifacts_json"},
     Judgment: {"position", "replicate", "criterion"},
+    Repeat: set(_REPEAT_VALUES.values()),
 }
 _OWN_FIELDS = {
     kind: [f.name for f in fields(kind) if f.name not in elsewhere | private_fields(kind)]
@@ -70,6 +79,12 @@ def encode(result: CaseResult, allowed: Collection[Egress]) -> Json:
     }
 
 
+def encode_repeat(repeat: Repeat, allowed: Collection[Egress]) -> Json:
+    safe, row = _redacted(repeat, allowed)
+    texts = ((key, getattr(safe, name)) for key, name in _REPEAT_VALUES.items())
+    return row | {key: jsontext.loads(text) for key, text in texts if text is not None}
+
+
 def _redacted(record: R, allowed: Collection[Egress]) -> tuple[R, Json]:
     categories = withheld(record, allowed)
     safe = redact(record, allowed)
@@ -91,8 +106,7 @@ def decode(row: Any, version: int) -> CaseResult:
     case = _case(_object(row["scenario"], "scenario"), version)
     slot = {"position": case.position, "replicate": row["replicate"]}
     artifacts = _object(row["artifacts"], "artifacts")
-    if not all(isinstance(items, list) for items in artifacts.values()):
-        raise ValueError("each kind of artifact must be a list")
+    _require_lists(artifacts)
     execution = None
     if row["execution"] is not None:
         call = _object(row["execution"], "execution")
@@ -112,6 +126,28 @@ def decode(row: Any, version: int) -> CaseResult:
         for criterion, judgment in _object(row["judgments"], "judgments").items()
     }
     return CaseResult(case, row["replicate"], execution, judgments)
+
+
+def decode_repeat(row: Any) -> Repeat:
+    """Return the repeat of an untrusted row, or raise ValueError."""
+    for judgment in _object(_object(row, "a row").get("judgments"), "judgments").values():
+        _require_in_range(_object(judgment, "a judgment"))
+    _require_lists(_object(row.get("artifacts", {}), "artifacts"))
+    texts = {name: jsontext.dumps(row[key]) for key, name in _REPEAT_VALUES.items() if key in row}
+    own = {name: value for name, value in row.items() if name not in _REPEAT_VALUES}
+    return _record(Repeat, own, FORMAT_VERSION, **texts)
+
+
+def _require_lists(artifacts: Json) -> None:
+    if not all(isinstance(items, list) for items in artifacts.values()):
+        raise ValueError("each kind of artifact must be a list")
+
+
+def _require_in_range(values: Json) -> None:
+    for name, value in values.items():
+        least = -_MAX_INTEGER if name == "score" else 0
+        if type(value) is int and not least <= value <= _MAX_INTEGER:
+            raise ValueError(f"{name[:40]} is out of range")
 
 
 def _case(scenario: Json, version: int) -> CaseRecord:
@@ -146,9 +182,6 @@ def _record(kind: type[R], written: Json, version: int, **elsewhere: Any) -> R:
     if mismatched := values.keys() ^ expected:
         name = min(mismatched)
         raise ValueError(f"the key {name[:40]!r} is {'unknown' if name in values else 'missing'}")
-    for name, value in values.items():
-        least = -_MAX_INTEGER if name == "score" else 0
-        if type(value) is int and not least <= value <= _MAX_INTEGER:
-            raise ValueError(f"{name} is out of range")
+    _require_in_range(values)
     record: R = _ADAPTERS[kind].validate_json(jsontext.dumps(values | elsewhere), strict=True)
     return record

@@ -10,26 +10,26 @@ from typing import Any
 from oloproof.bundles import format as names
 from oloproof.bundles import format_1
 from oloproof.bundles.expectations import Expectations
-from oloproof.bundles.format import BundleRun, Gate
+from oloproof.bundles.format import Gate
 from oloproof.bundles.reader import BadBundleError, Bundle, errors_in_file
 from oloproof.bundles.signing import signer_of
 from oloproof.bundles.signoffs import signoff_lines, with_bundled_approvals
-from oloproof.bundles.slice_counts import compared_rates, with_counted_slices
+from oloproof.bundles.slice_counts import can_be_counted, rules_on, with_counted_slices
 from oloproof.bundles.writer import gate_of
-from oloproof.decisions.decide import Gatekeeper, embedded_gatekeeper
+from oloproof.decisions.decide import Gatekeeper, embedded_gatekeeper, without_other_baselines
 from oloproof.decisions.result import GateResult
+from oloproof.decisions.scopes import observe_for
 from oloproof.labels.judge_trust import with_trust
-from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.results import AssessmentRequest, Difference, Estimate, Finding
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, Reason
+from oloproof_runner.config.experiment import refuse_subset
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.privacy.slice_names import aliases, named_scopes
-from oloproof_runner.store import Store, StoredRun
-from oloproof_runner.store.observations import observe
+from oloproof_runner.store import Store
 
-# These keys hold English text, which may differ between releases. They are not compared.
-_TEXT_KEYS = {"advice", "assumptions"}
+# Wording and the order of the repeats may differ between releases, and decide nothing.
+_NOT_COMPARED = {"advice", "assumptions", "next_calls"}
 # Another machine's libraries may round the last digits differently.
 _TOLERANCE = 1e-9
 
@@ -80,6 +80,8 @@ def verify(
     expected: Expectations | None = None,
 ) -> Verification:
     """Verify a bundle. Raise BadBundleError if its records cannot be read or decided at all."""
+    for one in bundle.runs:
+        refuse_subset(one.run)
     signer = signer_of(bundle.manifest, bundle.address)
     for _ in bundle.documents(names.DIAGNOSES):
         pass
@@ -95,7 +97,10 @@ def verify(
     revised = _revised_rules(result) - set(unverifiable) if is_format_1 else set()
     outdated = list(_outdated(claimed.gate, result, revised))
     unconfirmed = {*unverifiable, *(one.rule_id for one in outdated)}
-    gates = [_comparable(gate, unconfirmed, revised) for gate in (claimed.gate, gate_of(result))]
+    states_only = revised | _rules_with_other_details(request, withheld)
+    gates = [
+        _comparable(gate, unconfirmed, states_only) for gate in (claimed.gate, gate_of(result))
+    ]
     mismatches = list(_mismatches("gate", *gates))
     if not unconfirmed and signoffs != signoff_lines(result):
         mismatches.append(f"{names.SIGNOFFS}: not every approval in it counts for this gate")
@@ -130,9 +135,14 @@ def verify(
 def _decide_again(bundle: Bundle, store: Store, gatekeeper: Gatekeeper) -> GateResult:
     gate, withheld = bundle.candidate.gate, bundle.candidate.withheld_slices
     runs = [store.import_run(one.run, bundle.records(one)) for one in bundle.runs]
-    candidate, *baseline = map(_observe, runs, bundle.runs)
+    # Before format 4, the slices that a run recorded were those that decided.
+    scoping = gate.policy if bundle.manifest.version >= 4 else None
+    candidate, *baseline = (
+        with_trust(observe_for(stored, scoping), one.standings)
+        for stored, one in zip(runs, bundle.runs, strict=True)
+    )
     request = AssessmentRequest(
-        candidate=candidate,
+        candidate=without_other_baselines(candidate, [one.run for one in runs[1:]]),
         baseline=next(iter(baseline), None),
         policy=gate.policy,
         rules=gate.rules,
@@ -160,25 +170,31 @@ def _is_alike(one: Finding, other: Finding) -> bool:
     return (one.reason, one.rule_ids) == (other.reason, other.rule_ids)
 
 
-def _observe(stored: StoredRun, bundle_run: BundleRun) -> Observations:
-    return with_trust(observe(stored), bundle_run.standings)
-
-
 def _unverifiable(request: AssessmentRequest, withheld: dict[str, Any]) -> list[str]:
     policy = request.policy
-    if policy is None or request.baseline is None or request.rules == "run":
+    if policy is None:
         return []
     unverifiable = {
         rule.id
-        for rule in policy.rules
-        if (scope := getattr(rule, "scope", GLOBAL)) in withheld
-        and (withheld[scope] is None or rule.metric not in compared_rates(request, scope))
+        for scope, counts in withheld.items()
+        for rule in rules_on(request, scope)
+        if counts is None or not can_be_counted(request, rule)
     }
     # A family's multiplicity correction makes each of its rules depend on the others.
     unverifiable.update(
         *(family.rules for family in policy.families if unverifiable & set(family.rules))
     )
     return [rule.id for rule in policy.rules if rule.id in unverifiable]
+
+
+def _rules_with_other_details(request: AssessmentRequest, withheld: dict[str, Any]) -> set[str]:
+    """Return the counted rules whose decision lists cases or clusters, which stand-ins change."""
+    return {
+        rule.id
+        for scope in withheld
+        for rule in rules_on(request, scope)
+        if rule.kind == "regressions" or request.candidate.clusters
+    }
 
 
 def _revised_rules(result: GateResult) -> set[str]:
@@ -251,8 +267,11 @@ def _figures(
 def _mismatches(where: str, claimed: Any, found: Any) -> Iterator[str]:
     if isinstance(claimed, dict) and isinstance(found, dict):
         for key in claimed | found:
-            if key not in _TEXT_KEYS:
+            if key not in _NOT_COMPARED:
                 yield from _mismatches(f"{where}.{key}", claimed.get(key), found.get(key))
+    elif where.endswith(".suspects") and len(claimed or ()) == len(found or ()):
+        for index, pair in enumerate(zip(claimed or (), found or (), strict=True)):
+            yield from _mismatches(f"{where}[{index}]", *pair)
     elif isinstance(claimed, float) and isinstance(found, float):
         if not math.isclose(claimed, found, rel_tol=_TOLERANCE, abs_tol=1e-12):
             yield f"{where}: the bundle says {claimed}, but its records give {found}"

@@ -13,6 +13,7 @@ from typing import Any
 
 from oloproof.ci.base_commit import SUBMODULE_MODE
 from oloproof.ci.globs import Patterns
+from oloproof.gate.changed_environment import DEPENDENCY_FILES
 from oloproof.gate.git import run_git
 from oloproof_runner.config.included_files import named_files
 from oloproof_runner.config.project import load_config
@@ -23,10 +24,6 @@ from oloproof_runner.settings import Settings
 _MODULE = re.compile(r"(\w+)[\w.]*:[\w.]+")
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))", re.MULTILINE)
 _LINK_MODE = "120000"
-_DEPENDENCIES = (
-    *("requirements*.txt", "pyproject.toml", "pylock*.toml"),
-    *("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"),
-)
 
 
 def first_change(
@@ -91,7 +88,7 @@ def _own_files(
     above = [up for up in (folder, *folder.parents) if up.is_relative_to(root)]
     globs = [
         *(folder / pattern for pattern in loaded.system.code_paths),
-        *(up / pattern for up in above for pattern in _DEPENDENCIES),
+        *(up / pattern for up in above for pattern in DEPENDENCY_FILES),
     ]
     return {
         ".github",

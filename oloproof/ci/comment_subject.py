@@ -6,7 +6,7 @@ from pathlib import Path
 from oloproof.gate.checkout import read_checkout
 from oloproof.gate.ci_variables import read_ci_job
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 
 
 class OtherCommitError(ConfigError):
@@ -25,8 +25,10 @@ def require_commit_of(
     `ask_for_head` gets the pull request's head from the API, for a job that does not name it.
     """
     made = run.provenance
-    if run.rescores or run.diagnoses or (made and made.role):
-        raise OtherCommitError(run, "a baseline, a diagnosis or a run on other terms")
+    if run.rescores or run.has_selected_cases or (made and made.role):
+        raise OtherCommitError(
+            run, "a baseline, a diagnosis, a part of the suite or a run on other terms"
+        )
     if made is None or made.commit is None:
         return
     job = read_ci_job()

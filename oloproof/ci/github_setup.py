@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from oloproof.ci.project_setup import server_advice
 from oloproof.ci.workflow import ENVIRONMENT, PLACEHOLDER, Workflows
 from oloproof_runner.errors import ConfigError, Problem
 
@@ -68,8 +69,10 @@ def _next_steps(chosen: list[Workflows], *, is_one_of_several: bool) -> list[str
         steps.append(f"Add these secrets to the repository: {', '.join(secrets)}.")
     if first.action == PLACEHOLDER:
         steps.append("In each workflow, replace YOUR_ORG and YOUR_COMMIT_SHA with your own.")
+    option = "the Action's `baseline-config`, in place of `baseline-ref`,"
+    steps += server_advice((one.project for one in chosen), option)
     checks = ", ".join(one.project.name for one in chosen)
-    steps.append(f"Commit the workflows, then make each check a required one: {checks}.")
+    steps.append(f"Commit the policy and the workflows, then require each check: {checks}.")
     if first.bucket:
         steps.append(
             f"To sign the default branch's evidence, add the secret OLOPROOF_RUNNER_KEY to the "

@@ -11,7 +11,7 @@ from pathlib import Path
 from oloproof.bundles.locations import parse_location
 from oloproof.ci.gitlab_gate import OF_MAIN, OF_REQUESTS, REPORTS
 from oloproof.ci.gitlab_job import TOKEN_VARIABLE
-from oloproof.ci.project_setup import ProjectSetup
+from oloproof.ci.project_setup import ProjectSetup, server_advice
 from oloproof.remote.connection import parse_url
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import WORKSPACE_TOKEN_VARIABLE
@@ -155,6 +155,7 @@ class GitLabPipeline:
             *([WORKSPACE_TOKEN_VARIABLE] if self.workspace else []),
         ]
         yield f"Add these CI/CD variables, unprotected: {', '.join(dict.fromkeys(names))}."
+        yield from server_advice(self._new, "`oloproof gitlab -- --baseline-config`")
         yield 'Commit the files, then turn on "Pipelines must succeed" for merge requests.'
 
     def _job(self, project: ProjectSetup) -> str:

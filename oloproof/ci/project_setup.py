@@ -1,6 +1,7 @@
 """What a generated pipeline needs to know about a project and its repository."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -71,6 +72,23 @@ class ProjectSetup:
 
     def variables(self) -> list[str]:
         return config_variables(self.folder / _CONFIG)
+
+    def builds_a_server(self) -> bool:
+        """Whether its system is a server that a checkout of the base cannot stand for."""
+        try:
+            system = load_config(self.folder / _CONFIG, read_settings()).system
+        except ConfigError:
+            return False
+        return system.kind.key == "http" and not system.external_server
+
+
+def server_advice(projects: Iterable[ProjectSetup], option: str) -> list[str]:
+    """Return what a regressions rule needs, if one of the projects builds a server."""
+    advice = (
+        f"A regressions rule calls the base's server again: give {option} a config with its "
+        "address, or set `confirm: false` on the rule if the system is deterministic."
+    )
+    return [advice] if any(one.builds_a_server() for one in projects) else []
 
 
 def config_variables(path: Path) -> list[str]:

@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import NoReturn
 
 _REFUSED, _INCOMPLETE = 2, 5
@@ -19,8 +20,11 @@ def main() -> NoReturn:
         # The verdict is printed, so a late signal must not change the exit code.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    except BaseException:
+    except BaseException as error:
         # Reporting the error failed too, as on a full disk or at a second Ctrl-C.
+        with suppress(BaseException):
+            if isinstance(error, MemoryError) or "failed to map segment" in str(error):
+                os.write(2, b"Could not finish (exit 5): out of memory.\n")
         os._exit(_INCOMPLETE)
     # Skips a last garbage collection at exit.
     gc.freeze()

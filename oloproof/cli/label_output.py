@@ -3,7 +3,6 @@
 import math
 import shlex
 
-from oloproof.cli.options import CONFIG
 from oloproof.gate.context import ProjectContext
 from oloproof.labels import advice
 from oloproof.labels.judge_status import JudgeStatus, model_names
@@ -19,8 +18,7 @@ from oloproof_gatekeeper.vocabulary import Trust
 
 def command_line(context: ProjectContext, *words: object) -> str:
     """Return an `oloproof` command for the same project, quoted for a shell."""
-    config = () if context.config == CONFIG else ("--config", context.config)
-    return shlex.join(map(str, ("oloproof", *words, *config)))
+    return shlex.join(map(str, ("oloproof", *words))) + context.config_option
 
 
 def validate_command(context: ProjectContext, criterion: str) -> str:

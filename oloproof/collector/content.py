@@ -11,7 +11,7 @@ from oloproof_runner.dataset.suite import encode
 from oloproof_runner.egress import Egress
 from oloproof_runner.engine.scoring import possible_keys
 from oloproof_runner.evaluators.case import Case
-from oloproof_runner.records import EvaluatorRecord, Run
+from oloproof_runner.run_record import EvaluatorRecord, Run
 from oloproof_runner.store import CaseResult, NoSuchRunError, Store
 from oloproof_runner.values import jsontext
 from oloproof_server.routes import HttpError

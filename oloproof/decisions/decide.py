@@ -6,17 +6,17 @@ from typing import Protocol
 from oloproof.decisions.findings import pair_findings
 from oloproof.decisions.notes import Note, NoteKind
 from oloproof.decisions.result import GateResult, Rules
+from oloproof.decisions.scopes import observe_for
 from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import PolicyOptions, ReleasePolicy
 from oloproof_gatekeeper.results import Assessment, AssessmentRequest, Finding
-from oloproof_runner.config.experiment import refuse_as_evidence
+from oloproof_runner.config.experiment import refuse_as_evidence, refuse_subset
 from oloproof_runner.engine.comparability import require_same_reading
 from oloproof_runner.engine.price_changes import require_same_prices
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.records import Run
-from oloproof_runner.store import StoredRun
-from oloproof_runner.store.observations import observe
+from oloproof_runner.run_record import Run
+from oloproof_runner.store import Store, StoredRun
 
 Gatekeeper = Callable[[AssessmentRequest], Assessment]
 FindingsCheck = Callable[[AssessmentRequest], Iterable[Finding]]
@@ -57,9 +57,19 @@ def build_request(
     candidate, *baseline = (
         trust.apply(run, observations, policy) for run, observations in observed
     )
+    candidate = without_other_baselines(candidate, [run for run, _ in observed[1:]])
+    # The repeats of a baseline's own gate were chosen by other results.
+    baseline = [one.model_copy(update={"repeats": []}) for one in baseline]
     return AssessmentRequest(
         candidate=candidate, baseline=next(iter(baseline), None), policy=policy, rules=rules
     )
+
+
+def without_other_baselines(candidate: Observations, baselines: Iterable[Run]) -> Observations:
+    """Drop the repeats of any other baseline, which say nothing about the one compared."""
+    compared = {None, *(run.id for run in baselines)}
+    repeats = [call for call in candidate.repeats if call.baseline in compared]
+    return candidate.model_copy(update={"repeats": repeats})
 
 
 def decide(
@@ -76,6 +86,8 @@ def decide(
 
     `check` returns the findings that only the caller can know of.
     """
+    for stored in filter(None, (candidate, baseline)) if policy or baseline else ():
+        refuse_subset(stored.run, Store.of_run(stored))
     if baseline and baseline.run.id == candidate.run.id:
         raise ConfigError(
             f"{candidate.run.id} is both the candidate and the baseline, and would pass any "
@@ -84,7 +96,7 @@ def decide(
     if baseline and policy:
         require_same_reading(candidate, baseline, policy)
         require_same_prices(candidate, baseline, policy)
-    observed = [(stored.run, observe(stored)) for stored in (candidate, baseline) if stored]
+    observed = [(one.run, observe_for(one, policy)) for one in (candidate, baseline) if one]
     request = build_request(observed, policy, rules, trust)
     if policy:
         findings = [*check(request), *pair_findings(candidate, baseline, policy)]

@@ -11,10 +11,10 @@ from oloproof.decisions.decide import Gatekeeper, TrustSource, build_request
 from oloproof.decisions.result import Rules
 from oloproof_gatekeeper.early_stopping import plan_looks, shuffled_order
 from oloproof_gatekeeper.observations import Look, Observations
-from oloproof_gatekeeper.policy import ComparisonRule, ReleasePolicy
+from oloproof_gatekeeper.policy import ReleasePolicy, needs_baseline
 from oloproof_gatekeeper.vocabulary import ExitCode
 from oloproof_runner.dataset.suite import Suite
-from oloproof_runner.records import Run, Stopping
+from oloproof_runner.run_record import Run, Stopping
 from oloproof_runner.run_status import n_cases_required
 from oloproof_runner.values import jsontext
 
@@ -95,7 +95,7 @@ def followed_policy(run: Run, policy: ReleasePolicy | None, candidate: Run) -> b
 
 def _has_rules(policy: ReleasePolicy, rules: Rules) -> bool:
     return rules == "all" or any(
-        isinstance(rule, ComparisonRule) == (rules == "comparison") for rule in policy.rules
+        needs_baseline(rule) == (rules == "comparison") for rule in policy.rules
     )
 
 

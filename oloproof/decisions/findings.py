@@ -7,10 +7,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from oloproof.decisions.notes import Note, NoteKind
+from oloproof.decisions.repeat_findings import other_model_findings
 from oloproof.decisions.sources import source_of
-from oloproof_gatekeeper.policy import ComparisonRule, ReleasePolicy
+from oloproof_gatekeeper.policy import ReleasePolicy, needs_baseline
 from oloproof_gatekeeper.results import Finding
 from oloproof_gatekeeper.vocabulary import Reason
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.queries.calls import source_run_ids
 from oloproof_runner.systems.registry import calls_a_server
@@ -45,7 +47,7 @@ def stale_note(changes: Sequence[str], own_config: Path | None) -> Note:
 
 def on_comparisons(finding: Finding, policy: ReleasePolicy | None) -> Finding:
     """Return the finding, limited to the policy's comparison rules."""
-    ids = [rule.id for rule in policy.rules if isinstance(rule, ComparisonRule)] if policy else []
+    ids = [rule.id for rule in policy.rules if needs_baseline(rule)] if policy else []
     return finding.model_copy(update={"rule_ids": ids})
 
 
@@ -55,19 +57,21 @@ def pair_findings(
     """Yield a finding if the two runs may have measured the same system."""
     if baseline is None:
         return
-    if _share_a_server(candidate, baseline) or _share_a_server(baseline, candidate):
+    orders = (candidate, baseline), (baseline, candidate)
+    if any(share_a_server(Store.of_run(b), a.run, b.run) for a, b in orders):
         is_chat = candidate.run.system.kind == "chat"
         remedy = _SAME_MODEL_REMEDY if is_chat else _SAME_SERVER_REMEDY
     elif _share_answers(candidate, baseline):
         remedy = _SAME_ANSWERS_REMEDY
     else:
+        yield from other_model_findings(candidate, baseline, policy)
         return
     yield on_comparisons(Finding(reason=Reason.BASELINE_NOT_DISTINCT, remedy=remedy), policy)
 
 
-def _share_a_server(candidate: StoredRun, baseline: StoredRun) -> bool:
-    ours, theirs = candidate.run, baseline.run
-    source = source_of(Store.of_run(baseline), theirs)
+def share_a_server(store: Store, ours: Run, theirs: Run) -> bool:
+    """Return whether the candidate's server may also have answered `theirs`, its baseline."""
+    source = source_of(store, theirs)
     if source is None or source.may_share_server_with != ours.id:
         return False
     if calls_a_server(ours.system.kind):

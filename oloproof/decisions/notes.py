@@ -17,6 +17,8 @@ class NoteKind(StrEnum):
     """Why the comparison rules were left out: the project has nothing to be compared with."""
     RESUME_COMMAND = "resume_command"
     """The command that finishes a gate that was cut short."""
+    FALLBACK_REFUSED = "fallback_refused"
+    """Why the fallback did not repeat a stored baseline's suspects."""
     JUDGE = "judge"
     """Computed again for each decision, and so never stored."""
     REMARK = "remark"

@@ -9,7 +9,7 @@ from oloproof.decisions.base_terms import BaseTerms
 from oloproof.decisions.notes import Note, NoteKind
 from oloproof.decisions.reviews import Reviews
 from oloproof.decisions.workspace_decision import WorkspaceDecision
-from oloproof_gatekeeper.policy import ComparisonRule, ReleasePolicy, SignoffPolicy
+from oloproof_gatekeeper.policy import ReleasePolicy, SignoffPolicy, needs_baseline
 from oloproof_gatekeeper.results import Assessment, AssessmentRequest, Verdict
 from oloproof_gatekeeper.rules.signoff import Approval, SignoffStatus, apply_approvals
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, ReleaseAction
@@ -34,7 +34,7 @@ def may_be_a_regression(verdict: Verdict | None) -> bool:
     return any(
         one.state == DecisionState.FAIL
         or one.withheld
-        or (isinstance(one.rule, ComparisonRule) and one.evidence is not None)
+        or (needs_baseline(one.rule) and one.evidence is not None)
         for one in (verdict.decisions if verdict else ())
         if one.release_action == ReleaseAction.BLOCK
     )

@@ -10,7 +10,7 @@ from oloproof_gatekeeper.results import Verdict
 from oloproof_gatekeeper.rules.signoff import Approval, Block, covers
 from oloproof_gatekeeper.vocabulary import Reason
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import Provenance
+from oloproof_runner.run_record import Provenance
 
 Stage = Literal["open", "queued", "merged"]
 _REASONS = frozenset(reason.value for reason in Reason)

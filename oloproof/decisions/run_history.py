@@ -9,10 +9,10 @@ from typing import Protocol, Self
 from oloproof.decisions.base_terms import BaseTerms
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.observations import MetricSpec
-from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, ReleasePolicy, Rule
+from oloproof_gatekeeper.policy import GLOBAL, ReleasePolicy, Rule, needs_baseline
 from oloproof_gatekeeper.results import Decision, MetricResult, Verdict
 from oloproof_gatekeeper.vocabulary import DecisionState, Reason, ReleaseAction
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.values import jsontext
 
@@ -22,8 +22,9 @@ MAX_LOST_SHARE = 0.2
 
 def rule_key(rule: Rule, candidate: Run, baseline: Run | None) -> str:
     """Return a digest of what a rule asks. For a comparison, that includes the baseline."""
-    asked: list[object] = [rule.model_dump(mode="json", exclude={"id"}, exclude_defaults=True)]
-    if isinstance(rule, ComparisonRule) and baseline:
+    unasked = {"id", "block_on", "warn_on"}
+    asked: list[object] = [rule.model_dump(mode="json", exclude=unasked, exclude_defaults=True)]
+    if needs_baseline(rule) and baseline:
         # One commit is the same baseline whether it was stored, scored again or run again.
         commit = commit_of(baseline)
         asked.append(baseline.system.identity if commit in (None, commit_of(candidate)) else commit)
@@ -42,7 +43,7 @@ def commit_of(run: Run) -> str | None:
 def compared_metrics(policy: ReleasePolicy | None) -> list[str]:
     """Return the metrics that a policy's comparison rules read."""
     rules = policy.rules if policy else ()
-    return list(dict.fromkeys(one.metric for one in rules if isinstance(one, ComparisonRule)))
+    return list(dict.fromkeys(one.metric for one in rules if needs_baseline(one)))
 
 
 def measure_of(run: Run, metric: str) -> tuple[MetricSpec, dict[str, str]] | None:
@@ -108,7 +109,7 @@ def _kind(decision: Decision) -> str | None:
     # A comparison of a server with itself says no more about the run than a missing baseline.
     if decision.withheld and Reason.BASELINE_NOT_DISTINCT not in decision.reasons:
         return "withheld"
-    if isinstance(decision.rule, ComparisonRule) and decision.evidence is not None:
+    if needs_baseline(decision.rule) and decision.evidence is not None:
         return "undecided"
     return None
 

@@ -17,7 +17,7 @@ from oloproof_runner.egress import EgressMap
 from oloproof_runner.engine.staleness import changed_code, changed_inputs, config_digest
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.guest.files import digest_of
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store, StoredRun
 

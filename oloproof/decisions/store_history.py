@@ -3,7 +3,7 @@
 from oloproof.decisions.records import GateRecord, GateRecords
 from oloproof.decisions.result import GateResult
 from oloproof.decisions.run_history import Blocks
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import Store
 
 

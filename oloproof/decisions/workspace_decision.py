@@ -1,7 +1,7 @@
 """The workspace's decision on a pushed run, as a gate keeps it beside its own."""
 
 from oloproof_gatekeeper.base_model import Model
-from oloproof_gatekeeper.policy import ComparisonRule
+from oloproof_gatekeeper.policy import needs_baseline
 from oloproof_gatekeeper.results import Decision, Verdict
 from oloproof_gatekeeper.rules.signoff import Approval
 from oloproof_gatekeeper.vocabulary import REVIEW_REASONS, DecisionState, ExitCode, Reason
@@ -60,8 +60,8 @@ def _was_seen(local: Decision, there: Decision | None, same_baseline: bool) -> b
         return True  # The findings were pushed with the run.
     if there is None or (there.metric, there.rule.kind) != (local.metric, local.rule.kind):
         return False
-    if isinstance(local.rule, ComparisonRule) and not (
-        same_baseline and local.rule.scope == getattr(there.rule, "scope", None)
-    ):
+    if there.rule.scope != local.rule.scope:
+        return False
+    if needs_baseline(local.rule) and not same_baseline:
         return False
     return there.state in (local.state, DecisionState.FAIL)

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from oloproof_runner.config.experiment import refuse_subset
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.systems.intervention import Intervention
 from oloproof_runner.values.code_references import check_reference
@@ -35,6 +36,7 @@ def read_request(
     parent = store.run(run)
     if parent.run.diagnoses:
         parent = store.run(parent.run.diagnoses)
+    refuse_subset(parent.run, store)
     _check_criterion(parent.run, criterion)
     depth = parent.run.system.declaration.get("rag", {}).get("depth")
     if top_k and depth and top_k > depth:

@@ -20,7 +20,8 @@ from oloproof_runner.dataset.suite import Suite
 from oloproof_runner.engine.embedded import EmbeddedRunner
 from oloproof_runner.engine.interface import Listener, Reuse
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
-from oloproof_runner.records import Execution, Judgment, Run
+from oloproof_runner.records import Execution, Judgment
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import NoSuchRunError, StoredRun
 from oloproof_runner.store.queries.judgments import case_verdicts, first_failed_replicates
 from oloproof_runner.systems.intervention import Intervention

@@ -10,7 +10,7 @@ from oloproof.gate.branches import pull_request_base
 from oloproof.gate.git import run_git
 from oloproof.gate.merge_base import merge_base, parents
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import Provenance
+from oloproof_runner.run_record import Provenance
 
 _FIRST_PARENT = {"HEAD^", "HEAD^1", "HEAD~", "HEAD~1"}
 _FIRST_DEPTH, _PAGE = 50, 1000

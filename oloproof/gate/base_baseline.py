@@ -7,10 +7,12 @@ from pathlib import Path
 
 from oloproof.decisions.result import GateResult
 from oloproof.decisions.store_history import original_run
+from oloproof.gate import baseline_match as match
 from oloproof.gate import baselines
 from oloproof.gate.base_files import beside, included_files
 from oloproof.gate.base_tree import BaseTree, Files
-from oloproof.gate.baseline_source import BaselineJob, BaselineSource
+from oloproof.gate.baseline_job import Baseline, BaselineJob
+from oloproof.gate.baseline_source import BaselineSource
 from oloproof.gate.context import ProjectContext
 from oloproof.gate.pipeline import PlannedRun
 from oloproof_runner.cache.changes import system_files
@@ -66,12 +68,15 @@ class BaseBaseline:
         names |= _not_named_in(listed, candidates | _included_files(tree, context).keys())
         return {name: path for name, path in tree.all_changed().items() if name not in names}
 
-    def find(self, project: Project, job: BaselineJob) -> PlannedRun | StoredRun | None:
+    def find(self, project: Project, job: BaselineJob) -> Baseline:
         """Return the baseline for the base's project. One that has just run keeps its calls."""
         if not isinstance(ran := self.planned, PlannedRun):
             return self._stored(project, job)
+        if stored := self._stored_before_the_change(ran.project, project, job):
+            return stored
         if self.is_edited():
-            return PlannedRun(self._from_bases_config(project), ran.reuse, job.display(_TITLE))
+            edited = self._from_bases_config(project)
+            return Baseline(PlannedRun(edited, ran.reuse, job.display(_TITLE)))
         other = replace(
             project,
             config=project.config.model_copy(update={"system": ran.project.config.system}),
@@ -81,7 +86,35 @@ class BaseBaseline:
             provenance=ran.project.provenance,
         )
         listener = job.display(_TITLE)
-        return PlannedRun(other, ran.reuse, listener, self.own.baseline, shares_budget=True)
+        planned = PlannedRun(other, ran.reuse, listener, self.own.baseline, shares_budget=True)
+        return Baseline(planned)
+
+    def _stored_before_the_change(
+        self, fallback: Project, project: Project, job: BaselineJob
+    ) -> Baseline | None:
+        """Return a stored baseline, if the fallback ran with the change's variables or libraries.
+
+        It then fails the cases that those broke, so a regressions rule would find no suspect.
+        """
+        ran, folder = self.own.baseline, job.context.config.absolute().parent
+        rules = project.policy.rules if project.policy else ()
+        if not (ran and self.source.stored and any(one.kind == "regressions" for one in rules)):
+            return None
+        names = set(match.variables_of(fallback, ran.run, ran))
+        try:
+            match.require_same_environment(folder, fallback, names, self.tree.commit)
+        except match.OtherSystemError:
+            if (found := self._stored(project, job)).stored:
+                return found
+        return None
+
+    def shared_id(self, found: Baseline) -> str | None:
+        """Return the id of the change's own baseline, if `found` has the same system."""
+        own, store = self.own.baseline, self.job.context.store
+        theirs = found.run.answers_of if isinstance(found.run, PlannedRun) else found.run
+        if own and theirs and original_run(store, own.run).id == original_run(store, theirs.run).id:
+            return own.run.id
+        return None
 
     def _from_bases_config(self, project: Project) -> Project:
         config, tree = self.source.config, self.tree
@@ -94,10 +127,11 @@ class BaseBaseline:
         is_python = other.config.system.kind.source is AnswerSource.PYTHON
         return replace(other, trees=(tree.work_tree, tree.root)) if is_python else other
 
-    def _stored(self, project: Project, job: BaselineJob) -> PlannedRun | StoredRun | None:
+    def _stored(self, project: Project, job: BaselineJob) -> Baseline:
         own, source, store = self.own, self.source, job.context.store
         if own.baseline and source.stored is None:
-            source = BaselineSource(original_run(store, own.baseline.run).id)
+            named = original_run(store, own.baseline.run).id
+            source = BaselineSource(named, source.ref, source.config, None, source.base_commit)
         baseline = source.for_project(project, job)
         # Cases that a baseline lacks are left out of a comparison, and so would stay deleted.
         if baseline.stored and project.suite.digest != (ours := own.candidate.run.suite_digest):
@@ -108,7 +142,7 @@ class BaseBaseline:
                     "    Give a run of the base with --baseline, or leave RUN out and use "
                     "--baseline-ref."
                 )
-        return baseline.run
+        return baseline
 
 
 def _lacks_cases(stored: StoredRun, project: Project) -> bool:

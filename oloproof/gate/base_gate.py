@@ -14,16 +14,17 @@ from oloproof.gate.base_baseline import BaseBaseline
 from oloproof.gate.base_outcome import decide_by, log_broken, with_outcome
 from oloproof.gate.base_parts import BaseParts
 from oloproof.gate.base_project import Base, load_base
-from oloproof.gate.baseline_source import BaselineJob, BaselineSource
+from oloproof.gate.baseline_job import Baseline, BaselineJob
+from oloproof.gate.baseline_source import BaselineSource
 from oloproof.gate.launch import launch, progress_displays, send_spans
 from oloproof.gate.pipeline import Pipeline, PlannedRun
 from oloproof.gate.policy_choice import PolicyChoice
 from oloproof.gate.saved_gates import try_to_save
 from oloproof.reports.headline import incomplete_run
-from oloproof.reports.usage import RunUsage
+from oloproof.reports.usage import RunUsage, repeat_totals, repeats_of
 from oloproof.screen import Screen
 from oloproof_gatekeeper.policy import ReleasePolicy
-from oloproof_gatekeeper.vocabulary import RunStatus
+from oloproof_gatekeeper.vocabulary import DecisionState, RunStatus
 from oloproof_runner.config.project import Project
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.run_status import StopReason
@@ -49,7 +50,9 @@ class BaseGate:
     parts: BaseParts | None = None
     """Set for a gate that can be resumed or merged, and for a shard."""
 
-    def run_shard(self, own: GateResult, own_baseline: PlannedRun | None) -> GateResult | None:
+    def run_shard(
+        self, own: GateResult, own_baseline: PlannedRun | StoredRun | None
+    ) -> GateResult | None:
         """Run a shard's part of the base's terms, if they need a run. The merge decides them."""
         if self.base.error or (policy := self.base.project.policy) is None:
             return None
@@ -105,10 +108,10 @@ class BaseGate:
         try:
             if self.base.error:
                 raise self.base.error
-            if _needs_a_run(own, policy, pending.changes):
+            needs_a_run = _needs_a_run(own, policy, pending.changes)
+            theirs = None if needs_a_run else decide_by(self._decider, own, policy)
+            if theirs is None or _needs_repeats(own, theirs):
                 theirs, pending = self._run(own, baseline, policy, pending)
-            else:
-                theirs = decide_by(self._decider, own, policy)
         except ConfigError as error:
             log_broken(self.base.describe(error))
             rule_ids = [rule.id for rule in policy.rules]
@@ -133,11 +136,19 @@ class BaseGate:
         with ExitStack() as stack:
             job = replace(self.job, checkouts=stack, display=progress_displays(stack))
             compares = rules != "run" and compared_metrics(policy)
-            baseline = finder.find(project, job) if compares else None
+            found = finder.find(project, job) if compares else Baseline()
+            baseline = found.run
             listener, answers = job.display("On the base's terms, running"), self._answers(own)
             candidate = PlannedRun(project, job.reuse, listener, answers, shares_budget=True)
             pipeline = Pipeline(
-                job.context.runner, self._decider, candidate, baseline, rules, (), job.run_locks
+                job.context.runner,
+                self._decider,
+                candidate,
+                baseline,
+                rules,
+                run_locks=job.run_locks,
+                fallback=found.fallback,
+                shared_baseline=finder.shared_id(found),
             )
             if self.parts:
                 is_same = not pending.changes.changes_measurement
@@ -145,10 +156,16 @@ class BaseGate:
             else:
                 launch(pipeline, job.deadline and job.deadline - time.monotonic())
                 result = pipeline.decide()
+        for note in found.fallback.notes if found.fallback else ():
+            Screen(sys.stderr).line(f"On the base's terms: {note.text}")
         send_spans(pipeline, result)
         used = {"On the base's terms": RunUsage.of(result.candidate)}
-        if result.baseline and isinstance(baseline, PlannedRun):
-            used["Baseline on the base's terms"] = RunUsage.of(result.baseline)
+        if result.baseline:
+            repeats = list(repeats_of(result.baseline, result.candidate.repeats()))
+            if isinstance(baseline, PlannedRun):
+                used["Baseline on the base's terms"] = RunUsage.of(result.baseline, repeats)
+            elif repeats:
+                used["Fallback on the base's terms"] = RunUsage(*repeat_totals(repeats), 0)
         update = {
             "run_id": result.candidate.run.id,
             "n_calls": sum(one.calls.made for one in used.values()),
@@ -175,6 +192,18 @@ def _needs_a_run(own: GateResult, policy: ReleasePolicy, changes: TermChanges) -
     if not set(compared_metrics(policy)) <= set(compared_metrics(own.request.policy)):
         return True
     return _stopping(own.request.policy or policy) != _stopping(policy)
+
+
+def _needs_repeats(own: GateResult, theirs: GateResult) -> bool:
+    """Whether the change's own rules stopped repeating before a rule of the base was decided."""
+    ours = [(one.rule, one.regressions) for one in own.verdict.decisions] if own.verdict else []
+    return any(
+        one.regressions and one.regressions.n_unresolved
+        for one in (theirs.verdict.decisions if theirs.verdict else ())
+        if one.state not in (DecisionState.PASS, DecisionState.FAIL)
+        # What the same rule left unresolved could not be called.
+        if (one.rule, one.regressions) not in ours
+    )
 
 
 def _stopping(policy: ReleasePolicy) -> object:

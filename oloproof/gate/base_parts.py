@@ -10,18 +10,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from oloproof.decisions.result import GateResult
-from oloproof.gate.baseline_source import BaselineJob
+from oloproof.gate.baseline_job import BaselineJob
 from oloproof.gate.context import ProjectContext
 from oloproof.gate.continuation import Continuation
 from oloproof.gate.launch import launch
 from oloproof.gate.pipeline import Pipeline, PlannedRun
 from oloproof.screen import Screen
 from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.policy import rules_to_repeat
 from oloproof_runner.cache.selection_bias import lost_results
 from oloproof_runner.config.project import Part, Project
 from oloproof_runner.engine.setup import set_up
 from oloproof_runner.errors import ConfigError, HarnessError
-from oloproof_runner.records import Shard
+from oloproof_runner.run_record import Shard
 from oloproof_runner.store import StoredRun
 
 _KIND = "base_part"
@@ -178,7 +179,7 @@ def _with_planned(pipeline: Pipeline, **changes: object) -> Pipeline:
     baseline = pipeline.baseline
     if isinstance(baseline, PlannedRun):
         baseline = changed(baseline)
-    elif "part" in changes:
+    elif "part" in changes and not rules_to_repeat(pipeline.candidate.project.policy):
         baseline = None  # A stored baseline is the merge's business.
     return replace(pipeline, candidate=changed(pipeline.candidate), baseline=baseline)
 

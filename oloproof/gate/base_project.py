@@ -163,11 +163,12 @@ def _with_config(
         system = loaded.config.system.model_copy(update={"priced_as": _priced_as(keys)})
         loaded = replace(loaded, config=loaded.config.model_copy(update={"system": system}))
     validations = project_evidence(path, settings)
-    changes = project_changes(project, loaded).model_copy(
+    changes = project_changes(project, loaded)
+    changes = changes.model_copy(
         update={
             "validations": validation_changes(base.validations, validations),
             "policy": base.changes.policy,
-            "relaxations": base.changes.relaxations,
+            "relaxations": [*base.changes.relaxations, *changes.relaxations],
         }
     )
     # Rubrics and schemas are in the config by now. Only Python evaluators need the base's folder.

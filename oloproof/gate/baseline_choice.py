@@ -12,7 +12,7 @@ from oloproof.gate.branches import is_on_main
 from oloproof.gate.job_identity import has_same_key
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import JobIdentity, Provenance
+from oloproof_runner.run_record import JobIdentity, Provenance
 
 ADD_A_FALLBACK = "Add --baseline-ref or --baseline-config as a fallback"
 _MAX_PASSED_OVER = 5
@@ -37,6 +37,11 @@ class NoBaselineError(ConfigError):
         """Whether the candidate's branch has published no usable run before this commit's."""
 
 
+def unsuitable(why: str, advice: str | None = None) -> NoBaselineError:
+    """Return the error for a stored baseline that was found, but cannot serve."""
+    return NoBaselineError(Problem(why, key="--baseline", suggestion=advice), why)
+
+
 def why_unusable(summary: RunSummary, compared: Collection[str], *, by_commit: bool) -> str | None:
     """Return why a run cannot be a baseline for comparisons of those metrics, if it cannot.
 
@@ -45,7 +50,7 @@ def why_unusable(summary: RunSummary, compared: Collection[str], *, by_commit: b
     """
     run, blocks = summary.run, summary.blocks
     provenance = run.provenance
-    if run.diagnoses or run.rescores or (provenance and provenance.role):
+    if run.has_selected_cases or run.rescores or (provenance and provenance.role):
         return "only served another run"
     if run.shard:
         return "is one shard"

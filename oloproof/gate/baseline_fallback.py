@@ -9,7 +9,7 @@ from oloproof.gate.context import ProjectContext
 from oloproof.gate.git import ref_error
 from oloproof_runner.config.pairing import pair_key_under
 from oloproof_runner.config.project import Project
-from oloproof_runner.records import Provenance
+from oloproof_runner.run_record import Provenance
 from oloproof_runner.run_status import n_cases_required
 from oloproof_runner.store import StoredRun
 from oloproof_runner.store.observations import observe

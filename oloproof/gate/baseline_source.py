@@ -4,30 +4,30 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from oloproof.decisions.notes import Note, NoteKind, remark
-from oloproof.decisions.result import Rules
+from oloproof.decisions.notes import remark
 from oloproof.decisions.run_history import RunHistory, compared_metrics
-from oloproof.gate.baseline_choice import ADD_A_FALLBACK, NoBaselineError
+from oloproof.gate.baseline_choice import ADD_A_FALLBACK, NoBaselineError, unsuitable
 from oloproof.gate.baseline_fallback import baseline_to_run, lacks_most_cases, require_other_system
+from oloproof.gate.baseline_job import Baseline, BaselineJob
+from oloproof.gate.baseline_repeats import FallbackRepeater
 from oloproof.gate.branches import is_on_main
 from oloproof.gate.context import ProjectContext
 from oloproof.gate.job_identity import job_identity
+from oloproof.gate.own_baseline import as_scored_for, baseline_run_for
 from oloproof.gate.pipeline import PlannedRun
 from oloproof.gate.provenance import project_provenance, read_provenance
-from oloproof.gate.rescoring import CannotRescoreError, Rescorer
+from oloproof.gate.rescoring import with_todays_evaluators
 from oloproof.gate.stored_baselines import BaselineFinder, FoundBaseline
 from oloproof.reports.usage import duration_words
 from oloproof.screen import Screen
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_runner.config.project import Project
-from oloproof_runner.engine.interface import Listener, Reuse
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import Provenance
+from oloproof_runner.run_record import Provenance
 from oloproof_runner.store import NoSuchRunError, StoredRun
 
 _AGE = re.compile(r"([0-9]{1,5})([smhdw])")
@@ -37,48 +37,10 @@ _DIRTY = Problem(
     "this run could be no baseline either, since the project's files differ from the commit",
     suggestion="Commit or restore the files that `git status` lists, and leave out any --set.",
 )
+_CANNOT_RUN = Problem(
+    "`gate RUN` cannot run a baseline; leave RUN out, or use --baseline RUN_OR_BUNDLE"
+)
 _NOT_MAIN = Problem("only a push to the default branch may go without a baseline on its first run")
-
-
-@dataclass(frozen=True)
-class Baseline:
-    """What a candidate is compared with, and what the report says of that choice."""
-
-    run: PlannedRun | StoredRun | None = None
-    notes: tuple[Note, ...] = ()
-    needs_whole_suite: bool = False
-    """Set if later commits are to be compared with the candidate, which so must not stop early."""
-
-    @classmethod
-    def not_needed(cls, why: str) -> "Baseline":
-        return cls(None, (Note(kind=NoteKind.FIRST_RUN, text=why),))
-
-    @property
-    def stored(self) -> StoredRun | None:
-        return self.run if isinstance(self.run, StoredRun) else None
-
-    @property
-    def rules(self) -> Rules:
-        """The rules to decide. A first run leaves out the comparisons."""
-        return "run" if any(note.kind == NoteKind.FIRST_RUN for note in self.notes) else "all"
-
-
-@dataclass(frozen=True)
-class BaselineJob:
-    """What getting a baseline may use."""
-
-    context: ProjectContext
-    run_locks: ExitStack
-    """Until it closes, `prune` cannot remove the runs that were found."""
-    deadline: float | None = None
-    checkouts: ExitStack = field(default_factory=ExitStack)
-    """Holds a ref's temporary checkout."""
-    reuse: Reuse = field(default_factory=Reuse)
-    display: Callable[[str], Listener] = lambda _: Listener()
-    rescored: StoredRun | None = None
-    """An earlier gate's scoring of a stored baseline with today's evaluators, which stands."""
-    rescores: bool = True
-    """False for a shard, which only needs to know whether the fallback is to run."""
 
 
 @dataclass(frozen=True)
@@ -136,7 +98,13 @@ class BaselineSource:
         try:
             found = self._find(finder)
             baseline = self._for_other_cases(found, finder, project, job)
-            baseline = baseline or self._with_todays_evaluators(found, project, job)
+            push_target = self.stored if self.is_push_target else None
+            baseline = baseline or with_todays_evaluators(found, project, job, push_target)
+            if baseline.stored and self.can_run:
+                is_ancestor = bool(found.how and finder.position)
+                options = self.ref, self.config, self.base_commit, is_ancestor
+                fallback = FallbackRepeater(job.context, project, baseline.stored, *options)
+                baseline = replace(baseline, fallback=fallback)
         except NoBaselineError as error:
             baseline = self._without_stored(error, finder, project, job)
         return replace(
@@ -145,12 +113,11 @@ class BaselineSource:
 
     def for_stored_run(self, run: StoredRun, policy: ReleasePolicy, job: BaselineJob) -> Baseline:
         """Return the baseline for a run that has ended. Nothing is run or scored."""
-        if self.can_run:
-            raise ConfigError(
-                "`gate RUN` cannot run a baseline; leave RUN out, or use --baseline RUN_OR_BUNDLE"
-            )
+        ran = baseline_run_for(run, job.context, self.ref, self.config) if self.can_run else None
         if self.stored is None:
-            return Baseline()
+            if self.can_run and ran is None:
+                raise ConfigError(_CANNOT_RUN)
+            return Baseline(ran)
         finder = self._finder(job, run.run.project, policy)
         finder = replace(
             finder, candidate_id=run.run.id, provenance=run.run.provenance, job=run.run.job
@@ -158,12 +125,18 @@ class BaselineSource:
         try:
             found = self._find(finder)
         except NoBaselineError as error:
+            if ran:
+                return Baseline(ran)
             if finder.position and not finder.compared:
                 return _nothing_compared(error)
             if self._is_first_run(error, finder):
                 return Baseline.not_needed(_FIRST_RUN)
+            if self.can_run:
+                raise ConfigError(error.problems[0], _CANNOT_RUN) from error
             raise
-        return Baseline(found.stored, found.notes)
+        if ran and found.how:
+            return Baseline(ran)
+        return Baseline(as_scored_for(run, found.stored, job.context.decider), found.notes)
 
     def _finder(self, job: BaselineJob, name: str, policy: ReleasePolicy | None) -> BaselineFinder:
         return BaselineFinder(
@@ -194,7 +167,7 @@ class BaselineSource:
                 f"{ADD_A_FALLBACK}, or publish a new run from the base's commit:\n"
                 f"    oloproof gate --push {self.stored if found.how else 'ADDRESS'}"
             )
-            raise _unsuitable(why, advice)
+            raise unsuitable(why, advice)
         return found
 
     def _for_other_cases(
@@ -203,42 +176,8 @@ class BaselineSource:
         """Return the fallback, if one can be run and the stored run would leave too few pairs."""
         if self.can_run and finder.compared and lacks_most_cases(found.stored, project):
             why = f"{found.stored.run.id} lacks most of today's cases"
-            return self._fallback(_unsuitable(why), project, job, is_optional=True)
+            return self._fallback(unsuitable(why), project, job, is_optional=True)
         return None
-
-    def _with_todays_evaluators(
-        self, found: FoundBaseline, project: Project, job: BaselineJob
-    ) -> Baseline:
-        rescorer = Rescorer(job.context, project, found.stored, job.deadline)
-        compared = compared_metrics(project.policy)
-        if not (changed := compared and rescorer.changed_metrics(compared)):
-            return Baseline(found.stored, found.notes)
-        differs = f"{found.stored.run.id} did not measure {', '.join(changed)} as today's files do"
-        try:
-            if not found.may_be_rescored:
-                raise CannotRescoreError("the workspace accepts no reused results")
-            if not job.rescores:
-                rescorer.require_content()
-                return Baseline(found.stored)
-            scored = job.rescored
-            if scored is None or scored.run.rescores != found.stored.run.id:
-                listener = job.display("Scoring the baseline")
-                scored = rescorer.rescore(job.reuse, listener, job.run_locks)
-        except CannotRescoreError as error:
-            advice = f"{ADD_A_FALLBACK}."
-            if found.may_be_rescored:
-                advice += (
-                    " Or list raw_outputs and artifacts under `egress:` on the base branch, so "
-                    "that its next run can be scored again."
-                )
-            if self.is_push_target:
-                advice += (
-                    "\n    Or publish this commit as a new baseline, with no comparison: "
-                    f"oloproof gate --push {self.stored}"
-                )
-            raise _unsuitable(f"{differs}, and cannot be scored again: {error}", advice) from error
-        note = remark(f"{differs}, so its outputs were scored again.")
-        return Baseline(scored, (*found.notes, note))
 
     def _without_stored(
         self, error: NoBaselineError, finder: BaselineFinder, project: Project, job: BaselineJob
@@ -296,11 +235,6 @@ class BaselineSource:
             return False
         # A check on a pushed branch counts for its pull request, which could rename the project.
         return finder.provenance is None or is_on_main(finder.folder, finder.provenance)
-
-
-def _unsuitable(why: str, advice: str | None = None) -> NoBaselineError:
-    """Return the error for a stored baseline that was found, but cannot serve."""
-    return NoBaselineError(Problem(why, key="--baseline", suggestion=advice), why)
 
 
 def _normal(address: str) -> str:

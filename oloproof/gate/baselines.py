@@ -18,13 +18,15 @@ from oloproof_runner.config.env_file import with_environment
 from oloproof_runner.config.project import Project, load_system
 from oloproof_runner.config.template_keys import fills_variables, replace_texts
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import Run, SystemRecord
+from oloproof_runner.run_record import Run, SystemRecord
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import NoSuchRunError, Store
 from oloproof_runner.store.queries.file_reads import files_read
 from oloproof_runner.systems.kind import AnswerSource, SystemKind
 from oloproof_runner.systems.kinds.http import HttpKind
 from oloproof_runner.values.env_variables import expand_known
+
+_SOURCE = "baseline_source"
 
 
 def from_config(candidate: Project, path: Path, settings: Settings) -> Project:
@@ -98,8 +100,12 @@ def may_share_a_server(candidate: Project, baseline: Project) -> bool:
 
 def _same_request(candidate: Project, baseline: Project) -> bool:
     """Whether both send the same request to one server that this repository may have built."""
-    if candidate.config.system.external_server:
-        return False
+    return not candidate.config.system.external_server and may_send_same_request(
+        candidate, baseline
+    )
+
+
+def may_send_same_request(candidate: Project, baseline: Project) -> bool:
     return _as_sent(candidate).may_send_same_request(_as_sent(baseline))
 
 
@@ -159,14 +165,21 @@ def is_python(project: Project) -> bool:
     return project.config.system.kind.source is AnswerSource.PYTHON
 
 
-def _with_source_in_identity(baseline: Project, source: str) -> Project:
-    """Add the code's source, a folder or a commit, to the baseline's identity.
+def with_source_of(baseline: Project, stored: SystemRecord) -> Project:
+    """Return the baseline with a stored run's source in its identity, so that the two compare."""
+    declared = stored.declaration.get("config") or {}
+    return _with_source_in_identity(baseline, declared.get(_SOURCE))
+
+
+def _with_source_in_identity(baseline: Project, source: str | None) -> Project:
+    """Add the code's source, a folder or a commit, to the baseline's identity. None removes it.
 
     Two trees can differ in a file that Python never opens, such as a script that the app starts.
     With the same identity, the baseline would then reuse the candidate's answers.
     """
     system = baseline.config.system
-    system = system.model_copy(update={"config": {**system.config, "baseline_source": source}})
+    others = {key: value for key, value in system.config.items() if key != _SOURCE}
+    system = system.model_copy(update={"config": others | ({_SOURCE: source} if source else {})})
     return replace(baseline, config=baseline.config.model_copy(update={"system": system}))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from oloproof.gate.git import run_git
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.records import Provenance
+from oloproof_runner.run_record import Provenance
 
 # GitLab sets the first only for a pipeline that runs on a merge.
 _BASE_VARIABLES = (

@@ -10,6 +10,7 @@ from oloproof.decisions.run_history import RunHistory, compared_metrics
 from oloproof.gate.context import ProjectContext
 from oloproof.gate.delivery import Delivery
 from oloproof.gate.final_checks import with_final_checks
+from oloproof.gate.own_baseline import as_scored_for
 from oloproof.gate.policy_choice import PolicyChoice
 from oloproof.gate.saved_gates import try_to_save
 from oloproof.gate.stored_baselines import BaselineFinder
@@ -49,6 +50,7 @@ def compare_runs(
             job=candidate.run.job,
         )
         baseline, notes = _baseline_to_compare(finder, pair[1], candidate)
+        baseline = as_scored_for(candidate, baseline, context.decider)
         result = context.decider.decide(candidate, baseline, policy, "comparison")
         result = with_final_checks(result.with_notes([*notes, *choice.notes]), delivery, None)
         record = GateRecord.of(result)

@@ -1,5 +1,6 @@
 """Opens a project for a command: its files, its store, the runner and the gatekeeper."""
 
+import mmap
 import os
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -7,6 +8,7 @@ from contextlib import closing, contextmanager
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, TextIO
 
 from oloproof.decisions.decide import Gatekeeper, embedded_gatekeeper
@@ -22,11 +24,11 @@ from oloproof_gatekeeper.results import Assessment, AssessmentRequest
 from oloproof_runner.config.experiment import refuse_as_evidence
 from oloproof_runner.config.overrides import with_overrides
 from oloproof_runner.config.policy import load_policy
-from oloproof_runner.config.project import POLICY_NAME, Project, load_project
+from oloproof_runner.config.project import NO_POLICY_ADVICE, POLICY_NAME, Project, load_project
 from oloproof_runner.config.yaml_reader import read_keys
 from oloproof_runner.egress import Egress, EgressMap
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.settings import read_settings
 from oloproof_runner.store import Store
 
@@ -35,6 +37,8 @@ if TYPE_CHECKING:
     from oloproof_runner.engine.setup import RunnerContext
 
 DEFAULT_CONFIG = Path("oloproof.yaml")
+# Address space, most of which is never touched. Importing and using them takes about 210 MiB.
+_STATISTICS_BYTES = 224 << 20
 
 
 def import_statistics() -> None:
@@ -42,6 +46,10 @@ def import_statistics() -> None:
 
     The variable is restored, because the app's process inherits our environment.
     """
+    if "oloproof_gatekeeper.gate" in sys.modules:
+        return
+    # OpenBLAS exits 1, the code of a failed rule, if it gets no memory. This raises first.
+    mmap.mmap(-1, _STATISTICS_BYTES).close()
     unset = "OPENBLAS_NUM_THREADS" not in os.environ
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
@@ -141,29 +149,48 @@ class ProjectContext:
 
     @cached_property
     def runner(self) -> "Runner":
+        return self.runner_for(self.store)
+
+    def runner_for(self, store: Store) -> "Runner":
+        """Return a runner that saves its runs in that store."""
         if self._runner_url:
             from oloproof.remote.runner import RemoteRunner
 
-            return RemoteRunner(self._runner_url, self.store, self.settings)
+            return RemoteRunner(self._runner_url, store, self.settings)
         from oloproof_runner.engine.embedded import EmbeddedRunner
 
-        return EmbeddedRunner(self.store, self.runner_context)
+        return EmbeddedRunner(store, self.runner_context)
 
     @contextmanager
     def project(
-        self, policy: Path | None, *, need_policy: bool = False, calls: bool = True
+        self,
+        policy: Path | None,
+        *,
+        need_policy: bool = False,
+        default_policy: bool = True,
+        calls: bool = True,
     ) -> Iterator[Project]:
         """Load the project and print its warnings. With `calls`, its variables must be set."""
         # A runner service reads its own variables, not ours.
         environ = os.environ if calls and not self._runner_url else None
         project = load_project(
-            self.config, policy, self.settings, need_policy=need_policy, environ=environ
+            self.config,
+            policy,
+            self.settings,
+            need_policy=need_policy,
+            default_policy=default_policy,
+            environ=environ,
         )
         with closing(project.suite):
             project_evidence(self.config, self.settings)  # so that `check` refuses a bad file too
             for warning in project.warnings:
                 Screen(sys.stderr).lines(f"Warning: {warning.text(self.printable(sys.stderr))}")
             yield project
+
+    @property
+    def config_option(self) -> str:
+        """What a suggested command needs in order to read the same config."""
+        return "" if self.config == DEFAULT_CONFIG else f" --config {quote(str(self.config))}"
 
     def policy_path(self, named: Path | None) -> Path | None:
         default = self.config.parent / POLICY_NAME
@@ -177,12 +204,14 @@ class ProjectContext:
     def policy_for(self, run: Run, named: Path | None) -> ReleasePolicy | None:
         """Load the named or default policy, and check it against a stored run's metrics."""
         if path := self.policy_path(named):
-            refuse_as_evidence(run)
+            refuse_as_evidence(run, self.store)
         return load_policy(path, self.settings, run.metrics, run.slices) if path else None
 
     def required_policy_for(self, run: Run, named: Path | None) -> ReleasePolicy:
+        refuse_as_evidence(run, self.store)
         if policy := self.policy_for(run, named):
             return policy
-        advice = "Write one, or name another file with --policy."
         where = str(self.config.parent / POLICY_NAME)
-        raise ConfigError(Problem("there is no policy to gate on", where, suggestion=advice))
+        raise ConfigError(
+            Problem("there is no policy to gate on", where, suggestion=NO_POLICY_ADVICE)
+        )

@@ -15,6 +15,7 @@ from oloproof.gate.unproven_variables import unproven_variables
 from oloproof_gatekeeper.vocabulary import Completeness, RunStatus
 from oloproof_runner.cache.changes import changed_files
 from oloproof_runner.config.project import Project
+from oloproof_runner.engine.interface import Listener
 from oloproof_runner.engine.merged import MergingRunner
 from oloproof_runner.store import StoredRun
 
@@ -52,8 +53,10 @@ class Continuation:
         if not self.runs:
             return pipeline
         runner, baseline = pipeline.runner, pipeline.baseline if self.has_every_shard else None
+        candidate = self._continuing(pipeline.candidate, self.runs)
         if self.is_merge and not isinstance(baseline, PlannedRun):
             if self.is_proven or not self.has_every_shard:
+                candidate = replace(candidate, listener=Listener())  # It has no calls to show.
                 runner = MergingRunner(
                     context.store, context.runner_context, has_every_shard=self.has_every_shard
                 )
@@ -64,7 +67,6 @@ class Continuation:
             if unproven_variables(planned):
                 alike = [b for b in alike if b.run.id not in context.store.fetched_ids()]
             baseline = self._continuing(baseline, [b for b in alike if _is(b, planned)])
-        candidate = self._continuing(pipeline.candidate, self.runs)
         return replace(pipeline, runner=runner, candidate=candidate, baseline=baseline)
 
     def _continuing(self, planned: PlannedRun, runs: Sequence[StoredRun]) -> PlannedRun:
@@ -91,7 +93,7 @@ class Continuation:
         stored, own = self.complete.stored, self.complete.baseline
         baseline, policy = pipeline.baseline, pipeline.candidate.project.policy
         if isinstance(baseline, PlannedRun):
-            if own is None or not _stands_for(own, baseline.project):
+            if own is None or not stands_for(own, baseline.project):
                 return None
             baseline = own
         elif baseline is None and pipeline.rules != "run":
@@ -124,7 +126,7 @@ def _is(stored: StoredRun, planned: Project) -> bool:
     return not changed_files(stored, planned.system_root or planned.root)
 
 
-def _stands_for(stored: StoredRun, planned: Project) -> bool:
+def stands_for(stored: StoredRun, planned: Project) -> bool:
     """Whether a complete run is that baseline's, as far as can be known without loading it."""
     run = stored.run
     if run.completeness != Completeness.COMPLETE or run.rescores or not _is(stored, planned):

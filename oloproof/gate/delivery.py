@@ -26,7 +26,7 @@ from oloproof.screen import Screen
 from oloproof.stdout import print_json, print_text
 from oloproof_runner.errors import ConfigError, OloproofError, Problem
 from oloproof_runner.privacy.slice_names import renamed
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 
 JsonRenderer = Callable[[GateResult], dict[str, Any]]
 # A run that used all of --max-runtime still gets this long to push what it has.

@@ -25,12 +25,12 @@ from oloproof.decisions.run_history import (
 from oloproof.decisions.store_history import original_run, stored_blocks
 from oloproof.gate.provenance import same_code
 from oloproof.screen import Screen
-from oloproof_gatekeeper.policy import ComparisonRule, Rule
+from oloproof_gatekeeper.policy import Rule, needs_baseline
 from oloproof_gatekeeper.results import Finding
 from oloproof_gatekeeper.vocabulary import DecisionState, Reason, ReleaseAction
 from oloproof_runner.cache.changes import read_same_variables, system_files
 from oloproof_runner.errors import ConfigError, HarnessError, OloproofError
-from oloproof_runner.records import JobIdentity, Provenance, Run
+from oloproof_runner.run_record import JobIdentity, Provenance, Run
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.queries.file_reads import files_read
 
@@ -164,7 +164,7 @@ def _is_repeat(run: Run, other: Run) -> bool:
 
     def subject(one: Run) -> object:
         role = one.provenance and one.provenance.role
-        return one.project, one.system.identity, one.suite_digest, one.replicates, role
+        return one.project, one.system.identity, one.suite_digest, one.replicates, role, one.subset
 
     is_same_code = _same_code(run.provenance, other.provenance)
     is_other_entry = _are_matrix_entries(run.job, other.job)
@@ -192,7 +192,7 @@ def _in_store(
     Only the store knows the variables and the files that a system read.
     """
     candidate, summaries, changed = result.candidate, [], set()
-    compared = {key for rule, key in rules.items() if isinstance(rule, ComparisonRule)}
+    compared = {key for rule, key in rules.items() if needs_baseline(rule)}
     for other in repeats:
         if not _read_the_same(candidate, other):
             changed.add(other.run.id)

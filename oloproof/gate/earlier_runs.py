@@ -24,7 +24,7 @@ from oloproof_runner.config.env_file import with_environment
 from oloproof_runner.config.project import Project
 from oloproof_runner.engine.call_slices import ruled_call_slices
 from oloproof_runner.engine.staleness import changed_code, changed_inputs, config_digest
-from oloproof_runner.records import JobIdentity, Provenance, Run
+from oloproof_runner.run_record import JobIdentity, Provenance, Run
 from oloproof_runner.store import StoredRun
 from oloproof_runner.systems.registry import calls_a_server
 from oloproof_runner.values import env_variables
@@ -170,8 +170,12 @@ class EarlierRuns:
 
     def _stored_baseline(self, stored: StoredRun) -> StoredRun | None:
         baseline = self.context.decider.own_baseline(stored)
-        if baseline is None and self.context.decider.records.own_gate(stored.run.id) is None:
-            # A killed gate left no record, but its baseline began just before it.
+        has_crashed = stored.run.status == RunStatus.RUN_ERROR
+        if not baseline and (
+            has_crashed or not self.context.decider.records.own_gate(stored.run.id)
+        ):
+            # A killed gate left no record, and `gate RUN` then leaves one that names no baseline.
+            # Its baseline began just before it.
             recent = self.context.store.runs(_MAX_WITHOUT_COMMIT)
             before = (one for one in recent if one.number == stored.number - 1)
             baseline = next((one for one in before if is_run_as_baseline(one.run)), None)
@@ -207,7 +211,7 @@ class EarlierRuns:
 
     def _is_this_commits(self, run: Run) -> bool:
         ours, theirs = self.provenance, run.provenance
-        if theirs is None or theirs.role or run.rescores or run.diagnoses:
+        if theirs is None or theirs.role or run.rescores or run.has_selected_cases:
             return False
         # A CI service may merge a pull request again, which gives the same files another commit.
         merge = ours.head_commit, ours.tree

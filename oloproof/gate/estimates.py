@@ -12,16 +12,18 @@ from oloproof.gate.context import ProjectContext, import_statistics
 from oloproof.reports.usage import CostEstimate, UnitCost
 from oloproof.screen import Screen
 from oloproof_gatekeeper.errors import UnanswerableError
-from oloproof_gatekeeper.policy import ComparisonRule
+from oloproof_gatekeeper.policy import needs_baseline
 from oloproof_gatekeeper.results import Advice, Decision
 from oloproof_gatekeeper.text import plural
 from oloproof_runner.cache.case_fields import case_fields
 from oloproof_runner.cache.reuse import execution_key, reusable_keys
-from oloproof_runner.config.project import Project
-from oloproof_runner.config.slices import RowSlice, parse_slice, scope_of
+from oloproof_runner.config.experiment import refuse_subset
+from oloproof_runner.config.project import SUGGEST_A_POLICY, Project
+from oloproof_runner.config.slices import RowScopes
 from oloproof_runner.engine.dependency_log import reuse_conditions
 from oloproof_runner.engine.setup import RunSetup, set_up
 from oloproof_runner.errors import ConfigError, OloproofError
+from oloproof_runner.store import Store
 
 if TYPE_CHECKING:
     from oloproof_gatekeeper.planning.outlook import Outlook
@@ -66,8 +68,8 @@ def suite_outlook(
     from oloproof_gatekeeper.planning.outlook import outlook
 
     config, suite = project.config, project.suite
-    by_row = {n: one for n in config.slices if isinstance(one := parse_slice(n), RowSlice)}
-    scopes = (scope_of(n, one.value(row)) for n, one in by_row.items() for row in suite)
+    ruled = RowScopes.of(project.policy, config.slices)
+    scopes = (scope for row in (suite if ruled else ()) for scope in ruled.holding(row))
     groups = Counter(row.group_id for row in suite) if suite.clustered else None
     evaluators = setup.describe_run().evaluators if setup else []
     judge_counts = context.decider.labels.counts_before_a_run(evaluators, project)
@@ -79,7 +81,7 @@ def suite_outlook(
             replicates=config.replicates,
             cluster_sizes=list(groups.values()) if groups else None,
             time_ordered=suite.time_ordered,
-            slice_sizes=Counter(filter(None, scopes)),
+            slice_sizes=Counter(scopes),
             min_slice_support=config.min_slice_support,
             judge_counts=judge_counts,
         )
@@ -89,7 +91,7 @@ def suite_outlook(
 
 def outlook_lines(outlook: "Outlook | None") -> list[str]:
     if outlook is None:
-        return ["There is no policy, so a run would decide nothing."]
+        return [f"There is no policy, so a run would decide nothing. Make one: {SUGGEST_A_POLICY}."]
     lines = [f"What {plural(outlook.n_cases, 'case')} can decide, if none is missing:"]
     lines += [f"  {rule.rule_id}: {rule.line}" for rule in outlook.rules]
     if len(outlook.looks) > 1:
@@ -116,11 +118,37 @@ def plan_suite(context: ProjectContext, policy: Path | None) -> "Outlook | None"
                 setup = asyncio.run(_set_up(context, project))
             except OloproofError:
                 Screen(sys.stderr).line(_WITHOUT_MISSES)
-        return suite_outlook(context, project, setup)
+        outlook = suite_outlook(context, project, setup)
+    return outlook and _with_repeat_costs(outlook, context, project)
+
+
+def _with_repeat_costs(outlook: "Outlook", context: ProjectContext, project: Project) -> "Outlook":
+    """Add to each regressions rule what a suspect's repeats can cost, if an earlier run shows."""
+    if not any(rule.most_repeats for rule in outlook.rules):
+        return outlook
+    if (unit := _latest_unit_cost(context, project)) is None:
+        return outlook
+    rules = []
+    for rule in outlook.rules:
+        if n_calls := rule.most_repeats:
+            cost = f"about {unit.times(n_calls).words()}, based on {unit.run_id}"
+            line = f"{rule.line} A suspect's {plural(n_calls, 'call')} would take {cost}."
+            rule = rule.model_copy(update={"line": line})
+        rules.append(rule)
+    return outlook.model_copy(update={"rules": rules})
+
+
+def _latest_unit_cost(context: ProjectContext, project: Project) -> UnitCost | None:
+    config = project.config
+    earlier = (s for s in context.store.runs(_RUNS_SEARCHED) if s.run.project == config.project)
+    same_system = (s for s in earlier if s.run.system.name == config.system.name)
+    whole_first = sorted(same_system, key=lambda one: one.run.has_selected_cases)
+    return next(filter(None, map(UnitCost.of, whole_first)), None)
 
 
 def undecided_rules(result: GateResult) -> list[UndecidedRule]:
     """Return each rule that the result left undecided, with the cost of deciding it."""
+    refuse_subset(result.candidate.run, Store.of_run(result.candidate))
     if result.verdict is None:
         raise ConfigError("the run has no verdict to plan from; name a policy with --policy")
     alone = paired = UnitCost.of(result.candidate)
@@ -131,7 +159,7 @@ def undecided_rules(result: GateResult) -> list[UndecidedRule]:
     rules = []
     for decision in result.verdict.decisions:
         if advice := decision.advice:
-            unit = paired if isinstance(decision.rule, ComparisonRule) else alone
+            unit = paired if needs_baseline(decision.rule) else alone
             n_calls = (advice.more_cases or 0) * result.candidate.run.replicates
             cost = unit.times(n_calls) if unit and n_calls else None
             rules.append(UndecidedRule(decision, advice, cost))
@@ -145,9 +173,7 @@ def estimate_run(context: ProjectContext, policy: Path | None, *, no_cache: bool
         project, config = setup.project, setup.project.config
         n_reused = 0 if no_cache else _count_reusable(context, setup)
         outlook = suite_outlook(context, project, setup)
-    earlier = (s for s in context.store.runs(_RUNS_SEARCHED) if s.run.project == config.project)
-    same_system = (s for s in earlier if s.run.system.name == config.system.name)
-    unit = next(filter(None, map(UnitCost.of, same_system)), None)
+    unit = _latest_unit_cost(context, project)
     n_calls = len(project.suite) * config.replicates - n_reused
     return RunEstimate(
         n_cases=len(project.suite),

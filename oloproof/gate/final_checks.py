@@ -12,7 +12,7 @@ from oloproof.gate.delivery import Delivery
 from oloproof.gate.earlier_failures import decided_again, with_earlier_failures
 from oloproof.gate.saved_gates import try_to_save
 from oloproof_runner.errors import HarnessError
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 
 # A run that used all of --max-runtime still gets this long to look for earlier failures.
 _MIN_SEARCH_S = 5

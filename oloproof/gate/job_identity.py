@@ -7,7 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 
-from oloproof_runner.records import JobIdentity, Run
+from oloproof_runner.run_record import JobIdentity, Run
 from oloproof_runner.values import jsontext
 
 ADVICE = "Give each entry of the matrix its own --job-key, or in the Action its own comment-key."

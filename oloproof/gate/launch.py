@@ -3,7 +3,7 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 
 from oloproof.decisions.result import GateResult
@@ -11,6 +11,7 @@ from oloproof.gate.pipeline import Pipeline, PlannedRun
 from oloproof.reports.progress import ProgressBar, ProgressCounter, ProgressDisplay, ProgressLog
 from oloproof.screen import Screen
 from oloproof_runner.errors import HarnessError
+from oloproof_runner.store import StoredRun
 from oloproof_runner.telemetry.otlp import export_spans
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -52,10 +53,15 @@ def launch(pipeline: Pipeline, max_runtime: float | None) -> None:
 
 
 def send_spans(pipeline: Pipeline, result: GateResult) -> None:
-    """Export the runs' spans. A failed export prints a warning and never changes the verdict."""
+    """Export the spans of the runs that the pipeline made."""
     ran_baseline = result.baseline if isinstance(pipeline.baseline, PlannedRun) else None
+    send_spans_of(filter(None, (ran_baseline, result.candidate)))
+
+
+def send_spans_of(runs: Iterable[StoredRun]) -> None:
+    """Export the runs' spans. A failed export prints a warning and never changes the verdict."""
     try:
-        for stored in filter(None, (ran_baseline, result.candidate)):
+        for stored in runs:
             export_spans(stored)
     except HarnessError as error:
         Screen(sys.stderr).line(f"Warning: {error}")

@@ -12,7 +12,7 @@ from oloproof.reports.headline import why_partial
 from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.run_status import StopReason
 
 _MAX_NAMED = 8

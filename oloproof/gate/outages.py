@@ -1,4 +1,4 @@
-"""Chooses what `--resume` calls again after a run that reached its end, but lost cases to errors.
+"""Chooses what a resume or a merge calls after a complete run with lost cases or open suspects.
 
 Only a rule that is undecided, and that nobody has approved, is a reason to call anything.
 """
@@ -12,10 +12,12 @@ from oloproof.decisions.run_history import MAX_LOST_SHARE, emptied_metrics
 from oloproof.gate.complete_runs import CompleteRun
 from oloproof.gate.continuation import Continuation
 from oloproof.gate.delivery import Delivery
+from oloproof.gate.earlier_repeats import has_lost_repeats
 from oloproof.gate.final_checks import as_first_run
 from oloproof.gate.pipeline import Pipeline, PlannedRun
-from oloproof_gatekeeper.results import Decision
-from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode
+from oloproof_gatekeeper.policy import rules_to_repeat
+from oloproof_gatekeeper.results import Decision, SuspectReason
+from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, Reason
 from oloproof_runner.cache.selection_bias import counts_errors, lost_results
 from oloproof_runner.errors import ConfigError, HarnessError
 from oloproof_runner.store import StoredRun
@@ -24,9 +26,53 @@ from oloproof_runner.store import StoredRun
 def after_an_outage(
     earlier: Continuation, pipeline: Pipeline, delivery: Delivery, base_commit: str | None
 ) -> Continuation:
-    """Return `earlier`, or a continuation that calls its complete run's lost cases or all."""
-    if (last := earlier.ended) is None:
+    """Return `earlier`, or a continuation that calls what its complete run still lacks."""
+    if (last := earlier.ended or earlier.complete) is None:
         return earlier
+    if not earlier.is_merge:
+        continued = _for_lost_cases(earlier, last, pipeline, delivery, base_commit)
+        if continued is not earlier:
+            return continued
+    if not (earlier.runs and rules_to_repeat(pipeline.candidate.project.policy)):
+        return earlier
+    result = _decide(last, pipeline, delivery, base_commit)
+    if not (result and result.verdict) or result.local_exit_code == ExitCode.FAIL:
+        return earlier
+    unapproved = _unapproved(result)
+    blocking = (one for one in result.verdict.decisions if one.rule_id in unapproved)
+    if not any(_can_repeat(one, last.stored, pipeline, earlier.is_merge) for one in blocking):
+        return earlier
+    if _is_approved_in_workspace(last.stored, delivery):
+        return earlier
+    if earlier.is_merge:
+        return replace(earlier, complete=None)
+    note = remark(f"Resumed from {last.stored.run.id}, which left suspects unresolved.")
+    return replace(earlier, complete=None, after_outage=True, notes=[note])
+
+
+def _can_repeat(decision: Decision, stored: StoredRun, pipeline: Pipeline, is_merge: bool) -> bool:
+    """Whether this gate can make a repeat that the rule lacks, as after a merge or an outage."""
+    if decision.regressions is None or decision.state == DecisionState.FAIL:
+        return False
+    asked = decision.regressions.next_calls
+    if is_merge:
+        return bool(asked.baseline and pipeline.fallback)
+    if asked.candidate and stored.run.system.kind != "recorded":
+        return True
+    if asked.baseline and (isinstance(pipeline.baseline, PlannedRun) or pipeline.fallback):
+        return True
+    policy = pipeline.candidate.project.policy
+    return Reason.REPEATS_ERRORED in decision.reasons and has_lost_repeats(stored, policy)
+
+
+def _for_lost_cases(
+    earlier: Continuation,
+    last: CompleteRun,
+    pipeline: Pipeline,
+    delivery: Delivery,
+    base_commit: str | None,
+) -> Continuation:
+    """Return `earlier`, or a continuation that calls its complete run's lost cases or all."""
     ran_baseline = isinstance(pipeline.baseline, PlannedRun) and last.baseline
     runs = [last.stored, *([ran_baseline] if ran_baseline else [])]
     losses = [lost_results(one) for one in runs]
@@ -52,10 +98,22 @@ def after_an_outage(
         lacks_cases = any(d.advice and d.advice.need == "missing_cases" for d in (*ours, *theirs))
         needs_whole = any(one.incidental or one.other for one in losses) and is_emptied
         needs_whole = needs_whole or (had_outage and lacks_cases)
+    # One lost case blocks a regressions rule, however large the suite.
+    needs_whole = needs_whole or all(_lacks_only_cases(one, pipeline) for one in (*ours, *theirs))
     if not needs_whole or any(one.state == DecisionState.FAIL for one in result.verdict.decisions):
         return earlier
     why = f"Errors left {run.id} undecided, and those cases cannot be called alone."
     return Continuation(notes=[remark(f"Every case was called. {why}")])
+
+
+def _lacks_only_cases(decision: Decision, pipeline: Pipeline) -> bool:
+    """Whether a regressions rule's only open suspects are cases that a new run would call."""
+    lost = {SuspectReason.MISSING_IN_CANDIDATE}
+    if isinstance(pipeline.baseline, PlannedRun):
+        lost.add(SuspectReason.MISSING_IN_BASELINE)
+    suspects = decision.regressions.suspects if decision.regressions else ()
+    reasons = {one.reason for one in suspects if one.status != "flaky"}
+    return bool(reasons) and reasons <= lost
 
 
 def _decide(
@@ -72,10 +130,14 @@ def _decide(
     return result.with_reviews(delivery.reviews) if delivery.reviews else result
 
 
+def _unapproved(result: GateResult) -> set[str]:
+    blocks = result.signoff.remaining if result.signoff else ()
+    return {one.name for one in blocks if not one.approved_by}
+
+
 def _undecided(result: GateResult, decisions: Sequence[Decision]) -> Iterator[Decision]:
     """Yield the decisions that block with no approval, and that their lost cases could change."""
-    blocks = result.signoff.remaining if result.signoff else ()
-    unapproved = {one.name for one in blocks if not one.approved_by}
+    unapproved = _unapproved(result)
     for one in decisions:
         if one.rule_id in unapproved and one.state != DecisionState.FAIL:
             lacks_evidence = one.state == DecisionState.INSUFFICIENT_EVIDENCE

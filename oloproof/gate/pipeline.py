@@ -5,24 +5,22 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 
-from oloproof.decisions.early_stopping import may_stop, plan_stopping
 from oloproof.decisions.local_decider import LocalDecider
 from oloproof.decisions.notes import Note
 from oloproof.decisions.result import GateResult, Rules
 from oloproof.gate.baselines import may_share_a_server, require_lfs_content, require_other_code
+from oloproof.gate.looks import Looks
 from oloproof.gate.provenance import ProvenanceRecorder
-from oloproof.gate.shards import positions_in
+from oloproof.gate.repeats import Fallback, RepeatLoop
 from oloproof.gate.uncommitted import mark_uncommitted_reads, uncommitted_digest
-from oloproof_gatekeeper.observations import Look
+from oloproof_gatekeeper.policy import rules_to_repeat
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.config.project import Part, Project
 from oloproof_runner.engine.interface import Answers, Listener, Reuse, Runner, Session
 from oloproof_runner.errors import OloproofError
 from oloproof_runner.store import ORIGIN, StoredRun
-from oloproof_runner.store.observations import observe
 
 
 @dataclass(frozen=True)
@@ -60,6 +58,10 @@ class Pipeline:
     """Holds the locks that keep `prune` from removing the runs."""
     whole_suite: bool = False
     """Set to run every case, even if the policy allows early stopping."""
+    fallback: Fallback | None = None
+    """Calls a stored baseline's system, if a regressions rule needs that."""
+    shared_baseline: str | None = None
+    """As in `RepeatRequest`, for a run on the base's terms."""
     _sessions: list[Session] = field(default_factory=list)
     """The candidate's session, then the baseline's."""
     _has_advanced: bool = False
@@ -93,13 +95,15 @@ class Pipeline:
         sign_runs()
 
     def _signing_key_file(self) -> Path | None:
-        """Return the key to sign with. Neither a diagnosis nor a service's run is signed here."""
+        """Return the key to sign with. Neither selected cases nor a service's run is signed."""
         from oloproof_runner.engine.embedded import EmbeddedRunner
         from oloproof_runner.engine.merged import MergingRunner
 
-        runner = self.runner
-        if self.candidate.project.experiment or not isinstance(
-            runner, EmbeddedRunner | MergingRunner
+        runner, project = self.runner, self.candidate.project
+        if (
+            project.experiment
+            or project.subset
+            or not isinstance(runner, EmbeddedRunner | MergingRunner)
         ):
             return None
         return runner.context.settings.runner_key
@@ -118,14 +122,13 @@ class Pipeline:
                     project = replace(recorder.stamp(one.project), part=part)
                     start = self.runner.start(project, one.reuse_with_answers(reuse), one.listener)
                     self._sessions.insert(0, await stack.enter_async_context(start))
+            if self.fallback:
+                stack.push_async_callback(self.fallback.aclose)
             self._register()
+            await self._take_over_repeats()
             if isinstance(self.baseline, PlannedRun):
                 ours, theirs = (session.run.system for session in self._sessions)
                 require_other_code(self.candidate.project, ours, self.baseline.project, theirs)
-            if self.candidate.project.policy and isinstance(self.baseline, StoredRun):
-                # Raises, before any call, if other evaluators measured the baseline.
-                await self._may_stop(None)
-            self._require_lfs_content()
             await self._run_cases()
         self._require_lfs_content()
 
@@ -144,6 +147,18 @@ class Pipeline:
                     # A runner service is told neither.
                     store.amend(store.run(run.id).run.model_copy(update=known))
                 mark_uncommitted_reads(store, run, self.candidate.project.root)
+
+    async def _take_over_repeats(self) -> None:
+        """Copy them before any case runs, so that a run that is cut short passes them on."""
+        ours, *others = self._sessions
+        if ours.run.assembly and (part := self.candidate.part).continues:
+            from oloproof.gate.earlier_repeats import earlier_repeats
+
+            theirs = others[0].run if others else None
+            theirs = self.baseline.run if isinstance(self.baseline, StoredRun) else theirs
+            store, policy = self.decider.store, self.candidate.project.policy
+            taken = earlier_repeats(store, ours.run, theirs, part, policy)
+            await ours.save_repeats(list(taken))
 
     def _require_lfs_content(self) -> None:
         if isinstance(self.baseline, PlannedRun):
@@ -174,13 +189,16 @@ class Pipeline:
         baseline = (
             self.baseline if isinstance(self.baseline, StoredRun) else next(iter(others), None)
         )
+        if baseline and candidate.run.shard and not (baseline.run.shard or baseline.run.rescores):
+            baseline = None  # The merge finds a stored baseline by itself.
         if baseline and candidate.run.shard:
             return self._measure_shards(candidate, baseline)
+        notes = [*self.notes, *(self.fallback.notes if self.fallback else ())]
         if any(one.run.completeness != Completeness.COMPLETE for one in self._sessions):
             measured = self.decider.decide(candidate, baseline, None, "run")
-            return replace(measured, cut_short=True).with_notes(self.notes)
+            return replace(measured, cut_short=True).with_notes(notes)
         policy = self.candidate.project.policy
-        result = self.decider.decide(candidate, baseline, policy, self.rules).with_notes(self.notes)
+        result = self.decider.decide(candidate, baseline, policy, self.rules).with_notes(notes)
         self.decider.record(result)
         return result
 
@@ -194,33 +212,28 @@ class Pipeline:
         return GateResult(ours.candidate, theirs.candidate, request, assessment, cut_short=True)
 
     async def _run_cases(self) -> None:
-        """Run the cases look by look. Without early stopping there is one look."""
-        suite, policy = self.candidate.project.suite, self.candidate.project.policy
+        project, loop = self.candidate.project, self._repeat_loop()
+        stored = self.baseline if isinstance(self.baseline, StoredRun) else None
+        looks = Looks(
+            self.decider, project, self.rules, self._sessions, stored, loop, self._advance
+        )
+        await looks.require_comparable()
+        self._require_lfs_content()
         if shard := self.candidate.part.shard:
-            if await self._advance(positions_in(shard, suite)):
-                for session in self._sessions:
-                    await session.complete(None)
-            return
-        stopping = None if self.whole_suite else policy
-        plan = plan_stopping(suite, stopping, self.rules, self._sessions[0].run)
-        order = plan.order(suite)
-        for index, (start, end) in enumerate(pairwise([0, *plan.looks])):
-            if not await self._advance(order[start:end]):
-                return
-            if plan.is_last(index) or await self._may_stop(plan.look(index, order)):
-                for session in self._sessions:
-                    await session.complete(plan.record(index))
-                return
+            await looks.run_shard(shard)
+        else:
+            await looks.run_suite(may_stop_early=not self.whole_suite)
 
-    async def _may_stop(self, look: Look | None) -> bool:
-        at_look = {"look": look, "complete": True}
-        observed = [
-            (one.run, (await one.observe()).model_copy(update=at_look)) for one in self._sessions
-        ]
-        if isinstance(self.baseline, StoredRun):
-            observed.append((self.baseline.run, observe(self.baseline)))
-        policy = self.candidate.project.policy
-        return may_stop(observed, policy, self.rules, self.decider.labels, self.decider.gatekeeper)
+    def _repeat_loop(self) -> RepeatLoop | None:
+        """Return the loop, if there is a regressions rule to decide and a baseline for it."""
+        policy, (_, *others) = self.candidate.project.policy, self._sessions
+        if not (policy and rules_to_repeat(policy)) or self.baseline is None or self.rules == "run":
+            return None
+        baseline = others[0] if others else self.fallback
+        listener, is_shard = self.candidate.listener, self.candidate.part.shard is not None
+        return RepeatLoop(
+            self.decider, policy, self._sessions, baseline, listener, is_shard, self.shared_baseline
+        )
 
     def _tries_candidate_first(self) -> bool:
         if self._has_advanced or self.candidate.project.config.system.kind.key != "chat":

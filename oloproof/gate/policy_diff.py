@@ -9,8 +9,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from oloproof_gatekeeper.policy import (
+    GLOBAL,
     ComparisonRule,
     IntervalThresholdRule,
+    ObservedCountRule,
     ReleasePolicy,
     Rule,
     SignoffPolicy,
@@ -46,6 +48,9 @@ _POLICY_SETTINGS = {
 _RULE_SETTINGS = {
     "margin": _Setting(_HIGHER, unset=0),
     "max_failures": _Setting(_HIGHER),
+    "max_regressions": _Setting(_HIGHER),
+    # Without repeats every suspect counts. With them, one may be cleared as flaky.
+    "confirm": _Setting(_HIGHER),
     "max_missing_fraction": _Setting(_HIGHER),
     "judge_bias_bar": _Setting(_HIGHER),
     "min_support": _Setting(_LOWER, _INSUFFICIENT, unset=0),
@@ -71,7 +76,8 @@ def relaxations(
         changes = {
             rule.id: _subject_changes(rule, before)
             or [
-                *_limit_changes(rule, before, settings, policy),
+                *_rule_action_changes(rule, before, policy, base),
+                *_limit_changes(rule, before, settings, _held_to(rule, policy)),
                 *_family_changes(rule, before, policy, base),
             ]
             for rule in policy.rules
@@ -86,12 +92,19 @@ def _severity(state: DecisionState, policy: ReleasePolicy) -> int:
     return 2 if state in policy.block_on else int(state in policy.warn_on)
 
 
+def _held_to(rule: Rule, policy: ReleasePolicy) -> ReleasePolicy:
+    """Return the policy as if this were its only rule."""
+    return policy.model_copy(update={"rules": [rule]})
+
+
 def _if_it_hides_a_fail(
     change: str, state: DecisionState | None, policy: ReleasePolicy
 ) -> Iterator[str]:
-    if state and _severity(state, policy) < _severity(DecisionState.FAIL, policy):
-        effect = "only warns" if state in policy.warn_on else "is allowed"
-        yield f"{change}, which can turn a FAIL into {state}, and that {effect}"
+    for lists in map(policy.for_rule, policy.rules):
+        if state and _severity(state, lists) < _severity(DecisionState.FAIL, lists):
+            effect = "only warns" if state in lists.warn_on else "is allowed"
+            yield f"{change}, which can turn a FAIL into {state}, and that {effect}"
+            return
 
 
 def _change_text(name: str, was: Value, now: Value) -> str:
@@ -112,9 +125,23 @@ def _setting_changes(
 
 
 def _action_changes(policy: ReleasePolicy, base: ReleasePolicy) -> Iterator[str]:
+    """Yield the changes to the policy's own lists that reach some rule."""
+    reached = {text for rule in policy.rules for text in _milder(policy.for_rule(rule), base)}
+    return (text for text in _milder(policy, base) if text in reached)
+
+
+def _rule_action_changes(
+    rule: Rule, before: Rule, policy: ReleasePolicy, base: ReleasePolicy
+) -> Iterator[str]:
+    named = set(_action_changes(policy, base))
+    changes = _milder(policy.for_rule(rule), base.for_rule(before))
+    return (text for text in changes if text not in named)
+
+
+def _milder(now: ReleasePolicy, was: ReleasePolicy) -> Iterator[str]:
     for state in DecisionState:
-        if _severity(state, policy) < _severity(state, base):
-            yield f"{state} no longer {'blocks' if state in base.block_on else 'warns'}"
+        if _severity(state, now) < _severity(state, was):
+            yield f"{state} no longer {'blocks' if state in was.block_on else 'warns'}"
 
 
 def _option(policy: ReleasePolicy, name: str) -> Value:
@@ -165,7 +192,8 @@ def _subject_changes(rule: Rule, base: Rule) -> list[str]:
     implied = base.kind == "non_inferiority" and isinstance(rule, ComparisonRule)
     if rule.kind != base.kind and not implied:
         names.append("kind")
-    else:
+    # A limit on the failures of the whole suite also limits those of any slice.
+    elif not (isinstance(rule, ObservedCountRule) and rule.scope == GLOBAL):
         names += ["scope"] if rule.kind == "equivalence" else ["scope", "direction"]
     return [
         f"{name} went from {getattr(base, name)} to {getattr(rule, name)}"
@@ -196,4 +224,4 @@ def _family_changes(
 ) -> Iterator[str]:
     if gained := sorted(_family_members(rule, policy) - _family_members(before, base)):
         change = f"now shares a family with {', '.join(gained)}"
-        yield from _if_it_hides_a_fail(change, _INSUFFICIENT, policy)
+        yield from _if_it_hides_a_fail(change, _INSUFFICIENT, _held_to(rule, policy))

@@ -11,6 +11,7 @@ from oloproof.gate.context import ProjectContext
 from oloproof.gate.estimates import outlook_lines, suite_outlook
 from oloproof.reports.case_list import judgment_text
 from oloproof.reports.cases import truncate
+from oloproof.reports.repeated_inputs import repeated_inputs_note
 from oloproof_gatekeeper.vocabulary import ExitCode
 from oloproof_runner.config.project import Project
 from oloproof_runner.engine.execution import Engine, TooManyErrorsError
@@ -20,6 +21,7 @@ from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.records import Execution, Judgment, JudgmentStatus, Record
 from oloproof_runner.runtime.budget import Budget
+from oloproof_runner.store.queries.inputs import count_inputs
 from oloproof_runner.telemetry import spans
 from oloproof_runner.values import jsontext
 
@@ -41,6 +43,7 @@ def preflight(
         setup, records = asyncio.run(_try_cases(context, project, [position] if call else []))
         config = setup.project.config.model_copy(update={"replicates": project.config.replicates})
         outlook = suite_outlook(context, replace(setup.project, config=config), setup)
+        inputs = count_inputs(project.suite)
     allowed = context.printable(sys.stdout)
     records = [redact(record, allowed) for record in records]
     execution = next((record for record in records if isinstance(record, Execution)), None)
@@ -70,6 +73,8 @@ def preflight(
         ],
         "hashed": sorted(record.files),
         "decidable": outlook_lines(outlook),
+        "n_distinct_inputs": inputs.n_distinct,
+        "notes": [note] if (note := repeated_inputs_note(inputs)) else [],
         "problems": problems,
     }
     return Preflight(document, len(project.suite))

@@ -14,7 +14,7 @@ from oloproof_runner.config.overrides import changes_what_is_tested
 from oloproof_runner.config.project import Project
 from oloproof_runner.engine.interface import Session
 from oloproof_runner.errors import OloproofError
-from oloproof_runner.records import Provenance
+from oloproof_runner.run_record import Provenance
 from oloproof_runner.store import Store
 from oloproof_runner.values import jsontext
 from oloproof_server.wire import own_version

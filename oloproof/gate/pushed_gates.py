@@ -26,10 +26,10 @@ from oloproof.gate.saved_gates import try_to_save
 from oloproof.reports.json_output import gate_json
 from oloproof.screen import Screen
 from oloproof_gatekeeper.results import Decision, MetricResult
-from oloproof_gatekeeper.vocabulary import DecisionState
+from oloproof_gatekeeper.vocabulary import DecisionState, Reason
 from oloproof_runner.config.project import Project
 from oloproof_runner.errors import ConfigError, OloproofError
-from oloproof_runner.records import Provenance
+from oloproof_runner.run_record import Provenance
 
 
 def gate_pushed_run(
@@ -125,8 +125,11 @@ def _needs_another_run(result: GateResult) -> bool:
         decisions = [one for one in decisions if one.rule_id in unapproved and _is_unsettled(one)]
         metrics = [one for one in metrics if any(one.metric == d.metric for d in decisions)]
     lacks_a_baseline = result.baseline is None and any(d.evidence is None for d in decisions)
-    return lacks_a_baseline or any(
-        one.n_missing > one.n_not_run or one.n_errors_as_failures for one in metrics
+    lost_repeats = any(Reason.REPEATS_ERRORED in one.reasons for one in decisions)
+    return (
+        lacks_a_baseline
+        or lost_repeats
+        or any(one.n_missing > one.n_not_run or one.n_errors_as_failures for one in metrics)
     )
 
 

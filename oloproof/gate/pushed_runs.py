@@ -17,10 +17,12 @@ from oloproof.gate.context import ProjectContext
 from oloproof.gate.pushed_files import CheckoutFiles
 from oloproof_gatekeeper.vocabulary import Completeness, Reason
 from oloproof_runner.config.project import Project
+from oloproof_runner.config.slices import RowScopes
 from oloproof_runner.egress import Egress
 from oloproof_runner.engine.setup import case_records
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import CaseRecord, Record, Run
+from oloproof_runner.records import CaseRecord, Record
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import ORIGIN, Store, StoredRun
 from oloproof_runner.store.store import RESTORED
 
@@ -90,7 +92,8 @@ class RunImporter:
         origin = one.model_dump(mode="json", include={"withheld", "standings"})
         keys = (one is bundle.candidate and bundle.candidate.file_keys) or FileKeys()
         if (run.suite_digest, run.slices) == (project.suite.digest, project.config.slices):
-            if one is bundle.candidate and (run.slices or keys != FileKeys()):
+            needs_rows = run.slices or RowScopes.of(project.policy)
+            if one is bundle.candidate and (needs_rows or keys != FileKeys()):
                 _forget_lesser_copy(store, run)
             if run.shard:
                 records = _without_unrun_cases(records, run)

@@ -6,11 +6,16 @@ from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 
-from oloproof.decisions.run_history import measure_of
+from oloproof.decisions.notes import remark
+from oloproof.decisions.run_history import compared_metrics, measure_of
+from oloproof.gate.baseline_choice import ADD_A_FALLBACK, unsuitable
+from oloproof.gate.baseline_job import Baseline, BaselineJob
 from oloproof.gate.context import ProjectContext
 from oloproof.gate.launch import launch
 from oloproof.gate.pipeline import Pipeline, PlannedRun
+from oloproof.gate.stored_baselines import FoundBaseline
 from oloproof.reports.headline import why_partial
+from oloproof_gatekeeper.policy import rules_to_repeat
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.cache.answers import SharedAnswers
 from oloproof_runner.config.project import Project
@@ -22,13 +27,52 @@ from oloproof_runner.engine.setup import set_up
 from oloproof_runner.errors import ConfigError, HarnessError, ProviderError
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.guest.api import artifact_kind
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import ORIGIN, StoredRun
 from oloproof_runner.values import jsontext
 
 
 class CannotRescoreError(Exception):
     """The baseline lacks what today's evaluators read. The message is a clause that says what."""
+
+
+def with_todays_evaluators(
+    found: FoundBaseline, project: Project, job: BaselineJob, push_target: str | None
+) -> Baseline:
+    """Return the stored run, scored again if it must be, or raise NoBaselineError.
+
+    `push_target` is the baseline's address, if the gate pushes there too.
+    """
+    rescorer = Rescorer(job.context, project, found.stored, job.deadline)
+    compared = compared_metrics(project.policy)
+    if not (changed := compared and rescorer.changed_metrics(compared)):
+        return Baseline(found.stored, found.notes)
+    differs = f"{found.stored.run.id} did not measure {', '.join(changed)} as today's files do"
+    try:
+        if not found.may_be_rescored:
+            raise CannotRescoreError("the workspace accepts no reused results")
+        if not (job.rescores or rules_to_repeat(project.policy)):
+            rescorer.require_content()
+            return Baseline(found.stored)
+        scored = job.rescored
+        if scored is None or scored.run.rescores != found.stored.run.id:
+            listener = job.display("Scoring the baseline")
+            scored = rescorer.rescore(job.reuse, listener, job.run_locks)
+    except CannotRescoreError as error:
+        advice = f"{ADD_A_FALLBACK}."
+        if found.may_be_rescored:
+            advice += (
+                " Or list raw_outputs and artifacts under `egress:` on the base branch, so "
+                "that its next run can be scored again."
+            )
+        if push_target:
+            advice += (
+                "\n    Or publish this commit as a new baseline, with no comparison: "
+                f"oloproof gate --push {push_target}"
+            )
+        raise unsuitable(f"{differs}, and cannot be scored again: {error}", advice) from error
+    note = remark(f"{differs}, so its outputs were scored again.")
+    return Baseline(scored, (*found.notes, note))
 
 
 @dataclass

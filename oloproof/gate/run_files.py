@@ -14,7 +14,7 @@ from oloproof_runner.config.project import Project
 from oloproof_runner.dataset.loader import GIVEN_ROWS
 from oloproof_runner.guest.files import is_library
 from oloproof_runner.hosts.dependencies import is_dotenv
-from oloproof_runner.records import UntrackedKind
+from oloproof_runner.run_record import UntrackedKind
 from oloproof_runner.store import StoredRun
 from oloproof_runner.store.queries.file_reads import files_read
 from oloproof_runner.systems.identity import matching_files

@@ -1,6 +1,8 @@
 """The workflow of `run`."""
 
+import sys
 from contextlib import ExitStack
+from shlex import quote
 
 from oloproof.gate.context import ProjectContext
 from oloproof.gate.delivery import Delivery
@@ -11,7 +13,9 @@ from oloproof.gate.policy_choice import PolicyChoice
 from oloproof.gate.saved_gates import save_if_incomplete
 from oloproof.reports.json_output import gate_json
 from oloproof.reports.progress import ProgressEvents
+from oloproof.screen import Screen
 from oloproof.stdout import print_json
+from oloproof_runner.config.project import POLICY_NAME
 from oloproof_runner.engine.interface import Reuse
 
 
@@ -47,4 +51,8 @@ def run_suite(
             events.emit(
                 "run_finished", status=run.status, completeness=run.completeness, exit_code=code
             )
+        elif project.policy is None and not code:
+            policy = quote(str(context.config.parent / POLICY_NAME))
+            command = f"oloproof plan --suggest{context.config_option} > {policy}"
+            Screen(sys.stderr).line(f"For a first policy: {command}")
     return code

@@ -9,7 +9,8 @@ from dataclasses import replace
 from oloproof.decisions.result import GateResult
 from oloproof.gate.base_gate import open_base_gate
 from oloproof.gate.base_parts import BaseParts
-from oloproof.gate.baseline_source import BaselineJob, BaselineSource
+from oloproof.gate.baseline_job import Baseline, BaselineJob
+from oloproof.gate.baseline_source import BaselineSource
 from oloproof.gate.baselines import is_python
 from oloproof.gate.ci_variables import read_ci_job
 from oloproof.gate.context import ProjectContext
@@ -25,9 +26,10 @@ from oloproof.gate.shards import split
 from oloproof.gate.unproven_variables import advice, unproven_variables
 from oloproof.reports.headline import why_partial
 from oloproof.reports.progress import ProgressEvents
-from oloproof.reports.usage import RunUsage
+from oloproof.reports.usage import RunUsage, repeat_totals
 from oloproof.screen import Screen
 from oloproof.stdout import print_json
+from oloproof_gatekeeper.policy import rules_to_repeat
 from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import ExitCode
 from oloproof_runner.cache.earlier import lacks_call_slices
@@ -36,12 +38,17 @@ from oloproof_runner.egress import Egress
 from oloproof_runner.engine.call_slices import ruled_call_slices
 from oloproof_runner.engine.interface import Reuse
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import Shard
+from oloproof_runner.run_record import Shard
 from oloproof_runner.run_status import StopReason
 from oloproof_runner.store import StoredRun
 from oloproof_runner.store.queries.calls import usage_totals
 from oloproof_runner.store.queries.cases import count_errors
 from oloproof_runner.systems.kind import AnswerSource
+
+_NO_BASELINE = (
+    "Warning: with no baseline, this shard cannot repeat the suspects of a regressions rule. Nor "
+    "can a merge against a stored baseline. Give each shard the merge's baseline options."
+)
 
 
 def run_shard(
@@ -74,13 +81,17 @@ def run_shard(
         )
         earlier = _earlier_shards(finder, target, shard)
         continuation, part = Continuation.of(finder, earlier), Part(shard=shard, job=finder.job)
-        found = source.for_project(project, job).run if source.can_run else None
-        baseline = replace(found, part=part) if isinstance(found, PlannedRun) else None
-        if base and source.config and baseline and is_python(baseline.project):
-            baseline = None  # The merge runs it, to see which files it reads.
+        found = _baseline(project, source, job, part, has_base=base is not None)
+        baseline = found.run
         candidate = PlannedRun(project, reuse, events or display("Running"), part=part)
         pipeline = Pipeline(
-            context.runner, context.decider, candidate, baseline, run_locks=run_locks
+            context.runner,
+            context.decider,
+            candidate,
+            baseline,
+            "all",
+            run_locks=run_locks,
+            fallback=found.fallback,
         )
         pipeline = continuation.applied_to(context, pipeline)
         launch(pipeline, deadline and deadline - time.monotonic())
@@ -111,6 +122,8 @@ def run_shard(
                 is_pushed = parts.was_pushed
         is_done = is_pushed and all(map(_has_finished, runs.values()))
         screen = Screen(sys.stderr if events else sys.stdout)
+        if rules_to_repeat(project.policy) and not (source.can_run or source.stored):
+            screen.lines(_NO_BASELINE)
         screen.lines("\n".join(_summary(runs, address, merge_command, is_pushed=is_pushed)))
     code = ExitCode.NOT_BLOCKED if is_done else ExitCode.INCOMPLETE
     if events:
@@ -118,6 +131,19 @@ def run_shard(
         state = {"status": run.status, "completeness": run.completeness}
         events.emit("run_finished", **state, exit_code=code, shard=str(shard), pushed_to=address)
     return code
+
+
+def _baseline(
+    project: Project, source: BaselineSource, job: BaselineJob, part: Part, *, has_base: bool
+) -> Baseline:
+    """Return the baseline's shard if it must run, or a stored run if the shard has suspects."""
+    repeats = bool(rules_to_repeat(project.policy))
+    found = source.for_project(project, job) if source.can_run or repeats else Baseline()
+    if not isinstance(found.run, PlannedRun):
+        return found if repeats else Baseline()
+    if has_base and source.config and is_python(found.run.project):
+        return Baseline()  # The merge runs it, to see which files it reads.
+    return Baseline(replace(found.run, part=part))
 
 
 def _require_mergeable(project: Project) -> None:
@@ -154,7 +180,7 @@ def _earlier_shards(finder: EarlierRuns, address: str, shard: Shard) -> list[Ear
 
 def _same_results(result: GateResult, earlier: list[EarlierRun]) -> EarlierRun | None:
     """Return the pushed shard that this one only repeated. Left alone, its merge still stands."""
-    run, runs = result.candidate.run, filter(None, (result.candidate, result.baseline))
+    run, runs = result.candidate.run, _runs(result, "Candidate", "Baseline").values()
     if not run.assembly or any(map(_made_anything, runs)):
         return None
     taken = [one for one in earlier if one.run.id in run.assembly.run_ids]
@@ -172,12 +198,15 @@ def _same_results(result: GateResult, earlier: list[EarlierRun]) -> EarlierRun |
 
 
 def _made_anything(stored: StoredRun) -> bool:
-    """Whether it made a call or a judgment of its own."""
-    return any(one.made for one in usage_totals(stored))
+    """Whether it made a call, a judgment or a repeat of its own."""
+    repeats = (one.reused_from is None for one in stored.repeats())
+    return any(one.made for one in usage_totals(stored)) or any(repeats)
 
 
 def _runs(result: GateResult, ours: str, theirs: str) -> dict[str, StoredRun]:
-    return {ours: result.candidate} | ({theirs: result.baseline} if result.baseline else {})
+    """Return the shards of a result by their titles. A stored baseline is none."""
+    runs = {ours: result.candidate, theirs: result.baseline}
+    return {title: stored for title, stored in runs.items() if stored and stored.run.shard}
 
 
 def _has_finished(stored: StoredRun) -> bool:
@@ -193,6 +222,9 @@ def _summary(
     for role, stored in runs.items():
         causes = ", ".join(f"{n:,} {cause}" for cause, n in count_errors(stored).items())
         yield f"{role}: {RunUsage.of(stored).line()}" + (f"; errors: {causes}" if causes else "")
+        calls, judgments = repeat_totals(one for one in stored.repeats() if one.baseline)
+        if calls.made or calls.reused:
+            yield f"  Repeats of the baseline: {RunUsage(calls, judgments, 0).line()}"
     if run.read_uncommitted:
         yield (
             "Warning: its calls read a file that no commit holds, so only this machine can merge "

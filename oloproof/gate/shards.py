@@ -7,7 +7,7 @@ from dataclasses import replace
 from oloproof_runner.config.project import Project
 from oloproof_runner.dataset.suite import Suite
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import Shard
+from oloproof_runner.run_record import Shard
 from oloproof_runner.runtime.budget import Budget
 from oloproof_runner.values import jsontext
 

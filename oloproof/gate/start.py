@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from oloproof.decisions.notes import Note, NoteKind, remark
 from oloproof.decisions.result import GateResult
-from oloproof.gate.baseline_source import BaselineJob
+from oloproof.gate.baseline_job import BaselineJob
 from oloproof.gate.continuation import Continuation
-from oloproof_gatekeeper.vocabulary import ExitCode
+from oloproof_gatekeeper.vocabulary import ExitCode, Reason
 from oloproof_runner.cache.selection_bias import counts_errors, lost_results
 from oloproof_runner.config.project import Project
-from oloproof_runner.records import JobIdentity
+from oloproof_runner.run_record import JobIdentity
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,24 @@ class Start:
 
     def with_advice(self, result: GateResult) -> GateResult:
         if self.merge and result.local_exit_code == ExitCode.INSUFFICIENT_EVIDENCE:
-            return result.with_notes(self._outage_advice(result))
+            return result.with_notes([*self._outage_advice(result), *self._repeat_advice(result)])
         if not (result.cut_short and self.resume_command):
             return result
         return result.with_notes([Note(kind=NoteKind.RESUME_COMMAND, text=self.resume_command)])
+
+    def _repeat_advice(self, merged: GateResult) -> list[Note]:
+        decisions = merged.verdict.decisions if merged.verdict else ()
+        if not any(
+            Reason.REPEATS_ERRORED in one.reasons or one.regressions.next_calls.candidate
+            for one in decisions
+            if one.regressions
+        ):
+            return []
+        text = (
+            "The shards left suspects unresolved, and a merge does not call them. Run the shards "
+            "again with these baseline options, or this gate with --resume in place of --merge."
+        )
+        return [remark(text)]
 
     def _outage_advice(self, merged: GateResult) -> list[Note]:
         """The shards exited 0, so CI would run only the merge again, and to the same end."""

@@ -6,7 +6,8 @@ from dataclasses import replace
 from oloproof.decisions.notes import NoteKind
 from oloproof.decisions.result import GateResult
 from oloproof.gate.base_gate import open_base_gate
-from oloproof.gate.baseline_source import BaselineJob, BaselineSource
+from oloproof.gate.baseline_job import BaselineJob
+from oloproof.gate.baseline_source import BaselineSource
 from oloproof.gate.policy_choice import PolicyChoice
 from oloproof_runner.errors import ConfigError, Problem
 

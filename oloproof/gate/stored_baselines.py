@@ -15,12 +15,13 @@ from oloproof.decisions.run_history import RunHistory
 from oloproof.decisions.sources import source_of
 from oloproof.gate.ancestry import GitPosition, git_position
 from oloproof.gate.baseline_choice import BaselineChooser, NoBaselineError
-from oloproof_gatekeeper.policy import ComparisonRule
+from oloproof_gatekeeper.policy import needs_baseline
 from oloproof_gatekeeper.results import Verdict
 from oloproof_gatekeeper.vocabulary import Completeness, DecisionState, ReleaseAction
+from oloproof_runner.config.experiment import refuse_subset
 from oloproof_runner.engine.staleness import is_same_system
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import JobIdentity, Provenance, Run
+from oloproof_runner.run_record import JobIdentity, Provenance, Run
 from oloproof_runner.store import NoSuchRunError, Store, StoredRun
 from oloproof_runner.systems.registry import calls_a_server
 
@@ -71,7 +72,7 @@ class BaselineFinder:
             if run_id := reference.partition(":")[2]:
                 return FoundBaseline(self._locked(self.history.fetch(run_id, self.store)))
             return self._choose(self.history)
-        if not _is_address(reference) and not self.is_prefix:
+        if not is_address(reference) and not self.is_prefix:
             return FoundBaseline(self._locked(self.store.run(reference)))
         from oloproof.bundles import fetch
         from oloproof.bundles.catalog import Catalog
@@ -92,6 +93,7 @@ class BaselineFinder:
         return FoundBaseline(stored, chosen.how, chosen.summary.may_be_rescored)
 
     def _locked(self, found: StoredRun) -> StoredRun:
+        refuse_subset(found.run, self.store)
         self.run_locks.enter_context(self.store.in_use([found.run.id]))
         return self.store.run(found.run.id)
 
@@ -121,7 +123,7 @@ class BaselineFinder:
         return None
 
 
-def _is_address(reference: str) -> bool:
+def is_address(reference: str) -> bool:
     return Path(reference).is_dir() or not {"/", ":"}.isdisjoint(reference)
 
 
@@ -132,7 +134,7 @@ def _age(reference: str) -> int | None:
 
 def _regressed(verdict: Verdict) -> bool:
     return any(
-        isinstance(one.rule, ComparisonRule)
+        needs_baseline(one.rule)
         and (one.state, one.release_action) == (DecisionState.FAIL, ReleaseAction.BLOCK)
         for one in verdict.decisions
     )
@@ -146,6 +148,8 @@ def _newest_accepted(store: Store, start: int) -> str:
                 return run.id
     message = f"that run {_why_unfit(store, first)}, and no earlier one can be a baseline"
     hint = f"To compare with it anyway, name it: --baseline {first.id}"
+    if first.has_selected_cases:
+        hint = "To make a baseline, run the whole suite: oloproof run"
     problem = Problem(message, key="--baseline", suggestion=hint)
     raise NoBaselineError(problem, "the store has no usable run")
 
@@ -153,8 +157,8 @@ def _newest_accepted(store: Store, start: int) -> str:
 def _why_unfit(store: Store, run: Run) -> str | None:
     """Return why a run is unfit to be a baseline: it may contain the regression under test."""
     records, source = GateRecords(store), source_of(store, run)
-    if run.diagnoses:
-        return "belongs to a diagnosis"
+    if run.has_selected_cases:
+        return "belongs to a diagnosis" if run.diagnoses else "is a part of the suite"
     if run.shard:
         return "is one shard"
     if run.completeness != Completeness.COMPLETE:

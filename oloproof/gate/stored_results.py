@@ -1,6 +1,7 @@
 """Finds a stored run or comparison, and decides it again for display or export."""
 
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 from oloproof.decisions.notes import Note, NoteKind
@@ -23,6 +24,32 @@ def find_subject(context: ProjectContext, reference: str) -> StoredRun | GateRec
         if record := context.decider.records.comparison(reference):
             return record
         raise
+
+
+def find_reported(context: ProjectContext, reference: str) -> StoredRun | GateRecord:
+    """Like `find_subject`, but `latest` after `diagnose` is the run that was diagnosed."""
+    found = find_subject(context, reference)
+    return diagnosed_if_latest(context, found, reference) if isinstance(found, StoredRun) else found
+
+
+def diagnosed_if_latest(
+    context: ProjectContext, found: StoredRun, reference: str | None
+) -> StoredRun:
+    """Return the run that a reference found, or for `latest` the run that it diagnoses."""
+    if reference == "latest" and found.run.diagnoses:
+        return context.store.run(found.run.diagnoses)
+    return found
+
+
+def find_gated(context: ProjectContext, reference: str) -> StoredRun | GateRecord:
+    """Like `find_reported`, but `latest` also skips the parts of the suite that were run since."""
+    found = find_reported(context, reference)
+    with suppress(NoSuchRunError):
+        for age in count(1) if reference == "latest" else ():
+            if not (isinstance(found, StoredRun) and found.run.has_selected_cases):
+                break
+            found = context.store.run(f"latest~{age}")
+    return found
 
 
 def find_comparison(context: ProjectContext, reference: str) -> GateRecord:

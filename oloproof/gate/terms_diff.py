@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from oloproof.decisions.base_terms import CaseIds, TermChanges
 from oloproof.labels.records import ValidationEvidence
+from oloproof_gatekeeper.text import plural
 from oloproof_runner.config.project import Project
+from oloproof_runner.config.slices import RowScopes
 from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.dataset.suite import Scenario, Suite, pair_key
 from oloproof_runner.runtime.pricing import Prices
@@ -24,8 +26,10 @@ def project_changes(project: Project, base: Project) -> TermChanges:
     ours, theirs = project.config, base.config
     changes = _case_changes(project.suite, base.suite)
     evaluators = [one.criterion for one in theirs.evaluators if not _has(ours.evaluators, one)]
+    relaxed = [*_first_call_changes(ours, theirs), *_scope_changes(project, base)]
+    settings = _changed_settings(ours, theirs)
     return changes.model_copy(
-        update={"evaluators": evaluators, "settings": _changed_settings(ours, theirs)}
+        update={"evaluators": evaluators, "settings": settings, "relaxations": relaxed}
     )
 
 
@@ -50,6 +54,28 @@ def _changed_settings(ours: SuiteConfig, theirs: SuiteConfig) -> list[str]:
         *(k for k in _LISTS if not all(_has(getattr(ours, k), one) for one in getattr(theirs, k))),
         *(k for k in _VALUES if not _has([getattr(ours, k)], getattr(theirs, k))),
     ]
+
+
+def _first_call_changes(ours: SuiteConfig, theirs: SuiteConfig) -> Iterator[str]:
+    of_every_call = {one.id for one in theirs.metrics if not one.spec().first_call_only}
+    for metric in ours.metrics:
+        if metric.spec().first_call_only and metric.id in of_every_call:
+            yield f"metric {metric.id}: replicates went from unset to first"
+
+
+def _scope_changes(project: Project, base: Project) -> Iterator[str]:
+    """Yield each rule of the base that lost cases. Which cases they are is content."""
+    ruled = RowScopes.of(base.policy, base.config.slices)
+    if not (ruled and base.policy) or project.suite.digest == base.suite.digest:
+        return
+    ours, theirs = (
+        Counter((scope, _name(case)) for case in suite for scope in ruled.holding(case))
+        for suite in (project.suite, base.suite)
+    )
+    lost = Counter(scope for scope, _ in (theirs - ours).elements())
+    for rule in base.policy.rules:
+        if n_cases := lost[rule.scope]:
+            yield f"rule {rule.id}: {plural(n_cases, 'case')} left {rule.scope}"
 
 
 def _case_changes(ours: Suite, theirs: Suite) -> TermChanges:

@@ -10,7 +10,7 @@ from oloproof.gate.run_files import untracked_used_file
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.evaluators.python_code import runs_python
 from oloproof_runner.hosts.dependencies import is_dotenv
-from oloproof_runner.records import Provenance, Run
+from oloproof_runner.run_record import Provenance, Run
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.queries.file_reads import files_read
 from oloproof_runner.systems.registry import calls_a_server
@@ -33,7 +33,11 @@ def uncommitted_digest(root: Path, provenance: Provenance) -> str | None:
 def mark_uncommitted_reads(store: Store, ended: Run, root: Path) -> None:
     """Set `read_uncommitted` on a run that has ended, if it applies."""
     has_python = any(map(runs_python, ended.evaluators))
-    if ended.rescores or ended.diagnoses or (calls_a_server(ended.system.kind) and not has_python):
+    if (
+        ended.rescores
+        or ended.has_selected_cases
+        or (calls_a_server(ended.system.kind) and not has_python)
+    ):
         return
     if _read_uncommitted(stored := store.run(ended.id), root):
         store.amend(stored.run.model_copy(update={"read_uncommitted": True}))

@@ -9,7 +9,8 @@ from oloproof.decisions.records import GateRecord
 from oloproof.decisions.result import Rules
 from oloproof.gate.base_gate import open_base_gate
 from oloproof.gate.base_parts import BaseParts
-from oloproof.gate.baseline_source import BaselineJob, BaselineSource
+from oloproof.gate.baseline_job import BaselineJob
+from oloproof.gate.baseline_source import BaselineSource
 from oloproof.gate.context import ProjectContext
 from oloproof.gate.delivery import Delivery
 from oloproof.gate.final_checks import with_final_checks
@@ -63,6 +64,7 @@ def gate_new_run(
                 notes,
                 run_locks,
                 whole_suite=baseline.needs_whole_suite,
+                fallback=baseline.fallback,
             )
             earlier = after_an_outage(earlier, pipeline, delivery, choice.base_commit)
             if (result := earlier.decide_again(context, pipeline, choice.base_commit)) is None:

@@ -65,7 +65,10 @@ def to_validate(
         return LabelAdvice(lines, {"latest": wanted}, needs_run=True)
     n_left = len(OutputSelector(label_store, stored, judge.evaluator.criterion).left())
     if n_left < wanted:
-        lines.append(f"The suite has {plural(n_left, 'case')} left to label, so add cases to it.")
+        lines.append(
+            f"The suite has {plural(n_left, 'case')} left to label, so add cases to it: "
+            f"at least {wanted - n_left:,}."
+        )
     return LabelAdvice(lines, {stored.run.id: min(wanted, n_left)} if n_left else {})
 
 

@@ -7,7 +7,7 @@ from oloproof.labels.judge_status import JudgeStatus
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.observations import JudgeCounts, Observations
 from oloproof_gatekeeper.vocabulary import Trust
-from oloproof_runner.records import EvaluatorRecord, Run
+from oloproof_runner.run_record import EvaluatorRecord, Run
 
 Labels = dict[int, bool | None]
 

@@ -19,7 +19,7 @@ from oloproof_gatekeeper.policy import PolicyOptions
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.config.pairing import pair_key_under
 from oloproof_runner.config.project import Project
-from oloproof_runner.records import EvaluatorRecord, Run
+from oloproof_runner.run_record import EvaluatorRecord, Run
 from oloproof_runner.store import ORIGIN, Store, StoredRun
 from oloproof_runner.store.queries.cases import case_identities
 

@@ -8,7 +8,7 @@ from oloproof.labels.label_store import LabelStore
 from oloproof.labels.records import Label, LabelTask, Purpose
 from oloproof.labels.view import Output
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.records import EvaluatorRecord, Run
+from oloproof_runner.run_record import EvaluatorRecord, Run
 from oloproof_runner.values import jsontext
 
 

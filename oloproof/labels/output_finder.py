@@ -11,7 +11,7 @@ from oloproof.labels.records import LabelTask
 from oloproof.labels.validation import recent_runs
 from oloproof.labels.view import LabellerView, Output, evaluator_of, view_digest, views_of
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import EvaluatorRecord, Run
+from oloproof_runner.run_record import EvaluatorRecord, Run
 from oloproof_runner.store import Store
 from oloproof_runner.values import jsontext
 

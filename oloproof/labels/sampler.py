@@ -8,7 +8,7 @@ from oloproof.labels.coverage import alias_of
 from oloproof.labels.judge_status import full_model_name
 from oloproof.labels.records import Draw, VerdictPair
 from oloproof.labels.view import Output
-from oloproof_runner.records import EvaluatorRecord, Run
+from oloproof_runner.run_record import EvaluatorRecord, Run
 from oloproof_runner.values import jsontext
 
 

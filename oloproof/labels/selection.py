@@ -78,8 +78,8 @@ class OutputSelector:
             raise ConfigError(f"{self.evaluator.criterion} gave no verdict in {run.id}")
         if selection.seed is not None:
             return shuffled(self._judged, selection.seed)[: selection.sample]
-        # A diagnosis's run has only the cases that failed, so it cannot be sampled.
-        refuse_as_evidence(run)
+        # A sample of selected cases is no random sample of the suite.
+        refuse_as_evidence(run, self.label_store.store)
         if run.completeness != Completeness.COMPLETE:
             raise ConfigError(
                 f"{run.id} is partial, so a sample of it is not a random sample of the suite\n"

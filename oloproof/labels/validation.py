@@ -15,7 +15,7 @@ from oloproof_gatekeeper.observations import JudgeCounts
 from oloproof_gatekeeper.policy import PolicyOptions
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
-from oloproof_runner.records import EvaluatorRecord
+from oloproof_runner.run_record import EvaluatorRecord
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.observations import observe
 from oloproof_runner.store.queries.judgments import served_models
@@ -90,12 +90,12 @@ class EvaluatorVersion:
 
 
 def versions(label_store: LabelStore) -> list[EvaluatorVersion]:
-    """List the versions, most recently used first. Fetched and diagnosis runs count as oldest."""
+    """List the versions, most recently used first. Fetched runs and selections count as oldest."""
     found: dict[tuple[str, str], EvaluatorVersion] = {}
     store, fetched = label_store.store, label_store.store.fetched_ids()
     # The SDK's runs may have another project name than the config in their folder.
     runs = store.runs(_EVERY_RUN) or _runs_of(store, None)
-    for stored in sorted(runs, key=lambda one: one.run.id in fetched or bool(one.run.diagnoses)):
+    for stored in sorted(runs, key=lambda one: one.run.id in fetched or one.run.has_selected_cases):
         for one in stored.run.evaluators:
             found.setdefault((one.criterion, one.version), EvaluatorVersion(one, stored))
     for evidence in label_store.evidence():
@@ -116,13 +116,13 @@ def _runs_of(store: Store, project: str | None) -> list[StoredRun]:
 
 
 def recent_runs(store: Store, task: LabelTask) -> list[StoredRun]:
-    """Return the newest local runs with the task's criterion, other than those of a diagnosis."""
+    """Return the newest local runs with the task's criterion, but none of selected cases."""
     fetched, criterion = store.fetched_ids(), task.criterion
     judged = (
         stored
         for stored in _runs_of(store, task.project or None)
         if stored.run.id not in fetched
-        and not stored.run.diagnoses
+        and not stored.run.has_selected_cases
         and any(spec.id == criterion and spec.kind.is_rate for spec in stored.run.metrics)
         and any(one.criterion == criterion for one in stored.run.evaluators)
     )
@@ -149,6 +149,15 @@ def find_judge(label_store: LabelStore, reference: str) -> EvaluatorVersion:
     if found.evaluator.trust == Trust.DETERMINISTIC:
         raise ConfigError(f"{reference} is deterministic, and decides without validation")
     return found
+
+
+def require_verdicts(judge: EvaluatorVersion) -> None:
+    """Raise ConfigError for an evaluator that gives scores, which no label can measure."""
+    from oloproof_gatekeeper.planning.judge_advice import SCORES_CANNOT_BE_VALIDATED
+
+    name = judge.evaluator.criterion
+    if judge.stored and not any(m.id == name and m.kind.is_rate for m in judge.stored.run.metrics):
+        raise ConfigError(Problem(f"{name} gives scores", suggestion=SCORES_CANNOT_BE_VALIDATED))
 
 
 def submit(

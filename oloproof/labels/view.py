@@ -14,7 +14,8 @@ from oloproof.labels.records import VerdictPair
 from oloproof_runner.cache.case_fields import field_values
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
 from oloproof_runner.evaluators.case import Case
-from oloproof_runner.records import CallStatus, EvaluatorRecord, Run
+from oloproof_runner.records import CallStatus
+from oloproof_runner.run_record import EvaluatorRecord, Run
 from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.store.queries.cases import positions_with_keys
 from oloproof_runner.values import jsontext

@@ -13,18 +13,21 @@ from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner.config.project import Project
 from oloproof_runner.dataset.suite import as_row
 from oloproof_runner.egress import Egress
-from oloproof_runner.engine.interface import Listener, Reuse
+from oloproof_runner.engine.interface import Listener, RepeatOwner, RepeatRequest, Reuse
 from oloproof_runner.errors import ConfigError, Detail, HarnessError, OloproofError, Problem
-from oloproof_runner.records import Record, Run, Stopping
+from oloproof_runner.records import Record, Repeat
+from oloproof_runner.run_record import Run, Stopping
 from oloproof_runner.run_status import StopReason, stop_reason_for
 from oloproof_runner.service.wire import (
     AdvanceRequest,
     CompleteRequest,
     EndRequest,
+    RepeatCallsRequest,
     RunRequest,
     execution_from,
     judgment_from,
     record_from,
+    repeat_from,
 )
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store
@@ -115,15 +118,36 @@ class RemoteSession:
 
     async def advance(self, positions: Sequence[int]) -> bool:
         body = encode(AdvanceRequest.model_construct(positions=list(positions)))
+        await self._follow("advance", body)
+        return self.run.status == RunStatus.RUNNING
+
+    async def repeat(self, request: RepeatRequest, candidate: RepeatOwner) -> list[Repeat] | None:
+        """The repeats come without their content, which is copied with the candidate's run."""
+        body = encode(RepeatCallsRequest(candidate=candidate.run.id, **dict(request)))
+        lines = await self._follow("repeat", body)
+        if any("uncallable" in line for line in lines):
+            return None
         with self._connection.translate_errors():
-            async with self.stream("POST", "advance", body) as response:
+            return [repeat_from(line["record"]) for line in lines]
+
+    async def save_repeats(self, repeats: Sequence[Repeat]) -> None:
+        if repeats:
+            raise HarnessError(f"{self._connection.name} stores only the repeats that it made")
+
+    async def _follow(self, action: str, body: bytes) -> list[dict[str, Any]]:
+        """Show the progress that an action streams, and return the lines of its result."""
+        results = []
+        with self._connection.translate_errors():
+            async with self.stream("POST", action, body) as response:
                 last = None
                 async for text in response.aiter_lines():
-                    last = self._handle_event(jsontext.loads(text))
+                    last = self._handle_event(line := jsontext.loads(text))
+                    if "record" in line or "uncallable" in line:
+                        results.append(line)
             if last is None:
                 raise httpx.ReadError("the stream was cut short")
         self.run = last
-        return last.status == RunStatus.RUNNING
+        return results
 
     async def observe(self) -> Observations:
         with self._connection.translate_errors():
@@ -174,6 +198,8 @@ class RemoteSession:
         elif "judged" in line:
             judgments = list(map(judgment_from, line["judgments"]))
             self._listener.judged(execution_from(line["judged"]), judgments)
+        elif "repeated" in line:
+            self._listener.repeated()
         elif "waiting" in line:
             self._listener.waiting(line["waiting"])
         elif "fault" in line:
@@ -194,6 +220,7 @@ async def _request_body(project: Project, reuse: Reuse) -> AsyncIterator[bytes]:
         from_csv=project.suite[0].from_csv,
         dataset_digest=project.dataset_digest,
         provenance=project.provenance,
+        subset=project.subset,
         policy=project.policy,
         reuse=reuse,
         root=str(project.root),

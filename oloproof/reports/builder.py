@@ -12,11 +12,16 @@ from oloproof.reports.classifier import classifier_grids
 from oloproof.reports.destinations import for_destination
 from oloproof.reports.figures import figures, rule_line
 from oloproof.reports.headline import WORST_FIRST, banner, headline, why_partial
+from oloproof.reports.main_cause import undecided_regressions
 from oloproof.reports.model import Report
+from oloproof.reports.named_cases import NamedCases
 from oloproof.reports.next_step import next_step
+from oloproof.reports.regressions import pass_caveat
+from oloproof.reports.repeated_inputs import repeated_inputs_note
+from oloproof.reports.repeats import RepeatCost, read_repeats, repeat_errors
 from oloproof.reports.served_models import ServedModels
 from oloproof.reports.signoff import signoff_section
-from oloproof.reports.usage import RunUsage, baseline_line, cost_notes
+from oloproof.reports.usage import RunUsage, baseline_line, cost_notes, repeats_of
 from oloproof.reports.workspace import workspace_section
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.text import plural
@@ -26,7 +31,8 @@ from oloproof_runner.engine.staleness import is_same_system
 from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.privacy.slice_names import aliases, named_scopes, renamed
 from oloproof_runner.store import ORIGIN, Store, StoredRun
-from oloproof_runner.store.queries.cases import failed_positions, scenario_ids_at
+from oloproof_runner.store.queries.cases import scenario_ids_at
+from oloproof_runner.store.queries.inputs import count_stored_inputs
 
 __all__ = ["EVERYTHING", "build_report", "ci_report", "shareable_report", "slice_aliases"]
 
@@ -51,13 +57,17 @@ def build_report(result: GateResult, allowed: Collection[Egress], *, n_cases: in
     candidate, baseline = result.candidate, result.baseline
     decisions = result.verdict.decisions if result.verdict else []
     errors = list(cases.error_groups(candidate, "system", allowed))
-    usage = [RunUsage.of(candidate).line()]
+    repeats = read_repeats(result)
+    usage = [RunUsage.of(candidate, repeats_of(None, repeats)).line()]
     of_baseline = cases.allowed_of_baseline(result, allowed)
     if baseline:
         errors += cases.error_groups(baseline, "baseline", of_baseline)
-        usage = [f"Candidate: {usage[0]}", f"Baseline: {baseline_line(candidate, baseline)}"]
+        theirs = baseline_line(candidate, baseline, repeats_of(baseline, repeats))
+        usage = [f"Candidate: {usage[0]}", f"Baseline: {theirs}"]
+    errors += repeat_errors(result, repeats, allowed)
+    usage += [cost.line()] if (cost := RepeatCost.of(result, repeats)) else []
     usage += result.base_terms.usage if result.base_terms else []
-    failed = failed_positions(candidate)
+    named = NamedCases(result, n_cases, allowed)
     names = slice_aliases(result, allowed)
     cautions = [words for kind, words in _CAUTIONS.items() if result.noted(kind)]
     shown_elsewhere = (NoteKind.POLICY_RELAXED, NoteKind.JUDGE, NoteKind.RESUME_COMMAND)
@@ -65,22 +75,31 @@ def build_report(result: GateResult, allowed: Collection[Egress], *, n_cases: in
     served = ServedModels.of(result)
     blocks = result.signoff.blocks if result.signoff else ()
     approved = {block.name for block in blocks if not block.n_needed}
+    leads_with_changes = undecided_regressions(result) is not None
+    leads_with_cases = leads_with_changes or any(one.leads and one.cases for one in named.groups)
     return Report(
         run=redact(candidate.run, allowed),
         baseline=redact(baseline.run, of_baseline) if baseline else None,
         exit_code=result.exit_code,
         action=result.release_action,
-        headline=headline(result),
-        banner=banner(result, cautions),
+        headline=headline(result, allowed),
+        banner=banner(result, allowed, cautions),
         next_step=next_step(result),
         rules=sorted(
             (replace(rule_line(one), signed_off=one.rule_id in approved) for one in decisions),
             key=lambda line: (_ACTIONS.index(line.action), WORST_FIRST.index(line.state)),
         ),
         errors=errors,
-        changes=list(cases.changes(result, n_cases, allowed)),
-        n_failed=len(failed),
-        failures=cases.failure_lines(candidate, failed[:n_cases], allowed) if failed else [],
+        groups=named.groups,
+        changes=named.changes,
+        leads_with_changes=leads_with_changes,
+        n_failed=named.n_failed,
+        failures=named.failures,
+        caveats=[
+            f"`{one.rule_id}`: {caveat}"
+            for one in decisions
+            if (caveat := pass_caveat(one, result))
+        ],
         metrics=figures(renamed(result.assessment.metrics, names)),
         differences=figures(renamed(result.assessment.differences, names)),
         grids=list(classifier_grids(candidate, allowed)),
@@ -89,6 +108,7 @@ def build_report(result: GateResult, allowed: Collection[Egress], *, n_cases: in
             *notes,
             *served.notes(),
             *_notes(result, allowed),
+            *_flaky_notes(result, named.listed),
             *_comparison_notes(result, served),
         ],
         stale=result.noted(NoteKind.STALE),
@@ -98,6 +118,7 @@ def build_report(result: GateResult, allowed: Collection[Egress], *, n_cases: in
         undelivered=list(result.undelivered),
         signoff=signoff_section(result),
         withholds_content=not _REPORT_CONTENT.issubset(allowed),
+        withheld_note=_withheld_note(result, allowed) if leads_with_cases else None,
         workspace=workspace_section(result),
     )
 
@@ -143,12 +164,33 @@ def _notes(result: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
             hint = " If it calls no model, declare `deterministic: true`." if is_python else ""
             yield f"{criterion} is not validated against human labels.{hint}"
     yield from result.noted(NoteKind.JUDGE)
+    if note := repeated_inputs_note(count_stored_inputs(result.candidate)):
+        yield note
+
+
+def _withheld_note(result: GateResult, allowed: Collection[Egress]) -> str | None:
+    needed = [Egress.RAW_OUTPUTS, Egress.RAW_INPUTS]
+    if any(one.trust != Trust.DETERMINISTIC for one in result.candidate.run.evaluators):
+        needed.append(Egress.JUDGE_RATIONALES)
+    if not (withheld := [f"`{one}`" for one in needed if one not in allowed]):
+        return None
+    return (
+        f"Withheld here, since `egress:` does not list it: {', '.join(withheld)}. "
+        "To see a case on your machine, run `oloproof run --case ID`."
+    )
+
+
+def _flaky_notes(result: GateResult, listed: Collection[int]) -> Iterator[str]:
+    """Count the cases whose replicates differ, and name those that no list of the report holds."""
     for metric in result.assessment.metrics:
         if metric.scope == GLOBAL and metric.flaky_cases:
-            named = scenario_ids_at(result.candidate, metric.flaky_cases[:_MAX_FLAKY])
-            more = ", ..." if len(metric.flaky_cases) > _MAX_FLAKY else ""
+            others = [position for position in metric.flaky_cases if position not in listed]
+            named = scenario_ids_at(result.candidate, others[:_MAX_FLAKY])
+            named += ["..."] if len(others) > _MAX_FLAKY else []
+            if others and (n_above := len(metric.flaky_cases) - len(others)):
+                named.append(f"and {n_above:,} listed above")
             flaky = plural(len(metric.flaky_cases), "flaky case")
-            yield f"{metric.metric} has {flaky}: {', '.join(named)}{more}"
+            yield f"{metric.metric} has {flaky}: {', '.join(named) or 'see above'}"
 
 
 def _comparison_notes(result: GateResult, served: ServedModels) -> Iterator[str]:

@@ -2,13 +2,17 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterable
+from itertools import groupby
 from typing import Any
 
-from oloproof.reports.cases import truncate
+from oloproof.reports.cases import excerpt, truncate
+from oloproof.reports.model import ERRORS_COUNT, counts_errors
 from oloproof.screen import Screen
 from oloproof_gatekeeper.text import plural
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import Execution, Judgment, JudgmentStatus, SpanRecord
+from oloproof_runner.records import Execution, Judgment, JudgmentStatus, Repeat, SpanRecord
+from oloproof_runner.repeats import execution_of, judgments_of
 from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.store.queries.cases import errored_positions, failed_positions
 from oloproof_runner.values import jsontext
@@ -26,7 +30,8 @@ def judgment_text(judgment: Judgment) -> str:
 
 def print_failures(stored: StoredRun, limit: int, show_judge: bool, screen: Screen) -> None:
     errored = errored_positions(stored)
-    groups = {"failed": failed_positions(stored), "errored (not measured)": errored}
+    standing = ERRORS_COUNT if counts_errors(stored.run) else "not measured"
+    groups = {"failed": failed_positions(stored), f"errored ({standing})": errored}
     for (title, positions), attribute in zip(groups.items(), ("failed", "errored"), strict=True):
         more = f", showing the first {limit:,}" if len(positions) > limit else ""
         screen.heading(f"{plural(len(positions), 'case')} {title}{more}")
@@ -42,9 +47,10 @@ def _print_briefly(result: CaseResult, replicates: int, show_judge: bool, screen
     fields = {"input": scenario.input, "expected": scenario.expected, "output": result.output}
     if execution and execution.error_kind:
         fields["error"] = f"{execution.error_kind}: {execution.error_message or ''}"
-    for name, value in fields.items():
-        if value is not None:
-            screen.line((f"{name:<9}", "dim"), truncate(jsontext.as_text(value)), indent=4)
+    texts = {name: jsontext.as_text(value) for name, value in fields.items() if value is not None}
+    others = {"expected": texts.get("output"), "output": texts.get("expected")}
+    for name, text in texts.items():
+        screen.line((f"{name:<9}", "dim"), excerpt(text, others.get(name)), indent=4)
     for criterion, judgment in result.judgments.items():
         if judgment.passed is False or judgment.status == JudgmentStatus.ERROR:
             why = f": {judgment.rationale}" if show_judge and judgment.rationale else ""
@@ -71,7 +77,33 @@ def print_case(stored: StoredRun, scenario_id: str, screen: Screen) -> None:
             screen.line((f"{criterion}: ", "bold"), judgment_text(judgment), reused)
             if judgment.rationale:
                 screen.lines(judgment.rationale, indent=2)
+    _print_repeats(stored.repeats([position]), screen)
     _print_spans(list(stored.spans([position])), screen)
+
+
+def _print_repeats(repeats: Iterable[Repeat], screen: Screen) -> None:
+    """Print a line for each repeat, with the texts that differ from those of the one before."""
+    for baseline, group in groupby(repeats, lambda repeat: repeat.baseline):
+        own = list(group)
+        before: dict[str, str] = {}
+        side = f"the baseline {baseline}" if baseline else "this system"
+        screen.line((f"{plural(len(own), 'repeat')} of {side}:", "bold"))
+        for number, repeat in enumerate(own, 1):
+            call, judgments = execution_of(repeat), judgments_of(repeat)
+            results = [f"{name} {judgment_text(one)}" for name, one in judgments.items()]
+            if call.error_kind:
+                results.insert(0, f"{call.error_kind}: {call.error_message or 'withheld'}")
+            texts = {} if call.output_json is None else {"output": jsontext.as_text(call.output)}
+            texts |= {
+                f"{name} rationale": j.rationale for name, j in judgments.items() if j.rationale
+            }
+            is_same = "output" in texts and texts["output"] == before.get("output")
+            same = ", same output" if is_same else ""
+            screen.line(f"{number}. {', '.join(results) or 'answered'}{same}", indent=2)
+            for name, text in texts.items():
+                if text != before.get(name):
+                    screen.lines(f"{name}: {text}", indent=5)
+            before = texts
 
 
 def _print_value(name: str, value: Any, screen: Screen) -> None:

@@ -2,17 +2,22 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from oloproof.decisions.result import GateResult
 from oloproof.reports import cases
 from oloproof.reports.case_list import judgment_text
 from oloproof.reports.latency import duration
+from oloproof.reports.named_cases import regressed_cases
+from oloproof.reports.regressions import suspects_by_case
+from oloproof.reports.repeats import shown_repeats
+from oloproof.reports.span_lines import SpanLine, span_lines
 from oloproof_gatekeeper.text import plural
-from oloproof_runner.records import Execution, Judgment, JudgmentStatus, SpanRecord
+from oloproof_runner.records import Execution, Judgment, JudgmentStatus, Repeat
+from oloproof_runner.repeats import execution_of, judgments_of
 from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.store.queries.cases import errored_positions, failed_positions
 from oloproof_runner.values import jsontext
@@ -21,6 +26,8 @@ MAX_CASES = 1000
 MAX_REPLICATES = 5
 MAX_TEXT_LENGTH = 4000
 MAX_CHARACTERS = 8_000_000
+_MAX_PREVIEW_LENGTH = 120
+_MAX_REPEATS = 3
 _MAX_SPANS = 60
 _BATCH_SIZE = 250
 
@@ -33,18 +40,6 @@ class JudgmentCell:
     tone: str
     label: str
     rationale: str | None
-
-
-@dataclass(frozen=True)
-class SpanLine:
-    name: str
-    depth: int
-    start: float
-    length: float
-    """This and `start` are fractions of the case's total time."""
-    duration: str
-    errored: bool
-    attributes: str
 
 
 @dataclass(frozen=True)
@@ -65,6 +60,9 @@ class CaseSide:
     calls: list[Call]
     spans: list[SpanLine]
     n_spans: int
+    repeats: list[Call]
+    """The last few, since the last one settled the case."""
+    n_repeats: int
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,8 @@ class CaseRow:
 
     @property
     def n_characters(self) -> int:
-        calls = [call for side in (self.candidate, self.baseline) if side for call in side.calls]
+        sides = filter(None, (self.candidate, self.baseline))
+        calls = [call for side in sides for call in (*side.calls, *side.repeats)]
         texts = [*self.texts.values(), *(text for call in calls for text in call.texts.values())]
         judgments = [
             cell.label + (cell.rationale or "") for call in calls for cell in call.judgments
@@ -96,9 +95,20 @@ class CaseTable:
     """A sentence for each size limit that was reached."""
 
 
+class _Case(NamedTuple):
+    """One run's redacted calls on a case, failed and errored ones first."""
+
+    results: list[CaseResult]
+    spans: list[SpanLine]
+
+    @property
+    def first(self) -> CaseResult:
+        return self.results[0]
+
+
 def case_table(result: GateResult, allowed: cases.Allowed) -> CaseTable:
     """Build the table within its size limits, with the most informative cases first."""
-    run, kinds = result.candidate.run, _kinds(result)
+    run, kinds = result.candidate.run, _kinds(result, allowed)
     first = [position for found in kinds.values() for position in found]
     ordered = dict.fromkeys([*first, *range(min(run.n_cases, MAX_CASES))])
     rows, n_characters = [], 0
@@ -119,11 +129,17 @@ def case_table(result: GateResult, allowed: cases.Allowed) -> CaseTable:
     return CaseTable(rows, run.n_cases, counts, result.baseline is not None, limits)
 
 
-def _kinds(result: GateResult) -> dict[str, dict[int, None]]:
+def _kinds(result: GateResult, allowed: cases.Allowed) -> dict[str, dict[int, None]]:
     """Return the positions of each kind of case, in the order to show them."""
-    changed = list(cases.changed_cases(result))
+    suspects = defaultdict(list)
+    for position, own in suspects_by_case(result, allowed).items():
+        suspects[own[0].suspect.status].append(position)
+    regressed = [position for _, found in regressed_cases(result, allowed) for position in found]
+    changed = cases.changed_cases(result)
     positions = {
-        "regressed": [ours for _, regressed, _ in changed for ours, _ in regressed],
+        "regressed": [*suspects["confirmed"], *regressed],
+        "unresolved": suspects["unresolved"],
+        "flaky": suspects["flaky"],
         "failed": failed_positions(result.candidate),
         "errored": errored_positions(result.candidate),
         "improved": [ours for _, _, improved in changed for ours, _ in improved],
@@ -143,48 +159,55 @@ def _rows(
     paired = baseline_positions(candidate, baseline) if baseline else []
     for start in range(0, len(chosen), _BATCH_SIZE):
         page = chosen[start : start + _BATCH_SIZE]
-        theirs: dict[int | None, CaseSide] = {}
+        theirs: dict[int | None, _Case] = {}
         if result.baseline:
             shared = [there for position in page if (there := paired[position]) is not None]
             of_baseline = cases.allowed_of_baseline(result, allowed)
             theirs = {
-                r.case.position: side for r, side in _sides(result.baseline, shared, of_baseline)
+                one.first.case.position: one for one in _cases(result.baseline, shared, of_baseline)
             }
-        for case_result, side in _sides(result.candidate, page, allowed):
-            case, row = case_result.case, case_result.scenario
+        repeats = defaultdict(list)
+        for repeat in shown_repeats(result, result.candidate.repeats(page), allowed):
+            repeats[repeat.position, repeat.baseline is None].append(repeat)
+        for ours in _cases(result.candidate, page, allowed):
+            case, row = ours.first.case, ours.first.scenario
+            other = theirs.get(paired[case.position]) if theirs else None
             given = {"input": row.input, "expected": row.expected, "metadata": row.metadata or None}
             yield CaseRow(
                 scenario_id=cases.truncate(case.scenario_id),
                 kinds=[kind for kind, found in kinds.items() if case.position in found],
                 texts={name: _text(value) for name, value in given.items() if value is not None},
-                candidate=side,
-                baseline=theirs.get(paired[case.position]) if theirs else None,
+                candidate=_side(ours, other, repeats[case.position, True]),
+                baseline=other and _side(other, ours, repeats[case.position, False]),
             )
 
 
-def _sides(
-    stored: StoredRun, positions: list[int], allowed: cases.Allowed
-) -> Iterator[tuple[CaseResult, CaseSide]]:
+def _cases(stored: StoredRun, positions: list[int], allowed: cases.Allowed) -> Iterator[_Case]:
     spans = defaultdict(list)
     for span in stored.spans(positions):
         spans[span.position].append(span)
     for position, group in groupby(stored.results(positions), lambda r: r.case.position):
         results = [cases.redacted(case_result, allowed) for case_result in group]
-        shown = sorted(results, key=lambda r: (not r.failed, not r.errored))[:MAX_REPLICATES]
-        first = shown[0]
-        answered = first.execution and first.execution.output_json is not None
-        side = CaseSide(
-            *_summary(results),
-            preview=cases.truncate(jsontext.as_text(first.output), 120) if answered else None,
-            calls=[
-                _call(case_result, case_result.execution)
-                for case_result in shown
-                if case_result.execution
-            ],
-            spans=list(islice(_span_lines(spans[position]), _MAX_SPANS)),
-            n_spans=len(spans[position]),
-        )
-        yield first, side
+        results.sort(key=lambda r: (not r.failed, not r.errored))
+        yield _Case(results, list(span_lines(spans[position])))
+
+
+def _side(case: _Case, other: _Case | None, repeats: list[Repeat]) -> CaseSide:
+    text, other_text = cases.output_text(case.first), other and cases.output_text(other.first)
+    other_output = other.first.output if other else None
+    shown = case.results[:MAX_REPLICATES]
+    return CaseSide(
+        *_summary(case.results),
+        preview=text and cases.excerpt(text, other_text, _MAX_PREVIEW_LENGTH),
+        calls=[_call(r.execution, r.judgments, other_output) for r in shown if r.execution],
+        spans=case.spans[:_MAX_SPANS],
+        n_spans=len(case.spans),
+        repeats=[
+            _call(execution_of(one), judgments_of(one), other_output)
+            for one in repeats[-_MAX_REPEATS:]
+        ],
+        n_repeats=len(repeats),
+    )
 
 
 def _summary(results: list[CaseResult]) -> tuple[str, str]:
@@ -205,14 +228,23 @@ def _summary(results: list[CaseResult]) -> tuple[str, str]:
     return "neutral", "excluded" if judgments else "not judged"
 
 
-def _text(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
-    if (excess := len(text) - MAX_TEXT_LENGTH) <= 0:
+def _indented(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _text(value: Any, other: Any = None) -> str:
+    """Return a value cut to length, around the place where it first differs from `other`."""
+    text = _indented(value)
+    if len(text) <= MAX_TEXT_LENGTH:
         return text
-    return f"{text[:MAX_TEXT_LENGTH]}\n... and {plural(excess, 'more character')}"
+    start = cases.excerpt_start(text, None if other is None else _indented(other), MAX_TEXT_LENGTH)
+    end = start + MAX_TEXT_LENGTH
+    before = f"{plural(start, 'character')} that both sides share ...\n" if start else ""
+    after = f"\n... and {plural(len(text) - end, 'more character')}" if end < len(text) else ""
+    return before + text[start:end] + after
 
 
-def _call(case_result: CaseResult, execution: Execution) -> Call:
+def _call(execution: Execution, judgments: dict[str, Judgment], other_output: Any) -> Call:
     tokens = (execution.input_tokens or 0) + (execution.output_tokens or 0)
     first_token = execution.first_token_ms
     facts = [
@@ -233,13 +265,10 @@ def _call(case_result: CaseResult, execution: Execution) -> Call:
     if execution.artifacts_json:
         texts["artifacts"] = jsontext.loads(execution.artifacts_json)
     return Call(
-        case_result.replicate,
+        execution.replicate,
         ", ".join(filter(None, facts)),
-        {name: _text(value) for name, value in texts.items()},
-        [
-            _judgment_cell(criterion, judgment)
-            for criterion, judgment in case_result.judgments.items()
-        ],
+        {name: _text(v, other_output if name == "output" else None) for name, v in texts.items()},
+        [_judgment_cell(criterion, judgment) for criterion, judgment in judgments.items()],
     )
 
 
@@ -251,28 +280,3 @@ def _judgment_cell(criterion: str, judgment: Judgment) -> JudgmentCell:
         cases.truncate(judgment_text(judgment)),
         judgment.rationale and _text(judgment.rationale),
     )
-
-
-def _span_lines(spans: list[SpanRecord]) -> Iterator[SpanLine]:
-    known = {span.span_id for span in spans}
-    children: dict[str | None, list[SpanRecord]] = defaultdict(list)
-    for span in sorted(spans, key=lambda span: span.start_ns):
-        children[span.parent_id if span.parent_id in known else None].append(span)
-
-    def walk(level: Iterable[SpanRecord], top: SpanRecord, depth: int) -> Iterator[SpanLine]:
-        whole = max(top.end_ns - top.start_ns, 1)
-        for span in level:
-            attributes = jsontext.loads(span.attributes_json)
-            yield SpanLine(
-                name=span.name,
-                depth=depth,
-                start=(span.start_ns - top.start_ns) / whole,
-                length=(span.end_ns - span.start_ns) / whole,
-                duration=duration((span.end_ns - span.start_ns) / 1e6),
-                errored=span.errored,
-                attributes=cases.truncate(" ".join(f"{k}={v}" for k, v in attributes.items())),
-            )
-            yield from walk(children.pop(span.span_id, ()), top, depth + 1)
-
-    for top in children[None]:
-        yield from walk([top], top, 0)

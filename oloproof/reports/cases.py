@@ -1,13 +1,16 @@
-"""The cases that a report names: errors by cause, regressions, failures and flaky cases."""
+"""The cases that a report names: errors by cause, and changes against the baseline."""
 
 from collections.abc import Collection, Iterator
+from os.path import commonprefix
 
 from oloproof.decisions.result import GateResult
-from oloproof.reports.model import CaseLine, Changes, ErrorGroup
+from oloproof.reports.model import ErrorGroup
+from oloproof.reports.remedies import remedy
 from oloproof_gatekeeper.observations import MetricSpec
+from oloproof_gatekeeper.policy import GLOBAL, METADATA_SLICE, Rule, needs_baseline
 from oloproof_runner.egress import Egress
 from oloproof_runner.privacy.redaction import redact
-from oloproof_runner.records import EvaluatorRecord
+from oloproof_runner.run_record import EvaluatorRecord
 from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.store.queries.cases import error_causes, scenario_ids_at
 from oloproof_runner.values import jsontext
@@ -37,8 +40,38 @@ def allowed_of_baseline(result: GateResult, allowed: Allowed) -> Allowed:
     return set(allowed) & set(result.baseline.run.egress)
 
 
+def may_name_members(rule: Rule, result: GateResult, allowed: Allowed) -> bool:
+    """Whether a report may name the cases of a rule. Which cases a slice holds is content."""
+    if rule.scope == GLOBAL or rule.scope in result.counted_slices:
+        return rule.scope == GLOBAL
+    if rule.scope.startswith(METADATA_SLICE):
+        return Egress.RAW_INPUTS in allowed
+    own = allowed_of_baseline(result, allowed) if needs_baseline(rule) else allowed
+    return {Egress.RAW_OUTPUTS, Egress.ARTIFACTS}.issubset(own)
+
+
 def truncate(text: str, max_length: int = _MAX_LENGTH) -> str:
     return text if len(text) <= max_length else f"{text[:max_length]}..."
+
+
+def excerpt_start(text: str, other: str | None, max_length: int) -> int:
+    """Return where a cut text must start, to show where it first differs from `other`."""
+    if other is None or other == text or len(text) <= max_length:
+        return 0
+    n_same = len(commonprefix([text, other]))  # noqa: RUF071
+    return n_same - max_length // 4 if n_same > max_length * 3 // 4 else 0
+
+
+def excerpt(text: str, other: str | None, max_length: int = _MAX_LENGTH) -> str:
+    """Return a text cut to length, around the place where it first differs from `other`."""
+    start = excerpt_start(text, other, max_length)
+    return ("..." if start else "") + truncate(text[start:], max_length)
+
+
+def output_text(case_result: CaseResult) -> str | None:
+    if case_result.execution is None or case_result.execution.output_json is None:
+        return None
+    return jsontext.as_text(case_result.output)
 
 
 def error_groups(stored: StoredRun, system: str, allowed: Allowed) -> Iterator[ErrorGroup]:
@@ -49,46 +82,18 @@ def error_groups(stored: StoredRun, system: str, allowed: Allowed) -> Iterator[E
     examples = [
         redacted(r, allowed) for r in stored.results({group.first_position for group in groups})
     ]
+    types = {one.criterion: one.type for one in stored.run.evaluators}
     for criterion, cause, count, position in groups:
         own = [case_result for case_result in examples if case_result.case.position == position]
         records = (r.judgments.get(criterion) if criterion else r.execution for r in own)
         message = next((r.error_message for r in records if r and r.error_message), None)
         source = system if criterion is None else f"evaluator {criterion}, on the {system}"
         name = own[0].case.scenario_id if own else ""
-        yield ErrorGroup(source, cause or "error", count, name, message and truncate(message))
+        fix = remedy(cause, types[criterion]) if criterion in types else None
+        yield ErrorGroup(source, cause or "error", count, name, message and truncate(message), fix)
     if rare:
         [name] = scenario_ids_at(stored, [rare[0].first_position]) or [""]
         yield ErrorGroup(system, "other causes", sum(group.n_errors for group in rare), name, None)
-
-
-def failure_lines(stored: StoredRun, positions: list[int], allowed: Allowed) -> list[CaseLine]:
-    first = {r.case.position: r for r in reversed(list(stored.results(positions))) if r.failed}
-    return [
-        _line(redacted(first[position], allowed), ", ".join(_failed_criteria(first[position])))
-        for position in positions
-        if position in first
-    ]
-
-
-def _failed_criteria(case_result: CaseResult) -> list[str]:
-    return [name for name, judgment in case_result.judgments.items() if judgment.passed is False]
-
-
-def _output(case_result: CaseResult | None) -> str | None:
-    if not (case_result and case_result.execution) or case_result.execution.output_json is None:
-        return None
-    return truncate(jsontext.as_text(case_result.output))
-
-
-def _line(case_result: CaseResult, metric: str, baseline: CaseResult | None = None) -> CaseLine:
-    expected = case_result.scenario.expected
-    return CaseLine(
-        scenario_id=case_result.case.scenario_id,
-        metric=metric,
-        expected=None if expected is None else truncate(jsontext.as_text(expected)),
-        output=_output(case_result),
-        baseline_output=_output(baseline),
-    )
 
 
 def lower_is_better(result: GateResult, spec: MetricSpec) -> bool:
@@ -127,28 +132,3 @@ def changed_cases(result: GateResult) -> Iterator[tuple[str, list[Pair], list[Pa
             for found in (regressed, improved)
         )
         yield spec.id, regressed_pairs, improved_pairs
-
-
-def changes(result: GateResult, limit: int, allowed: Allowed) -> Iterator[Changes]:
-    """Yield the metrics on which any case changed, those with the most regressions first."""
-    if result.baseline is None:
-        return
-    of_baseline = allowed_of_baseline(result, allowed)
-    for metric, regressed, improved in sorted(changed_cases(result), key=lambda m: -len(m[1])):
-        if not regressed and not improved:
-            continue
-        pairs = regressed[:limit]
-        ours = _example_replicates(result.candidate, [pair[0] for pair in pairs], True, allowed)
-        theirs = _example_replicates(
-            result.baseline, [pair[1] for pair in pairs], False, of_baseline
-        )
-        lines = [_line(ours[a], metric, theirs.get(b)) for a, b in pairs if a in ours]
-        yield Changes(metric, len(improved), len(regressed), lines)
-
-
-def _example_replicates(
-    stored: StoredRun, positions: list[int], failed: bool, allowed: Allowed
-) -> dict[int, CaseResult]:
-    """Return one replicate of each case, preferring one whose `failed` is as given."""
-    results = sorted(stored.results(positions), key=lambda r: (r.failed == failed, -r.replicate))
-    return {case_result.case.position: redacted(case_result, allowed) for case_result in results}

@@ -8,7 +8,7 @@ from oloproof.reports.cases import truncate
 from oloproof.reports.model import Grid
 from oloproof_runner.config.suite_config import PredictiveReport
 from oloproof_runner.egress import Egress
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import StoredRun
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick

@@ -9,6 +9,7 @@ from oloproof.screen import Screen
 from oloproof.stdout import print_json
 from oloproof_gatekeeper.vocabulary import ExitCode
 from oloproof_runner.errors import HarnessError, OloproofError
+from oloproof_runner.memory import out_of_memory_error
 
 
 def _as_oloproof_error(error: BaseException) -> OloproofError:
@@ -16,6 +17,8 @@ def _as_oloproof_error(error: BaseException) -> OloproofError:
         return error
     if isinstance(error, KeyboardInterrupt):
         return HarnessError("interrupted")
+    if no_memory := out_of_memory_error(error):
+        return no_memory
     if isinstance(error, OSError):
         return HarnessError(str(error))
     detail = f": {error}"

@@ -5,7 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from oloproof.reports.model import Figure, Plot, RuleLine
-from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, IntervalThresholdRule, Rule
+from oloproof.reports.regressions import regressions_figure
+from oloproof_gatekeeper.policy import (
+    GLOBAL,
+    ComparisonRule,
+    IntervalThresholdRule,
+    RegressionsRule,
+    Rule,
+    needs_baseline,
+)
 from oloproof_gatekeeper.results import (
     Decision,
     Difference,
@@ -80,7 +88,8 @@ def _details(result: Estimate) -> list[str]:
         and result.observed_failures is not None
     ):
         passed = result.n_observed - result.observed_failures
-        details.append(f"{passed:,} of {result.n_observed:,} passed")
+        every_time = " every time" if result.replicates > 1 else ""
+        details.append(f"{passed:,} of {result.n_observed:,} passed{every_time}")
         if result.n_errors_as_failures:
             errors = plural(result.n_errors_as_failures, "errored call")
             details.append(f"{errors} counted as failed by on_execution_error: fail")
@@ -130,12 +139,14 @@ def thresholds(rule: Rule) -> list[float]:
 
 
 def requirement(rule: Rule, format_number: NumberFormatter) -> str:
+    subject = rule.metric if rule.scope == GLOBAL else f"{rule.metric} on {rule.scope}"
     if isinstance(rule, IntervalThresholdRule):
         side = "least" if rule.direction == "min" else "most"
-        return f"{rule.metric} at {side} {format_number(rule.threshold)}"
+        return f"{subject} at {side} {format_number(rule.threshold)}"
+    if isinstance(rule, RegressionsRule):
+        return f"{subject} with at most {plural(rule.max_regressions, 'regression')}"
     if not isinstance(rule, ComparisonRule):
-        return f"{rule.metric} with at most {plural(rule.max_failures, 'failure')}"
-    subject = rule.metric if rule.scope == GLOBAL else f"{rule.metric} on {rule.scope}"
+        return f"{subject} with at most {plural(rule.max_failures, 'failure')}"
     margin = format_number(rule.margin or 0).lstrip("+")
     better, worse = ("higher", "lower") if rule.direction == "min" else ("lower", "higher")
     return {
@@ -143,6 +154,16 @@ def requirement(rule: Rule, format_number: NumberFormatter) -> str:
         "non_inferiority": f"{subject} at most {margin} {worse} than the baseline",
         "equivalence": f"{subject} within {margin} of the baseline",
     }[rule.kind]
+
+
+def _own_actions(rule: Rule) -> str:
+    """Return the rule's own `block_on` and `warn_on` in words, to follow its requirement."""
+    own = [
+        f"{verb} on {' or '.join(states) or 'nothing'}"
+        for verb, states in (("blocks", rule.block_on), ("warns", rule.warn_on))
+        if states is not None
+    ]
+    return f" ({'; '.join(own)})" if own else ""
 
 
 def plot(
@@ -210,7 +231,10 @@ def rule_line(decision: Decision) -> RuleLine:
     )
     interval = decision.decided_interval or (evidence.interval if evidence else None)
     shown = figure(evidence, format_number, interval) if evidence else None
-    if shown and evidence and evidence.judge and decision.rule.kind == "observed_count":
+    if decision.regressions:
+        shown = regressions_figure(decision, decision.regressions)
+    is_count = decision.rule.kind in ("observed_count", "regressions")
+    if shown and evidence and evidence.judge and is_count:
         record = _judge_record(evidence.judge)
         counted = f"the rule counts the failures that the judge saw, and it {record}"
         shown = replace(shown, details=[*shown.details, counted])
@@ -219,11 +243,11 @@ def rule_line(decision: Decision) -> RuleLine:
         state=decision.state,
         action=decision.release_action,
         reasons=[reason.value for reason in decision.reasons],
-        requirement=requirement(decision.rule, format_number),
+        requirement=requirement(decision.rule, format_number) + _own_actions(decision.rule),
         figure=shown,
         plot=plot(interval, evidence.estimate, marks, format_number)
         if evidence and marks
         else None,
         advice=decision.advice.line if decision.advice else None,
-        compares=isinstance(decision.rule, ComparisonRule),
+        compares=needs_baseline(decision.rule),
     )

@@ -6,13 +6,15 @@ from dataclasses import replace
 
 from oloproof.decisions.result import GateResult
 from oloproof.reports.base_terms import why_blocked_by_base
+from oloproof.reports.cases import Allowed
+from oloproof.reports.main_cause import failure_cause, undecided_cause
 from oloproof.reports.model import Banner, Tone
 from oloproof.reports.signoff import is_waiting_for_approval
 from oloproof.reports.workspace import all_passed_in_workspace, why_blocked
 from oloproof_gatekeeper.results import Decision
 from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, Reason
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 
 _WHY_PARTIAL = {
     "budget": "it used up its budget",
@@ -55,7 +57,7 @@ def _count_states(decisions: list[Decision]) -> str:
     return f"{plural(len(decisions), 'rule')}: {counts}"
 
 
-def banner(result: GateResult, cautions_from_notes: Sequence[str]) -> Banner:
+def banner(result: GateResult, allowed: Allowed, cautions_from_notes: Sequence[str]) -> Banner:
     """Return the banner. It says to merge only if every rule passed and no caution applies."""
     verdict, code = result.verdict, result.exit_code
     if verdict and (cause := why_blocked_by_base(result)):
@@ -64,22 +66,30 @@ def banner(result: GateResult, cautions_from_notes: Sequence[str]) -> Banner:
     if result.has_workspaces_code:
         tone = _BLOCKED[code][0] if code in _BLOCKED else "error"
         yet = "" if code == ExitCode.FAIL else " yet"
-        return Banner(tone, f"Do not merge{yet}: {why_blocked(result)}", headline(result))
+        return Banner(tone, f"Do not merge{yet}: {why_blocked(result)}", headline(result, None))
     if code == ExitCode.INCOMPLETE:
         undelivered = only_delivery_failed(result)
         why = "the results were not delivered" if undelivered else "the run did not complete"
-        return Banner("error", f"Do not merge yet: {why}", headline(result))
+        return Banner("error", f"Do not merge yet: {why}", headline(result, None))
     if verdict is None or not verdict.decisions:
-        return Banner("neutral", "No verdict", headline(result))
+        return Banner("neutral", "No verdict", headline(result, None))
     detail = f"{_count_states(verdict.decisions)}."
     if is_waiting_for_approval(result):
         return Banner("review", "Do not merge yet: a sign-off is required", detail)
+    failure = failure_cause(result, allowed, quote="`")
+    if failure and code:
+        return Banner("fail", f"Do not merge: {failure}", detail)
+    if regressed := undecided_cause(result, allowed, quote="`"):
+        title = f"Do not merge yet: {regressed}, but there is not enough evidence"
+        return Banner("undecided", title, detail)
     if code in _BLOCKED:
         return Banner(*_BLOCKED[code], detail)
     runs = [stored.run for stored in (result.candidate, result.baseline) if stored]
     cautions = {
         **dict.fromkeys(cautions_from_notes, True),
-        "not every rule passed": any(d.state != DecisionState.PASS for d in verdict.decisions),
+        failure or "not every rule passed": any(
+            decision.state != DecisionState.PASS for decision in verdict.decisions
+        ),
         "not every rule passed in the workspace": not all_passed_in_workspace(result),
         "this command did not decide every rule": bool(verdict.rules_left),
         "a run is partial": any(run.completeness == "PARTIAL" for run in runs),
@@ -96,20 +106,26 @@ def banner(result: GateResult, cautions_from_notes: Sequence[str]) -> Banner:
     return Banner("pass", "OK to merge: every rule passed", detail)
 
 
-def headline(result: GateResult) -> str:
+def headline(result: GateResult, allowed: Allowed | None) -> str:
+    """Return the verdict in a sentence or two. If `allowed` is None, it names no case."""
     verdict = result.verdict
     if cause := why_blocked_by_base(result):
         return f"{cause.capitalize()}."
     if result.has_workspaces_code:
-        local = headline(replace(result, workspace=None, undelivered=()))
+        local = headline(replace(result, workspace=None, undelivered=()), allowed)
         return f"{why_blocked(result).capitalize()}. Locally: {local}"
     if only_delivery_failed(result):
-        return f"A report or a push failed. {headline(replace(result, undelivered=()))}"
+        delivered = headline(replace(result, undelivered=()), allowed)
+        return f"A report or a push failed. {delivered}"
     if result.exit_code == ExitCode.INCOMPLETE:
         role, run = incomplete_run(result)
         return f"The {role} did not complete: {why_partial(run)}. This says nothing about quality."
     if verdict is None:
-        return "Nothing was decided: there is no policy."
+        run = result.candidate.run
+        why = "this run is a part of the suite" if run.subset else "there is no policy"
+        if run.diagnoses:
+            why = f"`diagnose` made this run from {run.diagnoses}"
+        return f"Nothing was decided: {why}."
     if not verdict.decisions:
         return "Nothing was decided: the policy has no rule for this command."
     total, counts = len(verdict.decisions), _count_states(verdict.decisions)
@@ -124,12 +140,22 @@ def headline(result: GateResult) -> str:
                 f"{plural(total, 'rule')} passed, with {len(verdict.rules_left):,} left to decide."
             )
         return "The rule passed." if total == 1 else f"All {total:,} rules passed."
+    if failure := allowed is not None and failure_cause(result, allowed):
+        but = "" if result.exit_code else ", but the policy does not block on that"
+        return f"{_capitalized(failure)}{but} ({counts})."
+    if regressed := allowed is not None and undecided_cause(result, allowed):
+        return f"{_capitalized(regressed)}, but there is not enough evidence to decide ({counts})."
     opening = {
         ExitCode.FAIL: "A rule failed",
         ExitCode.INSUFFICIENT_EVIDENCE: "There is not enough evidence to release",
         ExitCode.MANUAL_REVIEW: "Manual review is required",
     }.get(result.exit_code, "Not every rule passed, but the policy does not block on that")
     return f"{opening} ({counts})."
+
+
+def _capitalized(clause: str) -> str:
+    """Unlike `str.capitalize`, it leaves the letters of a case's id as they are."""
+    return clause[0].upper() + clause[1:]
 
 
 def incomplete_run(result: GateResult) -> tuple[str, Run]:

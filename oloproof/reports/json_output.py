@@ -6,18 +6,23 @@ from typing import Any
 from oloproof.decisions.records import GateRecord
 from oloproof.decisions.result import GateResult, policy_digest
 from oloproof.reports.base_terms import base_terms_json
+from oloproof.reports.cases import may_name_members
 from oloproof.reports.figures import figure, rule_formatter, rule_line
 from oloproof.reports.headline import headline
+from oloproof.reports.main_cause import failed_in_scope
 from oloproof.reports.next_step import next_step
 from oloproof.reports.provenance import provenance_json
+from oloproof.reports.regressions import pass_caveat, regressions_json
+from oloproof.reports.repeats import RepeatCost, read_repeats
 from oloproof.reports.served_models import ServedModels
 from oloproof.reports.signoff import signoff_json
-from oloproof.reports.usage import RunUsage
+from oloproof.reports.usage import RunUsage, repeats_of
 from oloproof.reports.workspace import workspace_json
-from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule
+from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.results import Decision, Estimate
 from oloproof_gatekeeper.vocabulary import DecisionState
 from oloproof_runner.store import StoredRun
+from oloproof_runner.store.queries.cases import scenario_ids_at
 from oloproof_runner.values import jsontext
 
 Json = dict[str, Any]
@@ -55,12 +60,14 @@ def decision_json(decision: Decision, result: GateResult) -> Json:
     rule, evidence, line = decision.rule, decision.evidence, rule_line(decision)
     interval = decision.decided_interval or (evidence.interval if evidence else None)
     threshold = getattr(rule, "threshold", None)
+    may_name = may_name_members(decision.rule, result, result.candidate.run.egress)
+    failed = failed_in_scope(decision, result) if may_name else []
     return {
         "rule_id": rule.id,
         "rule_kind": rule.kind,
         "rule_digest": jsontext.digest(rule.model_dump(mode="json")),
         "metric": rule.metric,
-        "scope": rule.scope if isinstance(rule, ComparisonRule) else GLOBAL,
+        "scope": rule.scope,
         "state": decision.state,
         "words": _STATE_TEXTS[decision.state],
         "reasons": line.reasons,
@@ -69,6 +76,12 @@ def decision_json(decision: Decision, result: GateResult) -> Json:
         "threshold": threshold,
         "margin": getattr(rule, "margin", None),
         "max_failures": getattr(rule, "max_failures", None),
+        "max_regressions": getattr(rule, "max_regressions", None),
+        "block_on": rule.block_on,
+        "warn_on": rule.warn_on,
+        "regressions": regressions_json(decision, result, may_name),
+        "caveat": pass_caveat(decision, result),
+        "failed_cases": scenario_ids_at(result.candidate, failed) if failed else None,
         "observed_failures": (
             getattr(evidence, "observed_failures", None) if rule.kind == "observed_count" else None
         ),
@@ -104,7 +117,7 @@ def _verdict_json(result: GateResult) -> Json:
     return {
         "release_action": result.release_action,
         "exit_code": result.exit_code,
-        "headline": headline(result),
+        "headline": headline(result, result.candidate.run.egress),
         "whose_move": step and step.owner.value,
         "undelivered": list(result.undelivered),
     }
@@ -121,7 +134,8 @@ def as_delivered(document: Json, result: GateResult, pushed_to: str | None) -> J
 def gate_json(result: GateResult, evidence: str | None = None) -> Json:
     run, verdict, policy = result.candidate.run, result.verdict, result.request.policy
     decisions = verdict.decisions if verdict else []
-    usage = RunUsage.of(result.candidate)
+    repeats = read_repeats(result)
+    usage = RunUsage.of(result.candidate, repeats_of(None, repeats))
     return {
         "run_id": run.id,
         "baseline_run_id": result.baseline and result.baseline.run.id,
@@ -151,6 +165,7 @@ def gate_json(result: GateResult, evidence: str | None = None) -> Json:
             "saved": usage.calls_saved,
             "retries": sum(usage.retries.values()),
         },
+        "repeats": cost.as_json() if (cost := RepeatCost.of(result, repeats)) else None,
         "served_models": ServedModels.of(result).as_json(),
         "judgments": {"made": usage.judgments.made, "reused": usage.judgments.reused},
     }
@@ -165,6 +180,7 @@ def inspect_json(result: GateResult, *, redecided: bool) -> Json:
         "completeness": run.completeness,
         "stop_reason": run.stop_reason,
         "provenance": provenance_json(run.provenance),
+        **({"subset": run.subset.model_dump()} if run.subset else {}),
         "redecided": redecided,
         "served_models": ServedModels.of(result).as_json(),
         "verdict": gate_json(result) if result.verdict else None,

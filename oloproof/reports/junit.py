@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from oloproof.reports.case_model import CaseGroup
 from oloproof.reports.model import Report, RuleLine
 from oloproof.screen import plain
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, ReleaseAction
@@ -56,8 +57,12 @@ def _lines(lines: Iterable[str]) -> str:
 def _tests(report: Report) -> Iterator[Element]:
     rules, gate = f"{report.run.project}.rules", f"{report.run.project}.gate"
     for rule in report.rules:
+        groups = [group for group in report.groups if rule.rule_id in group.rule_ids]
         message = f"{rule.state} ({rule.release}): {rule.requirement}"
-        yield _test(rules, rule.rule_id, _tag(rule), rule.state, message, _evidence(rule))
+        if groups and groups[0].leads and groups[0].cases:
+            message += f". {groups[0].title}, starting with {groups[0].cases[0].scenario_id}"
+        lines = [*(line for group in groups for line in _cases(group)), *_evidence(rule)]
+        yield _test(rules, rule.rule_id, _tag(rule), rule.state, message, lines)
     for rule_id in report.rules_left:
         yield _test(
             rules, rule_id, "skipped", "", "Not decided by this command. Run: oloproof gate"
@@ -118,6 +123,16 @@ def _evidence(rule: RuleLine) -> Iterator[str]:
         yield f"To get a decision: {rule.advice}"
 
 
+def _cases(group: CaseGroup) -> Iterator[str]:
+    yield f"{group.title}. {group.note or ''}".rstrip()
+    for case in group.cases:
+        evidence = f": {case.evidence}" if case.evidence else ""
+        yield f"  {case.scenario_id} on {case.metric}{evidence}"
+        yield from (f"    {name}: {text}" for name, text in case.texts)
+    if group.n_more:
+        yield f"  and {group.n_more:,} more"
+
+
 def _overview(report: Report) -> Iterator[str]:
     yield f"{report.action or 'NO GATE'} (exit {report.exit_code:d}). {report.headline}"
     if step := report.next_step:
@@ -130,6 +145,9 @@ def _overview(report: Report) -> Iterator[str]:
         message = f": {group.example_message}" if group.example_message else ""
         where = f"in the {group.source}, for example case {group.example_id}"
         yield f"Error: {group.count:,} x {group.cause} {where}{message}"
+        yield from filter(None, [group.remedy])
     for change in report.changes:
         yield from (f"Regressed: {c.scenario_id} on {c.metric}" for c in change.regressed)
-    yield from (f"Note: {note}" for note in report.notes)
+    notes = filter(None, (report.withheld_note, *report.caveats, *report.notes))
+    yield from (f"Note: {note}" for note in notes)
+    yield from report.usage

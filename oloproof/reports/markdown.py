@@ -1,14 +1,16 @@
 """Renders a report as GitHub Markdown, for a pull-request comment or a step summary."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from oloproof.reports.case_model import CaseGroup, CaseLine, Changes
 from oloproof.reports.markdown_text import code, prose
-from oloproof.reports.model import CaseLine, ErrorGroup, Figure, Report, RuleLine, SignoffSection
+from oloproof.reports.model import ErrorGroup, Figure, Report, RuleLine, SignoffSection
 from oloproof.screen import plain
 from oloproof_gatekeeper.text import plural
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 
 # GitHub drops a step summary of over 1 MiB, and a character takes up to four bytes.
 SUMMARY_LIMIT = 250_000
@@ -41,6 +43,8 @@ class _Section:
     opening: str = ""
     folded_as: str | None = None
     """The title of the collapsed section. It is not escaped, so it must hold no user text."""
+    leads: bool = False
+    """Whether it holds the cases behind the verdict, and so is the last to be shortened."""
 
     def text(self, max_items: int) -> str:
         if not (items := self.items[:max_items]):
@@ -55,27 +59,37 @@ def render_markdown(report: Report, *, limit: int | None = None) -> str:
     """Render a report. To fit `limit` characters, it shortens the lists and keeps the verdict."""
     verdict, sections = list(_verdict(report)), list(_sections(report))
 
-    def text(max_items: int) -> str:
-        """Keep the first `max_items` items of every section, so that none crowds out the others."""
+    n_leading = max((len(one.items) for one in sections if one.leads), default=0)
+
+    def text(size: int) -> str:
+        """Keep the same number of items of every section, so that none crowds out the others.
+
+        That number stays at one until the leading sections are whole.
+        """
+        of_others = max(size - n_leading, int(size > 1))
+        kept = [(one, size if one.leads else of_others) for one in sections]
         blocks = [
             *verdict,
-            _left_out(sections, max_items),
-            *(one.text(max_items) for one in sections),
+            _left_out(kept),
+            *(one.text(max_items) for one, max_items in kept),
             report.signoff.hidden_line or "",
         ]
         return "\n\n".join(filter(None, blocks)) + "\n"
 
-    longest = max(len(section.items) for section in sections)
+    longest = n_leading + max(len(section.items) for section in sections)
     whole = text(longest)
     if limit is None or len(whole) <= limit:
         return whole
-    if n_fitting := bisect_right(range(longest), limit, key=lambda max_items: len(text(max_items))):
+    if n_fitting := bisect_right(range(longest), limit, key=lambda size: len(text(size))):
         return text(n_fitting - 1)
     return f"{verdict[0]}\n\nExit {report.exit_code:d}. The rest was left out.\n"[: max(limit, 0)]
 
 
-def _left_out(sections: list[_Section], max_items: int) -> str:
-    cut = [plural(len(s.items) - max_items, s.noun) for s in sections if len(s.items) > max_items]
+def _left_out(kept: list[tuple[_Section, int]]) -> str:
+    counts: Counter[str] = Counter()
+    for section, max_items in kept:
+        counts[section.noun] += len(section.items[max_items:])
+    cut = [plural(count, noun) for noun, count in counts.items() if count]
     if not cut:
         return ""
     return f"_Left out to fit: {', '.join(cut)}. For the full report, run `oloproof report`._"
@@ -83,7 +97,7 @@ def _left_out(sections: list[_Section], max_items: int) -> str:
 
 def _verdict(report: Report) -> Iterator[str]:
     banner = report.banner
-    yield f"## {_ICONS[banner.tone]} {banner.title}"
+    yield f"## {_ICONS[banner.tone]} {prose(banner.title)}"
     if step := report.next_step:
         yield f"**{step.label}** {prose(step.text)}"
     yield f"**{report.action or 'NO GATE'}** (exit {report.exit_code:d}). {banner.detail}"
@@ -96,7 +110,16 @@ def _sections(report: Report) -> Iterator[_Section]:
     relaxed = "**⚠️ This policy relaxes the base policy**\n\n"
     yield _Section("relaxation", _bullets(report.relaxations), relaxed)
     yield _Section("approval", _bullets(report.signoff.approvals), "**Sign-off**\n\n")
+    yield from map(_group, report.leading_groups)
+    changes = _Section(
+        "changed metric", list(map(_change, report.changes)), "**Against the baseline**\n\n"
+    )
+    if report.leads_with_changes:
+        yield changes
+    yield _Section("note", [prose(report.withheld_note)] if report.withheld_note else [])
     yield from _rule_sections(report.rules)
+    yield _Section("caveat", [f"{prose(caveat)}\n" for caveat in report.caveats])
+    yield from map(_group, report.other_groups)
     if terms := report.base_terms:
         lines = _bullets([terms.summary, *terms.changes])
         yield _Section("changed term", lines, "**This change edits its own terms**\n\n")
@@ -109,23 +132,13 @@ def _sections(report: Report) -> Iterator[_Section]:
         rows = [_rule_row(rule) for rule in workspace.rules]
         yield _Section("workspace rule", rows, f"**In the workspace**\n\n{_RULE_HEADER}")
         yield _Section("workspace note", _bullets(workspace.notes), "**The workspace's notes**\n\n")
-    errors = "**Errors** (these are not failures)\n\n"
+    errors = f"**Errors** ({report.errors_standing})\n\n"
     yield _Section("error group", [_error(group) for group in report.errors], errors)
-    changed = [
-        "\n".join(
-            [
-                f"- {code(change.metric)}: {plural(change.n_regressed, 'case')} regressed, "
-                f"{change.n_improved:,} improved",
-                *(_case(case, "  ") for case in change.regressed),
-                *_more(change.n_regressed - len(change.regressed), "  "),
-            ]
-        )
-        for change in report.changes
-    ]
-    yield _Section("changed metric", changed, "**Against the baseline**\n\n")
+    if not report.leads_with_changes:
+        yield changes
     yield _Section("note", _bullets(report.notes), "**Notes**\n\n")
     if report.shows_failures:
-        failed = [_case(case, "", named=True) for case in report.failures]
+        failed = [_case(case) for case in report.failures]
         title = f"{plural(report.n_failed, 'case')} failed"
         first = f", showing the first {len(failed)}" if report.n_failed > len(failed) else ""
         yield _Section("failed case", failed, folded_as=title + first)
@@ -144,6 +157,25 @@ def _sections(report: Report) -> Iterator[_Section]:
     ]
     footer = "<br>".join([*runs, *map(prose, report.usage)])
     yield _Section("footer", [f"<sub>{footer}</sub>"])
+
+
+def _group(group: CaseGroup) -> _Section:
+    cases = list(map(_case, group.cases))
+    if group.n_more:
+        cases[-1] += f"\n- and {group.n_more:,} more"
+    note = f"{prose(group.note)}\n\n" if group.note else ""
+    if not cases:
+        cases, note = [note.strip()], ""
+    noun, rule = f"{group.kind} case", _names(group.rule_ids)
+    if group.kind == "flaky":
+        return _Section(noun, cases, f"Under {rule}. {note}", folded_as=group.title)
+    return _Section(noun, cases, f"**{group.title}** under {rule}\n\n{note}", leads=group.leads)
+
+
+def _change(change: Changes) -> str:
+    cases = [_case(case, "  ", under=change.metric) for case in change.regressed]
+    more = [f"  - and {change.n_more:,} more"] if change.n_more else []
+    return "\n".join([f"- {code(change.metric)}: {change.summary}", *cases, *more])
 
 
 def _rule_sections(rules: list[RuleLine]) -> Iterator[_Section]:
@@ -170,17 +202,13 @@ def _how_to_approve(signoff: SignoffSection) -> list[str]:
     return [prose(signoff.instruction) + (commands and f"\n\n```text\n{commands}\n```")]
 
 
-def _names(ids: list[str], max_items: int = 5) -> str:
+def _names(ids: Sequence[str], max_items: int = 5) -> str:
     more = f" and {len(ids) - max_items:,} more" if len(ids) > max_items else ""
     return ", ".join(map(code, ids[:max_items])) + more
 
 
 def _bullets(sentences: list[str]) -> list[str]:
     return [f"- {prose(sentence)}" for sentence in sentences]
-
-
-def _more(number: int, indent: str) -> list[str]:
-    return [f"{indent}- and {number:,} more"] if number else []
 
 
 def _row(*cells: str) -> str:
@@ -214,14 +242,16 @@ def _figure_row(figure: Figure) -> str:
 
 def _error(group: ErrorGroup) -> str:
     message = f": {code(group.example_message)}" if group.example_message else ""
+    remedy = f". {prose(group.remedy)}" if group.remedy else ""
     return (
         f"- {group.count:,} × {code(group.cause)} in the {prose(group.source)}, "
-        f"for example case {code(group.example_id)}{message}"
+        f"for example case {code(group.example_id)}{message}{remedy}"
     )
 
 
-def _case(case: CaseLine, indent: str, *, named: bool = False) -> str:
-    name = code(case.scenario_id) + (f" on {code(case.metric)}" if named else "")
+def _case(case: CaseLine, indent: str = "", *, under: str | None = None) -> str:
+    name = code(case.scenario_id) + ("" if case.metric == under else f" on {code(case.metric)}")
+    name += f": {case.evidence}" if case.evidence else ""
     texts = [f"{label} {code(text)}" for label, text in case.texts]
     return f"{indent}- {'<br>'.join([name, *texts])}"
 

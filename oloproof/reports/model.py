@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
+from oloproof.reports.case_model import CaseGroup, CaseLine, Changes
 from oloproof.reports.provenance import provenance_line
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, ReleaseAction
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 
+ERRORS_COUNT = "not wrong answers, but `on_execution_error: fail` counts the system's as failures"
 Tone = Literal["pass", "fail", "undecided", "review", "error", "caution", "neutral"]
 
 
@@ -109,9 +111,13 @@ class RuleLine:
         return f"{self.action}, signed off" if self.signed_off else self.action
 
 
+def counts_errors(run: Run) -> bool:
+    return any(spec.on_execution_error == "fail" for spec in run.metrics)
+
+
 @dataclass(frozen=True)
 class ErrorGroup:
-    """Cases that are missing for one cause. These are not failures."""
+    """Cases that are missing for one cause."""
 
     source: str
     """`system`, `baseline`, or an evaluator on one of them."""
@@ -119,33 +125,7 @@ class ErrorGroup:
     count: int
     example_id: str
     example_message: str | None
-
-
-@dataclass(frozen=True)
-class CaseLine:
-    scenario_id: str
-    metric: str
-    expected: str | None
-    output: str | None
-    baseline_output: str | None = None
-
-    @property
-    def texts(self) -> list[tuple[str, str]]:
-        """Return the name and text of each piece of content that was not withheld."""
-        own = "output" if self.baseline_output is None else "candidate"
-        named = {"expected": self.expected, "baseline": self.baseline_output, own: self.output}
-        return [(name, text) for name, text in named.items() if text is not None]
-
-
-@dataclass(frozen=True)
-class Changes:
-    """How the cases changed against the baseline on one metric."""
-
-    metric: str
-    n_improved: int
-    n_regressed: int
-    regressed: list[CaseLine]
-    """The first few."""
+    remedy: str | None = None
 
 
 @dataclass(frozen=True)
@@ -163,7 +143,7 @@ class Banner:
 
     tone: Tone
     title: str
-    """Whether to merge, and why."""
+    """Whether to merge, and why. Backticks mark a case's id."""
     detail: str
 
 
@@ -228,6 +208,12 @@ class Report:
     grids: list[Grid]
     usage: list[str]
     """A line for each run: calls made, reused and saved, with their tokens and cost."""
+    groups: list[CaseGroup] = field(default_factory=list)
+    """The suspects of regressions rules and the failed cases of scoped rules, the worst first."""
+    leads_with_changes: bool = False
+    """Whether `changes` come before the rules, as the cause of an undecided comparison."""
+    caveats: list[str] = field(default_factory=list)
+    """What the PASS of a regressions rule does not show."""
     notes: list[str] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)
     """The notes that say what has changed since the run."""
@@ -239,6 +225,8 @@ class Report:
     """The reports and pushes that failed."""
     base_terms: BaseTermsSection | None = None
     withholds_content: bool = False
+    withheld_note: str | None = None
+    """What the cases behind the verdict lack, for a reader who does not have the run's store."""
     signoff: SignoffSection = field(default_factory=SignoffSection)
     workspace: WorkspaceSection | None = None
 
@@ -247,15 +235,34 @@ class Report:
         return provenance_line(self.run.provenance)
 
     @property
+    def errors_standing(self) -> str:
+        return ERRORS_COUNT if counts_errors(self.run) else "these are not failures"
+
+    @property
+    def leading_groups(self) -> list[CaseGroup]:
+        return [group for group in self.groups if group.leads]
+
+    @property
+    def other_groups(self) -> list[CaseGroup]:
+        return [group for group in self.groups if not group.leads]
+
+    @property
     def other_metrics(self) -> list[Figure]:
         """The metrics of the whole run that are not already shown with a rule."""
+        return [one for one in self._without_a_rule() if not one.slice]
+
+    @property
+    def exploratory_slices(self) -> list[Figure]:
+        return [one for one in self._without_a_rule() if one.slice]
+
+    def _without_a_rule(self) -> list[Figure]:
         shown = [rule.figure for rule in self.rules if rule.figure and not rule.compares]
-        with_a_rule = {figure.metric for figure in shown}
-        return [one for one in self.metrics if not one.slice and one.metric not in with_a_rule]
+        with_a_rule = {(figure.metric, figure.scope) for figure in shown}
+        return [one for one in self.metrics if (one.metric, one.scope) not in with_a_rule]
 
     @property
     def shows_failures(self) -> bool:
         """Whether to list failed cases. They are noise beside regressions, or if all rules pass."""
-        regressed = any(change.regressed for change in self.changes)
+        lists = [*(one.cases for one in self.leading_groups), *(c.regressed for c in self.changes)]
         passed = bool(self.rules) and all(rule.state == DecisionState.PASS for rule in self.rules)
-        return bool(self.failures) and not regressed and not passed
+        return bool(self.failures) and not any(lists) and not passed

@@ -6,7 +6,9 @@ from oloproof.decisions.notes import NoteKind
 from oloproof.decisions.result import GateResult
 from oloproof.reports.base_terms import base_terms_step, why_blocked_by_base
 from oloproof.reports.headline import incomplete_run, only_delivery_failed
+from oloproof.reports.main_cause import blocking_decisions, undecided_regressions
 from oloproof.reports.model import NextStep, Owner
+from oloproof.reports.remedies import setup_step
 from oloproof.reports.signoff import review_step
 from oloproof.reports.workspace import workspace_step
 from oloproof_gatekeeper.results import Decision, Difference, Estimate, MetricResult
@@ -25,6 +27,11 @@ _FIX_REPLIES = {
     owner: NextStep(owner, f"The {role}'s replies had no answer to score. Fix the errors, {_RERUN}")
     for owner, role in ((Owner.CHANGE, "system"), (Owner.SUITE, "baseline"))
 }
+_LOOK_AT_REGRESSIONS = NextStep(
+    Owner.CHANGE,
+    "Look at the cases that regressed, and fix those that the change broke. They are too few for "
+    "an interval to decide. A rule of `kind: regressions` would call them again and confirm them.",
+)
 _COUNT_REUSABLE = (
     "`oloproof run --estimate` counts the calls that `run` and `gate --reuse` would reuse."
 )
@@ -48,14 +55,16 @@ def next_step(result: GateResult) -> NextStep | None:
     if code == ExitCode.NOT_BLOCKED or result.verdict is None:
         return None
     error_owner = _owner_of_errors(result)
-    remaining = {block.name for block in result.signoff.remaining} if result.signoff else set()
     steps = [
         _after_fail(decision, error_owner)
         if decision.state == DecisionState.FAIL
-        else _after_undecided(decision, error_owner)
-        for decision in result.verdict.decisions
-        if decision.rule_id in remaining and decision.state.name == code.name
+        else _after_setup_errors(decision, result)
+        or _after_refused_fallback(decision, result)
+        or _after_undecided(decision, error_owner)
+        for decision in blocking_decisions(result)
     ]
+    if undecided_regressions(result):
+        steps.append(_LOOK_AT_REGRESSIONS)
     return min(steps, key=lambda step: _PRIORITY.index(step.owner), default=review_step(result))
 
 
@@ -88,8 +97,11 @@ def _after_incomplete_run(result: GateResult) -> NextStep:
 
 
 def _after_fail(decision: Decision, error_owner: Owner | None) -> NextStep:
-    if not _all_failures_are_errors(decision.evidence):
-        return NextStep(Owner.CHANGE, f"Fix the system so that it meets every rule, {_RERUN}")
+    # The baseline answered a confirmed case, so even the candidate's errors are the change's.
+    is_confirmed = Reason.REGRESSIONS_EXCEED_LIMIT in decision.reasons
+    if is_confirmed or not _all_failures_are_errors(decision.evidence):
+        goal = "passes what the baseline passed" if decision.regressions else "meets every rule"
+        return NextStep(Owner.CHANGE, f"Fix the system so that it {goal}, {_RERUN}")
     if error_owner == Owner.CHANGE:
         return _FIX_REPLIES[Owner.CHANGE]
     return NextStep(
@@ -115,6 +127,8 @@ def _after_undecided(decision: Decision, error_owner: Owner | None) -> NextStep:
         return NextStep(
             Owner.SUITE, "The baseline looks the same as the candidate. Use one that differs."
         )
+    if step := _after_unresolved(decision):
+        return step
     if need == "missing_cases":
         return _after_missing_cases(error_owner)
     if need == "baseline" and decision.evidence:
@@ -128,6 +142,31 @@ def _after_undecided(decision: Decision, error_owner: Owner | None) -> NextStep:
     return NextStep(
         Owner.SUITE, "Follow the advice for each undecided rule. The system was not shown to fail."
     )
+
+
+def _after_unresolved(decision: Decision) -> NextStep | None:
+    """Return the step for a regressions rule that only further repeats can decide."""
+    if decision.reasons[:1] == [Reason.REPEATS_ERRORED]:
+        text = f"The repeats of a case that may have regressed gave no result. Fix that, {_RERUN}"
+        return NextStep(Owner.INFRASTRUCTURE, text)
+    if decision.reasons[:1] == [Reason.SUSPECTS_UNRESOLVED]:
+        return NextStep(
+            Owner.SUITE,
+            "A case may have regressed, and it takes more calls to tell. Run `oloproof gate` where "
+            "it can call both systems, with `--baseline-ref` or `--baseline-config`.",
+        )
+    return None
+
+
+def _after_refused_fallback(decision: Decision, result: GateResult) -> NextStep | None:
+    why = result.noted(NoteKind.FALLBACK_REFUSED)
+    is_open = decision.reasons[:1] == [Reason.SUSPECTS_UNRESOLVED]
+    return NextStep(Owner.SUITE, why[0]) if why and is_open else None
+
+
+def _after_setup_errors(decision: Decision, result: GateResult) -> NextStep | None:
+    lacks_cases = decision.advice and decision.advice.need == "missing_cases"
+    return setup_step(result.candidate) if lacks_cases else None
 
 
 def _after_missing_cases(error_owner: Owner | None) -> NextStep:

@@ -9,8 +9,10 @@ from typing import Any
 
 from oloproof.screen import Screen, plain
 from oloproof_gatekeeper.observations import MetricKind
+from oloproof_gatekeeper.text import plural
 from oloproof_runner.engine.interface import Listener
-from oloproof_runner.records import Execution, Judgment, JudgmentStatus, Run
+from oloproof_runner.records import Execution, Judgment, JudgmentStatus
+from oloproof_runner.run_record import Run
 
 _Z = 1.959963984540054
 _LOG_EVERY_S = 10
@@ -49,13 +51,14 @@ class ProgressCounter(Listener):
         }
         self._next_show = time.monotonic() + self.every_s
         self._wait = "", -math.inf
+        self.n_suspects = self.n_repeats = 0
 
     def waiting(self, reason: str) -> None:
         self._wait = reason, time.monotonic() + _WAIT_SHOWN_S
         self._show_if_due()
 
     def judged(self, execution: Execution, judgments: list[Judgment]) -> None:
-        self.done += 1
+        self.done, self.n_suspects = self.done + 1, 0
         self.errors += execution.error_kind is not None
         for rate in self.rates.values():
             rate.missing += 1
@@ -66,6 +69,14 @@ class ProgressCounter(Listener):
                 rate.excluded += judgment.passed is None
                 rate.observed += judgment.passed is not None
                 rate.passed += bool(judgment.passed)
+        self._show_if_due()
+
+    def repeating(self, n_suspects: int) -> None:
+        self.n_suspects = n_suspects
+        self._show_if_due()
+
+    def repeated(self) -> None:
+        self.n_repeats += 1
         self._show_if_due()
 
     def _show_if_due(self) -> None:
@@ -85,6 +96,10 @@ class ProgressCounter(Listener):
         parts = [f"{name} {r.passed / r.observed:.1%}" for name, r in rates if r.observed]
         if self.errors:
             parts.append(f"{self.errors:,} errored")
+        if self.n_suspects:
+            parts.append(f"repeating {plural(self.n_suspects, 'suspect')}")
+        if self.n_repeats:
+            parts.append(plural(self.n_repeats, "repeat"))
         if reason := self.waiting_for:
             parts.append(f"waiting for {reason}")
         return ", ".join(parts)
@@ -98,7 +113,13 @@ class ProgressLog(ProgressCounter):
 
     def started(self, run: Run) -> None:
         super().started(run)
-        self._screen.line(f"{self._role} {run.system.name} on {self.n_cases:,} cases as {run.id}")
+        cases = plural(self.n_cases, "case")
+        self._screen.line(f"{self._role} {run.system.name} on {cases} as {run.id}")
+
+    def repeating(self, n_suspects: int) -> None:
+        if not self.n_suspects:
+            self._screen.line(f"Repeating {plural(n_suspects, 'suspect')}")
+        super().repeating(n_suspects)
 
     def show(self) -> None:
         self._screen.line(

@@ -1,6 +1,6 @@
 """Words for a run's provenance. They may hold a user's text, such as a branch's name."""
 
-from oloproof_runner.records import Provenance
+from oloproof_runner.run_record import Provenance
 
 SHORT_COMMIT = 12
 

@@ -1,11 +1,12 @@
 """Prints a report on a terminal or in a CI log."""
 
-from oloproof.reports.model import CaseLine, Figure, Report, RuleLine
+from oloproof.reports.case_model import CaseGroup, CaseLine
+from oloproof.reports.model import Figure, Report, RuleLine
 from oloproof.reports.signoff import print_approvals, print_how_to_approve
 from oloproof.screen import Part, Screen
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.text import plural
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 
 _STYLES = {
     "PASS": "bold green",
@@ -36,13 +37,11 @@ def print_report(report: Report, screen: Screen) -> None:
         screen.heading("This policy relaxes the base policy")
         for relaxation in report.relaxations:
             screen.line(relaxation, indent=2)
-    many = len(report.rules) > _MAX_IN_FULL
-    one_line = [rule for rule in report.rules if many and rule.state == "PASS"]
-    for rule in report.rules[: len(report.rules) - len(one_line)]:
-        print_rule(rule, screen)
-    if one_line:
-        screen.line()
-        screen.table([""] * 6, map(_row, one_line), indent=0)
+    _print_groups(report.leading_groups, screen)
+    if report.leads_with_changes:
+        _print_changes(report, screen)
+    _print_rules(report, screen)
+    _print_groups(report.other_groups, screen)
     _print_base_terms(report, screen)
     print_how_to_approve(report.signoff, screen)
     if workspace := report.workspace:
@@ -52,20 +51,35 @@ def print_report(report: Report, screen: Screen) -> None:
         for rule in workspace.rules:
             print_rule(rule, screen)
     if report.errors:
-        screen.heading("Errors (these are not failures)")
+        screen.heading(f"Errors ({report.errors_standing})")
         for group in report.errors:
             screen.line(f"{group.count:,} x {group.cause} in the {group.source}", indent=2)
             message = f": {group.example_message}" if group.example_message else ""
             screen.line((f"for example case {group.example_id}{message}", "dim"), indent=4)
+            if group.remedy:
+                screen.line(group.remedy, indent=4)
     _print_cases(report, screen)
     _print_figures("Metrics", report.other_metrics, screen)
     _print_figures("Candidate minus baseline", report.differences, screen)
-    slices = [metric for metric in report.metrics if metric.scope != GLOBAL]
-    _print_figures("Slices (exploratory)", slices, screen)
+    _print_figures("Slices (exploratory)", report.exploratory_slices, screen)
     for grid in report.grids:
         screen.heading(grid.title)
         screen.table(grid.header, grid.rows)
     _print_footer(report, screen)
+
+
+def _print_rules(report: Report, screen: Screen) -> None:
+    many = len(report.rules) > _MAX_IN_FULL
+    one_line = [rule for rule in report.rules if many and rule.state == "PASS"]
+    for rule in report.rules[: len(report.rules) - len(one_line)]:
+        print_rule(rule, screen)
+    if one_line:
+        screen.line()
+        screen.table([""] * 6, map(_row, one_line), indent=0)
+    if report.caveats:
+        screen.line()
+    for caveat in report.caveats:
+        screen.line(caveat)
 
 
 def _print_footer(report: Report, screen: Screen) -> None:
@@ -73,7 +87,7 @@ def _print_footer(report: Report, screen: Screen) -> None:
     for note in report.notes:
         if note not in report.stale:
             screen.line(("Note: ", "yellow"), note)
-    names_cases = report.errors or report.changes or report.shows_failures
+    names_cases = report.errors or report.groups or report.changes or report.shows_failures
     if report.withholds_content and (names_cases or report.run.completeness == "PARTIAL"):
         screen.line(
             ("Only content that `egress:` lists is shown here. To see it all: ", "dim"),
@@ -128,14 +142,27 @@ def print_rule(rule: RuleLine, screen: Screen) -> None:
         screen.line(("To get a decision: ", "bold"), rule.advice, indent=4)
 
 
-def _print_cases(report: Report, screen: Screen) -> None:
+def _print_groups(groups: list[CaseGroup], screen: Screen) -> None:
+    for group in groups:
+        screen.heading(f"{', '.join(group.rule_ids)}: {group.title}")
+        if group.note:
+            screen.line((group.note, "dim"), indent=2)
+        for case in group.cases:
+            _print_case(case, screen)
+        if group.n_more:
+            screen.line(f"and {group.n_more:,} more", indent=2)
+
+
+def _print_changes(report: Report, screen: Screen) -> None:
     for change in report.changes:
-        screen.heading(
-            f"{change.metric}: {plural(change.n_regressed, 'case')} regressed, "
-            f"{change.n_improved:,} improved"
-        )
+        screen.heading(f"{change.metric}: {change.summary}")
         for case in change.regressed:
             _print_case(case, screen)
+
+
+def _print_cases(report: Report, screen: Screen) -> None:
+    if not report.leads_with_changes:
+        _print_changes(report, screen)
     if report.shows_failures:
         screen.heading(
             f"{plural(report.n_failed, 'case')} failed. To list them: "
@@ -146,7 +173,8 @@ def _print_cases(report: Report, screen: Screen) -> None:
 
 
 def _print_case(case: CaseLine, screen: Screen) -> None:
-    screen.line(case.scenario_id, (f"  {case.metric}", "dim"), indent=2)
+    evidence = f"  {case.evidence}" if case.evidence else ""
+    screen.line(case.scenario_id, (f"  {case.metric}", "dim"), evidence, indent=2)
     for name, text in case.texts:
         screen.line((f"{name:<10}", "dim"), text, indent=4)
 

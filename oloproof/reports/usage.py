@@ -1,14 +1,17 @@
 """A run's usage (calls, tokens and cost), and cost estimates for further calls."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
+from operator import add
 
 from oloproof.decisions.store_history import original_run
 from oloproof.reports.provenance import commit_label
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.text import plural
-from oloproof_runner.records import Run
+from oloproof_runner.records import Judgment, Repeat
+from oloproof_runner.repeats import judgments_of
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import Store, StoredRun
 from oloproof_runner.store.queries.calls import (
     UsageTotals,
@@ -33,8 +36,10 @@ class RunUsage:
     redrawn_after: str | None = None
 
     @classmethod
-    def of(cls, stored: StoredRun) -> "RunUsage":
-        calls, judgments = usage_totals(stored)
+    def of(cls, stored: StoredRun, repeats: Iterable[Repeat] | None = None) -> "RunUsage":
+        """The totals include `repeats`, which default to the run's repeats of its own system."""
+        own = repeats_of(None, stored.repeats()) if repeats is None else repeats
+        calls, judgments = map(add, usage_totals(stored), repeat_totals(own))
         run, stopping = stored.run, stored.run.stopping
         n_skipped = run.n_cases - stopping.planned[stopping.look] if stopping else 0
         retrievals = count_reused_retrievals(stored) if run.system.retriever else 0
@@ -58,6 +63,27 @@ class RunUsage:
         return "; ".join(parts)
 
 
+def repeats_of(baseline: StoredRun | None, repeats: Iterable[Repeat]) -> Iterator[Repeat]:
+    """Yield the repeats that called this baseline's system, or with None the candidate's."""
+    return (one for one in repeats if one.baseline == (baseline.run.id if baseline else None))
+
+
+def repeat_totals(repeats: Iterable[Repeat]) -> tuple[UsageTotals, UsageTotals]:
+    """Return the totals of the repeats' calls, and those of their judgments."""
+
+    def usage(record: Repeat | Judgment) -> UsageTotals:
+        if record.reused_from:
+            return UsageTotals(0, 1, None, None)
+        counts = [n for n in (record.input_tokens, record.output_tokens) if n is not None]
+        return UsageTotals(1, 0, sum(counts) if counts else None, record.cost_usd)
+
+    calls = judgments = UsageTotals(0, 0, None, None)
+    for repeat in repeats:
+        calls += usage(repeat)
+        judgments = sum(map(usage, judgments_of(repeat).values()), judgments)
+    return calls, judgments
+
+
 def cost_notes(candidate: StoredRun, baseline: StoredRun | None) -> Iterator[str]:
     """Explain why a cost metric lacks cases that had no error."""
     for role, stored in (("run", candidate), ("baseline", baseline)):
@@ -70,24 +96,27 @@ def cost_notes(candidate: StoredRun, baseline: StoredRun | None) -> Iterator[str
             )
 
 
-def baseline_line(candidate: StoredRun, baseline: StoredRun) -> str:
+def baseline_line(candidate: StoredRun, baseline: StoredRun, repeats: Iterable[Repeat]) -> str:
     """Return what a baseline cost this gate. For a stored one, that includes its commit and age."""
     store, ours = Store.of_run(baseline), candidate.run
     theirs = original_run(store, baseline.run)
     commit = f"commit {label}" if (label := commit_label(theirs.provenance)) else None
-    usage = RunUsage.of(baseline)
-    if not baseline.run.rescores and _ran_together(ours, theirs):
-        return "; ".join(filter(None, [usage.line(), commit]))
+    if not baseline.run.rescores and ran_together(ours, theirs):
+        return "; ".join(filter(None, [RunUsage.of(baseline, repeats).line(), commit]))
     age = ours.created_at - theirs.created_at
     older = "older" if age >= timedelta() else "newer"
     when = f"{duration_words(abs(age))} {older} than the candidate"
     cost = "it cost nothing"
     if baseline.run.rescores:
-        cost = f"scored again with no call: {_totals_text(usage.judgments, 'judgment')}"
+        cost = f"scored again with no call: {_totals_text(usage_totals(baseline)[1], 'judgment')}"
+    calls, judgments = repeat_totals(repeats)
+    if calls.count:
+        used = f"{_totals_text(calls, 'call')}; {_totals_text(judgments, 'judgment')}"
+        cost += f", but for repeats: {used}"
     return f"a stored run of {commit or 'an unknown commit'}, {when}; {cost}"
 
 
-def _ran_together(candidate: Run, baseline: Run) -> bool:
+def ran_together(candidate: Run, baseline: Run) -> bool:
     """Whether one gate ran both. A baseline starts first, and stays open while the other runs."""
     if (
         baseline.finished_at
@@ -107,11 +136,15 @@ def duration_words(duration: timedelta) -> str:
     return plural(seconds, "second")
 
 
-def _totals_text(totals: UsageTotals, noun: str) -> str:
+def spent_text(totals: UsageTotals) -> str:
+    """Return the tokens and dollars that are known, in brackets, to follow a count."""
     used = [plural(totals.tokens, "token")] if totals.tokens else []
     used += [_dollars(totals.usd)] if totals.usd else []
-    usage = f" ({', '.join(used)})" if used else ""
-    return f"{plural(totals.made, noun)} made{usage}, {totals.reused:,} reused"
+    return f" ({', '.join(used)})" if used else ""
+
+
+def _totals_text(totals: UsageTotals, noun: str) -> str:
+    return f"{plural(totals.made, noun)} made{spent_text(totals)}, {totals.reused:,} reused"
 
 
 class CostEstimate(Model):

@@ -15,11 +15,12 @@ from oloproof.reports.builder import EVERYTHING, build_report, ci_report
 from oloproof.reports.destinations import for_destination
 from oloproof.reports.terminal import print_report
 from oloproof.screen import Screen, in_ci
+from oloproof.sdk.regressions import RegressionsResult, regressions_of
 from oloproof_gatekeeper.results import Decision, Difference, MetricResult, Verdict
 from oloproof_gatekeeper.vocabulary import ReleaseAction
 from oloproof_runner.egress import Egress
 from oloproof_runner.privacy.file_modes import write_private
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.settings import read_settings
 from oloproof_runner.store import CaseResult
 from oloproof_runner.store.queries.cases import failed_positions
@@ -143,6 +144,10 @@ class ComparisonResult(_Result):
     @property
     def comparison(self) -> Comparison:
         return Comparison(self._result, self._decider)
+
+    def regressions(self, rule_id: str | None = None) -> RegressionsResult:
+        """Return the cases that a regressions rule found. The id is needed if there are several."""
+        return regressions_of(self._result, rule_id)
 
 
 def assert_gate(result: EvaluationResult | ComparisonResult | Comparison) -> None:

@@ -12,6 +12,7 @@ from oloproof.workspace.wire import WorkspaceProject, project_path
 from oloproof_runner.config.policy import load_policy
 from oloproof_runner.config.project import load_config
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.run_record import RUN_ID
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store
 from oloproof_runner.values import jsontext
@@ -93,7 +94,7 @@ class ProjectClient:
 
     def _run_id(self, reference: str) -> str:
         # A full id needs no local store, so an admin can name a run that CI pushed.
-        if re.fullmatch(r"run_[0-9A-Z]{26}", reference):
+        if RUN_ID.fullmatch(reference):
             return reference
         return self._store.run(reference).run.id
 

@@ -7,7 +7,7 @@ from oloproof.workspace.wire import Definition, EvaluatorSummary
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.evaluators.registry import calls_model
-from oloproof_runner.records import EvaluatorRecord, Run
+from oloproof_runner.run_record import EvaluatorRecord, Run
 
 
 def definition_of(run: Run, facts: RunFacts) -> Definition:

@@ -13,7 +13,7 @@ from oloproof.workspace.history_client import WorkspaceHistory
 from oloproof.workspace.push import push, valid_project
 from oloproof.workspace.wire import Principal, Role, RunSummary, project_path, run_page
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.settings import Settings
 
 _CHECK_TIMEOUT_S = 10

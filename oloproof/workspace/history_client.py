@@ -23,7 +23,7 @@ from oloproof.workspace.wire import (
 )
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.errors import HarnessError
-from oloproof_runner.records import Provenance, Run
+from oloproof_runner.run_record import Provenance, Run
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import Store, StoredRun
 

@@ -28,7 +28,8 @@ from oloproof_gatekeeper.results import Finding
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.config.experiment import refuse_as_evidence
 from oloproof_runner.egress import Egress
-from oloproof_runner.records import Record, Run
+from oloproof_runner.records import Record
+from oloproof_runner.run_record import Run
 
 
 @dataclass(frozen=True)
@@ -93,8 +94,10 @@ class RunIntake:
                 settings, candidate.run
             ):
                 after[-1] = after[-1].model_copy(update={"is_first_run": True})
-            if baseline:
-                after[-1] = _with_baseline(after[-1], candidate, baseline.run.id)
+            if baseline or after[-1].baseline_run_id is None:
+                after[-1] = _with_baseline(
+                    after[-1], candidate, baseline.run.id if baseline else None
+                )
             # A run that is newly signed, or has its records back, may be other runs' baseline.
             affects_others = intact != before or any(
                 old and old.signers != new.signers for old, new in zip(before, after, strict=True)
@@ -173,7 +176,9 @@ def _as_pushed(metadata: RunMetadata, incoming: IncomingRun, by: str) -> RunMeta
     )
 
 
-def _with_baseline(metadata: RunMetadata, incoming: IncomingRun, baseline_id: str) -> RunMetadata:
+def _with_baseline(
+    metadata: RunMetadata, incoming: IncomingRun, baseline_id: str | None
+) -> RunMetadata:
     """A push from a redacted copy lacks counts that an earlier push of the pair had."""
     earlier = metadata.tallies if metadata.baseline_run_id == baseline_id else {}
     tallies = earlier | {

@@ -16,7 +16,8 @@ from oloproof_gatekeeper.results import MetricResult, Verdict
 from oloproof_gatekeeper.rules.signoff import Approval
 from oloproof_gatekeeper.vocabulary import ExitCode
 from oloproof_runner.net.urls import as_origin
-from oloproof_runner.records import Execution, JobIdentity, Judgment, Provenance
+from oloproof_runner.records import Execution, Judgment
+from oloproof_runner.run_record import JobIdentity, Provenance
 from oloproof_runner.run_status import StopReason
 from oloproof_runner.values import jsontext
 from oloproof_server.wire import own_version

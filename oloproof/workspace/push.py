@@ -45,7 +45,7 @@ def valid_project(name: str) -> str:
 
 def push(client: WorkspaceClient, result: GateResult) -> RunSummary:
     run = result.candidate.run
-    refuse_as_evidence(run)
+    refuse_as_evidence(run, Store.of_run(result.candidate))
     path = project_path(valid_project(run.project), "runs")
     client.handshake()
     with tempfile.NamedTemporaryFile(prefix="oloproof-push-") as archive:

@@ -11,7 +11,8 @@ from oloproof.workspace.db.runs import RunMetadata, RunTable
 from oloproof.workspace.definitions import with_workspace_trust
 from oloproof.workspace.errors import NotFoundError
 from oloproof.workspace.wire import MANAGED_JOB_SIGNER, WorkspaceProject
-from oloproof_runner.records import Record, Run
+from oloproof_runner.records import Record
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import NoSuchRunError, Store, StoredRun
 
 

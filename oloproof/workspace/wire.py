@@ -16,7 +16,7 @@ from oloproof_gatekeeper.results import Difference, MetricResult, Verdict
 from oloproof_gatekeeper.rules.signoff import Approval
 from oloproof_gatekeeper.vocabulary import Completeness, RunStatus
 from oloproof_runner.egress import Egress
-from oloproof_runner.records import Provenance
+from oloproof_runner.run_record import Provenance
 
 WORKSPACE = "workspace"
 """What `--push` and `--baseline` take in place of an address."""

@@ -58,6 +58,18 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(known)}."
 
 
+def misspelled(word: str, choices: Collection[str]) -> str | None:
+    """Return the choice that a word is a typing slip for, or the start of.
+
+    A name that is merely similar may mean something else, as `not_contains` and `rouge` do.
+    """
+    word, by_lower = word.lower(), {one.lower(): one for one in choices}
+    alike = [one for one in by_lower if abs(len(one) - len(word)) <= 2]
+    begun = [one for one in by_lower if one.startswith(word)]
+    found = get_close_matches(word, alike, n=1, cutoff=0.75) or begun
+    return by_lower[found[0]] if len(found) == 1 else None
+
+
 class OptionError(ValueError):
     """One option of a system or an evaluator is invalid. The config reader makes it a Problem."""
 

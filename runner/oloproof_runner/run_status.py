@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from oloproof_gatekeeper.vocabulary import Completeness, RunStatus
 from oloproof_runner.errors import ContractError, ProviderError
-from oloproof_runner.records import Run, Stopping
+from oloproof_runner.run_record import Run, Stopping
 
 # The `stop_reason` that the store gives a run whose process died without ending it.
 KILLED = "killed"

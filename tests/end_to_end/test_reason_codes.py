@@ -53,6 +53,15 @@ TWO_RUNS = {
         REVIEW,
     ),
 }
+BROKE = {"kind": "regressions"}
+REGRESSIONS = {
+    "regressions_within_limit": (BROKE | SAME, PASS),
+    "regressions_exceed_limit": (BROKE | {"metric": "one"}, FAIL),
+    "more_broke_than_improved": (BROKE, FAIL),
+    "repeats_errored": (BROKE | {"metric": "lost"}, OPEN),
+}
+NOT_REPEATED = "suspects_unresolved"
+AT_AN_EARLY_LOOK = "cases_not_run"
 # For each code: the policy's options, the rule, and the state. The threshold None is the bound.
 APPROXIMATE = {"allow_approximate_methods": True}
 CLUSTERED = {
@@ -102,6 +111,7 @@ def gate(workdir, *arguments):
 
 def test_every_code_has_a_scenario():
     here = {*ONE_RUN, *TWO_RUNS, *CLUSTERED, *JUDGED, WITHOUT_BASELINE, BY_ERRORS, UNPAIRED}
+    here |= {*REGRESSIONS, NOT_REPEATED, AT_AN_EARLY_LOOK}
     assert here | {*FINDING_REASONS, *REVIEW_REASONS, Reason.APPROVAL_REQUIRED} == set(Reason)
 
 
@@ -166,6 +176,47 @@ def test_the_codes_of_a_comparison(workdir):
             policy=write_policy(workdir, TWO_RUNS, families=[{"id": "all", "rules": family}]),
         )
     assert_codes(result, TWO_RUNS)
+
+
+def test_the_codes_of_a_regressions_rule(workdir):
+    called = set()
+
+    def before(case):
+        return {"answer": case["q"], "kind": "sum", "one": "sum", "lost": "sum"}
+
+    def after(case):
+        """Ten cases break on `answer`, and one on `one`. Another then errors when repeated."""
+        if (number := case["q"]) == 1 and number in called:
+            raise RuntimeError("down")
+        called.add(number)
+        broken = {0: {"one": "?"}, 1: {"lost": "?"}}.get(number, {})
+        return before(case) | broken | ({"answer": -1} if number >= 10 else {})
+
+    cases = rows(20)
+    for case in cases:
+        case["expected"] |= dict.fromkeys(("kind", "one", "lost"), "sum")
+    fields = {"right": "answer", "unchanged": "kind", "one": "one", "lost": "lost"}
+    result = evaluate_comparison(
+        candidate_system=after,
+        baseline_system=before,
+        dataset=cases,
+        evaluators=[RIGHT | {"criterion": name, "field": field} for name, field in fields.items()],
+        policy=write_policy(workdir, REGRESSIONS),
+    )
+    assert_codes(result, REGRESSIONS)
+
+
+def test_the_codes_of_a_regressions_rule_that_lacks_calls(workdir, gated):
+    baseline = workdir.store.run("latest").run.id
+    workdir.write("app.py", "def answer(case):\n    return {'answer': case['q'] or -1}\n")
+    workdir.policy(rule("broke", BROKE))
+    assert gate(workdir, "--baseline", baseline) == (3, OPEN, NOT_REPEATED)
+
+    workdir.write("app.py", "def answer(case):\n    return {'answer': +case['q']}\n")
+    ceiling = rule("ceiling", {"max": 0.1})
+    workdir.policy(rule("broke", BROKE), ceiling, early_stopping=True)
+    done = workdir.cli("gate", "--baseline", baseline, "--json")
+    assert done.json["decisions"][0]["reasons"] == [AT_AN_EARLY_LOOK]
 
 
 def test_the_codes_of_a_clustered_suite(workdir):

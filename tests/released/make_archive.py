@@ -17,7 +17,7 @@ from support.jobs import MAY_LEAVE, echo, set_credential, submit
 from support.judges import Provider, read_sheet, rubric_judge, write_sheet
 from support.review import Team
 from support.server import Server, reply
-from support.workdir import FLOOR, NO_WORSE, RIGHT, Workdir, finish, rows
+from support.workdir import FLOOR, NO_WORSE, NOTHING_BROKE, RIGHT, Workdir, finish, rows
 from support.workspace import approve, serving_workspace
 
 GOOD = {"id": "sound", "metric": "good", "min": 0.5}
@@ -33,6 +33,12 @@ FLAKY_APP = """
     import os
     def answer(case):
         return {"answer": None if "IS_BROKEN" in os.environ else case["q"]}
+"""
+REGRESSED_APP = """
+    def answer(case):
+        return {"answer": case["q"] or None}
+    def old(case):
+        return {"answer": case["q"]}
 """
 
 
@@ -96,6 +102,7 @@ def fill_workspace(workdir, data, url):
         other = Workdir(folder).project(rows(30), url=url, project="managed", egress=MAY_LEAVE)
         do(other, "job", job_id := submit(other), "--follow")
         history = fill_history(Team(workdir, workspace, None, "gated"), data.with_name("gated"))
+        history |= fill_repeats(data.with_name("repeated"))
         return {"job": job_id, "token": workspace.issue("pusher")["token"], **history}
 
 
@@ -112,6 +119,23 @@ def fill_history(team, folder):
     return {"commit": commit, "failed": failed, "approved": rerun}
 
 
+def fill_repeats(folder):
+    """A signed run with a confirmed regression, in its store, a bundle and the workspace."""
+    folder.mkdir()
+    project = Workdir(folder).project(rows(12), app=REGRESSED_APP, project="repeated")
+    old = {"name": "app", "version": "0", "callable": "app:old"}
+    project.config("old.yaml", project="repeated", system=old)
+    project.policy(NOTHING_BROKE)
+    key = folder.with_name("runner.pem")
+    public = do(project, "runner", "keygen", "--out", key).out.strip()
+    do(project, "workspace", "policy", "set", "release.yaml")
+    do(project, "workspace", "runner", "add", "ci", public)
+    pushes = ("--push", "workspace", "--push", "pushed")
+    with mock.patch.dict(os.environ, OLOPROOF_RUNNER_KEY=str(key)):
+        done = do(project, "gate", "--baseline-config", "old.yaml", *pushes, "--json", codes=[1])
+    return {"repeated": done.json["run_id"], "public_key": public}
+
+
 def main(archive):
     with tempfile.TemporaryDirectory() as name, Server(app) as system, Server(Provider()) as judge:
         root = Path(name)
@@ -125,7 +149,7 @@ def main(archive):
         killed = Workdir(root / "killed")
         killed.project(rows(30), app=KILLED_APP, concurrency={"system": 1})
         assert finish(killed.spawn("run")).code == -signal.SIGKILL
-        kept = "project killed pushed exported stale workspace workspace.key facts.json"
+        kept = "project killed repeated pushed exported stale workspace workspace.key facts.json"
         with tarfile.open(archive, "x:xz") as tar:
             for part in kept.split():
                 tar.add(root / part, part, filter=anonymous)

@@ -3,13 +3,17 @@
 import json
 import shutil
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 import yaml
 
+from oloproof.workspace.settings import WorkspaceSettings
+from oloproof.workspace.state import Workspace
+from oloproof_runner.settings import Settings
 from support.server import Server
-from support.stored_data import credential_values, query
+from support.stored_data import claims_that_leave, credential_values, query
 from support.workdir import NO_WORSE, Workdir
 from support.workspace import serving_workspace
 
@@ -104,7 +108,9 @@ def test_what_format_2_added_is_kept(old):
 def test_served_models_and_prices_are_kept(old):
     stored = Workdir(old / "project").store.run(facts(old)["run"])
     calls = "SELECT DISTINCT served_model, charges_json, cost_usd FROM executions"
-    assert query(stored, calls) == [("m-1", '[[100,100,null,"m-1",null]]', 0.0005)]
+    # The releases since the fourth archive also count cached tokens.
+    cached = ",0,0" if "repeated" in facts(old) else ""
+    assert query(stored, calls) == [("m-1", f'[[100,100,null,"m-1",null{cached}]]', 0.0005)]
     assert stored.run.prices == {"m-1": (1, 4)}
 
 
@@ -144,6 +150,21 @@ def test_a_workspace_of_format_3_keeps_its_commits_and_approvals(old):
     assert (failed["verdict"]["exit_code"], approved["verdict"]["exit_code"]) == (1, 0)
     assert approved["verdict"]["reasons"] == ["failed_before"]
     assert [one["by"] for one in approved["approvals"]] == ["approver"]
+
+
+@pytest.mark.parametrize("old", ARCHIVES[4:], indirect=True, ids=lambda path: path.name)
+def test_repeats_still_confirm_a_regression_and_keep_their_signature(old):
+    project, known = Workdir(old / "repeated"), facts(old)
+    assert states(project.cli("gate", known["repeated"], "--json").json) == {
+        "nothing-broke": "FAIL"
+    }
+    assert claims_that_leave(project.store, known["repeated"]).keys() == {"records"}
+    assert project.cli("verify", "pushed", "--key", known["public_key"]).code == 0
+    settings = WorkspaceSettings(admin_token="unused")
+    with closing(Workspace(old / "workspace", settings, Settings())) as workspace:
+        workspace.projects.change("repeated", lambda _: {"require_runners": True})
+        [decision] = workspace.decisions.summary("repeated", known["repeated"]).verdict.decisions
+    assert (decision.state, decision.regressions.n_confirmed) == ("FAIL", 1)
 
 
 def test_a_credential_still_opens(old, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 
 from oloproof_runner.engine.execution import TooManyErrorsError
 from oloproof_runner.errors import ConfigError, ContractError
-from oloproof_runner.records import Run, Stopping
+from oloproof_runner.run_record import Run, Stopping
 from oloproof_runner.run_status import as_complete, as_killed, as_stopped, stop_reason_for
 from oloproof_runner.runtime.budget import BudgetSpentError
 

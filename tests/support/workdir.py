@@ -21,6 +21,7 @@ ECHO_APP = "def answer(case):\n    return {'answer': case['q']}\n"
 RIGHT = {"type": "exact_match", "criterion": "right", "field": "answer"}
 FLOOR = {"id": "floor", "metric": "right", "min": 0.8}
 NO_WORSE = {"id": "no-worse", "metric": "right", "kind": "non_inferiority", "margin": 0.1}
+NOTHING_BROKE = {"id": "nothing-broke", "metric": "right", "kind": "regressions"}
 
 
 def rows(count, wrong=0):

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 from oloproof_gatekeeper.audit import trials
 from oloproof_gatekeeper.audit.coverage import ALPHA, CoverageCheck, Effort
+from oloproof_gatekeeper.audit.regressions import RegressionsAudit, audit_regressions
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.intervals.registry import METHODS, Method
 
-__all__ = ["Audit", "Check", "MethodAudit", "audit"]
+__all__ = ["Audit", "CoverageCheck", "MethodAudit", "audit"]
 
 # What an approximate method may reach in its worst case. It decides only if the policy opts in.
 _APPROXIMATE_ALLOWANCE = 4 * ALPHA
@@ -30,8 +31,9 @@ class Audit(Model):
     methods: list[MethodAudit]
     controls: list[MethodAudit]
     """Methods known to be wrong too often. Rejecting them shows that the audit can fail."""
+    regressions: RegressionsAudit
     passed: bool
-    """Whether every method was admitted and every control rejected."""
+    """Whether every method and the regressions rule were admitted, and every control rejected."""
 
 
 def audit(quick: bool = False) -> Audit:
@@ -40,7 +42,15 @@ def audit(quick: bool = False) -> Audit:
     methods = [_weigh(method, trials.OF_METHODS[method.id](effort)) for method in METHODS]
     controls = [_weigh(method, run(effort)) for method, run in trials.OF_CONTROLS]
     passed = all(one.admitted for one in methods) and not any(one.admitted for one in controls)
-    return Audit(quick=quick, alpha=ALPHA, methods=methods, controls=controls, passed=passed)
+    rule = audit_regressions(effort)
+    return Audit(
+        quick=quick,
+        alpha=ALPHA,
+        methods=methods,
+        controls=controls,
+        regressions=rule,
+        passed=passed and rule.passed,
+    )
 
 
 def _weigh(method: Method, measured: Iterable[CoverageCheck]) -> MethodAudit:

@@ -9,12 +9,14 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import gammaln, ndtr, ndtri, xlogy
 
+from oloproof_gatekeeper.audit import cluster_trials
 from oloproof_gatekeeper.audit.coverage import ALPHA, CoverageCheck, Effort, enumerated, simulated
 from oloproof_gatekeeper.early_stopping import look_alpha, plan_looks
 from oloproof_gatekeeper.intervals import (
     clopper_pearson,
     cluster_bootstrap,
     cluster_gaffke,
+    cluster_means,
     gaffke,
     hoeffding_auc,
     judge_misses,
@@ -313,6 +315,8 @@ OF_METHODS: dict[str, Trial] = {
     hoeffding_auc.METHOD.id: _auc,
     separate_bounds.METHOD.id: _separate,
     cluster_gaffke.METHOD.id: partial(_in_clusters, _exact),
+    cluster_means.METHOD.id: cluster_trials.of_means,
+    cluster_means.PAIRED_METHOD.id: cluster_trials.of_differences,
     cluster_bootstrap.METHOD.id: partial(_in_clusters, partial(_bootstrap, 0.5)),
     ppi.METHOD.id: _corrected,
     judge_misses.METHOD.id: _widened,

@@ -23,6 +23,7 @@ def _contradictions(run: Observations) -> Iterator[str]:
     if run.clusters is not None and len(run.clusters) != n_cases:
         yield f"{len(run.clusters)} cluster numbers for {n_cases} cases"
     yield from _bad_positions("errored_calls", run.errored_calls, n_slots)
+    yield from _bad_positions("the repeats", {call.position for call in run.repeats}, n_cases)
     for name, series in run.series.items():
         for what, column in (("values", series.values), ("truths", series.truths)):
             if column is not None and len(column) != n_slots:
@@ -52,6 +53,8 @@ def _metric_problems(spec: MetricSpec, run: Observations) -> Iterator[str]:
         yield "reads more than one series"
     if spec.kind == MetricKind.QUANTILE and not 0 < (spec.quantile or 0) < 1:
         yield "needs a quantile between 0 and 1"
+    if spec.first_call_only and spec.kind != MetricKind.QUANTILE:
+        yield "is not a quantile, so it cannot leave out replicates"
     if spec.range and spec.range[0] > spec.range[1]:
         yield "has a range that ends below its start"
     if spec.on_execution_error == "fail" and not spec.kind.is_rate:

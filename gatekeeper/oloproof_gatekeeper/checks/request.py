@@ -8,11 +8,12 @@ from oloproof_gatekeeper.checks.observations import require_consistent
 from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.observations import MetricSpec, Observations
 from oloproof_gatekeeper.policy import (
-    ComparisonRule,
     IntervalThresholdRule,
     ObservedCountRule,
     PolicyOptions,
+    RegressionsRule,
     Rule,
+    needs_baseline,
 )
 from oloproof_gatekeeper.results import AssessmentRequest
 
@@ -29,10 +30,10 @@ def require_answerable(
     if baseline is None:
         return
     require_consistent(baseline, "baseline")
+    if len({call.baseline for call in candidate.repeats} - {None}) > 1:
+        raise UnanswerableError("the candidate's repeats are of more than one baseline")
     for rule in rules:
-        if isinstance(rule, ComparisonRule) and (
-            problem := incomparability(candidate, baseline, rule.metric)
-        ):
+        if needs_baseline(rule) and (problem := incomparability(candidate, baseline, rule.metric)):
             raise UnanswerableError(
                 f"rule {rule.id!r} cannot be decided: {problem}; "
                 "run the baseline again with today's evaluators and metrics"
@@ -89,6 +90,9 @@ def _mismatch(rule: Rule, specs: dict[str, MetricSpec]) -> str | None:
         return f"names the unknown metric {rule.metric!r}; {hint}"
     if isinstance(rule, ObservedCountRule) and not spec.kind.is_rate:
         return f"counts failures, but {spec.id!r} is not a pass rate; give it min or max instead"
+    if isinstance(rule, RegressionsRule) and not spec.kind.is_rate:
+        advice = "give it kind: non_inferiority and a margin instead"
+        return f"counts cases that stop passing, but {spec.id!r} is not a pass rate; {advice}"
     is_share = spec.kind.is_rate or spec.kind.is_ranking
     if isinstance(rule, IntervalThresholdRule) and is_share and not 0 <= rule.threshold <= 1:
         return f"has the threshold {rule.threshold:g}, but {spec.id!r} lies between 0 and 1"

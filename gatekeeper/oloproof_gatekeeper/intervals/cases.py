@@ -84,13 +84,16 @@ def read_cases(run: Observations, spec: MetricSpec, part_passes: bool = False) -
     """
     shape = (len(run.case_keys), run.replicates)
     values, excluded, reasons = _read_calls(run, spec, part_passes)
-    errored = np.zeros(len(values), dtype=bool)
+    errored: Flags = np.zeros(len(values), dtype=bool)
     if spec.on_execution_error == "fail":
         errored[run.errored_calls] = True
         errored &= ~excluded & np.isnan(values)
         values[errored] = 0.0
     limits = _limits(spec, values)
     values, excluded = np.clip(values, *limits).reshape(shape), excluded.reshape(shape)
+    errored = errored.reshape(shape)
+    if spec.first_call_only:
+        values, excluded, errored = values[:, :1], excluded[:, :1], errored[:, :1]
     missing = np.isnan(values) & ~excluded
     failed, passed = (values == 0).any(axis=1), (values == 1).any(axis=1)
     calls = values, missing
@@ -115,7 +118,7 @@ def read_cases(run: Observations, spec: MetricSpec, part_passes: bool = False) -
         incomplete=np.asarray(missing.any(axis=1)),
         lost=np.where(np.isnan(value), 1.0, lost),
         # A case that also gave a wrong answer failed on its own account.
-        errored=failed & ~((values == 0) & ~errored.reshape(shape)).any(axis=1),
+        errored=failed & ~((values == 0) & ~errored).any(axis=1),
         flaky=failed & passed,
         truth=np.asarray(np.array(truths, dtype=bool).reshape(shape).any(axis=1)),
         cluster=np.arange(shape[0]) if run.clusters is None else np.array(run.clusters),

@@ -11,6 +11,7 @@ from oloproof_gatekeeper.intervals import (
     clopper_pearson,
     cluster_bootstrap,
     cluster_gaffke,
+    cluster_means,
     gaffke,
     hoeffding_auc,
     order_statistics,
@@ -40,9 +41,10 @@ class Design:
         no_method = (
             kind == MetricKind.AVERAGE_PRECISION
             or (kind in (MetricKind.MEAN, MetricKind.COST) and self.spec.range is None)
-            or (not kind.is_average and self.replicates > 1)
+            or (not kind.is_average and self.replicates > 1 and not self.spec.first_call_only)
         )
-        handles_clusters = kind.is_rate and self.replicates == 1 and not self.paired
+        can_bootstrap = kind.is_rate and self.replicates == 1 and not self.paired
+        handles_clusters = can_bootstrap or (kind.is_average and self.max_cluster_size is not None)
         dependent = self.time_ordered or (self.clustered and not handles_clusters)
         found = {
             Reason.UNSUPPORTED_METHOD: no_method,
@@ -126,6 +128,8 @@ def _fit_average(sample: Cases, design: Design) -> Fit:
     kind = design.spec.kind
     one_verdict_each = design.replicates == 1 or kind == MetricKind.EVERY_REPLICATE
     if design.paired or not (kind.is_rate and one_verdict_each):
+        if design.clustered and design.max_cluster_size is not None:
+            return _fit_cluster_means(sample, mean, design.max_cluster_size, design.paired)
         lowest, highest = gaffke.count_values(sample.lowest), gaffke.count_values(sample.highest)
         return Fit(
             mean,
@@ -143,6 +147,18 @@ def _fit_average(sample: Cases, design: Design) -> Fit:
         clopper_pearson.METHOD,
         lambda alpha, growth: clopper_pearson.interval(
             passes * growth, failures * growth, missing * growth, alpha
+        ),
+    )
+
+
+def _fit_cluster_means(sample: Cases, mean: float | None, largest: int, paired: bool) -> Fit:
+    lowest = cluster_means.count_means(sample.lowest, sample.cluster)
+    highest = cluster_means.count_means(sample.highest, sample.cluster)
+    return Fit(
+        mean,
+        cluster_means.PAIRED_METHOD if paired else cluster_means.METHOD,
+        lambda alpha, growth: cluster_means.interval(
+            lowest.times(growth), highest.times(growth), sample.limits, largest, alpha
         ),
     )
 

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from oloproof_gatekeeper.early_stopping import comparison_alpha
+from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.intervals import judge_misses, separate_bounds
 from oloproof_gatekeeper.intervals.cases import Cases
 from oloproof_gatekeeper.intervals.judge_misses import Accuracy
@@ -17,16 +18,22 @@ from oloproof_gatekeeper.judges.limits import judges_in
 from oloproof_gatekeeper.metrics.evidence import (
     MetricContext,
     MetricEvidence,
+    ScopeRows,
     as_interval,
     errors_as_missing,
     shared_fields,
 )
+from oloproof_gatekeeper.metrics.joined_clusters import join_clusters, largest_shared_cluster
 from oloproof_gatekeeper.metrics.pairs import Pairs, pair_cases
 from oloproof_gatekeeper.observations import MetricSpec, Observations
-from oloproof_gatekeeper.policy import GLOBAL, PolicyOptions
+from oloproof_gatekeeper.policy import (
+    GLOBAL,
+    METADATA_SLICE,
+    ComparisonRule,
+    PolicyOptions,
+    ReleasePolicy,
+)
 from oloproof_gatekeeper.results import Difference
-
-_METADATA_SLICE = "slice/metadata."
 
 
 def compare(
@@ -38,37 +45,51 @@ def compare(
 ) -> Iterator[MetricEvidence[Difference]]:
     """Yield the difference over the whole suite, then over each slice that exists or has a rule."""
     runs = candidate, baseline
+    clustered = any(run.clusters is not None for run in runs)
+
+    def paired(of: MetricSpec) -> Pairs:
+        found = pair_cases(candidate, baseline, of)
+        return join_clusters(found) if clustered else found
+
+    pairs = paired(spec)
     design = Design(
         spec,
         replicates=max(run.replicates for run in runs),
-        clustered=any(run.clusters is not None for run in runs),
+        clustered=clustered,
         time_ordered=any(run.time_ordered for run in runs),
         paired=True,
+        max_cluster_size=_size_limit(pairs, policy, spec.id) if clustered else None,
     )
     trusts = frozenset(run.series[key].trust for run in runs for key in spec.series)
     alpha = comparison_alpha(policy.alpha, candidate, baseline)
     complete = all(run.complete for run in runs)
     judges = judges_in([*runs], spec, policy)
     context = MetricContext(design, alpha, trusts, candidate.min_slice_support, complete, judges)
-    pairs = pair_cases(candidate, baseline, spec)
     row_of = np.argsort(pairs.candidate.position)[-len(candidate.case_keys) :]
     counts_errors = spec.on_execution_error == "fail" and any(run.errored_calls for run in runs)
-    bounded_pairs = cache(lambda: pair_cases(candidate, baseline, errors_as_missing(spec)))
+    bounded_pairs = cache(lambda: paired(errors_as_missing(spec)))
 
     def evidence(scope: str, rows: Integers, unplaced: Integers) -> MetricEvidence[Difference]:
-        @cache
-        def replaced() -> list[MetricEvidence[Difference]]:
+        def with_new_cases() -> ScopeRows:
             # The candidate's own slices count here, since this can only prevent a PASS.
             own = row_of[candidate.slices.get(scope, [])]
             wider = np.union1d(rows, own[own >= len(baseline.case_keys)])
+            theirs = pairs.baseline
+            unknown = np.flatnonzero((theirs.position >= 0) & ~theirs.observed & ~theirs.excluded)
+            return ScopeRows(
+                pairs, wider, np.union1d(unplaced, _unplaced(baseline, unknown, scope))
+            )
+
+        @cache
+        def replaced() -> list[MetricEvidence[Difference]]:
             return [
                 _compare_scope(matched, context, scope, runs)
                 for whole in ((pairs, bounded_pairs()) if counts_errors else (pairs,))
-                for matched in whole.take(wider).with_replacements()
+                for matched in whole.take(with_new_cases().rows).with_replacements()
             ]
 
         found = _compare_scope(pairs.take(rows), context, scope, runs)
-        found = replace(found, with_replacements=replaced)
+        found = replace(found, with_replacements=replaced, scope_rows=with_new_cases)
         if not counts_errors and not len(unplaced):
             return found
         wider = np.union1d(rows, unplaced)
@@ -78,12 +99,26 @@ def compare(
     yield evidence(GLOBAL, np.arange(len(pairs.candidate.position)), np.arange(0))
     unanswered = _unanswered(baseline)
     # Other slices can depend on the output, so the baseline alone decides which cases they hold.
-    of_suite = {k: v for k, v in candidate.slices.items() if k.startswith(_METADATA_SLICE)}
+    of_suite = {k: v for k, v in candidate.slices.items() if k.startswith(METADATA_SLICE)}
     for scope in dict.fromkeys([*baseline.slices, *of_suite, *ruled_scopes]):
         if scope != GLOBAL:
             theirs = np.array(baseline.slices.get(scope, []), dtype=int)
             rows = np.union1d(theirs, row_of[of_suite.get(scope, [])])
             yield evidence(scope, rows, _unplaced(baseline, unanswered, scope))
+
+
+def _size_limit(pairs: Pairs, policy: PolicyOptions, metric: str) -> int | None:
+    """Return max_cluster_size, if the joined clusters keep to it. A rule is refused otherwise."""
+    limit, largest = policy.max_cluster_size, largest_shared_cluster(pairs)
+    if limit is None or largest <= limit:
+        return limit
+    rules = policy.rules if isinstance(policy, ReleasePolicy) else []
+    if any(isinstance(rule, ComparisonRule) and rule.metric == metric for rule in rules):
+        raise UnanswerableError(
+            f"the baseline groups its cases differently, which makes a cluster of {largest} cases, "
+            f"but max_cluster_size is {limit}; run the baseline on today's suite, or raise it"
+        )
+    return None
 
 
 def _unanswered(run: Observations) -> Integers:
@@ -97,13 +132,9 @@ def _unanswered(run: Observations) -> Integers:
 
 def _unplaced(baseline: Observations, unanswered: Integers, scope: str) -> Integers:
     """Return the cases that an answer from the baseline could have put in this slice."""
-    if scope.startswith(_METADATA_SLICE) or not len(unanswered):
+    if scope.startswith(METADATA_SLICE) or not len(unanswered):
         return np.arange(0)
-    siblings = scope.partition("=")[0] + "="
-    placed = [
-        one for name, some in baseline.slices.items() if name.startswith(siblings) for one in some
-    ]
-    return np.setdiff1d(unanswered, np.array(placed, dtype=int))
+    return np.setdiff1d(unanswered, np.array(baseline.placed_beside(scope), dtype=int))
 
 
 def _compare_scope(

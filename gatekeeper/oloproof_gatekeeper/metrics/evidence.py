@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from oloproof_gatekeeper.intervals import judge_misses
 from oloproof_gatekeeper.intervals.cases import Cases
-from oloproof_gatekeeper.intervals.method import Bounds, Floats
+from oloproof_gatekeeper.intervals.method import Bounds, Floats, Integers
 from oloproof_gatekeeper.intervals.select import Design, Fit
 from oloproof_gatekeeper.judges.limits import JudgeLimits
+from oloproof_gatekeeper.metrics.pairs import Pairs
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.results import Difference, Interval, JudgeMisses, MetricResult, MetricType
@@ -28,6 +29,16 @@ class MetricContext:
     min_slice_support: int
     complete: bool
     judges: JudgeLimits | None = None
+
+
+class ScopeRows(NamedTuple):
+    """The rows of `pairs` that make up one scope of a comparison."""
+
+    pairs: Pairs
+    rows: Integers
+    """The scope's cases, with any new ones that the candidate puts in it."""
+    unplaced: Integers
+    """The cases that a result from the baseline could have put in it."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +62,8 @@ class MetricEvidence(Generic[Result_co]):
     """The same evidence with every errored call bounded as missing, if some are not."""
     with_replacements: "Callable[[], Sequence[MetricEvidence[Result_co]]]" = tuple
     """The same evidence with the cases that were added matched to those that were removed."""
+    scope_rows: Callable[[], ScopeRows] | None = None
+    """For a difference."""
 
     def bounds(self, alpha: float) -> Bounds:
         return self.fit.bounds(alpha, 1.0) if self.fit.bounds else (-math.inf, math.inf)

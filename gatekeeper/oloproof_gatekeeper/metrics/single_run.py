@@ -1,6 +1,6 @@
 """One run's metrics: over the whole suite, and over each slice."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cache
 
@@ -9,6 +9,7 @@ import numpy as np
 from oloproof_gatekeeper.early_stopping import run_alpha
 from oloproof_gatekeeper.intervals import judge_misses
 from oloproof_gatekeeper.intervals.cases import Cases, read_cases
+from oloproof_gatekeeper.intervals.method import Integers
 from oloproof_gatekeeper.intervals.ppi import Verdicts
 from oloproof_gatekeeper.intervals.select import Design, Fit, fit, widened, with_upper_of
 from oloproof_gatekeeper.judges.labelled_sample import fit_corrected, parts, read_labels
@@ -20,15 +21,15 @@ from oloproof_gatekeeper.metrics.evidence import (
     shared_fields,
 )
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec, Observations
-from oloproof_gatekeeper.policy import GLOBAL, PolicyOptions
+from oloproof_gatekeeper.policy import GLOBAL, METADATA_SLICE, PolicyOptions
 from oloproof_gatekeeper.results import MetricResult
 from oloproof_gatekeeper.vocabulary import Trust
 
 
 def measure(
-    run: Observations, spec: MetricSpec, policy: PolicyOptions
+    run: Observations, spec: MetricSpec, policy: PolicyOptions, ruled_scopes: Collection[str] = ()
 ) -> Iterator[MetricEvidence[MetricResult]]:
-    """Yield the metric over the whole suite, then over each slice."""
+    """Yield the metric over the whole suite, then over each slice that exists or has a rule."""
     design = Design(
         spec,
         replicates=run.replicates,
@@ -45,15 +46,46 @@ def measure(
     # lowers the rate, so the upper end counts those passes too.
     partly = len(spec.series) > 1 and any(run.series[key].exclusions for key in spec.series)
     lenient = read_cases(run, spec, part_passes=True) if partly else None
-    whole = _measure_scope(cases, lenient, context, GLOBAL, versions, labelled)
-    if spec.on_execution_error == "fail" and run.errored_calls:
-        bounded = cache(lambda: next(measure(run, errors_as_missing(spec), policy)))
-        whole = replace(whole, with_errors_missing=bounded)
-    yield whole
-    for scope, positions in run.slices.items():
-        members = np.sort(np.array(positions, dtype=int))
-        part = lenient.take(members) if lenient else None
-        yield _measure_scope(cases.take(members), part, context, scope, versions)
+    counts_errors = spec.on_execution_error == "fail" and run.errored_calls
+    bounded = cache(
+        lambda: {
+            one.result.scope: one
+            for one in measure(run, errors_as_missing(spec), policy, ruled_scopes)
+        }
+    )
+
+    def ruled(found: MetricEvidence[MetricResult]) -> MetricEvidence[MetricResult]:
+        scope = found.result.scope
+        return (
+            replace(found, with_errors_missing=lambda: bounded()[scope]) if counts_errors else found
+        )
+
+    def of_slice(scope: str, unplaced: Integers) -> MetricEvidence[MetricResult]:
+        members = np.sort(np.array([*run.slices.get(scope, []), *unplaced], dtype=int))
+
+        def part(some: Cases) -> Cases:
+            some = some.take(members)
+            return some.hide(np.isin(members, unplaced)) if len(unplaced) else some
+
+        return _measure_scope(part(cases), lenient and part(lenient), context, scope, versions)
+
+    yield ruled(_measure_scope(cases, lenient, context, GLOBAL, versions, labelled))
+    for scope in dict.fromkeys([*run.slices, *ruled_scopes]):
+        if scope not in ruled_scopes:
+            yield of_slice(scope, np.arange(0))
+        elif scope != GLOBAL:
+            found = of_slice(scope, unplaced_cases(run, cases, scope))
+            # A decision leaves the machine, and positions would say which cases the slice holds.
+            result = found.result.model_copy(update={"exploratory": False, "flaky_cases": []})
+            yield ruled(replace(found, result=result))
+
+
+def unplaced_cases(run: Observations, cases: Cases, scope: str) -> Integers:
+    """Return the cases that lack a result, and that an answer could have put in this slice."""
+    if scope.startswith(METADATA_SLICE):
+        return np.arange(0)
+    lacking = cases.position[cases.incomplete | cases.errored]
+    return np.setdiff1d(lacking, np.array(run.placed_beside(scope), dtype=int))
 
 
 def _measure_scope(

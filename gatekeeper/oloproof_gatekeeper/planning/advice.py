@@ -10,8 +10,13 @@ from oloproof_gatekeeper.planning.interval_advice import (
     for_wide_interval,
     within,
 )
-from oloproof_gatekeeper.planning.judge_advice import EXPORT
-from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule
+from oloproof_gatekeeper.planning.judge_advice import (
+    EXPORT,
+    SCORES_CANNOT_BE_VALIDATED,
+    VALIDATE,
+)
+from oloproof_gatekeeper.planning.regressions import for_regressions
+from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, needs_baseline
 from oloproof_gatekeeper.results import Advice, Finding, MetricResult
 from oloproof_gatekeeper.rules.decide import DraftDecision
 from oloproof_gatekeeper.rules.preconditions import RuleContext
@@ -37,8 +42,7 @@ _FIXED = {
     ),
     Reason.EVALUATOR_NOT_VALIDATED: Advice(
         need="labels",
-        line="Label a random sample (oloproof labels export --sample), "
-        "then run oloproof evaluators validate.",
+        line=f"Run {VALIDATE}. It says which cases to label, or why the judge is refused.",
     ),
     Reason.EVALUATOR_RECALIBRATION_REQUIRED: Advice(
         need="labels",
@@ -55,7 +59,7 @@ _FIXED = {
         need="labels",
         line="The judge's labels were drawn from other cases than most of this suite's. Label a "
         f"random sample of this run ({EXPORT}), and of a weaker system's "
-        "if this one has few failures, then run oloproof evaluators validate.",
+        f"if this one has few failures, then run {VALIDATE}.",
     ),
 }
 
@@ -65,6 +69,8 @@ def advise(draft: DraftDecision) -> Advice:
     context, reason = draft.context, draft.outcome.reasons[0]
     if context.findings:
         return for_finding(context.findings[0])
+    if draft.regressions and (advice := for_regressions(draft.regressions, context, reason)):
+        return advice
     if advice := advice_for_setup(reason, context.evidence.context.design):
         return advice
     match reason:
@@ -99,23 +105,34 @@ def for_finding(finding: Finding) -> Advice:
 
 def advice_for_setup(reason: Reason, design: Design) -> Advice | None:
     """Return the advice for a reason that holds whatever the results are."""
+    if reason == Reason.EVALUATOR_NOT_VALIDATED and not design.spec.kind.is_rate:
+        return Advice(need="policy", line=SCORES_CANNOT_BE_VALIDATED)
     if reason == Reason.UNSUPPORTED_METHOD:
         return Advice(need="policy", line=_way_to_a_method(design))
     if reason == Reason.UNSUPPORTED_DEPENDENCE_STRUCTURE:
-        line = (
-            "No interval holds for cases with a time_order: use an observed_count rule."
-            if design.time_ordered
-            else "With group_id, only one run's pass rate without replicates has an interval: "
-            "gate on that, or keep one case from each group."
-        )
+        return Advice(need="policy", line=_way_with_dependent_cases(design))
+    if reason == Reason.JUDGE_ARM_BIAS_NOT_SHOWN and design.clustered:
+        line = "With group_id, labels cannot show a judge's bias: remove judge_bias_bar."
         return Advice(need="policy", line=line)
     return _FIXED.get(reason)
+
+
+def _way_with_dependent_cases(design: Design) -> str:
+    if design.time_ordered:
+        return "No interval holds for cases with a time_order: use an observed_count rule."
+    if design.spec.kind.is_average:
+        return "Declare max_cluster_size in the policy: with group_id, this interval needs it."
+    return (
+        "With group_id, only rates, means and costs have an interval: "
+        "gate on those, or keep one case from each group."
+    )
 
 
 def _way_to_a_method(design: Design) -> str:
     return {
         MetricKind.MEAN: "Declare the evaluator's score_range: a mean needs one for an interval.",
         MetricKind.COST: "Declare cost_ceiling_usd and cost_ceiling_source on the metric.",
+        MetricKind.QUANTILE: "Set replicates: first on the metric, to read each case's first call.",
         MetricKind.AVERAGE_PRECISION: "Average precision has no interval: gate on roc_auc, "
         "or on precision and recall.",
     }.get(design.spec.kind, "Set replicates: 1. With more, this metric has no interval.")
@@ -155,7 +172,7 @@ def _for_lost_cases(context: RuleContext) -> Advice:
 
 
 def _for_errors(context: RuleContext) -> Advice:
-    whose = "either run's" if isinstance(context.rule, ComparisonRule) else "the"
+    whose = "either run's" if needs_baseline(context.rule) else "the"
     line = (
         f"Get answers for {whose} errored calls. The rule does not pass with them bounded as "
         "missing, and errors never count towards a pass."

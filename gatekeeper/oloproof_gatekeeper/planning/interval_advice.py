@@ -6,11 +6,11 @@ from oloproof_gatekeeper.intervals.select import Fit
 from oloproof_gatekeeper.judges.limits import MOST_LABELS, can_count
 from oloproof_gatekeeper.metrics.pairs import ONLY_IN_BASELINE, ONLY_IN_CANDIDATE
 from oloproof_gatekeeper.planning.judge_advice import for_a_better_judge, for_more_labels, record
-from oloproof_gatekeeper.policy import GLOBAL, ObservedCountRule
+from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.results import Advice, MetricResult
 from oloproof_gatekeeper.rules.decide import DraftDecision
 from oloproof_gatekeeper.rules.preconditions import RuleContext
-from oloproof_gatekeeper.rules.thresholds import read_interval
+from oloproof_gatekeeper.rules.thresholds import IntervalRule, read_interval
 from oloproof_gatekeeper.sample_size import MOST_CASES, fewest
 from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import DecisionState
@@ -110,7 +110,7 @@ def _for_few_labels(draft: DraftDecision) -> Advice | None:
     rule, result, with_labels = context.rule, context.result, context.evidence.fit.with_labels
     if with_labels is None or not isinstance(result, MetricResult) or result.ppi is None:
         return None
-    assert not isinstance(rule, ObservedCountRule)
+    assert isinstance(rule, IntervalRule)
     alpha, parts = context.evidence.context.alpha, result.ppi
     drawn = parts.n_labels + parts.n_skipped
     enough = fewest(
@@ -143,7 +143,7 @@ def _more_cases(draft: DraftDecision, fit: Fit, size: int) -> tuple[int, str] | 
 def _state_at(draft: DraftDecision, fit: Fit, growth: float) -> DecisionState | None:
     """Return PASS or FAIL if a sample just like this one, `growth` times as large, decides."""
     rule, alpha = draft.context.rule, draft.context.evidence.context.alpha
-    assert not isinstance(rule, ObservedCountRule)
+    assert isinstance(rule, IntervalRule)
     if fit.bounds is None:
         return None
     outcome = read_interval(rule, fit.bounds(alpha, growth))

@@ -9,7 +9,12 @@ from oloproof_gatekeeper.sample_size import fewest
 from oloproof_gatekeeper.text import plural
 
 EXPORT = "oloproof labels export RUN --criterion NAME --sample N"
-_THEN = "then run oloproof evaluators validate."
+VALIDATE = "oloproof evaluators validate NAME --by PERSON"
+SCORES_CANNOT_BE_VALIDATED = (
+    "An evaluator that gives scores cannot be validated, since a label is a pass or a fail. If it "
+    "calls no model, declare `deterministic: true`. Otherwise make it return True or False."
+)
+_THEN = f"then run {VALIDATE}."
 _FIND_FAILURES = (
     "A good system has few, so also run a weaker one, such as a smaller model or an older prompt. "
     f"Label a random sample of that run ({EXPORT}), {_THEN}"

@@ -4,7 +4,9 @@ import math
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 
-from oloproof_gatekeeper.base_model import Model
+from pydantic import Field
+
+from oloproof_gatekeeper.base_model import Model, is_unset
 from oloproof_gatekeeper.checks.request import require_cluster_sizes, require_fitting_rules
 from oloproof_gatekeeper.early_stopping import look_alpha, plan_looks
 from oloproof_gatekeeper.intervals import (
@@ -17,12 +19,15 @@ from oloproof_gatekeeper.observations import JudgeCounts, MetricSpec
 from oloproof_gatekeeper.planning import scales
 from oloproof_gatekeeper.planning.advice import advice_for_setup
 from oloproof_gatekeeper.planning.judge_advice import for_more_labels, record
+from oloproof_gatekeeper.planning.regressions import describe_regressions, most_repeats
 from oloproof_gatekeeper.policy import (
     GLOBAL,
     ComparisonRule,
     ObservedCountRule,
+    RegressionsRule,
     ReleasePolicy,
     Rule,
+    needs_baseline,
 )
 from oloproof_gatekeeper.rules.thresholds import IntervalRule, read_interval
 from oloproof_gatekeeper.sample_size import MOST_CASES, fewest
@@ -45,6 +50,8 @@ class RuleOutlook(Model):
     """The best estimate that fails. Between the two the rule is undecided."""
     reasons: list[Reason] = []
     """Reasons that leave the rule undecided whatever the results."""
+    most_repeats: int | None = Field(default=None, exclude_if=is_unset)
+    """The most calls that one suspect of a regressions rule can cost."""
     line: str
 
 
@@ -78,6 +85,7 @@ def outlook(
     looks = plan_looks(n_cases, policy.early_stopping_batch_size) if stops_early else [n_cases]
     alpha = look_alpha(policy.alpha, len(looks), len(looks) - 1)
     specs = {spec.id: spec for spec in metrics}
+    unit, mean_size = ("cluster", n_cases / len(cluster_sizes)) if cluster_sizes else ("case", 1)
 
     def rule_outlook(rule: Rule) -> RuleOutlook:
         design = Design(
@@ -85,7 +93,7 @@ def outlook(
             replicates=replicates,
             clustered=bool(cluster_sizes),
             time_ordered=time_ordered,
-            paired=isinstance(rule, ComparisonRule),
+            paired=needs_baseline(rule),
             max_cluster_size=policy.max_cluster_size,
         )
         if reasons := _standing_reasons(rule, design, policy):
@@ -114,37 +122,42 @@ def outlook(
     def make_outlook(
         rule: Rule, design: Design, judge: Accuracy | None, compound: bool = False
     ) -> RuleOutlook:
+        if not isinstance(rule, IntervalRule) and judge and not can_count(judge):
+            line = "Cannot pass until the judge is shown to catch half of all failures."
+            return _of(rule, False, line)
+        size = (slice_sizes or {}).get(rule.scope, n_cases)
+        least = 1 if rule.scope == GLOBAL else min_slice_support
+        if isinstance(rule, RegressionsRule):
+            line = describe_regressions(rule, design, size, policy, alpha)
+            most = most_repeats(rule, design, size, policy) or None
+            return _of(rule, size > 0, line, fewest_cases=1, most_repeats=most)
         if isinstance(rule, ObservedCountRule):
-            if judge and not can_count(judge):
-                return _of(
-                    rule,
-                    False,
-                    "Cannot pass until the judge is shown to catch half of all failures.",
-                )
-            line = f"Passes with at most {plural(rule.max_failures, 'case')} failed or missing."
+            line = f"Passes with at most {plural(rule.max_failures, 'case')} failed or missing"
+            in_scope = rule.scope in (slice_sizes or ())
+            line += f", of the {size:,} in {rule.scope}." if in_scope else "."
             return _of(rule, n_cases > 0, line, fewest_cases=1)
         if isinstance(rule, ComparisonRule):
-            size = (slice_sizes or {}).get(rule.scope, n_cases)
-            least = max(rule.min_support or 1, 1 if rule.scope == GLOBAL else min_slice_support)
+            least = max(rule.min_support or 1, least)
             if judge and compound:
-                scale = scales.compound_changes(rule, judge, alpha)
+                scale = scales.compound_changes(rule, design, judge, alpha, mean_size)
             else:
                 scale = scales.widened(
-                    scales.changes(rule, design, alpha), judge_misses.difference, judge
+                    scales.changes(rule, design, alpha, mean_size), judge_misses.difference, judge
                 )
-            found = _along(scale, rule, size, least)
+            size, least = (math.ceil(round(n / mean_size, 9)) for n in (size, least))
+            found = _along(scale, rule, size, least, unit, mean_size)
             if rule.judge_bias_bar is None:
                 return found
             line = f"{found.line} Its judge_bias_bar also needs a labelled sample of each run."
             return found.model_copy(update={"line": line})
         if cluster_sizes:
-            least = policy.min_clusters if policy.max_cluster_size is None else 1
-            mean_size = n_cases / len(cluster_sizes)
-            scale = scales.clusters(rule, mean_size, policy.max_cluster_size, alpha)
+            size, least = (math.ceil(round(n / mean_size, 9)) for n in (size, least))
+            least = max(least, policy.min_clusters if policy.max_cluster_size is None else 1)
+            scale = scales.clusters(rule, design, mean_size, alpha)
             scale = scales.widened(scale, judge_misses.rate, judge)
-            return _along(scale, rule, len(cluster_sizes), least, "cluster", mean_size)
+            return _along(scale, rule, size, least, "cluster", mean_size)
         scale = scales.widened(scales.levels(rule, design.spec, alpha), judge_misses.rate, judge)
-        return _along(scale, rule, n_cases, 1)
+        return _along(scale, rule, size, least)
 
     return Outlook(
         n_cases=n_cases, looks=looks, rules=[rule_outlook(rule) for rule in policy.rules]
@@ -158,7 +171,7 @@ def _of(rule: Rule, can_pass: bool, line: str, **known: object) -> RuleOutlook:
 
 def _standing_reasons(rule: Rule, design: Design, policy: ReleasePolicy) -> list[Reason]:
     reasons = [Reason.POLICY_REQUIRES_REVIEW] if rule.requires_manual_review else []
-    if isinstance(rule, ObservedCountRule):
+    if not isinstance(rule, IntervalRule):
         return reasons
     approximate = design.clustered and policy.max_cluster_size is None
     if approximate and not design.unsupported_reasons and not policy.allow_approximate_methods:

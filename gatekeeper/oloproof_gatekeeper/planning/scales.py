@@ -11,6 +11,7 @@ from oloproof_gatekeeper.intervals import (
     clopper_pearson,
     cluster_bootstrap,
     cluster_gaffke,
+    cluster_means,
     gaffke,
     hoeffding_auc,
     judge_misses,
@@ -89,9 +90,13 @@ def _ranks(rule: IntervalThresholdRule, quantile: float, alpha: float) -> Outcom
 
 
 def clusters(
-    rule: IntervalThresholdRule, mean_size: float, largest: int | None, alpha: float
+    rule: IntervalThresholdRule, design: Design, mean_size: float, alpha: float
 ) -> OutcomeScale:
-    def bounds(step: int, size: int) -> Bounds:
+    """Return the scale of clusters that each lie wholly at one end of the metric's range."""
+    low, high = design.spec.range or (0.0, 1.0)
+    largest, of_cases = design.max_cluster_size, levels(rule, design.spec, alpha)
+
+    def shares(step: int, size: int) -> Bounds:
         good = _highs(rule, step, size)
         columns = [[mean_size, 0], [0, mean_size], [mean_size, mean_size], [good, size - good]]
         present = np.array(columns, dtype=float)[:, [good > 0, good < size]]
@@ -100,15 +105,23 @@ def clusters(
             return cluster_bootstrap.simulate(tallied, alpha).bounds
         return cluster_gaffke.interval(tallied, largest, alpha)
 
-    return OutcomeScale(
-        bounds,
-        lambda step, size: f"{_highs(rule, step, size):,} of {size:,} whole clusters passing",
-        lambda step, size: _highs(rule, step, size) / size,
-    )
+    def bounds(step: int, size: int) -> Bounds:
+        lower, upper = shares(step, size)
+        return low + (high - low) * lower, low + (high - low) * upper
+
+    def describe(step: int, size: int) -> str:
+        if not design.spec.kind.is_rate:
+            return of_cases.describe(step, size)
+        return f"{_highs(rule, step, size):,} of {size:,} whole clusters passing"
+
+    return OutcomeScale(bounds, describe, of_cases.estimate)
 
 
-def changes(rule: ComparisonRule, design: Design, alpha: float) -> OutcomeScale:
-    spec = design.spec
+def changes(
+    rule: ComparisonRule, design: Design, alpha: float, mean_size: float = 1
+) -> OutcomeScale:
+    """Return the scale of a difference. In a clustered suite, its steps are whole clusters."""
+    spec, unit = design.spec, "whole cluster" if design.clustered else "case"
     if not spec.kind.is_average:
         return _unpaired(rule, spec, alpha)
     low, high = spec.range or (0.0, 1.0)
@@ -126,7 +139,7 @@ def changes(rule: ComparisonRule, design: Design, alpha: float) -> OutcomeScale:
         counts = {math.copysign(span, better * moved): abs(moved), 0.0: size - abs(moved)}
         values = tuple(sorted(value for value in counts if counts[value]))
         seen = gaffke.ValueCounts(values, tuple(counts[value] for value in values))
-        return gaffke.interval(seen, seen, (-span, span), alpha)
+        return _mean_interval(seen, (-span, span), design, mean_size, alpha)
 
     def describe(step: int, size: int) -> str:
         moved = gained(step, size)
@@ -135,9 +148,20 @@ def changes(rule: ComparisonRule, design: Design, alpha: float) -> OutcomeScale:
         if not spec.kind.is_rate:
             return f"a difference of about {estimate(step, size):+.4g}"
         ways = ("improved", "regressed") if moved > 0 else ("regressed", "improved")
-        return f"{plural(abs(moved), 'case')} {ways[0]} and none {ways[1]}"
+        return f"{plural(abs(moved), unit)} {ways[0]} and none {ways[1]}"
 
     return OutcomeScale(bounds, describe, estimate, steps_per_case=2 if must_improve else 1)
+
+
+def _mean_interval(
+    seen: gaffke.ValueCounts, limits: Bounds, design: Design, mean_size: float, alpha: float
+) -> Bounds:
+    """Bound the mean of these cases, or of these clusters if the suite has them."""
+    if not design.clustered or design.max_cluster_size is None:
+        return gaffke.interval(seen, seen, limits, alpha)
+    sizes = np.full(len(seen.values), mean_size)
+    means = cluster_means.ClusterMeans(np.array(seen.values), sizes, np.array(seen.counts))
+    return cluster_means.interval(means, means, limits, design.max_cluster_size, alpha)
 
 
 def _unpaired(rule: ComparisonRule, spec: MetricSpec, alpha: float) -> OutcomeScale:
@@ -165,15 +189,17 @@ def widened(
     return replace(scale, bounds=lambda step, size: widen(scale.bounds(step, size), judge))
 
 
-def compound_changes(rule: ComparisonRule, judge: Accuracy, alpha: float) -> OutcomeScale:
+def compound_changes(
+    rule: ComparisonRule, design: Design, judge: Accuracy, alpha: float, mean_size: float = 1
+) -> OutcomeScale:
     """Return the scale of a rate of several verdicts, which is bounded in each run separately."""
     best = 1 if rule.direction == "min" else 0
     theirs = 1 - best if rule.kind == "superiority" else best
 
     def bounds(_: int, size: int) -> Bounds:
         def side(rate: int, half: float) -> Bounds:
-            judged = clopper_pearson.interval(rate * size, (1 - rate) * size, 0, half)
-            return judge_misses.rate(judged, judge)
+            seen = gaffke.ValueCounts((rate,), (size,))
+            return judge_misses.rate(_mean_interval(seen, (0, 1), design, mean_size, half), judge)
 
         return separate_bounds.interval(partial(side, best), partial(side, theirs), alpha)
 

@@ -6,10 +6,11 @@ from oloproof_gatekeeper.intervals import gaffke
 from oloproof_gatekeeper.intervals.method import Bounds
 from oloproof_gatekeeper.judges.limits import can_count
 from oloproof_gatekeeper.metrics.evidence import AnyEvidence, as_bounds
-from oloproof_gatekeeper.policy import ObservedCountRule
-from oloproof_gatekeeper.results import MetricResult
+from oloproof_gatekeeper.policy import METADATA_SLICE, ObservedCountRule
+from oloproof_gatekeeper.results import MetricResult, Regressions
 from oloproof_gatekeeper.rules.preconditions import RuleContext, unmet_preconditions
 from oloproof_gatekeeper.rules.thresholds import (
+    IntervalRule,
     ThresholdResult,
     read_count,
     read_interval,
@@ -34,6 +35,7 @@ class DraftDecision:
     family_alpha: float | None = None
     family_size: int = 1
     withheld: bool = False
+    regressions: Regressions | None = None
 
     @property
     def may_be_a_failure(self) -> bool:
@@ -51,9 +53,16 @@ def _hides_a_failure(context: RuleContext, unmet: ThresholdResult) -> bool:
     """Whether the numbers alone would FAIL. An unmet precondition must not lift that block."""
     if _OPTED_OUT.intersection(unmet.reasons):
         return False
+    if isinstance(context.result, MetricResult) and has_lost_its_scope(context):
+        return True
     if not context.result.n_observed or (context.reads_interval and not context.result.interval):
         return any(one.may_be_a_failure for one in _with_replacements(context))
     return read(context, context.evidence.context.alpha).may_be_a_failure
+
+
+def has_lost_its_scope(context: RuleContext) -> bool:
+    """A run is refused if no row is in the scope, so an empty one was lost or withheld."""
+    return context.rule.scope.startswith(METADATA_SLICE) and not context.result.n_total
 
 
 def read(context: RuleContext, alpha: float) -> DraftDecision:
@@ -75,6 +84,7 @@ def _read_numbers(context: RuleContext, alpha: float) -> DraftDecision:
         assert isinstance(evidence.result, MetricResult)
         failures = evidence.result.observed_failures or 0
         return DraftDecision(context, read_count(rule, failures, evidence.n_could_fail))
+    assert isinstance(rule, IntervalRule)
     bounds, judged = _bounds(evidence, alpha), evidence.fit.as_judged
     outcome = read_interval(rule, bounds)
     if not outcome.is_decided and judged and judged.bounds:
@@ -98,7 +108,7 @@ def _passes_only_by_errors(context: RuleContext) -> bool:
         return False
     # The judge's uncertainty is the same either way, and have a reason of their own.
     outcome = decide_rule(replace(context, evidence=bounded())).outcome
-    return outcome.state != DecisionState.PASS and not _judge_misses_too_many_to_count(context)
+    return outcome.state != DecisionState.PASS and not judge_misses_too_many_to_count(context)
 
 
 def _with_replacements(context: RuleContext) -> list[DraftDecision]:
@@ -111,7 +121,7 @@ def _passes_only_without_edited_cases(context: RuleContext) -> bool:
     return any(one.outcome.state != DecisionState.PASS for one in _with_replacements(context))
 
 
-def _judge_misses_too_many_to_count(context: RuleContext) -> bool:
+def judge_misses_too_many_to_count(context: RuleContext) -> bool:
     judges = context.evidence.context.judges
     return not context.reads_interval and judges is not None and not can_count(judges.accuracy())
 
@@ -128,7 +138,7 @@ def _cases_left_could_break_the_limit(context: RuleContext) -> bool:
 
 # Each of these prevents a PASS, and none prevents a FAIL.
 _PASS_CONDITIONS = {
-    Reason.JUDGE_MISSES_NOT_MEASURED: _judge_misses_too_many_to_count,
+    Reason.JUDGE_MISSES_NOT_MEASURED: judge_misses_too_many_to_count,
     Reason.ERRORS_COULD_CHANGE_OUTCOME: _passes_only_by_errors,
     Reason.UNPAIRED_COULD_CHANGE_OUTCOME: _passes_only_without_edited_cases,
     Reason.MISSING_COULD_CHANGE_OUTCOME: _cases_left_could_break_the_limit,

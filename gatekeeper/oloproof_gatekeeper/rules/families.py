@@ -3,14 +3,19 @@
 import math
 from dataclasses import replace
 
-from oloproof_gatekeeper.policy import ObservedCountRule
+from oloproof_gatekeeper.policy import PolicyOptions, Rule
 from oloproof_gatekeeper.rules.decide import DraftDecision, read
-from oloproof_gatekeeper.rules.thresholds import read_interval, undecided
+from oloproof_gatekeeper.rules.thresholds import IntervalRule, read_interval, undecided
 from oloproof_gatekeeper.vocabulary import DecisionState, Reason
 
 # Rules that fail even here tie for first place, and all of them fail whatever their order.
 _SMALLEST_ALPHA = 1e-12
 _BISECTIONS = 18
+
+
+def family_size(policy: PolicyOptions, rule: Rule) -> int:
+    """Return how many rules share this one's error rate, itself included."""
+    return next((len(one.rules) for one in policy.families if rule.id in one.rules), 1)
 
 
 def correct_family(family: str, members: list[DraftDecision]) -> list[DraftDecision]:
@@ -22,6 +27,9 @@ def correct_family(family: str, members: list[DraftDecision]) -> list[DraftDecis
     corrected, unmet = [], False
     for index, draft in enumerate(sorted(members, key=_least_failing_alpha)):
         alpha = draft.context.evidence.context.alpha / (len(members) - index)
+        if draft.regressions:
+            # Its repeats were planned for one level, so it keeps that of the first place.
+            alpha = draft.context.evidence.context.alpha / len(members)
         draft = replace(
             draft,
             family=family,
@@ -29,7 +37,7 @@ def correct_family(family: str, members: list[DraftDecision]) -> list[DraftDecis
             family_alpha=alpha,
             family_size=len(members),
         )
-        if unmet and draft.outcome.state == DecisionState.FAIL:
+        if unmet and not draft.regressions and draft.outcome.state == DecisionState.FAIL:
             draft = replace(draft, outcome=undecided(Reason.FAMILY_CORRECTION_WITHHELD))
         elif not unmet and draft.bounds and draft.outcome.state != DecisionState.PASS:
             draft = _read_again(draft, alpha)
@@ -48,7 +56,7 @@ def _least_failing_alpha(draft: DraftDecision) -> float:
 
     def fails(log_alpha: float) -> bool:
         rule, bounds = draft.context.rule, draft.context.evidence.bounds(math.exp(log_alpha))
-        assert not isinstance(rule, ObservedCountRule)
+        assert isinstance(rule, IntervalRule)
         return read_interval(rule, bounds).state == DecisionState.FAIL
 
     low, high = math.log(_SMALLEST_ALPHA), math.log(0.5)

@@ -7,12 +7,11 @@ from oloproof_gatekeeper.metrics.evidence import AnyEvidence, as_bounds
 from oloproof_gatekeeper.policy import (
     ComparisonRule,
     IntervalThresholdRule,
-    ObservedCountRule,
     PolicyOptions,
     Rule,
 )
 from oloproof_gatekeeper.results import Difference, Estimate, Finding, MetricResult
-from oloproof_gatekeeper.rules.thresholds import ThresholdResult
+from oloproof_gatekeeper.rules.thresholds import IntervalRule, ThresholdResult
 from oloproof_gatekeeper.vocabulary import FINDING_REASONS, DecisionState, Reason, Trust
 
 
@@ -32,11 +31,11 @@ class RuleContext:
 
     @property
     def reads_interval(self) -> bool:
-        return not isinstance(self.rule, ObservedCountRule)
+        return isinstance(self.rule, IntervalRule)
 
     @property
     def max_missing_fraction(self) -> float | None:
-        return None if isinstance(self.rule, ObservedCountRule) else self.rule.max_missing_fraction
+        return self.rule.max_missing_fraction if isinstance(self.rule, IntervalRule) else None
 
     @property
     def n_sampled(self) -> int:

@@ -20,7 +20,7 @@ def reach_verdict(
     # A finding about the whole run applies even when no rule was requested.
     run_findings = [] if decisions else [one.reason for one in findings if one.rule_ids is None]
     if run_findings and not blocks_as_partial:
-        action = release_action(DecisionState.INSUFFICIENT_EVIDENCE, policy, withheld=True)
+        action = _action_if_all_withheld(policy)
         if action == ReleaseAction.BLOCK:
             exit_code = ExitCode.INSUFFICIENT_EVIDENCE
     decided = {decision.rule_id for decision in decisions}
@@ -32,6 +32,13 @@ def reach_verdict(
         rules_left=[rule.id for rule in policy.rules if rule.id not in decided],
         settled=_is_settled(decisions, runs[0], exit_code == ExitCode.FAIL),
     )
+
+
+def _action_if_all_withheld(policy: ReleasePolicy) -> ReleaseAction:
+    state = DecisionState.INSUFFICIENT_EVIDENCE
+    actions = {release_action(state, policy.for_rule(rule), withheld=True) for rule in policy.rules}
+    stricter = (ReleaseAction.BLOCK, ReleaseAction.WARN)
+    return next((one for one in stricter if one in actions), ReleaseAction.ALLOW)
 
 
 def _is_settled(decisions: list[Decision], candidate: Observations, has_failed: bool) -> bool:

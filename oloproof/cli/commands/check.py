@@ -55,6 +55,8 @@ def _print(result: "Preflight") -> None:
             screen.line(f"{one['criterion']} ({one['type']}): {one['detail']}", indent=2)
     for line in document["decidable"]:
         screen.line(line)
+    for note in document["notes"]:
+        screen.line(("Note: ", "yellow"), note)
     for problem in document["problems"]:
         screen.line(("Problem: ", "bold red"), problem)
     if document["ok"]:

@@ -44,7 +44,7 @@ def comment(
     from oloproof.ci.comment_subject import OtherCommitError, require_commit_of
     from oloproof.ci.comment_targets import find_target
     from oloproof.gate.context import ProjectContext
-    from oloproof.gate.stored_results import find_subject, result_of
+    from oloproof.gate.stored_results import find_gated, result_of
     from oloproof.reports.builder import ci_report
     from oloproof.screen import Screen
     from oloproof_gatekeeper.vocabulary import ExitCode
@@ -58,7 +58,7 @@ def comment(
         target.post(ExitCode(int(str(undecided))))
     else:
         context = ProjectContext(config)
-        result = result_of(context, find_subject(context, context.require_own_run(run)), policy)
+        result = result_of(context, find_gated(context, context.require_own_run(run)), policy)
         folder = config.absolute().parent
         try:
             require_commit_of(result.candidate.run, target.number, folder, target.head_commit)

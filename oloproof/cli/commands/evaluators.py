@@ -99,7 +99,7 @@ def validate(
     from oloproof.cli.label_output import next_steps, print_measurements
     from oloproof.gate.context import ProjectContext
     from oloproof.labels.rejudge import Rejudger
-    from oloproof.labels.validation import find_judge, submit
+    from oloproof.labels.validation import find_judge, require_verdicts, submit
     from oloproof.screen import Screen
     from oloproof_gatekeeper.vocabulary import Trust
     from oloproof_runner.errors import ConfigError
@@ -109,6 +109,7 @@ def validate(
     target = _target(context, out)
     labels, release_policy = target.label_store(context.store), context.policy(policy)
     judge = find_judge(labels, evaluator)
+    require_verdicts(judge)
     existing, name = target.existing(judge), judge.evaluator.criterion
     rejudger = Rejudger(
         labels, config, context.settings, lambda: context.runner_context, screen.line

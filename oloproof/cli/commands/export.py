@@ -41,9 +41,9 @@ def _export_result(
 ) -> dict[str, str]:
     from oloproof.bundles.export import export
     from oloproof.decisions.records import GateRecord
-    from oloproof.gate.stored_results import find_subject, result_of
+    from oloproof.gate.stored_results import find_reported, result_of
 
-    subject = find_subject(context, reference)
+    subject = find_reported(context, reference)
     result = result_of(context, subject, policy)
     run_id = result.candidate.run.id
     name = f"comparison_{subject.id[7:31]}" if isinstance(subject, GateRecord) else run_id

@@ -97,10 +97,27 @@ def init(
     screen.line(f"Wrote {', '.join(written)}." if written else "The files are already there.")
     if agent and "AGENTS.md" not in files:
         screen.line(f"AGENTS.md was left as it is. It should say: {scaffold.AGENT_POINTER}")
+    if ci:
+        screen.line(_policy_step(path))
     for step in ci_steps:
         screen.line(step)
     if not only_extras:
         _print_next_step(screen, path, example, system)
+
+
+def _policy_step(path: Path) -> str:
+    from oloproof_runner.config.project import POLICY_NAME, SUGGEST_A_POLICY
+
+    # A refused `> release.yaml` would empty a policy that works.
+    replace = (
+        f"`oloproof run`, then `oloproof plan --suggest > new.yaml && mv new.yaml {POLICY_NAME}`"
+    )
+    if not (path / options.CONFIG).exists():
+        return f"For a policy that fits a project's suite, run {replace} in its folder."
+    where = "" if path == Path() else f" in {path}"
+    if (path / POLICY_NAME).exists():
+        return f"To replace {POLICY_NAME} with one that fits your own suite, run {replace}{where}."
+    return f"The gate needs a policy, and there is none yet: run {SUGGEST_A_POLICY}{where}."
 
 
 def _print_next_step(screen: "Screen", path: Path, example: str | None, system: str | None) -> None:

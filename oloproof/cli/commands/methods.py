@@ -10,6 +10,7 @@ from oloproof.cli import options
 if TYPE_CHECKING:
     from oloproof.audit.gate_audit import GateAudit
     from oloproof.screen import Screen
+    from oloproof_gatekeeper.audit.regressions import RegressionsAudit
 
 
 def methods(
@@ -70,8 +71,33 @@ def _audit(execute: Callable[[list[str]], int], quick: bool, as_json: bool) -> i
             for one in (*result.methods, *result.controls)
         )
         screen.table(["method", "worst", "allowed", "", "measured", "worst case"], rows)
+        _print_regressions(screen, result.regressions)
         _print_gate(screen, gate)
     return 0 if passed else ExitCode.INCOMPLETE
+
+
+def _print_regressions(screen: "Screen", rule: "RegressionsAudit") -> None:
+    from oloproof_gatekeeper.audit.coverage import ALPHA
+
+    screen.line("")
+    screen.line(f"The regressions rule on 60 cases, {rule.changes[0].trials:,} trials each:")
+    changes = (
+        [one.system, one.change, f"{one.failed:.1%}", f"{one.extra_calls:.0%}"]
+        for one in rule.changes
+    )
+    screen.table(["system", "change", "fails", "extra calls"], changes)
+    screen.line("")
+    screen.line(f"How often it fails a harmless change, of {ALPHA:.1%} allowed:")
+    checks = (
+        [
+            one.scenario,
+            f"{one.error:.2%}",
+            "admitted" if one.is_within(ALPHA) else "rejected",
+            f"{one.trials:,} trials",
+        ]
+        for one in (*rule.false_failures, rule.control)
+    )
+    screen.table(["system", "fails", "", "measured"], checks)
 
 
 def _print_gate(screen: "Screen", gate: "GateAudit") -> None:
@@ -81,6 +107,10 @@ def _print_gate(screen: "Screen", gate: "GateAudit") -> None:
             [*gate.scenarios, gate.overall],
         ),
         "How often each claim about the gate is broken:": ("claim", [gate.sound, *gate.properties]),
+        "How often a regressions rule gives a change the wrong exit code:": (
+            "change",
+            gate.regression_targets,
+        ),
     }
     for title, (subject, counts) in tables.items():
         screen.line("")
@@ -95,6 +125,13 @@ def _print_gate(screen: "Screen", gate: "GateAudit") -> None:
             for one in counts
         )
         screen.table([subject, "wrong", "allowed", ""], rows)
-    for one in (gate.overall, gate.sound, *gate.properties):
+    screen.line("")
+    screen.line("The regressions rule on 60 cases, through `gate`:")
+    changes = (
+        [one.system, one.change, f"{one.n_failed} of {one.n_gates}", f"{one.extra_calls:.0%}"]
+        for one in gate.regressions
+    )
+    screen.table(["system", "change", "fails", "extra calls"], changes)
+    for one in (gate.overall, gate.sound, *gate.properties, *gate.regression_targets):
         for problem in one.problems:
             screen.line(f"No verdict: {problem}")

@@ -33,7 +33,7 @@ def push(
     Exits 0 once the run is stored. The workspace decides it again with its own policy.
     """
     from oloproof.gate.context import ProjectContext
-    from oloproof.gate.stored_results import find_comparison, find_subject, result_of
+    from oloproof.gate.stored_results import find_comparison, find_reported, result_of
     from oloproof_runner.errors import ConfigError
 
     context = ProjectContext(config)
@@ -41,7 +41,7 @@ def push(
     def load() -> "GateResult":
         if comparison:
             return result_of(context, find_comparison(context, subject), policy)
-        return result_of(context, find_subject(context, context.require_own_run(subject)), policy)
+        return result_of(context, find_reported(context, context.require_own_run(subject)), policy)
 
     if to is None:
         code = _push_to_workspace(context, load, json, check_stale=gate and not allow_stale)

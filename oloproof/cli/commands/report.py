@@ -19,7 +19,7 @@ def report(
     """Write a stored run's report as HTML, Markdown or JUnit. Exits 0 whatever its verdict."""
     from oloproof.gate.context import ProjectContext
     from oloproof.gate.delivery import Delivery
-    from oloproof.gate.stored_results import find_subject, result_of
+    from oloproof.gate.stored_results import find_reported, result_of
     from oloproof.screen import Screen
     from oloproof_gatekeeper.vocabulary import ExitCode
     from oloproof_runner.errors import ConfigError
@@ -36,7 +36,7 @@ def report(
             "--include-content needs --html FILE\n"
             "    Markdown and JUnit hold the content that `egress:` lists."
         )
-    found = result_of(context, find_subject(context, subject), policy)
+    found = result_of(context, find_reported(context, subject), policy)
     result = context.decider.with_stale_note(found)
     if delivery.write(result).undelivered != result.undelivered:
         return ExitCode.INCOMPLETE

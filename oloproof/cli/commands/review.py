@@ -46,6 +46,7 @@ def review(
     from oloproof.labels.selection import LabelSelection, OutputSelector
     from oloproof.labels.validation import EvaluatorVersion
     from oloproof.screen import Screen
+    from oloproof_runner.config.experiment import refuse_subset
     from oloproof_runner.errors import ConfigError
 
     selection = None
@@ -59,6 +60,8 @@ def review(
     runs = [context.store.run(reference) for reference in (run, against) if reference is not None]
     if len({stored.run.id for stored in runs}) < len(runs):
         raise ConfigError("--against names the run that is being reviewed")
+    for stored in runs if selection is None or selection.is_random else ():
+        refuse_subset(stored.run, context.store)
     release_policy = context.policy_for(runs[0].run, policy)
     # Built for every run now, so that a wrong criterion is refused before anyone has labelled.
     judges = [

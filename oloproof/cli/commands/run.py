@@ -1,7 +1,9 @@
-"""`oloproof run`: runs the suite, estimates its cost, or submits it to the workspace."""
+"""`oloproof run`: runs the suite or a part of it, estimates its cost, or submits it as a job."""
 
+import os
 import sys
 from collections.abc import Mapping
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,12 +15,28 @@ if TYPE_CHECKING:
     from oloproof.gate.context import ProjectContext
     from oloproof.gate.estimates import RunEstimate
 
+_NOT_FILE_NAMES = ("md", "text", "json", "html", "junit")
+
 
 def run(
     config: options.Config = options.CONFIG,
     overrides: options.Set = None,
     policy: options.Policy = None,
     base_policy: options.BasePolicy = None,
+    case: Annotated[
+        list[str] | None, Option(metavar="ID", help="Run only this case. Repeatable.")
+    ] = None,
+    where: Annotated[
+        list[str] | None,
+        Option(metavar="FIELD=VALUE", help="Run only cases with this value. Repeatable."),
+    ] = None,
+    failed_in: Annotated[
+        str | None,
+        Option(metavar="RUN", help="Run only the cases that failed or errored in a run or bundle."),
+    ] = None,
+    limit: Annotated[
+        int | None, Option(min=1, max=10**9, metavar="N", help="Run only the first N cases.")
+    ] = None,
     estimate: Annotated[
         bool, Option("--estimate", help="Estimate calls, time and cost without running.")
     ] = False,
@@ -45,12 +63,14 @@ def run(
     json: Annotated[bool, Option("--json", help="Print events as JSON Lines.")] = False,
     runner_url: options.RunnerUrl = None,
     gatekeeper_url: options.GatekeeperUrl = None,
-    summary_file: Annotated[
-        Path | None,
+    summary: Annotated[
+        str | None,
         Option(
-            "--summary-file", "--summary", metavar="FILE", help="Also write the report as Markdown."
+            metavar="markdown",
+            help="Print the report as Markdown. A file name is a --summary-file.",
         ),
     ] = None,
+    summary_file: options.SummaryFile = None,
     junit: options.Junit = None,
     html: options.Html = None,
     include_content: options.IncludeContent = False,
@@ -66,6 +86,22 @@ def run(
     context = ProjectContext(
         config, python, runner_url, gatekeeper_url, include_content, overrides=overrides
     )
+    markdown = summary is not None and summary.lower() == "markdown"
+    if summary is not None and not markdown:
+        if summary_file:
+            raise ConfigError("--summary and --summary-file both name a file; give one")
+        if summary.lower() in _NOT_FILE_NAMES:
+            raise ConfigError(
+                f"--summary takes markdown, not {summary}\n"
+                "    For others: --json, --html FILE, --junit FILE or --summary-file FILE."
+            )
+        summary_file = Path(summary)
+    reports = {
+        "--summary": markdown,
+        "--summary-file": summary_file,
+        "--junit": junit,
+        "--html": html,
+    }
     of_a_shard = {
         "--push": push,
         "--baseline": baseline,
@@ -75,6 +111,29 @@ def run(
         "--base-ref": base_ref,
         "--job-key": job_key,
     }
+    if filters := _given(
+        {"--case": case, "--where": where, "--failed-in": failed_in, "--limit": limit}
+    ):
+        from oloproof.gate.case_filters import CaseFilters
+        from oloproof.gate.subset_workflow import run_subset
+
+        of_the_suite = {
+            "--policy": policy,
+            "--base-policy": base_policy,
+            "--estimate": estimate,
+            "--cloud": cloud,
+            "--shard": shard,
+        }
+        if given := _given({**of_the_suite, **of_a_shard, **reports}):
+            raise ConfigError(
+                f"{given} cannot be used with {filters}: a part of the suite decides no rule\n"
+                "    Run the part alone. Then `oloproof report --html FILE` shows its cases."
+            )
+        with context.detailed_errors():
+            chosen = CaseFilters(case or (), where or (), failed_in, limit)
+            code = run_subset(context, chosen, no_cache, max_runtime, json)
+        _warn_ci_of_no_gate(filters)
+        return code
     if shard is None and (given := _given(of_a_shard)):
         raise ConfigError(f"`run` takes {given} only with --shard. For a whole run, use `gate`.")
     if shard is not None:
@@ -91,7 +150,6 @@ def run(
         check_address(push, "--push")
         if given := _given({"--estimate": estimate, "--cloud": cloud, "--runner-url": runner_url}):
             raise ConfigError(f"{given} cannot be used with --shard")
-        reports = {"--summary-file": summary_file, "--junit": junit, "--html": html}
         if given := _given({**reports, "--base-policy": base_policy}):
             raise ConfigError(f"a shard decides nothing; give {given} to `gate --merge`")
         delivery = Delivery(context, text_to_stderr=json, push=push)
@@ -125,19 +183,19 @@ def run(
         _print_estimate(estimate_run(context, policy, no_cache=no_cache or cloud), json)
         return 0
     if cloud:
-        local_options = {
-            "--base-policy": base_policy,
-            "--summary-file": summary_file,
-            "--junit": junit,
-            "--html": html,
-        }
-        if given := _given(local_options):
+        if given := _given({"--base-policy": base_policy, **reports}):
             raise ConfigError(f"{given} cannot be used with --cloud, which only submits a job")
         _submit(ProjectContext(config, overrides=overrides), policy, max_runtime, json)
         return 0
+    if json and markdown:
+        raise ConfigError(
+            "--json and --summary both print to stdout\n"
+            "    Give one, or write the Markdown with --summary-file FILE."
+        )
     delivery = Delivery(
         context,
         text_to_stderr=json,
+        markdown=markdown,
         summary_file=summary_file,
         junit=junit,
         html=html,
@@ -151,6 +209,22 @@ def run(
 
 def _given(values: Mapping[str, object]) -> str:
     return " and ".join(option for option, value in values.items() if value not in (None, False))
+
+
+def _warn_ci_of_no_gate(filters: str) -> None:
+    """A green job could be taken for a release decision, so say that it is none."""
+    from oloproof.ci.github_job import annotate
+    from oloproof.screen import Screen, in_ci
+
+    text = (
+        f"This step is not a gate. With {filters}, no policy is applied, and the exit code is 0 "
+        "even if every case fails. To decide a release: oloproof gate"
+    )
+    if os.environ.get("GITHUB_ACTIONS"):
+        with redirect_stdout(sys.stderr):
+            annotate("warning", text)
+    elif in_ci():
+        Screen(sys.stderr).line(f"Warning: {text}")
 
 
 def _print_estimate(estimate: "RunEstimate", as_json: bool) -> None:

@@ -1,10 +1,14 @@
 """`oloproof runs`: lists the stored runs."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from oloproof.cli import options
+
+if TYPE_CHECKING:
+    from oloproof.gate.context import ProjectContext
+    from oloproof_runner.run_record import Run
 
 
 def runs(
@@ -12,17 +16,21 @@ def runs(
     config: options.Config = options.CONFIG,
     json: options.Json = False,
 ) -> None:
-    """List the stored runs, newest first."""
+    """List the stored runs, newest first, each with its main metric."""
     from oloproof.decisions.records import release_of
     from oloproof.gate.context import ProjectContext
+    from oloproof.reports.main_metric import main_metrics
     from oloproof.reports.provenance import commit_label, provenance_json
     from oloproof.screen import Screen
     from oloproof.stdout import print_json
 
-    store = ProjectContext(config).store
-    listed = [stored.run for stored in store.runs(limit)]
+    context = ProjectContext(config)
+    store, found = context.store, context.store.runs(limit)
+    listed = [stored.run for stored in found]
     recorded = store.documents("verdict", run_ids=[run.id for run in listed])
-    verdicts = {record["run_id"]: release_of(record) for record in recorded}
+    gates = {record["run_id"]: record for record in recorded}
+    verdicts = {run_id: release_of(record) for run_id, record in gates.items()}
+    metrics = main_metrics(store, found, gates, _ruled_metrics(context))
     rows = [
         {
             "run_id": run.id,
@@ -30,6 +38,8 @@ def runs(
             "project": run.project,
             "system": run.system.name,
             "cases": run.n_cases,
+            "subset": run.subset and run.subset.model_dump(),
+            "main_metric": metrics[run.id].as_json() if run.id in metrics else None,
             "status": run.status,
             "completeness": run.completeness,
             "release_action": verdicts.get(run.id, {}).get("release_action"),
@@ -47,7 +57,7 @@ def runs(
         fetched = store.fetched_ids(restored=False)
         local = (run.id for run in listed if run.id not in fetched)
         names = {run_id: f"latest~{age}" if age else "latest" for age, run_id in enumerate(local)}
-        header = ["", "run", "started (UTC)", "system", "cases", "status", "", "release"]
+        header = ["", "run", "started (UTC)", "system", "cases", "metric", "status", "", "release"]
         commits = {run.id: commit_label(run.provenance) for run in listed}
         header.append("commit" if any(commits.values()) else "")
         cells = (
@@ -56,12 +66,30 @@ def runs(
                 run.id,
                 f"{run.created_at:%Y-%m-%d %H:%M}",
                 run.system.name,
-                f"{run.n_cases:,}",
+                f"{run.n_cases:,}" + (f" of {run.subset.n_suite_cases:,}" if run.subset else ""),
+                str(metrics.get(run.id, "")),
                 run.status,
                 run.completeness,
-                verdicts.get(run.id, {}).get("label", "diagnosis" if run.diagnoses else "no gate"),
+                verdicts.get(run.id, {}).get("label", _why_no_verdict(run)),
                 commits[run.id],
             ]
             for run in listed
         )
         Screen().table(header, cells, indent=0)
+
+
+def _ruled_metrics(context: "ProjectContext") -> list[str]:
+    """Return the metrics that today's policy reads. A broken policy must not hide the runs."""
+    from oloproof_runner.errors import ConfigError
+
+    try:
+        policy = context.policy(None)
+    except ConfigError:
+        return []
+    return [rule.metric for rule in policy.rules] if policy else []
+
+
+def _why_no_verdict(run: "Run") -> str:
+    if run.has_selected_cases:
+        return "diagnosis" if run.diagnoses else "part of the suite"
+    return "no gate"

@@ -24,6 +24,11 @@ class Judge(BaseHTTPRequestHandler):
         pass
 
 
+class Server(ThreadingHTTPServer):
+    # With a baseline, two copies of the app run at once, and each starts one.
+    allow_reuse_port = True
+
+
 def start() -> None:
-    server = ThreadingHTTPServer(("127.0.0.1", PORT), Judge)
+    server = Server(("127.0.0.1", PORT), Judge)
     threading.Thread(target=server.serve_forever, daemon=True).start()

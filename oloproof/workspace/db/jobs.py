@@ -15,7 +15,8 @@ from oloproof.workspace.errors import NotFoundError
 from oloproof.workspace.job_wire import CaseResults, Job, JobState, Spend
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.policy import ReleasePolicy
-from oloproof_runner.records import CaseRecord, Record, Run
+from oloproof_runner.records import CaseRecord, Record
+from oloproof_runner.run_record import Run
 from oloproof_runner.run_status import StopReason
 from oloproof_runner.runtime.concurrency import Concurrency
 from oloproof_runner.service.wire import fields_of

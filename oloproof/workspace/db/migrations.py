@@ -90,9 +90,15 @@ def _to_format_3(tx: sqlite3.Connection, data: Path) -> None:
     tx.execute("UPDATE runs SET epoch = -1 WHERE epoch IS NOT NULL")
 
 
+def _to_format_4(tx: sqlite3.Connection, data: Path) -> None:
+    """No table changes, but an earlier release cannot read repeats or the new kinds of rule."""
+    # The decision rules changed. An approval still counts if the decision stays as it was.
+    tx.execute("UPDATE runs SET epoch = -1 WHERE epoch IS NOT NULL")
+
+
 # Step N produces format N. Add to the end, and never edit a released step. All steps run in one
 # transaction, so they use `execute`: `executescript` would commit.
-STEPS: list[Step] = [_to_format_1, _to_format_2, _to_format_3]
+STEPS: list[Step] = [_to_format_1, _to_format_2, _to_format_3, _to_format_4]
 FORMAT_VERSION = len(STEPS)
 
 

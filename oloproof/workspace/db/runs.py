@@ -19,7 +19,7 @@ from oloproof.workspace.wire import Definition, RunSummary, WorkspaceProject
 from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.text import person_key
 from oloproof_runner.egress import Egress
-from oloproof_runner.records import Provenance
+from oloproof_runner.run_record import Provenance
 from oloproof_runner.values import jsontext
 
 _MAX_INTEGER = 2**63 - 1

@@ -11,7 +11,7 @@ from oloproof.workspace.db.database import WorkspaceDatabase, as_json
 from oloproof.workspace.errors import NotFoundError
 from oloproof.workspace.wire import Principal
 from oloproof_gatekeeper.base_model import Model
-from oloproof_runner.records import EvaluatorRecord, Run
+from oloproof_runner.run_record import EvaluatorRecord, Run
 
 MAX_LISTED = 100
 _SKIPS = "SELECT 1 FROM skips WHERE (sample, slot) = (queue.sample, queue.slot)"

@@ -1,7 +1,7 @@
 """Replaces the gatekeeper's advice where following it would change nothing in the workspace."""
 
 from oloproof.workspace.decisions.evidence import Evidence
-from oloproof_gatekeeper.policy import ComparisonRule
+from oloproof_gatekeeper.policy import needs_baseline
 from oloproof_gatekeeper.results import Advice, Decision, Verdict
 from oloproof_gatekeeper.vocabulary import Reason
 
@@ -22,13 +22,23 @@ def with_workspace_advice(verdict: Verdict, evidence: Evidence) -> Verdict:
 
 def _advice_for(decision: Decision, evidence: Evidence) -> Advice | None:
     advice = decision.advice
-    lacks_baseline = isinstance(decision.rule, ComparisonRule) and not evidence.baseline
+    lacks_baseline = needs_baseline(decision.rule) and not evidence.baseline
     match decision.reasons:
         case [Reason.INTERVAL_UNAVAILABLE] if lacks_baseline:
             text = "An admin can set a baseline with `oloproof workspace project set --baseline`."
             if not evidence.candidate.metadata.ran_here:
                 text += " Or push a run that `gate` compared with one."
             return Advice(need="baseline", line=text)
+        case reasons if Reason.SUSPECTS_UNRESOLVED in reasons and advice and evidence.baseline:
+            if evidence.uses_pushed_baseline:
+                text = "The workspace makes no repeats, so the gate's policy must have this rule."
+                return _extended(advice, text)
+            text = (
+                f"The workspace compares with {evidence.baseline.id}, and the gate did not. Run "
+                f"oloproof gate --baseline workspace:{evidence.baseline.id} --push workspace, "
+                "with --baseline-ref or --baseline-config to repeat that baseline."
+            )
+            return advice.model_copy(update={"line": text})
         case [first, *_] if first in _NEEDS_A_SAMPLE:
             text = "Draw a sample of a pushed run, and label it in the workspace's queue."
             return Advice(need="labels", line=text)

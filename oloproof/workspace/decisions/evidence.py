@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from oloproof.bundles.format import SliceCounts
+from oloproof.bundles.slice_counts import decide_every_rule, rules_on
 from oloproof.workspace.runs import WorkspaceRun
 from oloproof.workspace.wire import Definition, WorkspaceProject
-from oloproof_gatekeeper.policy import GLOBAL
+from oloproof_gatekeeper.policy import needs_baseline
 from oloproof_gatekeeper.results import AssessmentRequest, Finding
 
 
@@ -44,10 +45,11 @@ class Evidence:
 
         The counts are not signed, so they are used only where unsigned records are.
         """
-        if self.project.require_runners or not (
-            self.uses_pushed_baseline and request.policy and request.baseline
-        ):
-            return {}
-        scopes = {getattr(rule, "scope", GLOBAL) for rule in request.policy.rules} - {GLOBAL}
-        pushed = self.candidate.metadata.tallies
-        return {scope: counts for scope, counts in pushed.items() if counts and scope in scopes}
+        pushed = {} if self.project.require_runners else self.candidate.metadata.tallies
+        return {
+            scope: counts
+            for scope, counts in pushed.items()
+            if counts
+            if self.uses_pushed_baseline or not any(map(needs_baseline, rules_on(request, scope)))
+            if decide_every_rule(request, scope, counts)
+        }

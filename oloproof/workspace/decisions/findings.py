@@ -1,15 +1,19 @@
 """The findings that only the workspace can make. Each withholds the rules that it touches."""
 
 from collections.abc import Iterator
+from functools import cache
 
+from oloproof.bundles.slice_counts import rules_on
 from oloproof.decisions.findings import on_comparisons
 from oloproof.workspace.decisions.evidence import Evidence
 from oloproof.workspace.runs import WorkspaceRun
 from oloproof.workspace.wire import WorkspaceProject
-from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, ReleasePolicy
+from oloproof_gatekeeper.policy import GLOBAL, METADATA_SLICE, ReleasePolicy, needs_baseline
 from oloproof_gatekeeper.results import AssessmentRequest, Finding
 from oloproof_gatekeeper.vocabulary import Reason
+from oloproof_runner.dataset.suite import row_key
 from oloproof_runner.egress import Egress
+from oloproof_runner.store.queries.inputs import stored_scenarios
 
 SEE_THE_NOTES = "The notes say what the workspace lacks."
 
@@ -62,26 +66,32 @@ def execution_problems(project: WorkspaceProject, run: WorkspaceRun) -> Iterator
 def _rules_on_unknown_slices(
     evidence: Evidence, request: AssessmentRequest, policy: ReleasePolicy
 ) -> set[str]:
-    counted = evidence.slice_counts(request)
+    counted, project = evidence.slice_counts(request), evidence.project
+    runs = {run.id: run for run in evidence.runs}
+    knows = cache(lambda run_id, is_of_rows: _knows_slices(project, runs[run_id], is_of_rows))
     unknown = {
         rule.id
-        for rule in (policy.rules if evidence.baseline else ())
-        if isinstance(rule, ComparisonRule)
-        and rule.scope not in (GLOBAL, *counted)
-        and not all(_knows_slice(evidence.project, run, rule.scope) for run in evidence.runs)
+        for scope in {rule.scope for rule in policy.rules} - {GLOBAL, *counted}
+        for rule in rules_on(request, scope)
+        for run in (evidence.runs if needs_baseline(rule) else [evidence.candidate])
+        if not knows(run.id, scope.startswith(METADATA_SLICE))
     }
     # A family's correction makes each of its rules depend on the others.
     unknown.update(*(family.rules for family in policy.families if unknown & set(family.rules)))
     return unknown
 
 
-def _knows_slice(project: WorkspaceProject, run: WorkspaceRun, scope: str) -> bool:
+def _knows_slices(project: WorkspaceProject, run: WorkspaceRun, is_of_rows: bool) -> bool:
     """Return whether the content that defines a slice was pushed and, if required, signed."""
-    is_of_rows = scope.startswith("slice/metadata.")
     needed = {Egress.RAW_INPUTS} if is_of_rows else {Egress.RAW_OUTPUTS, Egress.ARTIFACTS}
-    signer = run.signer(project, "row_slices" if is_of_rows else "call_slices")
-    is_verified = bool(signer) or not project.require_runners
-    return is_verified and needed.isdisjoint(run.metadata.withheld)
+    is_pushed = needed.isdisjoint(run.metadata.withheld)
+    if not (is_pushed and project.require_runners):
+        return is_pushed
+    if not run.signer(project, "row_slices" if is_of_rows else "call_slices"):
+        return False
+    # A signature covers each row's key, and the key covers the metadata.
+    intact = (row.key == row_key(row) for _, row in stored_scenarios(run.stored))
+    return not is_of_rows or sum(intact) == run.stored.run.n_cases
 
 
 def _rules_on_outside_labels(
@@ -99,5 +109,8 @@ def _rules_on_outside_labels(
         rule.id
         for rule in policy.rules
         if rule.metric in metrics
-        and (rule.kind == "interval_threshold" or getattr(rule, "judge_bias_bar", None))
+        and (
+            (rule.kind, rule.scope) == ("interval_threshold", GLOBAL)
+            or getattr(rule, "judge_bias_bar", None)
+        )
     }

@@ -19,7 +19,7 @@ from oloproof.workspace.wire import WORKSPACE, RunSummary, WorkspaceProject, run
 from oloproof_gatekeeper.results import Finding
 from oloproof_gatekeeper.vocabulary import FINDING_REASONS, REVIEW_REASONS, Reason
 from oloproof_runner.privacy.redaction import redact
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import Store, StoredRun
 
 # A comparison of a server with itself says nothing against the run.

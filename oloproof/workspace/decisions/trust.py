@@ -11,7 +11,7 @@ from oloproof.workspace.db.labels import LabelTable, PairRow
 from oloproof.workspace.wire import WorkspaceProject
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.policy import PolicyOptions, ReleasePolicy
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import StoredRun
 
 

@@ -28,7 +28,7 @@ from oloproof_runner.dataset.loader import CsvRows
 from oloproof_runner.engine.setup import RunSetup, new_id, set_up
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.evaluators.judges.base import ModelJudge
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.runtime.concurrency import Concurrency
 from oloproof_runner.values import jsontext
 

@@ -24,11 +24,13 @@ from oloproof.workspace.gate_push import GatePush
 from oloproof.workspace.jobs.following import JobFollower
 from oloproof.workspace.jobs.job_runner import JobRunner, describing_context
 from oloproof.workspace.wire import WorkspaceProject, project_path
+from oloproof_gatekeeper.policy import ReleasePolicy, rules_to_repeat
+from oloproof_gatekeeper.vocabulary import Reason
 from oloproof_runner.config.document import raise_if_any
 from oloproof_runner.config.project import Project
 from oloproof_runner.engine.setup import RunnerContext
-from oloproof_runner.errors import HarnessError, Problem
-from oloproof_runner.records import Run
+from oloproof_runner.errors import ConfigError, HarnessError, Problem
+from oloproof_runner.run_record import Run
 
 _ROLE_NAMES = {
     "candidate": "The run",
@@ -44,12 +46,21 @@ _NOT_WITH_A_JOB = {
     "python": "--python: a job runs no Python",
     "runner_url": "--runner-url: the workspace runs the job",
 }
+_WITHOUT_REPEATS = "Leave --cloud out, or for a deterministic system set `confirm: false`."
+_NO_REPEATS = f"A managed job makes no repeats, so the suspects are unresolved. {_WITHOUT_REPEATS}"
 
 
 def refuse_with_cloud(**options: object) -> None:
     """Raise ConfigError for each of these options of `gate` that was given."""
     given = (name for name, value in options.items() if value not in (None, False))
     raise_if_any([Problem(f"--cloud cannot be used with {_NOT_WITH_A_JOB[one]}") for one in given])
+
+
+def _refuse_repeats(policy: ReleasePolicy | None) -> None:
+    """Raise ConfigError for a blocking rule that a single suspect could leave undecided."""
+    for rule in rules_to_repeat(policy, blocking_only=True):
+        message = f"a managed job makes no repeats, which the rule {rule.id} needs for its suspects"
+        raise ConfigError(Problem(message, key="--cloud", suggestion=_WITHOUT_REPEATS))
 
 
 class CloudContext(ProjectContext):
@@ -74,9 +85,17 @@ class CloudContext(ProjectContext):
 
     @contextmanager
     def project(
-        self, policy: Path | None, *, need_policy: bool = False, calls: bool = True
+        self,
+        policy: Path | None,
+        *,
+        need_policy: bool = False,
+        default_policy: bool = True,
+        calls: bool = True,
     ) -> Iterator[Project]:
-        with super().project(policy, need_policy=need_policy, calls=False) as project:
+        with super().project(
+            policy, need_policy=need_policy, default_policy=default_policy, calls=False
+        ) as project:
+            _refuse_repeats(project.policy)
             yield project
 
     def setup_context(self, project: Project) -> RunnerContext:
@@ -131,6 +150,14 @@ class _JobTarget:
         return decision if applies else None
 
 
+def _no_repeats(result: GateResult) -> list[Note]:
+    """Return a note if a regressions rule, the change's or the base's, lacks repeats."""
+    own = result.verdict.decisions if result.verdict else []
+    decisions = [*own, *(result.base_terms.blocking if result.base_terms else ())]
+    lacks_repeats = any(Reason.SUSPECTS_UNRESOLVED in one.reasons for one in decisions)
+    return [remark(_NO_REPEATS)] if lacks_repeats else []
+
+
 @dataclass(frozen=True, kw_only=True)
 class _JobDelivery(Delivery):
     runner: JobRunner
@@ -141,7 +168,9 @@ class _JobDelivery(Delivery):
         def with_jobs(one: GateResult) -> dict[str, Any]:
             return (to_json(one) if to_json else {}) | {"jobs": list(self._jobs_json())}
 
-        delivered = super().deliver(result.with_notes(self._notes()), with_jobs, deadline)
+        delivered = super().deliver(
+            result.with_notes([*self._notes(), *_no_repeats(result)]), with_jobs, deadline
+        )
         # A comment is written from the record, and names the jobs too.
         try_to_save(self.context, GateRecord.of(delivered))
         return delivered

@@ -41,10 +41,11 @@ from oloproof_runner.config.project import Project
 from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.dataset.suite import as_row
 from oloproof_runner.engine.embedded import EmbeddedRunner
-from oloproof_runner.engine.interface import Listener, Reuse, Session
+from oloproof_runner.engine.interface import Listener, RepeatOwner, RepeatRequest, Reuse, Session
 from oloproof_runner.engine.setup import RunnerContext, RunSetup, new_id, set_up
 from oloproof_runner.errors import ConfigError, HarnessError
-from oloproof_runner.records import Stopping
+from oloproof_runner.records import Repeat
+from oloproof_runner.run_record import Stopping
 from oloproof_runner.run_status import StopReason, as_stopped, stop_reason_for
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import ORIGIN, Store
@@ -188,6 +189,12 @@ class JobSession:
         run = as_stopped(self.run, StopReason.INTERRUPTED, None, datetime.now(UTC))
         with tempfile.TemporaryDirectory(prefix="oloproof-job-") as folder:
             return observe(Store(Path(folder)).import_run(run, self._setup.case_records()))
+
+    async def repeat(self, request: RepeatRequest, candidate: RepeatOwner) -> None:
+        """Make no call, since a job has ended by the time its cases are back."""
+
+    async def save_repeats(self, repeats: Sequence[Repeat]) -> None:
+        raise AssertionError("only the workspace adds to a job's run")
 
     async def complete(self, stopping: Stopping | None) -> None:
         raise AssertionError("only the workspace completes a job")

@@ -12,7 +12,8 @@ from oloproof.workspace.jobs.admission import Admission
 from oloproof.workspace.jobs.restrictions import read_config
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.privacy.redaction import redact
-from oloproof_runner.records import WORKER_LOST, CallStatus, Execution, Run
+from oloproof_runner.records import WORKER_LOST, CallStatus, Execution
+from oloproof_runner.run_record import Run
 from oloproof_runner.run_status import StopReason
 from oloproof_runner.values import jsontext
 

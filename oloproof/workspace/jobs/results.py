@@ -13,7 +13,7 @@ from oloproof.workspace.wire import WorkspaceProject
 from oloproof_gatekeeper.vocabulary import ExitCode, RunStatus
 from oloproof_runner.egress import Egress
 from oloproof_runner.privacy.redaction import redact
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.run_status import StopReason, as_complete, as_stopped
 
 _PRODUCED_BY_A_JOB = {

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from oloproof.decisions.decide import embedded_gatekeeper
 from oloproof.decisions.early_stopping import may_stop
+from oloproof.decisions.scopes import observe_for
 from oloproof.workspace.db.database import write_failures_as_harness_errors
 from oloproof.workspace.db.jobs import JobPlan, JobTable
 from oloproof.workspace.job_wire import (
@@ -35,7 +36,6 @@ from oloproof.workspace.state import Workspace
 from oloproof_runner.errors import OloproofError
 from oloproof_runner.run_status import StopReason, as_complete
 from oloproof_runner.store import Store
-from oloproof_runner.store.observations import observe
 
 # Fewer calls are in flight at the end of each batch, so a batch is many times its concurrency.
 _CALLS_PER_SLOT = 25
@@ -160,7 +160,7 @@ class Scheduler:
         with tempfile.TemporaryDirectory(dir=self._workspace.scratch) as folder:
             stored = Store(Path(folder)).import_run(run, self.jobs.records(job_id, run.n_cases))
             trust = self._workspace.decider.trust(project)
-            observed = [(run, observe(stored))]
+            observed = [(run, observe_for(stored, plan.policy))]
             return may_stop(observed, plan.policy, "run", trust, embedded_gatekeeper)
 
     async def _run_round(self, round_: Round) -> None:

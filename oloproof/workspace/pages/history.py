@@ -8,7 +8,7 @@ from itertools import groupby
 from oloproof.reports.figures import figure, number_formatter
 from oloproof.reports.model import Figure
 from oloproof.workspace.wire import RunSummary
-from oloproof_gatekeeper.policy import IntervalThresholdRule, ReleasePolicy
+from oloproof_gatekeeper.policy import GLOBAL, IntervalThresholdRule, ReleasePolicy
 from oloproof_gatekeeper.results import MetricResult
 
 
@@ -72,7 +72,7 @@ def chart(metric: str, runs: Sequence[RunSummary], policy: ReleasePolicy | None)
     rules = [
         rule
         for rule in (policy.rules if policy else ())
-        if isinstance(rule, IntervalThresholdRule) and rule.metric == metric
+        if isinstance(rule, IntervalThresholdRule) and (rule.metric, rule.scope) == (metric, GLOBAL)
     ]
     values = [value for _, one in results for value in _values(one)]
     ticks = _ticks([*values, *(rule.threshold for rule in rules)] or [0.0])

@@ -7,7 +7,7 @@ from oloproof.workspace.db.samples import SampledCase
 from oloproof.workspace.wire import MANAGED_JOB_SIGNER, RunSummary, WorkspaceProject
 from oloproof_gatekeeper.vocabulary import Completeness, Trust
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.records import EvaluatorRecord, Run
+from oloproof_runner.run_record import EvaluatorRecord, Run
 from oloproof_runner.store import StoredRun
 from oloproof_runner.store.queries.judgments import judged_calls
 from oloproof_runner.values import jsontext

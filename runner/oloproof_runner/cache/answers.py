@@ -51,26 +51,28 @@ class SharedAnswers:
         `fields` are those that today's system reads. They stand in for the stored system's own if
         a bundle has withheld its config.
         """
-        system = source.run.system
-        sent = (
-            case_fields(system)
-            if system.declaration
-            else [f for f in fields if not f.startswith("input")]
-        )
         self.source = source
+        sent = self._sent_fields([f for f in fields if not f.startswith("input")])
         self._executions = CachedResults(EXECUTIONS)
         self._judgments = CachedResults(JUDGMENTS)
         self._versions = _unchanged_versions(source, root)
         self._redacted: set[str] = set()
         self._without_artifacts: set[str] = set()
         theirs: dict[int, _CaseKeys] = {}
-        for result in source.results():
+        for result in self._results():
             if self._add(result) and result.case.position not in theirs:
                 theirs[result.case.position] = _stored_keys(result, sent)
         ours = [_keys(position, scenario, sent) for position, scenario in enumerate(suite)]
         self._matched, self._n_cases = _match(ours, list(theirs.values())), len(ours)
         self._edited = {at for at, case in self._matched.items() if case.row != ours[at].row}
         self._needed: list[str] | None = []
+
+    def _sent_fields(self, todays: list[str]) -> Sequence[str]:
+        system = self.source.run.system
+        return case_fields(system) if system.declaration else todays
+
+    def _results(self) -> Iterable[CaseResult]:
+        return self.source.results()
 
     def drop_judgments(self) -> None:
         """Take only the calls, since the evaluators now have other variables."""

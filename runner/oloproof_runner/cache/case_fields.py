@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from oloproof_runner.dataset.suite import Scenario
-from oloproof_runner.records import SystemRecord
+from oloproof_runner.run_record import SystemRecord
 from oloproof_runner.values.dotted_paths import ABSENT
 from oloproof_runner.values.templates import lookup
 

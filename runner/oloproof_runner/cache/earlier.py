@@ -13,14 +13,13 @@ from oloproof_runner.cache.selection_bias import incidental_errors, incidental_j
 from oloproof_runner.egress import Egress
 from oloproof_runner.records import (
     ABANDONED,
-    Assembly,
     CallStatus,
     Execution,
     FileRead,
     Judgment,
-    Run,
     VariableRead,
 )
+from oloproof_runner.run_record import Assembly, Run
 from oloproof_runner.run_status import StopReason
 from oloproof_runner.store import ORIGIN, CaseResult, Store, StoredRun
 from oloproof_runner.store.rows import connect_to_run, select
@@ -52,6 +51,13 @@ def withheld_content(stored: StoredRun) -> set[Egress]:
 def lacks_call_slices(withheld: Sequence[Egress] | set[Egress]) -> bool:
     """Whether calls with this content withheld have lost the slices that they are in."""
     return Egress.RAW_OUTPUTS in withheld or Egress.ARTIFACTS in withheld
+
+
+def source_of(reused_from: str | None, run: Run, *, is_merge: bool) -> str | None:
+    """Return where a result of `run` now comes from. One from the cache still shows that."""
+    if reused_from not in (None, *(run.assembly.run_ids if run.assembly else ())):
+        return reused_from
+    return None if is_merge else run.id
 
 
 class EarlierResults:
@@ -113,7 +119,7 @@ class EarlierResults:
         if slot not in self._left or slot in self._repeatable:
             self._left.add(slot)
             (self._repeatable.add if is_repeatable else self._repeatable.discard)(slot)
-            execution.reused_from = self._source(execution.reused_from, run)
+            execution.reused_from = source_of(execution.reused_from, run, is_merge=self._is_merge)
             if lacks_call_slices(self.assembly.withheld):
                 execution.scopes = []
             self._executions.add(str(slot), execution)
@@ -128,14 +134,8 @@ class EarlierResults:
             key = *slot, criterion
             if f"{slot} {criterion}" not in self._judgments or key in self._unjudged:
                 (self._unjudged.add if key in unjudged else self._unjudged.discard)(key)
-                judgment.reused_from = self._source(judgment.reused_from, run)
+                judgment.reused_from = source_of(judgment.reused_from, run, is_merge=self._is_merge)
                 self._judgments.add(f"{slot} {criterion}", judgment)
-
-    def _source(self, reused_from: str | None, run: Run) -> str | None:
-        """Return where a result of `run` now comes from. One from the cache still shows that."""
-        if reused_from not in (None, *(run.assembly.run_ids if run.assembly else ())):
-            return reused_from
-        return None if self._is_merge else run.id
 
     def take(self, position: int, replicate: int) -> EarlierResult | None:
         """Return the earlier result, or None if the call is still to be made."""

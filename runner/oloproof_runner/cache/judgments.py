@@ -10,7 +10,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from oloproof_runner.cache.results import CachedResults
-from oloproof_runner.records import THEN, Judgment, JudgmentStatus, Run
+from oloproof_runner.records import THEN, Judgment, JudgmentStatus
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import Store
 
 # Takes an evaluator's options, and returns the loopback URLs that it calls.

@@ -44,7 +44,8 @@ from oloproof_runner.cache.variables import (
 )
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.guest.files import CHANGED_IN_USE, digest_of
-from oloproof_runner.records import Execution, FileRead, Judgment, Run
+from oloproof_runner.records import Execution, FileRead, Judgment
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import Store
 from oloproof_runner.store.database import Connection
 from oloproof_runner.store.rows import in_numbers, select

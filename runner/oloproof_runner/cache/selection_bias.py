@@ -5,6 +5,7 @@ So after such a run, every call is made again. Older runs are not reused either,
 of them would be a selection too.
 """
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -25,8 +26,8 @@ _INCIDENTAL = """status != 'OK' AND (
         'transient_error'))"""
 # The same for a judge. A timeout, or a status such as 400, may be due to the answer. Without
 # `judge_`, it is the error of the call that was to replace a withheld answer.
-_JUDGE_OUTAGE = """status = 'ERROR' AND regexp_full_match(
-    coalesce(reason, ''), '(judge_)?(http_(401|429|5..)|connection(_error)?)')"""
+_OUTAGE_REASONS = "(judge_)?(http_(401|429|5..)|connection(_error)?)"
+_JUDGE_OUTAGE = f"status = 'ERROR' AND regexp_full_match(coalesce(reason, ''), '{_OUTAGE_REASONS}')"
 
 _TIMES = ("latency_ms", "first_token_ms")
 
@@ -54,6 +55,16 @@ def incidental_judge_errors(stored: StoredRun) -> set[tuple[int, int, str]]:
     """Return the position, replicate and criterion of each judgment that an outage prevented."""
     query = f"SELECT position, replicate, criterion FROM judgments WHERE {_JUDGE_OUTAGE}"
     return set(query_run(stored, query))
+
+
+def incidental_repeat_errors(stored: StoredRun) -> set[tuple[int, str | None, int]]:
+    """Return the position, baseline and replicate of each repeat with an incidental error."""
+    query = f"SELECT position, baseline, replicate FROM repeats WHERE {_INCIDENTAL}"
+    return set(query_run(stored, query))
+
+
+def is_judge_outage(reason: str | None) -> bool:
+    return bool(re.fullmatch(_OUTAGE_REASONS, reason or ""))
 
 
 class LostResults(NamedTuple):

@@ -1,19 +1,37 @@
-"""A run that `diagnose` makes: some of another run's cases, with or without an intervention."""
+"""The runs that are no evidence for a release, and the experiment that `diagnose` runs."""
 
 from dataclasses import dataclass
 
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.evaluators.base import PreparedEvaluator
-from oloproof_runner.records import Run, SystemRecord
+from oloproof_runner.run_record import Run, SystemRecord
+from oloproof_runner.store import Store
+from oloproof_runner.store.queries.runs import last_whole_run
 from oloproof_runner.systems.intervention import Intervention
 
 
-def refuse_as_evidence(run: Run) -> None:
-    """Raise ConfigError for a shard, and for a run of `diagnose`, which may have had help."""
+def refuse_as_evidence(run: Run, store: Store | None = None) -> None:
+    """Raise ConfigError for a shard, a part of the suite, or a run of `diagnose`.
+
+    With the run's store, the error names a run to use instead.
+    """
     refuse_shard(run)
+    refuse_subset(run, store)
     if run.diagnoses:
         message = f"{run.id} was made by `diagnose`, and cannot be used as evidence for a release"
         advice = f"Name a run of the whole suite, such as {run.diagnoses}."
+        raise ConfigError(Problem(message, suggestion=advice))
+
+
+def refuse_subset(run: Run, store: Store | None = None) -> None:
+    if run.subset:
+        message = (
+            f"{run.id} is a part of the suite ({run.n_cases:,} of {run.subset.n_suite_cases:,} "
+            "cases), and selected cases are no evidence for a release"
+        )
+        advice = "To run the whole suite: oloproof gate"
+        if whole := store and last_whole_run(store, run.project):
+            advice = f"The last whole run is {whole.id}. To make a new one: oloproof gate"
         raise ConfigError(Problem(message, suggestion=advice))
 
 

@@ -1,13 +1,12 @@
 """Rewords pydantic's errors for someone who is editing a YAML file."""
 
 import re
-from difflib import get_close_matches
 from typing import Any
 
 from pydantic_core import ErrorDetails
 
 from oloproof_runner.config.document import ConfigDocument, Where
-from oloproof_runner.errors import Problem
+from oloproof_runner.errors import Problem, misspelled
 
 _BOUNDS = {
     "greater_than": "above {gt}",
@@ -65,6 +64,8 @@ def explain(error: ErrorDetails, document: ConfigDocument, where: Where) -> Prob
         return document.problem(
             where, f"must be a string, but YAML does not read {typed} as one without quotes", advice
         )
+    if kind == "string_type" and isinstance(value, list | dict):
+        return document.problem(where, *_not_one_string(value))
     if kind.endswith(("_type", "_parsing", "_from_float", "_number")) and (
         expected_type := _TYPES.get(kind.partition("_")[0])
     ):
@@ -73,13 +74,20 @@ def explain(error: ErrorDetails, document: ConfigDocument, where: Where) -> Prob
     return document.problem(where, message[0].lower() + message[1:], "Correct the value.")
 
 
+def _not_one_string(value: list[Any] | dict[str, Any]) -> tuple[str, str]:
+    """Advise quotes only where YAML may have read text, such as `[a-z]` or `{name}`, as a value."""
+    is_list = isinstance(value, list)
+    message = f"must be one string, not {'a list' if is_list else 'a map'}"
+    if len(value) > 1 and is_list:
+        return message, "Give one value."
+    return message, "Give one value, or put it in quotes if all of it is text."
+
+
 def _not_a_choice(value: Any, expected: str) -> tuple[str, str]:
     if expected == "False":
         return f"{str(value).lower()} is not supported", "Remove the key, or set it to false."
     if value == expected:
         return "must be a number, not a string", "Remove the quotes."
-    choices = re.findall(r"'([^']*)'", expected)
-    by_lower = {choice.lower(): choice for choice in choices}
-    close = get_close_matches(str(value).lower(), by_lower, n=1)
-    advice = f"Did you mean {by_lower[close[0]]!r}?" if close else f"Write {expected}."
+    meant = misspelled(str(value), re.findall(r"'([^']*)'", expected))
+    advice = f"Did you mean {meant!r}?" if meant else f"Write {expected}."
     return f"cannot be {value!r}", advice

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.base_model import Model, is_unset
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec
 from oloproof_runner.records import measurement_series
 
@@ -31,6 +31,8 @@ class Quantile(Metric):
         "agent_tool_calls",
     ]
     quantile: float = Field(gt=0, lt=1)
+    replicates: Literal["first"] | None = Field(default=None, exclude_if=is_unset)
+    """Read each case's first call, so that a run with replicates gives an interval."""
 
     def spec(self) -> MetricSpec:
         return MetricSpec(
@@ -39,6 +41,7 @@ class Quantile(Metric):
             series=[measurement_series(self.source)],
             source=self.source,
             quantile=self.quantile,
+            first_call_only=True if self.replicates == "first" else None,
         )
 
 

@@ -1,7 +1,9 @@
 """Reads `release.yaml`, and converts it to the gatekeeper's ReleasePolicy."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,13 +22,17 @@ from oloproof_gatekeeper.policy import (
     Name,
     ObservedCountRule,
     PolicyOptions,
+    RegressionsRule,
     ReleasePolicy,
     Rule,
     flaws,
 )
+from oloproof_gatekeeper.vocabulary import DecisionState
 from oloproof_runner.config.document import ConfigDocument, Where, raise_if_any
+from oloproof_runner.config.slices import parse_slice, split_row_scope
 from oloproof_runner.config.validation import Validator
 from oloproof_runner.config.yaml_reader import read_yaml
+from oloproof_runner.dataset.files import display_path
 from oloproof_runner.errors import Problem, did_you_mean
 from oloproof_runner.settings import Settings
 
@@ -44,7 +50,12 @@ class RuleEntry(Model):
     """An evaluator's criterion, or the id of an entry under `metrics`."""
     kind: (
         Literal[
-            "interval_threshold", "observed_count", "superiority", "non_inferiority", "equivalence"
+            "interval_threshold",
+            "observed_count",
+            "superiority",
+            "non_inferiority",
+            "equivalence",
+            "regressions",
         ]
         | None
     ) = None
@@ -55,12 +66,16 @@ class RuleEntry(Model):
     """Passes when the whole interval is at or below this."""
     max_failures: int | None = Field(default=None, ge=0)
     """Passes when failures plus missing cases number at most this."""
+    max_regressions: int = Field(default=0, ge=0)
+    """For regressions: how many cases may stop passing."""
+    confirm: bool = True
+    """For regressions: false skips the repeats, for a system that is deterministic."""
     margin: float | None = Field(default=None, gt=0)
     """For non_inferiority and equivalence, in the metric's unit."""
     direction: Direction | None = None
     """For comparisons: max when lower is better."""
     scope: Name = GLOBAL
-    """For comparisons: a slice, such as slice/metadata.lang=pt."""
+    """The slice that the rule is about, such as slice/metadata.lang=pt."""
     min_support: int | None = Field(default=None, ge=1)
     """The fewest cases on which a rule on a slice decides."""
     max_missing_fraction: Fraction | None = None
@@ -68,6 +83,10 @@ class RuleEntry(Model):
     judge_bias_bar: float | None = Field(default=None, gt=0, lt=2)
     requires_manual_review: bool = False
     """The rule's state is always MANUAL_REVIEW."""
+    block_on: list[DecisionState] | None = None
+    """The states in which this rule blocks. Unset: the policy's, less this rule's warn_on."""
+    warn_on: list[DecisionState] | None = None
+    """The states in which this rule only warns. Unset: the policy's, less this rule's block_on."""
 
 
 class PolicyFile(PolicyOptions):
@@ -93,14 +112,26 @@ def load_policy(
 ) -> ReleasePolicy:
     """Read a policy, checked against a run's metrics and slice declarations if they are given."""
     problems: list[Problem] = []
-    draft = draft_policy(read_yaml(path, settings, problems), problems)
+    draft = read_policy(path, settings, problems)
     if metrics is not None:
         problems += metric_problems(draft, {spec.id: spec for spec in metrics})
     if slices is not None:
-        problems += scope_problems(draft, slices)
+        problems += scope_problems(draft, slices, of_stored_run=True)
     raise_if_any(problems)
     assert draft.policy is not None
     return draft.policy
+
+
+def read_policy(path: Path, settings: Settings, problems: list[Problem]) -> PolicyDraft:
+    with suppress(OSError, ValueError):
+        if path.is_file() and not path.stat().st_size:
+            advice = (
+                f"The shell empties it even if `oloproof plan --suggest > {path.name}` is refused. "
+                "Delete it, restore it from git, or add its rules."
+            )
+            problems.append(Problem("the file is empty", display_path(path), 1, None, advice))
+            return PolicyDraft(ConfigDocument())
+    return draft_policy(read_yaml(path, settings, problems), problems)
 
 
 def draft_policy(document: ConfigDocument | None, problems: list[Problem]) -> PolicyDraft:
@@ -155,23 +186,30 @@ def _contradictions(
 
 def _rule(entry: RuleEntry, validator: Validator, where: Where) -> Rule | None:
     given = entry.model_dump(exclude_defaults=True)
+    # Even at its default, such a key shows which kind of rule was meant.
+    given |= entry.model_dump(include={"max_regressions", "confirm"}, exclude_unset=True)
     limits = [key for key in ("min", "max", "max_failures") if key in given]
     if entry.kind in (None, *_RUN_RULES) and len(limits) != 1:
         message = f"has {' and '.join(limits)}" if limits else "sets no limit"
         advice = "Give it exactly one of min, max and max_failures; two limits take two rules."
         if not limits and "margin" in given:
             advice = "For a comparison, add kind: non_inferiority or kind: equivalence."
+        if not limits and given.keys() & {"max_regressions", "confirm"}:
+            advice = "To count the cases that stop passing, add kind: regressions."
         validator.report(where, f"the rule {message}", advice)
         return None
     kind = entry.kind or ("observed_count" if "max_failures" in given else "interval_threshold")
-    model = _RUN_RULES.get(kind, ComparisonRule)
+    model: type[Rule] = (
+        RegressionsRule if kind == "regressions" else _RUN_RULES.get(kind, ComparisonRule)
+    )
     allowed = set(model.model_fields)
     if model is IntervalThresholdRule:
         allowed = allowed - {"direction"} | {"min", "max"}
     if misplaced := [key for key in given if key not in allowed]:
         for key in misplaced:
-            advice = "Only a comparison rule can have it." if key == "scope" else "Remove it."
-            validator.report((*where, key), f"does not apply to a rule of kind {kind}", advice)
+            validator.report(
+                (*where, key), f"does not apply to a rule of kind {kind}", "Remove it."
+            )
         return None
     if model is IntervalThresholdRule:
         given |= {"direction": limits[0], "threshold": given.pop(limits[0])}
@@ -209,13 +247,29 @@ def _metric_mismatch(rule: Rule, spec: MetricSpec) -> tuple[str, str] | None:
     return None
 
 
-def scope_problems(draft: PolicyDraft, slices: Sequence[str]) -> Iterator[Problem]:
+def scope_problems(
+    draft: PolicyDraft, slices: Sequence[str], *, of_stored_run: bool = False
+) -> Iterator[Problem]:
     for index, rule in enumerate(draft.rules):
-        if not isinstance(rule, ComparisonRule) or rule.scope == GLOBAL:
+        if rule is None or rule.scope == GLOBAL or split_row_scope(rule.scope):
             continue
         if not any(rule.scope.startswith(f"slice/{declared}=") for declared in slices):
-            advice = "Declare the slice under `slices`, and write it like slice/metadata.lang=pt."
-            if slices:
-                advice = f"Write {' or '.join(f'slice/{s}=<value>' for s in slices)}."
-            message = f"{rule.scope!r} is not a scope of a declared slice"
+            message = f"{rule.scope!r} is neither a metadata scope nor that of a declared slice"
+            advice = _way_to_a_scope(rule.scope, slices, of_stored_run)
             yield draft.document.problem(("rules", index, "scope"), message, advice)
+
+
+def _way_to_a_scope(scope: str, slices: Sequence[str], of_stored_run: bool) -> str:
+    declaration, equals, value = scope.removeprefix("slice/").partition("=")
+    close = get_close_matches(declaration, [*slices], n=1, cutoff=0.9)
+    of_rows = declaration if declaration.startswith("metadata.") else f"metadata.{declaration}"
+    if close or of_rows in (*slices, declaration):
+        meant = close[0] if close else of_rows
+        return f"Write slice/{meant}={value if equals else '<value>'}."
+    try:
+        parse_slice(declaration)
+    except ValueError:
+        forms = " or ".join(f"slice/{one}=<value>" for one in [*slices, "metadata.<key>"])
+        return f"Write {forms}."
+    then = ", and run the suite again" if of_stored_run else ""
+    return f"In oloproof.yaml, write `slices: [{', '.join([*slices, declaration])}]`{then}."

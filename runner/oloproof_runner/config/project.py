@@ -14,8 +14,9 @@ from oloproof_runner.config.draft import ConfigDraft, draft_config
 from oloproof_runner.config.env_file import read_env_file, with_environment
 from oloproof_runner.config.experiment import Experiment
 from oloproof_runner.config.included_files import named_files, schema_files
-from oloproof_runner.config.policy import PolicyDraft, draft_policy
+from oloproof_runner.config.policy import PolicyDraft, read_policy
 from oloproof_runner.config.scenario_checks import ScenarioChecks
+from oloproof_runner.config.scope_checks import ScopeChecks
 from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.config.unfilled_placeholders import unfilled_problems
 from oloproof_runner.config.yaml_reader import read_yaml
@@ -24,12 +25,14 @@ from oloproof_runner.dataset.loader import GIVEN_ROWS, dataset_name, read_scenar
 from oloproof_runner.dataset.problems import MAX_PROBLEMS
 from oloproof_runner.dataset.suite import Suite
 from oloproof_runner.errors import Problem
-from oloproof_runner.records import JobIdentity, Provenance, Shard
+from oloproof_runner.run_record import JobIdentity, Provenance, Shard, Subset
 from oloproof_runner.settings import Settings
 from oloproof_runner.systems.config import SystemConfig
 from oloproof_runner.values.dotted_paths import pick
 
 POLICY_NAME = "release.yaml"
+SUGGEST_A_POLICY = f"`oloproof run`, then `oloproof plan --suggest > {POLICY_NAME}`"
+NO_POLICY_ADVICE = f"Make one with {SUGGEST_A_POLICY}, or name another file with --policy."
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +76,8 @@ class Project:
     """Like `trees`, for evaluators from a git ref."""
     experiment: Experiment | None = None
     """Set when `diagnose` repeats some of another run's cases."""
+    subset: Subset | None = None
+    """Set when `suite` holds only the cases that the user selected."""
     dataset_digest: str | None = None
     provenance: Provenance | None = None
     """What its run is to record. If this is None, the pipeline reads it from the checkout."""
@@ -168,6 +173,7 @@ def load_project(
     settings: Settings,
     *,
     need_policy: bool = False,
+    default_policy: bool = True,
     environ: Mapping[str, str] | None = None,
 ) -> Project:
     """Read a project, or raise one ConfigError with every mistake in its three files.
@@ -183,17 +189,21 @@ def load_project(
     problems += system_problems(draft, root, None if environ is None else {**env, **environ})
     default = config_path.parent / POLICY_NAME
     # A broken symlink counts as an unreadable policy, not as a missing one.
-    if policy_path is None and os.path.lexists(default):
+    if policy_path is None and default_policy and os.path.lexists(default):
         policy_path = default
     if policy_path is None and need_policy:
-        advice = similar_file(default) or "Write one, or name another file with --policy."
+        advice = similar_file(default) or NO_POLICY_ADVICE
         problems.append(
             Problem("there is no policy to gate on", display_path(default), None, None, advice)
         )
     policy = _policy(policy_path, settings, problems)
     project = replace(_assemble(root, draft, None, policy, settings, problems), env=env)
     project.warnings.extend(warnings)
-    if policy_path is None and (misnamed := default.with_suffix(".yml")).exists():
+    if (
+        policy_path is None
+        and default_policy
+        and (misnamed := default.with_suffix(".yml")).exists()
+    ):
         advice = f"Rename it to {POLICY_NAME}, or name it with --policy."
         project.warnings.append(
             Problem("this file is not read", display_path(misnamed), None, None, advice)
@@ -256,7 +266,7 @@ def _policy(
 ) -> PolicyDraft:
     if source is None or isinstance(source, ReleasePolicy):
         return _given_policy(source, ConfigDocument())
-    return draft_policy(read_yaml(Path(source), settings, problems), problems)
+    return read_policy(Path(source), settings, problems)
 
 
 def _given_policy(policy: ReleasePolicy | None, document: ConfigDocument) -> PolicyDraft:
@@ -298,6 +308,7 @@ def _assemble(
         on_error.callback(suite.close)
         if source is not None:
             checks = ScenarioChecks(draft, dataset_name(source))
+            scopes = ScopeChecks(draft, policy, dataset_name(source))
             max_cases = settings.max_calls // max(draft.replicates, 1)
             cases = read_scenarios(source, settings, problems, warnings)
             for count, (line, scenario, ignored_keys) in enumerate(cases, 1):
@@ -305,9 +316,12 @@ def _assemble(
                     problems += _too_many_calls(draft, count, settings.max_calls)
                     break
                 checks.check(line, scenario, problems, ignored_keys)
+                scopes.check(line, scenario, problems)
                 suite.add(scenario)
             problems += checks.group_problems(policy)
-            warnings += checks.warnings
+            # A row that could not be read may be the one in the scope.
+            problems += () if problems else scopes.problems()
+            warnings += [*checks.warnings, *scopes.warnings()]
         raise_if_any(problems)
         on_error.pop_all()
     assert draft.config is not None

@@ -9,7 +9,7 @@ from oloproof_runner.config.document import ConfigDocument
 from oloproof_runner.config.draft import ConfigDraft
 from oloproof_runner.config.misnamed_keys import MisnamedExpected
 from oloproof_runner.config.policy import PolicyDraft
-from oloproof_runner.config.slices import RowSlice, parse_slice, scope_of
+from oloproof_runner.config.slices import RowSlice, row_slices
 from oloproof_runner.config.spellings import SpellingCheck
 from oloproof_runner.config.template_keys import judge_templates
 from oloproof_runner.config.unfilled_placeholders import possible_fields
@@ -42,8 +42,8 @@ class ScenarioChecks:
         # A warning is dropped as soon as one case passes its test, so later cases skip that test.
         self._unused_warnings = dict(_unused_warnings(draft))
         self._spellings = [
-            SpellingCheck("group_id", "groups", lambda scenario: scenario.group_id),
-            *(SpellingCheck(name, "slices", found.value) for _, name, found in _row_slices(draft)),
+            SpellingCheck("group_id", "groups", lambda scenario: [scenario.group_id]),
+            *(SpellingCheck(name, "slices", found.names) for _, name, found in _row_slices(draft)),
         ]
 
     @property
@@ -143,13 +143,8 @@ def _unused_warnings(draft: ConfigDraft) -> Iterator[tuple[Problem, Callable[[Sc
 
 
 def _row_slices(draft: ConfigDraft) -> Iterator[tuple[int, str, RowSlice]]:
-    for index, declaration in enumerate(draft.slices):
-        try:
-            found = parse_slice(declaration or "")
-        except ValueError:
-            continue
-        if isinstance(found, RowSlice):
-            yield index, declaration or "", found
+    for declaration, found in row_slices(draft.slices).items():
+        yield draft.slices.index(declaration), declaration, found
 
 
 def _unreported_usage(draft: ConfigDraft) -> Iterator[Problem]:
@@ -178,4 +173,4 @@ def _applies_to(evaluator: Evaluator) -> Callable[[Scenario], bool]:
 
 
 def _has_slice_value(found: RowSlice) -> Callable[[Scenario], bool]:
-    return lambda scenario: scope_of("", found.value(scenario)) is not None
+    return lambda scenario: bool(found.names(scenario))

@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+from oloproof_gatekeeper.policy import METADATA_SLICE, ReleasePolicy
 from oloproof_runner.artifacts.agent import AgentTrajectory
 from oloproof_runner.artifacts.kinds import single_artifact
 from oloproof_runner.artifacts.rag import Context, Retrieval
@@ -22,6 +23,12 @@ class RowSlice:
 
     value: Callable[[Scenario], Any]
 
+    def names(self, row: Scenario) -> list[str]:
+        """Return the values that name the row's slices: one for each item of a list."""
+        items = value if isinstance(value := self.value(row), list) else [value]
+        texts = (jsontext.as_text(one) for one in items if one is not None and one is not ABSENT)
+        return list(dict.fromkeys(map(as_json_boolean, texts)))
+
 
 @dataclass(frozen=True, slots=True)
 class CallSlice:
@@ -32,7 +39,7 @@ class CallSlice:
 
 def parse_slice(declaration: str, score_field: str = "score") -> RowSlice | CallSlice:
     """Return the slice that a declaration describes, or raise ValueError."""
-    if declaration.startswith("metadata.") and all(declaration.split(".")):
+    if _is_of_metadata(declaration):
         return _by_metadata(declaration.removeprefix("metadata."))
     name, _, argument = declaration.partition(":")
     if name == "confidence":
@@ -45,10 +52,82 @@ def parse_slice(declaration: str, score_field: str = "score") -> RowSlice | Call
     raise ValueError(f"{declaration!r} is not a slice; write one of {', '.join(forms)}")
 
 
+def row_slices(declarations: Iterable[str | None]) -> dict[str, RowSlice]:
+    """Return the slices by metadata, passing over any other declaration and any invalid one."""
+    return {
+        one: _by_metadata(one.removeprefix("metadata."))
+        for one in declarations
+        if one and _is_of_metadata(one)
+    }
+
+
+def row_scopes(slices: Mapping[str, RowSlice], row: Scenario) -> list[str]:
+    """Return the scopes that a row puts its case in."""
+    return [
+        jsontext.storable(f"slice/{declaration}={value}")
+        for declaration, one in slices.items()
+        for value in one.names(row)
+    ]
+
+
+def split_row_scope(scope: str, declared: Iterable[str | None] = ()) -> tuple[str, str] | None:
+    """Return a metadata scope's declaration, and its value as `RowSlice.names` spells it.
+
+    A key may hold `=` only if it is declared.
+    """
+    if not scope.startswith(METADATA_SLICE):
+        return None
+    text = scope.removeprefix("slice/")
+    for one in (*declared, text.partition("=")[0]):
+        if one and _is_of_metadata(one) and text.startswith(f"{one}="):
+            return one, as_json_boolean(text[len(one) + 1 :])
+    return None
+
+
+class RowScopes:
+    """The metadata scopes among some scopes, each under the name that it was given."""
+
+    def __init__(self, scopes: Iterable[str], declared: Sequence[str] = ()) -> None:
+        self._declared = declared
+        self._parts = {s: parts for s in scopes if (parts := split_row_scope(s, declared))}
+        self._slices = row_slices(declaration for declaration, _ in self._parts.values())
+
+    @classmethod
+    def of(cls, policy: ReleasePolicy | None, declared: Sequence[str] = ()) -> Self:
+        """Return those that a policy's rules name."""
+        return cls((rule.scope for rule in (policy.rules if policy else ())), declared)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._parts)
+
+    def __bool__(self) -> bool:
+        return bool(self._parts)
+
+    def covers(self, scope: str) -> bool:
+        """Return whether a scope is one of these, in any spelling."""
+        return split_row_scope(scope, self._declared) in self._parts.values()
+
+    def holding(self, row: Scenario) -> list[str]:
+        """Return the scopes that hold a row."""
+        values = {declaration: one.names(row) for declaration, one in self._slices.items()}
+        return [scope for scope, (key, value) in self._parts.items() if value in values[key]]
+
+
 def scope_of(declaration: str, value: Any) -> str | None:
-    if value is None or value is ABSENT:
+    """Return the scope for the value of a slice by what the system did."""
+    if value is None:
         return None
     return jsontext.storable(f"slice/{declaration}={jsontext.as_text(value)}")
+
+
+def as_json_boolean(text: str) -> str:
+    """Spreadsheets write TRUE, and Python writes True."""
+    return word if (word := text.strip().lower()) in ("true", "false") else text
+
+
+def _is_of_metadata(declaration: str) -> bool:
+    return declaration.startswith("metadata.") and all(declaration.split("."))
 
 
 def _by_metadata(path: str) -> RowSlice:

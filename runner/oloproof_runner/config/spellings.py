@@ -1,7 +1,7 @@
 """Warns of group or slice values that differ only in spelling, such as `en` and `EN`."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.egress import Egress
@@ -11,14 +11,19 @@ _MAX_REMEMBERED = 50_000
 
 
 class SpellingCheck:
-    def __init__(self, key: str, noun: str, read: Callable[[Scenario], object]) -> None:
+    def __init__(
+        self, key: str, noun: str, read: Callable[[Scenario], Iterable[str | None]]
+    ) -> None:
         self._key, self._noun, self._read = key, noun, read
         self._first: dict[str, tuple[str, int | None]] = {}
         self.warning: Problem | None = None
 
     def observe(self, file: str, line: int | None, scenario: Scenario) -> None:
-        if self.warning or not isinstance(text := self._read(scenario), str):
-            return
+        for text in self._read(scenario):
+            if text is not None and not self.warning:
+                self._compare(file, line, text)
+
+    def _compare(self, file: str, line: int | None, text: str) -> None:
         normalized = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
         if len(self._first) < _MAX_REMEMBERED:
             self._first.setdefault(normalized, (text, line))

@@ -18,7 +18,7 @@ from oloproof_runner.config.messages import explain, reported_place
 from oloproof_runner.config.metrics import METRIC_TYPES, Metric
 from oloproof_runner.config.unsupported import is_unsupported_key, is_unsupported_type
 from oloproof_runner.config.yaml_reader import BOOLEAN_WORDS, EXPONENT, AmbiguousScalar
-from oloproof_runner.errors import Problem, did_you_mean
+from oloproof_runner.errors import Problem, did_you_mean, misspelled
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.evaluators.plugins import PluginError, installed_names, load_plugin
 from oloproof_runner.evaluators.registry import EVALUATOR_TYPES
@@ -165,7 +165,11 @@ class Validator:
             names += (one for one in installed_names() if one not in choices)
         if is_unsupported_type(name):
             return self.report(place, f"{name} is not supported", "Remove this entry.")
-        return self.report(place, f"unknown type {name!r}", did_you_mean(name, names))
+        meant = misspelled(name, names)
+        advice = f"Did you mean {meant!r}?" if meant else f"Choose from: {', '.join(names)}."
+        if not meant and models[0] is Evaluator:
+            advice += " For any other check, write a function and use `type: python`."
+        return self.report(place, f"unknown type {name!r}", advice)
 
     def _scalar(self, types: list[Any], value: Any, where: Where) -> Any:
         free = Any in types

@@ -7,12 +7,13 @@ from typing import Any
 from oloproof_runner.dataset.csv_reader import heading_key
 from oloproof_runner.dataset.format import DatasetRow
 from oloproof_runner.dataset.keys import ROW_KEYS, row_key
-from oloproof_runner.errors import Problem, did_you_mean
+from oloproof_runner.errors import Problem, did_you_mean, misspelled
 from oloproof_runner.settings import Settings
 
 # The shape of a row, with the index of a column at each leaf.
 Layout = dict[str, "Layout | int"]
 _NESTING_KEYS = ("input", "expected", "metadata", "initial_state")
+_MAX_NAMED = 5
 _FORMATTED_NUMBER = re.compile(
     r"\s*[-+]?\d+(?:[.,' \u00a0\u202f]\d{3})*[,' \u00a0\u202f]\d+(?:\.\d+)?\s*"
 )
@@ -104,6 +105,17 @@ def _cell_warnings(heading: str) -> Iterator[tuple[Callable[[str], object], str,
         )
 
 
+def _ignored(headings: list[str], name: str, line: int) -> Problem:
+    """Return one warning for all the ignored columns. It leads with one that may be misspelled."""
+    first = next((one for one in headings if misspelled(_root(one), ROW_KEYS)), headings[0])
+    others = [one for one in headings if one != first]
+    message = "this column is ignored"
+    if others:
+        more = f" and {len(others) - _MAX_NAMED:,} more" if len(others) > _MAX_NAMED else ""
+        message += f", as well as {', '.join(others[:_MAX_NAMED])}{more}"
+    return Problem(message, name, line, first, did_you_mean(_root(first), ROW_KEYS))
+
+
 def is_input_column(heading: str) -> bool:
     return _root(heading) == "input"
 
@@ -123,21 +135,20 @@ def rows_from_table(
     header_line, headings = next(table, (0, list[str]()))
     layout: Layout = {}
     for column, heading in enumerate(headings):
-        if _root(heading) in ROW_KEYS:
-            if conflict := _add_column(layout, heading, column, settings.max_depth):
-                problems.append(Problem(conflict[0], name, header_line, heading, conflict[1]))
-        elif heading:
-            advice = did_you_mean(_root(heading), ROW_KEYS)
-            warnings.append(Problem("this column is ignored", name, header_line, heading, advice))
+        is_read = _root(heading) in ROW_KEYS
+        if is_read and (conflict := _add_column(layout, heading, column, settings.max_depth)):
+            problems.append(Problem(conflict[0], name, header_line, heading, conflict[1]))
+    unread = [
+        at for at, heading in enumerate(headings) if heading and _root(heading) not in ROW_KEYS
+    ]
+    if unread:
+        warnings.append(_ignored([headings[at] for at in unread], name, header_line))
     if len(problems) > known_problems:
         return
     pending = [
         (at, *warning) for at, heading in enumerate(headings) for warning in _cell_warnings(heading)
     ]
     read = [at for at, heading in enumerate(headings) if _root(heading) in ROW_KEYS]
-    unread = [
-        at for at, heading in enumerate(headings) if heading and _root(heading) not in ROW_KEYS
-    ]
     for line, cells in table:
         for column in read:
             if _SPREADSHEET_ERROR.fullmatch(cells[column]):

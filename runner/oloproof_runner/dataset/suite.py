@@ -36,6 +36,11 @@ def encode(scenario: Scenario) -> list[Any]:
     return [s.id, s.input, s.expected, s.metadata, s.group_id, s.time_order, s.from_csv]
 
 
+def row_key(scenario: Scenario) -> str:
+    """Return the digest of a whole row."""
+    return jsontext.short_key(jsontext.canonical(encode(scenario)))
+
+
 def pair_key(scenario_id: str, given: Any, expected: Any, *metadata: Any) -> str:
     """Return the key that pairs a case across runs: a digest of its id and these values."""
     name = None if _GENERATED_ID.fullmatch(scenario_id) else scenario_id
@@ -59,9 +64,8 @@ class Suite:
         self.time_ordered = False
 
     def add(self, scenario: Scenario) -> None:
-        fields = encode(scenario)
-        scenario.key = jsontext.short_key(jsontext.canonical(fields))
-        line = f"{scenario.key}{jsontext.dumps(fields)}\n".encode()
+        scenario.key = row_key(scenario)
+        line = f"{scenario.key}{jsontext.dumps(encode(scenario))}\n".encode()
         self._file.write(line)
         self._hash.update(line)
         self._offsets.append(self._offsets[-1] + len(line))

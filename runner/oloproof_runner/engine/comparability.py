@@ -7,11 +7,11 @@ differently, because validations, stored baselines and a workspace's pin all ref
 import unicodedata
 from collections.abc import Iterator
 
-from oloproof_gatekeeper.policy import ComparisonRule, ReleasePolicy
+from oloproof_gatekeeper.policy import ReleasePolicy, needs_baseline
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.evaluators.registry import EVALUATOR_TYPES, calls_model
 from oloproof_runner.evaluators.text import NUMBER_CELL
-from oloproof_runner.records import EvaluatorRecord
+from oloproof_runner.run_record import EvaluatorRecord
 from oloproof_runner.store import StoredRun
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import pick
@@ -26,7 +26,7 @@ def require_same_reading(candidate: StoredRun, baseline: StoredRun, policy: Rele
     if candidate.run.scores_final_answers == baseline.run.scores_final_answers:
         return
     older, newer = sorted((candidate, baseline), key=lambda one: one.run.scores_final_answers)
-    compared = {rule.metric for rule in policy.rules if isinstance(rule, ComparisonRule)}
+    compared = {rule.metric for rule in policy.rules if needs_baseline(rule)}
     criteria = {name for spec in older.run.metrics if spec.id in compared for name in spec.series}
     for evaluator in newer.run.evaluators:
         if evaluator.criterion in criteria and (what := _difference(evaluator, older, newer)):

@@ -11,16 +11,20 @@ from oloproof_runner.cache.earlier import EarlierResults
 from oloproof_runner.cache.judgments import JudgmentCache
 from oloproof_runner.cache.reuse import Cache
 from oloproof_runner.cache.selection_bias import counts_errors
+from oloproof_runner.cache.shared_repeats import SharedRepeats
+from oloproof_runner.config.experiment import refuse_subset
 from oloproof_runner.config.project import Project
 from oloproof_runner.egress import Egress
 from oloproof_runner.engine.call_slices import ruled_call_slices
 from oloproof_runner.engine.dependency_log import DependencyLog
 from oloproof_runner.engine.execution import Engine
-from oloproof_runner.engine.interface import Listener, Reuse
-from oloproof_runner.engine.setup import RunnerContext, RunSetup, set_up
+from oloproof_runner.engine.interface import Listener, RepeatOwner, RepeatRequest, Reuse
+from oloproof_runner.engine.repeats import RepeatEngine
+from oloproof_runner.engine.setup import RunnerContext, RunSetup, set_up, with_system_loaded
 from oloproof_runner.errors import ConfigError, OloproofError, Problem, ProviderError
 from oloproof_runner.models.addresses import loopback_urls
-from oloproof_runner.records import FileRead, Record, Run, Stopping
+from oloproof_runner.records import FileRead, Record, Repeat
+from oloproof_runner.run_record import Run, Stopping
 from oloproof_runner.run_status import (
     LimitReachedError,
     StopReason,
@@ -53,6 +57,7 @@ class EmbeddedRunner:
             shared, answered_by, replicates = None, None, project.config.replicates
             if reuse.answers:
                 source = self.store.run(reuse.answers.run_id)
+                refuse_subset(source.run)
                 shared = SharedAnswers(
                     source, project.suite, project.root, project.config.system.kind.fields()
                 )
@@ -71,7 +76,7 @@ class EmbeddedRunner:
                 setup.environment.meter.spent.update(budget_spent(shared.source))
             if earlier := self._earlier_results(setup, is_own=shared is None):
                 stack.callback(earlier.close)
-            session = EmbeddedSession(self.store, setup, shared, earlier)
+            session = EmbeddedSession(self, setup, shared, earlier)
             try:
                 with closing(session.prepare(reuse, listener)):
                     yield session
@@ -112,12 +117,15 @@ def _limit_to_scorable(shared: SharedAnswers, setup: RunSetup) -> None:
 class EmbeddedSession:
     def __init__(
         self,
-        store: Store,
+        runner: EmbeddedRunner,
         setup: RunSetup,
         shared: SharedAnswers | None = None,
         earlier: EarlierResults | None = None,
     ) -> None:
-        self._store, self._setup, self._shared, self._earlier = store, setup, shared, earlier
+        self._store, self._context = runner.store, runner.context
+        self._setup, self._shared, self._earlier = setup, shared, earlier
+        self._listener = Listener()
+        self._shared_repeats: SharedRepeats | None = None
         self._engine: Engine | None = None
         run = setup.describe_run()
         trace = Trace(lambda span: self._journal.add(span))
@@ -133,8 +141,8 @@ class EmbeddedSession:
         if shared and isinstance(setup.system, AnsweredSystem):
             known["local_servers"] = shared.source.run.local_servers
         self.run: Run = run.model_copy(update=known)
-        reusable = not (run.diagnoses or isinstance(setup.system, AnsweredSystem))
-        self._journal = store.begin(self.run, setup.case_records(), reusable=reusable)
+        reusable = not (run.has_selected_cases or isinstance(setup.system, AnsweredSystem))
+        self._journal = self._store.begin(self.run, setup.case_records(), reusable=reusable)
         self._n_advanced = 0
 
     def prepare(self, reuse: Reuse, listener: Listener) -> Cache:
@@ -147,7 +155,7 @@ class EmbeddedSession:
             cases_of = fetch_value(
                 connection, "SELECT cases_of FROM runs WHERE id = ?", self.run.id
             )
-            if reuse.calls and setup.system.reusable and not self.run.diagnoses:
+            if reuse.calls and setup.system.reusable and not self.run.has_selected_cases:
                 identity = self.run.system.identity
                 cache.find_executions(connection, identity, root, cases_of, conditions)
                 if not cache.executions:
@@ -172,6 +180,7 @@ class EmbeddedSession:
             self._earlier,
             is_own_system=reuse.answers is None or reuse.answers.shares_budget,
         )
+        self._listener = listener
         listener.started(self.run)
         return cache
 
@@ -184,6 +193,43 @@ class EmbeddedSession:
         else:
             self._n_advanced += len(positions)
         return self.run.status == RunStatus.RUNNING
+
+    async def repeat(self, request: RepeatRequest, candidate: RepeatOwner) -> list[Repeat] | None:
+        if self.run.system.kind == "recorded":
+            return None
+        if isinstance(self._setup.system, AnsweredSystem):
+            self._setup = await with_system_loaded(self._setup, self._context)
+            self._log = DependencyLog(self._setup)
+            self._log.inherit_servers(self.run.local_servers or [])
+        if self._setup.system.record.identity != self.run.system.identity:
+            return None
+        keep, shared = candidate.save_repeats, self._repeats_to_take(request, candidate.run)
+        engine = RepeatEngine(
+            self._setup, self._root, self._save, self._listener, request, keep, shared
+        )
+        try:
+            await engine.run()
+        except LimitReachedError as error:
+            self._stop(error.reason, str(error))
+        return engine.made
+
+    def _repeats_to_take(self, request: RepeatRequest, candidate: Run) -> SharedRepeats | None:
+        """Return this system's repeats in the run whose calls the candidate scores again."""
+        if not candidate.rescores or (request.baseline and not request.shared_baseline):
+            return None
+        setup, project = self._setup, self._setup.project
+        if self._shared_repeats is None:
+            source, side = self._store.run(candidate.rescores), request.shared_baseline
+            fields = project.config.system.kind.fields()
+            self._shared_repeats = SharedRepeats(source, side, project.suite, project.root, fields)
+            setup.environment.resources.callback(self._shared_repeats.close)
+            if not project.shares_judgments:
+                self._shared_repeats.drop_judgments()
+        _limit_to_scorable(self._shared_repeats, setup.with_criteria(request.criteria))
+        return self._shared_repeats
+
+    async def save_repeats(self, repeats: Sequence[Repeat]) -> None:
+        self._save(repeats)
 
     async def observe(self) -> Observations:
         self._journal.flush()

@@ -6,12 +6,9 @@ Local runs, the runner service and managed jobs all use this engine.
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-from oloproof_runner.artifacts.agent import AgentTrajectory
-from oloproof_runner.artifacts.kinds import KIND_OF
 from oloproof_runner.cache.answers import SharedAnswers
 from oloproof_runner.cache.case_fields import case_fields
 from oloproof_runner.cache.earlier import EarlierResult, EarlierResults, lacks_call_slices
@@ -22,10 +19,11 @@ from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.egress import Egress
 from oloproof_runner.engine.interface import Listener
 from oloproof_runner.engine.scoring import Scorer
+from oloproof_runner.engine.scrubbing import scrubbed
 from oloproof_runner.engine.setup import RunSetup
 from oloproof_runner.errors import ProviderError
 from oloproof_runner.evaluators.case import Case
-from oloproof_runner.privacy.secrets import MASK, Secrets
+from oloproof_runner.privacy.secrets import MASK
 from oloproof_runner.records import CallStatus, Execution, Judgment, JudgmentStatus, Record
 from oloproof_runner.run_status import LimitReachedError, StopReason
 from oloproof_runner.runtime.budget import BudgetSpentError
@@ -33,7 +31,6 @@ from oloproof_runner.runtime.pacing.call import while_down
 from oloproof_runner.runtime.pacing.pacer import on_wait
 from oloproof_runner.systems.billing import Billing
 from oloproof_runner.telemetry import spans
-from oloproof_runner.values import jsontext
 
 _CASES_BETWEEN_YIELDS = 16
 # A refusal comes at once, so a judge that has been silent this long is taken to be working.
@@ -71,6 +68,7 @@ class Engine:
         self._cached_calls = cache.executions if cache else None
         setup.system.earlier_retrievals = cache.retrievals if cache else None
         self._shared, self._earlier = shared, earlier
+        self._secrets = setup.environment.secrets
         self._billing = Billing(config.system.kind.requested_model, setup.environment)
         self._is_own_system = is_own_system
         self._withheld = set(earlier.assembly.withheld if earlier else ())
@@ -96,13 +94,17 @@ class Engine:
 
     async def advance(self, positions: Sequence[int]) -> None:
         """Run the cases. After a limit or a provider's refusal, those in flight still finish."""
-        concurrency, replicates = self._config.concurrency, self._config.replicates
+        replicates = self._config.replicates
+        slots = ((position, r) for position in positions for r in range(replicates))
+        await self._run_slots(slots, len(positions) * replicates)
+
+    async def _run_slots(self, slots: Iterator[tuple[int, int]], n_slots: int) -> None:
+        concurrency = self._config.concurrency
         # Extra workers hold the cases that wait for a judge, so that calls go on meanwhile.
         n_workers = concurrency.system + (2 * concurrency.judge if self._scorer.waits else 0)
-        slots = ((position, r) for position in positions for r in range(replicates))
         try:
             async with asyncio.timeout(None) as self._deadline, asyncio.TaskGroup() as workers:
-                for index in range(min(n_workers, len(positions) * replicates)):
+                for index in range(min(n_workers, n_slots)):
                     is_extra = index >= concurrency.system
                     workers.create_task(self._work(workers, slots, is_extra=is_extra))
         except ExceptionGroup as errors:
@@ -163,32 +165,37 @@ class Engine:
         if self._earlier and (earlier := self._earlier.take(position, replicate)):
             await self._finish_case(earlier)
             return
-        scenario = self._setup.project.suite[position]
-        step = self._root.child("case", {"oloproof.replicate": replicate})
-        step.position = position
-        with step:
-            execution = await self._execution(scenario, position, replicate)
-            case = Case.of(scenario, execution)
-            stored = self._scrubbed(case)
-            if execution.status != CallStatus.OK:
-                step.fail(execution.error_kind or "error")
-            elif self._slices:
+        with self._root.child("case", {"oloproof.replicate": replicate}) as step:
+            case, stored = await self._answer(step, position, replicate)
+            if self._slices and case.execution.status == CallStatus.OK:
                 scopes = (scope_of(name, one.value(stored)) for name, one in self._slices.items())
                 stored.execution.scopes = [scope for scope in scopes if scope]
             self._save([*self._setup.system.take_reads(), stored.execution])
             self._listener.executed(stored.execution)
             judgments: list[Judgment] = []
-            is_first = execution.status == CallStatus.OK and not self._may_call_ahead.is_set()
-            if is_first:
-                loop = asyncio.get_running_loop()
-                loop.call_later(_FIRST_JUDGMENT_WAIT_S, self._may_call_ahead.set)
             try:
-                await self._scorer.judge(case, stored, judgments)
+                await self._judge(case, stored, judgments)
             finally:
                 self._save(judgments)
-            if is_first:
-                self._may_call_ahead.set()
         self._listener.judged(stored.execution, judgments)
+
+    async def _answer(self, step: spans.Span, position: int, replicate: int) -> tuple[Case, Case]:
+        """Return the case with its call's result, and the masked copy that is stored."""
+        step.position = position
+        scenario = self._setup.project.suite[position]
+        execution = await self._execution(scenario, position, replicate)
+        if execution.status != CallStatus.OK:
+            step.fail(execution.error_kind or "error")
+        case = Case.of(scenario, execution)
+        return case, scrubbed(case, self._secrets)
+
+    async def _judge(self, case: Case, stored: Case, judgments: list[Judgment]) -> None:
+        is_first = case.execution.status == CallStatus.OK and not self._may_call_ahead.is_set()
+        if is_first:
+            asyncio.get_running_loop().call_later(_FIRST_JUDGMENT_WAIT_S, self._may_call_ahead.set)
+        await self._scorer.judge(case, stored, judgments)
+        if is_first:
+            self._may_call_ahead.set()
 
     async def _finish_case(self, earlier: EarlierResult) -> None:
         """Save an earlier run's call and judgments, and make the judgments that it did not."""
@@ -212,7 +219,7 @@ class Engine:
             first.reused_from = execution.reused_from
             self._save(self._setup.system.take_reads())
         case = Case.of(scenario, execution)
-        await self._scorer.judge(case, self._scrubbed(case), judgments)
+        await self._scorer.judge(case, scrubbed(case, self._secrets), judgments)
         judged = {one.criterion for one in judgments}
         judgments += (
             Judgment(
@@ -266,31 +273,3 @@ class Engine:
             message = f"{self._abort_after} calls in a row ended in an error (abort_after_errors)"
             self._stop_error = self._stop_error or TooManyErrorsError(message)
         return execution
-
-    def _scrubbed(self, case: Case) -> Case:
-        """Return the case with its secrets masked.
-
-        A masked output is not what the system returned, so it loses its keys and is never reused.
-        """
-        secrets, execution = self._setup.environment.secrets, case.execution
-        original = execution.output_json, execution.artifacts_json
-        output, artifacts = (text and secrets.scrub_json(text) for text in original)
-        artifacts = artifacts and _with_masked_errors(artifacts, secrets)
-        if (output, artifacts) == original:
-            return case
-        copy = replace(execution, output_json=output, artifacts_json=artifacts)
-        copy.key = copy.retrieval_key = copy.retrieval_json = None
-        return Case.of(case.scenario, copy)
-
-
-def _with_masked_errors(artifacts_json: str, secrets: Secrets) -> str:
-    """Mask the tool errors in an agent's trajectory, which can quote keys like any error."""
-    if '"error":"' not in artifacts_json:
-        return artifacts_json
-    artifacts, changed = jsontext.loads(artifacts_json), False
-    for trajectory in artifacts.get(KIND_OF[AgentTrajectory], ()):
-        for step in trajectory["steps"]:
-            if isinstance(error := step.get("error"), str):
-                step["error"] = secrets.scrub_error(error)
-                changed |= step["error"] != error
-    return jsontext.dumps(artifacts) if changed else artifacts_json

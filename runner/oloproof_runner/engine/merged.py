@@ -9,10 +9,11 @@ from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner.cache.earlier import EarlierResults
 from oloproof_runner.cache.selection_bias import counts_errors
 from oloproof_runner.config.project import Project
-from oloproof_runner.engine.interface import Answers, Listener, Reuse
+from oloproof_runner.engine.interface import Answers, Listener, RepeatOwner, RepeatRequest, Reuse
 from oloproof_runner.engine.setup import RunnerContext, case_records, new_id
 from oloproof_runner.errors import HarnessError
-from oloproof_runner.records import Record, Run, Stopping
+from oloproof_runner.records import Record, Repeat
+from oloproof_runner.run_record import Run, Stopping
 from oloproof_runner.run_status import StopReason, as_complete, as_stopped, stop_reason_for
 from oloproof_runner.store import Store
 from oloproof_runner.store.observations import observe
@@ -79,6 +80,12 @@ class MergedSession:
                     raise HarnessError(f"no shard has a result for case {position + 1:,}")
                 self._save([result.execution, *result.judgments])
         return True
+
+    async def repeat(self, request: RepeatRequest, candidate: RepeatOwner) -> None:
+        """Make no call, since a merge loads no system."""
+
+    async def save_repeats(self, repeats: Sequence[Repeat]) -> None:
+        self._save(repeats)
 
     async def observe(self) -> Observations:
         self._journal.flush()

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
-from oloproof_gatekeeper.policy import ComparisonRule, ReleasePolicy
+from oloproof_gatekeeper.policy import ReleasePolicy, needs_baseline
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.records import Rates, Run
+from oloproof_runner.records import Rates
+from oloproof_runner.run_record import Run
 from oloproof_runner.runtime.charges import parse_charges
 from oloproof_runner.runtime.pricing import Price, Prices
 from oloproof_runner.store import StoredRun
@@ -37,7 +38,7 @@ def priced_otherwise(baseline: StoredRun, candidate: Run, metrics: Iterable[str]
 
 
 def require_same_prices(candidate: StoredRun, baseline: StoredRun, policy: ReleasePolicy) -> None:
-    compared = [rule.metric for rule in policy.rules if isinstance(rule, ComparisonRule)]
+    compared = [rule.metric for rule in policy.rules if needs_baseline(rule)]
     if metrics := priced_otherwise(baseline, candidate.run, compared):
         message = (
             f"{baseline.run.id} was priced with other prices than {candidate.run.id}, "

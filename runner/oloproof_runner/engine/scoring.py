@@ -15,7 +15,8 @@ from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges.base import ModelJudge
 from oloproof_runner.evaluators.registry import recorded_class
 from oloproof_runner.privacy.secrets import MASK
-from oloproof_runner.records import CallStatus, EvaluatorRecord, Judgment, JudgmentStatus
+from oloproof_runner.records import CallStatus, Judgment, JudgmentStatus
+from oloproof_runner.run_record import EvaluatorRecord
 from oloproof_runner.runtime.budget import BudgetSpentError
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.telemetry import spans

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from oloproof_runner.config.pairing import pair_key_under
 from oloproof_runner.config.project import Project
-from oloproof_runner.config.slices import CallSlice, RowSlice, parse_slice, scope_of
+from oloproof_runner.config.slices import CallSlice, RowSlice, parse_slice, row_scopes, row_slices
 from oloproof_runner.dataset.suite import encode
 from oloproof_runner.engine.staleness import config_digest
 from oloproof_runner.engine.tool_calls import aware_of_tool_calls
@@ -19,13 +19,15 @@ from oloproof_runner.evaluators.base import PreparedEvaluator
 from oloproof_runner.evaluators.registry import prepare_evaluator
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.hosts.base import Host
-from oloproof_runner.records import CHAT_KINDS, CaseRecord, EvaluatorRecord, Run, SystemRecord
+from oloproof_runner.records import CHAT_KINDS, CaseRecord
+from oloproof_runner.run_record import EvaluatorRecord, Run, SystemRecord
 from oloproof_runner.runtime.budget import BudgetMeter
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.runtime.pacing.pacer import Pacers
 from oloproof_runner.settings import Settings
 from oloproof_runner.systems.answered import AnsweredSystem
 from oloproof_runner.systems.base import System
+from oloproof_runner.systems.config import SystemConfig
 from oloproof_runner.systems.identity import declared_artifacts
 from oloproof_runner.values import jsontext
 
@@ -63,9 +65,16 @@ class RunSetup:
     """Of the config as written, before the decorators' options were merged in."""
     system_environment: Environment
     """It differs from the evaluators' if the system has a folder or variables of its own."""
+    written_system: SystemConfig
+    """`system:` as written, on which the system's identity depends."""
 
     def slices(self) -> dict[str, RowSlice | CallSlice]:
         return declared_slices(self.project)
+
+    def with_criteria(self, criteria: list[str]) -> "RunSetup":
+        """Return the setup with only the evaluators of those criteria."""
+        asked = [one for one in self.evaluators if one.evaluator.criterion in criteria]
+        return replace(self, evaluators=asked)
 
     def describe_run(self) -> Run:
         config, suite = self.project.config, self.project.suite
@@ -100,6 +109,7 @@ class RunSetup:
             prices=config.metered_prices,
             provenance=self.project.provenance,
             shard=self.project.part.shard,
+            subset=self.project.subset,
             job=self.project.part.job,
             uncommitted_digest=self.project.part.uncommitted_digest,
             diagnoses=self.project.experiment.parent.id if self.project.experiment else None,
@@ -116,7 +126,7 @@ def declared_slices(project: Project) -> dict[str, RowSlice | CallSlice]:
 
 
 def case_records(project: Project) -> Iterator[CaseRecord]:
-    by_row = {n: one for n, one in declared_slices(project).items() if isinstance(one, RowSlice)}
+    by_row = row_slices(project.config.slices)
     pair_key = pair_key_under(project.config)
     for position, row in enumerate(project.suite):
         yield CaseRecord(
@@ -124,7 +134,7 @@ def case_records(project: Project) -> Iterator[CaseRecord]:
             scenario_id=row.id,
             key=row.key,
             cluster=None if row.group_id is None else jsontext.short_key(row.group_id),
-            scopes=[s for name, one in by_row.items() if (s := scope_of(name, one.value(row)))],
+            scopes=row_scopes(by_row, row),
             row_json=jsontext.dumps(encode(row)),
             pair_key=pair_key(row),
         )
@@ -183,7 +193,15 @@ async def set_up(
             "evaluators": [one.evaluator for one in prepared],
         }
         checked = project.recheck(config.model_copy(update=declared))
-        yield RunSetup(checked, environment, system, prepared, config_digest(config), of_system)
+        digest = config_digest(config)
+        yield RunSetup(checked, environment, system, prepared, digest, of_system, config.system)
+
+
+async def with_system_loaded(setup: RunSetup, context: RunnerContext) -> RunSetup:
+    """Load the project's system into a setup that was `answered_by` another run."""
+    environment = _system_environment(setup.environment, setup.project, context)
+    system = await setup.written_system.kind.open(environment, None)
+    return replace(setup, system=system, system_environment=environment)
 
 
 def _artifact_kinds(

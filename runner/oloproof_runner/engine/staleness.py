@@ -18,7 +18,7 @@ from oloproof_runner.config.yaml_reader import read_keys
 from oloproof_runner.dataset.files import dataset_digest
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.evaluators.registry import plugin_has_changed
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.settings import Settings
 from oloproof_runner.store import StoredRun
 from oloproof_runner.systems.identity import code_files

@@ -43,7 +43,10 @@ def run_check(evaluator: Evaluator, case: Case) -> Result:
     except UnjudgedError:
         raise
     except Exception as error:
-        raise UnjudgedError("evaluator_exception", f"{type(error).__name__}: {error}") from error
+        reason = (
+            "evaluator_assertion" if isinstance(error, AssertionError) else "evaluator_exception"
+        )
+        raise UnjudgedError(reason, f"{type(error).__name__}: {error}") from error
 
 
 def pickled(evaluator: Evaluator) -> bytes:

@@ -6,7 +6,7 @@ from typing import Any
 
 from oloproof_runner.evaluators.base import Evaluator, PreparedEvaluator
 from oloproof_runner.hosts.base import Host
-from oloproof_runner.records import EvaluatorRecord
+from oloproof_runner.run_record import EvaluatorRecord
 from oloproof_runner.values import jsontext
 
 

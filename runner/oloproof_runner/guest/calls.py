@@ -144,7 +144,8 @@ class Caller:
         case = api.EvaluatedCase(request["case"])
         value, error, _ = await self._invoke(request["reference"], case)
         if error is not None:
-            return {"error": self._error_reply(error, request)}
+            kind = {"kind": "assertion"} if isinstance(error, AssertionError) else {}
+            return {"error": self._error_reply(error, request) | kind}
         if isinstance(value, api.NotApplicable):
             return {"not_applicable": value.reason}
         if getattr(value, "shape", None) == ():  # numpy's booleans and numbers

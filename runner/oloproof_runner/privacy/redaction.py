@@ -12,7 +12,8 @@ from typing import Any, TypeVar, cast, get_args
 from pydantic import BaseModel
 
 from oloproof_runner.egress import NOT_CONTENT, Egress
-from oloproof_runner.records import CaseRecord, Run, SystemRecord
+from oloproof_runner.records import CaseRecord
+from oloproof_runner.run_record import Run, SystemRecord
 from oloproof_runner.values import jsontext
 
 T = TypeVar("T")

@@ -1,9 +1,8 @@
 """The HTTP routes of `oloproof serve runner`."""
 
 import asyncio
-import re
-from collections.abc import AsyncIterator, Iterator
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from io import BytesIO
 from typing import TypeVar
@@ -15,13 +14,17 @@ from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.vocabulary import RunStatus
 from oloproof_runner.engine.interface import Session
 from oloproof_runner.errors import OloproofError
-from oloproof_runner.records import FileRead, Run
+from oloproof_runner.privacy.redaction import redact
+from oloproof_runner.records import FileRead
+from oloproof_runner.run_record import RUN_ID, Run
+from oloproof_runner.service.repeats import RepeatCounts, check_repeats, count_repeats, make_repeats
 from oloproof_runner.service.run_thread import RunEndedError, RunThread
 from oloproof_runner.service.sessions import SessionFactory
 from oloproof_runner.service.wire import (
     AdvanceRequest,
     CompleteRequest,
     EndRequest,
+    RepeatCallsRequest,
     RunRequest,
     StreamEvent,
     record_line,
@@ -46,13 +49,14 @@ class _OpenRun:
     """Marks each case that has been requested. Running one twice would count its evidence twice."""
     hold_timeout: asyncio.TimerHandle
     """Cancels the run if no client holds it in time."""
+    repeats: RepeatCounts = field(default_factory=RepeatCounts)
 
 
 class RunnerService(Service):
     """Runs cases and keeps their records.
 
-    Start a run, hold it, advance it until its cases have run, complete it, end it, and fetch its
-    records.
+    Start a run, hold it, advance it until its cases have run, repeat any suspects, complete it, end
+    it, and fetch its records.
     """
 
     name = "runner"
@@ -75,6 +79,14 @@ class RunnerService(Service):
                 self.advance,
                 StreamEvent,
                 AdvanceRequest,
+                streams=True,
+            ),
+            on_run(
+                "POST",
+                "/v1/runs/{id}/repeat",
+                self.repeat,
+                StreamEvent,
+                RepeatCallsRequest,
                 streams=True,
             ),
             on_run("GET", "/v1/runs/{id}/observations", self.observe, Observations),
@@ -130,7 +142,35 @@ class RunnerService(Service):
             raise HttpError(409, "a case runs only once")
         for position in positions:
             found.requested[position] = True
-        return await stream(request, _progress(found.thread, positions))
+
+        async def run_cases(session: Session) -> list[str]:
+            if session.run.status == RunStatus.RUNNING:
+                await session.advance(positions)
+            return []
+
+        work = partial(found.thread.submit, run_cases)
+        return await stream(request, _progress(found.thread, work))
+
+    async def repeat(self, request: web.Request) -> web.StreamResponse:
+        """Call cases again for a regressions rule, and store the repeats in the candidate's run.
+
+        It streams progress, and then the repeats without their content.
+        """
+        asked = await _read(request, RepeatCallsRequest)
+        called = await self._find_open(request)
+        if (candidate := self._open_runs.get(asked.candidate)) is None:
+            raise HttpError(409, "the candidate is not an open run")
+        runs = called.thread.run, candidate.thread.run
+        check_repeats(asked, *runs, candidate.requested, has_cases=any(called.requested))
+        count_repeats(asked, candidate.repeats, max(one.replicates for one in runs))
+
+        async def work() -> list[str]:
+            made = await make_repeats(asked, called.thread, candidate.thread)
+            if made is None:
+                return [jsontext.dumps({"uncallable": True})]
+            return [jsontext.dumps(record_line(redact(one, ()))) for one in made]
+
+        return await stream(request, _progress(called.thread, work))
 
     async def observe(self, request: web.Request) -> web.Response:
         """Return the observations so far, in the form that the gatekeeper takes."""
@@ -177,7 +217,7 @@ class RunnerService(Service):
     async def _find_stored(self, request: web.Request) -> StoredRun:
         """Find a stored run by its full id only, since `latest` could be another client's run."""
         absent = HttpError(404, "the runner has no such run")
-        if not re.fullmatch(r"run_[0-9A-Z]{26}", run_id := request.match_info["id"]):
+        if not RUN_ID.fullmatch(run_id := request.match_info["id"]):
             raise absent
         try:
             return await asyncio.to_thread(self._sessions.store.run, run_id)
@@ -207,24 +247,23 @@ async def _heartbeats() -> AsyncIterator[list[str]]:
         await asyncio.sleep(_HOLD_INTERVAL_S)
 
 
-async def _progress(thread: RunThread, positions: list[int]) -> AsyncIterator[list[str]]:
-    async def work(session: Session) -> None:
-        if session.run.status == RunStatus.RUNNING:
-            await session.advance(positions)
+async def _progress(
+    thread: RunThread, work: Callable[[], Awaitable[list[str]]]
+) -> AsyncIterator[list[str]]:
+    """Yield the run's progress while the work lasts, then the work's lines and the run."""
 
-    async def last_line() -> str:
+    async def last_lines() -> list[str]:
         try:
-            await thread.submit(work)
+            return [*await work(), _last_line(thread.run)]
         except RunEndedError:
-            pass
+            return [_last_line(thread.run)]
         except HttpError as error:
-            return jsontext.dumps({"fault": error.fault.model_dump()})
-        return _last_line(thread.run)
+            return [jsontext.dumps({"fault": error.fault.model_dump()})]
 
-    advancing = asyncio.create_task(last_line())
-    while not (await asyncio.wait([advancing], timeout=_PROGRESS_INTERVAL_S))[0]:
+    working = asyncio.create_task(last_lines())
+    while not (await asyncio.wait([working], timeout=_PROGRESS_INTERVAL_S))[0]:
         yield thread.progress.take() or [_HEARTBEAT]
-    yield [*thread.progress.take(), advancing.result()]
+    yield [*thread.progress.take(), *working.result()]
 
 
 def _record_batches(stored: StoredRun) -> Iterator[list[str]]:

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 from oloproof_runner.engine.interface import Listener, Session
 from oloproof_runner.errors import ConfigError, HarnessError, OloproofError
 from oloproof_runner.privacy.redaction import redact
-from oloproof_runner.records import Execution, Judgment, Run
+from oloproof_runner.records import Execution, Judgment
+from oloproof_runner.run_record import Run
 from oloproof_runner.run_status import StopReason
 from oloproof_runner.service.wire import EndRequest, fields_of
 from oloproof_runner.values import jsontext
@@ -42,6 +43,9 @@ class ProgressQueue(Listener):
             "judgments": list(map(_without_content, judgments)),
         }
         self._lines.append(jsontext.dumps(line))
+
+    def repeated(self) -> None:
+        self._lines.append(jsontext.dumps({"repeated": True}))
 
     def take(self) -> list[str]:
         return [self._lines.popleft() for _ in range(len(self._lines))]

@@ -94,6 +94,7 @@ class SessionFactory:
             trees=trees,
             evaluator_trees=evaluator_trees,
             provenance=request.provenance,
+            subset=request.subset,
         )
         return replace(located, dataset_digest=request.dataset_digest), request.reuse
 

@@ -4,21 +4,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictBool, StrictInt
 
-from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.base_model import Model, is_unset
 from oloproof_gatekeeper.policy import ReleasePolicy
-from oloproof_runner.engine.interface import Reuse
+from oloproof_runner.engine.interface import RepeatRequest, Reuse
 from oloproof_runner.records import (
     CaseRecord,
     Execution,
     FileRead,
     Judgment,
-    Provenance,
     Record,
-    Run,
+    Repeat,
     SpanRecord,
-    Stopping,
 )
-from oloproof_runner.store.tables import EXECUTIONS, JUDGMENTS, TABLES
+from oloproof_runner.run_record import Provenance, Run, Stopping, Subset
+from oloproof_runner.store.tables import EXECUTIONS, JUDGMENTS, REPEATS, TABLES
 from oloproof_server.wire import ErrorBody
 
 _TABLES_BY_NAME = {table.name: table for table in TABLES.values()}
@@ -35,6 +34,8 @@ class RunRequest(Model):
     """The digest of the client's dataset file. It is stored with the run."""
     provenance: Provenance | None = None
     """The client's commit and CI job. It is stored with the run."""
+    subset: Subset | None = Field(default=None, exclude_if=is_unset)
+    """Set if `cases` is a part of the suite. Such a run is never reused, and is no evidence."""
     policy: ReleasePolicy | None = None
     """Only checked against the suite. The runner decides nothing."""
     reuse: Reuse = Field(default_factory=Reuse)
@@ -51,6 +52,11 @@ class RunRequest(Model):
 class AdvanceRequest(Model):
     positions: list[Annotated[StrictInt, Field(ge=0)]]
     """Indexes into `cases`. Each case runs once."""
+
+
+class RepeatCallsRequest(RepeatRequest):
+    candidate: str
+    """The open run that is to hold the repeats: this one, or the one whose baseline it is."""
 
 
 class CompleteRequest(Model):
@@ -73,8 +79,12 @@ class StreamEvent(Model):
     judged: Execution | None = None
     judgments: list[Judgment] | None = None
     """The judgments of the call in `judged`, without their content."""
+    repeated: bool | None = None
+    """A repeat has ended."""
+    uncallable: bool | None = None
+    """The system cannot be called again, so no repeat was made."""
     table: str | None = None
-    record: CaseRecord | Execution | Judgment | SpanRecord | FileRead | None = None
+    record: CaseRecord | Execution | Judgment | Repeat | SpanRecord | FileRead | None = None
     """A stored record, of the kind that `table` names."""
     run: Run | None = None
     """The last line of a stream that succeeded."""
@@ -93,6 +103,10 @@ def execution_from(fields: dict[str, Any]) -> Execution:
 
 def judgment_from(fields: dict[str, Any]) -> Judgment:
     return JUDGMENTS.build(fields)
+
+
+def repeat_from(fields: dict[str, Any]) -> Repeat:
+    return REPEATS.build(fields)
 
 
 def record_line(record: Record) -> dict[str, Any]:

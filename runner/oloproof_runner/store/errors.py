@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-import duckdb
-
 from oloproof_runner.errors import HarnessError
+from oloproof_runner.memory import out_of_memory_error
 
 UPGRADE = "Upgrade oloproof, or set OLOPROOF_HOME to another folder."
 LOCKED = "Could not set lock"
@@ -23,6 +22,8 @@ _REMEDIES = {
 
 
 def store_error(path: Path, error: Exception) -> HarnessError:
+    if no_memory := out_of_memory_error(error):
+        return no_memory
     cause = str(error).strip().partition("\n")[0]
     return HarnessError(f"cannot use the store {path}: {cause}\n    {_remedy(error)}")
 
@@ -31,8 +32,6 @@ def _remedy(error: Exception) -> str:
     for phrases, remedy in _REMEDIES.items():
         if any(phrase in str(error) for phrase in phrases):
             return remedy
-    if isinstance(error, duckdb.OutOfMemoryException):
-        return "The file is not damaged. Free some memory, or set OLOPROOF_HOME to another folder."
     if isinstance(error, OSError):
         return "Check that folder, or set OLOPROOF_HOME to another."
     return (

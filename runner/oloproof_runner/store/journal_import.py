@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
 
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.run_status import as_killed
 from oloproof_runner.store.database import Connection, allow_wide_rows, fetch_value
 from oloproof_runner.store.files import JOURNAL, is_locked

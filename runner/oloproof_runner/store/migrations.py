@@ -70,9 +70,22 @@ def _to_format_3(connection: duckdb.DuckDBPyConnection) -> None:
     """)
 
 
+def _to_format_4(connection: duckdb.DuckDBPyConnection) -> None:
+    connection.execute("""
+        CREATE TABLE repeats (
+            run BIGINT, "position" BIGINT, replicate BIGINT, scenario_id VARCHAR, baseline VARCHAR,
+            status VARCHAR, output_json VARCHAR, artifacts_json VARCHAR, error_kind VARCHAR,
+            error_message VARCHAR, attempts BIGINT, latency_ms DOUBLE, input_tokens BIGINT,
+            output_tokens BIGINT, cost_usd DOUBLE, served_model VARCHAR, judgments_json VARCHAR,
+            rationales_json VARCHAR, judge_errors_json VARCHAR, reused_from VARCHAR,
+            first_piece BIGINT, n_pieces BIGINT
+        );
+    """)
+
+
 # The first step turns format 1 into format 2, and so on. Add to the end, and change `schema` to
 # match. Steps run on a copy, so each may commit as often as it likes.
-STEPS: list[Step] = [_to_format_2, _to_format_3]
+STEPS: list[Step] = [_to_format_2, _to_format_3, _to_format_4]
 
 
 def current_format() -> int:

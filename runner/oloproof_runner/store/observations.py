@@ -4,19 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from oloproof_gatekeeper.early_stopping import shuffled_order
-from oloproof_gatekeeper.observations import Look, Observations, Series
+from oloproof_gatekeeper.observations import Look, Observations, RepeatedCall, Series
 from oloproof_gatekeeper.vocabulary import Completeness, Trust
 from oloproof_runner.records import (
     ABANDONED,
     CHAT_KINDS,
     WORKER_LOST,
-    EvaluatorRecord,
-    Run,
+    CallStatus,
+    JudgmentStatus,
     measurement_series,
 )
+from oloproof_runner.repeats import results_in
+from oloproof_runner.run_record import EvaluatorRecord, Run
 from oloproof_runner.store.database import Connection
-from oloproof_runner.store.queries.judgments import SERVED_MODELS
-from oloproof_runner.store.rows import connect_to_run, stream_run
+from oloproof_runner.store.queries.judgments import served_models_in
+from oloproof_runner.store.rows import Row, connect_to_run, stream_run
 from oloproof_runner.store.stored_run import StoredRun
 from oloproof_runner.store.tables import EXECUTIONS
 
@@ -54,7 +56,33 @@ def observe(stored: StoredRun) -> Observations:
             min_slice_support=run.min_slice_support,
             complete=run.completeness == Completeness.COMPLETE,
             look=_look(run, keys),
+            repeats=[repeated_call(run, *row) for row in _repeats(stored, connection)],
         )
+
+
+def repeated_call(
+    run: Run,
+    position: int,
+    baseline: str | None,
+    status: str,
+    error_kind: str | None,
+    judgments_json: str,
+) -> RepeatedCall:
+    """Return a repeat as the gatekeeper sees it, from those of its fields. `run` holds it."""
+    values: dict[str, float | None] = {}
+    errored = status != CallStatus.OK and error_kind not in (WORKER_LOST, ABANDONED)
+    for criterion, result in results_in(judgments_json).items():
+        value = result.score if result.passed is None else float(result.passed)
+        values[criterion] = value if result.status == JudgmentStatus.OK else None
+        if (result.status, result.reason) == (JudgmentStatus.ERROR, "tool_call"):
+            errored |= criterion in _criteria_that_need_text(run)
+    return RepeatedCall(position=position, baseline=baseline, errored=errored, values=values)
+
+
+def _repeats(stored: StoredRun, connection: Connection) -> Iterator[Row]:
+    query = """SELECT position, baseline, status, error_kind, judgments_json FROM repeats
+        ORDER BY position, baseline NULLS FIRST, replicate"""
+    return stream_run(stored, connection, query)
 
 
 def _slot(run: Run) -> str:
@@ -67,11 +95,12 @@ def _tool_calls_that_fail(stored: StoredRun, connection: Connection) -> Iterator
     run = stored.run
     query = f"""SELECT {_slot(run)} FROM judgments
         WHERE criterion = ? AND status = 'ERROR' AND reason = 'tool_call'"""
-    strict = {
-        name for one in run.metrics if one.on_execution_error == "fail" for name in one.series
-    }
-    for criterion in strict if run.system.kind in CHAT_KINDS else ():
+    for criterion in _criteria_that_need_text(run) if run.system.kind in CHAT_KINDS else ():
         yield from (slot for (slot,) in stream_run(stored, connection, query, criterion))
+
+
+def _criteria_that_need_text(run: Run) -> set[str]:
+    return {name for one in run.metrics if one.on_execution_error == "fail" for name in one.series}
 
 
 def _cases(
@@ -123,12 +152,8 @@ def _judgment_series(
         truths=truths,
         evaluator_version=evaluator.version,
         trust=evaluator.trust,
-        served_models=[] if exact else _served_models(stored, connection, evaluator.criterion),
+        served_models=[] if exact else served_models_in(stored, connection, evaluator.criterion),
     )
-
-
-def _served_models(stored: StoredRun, connection: Connection, criterion: str) -> list[str]:
-    return [model for (model,) in stream_run(stored, connection, SERVED_MODELS, criterion)]
 
 
 def _measured_series(stored: StoredRun, connection: Connection, source: str) -> Series:

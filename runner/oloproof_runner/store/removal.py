@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.store.database import Connection, raise_memory_limit
 from oloproof_runner.store.journal_import import parse_run
 from oloproof_runner.store.tables import JOURNALED_COLUMNS

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from oloproof_runner.errors import HarnessError
-from oloproof_runner.records import Run
+from oloproof_runner.run_record import Run
 from oloproof_runner.store.database import Connection, Database, fetch_value
-from oloproof_runner.store.tables import CASES, EXECUTIONS, JUDGMENTS, R, Table
+from oloproof_runner.store.tables import CASES, EXECUTIONS, JUDGMENTS, REPEATS, R, Table
 from oloproof_runner.values import jsontext
 
 BATCH = 2000
@@ -46,7 +46,7 @@ def connect_to_run(stored: RunLocation) -> Iterator[Connection]:
 
 
 def query_run(stored: RunLocation, query: str, *parameters: Any) -> list[Row]:
-    """Run SQL in which `cases`, `executions` and `judgments` hold only this run's rows."""
+    """Run SQL in which `cases`, `executions`, `judgments` and `repeats` hold only this run's."""
     with connect_to_run(stored) as connection:
         return list(stream_run(stored, connection, query, *parameters))
 
@@ -58,7 +58,7 @@ def stream_run(
     views = ", ".join(
         f"{table.name} AS NOT MATERIALIZED "
         f"(FROM store.main.{table.name} WHERE run = {stored.number_in(table)})"
-        for table in (CASES, EXECUTIONS, JUDGMENTS)
+        for table in (CASES, EXECUTIONS, JUDGMENTS, REPEATS)
     )
     return stream(connection, f"WITH {views} {query}", parameters)
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from oloproof_gatekeeper.vocabulary import Completeness, RunStatus
 from oloproof_runner.errors import ConfigError, HarnessError
-from oloproof_runner.records import CaseRecord, Record, Run
+from oloproof_runner.records import CaseRecord, Record
+from oloproof_runner.run_record import Run
 from oloproof_runner.run_status import KILLED, as_killed
 from oloproof_runner.store.database import (
     Connection,
@@ -325,7 +326,9 @@ def _insert_run(
     *,
     reusable: bool,
 ) -> None:
-    cases_digest = jsontext.digest([run.suite_digest, run.slices]) if reusable else None
+    # The cases of earlier releases hold other scopes for a list, and for text such as TRUE.
+    slices = [*run.slices, "by item"] if run.slices else []
+    cases_digest = jsontext.digest([run.suite_digest, slices]) if reusable else None
     number = fetch_value(connection, "SELECT coalesce(max(number), 0) + 1 FROM runs")
     cases_of = fetch_value(
         connection,

@@ -12,6 +12,7 @@ from oloproof_runner.records import (
     Execution,
     Judgment,
     Record,
+    Repeat,
     SpanRecord,
 )
 from oloproof_runner.store.database import Connection
@@ -23,7 +24,7 @@ from oloproof_runner.store.rows import (
     query_run,
     select,
 )
-from oloproof_runner.store.tables import CASES, EXECUTIONS, JUDGMENTS, SPANS, R, Table
+from oloproof_runner.store.tables import CASES, EXECUTIONS, JUDGMENTS, REPEATS, SPANS, R, Table
 from oloproof_runner.values import jsontext
 
 
@@ -93,6 +94,19 @@ class StoredRun(RunLocation):
                         cases[position], replicate, executions.pop(slot, None), judgments[slot]
                     )
 
+    def repeats(self, positions: Iterable[int] | None = None) -> Iterator[Repeat]:
+        """Yield the repeats of those cases, or of all, in the order of their positions.
+
+        Within a case the candidate's come first, and each system's are in call order.
+        """
+        query = "SELECT position, count(*) + coalesce(sum(n_pieces), 0) FROM repeats GROUP BY 1"
+        weights: dict[int, int] = dict(query_run(self, query))
+        wanted = weights.keys() if positions is None else weights.keys() & positions
+        for page in _paged((position, weights[position]) for position in sorted(wanted)):
+            with connect_to_run(self) as connection:
+                found = self._select(connection, REPEATS, page)
+            yield from sorted(found, key=lambda r: (r.position, r.baseline or "", r.replicate))
+
     def spans(self, positions: Iterable[int] | None = None) -> Iterator[SpanRecord]:
         """Yield the spans of those cases. By default, yield every case's and then the run's own."""
         for page in self._pages(positions):
@@ -114,6 +128,7 @@ class StoredRun(RunLocation):
                 with connect_to_run(self) as connection:
                     found = self._select(connection, table, page)
                 yield from found
+        yield from self.repeats()
         yield from self.spans()
 
     def _select(self, connection: Connection, table: Table[R], page: list[int]) -> list[R]:
@@ -135,13 +150,19 @@ class StoredRun(RunLocation):
                 ) WHERE n_pieces > 0 GROUP BY position""",
             )
         )
-        page: list[int] = []
-        weight = 0
-        for position in range(self.run.n_cases) if positions is None else positions:
-            page.append(position)
-            weight += self.run.replicates + pieces.get(position, 0)
-            if weight >= BATCH:
-                yield page
-                page, weight = [], 0
-        if page:
+        wanted = range(self.run.n_cases) if positions is None else positions
+        return _paged((one, self.run.replicates + pieces.get(one, 0)) for one in wanted)
+
+
+def _paged(weighted: Iterable[tuple[int, int]]) -> Iterator[list[int]]:
+    """Group positions into pages whose weights add up to about BATCH."""
+    page: list[int] = []
+    total = 0
+    for position, weight in weighted:
+        page.append(position)
+        total += weight
+        if total >= BATCH:
             yield page
+            page, total = [], 0
+    if page:
+        yield page

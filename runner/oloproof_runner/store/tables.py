@@ -13,6 +13,7 @@ from oloproof_runner.records import (
     FileRead,
     Judgment,
     Record,
+    Repeat,
     SpanRecord,
     VariableRead,
 )
@@ -58,12 +59,13 @@ class Table(Generic[R]):
 CASES = Table("cases", CaseRecord)
 EXECUTIONS = Table("executions", Execution)
 JUDGMENTS = Table("judgments", Judgment)
+REPEATS = Table("repeats", Repeat)
 SPANS = Table("spans", SpanRecord)
 FILE_READS = Table("file_reads", FileRead)
 VARIABLE_READS = Table("variable_reads", VariableRead)
 TABLES: dict[type, Table[Any]] = {
     table.record: table
-    for table in (CASES, EXECUTIONS, JUDGMENTS, SPANS, FILE_READS, VARIABLE_READS)
+    for table in (CASES, EXECUTIONS, JUDGMENTS, REPEATS, SPANS, FILE_READS, VARIABLE_READS)
 }
 
 # DuckDB scans 2,048 rows at a time, so memory stays low only while every row is small.

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import HarnessError
-from oloproof_runner.records import Execution, SystemRecord
+from oloproof_runner.records import Execution
+from oloproof_runner.run_record import SystemRecord
 from oloproof_runner.systems.base import System
 
 

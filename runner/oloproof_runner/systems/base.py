@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.models import error_bodies, finish_reasons
 from oloproof_runner.net.retry import AttemptError
-from oloproof_runner.records import Execution, FileRead, SystemRecord
+from oloproof_runner.records import Execution, FileRead
+from oloproof_runner.run_record import SystemRecord
 from oloproof_runner.values import jsontext
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.guest.files import digest_of
 from oloproof_runner.net.retry_options import RETRY_KEYS
-from oloproof_runner.records import SystemRecord
+from oloproof_runner.run_record import SystemRecord
 from oloproof_runner.systems.kind import AnswerSource, SystemKind
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.placeholders import find

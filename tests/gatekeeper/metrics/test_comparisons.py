@@ -77,7 +77,7 @@ def test_a_missing_pair_takes_the_ends_of_the_whole_range():
 def test_a_clustered_or_unvalidated_baseline_counts_too():
     rule, values = comparing("superiority"), tally(100, 100)
     clustered = observe(values, clusters=[*range(200)])
-    decision = decide(BASELINE, rule, baseline=clustered, max_cluster_size=1)
+    decision = decide(BASELINE, rule, baseline=clustered)
     assert codes(decision) == ("MANUAL_REVIEW", "unsupported_dependence_structure")
     decision = decide(BASELINE, rule, baseline=observe(values, trust="UNVALIDATED"))
     assert codes(decision) == (OPEN, "evaluator_not_validated")

@@ -24,8 +24,7 @@ def sliced(values, size, **options):
         ),
         (
             observe([0.5, 1], "mean", range=(0, 1), clusters=[0, 1]),
-            "With group_id, only one run's pass rate without replicates has an interval: "
-            "gate on that, or keep one case from each group.",
+            "Declare max_cluster_size in the policy: with group_id, this interval needs it.",
         ),
         (
             observe([3], "mean"),
@@ -38,7 +37,7 @@ def sliced(values, size, **options):
         ),
         (
             observe([1, 2], "quantile", quantile=0.5, replicates=2),
-            "Set replicates: 1. With more, this metric has no interval.",
+            "Set replicates: first on the metric, to read each case's first call.",
         ),
         (
             observe([3, 1], "cost", range=(0, 2)),

@@ -12,6 +12,7 @@ from oloproof.audit.gate_audit import (
     passes,
 )
 from oloproof.audit.properties import PROPERTIES
+from oloproof.audit.regression_gates import gate_change
 from oloproof.audit.scenarios import LEVELS, SCENARIOS, AuditScenario, Factors
 from oloproof.audit.simulation import N_CASES, Simulation
 from oloproof.cli import execute
@@ -47,6 +48,11 @@ def test_it_notices_a_baseline_that_is_no_ancestor(monkeypatch):
     assert passes(execute, published, 0) is False
     monkeypatch.setattr(BaselineChooser, "_of_ancestors", newest_first)
     assert passes(execute, published, 0) is True
+
+
+def test_a_steady_system_costs_only_the_calls_that_confirm_a_broken_case():
+    harmless, one_broken = (gate_change(execute, change, 0) for change in (3, 4))
+    assert (harmless, one_broken) == ((0, 0), (1, 15 + 4))
 
 
 def test_it_notices_a_broken_property(monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 from oloproof.bundles.expectations import Expectations
 from oloproof.bundles.format import RunDocument
 from oloproof.bundles.signatures import generate_key
-from oloproof_runner.records import Shard
+from oloproof_runner.run_record import Shard
 from support.bundles import editing, elsewhere, pushed
 from support.git import Repository
 from support.server import Server, reply

@@ -101,7 +101,9 @@ def test_slice_counts_must_give_the_decision_and_fit_the_records(workdir, on_a_s
     bundle = pushed(workdir).rename(workdir.path / "edited")
     for change, said in ((-1, "do not match those recomputed"), (501, "are not in the records")):
         with editing(bundle, "run.json") as document:
-            document["withheld_slices"][SCOPE]['["fail","pass"]'] += change
+            counts = document["withheld_slices"][SCOPE]
+            [broken] = [key for key in counts if '\\"fail\\",\\"pass\\"' in key]
+            counts[broken] += change
         done = workdir.cli("verify", bundle)
         assert (done.code, said in done.out + done.err) == (2, True)
 

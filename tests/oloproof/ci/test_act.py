@@ -1,20 +1,21 @@
 """action.yml under act, in the jobs that test_pipeline.py does not have."""
 
 import json
+import re
 
 import pytest
 
 from support.act import ACTION
 from support.github import TOKEN, commit, git, write_event
-from support.workdir import ECHO_APP, FLOOR, rows
+from support.workdir import ECHO_APP, FLOOR, NOTHING_BROKE, rows
 
 pytestmark = [pytest.mark.component, pytest.mark.xdist_group("act")]
 
 
 @pytest.fixture
 def gate(act, workdir, github, tmp_path):
-    def run(base, **job):
-        steps = [{"uses": "actions/checkout@v5"}, {"uses": ACTION}]
+    def run(base, inputs=None, **job):
+        steps = [{"uses": "actions/checkout@v5"}, {"uses": ACTION, "with": inputs or {}}]
         jobs = {"gate": {"runs-on": "ubuntu-latest", "steps": steps, **job}}
         workdir.write(".github/workflows/gate.yml", {"on": "pull_request", "jobs": jobs})
         event = write_event(tmp_path / "event.json", base, commit(workdir.path)).read_text()
@@ -49,9 +50,15 @@ print("::set-output name=release-action::FORGED", file=sys.stderr)
     assert ": :set-output name=release-action: :FORGED" in job.log
 
 
-def test_matrix_jobs_that_finish_together_keep_a_comment_each(gate, workdir, github):
-    base = commit(workdir.project(rows(5)).path)
-    job = gate(base, strategy={"matrix": {"model": ["small", "large"]}, "fail-fast": False})
-    assert job.code == 3 and "exit status 3" in job.log
+def test_matrix_jobs_keep_a_comment_each_that_names_the_one_broken_case_first(
+    gate, workdir, github
+):
+    workdir.project(rows(60)).policy(NOTHING_BROKE)
+    base = commit(workdir.path)
+    workdir.write("app.py", "def answer(case):\n    return {'answer': case['q'] % 59}\n")
+    strategy = {"matrix": {"model": ["small", "large"]}, "fail-fast": False}
+    job = gate(base, {"baseline-ref": "auto"}, strategy=strategy)
+    assert job.code == 1 and "exit status 1" in job.log
     assert [sum(model in body for body in github.bodies) for model in ("small", "large")] == [1, 1]
-    assert ["**BLOCK** (exit 3)" in body for body in github.bodies] == [True, True]
+    assert ["**BLOCK** (exit 1)" in body for body in github.bodies] == [True, True]
+    assert [re.search(r"\bc\d\d?\b", body)[0] for body in github.bodies] == ["c59", "c59"]

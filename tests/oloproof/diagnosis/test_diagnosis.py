@@ -68,8 +68,9 @@ def test_planted_faults_are_found_in_exactly_their_numbers(ran):
     assert ran.cli("export", parent, "--output", "out").code == 0
     [exported] = ran.path.glob("out/**/diagnoses.jsonl")
     assert json.loads(exported.read_text()).items() >= found.items()
-    ran.cli("report", parent, "--html", "report.html")
-    assert "context budget" in (ran.path / "report.html").read_text()
+    ran.cli("report", "latest", "--html", "report.html")
+    report = (ran.path / "report.html").read_text()
+    assert all(words in report for words in (parent, "context budget", "a rule failed"))
 
 
 def test_replays_confirm_the_cases_that_they_recover(ran):

@@ -10,7 +10,7 @@ from oloproof.gate.ancestry import git_position
 from oloproof.gate.baseline_choice import BaselineChooser, NoBaselineError
 from oloproof.gate.branches import is_on_main
 from oloproof.gate.provenance import read_provenance
-from oloproof_runner.records import Provenance, Shard
+from oloproof_runner.run_record import Provenance, Shard
 from support.git import Repository
 
 

@@ -1,22 +1,30 @@
 import itertools
+from contextlib import closing
+from typing import get_args
 
 import pytest
 
 from oloproof.gate import policy_diff as module
 from oloproof.gate.policy_diff import relaxations
+from oloproof.gate.terms_diff import project_changes
 from oloproof_gatekeeper.gate import assess
 from oloproof_gatekeeper.judges import validation
+from oloproof_gatekeeper.observations import RepeatedCall
 from oloproof_gatekeeper.policy import (
-    ComparisonRule,
-    IntervalThresholdRule,
-    ObservedCountRule,
+    Family,
     PolicyOptions,
+    RegressionsRule,
     ReleasePolicy,
+    Rule,
+    SignoffPolicy,
 )
 from oloproof_gatekeeper.results import AssessmentRequest
+from oloproof_runner.config.project import build_project
+from oloproof_runner.settings import Settings
 from support.gatekeeper import at_least, at_most, comparing, failures_within, observe, tally
-from support.workdir import FLOOR, rows
+from support.workdir import FLOOR, RIGHT, rows
 
+SLICE = "slice/metadata.critical=true"
 ONLY_FAIL = {"block_on": ["FAIL"]}
 HIDES = ", which can turn a FAIL into {}, and that is allowed"
 UNDECIDED, REVIEW = HIDES.format("INSUFFICIENT_EVIDENCE"), HIDES.format("MANUAL_REVIEW")
@@ -24,6 +32,10 @@ UNDECIDED, REVIEW = HIDES.format("INSUFFICIENT_EVIDENCE"), HIDES.format("MANUAL_
 
 def policy(*rules, **options):
     return ReleasePolicy(rules=list(rules) or [at_least(0.8)], **options)
+
+
+def nothing_broke(**fields):
+    return RegressionsRule(id="r", metric="m", **fields)
 
 
 def no_worse(margin=0.05, kind="non_inferiority", **fields):
@@ -57,6 +69,14 @@ def test_an_option_is_named_in_one_direction(key, strict, lax, words):
         (at_least(0.8, "r"), at_least(0.5, "r"), "min went from 0.8 to 0.5"),
         (at_most(2000, "r"), at_most(2500, "r"), "max went from 2000 to 2500"),
         (failures_within(0, "r"), failures_within(3, "r"), "max_failures went from 0 to 3"),
+        (nothing_broke(), nothing_broke(max_regressions=2), "max_regressions went from 0 to 2"),
+        (nothing_broke(confirm=False), nothing_broke(), "confirm went from false to true"),
+        (at_least(0.8, "r"), at_least(0.8, "r", warn_on=["FAIL"]), "FAIL no longer blocks"),
+        (
+            failures_within(0, "r"),
+            failures_within(0, "r", scope=SLICE),
+            f"scope went from global to {SLICE}",
+        ),
         (no_worse(0.02), no_worse(0.1), "margin went from 0.02 to 0.1"),
         (
             no_worse(None, "superiority"),
@@ -165,13 +185,47 @@ def test_a_looser_sign_off_is_named():
     assert relaxations(policy(signoff={"approvers": []}), policy(signoff=signoff)) == []
 
 
+def test_the_lists_that_hold_for_each_rule_are_compared():
+    own = at_least(0.8, **ONLY_FAIL)
+    assert relaxations(policy(own, block_on=[]), policy(**ONLY_FAIL)) == []
+    assert relaxations(policy(block_on=[]), policy(own, block_on=[])) == [
+        "rule floor: FAIL no longer blocks"
+    ]
+    assert relaxations(policy(own, confidence_level=0.99), policy(own)) == [
+        f"confidence_level went from 0.95 to 0.99{UNDECIDED}"
+    ]
+
+
+def test_a_regressions_rule_replaces_no_other_kind():
+    assert relaxations(policy(nothing_broke()), policy(no_worse())) == [
+        "rule r: kind went from non_inferiority to regressions"
+    ]
+
+
+def test_reading_only_first_calls_is_named(tmp_path):
+    def project(**keys):
+        speed = {"id": "p95", "type": "quantile", "source": "latency_ms", "quantile": 0.95}
+        system = {"name": "app", "callable": "app:answer"}
+        values = {"project": "demo", "system": system, "evaluators": [RIGHT]}
+        return build_project(
+            tmp_path, values | {"metrics": [speed | keys]}, rows(1), None, Settings()
+        )
+
+    every, first = project(), project(replicates="first")
+    with closing(every.suite), closing(first.suite):
+        named = project_changes(first, every).relaxations
+        assert named == ["metric p95: replicates went from unset to first"]
+        assert project_changes(every, first).relaxations == []
+
+
 def test_every_key_of_a_policy_is_accounted_for():
-    models = PolicyOptions, IntervalThresholdRule, ObservedCountRule, ComparisonRule
+    models = PolicyOptions, SignoffPolicy, Family, *get_args(Rule)
     keys = {key for model in models for key in model.model_fields}
     by_hand = "signoff block_on warn_on judge_floor families kind metric scope direction threshold"
     stopping = "early_stopping early_stopping_seed early_stopping_batch_size"
-    without_effect = "version id difference_method"
-    expected = f"{by_hand} {stopping} {without_effect}".split()
+    nested = "approvers min_approvals states rules"
+    without_effect = "version id difference_method correction"
+    expected = f"{by_hand} {stopping} {nested} {without_effect}".split()
     assert keys - module._POLICY_SETTINGS.keys() - module._RULE_SETTINGS.keys() == set(expected)
 
 
@@ -182,6 +236,10 @@ def test_whatever_lets_a_blocked_run_through_is_named():
         at_least(0.85, "r", max_missing_fraction=0.01),
         at_least(0.85, "r", requires_manual_review=True),
         at_most(0.85, "r"),
+        at_least(0.85, "r", warn_on=["INSUFFICIENT_EVIDENCE"]),
+        at_least(0.85, "r", block_on=["INSUFFICIENT_EVIDENCE"]),
+        failures_within(3, "r", scope=SLICE),
+        *(nothing_broke(max_regressions=n, confirm=c) for n in (0, 3) for c in (True, False)),
         *(failures_within(limit, "r") for limit in (3, 12)),
         *(no_worse(m, kind) for m in (0.05, 0.2) for kind in ("non_inferiority", "equivalence")),
         no_worse(None, "superiority"),
@@ -192,8 +250,10 @@ def test_whatever_lets_a_blocked_run_through_is_named():
         policy(rule, confidence_level=level, **blocking)
         for rule, level, blocking in itertools.product(rules, (0.8, 0.99), ({}, ONLY_FAIL))
     ]
+    cleared = [RepeatedCall(position=at, values={"s": 1}) for at in (46, 47)]
+    known = {"slices": {SLICE: list(range(50))}, "repeats": cleared}
     counts = [(60, 0), (55, 5), (48, 12), (46, 14), (38, 20, 2), (56, 2, 2), (20, 40)]
-    runs, baseline = [observe(tally(*one)) for one in counts], observe(tally(48, 12))
+    runs, baseline = [observe(tally(*one), **known) for one in counts], observe(tally(48, 12))
 
     def blocks(one, run):
         question = AssessmentRequest(

@@ -58,7 +58,9 @@ def test_a_new_price_reaches_reused_calls_and_stored_baselines(workdir, server):
         "differ": False,
         "varies": False,
     }
-    refused = workdir.cli("gate", gate["run_id"], "--baseline", first)
+    again = workdir.cli("gate", gate["run_id"], "--baseline", first, "--json").json
+    assert again["decisions"] == gate["decisions"]
+    refused = workdir.cli("gate", first, "--baseline", gate["run_id"], "--allow-stale")
     assert refused.code == 2 and "other prices" in refused.err
 
 

@@ -11,7 +11,7 @@ import pytest
 from oloproof.gate.provenance import project_provenance, read_provenance, same_code
 from oloproof.gate.repository_names import repository_name
 from oloproof_runner.config.project import load_project
-from oloproof_runner.records import Provenance
+from oloproof_runner.run_record import Provenance
 from oloproof_runner.settings import read_settings
 from support import services
 from support.git import Repository

@@ -130,4 +130,7 @@ def test_no_sample_is_advised_that_the_suite_cannot_give(team):
     team.cli("run")
     follow(team, team.validate().err, "pass")
     refused = team.validate().err
+    # A new run has no labels of its own, though its outputs all do.
+    gated = " ".join(team.cli("gate").out.split())
+    assert ("evaluators validate" in gated, "labels export" in gated) == (True, False)
     assert ("add cases" in refused, "labels export" in refused) == (True, False)

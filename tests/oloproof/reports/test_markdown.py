@@ -5,9 +5,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from oloproof.reports.builder import EVERYTHING, build_report
+from oloproof.reports.case_model import CaseGroup, CaseLine, Changes
 from oloproof.reports.markdown import render_markdown
 from oloproof.reports.markdown_text import code
-from oloproof.reports.model import Changes, ErrorGroup
+from oloproof.reports.model import ErrorGroup
 from oloproof.screen import plain
 from support.reports import Page, latest
 from support.workdir import FLOOR, rows
@@ -31,7 +32,7 @@ def saying(report, text):
     """Put the text wherever a user's words can stand."""
     figure = replace(report.rules[0].figure, metric=text, details=[text])
     rule = replace(report.rules[0], rule_id=text, requirement=text, advice=text, figure=figure)
-    case = replace(report.failures[0], scenario_id=text, metric=text, expected=text, output=text)
+    case = CaseLine(text, text, expected=text, output=text, baseline_output=text, reason=text)
     system = report.run.system.model_copy(update={"name": text, "version": text})
     return replace(
         report,
@@ -39,6 +40,11 @@ def saying(report, text):
         rules=[rule],
         errors=[ErrorGroup(text, text, 1, text, text)],
         changes=[Changes(text, 0, 1, [case])],
+        groups=[
+            CaseGroup(kind, text, "1 case", None, [case], 0) for kind in ("confirmed", "flaky")
+        ],
+        banner=replace(report.banner, title=f"Do not merge: case `{text}` regressed"),
+        caveats=[f"`{text}`: It passed."],
         differences=[figure],
         notes=[f"Not {text}", text + " here"],
         relaxations=[f"x {text}"],

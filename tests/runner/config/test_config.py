@@ -265,3 +265,23 @@ def test_unset_and_empty_variables_are_refused_together():
         "the environment variable B is empty",
         "the environment variable C is not set",
     ]
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        *((name, None) for name in ("rouge", "precision", "not_contains", "predictive_f1")),
+        *(("regexp", "regex"), ("Exact-Match", "exact_match"), ("rubric", "rubric_judge")),
+    ],
+)
+def test_only_a_misspelled_type_gets_a_suggestion(files, written, meant):
+    advice = files.problem(evaluators=f"[{{type: {written}, criterion: c}}]").suggestion
+    assert advice == f"Did you mean {meant!r}?" if meant else "use `type: python`" in advice
+
+
+def test_a_list_of_values_is_not_taken_for_text_without_quotes(files):
+    problem = files.problem(config=config_text(dataset="[a.jsonl, b.jsonl]"))
+    assert (problem.message, problem.suggestion) == (
+        "must be one string, not a list",
+        "Give one value.",
+    )

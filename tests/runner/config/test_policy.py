@@ -1,7 +1,12 @@
 import pytest
 
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec
-from oloproof_gatekeeper.policy import ComparisonRule, IntervalThresholdRule, ObservedCountRule
+from oloproof_gatekeeper.policy import (
+    ComparisonRule,
+    IntervalThresholdRule,
+    ObservedCountRule,
+    RegressionsRule,
+)
 from oloproof_runner.config.policy import RuleEntry, load_policy
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, Detail
@@ -42,7 +47,7 @@ def test_each_form_becomes_its_rule(tmp_path):
 
 def test_the_file_can_set_every_field_of_every_rule():
     fields = {*IntervalThresholdRule.model_fields, *ObservedCountRule.model_fields}
-    fields |= set(ComparisonRule.model_fields)
+    fields |= {*ComparisonRule.model_fields, *RegressionsRule.model_fields}
     assert fields - {"threshold"} == RuleEntry.model_fields.keys() - {"min", "max"}
 
 
@@ -59,12 +64,16 @@ def test_the_file_can_set_every_field_of_every_rule():
         ("min: 0,8", ".8", "unknown key"),
         ("mim: 0.8", ".mim", "Did you mean 'min'?"),
         ("min: 0.8, direction: max", ".direction", "does not apply"),
-        ("min: 0.8, scope: slice/a=b", ".scope", "Only a comparison rule"),
+        ("min: 0.8, min_support: 5", ".min_support", "does not apply"),
         ("kind: observed_count, min: 0.8", ".min", "does not apply"),
         ("max_failures: 1, max_missing_fraction: 0.1", ".max_missing_fraction", "does not apply"),
         ("kind: superiority, min: 0.8", ".min", "does not apply"),
         ("kind: superiority, margin: 0.1", "", "takes no margin"),
         ("kind: equivalence", "", "needs a margin"),
+        ("max_regressions: 0", "", "add kind: regressions"),
+        ("kind: regressions, max_regressions: -1", ".max_regressions", "at least 0"),
+        ("kind: regressions, max_failures: 0", ".max_failures", "does not apply"),
+        ("min: 0.8, confirm: false", ".confirm", "does not apply"),
         ("kind: non-inferiority, margin: 0.1", ".kind", "Did you mean 'non_inferiority'?"),
         ("kind: non_inferiority, margin: 5", ".margin", "0.05 for 5%"),
     ],
@@ -139,9 +148,9 @@ def test_a_group_must_fit_the_declared_size(files):
 def test_a_policy_alone_is_checked_against_what_is_given(files):
     path = files.write("other.yaml", SLICED)
     right = MetricSpec(id="right", kind=MetricKind.RATE, series=["right"])
-    assert load_policy(path, Settings()) == load_policy(
-        path, Settings(), [right], ["metadata.lang"]
-    )
+    assert load_policy(path, Settings()) == load_policy(path, Settings(), [right], [])
+    path = files.write("other.yaml", SLICED.replace("metadata.lang", "route"))
+    assert load_policy(path, Settings(), [right], ["route"])
     with pytest.raises(ConfigError) as refusal:
         load_policy(path, Settings(), [], [])
     assert [p.key for p in refusal.value.problems] == ["rules[0].metric", "rules[0].scope"]

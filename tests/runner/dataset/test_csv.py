@@ -172,3 +172,11 @@ def test_a_slice_or_a_group_that_is_spelt_two_ways_is_warned_of(files, other):
     assert [(w.line, w.key) for w in warnings] == [(5, key) for key in keys]
     assert "caf" not in warnings[-1].message
     assert warnings[-1].detail.message == f"{other!a} and the earlier 'caf\\xe9 a' make two slices"
+
+
+def test_ignored_columns_share_one_warning_that_leads_with_a_misspelling(files):
+    headings = ["input", "expected.answer", *(f"c{n}" for n in range(1999)), "metdata.lang"]
+    rows = ",".join(headings) + "\nq,4" + "," * 2000 + "\n"
+    [warning] = files.load(dataset="cases.csv", rows=rows).warnings
+    assert (warning.key, warning.suggestion) == ("metdata.lang", "Did you mean 'metadata'?")
+    assert warning.message.endswith("as well as c0, c1, c2, c3, c4 and 1,994 more")

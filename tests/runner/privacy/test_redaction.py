@@ -5,7 +5,7 @@ from typing import Annotated, get_args, get_type_hints
 import pytest
 
 from oloproof_gatekeeper.base_model import Model
-from oloproof_runner import records
+from oloproof_runner import records, run_record
 from oloproof_runner.egress import Egress, Open
 from oloproof_runner.privacy.redaction import (
     content_fields,
@@ -14,6 +14,7 @@ from oloproof_runner.privacy.redaction import (
     redact,
     withheld,
 )
+from oloproof_runner.repeats import as_repeat
 
 
 @dataclass
@@ -47,10 +48,10 @@ def test_records_inside_others_are_redacted_and_the_original_is_kept():
 
 
 def run_of(kind):
-    system = records.SystemRecord(
+    system = run_record.SystemRecord(
         name="bot", version=None, kind=kind, identity="of-the-answers", files={"a": "digest"}
     )
-    return records.Run(
+    return run_record.Run(
         **dict.fromkeys(("id", "project", "suite_digest", "config_digest"), "x"),
         **dict.fromkeys(("n_cases", "replicates", "min_slice_support"), 1),
         **{name: [] for name in ("evaluators", "metrics", "slices", "egress")},
@@ -78,7 +79,13 @@ def test_a_run_loses_its_content_and_every_trace_of_its_private_fields():
 
 
 @pytest.mark.parametrize(
-    "kind", [*get_args(records.Record), records.Run, records.SystemRecord, records.EvaluatorRecord]
+    "kind",
+    [
+        *get_args(records.Record),
+        run_record.Run,
+        run_record.SystemRecord,
+        run_record.EvaluatorRecord,
+    ],
 )
 def test_every_field_of_the_evidence_is_classified(kind):
     declared = get_type_hints(kind, include_extras=True)
@@ -90,7 +97,18 @@ def test_users_json_is_content_in_every_record_but_our_own_spans():
     for kind in set(get_args(records.Record)) - {records.SpanRecord}:
         holding_json = {field.name for field in fields(kind) if field.name.endswith("_json")}
         # Charges hold amounts and safe model names, and nothing of a user's.
-        assert holding_json - {"charges_json"} <= content_fields(kind).keys()
+        # The next test covers a repeat's judgments.
+        assert holding_json - {"charges_json", "judgments_json"} <= content_fields(kind).keys()
+
+
+def test_a_repeat_leaves_with_none_of_the_content_of_its_call_and_judgments():
+    def planted(kind, **given):
+        return kind(**dict.fromkeys(content_fields(kind), "canary"), **given)
+
+    call = planted(records.Execution, position=0, replicate=1, scenario_id="a", status="OK")
+    repeat = as_repeat(call, [planted(records.Judgment, criterion="good", passed=True)])
+    assert ("canary" in repr(repeat), "canary" in repr(redact(repeat, []))) == (True, False)
+    assert '"passed":true' in redact(repeat, []).judgments_json
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,8 @@ def test_git_ignores_a_folder_that_holds_only_the_store(tmp_path, found, ignored
 
 
 def test_a_lack_of_memory_is_not_blamed_on_the_file(tmp_path):
-    assert "move it away" not in str(store_error(tmp_path, duckdb.OutOfMemoryException("no room")))
+    error = duckdb.OutOfMemoryException("Out of Memory Error: failed to allocate data")
+    assert "move it away" not in str(store_error(tmp_path, error))
 
 
 def test_a_long_value_that_is_not_content_does_not_lock_every_command_out(workdir, run):

@@ -21,6 +21,8 @@ while_down: ContextVar[Callable[[], AbstractAsyncContextManager[None]]] = Contex
     "while_down", default=nullcontext
 )
 """Entered while a call waits for a system that is down."""
+errored_before: ContextVar[bool] = ContextVar("errored_before", default=False)
+"""Set while the system is called on a case that it errored on, and so may fail for itself."""
 
 
 class Failure(Enum):
@@ -73,6 +75,8 @@ class PacedCall:
     def __init__(self, pacing: Pacing) -> None:
         self._pacing, self._loop = pacing, asyncio.get_running_loop()
         self._began_at = self._loop.time()
+        if errored_before.get() and pacing.is_system:
+            self._strikes = _STRIKES_TO_COUNT
 
     def try_start(self) -> bool:
         """Start an attempt if nothing holds it back."""

@@ -22,6 +22,19 @@ class UsageTotals:
     tokens: int | None
     usd: float | None
 
+    @property
+    def count(self) -> int:
+        return self.made + self.reused
+
+    def __add__(self, other: "UsageTotals") -> "UsageTotals":
+        """Tokens and cost stay None only if neither side knows them."""
+        return UsageTotals(
+            self.made + other.made,
+            self.reused + other.reused,
+            other.tokens if self.tokens is None else self.tokens + (other.tokens or 0),
+            other.usd if self.usd is None else self.usd + (other.usd or 0),
+        )
+
 
 class AnsweredTotals(NamedTuple):
     """Totals for the answered calls and all judgments, whether reused or not."""

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from oloproof_runner.store.rows import query_run
+from oloproof_runner.records import JudgmentStatus
+from oloproof_runner.repeats import results_in
+from oloproof_runner.store.database import Connection
+from oloproof_runner.store.rows import connect_to_run, query_run, stream_run
 from oloproof_runner.store.stored_run import StoredRun
-
-SERVED_MODELS = """SELECT DISTINCT coalesce(served_model, '') FROM judgments
-    WHERE criterion = ? AND status = 'OK' ORDER BY 1"""
 
 
 class JudgedCall(NamedTuple):
@@ -56,4 +56,15 @@ def failure_rate(stored: StoredRun, criterion: str) -> float:
 
 def served_models(stored: StoredRun, criterion: str) -> list[str]:
     """Return the models that gave the criterion's verdicts. An unnamed one is the empty string."""
-    return [model for (model,) in query_run(stored, SERVED_MODELS, criterion)]
+    with connect_to_run(stored) as connection:
+        return served_models_in(stored, connection, criterion)
+
+
+def served_models_in(stored: StoredRun, connection: Connection, criterion: str) -> list[str]:
+    """Like `served_models`, on an open connection. The verdicts on repeats count too."""
+    query = "SELECT DISTINCT served_model FROM judgments WHERE criterion = ? AND status = 'OK'"
+    models = {model or "" for (model,) in stream_run(stored, connection, query, criterion)}
+    for (text,) in stream_run(stored, connection, "SELECT DISTINCT judgments_json FROM repeats"):
+        if (result := results_in(text).get(criterion)) and result.status == JudgmentStatus.OK:
+            models.add(result.served_model or "")
+    return sorted(models)

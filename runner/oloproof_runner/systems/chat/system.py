@@ -9,7 +9,8 @@ from oloproof_runner.models.chat import ChatClient
 from oloproof_runner.net.retry import Attempt, AttemptError
 from oloproof_runner.privacy.secrets import mask_url_keys
 from oloproof_runner.privacy.template_variables import answer_variables, register
-from oloproof_runner.records import Execution, SystemRecord
+from oloproof_runner.records import Execution
+from oloproof_runner.run_record import SystemRecord
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.chat.address import with_address
 from oloproof_runner.systems.chat.conversation import Conversation

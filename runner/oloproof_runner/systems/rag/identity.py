@@ -4,7 +4,8 @@ from pathlib import Path
 
 from oloproof_runner.hosts.base import LoadedFunction
 from oloproof_runner.hosts.dependencies import Dependencies
-from oloproof_runner.records import FileRead, SystemRecord
+from oloproof_runner.records import FileRead
+from oloproof_runner.run_record import SystemRecord
 from oloproof_runner.systems.function import module_file
 from oloproof_runner.systems.identity import system_record
 from oloproof_runner.systems.kind import SystemKind

@@ -68,7 +68,7 @@ def test_it_is_migrated_once_and_a_mere_baseline_stays_unlisted(old):
     with opened(old) as workspace:
         assert not workspace.decisions.page("demo").runs[0].stale
     assert before and execute(old, unlisted) == before
-    assert execute(old, "PRAGMA user_version") == [(3,)]
+    assert execute(old, "PRAGMA user_version") == [(4,)]
 
 
 def schema(data):
@@ -90,7 +90,7 @@ def new_schema(tmp_path_factory):
         return schema(data)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_run_of_an_earlier_format_can_be_approved(tmp_path, version):
     with opened(unpack(version, tmp_path)) as workspace:
         [run, *_] = workspace.decisions.page("demo").runs

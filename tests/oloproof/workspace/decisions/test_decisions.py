@@ -1,5 +1,6 @@
 """Nothing that a push says is believed, and what a pull request can edit is pinned or shown."""
 
+from oloproof.bundles.rows import encode
 from support.bundles import editing
 from support.workdir import FLOOR, NO_WORSE, RIGHT, rows, wait_until
 
@@ -174,6 +175,42 @@ def test_a_withheld_slice_is_decided_from_its_counts_or_not_at_all(team):
     assert reasons(team.push()) == {"no-worse": ["lower_bound_above_margin"]}
     team.hold_policy(ON_SLICE | {"scope": "slice/metadata.lang=en"}, families=FAMILY)
     assert reasons(team.decision())["no-worse"][0] == "workspace_cannot_decide"
+
+
+def test_must_pass_cases_are_decided_from_their_counts_without_a_baseline(team):
+    cases = [row | {"metadata": {"vip": n < 3}} for n, row in enumerate(rows(6, wrong=1))]
+    rule = {"id": "vip", "metric": "right", "max_failures": 1, "scope": "slice/metadata.vip=true"}
+    team.suite(cases)
+    team.workdir.policy(rule)
+    team.hold_policy(rule | {"max_failures": 0})
+    team.run()
+    assert reasons(team.push()) == {"vip": ["observed_failures_exceed_limit"]}
+    team.hold_policy(rule | {"scope": "slice/metadata.vip=false", "block_on": ["FAIL"]})
+    decided = team.decision()
+    assert (decided["exit_code"], reasons(decided)["vip"][0]) == (3, "workspace_cannot_decide")
+
+
+def test_a_scope_of_the_workspace_is_found_in_rows_that_match_their_signature(team, monkeypatch):
+    cases = [row | {"metadata": {"vip": n < 3}} for n, row in enumerate(rows(4, wrong=1))]
+    rule = {"id": "vip", "metric": "right", "max_failures": 0, "scope": "slice/metadata.vip=True"}
+    team.suite(cases, egress=["raw_inputs"])
+    team.hold_policy(rule, rule | {"id": "none", "scope": "slice/metadata.x=1"}, block_on=["FAIL"])
+    public = team.workdir.cli("runner", "keygen", "--out", "key.pem").out.strip()
+    team.admin("runner", "add", "ci", public)
+    team.workspace.change(team.name, require_runners=True)
+    monkeypatch.setenv("OLOPROOF_RUNNER_KEY", "key.pem")
+    team.run()
+    expected = {"vip": ["observed_failures_exceed_limit"], "none": ["no_observations"]}
+    assert reasons(team.push()) == expected
+
+    def unmarked(case_result, allowed):
+        row = encode(case_result, allowed)
+        row["scenario"]["metadata"] = {"vip": case_result.case.position > 0}
+        return row
+
+    monkeypatch.setattr("oloproof.bundles.rows.encode", unmarked)
+    team.run()
+    assert reasons(team.push())["vip"] == ["workspace_cannot_decide"]
 
 
 def test_reuse_counts_unless_the_project_forbids_it(team):

@@ -25,7 +25,7 @@ from support.jobs import (
 )
 from support.judges import rubric_judge
 from support.server import reply
-from support.workdir import FLOOR, NO_WORSE, RIGHT, finish, rows, wait_until
+from support.workdir import FLOOR, NO_WORSE, NOTHING_BROKE, RIGHT, finish, rows, wait_until
 from support.workspace import approve
 
 WITH_OUTPUTS = [*MAY_LEAVE, "raw_outputs"]
@@ -272,6 +272,20 @@ def test_main_publishes_its_baseline_in_the_workspace_and_a_regression_fails(sit
     site.app.answer = wrong_below(20)
     done = gate(site, "--baseline", "workspace", "--base-ref", "main", "--job-key", "ci")
     assert (done.code, done.json["workspace"]["exit_code"], len(site.app.calls)) == (1, 1, 40)
+
+
+def test_a_blocking_rule_that_needs_repeats_is_refused_and_another_says_why_it_is_open(site):
+    workdir = site.project(rows(10))
+    workdir.policy(NOTHING_BROKE)
+    workdir.config("old.yaml", url=site.judge.url)
+    site.app.answer, site.judge.answer = wrong_below(1), echo
+    refused = gate(site, "--baseline-config", "old.yaml")
+    assert (refused.code, site.n_calls) == (2, 0) and "`confirm: false`" in refused.err
+    workdir.policy(NOTHING_BROKE | {"block_on": ["INSUFFICIENT_EVIDENCE"]})
+    done = gate(site, "--baseline-config", "old.yaml", "--summary-file", "s.md")
+    [decision] = done.json["decisions"]
+    assert (done.code, decision["reasons"], site.n_calls) == (3, ["suspects_unresolved"], 20)
+    assert "A managed job makes no repeats" in (workdir.path / "s.md").read_text()
 
 
 def test_a_judge_that_scores_a_baseline_here_takes_its_key_from_the_env_file(site):

@@ -1,0 +1,64 @@
+"""Limits for a first policy, loose enough that the same system passes them on a fresh run."""
+
+import math
+
+from oloproof_gatekeeper.intervals import clopper_pearson
+from oloproof_gatekeeper.metrics.evidence import MetricEvidence
+from oloproof_gatekeeper.observations import MetricKind
+from oloproof_gatekeeper.policy import Direction
+from oloproof_gatekeeper.results import MetricResult
+
+# One run cannot show how flaky a system is, so every case is taken to be. Two such runs differ by
+# √2 standard errors. This tail lies 2.3 of those beyond the 1.96 of the next run's own interval.
+_NEXT_INTERVAL_ALPHA = 1e-7
+# A count has no interval of its own, so it needs only the 2.3.
+_NEXT_COUNT_ALPHA = 5e-4
+# A CI machine can be several times slower, and can stall a call that takes next to no time.
+_SLOWDOWN, _STALL_MS = 3, 100
+# The room for a quantile that is no duration, such as of tokens.
+_GROWTH = 1.5
+
+
+def threshold(evidence: MetricEvidence[MetricResult], direction: Direction) -> float | None:
+    """Return a `min` or a `max`, or None if the evidence shows none that excludes any result."""
+    spec = evidence.context.design.spec
+    if spec.kind == MetricKind.QUANTILE:
+        return _quantile_ceiling(evidence)
+    lower, upper = evidence.bounds(_NEXT_INTERVAL_ALPHA)
+    if not math.isfinite(lower - upper):
+        return None
+    low, high = spec.range or (0.0, 1.0)
+    # Two digits of the range: hundredths for a rate.
+    digits = 2 - math.floor(math.log10(high - low)) if high > low else 0
+    if direction == "max":
+        ceiling = _rounded_up(upper, digits)
+        return ceiling if ceiling < high else None
+    floor = -_rounded_up(-lower, digits)
+    # Guessing gives an AUC of a half.
+    return floor if floor > (0.5 if spec.kind.is_ranking else low) else None
+
+
+def failure_limit(evidence: MetricEvidence[MetricResult]) -> int | None:
+    """Return a `max_failures` for a pass rate, or None if it would allow every case to fail."""
+    n_cases = evidence.result.n_eligible
+    n_bad = (evidence.result.observed_failures or 0) + evidence.n_could_fail
+    lower, _ = clopper_pearson.interval(n_cases - n_bad, n_bad, 0, _NEXT_COUNT_ALPHA)
+    limit = math.ceil(n_cases * (1 - lower))
+    return limit if limit < n_cases else None
+
+
+def _quantile_ceiling(evidence: MetricEvidence[MetricResult]) -> float | None:
+    # A high quantile has no bound at the strict level unless the suite is large.
+    upper = evidence.bounds(_NEXT_INTERVAL_ALPHA)[1]
+    # With a few more missing calls, the next run would have no bound at the usual level either.
+    if math.isinf(upper) and not evidence.n_incomplete:
+        upper = evidence.bounds(evidence.context.alpha)[1]
+    if math.isinf(upper):
+        return None
+    is_duration = evidence.result.source.endswith("_ms")
+    ceiling = _SLOWDOWN * upper + _STALL_MS if is_duration else _GROWTH * upper
+    return _rounded_up(ceiling, 1 - math.floor(math.log10(ceiling))) if ceiling > 0 else 0.0
+
+
+def _rounded_up(value: float, digits: int) -> float:
+    return round(math.ceil(value * 10.0**digits) / 10.0**digits, digits)

@@ -1,0 +1,1 @@
+"""`plan --suggest`: a first policy, from a run of the whole suite."""
