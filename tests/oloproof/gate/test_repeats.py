@@ -115,7 +115,10 @@ def test_errors_confirm_a_suspect_only_while_other_cases_are_answered(workdir, i
 def test_cases_that_always_error_are_neither_waited_for_nor_a_reason_to_abort(workdir):
     new = App({q: lambda _: reply(503) for q in (3, 9, 15, 21)})
     strict = [RIGHT | {"on_execution_error": "fail"}]
-    with two_systems(workdir, new, App(), evaluators=strict):
+    # One call at a time: otherwise the run's own four errors, being slow, can end in a row.
+    with two_systems(workdir, new, App(), evaluators=strict, concurrency={"system": 1}):
+        # All four must be confirmed, so each round of repeats has four errors in a row.
+        workdir.policy(NOTHING_BROKE | {"max_regressions": 3})
         limits = ("system.abort_after_errors=4", "system.max_retry_wait_s=1")
         assert workdir.cli("gate", *BASELINE, *(f"--set={one}" for one in limits)).code == 1
     stored = workdir.store.run("latest")
