@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from oloproof_runner.evaluators.agent import AgentToolCalled as AgentToolCalled
     from oloproof_runner.evaluators.agent import AgentToolPermissions as AgentToolPermissions
     from oloproof_runner.evaluators.agent import AgentToolSequence as AgentToolSequence
+    from oloproof_runner.evaluators.base import CheckResult as CheckResult
     from oloproof_runner.evaluators.base import Evaluator as Evaluator
-    from oloproof_runner.evaluators.base import Result as Result
     from oloproof_runner.evaluators.base import UnjudgedError as UnjudgedError
     from oloproof_runner.evaluators.base import excluded as excluded
     from oloproof_runner.evaluators.base import output_field as output_field
@@ -63,7 +63,7 @@ _PLUGIN_API = {
     "Case": "oloproof_runner.evaluators.case",
     "Evaluator": "oloproof_runner.evaluators.base",
     "OptionError": "oloproof_runner.errors",
-    "Result": "oloproof_runner.evaluators.base",
+    "CheckResult": "oloproof_runner.evaluators.base",
     "Scenario": "oloproof_runner.dataset.suite",
     "UnjudgedError": "oloproof_runner.evaluators.base",
     "excluded": "oloproof_runner.evaluators.base",

@@ -18,7 +18,7 @@ from oloproof_gatekeeper.vocabulary import Completeness, ExitCode, ReleaseAction
 from oloproof_runner.egress import Egress
 from oloproof_runner.run_record import RUN_ID, Run
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 MANIFEST = "manifest.json"
 RUN = "run.json"
 CASES = "cases.jsonl"

@@ -47,6 +47,7 @@ _OWN_FIELDS = {
 }
 _NEW_IN_FORMAT_2 = {"pair_key", "retry_causes"}
 _NEW_IN_FORMAT_3 = {"served_model", "charges_json"}
+_NEW_IN_FORMAT_5 = {"explanation", "near_miss"}
 _ONLY_IN_FORMAT_1: dict[type, set[str]] = {
     CaseRecord: set(),
     Execution: {"key", "retrieval_key"},
@@ -172,6 +173,8 @@ def _object(value: Any, what: str) -> Json:
 
 def _record(kind: type[R], written: Json, version: int, **elsewhere: Any) -> R:
     unread, expected = {"withheld"}, set(_OWN_FIELDS[kind])
+    if version <= 4:
+        expected -= _NEW_IN_FORMAT_5
     if version <= 2 and kind is Execution:
         expected -= _NEW_IN_FORMAT_3
     if version == 1:

@@ -13,6 +13,7 @@ class Egress(StrEnum):
     RAW_INPUTS = "raw_inputs"
     RAW_OUTPUTS = "raw_outputs"
     JUDGE_RATIONALES = "judge_rationales"
+    FAILURE_REASONS = "failure_reasons"
     ARTIFACTS = "artifacts"
     ERROR_DETAIL = "error_detail"
     SYSTEM_CONFIG = "system_config"

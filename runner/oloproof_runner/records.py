@@ -142,6 +142,10 @@ class Judgment:
     output_tokens: Open[int | None] = None
     cost_usd: Open[float | None] = None
     reused_from: Open[str | None] = None
+    explanation: Annotated[str | None, Egress.FAILURE_REASONS] = None
+    """Why a check that is no judge gave this result. It may quote the row and the output."""
+    near_miss: Open[str | None] = None
+    """A code for a failure that may be only a difference of form, such as `letter_case`."""
 
 
 @dataclass(slots=True, kw_only=True)

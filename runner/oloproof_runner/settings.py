@@ -43,6 +43,7 @@ class Settings(BaseSettings):
     max_config_bytes: PositiveInt = MIB
     max_response_bytes: PositiveInt = 32 * MIB
     max_bundle_bytes: PositiveInt = 4096 * MIB
+    max_file_bytes: PositiveInt = 512 * MIB
     evaluator_timeout_s: PositiveFloat = 60
     import_timeout_s: PositiveFloat = 600
     retry_backoff_s: PositiveFloat = 0.25

@@ -16,7 +16,7 @@ from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.engine.setup import RunSetup, set_up
 from oloproof_runner.errors import ProviderError
-from oloproof_runner.evaluators.base import Result
+from oloproof_runner.evaluators.base import CheckResult
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.records import CallStatus, Execution, Judgment
 from oloproof_runner.runtime.charges import charges_of, set_cost
@@ -100,7 +100,7 @@ class CredentialRotator:
         for field in fields(Execution):
             setattr(execution, field.name, getattr(last, field.name))
 
-    async def _judge(self, index: int, case: Case) -> Result:
+    async def _judge(self, index: int, case: Case) -> CheckResult:
         position = case.execution.position
         return await self._call_with_current_key(
             position, lambda s: s.evaluators[index].judge(case)

@@ -10,7 +10,7 @@ from oloproof_runner.cache.answers import SharedAnswers
 from oloproof_runner.cache.judgments import JudgmentCache
 from oloproof_runner.cache.reuse import judgment_key
 from oloproof_runner.errors import OloproofError, ProviderError
-from oloproof_runner.evaluators.base import PreparedEvaluator, Result, UnjudgedError, excluded
+from oloproof_runner.evaluators.base import CheckResult, PreparedEvaluator, UnjudgedError, excluded
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges.base import ModelJudge
 from oloproof_runner.evaluators.registry import recorded_class
@@ -146,6 +146,8 @@ class Scorer:
             judgment.error_message = message[:_MAX_MESSAGE_LENGTH]
         if judgment.rationale:
             judgment.rationale = self._secrets.scrub(judgment.rationale)
+        if judgment.explanation:
+            judgment.explanation = self._secrets.scrub(judgment.explanation)[:_MAX_MESSAGE_LENGTH]
         return judgment
 
 
@@ -172,7 +174,7 @@ def possible_keys(evaluator: EvaluatorRecord, case: Case) -> set[str]:
     }
 
 
-def _as_judgment(result: Result) -> Judgment:
+def _as_judgment(result: CheckResult) -> Judgment:
     if isinstance(result, bool):
         return Judgment(passed=result)
     judgment = result if isinstance(result, Judgment) else Judgment(score=float(result))

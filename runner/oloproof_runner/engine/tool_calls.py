@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from oloproof_runner.artifacts.agent import AgentTrajectory
 from oloproof_runner.artifacts.kinds import KIND_OF, single_artifact
-from oloproof_runner.evaluators.base import PreparedEvaluator, Result, UnjudgedError
+from oloproof_runner.evaluators.base import CheckResult, PreparedEvaluator, UnjudgedError
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.values import jsontext
 
@@ -16,7 +16,7 @@ def aware_of_tool_calls(prepared: PreparedEvaluator) -> PreparedEvaluator:
     """
     reads_calls = KIND_OF[AgentTrajectory] in prepared.evaluator.needs_artifacts
 
-    async def judge(case: Case) -> Result:
+    async def judge(case: Case) -> CheckResult:
         if case.output is not None:
             return await prepared.judge(case)
         if not reads_calls:

@@ -18,7 +18,7 @@ from oloproof_runner.evaluators.artifact_base import (
     ArtifactEvaluator,
     require_artifact,
 )
-from oloproof_runner.evaluators.base import Result, UnjudgedError
+from oloproof_runner.evaluators.base import CheckResult, UnjudgedError
 from oloproof_runner.evaluators.case import Case
 
 
@@ -52,10 +52,10 @@ def _require_receivers(trajectory: AgentTrajectory) -> None:
 class _AgentEvaluator(ArtifactEvaluator):
     artifact_classes: ClassVar[ArtifactClasses] = (AgentTrajectory,)
 
-    def check(self, case: Case) -> Result:
+    def check(self, case: Case) -> CheckResult:
         return self._judge(require_artifact(AgentTrajectory, case), case.scenario)
 
-    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> Result:
+    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> CheckResult:
         raise NotImplementedError
 
 

@@ -21,8 +21,8 @@ from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick
 from oloproof_runner.values.reasoning import UnclosedReasoningError, final_answer
 
-Result = bool | float | Judgment
-"""What `check` returns: a verdict, a score, or `excluded(reason)`."""
+CheckResult = bool | float | Judgment
+"""What `check` returns: a verdict, a score, `failed(why)` or `excluded(reason)`."""
 
 _REASON_CODE = re.compile(r"[a-z0-9_]{1,64}")
 
@@ -52,6 +52,11 @@ def excluded(reason: str) -> Judgment:
     """Return the result for a case that the evaluator does not apply to."""
     code = reason if is_reason_code(reason) else "not_applicable"
     return Judgment(status=JudgmentStatus.NOT_APPLICABLE, reason=code)
+
+
+def failed(explanation: str, near_miss: str | None = None) -> Judgment:
+    """Return the result for a case that fails. Only `explanation` may quote content."""
+    return Judgment(passed=False, explanation=explanation, near_miss=near_miss)
 
 
 def require_in_range(
@@ -93,7 +98,7 @@ class PreparedEvaluator:
     """An evaluator that is ready for the cases of one run."""
 
     evaluator: "Evaluator"
-    judge: Callable[[Case], Awaitable[Result]]
+    judge: Callable[[Case], Awaitable[CheckResult]]
     version: str
     trust: Trust = Trust.DETERMINISTIC
     reusable: Callable[[], bool] = lambda: True
@@ -181,7 +186,7 @@ class Evaluator(Model):
     def warm_up(self) -> None:
         """Import and build what `check` needs, outside its time limit. May be called again."""
 
-    def check(self, case: Case) -> Result:
+    def check(self, case: Case) -> CheckResult:
         """Judge one case. Raise UnjudgedError if it cannot be judged."""
         raise NotImplementedError
 
@@ -191,7 +196,7 @@ class Evaluator(Model):
         return jsontext.digest([self.revision, options, *extra])
 
     async def prepare(self, environment: Environment) -> PreparedEvaluator:
-        async def judge(case: Case) -> Result:
+        async def judge(case: Case) -> CheckResult:
             return self.check(case)
 
         return PreparedEvaluator(self, judge, self.version_of())

@@ -10,9 +10,9 @@ from pydantic import Field, ValidationError, field_validator
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.errors import ConfigError, ContractError, Problem
 from oloproof_runner.evaluators.base import (
+    CheckResult,
     Evaluator,
     PreparedEvaluator,
-    Result,
     UnjudgedError,
     answer_in,
     excluded,
@@ -95,7 +95,7 @@ class PythonEvaluator(Evaluator):
         reads_call |= "stage_timings/v1" in merged.needs_artifacts
         cacheable = merged.cacheable and loaded.reusable and not reads_call
 
-        async def judge(case: Case) -> Result:
+        async def judge(case: Case) -> CheckResult:
             timeout = environment.settings.evaluator_timeout_s
             reply = await host.evaluate(self.function, _serialize_case(case, merged), timeout)
             return merged._result(reply)
@@ -113,7 +113,7 @@ class PythonEvaluator(Evaluator):
             files={name: sha for name, sha in loaded.fingerprint.items() if name != self.function},
         )
 
-    def _result(self, reply: dict[str, Any]) -> Result:
+    def _result(self, reply: dict[str, Any]) -> CheckResult:
         if error := reply.get("error"):
             if error["kind"] == "timeout":
                 raise timed_out(error["message"])

@@ -19,9 +19,9 @@ from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.errors import ConfigError, ContractError, Problem
 from oloproof_runner.evaluators.base import (
+    CheckResult,
     Evaluator,
     PreparedEvaluator,
-    Result,
     UnjudgedError,
     is_reason_code,
     require_in_range,
@@ -78,7 +78,7 @@ class Plugin:
         # In this process, a slow check would block other cases and be timed as their latency.
         pool = ProcessPool(environment)
 
-        async def judge(case: Case) -> Result:
+        async def judge(case: Case) -> CheckResult:
             try:
                 return _validated(evaluator, await pool.check(evaluator, case))
             except UnjudgedError as error:
@@ -118,7 +118,7 @@ def _unversioned_options(value: object, path: str) -> Iterator[str]:
         yield f"{path} is a secret"
 
 
-def _validated(evaluator: Evaluator, result: Result) -> Result:
+def _validated(evaluator: Evaluator, result: CheckResult) -> CheckResult:
     """Return a result that fits the declaration. A 0 where a verdict is due is no failure."""
     if isinstance(result, Judgment):
         if result.status != JudgmentStatus.OK:

@@ -8,8 +8,8 @@ from pydantic import Field, JsonValue, field_validator
 from oloproof_gatekeeper.observations import MetricSpec
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.evaluators.base import (
+    CheckResult,
     Evaluator,
-    Result,
     UnjudgedError,
     excluded,
     output_field,
@@ -134,7 +134,7 @@ class PredictivePrecision(_BinaryEvaluator):
 
     type: Literal["predictive_precision"] = "predictive_precision"
 
-    def check(self, case: Case) -> Result:
+    def check(self, case: Case) -> CheckResult:
         if not self.predicts_positive(case):
             return excluded("not_predicted_positive")
         return self.is_positive(case.scenario)

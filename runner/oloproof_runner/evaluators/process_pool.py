@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from oloproof_runner.errors import ContractError, HarnessError
-from oloproof_runner.evaluators.base import Evaluator, Result, UnjudgedError, timed_out
+from oloproof_runner.evaluators.base import CheckResult, Evaluator, UnjudgedError, timed_out
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.records import Judgment
 from oloproof_runner.runtime.environment import Environment
@@ -27,7 +27,7 @@ _WAIT_FOR_IDLE_S = 0.1
 _LENGTH_BYTES = 8
 
 # A result; the reason and message of an UnjudgedError; or the name of a type that is no result.
-_Reply = Result | tuple[str, str] | str
+_Reply = CheckResult | tuple[str, str] | str
 
 
 def try_warm_up(evaluator: Evaluator) -> None:
@@ -36,7 +36,7 @@ def try_warm_up(evaluator: Evaluator) -> None:
         evaluator.warm_up()
 
 
-def run_check(evaluator: Evaluator, case: Case) -> Result:
+def run_check(evaluator: Evaluator, case: Case) -> CheckResult:
     """Return `evaluator.check(case)`, and turn any exception into UnjudgedError."""
     try:
         return evaluator.check(case)
@@ -67,7 +67,7 @@ class ProcessPool:
         self._acquiring = asyncio.Lock()
         environment.resources.push_async_callback(self.close)
 
-    async def check(self, evaluator: Evaluator, case: Case) -> Result:
+    async def check(self, evaluator: Evaluator, case: Case) -> CheckResult:
         """Return `evaluator.check(case)`, or raise UnjudgedError."""
         limit_s = self._settings.evaluator_timeout_s
         request = pickle.dumps((pickled(evaluator), case, limit_s))

@@ -14,7 +14,7 @@ from oloproof_runner.evaluators.artifact_base import (
     ArtifactEvaluator,
     require_artifact,
 )
-from oloproof_runner.evaluators.base import Result, UnjudgedError
+from oloproof_runner.evaluators.base import CheckResult, UnjudgedError
 from oloproof_runner.evaluators.case import Case
 
 Unit = tuple[str, str | None]
@@ -49,7 +49,7 @@ class _RankEvaluator(ArtifactEvaluator):
         except ValueError:  # `row_problem` reports it.
             return None
 
-    def check(self, case: Case) -> Result:
+    def check(self, case: Case) -> CheckResult:
         retrieval, labels = require_artifact(Retrieval, case), relevant_labels(case.scenario)
         if retrieval.depth < self.k:
             message = f"the retrieval's depth is {retrieval.depth}, less than k of {self.k}"
@@ -68,7 +68,7 @@ class _RankEvaluator(ArtifactEvaluator):
     def _unit(self, source: Source) -> Unit:
         return source.doc_id, source.chunk_id if self.relevance_unit == "chunk" else None
 
-    def _measure(self, gains: list[float], ideal: list[float]) -> Result:
+    def _measure(self, gains: list[float], ideal: list[float]) -> CheckResult:
         """Score the grades at the first k ranks. `ideal` has all the row's grades, best first."""
         raise NotImplementedError
 

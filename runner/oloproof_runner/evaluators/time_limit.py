@@ -16,7 +16,7 @@ import time
 from collections import defaultdict
 from typing import Any
 
-from oloproof_runner.evaluators.base import Evaluator, PreparedEvaluator, Result
+from oloproof_runner.evaluators.base import CheckResult, Evaluator, PreparedEvaluator
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.process_pool import ProcessPool, run_check, try_warm_up
 from oloproof_runner.runtime.environment import Environment
@@ -52,7 +52,7 @@ class _Alarm:
         if self.armed:
             raise _Overrun
 
-    def check(self, evaluator: Evaluator, case: Case) -> Result:
+    def check(self, evaluator: Evaluator, case: Case) -> CheckResult:
         try:
             self.armed = True
             signal.setitimer(signal.ITIMER_VIRTUAL, _INLINE_LIMIT_S, _INLINE_LIMIT_S)
@@ -73,7 +73,7 @@ class TimeLimit:
         self._excess_s: dict[str, float] = defaultdict(float)
         """By criterion, how far the latest inline checks have exceeded `_QUICK_S` in total."""
 
-    async def check(self, evaluator: Evaluator, case: Case) -> Result:
+    async def check(self, evaluator: Evaluator, case: Case) -> CheckResult:
         """Return `evaluator.check(case)`, or raise UnjudgedError."""
         gets_signals = threading.current_thread() is threading.main_thread()
         is_quick = self._excess_s[evaluator.criterion] <= _MAX_EXCESS_S
@@ -83,7 +83,7 @@ class TimeLimit:
                 return self._check_inline(evaluator, case)
         return await self._pool.check(evaluator, case)
 
-    def _check_inline(self, evaluator: Evaluator, case: Case) -> Result:
+    def _check_inline(self, evaluator: Evaluator, case: Case) -> CheckResult:
         try_warm_up(evaluator)
         started = time.thread_time()
         try:

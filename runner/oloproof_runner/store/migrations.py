@@ -83,9 +83,16 @@ def _to_format_4(connection: duckdb.DuckDBPyConnection) -> None:
     """)
 
 
+def _to_format_5(connection: duckdb.DuckDBPyConnection) -> None:
+    connection.execute("""
+        ALTER TABLE judgments ADD COLUMN explanation VARCHAR;
+        ALTER TABLE judgments ADD COLUMN near_miss VARCHAR;
+    """)
+
+
 # The first step turns format 1 into format 2, and so on. Add to the end, and change `schema` to
 # match. Steps run on a copy, so each may commit as often as it likes.
-STEPS: list[Step] = [_to_format_2, _to_format_3, _to_format_4]
+STEPS: list[Step] = [_to_format_2, _to_format_3, _to_format_4, _to_format_5]
 
 
 def current_format() -> int:

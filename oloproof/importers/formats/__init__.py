@@ -1,0 +1,1 @@
+"""One module for each result format. Each has a `FORMAT`."""
