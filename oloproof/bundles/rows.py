@@ -61,7 +61,8 @@ def encode(result: CaseResult, allowed: Collection[Egress]) -> Json:
     case, scenario = _redacted(result.case, allowed)
     scenario = {"id": case.scenario_id} | scenario
     if case.row_json is not None:
-        scenario |= zip(_CONTENT, jsontext.loads(case.row_json)[1:], strict=True)
+        # Only a row with assertions has the last part.
+        scenario |= zip((*_CONTENT, "assert"), jsontext.loads(case.row_json)[1:], strict=False)
     execution, artifacts = None, {}
     if result.execution:
         call, execution = _redacted(result.execution, allowed)
@@ -153,12 +154,20 @@ def _require_in_range(values: Json) -> None:
 
 def _case(scenario: Json, version: int) -> CaseRecord:
     row_json = None
-    if scenario.keys() & _CONTENT.keys():
+    if scenario.keys() & {*_CONTENT, "assert"}:
         for name, kind in _CONTENT.items():
             if name not in scenario or not isinstance(scenario[name], kind):
                 raise ValueError(f"scenario.{name} is missing or has the wrong type")
-        row_json = jsontext.dumps([scenario.get("id"), *map(scenario.get, _CONTENT)])
-    own = {name: value for name, value in scenario.items() if name not in ("id", *_CONTENT)}
+        parts = [scenario.get("id"), *map(scenario.get, _CONTENT)]
+        if "assert" in scenario:
+            if not isinstance(scenario["assert"], list):
+                raise ValueError("scenario.assert must be a list")
+            parts.append(
+                [_object(item, "an item of scenario.assert") for item in scenario["assert"]]
+            )
+        row_json = jsontext.dumps(parts)
+    in_row = "id", "assert", *_CONTENT
+    own = {name: value for name, value in scenario.items() if name not in in_row}
     case = _record(CaseRecord, own, version, scenario_id=scenario.get("id"), row_json=row_json)
     if row_json and case.pair_key is None:
         case.pair_key = pair_key(case.scenario_id, scenario["input"], scenario["expected"])

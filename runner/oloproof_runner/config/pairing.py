@@ -13,10 +13,18 @@ def pair_key_under(config: SuiteConfig) -> Callable[[Scenario], str]:
     """Return the function that gives a row's pair key.
 
     Metadata that a template reads counts like the input. Otherwise a case would pair with one that
-    the system was asked differently, or that was judged by another rubric.
+    the system was asked differently, or that was judged by another rubric. So do the row's
+    assertions.
     """
     read = set(config.system.kind.fields())
     for _, text in judge_templates(config.evaluators):
         read.update(Template.parse(text, field=JUDGE_FIELD).fields)
     fields = sorted(path for path in read if path.startswith("metadata"))
-    return lambda row: pair_key(row.id, row.input, row.expected, *field_values(fields, row))
+
+    def key(row: Scenario) -> str:
+        values = field_values(fields, row)
+        if row.assertions:
+            values.append({"assert": row.assertions})
+        return pair_key(row.id, row.input, row.expected, *values)
+
+    return key

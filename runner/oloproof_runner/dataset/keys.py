@@ -5,10 +5,22 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
-ROW_KEYS = ("id", "input", "expected", "metadata", "group_id", "time_order", "initial_state")
+ROW_KEYS = (
+    "id",
+    "input",
+    "expected",
+    "metadata",
+    "group_id",
+    "time_order",
+    "assert",
+    "initial_state",
+)
 ROW_KEY_SET = frozenset(ROW_KEYS)
 _INNER_SEPARATOR = re.compile(r"(?<=[^\W_])[-_ ]+(?=[^\W_])")
-_OTHER_NAMES = dict.fromkeys(("group", "groups", "cluster", "clusterid"), "group_id")
+_OTHER_NAMES = {
+    **dict.fromkeys(("group", "groups", "cluster", "clusterid"), "group_id"),
+    **dict.fromkeys(("asserts", "assertion", "assertions"), "assert"),
+}
 # Ignoring one of these would make the cases look more independent than they are.
 DEPENDENCE_KEYS = ("group_id", "time_order")
 

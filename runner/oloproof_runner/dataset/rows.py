@@ -9,6 +9,7 @@ from oloproof_runner.errors import Problem
 from oloproof_runner.values import jsontext
 
 _MAX_WARNED_KEYS = 200
+_MAX_CELL_DEPTH = 32
 
 
 class _RowError(Exception):
@@ -28,6 +29,26 @@ def _name(row: dict[str, Any], key: str) -> str | None:
     if not text.isprintable() and any(c < " " or "\ud800" <= c <= "\udfff" for c in text):
         raise _RowError(key, "contains a control character or an unpaired surrogate", "Remove it.")
     return text
+
+
+def _assertions(written: Any) -> list[dict[str, Any]]:
+    """Return a row's `assert`, which a table holds as JSON text. Its evaluator checks each item."""
+    advice = 'Write it like [{"type": "contains", "value": "refund"}].'
+    if isinstance(written, str):
+        try:
+            written = jsontext.parse(
+                written.strip() or "[]", _MAX_CELL_DEPTH, jsontext.loads_unique
+            )
+        except jsontext.RepeatedKeyError as error:
+            raise _RowError("assert", str(error), "Keep one of the two.") from None
+        except ValueError:
+            message = f"is text, but not JSON of at most {_MAX_CELL_DEPTH} levels"
+            raise _RowError("assert", message, f"{advice} Use straight double quotes.") from None
+    if written is None:
+        return []
+    if not (isinstance(written, list) and all(isinstance(item, dict) for item in written)):
+        raise _RowError("assert", "must be a list of maps", advice)
+    return written
 
 
 def _with_standard_keys(row: dict[str, Any]) -> dict[str, Any]:
@@ -87,6 +108,7 @@ class RowParser:
             group and unicodedata.normalize("NFC", group.strip()),
             row.get("time_order"),
             self._from_csv,
+            _assertions(row.get("assert")),
         )
 
     def _check_against_earlier(self, line: int, scenario: Scenario, *, named: bool) -> None:

@@ -27,13 +27,16 @@ class Scenario:
     time_order: Any = None
     from_csv: bool = False
     """Whether `expected` holds CSV cells, which take the type of what they are compared with."""
+    assertions: list[dict[str, Any]] = field(default_factory=list)
+    """The row's `assert`: the options of each evaluator that checks this row alone."""
     key: str = ""
     """A digest of all the above. `Suite.add` sets it."""
 
 
 def encode(scenario: Scenario) -> list[Any]:
     s = scenario
-    return [s.id, s.input, s.expected, s.metadata, s.group_id, s.time_order, s.from_csv]
+    parts = [s.id, s.input, s.expected, s.metadata, s.group_id, s.time_order, s.from_csv]
+    return [*parts, s.assertions] if s.assertions else parts
 
 
 def row_key(scenario: Scenario) -> str:
@@ -50,7 +53,8 @@ def pair_key(scenario_id: str, given: Any, expected: Any, *metadata: Any) -> str
 def as_row(scenario: Scenario) -> dict[str, Any]:
     """Return the scenario as a row of a JSONL dataset."""
     keys = "id", "input", "expected", "metadata", "group_id", "time_order"
-    return {key: getattr(scenario, key) for key in keys}
+    row = {key: getattr(scenario, key) for key in keys}
+    return row | {"assert": scenario.assertions} if scenario.assertions else row
 
 
 class Suite:
