@@ -1,0 +1,33 @@
+"""Ids for the cases that a source only numbers, or names with their content."""
+
+import json
+from collections import Counter
+from math import gcd
+from typing import Any
+
+from oloproof.importers.results import Sample
+from oloproof_runner.values.jsontext import short_key
+
+
+def content_id(*parts: Any) -> str:
+    """Return 16 hex digits that depend only on the parts, such as an input and its answer."""
+    return short_key(json.dumps(parts, sort_keys=True))[:16]
+
+
+def number_repeats(samples: list[Sample], replicates: int | None = None) -> None:
+    """Make replicates of the samples that share an id, in the order given.
+
+    Unless the source states `replicates`, it is the largest number that every id's count is a
+    multiple of. Further copies get `#2` and so on, in one cluster: they are not independent cases.
+    """
+    counts = Counter(sample.id for sample in samples)
+    replicates = replicates or gcd(*counts.values())
+    has_copies = any(count > replicates for count in counts.values())
+    seen: Counter[str] = Counter()
+    for sample in samples:
+        copy, sample.replicate = divmod(seen[sample.id], replicates)
+        seen[sample.id] += 1
+        if has_copies:
+            sample.group_id = sample.group_id or sample.id
+        if copy:
+            sample.id += f"#{copy + 1}"
