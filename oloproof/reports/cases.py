@@ -1,7 +1,6 @@
 """The cases that a report names: errors by cause, and changes against the baseline."""
 
 from collections.abc import Collection, Iterator
-from os.path import commonprefix
 
 from oloproof.decisions.result import GateResult
 from oloproof.reports.model import ErrorGroup
@@ -14,13 +13,15 @@ from oloproof_runner.run_record import EvaluatorRecord
 from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.store.queries.cases import error_causes, scenario_ids_at
 from oloproof_runner.values import jsontext
+from oloproof_runner.values.excerpts import excerpt as excerpt
+from oloproof_runner.values.excerpts import excerpt_start as excerpt_start
+from oloproof_runner.values.excerpts import truncate as truncate
 
 Allowed = Collection[Egress]
 # A case's position in the candidate and in the baseline.
 Pair = tuple[int, int]
 EVERYTHING = frozenset(Egress)
 _MAX_ERROR_GROUPS = 12
-_MAX_LENGTH = 300
 _LOSSES = ("predictive_brier", "predictive_log_loss", "predictive_absolute_error")
 
 
@@ -48,24 +49,6 @@ def may_name_members(rule: Rule, result: GateResult, allowed: Allowed) -> bool:
         return Egress.RAW_INPUTS in allowed
     own = allowed_of_baseline(result, allowed) if needs_baseline(rule) else allowed
     return {Egress.RAW_OUTPUTS, Egress.ARTIFACTS}.issubset(own)
-
-
-def truncate(text: str, max_length: int = _MAX_LENGTH) -> str:
-    return text if len(text) <= max_length else f"{text[:max_length]}..."
-
-
-def excerpt_start(text: str, other: str | None, max_length: int) -> int:
-    """Return where a cut text must start, to show where it first differs from `other`."""
-    if other is None or other == text or len(text) <= max_length:
-        return 0
-    n_same = len(commonprefix([text, other]))  # noqa: RUF071
-    return n_same - max_length // 4 if n_same > max_length * 3 // 4 else 0
-
-
-def excerpt(text: str, other: str | None, max_length: int = _MAX_LENGTH) -> str:
-    """Return a text cut to length, around the place where it first differs from `other`."""
-    start = excerpt_start(text, other, max_length)
-    return ("..." if start else "") + truncate(text[start:], max_length)
 
 
 def output_text(case_result: CaseResult) -> str | None:

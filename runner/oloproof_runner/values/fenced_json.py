@@ -1,0 +1,30 @@
+"""Reads the JSON in a model's answer, bare or in a Markdown code fence."""
+
+import re
+from typing import Any
+
+from oloproof_runner.values import jsontext
+
+MAX_DEPTH = 100
+# A JSON string holds no line break, so a fence that ends its line is never inside one.
+_FENCE = re.compile(
+    r"(?<!`)```++[ \t]*+(?P<language>[A-Za-z][\w+-]*+)?"
+    r"(?P<body>.*?)(?:(?<!`)```++[ \t]*+\r?$|^[ \t]*+```++|\Z)",
+    re.DOTALL | re.MULTILINE,
+)
+
+
+def parse_fenced(text: str) -> Any:
+    """Return the JSON value that is the whole text, or else is in its last fence.
+
+    A fence marked `json` is preferred to an unmarked one. Raises ValueError if there is no value.
+    """
+    try:
+        return jsontext.parse(text.removeprefix("\ufeff"), MAX_DEPTH)
+    except jsontext.TooDeepError:
+        raise
+    except ValueError:
+        bodies = {(one["language"] or "").lower(): one["body"] for one in _FENCE.finditer(text)}
+        if (body := bodies.get("json", bodies.get(""))) is None:
+            raise
+    return jsontext.parse(body, MAX_DEPTH)
