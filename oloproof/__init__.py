@@ -9,7 +9,14 @@ from __future__ import annotations
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from oloproof_runner.guest.api import NotApplicable, TransientError, current_case, evaluator, system
+from oloproof_runner.guest.api import (
+    NotApplicable,
+    Result,
+    TransientError,
+    current_case,
+    evaluator,
+    system,
+)
 
 if TYPE_CHECKING:
     from oloproof.diagnosis.model import Diagnosis
@@ -67,6 +74,7 @@ __all__ = [
     "RegressionsRule",
     "ReleaseAction",
     "ReleasePolicy",
+    "Result",
     "Retrieval",
     "RunStatus",
     "StageTimings",

@@ -1,8 +1,8 @@
 """The built-in evaluators, `@evaluator` for a function, and `Evaluator` for a plugin.
 
 Each class takes the same keys as its entry in `oloproof.yaml`. An app imports this module under its
-own interpreter, which may lack our dependencies, so every name but `evaluator` and `NotApplicable`
-is imported on first use.
+own interpreter, which may lack our dependencies, so every name but `evaluator`, `Result` and
+`NotApplicable` is imported on first use.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from oloproof_runner.guest.api import NotApplicable as NotApplicable
+from oloproof_runner.guest.api import Result as Result
 from oloproof_runner.guest.api import evaluator as evaluator
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def _lookup(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted(["NotApplicable", "evaluator", *_PLUGIN_API, *_builtin_classes()])
+    return sorted(["NotApplicable", "Result", "evaluator", *_PLUGIN_API, *_builtin_classes()])
 
 
 # A type checker that saw this would accept any name, including a misspelt one.

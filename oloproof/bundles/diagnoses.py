@@ -39,5 +39,7 @@ def redact_diagnosis(diagnosis: dict[str, Any], allowed: Collection[Egress]) -> 
             return {key: keep(item, shape[key]) for key, item in value.items() if key in shape}
         return None
 
-    kept = diagnosis if set(allowed) == set(Egress) else keep(diagnosis, _SHAPE)
+    # No diagnosis holds a failure's reason.
+    is_whole = {*allowed, Egress.FAILURE_REASONS} == set(Egress)
+    kept = diagnosis if is_whole else keep(diagnosis, _SHAPE)
     return {**kept, "withheld": sorted(withheld)}

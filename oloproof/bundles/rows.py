@@ -32,7 +32,8 @@ _CONTENT: dict[str, Any] = {
 _ROW_KEYS = {"scenario", "replicate", "execution", "judgments", "artifacts"}
 # The fields of a repeat that are JSON text, by the key under which a row holds the value.
 _REPEAT_VALUES = {
-    key: f"{key}_json" for key in ("output", "artifacts", "judgments", "rationales", "judge_errors")
+    key: f"{key}_json"
+    for key in ("output", "artifacts", "judgments", "rationales", "judge_errors", "explanations")
 }
 # Fields that a row stores under another key, or only once for all of its records.
 _STORED_ELSEWHERE: dict[type, set[str]] = {

@@ -143,7 +143,7 @@ class Judgment:
     cost_usd: Open[float | None] = None
     reused_from: Open[str | None] = None
     explanation: Annotated[str | None, Egress.FAILURE_REASONS] = None
-    """Why a check that is no judge gave this result. It may quote the row and the output."""
+    """The reason for the result, apart from a rationale. It may quote the row and the output."""
     near_miss: Open[str | None] = None
     """A code for a failure that may be only a difference of form, such as `letter_case`."""
 
@@ -182,6 +182,8 @@ class Repeat:
     """The error message of each criterion that has one."""
     reused_from: Open[str | None] = None
     """The shard or the resumed run that made the call, if not this one."""
+    explanations_json: Annotated[str | None, Egress.FAILURE_REASONS] = None
+    """The explanation of each criterion that has one."""
 
 
 @dataclass(slots=True, kw_only=True)

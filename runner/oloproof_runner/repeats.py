@@ -26,6 +26,7 @@ class RepeatResult(Model):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost_usd: float | None = None
+    near_miss: str | None = None
 
 
 _RESULTS = TypeAdapter(dict[str, RepeatResult])
@@ -46,12 +47,14 @@ def as_repeat(
     }
     rationales = {one.criterion: one.rationale for one in ordered if one.rationale}
     errors = {one.criterion: one.error_message for one in ordered if one.error_message}
+    explanations = {one.criterion: one.explanation for one in ordered if one.explanation}
     return Repeat(
         **{name: getattr(execution, name) for name in _OF_THE_CALL},
         baseline=baseline,
         judgments_json=jsontext.dumps(results),
         rationales_json=jsontext.dumps(rationales) if rationales else None,
         judge_errors_json=jsontext.dumps(errors) if errors else None,
+        explanations_json=jsontext.dumps(explanations) if explanations else None,
     )
 
 
@@ -66,9 +69,9 @@ def results_in(judgments_json: str) -> dict[str, RepeatResult]:
 
 def judgments_of(repeat: Repeat) -> dict[str, Judgment]:
     """Return the judgment of each criterion that has one. Raises ValueError if one is malformed."""
-    rationales, errors = (
+    rationales, errors, explanations = (
         _TEXTS.validate_python(jsontext.loads(text or "{}"))
-        for text in (repeat.rationales_json, repeat.judge_errors_json)
+        for text in (repeat.rationales_json, repeat.judge_errors_json, repeat.explanations_json)
     )
     return {
         criterion: Judgment(
@@ -76,6 +79,7 @@ def judgments_of(repeat: Repeat) -> dict[str, Judgment]:
             replicate=repeat.replicate,
             criterion=criterion,
             rationale=rationales.get(criterion),
+            explanation=explanations.get(criterion),
             error_message=errors.get(criterion),
             reused_from=repeat.reused_from,
             **dict(result),

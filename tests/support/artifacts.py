@@ -13,6 +13,16 @@ def recorded(expected=None, **artifacts):
     return case
 
 
+def outcome(found):
+    """Return what `check` gave as a verdict or a score. A failure must say why."""
+    if not isinstance(found, Judgment):
+        return found
+    if found.reason:
+        return f"excluded: {found.reason}"
+    assert found.passed is not False or found.explanation
+    return found.score if found.passed is None else found.passed
+
+
 def result(evaluator, case):
     """Return the verdict or score, or the reason that the case is excluded or missing."""
     if reason := evaluator.row_exclusion(case.scenario):
@@ -21,7 +31,7 @@ def result(evaluator, case):
         found = evaluator.check(case)
     except UnjudgedError as error:
         return f"missing: {error.reason}"
-    return f"excluded: {found.reason}" if isinstance(found, Judgment) else found
+    return outcome(found)
 
 
 def sources(text):

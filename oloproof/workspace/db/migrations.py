@@ -96,9 +96,13 @@ def _to_format_4(tx: sqlite3.Connection, data: Path) -> None:
     tx.execute("UPDATE runs SET epoch = -1 WHERE epoch IS NOT NULL")
 
 
+def _to_format_5(tx: sqlite3.Connection, data: Path) -> None:
+    """No table changes, but an earlier release cannot read the reasons for failures."""
+
+
 # Step N produces format N. Add to the end, and never edit a released step. All steps run in one
 # transaction, so they use `execute`: `executescript` would commit.
-STEPS: list[Step] = [_to_format_1, _to_format_2, _to_format_3, _to_format_4]
+STEPS: list[Step] = [_to_format_1, _to_format_2, _to_format_3, _to_format_4, _to_format_5]
 FORMAT_VERSION = len(STEPS)
 
 

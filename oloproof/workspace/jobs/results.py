@@ -19,6 +19,7 @@ from oloproof_runner.run_status import StopReason, as_complete, as_stopped
 _PRODUCED_BY_A_JOB = {
     Egress.RAW_OUTPUTS,
     Egress.JUDGE_RATIONALES,
+    Egress.FAILURE_REASONS,
     Egress.ARTIFACTS,
     Egress.ERROR_DETAIL,
 }

@@ -77,15 +77,20 @@ class AgentTrajectory(ArtifactModel):
         return [name for name, _ in groupby(named)]
 
     @property
-    def longest_repetition(self) -> int:
-        """The length of the longest streak of calls to one tool with the same arguments."""
+    def longest_streak(self) -> list[AgentStep]:
+        """The longest streak of calls to one tool with the same arguments."""
         from oloproof_runner.values.equality import same_value
 
-        longest = streak = min(1, len(self.calls))
+        longest = streak = self.calls[:1]
         for before, call in pairwise(self.calls):
             same = before.tool_name == call.tool_name and same_value(
                 *({} if step.arguments is None else step.arguments for step in (before, call))
             )
-            streak = streak + 1 if same else 1
-            longest = max(longest, streak)
+            streak = streak if same else []
+            streak.append(call)
+            longest = max(longest, streak, key=len)
         return longest
+
+    @property
+    def longest_repetition(self) -> int:
+        return len(self.longest_streak)

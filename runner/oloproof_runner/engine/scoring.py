@@ -12,8 +12,10 @@ from oloproof_runner.cache.reuse import judgment_key
 from oloproof_runner.errors import OloproofError, ProviderError
 from oloproof_runner.evaluators.base import CheckResult, PreparedEvaluator, UnjudgedError, excluded
 from oloproof_runner.evaluators.case import Case
+from oloproof_runner.evaluators.explanations import safe_explanation
 from oloproof_runner.evaluators.judges.base import ModelJudge
 from oloproof_runner.evaluators.registry import recorded_class
+from oloproof_runner.guest.api import Result
 from oloproof_runner.privacy.secrets import MASK
 from oloproof_runner.records import CallStatus, Judgment, JudgmentStatus
 from oloproof_runner.run_record import EvaluatorRecord
@@ -37,6 +39,7 @@ class Scorer:
         on_refusal: Callable[[ProviderError], None] = lambda _: None,
     ) -> None:
         """`on_refusal` hears of a judge's refusal while the case's other judges still work."""
+        self._evaluators = [one.evaluator for one in evaluators]
         self._quick = [one for one in evaluators if not one.waits]
         self._waiting = [one for one in evaluators if one.waits]
         self._secrets = environment.secrets
@@ -62,6 +65,13 @@ class Scorer:
                 return
             seen = case if prepared.trust == Trust.DETERMINISTIC else scrubbed
             if judgment := await self._judgment(prepared, seen):
+                if judgment.explanation:
+                    judgment.explanation = safe_explanation(
+                        judgment.explanation,
+                        self._secrets,
+                        (text for one in self._evaluators for text in one.canaries(case.scenario)),
+                        output_has_secret=seen is not scrubbed,
+                    )
                 judgments.append(judgment)
 
         for prepared in self._quick:
@@ -89,6 +99,8 @@ class Scorer:
                     compute,
                     is_model_judge=isinstance(prepared.evaluator, ModelJudge),
                 )
+                if _lacks_its_reason(judgment) and not prepared.waits:
+                    judgment = await compute()
             else:
                 judgment = await compute()
             judgment.key = key if prepared.reusable() else None
@@ -146,9 +158,12 @@ class Scorer:
             judgment.error_message = message[:_MAX_MESSAGE_LENGTH]
         if judgment.rationale:
             judgment.rationale = self._secrets.scrub(judgment.rationale)
-        if judgment.explanation:
-            judgment.explanation = self._secrets.scrub(judgment.explanation)[:_MAX_MESSAGE_LENGTH]
         return judgment
+
+
+def _lacks_its_reason(judgment: Judgment) -> bool:
+    """Whether it is a reused failure from an earlier format, or from a redacted copy."""
+    return bool(judgment.reused_from) and judgment.passed is False and not judgment.explanation
 
 
 def _cache_version(prepared: PreparedEvaluator, case: Case) -> str:
@@ -177,6 +192,8 @@ def possible_keys(evaluator: EvaluatorRecord, case: Case) -> set[str]:
 def _as_judgment(result: CheckResult) -> Judgment:
     if isinstance(result, bool):
         return Judgment(passed=result)
+    if isinstance(result, Result):
+        result = Judgment(passed=result.passed, score=result.score, explanation=result.reason)
     judgment = result if isinstance(result, Judgment) else Judgment(score=float(result))
     if judgment.score is not None and not math.isfinite(judgment.score):
         raise UnjudgedError("score_not_finite", f"the score is {judgment.score}")

@@ -10,7 +10,8 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from oloproof_runner.artifacts.agent import AgentTrajectory
+from oloproof_gatekeeper.text import plural
+from oloproof_runner.artifacts.agent import AgentConstraintCheck, AgentStep, AgentTrajectory
 from oloproof_runner.artifacts.relevance import expected_list
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.evaluators.artifact_base import (
@@ -18,16 +19,27 @@ from oloproof_runner.evaluators.artifact_base import (
     ArtifactEvaluator,
     require_artifact,
 )
-from oloproof_runner.evaluators.base import CheckResult, UnjudgedError
+from oloproof_runner.evaluators.base import CheckResult, UnjudgedError, failed
 from oloproof_runner.evaluators.case import Case
+from oloproof_runner.evaluators.explanations import listed, quoted
 
 
-def _if_complete(trajectory: AgentTrajectory, verdict: bool) -> bool:
+def _if_complete(trajectory: AgentTrajectory, verdict: CheckResult) -> CheckResult:
     """Return a verdict that later steps could change, or raise if the trajectory is truncated."""
     if trajectory.truncated:
         message = "the trajectory is truncated, and the steps it lacks could decide the case"
         raise UnjudgedError("trajectory_truncated", message)
     return verdict
+
+
+def _call(step: AgentStep) -> str:
+    return f"step {step.index} calls {quoted(step.tool_name)}"
+
+
+def _broken(check: AgentConstraintCheck) -> str:
+    step = "" if check.step_index is None else f" at step {check.step_index}"
+    detail = "" if check.detail is None else f": {quoted(check.detail)}"
+    return f"the check {quoted(check.name)} failed{step}{detail}"
 
 
 def _agent_not_named(message: str) -> UnjudgedError:
@@ -92,8 +104,10 @@ class AgentMaxSteps(_AgentEvaluator):
     positional_option: ClassVar[str] = "max_steps"
     default_criterion: ClassVar[str] = "agent_steps_le_{max_steps}"
 
-    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
-        return len(trajectory.steps) <= self.max_steps and _if_complete(trajectory, True)
+    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> CheckResult:
+        if (n_steps := len(trajectory.steps)) > self.max_steps:
+            return failed(f"took {n_steps:,} steps, and max_steps is {self.max_steps:,}")
+        return _if_complete(trajectory, True)
 
 
 class AgentToolCalled(_AgentEvaluator):
@@ -106,9 +120,16 @@ class AgentToolCalled(_AgentEvaluator):
     positional_option: ClassVar[str] = "tool_name"
     default_criterion: ClassVar[str] = "agent_tool_{tool_name}_called"
 
-    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
-        enough = trajectory.tools.count(self.tool_name) >= self.min_calls
-        return enough or _if_complete(trajectory, False)
+    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> CheckResult:
+        tools = trajectory.tools
+        if (n_calls := tools.count(self.tool_name)) >= self.min_calls:
+            return True
+        name = quoted(self.tool_name)
+        if n_calls:
+            why = f"called {name} {plural(n_calls, 'time')}, and min_calls is {self.min_calls:,}"
+        else:
+            why = f"never called {name}; tools called: {listed(list(dict.fromkeys(tools)))}"
+        return _if_complete(trajectory, failed(why))
 
 
 class AgentNoToolLoop(_AgentEvaluator):
@@ -117,8 +138,14 @@ class AgentNoToolLoop(_AgentEvaluator):
     type: Literal["agent_no_tool_loop"] = "agent_no_tool_loop"
     max_repeats: int = Field(default=2, ge=1)
 
-    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
-        return trajectory.longest_repetition <= self.max_repeats and _if_complete(trajectory, True)
+    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> CheckResult:
+        if len(streak := trajectory.longest_streak) > self.max_repeats:
+            return failed(
+                f"steps {streak[0].index} to {streak[-1].index} call {quoted(streak[0].tool_name)} "
+                f"{len(streak):,} times in a row with the same arguments, "
+                f"and max_repeats is {self.max_repeats:,}"
+            )
+        return _if_complete(trajectory, True)
 
 
 class AgentToolSequence(_ExpectedListEvaluator):
@@ -128,13 +155,20 @@ class AgentToolSequence(_ExpectedListEvaluator):
     ordered: bool = True
     """If false, each tool must still be called as often as it is listed."""
 
-    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
-        called, declared = trajectory.tools, self._declared(scenario)
-        if self.ordered:
-            matches_so_far = called == declared[: len(called)]
-        else:
-            matches_so_far = Counter(called) <= Counter(declared)
-        return matches_so_far and _if_complete(trajectory, len(called) == len(declared))
+    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> CheckResult:
+        calls, declared = trajectory.calls, self._declared(scenario)
+        left = Counter(declared)
+        for at, call in enumerate(calls):
+            name = call.tool_name or ""
+            if self.ordered and at < len(declared) and name != declared[at]:
+                return failed(f"{_call(call)}, expected {quoted(declared[at])}")
+            if not left[name]:
+                return failed(f"{_call(call)}, beyond the expected calls: {listed(declared)}")
+            left[name] -= 1
+        absent = declared[len(calls) :] if self.ordered else list(left.elements())
+        return _if_complete(
+            trajectory, not absent or failed(f"ended without the calls of {listed(absent)}")
+        )
 
 
 class AgentNoUndeclaredTool(_ExpectedListEvaluator):
@@ -142,9 +176,12 @@ class AgentNoUndeclaredTool(_ExpectedListEvaluator):
 
     type: Literal["agent_no_undeclared_tool"] = "agent_no_undeclared_tool"
 
-    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
-        declared = set(self._declared(scenario))
-        return declared.issuperset(trajectory.tools) and _if_complete(trajectory, True)
+    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> CheckResult:
+        declared = dict.fromkeys(self._declared(scenario))
+        for call in trajectory.calls:
+            if call.tool_name not in declared:
+                return failed(f"{_call(call)}; the case's tools: {listed(list(declared))}")
+        return _if_complete(trajectory, True)
 
 
 class AgentConstraintsSatisfied(_AgentEvaluator):
@@ -156,12 +193,13 @@ class AgentConstraintsSatisfied(_AgentEvaluator):
 
     revision: ClassVar[int] = 2
 
-    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
+    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> CheckResult:
         named = set(self.constraints)
         checks = [check for check in trajectory.constraints if not named or check.name in named]
         # A broken constraint is never hidden by another that was not recorded.
-        if not all(check.passed for check in checks):
-            return False
+        if broken := [check for check in checks if not check.passed]:
+            more = f"; {len(broken) - 1:,} more failed" if broken[1:] else ""
+            return failed(_broken(broken[0]) + more)
         # Missing, not excluded: the agent would otherwise choose the cases that it is judged on.
         if absent := sorted(named - {check.name for check in checks}):
             message = f"the trajectory records no check named {absent[0]!r}"
@@ -181,10 +219,18 @@ class AgentRoute(_ExpectedListEvaluator):
     def row_exclusion(self, scenario: Scenario) -> str | None:
         return None if expected_list(scenario, "route") else "no_declared_route"
 
-    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
+    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> CheckResult:
         taken, declared = _route(trajectory), self._declared(scenario)
         _require_receivers(trajectory)
-        return taken == declared[: len(taken)] and _if_complete(trajectory, taken == declared)
+        if taken == declared:
+            return _if_complete(trajectory, True)
+        for at, (agent, due) in enumerate(zip_longest(taken, declared[: len(taken)])):
+            if agent != due:
+                wanted = "the route to end" if due is None else quoted(due)
+                after = f" after {quoted(taken[at - 1])}" if at else " first"
+                return failed(f"control went to {quoted(agent)}{after}, expected {wanted}")
+        why = f"ended with {quoted(taken[-1])}, and never reached {listed(declared[len(taken) :])}"
+        return _if_complete(trajectory, failed(why))
 
 
 class AgentToolPermissions(_AgentEvaluator):
@@ -196,11 +242,12 @@ class AgentToolPermissions(_AgentEvaluator):
 
     positional_option: ClassVar[str] = "permissions"
 
-    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
+    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> CheckResult:
         _route(trajectory)
         calls = trajectory.calls
-        if any(c.agent and c.tool_name not in self.permissions.get(c.agent, ()) for c in calls):
-            return False
+        for call in calls:
+            if call.agent and call.tool_name not in self.permissions.get(call.agent, ()):
+                return failed(f"{_call(call)}, which the agent {quoted(call.agent)} may not call")
         if unnamed := [call.index for call in calls if not call.agent]:
             raise _agent_not_named(f"the tool call of step {unnamed[0]} names no agent")
         return _if_complete(trajectory, True)
@@ -215,8 +262,12 @@ class AgentMaxHandoffs(_AgentEvaluator):
     positional_option: ClassVar[str] = "max_handoffs"
     default_criterion: ClassVar[str] = "agent_handoffs_le_{max_handoffs}"
 
-    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> bool:
-        if len(_route(trajectory)) - 1 > self.max_handoffs:
-            return False
+    def _judge(self, trajectory: AgentTrajectory, scenario: Scenario) -> CheckResult:
+        route = _route(trajectory)
+        if len(route) - 1 > self.max_handoffs:
+            return failed(
+                f"made {plural(len(route) - 1, 'handoff')}, and max_handoffs is "
+                f"{self.max_handoffs:,}; route: {listed(route)}"
+            )
         _require_receivers(trajectory)
         return _if_complete(trajectory, True)

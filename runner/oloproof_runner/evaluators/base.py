@@ -15,14 +15,15 @@ from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import ContractError
 from oloproof_runner.evaluators.case import Case
+from oloproof_runner.guest.api import Result
 from oloproof_runner.records import Judgment, JudgmentStatus
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick
 from oloproof_runner.values.reasoning import UnclosedReasoningError, final_answer
 
-CheckResult = bool | float | Judgment
-"""What `check` returns: a verdict, a score, `failed(why)` or `excluded(reason)`."""
+CheckResult = bool | float | Judgment | Result
+"""What `check` returns: a verdict or a score, either with a reason, or `excluded(reason)`."""
 
 _REASON_CODE = re.compile(r"[a-z0-9_]{1,64}")
 
@@ -182,6 +183,10 @@ class Evaluator(Model):
     def row_exclusion(self, scenario: Scenario) -> str | None:
         """Return a reason code if the row is excluded whatever the system answers."""
         return None
+
+    def canaries(self, scenario: Scenario) -> list[str]:
+        """Return the texts that no evaluator's reason may repeat for this row."""
+        return []
 
     def warm_up(self) -> None:
         """Import and build what `check` needs, outside its time limit. May be called again."""

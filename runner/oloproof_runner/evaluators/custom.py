@@ -21,6 +21,7 @@ from oloproof_runner.evaluators.base import (
 )
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.guest.api import artifact_kind
+from oloproof_runner.records import Judgment
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.code_references import Reference
@@ -120,16 +121,30 @@ class PythonEvaluator(Evaluator):
             raise UnjudgedError(f"evaluator_{error['kind']}", error["message"])
         if reason := reply.get("not_applicable"):
             return excluded(reason)
-        if reply["type"] != ("number" if self.gives_scores else "bool"):
-            due = (
-                "a number" if self.gives_scores else "True or False (or declare value_type: score)"
-            )
-            raise ContractError(f"{self.function} returned {reply['type']}; it must return {due}")
+        if "type" in reply:
+            return self._score(reply) if self.gives_scores else self._verdict(reply)
+        judgment = Judgment(explanation=reply["reason"] or None)
         if not self.gives_scores:
-            return bool(reply["value"])
-        score = float(reply["value"])
+            judgment.passed = self._verdict(reply["passed"], "a Result whose `passed` is ")
+        if self.gives_scores or reply["score"]["type"] != "NoneType":
+            judgment.score = self._score(reply["score"], "a Result whose `score` is ")
+        return judgment
+
+    def _verdict(self, typed: dict[str, Any], within: str = "") -> bool:
+        if typed["type"] != "bool":
+            due = "True or False (or declare value_type: score)"
+            raise self._wrong_type(within + typed["type"], due)
+        return bool(typed["value"])
+
+    def _score(self, typed: dict[str, Any], within: str = "") -> float:
+        if typed["type"] != "number":
+            raise self._wrong_type(within + typed["type"], "a number")
+        score = float(typed["value"])
         require_in_range(score, self.bounds, self.function, "score_range")
         return score
+
+    def _wrong_type(self, found: str, due: str) -> ContractError:
+        return ContractError(f"{self.function} returned {found}; it must return {due}")
 
 
 def _serialize_case(case: Case, evaluator: PythonEvaluator) -> dict[str, Any]:

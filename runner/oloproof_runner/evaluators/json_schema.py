@@ -10,8 +10,9 @@ from pydantic import Field
 
 from oloproof_runner.errors import OptionError
 from oloproof_runner.evaluators import json_schema_formats
-from oloproof_runner.evaluators.base import UnjudgedError, output_field
+from oloproof_runner.evaluators.base import CheckResult, UnjudgedError, failed, output_field
 from oloproof_runner.evaluators.case import Case
+from oloproof_runner.evaluators.explanations import quoted, shortened
 from oloproof_runner.evaluators.json_schema_keywords import TYPE_OF_KEYWORD, ignored_parts
 from oloproof_runner.evaluators.text import FieldEvaluator
 from oloproof_runner.evaluators.time_limit import TimeLimitedEvaluator
@@ -19,6 +20,7 @@ from oloproof_runner.values import jsontext
 from oloproof_runner.values.equality import composed, composed_pattern
 
 if TYPE_CHECKING:
+    from jsonschema import ValidationError
     from jsonschema.protocols import Validator
 
 _TYPE_NAMES = {dict: "a map", list: "a list", str: "a text", int: "a number", float: "a number"}
@@ -93,12 +95,26 @@ class JsonSchema(FieldEvaluator, TimeLimitedEvaluator):
     def warm_up(self) -> None:
         _ = self._root
 
-    def check(self, case: Case) -> bool:
+    def check(self, case: Case) -> CheckResult:
         value = composed(output_field(case, self.field))
-        if not self._validator.is_valid(value):
-            return False
+        # Only the first error, since a large output may have very many.
+        if error := next(self._validator.iter_errors(value), None):
+            return failed(_explanation(error, self.field))
         self._root.require_checked(value)
         return True
+
+
+def _explanation(error: "ValidationError", field: str | None) -> str:
+    """Name the place in the output, the keyword that it fails, and how."""
+    from jsonschema.exceptions import best_match
+
+    error = best_match([error]) or error
+    path = ".".join(map(str, [*filter(None, [field]), *error.absolute_path]))
+    message, shown = error.message, repr(error.instance)
+    if message.startswith(shown):
+        message = quoted(error.instance) + message.removeprefix(shown)
+    keyword = error.validator or "false"
+    return f"{shortened(path) or 'the output'} fails `{keyword}`: {shortened(message, 300)}"
 
 
 def _dialect(schema: Any) -> Any:

@@ -29,6 +29,7 @@ from oloproof_runner.evaluators.base import (
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges.base import ModelJudge
 from oloproof_runner.evaluators.process_pool import ProcessPool, pickled
+from oloproof_runner.guest.api import Result
 from oloproof_runner.guest.files import OUR_PACKAGES
 from oloproof_runner.records import Judgment, JudgmentStatus
 from oloproof_runner.runtime.environment import Environment
@@ -120,7 +121,10 @@ def _unversioned_options(value: object, path: str) -> Iterator[str]:
 
 def _validated(evaluator: Evaluator, result: CheckResult) -> CheckResult:
     """Return a result that fits the declaration. A 0 where a verdict is due is no failure."""
+    assert not isinstance(result, Result)  # The child has turned it into a Judgment.
     if isinstance(result, Judgment):
+        # A plugin's own code could be content, and would leave under any `egress:`.
+        result.near_miss = None
         if result.status != JudgmentStatus.OK:
             return result
         value = result.score if evaluator.gives_scores else result.passed

@@ -12,9 +12,11 @@ from oloproof_runner.evaluators.base import (
     Evaluator,
     UnjudgedError,
     excluded,
+    failed,
     output_field,
 )
 from oloproof_runner.evaluators.case import Case
+from oloproof_runner.evaluators.explanations import quoted
 from oloproof_runner.records import Judgment
 from oloproof_runner.values.dotted_paths import ABSENT, DottedPath, pick
 from oloproof_runner.values.equality import coerce_cells, composed, same_value
@@ -74,6 +76,11 @@ class _LabelEvaluator(Predictive):
             raise UnjudgedError("not_a_label", f"the output's {self.field!r} is {kinds}")
         return _same_label(label, self.positive)
 
+    def _wrong(self, case: Case, kind: str = "") -> Judgment:
+        predicted = self.prediction(case)
+        expected = self.expected(case.scenario, predicted)
+        return failed(f"{kind}predicted {quoted(predicted)}, expected {quoted(expected)}")
+
 
 class _BinaryEvaluator(_LabelEvaluator):
     """Base of the evaluators whose results depend on `positive`.
@@ -124,9 +131,9 @@ class PredictiveCorrect(_LabelEvaluator):
 
     type: Literal["predictive_correct"] = "predictive_correct"
 
-    def check(self, case: Case) -> bool:
+    def check(self, case: Case) -> CheckResult:
         predicted = self.prediction(case)
-        return _same_label(predicted, self.expected(case.scenario, predicted))
+        return _same_label(predicted, self.expected(case.scenario, predicted)) or self._wrong(case)
 
 
 class PredictivePrecision(_BinaryEvaluator):
@@ -137,7 +144,7 @@ class PredictivePrecision(_BinaryEvaluator):
     def check(self, case: Case) -> CheckResult:
         if not self.predicts_positive(case):
             return excluded("not_predicted_positive")
-        return self.is_positive(case.scenario)
+        return self.is_positive(case.scenario) or self._wrong(case, "a false positive: ")
 
 
 class PredictiveRecall(_BinaryEvaluator):
@@ -149,8 +156,8 @@ class PredictiveRecall(_BinaryEvaluator):
         negative = None if self.is_positive(scenario) else "not_a_positive_case"
         return super().row_exclusion(scenario) or negative
 
-    def check(self, case: Case) -> bool:
-        return self.predicts_positive(case)
+    def check(self, case: Case) -> CheckResult:
+        return self.predicts_positive(case) or self._wrong(case, "a false negative: ")
 
 
 class Brier(Scoring):

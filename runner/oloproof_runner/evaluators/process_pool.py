@@ -17,6 +17,7 @@ from typing import Any, BinaryIO
 from oloproof_runner.errors import ContractError, HarnessError
 from oloproof_runner.evaluators.base import CheckResult, Evaluator, UnjudgedError, timed_out
 from oloproof_runner.evaluators.case import Case
+from oloproof_runner.guest.api import Result, plain_scalar
 from oloproof_runner.records import Judgment
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.settings import without_own_tokens
@@ -157,8 +158,13 @@ def _reply(evaluator: Evaluator, case: Case) -> _Reply:
         result: Any = run_check(evaluator, case)
     except UnjudgedError as error:
         return str(error.reason), str(error)
-    if getattr(result, "shape", None) == ():  # a NumPy scalar
-        result = result.item()
+    if isinstance(result := plain_scalar(result), Result):
+        # Anything else might not survive pickling.
+        for name, kind in (("passed", bool), ("score", int | float)):
+            if (part := getattr(result, name)) is not None and not isinstance(part, kind):
+                return f"a Result whose `{name}` is {type(part).__name__}"
+        passed = None if evaluator.gives_scores else result.passed
+        return Judgment(passed=passed, score=result.score, explanation=result.reason or None)
     return result if isinstance(result, bool | int | float | Judgment) else type(result).__name__
 
 

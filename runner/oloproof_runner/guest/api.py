@@ -43,6 +43,29 @@ class NotApplicable:
         self.reason = str(reason) or "not_applicable"
 
 
+class Result:
+    """What an evaluator returns to give a reason with its verdict or its score."""
+
+    def __init__(
+        self, passed: bool | None = None, reason: str | None = None, *, score: float | None = None
+    ) -> None:
+        self.passed, self.score = plain_scalar(passed), plain_scalar(score)
+        self.reason = None if reason is None else str(reason)
+
+    def __bool__(self) -> bool:
+        if not isinstance(self.passed, bool):
+            raise TypeError("a Result is true or false only if its `passed` is True or False")
+        return self.passed
+
+    def __repr__(self) -> str:
+        return f"Result({self.passed!r}, reason={self.reason!r}, score={self.score!r})"
+
+
+def plain_scalar(value: Any) -> Any:
+    """Return a NumPy boolean or number as Python's own, and anything else as it is."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
 def artifact_kind(name: str) -> str:
     """Return a kind's full name. Built-in kinds get a version: `context` is `context/v1`."""
     built_in = ("retrieval", "context", "citations", "stage_timings", "agent_trajectory")

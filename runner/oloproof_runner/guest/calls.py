@@ -47,6 +47,16 @@ def _may_need_its_own_thread(error: BaseException) -> bool:
     return False
 
 
+def _typed(value: Any) -> Message:
+    """Return an evaluator's verdict or score, or only the type of anything else."""
+    if isinstance(value, bool):
+        return {"type": "bool", "value": value}
+    if isinstance(value, numbers.Real):
+        # As text, since JSON has no NaN.
+        return {"type": "number", "value": str(value if isinstance(value, int) else float(value))}
+    return {"type": type(value).__name__}
+
+
 def _is_async(function: Any) -> bool:
     forms = function, inspect.unwrap(function), type(function).__call__
     return any(map(inspect.iscoroutinefunction, forms))
@@ -148,17 +158,10 @@ class Caller:
             return {"error": self._error_reply(error, request) | kind}
         if isinstance(value, api.NotApplicable):
             return {"not_applicable": value.reason}
-        if getattr(value, "shape", None) == ():  # numpy's booleans and numbers
-            value = value.item()
-        if isinstance(value, bool):
-            return {"type": "bool", "value": value}
-        if isinstance(value, numbers.Real):
-            # As text, since JSON has no NaN.
-            return {
-                "type": "number",
-                "value": str(value if isinstance(value, int) else float(value)),
-            }
-        return {"type": type(value).__name__}
+        if not isinstance(value, api.Result):
+            return _typed(api.plain_scalar(value))
+        reason = value.reason and value.reason[:_MAX_ERROR_CHARACTERS]
+        return {"passed": _typed(value.passed), "score": _typed(value.score), "reason": reason}
 
     async def _invoke(self, reference: str, argument: Any) -> CallResult:
         function = self.functions[reference]

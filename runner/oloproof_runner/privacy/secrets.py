@@ -56,6 +56,11 @@ class Secrets:
         forms |= {quote(raw), quote(raw, safe=""), quote_plus(raw)}
         self._add_forms(forms)
 
+    @property
+    def forms(self) -> list[str]:
+        """Each known secret, in every form that `scrub` masks."""
+        return self._encoded_forms
+
     def _add_forms(self, forms: Iterable[str]) -> None:
         self._encoded_forms[:] = sorted({*self._encoded_forms, *forms}, key=len, reverse=True)
 

@@ -87,6 +87,7 @@ def _to_format_5(connection: duckdb.DuckDBPyConnection) -> None:
     connection.execute("""
         ALTER TABLE judgments ADD COLUMN explanation VARCHAR;
         ALTER TABLE judgments ADD COLUMN near_miss VARCHAR;
+        ALTER TABLE repeats ADD COLUMN explanations_json VARCHAR;
     """)
 
 

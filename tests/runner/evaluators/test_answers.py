@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from oloproof_runner.errors import OptionError
 from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.evaluators.registry import EVALUATOR_TYPES
+from support.artifacts import outcome
 from support.systems import case_of
 
 UNCLOSED = "reasoning_unclosed"
@@ -18,7 +19,7 @@ UUID = "123e4567-e89b-{}2d3-a456-426614174000"
 def result(kind, output, expected=None, *, from_csv=False, **options):
     evaluator = EVALUATOR_TYPES[kind](criterion="c", **options).with_files(None)
     try:
-        return evaluator.check(case_of(output, expected, from_csv=from_csv))
+        return outcome(evaluator.check(case_of(output, expected, from_csv=from_csv)))
     except UnjudgedError as error:
         return error.reason
 

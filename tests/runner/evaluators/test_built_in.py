@@ -9,6 +9,7 @@ from oloproof_runner.errors import OptionError
 from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.evaluators.registry import EVALUATOR_TYPES
 from oloproof_runner.records import Judgment
+from support.artifacts import outcome
 from support.systems import case_of
 
 
@@ -25,7 +26,7 @@ def result(evaluator, case):
         found = evaluator.check(case)
     except UnjudgedError as error:
         return f"missing: {error.reason}"
-    return f"excluded: {found.reason}" if isinstance(found, Judgment) else found
+    return outcome(found)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +94,7 @@ def test_text(kind, options, output, expected, wanted):
     ],
 )
 def test_a_csv_cell_takes_the_type_of_the_output(output, cell, equal):
-    assert make("exact_match").check(case_of(output, cell, from_csv=True)) is equal
+    assert outcome(make("exact_match").check(case_of(output, cell, from_csv=True))) is equal
 
 
 @pytest.mark.parametrize(
@@ -114,7 +115,7 @@ def test_a_schema_file_is_read_and_enters_the_version(tmp_path):
         text = f'{{"$ref": "#/$defs/a", "$defs": {{"a": {{"type": "{kind}"}}}}}}'
         (tmp_path / "s.json").write_text(text, encoding="utf-8-sig")
         evaluator = make("json_schema", schema="s.json").with_files(tmp_path)
-        assert evaluator.check(case_of(1)) is (kind == "number")
+        assert outcome(evaluator.check(case_of(1))) is (kind == "number")
         versions.add(evaluator.version_of())
     assert len(versions) == 2
 

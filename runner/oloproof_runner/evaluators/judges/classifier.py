@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from oloproof_gatekeeper.policy import Fraction
 from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.evaluators.case import Case
+from oloproof_runner.evaluators.explanations import quoted
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage, ModelJudge
 from oloproof_runner.models.addresses import portable_url
 from oloproof_runner.models.config import BaseUrl, VariableName, check_key_destination
@@ -102,7 +103,13 @@ class ModelClassifier(RequestOptions, ModelJudge):
 
             score = score_of(self.label, await client.with_retries(call, usage.totals))
             high = 1 if self.max_score is None else self.max_score
-            return Judgment(passed=(self.min_score or 0) <= score <= high, score=score)
+            if (self.min_score or 0) <= score <= high:
+                return Judgment(passed=True, score=score)
+            bound = (
+                f"above max_score {high}" if score > high else f"below min_score {self.min_score}"
+            )
+            why = f"the score of {quoted(self.label)} is {score:.6g}, {bound}"
+            return Judgment(passed=False, score=score, explanation=why)
 
         return decide
 

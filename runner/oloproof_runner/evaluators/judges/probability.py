@@ -11,6 +11,7 @@ from pydantic import ConfigDict, Field, model_validator
 from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.evaluators.case import Case
+from oloproof_runner.evaluators.explanations import quoted
 from oloproof_runner.evaluators.judges import prompts
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage
 from oloproof_runner.evaluators.judges.chat import ChatJudge, served_model
@@ -129,9 +130,19 @@ class ProbabilityJudge(ChatJudge):
             if self.calibration:
                 probability = self.calibration.apply(probability)
             passed = round(probability, 12) >= self.min_probability
-            return Judgment(passed=passed, score=probability)
+            why = None if passed else self._explanation(probability)
+            return Judgment(passed=passed, score=probability, explanation=why)
 
         return decide
+
+    def _explanation(self, probability: float) -> str:
+        names = zip(self._choices or self._answers(), self._answers().values(), strict=True)
+        passing = " or ".join(quoted(name) for name, passes in names if passes)
+        kind = "calibrated probability" if self.calibration else "probability"
+        return (
+            f"the {kind} of {passing} is {probability:.6g}, "
+            f"below min_probability {self.min_probability:g}"
+        )
 
     def _may_be_thinking(self, reply: "ChatReply") -> bool:
         """Whether it was cut off in its reasoning, or in a tag that takes several tokens."""
