@@ -22,10 +22,22 @@ class MetricKind(StrEnum):
     EVERY_REPLICATE = "every_replicate"
     EVERY_CRITERION = "every_criterion"
     COST = "cost"
+    PASS_ALL_K = "pass_all_k"
+    PASS_AT_K = "pass_at_k"
 
     @property
     def is_rate(self) -> bool:
+        """Whether the metric is a share, computed from passes and failures."""
+        return self.counts_cases or self.is_over_trials
+
+    @property
+    def counts_cases(self) -> bool:
+        """Whether each case passes or fails, so that a rule can count the failures."""
         return self in (MetricKind.RATE, MetricKind.EVERY_REPLICATE, MetricKind.EVERY_CRITERION)
+
+    @property
+    def is_over_trials(self) -> bool:
+        return self in (MetricKind.PASS_ALL_K, MetricKind.PASS_AT_K)
 
     @property
     def is_ranking(self) -> bool:
@@ -52,6 +64,8 @@ class MetricSpec(Model):
     first_call_only: Literal[True] | None = Field(default=None, exclude_if=is_unset)
     """A quantile reads each case's first call, and none of its other replicates."""
     on_execution_error: Literal["missing", "fail"] = "missing"
+    k: int | None = Field(default=None, ge=1, exclude_if=is_unset)
+    """The number of trials of `pass_all_k` or `pass_at_k`."""
 
 
 class JudgeCounts(Model):

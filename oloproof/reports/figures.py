@@ -90,9 +90,9 @@ def _details(result: Estimate) -> list[str]:
         passed = result.n_observed - result.observed_failures
         every_time = " every time" if result.replicates > 1 else ""
         details.append(f"{passed:,} of {result.n_observed:,} passed{every_time}")
-        if result.n_errors_as_failures:
-            errors = plural(result.n_errors_as_failures, "errored call")
-            details.append(f"{errors} counted as failed by on_execution_error: fail")
+    if isinstance(result, MetricResult) and result.n_observed and result.n_errors_as_failures:
+        errors = plural(result.n_errors_as_failures, "errored call")
+        details.append(f"{errors} counted as failed by on_execution_error: fail")
     if isinstance(result, MetricResult) and result.ppi:
         rate, labels = f"{result.ppi.judge_rate:.1%}", plural(result.ppi.n_labels, "label")
         details.append(f"the judge's {rate} corrected by {labels}")

@@ -55,6 +55,10 @@ def _metric_problems(spec: MetricSpec, run: Observations) -> Iterator[str]:
         yield "needs a quantile between 0 and 1"
     if spec.first_call_only and spec.kind != MetricKind.QUANTILE:
         yield "is not a quantile, so it cannot leave out replicates"
+    if spec.kind.is_over_trials != (spec.k is not None):
+        yield "needs k" if spec.k is None else "takes no k"
+    if (spec.k or 1) > run.replicates:
+        yield f"has k of {spec.k}, which is more than the run's replicates of {run.replicates}"
     if spec.range and spec.range[0] > spec.range[1]:
         yield "has a range that ends below its start"
     if spec.on_execution_error == "fail" and not spec.kind.is_rate:

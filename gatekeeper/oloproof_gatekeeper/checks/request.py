@@ -88,6 +88,9 @@ def _mismatch(rule: Rule, specs: dict[str, MetricSpec]) -> str | None:
         close = get_close_matches(rule.metric, specs, n=1)
         hint = f"did you mean {close[0]!r}?" if close else f"there are: {', '.join(specs)}"
         return f"names the unknown metric {rule.metric!r}; {hint}"
+    if isinstance(rule, ObservedCountRule | RegressionsRule) and spec.kind.is_over_trials:
+        advice = f"name {spec.series[0]!r} or an every_replicate metric instead"
+        return f"counts cases, but {spec.id!r} gives each case a chance, not a verdict; {advice}"
     if isinstance(rule, ObservedCountRule) and not spec.kind.is_rate:
         return f"counts failures, but {spec.id!r} is not a pass rate; give it min or max instead"
     if isinstance(rule, RegressionsRule) and not spec.kind.is_rate:

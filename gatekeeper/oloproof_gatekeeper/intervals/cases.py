@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from oloproof_gatekeeper.early_stopping import sampling_look
 from oloproof_gatekeeper.errors import UnanswerableError
+from oloproof_gatekeeper.intervals import trials
 from oloproof_gatekeeper.intervals.method import Bounds, Flags, Floats, Integers
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec, Observations, Series
 from oloproof_gatekeeper.results import Exclusion
@@ -100,6 +101,11 @@ def read_cases(run: Observations, spec: MetricSpec, part_passes: bool = False) -
     if spec.kind == MetricKind.EVERY_REPLICATE:
         calls = _all_passed(values, missing, axis=1)
     value, lowest, highest = (_mean_of_calls(*calls, fill) for fill in (math.nan, *limits))
+    flaky, incomplete = failed & passed, missing.any(axis=1)
+    if spec.kind.is_over_trials:
+        lowest, highest = trials.case_bounds(spec, values, excluded)
+        value = np.where(lowest == highest, lowest, np.nan)
+        failed, incomplete = highest < 1, incomplete | ((lowest < highest) & ~excluded.all(axis=1))
     lost = missing.sum(axis=1) / np.maximum(1, (~excluded).sum(axis=1))
     sampled = np.ones(shape[0], dtype=bool)
     if look := sampling_look(run):
@@ -115,11 +121,11 @@ def read_cases(run: Observations, spec: MetricSpec, part_passes: bool = False) -
         reason=reasons[:: run.replicates],
         sampled=sampled,
         failed=failed,
-        incomplete=np.asarray(missing.any(axis=1)),
+        incomplete=np.asarray(incomplete),
         lost=np.where(np.isnan(value), 1.0, lost),
         # A case that also gave a wrong answer failed on its own account.
         errored=failed & ~((values == 0) & ~errored).any(axis=1),
-        flaky=failed & passed,
+        flaky=flaky,
         truth=np.asarray(np.array(truths, dtype=bool).reshape(shape).any(axis=1)),
         cluster=np.arange(shape[0]) if run.clusters is None else np.array(run.clusters),
     )

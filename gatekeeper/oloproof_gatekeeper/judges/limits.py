@@ -24,15 +24,20 @@ class JudgeLimits:
     """How many calls must all pass for a case to pass."""
     compound: bool = False
     """Whether a case's result joins several verdicts."""
+    n_tries: int = 1
+    """How many calls must all fail for a case to fail."""
 
     def accuracy(self, more_bad: int = 0, more_good: int = 0) -> Accuracy:
         """Bound the chances for a whole case, after more labels on which each judge does as well.
 
-        One verdict is enough to fail a bad case. A good one has to get past them all.
+        One verdict is enough to fail a bad case. A good one has to get past them all. For
+        pass@k it is the reverse: one missed failure is enough to pass a bad case.
         """
         caught = [self._share(one.n_bad_caught, one.n_bad, more_bad) for one in self.counts]
         passed = [self._share(one.n_good_passed, one.n_good, more_good) for one in self.counts]
-        return Accuracy(min(caught), max(0.0, sum(passed) - len(passed) + 1) ** self.n_calls)
+        return Accuracy(
+            min(caught) ** self.n_tries, max(0.0, sum(passed) - len(passed) + 1) ** self.n_calls
+        )
 
     @property
     def weakest(self) -> JudgeCounts:
@@ -55,7 +60,10 @@ def judge_limits(
     if not (found and spec.kind.is_rate and policy.require_validated_evaluators):
         return None
     n_calls = replicates if spec.kind == MetricKind.EVERY_REPLICATE else 1
-    return JudgeLimits(found, policy.alpha, n_calls, compound=n_calls > 1 or len(spec.series) > 1)
+    k = spec.k or 1
+    n_calls, n_tries = (1, k) if spec.kind == MetricKind.PASS_AT_K else (max(n_calls, k), 1)
+    compound = max(n_calls, n_tries, len(spec.series)) > 1
+    return JudgeLimits(found, policy.alpha, n_calls, compound, n_tries)
 
 
 def judges_in(

@@ -118,7 +118,7 @@ def _measure_scope(
     flaky = cases.position[cases.flaky].tolist() if can_flake else []
     result = MetricResult(
         **shared_fields(cases, fitted, context, scope),
-        observed_failures=int(cases.failed.sum()) if kind.is_rate else None,
+        observed_failures=int(cases.failed.sum()) if kind.counts_cases else None,
         n_errors_as_failures=int(cases.errored.sum()),
         range=design.spec.range if kind in (MetricKind.MEAN, MetricKind.COST) else None,
         replicates=design.replicates,

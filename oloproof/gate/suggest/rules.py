@@ -58,7 +58,7 @@ class RuleChooser:
             )
             return
         self.n_errors = max(self.n_errors, whole.n_incomplete + whole.result.n_errors_as_failures)
-        if self._observed.time_ordered and spec.kind.is_rate:
+        if self._observed.time_ordered and spec.kind.counts_cases:
             self._add_failure_limit(whole)
         else:
             self._add_threshold(whole)

@@ -36,6 +36,7 @@ def cross_problems(draft: ConfigDraft, policy: PolicyDraft, *, imported: bool) -
     )
     if names_known:
         yield from _metric_criteria(draft)
+    yield from _too_few_trials(draft)
     yield from _slices(draft)
     kind = draft.system.kind if draft.system else None
     if kind and (imported or not kind.decorator_declares_artifacts):
@@ -80,7 +81,7 @@ def _metric_criteria(draft: ConfigDraft) -> Iterator[Problem]:
             continue
         for position, criterion in enumerate(spec.series):
             key = ("criteria", position) if hasattr(metric, "criteria") else ("criterion",)
-            where: Where = ("metrics", index, *key)
+            where: Where = ("metrics", index, *(("source",) if spec.k else key))
             if criterion in evaluators:
                 if mismatch := _type_mismatch(spec.kind, evaluators[criterion]):
                     yield draft.document.problem(where, *mismatch)
@@ -89,11 +90,19 @@ def _metric_criteria(draft: ConfigDraft) -> Iterator[Problem]:
                 yield draft.document.problem(where, message, did_you_mean(criterion, evaluators))
 
 
+def _too_few_trials(draft: ConfigDraft) -> Iterator[Problem]:
+    for index, metric in enumerate(draft.metrics):
+        if metric and (k := metric.spec().k or 1) > draft.replicates:
+            message = f"needs {k} trials of each case, but replicates is {draft.replicates}"
+            advice = f"Lower k, or give each case at least {k} replicates."
+            yield draft.document.problem(("metrics", index, "k"), message, advice)
+
+
 def _every_replicate_problems(draft: ConfigDraft) -> Iterator[Problem]:
     for metric in draft.metrics if draft.replicates > 1 else ():
-        if metric and metric.spec().kind is MetricKind.EVERY_REPLICATE:
+        if metric and (metric.type == MetricKind.EVERY_REPLICATE or (metric.spec().k or 1) > 1):
             yield Problem(
-                "every_replicate needs several answers per case, but a recording has only one",
+                f"{metric.type} needs several answers per case, but a recording has only one",
                 key=metric.id,
             )
 

@@ -66,6 +66,28 @@ class EveryReplicate(Metric):
         return MetricSpec(id=self.id, kind=MetricKind.EVERY_REPLICATE, series=[self.criterion])
 
 
+class OverTrials(Metric):
+    source: str
+    """The criterion that passes or fails each trial."""
+    k: int = Field(ge=1)
+    """The number of trials, at most `replicates`."""
+
+    def spec(self) -> MetricSpec:
+        return MetricSpec(id=self.id, kind=MetricKind(self.type), series=[self.source], k=self.k)
+
+
+class PassAllK(OverTrials):
+    """pass^k: the chance that all of k trials of a case pass."""
+
+    type: Literal["pass_all_k"] = "pass_all_k"
+
+
+class PassAtK(OverTrials):
+    """pass@k: the chance that at least one of k trials of a case passes."""
+
+    type: Literal["pass_at_k"] = "pass_at_k"
+
+
 class EveryCriterion(Metric):
     """The rate of cases that passed all the listed criteria."""
 
@@ -108,5 +130,5 @@ class Cost(Metric):
 
 METRIC_TYPES: dict[str, type[Metric]] = {
     cls.model_fields["type"].default: cls
-    for cls in (Quantile, Ranking, EveryReplicate, EveryCriterion, Cost)
+    for cls in (Quantile, Ranking, EveryReplicate, PassAllK, PassAtK, EveryCriterion, Cost)
 }

@@ -84,7 +84,7 @@ class SuiteConfig(Model):
         own = {spec.id: spec for e in self.evaluators if (spec := e.metric())}
         specs = list(own.values())
         for spec in (metric.spec() for metric in self.metrics):
-            if spec.kind is MetricKind.EVERY_REPLICATE:
+            if spec.kind is MetricKind.EVERY_REPLICATE or spec.kind.is_over_trials:
                 inherited = own[spec.series[0]].on_execution_error
                 spec = spec.model_copy(update={"on_execution_error": inherited})
             specs.append(spec)

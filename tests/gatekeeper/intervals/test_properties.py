@@ -26,6 +26,7 @@ SHAPES = {
     "rate": (VERDICTS, {}),
     "replicates": (VERDICTS, {"replicates": 2}),
     "every_replicate": (VERDICTS, {"kind": "every_replicate", "replicates": 2}),
+    "pass_at_k": (VERDICTS, {"kind": "pass_at_k", "k": 2, "replicates": 3}),
     "mean": (SCORES, {"kind": "mean", "range": (0, 1)}),
     "cost": (SCORES, {"kind": "cost", "range": (0, 1)}),
     "quantile": (SCORES, {"kind": "quantile", "quantile": 0.5}),
@@ -89,7 +90,7 @@ def test_losing_a_result_never_narrows_an_interval_or_earns_a_pass(shape, data, 
     before, after = run_of(cases, shape), run_of(lose_one(data, cases), shape)
     baseline = run_of(draw_cases(data, shape, len(cases)), shape)
     rules = [at_least(threshold), at_most(threshold), comparing("non_inferiority", threshold + 0.1)]
-    if before.metrics[0].kind.is_rate:
+    if before.metrics[0].kind.counts_cases:
         rules.append(failures_within(2))
     for rule in rules:
         old, new = (
