@@ -24,6 +24,23 @@ class Detail:
     message: str
 
 
+class RowNumber(int):
+    """A place in a file without lines, such as a workbook. It is given where a line would be."""
+
+    __slots__ = ()
+    unit = "row"
+
+
+class ItemNumber(RowNumber):
+    __slots__ = ()
+    unit = "item"
+
+
+def place_name(line: int) -> str:
+    """Return a place in words, such as `line 3` or `row 3`."""
+    return f"{line.unit if isinstance(line, RowNumber) else 'line'} {line}"
+
+
 @dataclass(frozen=True, slots=True)
 class Problem:
     """One mistake in the user's input, where it is, and how to fix it.
@@ -43,6 +60,8 @@ class Problem:
         detail = self.detail
         message = detail.message if detail and detail.category in allowed else self.message
         place = f"{self.file}:{self.line}" if self.file and self.line else self.file
+        if self.file and isinstance(self.line, RowNumber):
+            place = f"{self.file}, {place_name(self.line)}"
         text = ": ".join(part for part in (place, self.key, message) if part)
         return f"{text}\n    {self.suggestion}" if self.suggestion else text
 

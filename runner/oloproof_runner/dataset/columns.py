@@ -1,12 +1,13 @@
 """Turns a table into rows. Each heading is a dotted path, such as `input.question`."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 from oloproof_runner.dataset.csv_reader import heading_key
-from oloproof_runner.dataset.format import DatasetRow
-from oloproof_runner.dataset.keys import ROW_KEYS, row_key
+from oloproof_runner.dataset.format import BadValue, DatasetRow, Table
+from oloproof_runner.dataset.keys import ROW_KEYS, normalize_key, row_key
 from oloproof_runner.errors import Problem, did_you_mean, misspelled
 from oloproof_runner.settings import Settings
 
@@ -14,6 +15,16 @@ from oloproof_runner.settings import Settings
 Layout = dict[str, "Layout | int"]
 _NESTING_KEYS = ("input", "expected", "metadata", "initial_state")
 _MAX_NAMED = 5
+_MAX_PATH_DEPTH = 100
+_GAP = BadValue.of(
+    "this cell is empty but a later item of the same list is not",
+    "Fill a list's columns from the first one on.",
+)
+_CONFLICT = BadValue.of("another column sets the same field", "Remove or rename one of the two.")
+ERROR_CELL = BadValue.of(
+    "this cell contains a spreadsheet error value",
+    "Fix its formula, or empty the cell. If the text is meant, use JSONL.",
+)
 _FORMATTED_NUMBER = re.compile(
     r"\s*[-+]?\d+(?:[.,' \u00a0\u202f]\d{3})*[,' \u00a0\u202f]\d+(?:\.\d+)?\s*"
 )
@@ -56,14 +67,23 @@ def _add_column(
         return "metadata needs a column for each key", "Write it like metadata.lang."
     if len(fields) >= max_depth:
         return f"nested more than {max_depth} levels deep", "OLOPROOF_MAX_DEPTH raises the limit."
-    *parents, leaf = root, *fields
+    return (
+        None
+        if _set_leaf(layout, [root, *fields], column)
+        else (_CONFLICT.message, _CONFLICT.advice)
+    )
+
+
+def _set_leaf(layout: Layout, path: Sequence[str], column: int) -> bool:
+    """Put a column at a path, and return whether the place was free."""
+    *parents, leaf = path
     node: Layout | int = layout
     for part in parents:
         node = node.setdefault(part, {}) if isinstance(node, dict) else node
     if isinstance(node, int) or leaf in node:
-        return "another column sets the same field", "Remove or rename one of the two."
+        return False
     node[leaf] = column
-    return None
+    return True
 
 
 def _is_list(layout: Layout) -> bool:
@@ -85,6 +105,42 @@ def _fill(layout: Layout, cells: list[str]) -> Any:
         return [filled[str(index)] for index in range(len(filled))]
     except KeyError as error:
         raise _GapError(_first_column(layout[error.args[0]])) from None
+
+
+def cell_error(cell: str) -> BadValue | None:
+    if isinstance(cell, BadValue):
+        return cell
+    return ERROR_CELL if _SPREADSHEET_ERROR.fullmatch(cell) else None
+
+
+@lru_cache(maxsize=256)
+def column_paths(headings: tuple[str, ...], name: str) -> list[tuple[int, list[str]]]:
+    """Return the columns that a name stands for, each with its path below that name.
+
+    That is the column with this heading, or else those such as `name.0` and `name.text`. Letter
+    case and separators matter only if a heading has exactly this name.
+    """
+    if name in headings:
+        return [(at, []) for at, heading in enumerate(headings) if heading == name]
+    wanted = [normalize_key(part) for part in name.split(".")]
+    found = []
+    for at, heading in enumerate(headings):
+        parts = [part.strip() for part in heading.split(".", _MAX_PATH_DEPTH)]
+        start, rest = parts[: len(wanted)], parts[len(wanted) :]
+        if list(map(normalize_key, start)) == wanted and all(rest):
+            found.append((at, rest))
+    return found
+
+
+def nest_cells(paths: list[tuple[int, list[str]]], cells: list[str]) -> Any:
+    """Return the value that the columns from `column_paths` make together, if any is filled."""
+    layout: Layout = {}
+    if not all(_set_leaf(layout, ["value", *path], column) for column, path in paths):
+        return _CONFLICT
+    try:
+        return _fill(layout, cells).get("value")
+    except _GapError:
+        return _GAP
 
 
 def _cell_warnings(heading: str) -> Iterator[tuple[Callable[[str], object], str, str]]:
@@ -121,16 +177,13 @@ def is_input_column(heading: str) -> bool:
 
 
 def rows_from_table(
-    table: Iterator[tuple[int, list[str]]],
+    table: Table,
     name: str,
     settings: Settings,
     problems: list[Problem],
     warnings: list[Problem],
 ) -> Iterator[DatasetRow]:
-    """Yield each row of the table, nested as in JSONL, with a string at every leaf.
-
-    `table` gives the header and then the rows, each with its line and the same number of cells.
-    """
+    """Yield each row of the table, nested as in JSONL, with a string at every leaf."""
     known_problems = len(problems)
     header_line, headings = next(table, (0, list[str]()))
     layout: Layout = {}
@@ -151,10 +204,8 @@ def rows_from_table(
     read = [at for at, heading in enumerate(headings) if _root(heading) in ROW_KEYS]
     for line, cells in table:
         for column in read:
-            if _SPREADSHEET_ERROR.fullmatch(cells[column]):
-                message = "this cell contains a spreadsheet error value"
-                advice = "Fix its formula, or empty the cell. If the text is meant, use JSONL."
-                problems.append(Problem(message, name, line, headings[column], advice))
+            if bad := cell_error(cells[column]):
+                problems.append(Problem(bad.message, name, line, headings[column], bad.advice))
         for column, test, message, advice in [one for one in pending if one[1](cells[one[0]])]:
             pending.remove((column, test, message, advice))
             key = headings[column] or f"column {column + 1}"
@@ -162,9 +213,7 @@ def rows_from_table(
         try:
             row = _fill(layout, cells)
         except _GapError as gap:
-            message = "this cell is empty but a later item of the same list is not"
-            advice = "Fill a list's columns from the first one on."
-            problems.append(Problem(message, name, line, headings[gap.column], advice))
+            problems.append(Problem(_GAP.message, name, line, headings[gap.column], _GAP.advice))
             continue
         for key in ("id", "group_id"):
             if key in row:

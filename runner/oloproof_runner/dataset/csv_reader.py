@@ -1,16 +1,18 @@
 """Reads the rows of a CSV file, after finding its header and its delimiter."""
 
 import csv
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
+from oloproof_runner.dataset.column_hints import missing_header
 from oloproof_runner.dataset.files import display_path
+from oloproof_runner.dataset.format import HeaderSearch, Table
 from oloproof_runner.dataset.problems import UnreadableError, stop_after_max_problems
 from oloproof_runner.dataset.text_lines import row_too_large, text_lines, utf8_size
-from oloproof_runner.errors import Problem
+from oloproof_runner.errors import Problem, place_name
 from oloproof_runner.settings import Settings
 
 MAX_HEADER_LINE = 20
@@ -35,12 +37,14 @@ def _split(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
 
 
-def _refuse_rows_above(header: _Header, lines: list[str], name: str) -> None:
+def refuse_rows_above(
+    header_line: int, width: int, above: Iterable[tuple[int, list[str]]], name: str
+) -> None:
     """Raise if data is above the header, as after a sort. Only titles may be skipped."""
-    for number, line in enumerate(lines[: header.line - 1], 1):
-        cells = _split(line, header.delimiter)
-        if len(cells) == header.width and sum(map(bool, cells)) > 1:
-            message = f"this looks like a row, but the header is below it, on line {header.line}"
+    for number, cells in above:
+        if len(cells) == width and sum(map(bool, cells)) > 1:
+            place = place_name(header_line)
+            message = f"this looks like a row, but the header is below it, on {place}"
             advice = "Put the header first, or remove this line."
             raise UnreadableError(Problem(message, name, number, None, advice))
 
@@ -58,7 +62,7 @@ def _find_header(lines: list[str], is_key: Callable[[str], bool]) -> _Header | N
 
 
 def _records(
-    path: Path, settings: Settings, is_key: Callable[[str], bool], wanted: str
+    path: Path, settings: Settings, search: HeaderSearch
 ) -> Generator[tuple[int, list[str]], None, None]:
     name = display_path(path)
     # The module's own limit is process-wide and far below ours, which `counted` enforces.
@@ -67,11 +71,13 @@ def _records(
         top = list(islice(lines, MAX_HEADER_LINE))
         if not "".join(top).strip() and len(top) < MAX_HEADER_LINE:
             return
-        header = _find_header(top, is_key)
+        header = _find_header(top, search.is_key)
         if header is None:
-            advice = f"Start the file with a header row that has the column {wanted}."
-            raise UnreadableError(Problem(f"no column is named {wanted}", name, 1, None, advice))
-        _refuse_rows_above(header, top, name)
+            delimiter = max(_DELIMITERS, key=lambda one: sum(one in line for line in top))
+            rows = [_split(line, delimiter) for line in top]
+            raise UnreadableError(missing_header(name, 1, search, rows))
+        above = (_split(line, header.delimiter) for line in top[: header.line - 1])
+        refuse_rows_above(header.line, header.width, enumerate(above, 1), name)
         start, size = header.line, 0
 
         def counted() -> Iterator[str]:
@@ -106,9 +112,21 @@ def csv_table(
 
     `is_key` recognises a heading that the file must have, and `wanted` names it in the message.
     """
-    name = display_path(path)
+    return read_csv(path, settings, problems, HeaderSearch(is_key, wanted))
+
+
+def read_csv(
+    path: Path, settings: Settings, problems: list[Problem], search: HeaderSearch
+) -> Table:
+    return checked_table(_records(path, settings, search), display_path(path), problems)
+
+
+def checked_table(
+    records: Generator[tuple[int, list[str]], None, None], name: str, problems: list[Problem]
+) -> Table:
+    """Yield the header and the sound rows of `records`, which may raise UnreadableError."""
     header: list[str] = []
-    with closing(_records(path, settings, is_key, wanted)) as records:
+    with closing(records):
         for line, cells in stop_after_max_problems(records, name, problems):
             if not header:
                 header = cells

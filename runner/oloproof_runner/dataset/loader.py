@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from oloproof_runner.dataset import keys
+from oloproof_runner.dataset.columns import is_input_column, rows_from_table
 from oloproof_runner.dataset.files import display_path
-from oloproof_runner.dataset.format import DatasetRow
+from oloproof_runner.dataset.format import DatasetRow, HeaderSearch, TableFormat
 from oloproof_runner.dataset.python_rows import rows_from_objects
-from oloproof_runner.dataset.registry import format_of
+from oloproof_runner.dataset.registry import format_of, unsupported_format
 from oloproof_runner.dataset.rows import RowParser
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import Problem
@@ -34,14 +36,19 @@ def read_scenarios(
     name, known_problems = dataset_name(source), len(problems)
     rows: Iterable[DatasetRow]
     if not isinstance(source, Path):
-        rows = rows_from_objects(source, name, settings, problems)
+        records = rows_from_objects(source, name, settings, problems)
+        rows = (DatasetRow(one.line, one.values, keys.ignored_keys(one.values)) for one in records)
         from_csv = isinstance(source, CsvRows)
-    elif file_format := format_of(source):
-        rows = file_format.read(source, settings, problems, warnings)
-        from_csv = file_format.text_cells
+    elif isinstance(file_format := format_of(source), TableFormat):
+        search = HeaderSearch(is_input_column, "input or input.<field>")
+        table = file_format.read(source, settings, problems, warnings, search)
+        rows, from_csv = rows_from_table(table, name, settings, problems, warnings), True
+    elif file_format:
+        found = file_format.read(source, settings, problems, warnings)
+        rows = (DatasetRow(one.line, one.values, keys.ignored_keys(one.values)) for one in found)
+        from_csv = False
     else:
-        message = f"a {source.suffix.lower()} file cannot be a dataset"
-        problems.append(Problem(message, name, suggestion="Save it as JSONL, or as CSV in UTF-8."))
+        problems.append(unsupported_format(source, "a dataset"))
         return
     parser, is_empty = RowParser(name, problems, warnings, from_csv=from_csv), True
     for line, row, ignored_keys in rows:

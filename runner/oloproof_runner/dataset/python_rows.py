@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from oloproof_runner.dataset.format import DatasetRow
-from oloproof_runner.dataset.keys import ignored_keys
+from oloproof_runner.dataset.format import Record
 from oloproof_runner.dataset.problems import stop_after_max_problems
 from oloproof_runner.errors import Problem
 from oloproof_runner.settings import Settings
@@ -13,7 +12,7 @@ from oloproof_runner.values import jsontext
 
 def rows_from_objects(
     objects: Iterable[Any], name: str, settings: Settings, problems: list[Problem]
-) -> Iterator[DatasetRow]:
+) -> Iterator[Record]:
     """Yield a JSON copy of each object, numbered from 1. `objects` may raise UnreadableError."""
     for number, row in stop_after_max_problems(enumerate(objects, 1), name, problems):
         try:
@@ -22,7 +21,7 @@ def rows_from_objects(
             advice = "A row is a dict of strings, finite numbers, booleans, None, lists and dicts."
             problems.append(Problem(str(error), name, number, suggestion=advice))
         else:
-            yield DatasetRow(number, copy, ignored_keys(copy))
+            yield Record(number, copy)
 
 
 def _json_copy(row: Any, settings: Settings) -> Any:

@@ -5,19 +5,34 @@ from pathlib import Path
 from pkgutil import iter_modules
 
 from oloproof_runner.dataset import formats
-from oloproof_runner.dataset.format import DatasetFormat
+from oloproof_runner.dataset.files import display_path
+from oloproof_runner.dataset.format import DatasetFormat, TableFormat
+from oloproof_runner.errors import Problem
 
-FORMATS: list[DatasetFormat] = [
+FORMATS: list[DatasetFormat | TableFormat] = [
     import_module(f"{formats.__name__}.{module.name}").FORMAT
     for module in iter_modules(formats.__path__)
 ]
 FORMATS_BY_SUFFIX = {suffix: one for one in FORMATS for suffix in one.suffixes}
 # Reading one of these as JSONL would give a misleading error.
-_BINARY_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".gz", ".zip")
+_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
+_ARCHIVES = (".gz", ".zip", ".zst", ".bz2", ".xz")
+_BINARY_SUFFIXES = (*_WORKBOOKS, *_ARCHIVES, ".arrow", ".feather", ".xlsx", ".parquet")
 
 
-def format_of(path: Path) -> DatasetFormat | None:
-    """Return the format for the file's suffix. An unknown one means JSONL, unless it is binary."""
+def format_of(path: Path) -> DatasetFormat | TableFormat | None:
+    """Return the format with the file's suffix, or one that recognises it, or else JSONL."""
     suffix = path.suffix.lower()
-    default = None if suffix in _BINARY_SUFFIXES else FORMATS_BY_SUFFIX[".jsonl"]
-    return FORMATS_BY_SUFFIX.get(suffix, default)
+    if suffix in FORMATS_BY_SUFFIX or suffix in _BINARY_SUFFIXES:
+        return FORMATS_BY_SUFFIX.get(suffix)
+    recognising = (one for one in FORMATS if one.matches and one.matches(path))
+    return next(recognising, FORMATS_BY_SUFFIX[".jsonl"])
+
+
+def unsupported_format(path: Path, role: str) -> Problem:
+    suffix, advice = path.suffix.lower(), "Save it as JSONL or Parquet."
+    if suffix in _WORKBOOKS:
+        advice = "Save it as .xlsx, or as CSV in UTF-8."
+    elif suffix in _ARCHIVES:
+        advice = "Unpack it first."
+    return Problem(f"a {suffix} file cannot be {role}", display_path(path), suggestion=advice)

@@ -110,7 +110,7 @@ def test_a_mistake_in_the_whole_file_is_reported_once(files, rows, words):
 
 
 def test_a_workbook_is_refused_by_its_name(files):
-    assert "CSV" in files.problem(dataset="cases.xlsx", rows=b"PK\x03\x04").suggestion
+    assert "CSV" in files.problem(dataset="cases.ods", rows=b"PK\x03\x04").suggestion
 
 
 @pytest.mark.parametrize("row", ["{}\n", "oops\n"])

@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from oloproof_runner.dataset.format import DatasetFormat, DatasetRow
+from oloproof_runner.dataset.format import DatasetFormat, Record
 from oloproof_runner.dataset.jsonl_reader import json_lines
-from oloproof_runner.dataset.keys import ignored_keys
 from oloproof_runner.errors import Problem
 from oloproof_runner.settings import Settings
 
 
 def read(
     path: Path, settings: Settings, problems: list[Problem], warnings: list[Problem]
-) -> Iterator[DatasetRow]:
+) -> Iterator[Record]:
     for line, row in json_lines(path, settings, problems):
-        yield DatasetRow(line, row, ignored_keys(row))
+        yield Record(line, row)
 
 
 FORMAT = DatasetFormat((".jsonl", ".ndjson"), read)
