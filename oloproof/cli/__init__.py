@@ -43,7 +43,7 @@ def execute(arguments: list[str]) -> int:
 
 def _dispatch(arguments: list[str]) -> int:
     from oloproof.cli.app import invoke
-    from oloproof_runner.store_lock import reusing_reads
+    from oloproof_runner.store_lock import reusing_connections
 
     # Python sets a closed standard input to None. Commands read it as an empty one.
     sys.stdin = sys.stdin or io.StringIO()
@@ -53,5 +53,5 @@ def _dispatch(arguments: list[str]) -> int:
     if not arguments:
         invoke(["--help"], execute)
         return _REFUSED
-    with reusing_reads():
+    with reusing_connections():
         return invoke(arguments, execute)

@@ -83,7 +83,7 @@ class ProjectContext:
         self._keys = read_keys(config, self.settings)
         name = self._keys.get("project")
         home = self.settings.home or config.parent / ".oloproof"
-        self.store = Store(home, name if isinstance(name, str) else None)
+        self.store = Store(home, name if isinstance(name, str) else None, keeps_writes=True)
 
     @cached_property
     def decider(self) -> LocalDecider:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import duckdb
 
@@ -27,9 +28,10 @@ from oloproof_runner.store_lock import store_lock
 Connection = duckdb.DuckDBPyConnection
 
 _WRITABLE = "TYPE duckdb, ROW_GROUP_SIZE 4096, STORAGE_VERSION 'v1.2.0'"
-_DEFAULT_MEMORY_LIMIT = "SET memory_limit = '64MB'"
-_RAISED_MEMORY_LIMIT = "SET memory_limit = '2GB'"
 _OTHER_PROGRAM_WAIT_S = 60
+_MAX_KEPT_LOG_BYTES = 1 << 20
+# Setting a limit costs as much as a small query, so each connection's is remembered.
+_memory_limits: WeakKeyDictionary[Connection, str] = WeakKeyDictionary()
 
 
 def fetch_value(connection: Connection, query: str, *parameters: Any) -> Any:
@@ -39,8 +41,12 @@ def fetch_value(connection: Connection, query: str, *parameters: Any) -> Any:
 
 
 class Database:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, keeps_writes: bool = False) -> None:
+        """With `keeps_writes`, a command's small writes share one connection and checkpoint."""
         self.home = home.absolute()
+        self._keeps_writes = keeps_writes
+        self.found_runs: set[tuple[int, str]] = set()
+        """The number and id of each run seen since the file could last have changed."""
         self.path = self.home / files.DATABASE
         self._real_path = Path(os.path.realpath(self.path))
         self.journals = self.home / files.JOURNALS
@@ -70,30 +76,47 @@ class Database:
         return sum(path.stat().st_size for path in (self.path, log_of(self.path)) if path.exists())
 
     @contextmanager
-    def connect(self, *, write: bool) -> Iterator[Connection]:
+    def connect(self, *, write: bool, wide: bool = False) -> Iterator[Connection]:
         """Lock the store and open a connection, migrating an older format first.
 
-        With `write`, the store is created if it does not exist.
+        With `write`, the store is created if it does not exist. `wide` raises the memory limit.
         """
         turn = store_lock(self._real_path)
         while True:
-            with self._errors(), turn.hold(None if write else self) as kept, ExitStack() as stack:
-                if kept:
-                    kept.execute(_RAISED_MEMORY_LIMIT if self._is_wide else _DEFAULT_MEMORY_LIMIT)
-                    yield kept
-                    return
-                stack.enter_context(self._folder_lock(write))
-                files.restrict_store(self.home)
-                if write and not self.path.exists():
-                    self._create()
-                connection = stack.enter_context(self._attached(self.path, write))
-                if self._check_format(connection) == current_format():
+            with self._errors(), turn.hold(self, write) as kept, ExitStack() as stack:
+                if write or not kept:
+                    self.found_runs.clear()
+                if connection := kept or self._open(stack, write):
+                    _set_memory_limit(connection, wide or self._is_wide)
                     yield connection
-                    # A scratch folder is removed at once, so that a kill does not leave it behind.
-                    if not write and self._spills_in_store:
-                        turn.keep_open(self, connection, stack)
+                    if not self._may_stay_open(connection, write):
+                        turn.close()
+                    elif not kept:
+                        turn.keep_open(self, connection, write, stack)
                     return
             self._upgrade()
+
+    def _open(self, stack: ExitStack, write: bool) -> Connection | None:
+        """Return a connection that `stack` closes, or None if the format is an older one."""
+        stack.enter_context(self._folder_lock(write))
+        files.restrict_store(self.home)
+        if write and not self.path.exists():
+            self._create()
+        connection = stack.enter_context(self._attached(self.path, write))
+        return connection if self._check_format(connection) == current_format() else None
+
+    def _may_stay_open(self, connection: Connection, wrote: bool) -> bool:
+        # A scratch folder is removed at once, so that a kill does not leave it behind.
+        if not self._spills_in_store:
+            return False
+        if not wrote:
+            return True
+        # Rows that are only in the log also stay in memory.
+        log = log_of(self.path)
+        if not self._keeps_writes or (log.exists() and log.stat().st_size > _MAX_KEPT_LOG_BYTES):
+            return False
+        self._check_format(connection)  # The write may have added a wide row.
+        return True
 
     def flush(self, connection: Connection) -> None:
         """Make committed changes survive a kill. Only a file opened through an alias needs this."""
@@ -115,9 +138,7 @@ class Database:
                 connection.execute("COPY FROM DATABASE store TO draft (SCHEMA)")
                 tables = "SELECT table_name FROM duckdb_tables() WHERE database_name = 'store'"
                 for (table,) in connection.execute(tables).fetchall():
-                    connection.execute(_DEFAULT_MEMORY_LIMIT)
-                    if is_wide or table in ("runs", "documents"):
-                        raise_memory_limit(connection)
+                    _set_memory_limit(connection, is_wide or table in ("runs", "documents"))
                     connection.execute(f'INSERT INTO draft."{table}" FROM "{table}"')
                     connection.execute("CHECKPOINT draft")
                 connection.execute("DETACH draft")
@@ -165,6 +186,7 @@ class Database:
         with self.lock(write=True):
             with self._attached(self.path, write=True) as connection:
                 version = self._check_format(connection)
+                _set_memory_limit(connection, self._is_wide)
                 connection.execute("CHECKPOINT store")
             if version == current_format():
                 return
@@ -240,7 +262,7 @@ class Database:
     def _check_format(self, connection: Connection) -> int:
         """Return the format version, or raise if it is newer than this release reads.
 
-        This also raises the memory limit if the store has wide rows.
+        This also learns whether the store has wide rows.
         """
         version, *others = connection.execute("FROM format").fetchone() or (None,)
         if not isinstance(version, int) or version < 1:
@@ -251,8 +273,6 @@ class Database:
                 f"{current_format()}\n    {UPGRADE}"
             )
         self._is_wide = bool(others and others[0])
-        if self._is_wide:
-            raise_memory_limit(connection)
         return version
 
 
@@ -267,9 +287,7 @@ def _attach(connection: Connection, path: Path, write: bool) -> None:
     deadline = time.monotonic() + _OTHER_PROGRAM_WAIT_S
     while True:
         try:
-            connection.execute(
-                f"ATTACH {quoted(path)} AS store ({options});USE store; {_DEFAULT_MEMORY_LIMIT}"
-            )
+            connection.execute(f"ATTACH {quoted(path)} AS store ({options}); USE store")
             return
         except duckdb.Error as error:
             if LOCKED not in str(error) or time.monotonic() > deadline:
@@ -279,7 +297,14 @@ def _attach(connection: Connection, path: Path, write: bool) -> None:
 
 def raise_memory_limit(connection: Connection) -> None:
     """Let this connection use more memory, as for documents, which are not split into pieces."""
-    connection.execute(_RAISED_MEMORY_LIMIT)
+    _set_memory_limit(connection, raised=True)
+
+
+def _set_memory_limit(connection: Connection, raised: bool) -> None:
+    limit = "2GB" if raised else "64MB"
+    if _memory_limits.get(connection) != limit:
+        connection.execute(f"SET memory_limit = '{limit}'")
+        _memory_limits[connection] = limit
 
 
 def allow_wide_rows(connection: Connection) -> None:

@@ -37,11 +37,10 @@ def connect_to_run(stored: RunLocation) -> Iterator[Connection]:
     A removed run would otherwise read as one with no cases, or as the run that took its number.
     """
     with stored.database.connect(write=False) as connection:
-        if (
-            fetch_value(connection, f"SELECT id FROM runs WHERE number = {stored.number}")
-            != stored.run.id
-        ):
-            raise HarnessError(f"{stored.run.id} was removed from the store while it was in use")
+        if (key := (stored.number, stored.run.id)) not in stored.database.found_runs:
+            if fetch_value(connection, f"SELECT id FROM runs WHERE number = {key[0]}") != key[1]:
+                raise HarnessError(f"{key[1]} was removed from the store while it was in use")
+            stored.database.found_runs.add(key)
         yield connection
 
 

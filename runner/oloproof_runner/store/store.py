@@ -53,10 +53,10 @@ class AlreadyStoredError(HarnessError):
 
 
 class Store:
-    def __init__(self, home: Path, project: str | None = None) -> None:
+    def __init__(self, home: Path, project: str | None = None, keeps_writes: bool = False) -> None:
         """With a project's name, `latest` and `runs` count only that project's runs."""
         self.project = project
-        self.database = Database(home)
+        self.database = Database(home, keeps_writes)
         self.home = self.database.home
         self.journals = self.database.journals
 
@@ -103,16 +103,16 @@ class Store:
         self.database.flush(connection)
         path.unlink()
 
-    def _reading(self) -> AbstractContextManager[Connection]:
+    def _reading(self, wide: bool = False) -> AbstractContextManager[Connection]:
         """Connect for reading, after importing any journals if the store is writable."""
         has_journals = any(self.journals.glob(JOURNAL)) and self.database.writable
-        return self.writing() if has_journals else self.database.connect(write=False)
+        return self.writing() if has_journals else self.database.connect(write=False, wide=wide)
 
     def _rows(self, query: str, *parameters: object) -> list[tuple[Any, ...]]:
         """Run a query after importing the journals. A store that does not exist gives no rows."""
         if not self.exists:
             return []
-        with self._reading() as connection:
+        with self._reading(wide=True) as connection:
             raise_memory_limit(connection)
             return connection.execute(query, parameters).fetchall()
 
