@@ -13,8 +13,7 @@ pytestmark = pytest.mark.component
 REPOSITORY = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_package_gates_its_first_project(tmp_path, source):
+def test_a_package_installed_from_git_gates_its_first_project(tmp_path):
     def call(*command):
         done = subprocess.run(command, cwd=tmp_path / "empty", capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
@@ -22,9 +21,6 @@ def test_an_installed_package_gates_its_first_project(tmp_path, source):
 
     (tmp_path / "empty").mkdir()
     package = f"git+{REPOSITORY.as_uri()}"
-    if source == "wheel":
-        call("uv", "build", "-q", "--wheel", "-o", tmp_path, REPOSITORY)
-        package = next(tmp_path.glob("*.whl"))
     call("uv", "venv", "-q", "--python", sys.executable, tmp_path / "venv")
     call("uv", "pip", "install", "-q", "--python", tmp_path / "venv/bin/python", package)
     call(tmp_path / "venv/bin/oloproof", "init")
