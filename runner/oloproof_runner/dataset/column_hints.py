@@ -78,7 +78,7 @@ def missing_header(file: str, line: int, search: HeaderSearch, top: Sequence[lis
     advice = f"Start the file with a header row that has the column {search.wanted}."
     # Without a familiar name in it, the widest row may be a case.
     is_header = bool(_guess(names)) or any(map(row_key, names))
-    if search.is_dataset:
+    if search.offers_columns:
         advice += f" {offer_columns(names)}"
     elif is_header and (close := get_close_matches(search.wanted, names, n=1)):
         advice = f"Did you mean {close[0]!r}?"

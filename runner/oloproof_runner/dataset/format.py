@@ -56,7 +56,9 @@ class HeaderSearch:
     wanted: str
     """The key column's name, for messages."""
     sheet: str | None = None
-    is_dataset: bool = False
+    can_name_sheet: bool = False
+    """Whether the config has a key for `sheet`."""
+    offers_columns: bool = False
     """Whether a file without the column can be offered a `columns:` line."""
 
 

@@ -32,20 +32,21 @@ def json_lines(
                 continue
             message, advice = _explain_bad_line(line.strip(), row)
             problems.append(Problem(message, name, number, suggestion=advice))
-            if advice == _CONVERT_ADVICE:
+            if advice in (_CONVERT_ADVICE, _ARRAY_ADVICE):
                 return
 
 
 _CONVERT_ADVICE = (
     "Write one whole JSON object per line; `jq -c '.[]'` converts an array, `jq -c .` objects."
 )
+_ARRAY_ADVICE = f"{_CONVERT_ADVICE} A dataset that is one array is read if its name ends in .json."
 
 
 def _explain_bad_line(line: str, found: Any) -> tuple[str, str]:
     if line == "{":
         return "the object is spread over several lines", _CONVERT_ADVICE
     if line.startswith("["):
-        return "this is a JSON array, not one object per line", _CONVERT_ADVICE
+        return "this is a JSON array, not one object per line", _ARRAY_ADVICE
     if line.startswith(("#", "//", "```")):
         return "JSONL has no comments or Markdown fences", "Remove this line."
     if line.startswith("\ufeff"):
@@ -58,6 +59,11 @@ def _explain_bad_line(line: str, found: Any) -> tuple[str, str]:
         if line.startswith("{"):
             return message, "Write one object per line, with double quotes and no trailing comma."
         return message, "Write one JSON object per line. A CSV file's name must end in .csv."
+    return explain_bad_row(found)
+
+
+def explain_bad_row(found: Any) -> tuple[str, str]:
+    """Return the message and the advice for well-formed JSON that is no row, or for its error."""
     if isinstance(found, jsontext.TooDeepError):
         return f"the row is {found}", "Flatten the row, or raise the limit."
     if isinstance(found, jsontext.RepeatedKeyError):

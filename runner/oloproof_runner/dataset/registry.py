@@ -17,7 +17,7 @@ FORMATS_BY_SUFFIX = {suffix: one for one in FORMATS for suffix in one.suffixes}
 # Reading one of these as JSONL would give a misleading error.
 _WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 _ARCHIVES = (".gz", ".zip", ".zst", ".bz2", ".xz")
-_BINARY_SUFFIXES = (*_WORKBOOKS, *_ARCHIVES, ".arrow", ".feather", ".xlsx", ".parquet")
+_BINARY_SUFFIXES = (*_WORKBOOKS, *_ARCHIVES, ".arrow", ".feather")
 
 
 def format_of(path: Path) -> DatasetFormat | TableFormat | None:

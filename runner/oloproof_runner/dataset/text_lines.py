@@ -1,8 +1,10 @@
-"""Reads a UTF-8 file line by line, within the size limit of a row."""
+"""Reads a UTF-8 file line by line or whole, within the size limits."""
 
+import re
 from collections.abc import Generator
 from pathlib import Path
 
+from oloproof_runner.dataset.archives import file_too_large
 from oloproof_runner.dataset.files import display_path, holds_nul, not_utf8, unreadable
 from oloproof_runner.dataset.problems import UnreadableError
 from oloproof_runner.errors import Problem
@@ -35,3 +37,21 @@ def text_lines(path: Path, settings: Settings) -> Generator[str, None, None]:
         raise UnreadableError(not_utf8(name, number)) from None
     except (OSError, ValueError) as error:
         raise UnreadableError(unreadable(path, error)) from None
+
+
+def whole_text(path: Path, settings: Settings) -> str:
+    """Return the file's text with LF line ends, or raise UnreadableError."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            if path.stat().st_size > settings.max_file_bytes:
+                raise file_too_large(path, settings)
+            # A pipe or a device has no size.
+            text = file.read(settings.max_file_bytes + 1)
+    except (OSError, ValueError) as error:
+        raise UnreadableError(unreadable(path, error)) from None
+    if len(text) > settings.max_file_bytes:
+        raise file_too_large(path, settings)
+    if bad := re.search("[\0\ud800-\udfff]", text):
+        explain = holds_nul if bad[0] == "\0" else not_utf8
+        raise UnreadableError(explain(display_path(path), text.count("\n", 0, bad.start()) + 1))
+    return text

@@ -1,0 +1,1 @@
+"""Reads Excel workbooks. Importing its modules imports openpyxl."""
