@@ -1,0 +1,188 @@
+"""An Inspect log's scores as metrics: their values, their names, and what gave them."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from oloproof.importers.case_ids import content_id
+from oloproof.importers.formats.inspect_log.models import Header, LoggedScore, StatedScore
+from oloproof.importers.results import Sample, Score, Scorer
+
+_GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
+_WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
+_SCORER_FAILURES = ("grader_failed", "scoring_failed", "timeout")
+# Older versions grade such a sample as incorrect.
+_NO_GRADE = "Grade not found in model output"
+# Inspect's own checks, with the options that run none of the user's code.
+_PLAIN = {
+    "answer": {"pattern", "type"},
+    "choice": set(),
+    "exact": set(),
+    "f1": {"stop_words"},
+    "includes": {"ignore_case"},
+    "match": {"location", "ignore_case", "numeric"},
+    "math": {"timeout"},
+    "pattern": {"pattern", "ignore_case", "match_all"},
+}
+_PLAIN_EXPLANATIONS = (
+    "Scoring pattern not matched",
+    "Choices were shuffled",
+    "Could not parse mathematical",
+    "Mathematical ",
+)
+
+
+@dataclass(slots=True)
+class _Source:
+    """One of the log's scorers. It gives a metric, or one for each key of a dict."""
+
+    kind: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    converts_itself: bool = False
+    """Whether its metrics have a `to_float` of their own, so that C may not mean correct."""
+    models: set[str] = field(default_factory=set)
+    is_edited: bool = False
+    looks_built_in: bool = True
+    keys: dict[str | None, bool] = field(default_factory=dict)
+    """Whether every value under the key is a grade. None stands for a value that is no dict."""
+
+    @property
+    def is_plain(self) -> bool:
+        allowed = _PLAIN.get(self.kind or "")
+        given = {name for name, value in self.options.items() if value is not None}
+        is_untouched = self.looks_built_in and not (self.models or self.is_edited)
+        return allowed is not None and given <= allowed and is_untouched
+
+
+def metric_options(metrics: Any, name: str) -> Iterator[Any]:
+    """Yield each value of a metric's option, from any nesting of lists and dicts of metrics."""
+    if isinstance(metrics, dict):
+        for holder in (metrics.get("options"), metrics.get("params")):
+            if isinstance(holder, dict) and holder.get(name) is not None:
+                yield holder[name]
+        metrics = list(metrics.values())
+    if isinstance(metrics, list):
+        for one in metrics:
+            yield from metric_options(one, name)
+
+
+def _number(value: Any) -> float | None:
+    """Convert a value as Inspect does, except that what it cannot convert is not taken for 0."""
+    if isinstance(value, str):
+        value = _GRADES.get(value, _WORDS.get(value.lower(), value))
+    try:
+        return number if math.isfinite(number := float(value)) else None
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def _score(logged: LoggedScore, value: Any, source: _Source) -> Score:
+    explanation = logged.explanation or None
+    if logged.reason == "excluded" and not logged.history:
+        return Score(skipped=True)
+    if logged.reason in _SCORER_FAILURES or (
+        (explanation or "").startswith(_NO_GRADE) and not logged.is_edited
+    ):
+        return Score(error=explanation or "the scorer failed")
+    if source.converts_itself and isinstance(value, str):
+        return Score(error="the log does not say how the metric's to_float reads this value")
+    if (number := _number(value)) is not None:
+        return Score(value=number, reason=explanation)
+    if value is None or isinstance(value, float):
+        return Score(error=explanation or "the scorer left the sample unscored")
+    return Score(error="the score is neither a number nor one of C, P, I and N")
+
+
+def _looks_built_in(logged: LoggedScore, completion: str) -> bool:
+    """A log names a user's `match` just as Inspect's own, which explains itself by the output."""
+    if isinstance(logged.value, dict | list):
+        return False
+    if logged.explanation is None:
+        return logged.answer is not None
+    return logged.explanation == completion or logged.explanation.startswith(_PLAIN_EXPLANATIONS)
+
+
+def _stated(scores: list[StatedScore]) -> float | None:
+    """Return the accuracy or the mean, over the mean of the epochs if the log has that."""
+    for score in sorted(scores, key=lambda one: one.reducer not in (None, "mean")):
+        for name, metric in score.metrics.items():
+            if name in ("accuracy", "mean"):
+                return _number(metric.value)
+    return None
+
+
+class ScoreTable:
+    """Collects the samples' scores. They are named at the end, when every key is known."""
+
+    def __init__(self, header: Header) -> None:
+        self._stated: dict[tuple[str, str], list[StatedScore]] = {}
+        self._sources: dict[str, _Source] = {}
+        self._scores: list[tuple[Sample, str, str | None, Score]] = []
+        for spec in header.eval.scorers or []:
+            name, copies = spec.score_name or spec.name, 0
+            while name in self._sources:
+                copies += 1
+                name = f"{spec.name}{copies}"
+            converts = any(metric_options([spec.metrics, header.eval.metrics], "to_float"))
+            self._sources[name] = _Source(spec.name, spec.options or {}, converts)
+        for stated in header.results.scores if header.results else []:
+            self._stated.setdefault((stated.scorer, stated.name), []).append(stated)
+            if header.eval.scorers is None:
+                name = stated.scorer
+                kind = name if name in _PLAIN else name.rstrip("0123456789")
+                converts = any(metric_options(stated.model_dump()["metrics"], "to_float"))
+                self._sources.setdefault(name, _Source(kind, stated.params, converts))
+
+    @property
+    def first_name(self) -> str:
+        return next(iter(self._sources), "score")
+
+    def add(self, sample: Sample, name: str, logged: LoggedScore, models: set[str]) -> None:
+        """Add a scorer's result on a sample. `models` are those that it called."""
+        source = self._sources.setdefault(name, _Source())
+        source.models |= models
+        source.is_edited |= logged.is_edited
+        source.looks_built_in &= _looks_built_in(logged, sample.output or "")
+        values = logged.value if isinstance(logged.value, dict) else {None: logged.value}
+        for key, value in values.items():
+            score = _score(logged, value, source)
+            if key is not None or score.value is not None:
+                is_grade = score.value is None or (isinstance(value, str) and value in _GRADES)
+                source.keys[key] = source.keys.get(key, True) and is_grade
+            self._scores.append((sample, name, key, score))
+
+    def finish(self) -> list[Scorer]:
+        """Give each sample its scores, and return the scorers."""
+        metrics = [(name, key) for name, one in self._sources.items() for key in one.keys or [None]]
+        uses = Counter(key or name for name, key in metrics)
+        names = {
+            (name, key): f"{name}.{key}" if key and uses[key] > 1 else key or name
+            for name, key in metrics
+        }
+        with_partial = set()
+        for sample, name, key, score in self._scores:
+            # A scorer of dicts that gives up on a sample does so for every key.
+            for one in [key] if (name, key) in names else self._sources[name].keys:
+                sample.scores[names[name, one]] = score
+            if score.value == _GRADES["P"]:
+                with_partial.add((name, key))
+        return [self._scorer(names[one], *one, one in with_partial) for one in metrics]
+
+    def _scorer(self, metric: str, name: str, key: str | None, has_partial: bool) -> Scorer:
+        source = self._sources[name]
+        # A digest, because a scorer's options may hold a key.
+        definition: dict[str, Any] = {"scorer": source.kind, "options": content_id(source.options)}
+        if source.models:
+            definition["models"] = sorted(source.models)
+        if source.is_edited:
+            definition["edited"] = True
+        is_graded = source.keys.get(key) and (has_partial or source.options.get("partial_credit"))
+        return Scorer(
+            name=metric,
+            is_plain=source.is_plain,
+            definition=definition,
+            range=(0, 1) if is_graded or (source.kind == "f1" and source.looks_built_in) else None,
+            stated=_stated(self._stated.get((name, key or name), [])),
+        )
