@@ -1,5 +1,6 @@
 """The bases of the text evaluators: how they read the output and the expected value."""
 
+import contextlib
 import re
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -16,7 +17,7 @@ from oloproof_runner.evaluators.base import (
     UnjudgedError,
     answer_in,
     failed,
-    output_field,
+    raw_field,
 )
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.near_misses import NEAR_MISSES
@@ -57,6 +58,12 @@ def text_of(value: Any) -> str:
 
 def is_blank(expected: Any) -> bool:
     return expected is ABSENT or (isinstance(expected, str) and not expected.strip())
+
+
+def alternatives(expected: Any) -> list[Any]:
+    """Return the items of an expected list, or else the one value. Blank ones are left out."""
+    items = expected if isinstance(expected, list) else [expected]
+    return [one for one in items if one is not None and not is_blank(one)]
 
 
 class TextEvaluator(Evaluator):
@@ -125,6 +132,14 @@ class TextEvaluator(Evaluator):
             return failed(explanation)
         return Judgment(score=self.bounds[0], explanation=explanation)
 
+    def require_scalar(self, output: Any) -> None:
+        """Refuse a map or a list, whose keys and other fields would be judged with the answer."""
+        if isinstance(output, dict | list):
+            if self.parse:
+                raise WrongFormError(f"{self.subject} is not a text or a number: {quoted(output)}")
+            message = f"{self.subject} is a map or a list; set `field` to the answer in it"
+            raise UnjudgedError("output_not_text", message)
+
     def normalized(self, value: Any) -> str:
         """Return a value as text, after the steps of `normalize`."""
         return normalize_text(text_of(value), self.steps)
@@ -135,16 +150,26 @@ class TextEvaluator(Evaluator):
         A text is parsed where the path leads into it, or else last.
         """
         if self.parse is None:
-            return self._extracted(output_field(case, self.field))
+            return self._extracted(answer_in(self.unparsed_field(case)))
         value, is_parsed = case.output, False
         for step in steps_in(value, self.field) if self.field else ():
-            if isinstance(value, str) and not is_parsed:
-                value, is_parsed = _parsed(answer_in(value), "the output"), True
+            if isinstance(value, str | None) and not is_parsed:
+                value, is_parsed = _parsed(answer_in(text_of(value)), "the output"), True
             if (value := take(value, step)) is ABSENT:
                 raise UnjudgedError("field_absent", f"the output has no field {self.field!r}")
         value = self._extracted(value if is_parsed else answer_in(value))
         is_unparsed = isinstance(value, str | None) and not is_parsed
         return _parsed(text_of(value), self.subject) if is_unparsed else value
+
+    def unparsed_field(self, case: Case) -> Any:
+        """Return the field with its reasoning. If it is absent, say when `parse` may find it."""
+        try:
+            return raw_field(case, self.field)
+        except UnjudgedError as error:
+            if not isinstance(case.output, str) or "{" not in case.output:
+                raise
+            message = f"{error}, since it is a text; `parse: json` reads the JSON in it"
+            raise UnjudgedError(error.reason, message) from None
 
     def text_reader(self, environment: Environment) -> Callable[[Case], Awaitable[str]]:
         """Return `normalized(read(case))` under the time limit, for an evaluator that awaits."""
@@ -219,6 +244,22 @@ class ExpectedValueEvaluator(TextEvaluator):
         return (self.expected_field or self.field,) if self.value is None else ()
 
     def expected(self, scenario: Scenario) -> Any:
+        return self._given(scenario)
+
+    def listed(self, scenario: Scenario) -> Any:
+        """Return the expected value, with a cell that holds a JSON list read as that list."""
+        given = self._given(scenario)
+        if self.expects_cell(scenario) and _looks_like_list(given):
+            with contextlib.suppress(ValueError):
+                return jsontext.parse(given, MAX_DEPTH)
+        return given
+
+    def list_problem(self, scenario: Scenario) -> str | None:
+        if self.expects_cell(scenario) and _looks_like_list(self.listed(scenario)):
+            return 'the cell is in brackets, but is no JSON list; write it like ["a", "b"]'
+        return None
+
+    def _given(self, scenario: Scenario) -> Any:
         if self.value is not None:
             return self.value
         if scenario.expected is None:
@@ -245,6 +286,10 @@ class ExpectedValueEvaluator(TextEvaluator):
         if self.value is not None or self.row_exclusion(scenario):
             return None
         return self.expected_problem(self.expected(scenario))
+
+
+def _looks_like_list(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.lstrip().startswith("[") and cell.rstrip().endswith("]")
 
 
 class ScoredTextEvaluator(ExpectedValueEvaluator):

@@ -6,11 +6,10 @@ from typing import Any
 from oloproof_runner.values import jsontext
 
 MAX_DEPTH = 100
-# A JSON string holds no line break, so a fence that ends its line is never inside one.
+# Backticks in a quoted string close no fence.
 _FENCE = re.compile(
-    r"(?<!`)```++[ \t]*+(?P<language>[A-Za-z][\w+-]*+)?"
-    r"(?P<body>.*?)(?:(?<!`)```++[ \t]*+\r?$|^[ \t]*+```++|\Z)",
-    re.DOTALL | re.MULTILINE,
+    r"```++[ \t]*+(?P<language>[A-Za-z][\w+-]*+)?"
+    r"""(?P<body>(?:[^`"]++|"(?:[^"\\\n]++|\\.)*+"?|`(?!``))*+)`*"""
 )
 
 

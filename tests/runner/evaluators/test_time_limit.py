@@ -5,7 +5,8 @@ import pytest
 
 from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.evaluators.json_schema import JsonSchema
-from oloproof_runner.evaluators.text import Regex
+from oloproof_runner.evaluators.text import Contains, Regex
+from support.artifacts import outcome
 from support.systems import case_of, environment_for
 
 RUNAWAY = Regex(criterion="c", pattern="(a+)+$", field="t")
@@ -20,7 +21,7 @@ async def judged(evaluator, *outputs, limit_s=30):
 
         async def judge(output):
             try:
-                results.append(await prepared.judge(case_of(output)))
+                results.append(outcome(await prepared.judge(case_of(output))))
             except UnjudgedError as error:
                 results.append(error.reason)
 
@@ -35,6 +36,12 @@ def test_a_runaway_pattern_is_missing_and_holds_up_no_other_case():
 
 def test_a_slow_check_within_the_limit_gives_its_result():
     assert asyncio.run(judged(RUNAWAY, {"t": "a" * 22 + "b"})) == [False]
+
+
+def test_the_limit_covers_extract():
+    contains = Contains(criterion="c", extract="(a+)+$", field="t", value="a")
+    results = asyncio.run(judged(contains, ENDLESS, {"t": "a"}, limit_s=0.3))
+    assert results == [True, "evaluator_timeout"]
 
 
 def test_the_limit_holds_off_the_main_thread():
