@@ -31,9 +31,7 @@ _LATEX = [
 ]
 _NARROW_SEPARATOR = re.compile(r"(?<=\d)[\u00a0\u2009\u202f\u2019\u066c](?=\d{3}(?!\d))")
 _SUPERSCRIPT = re.compile("[\u207b\u2070\u00b9\u00b2\u00b3\u2074-\u2079]+")
-_VULGAR_FRACTION = re.compile(
-    "(?<![^-])[\u00bc-\u00be\u2150-\u215e]|( ?)[\u00bc-\u00be\u2150-\u215e]"
-)
+_VULGAR_FRACTION = re.compile(r"(?:(\d) ?)?([\u00bc-\u00be\u2150-\u215e])")
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[\u00a3\u00a5\u20a0-\u20bf]|USD|EUR|GBP|INR|Rs)"
 _NUMBER = re.compile(
     rf"""(?=[-.\d$A-Z\u00a3\u00a5\u20a0-\u20bf])
@@ -107,7 +105,7 @@ def _plain_notation(text: str) -> str:
 
 
 def _spelled_fraction(found: re.Match[str]) -> str:
-    return ("" if found[1] is None else " ") + unicodedata.normalize("NFKC", found[0][-1])
+    return (f"{found[1]} " if found[1] else "") + unicodedata.normalize("NFKC", found[2])
 
 
 def _magnitudes(found: re.Match[str]) -> list[Fraction]:
