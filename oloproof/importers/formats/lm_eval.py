@@ -1,5 +1,6 @@
 """The samples that lm-evaluation-harness writes with `--log_samples`."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -16,6 +17,8 @@ _PLAIN = ("exact_match", "em", "math_verify", "prompt_level_strict_acc", "prompt
 _PLAIN_CHOICES = ("acc", "acc_norm", "acc_bytes", "acc_mutual_info")
 # A number for each sample, but the harness does not report their mean.
 _NOT_MEANS = ("perplexity", "word_perplexity", "byte_perplexity", "bits_per_byte", "bypass")
+# Nothing inside the file names its task.
+_FILE_NAME = re.compile(r"samples_(.+)_\d{4}-\d\d-\d\dT.*")
 
 
 class _Row(BaseModel):
@@ -135,7 +138,10 @@ def _read(file: SourceFile) -> list[Results]:
     # A whole run, and one under --limit, numbers its documents from 0 with no gap.
     has_gaps = max(samples) >= len(samples)
     selection = "its doc_ids have gaps, as after --samples" if has_gaps else None
-    results = Results(name="lm-eval", scorers=scorers, samples=listed, selection=selection)
+    task = named[1] if (named := _FILE_NAME.fullmatch(file.path.name)) else None
+    results = Results(
+        name="lm-eval", suite=task, scorers=scorers, samples=listed, selection=selection
+    )
     infer_verdicts(results)
     return [results]
 

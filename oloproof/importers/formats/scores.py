@@ -13,7 +13,6 @@ from typing import Any
 from oloproof.importers.format import ResultFormat
 from oloproof.importers.results import Results, Sample, Score, Scorer
 from oloproof.importers.source_file import SourceFile
-from oloproof.importers.verdicts import infer_verdicts
 from oloproof_runner.dataset.csv_reader import csv_table, heading_key
 from oloproof_runner.dataset.keys import normalize_key
 from oloproof_runner.errors import ConfigError, Problem
@@ -214,9 +213,7 @@ def _results(name: str, rows: list[_Row]) -> Results:
             if isinstance(score.value, float) and not low <= score.value <= high:
                 message = f"a score of this case is outside its range, {low:g} to {high:g}"
                 raise rows[0].file.error(message, sample.place)
-    results = Results(name=name, scorers=list(scorers.values()), samples=list(samples.values()))
-    infer_verdicts(results)
-    return results
+    return Results(name=name, scorers=list(scorers.values()), samples=list(samples.values()))
 
 
 def _read(file: SourceFile) -> list[Results]:

@@ -1,6 +1,7 @@
 """An Inspect log's scores as metrics: their values, their names, and what gave them."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -95,10 +96,21 @@ def _score(logged: LoggedScore, value: Any, source: _Source) -> Score:
     return Score(error="the score is neither a number nor one of C, P, I and N")
 
 
-def _looks_built_in(logged: LoggedScore, completion: str) -> bool:
-    """A log names a user's `match` just as Inspect's own, which explains itself by the output."""
-    if isinstance(logged.value, dict | list):
+def _letters(text: Any) -> str:
+    return re.sub(r"[\W_]+", "", str(text).casefold())
+
+
+def _looks_built_in(logged: LoggedScore, sample: Sample, source: _Source) -> bool:
+    """A log names a user's `match` just as Inspect's own, so only the scores tell them apart."""
+    completion = sample.output or ""
+    if source.kind != "f1" and logged.value not in ("C", "I", "N") and not logged.reason:
         return False
+    is_search = source.kind in ("match", "includes") and not source.options.get("numeric")
+    if is_search and logged.value == "C":
+        targets = sample.expected if isinstance(sample.expected, list) else [sample.expected or ""]
+        letters = _letters(completion)
+        if not any(_letters(target) in letters for target in targets):
+            return False
     if logged.explanation is None:
         return logged.answer is not None
     return logged.explanation == completion or logged.explanation.startswith(_PLAIN_EXPLANATIONS)
@@ -144,7 +156,7 @@ class ScoreTable:
         source = self._sources.setdefault(name, _Source())
         source.models |= models
         source.is_edited |= logged.is_edited
-        source.looks_built_in &= _looks_built_in(logged, sample.output or "")
+        source.looks_built_in &= _looks_built_in(logged, sample, source)
         values = logged.value if isinstance(logged.value, dict) else {None: logged.value}
         for key, value in values.items():
             score = _score(logged, value, source)
