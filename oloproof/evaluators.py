@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from oloproof_runner.evaluators.judges.rubric import CitationSupport as CitationSupport
     from oloproof_runner.evaluators.judges.rubric import Groundedness as Groundedness
     from oloproof_runner.evaluators.judges.rubric import RubricJudge as RubricJudge
+    from oloproof_runner.evaluators.judges.similarity import Similarity as Similarity
     from oloproof_runner.evaluators.predictive import AbsoluteError as AbsoluteError
     from oloproof_runner.evaluators.predictive import Brier as Brier
     from oloproof_runner.evaluators.predictive import LogLoss as LogLoss

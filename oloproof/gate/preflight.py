@@ -11,6 +11,7 @@ from oloproof.gate.context import ProjectContext
 from oloproof.gate.estimates import outlook_lines, suite_outlook
 from oloproof.reports.case_list import judgment_text
 from oloproof.reports.cases import truncate
+from oloproof.reports.failure_reasons import MAX_REASON_LENGTH, stored_reason
 from oloproof.reports.repeated_inputs import repeated_inputs_note
 from oloproof_gatekeeper.vocabulary import ExitCode
 from oloproof_runner.config.project import Project
@@ -125,4 +126,5 @@ def _judgment_json(judgment: Judgment | None) -> Json:
     if judgment is None:
         return {"status": "skipped", "detail": "not tried"}
     status = {True: "pass", False: "fail", None: judgment.status.lower()}[judgment.passed]
-    return {"status": status, "detail": judgment_text(judgment)}
+    parts = judgment_text(judgment), truncate(stored_reason(judgment), MAX_REASON_LENGTH)
+    return {"status": status, "detail": ": ".join(filter(None, parts))}

@@ -141,7 +141,7 @@ def view_of(run: Run, result: CaseResult, evaluator: EvaluatorRecord) -> Labelle
     )
     with suppress(UnclosedReasoningError):
         content["output"] = final_answer(case.output)
-    rationale = judgment.rationale if judgment else None
+    rationale = (judgment.rationale or judgment.explanation) if judgment else None
     return LabellerView(output, content, rationale, case.output, digested)
 
 

@@ -15,6 +15,7 @@ from oloproof.reports.headline import WORST_FIRST, banner, headline, why_partial
 from oloproof.reports.main_cause import undecided_regressions
 from oloproof.reports.model import Report
 from oloproof.reports.named_cases import NamedCases
+from oloproof.reports.near_misses import near_miss_notes
 from oloproof.reports.next_step import next_step
 from oloproof.reports.regressions import pass_caveat
 from oloproof.reports.repeated_inputs import repeated_inputs_note
@@ -164,12 +165,13 @@ def _notes(result: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
             hint = " If it calls no model, declare `deterministic: true`." if is_python else ""
             yield f"{criterion} is not validated against human labels.{hint}"
     yield from result.noted(NoteKind.JUDGE)
+    yield from near_miss_notes(result.candidate)
     if note := repeated_inputs_note(count_stored_inputs(result.candidate)):
         yield note
 
 
 def _withheld_note(result: GateResult, allowed: Collection[Egress]) -> str | None:
-    needed = [Egress.RAW_OUTPUTS, Egress.RAW_INPUTS]
+    needed = [Egress.RAW_OUTPUTS, Egress.RAW_INPUTS, Egress.FAILURE_REASONS]
     if any(one.trust != Trust.DETERMINISTIC for one in result.candidate.run.evaluators):
         needed.append(Egress.JUDGE_RATIONALES)
     if not (withheld := [f"`{one}`" for one in needed if one not in allowed]):

@@ -14,7 +14,7 @@ from oloproof.reports.cases import (
     redacted,
     truncate,
 )
-from oloproof.reports.failure_reasons import failure_reasons
+from oloproof.reports.failure_reasons import MAX_REASON_LENGTH, failure_reasons, stored_reason
 from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.values import jsontext
@@ -69,7 +69,9 @@ def case_lines(
             expected=expected and excerpt(expected, output),
             output=output and excerpt(output, earlier or expected),
             baseline_output=earlier and excerpt(earlier, output),
-            reason=_joined(reasons, named=len(criteria or reasons) > 1),
+            reason=_joined(
+                reasons | _of_scores(call.result, criteria), named=len(criteria or reasons) > 1
+            ),
         )
 
     return [line(case) for case in chosen if case.position in ours]
@@ -88,6 +90,16 @@ def _calls(
     }
 
 
+def _of_scores(result: CaseResult, criteria: Collection[str]) -> dict[str, str]:
+    """Return the reasons that came with the scores of those criteria."""
+    return {
+        criterion: why
+        for criterion, one in result.judgments.items()
+        if criterion in criteria and one.passed is None and (why := stored_reason(one))
+    }
+
+
 def _joined(reasons: dict[str, str], *, named: bool) -> str | None:
     parts = (f"{criterion}: {why}" if named else why for criterion, why in reasons.items())
-    return truncate("; ".join(map(truncate, parts)), _MAX_REASONS_LENGTH) or None
+    cut = (truncate(part, MAX_REASON_LENGTH) for part in parts)
+    return truncate("; ".join(cut), _MAX_REASONS_LENGTH) or None

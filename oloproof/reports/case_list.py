@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from oloproof.reports.cases import excerpt, truncate
+from oloproof.reports.failure_reasons import MAX_REASON_LENGTH, stored_reason
 from oloproof.reports.model import ERRORS_COUNT, counts_errors
 from oloproof.screen import Screen
 from oloproof_gatekeeper.text import plural
@@ -53,8 +54,9 @@ def _print_briefly(result: CaseResult, replicates: int, show_judge: bool, screen
         screen.line((f"{name:<9}", "dim"), excerpt(text, others.get(name)), indent=4)
     for criterion, judgment in result.judgments.items():
         if judgment.passed is False or judgment.status == JudgmentStatus.ERROR:
-            why = f": {judgment.rationale}" if show_judge and judgment.rationale else ""
-            screen.line(f"{criterion} {truncate(judgment_text(judgment) + why)}", indent=4)
+            why = stored_reason(judgment) if show_judge or not judgment.rationale else ""
+            text = truncate(judgment_text(judgment)) + (why and f": {why}")
+            screen.line(f"{criterion} {truncate(text, MAX_REASON_LENGTH)}", indent=4)
 
 
 def print_case(stored: StoredRun, scenario_id: str, screen: Screen) -> None:
@@ -75,8 +77,8 @@ def print_case(stored: StoredRun, scenario_id: str, screen: Screen) -> None:
         for criterion, judgment in result.judgments.items():
             reused = ", reused" if judgment.reused_from else ""
             screen.line((f"{criterion}: ", "bold"), judgment_text(judgment), reused)
-            if judgment.rationale:
-                screen.lines(judgment.rationale, indent=2)
+            if why := stored_reason(judgment):
+                screen.lines(why, indent=2)
     _print_repeats(stored.repeats([position]), screen)
     _print_spans(list(stored.spans([position])), screen)
 
@@ -95,7 +97,9 @@ def _print_repeats(repeats: Iterable[Repeat], screen: Screen) -> None:
                 results.insert(0, f"{call.error_kind}: {call.error_message or 'withheld'}")
             texts = {} if call.output_json is None else {"output": jsontext.as_text(call.output)}
             texts |= {
-                f"{name} rationale": j.rationale for name, j in judgments.items() if j.rationale
+                f"{name} {'rationale' if one.rationale else 'reason'}": why
+                for name, one in judgments.items()
+                if (why := stored_reason(one))
             }
             is_same = "output" in texts and texts["output"] == before.get("output")
             same = ", same output" if is_same else ""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from oloproof.decisions.result import GateResult
 from oloproof.reports import cases
 from oloproof.reports.case_list import judgment_text
+from oloproof.reports.failure_reasons import stored_reason
 from oloproof.reports.latency import duration
 from oloproof.reports.named_cases import regressed_cases
 from oloproof.reports.regressions import suspects_by_case
@@ -278,5 +279,5 @@ def _judgment_cell(criterion: str, judgment: Judgment) -> JudgmentCell:
         criterion,
         "error" if judgment.status == JudgmentStatus.ERROR else tone,
         cases.truncate(judgment_text(judgment)),
-        judgment.rationale and _text(judgment.rationale),
+        _text(stored_reason(judgment)) or None,
     )

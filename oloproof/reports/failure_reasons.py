@@ -1,9 +1,14 @@
-"""Why a case failed: the judge's rationale, or what a built-in check expected."""
+"""Why a case failed.
+
+Where the stored reason is withheld, or the run is of a format that kept none, one is derived from
+what the reader may see: the evaluator's options, the row and the output.
+"""
 
 from contextlib import suppress
 from typing import Any
 
 from oloproof.reports.cases import excerpt
+from oloproof_runner.evaluators.near_misses import NEAR_MISSES
 from oloproof_runner.records import ABANDONED, CHAT_KINDS, WORKER_LOST, Execution, Judgment
 from oloproof_runner.run_record import EvaluatorRecord, Run
 from oloproof_runner.store import CaseResult
@@ -11,6 +16,7 @@ from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick
 from oloproof_runner.values.reasoning import UnclosedReasoningError, final_answer
 
+MAX_REASON_LENGTH = 500
 _MAX_VALUE_LENGTH = 100
 # Braces name an option. Where its value was withheld, the option's name stands in for it.
 _EXPECTATIONS = {
@@ -38,6 +44,15 @@ class _Options(dict[str, str]):
         return name
 
 
+def stored_reason(judgment: Judgment, otherwise: str = "") -> str:
+    """Return the judgment's own reason or else `otherwise`, with any near miss."""
+    text = judgment.rationale or judgment.explanation or otherwise
+    near_miss = NEAR_MISSES.get(judgment.near_miss or "")
+    if near_miss is None or near_miss.option in text:
+        return text
+    return f"{text}: {near_miss}" if text else str(near_miss)
+
+
 def failure_reasons(case_result: CaseResult, run: Run) -> dict[str, str]:
     """Return why each criterion that a call failed did so, counting `on_execution_error: fail`.
 
@@ -48,7 +63,7 @@ def failure_reasons(case_result: CaseResult, run: Run) -> dict[str, str]:
     for evaluator in run.evaluators:
         judgment = case_result.judgments.get(criterion := evaluator.criterion)
         if judgment and judgment.passed is False:
-            reasons[criterion] = judgment.rationale or _expectation(evaluator, case_result)
+            reasons[criterion] = stored_reason(judgment, _expectation(evaluator, case_result))
         elif criterion in errors_fail and (error := _error(case_result.execution, judgment, run)):
             reasons[criterion] = error
     return reasons
@@ -79,7 +94,7 @@ def _expectation(evaluator: EvaluatorRecord, case_result: CaseResult) -> str:
         return f"expected {template.format_map(known)}"
     if kind == "python":
         return "the evaluator's function returned False"
-    return f"{kind} failed it, with no rationale that can be shown here"
+    return f"{kind} failed it, with no reason that can be shown here"
 
 
 def _mismatch(evaluator: EvaluatorRecord, case_result: CaseResult) -> str:
@@ -87,7 +102,9 @@ def _mismatch(evaluator: EvaluatorRecord, case_result: CaseResult) -> str:
     field = options.get("field")
     wanted = found = ABSENT
     # Without the options, it is not known which fields were compared.
-    if options and case_result.case.row_json is not None:
+    if options.get("value") is not None:
+        wanted = options["value"]
+    elif options and case_result.case.row_json is not None:
         wanted = pick(case_result.scenario.expected, options.get("expected_field") or field)
     if options and call and call.output_json is not None:
         found = pick(call.output, field)

@@ -5,7 +5,7 @@ from typing import Any
 
 from oloproof.reports.case_list import judgment_text
 from oloproof.reports.cases import EVERYTHING, Allowed, redacted, truncate
-from oloproof.reports.failure_reasons import failure_reasons
+from oloproof.reports.failure_reasons import failure_reasons, stored_reason
 from oloproof.screen import Screen
 from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import Completeness
@@ -101,7 +101,7 @@ def _by_outcome(stored: StoredRun) -> dict[str, list[int]]:
 def _reasons(result: CaseResult, run: Run) -> dict[str, str | None]:
     failures = failure_reasons(result, run)
     return {
-        criterion: failures[criterion] if one.passed is False else one.rationale
+        criterion: failures[criterion] if one.passed is False else stored_reason(one) or None
         for criterion, one in result.judgments.items()
     }
 

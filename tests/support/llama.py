@@ -17,7 +17,7 @@ def free_port():
 
 
 @contextmanager
-def llama_server():
+def llama_server(*flags):
     """Yield the base URL. TEST_MODEL_GGUF names a small instruction-tuned model."""
     port = free_port()
     url = f"http://127.0.0.1:{port}"
@@ -30,7 +30,7 @@ def llama_server():
         with suppress(OSError), urllib.request.urlopen(f"{url}/health"):
             return True
 
-    with subprocess.Popen([*command, *options.split()], **quiet) as server:
+    with subprocess.Popen([*command, *options.split(), *flags], **quiet) as server:
         try:
             wait_until(is_up, 120)
             yield url

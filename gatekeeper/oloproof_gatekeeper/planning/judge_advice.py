@@ -12,7 +12,8 @@ EXPORT = "oloproof labels export RUN --criterion NAME --sample N"
 VALIDATE = "oloproof evaluators validate NAME --by PERSON"
 SCORES_CANNOT_BE_VALIDATED = (
     "An evaluator that gives scores cannot be validated, since a label is a pass or a fail. If it "
-    "calls no model, declare `deterministic: true`. Otherwise make it return True or False."
+    "calls no model, declare `deterministic: true`. Otherwise make it return True or False, "
+    "as `threshold` does on a built-in one."
 )
 _THEN = f"then run {VALIDATE}."
 _FIND_FAILURES = (

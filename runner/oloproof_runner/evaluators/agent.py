@@ -21,7 +21,8 @@ from oloproof_runner.evaluators.artifact_base import (
 )
 from oloproof_runner.evaluators.base import CheckResult, UnjudgedError, failed
 from oloproof_runner.evaluators.case import Case
-from oloproof_runner.evaluators.explanations import listed, quoted
+from oloproof_runner.evaluators.explanations import listed
+from oloproof_runner.values.excerpts import quoted
 
 
 def _if_complete(trajectory: AgentTrajectory, verdict: CheckResult) -> CheckResult:

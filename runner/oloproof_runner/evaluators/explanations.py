@@ -1,4 +1,4 @@
-"""Quotes values in the reason for a failure, and keeps secrets and canaries out of it."""
+"""Lists values in the reason for a failure, and keeps secrets and canaries out of it."""
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
@@ -6,23 +6,14 @@ from typing import Any
 
 from oloproof_runner.privacy.secrets import MASK, Secrets
 from oloproof_runner.values import jsontext
+from oloproof_runner.values.excerpts import quoted
 
 MAX_LENGTH = 2000
-_MAX_VALUE_LENGTH = 100
 _MAX_LISTED = 8
 # A reason cuts and normalizes what it quotes, so a search for the whole secret would miss a part.
 _SECRET_PART = 4
 # Longer, since a canary is often made of ordinary words.
 _CANARY_PART = 6
-
-
-def shortened(text: str, max_length: int = _MAX_VALUE_LENGTH) -> str:
-    return text if len(text) <= max_length else f"{text[:max_length]}..."
-
-
-def quoted(value: Any) -> str:
-    """Return the start of a value as JSON, so that the text "10" differs from the number 10."""
-    return shortened(jsontext.readable(value))
 
 
 def listed(values: Sequence[Any]) -> str:

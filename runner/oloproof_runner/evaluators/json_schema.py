@@ -12,12 +12,12 @@ from oloproof_runner.errors import OptionError
 from oloproof_runner.evaluators import json_schema_formats
 from oloproof_runner.evaluators.base import CheckResult, UnjudgedError, failed, output_field
 from oloproof_runner.evaluators.case import Case
-from oloproof_runner.evaluators.explanations import quoted, shortened
 from oloproof_runner.evaluators.json_schema_keywords import TYPE_OF_KEYWORD, ignored_parts
 from oloproof_runner.evaluators.text import FieldEvaluator
 from oloproof_runner.evaluators.time_limit import TimeLimitedEvaluator
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.equality import composed, composed_pattern
+from oloproof_runner.values.excerpts import quoted, truncate
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -114,7 +114,7 @@ def _explanation(error: "ValidationError", field: str | None) -> str:
     if message.startswith(shown):
         message = quoted(error.instance) + message.removeprefix(shown)
     keyword = error.validator or "false"
-    return f"{shortened(path) or 'the output'} fails `{keyword}`: {shortened(message, 300)}"
+    return f"{truncate(path) or 'the output'} fails `{keyword}`: {truncate(message)}"
 
 
 def _dialect(schema: Any) -> Any:

@@ -16,10 +16,10 @@ from oloproof_runner.evaluators.base import (
     output_field,
 )
 from oloproof_runner.evaluators.case import Case
-from oloproof_runner.evaluators.explanations import quoted
 from oloproof_runner.records import Judgment
 from oloproof_runner.values.dotted_paths import ABSENT, DottedPath, pick
 from oloproof_runner.values.equality import coerce_cells, composed, same_value
+from oloproof_runner.values.excerpts import quoted
 
 
 def _is_number(value: Any) -> bool:

@@ -36,6 +36,7 @@ RELEASED_BY = {
     "canaryinput": {Egress.RAW_INPUTS},
     "canaryoutput": {Egress.RAW_OUTPUTS},
     "canaryrationale": {Egress.JUDGE_RATIONALES},
+    "canaryreason": {Egress.FAILURE_REASONS},
     "canaryartifact": {Egress.ARTIFACTS},
     "canaryerror": {Egress.ERROR_DETAIL},
     "canaryconfig": {Egress.SYSTEM_CONFIG},
@@ -44,7 +45,7 @@ RELEASED_BY = {
 }
 APP = """
     import canaryconfig
-    from oloproof import TransientError, current_case
+    from oloproof import Result, TransientError, current_case
 
     def answer(case):
         if case["n"] == 0:
@@ -55,6 +56,8 @@ APP = """
         return {"answer": "canaryoutput"}
 
     def check(case):
+        if case.input["n"] == 2:
+            return Result(False, reason="canaryreason")
         raise ValueError("canaryerror")
 """
 CASES = [

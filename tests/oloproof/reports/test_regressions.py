@@ -170,7 +170,7 @@ def test_a_case_is_listed_under_every_rule_that_it_failed(result):
 
 def test_a_shared_report_says_what_it_withholds_and_how_to_see_it(result, report):
     for text in texts(build_report(result, {Egress.RAW_INPUTS}))[1:]:
-        assert "does not list it: `raw_outputs`. To see a case" in text
+        assert "does not list it: `raw_outputs`, `failure_reasons`. To see a case" in text
     assert report.withheld_note is None
 
 

@@ -14,7 +14,7 @@ from support.systems import case_of, environment_for
 # Each case's output is the expression that the evaluator returns for it.
 CHECKS = """
 import fractions, os, sys, time
-from oloproof.evaluators import NotApplicable, evaluator
+from oloproof.evaluators import NotApplicable, Result, evaluator
 
 def plain(case):
     return eval(case.output)
@@ -43,6 +43,8 @@ def judge(tmp_path):
             return f"missing: {error.reason}"
         except ContractError:
             return "stops the run"
+        if isinstance(found, Judgment) and not found.reason:
+            return found.passed, found.score, found.explanation
         return f"excluded: {found.reason}" if isinstance(found, Judgment) else found
 
     async def run(name, expressions, options):
@@ -65,6 +67,11 @@ def test_a_verdict(judge):
         "time.sleep(600)": "missing: evaluator_timeout",
         "1": "stops the run",
         "None": "stops the run",
+        "Result(False, reason='too long')": (False, None, "too long"),
+        "Result(True, ['a'], score=3)": (True, 3, "['a']"),
+        "Result(0, 'why')": "stops the run",
+        "Result(Result(False))": "stops the run",
+        "Result(score=1)": "stops the run",
         "'false'": "stops the run",
     }
     prepared, results = judge("plain", *wanted)
@@ -81,6 +88,10 @@ def test_a_score_with_the_decorators_options(judge):
         "float('nan')": "missing: score_not_finite",
         "float('inf')": "missing: score_not_finite",
         "2.5": "stops the run",
+        "Result(score=0.5, reason='far')": (None, 0.5, "far"),
+        "Result(score=float('nan'))": "missing: score_not_finite",
+        "Result(score=2.5)": "stops the run",
+        "Result(0.5)": "stops the run",
         "True": "stops the run",
     }
     prepared, results = judge("scored", *wanted)

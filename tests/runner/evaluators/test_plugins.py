@@ -142,15 +142,35 @@ def test_a_check_that_waits_holds_up_no_other_case(workdir, site):
     [
         (None, "0", "returned int; it must return True or False"),
         (None, "None", "returned NoneType; it must return True or False, a number, or excluded"),
+        (None, "Result(0, 'why')", "returned a Result whose `passed` is int"),
         ((0, 1), "True", "returned bool; it must return a number"),
         ((0, 1), "1.5", "returned 1.5, outside its bounds [0, 1]"),
     ],
 )
 def test_a_result_that_breaks_the_declaration_exits_2(workdir, site, bounds, result, message):
-    body = f"@property\ndef bounds(self): return {bounds}\ndef check(self, case): return {result}"
+    check = f"def check(self, case):\n    from oloproof import Result\n    return {result}"
+    body = f"@property\ndef bounds(self): return {bounds}\n{check}"
     use(workdir, site.plugin(body), 1)
     done = workdir.cli("run")
     assert (done.code, message in done.err) == (2, True), done.err
+
+
+def test_a_plugin_gives_a_reason_and_no_code_of_its_own(workdir, site):
+    name = site.plugin("""
+        def check(self, case):
+            from oloproof.evaluators import Result
+            from oloproof_runner.records import Judgment
+            if case.input["q"]:
+                return Judgment(passed=False, near_miss="the output")
+            return Result(False, reason="too long")
+    """)
+    use(workdir, name, 2)
+    workdir.cli("run")
+    found = [j for one in workdir.store.run("latest").results() for j in one.judgments.values()]
+    assert [(j.passed, j.explanation, j.near_miss) for j in found] == [
+        (False, "too long", None),
+        (False, None, None),
+    ]
 
 
 def test_a_plugin_cannot_replace_a_built_in_type_and_is_not_even_imported(workdir, site):

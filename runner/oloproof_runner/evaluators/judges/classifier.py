@@ -7,7 +7,6 @@ from pydantic import Field, field_validator, model_validator
 from oloproof_gatekeeper.policy import Fraction
 from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.evaluators.case import Case
-from oloproof_runner.evaluators.explanations import quoted
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage, ModelJudge
 from oloproof_runner.models.addresses import portable_url
 from oloproof_runner.models.config import BaseUrl, VariableName, check_key_destination
@@ -19,6 +18,7 @@ from oloproof_runner.records import Judgment
 from oloproof_runner.telemetry import genai
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, DottedPath, pick
+from oloproof_runner.values.excerpts import quoted
 
 if TYPE_CHECKING:
     from oloproof_runner.runtime.environment import Environment

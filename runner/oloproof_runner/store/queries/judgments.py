@@ -54,6 +54,13 @@ def failure_rate(stored: StoredRun, criterion: str) -> float:
     return float(query_run(stored, query, criterion)[0][0])
 
 
+def count_near_misses(stored: StoredRun) -> list[tuple[str, str, int]]:
+    """Return each criterion and near miss with its number of cases, the most common first."""
+    query = """SELECT criterion, near_miss, count(DISTINCT position) FROM judgments
+        WHERE near_miss IS NOT NULL GROUP BY ALL ORDER BY 3 DESC, 1, 2"""
+    return query_run(stored, query)
+
+
 def served_models(stored: StoredRun, criterion: str) -> list[str]:
     """Return the models that gave the criterion's verdicts. An unnamed one is the empty string."""
     with connect_to_run(stored) as connection:
