@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -21,6 +22,14 @@ _NOT_MEANS = ("perplexity", "word_perplexity", "byte_perplexity", "bits_per_byte
 _FILE_NAME = re.compile(r"samples_(.+)_\d{4}-\d\d-\d\dT.*")
 
 
+def _from_text(value: Any) -> Any:
+    """The harness writes NumPy's booleans and 32-bit floats as text."""
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return float({"True": "1", "False": "0"}.get(value, value))
+    return value
+
+
 class _Row(BaseModel):
     model_config = ConfigDict(extra="allow", defer_build=True)
 
@@ -36,7 +45,7 @@ class _Row(BaseModel):
         """Return the metrics' values. Older files do not list their names."""
         extra = self.model_extra or {}
         older = [name for name in extra if name != "arguments" and not name.endswith("_hash")]
-        return {name: extra.get(name) for name in self.metrics or older}
+        return {name: _from_text(extra.get(name)) for name in self.metrics or older}
 
 
 def _is_summary(document: Any) -> bool:

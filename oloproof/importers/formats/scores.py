@@ -32,6 +32,9 @@ _ROLES = {
 _NAMES = {normalize_key(name): role for role, names in _ROLES.items() for name in names.split()}
 _DATASET_NAME = re.compile(r"(input|expected|metadata)(\..*)?|question|prompt|answer|label|target")
 _SCORE_NAME = re.compile(r"score|reward|pass|correct|success|accuracy|resolved|rating")
+# To pass over such a column of text could turn an error into a failure.
+_STATUS_NAME = re.compile(r"status|state|outcome|result|err|exception|fail|skip")
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average", "avg", "overall")
 _VERDICTS = {
     **dict.fromkeys(("pass", "passed", "yes", "true"), True),
     **dict.fromkeys(("fail", "failed", "no", "false"), False),
@@ -48,6 +51,7 @@ class _Row:
     known: dict[str, Any]
     """The cells that have a role, by role."""
     others: dict[str, Any]
+    metadata: dict[str, Any]
 
     def error(self, column: str, message: str, advice: str | None = None) -> ConfigError:
         named = jsontext.is_field_name(heading_key(column))
@@ -109,7 +113,7 @@ def _csv_objects(file: SourceFile) -> Iterator[tuple[str, dict[str, Any]]]:
 def _rows(file: SourceFile) -> Iterator[_Row]:
     is_json = file.text.lstrip()[:1] == "{"
     for place, cells in file.rows() if is_json else _csv_objects(file):
-        row = _Row(file, place, {}, {})
+        row = _Row(file, place, {}, {}, {})
         for heading, cell in cells.items():
             role = _NAMES.get(normalize_key(heading))
             if role in row.known:
@@ -180,6 +184,7 @@ def _sample(row: _Row, samples: dict[tuple[str, int], Sample]) -> Sample:
     sample = samples.setdefault(
         (case_id, replicate), Sample(id=case_id, replicate=replicate, place=row.place)
     )
+    sample.metadata |= row.metadata
     if group := row.text("group_id"):
         if sample.group_id not in (None, group):
             raise row.error("group_id", "an earlier row gives this case another group")
@@ -216,13 +221,42 @@ def _results(name: str, rows: list[_Row]) -> Results:
     return Results(name=name, scorers=list(scorers.values()), samples=list(samples.values()))
 
 
+def _set_text_aside(rows: list[_Row]) -> None:
+    """Make metadata of each column that has text and no score, such as a note."""
+    texts, scores = set(), set()
+    for row in rows:
+        for name, cell in row.others.items():
+            try:
+                if row.value(name, cell) is not None:
+                    scores.add(name)
+            except ConfigError:
+                texts.add(name)
+    for pattern in (_SCORE_NAME, _STATUS_NAME):
+        scores |= {name for name in texts if pattern.search(name.lower())}
+    texts -= scores
+    for row in rows:
+        if "criterion" not in row.known:
+            row.metadata = {
+                name: row.others.pop(name) for name in list(row.others) if name in texts
+            }
+
+
 def _read(file: SourceFile) -> list[Results]:
+    rows = list(_rows(file))
+    if rows and rows[-1].text("case_id").lower().rstrip(":") in _TOTALS:
+        advice = "Remove the row, or give the case another id."
+        raise rows[-1].error("case_id", "this looks like a row of totals", advice)
+    _set_text_aside(rows)
+    # A data frame may write whole numbers as 1.0, and those ids must pair with 1.
+    if all(re.fullmatch(r"\d+(\.0+)?", row.text("case_id")) for row in rows):
+        for row in rows:
+            row.known["case_id"] = row.text("case_id").partition(".")[0]
     systems: dict[str, list[_Row]] = {}
-    for row in _rows(file):
+    for row in rows:
         systems.setdefault(row.text("system"), []).append(row)
     if "" in systems and len(systems) > 1:
         raise systems[""][0].error("system", "this is blank, and other rows name a system")
-    results = [_results(name or "scores", rows) for name, rows in systems.items()]
+    results = [_results(name or "scores", own) for name, own in systems.items()]
     if not any(one.scorers for one in results):
         raise file.error("the file has no scores", advice="Give each case an id and a score.")
     return results

@@ -63,6 +63,11 @@ def test_plain_metrics(read, fields, is_plain):
     assert read(row(0, **fields)).scorers[0].is_plain is is_plain
 
 
+def test_numbers_that_were_written_as_text(read):
+    [sample] = read(row(0, em="True", f1="0.5")).samples
+    assert [one.value for one in sample.scores.values()] == [True, 0.5]
+
+
 def test_picked_documents_are_a_selection(read):
     assert read(row(0, em=1), row(5, em=1)).selection
 

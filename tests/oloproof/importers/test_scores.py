@@ -57,6 +57,11 @@ def test_columns_that_are_no_scores(saved):
     assert [(one.group_id, one.latency_ms) for one in first.samples] == [("g", 9), ("g", 8)]
 
 
+def test_a_note_is_metadata_and_an_id_loses_a_data_frames_point(saved):
+    [sample] = read_as("scores", saved("id,note,score\n7.0,slow,1\n")).samples
+    assert (sample.id, sample.metadata, list(sample.scores)) == ("7", {"note": "slow"}, ["score"])
+
+
 def test_a_pipe():
     reader, writer = os.pipe()
     os.write(writer, b"id,score\na,1\n")
@@ -89,6 +94,8 @@ def test_datasets_and_configs_are_not_claimed(saved, text):
         ("id,score\na,secret\n", "line 2, score: this is not a score"),
         ('id,score\na,"1,234"\n', "this is not a score"),
         ("id,score\na,inf\n", "this is not a score"),
+        ("id,status,score\na,crashed,0\n", "status: this is not a score"),
+        ("id,score\na,1\nb,0\nAverage,0.5\n", "line 4, case_id: this looks like a row of totals"),
         ("id,score\n,1\n", "no id"),
         ("id,score\na\n", "1 cell"),
         ("id,score,Score\na,1,0\n", "same name"),
