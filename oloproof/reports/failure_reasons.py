@@ -94,7 +94,8 @@ def _expectation(evaluator: EvaluatorRecord, case_result: CaseResult) -> str:
         return f"expected {template.format_map(known)}"
     if kind == "python":
         return "the evaluator's function returned False"
-    return f"{kind} failed it, with no reason that can be shown here"
+    source = "the imported scorer" if kind.startswith("imported") else kind
+    return f"{source} failed it, with no reason that can be shown here"
 
 
 def _mismatch(evaluator: EvaluatorRecord, case_result: CaseResult) -> str:

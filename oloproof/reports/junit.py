@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from oloproof.reports.case_model import CaseGroup
+from oloproof.reports.case_model import CaseGroup, CaseLine
 from oloproof.reports.model import Report, RuleLine
 from oloproof.screen import plain
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, ReleaseAction
@@ -133,6 +133,10 @@ def _cases(group: CaseGroup) -> Iterator[str]:
         yield f"  and {group.n_more:,} more"
 
 
+def _with_reason(case: CaseLine) -> str:
+    return f"{case.scenario_id} on {case.metric}" + (f": {case.reason}" if case.reason else "")
+
+
 def _overview(report: Report) -> Iterator[str]:
     yield f"{report.action or 'NO GATE'} (exit {report.exit_code:d}). {report.headline}"
     if step := report.next_step:
@@ -147,7 +151,9 @@ def _overview(report: Report) -> Iterator[str]:
         yield f"Error: {group.count:,} x {group.cause} {where}{message}"
         yield from filter(None, [group.remedy])
     for change in report.changes:
-        yield from (f"Regressed: {c.scenario_id} on {c.metric}" for c in change.regressed)
+        yield from (f"Regressed: {_with_reason(case)}" for case in change.regressed)
+    if report.shows_failures:
+        yield from (f"Failed: {_with_reason(case)}" for case in report.failures)
     notes = filter(None, (report.withheld_note, *report.caveats, *report.notes))
     yield from (f"Note: {note}" for note in notes)
     yield from report.usage
