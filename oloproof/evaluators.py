@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from oloproof_runner.evaluators.agent import AgentToolCalled as AgentToolCalled
     from oloproof_runner.evaluators.agent import AgentToolPermissions as AgentToolPermissions
     from oloproof_runner.evaluators.agent import AgentToolSequence as AgentToolSequence
+    from oloproof_runner.evaluators.assertions import Assertions as Assertions
     from oloproof_runner.evaluators.base import CheckResult as CheckResult
     from oloproof_runner.evaluators.base import Evaluator as Evaluator
     from oloproof_runner.evaluators.base import UnjudgedError as UnjudgedError

@@ -25,6 +25,7 @@ from oloproof_runner.engine.interface import Listener, Reuse
 from oloproof_runner.engine.price_changes import priced_otherwise, pricing_of
 from oloproof_runner.engine.setup import set_up
 from oloproof_runner.errors import ConfigError, HarnessError, ProviderError
+from oloproof_runner.evaluators.assertions import needed_artifacts
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.run_record import Run
@@ -154,7 +155,7 @@ class Rescorer:
             raise CannotRescoreError("it is partial")
         if Egress.RAW_OUTPUTS in withheld:
             raise CannotRescoreError("it was pushed without raw_outputs")
-        needed = {artifact_kind(kind) for one in self._evaluators for kind in one.needs_artifacts}
+        needed = set(map(artifact_kind, needed_artifacts(self._evaluators, self.project.suite)))
         if needed and Egress.ARTIFACTS in withheld:
             raise CannotRescoreError("it was pushed without artifacts")
         for result in self.stored.results() if needed else ():

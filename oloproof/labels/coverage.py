@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from oloproof.labels.records import VerdictPair
 from oloproof_gatekeeper.observations import Observations
+from oloproof_runner.run_record import EvaluatorRecord
 from oloproof_runner.values import jsontext
 
 _MIN_SHARE = 0.8
@@ -40,6 +41,11 @@ class SuiteCases:
     observed: Observations
     read_aliases: Callable[[], Iterable[str]] = tuple
     """Called only for labels that come from a validation file."""
+    n_judged: int | None = None
+    """How many of the cases the judge is asked about, if not all. Samples hold only those."""
+
+    def judged_by(self, judge: EvaluatorRecord) -> "SuiteCases":
+        return replace(self, n_judged=judge.n_judged_rows) if judge.n_judged_rows else self
 
     def covered_by(self, pairs: Iterable[VerdictPair]) -> set[str]:
         """Return the suites, among those that the pairs were drawn from, that cover this one."""
@@ -53,7 +59,7 @@ class SuiteCases:
         """Estimate how much of this suite was in the one that those cases were drawn from."""
         n_present = sum(pair.case in self._keys or pair.pair_key in self._keys for pair in drawn)
         aliases = [pair.alias for pair in drawn if not pair.case]
-        size_now = len(self.observed.case_keys)
+        size_now = self.n_judged or len(self.observed.case_keys)
         size_then = min(pair.suite_size or size_now for pair in drawn)
         return (n_present + self._n_present(aliases)) / len(drawn) * size_then / size_now
 

@@ -36,8 +36,10 @@ def assemble(
     for one in run.evaluators:
         if one.trust != Trust.DETERMINISTIC:
             served = observed.series[one.criterion].served_models
-            trust, counts = trust_on(cases, status(one), served)
-            found[one.criterion] = JudgeTrust(trust=trust, labels=sample(one), judge_counts=counts)
+            trust, counts = trust_on(cases.judged_by(one), status(one), served)
+            # Labels correct an estimate only if they were drawn from all of the run's verdicts.
+            labels = {} if one.n_judged_rows else sample(one)
+            found[one.criterion] = JudgeTrust(trust=trust, labels=labels, judge_counts=counts)
     return found
 
 

@@ -122,7 +122,7 @@ class LabelStore:
     ) -> dict[str, JudgeCounts]:
         """Return the counts of each judge that is validated for a suite, by its criterion."""
         judges = {
-            one.criterion: status
+            one.criterion: (one, status)
             for one in evaluators
             if one.trust != Trust.DETERMINISTIC
             and (status := self.status(one.version, project.policy)).validated_models
@@ -134,7 +134,10 @@ class LabelStore:
         keys, ids, pair_keys = map(list, zip(*rows, strict=True))
         unrun = Observations(case_keys=keys, pair_keys=pair_keys, metrics=[], series={})
         cases = SuiteCases(unrun, lambda: map(alias_of, ids, pair_keys))
-        found = {name: trust_on(cases, status, ()) for name, status in judges.items()}
+        found = {
+            name: trust_on(cases.judged_by(one), status, ())
+            for name, (one, status) in judges.items()
+        }
         return {name: counts for name, (trust, counts) in found.items() if trust == Trust.VALIDATED}
 
     def cases_of(self, run: Run, observed: Observations) -> SuiteCases:

@@ -116,6 +116,7 @@ class Rejudger:
                 digest: (one.passed, one.served_model or "")
                 for digest, one in judgments.items()
                 if one.passed is not None
+                and judge.evaluator.counts_for_validation(one.served_model)
             }
             carryover.store_verdicts(self.label_store, judge, verdicts)
         errors = Counter(j.reason for j in judgments.values() if j.status == JudgmentStatus.ERROR)

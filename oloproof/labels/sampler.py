@@ -71,5 +71,5 @@ class Sampler:
             served_model=served,
             judge=bool(one.verdict),
             suite=self._run.suite_digest,
-            suite_size=self._run.n_cases,
+            suite_size=self._judge.n_judged_rows or self._run.n_cases,
         )

@@ -83,7 +83,9 @@ class EvaluatorVersion:
         if self.stored is None or not status.pairs:
             sizes = [pair.suite_size for pair in status.pairs if pair.suite_size]
             return ValidationState(status.trust(served), status, served, min(sizes, default=None))
-        cases = label_store.cases_of(self.stored.run, observe(self.stored))
+        cases = label_store.cases_of(self.stored.run, observe(self.stored)).judged_by(
+            self.evaluator
+        )
         trust, _ = trust_on(cases, status, served)
         on_suite = status.on(cases) if status.trust(served) == Trust.VALIDATED else status
         return ValidationState(trust, on_suite, served, self.stored.run.n_cases)

@@ -57,7 +57,7 @@ class LabellerView:
     whole_output: Any
     """The output with any reasoning that came before the answer."""
     digested: dict[str, Any]
-    """What the output's digest covers. It has no rubric, so that a label outlasts its wording."""
+    """What the output's digest covers. A label outlasts the wording of a rubric in the config."""
 
 
 def evaluator_of(run: Run, criterion: str) -> EvaluatorRecord:
@@ -130,12 +130,19 @@ def view_of(run: Run, result: CaseResult, evaluator: EvaluatorRecord) -> Labelle
         # A stored case may lack a field that a newer rubric reads.
         with suppress(FieldError):
             content["rubric"] = rubric.fill(case.scenario, jsontext.readable)
+    if evaluator.type == "assertions":
+        # Imported here, like the registry.
+        from oloproof.labels.row_rubrics import row_rubrics
+
+        # A row's own rubric says what is right for the case, so a label holds only for it.
+        content["rubric"] = digested["rubric"] = row_rubrics(case.scenario)
+    is_judged = judgment and evaluator.counts_for_validation(judgment.served_model)
     output = Output(
         slot=result.case.position * run.replicates + result.replicate,
         scenario_id=result.case.scenario_id,
         case=result.case.key,
         digest=view_digest(case.scenario.id, digested),
-        verdict=judgment.passed if judgment else None,
+        verdict=judgment.passed if judgment and is_judged else None,
         served_model=(judgment.served_model or "") if judgment else "",
         pair_key=result.case.pair_key or "",
     )
@@ -161,9 +168,11 @@ def _installed_class(evaluator: EvaluatorRecord) -> "type[Evaluator]":
 
 def _artifacts(case: Case, evaluator: EvaluatorRecord) -> dict[str, list[Any]]:
     # Imported here, since it loads every evaluator and most uses of labels need no view.
+    from oloproof.labels.row_rubrics import row_artifacts
     from oloproof_runner.evaluators.registry import shown_artifacts
 
-    kinds = shown_artifacts(evaluator.type)
+    is_per_row = evaluator.type == "assertions"
+    kinds = row_artifacts(case.scenario) if is_per_row else shown_artifacts(evaluator.type)
     if kinds is None:
         return {kind: data for kind, data in case.all_artifacts().items() if kind != _TIMINGS}
     return {kind: case.artifacts_as_shown(kind) for kind in kinds}

@@ -32,11 +32,13 @@ def _is_deterministic(evaluator: EvaluatorRecord, facts: RunFacts) -> bool:
     """Whether the run claims that an evaluator calls no model, and the workspace agrees.
 
     It goes by the class that is installed here. A Python function's claim waits for a pin.
+    Whether `assertions` calls a model depends on the rows.
     """
     return (
         evaluator.trust == Trust.DETERMINISTIC
         and evaluator.criterion not in facts.model_backed
-        and (evaluator.type == "python" or not calls_model(evaluator.type))
+        and evaluator.n_judged_rows is None
+        and (evaluator.type in ("python", "assertions") or not calls_model(evaluator.type))
     )
 
 

@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from oloproof_gatekeeper.base_model import Model, is_unset
 from oloproof_gatekeeper.observations import MetricSpec
@@ -23,6 +23,12 @@ class EvaluatorRecord(Model):
     options: Annotated[dict[str, Any], Egress.SYSTEM_CONFIG] = {}
     files: Annotated[dict[str, str], Egress.SYSTEM_CONFIG] = {}
     """The digest of each project file that a Python evaluator imported."""
+    n_judged_rows: Open[PositiveInt | None] = Field(default=None, exclude_if=is_unset)
+    """For `assertions` with a judge: how many rows have one. Plain checks decide the others."""
+
+    def counts_for_validation(self, served_model: str | None) -> bool:
+        """Whether a verdict is the judge's own, and not one that a row's plain checks gave."""
+        return self.n_judged_rows is None or bool(served_model)
 
 
 class SystemRecord(Model):

@@ -62,7 +62,7 @@ class SampleTable:
         with self._db.transaction() as tx:
             tx.execute(
                 "INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?)",
-                [*sample, *drawn, run.suite_digest, run.n_cases],
+                [*sample, *drawn, run.suite_digest, judge.n_judged_rows or run.n_cases],
             )
             for case, pair in cases:
                 keys = sample_id, case.slot, case.scenario_id, case.case_key, case.judgment_key

@@ -185,7 +185,7 @@ class Admission:
         cap = self.settings.workspace_max_job_concurrency
         calls, judgments = min(config.concurrency.system, cap), min(config.concurrency.judge, cap)
         n_lanes = math.ceil(calls / _CALLS_PER_LANE)
-        if any(isinstance(one, ModelJudge) for one in config.evaluators):
+        if any(isinstance(one, ModelJudge) and one.requests for one in config.evaluators):
             n_lanes = min(n_lanes, judgments)
         limits = config.budget, quota.max_spend_usd, config.system.setting("abort_after_errors")
         if any(limit is not None for limit in limits) or restrictions.has_rate_limit(config):

@@ -13,6 +13,7 @@ from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.egress import Egress
 from oloproof_runner.engine.setup import RunnerContext
 from oloproof_runner.errors import ConfigError, Problem
+from oloproof_runner.evaluators.assertions import Assertions
 from oloproof_runner.evaluators.judges.base import ModelJudge
 from oloproof_runner.evaluators.judges.cascade import Cascade
 from oloproof_runner.evaluators.judges.classifier import ModelClassifier
@@ -168,7 +169,9 @@ def destinations(config: SuiteConfig) -> Iterator[Destination]:
         # A system's messages may name variables too.
         yield replace(found, needs=tuple(kind.variables())) if key == "system.chat" else found
     for index, judge in enumerate(config.evaluators):
-        if isinstance(judge, ModelJudge) and not isinstance(judge, Cascade | RequestOptions):
+        if isinstance(judge, ModelJudge) and not isinstance(
+            judge, Assertions | Cascade | RequestOptions
+        ):
             yield Destination(f"evaluators[{index}]", None)
 
 
@@ -192,6 +195,8 @@ def _models(config: SuiteConfig) -> Iterator[tuple[str, RequestOptions]]:
         if isinstance(judge, Cascade):
             yield f"evaluators[{index}].first", judge.first
             yield f"evaluators[{index}].then", judge.then
+        elif isinstance(judge, Assertions):
+            yield from ((f"evaluators[{index}].{key}", one) for key, one in judge.models.items())
         elif isinstance(judge, RequestOptions):
             yield f"evaluators[{index}]", judge
 

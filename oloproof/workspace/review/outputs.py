@@ -66,8 +66,11 @@ def judged_outputs(stored: StoredRun, criterion: str) -> dict[int, JudgedOutput]
     The workspace has no digest of an output's content, so it identifies one by its call.
     """
     outputs, run = {}, stored.run
+    judge = evaluator_of(run, criterion)
     for row in judged_calls(stored, criterion):
         position, replicate, name, case, pair_key, key, reused_from, passed, model = row
+        if not judge.counts_for_validation(model):
+            continue
         slot = position * run.replicates + replicate
         # With the verdict in the digest, other verdicts on the same outputs get another sample.
         # Otherwise someone who saw the first sample could fake every verdict outside it.

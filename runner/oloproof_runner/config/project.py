@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_runner.config.assertion_checks import AssertionChecks
 from oloproof_runner.config.cross_checks import absent_file, cross_problems, system_problems
 from oloproof_runner.config.document import ConfigDocument, raise_if_any
 from oloproof_runner.config.draft import ConfigDraft, draft_config
@@ -113,8 +114,10 @@ class Project:
             system=config.system if has_new_options else None,
         )
         checks = ScenarioChecks(changed, config.dataset)
-        for scenario in self.suite if checks.can_refuse else ():
+        assertions = AssertionChecks(draft, config.dataset, imported=imported)
+        for scenario in self.suite if checks.can_refuse or assertions.can_refuse else ():
             checks.check(None, scenario, problems)
+            problems += assertions.check(None, scenario)
             if len(problems) >= MAX_PROBLEMS:
                 break
         raise_if_any(problems)
@@ -220,11 +223,12 @@ def build_project(
     *,
     environ: Mapping[str, str] | None = None,
     system_root: Path | None = None,
+    is_subset: bool = False,
 ) -> Project:
     """Return a project for the values of an `oloproof.yaml`, any of which may be a model already.
 
     With `rows`, the `dataset` key is optional and no dataset file is read. A policy's path is not
-    joined to `root`.
+    joined to `root`. With `is_subset`, the rows may be only some of a dataset that was checked.
     """
     problems: list[Problem] = []
     given = (
@@ -237,7 +241,8 @@ def build_project(
     root = root.absolute()
     draft = draft_config(ConfigDocument(given), root, problems, environ)
     problems += system_problems(draft, system_root or root, environ)
-    return _assemble(root, draft, rows, _policy(policy, settings, problems), settings, problems)
+    drafted = _policy(policy, settings, problems)
+    return _assemble(root, draft, rows, drafted, settings, problems, is_subset=is_subset)
 
 
 def _read_config(path: Path, settings: Settings, problems: list[Problem]) -> ConfigDocument | None:
@@ -298,6 +303,8 @@ def _assemble(
     policy: PolicyDraft,
     settings: Settings,
     problems: list[Problem],
+    *,
+    is_subset: bool = False,
 ) -> Project:
     problems += cross_problems(draft, policy, imported=False)
     source = _dataset(draft, root, problems) if rows is None else rows
@@ -309,6 +316,7 @@ def _assemble(
         if source is not None:
             checks = ScenarioChecks(draft, dataset_name(source))
             scopes = ScopeChecks(draft, policy, dataset_name(source))
+            assertions = AssertionChecks(draft, dataset_name(source))
             max_cases = settings.max_calls // max(draft.replicates, 1)
             cases = read_scenarios(source, settings, problems, warnings)
             for count, (line, scenario, ignored_keys) in enumerate(cases, 1):
@@ -317,11 +325,13 @@ def _assemble(
                     break
                 checks.check(line, scenario, problems, ignored_keys)
                 scopes.check(line, scenario, problems)
+                problems += assertions.check(line, scenario, ignored_keys)
                 suite.add(scenario)
             problems += checks.group_problems(policy)
             # A row that could not be read may be the one in the scope.
             problems += () if problems else scopes.problems()
-            warnings += [*checks.warnings, *scopes.warnings()]
+            problems += () if problems or is_subset else assertions.unused_evaluators()
+            warnings += [*checks.warnings, *scopes.warnings(), *assertions.warnings()]
         raise_if_any(problems)
         on_error.pop_all()
     assert draft.config is not None

@@ -37,11 +37,11 @@ def fills_variables(where: Where) -> bool:
 
 
 def _judges(value: Any, where: Where = ("evaluators",)) -> Iterator[tuple[Where, BaseModel]]:
-    """Yield each evaluator in a list, and each stage of a cascade, with its place."""
+    """Yield each evaluator in a list, and each stage or model in one, with its place."""
     if isinstance(value, Evaluator):
         yield where, value
         for name, part in value:
-            if isinstance(part, Evaluator):
+            if isinstance(part, Evaluator | ChatModelConfig):
                 yield (*where, name), part
     elif isinstance(value, Sequence):
         for index, part in enumerate(value):

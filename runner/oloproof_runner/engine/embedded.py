@@ -22,6 +22,7 @@ from oloproof_runner.engine.interface import Listener, RepeatOwner, RepeatReques
 from oloproof_runner.engine.repeats import RepeatEngine
 from oloproof_runner.engine.setup import RunnerContext, RunSetup, set_up, with_system_loaded
 from oloproof_runner.errors import ConfigError, OloproofError, Problem, ProviderError
+from oloproof_runner.evaluators.assertions import needed_artifacts
 from oloproof_runner.models.addresses import loopback_urls
 from oloproof_runner.records import FileRead, Record, Repeat
 from oloproof_runner.run_record import Run, Stopping
@@ -109,7 +110,9 @@ class EmbeddedRunner:
 def _limit_to_scorable(shared: SharedAnswers, setup: RunSetup) -> None:
     shared.scored_by(
         [one.version for one in setup.evaluators],
-        reads_artifacts=any(one.evaluator.needs_artifacts for one in setup.evaluators),
+        reads_artifacts=bool(
+            needed_artifacts(setup.project.config.evaluators, setup.project.suite)
+        ),
         reads_call_slices=bool(ruled_call_slices(setup.project)),
     )
 

@@ -19,10 +19,10 @@ from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.egress import Egress
 from oloproof_runner.engine.interface import Listener
 from oloproof_runner.engine.scoring import Scorer
-from oloproof_runner.engine.scrubbing import scrubbed
 from oloproof_runner.engine.setup import RunSetup
 from oloproof_runner.errors import ProviderError
 from oloproof_runner.evaluators.case import Case
+from oloproof_runner.evaluators.scrubbing import scrubbed
 from oloproof_runner.privacy.secrets import MASK
 from oloproof_runner.records import CallStatus, Execution, Judgment, JudgmentStatus, Record
 from oloproof_runner.run_status import LimitReachedError, StopReason

@@ -10,6 +10,7 @@ from oloproof_runner.cache.answers import SharedAnswers
 from oloproof_runner.cache.judgments import JudgmentCache
 from oloproof_runner.cache.reuse import judgment_key
 from oloproof_runner.errors import OloproofError, ProviderError
+from oloproof_runner.evaluators.assertions import Assertions
 from oloproof_runner.evaluators.base import CheckResult, PreparedEvaluator, UnjudgedError, excluded
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.explanations import safe_explanation
@@ -63,7 +64,7 @@ class Scorer:
         async def add(prepared: PreparedEvaluator) -> None:
             if prepared.evaluator.criterion in settled:
                 return
-            seen = case if prepared.trust == Trust.DETERMINISTIC else scrubbed
+            seen = case if _sees_secrets(prepared) else scrubbed
             if judgment := await self._judgment(prepared, seen):
                 if judgment.explanation:
                     judgment.explanation = safe_explanation(
@@ -118,7 +119,7 @@ class Scorer:
             return taken
         # A check for a leaked secret would pass on the stored text.
         was_masked = execution.key is None and MASK in (execution.output_json or "")
-        if was_masked and prepared.trust == Trust.DETERMINISTIC:
+        if was_masked and _sees_secrets(prepared):
             return _missing("output_masked", "a secret was masked in the stored output")
         return None
 
@@ -159,6 +160,11 @@ class Scorer:
         if judgment.rationale:
             judgment.rationale = self._secrets.scrub(judgment.rationale)
         return judgment
+
+
+def _sees_secrets(prepared: PreparedEvaluator) -> bool:
+    """Whether it gets the output unmasked. `assertions` masks it for each of its judges."""
+    return prepared.trust == Trust.DETERMINISTIC or isinstance(prepared.evaluator, Assertions)
 
 
 def _lacks_its_reason(judgment: Judgment) -> bool:

@@ -9,12 +9,18 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.config.pairing import pair_key_under
 from oloproof_runner.config.project import Project
 from oloproof_runner.config.slices import CallSlice, RowSlice, parse_slice, row_scopes, row_slices
-from oloproof_runner.dataset.suite import encode
+from oloproof_runner.dataset.suite import Suite, encode
 from oloproof_runner.engine.staleness import config_digest
 from oloproof_runner.engine.tool_calls import aware_of_tool_calls
+from oloproof_runner.evaluators.assertions import (
+    n_judged_rows,
+    needed_artifacts,
+    with_each_assertion,
+)
 from oloproof_runner.evaluators.base import PreparedEvaluator
 from oloproof_runner.evaluators.registry import prepare_evaluator
 from oloproof_runner.guest.api import artifact_kind
@@ -89,17 +95,7 @@ class RunSetup:
             replicates=config.replicates,
             time_ordered=suite.time_ordered,
             system=self.system.record,
-            evaluators=[
-                EvaluatorRecord(
-                    criterion=one.evaluator.criterion,
-                    type=one.evaluator.type,
-                    version=one.version,
-                    trust=one.trust,
-                    options=one.evaluator.model_dump(mode="json"),
-                    files=one.files,
-                )
-                for one in self.evaluators
-            ],
+            evaluators=[_evaluator_record(one, suite) for one in self.evaluators],
             metrics=config.metric_specs(),
             slices=config.slices,
             min_slice_support=config.min_slice_support,
@@ -117,6 +113,20 @@ class RunSetup:
 
     def case_records(self) -> Iterator[CaseRecord]:
         return case_records(self.project)
+
+
+def _evaluator_record(prepared: PreparedEvaluator, suite: Suite) -> EvaluatorRecord:
+    evaluator = prepared.evaluator
+    n_judged = n_judged_rows(evaluator, suite)
+    return EvaluatorRecord(
+        criterion=evaluator.criterion,
+        type=evaluator.type,
+        version=prepared.version,
+        trust=Trust.DETERMINISTIC if n_judged == 0 else prepared.trust,
+        options=evaluator.model_dump(mode="json"),
+        files=prepared.files,
+        n_judged_rows=n_judged or None,
+    )
 
 
 def declared_slices(project: Project) -> dict[str, RowSlice | CallSlice]:
@@ -185,7 +195,7 @@ async def set_up(
                 experiment.intervention if experiment else None,
             )
         if system.record.kind in CHAT_KINDS:
-            prepared = list(map(aware_of_tool_calls, prepared))
+            prepared = [with_each_assertion(one, aware_of_tool_calls) for one in prepared]
         if experiment:
             prepared = experiment.evaluators(system.record, prepared)
         declared = {
@@ -208,7 +218,7 @@ def _artifact_kinds(
     record: SystemRecord, project: Project, prepared: list[PreparedEvaluator]
 ) -> list[str]:
     """Return the artifacts of a system that is not loaded. A bundle may withhold its own list."""
-    needed = [kind for one in prepared for kind in one.evaluator.needs_artifacts]
+    needed = sorted(needed_artifacts((one.evaluator for one in prepared), project.suite))
     recorded = map(artifact_kind, record.declaration.get("records", needed))
     return [*declared_artifacts(project.config.system.kind), *recorded]
 

@@ -6,17 +6,17 @@ from typing import Any
 
 from oloproof_runner.evaluators.base import Evaluator, PreparedEvaluator
 from oloproof_runner.hosts.base import Host
+from oloproof_runner.models.addresses import model_options
 from oloproof_runner.run_record import EvaluatorRecord
 from oloproof_runner.values import jsontext
 
 
 def model_functions(options: Mapping[str, Any]) -> list[str]:
-    """Return the functions behind `provider: python`, including those of a cascade's stages."""
-    stages = (options, options.get("first"), options.get("then"))
+    """Return the functions behind `provider: python`, including those of its nested models."""
     return [
         stage["function"]
-        for stage in stages
-        if isinstance(stage, Mapping) and stage.get("provider") == "python" and "function" in stage
+        for stage in model_options(options)
+        if stage.get("provider") == "python" and "function" in stage
     ]
 
 

@@ -4,41 +4,13 @@ To add a built-in type, put a module in this package with an `Evaluator` subclas
 own `type`. Every module here is imported at start-up, so import heavy libraries in functions.
 """
 
-import inspect
-import pkgutil
-from collections.abc import Iterator
-from importlib import import_module
-
-from oloproof_runner import evaluators
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.evaluators import plugins
 from oloproof_runner.evaluators.base import Evaluator, PreparedEvaluator
+from oloproof_runner.evaluators.discovery import builtin_types
 from oloproof_runner.runtime.environment import Environment
 
-
-def _builtin_classes() -> Iterator[type[Evaluator]]:
-    for module in pkgutil.walk_packages(evaluators.__path__, f"{evaluators.__name__}."):
-        for cls in list(vars(import_module(module.name)).values()):
-            if (
-                isinstance(cls, type)
-                and cls.__module__ == module.name
-                and issubclass(cls, Evaluator)
-                and cls is not Evaluator
-                and "type" in inspect.get_annotations(cls)
-            ):
-                yield cls
-
-
-def _builtin_types() -> dict[str, type[Evaluator]]:
-    found: dict[str, type[Evaluator]] = {}
-    for cls in _builtin_classes():
-        if (other := found.setdefault(cls.model_fields["type"].default, cls)) is not cls:
-            raise TypeError(f"{cls.__name__} and {other.__name__} declare the same type")
-    # Messages give the first type as their example.
-    return {name: found[name] for name in ("exact_match", *sorted(found))}
-
-
-EVALUATOR_TYPES = _builtin_types()
+EVALUATOR_TYPES = builtin_types()
 """The built-in types. No plugin can replace one."""
 
 

@@ -13,10 +13,15 @@ def portable_url(url: str) -> str:
     return f"loopback:{urlsplit(url).path}" if is_loopback_url(url) else url
 
 
+def model_options(options: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """Return a judge's options, and those of each model in them, such as a cascade's stages."""
+    nested = (options.get(key) for key in ("first", "then", "judge", "embeddings"))
+    return [options, *(one for one in nested if isinstance(one, Mapping))]
+
+
 def loopback_urls(options: Mapping[str, Any]) -> list[str]:
-    """Return the loopback URLs in a judge's options, including those of a cascade's stages."""
-    stages = (options, options.get("first") or {}, options.get("then") or {})
-    return [url for url in map(_address, stages) if url and is_loopback_url(url)]
+    """Return the loopback URLs in a judge's options, including those of its nested models."""
+    return [url for url in map(_address, model_options(options)) if url and is_loopback_url(url)]
 
 
 def _address(options: Mapping[str, Any]) -> str | None:

@@ -77,6 +77,7 @@ class SessionFactory:
             self.settings,
             environ=variables,
             system_root=system_root,
+            is_subset=request.subset is not None,
         )
         if not (kind := project.config.system.kind).confined:
             project.suite.close()

@@ -22,7 +22,7 @@ from oloproof_runner.values.placeholders import literal
 if TYPE_CHECKING:
     from oloproof_runner.runtime.environment import Environment
 
-_NOT_IN_A_VERSION = {
+NOT_IN_A_VERSION = {
     *("criterion", "on_execution_error", "timeout_s", "api_key_env", "rubric_file", "region"),
     *RETRY_KEYS,
     # They may hold secrets. A judge adds the rest of them back, by `request_identity`.
@@ -71,7 +71,7 @@ class ModelJudge(Evaluator):
 
     def identity(self) -> dict[str, Any]:
         """Return the options that can change a verdict."""
-        return self.model_dump(mode="json", exclude=_NOT_IN_A_VERSION)
+        return self.model_dump(mode="json", exclude=NOT_IN_A_VERSION)
 
     def version_of(self, *extra: Any) -> str:
         # Keys are not sorted, because the order of a judge's options is their order in its prompt.
@@ -91,29 +91,34 @@ class ModelJudge(Evaluator):
         return version if is_unique else self.version_of(urls)
 
     async def prepare(self, environment: "Environment") -> PreparedEvaluator:
-        decide = self.decider(environment)
-
-        async def judge(case: Case) -> Judgment:
-            usage = JudgmentUsage()
-            try:
-                judgment = await decide(replace(case, output=answer_in(case.output)), usage)
-            except AttemptError as error:
-                judgment = error_judgment(f"judge_{error.kind}", error.message)
-            except UnjudgedError as error:
-                judgment = error_judgment(error.reason, str(error))
-            spent = usage.totals.usage
-            judgment.input_tokens, judgment.output_tokens = spent.input_tokens, spent.output_tokens
-            judgment.cost_usd = spent.cost_usd
-            judgment.served_model = THEN.join(usage.served_models) or None
-            return judgment
-
-        def error_judgment(reason: str, message: str) -> Judgment:
-            message = environment.secrets.excerpt(message)
-            return Judgment(status=JudgmentStatus.ERROR, reason=reason, error_message=message)
-
+        judge = judging(self.decider(environment), environment)
         version = self._version_among(environment.evaluators)
         prepared = PreparedEvaluator(self, judge, version, Trust.UNVALIDATED, waits=True)
         return await with_model_functions(prepared, environment.host)
+
+
+def judging(decide: Decide, environment: "Environment") -> Callable[[Case], Awaitable[Judgment]]:
+    """Return `decide` as a function whose judgment records any error, and what it used."""
+
+    async def judge(case: Case) -> Judgment:
+        usage = JudgmentUsage()
+        try:
+            judgment = await decide(replace(case, output=answer_in(case.output)), usage)
+        except AttemptError as error:
+            judgment = error_judgment(f"judge_{error.kind}", error.message)
+        except UnjudgedError as error:
+            judgment = error_judgment(error.reason, str(error))
+        spent = usage.totals.usage
+        judgment.input_tokens, judgment.output_tokens = spent.input_tokens, spent.output_tokens
+        judgment.cost_usd = spent.cost_usd
+        judgment.served_model = THEN.join(usage.served_models) or None
+        return judgment
+
+    def error_judgment(reason: str, message: str) -> Judgment:
+        message = environment.secrets.excerpt(message)
+        return Judgment(status=JudgmentStatus.ERROR, reason=reason, error_message=message)
+
+    return judge
 
 
 def judge_variables(evaluators: Iterable[Evaluator]) -> list[str]:

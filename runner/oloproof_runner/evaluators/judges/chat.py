@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from oloproof_runner.evaluators.judges.base import ModelJudge
+from oloproof_runner.evaluators.judges.base import Decide, ModelJudge
 from oloproof_runner.models.base import ChatRequest
 from oloproof_runner.models.config import ChatModelConfig
 
@@ -24,6 +24,13 @@ class ChatJudge(ChatModelConfig, ModelJudge):
         defaults = frozenset({"temperature", "max_tokens"} - self.model_fields_set)
         messages = [{"role": "user", "content": prompt}]
         return ChatRequest(messages, temperature, max_tokens, top_logprobs, defaults=defaults)
+
+    def decider(self, environment: "Environment") -> Decide:
+        return self.chat_decider(self.chat_client(environment))
+
+    def chat_decider(self, chat: "ChatClient") -> Decide:
+        """Like `decider`, through a client that other judges may share."""
+        raise NotImplementedError
 
     def chat_client(self, environment: "Environment") -> "ChatClient":
         # Imported here, so that a run with no judge does not pay for it at start-up.

@@ -22,8 +22,8 @@ from oloproof_runner.values.dotted_paths import pick
 from oloproof_runner.values.reasoning import mentions_reasoning_tag
 
 if TYPE_CHECKING:
+    from oloproof_runner.models.chat import ChatClient
     from oloproof_runner.models.reply import ChatReply
-    from oloproof_runner.runtime.environment import Environment
 
 _TASK = "Answer the question about the output below."
 _TOP_LOGPROBS = 20
@@ -113,8 +113,8 @@ class ProbabilityJudge(ChatJudge):
     def identity(self) -> dict[str, Any]:
         return super().identity() | prompts.Instructions(self.question).identity
 
-    def decider(self, environment: "Environment") -> Decide:
-        chat, instruction = self.chat_client(environment), self._answer_instruction()
+    def chat_decider(self, chat: "ChatClient") -> Decide:
+        instruction = self._answer_instruction()
         question = prompts.Instructions(self.question)
 
         async def decide(case: Case, usage: JudgmentUsage) -> Judgment:

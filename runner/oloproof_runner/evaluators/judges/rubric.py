@@ -1,7 +1,7 @@
 """Judges that apply a rubric and reply with a verdict."""
 
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -13,7 +13,9 @@ from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage
 from oloproof_runner.evaluators.judges.chat import ChatJudge, served_model
 from oloproof_runner.evaluators.judges.verdicts import read_verdict
 from oloproof_runner.records import Judgment
-from oloproof_runner.runtime.environment import Environment
+
+if TYPE_CHECKING:
+    from oloproof_runner.models.chat import ChatClient
 
 _TASK = "Judge the output below by the rubric."
 # Keep the first two words: mock judges for the published tool find the output's end by them.
@@ -73,8 +75,8 @@ class _RubricJudgeBase(ChatJudge):
             | prompts.Instructions(self.rubric).identity
         )
 
-    def decider(self, environment: Environment) -> Decide:
-        chat, instructions = self.chat_client(environment), prompts.Instructions(self.rubric)
+    def chat_decider(self, chat: "ChatClient") -> Decide:
+        instructions = prompts.Instructions(self.rubric)
 
         async def decide(case: Case, usage: JudgmentUsage) -> Judgment:
             data, earlier_stages = prompts.case_data(self, case), list(usage.served_models)

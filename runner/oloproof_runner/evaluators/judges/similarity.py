@@ -16,6 +16,7 @@ from oloproof_runner.records import Judgment
 from oloproof_runner.values import jsontext
 
 if TYPE_CHECKING:
+    from oloproof_runner.models.embeddings import EmbeddingsClient
     from oloproof_runner.runtime.environment import Environment
 
     EmbeddingsProviderName = str
@@ -25,13 +26,10 @@ else:
     ]
 
 
-class Similarity(ChatModelConfig, ModelJudge, ScoredTextEvaluator):
-    """The cosine similarity of the embeddings of the output and the expected value."""
+class EmbeddingsConfig(ChatModelConfig):
+    """The options that select an embedding model."""
 
-    type: Literal["similarity"] = "similarity"
     provider: EmbeddingsProviderName
-
-    calls_model: ClassVar[bool] = True
 
     @field_validator("base_url")
     @classmethod
@@ -49,6 +47,14 @@ class Similarity(ChatModelConfig, ModelJudge, ScoredTextEvaluator):
                 )
         return parameters
 
+
+class Similarity(EmbeddingsConfig, ModelJudge, ScoredTextEvaluator):
+    """The cosine similarity of the embeddings of the output and the expected value."""
+
+    type: Literal["similarity"] = "similarity"
+
+    calls_model: ClassVar[bool] = True
+
     @classmethod
     def labeller_instructions(cls, options: dict[str, Any]) -> Any:
         value = options.get("value")
@@ -64,7 +70,11 @@ class Similarity(ChatModelConfig, ModelJudge, ScoredTextEvaluator):
     def decider(self, environment: "Environment") -> Decide:
         from oloproof_runner.models.embeddings import EmbeddingsClient
 
-        client, read = EmbeddingsClient(self, environment), self.text_reader(environment)
+        return self.embeddings_decider(EmbeddingsClient(self, environment), environment)
+
+    def embeddings_decider(self, client: "EmbeddingsClient", environment: "Environment") -> Decide:
+        """Like `decider`, through a client that other evaluators may share."""
+        read = self.text_reader(environment)
 
         async def decide(case: Case, usage: JudgmentUsage) -> Judgment:
             expected = self.normalized(self.expected(case.scenario))

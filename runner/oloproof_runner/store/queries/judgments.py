@@ -74,4 +74,5 @@ def served_models_in(stored: StoredRun, connection: Connection, criterion: str) 
     for (text,) in stream_run(stored, connection, "SELECT DISTINCT judgments_json FROM repeats"):
         if (result := results_in(text).get(criterion)) and result.status == JudgmentStatus.OK:
             models.add(result.served_model or "")
-    return sorted(models)
+    judge = next((one for one in stored.run.evaluators if one.criterion == criterion), None)
+    return sorted(filter(judge.counts_for_validation, models) if judge else models)
