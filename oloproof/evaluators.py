@@ -53,8 +53,10 @@ if TYPE_CHECKING:
     from oloproof_runner.evaluators.predictive import PredictiveRecall as PredictiveRecall
     from oloproof_runner.evaluators.retrieval import MRR as MRR
     from oloproof_runner.evaluators.retrieval import NDCG as NDCG
+    from oloproof_runner.evaluators.retrieval import AveragePrecision as AveragePrecision
     from oloproof_runner.evaluators.retrieval import CitationValidity as CitationValidity
     from oloproof_runner.evaluators.retrieval import HitRate as HitRate
+    from oloproof_runner.evaluators.retrieval import Precision as Precision
     from oloproof_runner.evaluators.retrieval import Recall as Recall
     from oloproof_runner.evaluators.text import CanaryAbsent as CanaryAbsent
     from oloproof_runner.evaluators.text import Contains as Contains

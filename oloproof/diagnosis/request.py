@@ -10,7 +10,7 @@ from oloproof_runner.systems.intervention import Intervention
 from oloproof_runner.values.code_references import check_reference
 
 _INTERVENTIONS = ("gold-context", "top-k", "reranker")
-_RANKINGS = ("hit_rate", "recall", "mrr", "ndcg")
+_RANKINGS = ("hit_rate", "recall", "precision", "average_precision", "mrr", "ndcg")
 
 
 @dataclass(frozen=True, slots=True)

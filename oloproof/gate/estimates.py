@@ -24,6 +24,7 @@ from oloproof_runner.engine.dependency_log import reuse_conditions
 from oloproof_runner.engine.setup import RunSetup, set_up
 from oloproof_runner.errors import ConfigError, OloproofError
 from oloproof_runner.store import Store
+from oloproof_runner.systems.kind import AnswerSource
 
 if TYPE_CHECKING:
     from oloproof_gatekeeper.planning.outlook import Outlook
@@ -104,6 +105,11 @@ async def _set_up(context: ProjectContext, project: Project) -> RunSetup:
         return setup
 
 
+def _is_recorded(project: Project) -> bool:
+    """Whether only the file of answers shows how many replicates a run has."""
+    return project.config.system.kind.source is AnswerSource.RECORDING
+
+
 def plan_suite(context: ProjectContext, policy: Path | None) -> "Outlook | None":
     """Return the suite's outlook, importing the project's code only if the answer needs it."""
     with context.project(policy, need_policy=True, calls=False) as project:
@@ -112,12 +118,14 @@ def plan_suite(context: ProjectContext, policy: Path | None) -> "Outlook | None"
             # A decorator may make an evaluator a score, which changes the method.
             setup = asyncio.run(_set_up(context, project))
             project = setup.project
-        elif context.decider.labels.evidence():
+        elif (has_labels := context.decider.labels.evidence()) or _is_recorded(project):
             # A plan must work without keys or servers, but a judge's version is then unknown.
             try:
                 setup = asyncio.run(_set_up(context, project))
+                project = setup.project
             except OloproofError:
-                Screen(sys.stderr).line(_WITHOUT_MISSES)
+                if has_labels:
+                    Screen(sys.stderr).line(_WITHOUT_MISSES)
         outlook = suite_outlook(context, project, setup)
     return outlook and _with_repeat_costs(outlook, context, project)
 

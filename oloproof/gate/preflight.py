@@ -42,8 +42,8 @@ def preflight(
     with context.project(policy) as project:
         position = _position(project, case_id)
         setup, records = asyncio.run(_try_cases(context, project, [position] if call else []))
-        config = setup.project.config.model_copy(update={"replicates": project.config.replicates})
-        outlook = suite_outlook(context, replace(setup.project, config=config), setup)
+        config = setup.project.config
+        outlook = suite_outlook(context, setup.project, setup)
         inputs = count_inputs(project.suite)
     allowed = context.printable(sys.stdout)
     records = [redact(record, allowed) for record in records]
@@ -99,9 +99,11 @@ async def _try_cases(
     # The trial is never cut short, but shows a cost that `budget.usd` could not see.
     own = project.config.budget
     budget = Budget(usd=sys.float_info.max) if own and own.requires_costs else None
-    once = project.config.model_copy(update={"replicates": 1, "budget": budget})
-    async with set_up(replace(project, config=once), context.runner_context) as setup:
-        engine = Engine(setup, spans.start("check", {}), records.extend, Listener())
+    unlimited = project.config.model_copy(update={"budget": budget})
+    async with set_up(replace(project, config=unlimited), context.runner_context) as setup:
+        once = setup.project.config.model_copy(update={"replicates": 1})
+        trial = replace(setup, project=replace(setup.project, config=once))
+        engine = Engine(trial, spans.start("check", {}), records.extend, Listener())
         with suppress(TooManyErrorsError):
             await engine.advance(positions)
     return setup, records

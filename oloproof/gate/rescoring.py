@@ -106,7 +106,8 @@ class Rescorer:
         if local := self.context.setup_context(self.project):
             # With no list of artifacts, the system is taken to record what the evaluators need.
             system = self.stored.run.system.model_copy(update={"declaration": {}})
-            async with set_up(self.project, local, system) as setup:
+            answered = self.stored.run.model_copy(update={"system": system})
+            async with set_up(self.project, local, answered) as setup:
                 return setup.describe_run(), [one.evaluator for one in setup.evaluators]
         # Only the service can load them, and it does so only to start a run.
         async with runner.start(self.project, Reuse(calls=False), Listener()) as session:

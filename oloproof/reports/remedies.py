@@ -11,7 +11,10 @@ _HOW_TO_RECORD = (
 # The artifact that an evaluator reads, by the start of its type.
 _ARTIFACTS = {
     ("agent_",): ("trajectory", "agent_trajectory"),
-    ("hit_rate", "recall", "mrr", "ndcg"): ("retrieval", "retrieval"),
+    ("hit_rate", "recall", "precision", "average_precision", "mrr", "ndcg"): (
+        "retrieval",
+        "retrieval",
+    ),
 }
 _REMEDIES = {
     "artifact_ambiguous": "Record it once in each call.",

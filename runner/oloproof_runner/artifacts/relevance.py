@@ -16,7 +16,8 @@ from oloproof_runner.values.dotted_paths import ABSENT, pick
 class RelevanceLabel(Source):
     model_config = ConfigDict(extra="ignore")
 
-    grade: Annotated[float, Field(ge=0, le=1e9)] = 1
+    grade: Annotated[float, Field(ge=-1e9, le=1e9)] = 1
+    """0 or less is not relevant. TREC grades junk below 0."""
 
     def matches(self, source: Source) -> bool:
         """Whether the label is for this source. With no chunk, it is for the whole document."""
@@ -60,6 +61,11 @@ def relevant_labels(scenario: Scenario) -> list[RelevanceLabel]:
 def gold_context(scenario: Scenario) -> list[GoldPassage]:
     """Return the passages in `expected.gold_context`, or raise ValueError."""
     return list(_read(GoldPassage, scenario, "gold_context"))
+
+
+def ranked_by_score(passages: Sequence[Passage]) -> list[Passage]:
+    """Sort by score and then by id, both descending, as trec_eval does."""
+    return sorted(passages, key=lambda p: (p.score, p.doc_id, p.chunk_id or ""), reverse=True)
 
 
 def best_position(labels: list[RelevanceLabel], sources: Sequence[Source]) -> int | None:

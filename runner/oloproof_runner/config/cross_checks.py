@@ -36,13 +36,13 @@ def cross_problems(draft: ConfigDraft, policy: PolicyDraft, *, imported: bool) -
     )
     if names_known:
         yield from _metric_criteria(draft)
-    yield from _too_few_trials(draft)
     yield from _slices(draft)
     kind = draft.system.kind if draft.system else None
     if kind and (imported or not kind.decorator_declares_artifacts):
         yield from _undeclared_artifacts(draft, kind)
-    if kind and imported and kind.source is AnswerSource.RECORDING:
-        yield from _every_replicate_problems(draft)
+    # A recording's replicates are known once its file is read.
+    if imported or not (kind and kind.source is AnswerSource.RECORDING):
+        yield from _too_few_trials(draft)
     specs: dict[str, MetricSpec | None] = {m.id: m.spec() for m in draft.metrics if m}
     for evaluator in draft.evaluators:
         if evaluator and (spec := evaluator.metric()):
@@ -93,18 +93,9 @@ def _metric_criteria(draft: ConfigDraft) -> Iterator[Problem]:
 def _too_few_trials(draft: ConfigDraft) -> Iterator[Problem]:
     for index, metric in enumerate(draft.metrics):
         if metric and (k := metric.spec().k or 1) > draft.replicates:
-            message = f"needs {k} trials of each case, but replicates is {draft.replicates}"
-            advice = f"Lower k, or give each case at least {k} replicates."
+            message = f"needs {k} trials of each case, but the run has {draft.replicates}"
+            advice = f"Lower k, or give each case {k} trials: by `replicates`, or as recorded rows."
             yield draft.document.problem(("metrics", index, "k"), message, advice)
-
-
-def _every_replicate_problems(draft: ConfigDraft) -> Iterator[Problem]:
-    for metric in draft.metrics if draft.replicates > 1 else ():
-        if metric and (metric.type == MetricKind.EVERY_REPLICATE or (metric.spec().k or 1) > 1):
-            yield Problem(
-                f"{metric.type} needs several answers per case, but a recording has only one",
-                key=metric.id,
-            )
 
 
 def _type_mismatch(kind: MetricKind, evaluator: Evaluator) -> tuple[str, str] | None:

@@ -20,6 +20,7 @@ from oloproof_runner.engine.dependency_log import DependencyLog
 from oloproof_runner.engine.execution import Engine
 from oloproof_runner.engine.interface import Listener, RepeatOwner, RepeatRequest, Reuse
 from oloproof_runner.engine.repeats import RepeatEngine
+from oloproof_runner.engine.replicates import answers_in, run_replicates
 from oloproof_runner.engine.setup import RunnerContext, RunSetup, set_up, with_system_loaded
 from oloproof_runner.errors import ConfigError, OloproofError, Problem, ProviderError
 from oloproof_runner.evaluators.assertions import needed_artifacts
@@ -65,7 +66,8 @@ class EmbeddedRunner:
                 if not project.shares_judgments:
                     shared.drop_judgments()
                 stack.callback(shared.close)
-                answered_by = source.run.system if shared.covers_all(replicates) else None
+                replicates = run_replicates(project.config, answers_in(source.run, project.config))
+                answered_by = source.run if shared.covers_all(replicates) else None
             loaded = await stack.enter_async_context(AsyncExitStack())
             setup = await loaded.enter_async_context(set_up(project, self.context, answered_by))
             if shared:

@@ -14,6 +14,7 @@ from oloproof_runner.config.pairing import pair_key_under
 from oloproof_runner.config.project import Project
 from oloproof_runner.config.slices import CallSlice, RowSlice, parse_slice, row_scopes, row_slices
 from oloproof_runner.dataset.suite import Suite, encode
+from oloproof_runner.engine.replicates import answers_in, declared_replicates, run_replicates
 from oloproof_runner.engine.staleness import config_digest
 from oloproof_runner.engine.tool_calls import aware_of_tool_calls
 from oloproof_runner.evaluators.assertions import (
@@ -152,11 +153,11 @@ def case_records(project: Project) -> Iterator[CaseRecord]:
 
 @asynccontextmanager
 async def set_up(
-    project: Project, context: RunnerContext, answered_by: SystemRecord | None = None
+    project: Project, context: RunnerContext, answered_by: Run | None = None
 ) -> AsyncIterator[RunSetup]:
     """Import and check everything, or raise ConfigError. Nothing is called or stored.
 
-    With `answered_by`, that system's stored calls cover every case, so no system is loaded.
+    With `answered_by`, that run's stored calls cover every case, so no system is loaded.
     """
     config = project.config
     async with AsyncExitStack() as resources:
@@ -187,13 +188,16 @@ async def set_up(
         system: System
         of_system = environment
         if answered_by:
-            system = AnsweredSystem(answered_by, _artifact_kinds(answered_by, project, prepared))
+            record = answered_by.system
+            system = AnsweredSystem(record, _artifact_kinds(record, project, prepared))
+            n_recorded = answers_in(answered_by, config)
         else:
             of_system = _system_environment(environment, project, context)
             system = await config.system.kind.open(
                 of_system,
                 experiment.intervention if experiment else None,
             )
+            n_recorded = system.count_answers(declared_replicates(config))
         if system.record.kind in CHAT_KINDS:
             prepared = [with_each_assertion(one, aware_of_tool_calls) for one in prepared]
         if experiment:
@@ -201,6 +205,7 @@ async def set_up(
         declared = {
             "system": config.system.model_copy(update={"records": system.artifact_kinds}),
             "evaluators": [one.evaluator for one in prepared],
+            "replicates": run_replicates(config, n_recorded),
         }
         checked = project.recheck(config.model_copy(update=declared))
         digest = config_digest(config)

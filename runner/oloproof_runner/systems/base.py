@@ -36,6 +36,13 @@ class System(ABC):
         ContractError, HarnessError and BudgetSpentError.
         """
 
+    def count_answers(self, replicates: int | None) -> int | None:
+        """Return the most answers that a recording holds for a case. None if it can be called.
+
+        `replicates` is the config's, if it is set. Raises ConfigError if the two conflict.
+        """
+        return None
+
     def take_reads(self) -> list[FileRead]:
         """Return the project files that were read since this was last called."""
         return []

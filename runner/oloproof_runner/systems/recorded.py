@@ -1,117 +1,137 @@
-"""`system.recorded`: answers given earlier, read from a JSONL file."""
+"""`system.recorded`: answers given earlier. A case's rows are its replicates, in file order."""
 
 import os
 import tempfile
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from oloproof_runner.artifacts.kinds import CLASS_OF, Artifacts, accept_artifacts, parse_artifact
+from oloproof_runner.artifacts.kinds import accept_artifacts
 from oloproof_runner.dataset.files import display_path
-from oloproof_runner.dataset.jsonl_reader import json_lines
 from oloproof_runner.dataset.suite import Scenario
-from oloproof_runner.errors import ConfigError, ContractError, Problem
-from oloproof_runner.guest.api import artifact_kind
+from oloproof_runner.errors import ConfigError, Problem, place_name
 from oloproof_runner.guest.files import digest_of
-from oloproof_runner.models import finish_reasons
-from oloproof_runner.models.error_bodies import is_empty_with_error
+from oloproof_runner.models.finish_reasons import FinishReason
 from oloproof_runner.records import CallStatus, Execution
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.base import System, output_error
+from oloproof_runner.systems.billing import Billing
 from oloproof_runner.systems.identity import declared_artifacts, system_record
 from oloproof_runner.systems.kind import SystemKind
+from oloproof_runner.systems.recorded_options import RecordedFile
+from oloproof_runner.systems.recorded_rows import RecordedAnswer, RecordedRows
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.equality import coerce_cells, same_value
-
-_ROW_ADVICE = 'Write each row as {"case_id": ..., "input": ..., "output": ...}.'
-_ARTIFACTS_ADVICE = 'Write it like "artifacts": {"citations/v1": {"ids": ["faq-7"]}}.'
 
 
 class _RowLocation(NamedTuple):
     line: int
     start: int
     size: int
-    voided: bool
-    finish_reason: finish_reasons.FinishReason | None
+    finish_reason: FinishReason | None
 
 
 class RecordedSystem(System):
     reusable = False
 
-    def __init__(self, kind: SystemKind[str], environment: Environment) -> None:
-        name = kind.options
+    def __init__(self, kind: SystemKind[Any], file: RecordedFile, environment: Environment) -> None:
+        name = file.path
         path = environment.root / name
-        self._name, self._secrets = name, environment.secrets
-        self._locations: dict[str, _RowLocation] = {}
+        self._name, self._shown, self._secrets = name, display_path(path), environment.secrets
+        self._billing = Billing(kind.requested_model, environment)
+        values = (getattr(one, "value", None) for one in environment.evaluators)
+        self._fixed_value = next((one for one in values if one is not None), None)
+        self._locations: dict[str, list[_RowLocation]] = {}
         # The answers are copied, so memory holds only offsets and edits cannot affect the run.
         self._copy = environment.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        problems: list[Problem] = []
-        for line, row in json_lines(path, environment.settings, problems):
-            if problem := self._row_problem(row):
-                problems.append(
-                    Problem(problem[0], display_path(path), line, suggestion=problem[1])
-                )
-            else:
-                kept = jsontext.dumps([row["input"], row["output"], _artifacts(row)]).encode()
-                # A logged row may have the provider's finish reason beside a plain-text output.
-                finish_reason = finish_reasons.of_output([row], row["output"], "text")
-                voided = is_empty_with_error(row["output"], row)
-                location = _RowLocation(line, self._copy.tell(), len(kept), voided, finish_reason)
-                self._locations[str(row["case_id"])] = location
-                self._copy.write(kept)
-        if problems or not self._locations:
-            raise ConfigError(
-                *problems or [Problem("has no rows", display_path(path), suggestion=_ROW_ADVICE)]
-            )
-        self._copy.flush()
+        self._rows = RecordedRows(path, file.columns, environment.settings)
+        self._copy_rows()
+        if self._rows.is_trec_run:
+            records = [*kind.config.records, "retrieval"]
+            kind = replace(kind, config=kind.config.model_copy(update={"records": records}))
         self.artifact_kinds = declared_artifacts(kind)
+        declaration: dict[str, Any] = {"recorded": name}
+        if file.columns:
+            declaration["columns"] = file.columns.model_dump(exclude_defaults=True)
         self.record = system_record(
-            kind, environment.root, {"recorded": name}, files={name: digest_of(path)}
+            kind, environment.root, declaration, files={name: digest_of(path)}
         )
 
-    def _row_problem(self, row: dict[str, Any]) -> tuple[str, str] | None:
-        if absent := [key for key in ("case_id", "input", "output") if key not in row]:
-            return f"the row has no {' or '.join(absent)}", _ROW_ADVICE
-        case_id = row["case_id"]
-        if isinstance(case_id, bool) or not isinstance(case_id, str | int | float):
-            return "case_id is not a string or a number", "Give the case's id in the dataset."
-        if earlier := self._locations.get(str(case_id)):
-            return f"case {case_id!r} already has an answer on line {earlier.line}", "Keep one."
-        if not isinstance(row.get("artifacts") or {}, dict):
-            return "artifacts is not a map", _ARTIFACTS_ADVICE
-        try:
-            for kind, [data] in _artifacts(row).items():
-                if kind in CLASS_OF:
-                    parse_artifact(CLASS_OF[kind], data, str(case_id))
-        except ContractError as error:
-            return error.problems[0].message, _ARTIFACTS_ADVICE
-        return None
+    def _copy_rows(self) -> None:
+        problems: list[Problem] = []
+        trial_lines: dict[tuple[str, str], int] = {}
+        for row in self._rows.read(problems):
+            if row.replicate is not None:
+                if (first := trial_lines.get((row.case_id, row.replicate))) is not None:
+                    message = f"{place_name(first)} has the same case and replicate"
+                    problems.append(Problem(message, self._shown, row.line, None, "Keep one."))
+                trial_lines.setdefault((row.case_id, row.replicate), row.line)
+            self._keep(row)
+        if problems:
+            raise ConfigError(*problems)
+        self._copy.flush()
+
+    def _keep(self, row: RecordedAnswer) -> None:
+        kept = jsontext.dumps([row.parts, row.artifacts, row.measurements]).encode()
+        location = _RowLocation(row.line, self._copy.tell(), len(kept), row.finish_reason)
+        self._locations.setdefault(row.case_id, []).append(location)
+        self._copy.write(kept)
+
+    def count_answers(self, replicates: int | None) -> int:
+        fewest, most = (pick(self._locations.values(), key=len) for pick in (min, max))
+        if replicates is None and len(fewest) < len(most):
+            message = (
+                f"this case has {len(most)} rows, but the one on {place_name(fewest[0].line)} "
+                f"has {len(fewest)}"
+            )
+            advice = (
+                f"If the rows are trials, set `replicates: {len(most)}`, and the absent ones count "
+                "as missing. Otherwise keep one row for each case."
+            )
+            raise ConfigError(Problem(message, self._shown, most[-1].line, None, advice))
+        if replicates is not None and len(most) > replicates:
+            message = f"this case has {len(most)} rows, but replicates is {replicates}"
+            advice = f"Set `replicates: {len(most)}`, or remove the extra rows."
+            raise ConfigError(Problem(message, self._shown, most[replicates].line, None, advice))
+        return len(most)
 
     async def call(self, scenario: Scenario, execution: Execution) -> None:
-        location = self._locations.get(scenario.id)
-        if location is None:
-            _fail(execution, "not_recorded", f"{self._name} has no row for this case")
+        locations = self._locations.get(scenario.id, [])
+        if execution.replicate >= len(locations):
+            which = "replicate of the case" if locations else "case"
+            hint = "; one has its id with .0 added" if f"{scenario.id}.0" in self._locations else ""
+            _fail(execution, "not_recorded", f"{self._name} has no row for this {which}{hint}")
             return
-        if location.voided:
-            message = f"{self._name}:{location.line} has an error and an empty output"
-            _fail(execution, "not_recorded", message)
-            return
+        location = locations[execution.replicate]
         text = os.pread(self._copy.fileno(), location.size, location.start).decode()
-        recorded_input, output, artifacts = jsontext.loads(text)
-        given = (
-            coerce_cells(scenario.input, recorded_input) if scenario.from_csv else scenario.input
-        )
-        if not same_value(recorded_input, given):
-            message = f"{self._name}:{location.line} was recorded for a different input"
-            _fail(execution, "recorded_input_differs", message)
-        elif error := output_error(output, scenario, location.finish_reason):
-            message = self._secrets.excerpt(f"{self._name}:{location.line}: {error.message}")
-            _fail(execution, error.kind, message)
+        parts, artifacts, measurements = jsontext.loads(text)
+        place = f"{self._name}:{location.line}"
+        if "input" in parts and not self._is_input_of(scenario, parts["input"]):
+            _fail(
+                execution, "recorded_input_differs", f"{place} was recorded for a different input"
+            )
+            return
+        for name, value in measurements.items():
+            setattr(execution, name, value)
+        if "output" not in parts:
+            why = f"has an error: {parts['error']}" if "error" in parts else "has no output"
+            _fail(execution, "not_recorded", self._secrets.excerpt(f"{place} {why}"))
+        elif error := output_error(parts["output"], scenario, location.finish_reason):
+            _fail(execution, error.kind, self._secrets.excerpt(f"{place}: {error.message}"))
         else:
-            execution.output_json = jsontext.dumps(output)
+            execution.output_json = jsontext.dumps(self._typed(parts["output"], scenario))
             accept_artifacts(artifacts, execution)
+        self._billing.price_again(execution)
 
+    def _is_input_of(self, scenario: Scenario, recorded: Any) -> bool:
+        if self._rows.text_cells:
+            return same_value(coerce_cells(recorded, scenario.input), scenario.input)
+        given = coerce_cells(scenario.input, recorded) if scenario.from_csv else scenario.input
+        return same_value(recorded, given)
 
-def _artifacts(row: dict[str, Any]) -> Artifacts:
-    return {artifact_kind(kind): [data] for kind, data in (row.get("artifacts") or {}).items()}
+    def _typed(self, output: Any, scenario: Scenario) -> Any:
+        """A cell has no type, so it takes that of the value with which it will be compared."""
+        like = self._fixed_value if scenario.expected is None else scenario.expected
+        return coerce_cells(output, like) if self._rows.text_cells else output
 
 
 def _fail(execution: Execution, kind: str, message: str) -> None:

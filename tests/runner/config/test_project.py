@@ -180,13 +180,12 @@ def test_any_values_load_or_are_refused_with_advice(files, top, system, evaluato
     assert [problem for problem in problems if not (problem.file and problem.suggestion)] == []
 
 
-def test_one_recorded_answer_cannot_pass_for_every_replicate(files):
-    files.write("answers.jsonl", "")
-    config = files.load(
-        system="{name: log, recorded: answers.jsonl}",
-        replicates="2",
-        metrics="[{id: steady, type: every_replicate, criterion: right}]",
-    ).config
-    project = load_project(files.root / "oloproof.yaml", None, Settings())
-    with closing(project.suite), pytest.raises(ConfigError, match="steady: every_replicate needs"):
-        project.recheck(config)
+def test_k_cannot_exceed_the_replicates(files):
+    files.write("cases.jsonl", ROW)
+    metrics = "[{id: steady, type: pass_all_k, source: right, k: 3}]"
+    path = files.write("oloproof.yaml", config_text(replicates="2", metrics=metrics))
+    [problem] = refusal(load_config, path, Settings())
+    assert (problem.key, problem.message) == (
+        "metrics[0].k",
+        "needs 3 trials of each case, but the run has 2",
+    )

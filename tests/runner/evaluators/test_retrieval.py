@@ -4,7 +4,15 @@ import random
 import ir_measures
 import pytest
 
-from oloproof.evaluators import MRR, NDCG, CitationValidity, HitRate, Recall
+from oloproof.evaluators import (
+    MRR,
+    NDCG,
+    AveragePrecision,
+    CitationValidity,
+    HitRate,
+    Precision,
+    Recall,
+)
 from oloproof_runner.config.slices import parse_slice
 from support.artifacts import recorded, result, sources
 from support.planted import row, staged
@@ -22,6 +30,8 @@ def ranked(found, relevant, depth=10, **artifacts):
     [
         (HitRate, ir_measures.Success),
         (Recall, ir_measures.R),
+        (Precision, ir_measures.P),
+        (AveragePrecision, ir_measures.AP),
         (MRR, ir_measures.RR),
         (NDCG, ir_measures.nDCG),
     ],
@@ -40,6 +50,54 @@ def test_the_ranking_measures_agree_with_ir_measures(ours, theirs, k):
     assert found == pytest.approx(reference, abs=1e-9)
 
 
+def scored(scores, relevant):
+    candidates = [{"doc_id": doc, "score": score} for doc, score in scores.items()]
+    labels = [{"doc_id": doc, "grade": grade} for doc, grade in relevant.items()]
+    return recorded({"relevant": labels}, retrieval={"depth": 20, "candidates": candidates})
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (HitRate(3, min_grade=2, order="score"), ir_measures.Success(rel=2) @ 3),
+        (Recall(5, min_grade=2, order="score"), ir_measures.R(rel=2) @ 5),
+        (Precision(5, min_grade=2, order="score"), ir_measures.P(rel=2) @ 5),
+        (AveragePrecision(min_grade=2, order="score"), ir_measures.AP(rel=2)),
+        (MRR(20, min_grade=2, order="score"), ir_measures.RR(rel=2)),
+        (NDCG(5, order="score"), ir_measures.nDCG @ 5),
+    ],
+)
+def test_tied_scores_and_negative_grades_agree_with_ir_measures(ours, theirs):
+    draw, docs = random.Random(0), [f"d{n}" for n in range(20)]
+    labels, runs = {}, {}
+    for query in map(str, range(60)):
+        judged = draw.sample(docs, 10)
+        labels[query] = {doc: draw.randint(-1, 3) for doc in judged} | {judged[0]: 2}
+        runs[query] = {doc: draw.randint(-2, 2) / 2 for doc in draw.sample(docs, 12)}
+    found = {query: float(result(ours, scored(runs[query], labels[query]))) for query in runs}
+    reference = {m.query_id: m.value for m in ir_measures.iter_calc([theirs], labels, runs)}
+    assert found == pytest.approx(reference, abs=1e-9)
+
+
+def test_scores_in_no_order_are_a_near_miss_that_leaves_the_result():
+    case = scored({"a": 2.0, "b": 1.0, "c": 3.0}, {"c": 1})
+    missed, low = HitRate(1).check(case), MRR().check(case)
+    assert (missed.passed, low.score) == (False, 1 / 3)
+    assert missed.near_miss == low.near_miss == "unsorted_scores"
+    assert '"a"; expected one of "c"' in missed.explanation
+    assert "`order: score` would accept" in missed.explanation
+    assert "`order: score` would give 1" in low.explanation
+    assert MRR(order="listed").check(case) == 1 / 3
+    assert Recall(3).check(case) == 1
+    distances = scored({"a": 1.0, "b": 2.0, "c": 3.0}, {"c": 1})
+    assert MRR().check(distances) == 1 / 3
+
+
+def test_options_left_unset_are_no_part_of_the_version():
+    assert {"order", "min_grade"}.isdisjoint(Recall().model_dump())
+    assert Recall().version_of() != Recall(min_grade=2).version_of()
+
+
 @pytest.mark.parametrize(
     ("evaluator", "case", "expected"),
     [
@@ -51,6 +109,9 @@ def test_the_ranking_measures_agree_with_ir_measures(ours, theirs, k):
         (MRR(3, relevance_unit="chunk"), ranked("a", "a#2"), "missing: relevance_unit_mismatch"),
         (HitRate(), ranked("7", [{"doc_id": 7, "note": "a number"}]), True),
         (HitRate(), ranked("", "a"), False),
+        (Precision(4), ranked("a#1 a#2", "a"), 0.25),
+        (MRR(order="score"), ranked("a", "a"), "missing: retrieval_unscored"),
+        (MRR(min_grade=2), ranked("a", "a"), "excluded: no_relevance_labels"),
         (HitRate(), ranked("a", "a", depth=4), "missing: retrieval_too_shallow"),
         (HitRate(), ranked("a", [{"doc_id": "a", "grade": 0}]), "excluded: no_relevance_labels"),
         (HitRate(), recorded({"relevant": sources("a")}), "missing: artifact_absent"),
@@ -83,6 +144,8 @@ def test_options_and_default_criteria():
     assert " ".join(one.criterion for one in named) == (
         "hit_rate_at_5 recall_at_2 mrr_at_10 ndcg_at_4 citations_valid mine"
     )
+    assert AveragePrecision().criterion == "average_precision"
+    assert AveragePrecision(7).criterion == "average_precision_at_7"
     with pytest.raises(TypeError):
         HitRate(1, k=2)
 

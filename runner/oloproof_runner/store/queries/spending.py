@@ -12,7 +12,10 @@ def budget_spent(stored: StoredRun) -> dict[str, float]:
     """Return the run's spending under each key of `budget:`. An attempt is a model call."""
     query = """SELECT count(*) FROM spans WHERE run = ? AND name = 'attempt'
         AND NOT contains(attributes_json, '"oloproof.refunded"')"""
-    totals = [*usage_totals(stored), *_repeat_usage(stored)]
+    calls, judgments = usage_totals(stored)
+    # The usage of recorded answers was spent before the run.
+    own = [] if stored.run.system.kind == "recorded" else [calls]
+    totals = [*own, judgments, *_repeat_usage(stored)]
     return {
         "model_calls": query_run(stored, query, stored.number)[0][0],
         "tokens": sum(one.tokens or 0 for one in totals),

@@ -1,11 +1,10 @@
-"""`system.recorded`: answers that were given earlier, in a JSONL file."""
+"""`system.recorded`: answers that were given earlier, in a file."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from pydantic import Field
+from typing import TYPE_CHECKING
 
 from oloproof_runner.systems.kind import AnswerSource, OptionPath, SystemKind
+from oloproof_runner.systems.recorded_options import Name, RecordedColumns, RecordedFile
 
 if TYPE_CHECKING:
     from oloproof_runner.runtime.environment import Environment
@@ -13,25 +12,31 @@ if TYPE_CHECKING:
     from oloproof_runner.systems.intervention import Intervention
 
 
-class RecordedKind(SystemKind[str]):
+class RecordedKind(SystemKind[str | RecordedFile]):
     key = "recorded"
-    options_type = Annotated[str, Field(min_length=1)]
-    description = "A JSONL file of answers given earlier, with rows {case_id, input, output}."
+    options_type = Name | RecordedFile
+    description = "A file of answers given earlier: rows {case_id, input, output}, or a TREC run."
     source = AnswerSource.RECORDING
     confined = True
+    # A TREC run holds retrievals, and only its content shows that it is one.
+    decorator_declares_artifacts = True
+
+    @property
+    def file(self) -> RecordedFile:
+        return RecordedFile(path=self.options) if isinstance(self.options, str) else self.options
 
     async def open(
         self, environment: "Environment", intervention: "Intervention | None" = None
     ) -> "System":
         from oloproof_runner.systems.recorded import RecordedSystem
 
-        return RecordedSystem(self, environment)
+        return RecordedSystem(self, self.file, environment)
 
     def files(self) -> dict[OptionPath, str]:
-        return {(): self.options}
+        return {() if isinstance(self.options, str) else ("path",): self.file.path}
 
     def target(self, root: Path) -> object:
-        return (root / self.options).resolve()
+        return (root / self.file.path).resolve(), (self.file.columns or RecordedColumns()).output
 
 
 KIND = RecordedKind
