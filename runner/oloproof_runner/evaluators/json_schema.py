@@ -10,14 +10,15 @@ from pydantic import Field
 
 from oloproof_runner.errors import OptionError
 from oloproof_runner.evaluators import json_schema_formats
-from oloproof_runner.evaluators.base import CheckResult, UnjudgedError, failed, output_field
+from oloproof_runner.evaluators.base import CheckResult, UnjudgedError
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.json_schema_keywords import TYPE_OF_KEYWORD, ignored_parts
-from oloproof_runner.evaluators.text import FieldEvaluator
-from oloproof_runner.evaluators.time_limit import TimeLimitedEvaluator
+from oloproof_runner.evaluators.near_misses import holds_json
+from oloproof_runner.evaluators.text_base import TextEvaluator, failed_nearly
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.equality import composed, composed_pattern
 from oloproof_runner.values.excerpts import quoted, truncate
+from oloproof_runner.values.normalization import Step, normalize_text
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -28,7 +29,7 @@ _TYPE_NAMES = {dict: "a map", list: "a list", str: "a text", int: "a number", fl
 Subschema = tuple[Any, Any]
 
 
-class JsonSchema(FieldEvaluator, TimeLimitedEvaluator):
+class JsonSchema(TextEvaluator):
     """Passes when the output is valid under a JSON Schema."""
 
     type: Literal["json_schema"] = "json_schema"
@@ -36,6 +37,10 @@ class JsonSchema(FieldEvaluator, TimeLimitedEvaluator):
     """The schema itself, or the path of a JSON file that holds it."""
 
     revision: ClassVar[int] = 2
+
+    @property
+    def can_stall(self) -> bool:
+        return True
 
     def with_files(self, root: Path) -> Self:
         from jsonschema import SchemaError
@@ -71,37 +76,51 @@ class JsonSchema(FieldEvaluator, TimeLimitedEvaluator):
         return self.model_copy(update={"definition": schema})
 
     @cached_property
-    def _validator(self) -> "Validator":
-        from jsonschema import FormatChecker
-        from referencing import Registry
-
+    def _schema(self) -> dict[str, Any]:
         schema = deepcopy(self.definition)
         assert isinstance(schema, dict)
         for part in list(_subschemas(schema)):
             _normalize(part)
+        return schema
+
+    @cached_property
+    def _validator(self) -> "Validator":
+        from jsonschema import FormatChecker
+        from referencing import Registry
+
+        schema = self._schema
         checker = FormatChecker(formats=())
         for name in json_schema_formats.CHECKED:
             checker.checks(name)(partial(json_schema_formats.conforms, name))
+        dialect = _dialect(schema)
+        if self.normalize:
+            dialect = _normalizing(dialect, self.steps)
+            # At a `$ref` to the root, this key would bring the plain dialect back.
+            schema = {key: part for key, part in schema.items() if key != "$schema"}
         # Without a registry of its own, the library fetches a remote $ref over the network.
-        validator: Validator = _dialect(schema)(schema, registry=Registry(), format_checker=checker)
+        validator: Validator = dialect(schema, registry=Registry(), format_checker=checker)
         return validator
 
     @cached_property
     def _root(self) -> "_Location":
-        return _Location(
-            [(self._validator.schema, _resolver(self._validator.schema))], "the output"
-        )
+        return _Location([(self._schema, _resolver(self._schema))], "the output")
 
     def warm_up(self) -> None:
         _ = self._root
 
-    def check(self, case: Case) -> CheckResult:
-        value = composed(output_field(case, self.field))
+    def compare(self, output: Any, case: Case) -> CheckResult:
+        value = composed(output)
         # Only the first error, since a large output may have very many.
         if error := next(self._validator.iter_errors(value), None):
-            return failed(_explanation(error, self.field))
+            near_miss = "json_in_text" if self._is_valid_once_parsed(value) else None
+            return failed_nearly(_explanation(error, self.field), near_miss)
         self._root.require_checked(value)
         return True
+
+    def _is_valid_once_parsed(self, value: Any) -> bool:
+        return not self.parse and holds_json(
+            value, lambda parsed: self._validator.is_valid(composed(parsed))
+        )
 
 
 def _explanation(error: "ValidationError", field: str | None) -> str:
@@ -121,6 +140,22 @@ def _dialect(schema: Any) -> Any:
     from jsonschema.validators import Draft202012Validator, validator_for
 
     return validator_for(schema, default=Draft202012Validator)
+
+
+def _normalizing(dialect: Any, steps: tuple[Step, ...]) -> Any:
+    """Return the dialect with `enum` and `const` accepting a text that normalises to a choice."""
+    from jsonschema.validators import extend
+
+    def check(keyword: str, validator: Any, wanted: Any, value: Any, schema: Any) -> Any:
+        choices = wanted if keyword == "enum" else [wanted]
+        texts = (normalize_text(one, steps) for one in choices if isinstance(one, str))
+        if isinstance(value, str) and normalize_text(value, steps) in texts:
+            return ()
+        return dialect.VALIDATORS[keyword](validator, wanted, value, schema)
+
+    keywords = dialect.VALIDATORS.keys() & {"enum", "const"}
+    checks = {keyword: partial(check, keyword) for keyword in keywords}
+    return extend(dialect, checks)  # type: ignore[no-untyped-call]
 
 
 def _resource(contents: Any, schema: Any) -> Any:
@@ -224,6 +259,8 @@ class _Location:
                 reason = "output_is_text" if isinstance(value, str) else "output_type_unchecked"
                 wanted = " or ".join(sorted(self._only_checks))
                 message = f"{self._name} is {found}, and the schema checks only {wanted}"
+                if holds_json(value, lambda _: True):
+                    message += "; `parse: json` reads the JSON in a text"
                 raise UnjudgedError(reason, message)
         if isinstance(value, dict):
             for key, location in self._properties.items():

@@ -94,7 +94,7 @@ def normalize_near_miss(
     """
     if max(len(output), len(expected)) > MAX_EXAMINED_LENGTH:
         return None
-    candidates = {}
+    candidates: dict[str, tuple[Step, ...]] = {}
     found, wanted = _skeleton(output), _skeleton(STEPS["articles"](expected))
     is_alike = wanted in found and (is_part or len(found) <= len(wanted) + len("the"))
     if is_alike and accepts((*DEFAULT_STEPS, "accents")):

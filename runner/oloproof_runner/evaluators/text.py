@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import Field, field_validator
 
 from oloproof_runner.dataset.suite import Scenario
-from oloproof_runner.evaluators.base import CheckResult, Evaluator, answer_in, failed
+from oloproof_runner.evaluators.base import CheckResult, answer_in, failed
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.near_misses import (
     MAX_EXAMINED_LENGTH,
@@ -25,7 +25,6 @@ from oloproof_runner.evaluators.text_base import (
     text_of,
 )
 from oloproof_runner.values import jsontext
-from oloproof_runner.values.dotted_paths import DottedPath
 from oloproof_runner.values.equality import (
     caseless,
     coerce_cells,
@@ -49,13 +48,6 @@ from oloproof_runner.values.reasoning import (
 _ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|.)")
 NUMBER_CELL = re.compile(r"\s*-?(0|[1-9][0-9]*)(\.[0-9]+)?\s*")
 _CODE_POINT = re.compile(r"\\[uUN]")
-
-
-class FieldEvaluator(Evaluator):
-    field: DottedPath | None = None
-    """A dotted path into the output. Defaults to the whole output."""
-
-    calls_model: ClassVar[bool] = False
 
 
 class EqualityEvaluator(ExpectedValueEvaluator):

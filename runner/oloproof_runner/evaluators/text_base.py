@@ -3,7 +3,6 @@
 import contextlib
 import re
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
@@ -12,8 +11,6 @@ from oloproof_gatekeeper.base_model import is_unset
 from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.evaluators.base import (
     CheckResult,
-    Evaluator,
-    PreparedEvaluator,
     UnjudgedError,
     answer_in,
     failed,
@@ -21,7 +18,7 @@ from oloproof_runner.evaluators.base import (
 )
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.near_misses import NEAR_MISSES
-from oloproof_runner.evaluators.time_limit import TimeLimit
+from oloproof_runner.evaluators.time_limit import TimeLimit, TimeLimitedEvaluator
 from oloproof_runner.records import Judgment
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.values import jsontext
@@ -66,7 +63,7 @@ def alternatives(expected: Any) -> list[Any]:
     return [one for one in items if one is not None and not is_blank(one)]
 
 
-class TextEvaluator(Evaluator):
+class TextEvaluator(TimeLimitedEvaluator):
     """Base of the evaluators that read one value of the output. They implement `compare`."""
 
     field: DottedPath | None = None
@@ -107,14 +104,7 @@ class TextEvaluator(Evaluator):
 
     @property
     def can_stall(self) -> bool:
-        """Whether `check` must run under the time limit."""
         return self.extract is not None
-
-    async def prepare(self, environment: Environment) -> PreparedEvaluator:
-        if not self.can_stall:
-            return await super().prepare(environment)
-        check = partial(environment.shared(TimeLimit).check, self)
-        return PreparedEvaluator(self, check, self.version_of())
 
     def check(self, case: Case) -> CheckResult:
         try:

@@ -32,7 +32,14 @@ _MAX_EXCESS_S = 0.1
 class TimeLimitedEvaluator(Evaluator):
     """Base of the evaluators whose `check` can stall on an unlucky output."""
 
+    @property
+    def can_stall(self) -> bool:
+        """Whether it can with these options. If not, the limit costs it nothing."""
+        return True
+
     async def prepare(self, environment: Environment) -> PreparedEvaluator:
+        if not self.can_stall:
+            return await super().prepare(environment)
         check = functools.partial(environment.shared(TimeLimit).check, self)
         return PreparedEvaluator(self, check, self.version_of())
 

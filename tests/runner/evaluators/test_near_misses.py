@@ -36,6 +36,7 @@ NEAR = [
     (CONTAINS, "In New\u00a0York.", "New York", "white_space"),
     (CONTAINS, "It is 1,200.", 1200, "number_format"),
     (CONTAINS, "Due 2026-03-04.", "4 Mar 2026", "date_format"),
+    ({"type": "json_schema", "schema": {"type": "object"}}, "{}", None, "json_in_text"),
     ({"type": "one_of"}, "YES", ["no", "yes"], "letter_case"),
     ({"type": "numeric"}, "60%", 0.6, "percent_as_fraction"),
 ]

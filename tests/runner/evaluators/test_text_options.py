@@ -7,6 +7,7 @@ from support.checks import evaluator_of, verdict
 
 EXACT, CONTAINS, ONE_OF = {"type": "exact_match"}, {"type": "contains"}, {"type": "one_of"}
 JSON, NORMAL = {"parse": "json"}, {"normalize": True}
+SCHEMA = {"type": "json_schema", "schema": {"type": "array", "items": {"enum": ["Yes"]}}}
 NO_SORRY = {"type": "regex", "pattern": "Sorry,", "pass_if": "no_match"}
 
 
@@ -65,6 +66,12 @@ def test_a_field_reads_into_parsed_json(output, wanted):
         (CONTAINS | {"value": "refund"}, "A refund", "other", True),
         (CONTAINS | {"value": 0}, "10", None, False),
         (EXACT | {"value": False}, False, None, True),
+        (SCHEMA | JSON, '```json\n["Yes"]\n```', None, True),
+        (SCHEMA | JSON, '["yes."]', None, False),
+        (SCHEMA | JSON | NORMAL, '["yes."]', None, True),
+        (SCHEMA | NORMAL, ["no"], None, False),
+        (SCHEMA | NORMAL | {"schema": {"not": {"const": "Bad"}}}, "BAD", None, False),
+        (SCHEMA | JSON | {"schema": {"type": "string"}}, "Yes", None, False),
         (ONE_OF, " b ", ["a", "b"], True),
         (ONE_OF, "ab", ["a", "b"], False),
         (ONE_OF, "a", "a", True),
@@ -122,6 +129,14 @@ def test_normalize_keeps_meaning(left, right):
     assert verdict(EXACT | NORMAL, left, right) is False
 
 
+def test_normalize_reaches_a_recursive_schema():
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "anyOf": [{"const": "Yes"}, {"type": "array", "items": {"$ref": "#"}}],
+    }
+    assert verdict(SCHEMA | NORMAL | {"schema": schema}, [["yes"]]) is True
+
+
 def test_only_the_listed_steps_apply():
     assert verdict(EXACT | {"normalize": ["case"]}, ["A"], ["a"]) is True
     assert verdict(EXACT | {"normalize": ["case"]}, "A.", "a") is False
@@ -152,6 +167,7 @@ def test_options_that_cannot_work_are_refused(options, message):
         (EXACT, "field expected_field strip casefold"),
         (CONTAINS, "field expected_field"),
         (NO_SORRY, "field pattern pass_if"),
+        (SCHEMA, "field definition"),
     ],
 )
 def test_an_unset_option_is_no_part_of_the_version(options, keys):
