@@ -114,6 +114,7 @@ class Reason(StrEnum):
 
     EVIDENCE_STALE = "evidence_stale"
     BASELINE_NOT_DISTINCT = "baseline_not_distinct"
+    CASES_ABSENT = "cases_absent"
     PPI_NOT_VERIFIED = "ppi_not_verified"
     EXECUTION_NOT_VERIFIED = "execution_not_verified"
     WORKSPACE_CANNOT_DECIDE = "workspace_cannot_decide"
@@ -123,6 +124,7 @@ class Reason(StrEnum):
 FINDING_REASONS = (
     Reason.EVIDENCE_STALE,
     Reason.BASELINE_NOT_DISTINCT,
+    Reason.CASES_ABSENT,
     Reason.EXECUTION_NOT_VERIFIED,
     Reason.WORKSPACE_CANNOT_DECIDE,
     Reason.PPI_NOT_VERIFIED,

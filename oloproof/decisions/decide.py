@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 from oloproof.decisions.findings import pair_findings
+from oloproof.decisions.imported import with_advice_for
 from oloproof.decisions.notes import Note, NoteKind
 from oloproof.decisions.result import GateResult, Rules
 from oloproof.decisions.scopes import observe_for
@@ -103,4 +104,5 @@ def decide(
         request = request.model_copy(update={"findings": findings})
     lines = trust.explain(candidate, request.candidate, policy)
     notes = tuple(Note(kind=NoteKind.JUDGE, text=line) for line in lines)
-    return GateResult(candidate, baseline, request, gatekeeper(request), notes=notes)
+    assessment = with_advice_for(candidate.run, gatekeeper(request))
+    return GateResult(candidate, baseline, request, assessment, notes=notes)

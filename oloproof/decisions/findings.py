@@ -6,6 +6,7 @@ The gatekeeper withholds the decision of each rule that a finding affects.
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from oloproof.decisions.imported import imported_findings
 from oloproof.decisions.notes import Note, NoteKind
 from oloproof.decisions.repeat_findings import other_model_findings
 from oloproof.decisions.sources import source_of
@@ -54,10 +55,11 @@ def on_comparisons(finding: Finding, policy: ReleasePolicy | None) -> Finding:
 def pair_findings(
     candidate: StoredRun, baseline: StoredRun | None, policy: ReleasePolicy | None
 ) -> Iterator[Finding]:
-    """Yield a finding if the two runs may have measured the same system."""
+    """Yield a finding if the two runs may have measured the same system, or selected cases."""
     if baseline is None:
         return
     orders = (candidate, baseline), (baseline, candidate)
+    yield from imported_findings(candidate, baseline, policy)
     if any(share_a_server(Store.of_run(b), a.run, b.run) for a, b in orders):
         is_chat = candidate.run.system.kind == "chat"
         remedy = _SAME_MODEL_REMEDY if is_chat else _SAME_SERVER_REMEDY

@@ -77,6 +77,12 @@ class RunSources:
         )
         self.store.put(_SOURCE, run.id, run.id, source.model_dump(mode="json"))
 
+    def save_imported(self, run: Run, *, is_baseline: bool) -> None:
+        assert self.config is not None
+        folder = self._relative(self.config.absolute().parent)
+        source = RunSource(folder=folder, config=self.config.name, is_baseline=is_baseline)
+        self.store.put(_SOURCE, run.id, run.id, source.model_dump(mode="json"))
+
     def folder_of(self, run: Run) -> Path | None:
         source = source_of(self.store, run)
         return self._folder(source) if source else None
@@ -114,6 +120,8 @@ class RunSources:
     def changes(self, stored: StoredRun) -> list[str]:
         """Return what has changed since the run. A change in a server cannot be detected."""
         run = stored.run
+        if run.imported:
+            return []  # Its results name none of the files that made them.
         lacks_files = run.assembly and run.assembly.from_bundles and not run.system.files
         is_unknown = lacks_files or run.id in self.store.fetched_ids(restored=False)
         if run.system.kind not in ("http", "chat") and is_unknown:

@@ -44,20 +44,24 @@ def included_files(config_name: str, folder: Path, keys: dict[str, Any]) -> File
 
 
 def find_base_files(
-    commit: str, config: Path, policy: Path | None, settings: Settings
+    commit: str, config: Path, policy: Path | None, settings: Settings, needs_config: bool = True
 ) -> BaseFiles | None:
-    """Return where a commit has the project of this config and policy, or None if it is new."""
+    """Return where a commit has the project of this config and policy, or None if it is new.
+
+    Imported results need no config, so there a policy alone makes a project.
+    """
     with open_base_tree(config.absolute().parent, commit) as tree:
-        config_name = _find_config(tree, config, settings)
-        if config_name is None:
+        found = _find_config(tree, config, settings)
+        if found is None and needs_config:
             return None
+        config_name = found or tree.name_of(config)
         if policy and not is_inside(tree.name_of(policy)):
             # A change to the repository cannot have edited it.
             return BaseFiles(config_name, None, _signoff(policy, settings))
         policy = policy or config.parent / POLICY_NAME
         name = _find_policy(tree, policy, config, config_name, settings)
         if name is None:
-            return BaseFiles(config_name, None, SignoffPolicy())
+            return BaseFiles(config_name, None, SignoffPolicy()) if found else None
         tree.write({name: tree.work_tree / name})
         return BaseFiles(config_name, name, _signoff(tree.path_of(name), settings))
 

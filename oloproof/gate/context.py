@@ -81,6 +81,8 @@ class ProjectContext:
         self.config, self._python, self.include_content = config, python, include_content
         self.settings = with_overrides(read_settings(), config, overrides or ())
         self._keys = read_keys(config, self.settings)
+        if config.suffix not in (".yaml", ".yml") and "project" not in self._keys:
+            self.refuse_result_file(config)
         name = self._keys.get("project")
         home = self.settings.home or config.parent / ".oloproof"
         self.store = Store(home, name if isinstance(name, str) else None, keeps_writes=True)
@@ -119,11 +121,19 @@ class ProjectContext:
         configs = [self.config, config] if config else [self.config]
         return OutputGuard(self.store, self.settings, configs, list(files))
 
+    def refuse_result_file(self, path: Path, *others: Problem) -> None:
+        """Raise ConfigError, with the command that reads it, if this is another tool's results."""
+        from oloproof.importers.reading import refuse_result_file
+
+        refuse_result_file(path, self.settings, *others)
+
     def require_own_run(self, reference: str) -> str:
         """Return the reference, or raise ConfigError if it names another project's run.
 
         Without a config to name the project, `latest` in a shared store could be anyone's run.
         """
+        if "." in reference:
+            self.refuse_result_file(Path(reference))
         if self.store.project is None and self.settings.home and reference.startswith("latest"):
             run = self.store.run(reference).run
             folder = RunSources(self.store, self.settings).folder_of(run)
@@ -173,14 +183,19 @@ class ProjectContext:
         """Load the project and print its warnings. With `calls`, its variables must be set."""
         # A runner service reads its own variables, not ours.
         environ = os.environ if calls and not self._runner_url else None
-        project = load_project(
-            self.config,
-            policy,
-            self.settings,
-            need_policy=need_policy,
-            default_policy=default_policy,
-            environ=environ,
-        )
+        try:
+            project = load_project(
+                self.config,
+                policy,
+                self.settings,
+                need_policy=need_policy,
+                default_policy=default_policy,
+                environ=environ,
+            )
+        except ConfigError as error:
+            for name in dict.fromkeys(one.file for one in error.problems if one.file):
+                self.refuse_result_file(Path(name), *error.problems)
+            raise
         with closing(project.suite):
             project_evidence(self.config, self.settings)  # so that `check` refuses a bad file too
             for warning in project.warnings:

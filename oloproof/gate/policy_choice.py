@@ -38,6 +38,7 @@ def choose_policy(
     base_policy: Path | None,
     enforce: bool,
     base_ref: str | None = None,
+    needs_config: bool = True,
 ) -> PolicyChoice:
     if enforce and base_policy is None:
         raise ConfigError("--enforce-base-policy needs --base-policy FILE")
@@ -45,7 +46,7 @@ def choose_policy(
     if base_ref is not None:
         commit = merge_base(context.config.absolute().parent, base_ref)
         refuse_committed_store(commit, context.config, context.store.home)
-        files = find_base_files(commit, context.config, own_path, context.settings)
+        files = find_base_files(commit, context.config, own_path, context.settings, needs_config)
         notes = [] if files else [remark("The base has no such project, so its own terms decide.")]
         signoff = files.signoff if files else SignoffPolicy()
         choice = PolicyChoice(policy, notes, commit, signoff, base_files=files)

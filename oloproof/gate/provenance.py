@@ -36,7 +36,7 @@ def baseline_provenance(repo_root: Path, commit: str) -> Provenance:
     """Return the provenance of a baseline whose system is that commit's."""
     tree = run_git(repo_root, "rev-parse", f"{commit}^{{tree}}")
     known = {"commit": commit, "tree": tree, "dirty": False}
-    return _as_baseline(read_provenance(repo_root)).model_copy(update=known)
+    return as_baseline(read_provenance(repo_root)).model_copy(update=known)
 
 
 def same_code(a: Provenance | None, b: Provenance | None) -> bool:
@@ -69,7 +69,7 @@ class ProvenanceRecorder:
             return replace(project, provenance=self.provenance)
         if project.provenance and project.provenance.role == "baseline":
             return project
-        return replace(project, provenance=_as_baseline(self.provenance))
+        return replace(project, provenance=as_baseline(self.provenance))
 
     def check_files(self, store: Store, sessions: Sequence[Session]) -> None:
         """Mark the candidate's run, which has ended, dirty if it used a file outside the commit."""
@@ -89,7 +89,7 @@ class ProvenanceRecorder:
                 raise
 
 
-def _as_baseline(candidate: Provenance) -> Provenance:
+def as_baseline(candidate: Provenance) -> Provenance:
     """Keep the job's facts, and none that would tie another system to the candidate's commit."""
     return Provenance(
         oloproof_version=candidate.oloproof_version,

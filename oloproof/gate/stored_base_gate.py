@@ -19,6 +19,11 @@ def apply_to_stored_run(
     context = job.context
     if choice.base_commit is None or has_base_terms(own, choice):
         return own
+    if own.candidate.run.imported:
+        from oloproof.gate.imported_base_gate import apply_to_imported_run
+
+        files = choice.base_files
+        return apply_to_imported_run(own, choice.base_commit, files, context) if files else own
     if stale := own.noted(NoteKind.STALE):
         raise _refusal(f"today's files do not show this run's terms. {stale[0]}")
     with ExitStack() as stack:

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 
+from oloproof.decisions.imported import are_same_results
 from oloproof.decisions.notes import Note, remark
 from oloproof.decisions.records import GateRecords
 from oloproof.decisions.result import may_be_a_regression
@@ -22,6 +23,7 @@ from oloproof_runner.config.experiment import refuse_subset
 from oloproof_runner.engine.staleness import is_same_system
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.run_record import JobIdentity, Provenance, Run
+from oloproof_runner.settings import read_settings
 from oloproof_runner.store import NoSuchRunError, Store, StoredRun
 from oloproof_runner.systems.registry import calls_a_server
 
@@ -72,6 +74,10 @@ class BaselineFinder:
             if run_id := reference.partition(":")[2]:
                 return FoundBaseline(self._locked(self.history.fetch(run_id, self.store)))
             return self._choose(self.history)
+        if "." in reference and "://" not in reference:
+            from oloproof.importers.reading import refuse_result_file
+
+            refuse_result_file(Path(reference), read_settings())
         if not is_address(reference) and not self.is_prefix:
             return FoundBaseline(self._locked(self.store.run(reference)))
         from oloproof.bundles import fetch
@@ -165,6 +171,11 @@ def _why_unfit(store: Store, run: Run) -> str | None:
         return "is partial"
     if any(map(may_be_a_regression, records.verdicts_of(run.id))):
         return "was blocked by its gate"
+    if run.imported:
+        copies = store.runs_of_results(run.imported.scores_digest)
+        ids = [one.run.id for one in copies if are_same_results(run, one.run)]
+        is_blocked = any(may_be_a_regression(v) for one in ids for v in records.verdicts_of(one))
+        return "holds results that a gate blocked" if is_blocked else None
     if (
         source
         and source.may_share_server_with

@@ -88,8 +88,8 @@ def _case_changes(ours: Suite, theirs: Suite) -> TermChanges:
         (edited if new[_name(case)] > 0 else removed).append(case.id)
         new[_name(case)] -= 1
     return TermChanges(
-        removed_cases=_first(removed),
-        edited_cases=_first(edited),
+        removed_cases=first_ids(removed),
+        edited_cases=first_ids(edited),
         n_added_cases=len(ours) - len(theirs) + len(removed),
     )
 
@@ -110,5 +110,5 @@ def _name(case: Scenario) -> str:
     return pair_key(case.id, case.input if is_generated else None, None)
 
 
-def _first(ids: list[str]) -> CaseIds:
+def first_ids(ids: list[str]) -> CaseIds:
     return CaseIds(count=len(ids), first_ids=[one[:_MAX_ID_LENGTH] for one in ids[:_MAX_IDS]])

@@ -15,7 +15,7 @@ from oloproof_runner.cache.case_fields import field_values
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.records import CallStatus
-from oloproof_runner.run_record import EvaluatorRecord, Run
+from oloproof_runner.run_record import IMPORTED, IMPORTED_CHECK, EvaluatorRecord, Run
 from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.store.queries.cases import positions_with_keys
 from oloproof_runner.values import jsontext
@@ -157,8 +157,11 @@ def view_digest(scenario_id: str, content: dict[str, Any]) -> str:
 
 
 def _installed_class(evaluator: EvaluatorRecord) -> "type[Evaluator]":
+    from oloproof_runner.evaluators.base import Evaluator
     from oloproof_runner.evaluators.registry import recorded_class
 
+    if evaluator.type in (IMPORTED, IMPORTED_CHECK):
+        return Evaluator
     if cls := recorded_class(evaluator.type):
         return cls
     message = f"{evaluator.criterion} uses the plugin {evaluator.type!r}, which is not installed"

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from shlex import quote
 
 from oloproof.decisions.notes import NoteKind
 from oloproof.decisions.result import GateResult
@@ -12,6 +13,7 @@ from oloproof.reports.classifier import classifier_grids
 from oloproof.reports.destinations import for_destination
 from oloproof.reports.figures import figures, rule_line
 from oloproof.reports.headline import WORST_FIRST, banner, headline, why_partial
+from oloproof.reports.imported import for_imported_runs
 from oloproof.reports.main_cause import undecided_regressions
 from oloproof.reports.model import Report
 from oloproof.reports.named_cases import NamedCases
@@ -78,7 +80,7 @@ def build_report(result: GateResult, allowed: Collection[Egress], *, n_cases: in
     approved = {block.name for block in blocks if not block.n_needed}
     leads_with_changes = undecided_regressions(result) is not None
     leads_with_cases = leads_with_changes or any(one.leads and one.cases for one in named.groups)
-    return Report(
+    report = Report(
         run=redact(candidate.run, allowed),
         baseline=redact(baseline.run, of_baseline) if baseline else None,
         exit_code=result.exit_code,
@@ -122,6 +124,7 @@ def build_report(result: GateResult, allowed: Collection[Egress], *, n_cases: in
         withheld_note=_withheld_note(result, allowed) if leads_with_cases else None,
         workspace=workspace_section(result),
     )
+    return for_imported_runs(report)
 
 
 def shareable_report(result: GateResult) -> Report:
@@ -163,6 +166,8 @@ def _notes(result: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
                 for one in result.candidate.run.evaluators
             )
             hint = " If it calls no model, declare `deterministic: true`." if is_python else ""
+            if result.candidate.run.imported:
+                hint = f" If no model gave its scores, add --deterministic {quote(criterion)}."
             yield f"{criterion} is not validated against human labels.{hint}"
     yield from result.noted(NoteKind.JUDGE)
     yield from near_miss_notes(result.candidate)
@@ -201,7 +206,9 @@ def _comparison_notes(result: GateResult, served: ServedModels) -> Iterator[str]
         return
     from oloproof_gatekeeper.metrics.pairs import incomparability
 
-    if not served.differ and is_same_system(result.candidate, result.baseline):
+    # Two result files may describe different systems alike.
+    is_known = not (served.differ or result.candidate.run.imported)
+    if is_known and is_same_system(result.candidate, result.baseline):
         yield "The candidate and the baseline have the same identity: no difference was detected."
     if _rule_needs_redacted_slice(result, result.baseline):
         yield (

@@ -26,6 +26,7 @@ _WHY_PARTIAL = {
     "contract_broken": "the system or an evaluator broke its contract",
     "refused": "a model's provider or the workspace refused it",
     "harness_error": "oloproof itself hit an error",
+    "source_unfinished": "the tool that wrote its file did not finish",
     "killed": "its process was killed",
     None: "it is still running",
 }

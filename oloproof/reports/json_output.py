@@ -21,6 +21,7 @@ from oloproof.reports.workspace import workspace_json
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.results import Decision, Estimate
 from oloproof_gatekeeper.vocabulary import DecisionState
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import StoredRun
 from oloproof_runner.store.queries.cases import scenario_ids_at
 from oloproof_runner.values import jsontext
@@ -171,6 +172,15 @@ def gate_json(result: GateResult, evidence: str | None = None) -> Json:
     }
 
 
+def _imported_json(run: Run) -> Json:
+    if run.imported is None:
+        return {}
+    declared = {"declared_deterministic": run.declared_deterministic}
+    return {
+        "imported": run.imported.model_dump(include={"format", "selection", "notes"}) | declared
+    }
+
+
 def inspect_json(result: GateResult, *, redecided: bool) -> Json:
     run = result.candidate.run
     metrics = [estimate_json(metric, result) for metric in result.assessment.metrics]
@@ -181,6 +191,7 @@ def inspect_json(result: GateResult, *, redecided: bool) -> Json:
         "stop_reason": run.stop_reason,
         "provenance": provenance_json(run.provenance),
         **({"subset": run.subset.model_dump()} if run.subset else {}),
+        **_imported_json(run),
         "redecided": redecided,
         "served_models": ServedModels.of(result).as_json(),
         "verdict": gate_json(result) if result.verdict else None,

@@ -127,6 +127,8 @@ def _after_undecided(decision: Decision, error_owner: Owner | None) -> NextStep:
         return NextStep(
             Owner.SUITE, "The baseline looks the same as the candidate. Use one that differs."
         )
+    if Reason.CASES_ABSENT in decision.reasons:
+        return NextStep(Owner.SUITE, "The two sides hold different cases. Run the whole suite.")
     if step := _after_unresolved(decision):
         return step
     if need == "missing_cases":

@@ -34,6 +34,7 @@ class RunUsage:
     retries: dict[str, int] = field(default_factory=dict)
     """The number of retries by cause, the most common first."""
     redrawn_after: str | None = None
+    is_imported: bool = False
 
     @classmethod
     def of(cls, stored: StoredRun, repeats: Iterable[Repeat] | None = None) -> "RunUsage":
@@ -44,9 +45,12 @@ class RunUsage:
         n_skipped = run.n_cases - stopping.planned[stopping.look] if stopping else 0
         retrievals = count_reused_retrievals(stored) if run.system.retriever else 0
         saved = n_skipped * run.replicates
-        return cls(calls, judgments, saved, retrievals, count_retries(stored), run.redrawn_after)
+        retries, is_imported = count_retries(stored), run.imported is not None
+        return cls(calls, judgments, saved, retrievals, retries, run.redrawn_after, is_imported)
 
     def line(self) -> str:
+        if self.is_imported:
+            return f"{plural(self.calls.made, 'result')} imported{spent_text(self.calls)}"
         parts = [_totals_text(self.calls, "call"), _totals_text(self.judgments, "judgment")]
         if total := sum(self.retries.values()):
             causes = ", ".join(f"{count:,} {cause}" for cause, count in self.retries.items())
@@ -101,7 +105,8 @@ def baseline_line(candidate: StoredRun, baseline: StoredRun, repeats: Iterable[R
     store, ours = Store.of_run(baseline), candidate.run
     theirs = original_run(store, baseline.run)
     commit = f"commit {label}" if (label := commit_label(theirs.provenance)) else None
-    if not baseline.run.rescores and ran_together(ours, theirs):
+    is_from_a_file = theirs.imported and not commit
+    if is_from_a_file or (not baseline.run.rescores and ran_together(ours, theirs)):
         return "; ".join(filter(None, [RunUsage.of(baseline, repeats).line(), commit]))
     age = ours.created_at - theirs.created_at
     older = "older" if age >= timedelta() else "newer"

@@ -7,7 +7,12 @@ from oloproof.workspace.wire import Definition, EvaluatorSummary
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.evaluators.registry import calls_model
-from oloproof_runner.run_record import EvaluatorRecord, Run
+from oloproof_runner.run_record import IMPORTED, IMPORTED_CHECK, EvaluatorRecord, Run
+
+# The types that are deterministic only by their user's word.
+_DECLARED = ("python", IMPORTED)
+# The types of which only the run can say whether they call a model.
+_BY_THE_RUN = (*_DECLARED, IMPORTED_CHECK, "assertions")
 
 
 def definition_of(run: Run, facts: RunFacts) -> Definition:
@@ -38,19 +43,21 @@ def _is_deterministic(evaluator: EvaluatorRecord, facts: RunFacts) -> bool:
         evaluator.trust == Trust.DETERMINISTIC
         and evaluator.criterion not in facts.model_backed
         and evaluator.n_judged_rows is None
-        and (evaluator.type in ("python", "assertions") or not calls_model(evaluator.type))
+        and (evaluator.type in _BY_THE_RUN or not calls_model(evaluator.type))
     )
 
 
 def with_workspace_trust(run: Run, defined: Definition, pin: Definition | None) -> Run:
     """Return the run with the trust that the workspace gives each evaluator.
 
-    A Python evaluator counts as deterministic only once an admin has pinned it.
+    A Python evaluator or a declared scorer is deterministic only once an admin has pinned it.
     """
 
     def trust(criterion: str) -> Trust:
         summary = defined.evaluators[criterion]
-        accepted = summary.type != "python" or (pin and pin.evaluators.get(criterion) == summary)
+        accepted = summary.type not in _DECLARED or (
+            pin and pin.evaluators.get(criterion) == summary
+        )
         return Trust.DETERMINISTIC if summary.deterministic and accepted else Trust.UNVALIDATED
 
     evaluators = [one.model_copy(update={"trust": trust(one.criterion)}) for one in run.evaluators]

@@ -15,6 +15,12 @@ from oloproof_runner.records import Rates
 RUN_ID = re.compile(r"run_[0-9A-Z]{26}")
 
 
+# The `kind` of an imported run's system, and the `type` of a scorer that may have called a model.
+IMPORTED = "imported"
+# The `type` of an imported scorer that is one of its tool's own plain checks.
+IMPORTED_CHECK = "imported_check"
+
+
 class EvaluatorRecord(Model):
     criterion: Open[str]
     type: Open[str]
@@ -97,6 +103,22 @@ class Subset(Model):
     """How many cases the whole suite had."""
 
 
+class ImportSource(Model):
+    """Marks a run that was read from another tool's result files."""
+
+    format: Open[str]
+    title: Open[str]
+    """What reports call such a file."""
+    digest: Private[str | None] = None
+    """Of the results. It is private because it could confirm a guess at an output."""
+    scores_digest: Open[str]
+    """Like `digest`, without the cases' content and the outputs."""
+    selection: Open[str | None] = None
+    """Why its cases may have been chosen by their results. The run then has a `subset`."""
+    notes: Open[list[str]] = []
+    """How the scores were read, and where that differs from what the file states."""
+
+
 class JobIdentity(Model):
     """Digests that tell the CI jobs of one commit apart."""
 
@@ -161,6 +183,7 @@ class Run(Model):
     shard: Open[Shard | None] = None
     """The part of the suite that it ran. A shard is always PARTIAL, and is no evidence alone."""
     subset: Open[Subset | None] = Field(default=None, exclude_if=is_unset)
+    imported: Open[ImportSource | None] = Field(default=None, exclude_if=is_unset)
     job: Open[JobIdentity | None] = None
     assembly: Open[Assembly | None] = None
     abandoned: Open[list[tuple[int, int]] | None] = None
@@ -180,6 +203,12 @@ class Run(Model):
     def has_selected_cases(self) -> bool:
         """Whether `diagnose` or the user picked its cases, maybe by result. It is no evidence."""
         return bool(self.diagnoses or self.subset)
+
+    @property
+    def declared_deterministic(self) -> list[str]:
+        """The imported scorers that are trusted only because the user declared them."""
+        declared = IMPORTED, Trust.DETERMINISTIC
+        return [one.criterion for one in self.evaluators if (one.type, one.trust) == declared]
 
     @property
     def code_versions(self) -> tuple[str, ...]:

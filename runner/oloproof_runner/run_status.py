@@ -27,6 +27,7 @@ class StopReason(StrEnum):
     CONTRACT_BROKEN = "contract_broken"
     REFUSED = "refused"
     HARNESS_ERROR = "harness_error"
+    SOURCE_UNFINISHED = "source_unfinished"
 
     @property
     def is_error(self) -> bool:
@@ -36,6 +37,7 @@ class StopReason(StrEnum):
             StopReason.BUDGET,
             StopReason.END_OF_SHARD,
             StopReason.MISSING_SHARDS,
+            StopReason.SOURCE_UNFINISHED,
         )
 
 

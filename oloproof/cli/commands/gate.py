@@ -6,13 +6,22 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from oloproof.cli import options
+from oloproof.cli import import_options, options
 
 
 def gate(
     run: Annotated[
         str | None, Argument(metavar="[RUN]", help="Decide this stored run instead of a new one.")
     ] = None,
+    files: import_options.From = None,
+    baseline_from: import_options.BaselineFrom = None,
+    format_name: import_options.Format = None,
+    select: import_options.Select = None,
+    baseline_select: import_options.BaselineSelect = None,
+    deterministic: import_options.Deterministic = None,
+    score_range: import_options.ScoreRange = None,
+    pass_at: import_options.PassAt = None,
+    system_version: import_options.SystemVersion = None,
     config: options.Config = options.CONFIG,
     overrides: options.Set = None,
     policy: options.Policy = None,
@@ -87,10 +96,45 @@ def gate(
     from oloproof_runner.engine.interface import Reuse
     from oloproof_runner.errors import ConfigError
 
+    of_files = {
+        "--baseline-from": baseline_from,
+        "--format": format_name,
+        "--select": select,
+        "--baseline-select": baseline_select,
+        "--deterministic": deterministic,
+        "--score-range": score_range,
+        "--pass-at": pass_at,
+        "--system-version": system_version,
+    }
+    of_calls = {
+        "--baseline-ref": baseline_ref,
+        "--baseline-config": baseline_config,
+        "--allow-stale": allow_stale,
+        "--reuse": reuse,
+        "--resume": resume,
+        "--merge": merge,
+        "--cloud": cloud,
+        "--no-cache": no_cache,
+    }
+    request = None
+    if files:
+        from oloproof.gate.imports import ImportRequest
+        from oloproof.importers.criteria import Declarations
+
+        declared = Declarations.parse(deterministic or (), score_range or (), pass_at or ())
+        request = ImportRequest(
+            files,
+            baseline_from or (),
+            format_name,
+            select,
+            baseline_select,
+            declared,
+            system_version,
+        )
     context = ProjectContext(
         config, python, runner_url, gatekeeper_url, include_content, overrides=overrides
     )
-    if cloud:
+    if cloud and not request:
         from oloproof.workspace.jobs.cloud_gate import CloudContext, refuse_with_cloud, with_jobs
 
         local = {"reuse": reuse, "python": python, "runner_url": runner_url}
@@ -110,8 +154,22 @@ def gate(
         html_content=include_content or html_content,
     )
     delivery = with_push_targets(delivery, push or [])
-    delivery.prepare([policy, base_policy], baseline_config)
-    choice = choose_policy(context, policy, base_policy, enforce_base_policy, base_ref)
+    delivery.prepare([policy, base_policy, *(request.paths if request else ())], baseline_config)
+    if request is None:
+        import_options.refuse(of_files, "applies only to a result file; add --from FILE")
+    else:
+        import_options.refuse(of_calls, "cannot be used with --from, which calls no system")
+        one_run = "cannot be used with --from. For several files, repeat --from or quote a pattern"
+        import_options.refuse({"RUN": run}, one_run)
+        others = {"--baseline": baseline, "--without-comparisons": without_comparisons}
+        if request.has_baseline:
+            import_options.refuse(others, "cannot be used with a baseline from a file")
+    is_imported = request or (
+        run and base_ref and context.store.run(context.require_own_run(run)).run.imported
+    )
+    choice = choose_policy(
+        context, policy, base_policy, enforce_base_policy, base_ref, needs_config=not is_imported
+    )
     source = BaselineSource(
         baseline, baseline_ref, baseline_config, baseline_max_age, choice.base_commit, push or ()
     )
@@ -127,6 +185,13 @@ def gate(
         raise ConfigError("--reuse and --no-cache cannot be used together")
     if without_comparisons and baseline is not None:
         raise ConfigError("--without-comparisons and --baseline cannot be used together")
+    rules: Rules = "run" if without_comparisons else "all"
+    if request:
+        from oloproof.gate.import_workflow import gate_files
+
+        with context.detailed_errors():
+            runs = request.build(context, request.read(context))
+            return gate_files(context, request, runs, source, choice, delivery, rules, max_runtime)
     if run is None and (allow_stale or without_comparisons):
         option = "--allow-stale" if allow_stale else "--without-comparisons"
         raise ConfigError(f"{option} needs a stored run, as in: oloproof gate latest {option}")
@@ -159,7 +224,6 @@ def gate(
     delivery = with_jobs(delivery) if cloud else delivery
     with context.detailed_errors():
         if run is not None:
-            rules: Rules = "run" if without_comparisons else "all"
             return workflow.gate_stored_run(
                 context, run, source, choice, delivery, rules, allow_stale, max_runtime
             )

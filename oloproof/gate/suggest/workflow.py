@@ -56,6 +56,12 @@ _WAY_TO_A_BASELINE = {
     "cannot be repeated, so a case that stops passing leaves the rule undecided. If the system is "
     "deterministic, add `confirm: false` to make that a FAIL.",
 }
+_NEEDS_A_BASELINE_FILE = (
+    "A regressions rule needs a baseline: give one with `oloproof gate --from FILE --baseline-from "
+    "FILE`. Imported results cannot be repeated, so a case that stops passing leaves the rule "
+    "undecided, which blocks. If the system is deterministic, add `confirm: false` to make that a "
+    "FAIL. If it is not, use `kind: non_inferiority` with a `margin` instead."
+)
 _NO_REGRESSIONS_RULE = (
     "There is no regressions rule, so a few broken cases will go unnoticed. It takes a pass rate "
     "that can decide a release."
@@ -94,7 +100,8 @@ def suggest_policy(context: ProjectContext, reference: str | None) -> Suggestion
     errors = [_after_errors(chooser.n_errors)] if chooser.n_errors else []
     header += errors
     if any(map(needs_baseline, policy.rules)):
-        header.append(f"{_NEEDS_A_BASELINE} {_WAY_TO_A_BASELINE[answer_source(run.system.kind)]}")
+        general = f"{_NEEDS_A_BASELINE} {_WAY_TO_A_BASELINE[answer_source(run.system.kind)]}"
+        header.append(_NEEDS_A_BASELINE_FILE if run.imported else general)
     else:
         left_out.append(_NO_REGRESSIONS_RULE)
     hints = _LATENCY if _lacks_latency(observed, run) else ()

@@ -24,6 +24,10 @@ def refuse_as_evidence(run: Run, store: Store | None = None) -> None:
 
 
 def refuse_subset(run: Run, store: Store | None = None) -> None:
+    if run.imported and (how := run.imported.selection):
+        message = f"these results are a part of a suite, since {how.rstrip('.')}"
+        advice = "Selected cases are no evidence for a release. Run the tool on the whole suite."
+        raise ConfigError(Problem(message, key=run.system.name, suggestion=advice))
     if run.subset:
         message = (
             f"{run.id} is a part of the suite ({run.n_cases:,} of {run.subset.n_suite_cases:,} "

@@ -256,6 +256,13 @@ class Store:
         rows = self._rows(query, f'"commit":"{commit}"', f'"tree":"{tree}"')
         return list(map(self._stored_run, rows))
 
+    def runs_of_results(self, scores_digest: str) -> list[StoredRun]:
+        """Return the imported runs that have this `scores_digest`."""
+        rows = self._rows(
+            f"{_RUNS} WHERE contains(record, ?)", f'"scores_digest":"{scores_digest}"'
+        )
+        return list(map(self._stored_run, rows))
+
     def runs_among(self, run_ids: Iterable[str]) -> list[StoredRun]:
         query = f"{_RUNS} WHERE id IN (SELECT unnest(?::JSON::VARCHAR[]))"
         return list(map(self._stored_run, self._rows(query, jsontext.dumps(list(run_ids)))))

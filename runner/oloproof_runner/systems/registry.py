@@ -4,6 +4,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 from typing import Any
 
+from oloproof_runner.run_record import IMPORTED
 from oloproof_runner.systems import kinds
 from oloproof_runner.systems.kind import AnswerSource, SystemKind
 
@@ -13,7 +14,7 @@ SYSTEM_KINDS: dict[str, type[SystemKind[Any]]] = {one.KIND.key: one.KIND for one
 
 def answer_source(kind: str) -> AnswerSource:
     """Return the source for a stored run's kind. One from a later release counts as a server."""
-    kind = "callable" if kind == "python_chat" else kind
+    kind = {"python_chat": "callable", IMPORTED: "recorded"}.get(kind, kind)
     return SYSTEM_KINDS[kind].source if kind in SYSTEM_KINDS else AnswerSource.SERVER
 
 
