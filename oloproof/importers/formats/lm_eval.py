@@ -23,7 +23,7 @@ _FILE_NAME = re.compile(r"samples_(.+)_\d{4}-\d\d-\d\dT.*")
 
 
 def _from_text(value: Any) -> Any:
-    """The harness writes NumPy's booleans and 32-bit floats as text."""
+    """Older versions write NumPy booleans and 32-bit floats as text."""
     if isinstance(value, str):
         with suppress(ValueError):
             return float({"True": "1", "False": "0"}.get(value, value))
