@@ -112,6 +112,16 @@ def _scorer(name: str, metric: str, filter_name: str, samples: list[Sample]) -> 
     )
 
 
+def _selection(samples: list[Sample], scorers: list[Scorer]) -> str | None:
+    """Gaps alone are no sign of a choice by result: `--samples` also runs fixed subsets."""
+    if max(int(sample.id) for sample in samples) < len(samples):
+        return None
+    for scorer in scorers:
+        if all(one.scores.get(scorer.name, Score()).value == 1 for one in samples):
+            return "its doc_ids have gaps, and all that are left pass"
+    return None
+
+
 def _read(file: SourceFile) -> list[Results]:
     samples: dict[int, Sample] = {}
     scores: dict[tuple[str, str], dict[int, Score]] = {}
@@ -144,12 +154,13 @@ def _read(file: SourceFile) -> list[Results]:
     if not scorers:
         advice = "Perplexity, BLEU and the like are figures of a whole corpus, and cannot be gated."
         raise file.error("no metric in the file is a mean of the samples' scores", advice=advice)
-    # A whole run, and one under --limit, numbers its documents from 0 with no gap.
-    has_gaps = max(samples) >= len(samples)
-    selection = "its doc_ids have gaps, as after --samples" if has_gaps else None
     task = named[1] if (named := _FILE_NAME.fullmatch(file.path.name)) else None
     results = Results(
-        name="lm-eval", suite=task, scorers=scorers, samples=listed, selection=selection
+        name="lm-eval",
+        suite=task,
+        scorers=scorers,
+        samples=listed,
+        selection=_selection(listed, scorers),
     )
     infer_verdicts(results)
     return [results]

@@ -68,8 +68,10 @@ def test_numbers_that_were_written_as_text(read):
     assert [one.value for one in sample.scores.values()] == [True, 0.5]
 
 
-def test_picked_documents_are_a_selection(read):
+def test_a_part_that_holds_only_passes_is_a_selection(read):
     assert read(row(0, em=1), row(5, em=1)).selection
+    assert not read(row(0, em=1), row(5, em=0)).selection
+    assert not read(row(0, em=1), row(1, em=1)).selection
 
 
 def test_no_response_is_no_failure(read):
