@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from oloproof_runner.evaluators.base import UnjudgedError as UnjudgedError
     from oloproof_runner.evaluators.base import excluded as excluded
     from oloproof_runner.evaluators.base import output_field as output_field
+    from oloproof_runner.evaluators.canary import CanaryAbsent as CanaryAbsent
     from oloproof_runner.evaluators.case import Case as Case
     from oloproof_runner.evaluators.custom import PythonEvaluator as PythonEvaluator
     from oloproof_runner.evaluators.json_schema import JsonSchema as JsonSchema
@@ -44,6 +45,10 @@ if TYPE_CHECKING:
     from oloproof_runner.evaluators.judges.rubric import Groundedness as Groundedness
     from oloproof_runner.evaluators.judges.rubric import RubricJudge as RubricJudge
     from oloproof_runner.evaluators.judges.similarity import Similarity as Similarity
+    from oloproof_runner.evaluators.numeric import Numeric as Numeric
+    from oloproof_runner.evaluators.one_of import OneOf as OneOf
+    from oloproof_runner.evaluators.overlap import Rouge as Rouge
+    from oloproof_runner.evaluators.overlap import TokenF1 as TokenF1
     from oloproof_runner.evaluators.predictive import AbsoluteError as AbsoluteError
     from oloproof_runner.evaluators.predictive import Brier as Brier
     from oloproof_runner.evaluators.predictive import LogLoss as LogLoss
@@ -58,7 +63,6 @@ if TYPE_CHECKING:
     from oloproof_runner.evaluators.retrieval import HitRate as HitRate
     from oloproof_runner.evaluators.retrieval import Precision as Precision
     from oloproof_runner.evaluators.retrieval import Recall as Recall
-    from oloproof_runner.evaluators.text import CanaryAbsent as CanaryAbsent
     from oloproof_runner.evaluators.text import Contains as Contains
     from oloproof_runner.evaluators.text import ExactMatch as ExactMatch
     from oloproof_runner.evaluators.text import Regex as Regex
