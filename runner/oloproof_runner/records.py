@@ -23,6 +23,10 @@ Rates = tuple[float, float] | tuple[float, float, float | None, float | None]
 WORKER_LOST = "worker_lost"
 # The `error_kind` of a call that a cancelled run abandoned, and that a resume may not make again.
 ABANDONED = "abandoned"
+# The `error_kind` of a replicate that a recording lacks, though it has others of the case.
+TRIAL_ABSENT = "trial_not_recorded"
+# These say nothing about the system, so `on_execution_error: fail` leaves them missing.
+NOT_SYSTEM_ERRORS = (WORKER_LOST, ABANDONED, TRIAL_ABSENT)
 
 
 def measurement_series(source: str) -> str:

@@ -21,7 +21,7 @@ def column(name, path="log.csv"):
 def project(workdir, log, **keys):
     workdir.write("cases.jsonl", [{"id": name, "input": "q"} for name in "ab"])
     workdir.write("log.csv", "task,trial,new,old\n" + log.replace(" ", "\n"))
-    workdir.config(system=column("new"), evaluators=[SOLVED], **keys)
+    workdir.config(system=column("new"), **{"evaluators": [SOLVED], **keys})
 
 
 def cases_by_metric(workdir):
@@ -44,7 +44,9 @@ def test_two_columns_of_trials_are_compared_and_verified(workdir):
 
 
 def test_a_case_with_fewer_rows_has_missing_trials(workdir):
-    project(workdir, "a,0,1,0 a,1,1,0 a,2,1,0 b,0,1,0 b,1,1,0", metrics=[STEADY], replicates=3)
+    strict = [SOLVED | {"on_execution_error": "fail"}]
+    log = "a,0,1,0 a,1,1,0 a,2,1,0 b,0,1,0 b,1,1,0"
+    project(workdir, log, evaluators=strict, metrics=[STEADY], replicates=3)
     steady = cases_by_metric(workdir)["steady"]
     assert (list(steady.lowest), list(steady.highest)) == ([1, 1 / 3], [1, 1])
 

@@ -114,7 +114,7 @@ def _measure_scope(
         return judged
 
     fitted = fit_cases(observed_only=False)
-    can_flake = kind.is_rate and design.replicates > 1
+    can_flake = kind.counts_cases and design.replicates > 1
     flaky = cases.position[cases.flaky].tolist() if can_flake else []
     result = MetricResult(
         **shared_fields(cases, fitted, context, scope),

@@ -7,9 +7,8 @@ from oloproof_gatekeeper.early_stopping import shuffled_order
 from oloproof_gatekeeper.observations import Look, Observations, RepeatedCall, Series
 from oloproof_gatekeeper.vocabulary import Completeness, Trust
 from oloproof_runner.records import (
-    ABANDONED,
     CHAT_KINDS,
-    WORKER_LOST,
+    NOT_SYSTEM_ERRORS,
     CallStatus,
     JudgmentStatus,
     measurement_series,
@@ -36,10 +35,8 @@ def observe(stored: StoredRun) -> Observations:
         }
         for source in {spec.source for spec in run.metrics} & EXECUTION_FIELDS:
             series[measurement_series(source)] = _measured_series(stored, connection, source)
-        # A lost worker or a cancelled run is not the system's fault, so the call is only missing.
         errored = f"""SELECT {_slot(run)} FROM executions
-            WHERE status != 'OK' AND coalesce(error_kind, '')
-                NOT IN ('{WORKER_LOST}', '{ABANDONED}')"""
+            WHERE status != 'OK' AND coalesce(error_kind, '') NOT IN {NOT_SYSTEM_ERRORS}"""
         slots = {slot for (slot,) in stream_run(stored, connection, errored)}
         slots.update(_tool_calls_that_fail(stored, connection))
         # The lists are built to the model's types, and validation would copy each of them.
@@ -70,7 +67,7 @@ def repeated_call(
 ) -> RepeatedCall:
     """Return a repeat as the gatekeeper sees it, from those of its fields. `run` holds it."""
     values: dict[str, float | None] = {}
-    errored = status != CallStatus.OK and error_kind not in (WORKER_LOST, ABANDONED)
+    errored = status != CallStatus.OK and error_kind not in NOT_SYSTEM_ERRORS
     for criterion, result in results_in(judgments_json).items():
         value = result.score if result.passed is None else float(result.passed)
         values[criterion] = value if result.status == JudgmentStatus.OK else None

@@ -11,7 +11,7 @@ from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.errors import ConfigError, Problem, place_name
 from oloproof_runner.guest.files import digest_of
 from oloproof_runner.models.finish_reasons import FinishReason
-from oloproof_runner.records import CallStatus, Execution
+from oloproof_runner.records import TRIAL_ABSENT, CallStatus, Execution
 from oloproof_runner.runtime.environment import Environment
 from oloproof_runner.systems.base import System, output_error
 from oloproof_runner.systems.billing import Billing
@@ -96,10 +96,12 @@ class RecordedSystem(System):
 
     async def call(self, scenario: Scenario, execution: Execution) -> None:
         locations = self._locations.get(scenario.id, [])
-        if execution.replicate >= len(locations):
-            which = "replicate of the case" if locations else "case"
+        if not locations:
             hint = "; one has its id with .0 added" if f"{scenario.id}.0" in self._locations else ""
-            _fail(execution, "not_recorded", f"{self._name} has no row for this {which}{hint}")
+            _fail(execution, "not_recorded", f"{self._name} has no row for this case{hint}")
+            return
+        if execution.replicate >= len(locations):
+            _fail(execution, TRIAL_ABSENT, f"{self._name} has no more rows for this case")
             return
         location = locations[execution.replicate]
         text = os.pread(self._copy.fileno(), location.size, location.start).decode()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from oloproof_gatekeeper.observations import MetricSpec
 from oloproof_gatekeeper.vocabulary import Completeness
-from oloproof_runner.records import ABANDONED, WORKER_LOST
+from oloproof_runner.records import NOT_SYSTEM_ERRORS
 from oloproof_runner.run_record import Run
 from oloproof_runner.store.database import raise_memory_limit
 from oloproof_runner.store.store import Store
@@ -40,7 +40,7 @@ def criterion_means(
             FROM judgments JOIN wanted USING (run, criterion)
             UNION ALL SELECT run, position, 0 FROM executions JOIN wanted USING (run)
             WHERE errors_fail AND status != 'OK'
-                AND coalesce(error_kind, '') NOT IN ('{WORKER_LOST}', '{ABANDONED}'))
+                AND coalesce(error_kind, '') NOT IN {NOT_SYSTEM_ERRORS})
         SELECT run, avg(value)
         FROM (SELECT run, avg(value) AS value FROM calls GROUP BY run, position) GROUP BY run"""
     rows = [(one.number, spec.series[0], spec.on_execution_error == "fail") for one, spec in wanted]
