@@ -11,8 +11,8 @@ def row_rubrics(scenario: Scenario) -> str:
     texts = [_rubric(item, scenario) for item in scenario.assertions if model_key(item)]
     if len(texts) <= 1:
         return "".join(texts)
-    numbered = (f"{number}. {text}" for number, text in enumerate(texts, 1))
-    return "\n".join(["Pass the output only if it meets all of these.", *numbered])
+    numbered = (f"({number}) {text}" for number, text in enumerate(texts, 1))
+    return " ".join(["Pass the output only if it meets all of these.", *numbered])
 
 
 def row_artifacts(scenario: Scenario) -> tuple[str, ...]:
@@ -26,7 +26,7 @@ def _rubric(item: Item, scenario: Scenario) -> str:
     text = jsontext.as_text(written).strip()
     # A question with several answers, or a check of one field, is unclear without these.
     keys = "field", "expected_field", "options", "pass_options", "levels", "pass_at_least"
-    details = "".join(f"\n{key}: {jsontext.as_text(item[key])}" for key in keys if item.get(key))
+    details = "".join(f" [{key}: {jsontext.as_text(item[key])}]" for key in keys if item.get(key))
     try:
         return Template.parse(text, field=JUDGE_FIELD).fill(scenario, jsontext.readable) + details
     except FieldError:

@@ -11,7 +11,6 @@ from pydantic import ConfigDict, Field, model_validator
 from oloproof_gatekeeper.base_model import Model
 from oloproof_runner.evaluators.base import UnjudgedError
 from oloproof_runner.evaluators.case import Case
-from oloproof_runner.evaluators.explanations import quoted
 from oloproof_runner.evaluators.judges import prompts
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage
 from oloproof_runner.evaluators.judges.chat import ChatJudge, served_model
@@ -19,6 +18,7 @@ from oloproof_runner.models.base import text_of
 from oloproof_runner.models.config import LogprobsProviderName
 from oloproof_runner.records import Judgment
 from oloproof_runner.values.dotted_paths import pick
+from oloproof_runner.values.excerpts import quoted
 from oloproof_runner.values.reasoning import mentions_reasoning_tag
 
 if TYPE_CHECKING:
