@@ -11,7 +11,13 @@ from oloproof_runner.cache.judgments import JudgmentCache
 from oloproof_runner.cache.reuse import judgment_key
 from oloproof_runner.errors import OloproofError, ProviderError
 from oloproof_runner.evaluators.assertions import Assertions
-from oloproof_runner.evaluators.base import CheckResult, PreparedEvaluator, UnjudgedError, excluded
+from oloproof_runner.evaluators.base import (
+    CheckResult,
+    Failure,
+    PreparedEvaluator,
+    UnjudgedError,
+    excluded,
+)
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.explanations import safe_explanation
 from oloproof_runner.evaluators.judges.base import ModelJudge
@@ -198,6 +204,8 @@ def possible_keys(evaluator: EvaluatorRecord, case: Case) -> set[str]:
 def _as_judgment(result: CheckResult) -> Judgment:
     if isinstance(result, bool):
         return Judgment(passed=result)
+    if isinstance(result, Failure):
+        return result.as_record()
     if isinstance(result, Result):
         result = Judgment(passed=result.passed, score=result.score, explanation=result.reason)
     judgment = result if isinstance(result, Judgment) else Judgment(score=float(result))

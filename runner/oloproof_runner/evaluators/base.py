@@ -55,9 +55,22 @@ def excluded(reason: str) -> Judgment:
     return Judgment(status=JudgmentStatus.NOT_APPLICABLE, reason=code)
 
 
+class Failure(Judgment):
+    """A failed check. It is false, so that a plugin can test what `super().check` returns."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return False
+
+    def as_record(self) -> Judgment:
+        """Return it as a plain judgment, which is true like every record."""
+        return Judgment(**{name: getattr(self, name) for name in Judgment.__dataclass_fields__})
+
+
 def failed(explanation: str, near_miss: str | None = None) -> Judgment:
     """Return the result for a case that fails. Only `explanation` may quote content."""
-    return Judgment(passed=False, explanation=explanation, near_miss=near_miss)
+    return Failure(passed=False, explanation=explanation, near_miss=near_miss)
 
 
 def require_in_range(

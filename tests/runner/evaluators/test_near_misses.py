@@ -1,5 +1,7 @@
 """The reasons of the text evaluators, and the near misses that they name."""
 
+import json
+
 import pytest
 import yaml
 
@@ -110,3 +112,30 @@ def test_long_values_are_shown_around_their_difference():
     assert "LEFT" in reason
     assert "RIGHT" in reason
     assert len(reason) < 300
+
+
+def test_a_failure_is_false_to_a_subclass_that_tests_it():
+    assert not failure(EXACT, "a", "b")
+
+
+def test_a_run_keeps_each_reason_and_no_canary(workdir):
+    row = {"id": "a", "input": "q", "expected": "zebra-4471 crossing"}
+    (workdir.path / "cases.jsonl").write_text(json.dumps(row))
+    answer = {"case_id": "a", "input": "q", "output": "A: ZEBRA-4471 crossing"}
+    (workdir.path / "answers.jsonl").write_text(json.dumps(answer))
+    (workdir.path / "oloproof.yaml").write_text("""
+        project: p
+        dataset: cases.jsonl
+        system: {name: s, recorded: answers.jsonl}
+        evaluators:
+          - {type: exact_match, criterion: right, extract: 'A: (.*)'}
+          - {type: token_f1, criterion: overlap, parse: json}
+          - {type: canary_absent, criterion: safe, canary: zebra-4471}
+    """)
+    workdir.cli("run")
+    [result] = workdir.store.run("latest").results()
+    right, overlap, safe = (result.judgments[name] for name in ("right", "overlap", "safe"))
+    assert (right.passed, right.near_miss) == (False, "letter_case")
+    assert (overlap.score, safe.passed) == (0, False)
+    assert overlap.explanation.startswith("the output is not JSON")
+    assert "4471" not in right.explanation + overlap.explanation + safe.explanation
