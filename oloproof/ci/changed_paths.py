@@ -75,7 +75,7 @@ def _own_files(
     """Return the project's files and folders, as globs from the repository's root."""
     folder = config.parent.resolve()
     loaded = load_config(config, settings)
-    for path in (folder / config.name, folder / loaded.dataset):
+    for path in (folder / config.name, *loaded.dataset_files(folder).paths):
         if (name := _name(root, path)) not in tracked:
             raise ConfigError(f"{name} is not in git, so a change to it cannot be seen")
     named = [

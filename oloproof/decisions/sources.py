@@ -8,11 +8,11 @@ from pathlib import Path
 
 from pydantic import Field
 
-from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.base_model import Model, is_unset
 from oloproof_runner.config.env_file import project_variables
 from oloproof_runner.config.project import Project, load_config
 from oloproof_runner.config.yaml_reader import read_keys
-from oloproof_runner.dataset.files import dataset_digest
+from oloproof_runner.dataset.source import Columns, DatasetFiles
 from oloproof_runner.egress import EgressMap
 from oloproof_runner.engine.staleness import changed_code, changed_inputs, config_digest
 from oloproof_runner.errors import ConfigError
@@ -33,7 +33,9 @@ class RunSource(Model):
     folder: str
     config: str | None = None
     """None for a run from the SDK."""
-    dataset: str | None = None
+    dataset: str | list[str] | None = None
+    columns: Columns | None = Field(default=None, exclude_if=is_unset)
+    sheet: str | None = Field(default=None, exclude_if=is_unset)
     files: dict[str, str] = Field(default={}, exclude_if=lambda files: not files)
     """For a run from the SDK, the digest of each prompt, rubric and schema that it read in."""
     is_baseline: bool = False
@@ -71,17 +73,19 @@ class RunSources:
             folder=self._relative(project.root),
             config=self.config and self.config.name,
             dataset=project.config.dataset if run.dataset_digest else None,
+            columns=project.config.columns,
+            sheet=project.config.sheet,
             files={} if self.config else _digests(project.root, project.included_files),
             is_baseline=is_baseline,
             may_share_server_with=may_share_server_with,
         )
-        self.store.put(_SOURCE, run.id, run.id, source.model_dump(mode="json"))
+        self.store.put(_SOURCE, run.id, run.id, source.model_dump(mode="json", by_alias=True))
 
     def save_imported(self, run: Run, *, is_baseline: bool) -> None:
         assert self.config is not None
         folder = self._relative(self.config.absolute().parent)
         source = RunSource(folder=folder, config=self.config.name, is_baseline=is_baseline)
-        self.store.put(_SOURCE, run.id, run.id, source.model_dump(mode="json"))
+        self.store.put(_SOURCE, run.id, run.id, source.model_dump(mode="json", by_alias=True))
 
     def folder_of(self, run: Run) -> Path | None:
         source = source_of(self.store, run)
@@ -129,7 +133,8 @@ class RunSources:
         source = source_of(self.store, run)
         if source and source.config is None:
             folder = self._folder(source)
-            cases = source.dataset and dataset_digest(folder / source.dataset) != run.dataset_digest
+            files = DatasetFiles.of(folder, source.dataset, source.columns, source.sheet)
+            cases = source.dataset and files.digest() != run.dataset_digest
             now = _digests(folder, source.files)
             edited = ["a prompt, rubric or schema file"] * (now != source.files)
             return ["the dataset"] * bool(cases) + edited + changed_code(stored, folder)

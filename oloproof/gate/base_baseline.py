@@ -61,7 +61,8 @@ class BaseBaseline:
         )
         if not (is_pushed and project.config.system.kind.source is AnswerSource.PYTHON):
             return {}
-        terms = context.config, context.policy_path(None), project.root / project.config.dataset
+        datasets = project.config.dataset_files(project.root).paths
+        terms = context.config, context.policy_path(None), *datasets
         names = {tree.name_of(one) for one in terms if one}
         # Without these, every edit to the candidate would run the whole baseline in the merge.
         candidates = _files(tree, context.config, self.own.candidate).keys()

@@ -16,6 +16,7 @@ from oloproof_runner.config.included_files import named_files
 from oloproof_runner.config.project import POLICY_NAME
 from oloproof_runner.config.yaml_reader import read_keys
 from oloproof_runner.dataset.loader import read_scenarios
+from oloproof_runner.dataset.source import Columns, DatasetFiles, file_names
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import Settings
 from oloproof_runner.systems.registry import SYSTEM_KINDS
@@ -102,7 +103,7 @@ def _find_config(tree: BaseTree, path: Path, settings: Settings) -> str | None:
     subject = _subject(path, ours, settings)
     likeness = {}
     for name in gone:
-        if isinstance(dataset := configs[name].get("dataset"), str):
+        for dataset in file_names(configs[name].get("dataset")):
             tree.write({beside(name, dataset): tree.work_tree / beside(name, dataset)})
         likeness[name] = len(subject & _subject(tree.path_of(name), configs[name], settings))
     return max((name for name in gone if likeness[name]), key=likeness.__getitem__, default=None)
@@ -143,10 +144,15 @@ def _names_a_metric(rules: Any) -> bool:
 
 def _subject(config: Path, keys: dict[str, Any], settings: Settings) -> set[str]:
     """Return digests of what a config tests: its system's name and target, and its inputs."""
-    system, dataset = keys.get("system"), keys.get("dataset")
+    system = keys.get("system")
     parts = system if isinstance(system, dict) else {}
     found = {repr((key, parts[key])) for key in ("name", *SYSTEM_KINDS) if key in parts}
-    if isinstance(dataset, str) and os.path.isfile(path := config.parent / dataset):  # noqa: PTH113
-        for _, scenario, _ in read_scenarios(path, settings, [], []):
-            found.add(jsontext.short_key(jsontext.canonical(scenario.input)))
+    columns, sheet = None, keys.get("sheet")
+    with suppress(ValidationError):
+        columns = Columns.model_validate(keys.get("columns"))
+    named = (config.parent / name for name in file_names(keys.get("dataset")))
+    paths = list(filter(os.path.isfile, named))
+    files = DatasetFiles(paths, columns, sheet if isinstance(sheet, str) else None)
+    for case in read_scenarios(files, settings, [], []):
+        found.add(jsontext.short_key(jsontext.canonical(case.scenario.input)))
     return found

@@ -126,7 +126,7 @@ def load_base(
         fixed = [one for one in named if one.is_absolute() and os.path.isfile(one)]  # noqa: PTH113
         _require_same(tree, fixed, "which the config names by an absolute path")
         _require_same(tree, _plugin_files(base.project), "which an installed plugin imports")
-        _require_unseen(project, own_keys, base.project.config.dataset)
+        _require_unseen(project, own_keys, base.project.config.dataset_files(project.root).paths)
         tree.write(included_files(config_name, project.root, {"env_file": keys.get("env_file")}))
         env = env_beside(project, tree.path_of(config_name), settings)
     except ConfigError as error:
@@ -199,10 +199,10 @@ def _require_same(tree: BaseTree, files: Iterable[Path], clause: str) -> None:
         raise ConfigError(f"the change edits {name}, {clause}")
 
 
-def _require_unseen(project: Project, own_keys: dict[str, Any], dataset: str) -> None:
+def _require_unseen(project: Project, own_keys: dict[str, Any], datasets: Sequence[Path]) -> None:
     """Refuse a system that includes the base's dataset, which the change no longer calls one."""
     for name in named_files(own_keys.get("system")):
-        if (project.root / name).resolve() == (project.root / dataset).resolve():
+        if (project.root / name).resolve() in map(Path.resolve, datasets):
             raise ConfigError(f"the system includes {name}, which holds the base's expected values")
 
 

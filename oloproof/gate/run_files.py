@@ -40,7 +40,7 @@ def untracked_named_file(checkout: Checkout, project: Project) -> UntrackedKind 
     code = (file for one in config.system.code_paths for file in matching_files(root, one))
     files: dict[UntrackedKind, list[Path]] = {
         "config": [*_file_of(origin.config), *(root / name for name in named)],
-        "dataset": [] if config.dataset == GIVEN_ROWS else [root / config.dataset],
+        "dataset": [] if config.dataset == GIVEN_ROWS else [*config.dataset_files(root).paths],
         "source": [*callers, *code],
     }
     return next((kind for kind in files if not all(map(checkout.tracks, files[kind]))), None)

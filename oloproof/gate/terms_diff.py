@@ -18,7 +18,8 @@ _MAX_ID_LENGTH = 80
 # Adding to one of these lists changes nothing that the base's rules read.
 _LISTS = ("metrics", "slices")
 _VALUES = ("replicates", "min_slice_support", "predictive")
-TERM_KEYS = ("dataset", "evaluators", "validations", "pricing", *_LISTS, *_VALUES)
+_CASES = ("dataset", "columns", "sheet")
+TERM_KEYS = (*_CASES, "evaluators", "validations", "pricing", *_LISTS, *_VALUES)
 """The keys of the config that are terms. The others say what is tested, and how it is run."""
 
 

@@ -217,7 +217,7 @@ async def _request_body(project: Project, reuse: Reuse) -> AsyncIterator[bytes]:
         # Unset keys must stay unset, because decorators and other sections fill them in.
         config=project.config.model_dump(mode="json", by_alias=True, exclude_unset=True),
         cases=[],
-        from_csv=project.suite[0].from_csv,
+        from_csv=project.suite.from_csv,
         dataset_digest=project.dataset_digest,
         provenance=project.provenance,
         subset=project.subset,

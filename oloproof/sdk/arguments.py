@@ -2,11 +2,11 @@
 
 import os
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from types import NoneType
-from typing import Any, Protocol, TypedDict
+from typing import Any, Protocol, TypedDict, cast
 
 from pydantic import BaseModel
 
@@ -41,7 +41,7 @@ class Staged(Protocol):
 
 Function = Callable[..., Any]
 System = Function | Mapping[str, Any] | Staged
-Dataset = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+Dataset = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | Iterable[Mapping[str, Any]]
 Policy = ReleasePolicy | str | os.PathLike[str] | None
 _PATH = (str, os.PathLike)
 
@@ -50,6 +50,8 @@ class Options(TypedDict, total=False):
     """All but `store` and `reuse` are keys of `oloproof.yaml`."""
 
     project: str
+    columns: Mapping[str, str | Sequence[str] | Mapping[str, str]]
+    sheet: str
     metrics: Iterable[Any]
     slices: Iterable[str]
     min_slice_support: int
@@ -62,6 +64,15 @@ class Options(TypedDict, total=False):
     validations: Iterable[str | os.PathLike[str]]
     store: str | os.PathLike[str] | None
     reuse: bool
+
+
+def _dataset_files(dataset: Dataset) -> str | list[str] | None:
+    """Return the `dataset` key for a path or a list of paths, and None for rows."""
+    if isinstance(dataset, _PATH):
+        return os.fspath(dataset)
+    if isinstance(dataset, list | tuple) and dataset and all(isinstance(p, _PATH) for p in dataset):
+        return [os.fspath(one) for one in dataset if isinstance(one, _PATH)]
+    return None
 
 
 class Arguments:
@@ -113,7 +124,7 @@ class Arguments:
     def project(
         self, system: System, dataset: Dataset, evaluators: Iterable[Any], policy: Policy
     ) -> Project:
-        _require("dataset", dataset, "a path or a list of rows", os.PathLike, Iterable)
+        _require("dataset", dataset, "a path or a list of rows or of paths", os.PathLike, Iterable)
         _require("evaluators", evaluators, "a list of evaluators", Iterable)
         _require("policy", policy, "a path or a ReleasePolicy", *_PATH, ReleasePolicy, NoneType)
         described = self._system(system)
@@ -123,12 +134,12 @@ class Arguments:
             "system": described,
             "evaluators": [self._evaluator(one) for one in evaluators],
         }
-        is_path = isinstance(dataset, str | os.PathLike)
+        files = _dataset_files(dataset)
         try:
             return build_project(
                 self._root,
-                {**values, "dataset": dataset} if is_path else values,
-                None if isinstance(dataset, str | os.PathLike) else dataset,
+                {**values, "dataset": files} if files is not None else values,
+                cast(Iterable[Mapping[str, Any]], dataset) if files is None else None,
                 policy if isinstance(policy, ReleasePolicy | None) else Path(policy),
                 self._settings,
                 environ=os.environ,

@@ -86,7 +86,8 @@ class Submission(Model):
     """The content of `oloproof.yaml`, with rubrics and schemas in place of their file names."""
     cases: list[dict[str, Any]]
     """The dataset's rows."""
-    from_csv: StrictBool = False
+    from_csv: StrictBool | list[StrictBool] = False
+    """Whether expected values are untyped cells: for all the cases, or for each."""
     policy: ReleasePolicy | None = None
     """Decides the job only while the workspace holds no policy for the project."""
     max_runtime_s: float | None = Field(default=None, gt=0, le=1e9)

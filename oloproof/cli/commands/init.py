@@ -123,6 +123,7 @@ def _policy_step(path: Path) -> str:
 def _print_next_step(screen: "Screen", path: Path, example: str | None, system: str | None) -> None:
     if system:
         screen.line("Put your own cases in data/example.jsonl, then try one: oloproof check")
+        screen.line("For cases that you already have, set `dataset` and `columns` in the config.")
     else:
         if example == "http":
             screen.line(f"In another terminal, start its endpoint: python3 {path / 'server.py'}")

@@ -24,7 +24,7 @@ from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_runner.config.document import raise_if_any
 from oloproof_runner.config.project import Part, Project, build_project
 from oloproof_runner.config.suite_config import SuiteConfig
-from oloproof_runner.dataset.loader import CsvRows
+from oloproof_runner.dataset.loader import SentRows
 from oloproof_runner.engine.setup import RunSetup, new_id, set_up
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.evaluators.judges.base import ModelJudge
@@ -51,7 +51,7 @@ class Admission:
             return job_id
         registered = self._registered(name)
         config, variables = self.check(name, submission.config, len(submission.cases))
-        rows = CsvRows(submission.cases) if submission.from_csv else submission.cases
+        rows = SentRows(submission.cases, submission.from_csv)
         policy = _stopping_policy(submission, registered.policy)
         project = build_project(NO_FOLDER, submission.config, rows, policy, self.workspace.limits)
         with closing(project.suite), ExitStack() as stack:

@@ -33,7 +33,7 @@ def submission_of(project: "Project") -> Submission:
     return Submission(
         config=config | {"dataset": "submitted"},
         cases=[],
-        from_csv=project.suite[0].from_csv,
+        from_csv=project.suite.from_csv,
         policy=project.policy,
         provenance=project.provenance,
     )

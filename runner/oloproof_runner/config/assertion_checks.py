@@ -61,7 +61,7 @@ class _InvalidError(Exception):
 
 class AssertionChecks:
     def __init__(self, draft: ConfigDraft, dataset_name: str, *, imported: bool = False) -> None:
-        self._draft, self._name = draft, dataset_name
+        self._draft, self._dataset_name, self.file = draft, dataset_name, dataset_name
         self._owners = {n: e for n, e in enumerate(draft.evaluators) if isinstance(e, Assertions)}
         self._has_assertions = False
         self._used_models: set[str | None] = set()
@@ -89,9 +89,7 @@ class AssertionChecks:
             if not is_first or None in self._draft.evaluators:
                 return []
             advice = "Add `{type: assertions, criterion: ok}` to the config's evaluators."
-            return [
-                Problem("no evaluator applies these checks", self._name, line, "assert", advice)
-            ]
+            return [Problem("no evaluator applies these checks", self.file, line, "assert", advice)]
         self._used_models.update(map(model_key, scenario.assertions))
         problems = list(self._row_problems(line, scenario))
         self._n_refused += bool(problems)
@@ -103,7 +101,7 @@ class AssertionChecks:
         self._n_refused += bool(keys)
         message = "this key is ignored, and the row has no assert"
         advice = "Rename it to assert, or move it under metadata."
-        return [Problem(message, self._name, line, key, advice) for key in keys]
+        return [Problem(message, self.file, line, key, advice) for key in keys]
 
     def _row_problems(self, line: int | None, scenario: Scenario) -> Iterator[Problem]:
         case = "" if line else f"case {scenario.id!r}: "
@@ -113,7 +111,7 @@ class AssertionChecks:
                     self._check_item(owner, item, scenario)
             except _InvalidError as error:
                 key = ".".join(filter(None, (f"assert[{index}]", error.key)))
-                problem = Problem(case + error.message, self._name, line, key, error.advice)
+                problem = Problem(case + error.message, self.file, line, key, error.advice)
                 detail = Detail(Egress.RAW_INPUTS, case + error.quoted) if error.quoted else None
                 yield replace(problem, detail=detail)
 
@@ -135,7 +133,7 @@ class AssertionChecks:
 
     def unused_evaluators(self) -> Iterator[Problem]:
         for index in () if self._has_assertions else self._owners:
-            message = f"no row of {self._name} has an `assert`"
+            message = f"no row of {self._dataset_name} has an `assert`"
             advice = "Add checks to the rows, or remove this evaluator."
             yield self._draft.document.problem(("evaluators", index), message, advice)
 

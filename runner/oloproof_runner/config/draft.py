@@ -17,6 +17,7 @@ from oloproof_runner.config.template_keys import (
     system_fills_fields,
 )
 from oloproof_runner.config.validation import Validator
+from oloproof_runner.dataset.source import Columns, file_names
 from oloproof_runner.errors import OptionError, Problem
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.evaluators.predictive import Predictive, Scoring
@@ -32,12 +33,14 @@ class ConfigDraft:
 
     document: ConfigDocument
     config: SuiteConfig | None = None
-    dataset: str | None = None
+    dataset: str | list[str] | None = None
     system: SystemConfig | None = None
     evaluators: Sequence[Evaluator | None] = (None,)
     metrics: Sequence[Metric | None] = (None,)
     slices: Sequence[str | None] = (None,)
     replicates: int = 1
+    columns: Columns | None = None
+    sheet: str | None = None
 
     @classmethod
     def of(
@@ -46,17 +49,28 @@ class ConfigDraft:
         return cls(
             document,
             config,
-            _if_valid(parts.get("dataset"), str) or None,
+            _valid_dataset(parts),
             _if_valid(parts.get("system"), SystemConfig),
             _valid_items(parts.get("evaluators") or None, Evaluator),
             _valid_items(parts.get("metrics", []), Metric),
             _valid_items(parts.get("slices", []), str),
             _if_valid(parts.get("replicates"), int) or 1,
+            _if_valid(parts.get("columns"), Columns),
+            _if_valid(parts.get("sheet"), str),
         )
 
 
 def _if_valid(value: Any, kind: type[T]) -> T | None:
     return value if isinstance(value, kind) else None
+
+
+def _valid_dataset(parts: Mapping[str, Any]) -> str | list[str] | None:
+    """Return `dataset` if it can be read, for which `columns` and `sheet` must be valid too."""
+    dataset, names = parts.get("dataset"), file_names(parts.get("dataset"))
+    has_options = isinstance(parts.get("columns"), Columns | None) and isinstance(
+        parts.get("sheet"), str | None
+    )
+    return dataset if names and has_options and dataset in (names, names[0]) else None
 
 
 def _valid_items(items: Any, kind: type[T]) -> list[T | None]:
@@ -101,8 +115,8 @@ def _fill_known(
     variables: Mapping[str, str],
 ) -> None:
     """Put into the parts their files' text and the version's variables."""
-    dataset, env_file = (_if_valid(parts.get(key), str) for key in ("dataset", "env_file"))
-    files = IncludedFiles(root, dataset, env_file)
+    env_file = _if_valid(parts.get("env_file"), str)
+    files = IncludedFiles(root, file_names(parts.get("dataset")), env_file)
     if system := _if_valid(parts.get("system"), SystemConfig):
         kind = system.kind
         try:

@@ -50,7 +50,7 @@ def schema_files(value: Any) -> Iterator[str]:
 @dataclass
 class IncludedFiles:
     root: Path
-    dataset: str | None
+    dataset: list[str]
     env_file: str | None
     _size: int = 0
 
@@ -93,7 +93,7 @@ class IncludedFiles:
             raise ValueError(f"{name} belongs to git or to the store; name a file of the project")
         if is_dotenv(name) or is_dotenv(path.name) or self._is(path, self.env_file):
             raise ValueError(f"{name} holds variables; read one with ${{NAME}}")
-        if for_system and self._is(path, self.dataset):
+        if for_system and any(self._is(path, one) for one in self.dataset):
             raise ValueError(
                 f"{name} is the dataset, whose expected values the system may not see; "
                 "read a case with {{input.field}}"

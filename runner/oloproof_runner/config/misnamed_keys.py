@@ -58,7 +58,8 @@ class MisnamedExpected:
             if meant:
                 place = f"expected.{path}" if path else "expected"
                 message = f"this key is ignored, and {evaluator.criterion!r} finds no {place}"
-                return key, message, f"Put its value in {place}, or move it under metadata."
+                advice = f"Put its value in {place}, or move it under metadata."
+                return key, message, f"{advice} `columns:` in the config can do either."
         return None
 
     def _inside_expected(

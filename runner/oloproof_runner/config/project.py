@@ -9,7 +9,8 @@ from typing import Any
 
 from oloproof_gatekeeper.policy import ReleasePolicy
 from oloproof_runner.config.assertion_checks import AssertionChecks
-from oloproof_runner.config.cross_checks import absent_file, cross_problems, system_problems
+from oloproof_runner.config.cross_checks import cross_problems, system_problems
+from oloproof_runner.config.dataset_checks import dataset_files
 from oloproof_runner.config.document import ConfigDocument, raise_if_any
 from oloproof_runner.config.draft import ConfigDraft, draft_config
 from oloproof_runner.config.env_file import read_env_file, with_environment
@@ -21,9 +22,10 @@ from oloproof_runner.config.scope_checks import ScopeChecks
 from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.config.unfilled_placeholders import unfilled_problems
 from oloproof_runner.config.yaml_reader import read_yaml
-from oloproof_runner.dataset.files import dataset_digest, display_path, similar_file
-from oloproof_runner.dataset.loader import GIVEN_ROWS, dataset_name, read_scenarios
+from oloproof_runner.dataset.files import display_path, similar_file
+from oloproof_runner.dataset.loader import GIVEN_ROWS, given_scenarios, read_scenarios
 from oloproof_runner.dataset.problems import MAX_PROBLEMS
+from oloproof_runner.dataset.source import file_names
 from oloproof_runner.dataset.suite import Suite
 from oloproof_runner.errors import Problem
 from oloproof_runner.run_record import JobIdentity, Provenance, Shard, Subset
@@ -113,8 +115,9 @@ class Project:
             evaluators=[e for e in config.evaluators if e not in self.config.evaluators],
             system=config.system if has_new_options else None,
         )
-        checks = ScenarioChecks(changed, config.dataset)
-        assertions = AssertionChecks(draft, config.dataset, imported=imported)
+        name = ", ".join(file_names(config.dataset))
+        checks = ScenarioChecks(changed, name)
+        assertions = AssertionChecks(draft, name, imported=imported)
         for scenario in self.suite if checks.can_refuse or assertions.can_refuse else ():
             checks.check(None, scenario, problems)
             problems += assertions.check(None, scenario)
@@ -150,7 +153,7 @@ def load_system(
     return _system_in(document, config_path.absolute().parent, env or {}, problems)
 
 
-def build_system(root: Path, values: Mapping[str, Any], dataset: str) -> SystemConfig:
+def build_system(root: Path, values: Mapping[str, Any], dataset: str | list[str]) -> SystemConfig:
     """Like `load_system`, for the values of a `system:` section that is to run on a dataset."""
     return _system_in(ConfigDocument({"system": dict(values), "dataset": dataset}), root, {}, [])
 
@@ -287,15 +290,6 @@ def _too_many_calls(draft: ConfigDraft, cases: int, limit: int | None) -> list[P
     return [draft.document.problem(where, message, advice)]
 
 
-def _dataset(draft: ConfigDraft, root: Path, problems: list[Problem]) -> Path | None:
-    if draft.dataset is None:
-        return None
-    if problem := absent_file(draft, ("dataset",), root / draft.dataset):
-        problems.append(problem)
-        return None
-    return root / draft.dataset
-
-
 def _assemble(
     root: Path,
     draft: ConfigDraft,
@@ -307,22 +301,27 @@ def _assemble(
     is_subset: bool = False,
 ) -> Project:
     problems += cross_problems(draft, policy, imported=False)
-    source = _dataset(draft, root, problems) if rows is None else rows
+    files = dataset_files(draft, root, problems) if rows is None else None
     warnings: list[Problem] = []
-    digest = dataset_digest(source)
+    digest, cases = None, None
+    if files:
+        digest, cases = files.digest(), read_scenarios(files, settings, problems, warnings)
+    elif rows is not None and draft.dataset:
+        cases = given_scenarios(rows, draft.columns, settings, problems, warnings)
     with ExitStack() as on_error:
         suite = Suite()
         on_error.callback(suite.close)
-        if source is not None:
-            checks = ScenarioChecks(draft, dataset_name(source))
-            scopes = ScopeChecks(draft, policy, dataset_name(source))
-            assertions = AssertionChecks(draft, dataset_name(source))
+        if cases is not None:
+            name = ", ".join(map(display_path, files.paths)) if files else GIVEN_ROWS
+            checks = ScenarioChecks(draft, name)
+            scopes = ScopeChecks(draft, policy, name)
+            assertions = AssertionChecks(draft, name)
             max_cases = settings.max_calls // max(draft.replicates, 1)
-            cases = read_scenarios(source, settings, problems, warnings)
-            for count, (line, scenario, ignored_keys) in enumerate(cases, 1):
+            for count, (file, line, scenario, ignored_keys) in enumerate(cases, 1):
                 if count > max_cases:
                     problems += _too_many_calls(draft, count, settings.max_calls)
                     break
+                checks.file = scopes.file = assertions.file = file
                 checks.check(line, scenario, problems, ignored_keys)
                 scopes.check(line, scenario, problems)
                 problems += assertions.check(line, scenario, ignored_keys)
@@ -337,7 +336,7 @@ def _assemble(
     assert draft.config is not None
     origin = _Origin(draft.document, policy.document, settings.max_calls)
     # If the file changed while it was read, neither digest describes the cases.
-    stable_digest = digest if digest == dataset_digest(source) else None
+    stable_digest = digest if files and digest == files.digest() else None
     return Project(
         root, draft.config, suite, policy.policy, warnings, origin, dataset_digest=stable_digest
     )

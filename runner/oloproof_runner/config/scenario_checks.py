@@ -23,7 +23,7 @@ from oloproof_runner.values.templates import JUDGE_FIELD, FieldError, Template, 
 
 class ScenarioChecks:
     def __init__(self, draft: ConfigDraft, dataset_name: str) -> None:
-        self._draft, self._name = draft, dataset_name
+        self._draft, self.file = draft, dataset_name
         self._row_checkers = [
             evaluator
             for evaluator in draft.evaluators
@@ -57,8 +57,11 @@ class ScenarioChecks:
         problems: list[Problem],
         ignored_keys: Collection[str] = (),
     ) -> None:
-        for key, message, advice in self._misnamed.find_in(scenario, ignored_keys):
-            problems.append(Problem(message, self._name, line, key, advice))
+        # Once `columns` says where expected values are, no other column is taken for them.
+        is_mapped = self._draft.columns and self._draft.columns.expected
+        suspects = () if is_mapped else ignored_keys
+        for key, message, advice in self._misnamed.find_in(scenario, suspects):
+            problems.append(Problem(message, self.file, line, key, advice))
         for name in list(self._possible_fields):
             parts = scenario.input, scenario.expected, scenario.metadata
             if name in ignored_keys or any(isinstance(one, dict) and name in one for one in parts):
@@ -68,13 +71,13 @@ class ScenarioChecks:
                 message, _, advice = text.partition("; ")
                 advice = f"Correct the row, or {advice}." if advice else "Correct the row."
                 message = f"case {scenario.id!r}, for {evaluator.criterion}: {message}"
-                problems.append(Problem(message, self._name, line, "expected", advice))
+                problems.append(Problem(message, self.file, line, "expected", advice))
         if self._fields:
             problems += self._field_problems(line, scenario)
         if scenario.group_id is not None:
             self._group_sizes[scenario.group_id] += 1
         for spellings in self._spellings:
-            spellings.observe(self._name, line, scenario)
+            spellings.observe(self.file, line, scenario)
         if self._unused_warnings:
             self._unused_warnings = {
                 w: is_used for w, is_used in self._unused_warnings.items() if not is_used(scenario)
@@ -85,7 +88,7 @@ class ScenarioChecks:
             if lookup(path, scenario) is ABSENT:
                 message = f"case {scenario.id!r} lacks this field, which {reader} reads"
                 advice = "Add it to the row, or correct the placeholder."
-                yield Problem(message, self._name, line, path, advice)
+                yield Problem(message, self.file, line, path, advice)
         for reader, check in self._field_checks:
             try:
                 check(scenario)
@@ -93,11 +96,11 @@ class ScenarioChecks:
                 if error.found:
                     message = f"case {scenario.id!r} has {error.found} for {reader}"
                     advice = "Correct the row, or send the value in the body."
-                    yield Problem(message, self._name, line, error.path, advice)
+                    yield Problem(message, self.file, line, error.path, advice)
             except ValueError as error:
                 problem = ConfigDocument().problem_from_text((), str(error))
                 message = f"case {scenario.id!r}, for {reader}: {problem.message}"
-                yield replace(problem, message=message, file=self._name, line=line)
+                yield replace(problem, message=message, file=self.file, line=line)
 
     @property
     def warnings(self) -> list[Problem]:

@@ -35,7 +35,7 @@ class _RuledScope:
 
 class ScopeChecks:
     def __init__(self, draft: ConfigDraft, policy: PolicyDraft, dataset_name: str) -> None:
-        self._document, self._name = policy.document, dataset_name
+        self._document, self.file = policy.document, dataset_name
         self._declared = list(row_slices(draft.slices))
         self._ruled = [
             _RuledScope(index, rule, *parts)
@@ -53,7 +53,7 @@ class ScopeChecks:
             if len(values) > MAX_ITEMS and declaration in self._declared:
                 message = f"case {scenario.id!r} has more than {MAX_ITEMS} items, each a slice"
                 advice = "Slice by a key that holds a few labels."
-                problems.append(Problem(message, self._name, line, declaration, advice))
+                problems.append(Problem(message, self.file, line, declaration, advice))
             for ruled in self._ruled:
                 if ruled.declaration == declaration:
                     self._observe(ruled, line, values)
@@ -68,7 +68,7 @@ class ScopeChecks:
             message = f"this case is not in the scope of {ruled.rule.id}, though its value is close"
             advice = f"If it belongs there, write {ruled.value!r}. "
             advice += _CSV_LIST.format(ruled.declaration)
-            ruled.near_miss = Problem(message, self._name, line, ruled.declaration, advice)
+            ruled.near_miss = Problem(message, self.file, line, ruled.declaration, advice)
 
     def problems(self) -> Iterator[Problem]:
         """Yield a problem for each rule that could never pass, since no row is in its scope."""

@@ -1,6 +1,7 @@
 """The top level of `oloproof.yaml`."""
 
 import math
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, JsonValue, SerializeAsAny
@@ -9,6 +10,7 @@ from oloproof_gatekeeper.base_model import Model
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec
 from oloproof_gatekeeper.policy import Fraction
 from oloproof_runner.config.metrics import Metric
+from oloproof_runner.dataset.source import Columns, DatasetFiles, FileNames, Name
 from oloproof_runner.egress import Egress, EgressMap
 from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.records import Rates
@@ -34,8 +36,12 @@ class PredictiveReport(Model):
 class SuiteConfig(Model):
     version: Literal[1] = 1
     project: str = Field(min_length=1)
-    dataset: str = Field(min_length=1)
-    """A JSONL or CSV file, relative to this one."""
+    dataset: FileNames
+    """A file of cases or a list of them, relative to this one."""
+    # These two are excluded from every dump, since a service is sent the rows that they gave.
+    columns: Columns | None = Field(default=None, exclude=True)
+    sheet: Name | None = Field(default=None, exclude=True)
+    """The sheet to read, in a workbook that has several."""
     system: SystemConfig
     evaluators: list[SerializeAsAny[Evaluator]] = Field(min_length=1)
     metrics: list[SerializeAsAny[Metric]] = []
@@ -59,6 +65,9 @@ class SuiteConfig(Model):
     # Excluded from every dump, so it reaches no digest, runner service or workspace.
     export_key: JsonValue = Field(default=None, exclude=True, repr=False)
     """Accepted for projects that have one. It has no effect."""
+
+    def dataset_files(self, root: Path) -> DatasetFiles:
+        return DatasetFiles.of(root, self.dataset, self.columns, self.sheet)
 
     @property
     def egress_to(self) -> EgressMap:

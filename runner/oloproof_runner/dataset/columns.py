@@ -182,19 +182,24 @@ def rows_from_table(
     settings: Settings,
     problems: list[Problem],
     warnings: list[Problem],
+    labels: list[str] | None = None,
 ) -> Iterator[DatasetRow]:
-    """Yield each row of the table, nested as in JSONL, with a string at every leaf."""
+    """Yield each row of the table, nested as in JSONL, with a string at every leaf.
+
+    `labels` are the file's own headings, if `columns:` has replaced them.
+    """
     known_problems = len(problems)
     header_line, headings = next(table, (0, list[str]()))
+    shown = labels or [heading or f"column {at + 1}" for at, heading in enumerate(headings)]
     layout: Layout = {}
     for column, heading in enumerate(headings):
         is_read = _root(heading) in ROW_KEYS
         if is_read and (conflict := _add_column(layout, heading, column, settings.max_depth)):
-            problems.append(Problem(conflict[0], name, header_line, heading, conflict[1]))
+            problems.append(Problem(conflict[0], name, header_line, shown[column], conflict[1]))
     unread = [
         at for at, heading in enumerate(headings) if heading and _root(heading) not in ROW_KEYS
     ]
-    if unread:
+    if unread and labels is None:
         warnings.append(_ignored([headings[at] for at in unread], name, header_line))
     if len(problems) > known_problems:
         return
@@ -203,17 +208,16 @@ def rows_from_table(
     ]
     read = [at for at, heading in enumerate(headings) if _root(heading) in ROW_KEYS]
     for line, cells in table:
-        for column in read:
-            if bad := cell_error(cells[column]):
-                problems.append(Problem(bad.message, name, line, headings[column], bad.advice))
+        if errors := [(at, bad) for at in read if (bad := cell_error(cells[at]))]:
+            problems += (Problem(e.message, name, line, shown[at], e.advice) for at, e in errors)
+            continue
         for column, test, message, advice in [one for one in pending if one[1](cells[one[0]])]:
             pending.remove((column, test, message, advice))
-            key = headings[column] or f"column {column + 1}"
-            warnings.append(Problem(message, name, line, key, advice))
+            warnings.append(Problem(message, name, line, shown[column], advice))
         try:
             row = _fill(layout, cells)
         except _GapError as gap:
-            problems.append(Problem(_GAP.message, name, line, headings[gap.column], _GAP.advice))
+            problems.append(Problem(_GAP.message, name, line, shown[gap.column], _GAP.advice))
             continue
         for key in ("id", "group_id"):
             if key in row:

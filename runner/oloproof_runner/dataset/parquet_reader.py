@@ -14,6 +14,7 @@ import numpy as np
 from oloproof_runner.dataset.archives import file_too_large
 from oloproof_runner.dataset.files import display_path, unreadable
 from oloproof_runner.dataset.format import BadValue, Record
+from oloproof_runner.dataset.jsonl_reader import explain_bad_row
 from oloproof_runner.dataset.problems import UnreadableError, stop_after_max_problems
 from oloproof_runner.dataset.text_lines import row_too_large, utf8_size
 from oloproof_runner.errors import Problem, RowNumber
@@ -46,7 +47,7 @@ def parquet_records(path: Path, settings: Settings, problems: list[Problem]) -> 
 
 
 def _rows(path: Path, settings: Settings) -> Iterator[tuple[int, Record]]:
-    config = _CONFIG | {"memory_limit": f"{4 * settings.max_file_bytes + 256 * MIB}B"}
+    config = _CONFIG | {"memory_limit": f"{2 * settings.max_file_bytes + 256 * MIB}B"}
     try:
         with path.open("rb") as file, closing(duckdb.connect(config=config)) as connection:
             # DuckDB would take a name with `*` or `[` for a pattern, and `s3:` for an address.
@@ -74,7 +75,8 @@ def _read(
     try:
         convert = _struct(dict(zip(columns, types, strict=True)), settings.max_depth, settings)
     except jsontext.TooDeepError as error:
-        raise UnreadableError(Problem(f"the columns are {error}", name)) from None
+        message, advice = explain_bad_row(error)
+        raise UnreadableError(Problem(message, name, suggestion=advice)) from None
     # A dictionary holds a repeated string once, so the stated size can be far too low.
     sizes = ", ".join(_text_size(f"#{at}", one) for at, one in enumerate(types, 1))
     total = f"SELECT coalesce(sum(list_sum([{sizes}]::BIGINT[])), 0) FROM {_ROWS}"
@@ -88,7 +90,8 @@ def _read(
         try:
             values = convert(jsontext.parse(text, settings.max_depth, _loads))
         except ValueError as error:
-            raise UnreadableError(Problem(f"the row is {error}", name, number)) from None
+            message, advice = explain_bad_row(error)
+            raise UnreadableError(Problem(message, name, number, None, advice)) from None
         if values:
             yield number, Record(number, values, columns, has_bad_values=True)
 

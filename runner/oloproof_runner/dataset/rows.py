@@ -3,12 +3,17 @@
 import unicodedata
 from typing import Any
 
+from oloproof_runner.dataset import suite
+from oloproof_runner.dataset.format import DatasetRow
 from oloproof_runner.dataset.keys import DEPENDENCE_KEYS, ROW_KEY_SET, closest_row_key, row_key
+from oloproof_runner.dataset.source import ColumnMap
 from oloproof_runner.dataset.suite import Scenario
-from oloproof_runner.errors import Problem
+from oloproof_runner.errors import Problem, place_name
 from oloproof_runner.values import jsontext
 
 _MAX_WARNED_KEYS = 200
+# A file's name, and a line in it.
+_Place = tuple[str, int]
 _MAX_CELL_DEPTH = 32
 
 
@@ -65,35 +70,50 @@ def _with_standard_keys(row: dict[str, Any]) -> dict[str, Any]:
     return row | {key: row[written] for key, written in found.items()}
 
 
+def no_input(name: str, line: int, *, from_csv: bool) -> Problem:
+    advice = 'Put what the system receives under "input".'
+    if from_csv:
+        advice = "Fill an input cell, or remove the row."
+    return Problem("the row has no input", name, line, "input", advice)
+
+
 class RowParser:
+    """Parses the rows of all a dataset's files, one file after another."""
+
     def __init__(
-        self, name: str, problems: list[Problem], warnings: list[Problem], *, from_csv: bool
+        self, problems: list[Problem], warnings: list[Problem], columns: ColumnMap | None
     ) -> None:
-        self._name, self._problems, self._warnings = name, problems, warnings
-        self._from_csv = from_csv
-        self._lines: dict[str, int] = {}
-        # The first line with a group_id (True) and the first without (False).
-        self._first_grouped: dict[bool, int] = {}
+        self._problems, self._warnings = problems, warnings
+        self._has_columns = columns is not None
+        self._name, self._from_csv = "", False
+        self._places: dict[str, _Place] = {}
+        # The digest of each id's row, kept only under `columns:`, where a row may be repeated.
+        self._digests: dict[str, str] = {}
+        # The first row with a group_id (True) and the first without (False).
+        self._first_grouped: dict[bool, _Place] = {}
         self._warned_keys: set[str] = set()
         self._refused_keys: set[str] = set()
 
-    def parse(self, line: int, written: dict[str, Any], ignored_keys: list[str]) -> Scenario | None:
+    def parse(self, name: str, given: DatasetRow, *, from_csv: bool) -> Scenario | None:
+        """Return the row's scenario, or None if the row is refused or repeats a case."""
+        self._name, self._from_csv = name, from_csv
+        line, written, ignored_keys = given
         try:
             row = _with_standard_keys(written)
             self._check_ignored_keys(line, row, ignored_keys)
-            scenario = self._scenario(row, written)
-            self._check_against_earlier(line, scenario, named=row.get("id") is not None)
+            if "input" not in row:
+                self._problems.append(no_input(name, line, from_csv=from_csv))
+                return None
+            scenario, named = self._scenario(row, written), row.get("id") is not None
+            if named and self._has_columns and self._is_repeat(scenario):
+                return None
+            self._check_against_earlier(line, scenario, named=named)
         except _RowError as error:
             self._problems.append(Problem(error.message, self._name, line, error.key, error.advice))
             return None
         return scenario
 
     def _scenario(self, row: dict[str, Any], written: dict[str, Any]) -> Scenario:
-        if "input" not in row:
-            advice = 'Put what the system receives under "input".'
-            if self._from_csv:
-                advice = "Fill an input cell, or remove the row."
-            raise _RowError("input", "the row has no input", advice)
         if row.get("initial_state") is not None:
             raise _RowError("initial_state", "is not supported", "Move it into the input.")
         metadata = row.get("metadata")
@@ -111,20 +131,30 @@ class RowParser:
             _assertions(row.get("assert")),
         )
 
+    def _is_repeat(self, scenario: Scenario) -> bool:
+        is_known, digest = scenario.id in self._digests, suite.row_key(scenario)
+        return self._digests.setdefault(scenario.id, digest) == digest and is_known
+
+    def _in_words(self, place: _Place) -> str:
+        name, line = place
+        return place_name(line) if name == self._name else f"{place_name(line)} of {name}"
+
     def _check_against_earlier(self, line: int, scenario: Scenario, *, named: bool) -> None:
-        first = self._lines.setdefault(scenario.id, line)
-        if first != line and named:
-            message = f"{scenario.id!r} is the id of both line {first} and line {line}"
+        place = self._name, line
+        first = self._places.setdefault(scenario.id, place)
+        if first is not place and named:
+            both = f"both {self._in_words(first)} and {place_name(line)}"
+            message = f"{scenario.id!r} is the id of {both}{', which differ' * self._has_columns}"
             raise _RowError("id", message, "Give each case an id of its own.")
-        if first != line:
-            message = f"line {line} repeats line {first}, and neither has an id"
+        if first is not place:
+            message = f"{place_name(line)} repeats {self._in_words(first)}, and neither has an id"
             raise _RowError("id", message, "Remove one, or give each an id of its own.")
         grouped = scenario.group_id is not None
         if grouped not in self._first_grouped:
-            lines = self._first_grouped
-            lines[grouped] = line
-            if len(lines) == 2:
-                message = f"line {lines[True]} has a group_id but line {lines[False]} has none"
+            self._first_grouped[grouped] = place
+            if len(self._first_grouped) == 2:
+                has, lacks = (self._in_words(self._first_grouped[one]) for one in (True, False))
+                message = f"{has} has a group_id but {lacks} has none"
                 raise _RowError("group_id", message, "Give it on every row or on none.")
 
     def _check_ignored_keys(self, line: int, row: dict[str, Any], keys: list[str]) -> None:
@@ -136,6 +166,8 @@ class RowParser:
                     self._refused_keys.add(key)
                     message = f"this key is ignored, and the row has no {meant}"
                     advice = f"Rename it to {meant}, or move it under metadata."
+                    if self._has_columns:
+                        advice = f"Name it under `columns:`, as {meant} or as metadata."
                     self._problems.append(Problem(message, self._name, line, key, advice))
             elif not self._from_csv:  # a CSV file's header has its own warning
                 self._warn_once(line, row, key)

@@ -64,6 +64,7 @@ class Suite:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 - `close` owns it
         self._offsets = array("q", [0])
         self._hash = hashlib.sha256()
+        self._from_csv: set[bool] = set()
         self.clustered = False
         self.time_ordered = False
 
@@ -73,12 +74,18 @@ class Suite:
         self._file.write(line)
         self._hash.update(line)
         self._offsets.append(self._offsets[-1] + len(line))
+        self._from_csv.add(scenario.from_csv)
         self.clustered |= scenario.group_id is not None
         self.time_ordered |= scenario.time_order is not None
 
     @property
     def digest(self) -> str:
         return f"sha256:{self._hash.hexdigest()}"
+
+    @property
+    def from_csv(self) -> bool | list[bool]:
+        """The scenarios' `from_csv`: one value if they agree, as those of one file do."""
+        return any(self._from_csv) if len(self._from_csv) < 2 else [one.from_csv for one in self]
 
     def __len__(self) -> int:
         return len(self._offsets) - 1

@@ -15,7 +15,6 @@ from oloproof_runner.cache.changes import (
 from oloproof_runner.config.project import build_project, load_config
 from oloproof_runner.config.suite_config import SuiteConfig
 from oloproof_runner.config.yaml_reader import read_keys
-from oloproof_runner.dataset.files import dataset_digest
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.evaluators.registry import plugin_has_changed
 from oloproof_runner.run_record import Run
@@ -55,7 +54,7 @@ def is_same_system(one: StoredRun, other: StoredRun) -> bool:
 
 
 def _has_same_cases(run: Run, path: Path, config: SuiteConfig, settings: Settings) -> bool:
-    if run.dataset_digest and run.dataset_digest == dataset_digest(path.parent / config.dataset):
+    if run.dataset_digest and run.dataset_digest == config.dataset_files(path.parent).digest():
         return True
     # The policy is not read, since it does not affect the results.
     project = build_project(path.parent, read_keys(path, settings), None, None, settings)

@@ -7,7 +7,7 @@ from io import BytesIO
 from pathlib import Path
 
 from oloproof_runner.config.project import Project, build_project
-from oloproof_runner.dataset.loader import CsvRows
+from oloproof_runner.dataset.loader import SentRows
 from oloproof_runner.engine.embedded import EmbeddedRunner
 from oloproof_runner.engine.interface import Listener, Reuse, Session
 from oloproof_runner.engine.setup import RunnerContext
@@ -57,7 +57,7 @@ class SessionFactory:
         with validating():
             values = jsontext.parse(body.decode(), self.settings.max_depth + _WRAPPING_LEVELS)
             request = RunRequest.model_validate(values)
-        rows = CsvRows(request.cases) if request.from_csv else request.cases
+        rows = SentRows(request.cases, request.from_csv)
         root = self.permissions.folder(request.root, self.store.home)
         system_root = root
         trees: tuple[Path, ...] = ()

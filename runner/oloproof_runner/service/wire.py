@@ -28,7 +28,8 @@ class RunRequest(Model):
     """What `oloproof.yaml` holds. Its `dataset` is not read."""
     cases: list[dict[str, Any]]
     """The dataset's rows."""
-    from_csv: StrictBool = False
+    from_csv: StrictBool | list[StrictBool] = False
+    """Whether expected values are untyped cells: for all the cases, or for each."""
     """Whether expected values are CSV cells, which take the type of what they are compared with."""
     dataset_digest: str | None = Field(default=None, max_length=400)
     """The digest of the client's dataset file. It is stored with the run."""

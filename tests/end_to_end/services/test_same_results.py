@@ -58,6 +58,17 @@ def test_csv_cells_still_take_the_type_of_the_output(workdir, both):
     assert assert_same(workdir, both) == 0
 
 
+def test_files_of_several_formats_are_mapped_once_and_keep_their_types(workdir, both):
+    columns = {"input": {"q": "question"}, "expected": {"answer": "truth"}}
+    app = "def answer(case):\n    return {'answer': int(case['q'])}\n"
+    workdir.project([], app=app, dataset=["a.json", "b.csv"], columns=columns)
+    workdir.write("a.json", '[{"question": "1", "truth": "1"}]')
+    workdir.write("b.csv", "question,truth\n2,2\n")
+    assert_same(workdir, both)
+    results = workdir.store.run("latest").results()
+    assert [one.judgments[0].passed for one in results] == [False, True]
+
+
 def test_a_decorator_still_fills_in_what_the_config_leaves_unset(workdir, both):
     workdir.write(
         "checks.py",

@@ -280,7 +280,7 @@ def test_only_a_misspelled_type_gets_a_suggestion(files, written, meant):
 
 
 def test_a_list_of_values_is_not_taken_for_text_without_quotes(files):
-    problem = files.problem(config=config_text(dataset="[a.jsonl, b.jsonl]"))
+    problem = files.problem(config=config_text(project="[a, b]"))
     assert (problem.message, problem.suggestion) == (
         "must be one string, not a list",
         "Give one value.",

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 _TOKEN = re.compile(
     r'"[^"]*"|[\\_*].|\[[^\]]*\]|general|am/pm|(?<=s)\.0+|y+|m+|d+|h+|s+'
-    r"|(?:[0#?][0#?,]*(?:\.[0#?]*)?|\.[0#?]+)(?:e[-+]0+)?|.",
+    r"|(?:[0#?][0#?,]*(?:\.[0#?]*)?|\.[0#?]+),*(?:e[-+]0+)?|.",
     re.IGNORECASE | re.DOTALL,
 )
 _DIGITS = re.compile(r"([0#?,]*)(\.[0#?]*)?(?:e([-+])(0+))?", re.IGNORECASE)
@@ -113,7 +113,8 @@ def _grouped_digits(number: Decimal, tokens: list[str], masks: list[str]) -> str
 
 def _digits(number: Decimal, mask: str) -> str:
     found = _DIGITS.fullmatch(mask)
-    assert found
+    if found is None:
+        raise ValueError("thousands")
     whole, fraction, sign, exponent = found[1], (found[2] or "")[1:], found[3], found[4]
     if whole.endswith(",") or (exponent and len(whole) != 1):
         raise ValueError("thousands or engineering notation")
@@ -124,7 +125,7 @@ def _digits(number: Decimal, mask: str) -> str:
         suffix = f"E{'-' if power < 0 else sign.strip('-')}{abs(power):0{len(exponent)}}"
     rounded = number.quantize(Decimal(1).scaleb(-len(fraction)), context=_CONTEXT)
     before, _, after = f"{rounded:{',' if ',' in whole else ''}f}".partition(".")
-    before = before.lstrip("0").zfill(whole.count("0"))
+    before = before.lstrip("0").zfill(whole.count("0")).rjust(whole.count("?"))
     after = after.rstrip("0").ljust(fraction.count("0"), "0")
     return f"{before}{'.' if after else ''}{after}{suffix}"
 
@@ -132,7 +133,10 @@ def _digits(number: Decimal, mask: str) -> str:
 def _date(value: float, tokens: list[str], epoch: datetime) -> str:
     if value < 0:
         raise ValueError("a negative date")
-    elapsed = timedelta(milliseconds=round(value * 86_400_000))
+    # A duration or a fraction of a second is rounded, while a clock drops what it does not show.
+    fraction = next((len(token) - 1 for token in tokens if token.startswith(".0")), None)
+    is_duration = any(token.lower().startswith(("[h", "[m", "[s")) for token in tokens)
+    elapsed = timedelta(seconds=round(value * 86_400, fraction or (0 if is_duration else 3)))
     moment, lower = epoch + elapsed, [token.lower() for token in tokens]
     if {"[$-f800]", "[$-x-sysdate]"}.intersection(lower):
         return moment.date().isoformat()

@@ -32,6 +32,8 @@ _MAX_ROW, _MAX_COLUMN = 1_048_576, 16_384
 _ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff])_")
 # These follow the language of whichever computer opens the file.
 _LOCAL_FORMATS = {14: "yyyy-mm-dd", 22: "yyyy-mm-dd hh:mm"}
+# openpyxl's own codes for these two lack their separators.
+_CORRECTED_FORMATS = {44: BUILTIN_FORMATS[43].replace("* ", '"$"* '), 47: "mm:ss.0"}
 _NOT_CALCULATED = BadValue.of(
     "this cell's formula has no saved result",
     "Open the workbook in a spreadsheet, recalculate it and save it, or write the value.",
@@ -88,7 +90,7 @@ class Workbook:
             return []
         styles = ElementTree.fromstring(self._archive.read(ARC_STYLE))
         own = styles.iterfind(f"{_NS}numFmts/{_NS}numFmt")
-        codes = BUILTIN_FORMATS | _LOCAL_FORMATS
+        codes = BUILTIN_FORMATS | _CORRECTED_FORMATS | _LOCAL_FORMATS
         codes |= {int(one.attrib["numFmtId"]): one.attrib["formatCode"] for one in own}
         used = styles.iterfind(f"{_NS}cellXfs/{_NS}xf")
         return [codes.get(int(one.get("numFmtId", 0))) for one in used]

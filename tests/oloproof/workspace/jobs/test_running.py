@@ -216,11 +216,13 @@ def test_a_rubric_file_a_schema_file_and_csv_cells_travel_with_the_job(site):
     site.judge.answer = judges.Provider()
     site.workdir.write("rubric.md", "Pass round numbers.")
     site.workdir.write("shape.json", '{"required": ["answer"]}')
-    site.workdir.write("cases.csv", "id,input.q,expected.answer\na,1,1\nb,2,2\n")
+    site.workdir.write("cases.csv", "id,question,expected.answer\na,1,1\n")
+    site.workdir.write("more.yaml", "- {id: b, question: 2, expected: {answer: 2}}")
+    files = {"dataset": ["more.yaml", "cases.csv"], "columns": {"input": {"q": "question"}}}
     site.app.answer = lambda call: {"answer": int(call.json["q"])}
     judge = judges.rubric_judge(site.judge.url, rubric_text=None, rubric_file="rubric.md")
     shape = {"type": "json_schema", "criterion": "shape", "schema": "shape.json"}
-    done = follow(site.project(dataset="cases.csv", evaluators=[RIGHT, judge, shape]))
+    done = follow(site.project(**files, evaluators=[RIGHT, judge, shape]))
     assert [metric["estimate"] for metric in done.json["metrics"]] == [1, 1, 1]
     assert "Pass round numbers." in judges.prompt_of(site.judge.calls[0])
     assert "Authorization" not in site.judge.calls[0].headers
