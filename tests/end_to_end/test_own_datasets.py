@@ -43,7 +43,9 @@ def test_a_change_to_the_columns_or_the_list_is_also_gated_on_the_bases_terms(tm
     repository.branch("change")
     work.config(**{"dataset": FILES, "columns": COLUMNS} | change)
     repository.commit()
-    assert work.cli("gate", "--base-ref", "main").code == 1
+    done = work.cli("gate", "--base-ref", "main")
+    assert done.code == 4
+    assert "passes only on the terms that it changed" in done.out
 
 
 def test_set_replaces_one_file_or_one_column(workdir):
@@ -51,7 +53,7 @@ def test_set_replaces_one_file_or_one_column(workdir):
     sets = "--set", "dataset.1=third.json", "--set", "columns.expected.answer=question"
     assert workdir.cli("run", *sets).code == 3
     results = list(workdir.store.run("latest").results())
-    assert [one.judgments[0].passed for one in results] == [True] * 16
+    assert [one.judgments["right"].passed for one in results] == [True] * 16
 
 
 def echo(case):

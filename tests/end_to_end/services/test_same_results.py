@@ -66,7 +66,7 @@ def test_files_of_several_formats_are_mapped_once_and_keep_their_types(workdir, 
     workdir.write("b.csv", "question,truth\n2,2\n")
     assert_same(workdir, both)
     results = workdir.store.run("latest").results()
-    assert [one.judgments[0].passed for one in results] == [False, True]
+    assert [one.judgments["right"].passed for one in results] == [False, True]
 
 
 def test_a_decorator_still_fills_in_what_the_config_leaves_unset(workdir, both):
