@@ -37,6 +37,8 @@ def read_request(
     if parent.run.diagnoses:
         parent = store.run(parent.run.diagnoses)
     refuse_subset(parent.run, store)
+    if parent.run.imported:
+        raise ConfigError(f"{parent.run.id} was imported, so it has no system to call again")
     _check_criterion(parent.run, criterion)
     depth = parent.run.system.declaration.get("rag", {}).get("depth")
     if top_k and depth and top_k > depth:

@@ -41,7 +41,8 @@ def gate_files(
     if context.policy_for(runs[0].run, choice.path) is None:
         raise ConfigError(_no_policy(context, request))
     with ExitStack() as run_locks:
-        candidate, baseline = store_runs(context, runs, run_locks, job_identity(source.job_key))
+        job, has_stored = job_identity(source.job_key), source.stored is not None
+        candidate, baseline = store_runs(context, runs, run_locks, job, has_stored)
         if baseline:
             source = replace(source, stored=baseline.run.id)
         elif latest := _LATEST.fullmatch(source.stored or ""):

@@ -1,7 +1,7 @@
 """Reads the result files that a command names, and stores them as runs."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from oloproof.importers.runs import ImportedRun, RunBuilder
 from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import CaseRecord
 from oloproof_runner.run_record import JobIdentity, Run, Subset
-from oloproof_runner.store import Store, StoredRun
+from oloproof_runner.store import NoSuchRunError, Store, StoredRun
 from oloproof_runner.store.queries.outcomes import failed_by_id
 
 # How far back the store is searched for the same results, and for the run that they are part of.
@@ -70,6 +70,7 @@ def store_runs(
     runs: Sequence[ImportedRun],
     run_locks: ExitStack,
     job: JobIdentity | None = None,
+    has_stored_baseline: bool = False,
 ) -> tuple[StoredRun, StoredRun | None]:
     """Store the candidate and any baseline. The candidate is `latest` afterwards.
 
@@ -78,9 +79,8 @@ def store_runs(
     store, candidate = context.store, runs[0]
     provenance = read_provenance(context.config.absolute().parent)
 
-    def stored(run: Run, imported: ImportedRun, n_searched: int) -> StoredRun:
-        recent = Store(store.home, run.project).runs(n_searched)
-        same = next((one.run for one in recent if _facts(one.run) == _facts(run)), run)
+    def stored(run: Run, imported: ImportedRun, earlier: list[StoredRun]) -> StoredRun:
+        same = next((one.run for one in earlier if _facts(one.run) == _facts(run)), run)
         run_locks.enter_context(store.in_use([same.id]))
         sources = RunSources(store, context.settings, context.config)
         found = store.import_run(same, imported.records)
@@ -90,9 +90,15 @@ def store_runs(
     baseline = None
     for other in runs[1:]:
         run = other.run.model_copy(update={"provenance": as_baseline(provenance)})
-        baseline = stored(run, other, _RECENT_RUNS)
+        baseline = stored(run, other, store.runs(_RECENT_RUNS))
     run = candidate.run.model_copy(update={"provenance": provenance, "job": job})
-    return stored(_marked_if_rerun(run, candidate, store), candidate, 1), baseline
+    latest: list[StoredRun] = []
+    with suppress(NoSuchRunError):
+        latest.append(store.run("latest"))
+    if not (baseline or has_stored_baseline):
+        # A stored run brings its last baseline along, and this command names none.
+        latest = [one for one in latest if context.decider.own_baseline(one) is None]
+    return stored(_marked_if_rerun(run, candidate, store), candidate, latest), baseline
 
 
 def _facts(run: Run) -> object:
@@ -103,10 +109,10 @@ def _marked_if_rerun(run: Run, imported: ImportedRun, store: Store) -> Run:
     """Mark a run that holds only an earlier one's failures. Most files do not say so."""
     assert run.imported is not None
     ids = {one.scenario_id for one in imported.records if isinstance(one, CaseRecord)}
-    for earlier in [] if run.subset else Store(store.home, run.project).runs(_RECENT_RUNS):
+    for earlier in [] if run.subset else store.runs(_RECENT_RUNS):
         other = earlier.run
         is_alike = other.imported and other.imported.format == run.imported.format
-        if not is_alike or other.n_cases <= run.n_cases:
+        if not is_alike or other.project != run.project or other.n_cases <= run.n_cases:
             continue
         if ids <= (failed := failed_by_id(earlier)).keys() and holds_only_failures(ids, failed):
             selection = f"it holds only cases that failed in {other.id}"

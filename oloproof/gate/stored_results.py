@@ -21,6 +21,7 @@ def find_subject(context: ProjectContext, reference: str) -> StoredRun | GateRec
     try:
         return context.store.run(reference)
     except NoSuchRunError:
+        context.refuse_result_file(Path(reference))
         if record := context.decider.records.comparison(reference):
             return record
         raise

@@ -10,7 +10,7 @@ from shlex import quote
 
 from oloproof.importers.format import ResultFormat
 from oloproof.importers.registry import FORMATS
-from oloproof.importers.results import Results, Score, Scorer
+from oloproof.importers.results import Results, Sample, Score, Scorer
 from oloproof.importers.source_file import SourceFile
 from oloproof_runner.errors import ConfigError, Problem, did_you_mean
 from oloproof_runner.settings import Settings
@@ -128,7 +128,7 @@ def _merged(parts: list[Source]) -> Source:
     first, every = parts[0], [one.results for one in parts]
     scorers = _shared_scorers(parts)
     suites = sorted({one.suite or "" for one in every})
-    samples = []
+    samples: list[Sample] = []
     for part in parts:
         own = {one.name for one in part.results.scorers}
         # A file that has no scorer at all may have failed before it could name one.

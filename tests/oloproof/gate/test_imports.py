@@ -41,6 +41,7 @@ def test_two_files_are_gated_with_no_config_once_their_scorer_is_declared(workdi
     done = workdir.cli("gate", "--from", *pair, *PLAIN, "--push", "./pushed")
     assert done.code == 0
     assert "Declared with --deterministic, and so not validated: right." in done.out
+    assert "distinct input" not in done.out
     assert workdir.cli("verify", done.err.partition("Pushed to ")[2].strip()).code == 0
     assert workdir.cli("gate", "latest").code == 0
     assert gate(workdir, "new.csv", "--baseline-from", "new.csv", *PLAIN) == (
@@ -170,3 +171,15 @@ def test_tau_benchs_rewards_give_its_published_reliability(workdir):
     rewards = Path(os.environ["SHARED_DATA"], "tau-bench", "rewards.csv")
     found = workdir.cli("import", rewards, "--json").json["metrics"]
     assert [round(one["estimate"], 3) for one in found] == [0.42, 0.42, 0.273, 0.22, 0.2]
+
+
+def test_a_sign_off_holds_for_the_same_results_and_no_baseline_lingers(workdir):
+    scores(workdir, "old.csv")
+    scores(workdir, "new.csv", wrong=[3])
+    pair = "new.csv", "--baseline-from", "old.csv", *PLAIN
+    workdir.policy(NOTHING_BROKE)
+    assert gate(workdir, *pair) == (3, "suspects_unresolved")
+    workdir.cli("signoff", "latest", "--by", "first", "--reason", "the case is known to be flaky")
+    workdir.cli("signoff", "latest", "--by", "second", "--approve")
+    assert gate(workdir, *pair) == (0, "suspects_unresolved")
+    assert gate(workdir, "new.csv", *PLAIN) == (3, "interval_unavailable")

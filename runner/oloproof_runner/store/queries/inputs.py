@@ -28,6 +28,9 @@ def count_inputs(scenarios: Iterable[Scenario]) -> InputCounts:
 
 def count_stored_inputs(stored: StoredRun) -> InputCounts:
     """Count among the cases whose rows were not withheld."""
+    if stored.run.imported:
+        # Many result files hold no inputs.
+        return count_inputs(row for _, row in stored_scenarios(stored) if row.input is not None)
     query = """SELECT count(input), count(DISTINCT input),
         count(DISTINCT (input, coalesce(cluster, position::VARCHAR))) FILTER (input IS NOT NULL),
         count(*) FILTER (input IS NULL AND (n_pieces > 0 OR row_json IS NOT NULL))
