@@ -127,6 +127,15 @@ class ProjectContext:
 
         refuse_result_file(path, self.settings, *others)
 
+    @contextmanager
+    def _recognising_result_files(self) -> Iterator[None]:
+        try:
+            yield
+        except ConfigError as error:
+            for name in dict.fromkeys(one.file for one in error.problems if one.file):
+                self.refuse_result_file(Path(name), *error.problems)
+            raise
+
     def require_own_run(self, reference: str) -> str:
         """Return the reference, or raise ConfigError if it names another project's run.
 
@@ -183,7 +192,7 @@ class ProjectContext:
         """Load the project and print its warnings. With `calls`, its variables must be set."""
         # A runner service reads its own variables, not ours.
         environ = os.environ if calls and not self._runner_url else None
-        try:
+        with self._recognising_result_files():
             project = load_project(
                 self.config,
                 policy,
@@ -192,11 +201,8 @@ class ProjectContext:
                 default_policy=default_policy,
                 environ=environ,
             )
-        except ConfigError as error:
-            for name in dict.fromkeys(one.file for one in error.problems if one.file):
-                self.refuse_result_file(Path(name), *error.problems)
-            raise
-        with closing(project.suite):
+        # Recorded answers are read only when the run begins.
+        with closing(project.suite), self._recognising_result_files():
             project_evidence(self.config, self.settings)  # so that `check` refuses a bad file too
             for warning in project.warnings:
                 Screen(sys.stderr).lines(f"Warning: {warning.text(self.printable(sys.stderr))}")

@@ -9,7 +9,7 @@ import pytest
 
 from support.git import Repository
 from support.judges import read_sheet, write_sheet
-from support.workdir import FLOOR, NO_WORSE, NOTHING_BROKE
+from support.workdir import FLOOR, NO_WORSE, NOTHING_BROKE, rows
 
 PLAIN = "--deterministic", "right"
 
@@ -109,8 +109,8 @@ def test_a_commit_passes_neither_by_a_second_try_nor_by_a_weaker_policy(workdir)
 def test_a_validation_carries_to_the_next_file(workdir):
     def scored(name, wrong):
         scores(workdir, f"{name}.csv", wrong, range(120))
-        rows = [{"case_id": f"c{n}", "input": n, "output": f"{name} {n}"} for n in range(120)]
-        workdir.write("answers.jsonl", rows)
+        answers = [{"case_id": f"c{n}", "input": n, "output": f"{name} {n}"} for n in range(120)]
+        workdir.write("answers.jsonl", answers)
         return "scores", "import", f"{name}.csv", "--answers", "answers.jsonl", "--json"
 
     workdir.policy(FLOOR | {"min": 0.5})
@@ -148,6 +148,8 @@ def test_a_validation_carries_to_the_next_file(workdir):
         ("import a.csv --config typo.yaml", "typo.yaml:1: metrics[0]: no scorer is named 'rigth'"),
         ("gate a.csv", "oloproof gate --from a.csv"),
         ("gate --config a.csv", "oloproof gate --from a.csv"),
+        ("gate --config replay.yaml", "oloproof gate --from a.csv"),
+        ("inspect a.csv", "oloproof gate --from a.csv"),
         ("check --config suite.yaml", "oloproof gate --from a.csv"),
     ],
 )
@@ -156,6 +158,8 @@ def test_a_mistake_is_refused_before_anything_is_stored(workdir, arguments, mess
     workdir.write("two.csv", "case_id,system,right\n1,model a,1\n1,b,0\n")
     workdir.write("typo.yaml", "metrics: [{id: all, type: every_replicate, criterion: rigth}]")
     workdir.config("suite.yaml", dataset="a.csv")
+    workdir.write("cases.jsonl", rows(1))
+    workdir.config("replay.yaml", system={"name": "app", "recorded": "a.csv"})
     workdir.policy()
     done = workdir.cli(*arguments.split())
     assert (done.code, message in done.err) == (2, True), done.err
