@@ -6,12 +6,18 @@ from math import gcd
 from typing import Any
 
 from oloproof.importers.results import Sample
-from oloproof_runner.values.jsontext import short_key
+from oloproof_runner.values.jsontext import readable, short_key
 
 
 def content_id(*parts: Any) -> str:
     """Return 16 hex digits that depend only on the parts, such as an input and its answer."""
     return short_key(json.dumps(parts, sort_keys=True))[:16]
+
+
+def named_id(name: str, given: Any) -> str:
+    """Return a case's name, or its digest if it repeats the input: ids leave the machine."""
+    is_content = name == given or (" " in name and readable(name)[1:-1] in readable(given))
+    return content_id(name) if is_content else name
 
 
 def number_repeats(samples: list[Sample], replicates: int | None = None) -> None:

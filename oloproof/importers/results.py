@@ -78,5 +78,7 @@ class Results:
     """How many cases the source meant to run, if it says so."""
     n_planned_replicates: int | None = None
     is_finished: bool = True
+    unfinished_reason: str | None = None
+    """What shows that the source is unfinished, in fixed words, if it does not say so itself."""
     selection: str | None = None
     """Set if the source may have chosen the cases by their results: how, in fixed words."""

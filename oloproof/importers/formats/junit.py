@@ -1,0 +1,261 @@
+"""JUnit XML, as pytest, Jest, Surefire and go-junit-report write it."""
+
+import math
+import re
+from collections import defaultdict
+from typing import NoReturn
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+from oloproof.importers.case_ids import content_id
+from oloproof.importers.format import ResultFormat
+from oloproof.importers.results import Results, Sample, Score, Scorer
+from oloproof.importers.source_file import SourceFile
+from oloproof_runner.values.jsontext import TooDeepError
+
+_METRIC = "passed"
+_ROOT = re.compile(rb"<(?:!DOCTYPE\s+)?testsuites?[\s/>\[]")
+_FAILURES = ("failure", "flakyFailure", "rerunFailure")
+_ERRORS = ("error", "flakyError", "rerunError")
+_REPEAT = re.compile(r"(.*)(?:\[|-)([0-9]{1,6})-([0-9]{1,6})\]", re.DOTALL)
+"""pytest-repeat's `test[2-5]` and `test[param-2-5]`."""
+_PYTEST_ASSERTION = re.compile(
+    r"assert\b|[\w.<>]*Assertion\w*(?::|$)|\[XPASS\(strict\)\]|Failed(?::(?! Timeout)|$)"
+)
+_ASSERTION = re.compile(r"Assert|ComparisonFailure|MultipleFailures|Expectation|\bexpect\(")
+_EXCEPTION = re.compile(r"(?:[\w$]+\.)*[\w$]*(?:Error|Exception|Timeout)\b(?=:|\s*\[|\s*$)")
+_CRASH = re.compile(r"^[ \t]*(?:panic: |thrown: |Test timed out|Timeout of \d)", re.MULTILINE)
+
+
+def _recognises(file: SourceFile) -> bool:
+    start = file.data[:65536].lstrip(b"\xef\xbb\xbf \t\r\n")
+    return start.startswith(b"<") and _ROOT.search(start) is not None
+
+
+def _read(file: SourceFile) -> list[Results]:
+    root = _parse(file)
+    if root.tag not in ("testsuites", "testsuite"):
+        raise file.error("the root element is neither <testsuites> nor <testsuite>")
+    attempts: dict[tuple[str, str], list[Element]] = defaultdict(list)
+    from_pytest: set[tuple[str, str]] = set()
+    n_absent, why = 0, None
+    for suite in (one for one in root.iter() if one.tag in ("testsuites", "testsuite")):
+        tests = suite.findall("testcase")
+        is_pytest = any(_is_pytest(root, one) for one in (suite, *suite.findall("testsuite")))
+        # pytest counts subtests, which have no element.
+        if not is_pytest and suite.find("testsuite") is None:
+            n_absent += max(0, _count(file, suite, "tests") - len(tests))
+        why = why or _why_unfinished(file, suite, tests, is_pytest)
+        for test in tests:
+            if name := test.get("name"):
+                key = test.get("classname") or ("" if is_pytest else suite.get("name", "")), name
+                attempts[key].append(test)
+                if is_pytest:
+                    from_pytest.add(key)
+    if not attempts:
+        raise file.error("the file holds no test")
+    repeats, n_repeats = _group_repeats(list(attempts), from_pytest)
+    samples = [
+        _sample(name, replicate, [attempts[key] for key in keys], keys[0] in from_pytest)
+        for (name, replicate), keys in repeats.items()
+    ]
+    return [
+        Results(
+            name="tests",
+            scorers=[Scorer(name=_METRIC)],
+            samples=samples,
+            n_planned_cases=len(samples) // n_repeats + n_absent if n_absent else None,
+            is_finished=why is None,
+            unfinished_reason=why,
+        )
+    ]
+
+
+def _parse(file: SourceFile) -> Element:
+    parser, builder, depth = expat.ParserCreate(), TreeBuilder(), 0
+
+    def refuse_doctype(*_: object) -> NoReturn:
+        # Entities can expand without limit or name other files, and no test tool writes one.
+        raise file.error("a DOCTYPE is not allowed", f"line {parser.CurrentLineNumber}")
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal depth
+        depth += 1
+        place = f"line {parser.CurrentLineNumber}"
+        if depth > file.settings.max_depth:
+            raise file.error(str(TooDeepError(file.settings.max_depth)), place)
+        builder.start(tag, {**attributes, "#place": place})
+
+    def end(tag: str) -> None:
+        nonlocal depth
+        depth -= 1
+        builder.end(tag)
+
+    parser.buffer_text = True
+    parser.StartDoctypeDeclHandler = refuse_doctype
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler = builder.data
+    try:
+        parser.Parse(file.data, True)
+    except expat.ExpatError as error:
+        place = f"line {error.lineno}, column {error.offset + 1}"
+        raise file.error(f"not valid XML: {expat.ErrorString(error.code)}", place) from None
+    except (LookupError, ValueError):
+        raise file.error("the XML encoding is not supported", "line 1", "Use UTF-8.") from None
+    return builder.close()
+
+
+def _count(file: SourceFile, suite: Element, name: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text := suite.get(name) or "0"):
+        raise file.error(f"the attribute `{name}` is not a count", suite.get("#place"))
+    return int(text)
+
+
+def _is_pytest(root: Element, suite: Element) -> bool:
+    """Users can rename the suite, and older versions do not name the root."""
+    return (
+        suite.get("name") == "pytest"
+        or root.get("name") == "pytest tests"
+        or (
+            list(suite.attrib)[:6] == ["name", "errors", "failures", "skipped", "tests", "time"]
+            and "hostname" in suite.attrib
+        )
+    )
+
+
+def _why_unfinished(
+    file: SourceFile, suite: Element, tests: list[Element], is_pytest: bool
+) -> str | None:
+    if not all(test.get("name") for test in tests):
+        return "a test has no name, as when the run is interrupted"
+    faults = [one for one in suite.iter() if one.tag in _FAILURES + _ERRORS]
+    n_tests = sum(1 for _ in suite.iter("testcase"))
+    if _count(file, suite, "failures") + _count(file, suite, "errors") > len(faults) or (
+        not is_pytest and _count(file, suite, "tests") > n_tests
+    ):
+        return "a suite counts tests that the file does not hold"
+    if any(one.tag in _ERRORS for one in suite) or any(map(_is_load_error, tests)):
+        return "some tests could not be collected"
+    names = [(test.get("classname"), test.get("name")) for test in tests]
+    faulty = {name for name, test in zip(names, tests, strict=True) if _faults(test)}
+    if is_pytest and len(set(names)) > 1 and faulty == {names[-1]}:
+        return "the tests end at their first failure, as they do under `pytest -x`"
+    return None
+
+
+def _faults(test: Element) -> list[Element]:
+    return [one for one in test if one.tag in _FAILURES + _ERRORS]
+
+
+def _is_load_error(test: Element) -> bool:
+    """Whether it stands for an unknown number of tests that never ran."""
+    messages = {"collection failure", "internal error", "Build error", "Runtime error"}
+    return test.get("classname") == "Test suite failed to run" or any(
+        one.get("message") in messages for one in test.findall("error")
+    )
+
+
+def _group_repeats(
+    keys: list[tuple[str, str]], from_pytest: set[tuple[str, str]]
+) -> tuple[dict[tuple[tuple[str, str], int], list[tuple[str, str]]], int]:
+    """Return the tests of each case and replicate, and the number of replicates.
+
+    Repeats are replicates if every test has as many. Otherwise a test's repeats all have to pass.
+    """
+    found: dict[tuple[str, str, int], dict[int, tuple[str, str]]] = defaultdict(dict)
+    for key in keys:
+        if key in from_pytest and (match := _REPEAT.fullmatch(key[1])):
+            name = match[1] + "]" * ("[" in match[1])
+            found[key[0], name, int(match[3])][int(match[2]) - 1] = key
+    repeats = {
+        key: ((owner, name), index, n)
+        for (owner, name, n), runs in found.items()
+        if len(runs) == n > 1 and sorted(runs) == list(range(n))
+        for index, key in runs.items()
+    }
+    counts = {repeats[key][2] if key in repeats else 1 for key in keys}
+    groups = defaultdict(list)
+    for key in keys:
+        case, index, _ = repeats.get(key, (key, 0, 1))
+        groups[case, index if len(counts) == 1 else 0].append(key)
+    return groups, min(counts) if len(counts) == 1 else 1
+
+
+def _sample(
+    key: tuple[str, str], replicate: int, runs: list[list[Element]], is_pytest: bool
+) -> Sample:
+    tests = [test for attempts in runs for test in attempts]
+    faults = [fault for test in tests for fault in _faults(test)]
+    failures = [fault for fault in faults if _is_assertion(fault, is_pytest)]
+    skips = [one for test in tests for one in test.findall("skipped")]
+    sample = Sample(
+        id="::".join(_without_content(part) for part in key if part),
+        replicate=replicate,
+        place=tests[0].get("#place", ""),
+        input="::".join(filter(None, key)),
+        output=_output(tests[-1]),
+    )
+    if failures:
+        sample.scores[_METRIC] = Score(value=False, reason=_message(failures[0]))
+    elif faults:
+        sample.error = _message(faults[0])
+    elif is_pytest and len(tests) > len(runs):
+        # pytest-rerunfailures writes each attempt that did not pass as an empty element.
+        sample.error = "The test was run again, and the file does not say how it first ended."
+    elif any(one.get("type") == "pytest.xfail" for one in skips):
+        sample.scores[_METRIC] = Score(value=False, reason=f"xfail: {_message(skips[0])}")
+    elif all(map(_is_skipped, tests)):
+        sample.skipped = True
+    else:
+        sample.scores[_METRIC] = Score(value=True)
+    if not sample.skipped:
+        sample.latency_ms = _latency_ms(tests)
+    return sample
+
+
+def _output(test: Element) -> dict[str, str | None] | None:
+    """Properties are often measurements. As metadata they would change the case on every run."""
+    found = {one.get("name", ""): one.get("value", one.text) for one in test.iter("property")}
+    return found | {one.tag: one.text for one in test.findall("system-out") if one.text} or None
+
+
+def _is_skipped(test: Element) -> bool:
+    return test.find("skipped") is not None or test.get("status") in ("notrun", "disabled")
+
+
+def _is_assertion(fault: Element, is_pytest: bool) -> bool:
+    """Whether a check failed. Most tools also write <failure> for any other exception."""
+    if fault.tag in _ERRORS:
+        return False
+    first_line = _message(fault).partition("\n")[0][:500]
+    if is_pytest:
+        return _PYTEST_ASSERTION.match(first_line) is not None
+    kind = fault.get("type", "")[:500]
+    if _ASSERTION.search(kind):
+        return True
+    if _EXCEPTION.match(kind) or _CRASH.search(f"{first_line}\n{fault.text or ''}"):
+        return bool(_ASSERTION.search(first_line))
+    return bool(_ASSERTION.search(first_line)) or not _EXCEPTION.match(first_line)
+
+
+def _message(element: Element) -> str:
+    return (element.get("message") or element.text or "").strip() or element.tag
+
+
+def _without_content(name: str) -> str:
+    """Digest parameters and titles, which often quote a prompt, since ids leave the machine."""
+    if re.fullmatch(r"[\w.$-]+|[\w-]+\.[\w./-]+", name):
+        return name
+    function = re.match(r"\w+(?=[\[(/])", name)
+    return f"{function[0]}[{content_id(name)}]" if function else content_id(name)
+
+
+def _latency_ms(tests: list[Element]) -> float | None:
+    try:
+        seconds = sum(float(test.get("time", "")) for test in tests)
+    except ValueError:
+        return None
+    return seconds * 1000 if 0 <= seconds * 1000 < math.inf else None
+
+
+FORMAT = ResultFormat("junit", "a JUnit XML report", _recognises, _read)

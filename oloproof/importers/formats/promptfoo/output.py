@@ -1,0 +1,273 @@
+"""Splits promptfoo's rows by prompt and provider, and finds the tests that they lack."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from oloproof.importers.case_ids import content_id, number_repeats
+from oloproof.importers.formats.promptfoo.grading import Metrics, call_error, describe
+from oloproof.importers.formats.promptfoo.models import Column, Response, Row, Test, Usage
+from oloproof.importers.results import Results, Sample, Score
+from oloproof.importers.source_file import SourceFile
+
+_NAME = re.compile(r"\w[\w.:/@-]{0,63}")
+
+
+@dataclass
+class _Output:
+    rows: dict[str, Row]
+    """By their place."""
+    columns: list[Column] = field(default_factory=list)
+    config: dict[str, Any] = field(default_factory=dict)
+    tests: list[Test] = field(default_factory=list)
+    """Those that the config holds, rather than names the file of."""
+    defaults: list[Test] = field(default_factory=list)
+    repeat: int | None = None
+    id: str | None = None
+
+    @cached_property
+    def n_numbered(self) -> int:
+        """How many rows each system should have, unless tests choose their systems."""
+        rows = self.rows.values()
+        if any(
+            row.test_case and (row.test_case.providers or row.test_case.prompts) for row in rows
+        ):
+            return 0
+        return max(-1 if row.test_idx is None else row.test_idx for row in rows) + 1
+
+
+def _at(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _summary(file: SourceFile) -> Any:
+    """Older versions write the summary alone, with no config around it."""
+    inner = _at(file.document, "results")
+    return inner if isinstance(inner, dict) else file.document
+
+
+def recognises(file: SourceFile) -> bool:
+    summary = _summary(file)
+    if isinstance(_at(summary, "results"), list) and _at(summary, "stats", "successes") is not None:
+        return True
+    return {"success", "prompt", "promptIdx"} <= file.first_row.keys()
+
+
+def read(file: SourceFile) -> list[Results]:
+    output = _load(file)
+    if not output.rows:
+        raise file.error("the file holds no result")
+    groups = _by_system(file, output)
+    names = _names(groups)
+    systems = [
+        _results(file, output, name, column, rows)
+        for name, (column, rows) in zip(names, groups, strict=True)
+    ]
+    n_run = len({sample.id for system in systems for sample in system.samples})
+    if n_run < _n_configured(output):
+        for system in systems:
+            system.selection = (
+                "it holds only some of its config's tests, as after `--filter-failing`"
+            )
+    return systems
+
+
+def _load(file: SourceFile) -> _Output:
+    summary = _summary(file)
+    if not isinstance(rows := _at(summary, "results"), list):
+        return _Output({place: file.parse(Row, row, place) for place, row in file.rows()})
+    if summary.get("version") not in (None, 1, 2, 3):
+        raise file.error("only versions 1 to 3 of promptfoo's output can be read", "version")
+    config = _at(file.document, "config")
+    columns = _list(summary.get("prompts") or _at(summary, "table", "head", "prompts"))
+    repeat = _at(file.document, "runtimeOptions", "repeat")
+
+    def tests(values: list[Any], place: str) -> list[Test]:
+        return [file.parse(Test, one, place) for one in values if isinstance(one, dict)]
+
+    return _Output(
+        rows={f"results.{n}": file.parse(Row, row, f"results.{n}") for n, row in enumerate(rows)},
+        columns=[
+            file.parse(Column, {"label": one} if isinstance(one, str) else one, f"prompts.{n}")
+            for n, one in enumerate(columns)
+        ],
+        config=config if isinstance(config, dict) else {},
+        tests=tests(_list(_at(config, "tests")), "config.tests"),
+        defaults=tests([_at(config, "defaultTest")], "config.defaultTest"),
+        repeat=repeat if isinstance(repeat, int) and repeat > 1 else None,
+        id=str(_at(file.document, "evalId") or "") or None,
+    )
+
+
+def _by_system(file: SourceFile, output: _Output) -> list[tuple[Column, dict[str, Row]]]:
+    """Return each column of promptfoo's table, in its order, with its rows."""
+    keys = [(column.provider or "", column.label) for column in output.columns]
+    positions = {key: index for index, key in enumerate(keys)}
+    groups: dict[int, dict[str, Row]] = defaultdict(dict)
+    for place, row in output.rows.items():
+        if (index := row.prompt_idx) is None:
+            if len(set(keys)) < len(keys) and not groups:
+                message = "two providers or prompts share a name, so their results are mixed"
+                raise file.error(message, place, "Give each one a `label`, and run it again.")
+            key = row.provider.label or row.provider.id, row.prompt.label
+            index = positions.setdefault(key, len(positions))
+        groups[index][place] = row
+    found = []
+    for index, rows in sorted(groups.items()):
+        row = next(iter(rows.values()))
+        column = output.columns[index] if 0 <= index < len(output.columns) else None
+        if column is None:
+            # A row's `raw` has its variables filled in, and a default label is the template.
+            label = row.prompt.label
+            column = Column(label=label, raw=label if label in row.prompt.raw else "")
+        column.provider = column.provider or row.provider.label or row.provider.id
+        found.append((column, rows))
+    return found
+
+
+def _names(groups: list[tuple[Column, dict[str, Row]]]) -> list[str]:
+    """Return `provider/prompt`, with a number for a label that may be content or an address."""
+    prompts: dict[str, int] = {}
+    providers: dict[str, int] = {}
+    seen: Counter[str] = Counter()
+    names = []
+    for column, rows in groups:
+        prompt, provider = column.label, column.provider or ""
+        prompt_number = prompts.setdefault(prompt, len(prompts) + 1)
+        provider_number = providers.setdefault(provider, len(providers) + 1)
+        if not _is_name(prompt) or prompt == column.raw:
+            prompt = f"prompt-{prompt_number}"
+        if provider == next(iter(rows.values())).provider.label:
+            provider = provider.replace(" ", "-")
+        elif provider.startswith("file://"):
+            provider = provider.rpartition("/")[2]
+        if not _is_name(provider):
+            provider = f"provider-{provider_number}"
+        seen[name := f"{provider}/{prompt}"] += 1
+        names.append(name if seen[name] == 1 else f"{name}+{seen[name]}")
+    return names
+
+
+def _results(
+    file: SourceFile, output: _Output, name: str, column: Column, rows: dict[str, Row]
+) -> Results:
+    metrics = Metrics(list(rows.values()), output.defaults + output.tests)
+    ordered = sorted(rows.items(), key=lambda item: item[1].test_idx or 0)
+    samples = [_sample(row, place, metrics) for place, row in ordered]
+    repeat = output.repeat or max(row.repeat_index or 0 for row in rows.values()) + 1
+    number_repeats(samples, repeat if repeat > 1 else None)
+    scorers = metrics.scorers()
+    for scorer in scorers:
+        # A rubric can ask for another scale.
+        if not all(0 <= (sample.scores[scorer.name].value or 0) <= 1 for sample in samples):
+            scorer.range = None
+    n_passed, n_stated = sum(row.success for row in rows.values()), 0
+    if totals := column.metrics:
+        n_stated = totals.test_pass_count + totals.test_fail_count + totals.test_error_count
+        if n_stated == len(rows) and totals.test_pass_count != n_passed:
+            message = f"{name} states {totals.test_pass_count} passes, and its rows hold {n_passed}"
+            raise file.error(message, advice="Use the file as promptfoo wrote it.")
+        scorers[0].stated = totals.test_pass_count / n_stated if n_stated else None
+    n_absent = max(n_stated, output.n_numbered) - len(rows)
+    n_replicates = max(sample.replicate for sample in samples) + 1
+    n_cases = math.ceil((len(rows) + n_absent) / n_replicates)
+    return Results(
+        name=name,
+        system=_system(output, column),
+        source_id=output.id,
+        scorers=scorers,
+        samples=samples,
+        n_planned_cases=max(n_cases, len({one.id for one in samples})) if n_absent > 0 else None,
+        n_planned_replicates=repeat if repeat > 1 else None,
+        is_finished=n_absent <= 0,
+        unfinished_reason="the file counts results that it does not hold" if n_absent > 0 else None,
+    )
+
+
+def _system(output: _Output, column: Column) -> dict[str, Any]:
+    """Of a provider's settings only numbers are kept: text may be a key or an address."""
+    provider, settings = column.provider or "", {}
+    for one in _list(output.config.get("providers")):
+        config = _at(one, "config")
+        if provider == (_at(one, "label") or _at(one, "id")) and isinstance(config, dict):
+            settings = {key: n for key, n in config.items() if isinstance(n, int | float)}
+    return {
+        "provider": provider if _is_name(provider) else content_id(provider),
+        "prompt": column.raw or column.label,
+        "settings": settings,
+    }
+
+
+def _is_name(text: str) -> bool:
+    return _NAME.fullmatch(text) is not None and "://" not in text
+
+
+def _n_configured(output: _Output) -> int:
+    """Return the least number of cases that the config makes."""
+    kept_whole = {
+        key
+        for row in output.rows.values()
+        for key, value in (row.vars or {}).items()
+        if isinstance(value, list)
+    }
+    # Tests that are alike are read as repeats of one case.
+    distinct = {content_id(test.vars, _expected(test)): test for test in output.tests}
+    if not any(row.test_case for row in output.rows.values()):
+        distinct = {content_id(test.vars): test for test in output.tests}
+    return sum(
+        math.prod(
+            len(set(map(str, value)))
+            for key, value in (test.vars.items() if isinstance(test.vars, dict) else ())
+            if isinstance(value, list) and value and key not in kept_whole
+        )
+        for test in distinct.values()
+    )
+
+
+def _expected(test: Test) -> dict[str, Any] | None:
+    checks = sorted(map(describe, test.assertions or ()), key=content_id)
+    threshold = {} if test.threshold is None else {"threshold": test.threshold}
+    return {"assert": checks, **threshold} if checks else None
+
+
+def _sample(row: Row, place: str, metrics: Metrics) -> Sample:
+    test, response = row.test_case or Test(), row.response or Response()
+    declared = test.vars if isinstance(test.vars, dict) else None
+    # promptfoo adds variables of its own, and earlier answers, which differ from run to run.
+    variables = {
+        key: value
+        for key, value in (row.vars or declared or {}).items()
+        if (declared is None or key in declared)
+        and not key.startswith(("__", "_conversation"))
+        and key != "sessionId"
+    }
+    expected, usage = _expected(test), response.token_usage or Usage()
+    is_cached = response.cached or (usage.cached and not usage.prompt and not usage.completion)
+    description = {"description": test.description} if test.description else {}
+    sample = Sample(
+        id=content_id(variables, expected),
+        place=place,
+        input=variables,
+        expected=expected,
+        metadata={**description, **(test.metadata or {})},
+        output=response.output,
+        error=call_error(row),
+        scores=metrics.scores(row),
+        # A cached reply has the time and the tokens of the cache, not of the system.
+        latency_ms=None if is_cached else row.latency_ms,
+        input_tokens=None if is_cached else usage.prompt,
+        output_tokens=None if is_cached else usage.completion,
+        cost_usd=(response.cost or None) if is_cached else response.cost,
+    )
+    if sample.error:
+        sample.scores = {name: Score(skipped=one.skipped) for name, one in sample.scores.items()}
+    return sample
