@@ -86,7 +86,7 @@ def change(bundle, name, path, value):
         ("cases.jsonl", "3.judgments.right.passed", None, "has no result"),
         ("cases.jsonl", "3.judgments.right.score", 2**64, "score is out of range"),
         ("cases.jsonl", "3.judgments.right.evaluator_version", "old", "the run does not list"),
-        ("manifest.json", "version", 5, "has format 5"),
+        ("manifest.json", "version", 6, "has format 6"),
         ("manifest.json", "completeness", "PARTIAL", "not the run"),
         ("manifest.json", "files", {}, "file is not listed"),
         ("manifest.json", "files", [], "files: Input should be"),

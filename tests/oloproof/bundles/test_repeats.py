@@ -50,8 +50,11 @@ def records(folder):
 
 def test_a_bundle_without_content_gives_the_decision_and_the_digests(gated, bundle, workdir):
     assert "canary" not in all_text(bundle)
-    withheld = [row["withheld"] for row in read_rows(bundle, "repeats.jsonl")]
-    assert withheld == [["raw_outputs"]] * 14
+    lines = read_rows(bundle, "repeats.jsonl")
+    withheld = [row["withheld"] for row in lines]
+    failed = [row["judgments"]["right"]["passed"] is False for row in lines]
+    assert withheld == [["failure_reasons"] * is_failed + ["raw_outputs"] for is_failed in failed]
+    assert (len(withheld), any(failed)) == (14, True)
     assert verify(Bundle(bundle, Settings())).confirmed == ["nothing-broke"]
     original, copy = gated.store.run("latest"), fetch_run(str(bundle), workdir.store)
     ours, theirs = (collect_facts(one.run, in_bundle_order(one)) for one in (original, copy))

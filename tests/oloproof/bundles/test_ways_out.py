@@ -33,8 +33,9 @@ from support.workdir import FLOOR, NO_WORSE, RIGHT, Workdir
 
 # Each marker, and the categories of which any one releases it.
 RELEASED_BY = {
-    "canaryinput": {Egress.RAW_INPUTS},
-    "canaryoutput": {Egress.RAW_OUTPUTS},
+    # The reason of `exact_match` quotes both sides.
+    "canaryinput": {Egress.RAW_INPUTS, Egress.FAILURE_REASONS},
+    "canaryoutput": {Egress.RAW_OUTPUTS, Egress.FAILURE_REASONS},
     "canaryrationale": {Egress.JUDGE_RATIONALES},
     "canaryreason": {Egress.FAILURE_REASONS},
     "canaryartifact": {Egress.ARTIFACTS},

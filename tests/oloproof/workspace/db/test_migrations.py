@@ -68,7 +68,7 @@ def test_it_is_migrated_once_and_a_mere_baseline_stays_unlisted(old):
     with opened(old) as workspace:
         assert not workspace.decisions.page("demo").runs[0].stale
     assert before and execute(old, unlisted) == before
-    assert execute(old, "PRAGMA user_version") == [(4,)]
+    assert execute(old, "PRAGMA user_version") == [(5,)]
 
 
 def schema(data):
