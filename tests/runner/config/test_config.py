@@ -270,7 +270,7 @@ def test_unset_and_empty_variables_are_refused_together():
 @pytest.mark.parametrize(
     ("written", "meant"),
     [
-        *((name, None) for name in ("bleu", "precision", "not_contains", "predictive_f1")),
+        *((name, None) for name in ("bleu", "accuracy", "not_contains", "predictive_f1")),
         *(("regexp", "regex"), ("Exact-Match", "exact_match"), ("rubric", "rubric_judge")),
     ],
 )
