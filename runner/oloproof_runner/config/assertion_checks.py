@@ -1,6 +1,7 @@
 """Checks each row's `assert` before any call. Only a problem's detail quotes what the row says."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from oloproof_runner.config.document import ConfigDocument
@@ -17,6 +18,7 @@ from oloproof_runner.evaluators.row_options import (
     ROW_OPTIONS,
     Item,
     keys_of,
+    may_read_artifacts,
     model_key,
     row_types,
 )
@@ -50,6 +52,12 @@ _OTHER_TYPES = {
 }
 _PROMPT_KEYS = ("rubric_text", "question", "options", "levels")
 _MAX_REFUSED_ROWS = 20
+# The openings of validators' messages that come before any value of the row.
+_WITHOUT_CONTENT = re.compile(
+    r"must be (?:a (?:string|list|map|(?:whole )?number)|one string|true or false"
+    r"|(?:at least|at most|above|below) [\d.]+)|(?:value )?is empty|has no (?:value|rubric)"
+    r"|not a (?:regular expression|valid JSON Schema)|a row cannot name a file"
+)
 
 
 class _InvalidError(Exception):
@@ -91,9 +99,13 @@ class AssertionChecks:
             advice = "Add `{type: assertions, criterion: ok}` to the config's evaluators."
             return [Problem("no evaluator applies these checks", self.file, line, "assert", advice)]
         self._used_models.update(map(model_key, scenario.assertions))
-        problems = list(self._row_problems(line, scenario))
+        problems = list(self._row_problems(line, scenario, lambda _: True))
         self._n_refused += bool(problems)
         return problems
+
+    def recheck(self, scenario: Scenario) -> Iterator[Problem]:
+        """Check a valid row again under another system, which matters only for artifacts."""
+        return self._row_problems(None, scenario, may_read_artifacts)
 
     def _misnamed(self, line: int | None, ignored_keys: Iterable[str]) -> list[Problem]:
         """Refuse a misspelt `assert`, which would leave the case out of the metric."""
@@ -103,11 +115,13 @@ class AssertionChecks:
         advice = "Rename it to assert, or move it under metadata."
         return [Problem(message, self.file, line, key, advice) for key in keys]
 
-    def _row_problems(self, line: int | None, scenario: Scenario) -> Iterator[Problem]:
+    def _row_problems(
+        self, line: int | None, scenario: Scenario, is_checked: Callable[[Item], bool]
+    ) -> Iterator[Problem]:
         case = "" if line else f"case {scenario.id!r}: "
         for index, item in enumerate(scenario.assertions):
             try:
-                for owner in self._owners.values():
+                for owner in self._owners.values() if is_checked(item) else ():
                     self._check_item(owner, item, scenario)
             except _InvalidError as error:
                 key = ".".join(filter(None, (f"assert[{index}]", error.key)))
@@ -201,7 +215,10 @@ def _evaluator_of(owner: Assertions, cls: type[Evaluator], item: Item) -> Evalua
     if first.message == "is required":
         raise _InvalidError(key, first.message, "Add it to the assertion.")
     quoted = ". ".join(filter(None, (first.message, first.suggestion))).removesuffix(".")
-    raise _InvalidError(key, f"is not valid for {item['type']}", "Correct the row.", quoted)
+    plain = _WITHOUT_CONTENT.match(first.message)
+    message = plain[0] if plain else f"is not valid for {item['type']}"
+    advice = "Correct the row. In a terminal, `oloproof check` gives the details."
+    raise _InvalidError(key, message, advice, quoted)
 
 
 def _require_verdict(evaluator: Evaluator, scenario: Scenario) -> None:

@@ -120,7 +120,7 @@ class Project:
         assertions = AssertionChecks(draft, name, imported=imported)
         for scenario in self.suite if checks.can_refuse or assertions.can_refuse else ():
             checks.check(None, scenario, problems)
-            problems += assertions.check(None, scenario)
+            problems += assertions.recheck(scenario)
             if len(problems) >= MAX_PROBLEMS:
                 break
         raise_if_any(problems)

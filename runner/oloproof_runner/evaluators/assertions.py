@@ -22,7 +22,13 @@ from oloproof_runner.evaluators.judges.base import NOT_IN_A_VERSION, Decide, Mod
 from oloproof_runner.evaluators.judges.chat import ChatJudge
 from oloproof_runner.evaluators.judges.similarity import EmbeddingsConfig, Similarity
 from oloproof_runner.evaluators.python_code import with_model_functions
-from oloproof_runner.evaluators.row_options import Item, model_key, row_evaluator, row_types
+from oloproof_runner.evaluators.row_options import (
+    Item,
+    may_read_artifacts,
+    model_key,
+    row_evaluator,
+    row_types,
+)
 from oloproof_runner.evaluators.scrubbing import scrubbed
 from oloproof_runner.models.config import ChatModelConfig
 from oloproof_runner.models.options import RequestOptions
@@ -84,18 +90,18 @@ class Assertions(ModelJudge):
         """Return the evaluator of an item of a row's `assert`, or raise ValueError."""
         return row_evaluator(item, self.given_options(item))
 
-    def evaluators_in(self, rows: Iterable[Scenario]) -> Iterator[Evaluator]:
-        """Yield the evaluator of each valid assertion in the rows."""
-        for row in rows:
-            for item in row.assertions:
-                with suppress(ValueError):
-                    yield self.evaluator_of(item)
+    def evaluators_of(self, items: Iterable[Item]) -> Iterator[Evaluator]:
+        """Yield the evaluator of each valid item."""
+        for item in items:
+            with suppress(ValueError):
+                yield self.evaluator_of(item)
 
     def row_exclusion(self, scenario: Scenario) -> str | None:
         return None if scenario.assertions else "no_assertions"
 
     def canaries(self, scenario: Scenario) -> list[str]:
-        return [text for one in self.evaluators_in([scenario]) for text in one.canaries(scenario)]
+        checks = self.evaluators_of(scenario.assertions)
+        return [text for one in checks for text in one.canaries(scenario)]
 
     async def prepare(self, environment: Environment) -> PreparedEvaluator:
         chat = embeddings = None
@@ -239,8 +245,9 @@ def needed_artifacts(evaluators: Iterable[Evaluator], rows: Iterable[Scenario]) 
     """Return the kinds of artifact that the evaluators, or the rows' assertions, read."""
     kinds: set[str] = set()
     for evaluator in evaluators:
-        readers = (
-            evaluator.evaluators_in(rows) if isinstance(evaluator, Assertions) else [evaluator]
-        )
+        readers: Iterable[Evaluator] = [evaluator]
+        if isinstance(evaluator, Assertions):
+            items = (item for row in rows for item in row.assertions)
+            readers = evaluator.evaluators_of(filter(may_read_artifacts, items))
         kinds.update(kind for one in readers for kind in one.needs_artifacts)
     return kinds

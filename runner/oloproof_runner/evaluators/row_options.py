@@ -60,6 +60,12 @@ def model_key(item: Item) -> str | None:
     return MODEL_KEYS.get(str(item.get("type")))
 
 
+def may_read_artifacts(item: Item) -> bool:
+    """Tell from an item's type alone, which is much cheaper than building its evaluator."""
+    cls = row_types().get(str(item.get("type")), Evaluator)
+    return bool(cls.shown_artifacts) or cls.needs_artifacts is not Evaluator.needs_artifacts
+
+
 def row_evaluator(item: Item, given: Mapping[str, Any]) -> Evaluator:
     """Return an item's evaluator, or raise ValueError. `given` are the options from the config."""
     return _build(jsontext.dumps([item, given]))

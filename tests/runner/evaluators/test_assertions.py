@@ -103,14 +103,15 @@ def by_rubric(call):
         ({"type": "contains", PRIVATE: 1}, "", "unknown key"),
         ({"type": "regex", "value": PRIVATE}, ".value", "Did you mean 'pattern'"),
         ({"type": "regex"}, ".pattern", "is required"),
-        ({"type": "regex", "pattern": f"(?P<{PRIVATE}>)"}, ".pattern", "not valid for regex"),
+        ({"type": "regex", "pattern": f"(?P<{PRIVATE}>)"}, ".pattern", "not a regular expression"),
         ({"type": "regex", "pattern": "a", "pass_if": PRIVATE}, ".pass_if", "not valid"),
+        ({"type": "regex", "pattern": [PRIVATE]}, ".pattern", "must be one string"),
         ({"type": "contains"}, "", "nothing to check"),
         ({"type": "mrr"}, "", "gives a score"),
         ({"type": "rouge", "value": PRIVATE}, "", "Add a threshold"),
         ({"type": "similarity", "value": PRIVATE}, ".type", "Add `embeddings:"),
         ({"type": "agent_max_steps", "max_steps": 3}, "", "does not declare"),
-        ({"type": "json_schema", "schema": "schema.json"}, ".schema", "not valid"),
+        ({"type": "json_schema", "schema": "schema.json"}, ".schema", "cannot name a file"),
         ({"type": "json_schema", "schema": {"$ref": f"{LOCAL}/s"}}, ".schema", "not valid"),
         ({"type": "rubric_judge", "rubric_file": ".env"}, ".rubric_file", "not allowed"),
         *(
@@ -261,3 +262,10 @@ def test_similarity_takes_its_model_from_the_evaluator():
         assert judge([similar], "aba", **options).passed is True
         found = judge([similar], "zzz", **options)
     assert (found.passed, found.score, bool(found.served_model)) == (False, None, True)
+
+
+def test_a_function_must_declare_the_artifacts_once_it_is_imported():
+    steps = {"type": "agent_max_steps", "max_steps": 3}
+    loaded = project(REFUND, steps, system={"name": "s", "callable": "app:answer"})
+    with closing(loaded.suite), pytest.raises(ConfigError, match=r"assert\[1\]: case 'a': reads"):
+        loaded.recheck(loaded.config)

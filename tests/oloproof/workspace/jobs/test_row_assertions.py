@@ -1,5 +1,5 @@
 from support import judges
-from support.jobs import decisions_of, submit
+from support.jobs import submit
 
 DIGIT = {"type": "regex", "field": "answer", "pattern": r"^\d$"}
 RUBRIC = {"type": "rubric_judge", "rubric_text": "Is a fine number."}
@@ -13,4 +13,4 @@ def test_a_job_applies_each_rows_assertions_though_a_batch_has_no_judge_or_no_as
     workdir = site.project(cases, evaluators=[ok], concurrency={"system": 1})
     job = workdir.cli("job", submit(workdir), "--follow", "--json")
     assert (job.json["metrics"][0]["estimate"], len(site.judge.calls)) == (10 / 50, 10)
-    assert decisions_of(job.json) == decisions_of(workdir.cli("gate", "--json").json)
+    assert (job.code, job.json["decisions"][0]["reasons"]) == (3, ["evaluator_not_validated"])
