@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from difflib import get_close_matches
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -13,7 +15,7 @@ from oloproof_runner.dataset.column_hints import (
 )
 from oloproof_runner.dataset.columns import column_paths, is_input_column, rows_from_table
 from oloproof_runner.dataset.format import BadValue, DatasetRow, HeaderSearch, Record, Table
-from oloproof_runner.dataset.keys import ignored_keys, row_key
+from oloproof_runner.dataset.keys import ignored_keys, normalize_key, row_key
 from oloproof_runner.dataset.problems import MAX_PROBLEMS
 from oloproof_runner.dataset.records import bad_value_in, column_value, has_column, header_search
 from oloproof_runner.dataset.rows import no_input
@@ -30,6 +32,11 @@ def _entries(columns: ColumnMap) -> Iterator[tuple[str, str | None, str]]:
     for key, names in columns.items():
         fields = names.items() if isinstance(names, dict) else [(None, names)]
         yield from ((key, field, name) for field, name in fields)
+
+
+@lru_cache(maxsize=4096)
+def _resembles(key: str, column: str) -> bool:
+    return bool(get_close_matches(normalize_key(key), [normalize_key(column)], cutoff=0.8))
 
 
 def dataset_header(columns: ColumnMap | None, sheet: str | None) -> HeaderSearch:
@@ -90,6 +97,9 @@ class RecordRows:
         self._used_keys = used | {column.partition(".")[0].partition("[")[0] for column in used}
         self._unseen = {column: key for key, _, column in self._entries}
         self._file_keys: dict[str, None] = {}
+        # For each key and the column it resembles: the first row that has it in that column's
+        # place, or None once a row has both, which shows them to be two things.
+        self._lookalikes: dict[tuple[str, str], int | None] = {}
 
     def read(self, records: Iterable[Record]) -> Iterator[DatasetRow]:
         known_problems = len(self._problems)
@@ -115,7 +125,7 @@ class RecordRows:
             self._problems.extend(self._unseen_columns() or [self._no_input(held[0].line)])
         # A row that could not be read may be the one that has the column.
         elif self._file_keys and len(self._problems) == known_problems:
-            self._problems.extend(self._unseen_columns())
+            self._problems.extend(self._unseen_columns() or self._misspelt_keys())
 
     def _observe(self, record: Record) -> None:
         if len(self._file_keys) < _MAX_REMEMBERED_KEYS:
@@ -130,8 +140,29 @@ class RecordRows:
             for column, key in self._unseen.items()
         ]
 
+    def _note_lookalikes(self, record: Record, keys: list[str]) -> None:
+        for key in keys:
+            for _, _, column in self._entries:
+                if not _resembles(key, column):
+                    continue
+                if has_column(record, column):
+                    self._lookalikes[key, column] = None
+                else:
+                    self._lookalikes.setdefault((key, column), record.line)
+
+    def _misspelt_keys(self) -> list[Problem]:
+        """Such a row would otherwise lose its expected value, and leave the metric unnoticed."""
+        advice = "Correct its spelling, or name it under `columns:` as metadata."
+        return [
+            Problem(
+                f"this key is ignored, and the row has no {column}", self._name, at, key, advice
+            )
+            for (key, column), at in self._lookalikes.items()
+            if at is not None
+        ][:MAX_PROBLEMS]
+
     def _no_input(self, line: int) -> Problem:
-        problem, keys = no_input(self._name, line, from_csv=False), self._file_keys
+        problem, keys = no_input(self._name, line, self._columns, from_csv=False), self._file_keys
         if "input" in self._columns:
             return problem
         problem = replace(problem, suggestion=f"{problem.suggestion} {offer_columns(keys)}")
@@ -142,6 +173,7 @@ class RecordRows:
         if self._columns:
             values = self._mapped(record)
             ignored = [key for key in ignored if key not in self._used_keys]
+            self._note_lookalikes(record, ignored)
         if record.has_bad_values:
             values = {key: _as_meant(key, value) for key, value in values.items()}
             for key, value in values.items():

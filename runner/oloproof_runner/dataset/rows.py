@@ -70,10 +70,13 @@ def _with_standard_keys(row: dict[str, Any]) -> dict[str, Any]:
     return row | {key: row[written] for key, written in found.items()}
 
 
-def no_input(name: str, line: int, *, from_csv: bool) -> Problem:
+def no_input(name: str, line: int, columns: ColumnMap | None, *, from_csv: bool) -> Problem:
     advice = 'Put what the system receives under "input".'
     if from_csv:
         advice = "Fill an input cell, or remove the row."
+    if mapped := (columns or {}).get("input"):
+        names = " or ".join(mapped.values()) if isinstance(mapped, dict) else mapped
+        advice = f"Give it a value for {names}, or remove the row."
     return Problem("the row has no input", name, line, "input", advice)
 
 
@@ -84,7 +87,7 @@ class RowParser:
         self, problems: list[Problem], warnings: list[Problem], columns: ColumnMap | None
     ) -> None:
         self._problems, self._warnings = problems, warnings
-        self._has_columns = columns is not None
+        self._columns, self._has_columns = columns, columns is not None
         self._name, self._from_csv = "", False
         self._places: dict[str, _Place] = {}
         # The digest of each id's row, kept only under `columns:`, where a row may be repeated.
@@ -102,7 +105,7 @@ class RowParser:
             row = _with_standard_keys(written)
             self._check_ignored_keys(line, row, ignored_keys)
             if "input" not in row:
-                self._problems.append(no_input(name, line, from_csv=from_csv))
+                self._problems.append(no_input(name, line, self._columns, from_csv=from_csv))
                 return None
             scenario, named = self._scenario(row, written), row.get("id") is not None
             if named and self._has_columns and self._is_repeat(scenario):

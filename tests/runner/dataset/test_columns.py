@@ -111,6 +111,19 @@ def test_rows_of_one_id_are_one_case_if_they_are_identical_once_mapped(files, gi
     assert "neither has an id" in without_ids.message
 
 
+def test_a_key_misspelt_in_one_row_is_refused_unless_it_is_another_key(files):
+    given = {"dataset": "cases.json", "columns": COLUMNS, "evaluators": WHOLE}
+    slip = ROWS[1] | {"answers": "Oi"}
+    problem = files.problem(rows=json.dumps([slip, ROWS[0]]), **given)
+    assert "item 1: answers: this key is ignored, and the row has no answer" in str(problem)
+    assert files.load(rows=json.dumps([slip, ROWS[0] | {"answers": "5"}]), **given).cases
+
+
+def test_a_row_without_its_input_is_told_the_column(files, given):
+    problem = files.problem(**given(COLUMNS, [ROWS[0], {"task": "b"}]))
+    assert problem.suggestion == "Give it a value for question, or remove the row."
+
+
 def test_a_bad_cell_is_named_by_its_own_heading(files):
     text = "task,question,answer\na,b,#N/A\n"
     problem = files.problem(dataset="c.csv", rows=text, columns=COLUMNS, evaluators=WHOLE)
