@@ -3,7 +3,8 @@ import json
 from support.jobs import MAY_LEAVE, set_credential
 from support.judges import PASS, rubric_judge
 from support.model_calls import JUDGE
-from support.providers import Bedrock
+from support.providers import KEY, Bedrock
+from support.providers.embeddings import MODEL, Embeddings
 from support.server import reply
 from support.workdir import RIGHT, rows
 
@@ -29,3 +30,15 @@ def test_a_job_signs_for_bedrock_only_with_the_project_s_credentials(site):
         assert set_credential(workdir, name, api.variables[name]).code == 0
     done = workdir.cli("gate", "--cloud")
     assert (done.code, len(api.replies)) == (0, 20), done.err
+
+
+def test_a_job_calls_an_embedding_model_and_keeps_only_listed_reasons(site):
+    site.judge.answer = Embeddings()
+    close = {"type": "similarity", "criterion": "close", "value": "zebra", "threshold": 0.99}
+    close |= {"provider": "openai", "model": MODEL, "base_url": f"{site.judge.url}/v1"}
+    for listed in ([], ["failure_reasons"]):
+        workdir = site.project(rows(4), evaluators=[RIGHT, close], egress=[*MAY_LEAVE, *listed])
+        assert set_credential(workdir, "OPENAI_API_KEY", KEY, "--origin", site.judge.url).code == 0
+        done = workdir.cli("gate", "--cloud")
+        assert "4 cases failed" in done.out, done
+        assert ("below the threshold 0.99" in done.out) == bool(listed)
