@@ -11,7 +11,8 @@ from oloproof_runner.store.queries.outcomes import failed_by_id
 
 _SAME_RESULTS = (
     "The candidate and the baseline are the same results. Give the baseline's own file with "
-    "--baseline-from, or run the tool again on the candidate."
+    "--baseline-from, or run the tool again on the candidate. If two versions did give the same "
+    "results, name the candidate's with --system-version."
 )
 _MAX_ABSENT_SHARE = 0.2
 _RERUN = "run the tool again and gate its new file"
@@ -43,6 +44,11 @@ _ADVICE = {
     "reuse.": "Let the tool finish its run, and gate its new file.",
     "`oloproof gate` decides all rules": "`oloproof gate --from` decides all rules",
     "run `oloproof run --case ID`": "run `oloproof inspect latest --case ID`",
+    "Declare the evaluator's score_range": "Declare the scorer's range with --score-range",
+    "declare `deterministic: true`. Otherwise make it return True or False, as `threshold` does on "
+    "a built-in one.": "add --deterministic NAME. Otherwise make it a pass rate with --pass-at.",
+    "Run oloproof evaluators validate NAME": "If no model gave its scores, add --deterministic "
+    "NAME. Otherwise run oloproof evaluators validate NAME",
     "change its `version`": "say so with --system-version",
 }
 
@@ -86,7 +92,8 @@ def imported_findings(
     candidate: StoredRun, baseline: StoredRun, policy: ReleasePolicy | None
 ) -> Iterator[Finding]:
     """Yield a finding if both sides are one file, or if one may be a selection of the cases."""
-    if are_same_results(candidate.run, baseline.run):
+    is_new_version = candidate.run.system.version not in (None, baseline.run.system.version)
+    if are_same_results(candidate.run, baseline.run) and not is_new_version:
         ids = [rule.id for rule in policy.rules if needs_baseline(rule)] if policy else []
         yield Finding(reason=Reason.BASELINE_NOT_DISTINCT, rule_ids=ids, remedy=_SAME_RESULTS)
     else:

@@ -1,5 +1,6 @@
 """Reads the result files that a command names, and stores them as runs."""
 
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -62,7 +63,14 @@ class ImportRequest:
         _ = context.decider  # It checks --config and the validation files.
         config = ImportConfig.load(context.config, context.settings)
         builder = RunBuilder(sides, self.declared, config, context.settings)
-        return [builder.build(sides[0], self.system_version), *map(builder.build, sides[1:])]
+        # One file cannot be two versions of one system.
+        is_shared = _real_paths(sides[0]) == _real_paths(sides[-1])
+        versions = self.system_version, self.system_version if is_shared else None
+        return list(map(builder.build, sides, versions))
+
+
+def _real_paths(source: Source) -> set[str]:
+    return set(map(os.path.realpath, source.files))
 
 
 def store_runs(

@@ -157,6 +157,7 @@ def _merged(parts: list[Source]) -> Source:
         n_planned_cases=len({one.id for one in samples}) + n_absent,
         n_planned_replicates=max(one.n_planned_replicates or 1 for one in every),
         is_finished=all(one.is_finished for one in every),
+        unfinished_reason=next(filter(None, (one.unfinished_reason for one in every)), None),
         selection=next((one.selection for one in every if one.selection), None),
     )
     return Source([one.files[0] for one in parts], first.format, results)

@@ -52,6 +52,9 @@ class RunBuilder:
         builder = RecordBuilder(source, criteria, secrets, self.settings)
         records = list(builder.records(cases, replicates, slices))
         digest, scores_digest = _digests(source, records)
+        notes = [note for one in criteria for note in _notes(one, records)]
+        if not results.is_finished and (why := results.unfinished_reason):
+            notes.insert(0, f"The results look unfinished: {why.rstrip('.')}.")
         declaration = jsontext.dumps(as_json(results.system))
         run = Run(
             id=new_id("run"),
@@ -81,7 +84,7 @@ class RunBuilder:
                 digest=digest,
                 scores_digest=scores_digest,
                 selection=results.selection,
-                notes=[note for one in criteria for note in _notes(one, records)],
+                notes=notes,
             ),
         ).with_egress(EgressMap.of(keys.egress))
         if results.is_finished:

@@ -117,6 +117,9 @@ def outputs_among(
 def view_of(run: Run, result: CaseResult, evaluator: EvaluatorRecord) -> LabellerView:
     assert result.execution is not None
     if result.case.row_json is None or result.execution.output_json is None:
+        if run.imported and result.case.row_json:
+            advice = "Have the tool log its outputs, or add them with `scores import --answers`."
+            raise ConfigError(Problem(f"{run.id} holds no outputs to label", suggestion=advice))
         raise ConfigError(f"{run.id} was stored without its content, so it cannot be labelled here")
     case = Case.of(result.scenario, result.execution)
     judgment = result.judgments.get(evaluator.criterion)

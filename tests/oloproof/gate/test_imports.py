@@ -51,6 +51,16 @@ def test_two_files_are_gated_with_no_config_once_their_scorer_is_declared(workdi
     )
 
 
+def test_identical_files_are_compared_only_as_two_named_versions(workdir):
+    for name in ("old.csv", "new.csv"):
+        scores(workdir, name)
+    workdir.policy(NO_WORSE)
+    named = *PLAIN, "--system-version", "2"
+    assert gate(workdir, "new.csv", "--baseline-from", "old.csv", *PLAIN)[0] == 3
+    assert gate(workdir, "new.csv", "--baseline-from", "./new.csv", *named)[0] == 3
+    assert gate(workdir, "new.csv", "--baseline-from", "old.csv", *named)[0] == 0
+
+
 def test_a_rerun_of_failures_never_passes(workdir):
     scores(workdir, "old.csv", wrong=range(5))
     scores(workdir, "rerun.csv", cases=range(5))
