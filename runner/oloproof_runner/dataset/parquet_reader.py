@@ -128,7 +128,8 @@ def _converter(kind: Any, depth: int, settings: Settings) -> Convert:
     if kind.id == "struct":
         return _struct(dict(kind.children), depth, settings)
     if kind.id not in ("list", "map"):
-        return {"blob": _binary, "decimal": _decimal, "float": _float32}.get(kind.id, _plain)
+        special: dict[str, Convert] = {"blob": _binary, "decimal": _decimal, "float": _float32}
+        return special.get(kind.id, _plain)
     inner = _converter(kind.children[-1][1], depth - 1, settings)
 
     def item(value: Any) -> Any:

@@ -126,7 +126,7 @@ class Workbook:
         if isinstance(value, bool):
             return str(value).upper()
         code = self._formats[int(cell["style_id"] or 0)] if self._formats else "General"
-        number = to_excel(value, self._epoch) if kind == "d" else value
+        number = to_excel(value, self._epoch) if kind == "d" else value  # type: ignore[no-untyped-call]
         text = None if code is None else shown(number, code, self._epoch)
         return _UNKNOWN_FORMAT if text is None else text
 
