@@ -21,7 +21,7 @@ from oloproof_gatekeeper.policy import (
 )
 from oloproof_gatekeeper.results import AssessmentRequest, Decision
 from oloproof_gatekeeper.text import plural
-from oloproof_gatekeeper.vocabulary import Completeness, DecisionState, Reason, RunStatus
+from oloproof_gatekeeper.vocabulary import Completeness, DecisionState, Reason, RunStatus, Trust
 from oloproof_runner.config.document import raise_if_any
 from oloproof_runner.config.experiment import refuse_as_evidence
 from oloproof_runner.config.policy import draft_policy, metric_problems, scope_problems
@@ -88,7 +88,7 @@ def suggest_policy(context: ProjectContext, reference: str | None) -> Suggestion
     rules, left_out = _passing(context, run, observed, chooser)
     if not rules:
         message = f"no rule can be suggested from {run.id} yet"
-        raise _refusal(context, message, left_out)
+        raise _refusal(context, message, left_out, run)
     policy = chooser.policy([one.rule for one in rules])
     header = [
         f"Suggested by `oloproof plan --suggest` from {run.id} ({plural(run.n_cases, 'case')}). "
@@ -129,7 +129,7 @@ def _whole_run(context: ProjectContext, reference: str | None) -> StoredRun:
     if run.completeness != Completeness.COMPLETE or run.status == RunStatus.DECIDED_EARLY:
         how = "stopped early" if run.status == RunStatus.DECIDED_EARLY else "did not complete"
         message = f"{run.id} {how}, and a policy is suggested only from a run of the whole suite"
-        raise _refusal(context, message)
+        raise _refusal(context, message, run=run)
     if stale := context.decider.staleness(stored):
         raise _refusal(context, f"{run.id}: {stale.text}")
     return stored
@@ -143,9 +143,15 @@ def _last_whole_id(context: ProjectContext) -> str:
     raise _refusal(context, "there is no run of the whole suite to suggest a policy from")
 
 
-def _refusal(context: ProjectContext, message: str, steps: Sequence[str] = ()) -> ConfigError:
+def _refusal(
+    context: ProjectContext, message: str, steps: Sequence[str] = (), run: Run | None = None
+) -> ConfigError:
     """Return an error with the steps that lead to a run from which a policy can be suggested."""
-    steps = [*steps, f"Run `oloproof run{context.config_option}`, and then this command again."]
+    command = "import FILE" if run and run.imported else "run"
+    if run and run.imported and any(one.trust != Trust.DETERMINISTIC for one in run.evaluators):
+        steps = [*steps, "For a scorer that calls no model, import with --deterministic NAME."]
+    again = f"Run `oloproof {command}{context.config_option}`, and then this command again."
+    steps = [*steps, again]
     # The shell empties the file before this command starts, and no other accepts an empty policy.
     policy = context.policy_path(None)
     if policy and policy.is_file() and not policy.stat().st_size:
