@@ -24,7 +24,7 @@ def outcomes(results, metric):
 
     def outcome(sample):
         score = sample.scores.get(metric)
-        if sample.skipped or (score and score.skipped):
+        if sample.error is None and (sample.skipped or (score and score.skipped)):
             return "excluded"
         return "missing" if sample.error or not score or score.value is None else score.value
 

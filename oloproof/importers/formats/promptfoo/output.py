@@ -10,7 +10,7 @@ from typing import Any
 from oloproof.importers.case_ids import content_id, number_repeats
 from oloproof.importers.formats.promptfoo.grading import Metrics, call_error, describe
 from oloproof.importers.formats.promptfoo.models import Column, Response, Row, Test, Usage
-from oloproof.importers.results import Results, Sample, Score
+from oloproof.importers.results import Results, Sample
 from oloproof.importers.source_file import SourceFile
 
 _NAME = re.compile(r"\w[\w.:/@-]{0,63}")
@@ -72,13 +72,24 @@ def read(file: SourceFile) -> list[Results]:
         _results(file, output, name, column, rows)
         for name, (column, rows) in zip(names, groups, strict=True)
     ]
-    n_run = len({sample.id for system in systems for sample in system.samples})
-    if n_run < _n_configured(output):
-        for system in systems:
-            system.selection = (
-                "it holds only some of its config's tests, as after `--filter-failing`"
-            )
+    _mark_absent_tests(output, systems)
     return systems
+
+
+def _mark_absent_tests(output: _Output, systems: list[Results]) -> None:
+    """The file names no filter, but its config still lists the tests that did not run."""
+    samples = [sample for system in systems for sample in system.samples]
+    n_run, n_configured = len({sample.id for sample in samples}), _n_configured(output)
+    if n_run >= n_configured:
+        return
+    first = {content_id(test.vars) for test in output.tests[:n_run]}
+    has_stopped = first == {content_id(sample.input) for sample in samples}
+    for system in systems:
+        if has_stopped:
+            system.is_finished, system.n_planned_cases = False, n_configured
+            system.unfinished_reason = "it holds only the first of its config's tests"
+        else:
+            system.selection = "it holds only some of its config's tests, as after --filter-failing"
 
 
 def _load(file: SourceFile) -> _Output:
@@ -110,17 +121,10 @@ def _load(file: SourceFile) -> _Output:
 
 def _by_system(file: SourceFile, output: _Output) -> list[tuple[Column, dict[str, Row]]]:
     """Return each column of promptfoo's table, in its order, with its rows."""
-    keys = [(column.provider or "", column.label) for column in output.columns]
-    positions = {key: index for index, key in enumerate(keys)}
+    positions = _positions(file, output)
     groups: dict[int, dict[str, Row]] = defaultdict(dict)
     for place, row in output.rows.items():
-        if (index := row.prompt_idx) is None:
-            if len(set(keys)) < len(keys) and not groups:
-                message = "two providers or prompts share a name, so their results are mixed"
-                raise file.error(message, place, "Give each one a `label`, and run it again.")
-            key = row.provider.label or row.provider.id, row.prompt.label
-            index = positions.setdefault(key, len(positions))
-        groups[index][place] = row
+        groups[positions[_key(row)] if row.prompt_idx is None else row.prompt_idx][place] = row
     found = []
     for index, rows in sorted(groups.items()):
         row = next(iter(rows.values()))
@@ -129,9 +133,31 @@ def _by_system(file: SourceFile, output: _Output) -> list[tuple[Column, dict[str
             # A row's `raw` has its variables filled in, and a default label is the template.
             label = row.prompt.label
             column = Column(label=label, raw=label if label in row.prompt.raw else "")
+        column.label = column.label.removeprefix(f"[{row.provider.id}] ")
         column.provider = column.provider or row.provider.label or row.provider.id
         found.append((column, rows))
     return found
+
+
+def _key(row: Row) -> tuple[str, str]:
+    return row.provider.label or row.provider.id, row.prompt.label
+
+
+def _positions(file: SourceFile, output: _Output) -> dict[tuple[str, str], int]:
+    """Return the column of rows that do not number theirs. They come in the order they finished."""
+    keys = sorted({_key(row) for row in output.rows.values() if row.prompt_idx is None})
+    columns = {(one.provider or "", one.label): n for n, one in enumerate(output.columns)}
+    if keys and len(columns) < len(output.columns):
+        message = "two providers or prompts share a name, so their results are mixed"
+        raise file.error(message, advice="Give each one a `label`, and run it again.")
+    positions = {}
+    for unknown, (provider, label) in enumerate(keys, len(columns)):
+        # The oldest versions name no provider, or put it in the label if there are several.
+        names = [(provider, label), ("", f"[{provider}] {label}"), ("", label)]
+        positions[provider, label] = next(
+            (columns.pop(name) for name in names if name in columns), unknown
+        )
+    return positions
 
 
 def _names(groups: list[tuple[Column, dict[str, Row]]]) -> list[str]:
@@ -252,8 +278,9 @@ def _sample(row: Row, place: str, metrics: Metrics) -> Sample:
     }
     expected, usage = _expected(test), response.token_usage or Usage()
     is_cached = response.cached or (usage.cached and not usage.prompt and not usage.completion)
-    description = {"description": test.description} if test.description else {}
-    sample = Sample(
+    is_named = test.description and not re.fullmatch(r"Row #[0-9]+", test.description)
+    description = {"description": test.description} if is_named else {}
+    return Sample(
         id=content_id(variables, expected),
         place=place,
         input=variables,
@@ -268,6 +295,3 @@ def _sample(row: Row, place: str, metrics: Metrics) -> Sample:
         output_tokens=None if is_cached else usage.completion,
         cost_usd=(response.cost or None) if is_cached else response.cost,
     )
-    if sample.error:
-        sample.scores = {name: Score(skipped=one.skipped) for name, one in sample.scores.items()}
-    return sample

@@ -83,7 +83,8 @@ def test_the_real_tools_output(promptfoo, tmp_path):
             stated = column["metrics"]
             assert passes.count(True) + passes.count("excluded") == stated["testPassCount"]
             mean = stated["namedScores"]["mixed"] / stated["namedScoreWeights"]["mixed"]
-            assert set(outcomes(results, "mixed")) == {mean, "excluded"}
+            assert set(outcomes(results, "mixed")) == {mean, "missing", "excluded"}
+            assert outcomes(results, "mixed").count("missing") == stated["testErrorCount"]
             assert set(outcomes(results, "exact")) == {False, "missing", "excluded"}
             assert set(outcomes(results, "tone")) == {0.8, "missing", "excluded"}
             assert plain_metrics(results) == {"mixed", "exact"}
@@ -218,9 +219,20 @@ def test_names_hold_no_prompt_and_no_address(read):
     assert "sk-secret" not in repr(systems)
 
 
+def test_older_rows_take_their_prompts_number_from_the_table(read):
+    rows = [row("a", OK, prompt={"raw": text, "display": text}) for text in ("Ask a", "Say a")]
+    systems = read(*rows, table={"head": {"prompts": [{"display": "Say a"}, {"display": "Ask a"}]}})
+    assert [(one.name, one.system["prompt"]) for one in systems] == [
+        ("echo/prompt-1", "Say a"),
+        ("echo/prompt-2", "Ask a"),
+    ]
+
+
 def test_absent_rows_make_a_partial_run_and_absent_tests_a_selection(read):
     [gap] = read(recent(0, "a", OK), recent(2, "c", OK))
     assert (gap.is_finished, gap.n_planned_cases) == (False, 3)
+    [stopped] = read(row("a", OK), config={"tests": [{"vars": {"q": q}} for q in "abc"]})
+    assert (stopped.is_finished, stopped.n_planned_cases, stopped.selection) == (False, 3, None)
     config = {"tests": [{"vars": {"q": ["a", "b"]}}, {"vars": {"q": "c"}}]}
     assert read(row("a", OK), row("b", OK), config=config)[0].selection
     assert not read(row("a", OK), row("b", OK), row("c", OK), config=config)[0].selection
