@@ -16,12 +16,13 @@ REPOSITORY = Path(__file__).parents[2]
 
 @contextmanager
 def gsm8k(workdir, *options):
-    """GSM8K_DATA names the folder that the example's README describes."""
+    """SHARED_DATA holds gsm8k/, the folder that the example's README describes."""
     port = free_port()
     shutil.copytree(REPOSITORY / "examples/gsm8k", workdir.path, dirs_exist_ok=True)
     for config in workdir.path.glob("*.yaml"):
         config.write_text(config.read_text().replace("8808", str(port)))
-    command = [sys.executable, "serve.py", os.environ["GSM8K_DATA"], "--port", str(port), *options]
+    data = Path(os.environ["SHARED_DATA"], "gsm8k")
+    command = [sys.executable, "serve.py", data, "--port", str(port), *options]
 
     def is_up():
         assert server.poll() is None
