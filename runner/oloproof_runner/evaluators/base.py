@@ -1,5 +1,6 @@
 """The base class of every evaluator, and the helpers that its `check` method uses."""
 
+import functools
 import math
 import re
 from collections.abc import Awaitable, Callable
@@ -56,7 +57,7 @@ def excluded(reason: str) -> Judgment:
 
 
 class Failure(Judgment):
-    """A failed check. It is false, so that a plugin can test what `super().check` returns."""
+    """A failed check. It is false, so that code which calls a built-in `check` can test it."""
 
     __slots__ = ()
 
@@ -123,6 +124,23 @@ class PreparedEvaluator:
     """The digest of each project file that it imported."""
 
 
+def _is_built_in(definition: Any) -> bool:
+    return bool(definition.__module__.startswith("oloproof_runner."))
+
+
+def _plain_for_overrides(check: Callable[..., CheckResult]) -> Callable[..., CheckResult]:
+    """Make `super().check` give a plugin a plain verdict or score, which `is False` can test."""
+
+    @functools.wraps(check)
+    def wrapper(self: "Evaluator", case: Case) -> CheckResult:
+        result = check(self, case)
+        if isinstance(result, Judgment) and result.explanation and not _is_built_in(self.check):
+            return False if result.score is None else result.score
+        return result
+
+    return wrapper
+
+
 class Evaluator(Model):
     """Base of every evaluator. Its fields are its options, and `check` judges one case."""
 
@@ -142,8 +160,10 @@ class Evaluator(Model):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         # Another package's subclass may add a model call to a check that had none.
-        if not cls.__module__.startswith("oloproof_runner.") and "calls_model" not in vars(cls):
+        if not _is_built_in(cls) and "calls_model" not in vars(cls):
             cls.calls_model = True
+        if _is_built_in(cls) and "check" in vars(cls):
+            cls.check = _plain_for_overrides(cls.check)  # type: ignore[method-assign]
 
     @model_validator(mode="after")
     def _only_verdicts_can_fail(self) -> Self:

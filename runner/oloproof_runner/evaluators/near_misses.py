@@ -11,6 +11,7 @@ import unicodedata
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+from oloproof_runner.values.dates import may_hold_date
 from oloproof_runner.values.fenced_json import parse_fenced
 from oloproof_runner.values.normalization import DEFAULT_STEPS, STEPS, Step
 
@@ -75,9 +76,7 @@ _DATE_STEPS: dict[str, tuple[Step, ...]] = {
     "date_day_first": ("dates_day_first",),
     "date_month_first": ("dates_month_first",),
 }
-_MAY_BE_DATE = re.compile(r"\d[-/.]\d\d?[-/.]\d|[A-Za-z.,][ -]\d{4}|\d-[A-Za-z]{3}-\d")
 _MAY_BE_JSON = re.compile(r'\s*(?:[{\["]|true|false|null)')
-_SERIAL_DATE = re.compile(r"\s*\d{5}(\.0)?\s*")
 _NOT_IN_SKELETON = (string.punctuation + string.whitespace + "0").encode()
 
 
@@ -99,9 +98,8 @@ def normalize_near_miss(
     is_alike = wanted in found and (is_part or len(found) <= len(wanted) + len("the"))
     if is_alike and accepts((*DEFAULT_STEPS, "accents")):
         candidates |= _FORM_STEPS
-    if (_MAY_BE_DATE.search(expected) and re.search(r"\d\d", output)) or (
-        _SERIAL_DATE.fullmatch(expected) and _MAY_BE_DATE.search(output)
-    ):
+    are_numbers = expected.isdecimal() and output.isdecimal()
+    if not are_numbers and may_hold_date(expected) and may_hold_date(output):
         candidates |= _DATE_STEPS
     return next((code for code, steps in candidates.items() if accepts(steps)), None)
 

@@ -13,7 +13,7 @@ from oloproof_runner.values.excerpts import quoted, truncate
 from oloproof_runner.values.numbers import Number, count_numbers, exact, last_number
 
 _MAX_SHOWN_LENGTH = 60
-_WORKED_SOLUTION = re.compile(r"[^\W\d]|[=#]")
+_WORKED_SOLUTION = re.compile(r"=|####|\\boxed|answer|^A: ", re.IGNORECASE | re.MULTILINE)
 
 
 class Numeric(ExpectedValueEvaluator):
@@ -50,23 +50,23 @@ class Numeric(ExpectedValueEvaluator):
                 f"expected {_shown(wanted)}, but {self.subject} has no number: {quoted(output)}"
             )
         verdicts = self._verdicts(found, wanted, self.percent)
-        if verdicts == {True}:
+        if verdicts and verdicts[0]:
             return True
-        if True in verdicts:
-            message = f"{_shown(found)} may be one number or several; `extract` can choose"
+        if any(verdicts):
+            message = f"only a part of {_shown(found)} is the expected number; `extract` can choose"
             raise UnjudgedError("number_ambiguous", message)
         limits = [f"{self.tolerance:g}"] if self.tolerance else []
         limits += [f"{self.relative_tolerance * 100:g}%"] if self.relative_tolerance else []
         within = f" within {' or '.join(limits)}" if limits else ""
         has_percent = found.is_percent or wanted.is_percent
-        is_near = has_percent and self._verdicts(found, wanted, "fraction") == {True}
+        is_near = has_percent and any(self._verdicts(found, wanted, "fraction")[:1])
         return failed_nearly(
             f"expected {_shown(wanted)}{within}, but the last number in {self.subject} "
             f"is {_shown(found)}",
             "percent_as_fraction" if is_near else None,
         )
 
-    def _verdicts(self, found: Number, wanted: Number, percent: str) -> set[bool]:
+    def _verdicts(self, found: Number, wanted: Number, percent: str) -> list[bool]:
         """Return whether each reading of the output's number is close enough."""
 
         def values(number: Number) -> list[Fraction]:
@@ -75,9 +75,9 @@ class Numeric(ExpectedValueEvaluator):
 
         [target] = values(wanted)
         if not self.tolerance and not self.relative_tolerance:
-            return {one == target for one in values(found)}
+            return [one == target for one in values(found)]
         limit = max(exact(self.tolerance), exact(self.relative_tolerance) * abs(target))
-        return {abs(one - target) <= limit for one in values(found)}
+        return [abs(one - target) <= limit for one in values(found)]
 
 
 def _shown(number: Number) -> str:

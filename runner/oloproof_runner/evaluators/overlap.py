@@ -1,7 +1,6 @@
 """Evaluators that score the words that the output shares with a reference text."""
 
 import re
-import string
 import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -22,8 +21,12 @@ _UNSPACED = re.compile(
     "\uff66-\uff9f\U00020000-\U0003ffff])"
 )
 _WIDE_PUNCTUATION = re.compile("[\u3001-\u3003\u3008-\u3011\uff01-\uff0f\uff1a-\uff1f]")
-_NO_ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
-_ARTICLE = re.compile(r"\b(?:a|an|the)\b")
+# SQuAD drops every mark, which turns -5 into 5 and 1.5 into 15. Those in the group stay.
+_ASCII_PUNCTUATION = re.compile(
+    r"(?=[!-/:-@\[-`{-~])(?:"
+    r"((?<![\w-])-(?=[$.]?\d)|(?<![\w.])\.(?=\d)|(?<=\d)(?!,\d{3}(?!\d)).(?=\d))|.)"
+)
+_ARTICLES = frozenset(("a", "an", "the"))
 _NOT_ALPHANUMERIC = re.compile(r"[^\w\s]|_")
 _ASCII_WORD = re.compile("[a-z0-9]+")
 
@@ -54,7 +57,7 @@ class _OverlapEvaluator(ScoredTextEvaluator):
             wanted = self.normalized(reference)
             if wanted_words := self._words(wanted):
                 return self._score(words, wanted_words)
-            # A reference such as "A" or "?" has no word left, and must not match an empty output.
+            # A reference such as "?" has no word left, and must not match an empty output.
             return float(text.lower().split() == wanted.lower().split())
 
         scores = [(score(one), one) for one in alternatives(self.expected(case.scenario))]
@@ -80,9 +83,14 @@ class TokenF1(_OverlapEvaluator):
     type: Literal["token_f1"] = "token_f1"
 
     def _standard_form(self, text: str) -> str:
-        return _ARTICLE.sub(" ", _WIDE_PUNCTUATION.sub(" ", text.translate(_NO_ASCII_PUNCTUATION)))
+        text = _ASCII_PUNCTUATION.sub(lambda mark: mark[1] or "", text.replace("\u2212", "-"))
+        return _WIDE_PUNCTUATION.sub(" ", text)
 
     def _score(self, words: list[str], wanted: list[str]) -> float:
+        # A reference of articles alone, such as the choice "A", needs them.
+        if not self.normalize and not _ARTICLES.issuperset(wanted):
+            words = [word for word in words if word not in _ARTICLES]
+            wanted = [word for word in wanted if word not in _ARTICLES]
         return 2 * _count_shared(words, wanted) / (len(words) + len(wanted))
 
 
@@ -111,6 +119,8 @@ class Rouge(_OverlapEvaluator):
         return _NOT_ALPHANUMERIC.sub(_mark_or_space, text)
 
     def _score(self, words: list[str], wanted: list[str]) -> float:
+        if words == wanted:  # Also for one word, which has no pair.
+            return 1.0
         n_words, n_wanted = len(words), len(wanted)
         if self.variant == "rougeL":
             n_shared = lcs_length(words, wanted)

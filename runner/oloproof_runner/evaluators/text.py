@@ -47,6 +47,7 @@ from oloproof_runner.values.reasoning import (
 
 _ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|.)")
 NUMBER_CELL = re.compile(r"\s*-?(0|[1-9][0-9]*)(\.[0-9]+)?\s*")
+_LEADING_A = re.compile(r"\W*+a\b", re.IGNORECASE)
 _CODE_POINT = re.compile(r"\\[uUN]")
 
 
@@ -173,9 +174,17 @@ class Contains(ExpectedValueEvaluator):
         texts = _search_forms(searched, sought)
 
         def occurs_after(steps: Collection[Step]) -> bool:
+            # Without its "A", the text "A major" would be found in "B major".
+            if _LEADING_A.match(sought) and "articles" in steps:
+                if any(
+                    normalize_text(one, steps) == normalize_text(sought, steps) for one in texts
+                ):
+                    return True
+                steps = tuple(step for step in steps if step != "articles")
             wanted = normalize_text(sought, steps)
             # What was dropped, such as the full stops of "U.S.", may have marked the word's ends.
             is_word = len(wanted) < len(sought) or not isinstance(expected, str)
+            is_word |= len(wanted) == 1 and wanted.isascii()
             return any(_has_part(normalize_text(one, steps), wanted, is_word) for one in texts)
 
         if any(_occurs(expected, sought, text, is_cell) for text in texts) or (

@@ -23,10 +23,16 @@ _DATE = re.compile(
     )(?:[ T]0?0:00(?::00)?(?![:+-]))?(?!\w|[./-]\d)""",
     re.VERBOSE | re.IGNORECASE | re.ASCII,
 )
+# Much quicker to rule out than `_DATE`.
+_DAY_AND_YEAR = re.compile(r"\d\D{1,16}\d")
 # Spreadsheets count days from this date. Five digits span the years 1927 to 2173.
 _SERIAL = re.compile(r"\s*([1-9][0-9]{4})(?:\.0)?\s*")
 _SERIAL_EPOCH = date(1899, 12, 30)
 _FIRST_SHORT_YEAR = 1969
+
+
+def may_hold_date(text: str) -> bool:
+    return bool(_SERIAL.fullmatch(text) or (_DAY_AND_YEAR.search(text) and _DATE.search(text)))
 
 
 def iso_dates(text: str, order: DateOrder | None = None) -> str:

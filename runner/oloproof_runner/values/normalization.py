@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 from oloproof_runner.values.dates import iso_dates
@@ -107,6 +107,12 @@ STEPS: dict[Step, Callable[[str], str]] = {
 
 def normalize_text(text: str, steps: Collection[Step]) -> str:
     """Return the text in NFC, after the steps. A step that would leave nothing is skipped."""
+    return _normalized(text, tuple(steps)) if steps else nfc(text)
+
+
+# One output is compared with each of several choices.
+@lru_cache(maxsize=8)
+def _normalized(text: str, steps: tuple[Step, ...]) -> str:
     text = nfc(text)
     for name, step in STEPS.items():
         if name in steps and (changed := step(text)).strip():

@@ -1,5 +1,6 @@
 """Reads the numbers in a text exactly, as people, models and LaTeX write them."""
 
+import math
 import re
 import unicodedata
 from collections import deque
@@ -26,13 +27,27 @@ _LATEX = [
         (r"\\pi(?![a-z])", "\u03c0"),
         (r"\\[A-Za-z]++", " "),
         (r"\^\{([-+]?\d++)\}", r"^\1"),
-        (r"([={] ?)- (?=\d)", r"\1-"),
     )
 ]
+# After a number, "minus" subtracts, like the dash of "7 - 5".
+_SPELLED_SIGN = re.compile(r"(?:(?<=[={])-|(?<=[={] )-|\b[Nn]egative|(?<!\d )\b[Mm]inus) (?=\$?\d)")
 _NARROW_SEPARATOR = re.compile(r"(?<=\d)[\u00a0\u2009\u202f\u2019\u066c](?=\d{3}(?!\d))")
 _SUPERSCRIPT = re.compile("[\u207b\u2070\u00b9\u00b2\u00b3\u2074-\u2079]+")
 _VULGAR_FRACTION = re.compile(r"(?:(\d) ?)?([\u00bc-\u00be\u2150-\u215e])")
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[\u00a3\u00a5\u20a0-\u20bf]|USD|EUR|GBP|INR|Rs)"
+_SCALES = {
+    "hundred": 10**2,
+    "thousand": 10**3,
+    **dict.fromkeys("\u4e07\u842c", 10**4),
+    "lakh": 10**5,
+    "million": 10**6,
+    "crore": 10**7,
+    **dict.fromkeys("\u4ebf\u5104", 10**8),
+    **dict.fromkeys(("billion", "bn"), 10**9),
+    "trillion": 10**12,
+}
+_SCALE = re.compile("|".join(_SCALES), re.IGNORECASE | re.ASCII)
+_SCALE_LETTERS = {"k": 10**3, "m": 10**6, "b": 10**9}
 _NUMBER = re.compile(
     rf"""(?=[-.\d$A-Z\u00a3\u00a5\u20a0-\u20bf])
     (?P<minus>(?<![\dA-Za-z)%\u00b0-])-)?
@@ -46,6 +61,10 @@ _NUMBER = re.compile(
         (?:[eE]|\ ?[x*\u00d7\u00b7]\ ?10\^)(?P<exponent>[-+]?\d++)
       | \^(?P<power>[-+]?\d++(?:\.\d++)?)
       | (?P<divisors>(?:/\d++(?:[.,]\d++)*+)++)
+    )?
+    (?:
+        (?P<scales>(?:[-\ *${{}}]{{0,4}}+(?ai:{_SCALE.pattern})s?(?![a-z]))++)
+      | (?P<letter>(?:[kKMB]|(?(currency)[mb]|(?!)))(?![\w/]))
     )?
     (?P<percent>\ ?(?:%|per\ ?cent\b))?""",
     re.VERBOSE,
@@ -61,7 +80,10 @@ _POINT_GROUPS = re.compile(r"\d{1,3}(?:\.\d{3})+(?:,\d+)?")
 class Number(NamedTuple):
     text: str
     readings: tuple[Fraction, ...]
-    """Its value. `1,5` has two, and `1/0` or a square root has none."""
+    """Its value, and then any that a part of it has alone: `1,5` gives 1.5 and 5.
+
+    `1/0` or a square root has none.
+    """
     is_percent: bool = False
 
 
@@ -76,7 +98,7 @@ def last_number(value: Any) -> Number | None:
         return Number(repr(value), (exact(value),))
     for line in reversed(value.split("\n")) if isinstance(value, str) else ():
         for found in deque(_matches(line), maxlen=1):
-            readings = tuple(-one if found["minus"] else one for one in _magnitudes(found))
+            readings = tuple(-one if found["minus"] else one for one in _scaled(found))
             return Number(found[0], readings, bool(found["percent"]))
     return None
 
@@ -101,11 +123,24 @@ def _plain_notation(text: str) -> str:
     if "\\" in text or "{" in text:
         for pattern, replacement in _LATEX:
             text = pattern.sub(replacement, text)
-    return text
+    has_sign = "- " in text or "inus " in text or "egative " in text
+    return _SPELLED_SIGN.sub("-", text) if has_sign else text
 
 
 def _spelled_fraction(found: re.Match[str]) -> str:
     return (f"{found[1]} " if found[1] else "") + unicodedata.normalize("NFKC", found[2])
+
+
+def _scaled(found: re.Match[str]) -> list[Fraction]:
+    values = _magnitudes(found)
+    if values and found["scales"]:
+        scale = math.prod(_SCALES[word.lower()] for word in _SCALE.findall(found["scales"]))
+        return [one * scale for one in values]
+    if found["letter"]:
+        scaled = [one * _SCALE_LETTERS[found["letter"].lower()] for one in values]
+        # Without a currency it may be a unit, as in 300K.
+        return scaled if found["currency"] else scaled + values
+    return values
 
 
 def _magnitudes(found: re.Match[str]) -> list[Fraction]:

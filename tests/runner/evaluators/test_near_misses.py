@@ -5,8 +5,10 @@ import json
 import pytest
 import yaml
 
+from oloproof.evaluators import Contains, ExactMatch, Regex, TokenF1
 from oloproof_runner.evaluators.near_misses import NEAR_MISSES
 from support.checks import failure, verdict
+from support.systems import case_of
 
 EXACT, CONTAINS = {"type": "exact_match"}, {"type": "contains"}
 NEAR = [
@@ -114,7 +116,29 @@ def test_long_values_are_shown_around_their_difference():
     assert len(reason) < 300
 
 
-def test_a_failure_is_false_to_a_subclass_that_tests_it():
+@pytest.mark.parametrize(
+    ("base", "options", "wanted"),
+    [
+        (ExactMatch, {}, False),
+        (Contains, {}, False),
+        (Regex, {"pattern": "a", "pass_if": "no_match"}, False),
+        (TokenF1, {"parse": "json"}, 0.0),
+    ],
+)
+def test_a_subclass_gets_a_plain_result_from_a_built_in_check(base, options, wanted):
+    class Overriding(base):
+        def check(self, case):
+            return repr(super().check(case))
+
+    class Inheriting(base):
+        pass
+
+    case = case_of("a", "b")
+    assert Overriding(criterion="c", **options).check(case) == repr(wanted)
+    assert Inheriting(criterion="c", **options).check(case).explanation
+
+
+def test_a_failure_is_false_to_code_that_tests_it():
     assert not failure(EXACT, "a", "b")
 
 
