@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby
 
 from oloproof.decisions.notes import remark
 from oloproof.decisions.run_history import compared_metrics, measure_of
@@ -18,6 +20,7 @@ from oloproof.reports.headline import why_partial
 from oloproof_gatekeeper.policy import rules_to_repeat
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.cache.answers import SharedAnswers
+from oloproof_runner.config.metrics import EveryReplicate
 from oloproof_runner.config.project import Project
 from oloproof_runner.dataset.suite import Suite
 from oloproof_runner.egress import Egress
@@ -30,6 +33,7 @@ from oloproof_runner.evaluators.base import Evaluator
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.run_record import Run
 from oloproof_runner.store import ORIGIN, StoredRun
+from oloproof_runner.systems.kind import AnswerSource
 from oloproof_runner.values import jsontext
 
 
@@ -52,6 +56,8 @@ def with_todays_evaluators(
     try:
         if not found.may_be_rescored:
             raise CannotRescoreError("the workspace accepts no reused results")
+        if untried := sorted(rescorer.lacking_trials.intersection(compared)):
+            raise CannotRescoreError(f"it has too few separate trials for {', '.join(untried)}")
         if not (job.rescores or rules_to_repeat(project.policy)):
             rescorer.require_content()
             return Baseline(found.stored)
@@ -100,13 +106,37 @@ class Rescorer:
             if one in repriced or measure_of(today, one) != measure_of(theirs, one)
         ]
 
+    @cached_property
+    def lacking_trials(self) -> set[str]:
+        """The ids of today's metrics that need more trials of a case than the stored run has."""
+        run, config = self.stored.run, self.project.config
+        needed = {one.id: one.spec().k or 1 for one in config.metrics}
+        is_recorded = run.system.kind == "recorded"
+        if is_recorded or config.system.kind.source is AnswerSource.RECORDING:
+            needed |= {one.id: 2 for one in config.metrics if isinstance(one, EveryReplicate)}
+        may_be_copies = is_recorded and max(needed.values(), default=1) > 1
+        n_trials = 1 if may_be_copies and not self._has_distinct_trials() else run.replicates
+        return {name for name, count in needed.items() if count > n_trials}
+
+    def _has_distinct_trials(self) -> bool:
+        """Before format 5, a recording gave its one answer to every replicate."""
+        if any((spec.k or 1) > 1 for spec in self.stored.run.metrics):
+            return True
+        calls = (one.execution for one in self.stored.results() if one.execution)
+        return any(
+            len({(one.output_json, one.error_kind, one.latency_ms) for one in replicates}) > 1
+            for _, replicates in groupby(calls, lambda one: one.position)
+        )
+
     async def _describe(self) -> tuple[Run, list[Evaluator]]:
         """Return the record of a run with today's evaluators, whose versions need them loaded."""
         runner = self.context.runner
         if local := self.context.setup_context(self.project):
             # With no list of artifacts, the system is taken to record what the evaluators need.
             system = self.stored.run.system.model_copy(update={"declaration": {}})
-            answered = self.stored.run.model_copy(update={"system": system})
+            # Likewise the trials, whose number is no part of a metric's definition.
+            trials = max([2, *(one.spec().k or 1 for one in self.project.config.metrics)])
+            answered = self.stored.run.model_copy(update={"system": system, "replicates": trials})
             async with set_up(self.project, local, answered) as setup:
                 return setup.describe_run(), [one.evaluator for one in setup.evaluators]
         # Only the service can load them, and it does so only to start a run.
@@ -127,7 +157,8 @@ class Rescorer:
             # A model that today's `pricing` no longer lists keeps its price.
             pricing = [*pricing_of(source.run.prices), *self.project.config.pricing]
             keys = {"replicates": source.run.replicates, "egress": egress, "pricing": pricing}
-            config = self.project.config.model_copy(update=keys)
+            metrics = [m for m in self.project.config.metrics if m.id not in self.lacking_trials]
+            config = self.project.config.model_copy(update={**keys, "metrics": metrics})
             project = replace(
                 self.project, config=config, suite=suite, policy=None, dataset_digest=None
             )

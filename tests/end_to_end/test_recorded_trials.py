@@ -11,6 +11,7 @@ from support.workdir import NO_WORSE
 
 SOLVED = {"type": "exact_match", "criterion": "right", "value": 1}
 STEADY = {"id": "steady", "type": "pass_all_k", "source": "right", "k": 2}
+EVERY_TIME = {"id": "steady", "type": "every_replicate", "criterion": "right"}
 
 
 def column(name, path="log.csv"):
@@ -51,17 +52,51 @@ def test_a_case_with_fewer_rows_has_missing_trials(workdir):
     assert (list(steady.lowest), list(steady.highest)) == ([1, 1 / 3], [1, 1])
 
 
+@pytest.mark.parametrize("keys", [{}, {"replicates": 2}])
 @pytest.mark.parametrize(
     ("metric", "words"),
-    [
-        (STEADY, "needs 2 trials of each case, but the run has 1"),
-        ({"id": "steady", "type": "every_replicate", "criterion": "right"}, "has only one"),
-    ],
+    [(STEADY, "needs 2 trials of each case, but the run has 1"), (EVERY_TIME, "has only one")],
 )
-def test_one_answer_is_never_several_trials(workdir, metric, words):
-    project(workdir, "a,0,1,0 b,0,1,0", metrics=[metric], replicates=2)
+def test_one_answer_is_never_several_trials(workdir, metric, words, keys):
+    project(workdir, "a,0,1,0 b,0,1,0", metrics=[metric], **keys)
     done = workdir.cli("run")
     assert (done.code, words in done.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "compared", "code"),
+    [
+        ("a,0,1,0 b,0,1,0", "steady", 2),
+        ("a,0,1,0 b,0,1,0", "again", 3),
+        ("a,0,1,0 b,0,0,0 a,1,1,0 b,1,0,0", "steady", 2),
+        ("a,0,1,0 b,0,0,0 a,1,1,0 b,1,1,0", "steady", 3),
+    ],
+)
+def test_a_stored_baseline_needs_trials_only_where_they_are_compared(
+    workdir, earlier, compared, code
+):
+    project(workdir, earlier)
+    assert workdir.cli("run").code == 0
+    evaluators = [SOLVED, SOLVED | {"criterion": "again"}]
+    project(workdir, "a,0,1,0 b,0,1,0 a,1,0,0 b,1,1,0", evaluators=evaluators, metrics=[STEADY])
+    workdir.policy(NO_WORSE | {"metric": compared})
+    done = workdir.cli("gate", "--baseline", workdir.store.run("latest").run.id)
+    assert (done.code, "too few separate trials" in done.err) == (code, code == 2), done.err
+
+
+@pytest.mark.parametrize(
+    ("expected", "evaluators"),
+    [
+        ("a refund", [SOLVED]),
+        (None, [{"type": "contains", "criterion": "other", "value": "x"}, SOLVED]),
+        ([2, 1], [{"type": "one_of", "criterion": "right"}]),
+        ("1.0", [{"type": "exact_match", "criterion": "right"}, SOLVED | {"criterion": "other"}]),
+    ],
+)
+def test_a_cell_takes_the_type_of_what_it_is_compared_with(workdir, expected, evaluators):
+    project(workdir, "a,0,1.0,0", evaluators=evaluators)
+    workdir.write("cases.jsonl", [{"id": "a", "input": "q", "expected": expected}])
+    assert list(cases_by_metric(workdir)["right"].value) == [1]
 
 
 @pytest.mark.component

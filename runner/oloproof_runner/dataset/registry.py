@@ -23,10 +23,11 @@ _BINARY_SUFFIXES = (*_WORKBOOKS, *_ARCHIVES, ".arrow", ".feather")
 def format_of(path: Path) -> DatasetFormat | TableFormat | None:
     """Return the format with the file's suffix, or one that recognises it, or else JSONL."""
     suffix = path.suffix.lower()
-    if suffix in FORMATS_BY_SUFFIX or suffix in _BINARY_SUFFIXES:
+    # BEIR and MS MARCO name their qrels `.tsv`.
+    if suffix != ".tsv" and (suffix in FORMATS_BY_SUFFIX or suffix in _BINARY_SUFFIXES):
         return FORMATS_BY_SUFFIX.get(suffix)
     recognising = (one for one in FORMATS if one.matches and one.matches(path))
-    return next(recognising, FORMATS_BY_SUFFIX[".jsonl"])
+    return next(recognising, FORMATS_BY_SUFFIX.get(suffix, FORMATS_BY_SUFFIX[".jsonl"]))
 
 
 def unsupported_format(path: Path, role: str) -> Problem:

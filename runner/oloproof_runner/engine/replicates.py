@@ -26,6 +26,6 @@ def run_replicates(config: SuiteConfig, n_recorded: int | None) -> int:
         return declared_replicates(config) or n_recorded or config.replicates
     message = "every_replicate needs several answers per case, but the recording has only one"
     steady = [one.id for one in config.metrics if one.type == MetricKind.EVERY_REPLICATE]
-    if steady and config.replicates > 1:
+    if steady:
         raise ConfigError(*(Problem(message, key=name) for name in steady))
     return 1

@@ -1,6 +1,7 @@
 """`system.recorded`: answers given earlier. A case's rows are its replicates, in file order."""
 
 import os
+import re
 import tempfile
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -22,6 +23,8 @@ from oloproof_runner.systems.recorded_rows import RecordedAnswer, RecordedRows
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.equality import coerce_cells, same_value
 
+_WHOLE_FLOAT = re.compile(r"-?[0-9]+\.0")
+
 
 class _RowLocation(NamedTuple):
     line: int
@@ -38,8 +41,9 @@ class RecordedSystem(System):
         path = environment.root / name
         self._name, self._shown, self._secrets = name, display_path(path), environment.secrets
         self._billing = Billing(kind.requested_model, environment)
-        values = (getattr(one, "value", None) for one in environment.evaluators)
-        self._fixed_value = next((one for one in values if one is not None), None)
+        values = [getattr(one, "value", None) for one in environment.evaluators]
+        self._fixed_values = [one for one in values if one is not None]
+        self._reads_expected = not values or None in values
         self._locations: dict[str, list[_RowLocation]] = {}
         # The answers are copied, so memory holds only offsets and edits cannot affect the run.
         self._copy = environment.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
@@ -69,6 +73,9 @@ class RecordedSystem(System):
         if problems:
             raise ConfigError(*problems)
         self._copy.flush()
+        # A data frame saves a column of whole numbers so, once it has held an empty cell.
+        if all(map(_WHOLE_FLOAT.fullmatch, self._locations)):
+            self._locations |= {key[:-2]: rows for key, rows in self._locations.items()}
 
     def _keep(self, row: RecordedAnswer) -> None:
         kept = jsontext.dumps([row.parts, row.artifacts, row.measurements]).encode()
@@ -97,8 +104,7 @@ class RecordedSystem(System):
     async def call(self, scenario: Scenario, execution: Execution) -> None:
         locations = self._locations.get(scenario.id, [])
         if not locations:
-            hint = "; one has its id with .0 added" if f"{scenario.id}.0" in self._locations else ""
-            _fail(execution, "not_recorded", f"{self._name} has no row for this case{hint}")
+            _fail(execution, "not_recorded", f"{self._name} has no row for this case")
             return
         if execution.replicate >= len(locations):
             _fail(execution, TRIAL_ABSENT, f"{self._name} has no more rows for this case")
@@ -131,9 +137,17 @@ class RecordedSystem(System):
         return same_value(recorded, given)
 
     def _typed(self, output: Any, scenario: Scenario) -> Any:
-        """A cell has no type, so it takes that of the value with which it will be compared."""
-        like = self._fixed_value if scenario.expected is None else scenario.expected
-        return coerce_cells(output, like) if self._rows.text_cells else output
+        """A cell has no type, so it takes that of a value with which it will be compared."""
+        if not self._rows.text_cells:
+            return output
+        # An expected cell has no type either, and takes the output's.
+        has_type = self._reads_expected and scenario.expected is not None and not scenario.from_csv
+        likes = [scenario.expected] if has_type else self._fixed_values
+        for like in likes:
+            is_choice = isinstance(like, list) and isinstance(output, str)
+            for one in like if is_choice and output not in like else [like]:
+                output = coerce_cells(output, one)
+        return output
 
 
 def _fail(execution: Execution, kind: str, message: str) -> None:

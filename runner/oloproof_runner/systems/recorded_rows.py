@@ -38,8 +38,9 @@ _OTHER_NAMES = {
     "output_tokens": ("usage.output_tokens", "usage.completion_tokens"),
     "cost_usd": ("usage.cost_usd",),
 }
-# How a table spells that there was no error.
-_NO_ERROR_CELLS = ("", "0", "false", "none", "null")
+# How a table spells that a value is absent, and that there was no error.
+_NO_VALUE_CELLS = ("", "none", "null", "na", "n/a")
+_NO_ERROR_CELLS = (*_NO_VALUE_CELLS, "0", "0.0", "false", "nan", "[]", "{}")
 
 
 class RecordedAnswer(NamedTuple):
@@ -132,6 +133,8 @@ class RecordedRows:
         if isinstance(case_id, bool) or not isinstance(case_id, str | int | float):
             advice = "Give the case's id in the dataset."
             raise _RowError(None, "case_id is not a string or a number", advice)
+        # A table's ids are trimmed, as in a dataset.
+        case_id = case_id.strip() if self.text_cells and isinstance(case_id, str) else str(case_id)
         parts = {} if given is ABSENT else {"input": given}
         # In our own rows, an output beside an error is an answer, and so is null.
         if error and (self._is_mapped or output in (ABSENT, None, "")):
@@ -141,10 +144,10 @@ class RecordedRows:
         replicate = self._value(record, "replicate")
         return RecordedAnswer(
             record.line,
-            str(case_id),
-            None if replicate in (ABSENT, None) else jsontext.as_text(replicate),
+            case_id,
+            None if replicate in (ABSENT, None) else jsontext.as_text(replicate).strip(),
             parts,
-            self._artifacts(record, str(case_id)),
+            self._artifacts(record, case_id),
             {k: v for k in _MEASUREMENTS if (v := self._measurement(record, k)) is not None},
             # A logged row may have the provider's finish reason beside a plain-text output.
             finish_reasons.of_output([record.values], parts.get("output"), "text"),
@@ -156,15 +159,19 @@ class RecordedRows:
         return None if error is ABSENT or is_unset else error
 
     def _measurement(self, record: Record, key: str) -> float | None:
-        value = self._value(record, key)
+        value, is_count = self._value(record, key), key.endswith("_tokens")
+        if value is ABSENT or str(value).strip().lower() in _NO_VALUE_CELLS:
+            return None
         number = coerce_cells(value, 0)
-        if type(number) in (int, float) and 0 <= number <= _MAX_MEASUREMENT:
-            return round(number) if key.endswith("_tokens") else float(number)
-        # A column that only shares the name may mean something else.
-        if key in self._mapped and value not in (ABSENT, None):
-            advice = "Write it like 1250.5, with no unit or thousands separator, or leave it empty."
-            raise _RowError(self._mapped[key], "is not a number of 0 or more", advice)
-        return None
+        is_in_range = type(number) in (int, float) and 0 <= number <= _MAX_MEASUREMENT
+        if is_in_range and not (is_count and number % 1):
+            return int(number) if is_count else float(number)
+        message = f"is not a {'whole ' * is_count}number from 0 to {_MAX_MEASUREMENT:g}"
+        advice = (
+            "Write it with no unit or thousands separator, or leave it empty. If it means "
+            f"something else, set system.recorded.columns.{key} to null."
+        )
+        raise _RowError(self._mapped.get(key, key), message, advice)
 
     def _artifacts(self, record: Record, case_id: str) -> Artifacts:
         given = self._value(record, "artifacts")

@@ -1,13 +1,14 @@
 import pytest
 
 from oloproof_runner.dataset.loader import read_scenarios
+from oloproof_runner.dataset.source import DatasetFiles
 from oloproof_runner.settings import Settings
 
 
 def read(path, text):
     path.write_text(text, encoding="utf-8-sig", newline="\r\n")
     problems = []
-    cases = [case for _, case, _ in read_scenarios(path, Settings(), problems, [])]
+    cases = [one.scenario for one in read_scenarios(DatasetFiles([path]), Settings(), problems, [])]
     return cases, problems
 
 
@@ -18,6 +19,19 @@ def test_each_query_is_a_case_wherever_its_lines_are(tmp_path):
         ("7", [{"doc_id": "a", "grade": 1}, {"doc_id": "b", "grade": 2}]),
         ("8", []),
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("query-id\tcorpus-id\tscore\n7\ta\t2\n", {"relevant": [{"doc_id": "a", "grade": 2}]}),
+        ("7\t0\ta\t2\n", {"relevant": [{"doc_id": "a", "grade": 2}]}),
+        ("id\tinput\texpected\t2024\n7\tq\ta\t2\n", "a"),
+    ],
+)
+def test_a_tsv_file_may_hold_qrels(tmp_path, text, expected):
+    [case], problems = read(tmp_path / "test.tsv", text)
+    assert (case.id, case.expected, problems) == ("7", expected, [])
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ def mapped(path, **columns):
 def test_a_row_keeps_its_latency_usage_and_error(tmp_path):
     rows = [
         row(0, latency_ms=12.5, usage={"prompt_tokens": 1000, "completion_tokens": 500}),
-        row(1, latency_ms="slow", cost_usd=0.25),
+        row(1, latency_ms=None, cost_usd=0.25),
         json.dumps({"case_id": 2, "input": "q", "error": "it broke", "latency_ms": 30}),
     ]
     (tmp_path / "answers.jsonl").write_text("".join(rows))
@@ -91,6 +91,29 @@ def test_a_row_keeps_its_latency_usage_and_error(tmp_path):
         (30, None, None, None),
     ]
     assert calls[2].error_message == "answers.jsonl:3 has an error: it broke"
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        *({"latency_ms": bad} for bad in (-1, "NaN", "slow", 1e300, True, [5])),
+        {"cost_usd": "$0.25"},
+        {"usage": {"prompt_tokens": 1.5}},
+    ],
+    ids=str,
+)
+def test_a_bad_measurement_is_refused_unless_it_is_left_unread(tmp_path, given):
+    (tmp_path / "answers.jsonl").write_text(row(0, **given))
+    with pytest.raises(ConfigError, match=r"jsonl:1: \w+: is not a (whole )?number from 0"):
+        opened(RECORDED, root=tmp_path)
+    unread = mapped("answers.jsonl", latency_ms=None, cost_usd=None, input_tokens=None)
+    assert [outcome(e) for e in call_all(unread, ["q"], root=tmp_path)] == ["a"]
+
+
+def test_a_table_is_read_as_a_data_frame_saves_it(tmp_path):
+    (tmp_path / "log.csv").write_text("id,output,error,latency_ms\n0.0,a,NA,NA\n 1.0,b,[],5.0\n")
+    calls = call_all(mapped("log.csv", case_id="id"), ["q"] * 2, root=tmp_path)
+    assert [(outcome(e), e.latency_ms) for e in calls] == [("a", None), ("b", 5)]
 
 
 def test_a_table_is_read_by_its_own_columns(tmp_path):
