@@ -46,7 +46,8 @@ class _Options(dict[str, str]):
 
 def stored_reason(judgment: Judgment, otherwise: str = "") -> str:
     """Return the judgment's own reason or else `otherwise`, with any near miss."""
-    text = judgment.rationale or judgment.explanation or otherwise
+    # `assertions` has both when a check and a judge fail the same case.
+    text = "; ".join(filter(None, (judgment.explanation, judgment.rationale))) or otherwise
     near_miss = NEAR_MISSES.get(judgment.near_miss or "")
     if near_miss is None or near_miss.option in text:
         return text

@@ -19,8 +19,9 @@ from oloproof_runner.evaluators.base import (
     excluded,
 )
 from oloproof_runner.evaluators.case import Case
-from oloproof_runner.evaluators.explanations import safe_explanation
+from oloproof_runner.evaluators.explanations import safe_explanation, without_canaries
 from oloproof_runner.evaluators.judges.base import ModelJudge
+from oloproof_runner.evaluators.near_misses import NEAR_MISSES
 from oloproof_runner.evaluators.registry import recorded_class
 from oloproof_runner.guest.api import Result
 from oloproof_runner.privacy.secrets import MASK
@@ -72,13 +73,8 @@ class Scorer:
                 return
             seen = case if _sees_secrets(prepared) else scrubbed
             if judgment := await self._judgment(prepared, seen):
-                if judgment.explanation:
-                    judgment.explanation = safe_explanation(
-                        judgment.explanation,
-                        self._secrets,
-                        (text for one in self._evaluators for text in one.canaries(case.scenario)),
-                        output_has_secret=seen is not scrubbed,
-                    )
+                if judgment.explanation or judgment.rationale:
+                    self._mask_reasons(judgment, seen)
                 judgments.append(judgment)
 
         for prepared in self._quick:
@@ -87,6 +83,14 @@ class Scorer:
             for error in await asyncio.gather(*map(add, self._waiting), return_exceptions=True):
                 if error is not None:
                     raise error
+
+    def _mask_reasons(self, judgment: Judgment, case: Case) -> None:
+        canaries = [text for one in self._evaluators for text in one.canaries(case.scenario)]
+        if text := judgment.explanation:
+            source = f"{case.execution.output_json} {case.execution.artifacts_json}"
+            judgment.explanation = safe_explanation(text, self._secrets, canaries, source)
+        if judgment.rationale:
+            judgment.rationale = without_canaries(judgment.rationale, canaries)
 
     async def _judgment(self, prepared: PreparedEvaluator, case: Case) -> Judgment | None:
         execution = case.execution
@@ -165,6 +169,9 @@ class Scorer:
             judgment.error_message = message[:_MAX_MESSAGE_LENGTH]
         if judgment.rationale:
             judgment.rationale = self._secrets.scrub(judgment.rationale)
+        # A plugin's own code could be content, and would leave under any `egress:`.
+        if judgment.near_miss not in NEAR_MISSES:
+            judgment.near_miss = None
         return judgment
 
 

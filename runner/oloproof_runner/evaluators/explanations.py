@@ -1,5 +1,6 @@
 """Lists values in the reason for a failure, and keeps secrets and canaries out of it."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from oloproof_runner.privacy.secrets import MASK, Secrets
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.excerpts import quoted
+from oloproof_runner.values.normalization import DEFAULT_STEPS, normalize_text
 
 MAX_LENGTH = 2000
 _MAX_LISTED = 8
@@ -21,25 +23,37 @@ def listed(values: Sequence[Any]) -> str:
     return ", ".join(map(quoted, values[:_MAX_LISTED])) + more or "none"
 
 
-def safe_explanation(
-    text: str, secrets: Secrets, canaries: Iterable[str], *, output_has_secret: bool
-) -> str:
-    """Return a reason as it is stored: masked, cut to length, and valid as UTF-8."""
+def safe_explanation(text: str, secrets: Secrets, canaries: Iterable[str], source: str) -> str:
+    """Return a reason as it is stored: masked, cut to length, and valid as UTF-8.
+
+    `source` is the text of the call that it may quote.
+    """
     text = jsontext.storable(secrets.scrub_error(secrets.scrub(text))[:MAX_LENGTH])
-    if output_has_secret:
-        text = _mask_parts(text, secrets.forms, _SECRET_PART)
+    text = _mask_parts(text, secrets.found_in(source), _SECRET_PART)
     return _mask_parts(text, canaries, _CANARY_PART)[:MAX_LENGTH]
+
+
+def without_canaries(rationale: str, canaries: Iterable[str]) -> str:
+    """Mask only whole canaries, since a judge saw the whole case and writes in ordinary words."""
+    for canary in canaries:
+        pattern = f"{re.escape(MASK)}|{re.escape(canary)}"
+        rationale = re.sub(pattern, MASK, rationale, flags=re.IGNORECASE)
+    return rationale
 
 
 def _mask_parts(text: str, values: Iterable[str], length: int) -> str:
     """Mask every run of `length` characters that is also in one of the values, in any case."""
     hidden: set[int] = set()
     for value in filter(None, values):
-        size, folded = min(length, len(value)), value.casefold()
+        size = min(length, len(value))
+        forms = f"{value.casefold()}\0{normalize_text(value, DEFAULT_STEPS)}"
         for start in range(len(text) - size + 1):
-            if text[start : start + size].casefold() in folded:
+            if text[start : start + size].casefold() in forms:
                 hidden.update(range(start, start + size))
     if not hidden:
         return text
+    # A reused reason is masked again, and a canary may hold the mask's own word.
+    for mask in re.finditer(re.escape(MASK), text):
+        hidden.update(range(*mask.span()))
     runs = groupby(enumerate(text), lambda one: one[0] in hidden)
     return "".join(MASK if is_hidden else "".join(c for _, c in run) for is_hidden, run in runs)

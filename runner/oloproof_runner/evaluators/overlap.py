@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterable
 from itertools import pairwise
 from typing import Any, Literal
 
-from oloproof_runner.dataset.suite import Scenario
 from oloproof_runner.evaluators.base import CheckResult
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.text_base import ScoredTextEvaluator, alternatives
@@ -33,20 +32,6 @@ _ASCII_WORD = re.compile("[a-z0-9]+")
 
 class _OverlapEvaluator(ScoredTextEvaluator):
     """Scores the output against each reference, and keeps the best."""
-
-    def expected(self, scenario: Scenario) -> Any:
-        return self.listed(scenario)
-
-    def is_no_label(self, expected: Any) -> bool:
-        return not alternatives(expected)
-
-    def expected_problem(self, expected: Any) -> str | None:
-        if any(isinstance(one, dict | list) for one in alternatives(expected)):
-            return f"{self.type} needs an expected text or a list of texts; set expected_field"
-        return None
-
-    def row_problem(self, scenario: Scenario) -> str | None:
-        return self.list_problem(scenario) or super().row_problem(scenario)
 
     def compare(self, output: Any, case: Case) -> CheckResult:
         self.require_scalar(output)

@@ -123,8 +123,6 @@ def _validated(evaluator: Evaluator, result: CheckResult) -> CheckResult:
     """Return a result that fits the declaration. A 0 where a verdict is due is no failure."""
     assert not isinstance(result, Result)  # The child has turned it into a Judgment.
     if isinstance(result, Judgment):
-        # A plugin's own code could be content, and would leave under any `egress:`.
-        result.near_miss = None
         if result.status != JudgmentStatus.OK:
             return result
         value = result.score if evaluator.gives_scores else result.passed

@@ -168,7 +168,8 @@ class TextEvaluator(TimeLimitedEvaluator):
 
         async def read(case: Case) -> str:
             if self.extract is None:
-                return self.normalized(self.read(case))
+                self.require_scalar(output := self.read(case))
+                return self.normalized(output)
             result = await environment.shared(TimeLimit).check(reader, case)
             assert isinstance(result, Judgment)
             if not result.passed:
@@ -196,6 +197,7 @@ class _TextReader(TextEvaluator):
     """Returns the text in a judgment, which is all that a child process can send back."""
 
     def compare(self, output: Any, case: Case) -> CheckResult:
+        self.require_scalar(output)
         return Judgment(passed=True, explanation=self.normalized(output))
 
 
@@ -283,7 +285,7 @@ def _looks_like_list(cell: Any) -> bool:
 
 
 class ScoredTextEvaluator(ExpectedValueEvaluator):
-    """Base of the text evaluators that give a score, which `threshold` makes a verdict."""
+    """Base of those that score a text against one or more others. `threshold` makes a verdict."""
 
     threshold: float | None = Field(default=None, gt=0, le=1)
     """Pass a case whose score is at least this, instead of giving the score."""
@@ -293,6 +295,20 @@ class ScoredTextEvaluator(ExpectedValueEvaluator):
     @property
     def bounds(self) -> tuple[float, float] | None:
         return self.score_range if self.threshold is None else None
+
+    def expected(self, scenario: Scenario) -> Any:
+        return self.listed(scenario)
+
+    def is_no_label(self, expected: Any) -> bool:
+        return not alternatives(expected)
+
+    def expected_problem(self, expected: Any) -> str | None:
+        if any(isinstance(one, dict | list) for one in alternatives(expected)):
+            return f"{self.type} needs an expected text or a list of texts; set expected_field"
+        return None
+
+    def row_problem(self, scenario: Scenario) -> str | None:
+        return self.list_problem(scenario) or super().row_problem(scenario)
 
     def scored(self, score: float, output: Any, expected: Any) -> CheckResult:
         """Return the score, or its verdict under `threshold`."""

@@ -23,6 +23,8 @@ _SHORTEST = 6
 _SHORTEST_WITHIN_A_WORD = 4
 # Under a name that suggests no key, a shorter value is a setting, such as `v=2` or `stream=true`.
 _SHORTEST_UNNAMED = 5
+# A shorter value may be an ordinary word, whose parts are in many others.
+_SHORTEST_KEY = 12
 _LONGEST_MESSAGE = 1000
 _KEY_NAME = re.compile(
     r"(?:key|token|secret|pass(?:word|wd|phrase)?|credentials?|auth(?:orization)?|sig(?:nature)?"
@@ -56,10 +58,13 @@ class Secrets:
         forms |= {quote(raw), quote(raw, safe=""), quote_plus(raw)}
         self._add_forms(forms)
 
-    @property
-    def forms(self) -> list[str]:
-        """Each known secret, in every form that `scrub` masks."""
-        return self._encoded_forms
+    def found_in(self, text: str) -> list[str]:
+        """Return the known secrets in a text, and the long values that only errors mask."""
+        return [form for form in self._encoded_forms if form in text] + [
+            value
+            for value, anchor in self._in_errors.items()
+            if len(value) >= _SHORTEST_KEY and anchor in text and re.search(_pattern(value), text)
+        ]
 
     def _add_forms(self, forms: Iterable[str]) -> None:
         self._encoded_forms[:] = sorted({*self._encoded_forms, *forms}, key=len, reverse=True)

@@ -1,6 +1,7 @@
 """`run --shard` and `gate --merge`. Every command runs with an empty store, as CI jobs do."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -64,13 +65,15 @@ def test_a_merge_follows_the_plan_of_one_run(jobs, kind):
 
 def test_a_merge_needs_no_key_and_still_holds_a_judge_to_its_validation(jobs, monkeypatch):
     judge = rubric_judge(jobs.server.url, api_key_env="JUDGE_KEY")
-    jobs.commit(rows(20), {**FLOOR, "metric": "good"}, evaluators=[RIGHT, judge])
+    config = {"evaluators": [RIGHT, judge], "egress": ["failure_reasons"]}
+    jobs.commit(rows(20, wrong=1), {**FLOOR, "metric": "good"}, **config)
     jobs.special = lambda call: None if call.path == "/" else completion(PASS)
     monkeypatch.setenv("JUDGE_KEY", "sk-0123456789abcdefghij")
     jobs.shards(1)
     monkeypatch.delenv("JUDGE_KEY")
-    merged = jobs.merge()
+    merged = jobs.merge("--push", jobs.bucket)
     assert (merged.code, merged.json["decisions"][0]["reasons"]) == (3, ["evaluator_not_validated"])
+    assert "to equal -1, got 0" in all_text(Path(merged.json["pushed_to"]))
     assert len(jobs.server.calls) == 40
 
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from oloproof.reports.cases import EVERYTHING, redacted
-from oloproof.reports.failure_reasons import failure_reasons
+from oloproof.reports.failure_reasons import failure_reasons, stored_reason
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.dataset.suite import Scenario, encode
 from oloproof_runner.egress import Egress
@@ -59,6 +59,11 @@ def reason(options, allowed=EVERYTHING, rationale=None, error=None, expected=10,
 )
 def test_a_built_in_check_says_what_it_expected(options, text):
     assert reason(options) == text
+
+
+def test_a_rationale_does_not_hide_another_failed_assertion():
+    both = Judgment(passed=False, explanation="assert[0]: no refund", rationale="assert[1]: curt")
+    assert stored_reason(both) == "assert[0]: no refund; assert[1]: curt"
 
 
 def test_a_reason_shows_the_part_of_the_answer_that_differs():

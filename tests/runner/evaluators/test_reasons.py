@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from oloproof import Result
-from oloproof_runner.evaluators.explanations import MAX_LENGTH, safe_explanation
+from oloproof_runner.evaluators.explanations import MAX_LENGTH, safe_explanation, without_canaries
 from oloproof_runner.evaluators.registry import EVALUATOR_TYPES
 from oloproof_runner.privacy.secrets import Secrets
 from support.artifacts import recorded, sources
@@ -182,11 +182,17 @@ def test_a_reason_keeps_no_part_of_a_secret_or_a_canary():
     secrets = Secrets()
     secrets.add("sk-Abcdef-123456")
 
-    def stored(text, *canaries, output_has_secret=False):
-        return safe_explanation(text, secrets, canaries, output_has_secret=output_has_secret)
+    secrets.add_variables({"APP_KEY": (key := "Zq81" * 40)})
+
+    def stored(text, *canaries, source=""):
+        return safe_explanation(text, secrets, canaries, source)
 
     assert stored("got sk-Abcdef-123456!") == "got [secret]!"
-    assert stored('got "sk-abcd..."', output_has_secret=True) == 'got "[secret]..."'
+    assert stored('got "sk-abcd..."', source="sk-Abcdef-123456") == 'got "[secret]..."'
+    assert stored(f'got "{key[:99]}...', source=key) == 'got "[secret]...'
+    assert stored("got qq ww ee rr", "QQ-WW-EE-RR") == "got [secret]"
+    assert stored("got [secret]", "TOP-SECRET-1") == "got [secret]"
+    assert without_canaries("Top-Secret-1 is a secret", ["TOP-SECRET-1"]) == "[secret] is a secret"
     assert stored('got "...zebra-77', "PURPLE-ZEBRA-7741") == 'got "...[secret]'
     assert stored("got \ud800") == "got \\ud800"
     assert len(stored("x" * 10**6)) == MAX_LENGTH

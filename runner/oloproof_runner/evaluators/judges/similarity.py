@@ -8,7 +8,7 @@ from pydantic import field_validator
 
 from oloproof_runner.evaluators.case import Case
 from oloproof_runner.evaluators.judges.base import Decide, JudgmentUsage, ModelJudge
-from oloproof_runner.evaluators.text_base import ScoredTextEvaluator, WrongFormError
+from oloproof_runner.evaluators.text_base import ScoredTextEvaluator, WrongFormError, alternatives
 from oloproof_runner.models.config import ChatModelConfig
 from oloproof_runner.models.providers.openai import OpenAIChat
 from oloproof_runner.models.registry import CHAT_PROVIDERS
@@ -49,7 +49,7 @@ class EmbeddingsConfig(ChatModelConfig):
 
 
 class Similarity(EmbeddingsConfig, ModelJudge, ScoredTextEvaluator):
-    """The cosine similarity of the embeddings of the output and the expected value."""
+    """The cosine similarity of the embeddings of the output and the closest expected text."""
 
     type: Literal["similarity"] = "similarity"
 
@@ -64,9 +64,6 @@ class Similarity(EmbeddingsConfig, ModelJudge, ScoredTextEvaluator):
     def identity(self) -> dict[str, Any]:
         return super().identity() | self.model_identity()
 
-    def is_no_label(self, expected: Any) -> bool:
-        return not self.normalized(expected).strip()
-
     def decider(self, environment: "Environment") -> Decide:
         from oloproof_runner.models.embeddings import EmbeddingsClient
 
@@ -77,19 +74,22 @@ class Similarity(EmbeddingsConfig, ModelJudge, ScoredTextEvaluator):
         read = self.text_reader(environment)
 
         async def decide(case: Case, usage: JudgmentUsage) -> Judgment:
-            expected = self.normalized(self.expected(case.scenario))
+            references = list(map(self.normalized, alternatives(self.expected(case.scenario))))
             try:
                 output = await read(case)
                 problem = None if output.strip() else f"{self.subject} is empty"
             except WrongFormError as error:
                 output, problem = "", str(error)
             # Even a wrong answer gets a call: a validation holds only for the model that served.
-            texts = dict.fromkeys([expected] if problem else [expected, output])
+            texts = dict.fromkeys(references[:1] if problem else [*references, output])
             reply = await client.embed(list(map(jsontext.storable, texts)), usage.totals)
             usage.served_models.append(reply.served_model)
             if problem:
                 return self.wrong_answer(problem)
-            cosine = math.fsum(map(mul, reply.vectors[0], reply.vectors[-1]))
+            vectors = dict(zip(texts, reply.vectors, strict=True))
+            cosine, expected = max(
+                (math.fsum(map(mul, vectors[one], vectors[output])), one) for one in references
+            )
             score = min(max(round(cosine, 12), 0.0), 1.0)
             result = self.scored(score, output, expected)
             if isinstance(result, Judgment):

@@ -1,5 +1,6 @@
 import json
 
+from support.bundles import all_text
 from support.jobs import MAY_LEAVE, set_credential
 from support.judges import PASS, rubric_judge
 from support.model_calls import JUDGE
@@ -19,26 +20,24 @@ def test_a_provider_s_refusal_ends_a_job_and_its_words_need_egress(site):
     assert "The provider says: canary" in workdir.cli("gate", "--cloud").err
 
 
-def test_a_job_signs_for_bedrock_only_with_the_project_s_credentials(site):
-    site.judge.answer = api = Bedrock(PASS)
+def test_a_job_calls_bedrock_and_embeddings_only_with_the_project_s_credentials(site):
+    api, embeddings = Bedrock(PASS), Embeddings()
+    site.judge.answer = lambda call: (embeddings if "embeddings" in call.path else api)(call)
     bedrock = {"provider": "bedrock", "model": api.older, "region": api.region}
-    evaluators = [RIGHT, JUDGE | bedrock | {"base_url": site.judge.url}]
-    workdir = site.project(rows(20), evaluators=evaluators)
+    close = {"type": "similarity", "criterion": "close", "field": "answer", "value": "zebra"}
+    close |= {"threshold": 0.99, "provider": "openai", "model": MODEL}
+    evaluators = [
+        RIGHT,
+        JUDGE | bedrock | {"base_url": site.judge.url},
+        close | {"base_url": f"{site.judge.url}/v1"},
+    ]
+    cases = [{"input": {"q": f"a{n}"}, "expected": {"answer": f"a{n}"}} for n in range(20)]
+    workdir = site.project(cases, evaluators=evaluators, egress=[*MAY_LEAVE, "failure_reasons"])
+    assert set_credential(workdir, "OPENAI_API_KEY", KEY, "--origin", site.judge.url).code == 0
     refused = workdir.cli("gate", "--cloud")
     assert (refused.code, "its own AWS identity" in refused.err, site.n_calls) == (2, True, 0)
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         assert set_credential(workdir, name, api.variables[name]).code == 0
-    done = workdir.cli("gate", "--cloud")
+    done = workdir.cli("gate", "--cloud", "--push", "./bucket")
     assert (done.code, len(api.replies)) == (0, 20), done.err
-
-
-def test_a_job_calls_an_embedding_model_and_keeps_only_listed_reasons(site):
-    site.judge.answer = Embeddings()
-    close = {"type": "similarity", "criterion": "close", "value": "zebra", "threshold": 0.99}
-    close |= {"provider": "openai", "model": MODEL, "base_url": f"{site.judge.url}/v1"}
-    for listed in ([], ["failure_reasons"]):
-        workdir = site.project(rows(4), evaluators=[RIGHT, close], egress=[*MAY_LEAVE, *listed])
-        assert set_credential(workdir, "OPENAI_API_KEY", KEY, "--origin", site.judge.url).code == 0
-        done = workdir.cli("gate", "--cloud")
-        assert "4 cases failed" in done.out, done
-        assert ("below the threshold 0.99" in done.out) == bool(listed)
+    assert "below the threshold 0.99" in all_text(workdir.path / "bucket")

@@ -15,6 +15,13 @@ def test_a_baseline_that_the_viewer_chose_is_not_called_the_pushers(team):
     assert ') <span class="quiet">pushed' in page.text
 
 
+def test_a_run_s_page_shows_a_reason_as_text(team):
+    lacks = {"type": "contains", "criterion": "good", "value": "<b>absent"}
+    team.suite(cases(2), evaluators=[lacks], egress=["failure_reasons"])
+    page = team.visitor("pusher").get("runs", team.push()).text
+    assert "&lt;b&gt;absent" in page and "<b>absent" not in page
+
+
 def test_runs_are_paged_and_bad_links_are_explained(team, data):
     team.suite(cases(2))
     team.hold_policy()

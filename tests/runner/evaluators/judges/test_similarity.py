@@ -42,6 +42,8 @@ def test_the_stand_in_serves_the_openai_sdk(api):
     [
         ("abb", {}, 0.8, ["aab", "abb"]),
         ("aab", {}, 1, ["aab"]),
+        ("abb", {"value": ["xyz", "aab", " "]}, 0.8, ["xyz", "aab", "abb"]),
+        ("abb", {"value": ["abb", "xyz"]}, 1, ["abb", "xyz"]),
         ("<think>zzz</think>xyz", {}, 0, ["aab", "xyz"]),
         ('```json\n{"a": "ABB"}\n```', {"parse": "json", "field": "a", "normalize": True}, 0.8, 0),
         ("zz: abb", {"extract": ": (.*)"}, 0.8, ["aab", "abb"]),
@@ -69,6 +71,14 @@ def test_no_answer_is_a_failure_of_the_same_served_model(api, output, options):
     judgment = judged(api, output, threshold=0.5, **options)
     assert (judgment.passed, judgment.served_model) == (False, MODEL)
     assert judgment.explanation
+
+
+def test_the_keys_of_a_map_are_never_compared(api):
+    judgment = judged(api, {"aab": "z"}, threshold=0.5)
+    assert (judgment.passed, judgment.reason) == (None, "output_not_text")
+    assert judged(api, '{"aab": "z"}', threshold=0.5, parse="json").passed is False
+    row = case_of("a", {"answer": "b"}).scenario
+    assert "set expected_field" in build(SIMILAR | api.options()).row_problem(row)
 
 
 def test_a_row_with_nothing_to_compare_is_excluded(api):
@@ -157,12 +167,12 @@ def test_its_rule_is_decided_once_it_is_validated(api, workdir, monkeypatch):
 
 @pytest.mark.component
 def test_on_a_real_server():
-    with llama_server("--embeddings", "--pooling", "mean") as url:
+    with llama_server("--embeddings", "--pooling", "mean", "--no-warmup") as url:
         entry = SIMILAR | {"provider": "llama_cpp", "model": "smol", "base_url": f"{url}/v1"}
-        entry |= {"api_key_env": "KEY", "value": "The capital of France is Paris.", "attempts": 1}
+        entry |= {"api_key_env": "KEY", "value": "Paris.", "attempts": 1}
         near, far, long = (
             judge_once(entry, output, variables={"KEY": LLAMA_KEY})
-            for output in ("The capital of France is Paris!", "def f(x): return 7", "word " * 9000)
+            for output in ("Paris!", "def f()", "word " * 600)
         )
     assert 0 <= far.score < near.score < 1
     assert (near.served_model, near.input_tokens > 0) == ("smol", True)
