@@ -9,7 +9,7 @@ from typing import Any
 
 from oloproof.reports.cases import excerpt
 from oloproof_runner.evaluators.near_misses import NEAR_MISSES
-from oloproof_runner.records import ABANDONED, CHAT_KINDS, WORKER_LOST, Execution, Judgment
+from oloproof_runner.records import CHAT_KINDS, NOT_SYSTEM_ERRORS, Execution, Judgment
 from oloproof_runner.run_record import EvaluatorRecord, Run
 from oloproof_runner.store import CaseResult
 from oloproof_runner.values import jsontext
@@ -71,7 +71,7 @@ def failure_reasons(case_result: CaseResult, run: Run) -> dict[str, str]:
 
 
 def _error(call: Execution | None, judgment: Judgment | None, run: Run) -> str | None:
-    if judgment is None and call and call.error_kind not in (None, WORKER_LOST, ABANDONED):
+    if judgment is None and call and call.error_kind not in (None, *NOT_SYSTEM_ERRORS):
         cause, message = call.error_kind, call.error_message
     elif judgment and judgment.reason == "tool_call" and run.system.kind in CHAT_KINDS:
         cause, message = judgment.reason, judgment.error_message

@@ -139,6 +139,8 @@ class Secrets:
 
     def scrub_error(self, message: str) -> str:
         """Mask every added value in an error message, however the message escapes it."""
+        if not self._in_errors:
+            return message
         kept, end = [], 0
         for start, stop in sorted(self._matches(message)):
             if start >= end:
