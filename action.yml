@@ -9,10 +9,28 @@ inputs:
     description: The project's folder. The other paths start here.
     default: .
   config:
-    description: The project's config file.
+    description: The project's config file. With from, it need not exist.
     default: oloproof.yaml
   policy:
     description: The policy. By default, release.yaml beside the config.
+  from:
+    description: Gate another tool's result files, which this job wrote, instead of running a suite. One path or glob on each line.
+  baseline-from:
+    description: Compare with the results in these files. One path or glob on each line.
+  format:
+    description: The result files' format. By default, it is recognised.
+  select:
+    description: The system, in a result file that has several.
+  baseline-select:
+    description: The baseline's system. Without baseline-from, it is in the candidate's file.
+  deterministic:
+    description: The imported scorers that call no model. One on each line.
+  score-range:
+    description: The range of an imported scorer's numbers, as NAME=LOW,HIGH. One on each line.
+  pass-at:
+    description: Make an imported scorer a pass rate, as NAME=SCORE. One on each line.
+  system-version:
+    description: The imported system's version, for a change that neither git nor the file shows.
   enforce-base-policy:
     description: Also decide a pull request by the base branch's policy, cases and evaluators.
     default: "true"
@@ -59,7 +77,7 @@ inputs:
     description: Post the report on the pull request.
     default: "true"
   comment-key:
-    description: Each key has one comment. By default, one for each job, matrix entry, config and policy.
+    description: Each key has one comment. By default, one for each job, matrix entry, config, policy and result file.
   matrix:
     description: The job's matrix entry, for the default comment key. Leave it as it is.
     default: ${{ toJSON(matrix) }}
@@ -127,6 +145,15 @@ runs:
         OLOPROOF_ACTION_WORKING_DIRECTORY: ${{ inputs.working-directory }}
         OLOPROOF_ACTION_CONFIG: ${{ inputs.config }}
         OLOPROOF_ACTION_POLICY: ${{ inputs.policy }}
+        OLOPROOF_ACTION_FROM: ${{ inputs.from }}
+        OLOPROOF_ACTION_BASELINE_FROM: ${{ inputs.baseline-from }}
+        OLOPROOF_ACTION_FORMAT: ${{ inputs.format }}
+        OLOPROOF_ACTION_SELECT: ${{ inputs.select }}
+        OLOPROOF_ACTION_BASELINE_SELECT: ${{ inputs.baseline-select }}
+        OLOPROOF_ACTION_DETERMINISTIC: ${{ inputs.deterministic }}
+        OLOPROOF_ACTION_SCORE_RANGE: ${{ inputs.score-range }}
+        OLOPROOF_ACTION_PASS_AT: ${{ inputs.pass-at }}
+        OLOPROOF_ACTION_SYSTEM_VERSION: ${{ inputs.system-version }}
         OLOPROOF_ACTION_ENFORCE_BASE_POLICY: ${{ inputs.enforce-base-policy }}
         OLOPROOF_ACTION_PATHS: ${{ inputs.paths }}
         OLOPROOF_ACTION_BASELINE: ${{ inputs.baseline }}
@@ -172,3 +199,7 @@ runs:
         OLOPROOF_ACTION_CONFIG: ${{ inputs.config }}
         OLOPROOF_ACTION_POLICY: ${{ inputs.policy }}
         OLOPROOF_ACTION_COMMENT_KEY: ${{ inputs.comment-key }}
+        OLOPROOF_ACTION_FROM: ${{ inputs.from }}
+        OLOPROOF_ACTION_BASELINE_FROM: ${{ inputs.baseline-from }}
+        OLOPROOF_ACTION_SELECT: ${{ inputs.select }}
+        OLOPROOF_ACTION_BASELINE_SELECT: ${{ inputs.baseline-select }}

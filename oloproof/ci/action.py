@@ -26,6 +26,7 @@ from oloproof.ci.withheld_secrets import (
 )
 from oloproof.decisions.result import GateResult
 from oloproof.gate.context import ProjectContext
+from oloproof.gate.result_files import checkout_time, require_results_of_commit
 from oloproof.reports.builder import ci_report
 from oloproof.reports.errors import report_error
 from oloproof.reports.markdown_text import code as code_span
@@ -137,6 +138,8 @@ def _run(inputs: Inputs, job: GitHubJob, files: dict[str, Path]) -> Ending | _No
         return _UNCHANGED
     if withheld := needed_secrets(inputs, job):
         return withheld
+    if inputs.from_:
+        require_results_of_commit(inputs.result_files, project, checkout_time(project))
     if inputs.push and not inputs.cloud and empty_keys(job):
         # A later job that has the keys would resume from answers that were given without them.
         annotate("warning", "Nothing is pushed, since a secret is empty in this job.")
@@ -162,11 +165,13 @@ def _is_unchanged(inputs: Inputs, job: GitHubJob, project: Path) -> bool:
         return False
     others = [
         inputs.policy_file,
+        *inputs.baseline_files,
         *([Path(inputs.baseline_config)] if inputs.baseline_config else []),
     ]
     try:
         base = base_in_checkout(project, job)
-        changed = first_change(project / inputs.config, others, inputs.paths, base, read_settings())
+        config, imports = project / inputs.config, bool(inputs.from_)
+        changed = first_change(config, others, inputs.paths, base, read_settings(), imports)
     except ConfigError as error:
         annotate("warning", f"The change is gated, since `paths` could not be applied: {error}")
         return False

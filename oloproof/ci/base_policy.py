@@ -24,7 +24,7 @@ def relaxation_options(inputs: Inputs, job: GitHubJob, project: Path) -> dict[st
         if (commit := base_of_project(project, job)) is None:
             return {}
         config, policy = project / inputs.config, project / inputs.policy_file
-        found = find_base_files(commit, config, policy, settings)
+        found = find_base_files(commit, config, policy, settings, not inputs.from_)
         if not (found and found.policy):
             return _not_compared(f"has no {inputs.policy_file}")
         with open_base_tree(project, commit) as tree:

@@ -7,7 +7,7 @@ then gates.
 import glob
 import os
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from oloproof.ci.base_commit import SUBMODULE_MODE
 from oloproof.ci.globs import Patterns
 from oloproof.gate.changed_environment import DEPENDENCY_FILES
 from oloproof.gate.git import run_git
+from oloproof.importers.config import ImportConfig
 from oloproof_runner.config.included_files import named_files
 from oloproof_runner.config.project import load_config
 from oloproof_runner.config.yaml_reader import read_keys
@@ -27,12 +28,18 @@ _LINK_MODE = "120000"
 
 
 def first_change(
-    config: Path, others: Iterable[Path], paths: str, base: str, settings: Settings
+    config: Path,
+    others: Sequence[Path],
+    paths: str,
+    base: str,
+    settings: Settings,
+    imports: bool = False,
 ) -> str | None:
     """Return a file that differs from `base` and concerns the project, or None if there is none.
 
     `paths` has one glob on each line, and `others` are further files or folders of the project.
     The base's config is not read: if it names other files, it has changed itself.
+    A gate that `imports` result files needs no config, and its `others` may be globs.
     """
     root = Path(run_git(config.parent, "rev-parse", "--show-toplevel")).resolve()
     options = ["--raw", "--no-renames", "--ignore-submodules=none", "-z"]
@@ -45,7 +52,12 @@ def first_change(
     tracked = {name: details.split()[:1] for details, _, name in staged}
     given = Patterns(filter(None, map(str.strip, paths.splitlines())))
     given.require_matches({*tracked, *changed})
-    own = _own_files(root, config, others, tracked, settings)
+    if imports:
+        ImportConfig.load(config, settings)
+        globs = [one.absolute() for one in others]
+    else:
+        globs = _suite_globs(root, config, tracked, settings)
+    own = _own_files(root, config, others, globs, settings)
     links = {name for name, modes in tracked.items() if _LINK_MODE in modes}
     # Below the root, the project's modules are in its folder, which is watched whole.
     is_at_root = config.parent.resolve() == root
@@ -69,15 +81,23 @@ def _concerns(name: str, modes: list[str], *patterns: Patterns) -> bool:
     )
 
 
-def _own_files(
-    root: Path, config: Path, others: Iterable[Path], tracked: Container[str], settings: Settings
-) -> set[str]:
-    """Return the project's files and folders, as globs from the repository's root."""
+def _suite_globs(
+    root: Path, config: Path, tracked: Container[str], settings: Settings
+) -> list[Path]:
+    """Return the system's `code_paths`, or raise ConfigError if git lacks the suite."""
     folder = config.parent.resolve()
     loaded = load_config(config, settings)
     for path in (folder / config.name, *loaded.dataset_files(folder).paths):
         if (name := _name(root, path)) not in tracked:
             raise ConfigError(f"{name} is not in git, so a change to it cannot be seen")
+    return [folder / pattern for pattern in loaded.system.code_paths]
+
+
+def _own_files(
+    root: Path, config: Path, others: Iterable[Path], globs: list[Path], settings: Settings
+) -> set[str]:
+    """Return the project's files and folders, as globs from the repository's root."""
+    folder = config.parent.resolve()
     named = [
         *(one.absolute() for one in (config, *others)),
         *(folder / text for text in _file_names(read_keys(config, settings))),
@@ -87,7 +107,7 @@ def _own_files(
         named.append(folder)
     above = [up for up in (folder, *folder.parents) if up.is_relative_to(root)]
     globs = [
-        *(folder / pattern for pattern in loaded.system.code_paths),
+        *globs,
         *(up / pattern for up in above for pattern in DEPENDENCY_FILES),
     ]
     return {

@@ -11,7 +11,7 @@ from oloproof.bundles.reader import BadBundleError
 from oloproof.ci.base_commit import base_of_project, commit_before
 from oloproof.ci.base_policy import relaxation_options
 from oloproof.ci.github_job import GitHubJob, annotate
-from oloproof.ci.inputs import KEY_VARIABLE, Inputs
+from oloproof.ci.inputs import IMPORT_LISTS, IMPORT_VALUES, KEY_VARIABLE, Inputs, lines_of
 from oloproof.ci.services import app_python
 from oloproof_runner.errors import ConfigError, Problem
 from oloproof_runner.settings import WORKSPACE_TOKEN_VARIABLE
@@ -47,7 +47,16 @@ def gate_arguments(inputs: Inputs, job: GitHubJob, project: Path) -> list[str]:
         f"--reviews={inputs.reviews_file}": inputs.reviews_file.exists(),
         "--html-content": inputs.include_content,
     }
+    options += _import_options(inputs)
     return ["gate", *options, *(flag for flag, is_set in flags.items() if is_set)]
+
+
+def _import_options(inputs: Inputs) -> Iterator[str]:
+    yield from (f"--from={one}" for one in inputs.result_files)
+    for name in (*IMPORT_LISTS, *IMPORT_VALUES):
+        text = getattr(inputs, name)
+        values = lines_of(text) if name in IMPORT_LISTS else filter(None, [text.strip()])
+        yield from (f"--{name.replace('_', '-')}={value}" for value in values)
 
 
 @contextmanager
@@ -103,6 +112,6 @@ def _resume(inputs: Inputs, job: GitHubJob) -> str | None:
 
 def _python(inputs: Inputs, job: GitHubJob) -> str | None:
     """A runner service is given the app's interpreter when it starts, and a job needs none."""
-    if inputs.uses_runner_service(job):
+    if inputs.from_ or inputs.uses_runner_service(job):
         return None
     return inputs.python if inputs.cloud else app_python(inputs)

@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from oloproof.bundles.catalog import Catalog
@@ -21,12 +22,15 @@ from oloproof.gate.checkout import Checkout, read_checkout
 from oloproof.gate.ci_variables import read_ci_job
 from oloproof.gate.git import run_git
 from oloproof.gate.merge_base import merge_base
+from oloproof.gate.result_files import require_results_of_commit
+from oloproof.importers.config import ImportConfig
 from oloproof.remote.connection import parse_url
 from oloproof.reports.errors import report_error
 from oloproof.screen import Screen
 from oloproof.stdout import print_text
 from oloproof_gatekeeper.vocabulary import ExitCode
 from oloproof_runner.config.project import POLICY_NAME, load_config
+from oloproof_runner.egress import EgressMap
 from oloproof_runner.errors import ConfigError, HarnessError, OloproofError, Problem
 from oloproof_runner.settings import read_settings
 
@@ -99,6 +103,17 @@ class GitLabGate:
         names = (one.partition("=")[0] for one in self.more)
         return next((name for name in names if name in options), None)
 
+    def _files(self, option: str) -> list[Path]:
+        """Return the values of an option, whether a space or `=` comes before them."""
+        joined = (one.partition("=") for one in self.more)
+        values = [value for name, _, value in joined if name == option and value]
+        values += (value for name, value in pairwise(self.more) if name == option)
+        return list(map(Path, values))
+
+    @property
+    def _imports(self) -> bool:
+        return self._given("--from") is not None
+
     def _is_unchanged(self, checkout: Checkout) -> bool:
         """The default branch is always gated, to publish its baseline."""
         if not (self.paths and self.job.merge_request_iid):
@@ -108,10 +123,12 @@ class GitLabGate:
             self.policy or self.config.parent / POLICY_NAME,
             *(checkout.root / name for name in _CI_FILES),
             *filter(os.path.isfile, values),
+            *self._files("--baseline-from"),
         ]
         try:
             base, paths = merge_base(checkout.root, self.job.base_commit), "\n".join(self.paths)
-            return not first_change(self.config.absolute(), others, paths, base, read_settings())
+            config = self.config.absolute()
+            return not first_change(config, others, paths, base, read_settings(), self._imports)
         except ConfigError as error:
             Screen(sys.stderr).lines(f"The change is gated, since --paths cannot apply: {error}")
             return False
@@ -121,6 +138,11 @@ class GitLabGate:
         shutil.rmtree(reports, ignore_errors=True)
         reports.mkdir(parents=True)
         try:
+            if self._imports:
+                # An earlier job's artifacts may be older than this job's checkout.
+                began = self.job.pipeline_created_at
+                since = began.timestamp() if began else 0
+                require_results_of_commit(self._files("--from"), root, since)
             if self.bucket is None and self.workspace is None:
                 self._fetch_artifacts(root)
             arguments = ["gate", *self._options(checkout), *self.more]
@@ -142,7 +164,10 @@ class GitLabGate:
         raise HarnessError(f"the gate ended with code {code} and left no verdict")
 
     def _fetch_artifacts(self, root: Path) -> None:
-        egress = load_config(self.config, read_settings()).egress_to
+        if self._imports:
+            egress = EgressMap.of(ImportConfig.load(self.config, read_settings()).keys.egress)
+        else:
+            egress = load_config(self.config, read_settings()).egress_to
         if extra := sorted(set(egress.push) - set(egress.ci)):
             message = f"lists {', '.join(extra)} for `push` and not for `ci`"
             advice = "With no --bucket, bundles become the job's artifacts. Give one, or list both."
@@ -156,11 +181,12 @@ class GitLabGate:
     def _options(self, checkout: Checkout) -> Iterator[str]:
         job, reports = self.job, checkout.root / REPORTS
         of_main, own = self._addresses(checkout.root)
+        stored = "workspace" if self.workspace else of_main
         values = {
             "config": self.config,
             "policy": self.policy,
             "base-ref": job.base_commit if job.merge_request_iid else None,
-            "baseline": "workspace" if self.workspace else of_main,
+            "baseline": None if self._given("--baseline-from", "--baseline-select") else stored,
             "baseline-ref": self._fallback(checkout),
             "push": own,
             "resume": own if self._is_a_retry(own, checkout) else None,
@@ -188,7 +214,7 @@ class GitLabGate:
 
     def _is_a_retry(self, address: str, checkout: Checkout) -> bool:
         """Whether this pipeline has pushed a run. A new one calls again, as a server may change."""
-        if self._given("--resume", "--merge", "--cloud", "--no-cache"):
+        if self._given("--resume", "--merge", "--cloud", "--no-cache", "--from"):
             return False
         project, pipeline = load_config(self.config, read_settings()).project, read_ci_job().url
         runs = (one.document.run for one in Catalog(address, project).at_commit(checkout.commit))
@@ -196,7 +222,7 @@ class GitLabGate:
 
     def _fallback(self, checkout: Checkout) -> str | None:
         """Return the commit before the change, to be run if no stored baseline is usable."""
-        if self._given("--baseline-ref", "--baseline-config"):
+        if self._given("--baseline-ref", "--baseline-config", "--from"):
             return None
         if self.job.merge_request_iid:
             return self.job.base_commit

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import Field, PositiveInt, SecretStr, ValidationError
+from pydantic import AwareDatetime, Field, PositiveInt, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from oloproof_runner.errors import ConfigError, Problem
@@ -20,6 +20,7 @@ class GitLabJob(BaseSettings):
     project_dir: Path | None = None
     default_branch: str = ""
     pipeline_id: int = Field(default=0, ge=0)
+    pipeline_created_at: AwareDatetime | None = None
     job_name: str = ""
     job_url: str = ""
     commit_sha: str = ""

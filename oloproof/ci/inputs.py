@@ -1,12 +1,13 @@
 """The Action's inputs, which action.yml passes as `OLOPROOF_ACTION_*` variables."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from pydantic import PositiveFloat, SecretStr, ValidationError
+from pydantic import Field, PositiveFloat, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from oloproof.ci.github_job import GitHubJob
@@ -17,8 +18,26 @@ from oloproof_runner.settings import read_settings
 
 KEY_VARIABLE = "OLOPROOF_RUNNER_KEY"
 _CONFIG = Path("oloproof.yaml")
-_NEEDS = [("workspace_token", "workspace_url"), ("shard", "push")]
-_EXCLUDES = {"shard": ["merge", "cloud"], "image": ["cloud", "signing_key", "shard", "merge"]}
+# The inputs that go with `from`. Each line of a list is one use of the gate's option.
+IMPORT_LISTS = ("baseline_from", "deterministic", "score_range", "pass_at")
+IMPORT_VALUES = ("format", "select", "baseline_select", "system_version")
+_NEEDS = [
+    ("workspace_token", "workspace_url"),
+    ("shard", "push"),
+    *((name, "from_") for name in (*IMPORT_LISTS, *IMPORT_VALUES)),
+]
+_EXCLUDES = {
+    "shard": ["merge", "cloud"],
+    "image": ["cloud", "signing_key", "shard", "merge"],
+    # A key vouches for calls that the gate itself made.
+    "from_": ["baseline_ref", "baseline_config", "shard", "merge", "cloud", "signing_key"],
+    "baseline": ["baseline_from", "baseline_select"],
+}
+
+
+def lines_of(text: str) -> list[str]:
+    """Return the items of an input that has one on each line. They may hold spaces and commas."""
+    return list(filter(None, map(str.strip, text.split("\n"))))
 
 
 class ActionInstance(BaseSettings):
@@ -34,6 +53,18 @@ class ActionInstance(BaseSettings):
     comment_key: str = ""
     matrix: str = "null"
     image: str = ""
+    from_: str = Field(default="", validation_alias="OLOPROOF_ACTION_FROM")
+    baseline_from: str = ""
+    select: str = ""
+    baseline_select: str = ""
+
+    @property
+    def result_files(self) -> list[Path]:
+        return list(map(Path, lines_of(self.from_)))
+
+    @property
+    def baseline_files(self) -> list[Path]:
+        return list(map(Path, lines_of(self.baseline_from)))
 
     @property
     def comment_file(self) -> Path:
@@ -68,7 +99,24 @@ class ActionInstance(BaseSettings):
             parts.append(os.path.normpath(config))
         if self.policy:
             parts.append(os.path.normpath(self.policy))
+        for files, name in (
+            (self.result_files, self.select),
+            (self.baseline_files, self.baseline_select),
+        ):
+            words = [*(_lasting_name(one, job) for one in files), *lines_of(name)]
+            parts += [" ".join(words)] if words else []
         return " / ".join(parts)
+
+
+def _lasting_name(file: Path, job: GitHubJob) -> str:
+    """Return a path without the parts that differ from one runner, commit or try to the next."""
+    for folder in filter(None, (os.environ.get("RUNNER_TEMP"), job.workspace)):
+        file = file.relative_to(folder) if file.is_relative_to(folder) else file
+    name = re.sub(r"[0-9a-f]{40}", "*", os.path.normpath(file))
+    if job.run_id:
+        run, attempt = re.escape(job.run_id), re.escape(job.run_attempt)
+        name = re.sub(rf"(?<!\d){run}([-_./]{attempt})?(?!\d)", "*", name)
+    return name
 
 
 class Inputs(ActionInstance):
@@ -76,6 +124,11 @@ class Inputs(ActionInstance):
     baseline_ref: str | None = None
     baseline_config: str | None = None
     baseline_max_age: str | None = None
+    format: str = ""
+    deterministic: str = ""
+    score_range: str = ""
+    pass_at: str = ""
+    system_version: str = ""
     enforce_base_policy: bool = True
     paths: str | None = None
     include_content: bool = False
@@ -102,12 +155,14 @@ class Inputs(ActionInstance):
                 return None
             case "auto":
                 # Each of these takes up an earlier attempt by itself.
-                is_useful = not (self.shard or self.merge or self.cloud)
+                is_useful = not (self.shard or self.merge or self.cloud or self.from_)
                 return self.push if is_useful and job.repeats_a_gate else None
         return self.resume
 
     def uses_runner_service(self, job: GitHubJob) -> bool:
         """Whether a service makes the run. It cannot sign one, or continue another's."""
+        if self.from_:
+            return False
         signs = self.signing_key or os.environ.get(KEY_VARIABLE)
         continues = self.shard or self.merge or self.resume_address(job)
         return bool(self.image) or not (signs or continues or self.cloud or self._needs_the_job())
@@ -139,7 +194,11 @@ class Inputs(ActionInstance):
             for other in others:
                 if getattr(self, name) and getattr(self, other):
                     yield Problem(f"cannot be used with the input {_dashed(other)}", key=_key(name))
-        if self.resume.lower() == "true" and not self.push:
+        if self.from_ and not self.result_files:
+            yield Problem("names no file", key=_key("from_"))
+        if self.from_ and self.resume.lower() not in ("auto", "false"):
+            yield Problem("cannot be used with the input from", key=_key("resume"))
+        elif self.resume.lower() == "true" and not self.push:
             yield Problem("needs the input push, or give it an address", key=_key("resume"))
         if self.shard and self.resume.lower() not in ("auto", "true"):
             yield Problem("a shard always resumes, from the input push", key=_key("resume"))
@@ -163,4 +222,4 @@ def _key(field: str) -> str:
 
 
 def _dashed(field: str) -> str:
-    return field.replace("_", "-")
+    return field.rstrip("_").replace("_", "-")

@@ -70,8 +70,8 @@ def needed_secrets(inputs: Inputs, job: GitHubJob) -> WithheldSecrets | None:
     """Return the withheld secrets that the gate is known to need, before it calls anything."""
     if not job.lacks_secrets:
         return None
-    # A managed job takes its keys from the workspace.
-    needed = set() if inputs.cloud else set(config_variables(inputs.config))
+    # A managed job takes its keys from the workspace, and imported results call nothing.
+    needed = set() if inputs.cloud or inputs.from_ else set(config_variables(inputs.config))
     addresses = inputs.baseline, inputs.push, inputs.merge, inputs.resume
     if any((address or "").startswith("s3://") for address in addresses):
         needed.add(_AWS_SECRET)
@@ -101,7 +101,8 @@ def used_secrets(runs: Iterable[StoredRun], code: int, job: GitHubJob) -> Withhe
         if code:
             used |= {read.name for read in reads if read.by_name or read.name in keys}
             # An earlier step may have started or deployed the server, with the job's variables.
-            if stored.run.system.kind == "http" or stored.run.local_servers:
+            # One has certainly run the tool whose results are imported.
+            if stored.run.system.kind == "http" or stored.run.local_servers or stored.run.imported:
                 used |= keys
     names = [name for name in empty if name in used]
     return WithheldSecrets(names, job) if names else None

@@ -48,7 +48,7 @@ class TermChanges(Model):
     settings: list[str] = []
     """Other keys of the config, such as `replicates`."""
     baseline: bool = False
-    """Whether the system of `--baseline-config` differs."""
+    """Whether the system of `--baseline-config` differs, or a committed `--baseline-from` file."""
     policy: bool = False
     relaxations: list[str] = []
 

@@ -14,6 +14,7 @@ from oloproof.gate.delivery import Delivery
 from oloproof.gate.imports import ImportRequest, store_runs
 from oloproof.gate.job_identity import job_identity
 from oloproof.gate.policy_choice import PolicyChoice
+from oloproof.gate.result_files import differ_from_commit, require_results_of_commit
 from oloproof.gate.saved_gates import try_to_save
 from oloproof.gate.workflow import gate_stored_run
 from oloproof.importers.runs import ImportedRun
@@ -40,6 +41,11 @@ def gate_files(
         refuse_as_evidence(side.run)
     if context.policy_for(runs[0].run, choice.path) is None:
         raise ConfigError(_no_policy(context, request))
+    if choice.base_commit:
+        folder = context.config.absolute().parent
+        require_results_of_commit(request.files, folder)
+        is_edited = differ_from_commit(request.baseline_files, folder, choice.base_commit)
+        choice = replace(choice, edits_baseline=is_edited)
     with ExitStack() as run_locks:
         job, has_stored = job_identity(source.job_key), source.stored is not None
         candidate, baseline = store_runs(context, runs, run_locks, job, has_stored)

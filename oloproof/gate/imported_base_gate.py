@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
-from oloproof.decisions.base_terms import BaseTerms, CaseIds, Outcome, TermChanges
+from oloproof.decisions.base_terms import BaseTerms, Outcome, TermChanges
 from oloproof.decisions.result import GateResult
 from oloproof.gate.base_files import BaseFiles, beside
 from oloproof.gate.base_outcome import decide_by, log_broken, with_outcome
 from oloproof.gate.base_tree import BaseTree, open_base_tree
 from oloproof.gate.context import ProjectContext
+from oloproof.gate.policy_choice import PolicyChoice
 from oloproof.gate.policy_diff import relaxations
 from oloproof.gate.terms_diff import first_ids, validation_changes
 from oloproof.importers.config import ImportConfig
@@ -15,16 +16,25 @@ from oloproof.labels.validation_files import project_evidence
 from oloproof_gatekeeper.vocabulary import ReleaseAction
 from oloproof_runner.config.policy import load_policy
 from oloproof_runner.errors import ConfigError
-from oloproof_runner.store.queries.outcomes import failed_by_id
+from oloproof_runner.store.queries.pair_keys import pair_keys_by_id
 
 
 def apply_to_imported_run(
-    own: GateResult, commit: str, files: BaseFiles, context: ProjectContext
+    own: GateResult, choice: PolicyChoice, context: ProjectContext
 ) -> GateResult:
     """Return the result with its outcome on the base's terms, if the change edits them."""
-    if own.verdict is None or "partial_run" in own.verdict.reasons:
+    commit, files, known = choice.base_commit, choice.base_files, own.base_terms
+    if not (commit and files and own.verdict) or "partial_run" in own.verdict.reasons:
         return own
-    terms = BaseTerms(outcome=Outcome.BROKEN, commit=commit, own_gate=own.id, signoff=files.signoff)
+    # `gate RUN` names no file, so it keeps what the gate of the files found.
+    was_edited = bool(known and known.commit == commit and known.changes.baseline)
+    terms = BaseTerms(
+        outcome=Outcome.BROKEN,
+        commit=commit,
+        own_gate=own.id,
+        changes=TermChanges(baseline=choice.edits_baseline or was_edited),
+        signoff=files.signoff,
+    )
     with open_base_tree(context.config.absolute().parent, commit) as tree:
         try:
             terms = _decided(terms, own, tree, files, context)
@@ -48,17 +58,25 @@ def _decided(
     validations = project_evidence(tree.path_of(files.config), settings)
     policy = load_policy(tree.path_of(files.policy), settings) if files.policy else ours
     read = {rule.metric for rule in policy.rules}
-    specs = (metric.spec() for metric in config.keys.metrics if metric.id in read)
+    specs = {metric.id: metric.spec() for metric in config.keys.metrics if metric.id in read}
+    # A new entry may take the name of a scorer that the base's rule reads.
+    defined = ImportConfig.load(context.config, settings).keys.metrics
+    is_redefined = any(one.id in read and one.id not in specs for one in defined)
     edited = {
-        "metrics": any(spec not in run.metrics for spec in specs),
+        "metrics": is_redefined or any(spec not in run.metrics for spec in specs.values()),
+        # Under another name it finds no stored baseline, which would show the cases it lacks.
+        "project": config.keys.project != run.project and own.baseline is None,
         "min_slice_support": config.keys.min_slice_support != run.min_slice_support,
     }
-    changes = TermChanges(
-        removed_cases=_removed_cases(own),
-        validations=validation_changes(context.decider.validations, validations),
-        settings=[key for key, is_edited in edited.items() if is_edited],
-        policy=policy != ours,
-        relaxations=relaxations(ours, policy, []),
+    of_metrics = (one.series for one in run.metrics if one.id in read)
+    changes = _suite_changes(own, read.union(*of_metrics)).model_copy(
+        update={
+            "validations": validation_changes(context.decider.validations, validations),
+            "settings": [key for key, is_edited in edited.items() if is_edited],
+            "baseline": terms.changes.baseline,
+            "policy": policy != ours,
+            "relaxations": relaxations(ours, policy, []),
+        }
     )
     terms = terms.model_copy(update={"changes": changes})
     if changes == TermChanges():
@@ -74,7 +92,15 @@ def _decided(
     return terms
 
 
-def _removed_cases(own: GateResult) -> CaseIds:
+def _suite_changes(own: GateResult, gated: set[str]) -> TermChanges:
+    """Compare the cases and the gated scorers with the baseline's, which stand for the base's."""
     if own.baseline is None:
-        return CaseIds()
-    return first_ids(sorted(failed_by_id(own.baseline).keys() - failed_by_id(own.candidate)))
+        return TermChanges()
+    ours, theirs = pair_keys_by_id(own.candidate), pair_keys_by_id(own.baseline)
+    versions = {one.version for one in own.candidate.run.evaluators}
+    scorers = (one for one in own.baseline.run.evaluators if one.criterion in gated)
+    return TermChanges(
+        removed_cases=first_ids(sorted(theirs.keys() - ours)),
+        edited_cases=first_ids(sorted(n for n, key in theirs.items() if ours.get(n, key) != key)),
+        evaluators=[one.criterion for one in scorers if one.version not in versions],
+    )

@@ -26,6 +26,10 @@ class PolicyChoice:
     """Who may approve the change, by the base's policy. None if that was not read."""
     base_files: BaseFiles | None = None
     """Where `base_commit` has the project. None if the project is new."""
+    needs_config: bool = True
+    """False for imported results, where a policy alone makes a project."""
+    edits_baseline: bool = False
+    """Whether the change edits a committed file of `--baseline-from`."""
 
     @property
     def is_new_project(self) -> bool:
@@ -50,6 +54,7 @@ def choose_policy(
         notes = [] if files else [remark("The base has no such project, so its own terms decide.")]
         signoff = files.signoff if files else SignoffPolicy()
         choice = PolicyChoice(policy, notes, commit, signoff, base_files=files)
+    choice = replace(choice, needs_config=needs_config)
     if keys := overridden_keys(context.settings, context.config):
         choice.notes.append(remark(f"Overridden with --set: {', '.join(keys)}."))
     if base_policy is None:

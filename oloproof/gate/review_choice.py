@@ -11,6 +11,7 @@ from oloproof.gate.context import ProjectContext
 from oloproof.gate.git import find_commit, find_root, run_git
 from oloproof.gate.merge_base import parents
 from oloproof.gate.policy_choice import PolicyChoice
+from oloproof.importers.config import DEFAULT_PROJECT
 from oloproof.screen import Screen
 from oloproof_gatekeeper.policy import SignoffPolicy
 from oloproof_runner.config.yaml_reader import read_keys
@@ -25,7 +26,8 @@ def load_reviews(
 ) -> Reviews:
     """Read the Action's file. Do so before the system runs, since its code could rewrite it."""
     reviews = read_reviews_file(path)
-    project = str(read_keys(context.config, context.settings).get("project", ""))
+    default = "" if choice.needs_config else DEFAULT_PROJECT
+    project = str(read_keys(context.config, context.settings).get("project", default))
     signoff = choice.base_signoff
     if signoff is None or (reviews.base_commit and _is_unmerged(context, reviews)):
         signoff = _base_signoff(context, choice, reviews.base_commit)
@@ -60,7 +62,9 @@ def _base_signoff(
             ref = next(iter(parents(folder, ref[:-1])), ref)
         commit = find_commit(folder, ref, _OPTION)
         policy = context.policy_path(choice.path)
-        files = find_base_files(commit, context.config, policy, context.settings)
+        files = find_base_files(
+            commit, context.config, policy, context.settings, choice.needs_config
+        )
     except ConfigError as error:
         Screen(sys.stderr).lines(f"No review counts, since the base's policy is unknown: {error}")
         return None

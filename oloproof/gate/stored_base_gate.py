@@ -22,8 +22,7 @@ def apply_to_stored_run(
     if own.candidate.run.imported:
         from oloproof.gate.imported_base_gate import apply_to_imported_run
 
-        files = choice.base_files
-        return apply_to_imported_run(own, choice.base_commit, files, context) if files else own
+        return apply_to_imported_run(own, choice, context)
     if stale := own.noted(NoteKind.STALE):
         raise _refusal(f"today's files do not show this run's terms. {stale[0]}")
     with ExitStack() as stack:

@@ -111,7 +111,7 @@ def _change_lines(changes: TermChanges) -> Iterator[str]:
         if names:
             yield f"{title}: {', '.join(names)}"
     if changes.baseline:
-        yield "Files that the baseline's system may use were edited"
+        yield "Files that the baseline's system may use, or that hold its results, were edited"
     if changes.policy:
         yield "The policy was " + ("relaxed" if changes.relaxations else "changed, and not relaxed")
 

@@ -165,3 +165,16 @@ def test_only_the_newest_bundles_are_taken_from_the_artifacts_and_kept(
     drop_old_bundles(tmp_path / "out/main")
     assert sorted(one.name for one in (tmp_path / "out").glob("*/*")) == [".index", *names[2:]]
     assert len(list((tmp_path / "out/main/.index").iterdir())) == 20
+
+
+def test_result_files_need_no_config_and_must_be_of_this_pipeline(job, runner):
+    def write():
+        Workdir(runner.checkout / "a").write("new.xml", "")
+
+    arguments = "--config", "none.yaml", "--", "--from", "new.xml"
+    given = {one.partition("=")[0] for one in options(job(*arguments, before=write))}
+    assert given & {"--from", "--baseline", "--baseline-ref"} == {"--from", "--baseline"}
+    given = options(job(*arguments, "--baseline-from=old.xml", before=write))
+    assert not any(one.startswith("--baseline=") for one in given)
+    done = job("--", "--from=cases.jsonl")
+    assert (done.code, "is in git" in done.err) == (2, True)
