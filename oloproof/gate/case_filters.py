@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import islice
 
-from oloproof.reports.cases import truncate
 from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.config.slices import RowSlice, as_json_boolean, row_slices
@@ -18,6 +17,7 @@ from oloproof_runner.store.queries.cases import errored_positions, failed_positi
 from oloproof_runner.store.queries.runs import last_whole_run
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import pick
+from oloproof_runner.values.excerpts import truncate
 
 _MAX_LISTED, _MAX_COMPARED, _MAX_QUOTED = 5, 10_000, 60
 _PARTS = ("metadata", "input", "expected")

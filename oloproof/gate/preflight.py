@@ -10,7 +10,6 @@ from typing import Any
 from oloproof.gate.context import ProjectContext
 from oloproof.gate.estimates import outlook_lines, suite_outlook
 from oloproof.reports.case_list import judgment_text
-from oloproof.reports.cases import truncate
 from oloproof.reports.failure_reasons import MAX_REASON_LENGTH, stored_reason
 from oloproof.reports.repeated_inputs import repeated_inputs_note
 from oloproof_gatekeeper.vocabulary import ExitCode
@@ -25,6 +24,7 @@ from oloproof_runner.runtime.budget import Budget
 from oloproof_runner.store.queries.inputs import count_inputs
 from oloproof_runner.telemetry import spans
 from oloproof_runner.values import jsontext
+from oloproof_runner.values.excerpts import truncate
 
 Json = dict[str, Any]
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
 
-from oloproof.reports.cases import excerpt, truncate
 from oloproof.reports.failure_reasons import MAX_REASON_LENGTH, stored_reason
 from oloproof.reports.model import ERRORS_COUNT, counts_errors
 from oloproof.screen import Screen
@@ -17,6 +16,7 @@ from oloproof_runner.repeats import execution_of, judgments_of
 from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.store.queries.cases import errored_positions, failed_positions
 from oloproof_runner.values import jsontext
+from oloproof_runner.values.excerpts import excerpt, truncate
 
 
 def judgment_text(judgment: Judgment) -> str:

@@ -22,6 +22,7 @@ from oloproof_runner.repeats import execution_of, judgments_of
 from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.store.queries.cases import errored_positions, failed_positions
 from oloproof_runner.values import jsontext
+from oloproof_runner.values.excerpts import excerpt, excerpt_start, truncate
 
 MAX_CASES = 1000
 MAX_REPLICATES = 5
@@ -175,7 +176,7 @@ def _rows(
             other = theirs.get(paired[case.position]) if theirs else None
             given = {"input": row.input, "expected": row.expected, "metadata": row.metadata or None}
             yield CaseRow(
-                scenario_id=cases.truncate(case.scenario_id),
+                scenario_id=truncate(case.scenario_id),
                 kinds=[kind for kind, found in kinds.items() if case.position in found],
                 texts={name: _text(value) for name, value in given.items() if value is not None},
                 candidate=_side(ours, other, repeats[case.position, True]),
@@ -199,7 +200,7 @@ def _side(case: _Case, other: _Case | None, repeats: list[Repeat]) -> CaseSide:
     shown = case.results[:MAX_REPLICATES]
     return CaseSide(
         *_summary(case.results),
-        preview=text and cases.excerpt(text, other_text, _MAX_PREVIEW_LENGTH),
+        preview=text and excerpt(text, other_text, _MAX_PREVIEW_LENGTH),
         calls=[_call(r.execution, r.judgments, other_output) for r in shown if r.execution],
         spans=case.spans[:_MAX_SPANS],
         n_spans=len(case.spans),
@@ -238,7 +239,7 @@ def _text(value: Any, other: Any = None) -> str:
     text = _indented(value)
     if len(text) <= MAX_TEXT_LENGTH:
         return text
-    start = cases.excerpt_start(text, None if other is None else _indented(other), MAX_TEXT_LENGTH)
+    start = excerpt_start(text, None if other is None else _indented(other), MAX_TEXT_LENGTH)
     end = start + MAX_TEXT_LENGTH
     before = f"{plural(start, 'character')} that both sides share ...\n" if start else ""
     after = f"\n... and {plural(len(text) - end, 'more character')}" if end < len(text) else ""
@@ -278,6 +279,6 @@ def _judgment_cell(criterion: str, judgment: Judgment) -> JudgmentCell:
     return JudgmentCell(
         criterion,
         "error" if judgment.status == JudgmentStatus.ERROR else tone,
-        cases.truncate(judgment_text(judgment)),
+        truncate(judgment_text(judgment)),
         _text(stored_reason(judgment)) or None,
     )

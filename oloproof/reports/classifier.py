@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from oloproof.reports.cases import truncate
 from oloproof.reports.model import Grid
 from oloproof_runner.config.suite_config import PredictiveReport
 from oloproof_runner.egress import Egress
@@ -13,6 +12,7 @@ from oloproof_runner.store import StoredRun
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick
 from oloproof_runner.values.equality import coerce_cells, same_value
+from oloproof_runner.values.excerpts import truncate
 
 _MAX_CLASSES = 20
 _BY_LABEL = ("predictive_correct", "predictive_precision", "predictive_recall")

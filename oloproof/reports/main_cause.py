@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 from oloproof.decisions.result import GateResult
-from oloproof.reports.cases import Allowed, may_name_members, truncate
+from oloproof.reports.cases import Allowed, may_name_members
 from oloproof.reports.regressions import sign_test_counts, suspects_by_case, with_suspects
 from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, needs_baseline
 from oloproof_gatekeeper.results import Decision, Difference
 from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, Reason
 from oloproof_runner.store.queries.cases import scenario_ids_at
+from oloproof_runner.values.excerpts import truncate
 
 _MAX_ID_LENGTH = 80
 

@@ -6,8 +6,8 @@ after it has parsed the text. It leaves code alone, so all but plain words go in
 
 import re
 
-from oloproof.reports.cases import truncate
 from oloproof.screen import visible
+from oloproof_runner.values.excerpts import truncate
 
 _MAX_NAME_LENGTH = 400
 _MAX_SENTENCE_LENGTH = 1000

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from oloproof.decisions.result import GateResult
-from oloproof.reports.cases import Allowed, allowed_of_baseline, truncate
+from oloproof.reports.cases import Allowed, allowed_of_baseline
 from oloproof.reports.model import ErrorGroup
 from oloproof.reports.regressions import may_show_repeats
 from oloproof.reports.usage import ran_together, repeat_totals, spent_text
@@ -16,6 +16,7 @@ from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.records import JudgmentStatus, Repeat
 from oloproof_runner.repeats import judgments_of
 from oloproof_runner.store.queries.calls import UsageTotals, usage_totals
+from oloproof_runner.values.excerpts import truncate
 
 _MAX_ERROR_GROUPS = 6
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from oloproof.reports.cases import truncate
 from oloproof.reports.latency import duration
 from oloproof_runner.records import SpanRecord
 from oloproof_runner.values import jsontext
+from oloproof_runner.values.excerpts import truncate
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from oloproof.reports.case_list import judgment_text
-from oloproof.reports.cases import EVERYTHING, Allowed, redacted, truncate
+from oloproof.reports.cases import EVERYTHING, Allowed, redacted
 from oloproof.reports.failure_reasons import failure_reasons, stored_reason
 from oloproof.screen import Screen
 from oloproof_gatekeeper.text import plural
@@ -13,6 +13,7 @@ from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.run_record import Run
 from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.values import jsontext
+from oloproof_runner.values.excerpts import truncate
 
 # Each outcome's words and style, from the best to the worst. A case has the worst of its calls'.
 _OUTCOMES = {

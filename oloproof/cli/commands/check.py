@@ -41,8 +41,8 @@ def check(
 
 
 def _print(result: "Preflight") -> None:
-    from oloproof.reports.cases import truncate
     from oloproof.screen import Screen
+    from oloproof_runner.values.excerpts import truncate
 
     screen, document, n_cases = Screen(), result.document, result.n_cases
     screen.line(f"The configuration is valid: {n_cases:,} cases for the {document['system']}.")

@@ -4,6 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from support.checks import evaluator_of, verdict
+from support.workdir import rows
 
 EXACT, CONTAINS, ONE_OF = {"type": "exact_match"}, {"type": "contains"}, {"type": "one_of"}
 JSON, NORMAL = {"parse": "json"}, {"normalize": True}
@@ -179,3 +180,13 @@ def test_an_unset_option_is_no_part_of_the_version(options, keys):
     assert list(plain.model_dump()) == ["type", "criterion", "on_execution_error", *keys.split()]
     for option in JSON, NORMAL, {"extract": "a"}:
         assert evaluator_of(options | option).version_of() != plain.version_of()
+
+
+@pytest.mark.parametrize("option", [JSON, {"extract": "A: (.*)"}])
+def test_unreadable_outputs_cannot_meet_an_upper_limit(workdir, option):
+    toxic = {"type": "regex", "criterion": "toxic", "pattern": "idiot"}
+    workdir.project(rows(30), evaluators=[toxic | option])
+    workdir.policy({"id": "rare", "metric": "toxic", "max": 0.2})
+    done = workdir.cli("gate")
+    assert done.code == 2
+    assert "cannot read lowers 'toxic'" in done.err
