@@ -75,6 +75,8 @@ class JudgeCounts(Model):
     n_good_passed: int = Field(default=0, ge=0)
     n_bad: int = Field(default=0, ge=0)
     n_bad_caught: int = Field(default=0, ge=0)
+    mixed: Literal[True] | None = Field(default=None, exclude_if=is_unset)
+    """Set if checks that err at other rates, such as plain ones, give some of the verdicts."""
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

@@ -59,7 +59,7 @@ def rows_for(
                 "sample_requested_size": selection.sample,
                 "sample_index": index,
             }
-        elif view.output.verdict is not None:
+        elif view.output.verdict or view.output.failed:
             row["judge_passed"] = "pass" if view.output.verdict else "fail"
         yield row
 

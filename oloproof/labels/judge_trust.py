@@ -36,15 +36,15 @@ def assemble(
     for one in run.evaluators:
         if one.trust != Trust.DETERMINISTIC:
             served = observed.series[one.criterion].served_models
-            trust, counts = trust_on(cases.judged_by(one), status(one), served)
+            trust, counts = trust_on(one, cases, status(one), served)
             # Labels correct an estimate only if they were drawn from all of the run's verdicts.
-            labels = {} if one.n_judged_rows else sample(one)
+            labels = {} if one.mixed else sample(one)
             found[one.criterion] = JudgeTrust(trust=trust, labels=labels, judge_counts=counts)
     return found
 
 
 def trust_on(
-    cases: SuiteCases, status: JudgeStatus, served_models: Collection[str]
+    judge: EvaluatorRecord, cases: SuiteCases, status: JudgeStatus, served_models: Collection[str]
 ) -> tuple[Trust, JudgeCounts]:
     """Return a judge's trust and counts on a suite.
 
@@ -53,10 +53,10 @@ def trust_on(
     trust = status.trust(served_models)
     if trust != Trust.VALIDATED:
         return trust, JudgeCounts()
-    on_suite = status.on(cases)
+    on_suite = status.on(cases.judged_by(judge))
     if on_suite.trust(served_models) != Trust.VALIDATED:
         return Trust.NOT_VALIDATED_ON_SUITE, JudgeCounts()
-    return trust, on_suite.counts(served_models)
+    return trust, on_suite.counts(served_models).model_copy(update={"mixed": judge.mixed})
 
 
 def with_trust(observed: Observations, judges: Mapping[str, JudgeTrust]) -> Observations:

@@ -134,10 +134,7 @@ class LabelStore:
         keys, ids, pair_keys = map(list, zip(*rows, strict=True))
         unrun = Observations(case_keys=keys, pair_keys=pair_keys, metrics=[], series={})
         cases = SuiteCases(unrun, lambda: map(alias_of, ids, pair_keys))
-        found = {
-            name: trust_on(cases.judged_by(one), status, ())
-            for name, (one, status) in judges.items()
-        }
+        found = {name: trust_on(one, cases, status, ()) for name, (one, status) in judges.items()}
         return {name: counts for name, (trust, counts) in found.items() if trust == Trust.VALIDATED}
 
     def cases_of(self, run: Run, observed: Observations) -> SuiteCases:

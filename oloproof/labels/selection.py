@@ -72,7 +72,7 @@ class OutputSelector:
         if selection.cases is not None:
             return self._named(selection.cases)
         if selection.sample is None:
-            return [one for one in self._judged if not one.verdict]
+            return [one for one in self._outputs if one.failed]
         run = self.stored.run
         if not self._judged:
             raise ConfigError(f"{self.evaluator.criterion} gave no verdict in {run.id}")

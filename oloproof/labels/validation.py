@@ -83,12 +83,11 @@ class EvaluatorVersion:
         if self.stored is None or not status.pairs:
             sizes = [pair.suite_size for pair in status.pairs if pair.suite_size]
             return ValidationState(status.trust(served), status, served, min(sizes, default=None))
-        cases = label_store.cases_of(self.stored.run, observe(self.stored)).judged_by(
-            self.evaluator
-        )
-        trust, _ = trust_on(cases, status, served)
-        on_suite = status.on(cases) if status.trust(served) == Trust.VALIDATED else status
-        return ValidationState(trust, on_suite, served, self.stored.run.n_cases)
+        cases = label_store.cases_of(self.stored.run, observe(self.stored))
+        trust, _ = trust_on(self.evaluator, cases, status, served)
+        if status.trust(served) == Trust.VALIDATED:
+            status = status.on(cases.judged_by(self.evaluator))
+        return ValidationState(trust, status, served, self.stored.run.n_cases)
 
 
 def versions(label_store: LabelStore) -> list[EvaluatorVersion]:

@@ -43,6 +43,8 @@ class Output:
     verdict: bool | None
     served_model: str
     pair_key: str = ""
+    failed: bool = False
+    """Also true where a row's plain check failed it, which is no verdict of the judge."""
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,7 @@ def view_of(run: Run, result: CaseResult, evaluator: EvaluatorRecord) -> Labelle
         verdict=judgment.passed if judgment and is_judged else None,
         served_model=(judgment.served_model or "") if judgment else "",
         pair_key=result.case.pair_key or "",
+        failed=judgment is not None and judgment.passed is False,
     )
     with suppress(UnclosedReasoningError):
         content["output"] = final_answer(case.output)

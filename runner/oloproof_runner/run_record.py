@@ -31,6 +31,8 @@ class EvaluatorRecord(Model):
     """The digest of each project file that a Python evaluator imported."""
     n_judged_rows: Open[PositiveInt | None] = Field(default=None, exclude_if=is_unset)
     """For `assertions` with a judge: how many rows have one. Plain checks decide the others."""
+    mixed: Open[Literal[True] | None] = Field(default=None, exclude_if=is_unset)
+    """For `assertions` with a judge: set if the rows also have plain checks, or a second model."""
 
     def counts_for_validation(self, served_model: str | None) -> bool:
         """Whether a verdict is the judge's own, and not one that a row's plain checks gave."""

@@ -273,16 +273,37 @@ def _widened_rate(n_cases: int, labels: int) -> CoverageCheck:
     )
 
 
+def _measured_judge(caught: float, labels: int, random: Generator) -> Accuracy:
+    """Return the bounds that labels give on a judge that passes every good output."""
+    return Accuracy(
+        least_share(random.binomial(labels, caught), labels, ALPHA),
+        least_share(labels, labels, ALPHA),
+    )
+
+
 def _widened_difference(caught: float, labels: int, random: Generator) -> Bounds:
     """A tenth of 300 cases regress, and the rest keep their output, and so their verdict."""
     regressed = random.binomial(300, 0.1)
     changes = np.arange(300) < random.binomial(regressed, caught)
     seen = gaffke.count_values(-changes.astype(float))
-    judge = Accuracy(
-        least_share(random.binomial(labels, caught), labels, ALPHA),
-        least_share(labels, labels, ALPHA),
-    )
+    judge = _measured_judge(caught, labels, random)
     return judge_misses.difference(gaffke.interval(seen, seen, (-1, 1), ALPHA), judge)
+
+
+def _beside_plain_checks(caught: float, labels: int, random: Generator) -> Bounds:
+    """A judge decides 800 of 1,000 cases, of which 30% regress. Plain checks decide the rest.
+
+    Those all improve, which hides most of the loss from an interval on the paired verdicts.
+    """
+    n_judged = random.binomial(1000, 0.8)
+    passes = 1000 - random.binomial(n_judged, 0.3 * caught), n_judged
+    judge = _measured_judge(caught, labels, random)
+
+    def run(n_passed: int, alpha: float) -> Bounds:
+        judged = clopper_pearson.interval(n_passed, 1000 - n_passed, 0, alpha)
+        return judge_misses.rate(judged, judge)
+
+    return separate_bounds.interval(partial(run, passes[0]), partial(run, passes[1]), ALPHA)
 
 
 def _widened(effort: Effort) -> Iterator[CoverageCheck]:
@@ -296,6 +317,9 @@ def _widened(effort: Effort) -> Iterator[CoverageCheck]:
             yield simulated(
                 scenario, -0.1, effort.trials(1000), partial(_widened_difference, caught, labels)
             )
+        scenario = f"a difference beside plain checks, half of failures caught, {labels} labels"
+        interval = partial(_beside_plain_checks, 0.5, labels)
+        yield simulated(scenario, 0.2 - 0.8 * 0.3, effort.trials(1000), interval)
 
 
 def _normal(_: Effort) -> Iterator[CoverageCheck]:

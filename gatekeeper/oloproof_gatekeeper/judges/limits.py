@@ -23,7 +23,7 @@ class JudgeLimits:
     n_calls: int = 1
     """How many calls must all pass for a case to pass."""
     compound: bool = False
-    """Whether a case's result joins several verdicts."""
+    """Whether the rate joins several verdicts of a case, or those of several kinds of check."""
     n_tries: int = 1
     """How many calls must all fail for a case to fail."""
 
@@ -62,7 +62,7 @@ def judge_limits(
     n_calls = replicates if spec.kind == MetricKind.EVERY_REPLICATE else 1
     k = spec.k or 1
     n_calls, n_tries = (1, k) if spec.kind == MetricKind.PASS_AT_K else (max(n_calls, k), 1)
-    compound = max(n_calls, n_tries, len(spec.series)) > 1
+    compound = max(n_calls, n_tries, len(spec.series)) > 1 or any(one.mixed for one in found)
     return JudgeLimits(found, policy.alpha, n_calls, compound, n_tries)
 
 

@@ -60,7 +60,7 @@ def list_(
                     "kind": one.type,
                     "status": state.trust,
                     "version": one.version,
-                    "judge_counts": dict(state.counts) if state.status.pairs else None,
+                    "judge_counts": state.counts.model_dump() if state.status.pairs else None,
                     "highest_floor": state.highest_floor,
                 }
                 for one, state in states

@@ -157,7 +157,7 @@ def _print_case(view: "LabellerView", screen: "Screen", *, blind: bool) -> None:
         if value is not None or title == "output":
             screen.line((title, "dim"), indent=2)
             screen.lines(jsontext.as_text(value), indent=4)
-    if not blind and view.output.verdict is not None:
+    if not blind and (view.output.verdict or view.output.failed):
         verdict = "pass" if view.output.verdict else "fail"
         screen.line(("judge ", "dim"), verdict, f" {view.rationale or ''}".rstrip(), indent=2)
 

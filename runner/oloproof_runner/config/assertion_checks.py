@@ -43,12 +43,26 @@ _OTHER_TYPES = {
     "contains-all": '{"type": "contains", "value": "..."} for each text',
     "icontains-all": '{"type": "regex", "pattern": "(?i)..."} for each text',
     "starts-with": '{"type": "regex", "pattern": "^..."}',
-    "is-json": '{"type": "json_schema", "parse": "json", "schema": {"type": "object"}}',
-    "llm-rubric": '{"type": "rubric_judge", "rubric_text": "..."}',
-    "model-graded-closedqa": '{"type": "rubric_judge", "rubric_text": "..."}',
+    **dict.fromkeys(
+        ("is-json", "contains-json"),
+        '{"type": "json_schema", "parse": "json", "schema": {"type": "object"}}',
+    ),
+    **dict.fromkeys(
+        ("llm-rubric", "model-graded-closedqa", "g-eval", "factuality", "answer-relevance"),
+        '{"type": "rubric_judge", "rubric_text": "..."}',
+    ),
     "similar": '{"type": "similarity", "value": "...", "threshold": 0.8}',
     "rouge-n": '{"type": "rouge", "value": "...", "threshold": 0.5}',
     "context-faithfulness": '{"type": "groundedness_judge"}',
+    "assert-set": "its assertions in the row's own list",
+    "latency": "a metric on latency_ms in the config, and a rule on it",
+    "cost": "a metric on cost_usd in the config, and a rule on it",
+}
+# What to do with promptfoo's keys.
+_OTHER_KEYS = {
+    "metric": "Remove it. The evaluator's `criterion` names the metric.",
+    "weight": "Remove it. A case passes only if all its assertions pass.",
+    "transform": "Use `field`, `parse`, `extract` or `normalize`.",
 }
 _PROMPT_KEYS = ("rubric_text", "question", "options", "levels")
 _MAX_REFUSED_ROWS = 20
@@ -195,6 +209,7 @@ def _require_row_options(cls: type[Evaluator], item: Item) -> None:
             one for one in ("pattern", "rubric_text", "schema") if one in own and key == "value"
         ]
         advice = f"Did you mean {meant[0]!r}?" if meant else did_you_mean(key, allowed)
+        advice = _OTHER_KEYS.get(key, advice)
         if jsontext.is_field_name(key):
             raise _InvalidError(key, "unknown key", advice)
         raise _InvalidError(None, "has an unknown key", advice, f"has the unknown key {key[:80]!r}")
@@ -242,6 +257,10 @@ def _require_filled_placeholders(evaluator: Evaluator, item: Item, scenario: Sce
     templates = getattr(evaluator, "case_templates", ())
     for key in item.keys() - {"schema"}:
         for _, text in named_texts(item[key]):
+            # promptfoo reads the file in its place.
+            if text.startswith("file://") and key != "pattern":
+                advice = "Write the file's text in the row. To find this text, use a regex."
+                raise _InvalidError(key, "a row cannot name a file", advice)
             for found in find(text):
                 if key in templates and JUDGE_FIELD.fullmatch(found.text):
                     continue

@@ -55,6 +55,15 @@ def keys_of(model: type[BaseModel]) -> dict[str, Any]:
     return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
 
 
+def _maps_with(key: str, types: Mapping[str, Any]) -> list[str]:
+    """Return the keys whose value is a map that takes this key."""
+    return [
+        parent
+        for parent, annotation in types.items()
+        if any(key in keys_of(model) for model in models_among(alternatives(annotation)))
+    ]
+
+
 class Validator:
     def __init__(self, document: ConfigDocument, problems: list[Problem]) -> None:
         self._document, self._problems = document, problems
@@ -78,7 +87,7 @@ class Validator:
             if key in types
         }
         unknown = [str(key) for key in given if key not in types]
-        meant = [self._report_unknown(key, types, given, where) for key in unknown]
+        meant = [self._report_unknown(key, model, given, where) for key in unknown]
         # A misspelt key must not also be reported as missing, or fall back to its default.
         parts |= {key: REPORTED for key in meant if key}
         try:
@@ -89,8 +98,9 @@ class Validator:
         return None if _contains_reported(parts) else built, parts
 
     def _report_unknown(
-        self, key: str, types: Mapping[str, Any], given: Mapping[str, Any], where: Where
+        self, key: str, model: type[BaseModel], given: Mapping[str, Any], where: Where
     ) -> str | None:
+        types = keys_of(model)
         if is_unsupported_key(where, key):
             self.report((*where, key), "this key is not supported", "Remove it.")
             return None
@@ -98,6 +108,10 @@ class Validator:
         if colon and name in types:
             self.report((*where, key), "unknown key", "Put a plain space after the colon.")
             return None if name in given else name
+        if issubclass(model, Evaluator) and (parents := _maps_with(key, types)):
+            advice = f"Put it under {' or '.join(parents)}, as in `{parents[0]}: {{{key}: ...}}`."
+            self.report((*where, key), "unknown key", advice)
+            return None
         free = [known for known in types if known not in given]
         close = get_close_matches(key.lower(), free, n=1)
         self.report((*where, key), "unknown key", did_you_mean(key, close or types))

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.config.pairing import pair_key_under
 from oloproof_runner.config.project import Project
 from oloproof_runner.config.slices import CallSlice, RowSlice, parse_slice, row_scopes, row_slices
@@ -18,8 +17,8 @@ from oloproof_runner.engine.replicates import answers_in, declared_replicates, r
 from oloproof_runner.engine.staleness import config_digest
 from oloproof_runner.engine.tool_calls import aware_of_tool_calls
 from oloproof_runner.evaluators.assertions import (
-    n_judged_rows,
     needed_artifacts,
+    record_for_rows,
     with_each_assertion,
 )
 from oloproof_runner.evaluators.base import PreparedEvaluator
@@ -118,16 +117,15 @@ class RunSetup:
 
 def _evaluator_record(prepared: PreparedEvaluator, suite: Suite) -> EvaluatorRecord:
     evaluator = prepared.evaluator
-    n_judged = n_judged_rows(evaluator, suite)
-    return EvaluatorRecord(
+    record = EvaluatorRecord(
         criterion=evaluator.criterion,
         type=evaluator.type,
         version=prepared.version,
-        trust=Trust.DETERMINISTIC if n_judged == 0 else prepared.trust,
+        trust=prepared.trust,
         options=evaluator.model_dump(mode="json"),
         files=prepared.files,
-        n_judged_rows=n_judged or None,
     )
+    return record_for_rows(record, suite)
 
 
 def declared_slices(project: Project) -> dict[str, RowSlice | CallSlice]:

@@ -33,6 +33,7 @@ from oloproof_runner.evaluators.scrubbing import scrubbed
 from oloproof_runner.models.config import ChatModelConfig
 from oloproof_runner.models.options import RequestOptions
 from oloproof_runner.records import Judgment, JudgmentStatus
+from oloproof_runner.run_record import EvaluatorRecord
 from oloproof_runner.runtime.environment import Environment
 
 if TYPE_CHECKING:
@@ -234,11 +235,18 @@ def with_each_assertion(
     return adapt(prepared)
 
 
-def n_judged_rows(evaluator: Evaluator, rows: Iterable[Scenario]) -> int | None:
-    """Return how many rows have a judge, for an `assertions` evaluator with a model."""
-    if not (isinstance(evaluator, Assertions) and evaluator.models):
-        return None
-    return sum(any(map(model_key, row.assertions)) for row in rows)
+def record_for_rows(record: EvaluatorRecord, rows: Iterable[Scenario]) -> EvaluatorRecord:
+    """Return an evaluator's record. Only the rows show whether `assertions` calls its models."""
+    if record.type != "assertions" or record.trust == Trust.DETERMINISTIC:
+        return record
+    kinds: set[str | None] = set()
+    n_judged = 0
+    for row in rows:
+        kinds.update(in_row := set(map(model_key, row.assertions)))
+        n_judged += any(in_row)
+    if not n_judged:
+        return record.model_copy(update={"trust": Trust.DETERMINISTIC})
+    return record.model_copy(update={"n_judged_rows": n_judged, "mixed": len(kinds) > 1 or None})
 
 
 def needed_artifacts(evaluators: Iterable[Evaluator], rows: Iterable[Scenario]) -> set[str]:

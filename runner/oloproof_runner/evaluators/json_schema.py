@@ -182,6 +182,8 @@ def _subschemas(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield part
         resource = _resource(part, schema)
         pending += ((one.contents, resolver.in_subresource(one)) for one in resource.subresources())
+        if isinstance(reference := part.get("$dynamicRef"), str):
+            resolver.lookup(reference)
         if isinstance(reference := part.get("$ref"), str):
             target = resolver.lookup(reference)
             if reference.startswith("#") and id(target.contents) not in seen:

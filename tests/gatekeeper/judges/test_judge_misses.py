@@ -179,6 +179,15 @@ def test_a_gain_on_one_criterion_does_not_mask_a_loss_that_a_judge_half_sees():
     assert difference_of(candidate, baseline).interval.lower < -0.1
 
 
+def test_nor_does_a_gain_on_the_plain_checks_that_share_a_judges_criterion():
+    judge = validated((500, 500), (250, 500))
+    judge["judge_counts"] = judge["judge_counts"].model_copy(update={"mixed": True})
+    # As above, in one series.
+    baseline, candidate = tally(3600, 400), [0] * 400 + [1] * 3600
+    found = difference_of(observe(candidate, **judge), observe(baseline, **judge))
+    assert found.interval.lower < -0.1
+
+
 def test_the_highest_floor_is_the_last_that_a_flawless_run_passes():
     judge = validated((20, 20), (10, 10))
     floor = highest_floor(judge["judge_counts"], 100, 0.025)

@@ -1,5 +1,6 @@
 """A validation of `assertions` rests on the rows that its judge decided, and on their rubrics."""
 
+from oloproof_gatekeeper.intervals import clopper_pearson, gaffke, ppi, separate_bounds
 from support.judges import endpoint
 
 PASSES = 0, "lower_bound_meets_minimum"
@@ -53,3 +54,22 @@ def test_labels_cover_only_the_judged_rows_and_their_rubrics(team):
     team.workdir.write("cases.jsonl", others + judged(range(30)))
     configure(team, model="other")
     assert team.gate() == (3, "evaluator_not_validated")
+
+
+def test_beside_plain_checks_a_judge_is_bounded_in_each_run_and_never_corrected(team):
+    def methods(*others):
+        team.workdir.write("cases.jsonl", [*judged(range(30)), *others])
+        team.cli("run")
+        if sheet := team.export("--sample", 30):
+            team.hand_in([row | {"passed": str(int(row["scenario_id"][1:]) >= 9)} for row in sheet])
+            assert team.validate().code == 0
+        baseline = team.workdir.store.run("latest").run.id
+        rate = team.cli("gate", baseline, "--json").json["decisions"][0]
+        [difference] = team.cli("gate", "--baseline", baseline, "--json").json["differences"]
+        return rate["method"], difference["method"]
+
+    configure(team)
+    team.provider.fails = set(range(9))
+    assert methods() == (ppi.METHOD.id, gaffke.PAIRED_METHOD.id)
+    assert methods(*plain(["x"])) == (clopper_pearson.METHOD.id, separate_bounds.METHOD.id)
+    assert [row["judge_passed"] for row in team.export("--failures")] == ["fail"] * 10

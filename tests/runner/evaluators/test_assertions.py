@@ -113,6 +113,10 @@ def by_rubric(call):
         ({"type": "agent_max_steps", "max_steps": 3}, "", "does not declare"),
         ({"type": "json_schema", "schema": "schema.json"}, ".schema", "cannot name a file"),
         ({"type": "json_schema", "schema": {"$ref": f"{LOCAL}/s"}}, ".schema", "not valid"),
+        ({"type": "json_schema", "schema": {"$dynamicRef": f"{LOCAL}/s"}}, ".schema", "not valid"),
+        (rubric("file://rubric.txt"), ".rubric_text", "cannot name a file"),
+        (REFUND | {"metric": PRIVATE}, ".metric", "`criterion` names the metric"),
+        ({"type": "latency", "threshold": 9}, ".type", "latency_ms"),
         ({"type": "rubric_judge", "rubric_file": ".env"}, ".rubric_file", "not allowed"),
         *(
             (rubric(**{key: PRIVATE}), f".{key}", "under the evaluator's `judge:`")
@@ -145,6 +149,11 @@ def test_rows_and_their_evaluator_need_each_other():
     misnamed = [{"input": 1, "assert": [REFUND]}, {"input": 2, "asserts": [REFUND]}]
     assert problem(rows=misnamed).key == "asserts"
     assert "names none" in problem(rubric(), evaluator=OK).message
+
+
+def test_a_models_key_on_the_evaluator_is_sent_to_its_map():
+    found = problem(REFUND, evaluator=OK | {"model": "m"})
+    assert found.suggestion == "Put it under judge or embeddings, as in `judge: {model: ...}`."
 
 
 def test_a_csv_cell_gives_the_same_assertions_and_says_when_it_is_no_json(tmp_path):
