@@ -18,6 +18,7 @@ from oloproof_gatekeeper.metrics.evidence import (
 from oloproof_gatekeeper.metrics.single_run import measure
 from oloproof_gatekeeper.observations import Observations
 from oloproof_gatekeeper.planning.advice import advise, for_finding
+from oloproof_gatekeeper.planning.wording import wording
 from oloproof_gatekeeper.policy import (
     GLOBAL,
     PolicyOptions,
@@ -66,7 +67,7 @@ def assess(request: AssessmentRequest) -> Assessment:
     if request.policy is None:
         return Assessment(metrics=metrics, differences=differences)
     contexts = [
-        RuleContext(rule, found, options, applicable[rule.id])
+        RuleContext(rule, found, options, applicable[rule.id], request.is_imported)
         for rule, subject in zip(rules, subjects, strict=True)
         if (found := (of_comparison if needs_baseline(rule) else of_run).get(subject))
     ]
@@ -74,7 +75,7 @@ def assess(request: AssessmentRequest) -> Assessment:
     decisions = [
         _decision(drafts[rule.id], request.advise)
         if rule.id in drafts
-        else _without_baseline(rule, options, applicable[rule.id])
+        else _without_baseline(rule, options, applicable[rule.id], request.is_imported)
         for rule in rules
     ]
     runs = [candidate, baseline] if baseline else [candidate]
@@ -165,12 +166,14 @@ def _decision(draft: DraftDecision, wants_advice: bool) -> Decision:
     )
 
 
-def _without_baseline(rule: Rule, policy: PolicyOptions, findings: tuple[Finding, ...]) -> Decision:
+def _without_baseline(
+    rule: Rule, policy: PolicyOptions, findings: tuple[Finding, ...], is_imported: bool
+) -> Decision:
     found = list(dict.fromkeys(finding.reason for finding in findings))
     state, reasons = DecisionState.INSUFFICIENT_EVIDENCE, [*found, Reason.INTERVAL_UNAVAILABLE]
     if rule.requires_manual_review:
         state, reasons = DecisionState.MANUAL_REVIEW, [Reason.POLICY_REQUIRES_REVIEW, *found]
-    line = "Give a baseline to compare with: --baseline, --baseline-ref or --baseline-config."
+    line = f"Give a baseline to compare with: {wording(is_imported).any_baseline}."
     return Decision(
         rule=rule,
         state=state,

@@ -60,6 +60,8 @@ class AssessmentRequest(Model):
     """The sides that cannot be called again. It changes `next_calls`, and no decision."""
     is_shard: bool = Field(default=False, exclude_if=lambda is_shard: not is_shard)
     """Whether other runs hold the rest of the cases. `next_calls` then resolves every suspect."""
+    is_imported: bool = Field(default=False, exclude_if=lambda is_imported: not is_imported)
+    """Whether another tool gave the candidate's results. It changes advice, and no decision."""
 
 
 class Interval(Model):

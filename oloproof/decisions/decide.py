@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
+from oloproof.decisions.absent_cases import absent_case_findings
 from oloproof.decisions.findings import pair_findings
-from oloproof.decisions.imported import with_advice_for
 from oloproof.decisions.notes import Note, NoteKind
 from oloproof.decisions.result import GateResult, Rules
 from oloproof.decisions.scopes import observe_for
@@ -62,7 +62,11 @@ def build_request(
     # The repeats of a baseline's own gate were chosen by other results.
     baseline = [one.model_copy(update={"repeats": []}) for one in baseline]
     return AssessmentRequest(
-        candidate=candidate, baseline=next(iter(baseline), None), policy=policy, rules=rules
+        candidate=candidate,
+        baseline=next(iter(baseline), None),
+        policy=policy,
+        rules=rules,
+        is_imported=observed[0][0].imported is not None,
     )
 
 
@@ -102,7 +106,8 @@ def decide(
     if policy:
         findings = [*check(request), *pair_findings(candidate, baseline, policy)]
         request = request.model_copy(update={"findings": findings})
+        findings = [*findings, *absent_case_findings(candidate, baseline, request, gatekeeper)]
+        request = request.model_copy(update={"findings": findings})
     lines = trust.explain(candidate, request.candidate, policy)
     notes = tuple(Note(kind=NoteKind.JUDGE, text=line) for line in lines)
-    assessment = with_advice_for(candidate.run, gatekeeper(request))
-    return GateResult(candidate, baseline, request, assessment, notes=notes)
+    return GateResult(candidate, baseline, request, gatekeeper(request), notes=notes)

@@ -1,9 +1,9 @@
-"""What differs when the runs of a decision were imported: two findings, and the advice."""
+"""The findings on imported runs: the same results on both sides, and a rerun of failures."""
 
 from collections.abc import Iterator
 
 from oloproof_gatekeeper.policy import ReleasePolicy, needs_baseline
-from oloproof_gatekeeper.results import Assessment, Finding
+from oloproof_gatekeeper.results import Finding
 from oloproof_gatekeeper.vocabulary import Reason
 from oloproof_runner.run_record import Run
 from oloproof_runner.store import StoredRun
@@ -14,62 +14,6 @@ _SAME_RESULTS = (
     "--baseline-from, or run the tool again on the candidate. If two versions did give the same "
     "results, name the candidate's with --system-version."
 )
-_MAX_ABSENT_SHARE = 0.2
-_RERUN = "run the tool again and gate its new file"
-_RERUN_BASELINE = "the tool, and give its file to --baseline-from"
-_CANNOT_CALL = "Imported results cannot be called again"
-_UNLESS_DETERMINISTIC = "or set `confirm: false` on the rule if the system is deterministic."
-# The general advice assumes a system that can be called. Earlier entries are replaced first.
-_ADVICE = {
-    "That takes --baseline-ref for code or a prompt, and --baseline-config for a server.": (
-        f"{_CANNOT_CALL}."
-    ),
-    "a stored run or recorded answers cannot give them. Run oloproof gate on the system itself, "
-    "with --baseline-ref or --baseline-config.": "imported results cannot give them. Look at the "
-    "cases, and fix them or have the release signed off.",
-    "Run `oloproof gate` where it can call both systems, with `--baseline-ref` or "
-    "`--baseline-config`.": f"{_CANNOT_CALL}: fix it, sign it off, {_UNLESS_DETERMINISTIC}",
-    "Give the gate a baseline that it can call: `--baseline-ref` or `--baseline-config`.": (
-        f"{_CANNOT_CALL}."
-    ),
-    " A rule of `kind: regressions` would call them again and confirm them.": " A rule of "
-    "`kind: regressions` would count them.",
-    "--baseline, --baseline-ref or --baseline-config": "--baseline-from FILE, or --baseline",
-    "today's suite: --baseline-ref or --baseline-config": f"today's suite with {_RERUN_BASELINE}",
-    "`--baseline-ref` or `--baseline-config`": _RERUN_BASELINE,
-    "--baseline-ref or --baseline-config": _RERUN_BASELINE,
-    "run `oloproof gate` again": _RERUN,
-    "run oloproof gate again": _RERUN,
-    "Run it again. `oloproof run --estimate` counts the calls that `run` and `gate --reuse` would "
-    "reuse.": "Let the tool finish its run, and gate its new file.",
-    "`oloproof gate` decides all rules": "`oloproof gate --from` decides all rules",
-    "run `oloproof run --case ID`": "run `oloproof inspect latest --case ID`",
-    "Declare the evaluator's score_range": "Declare the scorer's range with --score-range",
-    "declare `deterministic: true`. Otherwise make it return True or False, as `threshold` does on "
-    "a built-in one.": "add --deterministic NAME. Otherwise make it a pass rate with --pass-at.",
-    "Run oloproof evaluators validate NAME": "If no model gave its scores, add --deterministic "
-    "NAME. Otherwise run oloproof evaluators validate NAME",
-    "change its `version`": "say so with --system-version",
-}
-
-
-def advice_for(run: Run, text: str) -> str:
-    """Return advice that names only commands that work for the run."""
-    for general, special in _ADVICE.items() if run.imported else ():
-        text = text.replace(general, special)
-    return text
-
-
-def with_advice_for(run: Run, assessment: Assessment) -> Assessment:
-    if not (run.imported and (verdict := assessment.verdict)):
-        return assessment
-    decisions = []
-    for decision in verdict.decisions:
-        advice = decision.advice
-        advice = advice and advice.model_copy(update={"line": advice_for(run, advice.line)})
-        decisions.append(decision.model_copy(update={"advice": advice}))
-    verdict = verdict.model_copy(update={"decisions": decisions})
-    return assessment.model_copy(update={"verdict": verdict})
 
 
 def are_same_results(one: Run, other: Run) -> bool:
@@ -80,6 +24,26 @@ def are_same_results(one: Run, other: Run) -> bool:
     if ours.digest and theirs.digest:
         return ours.digest == theirs.digest
     return ours.scores_digest == theirs.scores_digest
+
+
+def is_scored_alike(one: Run, other: Run) -> bool:
+    """Whether both were imported from one format, and have a scorer's name in common."""
+    if not (one.imported and other.imported and one.imported.format == other.imported.format):
+        return False
+    return not {e.criterion for e in one.evaluators}.isdisjoint(
+        e.criterion for e in other.evaluators
+    )
+
+
+def is_of_another_suite(run: Run, candidate: Run | None) -> bool:
+    """Whether the candidate was imported, and the run seems to hold other cases or scorers.
+
+    Suites with no config share one project, so its name does not tell them apart.
+    """
+    if not (candidate and (ours := candidate.imported)):
+        return False
+    theirs = run.imported.lowest_keys if run.imported else []
+    return not is_scored_alike(run, candidate) or set(ours.lowest_keys).isdisjoint(theirs)
 
 
 def holds_only_failures(part: set[str], whole: dict[str, bool]) -> bool:
@@ -97,10 +61,10 @@ def imported_findings(
         ids = [rule.id for rule in policy.rules if needs_baseline(rule)] if policy else []
         yield Finding(reason=Reason.BASELINE_NOT_DISTINCT, rule_ids=ids, remedy=_SAME_RESULTS)
     else:
-        yield from _absent_cases(candidate, baseline)
+        yield from _only_failures(candidate, baseline)
 
 
-def _absent_cases(candidate: StoredRun, baseline: StoredRun) -> Iterator[Finding]:
+def _only_failures(candidate: StoredRun, baseline: StoredRun) -> Iterator[Finding]:
     """Compare the two sides' cases, since a filter leaves no mark in most files."""
     if not (candidate.run.imported or baseline.run.imported):
         return
@@ -110,8 +74,6 @@ def _absent_cases(candidate: StoredRun, baseline: StoredRun) -> Iterator[Finding
         why = (
             "The candidate holds only cases that the baseline failed, as a rerun of failures does."
         )
-    elif n_fewer > _MAX_ABSENT_SHARE * len(theirs):
-        why = f"The candidate has {len(ours):,} cases and the baseline has {len(theirs):,}."
     elif n_fewer < 0 and all(theirs.values()):
         why = "The baseline holds fewer cases and failed them all, as a list of failures does."
     else:

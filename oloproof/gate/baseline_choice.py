@@ -6,13 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
+from oloproof.decisions.imported import is_of_another_suite
 from oloproof.decisions.run_history import HistoryEntry, RunHistory, RunSummary, commit_of
 from oloproof.gate.ancestry import AncestryError, GitPosition
 from oloproof.gate.branches import is_on_main
 from oloproof.gate.job_identity import has_same_key
 from oloproof_gatekeeper.vocabulary import Completeness
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.run_record import JobIdentity, Provenance
+from oloproof_runner.run_record import JobIdentity, Provenance, Run
 
 ADD_A_FALLBACK = "Add --baseline-ref or --baseline-config as a fallback"
 _MAX_PASSED_OVER = 5
@@ -79,6 +80,8 @@ class BaselineChooser:
     """The candidate's."""
     job: JobIdentity | None = None
     """The candidate's."""
+    like: Run | None = None
+    """If it was imported, only runs of its suite are considered."""
 
     def choose(self, position: GitPosition | None) -> ChosenBaseline:
         """Return the usable run at the nearest ancestor. Outside git, return the newest."""
@@ -170,7 +173,8 @@ class BaselineChooser:
 
     def _summaries(self, entries: Iterable[HistoryEntry]) -> Iterator[RunSummary]:
         found = (self.history.summary(entry.run_id) for entry in entries)
-        return (one for one in found if one and one.run.project == self.project)
+        own = (one for one in found if one and one.run.project == self.project)
+        return (one for one in own if not is_of_another_suite(one.run, self.like))
 
     def _usable(self, entries: Iterable[HistoryEntry], *, by_commit: bool) -> Iterator[RunSummary]:
         for summary in self._summaries(entries):

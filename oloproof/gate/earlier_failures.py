@@ -37,7 +37,7 @@ from oloproof_runner.store.queries.file_reads import files_read
 _REMEDY = (
     "{runs} failed {rules} with the same code, system, suite and evaluators, and another try does "
     "not undo that. Fix the cause, or have the release signed off. If the system changed in a way "
-    "that git does not show, change its `version`."
+    "that git does not show, {new_version}."
 )
 _MAX_NAMED = 3
 
@@ -106,7 +106,7 @@ def find_earlier_failures(
             unanswered = place
     others = _merged([one for one in summaries if one.run.id not in changed])
     if failures := list(_failures(result, rules, others)):
-        return _finding(failures), notes
+        return _finding(failures, candidate.run), notes
     if unanswered:
         raise HarnessError(f"Earlier failures of this code could not be looked up in {unanswered}")
     return None, notes
@@ -254,10 +254,11 @@ def _merged(summaries: list[RunSummary]) -> list[RunSummary]:
     return [by_id[run_id] for run_id in sorted(by_id, reverse=True)]
 
 
-def _finding(failures: list[tuple[str, str]]) -> Finding:
+def _finding(failures: list[tuple[str, str]], run: Run) -> Finding:
     run_ids, rule_ids = (list(dict.fromkeys(column)) for column in zip(*failures, strict=True))
     runs = ", ".join(run_ids[:_MAX_NAMED])
     if more := run_ids[_MAX_NAMED:]:
         runs += f" and {len(more):,} more"
-    remedy = _REMEDY.format(runs=runs, rules=", ".join(rule_ids))
+    new_version = "say so with --system-version" if run.imported else "change its `version`"
+    remedy = _REMEDY.format(runs=runs, rules=", ".join(rule_ids), new_version=new_version)
     return Finding(reason=Reason.FAILED_BEFORE, rule_ids=rule_ids, remedy=remedy)

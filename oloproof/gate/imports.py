@@ -6,7 +6,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from oloproof.decisions.imported import holds_only_failures
+from oloproof.decisions.imported import holds_only_failures, is_scored_alike
 from oloproof.decisions.sources import RunSources
 from oloproof.gate.context import ProjectContext
 from oloproof.gate.provenance import as_baseline, read_provenance
@@ -18,7 +18,7 @@ from oloproof_runner.errors import ConfigError
 from oloproof_runner.records import CaseRecord
 from oloproof_runner.run_record import JobIdentity, Run, Subset
 from oloproof_runner.store import NoSuchRunError, Store, StoredRun
-from oloproof_runner.store.queries.outcomes import failed_by_id
+from oloproof_runner.store.queries.outcomes import failed_by_pair_key
 
 # How far back the store is searched for the same results, and for the run that they are part of.
 _RECENT_RUNS = 20
@@ -116,13 +116,14 @@ def _facts(run: Run) -> object:
 def _marked_if_rerun(run: Run, imported: ImportedRun, store: Store) -> Run:
     """Mark a run that holds only an earlier one's failures. Most files do not say so."""
     assert run.imported is not None
-    ids = {one.scenario_id for one in imported.records if isinstance(one, CaseRecord)}
+    keys = {one.pair_key or "" for one in imported.records if isinstance(one, CaseRecord)}
     for earlier in [] if run.subset else store.runs(_RECENT_RUNS):
         other = earlier.run
-        is_alike = other.imported and other.imported.format == run.imported.format
-        if not is_alike or other.project != run.project or other.n_cases <= run.n_cases:
+        is_alike = is_scored_alike(run, other) and other.project == run.project
+        if not is_alike or other.n_cases <= run.n_cases:
             continue
-        if ids <= (failed := failed_by_id(earlier)).keys() and holds_only_failures(ids, failed):
+        failed = failed_by_pair_key(earlier)
+        if keys <= failed.keys() and holds_only_failures(keys, failed):
             selection = f"it holds only cases that failed in {other.id}"
             source = run.imported.model_copy(update={"selection": selection})
             subset = Subset(n_suite_cases=other.n_cases)

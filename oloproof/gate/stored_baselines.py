@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
 
-from oloproof.decisions.imported import are_same_results
+from oloproof.decisions.imported import are_same_results, is_of_another_suite
 from oloproof.decisions.notes import Note, remark
 from oloproof.decisions.records import GateRecords
 from oloproof.decisions.result import may_be_a_regression
@@ -65,6 +65,11 @@ class BaselineFinder:
     """The candidate's."""
 
     @cached_property
+    def _imported_candidate(self) -> Run | None:
+        found = self.store.runs_among([self.candidate_id]) if self.candidate_id else []
+        return next((one.run for one in found if one.run.imported), None)
+
+    @cached_property
     def position(self) -> GitPosition | None:
         return git_position(self.folder, self.provenance, self.base_commit)
 
@@ -94,7 +99,12 @@ class BaselineFinder:
         chooser = BaselineChooser(
             history, self.project, self.compared, self.candidate_id, self.provenance, self.job
         )
-        chosen = chooser.choose(self.position)
+        chosen = None
+        # With no run of its suite, it still gets a baseline: new ids must not make a first run.
+        if like := self._imported_candidate:
+            with suppress(NoBaselineError):
+                chosen = replace(chooser, like=like).choose(self.position)
+        chosen = chosen or chooser.choose(self.position)
         stored = self._locked(history.fetch(chosen.summary.run.id, self.store))
         return FoundBaseline(stored, chosen.how, chosen.summary.may_be_rescored)
 
@@ -106,7 +116,7 @@ class BaselineFinder:
     def for_gate(self, reference: str) -> FoundBaseline:
         """Return a run of this project. `latest~N` skips runs that are unfit to be a baseline."""
         if (age := _age(reference)) is not None:
-            reference = _newest_accepted(self.store, age)
+            reference = _newest_accepted(self.store, age, self._imported_candidate)
         found = self.find(reference)
         if (run := found.stored.run).project != self.project:
             message = f"{run.id} is a run of {run.project!r}, not of {self.project!r}"
@@ -125,7 +135,7 @@ class BaselineFinder:
         verdicts = GateRecords(self.store).verdicts_of(named.run.id)
         was_blocked = any(map(may_be_a_regression, verdicts))
         if any(map(_regressed, verdicts)) or (was_blocked and is_same_system(candidate, named)):
-            return self.find(_newest_accepted(self.store, age)).stored
+            return self.find(_newest_accepted(self.store, age, self._imported_candidate)).stored
         return None
 
 
@@ -146,16 +156,22 @@ def _regressed(verdict: Verdict) -> bool:
     )
 
 
-def _newest_accepted(store: Store, start: int) -> str:
+def _newest_accepted(store: Store, start: int, like: Run | None) -> str:
     first = store.run(f"latest~{start}" if start else "latest").run
     with suppress(NoSuchRunError):
         for age in count(start):
-            if not _why_unfit(store, run := store.run(f"latest~{age}").run):
+            run = store.run(f"latest~{age}").run
+            if not (is_of_another_suite(run, like) or _why_unfit(store, run)):
                 return run.id
-    message = f"that run {_why_unfit(store, first)}, and no earlier one can be a baseline"
+    why = "is of another suite" if is_of_another_suite(first, like) else _why_unfit(store, first)
+    message = f"that run {why}, and no earlier one can be a baseline"
     hint = f"To compare with it anyway, name it: --baseline {first.id}"
     if first.has_selected_cases:
         hint = "To make a baseline, run the whole suite: oloproof run"
+    if like:
+        hint = (
+            f"Give the baseline's file with --baseline-from, or name a run: --baseline {first.id}"
+        )
     problem = Problem(message, key="--baseline", suggestion=hint)
     raise NoBaselineError(problem, "the store has no usable run")
 

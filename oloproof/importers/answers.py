@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from oloproof.importers.case_ids import content_id, hide_content_ids
 from oloproof.importers.results import Results
 from oloproof_runner.config.document import raise_if_any
 from oloproof_runner.dataset.csv_reader import csv_rows
@@ -29,7 +30,8 @@ def add_answers(results: Results, path: Path, settings: Settings) -> None:
     )
     answers: dict[str, dict[str, Any]] = {}
     for line, row in rows:
-        if (case_id := str(row.get("case_id")).strip()) not in ids:
+        given = str(row.get("case_id")).strip()
+        if (case_id := given if given in ids else content_id(given)) not in ids:
             problems.append(Problem("the scores have no such case", name, line, "case_id"))
         elif answers.setdefault(case_id, row) is not row:
             problems.append(Problem("an earlier row has this case", name, line, "case_id"))
@@ -40,3 +42,4 @@ def add_answers(results: Results, path: Path, settings: Settings) -> None:
         answer = answers[sample.id]
         sample.input, sample.expected = answer.get("input"), answer.get("expected")
         sample.output = answer.get("output")
+    hide_content_ids(results.samples)

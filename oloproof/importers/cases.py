@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import count, islice
 
+from oloproof.decisions.absent_cases import UNKNOWN_CASE
 from oloproof.importers.reading import Source
 from oloproof.importers.results import Sample
 from oloproof.importers.values import as_json
@@ -11,6 +12,8 @@ from oloproof_runner.settings import Settings
 from oloproof_runner.values import jsontext
 
 _AS_ESCAPES = {code: f"\\x{code:02x}" for code in range(0x20)}
+# Each absent call is stored too, so a small file could otherwise fill the memory.
+_MAX_ABSENT = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,9 +28,7 @@ def cases_of(source: Source, settings: Settings) -> tuple[list[ImportedCase], in
     results, by_id = source.results, _by_id(source)
     replicates = max(results.n_planned_replicates or 1, *(max(one) + 1 for one in by_id.values()))
     n_cases = max(results.n_planned_cases or 0, len(by_id))
-    if n_cases * replicates > settings.max_calls:
-        message = f"cases times replicates is more than the limit of {settings.max_calls:,}"
-        raise source.error(message, advice="Raise the limit with OLOPROOF_MAX_CALLS.")
+    _require_within_limits(source, n_cases * replicates, settings)
     cases = [
         ImportedCase(_scenario(source, name, by_id[name], settings), by_id[name])
         for name in sorted(by_id, key=lambda one: (len(one) if one.isdigit() else 0, one))
@@ -37,7 +38,7 @@ def cases_of(source: Source, settings: Settings) -> tuple[list[ImportedCase], in
         place = next(iter(grouped[False].samples.values())).place
         message = "this case has no group, but others have one"
         raise source.error(message, place, "Give a group on every row or on none.")
-    unused = (name for number in count(1) if (name := f"absent-{number}") not in by_id)
+    unused = (name for number in count(1) if (name := f"{UNKNOWN_CASE}{number}") not in by_id)
     for name in islice(unused, n_cases - len(by_id)):
         cases.append(
             ImportedCase(Scenario(name, None, group_id=name if True in grouped else None), {})
@@ -45,6 +46,18 @@ def cases_of(source: Source, settings: Settings) -> tuple[list[ImportedCase], in
     for case in cases:
         case.scenario.key = row_key(case.scenario)
     return cases, replicates
+
+
+def _require_within_limits(source: Source, n_calls: int, settings: Settings) -> None:
+    limits = {"CALLS": settings.max_calls, "IMPORTED_RESULTS": settings.max_imported_results}
+    for name, limit in limits.items():
+        if n_calls > limit:
+            message = f"cases times replicates is more than the limit of {limit:,}"
+            raise source.error(message, advice=f"Raise the limit with OLOPROOF_MAX_{name}.")
+    n_held = len(source.results.samples)
+    if n_calls - n_held > max(_MAX_ABSENT, 10 * n_held):
+        message = f"it plans {n_calls:,} calls and holds only {n_held:,}"
+        raise source.error(message, advice="Let the tool finish its run.")
 
 
 def _by_id(source: Source) -> dict[str, dict[int, Sample]]:

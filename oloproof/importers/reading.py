@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from shlex import quote
 
+from oloproof.importers.case_ids import hide_content_ids
 from oloproof.importers.format import ResultFormat
 from oloproof.importers.registry import FORMATS
 from oloproof.importers.results import Results, Sample, Score, Scorer
@@ -80,6 +81,11 @@ def _read(file: SourceFile, format_name: str | None) -> ResultFile:
         advice = f"The formats are: {', '.join(sorted(FORMATS))}. "
         advice += "With --format NAME, the message says what the file lacks."
         raise file.error("this is not a result file of a known format", advice=advice)
+    limit = file.settings.max_imported_results
+    # Its rows are so short that a file within the limit on bytes could fill the memory.
+    if chosen.name == SCORES_FORMAT and max(map(file.data.count, (b"\n", b"\r"))) > limit + 1:
+        advice = "Raise the limit with OLOPROOF_MAX_IMPORTED_RESULTS."
+        raise file.error(f"it has more lines than the limit of {limit:,}", advice=advice)
     try:
         systems = chosen.read(file)
     except ConfigError as error:
@@ -89,6 +95,8 @@ def _read(file: SourceFile, format_name: str | None) -> ResultFile:
         raise ConfigError(*error.problems, hint) from error
     if not systems:
         raise file.error("the file holds no results")
+    for results in systems:
+        hide_content_ids(results.samples)
     return ResultFile(file.name, chosen, systems)
 
 

@@ -109,9 +109,12 @@ class RecordBuilder:
             return _missing("score_not_finite", "the score is not a finite number")
         self._require_in_range(criterion, score, sample)
         judgment = Judgment(passed=value) if isinstance(value, bool) else Judgment(score=value)
-        if score.reason and criterion.scorer.is_plain:
+        # Some scorers give the output as their reason, and it must not leave as one.
+        if not score.reason or score.reason == sample.output:
+            return judgment
+        if criterion.scorer.is_plain:
             judgment.explanation = self._secrets.excerpt(score.reason)
-        elif score.reason:
+        else:
             judgment.rationale = jsontext.storable(self._secrets.scrub(score.reason))
         return judgment
 

@@ -1,6 +1,8 @@
 """Builds the run that holds a source's results."""
 
 import hashlib
+import heapq
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,6 +27,9 @@ from oloproof_runner.values import jsontext
 
 # Files state their means to as few as three decimals.
 _STATED_TOLERANCE = 5.1e-4
+# Two runs that share half of their cases share none of these keys once in 65,000 times.
+_N_LOWEST_KEYS = 16
+_TIMESTAMP = re.compile(r"20[0-9]{2}[-_]?[0-9]{2}[-_]?[0-9]{2}[-_:.T0-9]*|[0-9]{10,}")
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,7 @@ class RunBuilder:
         builder = RecordBuilder(source, criteria, secrets, self.settings)
         records = list(builder.records(cases, replicates, slices))
         digest, scores_digest = _digests(source, records)
+        pair_keys = (one.pair_key or "" for one in records if isinstance(one, CaseRecord))
         notes = [note for one in criteria for note in _notes(one, records)]
         if not results.is_finished and (why := results.unfinished_reason):
             notes.insert(0, f"The results look unfinished: {why.rstrip('.')}.")
@@ -83,6 +89,7 @@ class RunBuilder:
                 title=source.format.title,
                 digest=digest,
                 scores_digest=scores_digest,
+                lowest_keys=heapq.nsmallest(_N_LOWEST_KEYS, pair_keys),
                 selection=results.selection,
                 notes=notes,
             ),
@@ -95,7 +102,8 @@ class RunBuilder:
 def _identity(source: Source, version: str | None) -> str:
     """Digest what was tested and not how it did, so that a second try is known as one."""
     results = source.results
-    described = as_json(results.system) or sorted(Path(one).name for one in source.files)
+    names = (_TIMESTAMP.sub("", Path(one).name) for one in source.files)
+    described = as_json(results.system) or sorted(names)
     return jsontext.digest([source.format.name, results.name, described, version])
 
 

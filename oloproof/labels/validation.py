@@ -154,11 +154,12 @@ def find_judge(label_store: LabelStore, reference: str) -> EvaluatorVersion:
 
 def require_verdicts(judge: EvaluatorVersion) -> None:
     """Raise ConfigError for an evaluator that gives scores, which no label can measure."""
-    from oloproof_gatekeeper.planning.judge_advice import SCORES_CANNOT_BE_VALIDATED
+    from oloproof_gatekeeper.planning.wording import wording
 
     name = judge.evaluator.criterion
     if judge.stored and not any(m.id == name and m.kind.is_rate for m in judge.stored.run.metrics):
-        raise ConfigError(Problem(f"{name} gives scores", suggestion=SCORES_CANNOT_BE_VALIDATED))
+        advice = wording(judge.stored.run.imported is not None).validate_scores
+        raise ConfigError(Problem(f"{name} gives scores", suggestion=advice))
 
 
 def submit(

@@ -13,7 +13,7 @@ from oloproof.reports.classifier import classifier_grids
 from oloproof.reports.destinations import for_destination
 from oloproof.reports.figures import figures, rule_line
 from oloproof.reports.headline import WORST_FIRST, banner, headline, why_partial
-from oloproof.reports.imported import for_imported_runs
+from oloproof.reports.imported import import_notes
 from oloproof.reports.main_cause import undecided_regressions
 from oloproof.reports.model import Report
 from oloproof.reports.named_cases import NamedCases
@@ -25,6 +25,7 @@ from oloproof.reports.repeats import RepeatCost, read_repeats, repeat_errors
 from oloproof.reports.served_models import ServedModels
 from oloproof.reports.signoff import signoff_section
 from oloproof.reports.usage import RunUsage, baseline_line, cost_notes, repeats_of
+from oloproof.reports.wording import wording
 from oloproof.reports.workspace import workspace_section
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.text import plural
@@ -80,7 +81,7 @@ def build_report(result: GateResult, allowed: Collection[Egress], *, n_cases: in
     approved = {block.name for block in blocks if not block.n_needed}
     leads_with_changes = undecided_regressions(result) is not None
     leads_with_cases = leads_with_changes or any(one.leads and one.cases for one in named.groups)
-    report = Report(
+    return Report(
         run=redact(candidate.run, allowed),
         baseline=redact(baseline.run, of_baseline) if baseline else None,
         exit_code=result.exit_code,
@@ -108,6 +109,7 @@ def build_report(result: GateResult, allowed: Collection[Egress], *, n_cases: in
         grids=list(classifier_grids(candidate, allowed)),
         usage=usage,
         notes=[
+            *import_notes(result),
             *notes,
             *served.notes(),
             *_notes(result, allowed),
@@ -124,7 +126,6 @@ def build_report(result: GateResult, allowed: Collection[Egress], *, n_cases: in
         withheld_note=_withheld_note(result, allowed) if leads_with_cases else None,
         workspace=workspace_section(result),
     )
-    return for_imported_runs(report)
 
 
 def shareable_report(result: GateResult) -> Report:
@@ -145,6 +146,7 @@ def slice_aliases(result: GateResult, allowed: Collection[Egress]) -> dict[str, 
 
 
 def _notes(result: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
+    words = wording(result.candidate.run)
     for role, stored in (("run", result.candidate), ("baseline", result.baseline)):
         if stored and stored.run.completeness == "PARTIAL":
             own = allowed if role == "run" else cases.allowed_of_baseline(result, allowed)
@@ -157,7 +159,7 @@ def _notes(result: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
         if result.noted(NoteKind.FIRST_RUN):
             yield f"Left out until there is a baseline: {ids}."
         else:
-            yield f"Not decided by this command: {ids}. {how}`oloproof gate` decides all rules."
+            yield f"Not decided by this command: {ids}. {how}{words.gate} decides all rules."
     yield from cost_notes(result.candidate, result.baseline)
     for criterion, series in result.request.candidate.series.items():
         if series.trust == Trust.UNVALIDATED:
@@ -171,7 +173,7 @@ def _notes(result: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
             yield f"{criterion} is not validated against human labels.{hint}"
     yield from result.noted(NoteKind.JUDGE)
     yield from near_miss_notes(result.candidate)
-    if note := repeated_inputs_note(count_stored_inputs(result.candidate)):
+    if note := repeated_inputs_note(count_stored_inputs(result.candidate), words):
         yield note
 
 
@@ -183,7 +185,7 @@ def _withheld_note(result: GateResult, allowed: Collection[Egress]) -> str | Non
         return None
     return (
         f"Withheld here, since `egress:` does not list it: {', '.join(withheld)}. "
-        "To see a case on your machine, run `oloproof run --case ID`."
+        f"To see a case on your machine, run {wording(result.candidate.run).show_case}."
     )
 
 
@@ -211,9 +213,10 @@ def _comparison_notes(result: GateResult, served: ServedModels) -> Iterator[str]
     if is_known and is_same_system(result.candidate, result.baseline):
         yield "The candidate and the baseline have the same identity: no difference was detected."
     if _rule_needs_redacted_slice(result, result.baseline):
+        option = wording(result.candidate.run).unredacted_baseline
         yield (
             "The baseline is redacted, so a rule on a slice of its calls has no cases. Push it "
-            "with raw_outputs and artifacts in `egress:`, or use --baseline-ref."
+            f"with raw_outputs and artifacts in `egress:`, or use {option}."
         )
     for spec in candidate.metrics:
         if problem := incomparability(candidate, baseline, spec.id):

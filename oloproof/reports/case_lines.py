@@ -100,6 +100,6 @@ def _of_scores(result: CaseResult, criteria: Collection[str]) -> dict[str, str]:
 
 
 def _joined(reasons: dict[str, str], *, named: bool) -> str | None:
-    parts = (f"{criterion}: {why}" if named else why for criterion, why in reasons.items())
+    parts = (f"{criterion}: {why}" if named else why for criterion, why in reasons.items() if why)
     cut = (truncate(part, MAX_REASON_LENGTH) for part in parts)
     return truncate("; ".join(cut), _MAX_REASONS_LENGTH) or None

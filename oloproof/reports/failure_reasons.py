@@ -10,7 +10,7 @@ from typing import Any
 from oloproof.reports.cases import excerpt
 from oloproof_runner.evaluators.near_misses import NEAR_MISSES
 from oloproof_runner.records import CHAT_KINDS, NOT_SYSTEM_ERRORS, Execution, Judgment
-from oloproof_runner.run_record import EvaluatorRecord, Run
+from oloproof_runner.run_record import IMPORTED, IMPORTED_CHECK, EvaluatorRecord, Run
 from oloproof_runner.store import CaseResult
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick
@@ -95,8 +95,9 @@ def _expectation(evaluator: EvaluatorRecord, case_result: CaseResult) -> str:
         return f"expected {template.format_map(known)}"
     if kind == "python":
         return "the evaluator's function returned False"
-    source = "the imported scorer" if kind.startswith("imported") else kind
-    return f"{source} failed it, with no reason that can be shown here"
+    if kind in (IMPORTED, IMPORTED_CHECK):
+        return ""
+    return f"{kind} failed it, with no reason that can be shown here"
 
 
 def _mismatch(evaluator: EvaluatorRecord, case_result: CaseResult) -> str:

@@ -124,6 +124,8 @@ def headline(result: GateResult, allowed: Allowed | None) -> str:
     if verdict is None:
         run = result.candidate.run
         why = "this run is a part of the suite" if run.subset else "there is no policy"
+        if run.imported and not run.subset:
+            return "Nothing was decided. To apply a policy, use `oloproof gate --from`."
         if run.diagnoses:
             why = f"`diagnose` made this run from {run.diagnoses}"
         return f"Nothing was decided: {why}."

@@ -17,6 +17,7 @@ from oloproof.reports.regressions import (
     suspects_of,
     with_withheld_suspects,
 )
+from oloproof.reports.wording import Wording, wording
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.results import Decision
 from oloproof_runner.store.queries.cases import failed_positions, scenario_ids_at
@@ -109,6 +110,10 @@ class NamedCases:
         title = group_title(kind, len(chosen))
         return CaseGroup(kind, rule_ids, title, note, lines, len(chosen) - len(shown))
 
+    @property
+    def _words(self) -> Wording:
+        return wording(self._result.candidate.run)
+
     def _unnamed_group(
         self, kind: GroupKind, decision: Decision, note: str | None, n_cases: int
     ) -> CaseGroup:
@@ -121,7 +126,7 @@ class NamedCases:
 
     def _withheld_suspect_groups(self) -> Iterator[CaseGroup]:
         for decision in with_withheld_suspects(self._result, self._allowed):
-            counts = Counter((one.kind, one.note) for one in suspects_of(decision))
+            counts = Counter((one.kind, one.note(self._words)) for one in suspects_of(decision))
             for (kind, note), n_cases in counts.items():
                 yield self._unnamed_group(kind, decision, note, n_cases)
 
@@ -138,7 +143,7 @@ class NamedCases:
             if is_wanted and own[0].kind in kinds and position not in self.listed:
                 same = [one for one in own if one.kind == own[0].kind]
                 rules = tuple(one.decision.rule_id for one in same)
-                alike[own[0].kind, rules, own[0].note].append(same)
+                alike[own[0].kind, rules, own[0].note(self._words)].append(same)
         for (kind, rules, note), cases in alike.items():
             chosen = [
                 ChosenCase(

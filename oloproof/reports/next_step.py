@@ -10,6 +10,7 @@ from oloproof.reports.main_cause import blocking_decisions, undecided_regression
 from oloproof.reports.model import NextStep, Owner
 from oloproof.reports.remedies import setup_step
 from oloproof.reports.signoff import review_step
+from oloproof.reports.wording import Wording, wording
 from oloproof.reports.workspace import workspace_step
 from oloproof_gatekeeper.results import Decision, Difference, Estimate, MetricResult
 from oloproof_gatekeeper.vocabulary import DecisionState, ExitCode, Reason
@@ -22,16 +23,7 @@ _UNSCORABLE_REPLIES = (
     *("token_limit", "refused", "tool_call", "unfinished", "reasoning_unclosed"),
     *("field_absent", "output_is_text", "output_type_unchecked"),
 )
-_RERUN = "then run `oloproof gate` again."
-_FIX_REPLIES = {
-    owner: NextStep(owner, f"The {role}'s replies had no answer to score. Fix the errors, {_RERUN}")
-    for owner, role in ((Owner.CHANGE, "system"), (Owner.SUITE, "baseline"))
-}
-_LOOK_AT_REGRESSIONS = NextStep(
-    Owner.CHANGE,
-    "Look at the cases that regressed, and fix those that the change broke. They are too few for "
-    "an interval to decide. A rule of `kind: regressions` would call them again and confirm them.",
-)
+_REPLIED = {Owner.CHANGE: "system", Owner.SUITE: "baseline"}
 _COUNT_REUSABLE = (
     "`oloproof run --estimate` counts the calls that `run` and `gate --reuse` would reuse."
 )
@@ -54,22 +46,30 @@ def next_step(result: GateResult) -> NextStep | None:
         return _after_incomplete_run(result)
     if code == ExitCode.NOT_BLOCKED or result.verdict is None:
         return None
-    error_owner = _owner_of_errors(result)
+    error_owner, words = _owner_of_errors(result), wording(result.candidate.run)
     steps = [
-        _after_fail(decision, error_owner)
+        _after_fail(decision, error_owner, words)
         if decision.state == DecisionState.FAIL
         else _after_setup_errors(decision, result)
         or _after_refused_fallback(decision, result)
-        or _after_undecided(decision, error_owner)
+        or _after_undecided(decision, error_owner, words)
         for decision in blocking_decisions(result)
     ]
     if undecided_regressions(result):
-        steps.append(_LOOK_AT_REGRESSIONS)
+        text = (
+            "Look at the cases that regressed, and fix those that the change broke. They are too "
+            "few for an interval to decide. A rule of `kind: regressions` would "
+            f"{words.regressions_rule}."
+        )
+        steps.append(NextStep(Owner.CHANGE, text))
     return min(steps, key=lambda step: _PRIORITY.index(step.owner), default=review_step(result))
 
 
 def _after_incomplete_run(result: GateResult) -> NextStep:
-    reason = incomplete_run(result)[1].stop_reason
+    run = incomplete_run(result)[1]
+    reason = run.stop_reason
+    if run.imported:
+        return NextStep(Owner.INFRASTRUCTURE, "Let the tool finish its run, and gate its new file.")
     if reason == "contract_broken":
         return NextStep(
             Owner.CHANGE, "Make the code return what the config declares, or change the config."
@@ -88,30 +88,30 @@ def _after_incomplete_run(result: GateResult) -> NextStep:
         )
     if reason == "budget":
         return NextStep(Owner.SUITE, f"Raise `budget:`, then run it again. {_COUNT_REUSABLE}")
-    if reason == "too_many_errors" and (owner := _owner_of_errors(result)) in _FIX_REPLIES:
-        return _FIX_REPLIES[owner]
+    if reason == "too_many_errors" and (owner := _owner_of_errors(result)) in _REPLIED:
+        return _fix_replies(owner, wording(run))
     fix = "Fix the errors, then run" if reason == "too_many_errors" else "Run"
     if command:
         return NextStep(Owner.INFRASTRUCTURE, f"{fix} `{command}`, which calls only what is left.")
     return NextStep(Owner.INFRASTRUCTURE, f"{fix} it again. {_COUNT_REUSABLE}")
 
 
-def _after_fail(decision: Decision, error_owner: Owner | None) -> NextStep:
+def _after_fail(decision: Decision, error_owner: Owner | None, words: Wording) -> NextStep:
     # The baseline answered a confirmed case, so even the candidate's errors are the change's.
     is_confirmed = Reason.REGRESSIONS_EXCEED_LIMIT in decision.reasons
     if is_confirmed or not _all_failures_are_errors(decision.evidence):
         goal = "passes what the baseline passed" if decision.regressions else "meets every rule"
-        return NextStep(Owner.CHANGE, f"Fix the system so that it {goal}, {_RERUN}")
+        return NextStep(Owner.CHANGE, f"Fix the system so that it {goal}, then {words.gate_again}.")
     if error_owner == Owner.CHANGE:
-        return _FIX_REPLIES[Owner.CHANGE]
+        return _fix_replies(Owner.CHANGE, words)
     return NextStep(
         Owner.INFRASTRUCTURE,
         "Every failure is an errored call, counted by `on_execution_error: fail`. "
-        f"Fix the errors, {_RERUN}",
+        f"Fix the errors, then {words.gate_again}.",
     )
 
 
-def _after_undecided(decision: Decision, error_owner: Owner | None) -> NextStep:
+def _after_undecided(decision: Decision, error_owner: Owner | None, words: Wording) -> NextStep:
     need = decision.advice and decision.advice.need
     if Reason.POLICY_REQUIRES_REVIEW in decision.reasons:
         return NextStep(Owner.REVIEWER, "Review the results. The policy requires manual review.")
@@ -129,10 +129,10 @@ def _after_undecided(decision: Decision, error_owner: Owner | None) -> NextStep:
         )
     if Reason.CASES_ABSENT in decision.reasons:
         return NextStep(Owner.SUITE, "The two sides hold different cases. Run the whole suite.")
-    if step := _after_unresolved(decision):
+    if step := _after_unresolved(decision, words):
         return step
     if need == "missing_cases":
-        return _after_missing_cases(error_owner)
+        return _after_missing_cases(error_owner, words)
     if need == "baseline" and decision.evidence:
         return NextStep(Owner.SUITE, "The baseline has too few of the cases. Use a complete one.")
     if need == "baseline":
@@ -146,16 +146,15 @@ def _after_undecided(decision: Decision, error_owner: Owner | None) -> NextStep:
     )
 
 
-def _after_unresolved(decision: Decision) -> NextStep | None:
+def _after_unresolved(decision: Decision, words: Wording) -> NextStep | None:
     """Return the step for a regressions rule that only further repeats can decide."""
     if decision.reasons[:1] == [Reason.REPEATS_ERRORED]:
-        text = f"The repeats of a case that may have regressed gave no result. Fix that, {_RERUN}"
-        return NextStep(Owner.INFRASTRUCTURE, text)
+        text = "The repeats of a case that may have regressed gave no result. Fix that"
+        return NextStep(Owner.INFRASTRUCTURE, f"{text}, then {words.gate_again}.")
     if decision.reasons[:1] == [Reason.SUSPECTS_UNRESOLVED]:
         return NextStep(
             Owner.SUITE,
-            "A case may have regressed, and it takes more calls to tell. Run `oloproof gate` where "
-            "it can call both systems, with `--baseline-ref` or `--baseline-config`.",
+            f"A case may have regressed, and it takes more calls to tell. {words.needs_calls}",
         )
     return None
 
@@ -171,14 +170,20 @@ def _after_setup_errors(decision: Decision, result: GateResult) -> NextStep | No
     return setup_step(result.candidate) if lacks_cases else None
 
 
-def _after_missing_cases(error_owner: Owner | None) -> NextStep:
+def _after_missing_cases(error_owner: Owner | None, words: Wording) -> NextStep:
     if error_owner is None:
         return NextStep(
             Owner.SUITE, "Some cases have no result, though there were no errors. Find out why."
         )
-    if error_owner in _FIX_REPLIES:
-        return _FIX_REPLIES[error_owner]
-    return NextStep(Owner.INFRASTRUCTURE, f"Some cases have no result. Fix the errors, {_RERUN}")
+    if error_owner in _REPLIED:
+        return _fix_replies(error_owner, words)
+    text = f"Some cases have no result. Fix the errors, then {words.gate_again}."
+    return NextStep(Owner.INFRASTRUCTURE, text)
+
+
+def _fix_replies(owner: Owner, words: Wording) -> NextStep:
+    problem = f"The {_REPLIED[owner]}'s replies had no answer to score."
+    return NextStep(owner, f"{problem} Fix the errors, then {words.gate_again}.")
 
 
 def _owner_of_errors(result: GateResult) -> Owner | None:

@@ -7,6 +7,7 @@ from oloproof.decisions.result import GateResult
 from oloproof.reports.case_model import GroupKind
 from oloproof.reports.cases import Allowed, may_name_members
 from oloproof.reports.model import Figure
+from oloproof.reports.wording import Wording
 from oloproof_gatekeeper.policy import RegressionsRule
 from oloproof_gatekeeper.results import (
     CallCounts,
@@ -20,7 +21,6 @@ from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import DecisionState, Reason, ReleaseAction, Trust
 
 _KINDS: list[GroupKind] = ["confirmed", "broken", "unresolved", "flaky"]
-_LIVE_BASELINE = "`--baseline-ref` or `--baseline-config`"
 _SCORE_BOTH = "which can hide a failure. Make the evaluator score both outputs."
 _FLAKY = "A flaky case fails at times on either side, so it is not counted as a regression."
 _NOTES = {
@@ -30,18 +30,18 @@ _NOTES = {
     SuspectReason.NEEDS_CANDIDATE: "The candidate was not called often enough to confirm or clear "
     "a regression. Follow the rule's advice.",
     SuspectReason.NEEDS_BASELINE: "The baseline was not called often enough to confirm or clear a "
-    f"regression. Give the gate a baseline that it can call: {_LIVE_BASELINE}.",
+    "regression. {words.needs_baseline_calls}",
     SuspectReason.CANDIDATE_ERRORED: "The candidate's repeats gave no result. Fix their errors.",
     SuspectReason.BASELINE_ERRORED: "Too many of the baseline's repeats gave no result. Fix their "
     "errors.",
     SuspectReason.MISSING_IN_CANDIDATE: "The candidate has no result, which could hide a "
     "regression. Fix the errors, or finish the run.",
     SuspectReason.MISSING_IN_BASELINE: "The baseline has no result to compare with. Fix its "
-    f"errors, or run it again with {_LIVE_BASELINE}.",
+    "errors, or run it again with {words.new_baseline}.",
     SuspectReason.EXCLUDED_IN_CANDIDATE: f"Only the candidate was excluded, {_SCORE_BOTH}",
     SuspectReason.EXCLUDED_IN_BASELINE: f"Only the baseline was excluded, {_SCORE_BOTH}",
     SuspectReason.NOT_PAIRED: "A new case that does not pass may be a removed one that was edited. "
-    f"Run the baseline on today's suite with {_LIVE_BASELINE}.",
+    "Run the baseline on today's suite with {words.new_baseline}.",
 }
 _NOT_NEEDED = {
     DecisionState.FAIL: "The repeats stopped once the rule had failed. Such a case may be flaky or "
@@ -62,9 +62,8 @@ class RuleSuspect:
         by_sign_test = Reason.MORE_BROKE_THAN_IMPROVED in self.decision.reasons
         return "broken" if by_sign_test and self.suspect.reason.needs_calls else self.suspect.status
 
-    @property
-    def note(self) -> str | None:
-        """Why the case has its status, and what to do about it."""
+    def note(self, words: Wording) -> str | None:
+        """Say why the case has its status, and what to do about it."""
         if self.kind == "broken":
             return (
                 "So many cases broke that the sign test fails the rule without repeats. Any one "
@@ -72,7 +71,7 @@ class RuleSuspect:
             )
         if self.suspect.reason.needs_calls and self.decision.state in _NOT_NEEDED:
             return _NOT_NEEDED[self.decision.state]
-        return _NOTES.get(self.suspect.reason)
+        return _NOTES.get(self.suspect.reason, "").format(words=words) or None
 
 
 def with_suspects(result: GateResult) -> list[Decision]:

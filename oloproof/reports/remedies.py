@@ -1,6 +1,7 @@
 """What to do about the errors that come from how an app or an evaluator was written."""
 
 from oloproof.reports.model import NextStep, Owner
+from oloproof.reports.wording import LIVE
 from oloproof_runner.store import StoredRun
 from oloproof_runner.store.queries.cases import count_errors
 
@@ -23,7 +24,7 @@ _REMEDIES = {
         "An `assert` failed in the evaluator, which is an error. To fail a case, return False."
     ),
 }
-_RERUN = "as the errors say, then run `oloproof gate` again."
+_RERUN = f"as the errors say, then {LIVE.gate_again}."
 _RECORD = NextStep(Owner.CHANGE, f"Set the app up to record what the evaluators read, {_RERUN}")
 _STEPS: dict[str | None, NextStep] = {
     "artifact_absent": _RECORD,

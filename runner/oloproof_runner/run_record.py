@@ -115,6 +115,8 @@ class ImportSource(Model):
     """Of the results. It is private because it could confirm a guess at an output."""
     scores_digest: Open[str]
     """Like `digest`, without the cases' content and the outputs."""
+    lowest_keys: Open[list[str]] = []
+    """A few of its cases' pair keys, which tell one suite's runs from another's."""
     selection: Open[str | None] = None
     """Why its cases may have been chosen by their results. The run then has a `subset`."""
     notes: Open[list[str]] = []

@@ -44,6 +44,8 @@ class Settings(BaseSettings):
     max_response_bytes: PositiveInt = 32 * MIB
     max_bundle_bytes: PositiveInt = 4096 * MIB
     max_file_bytes: PositiveInt = 512 * MIB
+    # Imported results are held in memory, at about 3 KB each.
+    max_imported_results: PositiveInt = 1_000_000
     evaluator_timeout_s: PositiveFloat = 60
     import_timeout_s: PositiveFloat = 600
     retry_backoff_s: PositiveFloat = 0.25

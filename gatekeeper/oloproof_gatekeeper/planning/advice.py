@@ -10,12 +10,9 @@ from oloproof_gatekeeper.planning.interval_advice import (
     for_wide_interval,
     within,
 )
-from oloproof_gatekeeper.planning.judge_advice import (
-    EXPORT,
-    SCORES_CANNOT_BE_VALIDATED,
-    VALIDATE,
-)
+from oloproof_gatekeeper.planning.judge_advice import EXPORT, VALIDATE
 from oloproof_gatekeeper.planning.regressions import for_regressions
+from oloproof_gatekeeper.planning.wording import Wording, wording
 from oloproof_gatekeeper.policy import GLOBAL, ComparisonRule, needs_baseline
 from oloproof_gatekeeper.results import Advice, Finding, MetricResult
 from oloproof_gatekeeper.rules.decide import DraftDecision
@@ -40,20 +37,10 @@ _FIXED = {
         line="Label a random sample of each run, large enough to show that the judge favours "
         "neither by more than judge_bias_bar.",
     ),
-    Reason.EVALUATOR_NOT_VALIDATED: Advice(
-        need="labels",
-        line=f"Run {VALIDATE}. It says which cases to label, or why the judge is refused.",
-    ),
     Reason.EVALUATOR_RECALIBRATION_REQUIRED: Advice(
         need="labels",
         line="The judge was validated on another served model: label a random sample of this "
         "run and validate it again.",
-    ),
-    Reason.UNPAIRED_COULD_CHANGE_OUTCOME: Advice(
-        need="baseline",
-        line="Some cases were edited or renamed since the baseline ran, and the rule does not "
-        "pass with them counted. Run the baseline on today's suite: --baseline-ref or "
-        "--baseline-config.",
     ),
     Reason.JUDGE_NOT_VALIDATED_ON_SUITE: Advice(
         need="labels",
@@ -71,7 +58,7 @@ def advise(draft: DraftDecision) -> Advice:
         return for_finding(context.findings[0])
     if draft.regressions and (advice := for_regressions(draft.regressions, context, reason)):
         return advice
-    if advice := advice_for_setup(reason, context.evidence.context.design):
+    if advice := advice_for_setup(reason, context.evidence.context.design, context.is_imported):
         return advice
     match reason:
         case Reason.NO_OBSERVATIONS:
@@ -103,12 +90,22 @@ def for_finding(finding: Finding) -> Advice:
     return Advice(need="review", line=finding.remedy)
 
 
-def advice_for_setup(reason: Reason, design: Design) -> Advice | None:
+def advice_for_setup(reason: Reason, design: Design, is_imported: bool) -> Advice | None:
     """Return the advice for a reason that holds whatever the results are."""
+    words = wording(is_imported)
     if reason == Reason.EVALUATOR_NOT_VALIDATED and not design.spec.kind.is_rate:
-        return Advice(need="policy", line=SCORES_CANNOT_BE_VALIDATED)
+        return Advice(need="policy", line=words.validate_scores)
+    if reason == Reason.EVALUATOR_NOT_VALIDATED:
+        then = "It says which cases to label, or why the judge is refused."
+        return Advice(need="labels", line=f"{words.validate} {VALIDATE}. {then}")
+    if reason == Reason.UNPAIRED_COULD_CHANGE_OUTCOME:
+        line = (
+            "Some cases were edited or renamed since the baseline ran, and the rule does not pass "
+            f"with them counted. Run the baseline on today's suite: {words.new_baseline}."
+        )
+        return Advice(need="baseline", line=line)
     if reason == Reason.UNSUPPORTED_METHOD:
-        return Advice(need="policy", line=_way_to_a_method(design))
+        return Advice(need="policy", line=_way_to_a_method(design, words))
     if reason == Reason.UNSUPPORTED_DEPENDENCE_STRUCTURE:
         return Advice(need="policy", line=_way_with_dependent_cases(design))
     if reason == Reason.JUDGE_ARM_BIAS_NOT_SHOWN and design.clustered:
@@ -128,14 +125,14 @@ def _way_with_dependent_cases(design: Design) -> str:
     )
 
 
-def _way_to_a_method(design: Design) -> str:
+def _way_to_a_method(design: Design, words: Wording) -> str:
     return {
-        MetricKind.MEAN: "Declare the evaluator's score_range: a mean needs one for an interval.",
+        MetricKind.MEAN: f"{words.declare_range}: a mean needs one for an interval.",
         MetricKind.COST: "Declare cost_ceiling_usd and cost_ceiling_source on the metric.",
         MetricKind.QUANTILE: "Set replicates: first on the metric, to read each case's first call.",
         MetricKind.AVERAGE_PRECISION: "Average precision has no interval: gate on roc_auc, "
         "or on precision and recall.",
-    }.get(design.spec.kind, "Set replicates: 1. With more, this metric has no interval.")
+    }.get(design.spec.kind, f"{words.one_replicate}. With more, this metric has no interval.")
 
 
 def _for_no_observations(context: RuleContext) -> Advice:

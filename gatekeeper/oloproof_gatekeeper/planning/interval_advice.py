@@ -6,6 +6,7 @@ from oloproof_gatekeeper.intervals.select import Fit
 from oloproof_gatekeeper.judges.limits import MOST_LABELS, can_count
 from oloproof_gatekeeper.metrics.pairs import ONLY_IN_BASELINE, ONLY_IN_CANDIDATE
 from oloproof_gatekeeper.planning.judge_advice import for_a_better_judge, for_more_labels, record
+from oloproof_gatekeeper.planning.wording import SHORT_BASELINE
 from oloproof_gatekeeper.policy import GLOBAL
 from oloproof_gatekeeper.results import Advice, MetricResult
 from oloproof_gatekeeper.rules.decide import DraftDecision
@@ -100,7 +101,7 @@ def for_a_short_baseline(context: RuleContext) -> Advice | None:
         return None
     line = (
         f"The baseline stopped early, without {plural(skipped, 'case')} that the candidate ran. "
-        "Run it without early_stopping, or use --baseline-ref or --baseline-config."
+        f"{SHORT_BASELINE}"
     )
     return Advice(need="baseline", line=line)
 

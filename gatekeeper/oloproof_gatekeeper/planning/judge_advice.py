@@ -10,11 +10,6 @@ from oloproof_gatekeeper.text import plural
 
 EXPORT = "oloproof labels export RUN --criterion NAME --sample N"
 VALIDATE = "oloproof evaluators validate NAME --by PERSON"
-SCORES_CANNOT_BE_VALIDATED = (
-    "An evaluator that gives scores cannot be validated, since a label is a pass or a fail. If it "
-    "calls no model, declare `deterministic: true`. Otherwise make it return True or False, "
-    "as `threshold` does on a built-in one."
-)
 _THEN = f"then run {VALIDATE}."
 _FIND_FAILURES = (
     "A good system has few, so also run a weaker one, such as a smaller model or an older prompt. "

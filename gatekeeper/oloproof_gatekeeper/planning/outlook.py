@@ -73,6 +73,7 @@ def outlook(
     slice_sizes: Mapping[str, int] | None = None,
     min_slice_support: int = 30,
     judge_counts: Mapping[str, JudgeCounts] | None = None,
+    is_imported: bool = False,
 ) -> Outlook:
     """Say what result each rule would take, or raise `UnanswerableError`.
 
@@ -97,7 +98,7 @@ def outlook(
             max_cluster_size=policy.max_cluster_size,
         )
         if reasons := _standing_reasons(rule, design, policy):
-            advice = advice_for_setup(reasons[0], design)
+            advice = advice_for_setup(reasons[0], design, is_imported)
             assert advice is not None
             return _of(rule, False, advice.line, reasons=reasons)
         known = judge_counts or {}
@@ -128,8 +129,8 @@ def outlook(
         size = (slice_sizes or {}).get(rule.scope, n_cases)
         least = 1 if rule.scope == GLOBAL else min_slice_support
         if isinstance(rule, RegressionsRule):
-            line = describe_regressions(rule, design, size, policy, alpha)
-            most = most_repeats(rule, design, size, policy) or None
+            line = describe_regressions(rule, design, size, policy, alpha, is_imported)
+            most = None if is_imported else most_repeats(rule, design, size, policy) or None
             return _of(rule, size > 0, line, fewest_cases=1, most_repeats=most)
         if isinstance(rule, ObservedCountRule):
             line = f"Passes with at most {plural(rule.max_failures, 'case')} failed or missing"

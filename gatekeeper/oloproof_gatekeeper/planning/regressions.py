@@ -5,6 +5,7 @@ from collections import Counter
 from oloproof_gatekeeper.intervals.select import Design
 from oloproof_gatekeeper.observations import MetricKind
 from oloproof_gatekeeper.planning.interval_advice import for_a_short_baseline, within
+from oloproof_gatekeeper.planning.wording import wording
 from oloproof_gatekeeper.policy import PolicyOptions, RegressionsRule
 from oloproof_gatekeeper.results import Advice, Regressions, SuspectReason
 from oloproof_gatekeeper.rules.families import family_size
@@ -19,7 +20,6 @@ from oloproof_gatekeeper.rules.regressions.method import (
 from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import Reason
 
-_LIVE_BASELINE = "--baseline-ref or --baseline-config"
 _UNLESS_DETERMINISTIC = "If the system is deterministic, set confirm: false on the rule."
 _NO_EXCLUSION = "An exclusion can hide a failure: make the evaluator score both outputs."
 
@@ -29,7 +29,7 @@ _REMEDIES = {
         SuspectReason.MISSING_IN_CANDIDATE: "Get the candidate's result for {cases} that the "
         "baseline did not fail: each could be a regression.",
         SuspectReason.MISSING_IN_BASELINE: "Get the baseline's result for {cases} that the "
-        f"candidate failed: run it again with {_LIVE_BASELINE}.",
+        "candidate failed: run it again with {words.new_baseline}.",
         SuspectReason.EXCLUDED_IN_CANDIDATE: "Only the candidate's run excludes {cases}. "
         + _NO_EXCLUSION,
         SuspectReason.EXCLUDED_IN_BASELINE: "Only the baseline's run excludes {cases} that the "
@@ -37,24 +37,22 @@ _REMEDIES = {
     },
     Reason.REPEATS_ERRORED: {
         SuspectReason.CANDIDATE_ERRORED: "The candidate's repeats of {cases} gave no result. Fix "
-        "the error in the system or the evaluator, then run oloproof gate again.",
+        "the error in the system or the evaluator, then {words.gate_again}.",
         SuspectReason.BASELINE_ERRORED: "Too many of the baseline's repeats of {cases} gave no "
-        "result. Fix the error in the baseline or the evaluator, then run oloproof gate again.",
+        "result. Fix the error in the baseline or the evaluator, then {words.gate_again}.",
     },
     Reason.SUSPECTS_UNRESOLVED: {
         SuspectReason.NEEDS_BASELINE: "The candidate failed {cases} on every call, and the "
-        "baseline was not called again. That takes --baseline-ref for code or a prompt, and "
-        f"--baseline-config for a server. {_UNLESS_DETERMINISTIC}",
-        SuspectReason.NEEDS_CANDIDATE: "It takes more calls to confirm or clear {cases}, and a "
-        "stored run or recorded answers cannot give them. Run oloproof gate on the system itself, "
-        f"with {_LIVE_BASELINE}. {_UNLESS_DETERMINISTIC}",
+        "baseline was not called again. {words.needs_baseline_calls} " + _UNLESS_DETERMINISTIC,
+        SuspectReason.NEEDS_CANDIDATE: "It takes more calls to confirm or clear {cases}, and "
+        "{words.needs_candidate_calls} " + _UNLESS_DETERMINISTIC,
     },
 }
 
 
 def for_regressions(found: Regressions, context: RuleContext, reason: Reason) -> Advice | None:
     """Return the advice for a reason, or None where it is the same as for any other rule."""
-    counts = Counter(one.reason for one in found.suspects)
+    counts, words = Counter(one.reason for one in found.suspects), wording(context.is_imported)
     if reason == Reason.CASES_NOT_RUN:
         line = (
             f"Run the {plural(found.n_not_run, 'case')} that early stopping left: "
@@ -64,19 +62,19 @@ def for_regressions(found: Regressions, context: RuleContext, reason: Reason) ->
     if reason == Reason.ERRORS_COULD_CHANGE_OUTCOME:
         line = (
             "Far more cases broke than improved, unless those with no result improved. "
-            "Fix the errors or the exclusions, the baseline's too, then run oloproof gate again."
+            f"Fix the errors or the exclusions, the baseline's too, then {words.gate_again}."
         )
         return Advice(need="missing_cases", line=line)
     for kind, remedy in _REMEDIES.get(reason, {}).items():
         if counts[kind]:
-            line = remedy.format(cases=plural(counts[kind], "case"))
+            line = remedy.format(cases=plural(counts[kind], "case"), words=words)
             if reason == Reason.SUSPECTS_UNRESOLVED:
                 is_baseline = kind == SuspectReason.NEEDS_BASELINE
                 return Advice(need="baseline" if is_baseline else "new_run", line=line)
             return Advice(need="missing_cases", line=line)
     if reason == Reason.NO_OBSERVATIONS and found.n_removed and not found.n_cases:
-        line = f"The two runs share no case. Run the baseline on today's suite: {_LIVE_BASELINE}."
-        return Advice(need="baseline", line=line)
+        line = "The two runs share no case. Run the baseline on today's suite"
+        return Advice(need="baseline", line=f"{line}: {words.new_baseline}.")
     return None
 
 
@@ -91,7 +89,12 @@ def most_repeats(rule: RegressionsRule, design: Design, n_cases: int, policy: Po
 
 
 def describe_regressions(
-    rule: RegressionsRule, design: Design, n_cases: int, policy: PolicyOptions, look_alpha: float
+    rule: RegressionsRule,
+    design: Design,
+    n_cases: int,
+    policy: PolicyOptions,
+    look_alpha: float,
+    is_imported: bool,
 ) -> str:
     """Say what the rule catches on this many cases, and the most calls that a suspect can cost."""
     if not n_cases:
@@ -109,6 +112,8 @@ def describe_regressions(
         f"{BASELINE_CALLS} more times on the baseline. A suspect costs at most "
         f"{plural(most, 'more call')}."
     )
+    if is_imported:
+        line = f"Undecided on {broken}, which imported results cannot repeat."
     at_once = max(n_to_fail, fewest_to_fail_sign_test(look_alpha / size))
     if at_once <= n_cases and not design.time_ordered and not depends_on_output(rule.scope):
         where = " in different clusters" if design.clustered else ""

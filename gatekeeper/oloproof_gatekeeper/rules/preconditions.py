@@ -24,6 +24,7 @@ class RuleContext:
     policy: PolicyOptions
     findings: tuple[Finding, ...] = ()
     """The findings that apply to this rule."""
+    is_imported: bool = False
 
     @property
     def result(self) -> Estimate:

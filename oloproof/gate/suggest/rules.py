@@ -34,7 +34,7 @@ class RuleChooser:
 
     def __init__(self, run: Run, observed: Observations, marked: Sequence[str]) -> None:
         """`marked` holds the scopes of the cases that must pass."""
-        self._observed = observed
+        self._observed, self._is_imported = observed, run.imported is not None
         self._types = {one.criterion: one.type for one in run.evaluators}
         self.options = PolicyOptions(
             max_cluster_size=max(Counter(observed.clusters or ()).values(), default=None)
@@ -104,7 +104,7 @@ class RuleChooser:
         result, context = evidence.result, evidence.context
         spec = context.design.spec
         reasons = result.unsupported_reasons
-        if reasons and (advice := advice_for_setup(reasons[0], context.design)):
+        if reasons and (advice := advice_for_setup(reasons[0], context.design, self._is_imported)):
             return f"it has no interval. {advice.line}"
         if result.cost_ceiling_exceeded:
             return "a call cost more than cost_ceiling_usd. Enforce that ceiling, or raise it."
@@ -148,7 +148,8 @@ class RuleChooser:
         """It makes no allowance for the run's errors, which would outlast them."""
         result = evidence.result
         rule = RegressionsRule(id=f"{result.metric}-regressions", metric=result.metric)
-        comment = "Catches a case that worked on the baseline and now fails every time."
+        how_often = "" if self._is_imported else " every time"
+        comment = f"Catches a case that worked on the baseline and now fails{how_often}."
         if not any(isinstance(one.rule, RegressionsRule) for one in self.rules):
             comment += f" {self._outlook(rule, evidence).line}"
         warning = "" if result.estimate else "No case passes yet, so it has nothing to catch."
@@ -188,6 +189,7 @@ class RuleChooser:
             # A plan reads only how many clusters there are.
             cluster_sizes=[1] * n_clusters,
             time_ordered=observed.time_ordered,
+            is_imported=self._is_imported,
             judge_counts={k: one.judge_counts for k, one in judges if one.trust == Trust.VALIDATED},
         ).rules[0]
 

@@ -90,10 +90,11 @@ def suggest_policy(context: ProjectContext, reference: str | None) -> Suggestion
         message = f"no rule can be suggested from {run.id} yet"
         raise _refusal(context, message, left_out, run)
     policy = chooser.policy([one.rule for one in rules])
+    check = "gate --from FILE" if run.imported else "plan"
     header = [
         f"Suggested by `oloproof plan --suggest` from {run.id} ({plural(run.n_cases, 'case')}). "
         "The limits leave room for a flaky system to pass again. They follow from how good it is "
-        "now, so tighten them to what you need, and check that with `oloproof plan`."
+        f"now, so tighten them to what you need, and check that with `oloproof {check}`."
     ]
     if any(isinstance(rule, IntervalThresholdRule) for rule in policy.rules):
         header.append(_HOW_LIMITS_DECIDE)
@@ -167,10 +168,16 @@ def _as_a_later_run(context: ProjectContext, stored: StoredRun) -> Observations:
 
 
 def _decisions(
-    context: ProjectContext, observed: Observations, policy: ReleasePolicy
+    context: ProjectContext, run: Run, observed: Observations, policy: ReleasePolicy
 ) -> list[Decision]:
     """Decide the run, with itself as the baseline."""
-    request = AssessmentRequest(candidate=observed, baseline=observed, policy=policy, rules="all")
+    request = AssessmentRequest(
+        candidate=observed,
+        baseline=observed,
+        policy=policy,
+        rules="all",
+        is_imported=run.imported is not None,
+    )
     verdict = context.decider.gatekeeper(request).verdict
     assert verdict is not None
     return verdict.decisions
@@ -189,7 +196,9 @@ def _passing(
     """Return the chosen rules that the gatekeeper passes, and why each of the others is absent."""
     if not chooser.rules:
         return [], chooser.left_out
-    decisions = _decisions(context, observed, chooser.policy([one.rule for one in chooser.rules]))
+    decisions = _decisions(
+        context, run, observed, chooser.policy([one.rule for one in chooser.rules])
+    )
     kept: list[SuggestedRule] = []
     dropped: dict[str, list[str]] = {}
     for one, decision in zip(chooser.rules, decisions, strict=True):
@@ -232,5 +241,5 @@ def _check(
     problems += metric_problems(draft, {spec.id: spec for spec in run.metrics})
     problems += scope_problems(draft, run.slices)
     raise_if_any(problems)
-    if draft.policy != policy or not all(map(_holds, _decisions(context, observed, policy))):
+    if draft.policy != policy or not all(map(_holds, _decisions(context, run, observed, policy))):
         raise HarnessError(f"the policy suggested from {run.id} does not pass its own check")

@@ -30,6 +30,8 @@ def _advice_for(decision: Decision, evidence: Evidence) -> Advice | None:
                 text += " Or push a run that `gate` compared with one."
             return Advice(need="baseline", line=text)
         case reasons if Reason.SUSPECTS_UNRESOLVED in reasons and advice and evidence.baseline:
+            if evidence.candidate.stored.run.imported:
+                return advice
             if evidence.uses_pushed_baseline:
                 text = "The workspace makes no repeats, so the gate's policy must have this rule."
                 return _extended(advice, text)
@@ -41,6 +43,10 @@ def _advice_for(decision: Decision, evidence: Evidence) -> Advice | None:
             return advice.model_copy(update={"line": text})
         case [first, *_] if first in _NEEDS_A_SAMPLE:
             text = "Draw a sample of a pushed run, and label it in the workspace's queue."
+            if evidence.candidate.stored.run.imported and first == Reason.EVALUATOR_NOT_VALIDATED:
+                text += (
+                    " If no model gave its scores, gate with --deterministic NAME and pin that run."
+                )
             return Advice(need="labels", line=text)
         case [Reason.JUDGE_MISSES_NOT_MEASURED, *_] if advice:
             text = (

@@ -71,9 +71,10 @@ class _RunDecision:
         for one in stored.run.evaluators if run is self._candidate else ():
             claimed = run.metadata.definition.evaluators[one.criterion].deterministic
             if claimed and one.trust != Trust.DETERMINISTIC:
+                how = "is a Python evaluator that declares `deterministic: true`"
+                how = "was imported as a scorer that calls no model" if stored.run.imported else how
                 self._notes.append(
-                    f"{one.criterion} is a Python evaluator that declares `deterministic: true`. "
-                    "The workspace accepts that once an admin pins it with "
+                    f"{one.criterion} {how}. The workspace accepts that once an admin pins it with "
                     f"`oloproof workspace project pin {run.id}`."
                 )
         if followed_policy(stored.run, self._project.policy, self._candidate.stored.run):

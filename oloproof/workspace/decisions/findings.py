@@ -5,7 +5,6 @@ from functools import cache
 
 from oloproof.bundles.slice_counts import rules_on
 from oloproof.decisions.findings import on_comparisons
-from oloproof.decisions.imported import imported_findings
 from oloproof.workspace.decisions.evidence import Evidence
 from oloproof.workspace.runs import WorkspaceRun
 from oloproof.workspace.wire import WorkspaceProject
@@ -44,9 +43,6 @@ def workspace_findings(
         findings.append(Finding(reason=Reason.PPI_NOT_VERIFIED, rule_ids=rule_ids, remedy=remedy))
     # A reported finding names the rules of the pusher's policy, so it is mapped onto ours.
     findings += (on_comparisons(finding, policy) for finding in evidence.reported_findings)
-    for baseline in evidence.runs[1:]:
-        # The pusher may not have had the baseline that the workspace chose.
-        findings += imported_findings(evidence.candidate.stored, baseline.stored, policy)
     findings += evidence.review_findings
     pushed = evidence.candidate.metadata.baseline_run_id
     if evidence.uses_pushed_baseline and pushed != project.baseline_run_id:

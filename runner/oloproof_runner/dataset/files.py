@@ -37,6 +37,7 @@ def holds_nul(name: str, line: int) -> Problem:
 def similar_file(path: Path) -> str | None:
     with contextlib.suppress(OSError, ValueError):
         names = [entry.name for entry in path.parent.iterdir() if entry.name != path.name]
+        names = [one for one in names if one.startswith(".") == path.name.startswith(".")]
         if close := get_close_matches(path.name, names, n=1):
             return f"Did you mean {close[0]!r}?"
     return None

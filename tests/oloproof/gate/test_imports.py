@@ -74,6 +74,30 @@ def test_a_rerun_of_failures_never_passes(workdir):
     assert found == (3, "cases_absent", "cases_absent")
 
 
+def test_absent_cases_withhold_only_the_rules_that_they_could_change(workdir):
+    scores(workdir, "old.csv")
+    scores(workdir, "new.csv", cases=[*range(59), 60])
+    loose, strict = FLOOR | {"min": 0.5}, {"id": "all", "metric": "right", "max_failures": 0}
+    workdir.policy(loose, strict, NOTHING_BROKE)
+    found = gate(workdir, "new.csv", "--baseline-from", "old.csv", *PLAIN)
+    assert found == (3, "lower_bound_meets_minimum", "cases_absent", "cases_absent")
+
+
+def test_an_unrelated_suite_is_neither_a_baseline_nor_the_source_of_a_rerun(workdir):
+    workdir.policy(FLOOR | {"min": 0.1})
+    scores(workdir, "old.csv", cases=range(20))
+    scores(workdir, "new.csv", cases=range(20), took=2)
+    workdir.write("other.csv", "id,tone\n" + "".join(f"c{n},{n > 20}\n" for n in range(30)))
+    push = "--push", "./pushed"
+    first = workdir.cli("gate", "--from", "old.csv", *PLAIN, *push, "--json").json["run_id"]
+    workdir.policy({"id": "tone", "metric": "tone", "min": 0.01}, name="other.yaml")
+    other = "other.csv", "--deterministic", "tone", "--policy", "other.yaml"
+    assert gate(workdir, *other, *push)[0] == 0
+    for place in ("latest", "./pushed"):
+        done = workdir.cli("gate", "--from", "new.csv", *PLAIN, "--baseline", place)
+        assert (done.code, f"Baseline {first}" in done.out) == (0, True), done.err
+
+
 def test_blocked_results_are_no_baseline_however_often_they_are_imported(workdir):
     scores(workdir, "good.csv")
     scores(workdir, "bad.csv", wrong=range(30))

@@ -1,11 +1,27 @@
 import pytest
 
-from oloproof.importers.case_ids import content_id, named_id, number_repeats
+from oloproof.importers.case_ids import content_id, hide_content_ids, named_id, number_repeats
 from oloproof.importers.results import Sample
 
 
 def test_an_id_does_not_depend_on_the_order_of_keys():
     assert content_id({"a": 1, "b": 2}) == content_id({"b": 2, "a": 1}) != content_id({"a": 1})
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "is_hidden"),
+    [
+        ("Name the capital of France", None, True),
+        ("Capital?", None, True),
+        ("refund policy", None, False),
+        ("Bonjour", "Bonjour", True),
+        ("a refund after thirty days", "Can I return it?", False),
+    ],
+)
+def test_an_id_that_is_content_is_hidden_in_every_replicate(name, given, is_hidden):
+    samples = [Sample(id=name, input=given), Sample(id=name, replicate=1)]
+    hide_content_ids(samples)
+    assert {one.id for one in samples} == {content_id(name) if is_hidden else name}
 
 
 def test_a_name_is_kept_unless_it_repeats_the_input():

@@ -68,6 +68,20 @@ def test_planned_calls_that_are_absent_still_count(is_finished, completeness, n_
     assert sum(one.status == "ERROR" for one in of_kind(built, Execution)) == n_errors
 
 
+def test_a_second_try_is_the_same_system_whatever_time_its_file_is_named_by():
+    names = "a_2025-09-09T13-31-53.431753.jsonl", "a_2025-09-10T08-00-01.5.jsonl", "b.jsonl"
+    sources = [Source([name], TOOL, results(True)) for name in names]
+    config = ImportConfig.load(Path("absent.yaml"), Settings())
+    builder = RunBuilder(sources, Declarations(), config, Settings())
+    first, second, other = (builder.build(one).run.system.identity for one in sources)
+    assert first == second != other
+
+
+def test_an_output_given_as_a_reason_is_not_stored_as_one():
+    [built] = build(results(sample(1, Score(value=False, reason="Paris"), output="Paris")))
+    assert [(one.explanation, one.rationale) for one in of_kind(built, Judgment)] == [(None, None)]
+
+
 def test_the_files_order_changes_nothing():
     samples = [sample(f"{n:016x}", n < 2) for n in range(4)]
     one, other = build(results(*samples), results(*reversed(samples)))
@@ -108,6 +122,8 @@ def test_a_pass_mark_is_inclusive_and_makes_a_new_version():
         ),
         (results(6.0, scorer={"range": (1, 5)}), "outside its range of 1 to 5"),
         (results(sample(1, True, replicate=10**12)), "OLOPROOF_MAX_CALLS"),
+        (results(True, n_planned_cases=2 * 10**6), "OLOPROOF_MAX_IMPORTED_RESULTS"),
+        (results(True, n_planned_cases=10**6), "plans 1,000,000 calls and holds only 1"),
         (results(sample(1, True, group_id="g"), sample(2, True)), "this case has no group"),
         (results(sample(" ", True)), "has no id"),
     ],

@@ -3,7 +3,7 @@
 from oloproof_runner.store.rows import connect_to_run, stream_run
 from oloproof_runner.store.stored_run import StoredRun
 
-_FAILED = """SELECT scenario_id, position IN (
+_FAILED = """SELECT {key}, position IN (
         SELECT position FROM executions WHERE status != 'OK'
         UNION SELECT position FROM judgments WHERE passed = false
     ) FROM cases"""
@@ -11,5 +11,15 @@ _FAILED = """SELECT scenario_id, position IN (
 
 def failed_by_id(stored: StoredRun) -> dict[str, bool]:
     """Return, for each case's id, whether a call of it errored or failed a criterion."""
+    return _failed(stored, "scenario_id")
+
+
+def failed_by_pair_key(stored: StoredRun) -> dict[str, bool]:
+    """Like `failed_by_id`, for runs that may be of unrelated suites with the same ids."""
+    return _failed(stored, "pair_key")
+
+
+def _failed(stored: StoredRun, key: str) -> dict[str, bool]:
     with connect_to_run(stored) as connection:
-        return {name: failed for name, failed in stream_run(stored, connection, _FAILED)}  # noqa: C416
+        rows = stream_run(stored, connection, _FAILED.format(key=key))
+        return {name: failed for name, failed in rows}  # noqa: C416
