@@ -37,6 +37,7 @@ from oloproof_runner.privacy.slice_names import aliases, named_scopes, renamed
 from oloproof_runner.store import ORIGIN, Store, StoredRun
 from oloproof_runner.store.queries.cases import scenario_ids_at
 from oloproof_runner.store.queries.inputs import count_stored_inputs
+from oloproof_runner.values.excerpts import truncate
 
 __all__ = ["EVERYTHING", "build_report", "ci_report", "shareable_report", "slice_aliases"]
 
@@ -151,10 +152,10 @@ def _notes(result: GateResult, allowed: Collection[Egress]) -> Iterator[str]:
         if stored and stored.run.completeness == "PARTIAL":
             own = allowed if role == "run" else cases.allowed_of_baseline(result, allowed)
             detail = redact(stored.run, own).stop_detail
-            why = cases.truncate(detail).rstrip(".") if detail else why_partial(stored.run)
+            why = truncate(detail).rstrip(".") if detail else why_partial(stored.run)
             yield f"The {role} is partial: {why}. Cases that never ran count as missing."
     if result.verdict and (left := result.verdict.rules_left):
-        ids = cases.truncate(", ".join(left))
+        ids = truncate(", ".join(left))
         how = "`oloproof compare` decides these, and " if result.request.rules == "run" else ""
         if result.noted(NoteKind.FIRST_RUN):
             yield f"Left out until there is a baseline: {ids}."

@@ -6,18 +6,12 @@ from typing import NamedTuple
 
 from oloproof.decisions.result import GateResult
 from oloproof.reports.case_model import CaseLine
-from oloproof.reports.cases import (
-    Allowed,
-    allowed_of_baseline,
-    excerpt,
-    output_text,
-    redacted,
-    truncate,
-)
+from oloproof.reports.cases import Allowed, allowed_of_baseline, output_text, redacted
 from oloproof.reports.failure_reasons import MAX_REASON_LENGTH, failure_reasons, stored_reason
 from oloproof_runner.privacy.redaction import redact
 from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.values import jsontext
+from oloproof_runner.values.excerpts import excerpt, truncate
 
 _MAX_REASONS_LENGTH = 1000
 

@@ -13,9 +13,7 @@ from oloproof_runner.run_record import EvaluatorRecord
 from oloproof_runner.store import CaseResult, StoredRun
 from oloproof_runner.store.queries.cases import error_causes, scenario_ids_at
 from oloproof_runner.values import jsontext
-from oloproof_runner.values.excerpts import excerpt as excerpt
-from oloproof_runner.values.excerpts import excerpt_start as excerpt_start
-from oloproof_runner.values.excerpts import truncate as truncate
+from oloproof_runner.values.excerpts import truncate
 
 Allowed = Collection[Egress]
 # A case's position in the candidate and in the baseline.

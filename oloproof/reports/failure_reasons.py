@@ -7,13 +7,13 @@ what the reader may see: the evaluator's options, the row and the output.
 from contextlib import suppress
 from typing import Any
 
-from oloproof.reports.cases import excerpt
 from oloproof_runner.evaluators.near_misses import NEAR_MISSES
 from oloproof_runner.records import CHAT_KINDS, NOT_SYSTEM_ERRORS, Execution, Judgment
 from oloproof_runner.run_record import IMPORTED, IMPORTED_CHECK, EvaluatorRecord, Run
 from oloproof_runner.store import CaseResult
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT, pick
+from oloproof_runner.values.excerpts import excerpt
 from oloproof_runner.values.reasoning import UnclosedReasoningError, final_answer
 
 MAX_REASON_LENGTH = 500
