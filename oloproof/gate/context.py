@@ -226,7 +226,7 @@ class ProjectContext:
         """Load the named or default policy, and check it against a stored run's metrics."""
         if path := self.policy_path(named):
             refuse_as_evidence(run, self.store)
-        return load_policy(path, self.settings, run.metrics, run.slices) if path else None
+        return load_policy(path, self.settings, run) if path else None
 
     def required_policy_for(self, run: Run, named: Path | None) -> ReleasePolicy:
         refuse_as_evidence(run, self.store)

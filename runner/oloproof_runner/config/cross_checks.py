@@ -10,7 +10,12 @@ from oloproof_gatekeeper.observations import MetricKind, MetricSpec
 from oloproof_runner.config.cost_checks import cost_problems
 from oloproof_runner.config.document import Where
 from oloproof_runner.config.draft import ConfigDraft
-from oloproof_runner.config.policy import PolicyDraft, metric_problems, scope_problems
+from oloproof_runner.config.policy import (
+    PolicyDraft,
+    metric_problems,
+    scope_problems,
+    upper_limit_problems,
+)
 from oloproof_runner.config.slices import parse_slice
 from oloproof_runner.config.unfilled_placeholders import unfilled_problems
 from oloproof_runner.dataset.files import display_path, similar_file
@@ -51,7 +56,8 @@ def cross_problems(draft: ConfigDraft, policy: PolicyDraft, *, imported: bool) -
             specs[spec.id] = None if type_unknown and not evaluator.gives_scores else spec
     all_known = names_known and None not in (*draft.evaluators, *draft.metrics)
     yield from metric_problems(policy, specs, all_known=all_known)
-    yield from _limits_met_by_wrong_form(draft, policy, specs)
+    texts = {one.criterion: dict(one) for one in draft.evaluators if isinstance(one, TextEvaluator)}
+    yield from upper_limit_problems(policy, specs, texts)
     if None not in draft.slices:
         yield from scope_problems(policy, [declared for declared in draft.slices if declared])
 
@@ -90,27 +96,6 @@ def _metric_criteria(draft: ConfigDraft) -> Iterator[Problem]:
             elif None not in draft.evaluators:
                 message = f"no evaluator has the criterion {criterion!r}"
                 yield draft.document.problem(where, message, did_you_mean(criterion, evaluators))
-
-
-def _limits_met_by_wrong_form(
-    draft: ConfigDraft, policy: PolicyDraft, specs: Mapping[str, MetricSpec | None]
-) -> Iterator[Problem]:
-    """Refuse an upper limit that outputs would meet by being unreadable, whatever they say."""
-    options = {
-        one.criterion: "parse" if one.parse else "extract"
-        for one in draft.evaluators
-        if isinstance(one, TextEvaluator) and (one.parse or one.extract)
-    }
-    for index, rule in enumerate(policy.rules):
-        spec = specs.get(rule.metric) if rule else None
-        if spec and spec.source == "judgment" and getattr(rule, "direction", None) == "max":
-            for name in filter(options.__contains__, spec.series):
-                message = (
-                    f"an output that `{options[name]}` cannot read lowers {name!r}, "
-                    "so it would help to meet this upper limit"
-                )
-                advice = "Set a lower limit on `type: regex` with `pass_if: no_match` instead."
-                yield policy.document.problem(("rules", index), message, advice)
 
 
 def _too_few_trials(draft: ConfigDraft) -> Iterator[Problem]:

@@ -1,6 +1,6 @@
 """Reads `release.yaml`, and converts it to the gatekeeper's ReleasePolicy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -34,6 +34,7 @@ from oloproof_runner.config.validation import Validator
 from oloproof_runner.config.yaml_reader import read_yaml
 from oloproof_runner.dataset.files import display_path
 from oloproof_runner.errors import Problem, did_you_mean
+from oloproof_runner.run_record import Run
 from oloproof_runner.settings import Settings
 
 _RUN_RULES: dict[str, type[Rule]] = {
@@ -104,19 +105,16 @@ class PolicyDraft:
     policy: ReleasePolicy | None = None
 
 
-def load_policy(
-    path: Path,
-    settings: Settings,
-    metrics: Sequence[MetricSpec] | None = None,
-    slices: Sequence[str] | None = None,
-) -> ReleasePolicy:
-    """Read a policy, checked against a run's metrics and slice declarations if they are given."""
+def load_policy(path: Path, settings: Settings, run: Run | None = None) -> ReleasePolicy:
+    """Read a policy, checked against a stored run's metrics and slices if one is given."""
     problems: list[Problem] = []
     draft = read_policy(path, settings, problems)
-    if metrics is not None:
-        problems += metric_problems(draft, {spec.id: spec for spec in metrics})
-    if slices is not None:
-        problems += scope_problems(draft, slices, of_stored_run=True)
+    if run:
+        specs = {spec.id: spec for spec in run.metrics}
+        problems += metric_problems(draft, specs)
+        options = {one.criterion: one.options for one in run.evaluators}
+        problems += upper_limit_problems(draft, specs, options)
+        problems += scope_problems(draft, run.slices, of_stored_run=True)
     raise_if_any(problems)
     assert draft.policy is not None
     return draft.policy
@@ -217,7 +215,7 @@ def _rule(entry: RuleEntry, validator: Validator, where: Where) -> Rule | None:
 
 
 def metric_problems(
-    draft: PolicyDraft, metrics: dict[str, MetricSpec | None], *, all_known: bool = True
+    draft: PolicyDraft, metrics: Mapping[str, MetricSpec | None], *, all_known: bool = True
 ) -> Iterator[Problem]:
     """Check each rule against its metric. None marks a metric known only by its id."""
     for index, rule in enumerate(draft.rules):
@@ -230,6 +228,26 @@ def metric_problems(
             yield draft.document.problem((*where, "metric"), message, advice)
         elif (spec := metrics.get(rule.metric)) and (mismatch := _metric_mismatch(rule, spec)):
             yield draft.document.problem_from_text((*where, mismatch[0]), mismatch[1])
+
+
+def upper_limit_problems(
+    draft: PolicyDraft,
+    metrics: Mapping[str, MetricSpec | None],
+    options: Mapping[str, Mapping[str, Any]],
+) -> Iterator[Problem]:
+    """Refuse an upper limit that unreadable outputs would meet. `options` goes by criterion."""
+    for index, rule in enumerate(draft.rules):
+        spec = metrics.get(rule.metric) if rule else None
+        if not (spec and spec.source == "judgment" and getattr(rule, "direction", None) == "max"):
+            continue
+        for name in spec.series:
+            if key := next(filter(options.get(name, {}).get, ("parse", "extract")), None):
+                message = (
+                    f"an output that `{key}` cannot read lowers {name!r}, "
+                    "so it would help to meet this upper limit"
+                )
+                advice = "Set a lower limit on `type: regex` with `pass_if: no_match` instead."
+                yield draft.document.problem(("rules", index), message, advice)
 
 
 def _metric_mismatch(rule: Rule, spec: MetricSpec) -> tuple[str, str] | None:

@@ -10,6 +10,7 @@ from oloproof_gatekeeper.policy import (
 from oloproof_runner.config.policy import RuleEntry, load_policy
 from oloproof_runner.egress import Egress
 from oloproof_runner.errors import ConfigError, Detail
+from oloproof_runner.run_record import Run
 from oloproof_runner.settings import Settings
 from support.config_files import places
 
@@ -146,11 +147,14 @@ def test_a_group_must_fit_the_declared_size(files):
 
 
 def test_a_policy_alone_is_checked_against_what_is_given(files):
+    def stored(metrics, slices):
+        return Run.model_construct(metrics=metrics, slices=slices, evaluators=[])
+
     path = files.write("other.yaml", SLICED)
     right = MetricSpec(id="right", kind=MetricKind.RATE, series=["right"])
-    assert load_policy(path, Settings()) == load_policy(path, Settings(), [right], [])
+    assert load_policy(path, Settings()) == load_policy(path, Settings(), stored([right], []))
     path = files.write("other.yaml", SLICED.replace("metadata.lang", "route"))
-    assert load_policy(path, Settings(), [right], ["route"])
+    assert load_policy(path, Settings(), stored([right], ["route"]))
     with pytest.raises(ConfigError) as refusal:
-        load_policy(path, Settings(), [], [])
+        load_policy(path, Settings(), stored([], []))
     assert [p.key for p in refusal.value.problems] == ["rules[0].metric", "rules[0].scope"]

@@ -190,3 +190,14 @@ def test_unreadable_outputs_cannot_meet_an_upper_limit(workdir, option):
     done = workdir.cli("gate")
     assert done.code == 2
     assert "cannot read lowers 'toxic'" in done.err
+
+
+def test_nor_can_they_on_a_stored_run(workdir):
+    toxic = {"type": "regex", "criterion": "toxic", "pattern": "idiot"}
+    workdir.project(rows(30), evaluators=[toxic | JSON])
+    workdir.policy({"id": "any", "metric": "toxic", "min": 0.5})
+    assert workdir.cli("gate").code == 1
+    workdir.policy({"id": "rare", "metric": "toxic", "max": 0.2})
+    done = workdir.cli("gate", "latest")
+    assert done.code == 2
+    assert "cannot read lowers 'toxic'" in done.err
