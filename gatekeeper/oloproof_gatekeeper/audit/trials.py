@@ -306,7 +306,23 @@ def _beside_plain_checks(caught: float, labels: int, random: Generator) -> Bound
     return separate_bounds.interval(partial(run, passes[0]), partial(run, passes[1]), ALPHA)
 
 
+def _widened_trials(needs_all: bool, labels: int, random: Generator) -> Bounds:
+    """Of 1,000 cases with three trials, 20% fail, and the judge's misses hide as many as they can.
+
+    For pass^3, half of those fail every trial and are caught, and half fail one, which is missed.
+    For pass@3 the judge misses one of the three failures in half of them.
+    """
+    n_seen = random.binomial(1000, 0.1)
+    judge = _measured_judge(3 / 4 if needs_all else 5 / 6, labels, random)
+    judge = judge._replace(n_calls=3) if needs_all else judge._replace(n_tries=3)
+    return judge_misses.rate(clopper_pearson.interval(1000 - n_seen, n_seen, 0, ALPHA), judge)
+
+
 def _widened(effort: Effort) -> Iterator[CoverageCheck]:
+    for name, needs_all in (("pass^3", True), ("pass@3", False)):
+        scenario = f"{name}, with misses that hide the most cases, 200 labels of each kind"
+        interval = partial(_widened_trials, needs_all, 200)
+        yield simulated(scenario, 0.8, effort.trials(1000), interval)
     for labels in effort.sizes([5, 30, 200], [30]):
         for n_cases in effort.sizes([30, 100, 1000], [100]):
             yield _widened_rate(n_cases, labels)

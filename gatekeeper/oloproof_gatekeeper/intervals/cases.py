@@ -78,8 +78,10 @@ class Cases:
         return [Exclusion(reason=reason, count=counts[reason]) for reason in sorted(counts)]
 
 
-def read_cases(run: Observations, spec: MetricSpec, part_passes: bool = False) -> Cases:
-    """Return a metric's cases.
+def read_cases(
+    run: Observations, spec: MetricSpec, part_passes: bool = False, n_calls: int | None = None
+) -> Cases:
+    """Return a metric's cases, from the first `n_calls` replicates of each, or from all.
 
     With `part_passes`, a call passes `every_criterion` if it passed those that apply to it.
     """
@@ -93,8 +95,8 @@ def read_cases(run: Observations, spec: MetricSpec, part_passes: bool = False) -
     limits = _limits(spec, values)
     values, excluded = np.clip(values, *limits).reshape(shape), excluded.reshape(shape)
     errored = errored.reshape(shape)
-    if spec.first_call_only:
-        values, excluded, errored = values[:, :1], excluded[:, :1], errored[:, :1]
+    kept = 1 if spec.first_call_only else n_calls
+    values, excluded, errored = values[:, :kept], excluded[:, :kept], errored[:, :kept]
     missing = np.isnan(values) & ~excluded
     failed, passed = (values == 0).any(axis=1), (values == 1).any(axis=1)
     calls = values, missing

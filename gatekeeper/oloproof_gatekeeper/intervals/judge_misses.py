@@ -20,6 +20,10 @@ class Accuracy(NamedTuple):
 
     caught: float
     passed: float
+    n_calls: int = 1
+    """How many of a case's outputs must all pass for it to pass."""
+    n_tries: int = 1
+    """How many must all fail for it to fail."""
 
     @classmethod
     def shown_by(cls, counts: JudgeCounts, alpha: float) -> Self:
@@ -40,9 +44,23 @@ def rate(bounds: Bounds, judge: Accuracy) -> Bounds:
     """
     lower, upper = bounds
     return (
-        max(0.0, 1 - (1 - lower) / judge.caught) if judge.caught else 0.0,
-        min(1.0, upper / judge.passed) if judge.passed else 1.0,
+        1 - _largest_share(1 - lower, judge.caught, n_all=judge.n_tries, n_any=judge.n_calls),
+        _largest_share(upper, judge.passed, n_all=judge.n_calls, n_any=judge.n_tries),
     )
+
+
+def _largest_share(seen: float, right: float, n_all: int, n_any: int) -> float:
+    """Bound the share of cases that deserve a verdict, if the judge gave it to at most `seen`.
+
+    A case has the verdict when all of `n_all` outputs do, or any of `n_any`, and the judge gives it
+    to at least `right` of the outputs that deserve it. Its errors may fall anywhere: at worst each
+    hides a case of its own, and each output that it got right pays for (1 - right) / right of them.
+    """
+    if not right:
+        return 1.0
+    # At most: all the outputs of a case that was seen, and all but one of `n_all` in any other.
+    more_outputs = (n_any - 1) * seen + n_all - 1
+    return min(1.0, (seen + (1 - right) * more_outputs) / right)
 
 
 def difference(bounds: Bounds, judge: Accuracy) -> Bounds:

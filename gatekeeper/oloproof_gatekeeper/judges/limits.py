@@ -28,16 +28,14 @@ class JudgeLimits:
     """How many calls must all fail for a case to fail."""
 
     def accuracy(self, more_bad: int = 0, more_good: int = 0) -> Accuracy:
-        """Bound the chances for a whole case, after more labels on which each judge does as well.
+        """Bound the chances for a whole call, after more labels on which each judge does as well.
 
-        One verdict is enough to fail a bad case. A good one has to get past them all. For
-        pass@k it is the reverse: one missed failure is enough to pass a bad case.
+        One judge is enough to fail a bad call. A good one has to get past them all.
         """
         caught = [self._share(one.n_bad_caught, one.n_bad, more_bad) for one in self.counts]
         passed = [self._share(one.n_good_passed, one.n_good, more_good) for one in self.counts]
-        return Accuracy(
-            min(caught) ** self.n_tries, max(0.0, sum(passed) - len(passed) + 1) ** self.n_calls
-        )
+        passed_all = max(0.0, sum(passed) - len(passed) + 1)
+        return Accuracy(min(caught), passed_all, self.n_calls, self.n_tries)
 
     @property
     def weakest(self) -> JudgeCounts:

@@ -12,7 +12,7 @@ from oloproof_gatekeeper.checks.request import incomparability
 from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.intervals.cases import Cases, read_cases
 from oloproof_gatekeeper.intervals.method import Flags, Floats, Integers
-from oloproof_gatekeeper.observations import MetricSpec, Observations
+from oloproof_gatekeeper.observations import MetricKind, MetricSpec, Observations
 
 __all__ = [
     "ONLY_IN_BASELINE",
@@ -125,9 +125,12 @@ def pair_cases(candidate: Observations, baseline: Observations, spec: MetricSpec
         else:
             ours[row] = position
     theirs = [*range(len(ours)), *[_ABSENT] * len(added)]
+    # The run with fewer replicates would pass them all more often, with no change at all.
+    is_every = spec.kind == MetricKind.EVERY_REPLICATE
+    n_calls = min(candidate.replicates, baseline.replicates) if is_every else None
     return Pairs(
-        _in_rows(read_cases(candidate, spec), [*ours, *added]),
-        _in_rows(read_cases(baseline, spec), theirs),
+        _in_rows(read_cases(candidate, spec, n_calls=n_calls), [*ours, *added]),
+        _in_rows(read_cases(baseline, spec, n_calls=n_calls), theirs),
     )
 
 

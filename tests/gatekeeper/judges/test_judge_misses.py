@@ -29,7 +29,7 @@ OPEN = "INSUFFICIENT_EVIDENCE"
 UNMEASURED = (OPEN, "judge_misses_not_measured")
 STAMP = validated((45, 45), (0, 5))
 FAIR = validated((38, 40), (19, 20))
-CAUGHT, PASSED = Accuracy.shown_by(FAIR["judge_counts"], 0.025)
+CAUGHT, PASSED, *_ = Accuracy.shown_by(FAIR["judge_counts"], 0.025)
 
 
 @pytest.mark.parametrize(
@@ -154,10 +154,11 @@ def test_a_rule_that_needs_both_cases_and_labels_says_so():
 
 
 def test_a_good_case_must_get_past_the_judge_on_every_replicate():
-    calls = [1, 1, 1, 0] * 50
+    calls = [1, 1, 1, 1, 1, 0] * 50
     lower, upper = ends(metric_of(observe(calls, "every_replicate", replicates=2)))
     judged = metric_of(observe(calls, "every_replicate", replicates=2, **FAIR))
-    assert ends(judged) == pytest.approx((1 - (1 - lower) / CAUGHT, upper / PASSED**2))
+    widened = 1 - (1 - lower) * (2 - CAUGHT) / CAUGHT, (upper + 1 - PASSED) / PASSED
+    assert ends(judged) == pytest.approx(widened)
 
 
 def test_a_gain_on_one_criterion_does_not_mask_a_loss_that_a_judge_half_sees():

@@ -1,5 +1,6 @@
 """pass^k and pass@k."""
 
+from collections import Counter
 from itertools import combinations, product
 from statistics import fmean
 
@@ -7,7 +8,6 @@ import pytest
 
 from oloproof_gatekeeper.errors import UnanswerableError
 from oloproof_gatekeeper.intervals.cases import read_cases
-from oloproof_gatekeeper.intervals.judge_misses import least_share
 from oloproof_gatekeeper.policy import RegressionsRule
 from support.gatekeeper import (
     at_least,
@@ -86,14 +86,41 @@ def test_clusters_count_once(kind):
     assert ends(metric_of(run, max_cluster_size=10)) == pytest.approx(alone, abs=1e-3)
 
 
-@pytest.mark.parametrize(("kind", "powers"), [("pass_all_k", (1, 2)), ("pass_at_k", (2, 1))])
-def test_a_judges_misses_compound_over_the_trials(kind, powers):
-    calls = [1, 1, 1, 0, 1, 0, 0, 0, 0, 0, 0, 0] * 100
-    caught, passed = least_share(190, 200, 0.025), least_share(196, 200, 0.025)
-    lower, upper = ends(metric_of(trials(calls, kind)))
-    judged = metric_of(trials(calls, kind, **validated((196, 200), (190, 200))))
-    widened = 1 - (1 - lower) / caught ** powers[0], upper / passed ** powers[1]
-    assert ends(judged) == pytest.approx(widened)
+def test_fewer_replicates_do_not_look_steadier():
+    twice = trials([1, 0] * 100, "every_replicate", None, 2)
+    once = trials([1] * 100, "every_replicate", None, 1)
+    assert [difference_of(*runs).estimate for runs in ((once, twice), (twice, once))] == [0, 0]
+
+
+# The true verdicts on a case's three trials, the judge's, and how many cases in ten are so.
+HIDDEN_SLIPS = [("000", "000", 1), ("011", "111", 1), ("111", "111", 8)]
+ONE_MISS_EACH = [("000", "100", 1), ("001", "001", 4), ("111", "111", 5)]
+
+
+@pytest.mark.parametrize("is_mirrored", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "cases"),
+    [
+        ("pass_all_k", HIDDEN_SLIPS),
+        ("every_replicate", HIDDEN_SLIPS),
+        ("pass_at_k", ONE_MISS_EACH),
+    ],
+)
+def test_a_judges_errors_may_fall_where_they_hide_the_most(kind, cases, is_mirrored):
+    if is_mirrored:
+        flip = str.maketrans("01", "10")
+        cases = [(true.translate(flip), seen.translate(flip), n) for true, seen, n in cases]
+        kind = "pass_all_k" if kind == "pass_at_k" else "pass_at_k"
+    suite = [(true, seen) for true, seen, n in cases for _ in range(200 * n)]
+    outputs = Counter(pair for true, seen in suite for pair in zip(true, seen, strict=True))
+    labels = [(outputs[v, v], outputs[v, "0"] + outputs[v, "1"]) for v in "10"]
+    calls = [int(call) for _, seen in suite for call in seen]
+    run = trials(calls, kind, 3 if kind in JOINS else None, 3, **validated(*labels))
+    truth = fmean(JOINS.get(kind, all)(map(int, true)) for true, _ in suite)
+    lower, upper = ends(metric_of(run))
+    assert lower <= truth <= upper
+    if cases is HIDDEN_SLIPS:
+        assert lower == pytest.approx(truth, abs=0.05)
 
 
 def test_a_judge_that_misses_a_fifth_does_not_lift_a_hopeless_system():
