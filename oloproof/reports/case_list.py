@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -54,7 +55,7 @@ def _print_briefly(result: CaseResult, replicates: int, show_judge: bool, screen
         screen.line((f"{name:<9}", "dim"), excerpt(text, others.get(name)), indent=4)
     for criterion, judgment in result.judgments.items():
         if judgment.passed is False or judgment.status == JudgmentStatus.ERROR:
-            why = stored_reason(judgment) if show_judge or not judgment.rationale else ""
+            why = stored_reason(judgment if show_judge else replace(judgment, rationale=None))
             text = truncate(judgment_text(judgment)) + (why and f": {why}")
             screen.line(f"{criterion} {truncate(text, MAX_REASON_LENGTH)}", indent=4)
 
