@@ -59,7 +59,10 @@ class MisnamedExpected:
                 place = f"expected.{path}" if path else "expected"
                 message = f"this key is ignored, and {evaluator.criterion!r} finds no {place}"
                 advice = f"Put its value in {place}, or move it under metadata."
-                return key, message, f"{advice} `columns:` in the config can do either."
+                mapped = f"{{{path}: {key}}}" if path else key
+                if "." not in (path or ""):
+                    advice += f" Or add to the config: columns: {{expected: {mapped}}}"
+                return key, message, advice
         return None
 
     def _inside_expected(

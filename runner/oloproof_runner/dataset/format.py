@@ -56,8 +56,8 @@ class HeaderSearch:
     wanted: str
     """The key column's name, for messages."""
     sheet: str | None = None
-    can_name_sheet: bool = False
-    """Whether the config has a key for `sheet`."""
+    sheet_key: str = "sheet"
+    """The config's key for `sheet`, for messages."""
     offers_columns: bool = False
     """Whether a file without the column can be offered a `columns:` line."""
 

@@ -41,9 +41,9 @@ def _resembles(key: str, column: str) -> bool:
 
 def dataset_header(columns: ColumnMap | None, sheet: str | None) -> HeaderSearch:
     if inputs := [name for key, _, name in _entries(columns or {}) if key == "input"]:
-        return replace(header_search(inputs, sheet), can_name_sheet=True)
+        return header_search(inputs, sheet)
     wanted = "input or input.<field>"
-    return HeaderSearch(is_input_column, wanted, sheet, can_name_sheet=True, offers_columns=True)
+    return HeaderSearch(is_input_column, wanted, sheet, offers_columns=True)
 
 
 def table_rows(
@@ -175,7 +175,7 @@ class RecordRows:
             ignored = [key for key in ignored if key not in self._used_keys]
             self._note_lookalikes(record, ignored)
         if record.has_bad_values:
-            values = {key: _as_meant(key, value) for key, value in values.items()}
+            values = {key: _as_meant(key, value, record) for key, value in values.items()}
             for key, value in values.items():
                 if row_key(key) and (bad := bad_value_in(value)):
                     self._problems.append(
@@ -203,7 +203,10 @@ class RecordRows:
         return row
 
 
-def _as_meant(key: str, value: Any) -> Any:
-    """Return an id such as an unquoted 007 as its text, which is all that it can mean."""
-    is_name = isinstance(value, BadValue) and value.is_text and row_key(key) in ("id", "group_id")
-    return str(value) if is_name else value
+def _as_meant(key: str, value: Any, record: Record) -> Any:
+    """Return an id as all that it can mean: YAML's 007 is text, and a float column's 7.0 is 7."""
+    if row_key(key) not in ("id", "group_id"):
+        return value
+    if record.columns and isinstance(value, float) and value.is_integer():
+        return int(value)
+    return str(value) if isinstance(value, BadValue) and value.is_text else value

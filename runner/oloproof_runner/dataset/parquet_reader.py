@@ -2,9 +2,11 @@
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from decimal import Decimal
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +29,16 @@ _CONFIG: dict[str, Any] = {
     "temp_directory": "",
     "threads": 1,
 }
+# The copies of a batch of rows that DuckDB reserves, to measure it and to write it as JSON.
+_COPIES_TO_MEASURE, _COPIES_TO_WRITE = 4, 16
 # With these, what DuckDB will hold is known before it unpacks anything.
 _BYTES_PER_VALUE = 8
 _SIZE = f"""
     SELECT coalesce(sum(greatest(total_uncompressed_size, num_values * {_BYTES_PER_VALUE})), 0)
     FROM parquet_metadata(?)"""
 _ROWS = "read_parquet(?, hive_partitioning = false)"
+_PANDAS = "SELECT value FROM parquet_kv_metadata(?) WHERE key = 'pandas'"
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 _NOT_FINITE = BadValue.of("a number is NaN or infinite", "Write null, or store it as a string.")
 _BINARY = BadValue.of("binary data is not a JSON value", "Store it as a string.")
 _TOO_PRECISE = BadValue.of("a decimal has more digits than a float", "Store it as a string.")
@@ -47,9 +53,8 @@ def parquet_records(path: Path, settings: Settings, problems: list[Problem]) -> 
 
 
 def _rows(path: Path, settings: Settings) -> Iterator[tuple[int, Record]]:
-    config = _CONFIG | {"memory_limit": f"{2 * settings.max_file_bytes + 256 * MIB}B"}
     try:
-        with path.open("rb") as file, closing(duckdb.connect(config=config)) as connection:
+        with path.open("rb") as file, closing(duckdb.connect(config=_CONFIG)) as connection:
             # DuckDB would take a name with `*` or `[` for a pattern, and `s3:` for an address.
             yield from _read(connection, f"/dev/fd/{file.fileno()}", path, settings)
     except duckdb.OutOfMemoryException:
@@ -67,8 +72,7 @@ def _read(
 ) -> Iterator[tuple[int, Record]]:
     name = display_path(path)
     connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
-    if connection.execute(_SIZE, [handle]).fetchall()[0][0] > settings.max_file_bytes:
-        raise file_too_large(path, settings, "unpacks to")
+    stated = _checked_size(connection, _SIZE, handle, path, settings)
     described = connection.execute(f"SELECT * FROM {_ROWS} LIMIT 0", [handle]).description
     columns = tuple(column[0] for column in described)
     types = [column[1] for column in described]
@@ -80,8 +84,12 @@ def _read(
     # A dictionary holds a repeated string once, so the stated size can be far too low.
     sizes = ", ".join(_text_size(f"#{at}", one) for at, one in enumerate(types, 1))
     total = f"SELECT coalesce(sum(list_sum([{sizes}]::BIGINT[])), 0) FROM {_ROWS}"
-    if connection.execute(total, [handle]).fetchall()[0][0] > settings.max_file_bytes:
-        raise file_too_large(path, settings, "unpacks to")
+    _allow_memory(connection, _COPIES_TO_MEASURE * stated, settings)
+    size = max(stated, _checked_size(connection, total, handle, path, settings))
+    _allow_memory(connection, _COPIES_TO_WRITE * size, settings)
+    integers = _integers_with_gaps(connection, handle, columns, types)
+    index = _pandas_index(connection, handle, columns)
+    names = (*index, *filterfalse(_UNNAMED_INDEX.fullmatch, columns))
     result = connection.execute(f"SELECT to_json(struct_pack(*COLUMNS(*))) FROM {_ROWS}", [handle])
     for count, (text,) in enumerate(iter(result.fetchone, None), 1):
         number = RowNumber(count)
@@ -92,12 +100,57 @@ def _read(
         except ValueError as error:
             message, advice = explain_bad_row(error)
             raise UnreadableError(Problem(message, name, number, None, advice)) from None
-        if values:
-            yield number, Record(number, values, columns, has_bad_values=True)
+        if values := {key: values[key] for key in names if key in values}:
+            values |= {key: int(values[key]) for key in integers if key in values}
+            values |= {key: start + step * (count - 1) for key, (start, step) in index.items()}
+            yield number, Record(number, values, names, has_bad_values=True)
+
+
+def _checked_size(
+    connection: duckdb.DuckDBPyConnection, query: str, handle: str, path: Path, settings: Settings
+) -> int:
+    size: int = connection.execute(query, [handle]).fetchall()[0][0]
+    if size > settings.max_file_bytes:
+        raise file_too_large(path, settings, "unpacks to")
+    return size
+
+
+def _allow_memory(connection: duckdb.DuckDBPyConnection, size: int, settings: Settings) -> None:
+    """Bound DuckDB's memory, so that a file that understates its size soon runs out."""
+    allowed = settings.max_file_bytes + size + 64 * MIB
+    connection.execute(f"SET memory_limit = '{allowed}B'")
+
+
+def _integers_with_gaps(
+    connection: duckdb.DuckDBPyConnection, handle: str, columns: tuple[str, ...], types: list[Any]
+) -> list[str]:
+    """Return the columns of whole floats and nulls, as pandas makes of integers with a gap."""
+    floats = [at for at, kind in enumerate(types, 1) if kind.id == "double"]
+    tests = (
+        f"count(#{at}) < count(*) AND bool_and(#{at} = trunc(#{at}) AND abs(#{at}) < 2 ** 53)"
+        for at in floats
+    )
+    query = f"SELECT {', '.join(tests)} FROM {_ROWS}"
+    found = connection.execute(query, [handle]).fetchall()[0] if floats else ()
+    return [columns[at - 1] for at, is_whole in zip(floats, found, strict=True) if is_whole]
+
+
+def _pandas_index(
+    connection: duckdb.DuckDBPyConnection, handle: str, columns: tuple[str, ...]
+) -> dict[str, tuple[int, int]]:
+    """Return the start and step of a named index such as 1, 2, 3, which pandas gives no column."""
+    with suppress(ValueError, LookupError, TypeError, ArithmeticError, RecursionError):
+        [one] = json.loads(connection.execute(_PANDAS, [handle]).fetchall()[0][0])["index_columns"]
+        [(rows,)] = connection.execute(f"SELECT count(*) FROM {_ROWS}", [handle]).fetchall()
+        # Other tools keep this note when they drop rows.
+        is_whole = len(range(one["start"], one["stop"], one["step"])) == rows
+        if is_whole and isinstance(one["name"], str) and one["name"] not in columns:
+            return {one["name"]: (one["start"], one["step"])}
+    return {}
 
 
 def _text_size(value: str, kind: Any, depth: int = 0) -> str:
-    """Return SQL for the number of bytes in all the strings of a value."""
+    """Return SQL for the number of bytes in all the strings and keys of a value."""
     if kind.id in ("varchar", "blob"):
         return f"{'strlen' if kind.id == 'varchar' else 'octet_length'}({value})"
     if kind.id not in ("struct", "map", "list"):
@@ -106,6 +159,7 @@ def _text_size(value: str, kind: Any, depth: int = 0) -> str:
     if kind.id == "struct":
         fields = (f"struct_extract_at({value}, {at})" for at in range(1, len(parts) + 1))
         sizes = [_text_size(*pair, depth) for pair in zip(fields, parts, strict=True)]
+        sizes.append(str(sum(len(key) for key, _ in kind.children)))
     else:
         lists = [f"map_keys({value})", f"map_values({value})"] if kind.id == "map" else [value]
         sizes = [

@@ -18,14 +18,13 @@ def read_records(
     settings: Settings,
     problems: list[Problem],
     warnings: list[Problem],
-    key_columns: Sequence[str],
+    search: HeaderSearch,
 ) -> Iterator[Record]:
-    """Yield the file's records. A table's header is the first row with one of `key_columns`."""
+    """Yield the file's records. `search` finds a table's header."""
     file_format = format_of(path)
     if file_format is None:
         problems.append(unsupported_format(path, "read"))
     elif isinstance(file_format, TableFormat):
-        search = header_search(key_columns)
         yield from _table_records(file_format.read(path, settings, problems, warnings, search))
     else:
         yield from file_format.read(path, settings, problems, warnings)
@@ -36,7 +35,8 @@ def has_text_cells(path: Path) -> bool:
     return isinstance(format_of(path), TableFormat)
 
 
-def header_search(key_columns: Sequence[str], sheet: str | None = None) -> HeaderSearch:
+def header_search(key_columns: Sequence[str], sheet: str | None) -> HeaderSearch:
+    """Look for the first row with one of the columns."""
     return HeaderSearch(
         lambda heading: any(column_paths((heading,), name) for name in key_columns),
         " or ".join(key_columns),

@@ -47,7 +47,7 @@ class RecordedSystem(System):
         self._locations: dict[str, list[_RowLocation]] = {}
         # The answers are copied, so memory holds only offsets and edits cannot affect the run.
         self._copy = environment.resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        self._rows = RecordedRows(path, file.columns, environment.settings)
+        self._rows = RecordedRows(path, file, environment.settings)
         self._copy_rows()
         if self._rows.is_trec_run:
             records = [*kind.config.records, "retrieval"]
@@ -56,6 +56,8 @@ class RecordedSystem(System):
         declaration: dict[str, Any] = {"recorded": name}
         if file.columns:
             declaration["columns"] = file.columns.model_dump(exclude_defaults=True)
+        if file.sheet:
+            declaration["sheet"] = file.sheet
         self.record = system_record(
             kind, environment.root, declaration, files={name: digest_of(path)}
         )

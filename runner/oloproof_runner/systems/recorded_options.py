@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from oloproof_gatekeeper.base_model import Model
+from oloproof_gatekeeper.base_model import Model, is_unset
 
 Name = Annotated[str, Field(min_length=1)]
 
@@ -31,3 +31,5 @@ class RecordedFile(Model):
     path: Name
     columns: RecordedColumns | None = None
     """For a file with names of its own."""
+    sheet: Name | None = Field(default=None, exclude_if=is_unset)
+    """The sheet to read, in a workbook that has several."""

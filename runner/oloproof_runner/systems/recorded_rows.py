@@ -1,6 +1,7 @@
 """Reads the rows of a file of recorded answers, under our column names or the file's own."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,13 +13,14 @@ from oloproof_runner.dataset.records import (
     column_value,
     has_column,
     has_text_cells,
+    header_search,
     read_records,
 )
 from oloproof_runner.errors import ContractError, Problem
 from oloproof_runner.guest.api import artifact_kind
 from oloproof_runner.models import finish_reasons
 from oloproof_runner.settings import Settings
-from oloproof_runner.systems.recorded_options import RecordedColumns
+from oloproof_runner.systems.recorded_options import RecordedColumns, RecordedFile
 from oloproof_runner.systems.trec_run import is_trec_run, read_run
 from oloproof_runner.values import jsontext
 from oloproof_runner.values.dotted_paths import ABSENT
@@ -62,8 +64,9 @@ class _RowError(Exception):
 
 
 class RecordedRows:
-    def __init__(self, path: Path, columns: RecordedColumns | None, settings: Settings) -> None:
+    def __init__(self, path: Path, file: RecordedFile, settings: Settings) -> None:
         self._path, self._settings = path, settings
+        columns, self._sheet = file.columns, file.sheet
         self.is_trec_run = columns is None and is_trec_run(path)
         self.text_cells = not self.is_trec_run and has_text_cells(path)
         self._is_mapped = columns is not None
@@ -101,7 +104,10 @@ class RecordedRows:
         if self.is_trec_run:
             return read_run(self._path, self._settings, problems)
         key_column = self._mapped.get("case_id", "case_id")
-        return read_records(self._path, self._settings, problems, [], [key_column])
+        search = replace(
+            header_search([key_column], self._sheet), sheet_key="system.recorded.sheet"
+        )
+        return read_records(self._path, self._settings, problems, [], search)
 
     def _has(self, record: Record, column: str) -> bool:
         return has_column(record, column, text_cells=self.text_cells)

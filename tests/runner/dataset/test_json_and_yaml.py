@@ -20,6 +20,9 @@ ROWS = [
         ("cases.yaml", yaml.safe_dump(ROWS)),
         ("cases.yml", "\ufeff---\n" + yaml.safe_dump(ROWS).replace("\n", "\r\n")),
         ("cases.yaml", json.dumps(ROWS)),
+        ("cases.json", json.dumps({"name": "x", "cases": ROWS, "evaluators": []})),
+        ("cases.json", json.dumps({"schema": {}, "data": ROWS}, indent=2)),
+        ("cases.yaml", yaml.safe_dump({"description": "x", "tests": ROWS})),
     ],
 )
 def test_the_cases_are_those_of_jsonl(files, name, text):
@@ -39,6 +42,9 @@ def test_the_cases_are_those_of_jsonl(files, name, text):
         ('[{"input": 1}\n{"input": 2}]', ":2: not valid JSON at column 1: Expecting ','"),
         ('[{"input": 1}]\n[{"input": 2}]', ":2: not valid JSON at column 1: There is more"),
         ('[{"input": 1}', ":1: not valid JSON at column 14"),
+        ('{"cases": [{"input": 1}], "cases": []}', ": the rows may be under cases or under"),
+        ('{\n"cases": [\n{"input": 1}\n{"input": 2}]}', ":4: not valid JSON at column 1"),
+        ('{"input": {"0": 1, "1": 2}, "a": {"0": 1, "1": 2}}', ": the file has a map for each"),
         ("[ ]", ": the dataset has no rows"),
         pytest.param("[" * 200_000, ", item 1: the row is nested more than 100", id="deep"),
         (b'[\n{"input": "\xe9"}]', ":2: the file is not UTF-8"),
@@ -57,13 +63,31 @@ def test_the_limits_apply(files, name, limit):
     )
 
 
-@pytest.mark.parametrize("typed", ["no", "On", "3.10", "010", "1:30", "+44", "1e3", "0x1F", ".nan"])
+@pytest.mark.parametrize("typed", ["no", "On", "3.10", "010", "+44", "1e3", "0x1F", ".nan"])
 def test_an_ambiguous_yaml_value_is_refused_only_where_its_type_matters(files, typed):
     text = f"- id: {typed}\n  note: {typed}\n  input: a\n  expected:\n    answer: "
     assert files.load(dataset="cases.yaml", rows=f"{text}'{typed}'").cases[0].id == typed
     problem = files.problem(dataset="cases.yaml", rows=text + typed)
     assert problem.key == "expected"
     assert problem.message.startswith("the unquoted value on line 5 can be")
+
+
+def test_ordinary_yaml_values_need_no_quotes(files):
+    text = "- {id: 1.50, input: [10, true, 1.0, 0.50, 19.90, .5, 1e-5, 1:30]}"
+    [case] = files.load(dataset="cases.yaml", rows=text).cases
+    assert case.id == "1.50"
+    assert repr(case.input) == repr([10, True, 1.0, 0.5, 19.9, 0.5, 1e-5, "1:30"])
+
+
+@pytest.mark.parametrize("name", ["cases.json", "cases.yaml"])
+def test_the_keys_beside_the_list_get_a_warning(files, name):
+    loaded = files.load(dataset=name, rows=json.dumps({"cases": ROWS, "evaluators": ["A"]}))
+    assert loaded.warnings[0].message == "only cases is read, and not evaluators"
+
+
+@pytest.mark.parametrize("text", ['{"input": 1, "tests": [{}]}', '\n{"tests": [], "Input": 1}\n\n'])
+def test_a_lone_row_with_a_list_is_still_a_row(files, text):
+    assert [case.input for case in files.load(dataset="cases.json", rows=text).cases] == [1]
 
 
 def test_yaml_dates_and_keys_stay_text_and_defaults_merge(files):
@@ -86,7 +110,8 @@ BOMB = "- input:\n  - &a0 [x, x]\n" + "".join(
         ("- input: !Bloggs a\n", ":1: input: a tag is not supported"),
         ("- input: &a [*a]\n", ":1: an alias does not refer"),
         ("- input: !!float .inf\n", ":1: this number is not finite"),
-        ("cases:\n- input: a\n", ":1: the file is not a list of rows"),
+        ("mine:\n- input: a\n", ": the file is not a list of rows"),
+        ("tests: [{input: a}]\ndefaultTest: {assert: [a]}", ": defaultTest: is not read"),
         ("- input: a\n- Bloggs\n", ":2: the row is not a map"),
         ("- input: a\n---\n- input: b\n", ":2: a second document"),
         ("- input: a: b\n", ":1: not valid YAML"),

@@ -65,6 +65,20 @@ def test_a_value_that_json_lacks_is_refused_with_its_row(files, parquet, value, 
     assert told in problem.message
 
 
+def test_what_pandas_does_to_a_frame_is_undone(files, parquet):
+    index = '{"index_columns": [{"kind": "range", "name": "id", "start": 7, "stop": 9, "step": 1}]}'
+    values = "(VALUES (1::DOUBLE, 4::DOUBLE, 7::DOUBLE), (2, NULL, 8))"
+    lines = '{"id": 7, "input": 1.0, "time_order": 4}\n{"id": 8, "input": 2.0}'
+    for third, options in [
+        ("id", ""),
+        ("__index_level_0__", f", KV_METADATA {{pandas: '{index}'}}"),
+    ]:
+        rows = parquet(f"* FROM {values} AS t(input, time_order, {third})", options)
+        assert repr(files.load(dataset="c.parquet", rows=rows).cases) == repr(
+            files.load(rows=lines).cases
+        )
+
+
 def test_a_name_is_no_pattern_and_a_folder_adds_no_column(files, parquet):
     (files.root / "id=x").mkdir()
     files.write("id=x/c1.parquet", parquet("'other' AS input"))

@@ -7,7 +7,10 @@ import openpyxl
 import pytest
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
-from oloproof_runner.dataset.xlsx.number_formats import shown
+from oloproof_runner.dataset.xlsx.cell_text import cell_text
+from oloproof_runner.settings import Settings
+from oloproof_runner.systems.recorded_options import RecordedFile
+from oloproof_runner.systems.recorded_rows import RecordedRows
 
 HEADER = ["id", "input", "expected.answer"]
 SHEET = "xl/worksheets/sheet1.xml"
@@ -60,34 +63,39 @@ def test_stated_dimensions_hide_no_row(files):
     assert len(files.load(dataset="cases.xlsx", rows=data).cases) == 2
 
 
-# Each text is what LibreOffice writes for the cell in a CSV file.
-SHOWN = [
-    (1234567.891, "General", "1234567.891"),
-    (0.00001, "General", "0.00001"),
-    (-3, "@", "-3"),
-    (2.675, "0.00", "2.68"),
-    (-0.001, "0.00", "0.00"),
-    (0.5, "#.##", ".5"),
-    (0.1234, "0.0%", "12.3%"),
-    (123, "00000", "00123"),
-    (5551234, "000\\-0000", "555-1234"),
-    (-1234.5, '"$"#,##0.00', "-$1,234.50"),
-    (-1234.5, "#,##0.00;[Red](#,##0.00)", "(1,234.50)"),
-    (12, "0.00\\ [$€-407]", "12.00 €"),
-    (99960, "0.00E+00", "1.00E+05"),
-    (46085, "yyyy\\-mm\\-dd", "2026-03-04"),
-    (46085, "dd/mm/yy;@", "04/03/26"),
-    (46085, "[$-409]dddd, mmm d, yyyy", "Wednesday, Mar 4, 2026"),
-    (46085.5625, "yyyy-mm-dd h:mm:ss", "2026-03-04 13:30:00"),
-    (0.5625, "h:mm AM/PM", "1:30 PM"),
-    (1.5, "[h]:mm", "36:00"),
-    (61.5 / 86400, "mm:ss.0", "01:01.5"),
-]
-
-
-@pytest.mark.parametrize(("value", "code", "text"), SHOWN)
-def test_a_number_is_read_as_it_is_shown(value, code, text):
-    assert shown(value, code, WINDOWS_EPOCH) == text
+@pytest.mark.parametrize(
+    ("value", "code", "text"),
+    [
+        (1234567.891, "General", "1234567.891"),
+        (0.00001, "General", "0.00001"),
+        (-3, "@", "-3"),
+        (3.14159, "0.00", "3.14159"),
+        (0.5, "#,##0.000;[Red]-#,##0.000", "0.5"),
+        (1000, "#,##0;[Red]-#,##0", "1000"),
+        (-1234.5, "#,##0.00_);(#,##0.00)", "-1234.5"),
+        (99960, "0.00E+00", "99960"),
+        (0.5, "# ?/?", "0.5"),
+        (1500, '0.0,"K"', "1500"),
+        (0.1234, "0%", "12.34%"),
+        (1, "0.0%", "100.0%"),
+        (123, "00000", "00123"),
+        (1.5, "00000", "1.5"),
+        (551234, "000\\-0000", "055-1234"),
+        (-1234.5, '"$"#,##0.00', "-$1,234.50"),
+        (1234.5, '"$"#,##0_);[Red]\\("$"#,##0\\)', "$1,234.5"),
+        (12, "0.00\\ [$€-407]", "12.00 €"),
+        (3, '0 "days"', "3 days"),
+        (46085, "dd/mm/yy;@", "2026-03-04"),
+        (46085, "[$-407]dddd, mmm d, yyyy", "2026-03-04"),
+        (46085.5625, "yyyy-mm-dd", "2026-03-04 13:30:00"),
+        (46085, "YYYY-MM-DD HH:MM:SS", "2026-03-04 00:00:00"),
+        (0.5625, "h:mm AM/PM", "13:30"),
+        (1.5, "[h]:mm", "36:00"),
+        (61.5 / 86400, "mm:ss.0", "0:01:01.5"),
+    ],
+)
+def test_a_format_keeps_its_unit_and_rounds_nothing(value, code, text):
+    assert cell_text(value, code, WINDOWS_EPOCH) == text
 
 
 def test_the_short_date_of_any_locale_and_epoch_is_iso(files):
@@ -99,8 +107,8 @@ def test_the_short_date_of_any_locale_and_epoch_is_iso(files):
     assert files.load(dataset="cases.xlsx", rows=data).cases[0].input == "2026-03-04"
 
 
-def as_fraction(sheet):
-    sheet["C2"].number_format = "# ?/?"
+def as_day_and_month(sheet):
+    sheet["C2"].number_format = "d-mmm"
 
 
 @pytest.mark.parametrize(
@@ -108,7 +116,7 @@ def as_fraction(sheet):
     [
         ("=1+1", lambda sheet: None, "row 2: expected.answer: this cell's formula has no saved"),
         ("#N/A", lambda sheet: None, "row 2: expected.answer: this cell contains a spreadsheet"),
-        (0.5, as_fraction, "row 2: expected.answer: this cell's number format"),
+        (46024, as_day_and_month, "row 2: expected.answer: this cell is a date that shows no"),
         (
             1,
             lambda sheet: sheet.merge_cells("C2:C3"),
@@ -149,6 +157,19 @@ def test_a_sheet_can_be_named(files):
     assert problem.suggestion == "Choose from: 'Sheet', 'More'."
 
 
+def test_recorded_answers_have_a_sheet_of_their_own(files):
+    header = ["case_id", "input", "output"]
+    files.write("a.xlsx", workbook(header, ["a", "b", "old"], New=[header, ["a", "b", "new"]]))
+
+    def read(problems, **options):
+        file = RecordedFile(path="a.xlsx", **options)
+        return list(RecordedRows(files.root / file.path, file, Settings()).read(problems))
+
+    assert [row.parts["output"] for row in read([], sheet="New")] == ["new"]
+    assert not read(problems := [])
+    assert "set system.recorded.sheet to" in problems[0].suggestion
+
+
 def test_a_sheet_of_notes_is_skipped_with_a_warning(files):
     data = workbook(["How to add a case"], Cases=[HEADER, ["a", "b", "c"]], Empty=[])
     [warning] = files.load(dataset="cases.xlsx", rows=data).warnings
@@ -167,5 +188,7 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused(files):
 def test_a_damaged_workbook_is_refused(files):
     sound = workbook(HEADER, ["a", "b"])
     lost_sheet = replaced(sound, "sheet1.xml", "sheet9.xml", "xl/_rels/workbook.xml.rels")
-    for data in (b"id,input\n", sound[:-30], replaced(sound, "</sheetData>", ""), lost_sheet):
+    entities = replaced(sound, "<worksheet", "<!DOCTYPE a [<!ENTITY b 'c'>]><worksheet")
+    unclosed = replaced(sound, "</sheetData>", "")
+    for data in (b"id,input\n", sound[:-30], unclosed, lost_sheet, entities):
         assert "not an xlsx workbook" in files.problem(dataset="cases.xlsx", rows=data).message

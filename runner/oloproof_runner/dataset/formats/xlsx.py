@@ -1,4 +1,4 @@
-"""Excel workbooks, read as the CSV file that their sheet would save."""
+"""Excel workbooks, read as a table of text like a CSV file."""
 
 from pathlib import Path
 

@@ -86,7 +86,7 @@ def _choose_sheet(
         if search.sheet not in names:
             advice = f"Choose from: {', '.join(map(repr, names))}."
             message = f"no sheet is named {search.sheet!r}"
-            raise UnreadableError(Problem(message, file, None, "sheet", advice))
+            raise UnreadableError(Problem(message, file, None, search.sheet_key, advice))
         names = [search.sheet]
     sheets = [sheet for name in names if (sheet := _top_of(workbook, name, search)).top]
     chosen = next((sheet for sheet in sheets if sheet.header is not None), None)
@@ -99,18 +99,17 @@ def _choose_sheet(
     others = [sheet for sheet in sheets if sheet is not chosen]
     if tables := [sheet for sheet in others if _may_hold_cases(sheet, headings)]:
         listed = ", ".join(repr(sheet.name) for sheet in (chosen, *tables))
-        advice = "To read them all, save each as a file of its own."
-        if search.can_name_sheet:
-            advice = f"Name one in the config, like `sheet: {chosen.name!r}`. {advice}"
+        advice = (
+            f"Name one in the config: set {search.sheet_key} to {chosen.name!r}, for example. "
+            "To read them all, save each as a file of its own."
+        )
         message = f"several sheets may hold the rows: {listed}"
         raise UnreadableError(Problem(message, file, suggestion=advice))
     if others:
         listed = ", ".join(repr(sheet.name) for sheet in others)
         message = f"only the sheet {chosen.name!r} is read, and not {listed}"
-        advice = f"To confirm it, add to the config: sheet: {chosen.name!r}"
-        warnings.append(
-            Problem(message, file, suggestion=advice if search.can_name_sheet else None)
-        )
+        advice = f"To confirm it, set {search.sheet_key} to {chosen.name!r} in the config."
+        warnings.append(Problem(message, file, suggestion=advice))
     return chosen
 
 

@@ -1,55 +1,82 @@
 """A workbook's sheets as rows of text cells.
 
-It uses openpyxl's readers of single parts. `load_workbook` would trust a sheet's stated dimensions,
-skip a sheet whose part is missing, and read a formula that was never calculated as an empty cell.
+openpyxl finds the parts, and the cells are streamed from them here. Its `load_workbook` would skip
+a sheet whose part is missing, read a formula that was never calculated as an empty cell, and pad
+each row out to its last column. In streaming mode it also has no merged cells.
 """
 
 import re
 import warnings
 from collections.abc import Generator, Iterator
+from itertools import islice
 from typing import IO, Any
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, iterparse
 from xml.parsers import expat
 from zipfile import ZipFile, ZipInfo
 
-from openpyxl.cell.text import Text
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles.numbers import BUILTIN_FORMATS
-from openpyxl.utils.cell import range_boundaries
-from openpyxl.utils.datetime import to_excel
-from openpyxl.worksheet._reader import WorkSheetParser
+from openpyxl.utils.cell import column_index_from_string, range_boundaries
+from openpyxl.utils.datetime import from_ISO8601, to_excel
 from openpyxl.xml.constants import ARC_STYLE, SHARED_STRINGS, SHEET_MAIN_NS
 
 from oloproof_runner.dataset.archives import member_chunks
 from oloproof_runner.dataset.columns import ERROR_CELL
 from oloproof_runner.dataset.format import BadValue
-from oloproof_runner.dataset.xlsx.number_formats import shown
+from oloproof_runner.dataset.xlsx.cell_text import cell_text
+from oloproof_runner.settings import MIB
 
 # The filled cells of a row, by column from 0.
 Cells = dict[int, str]
 _NS = f"{{{SHEET_MAIN_NS}}}"
 _MAX_ROW, _MAX_COLUMN = 1_048_576, 16_384
+# These bound what is held as a tree, which takes many times the bytes of its XML.
+_MAX_INDEX_BYTES, _MAX_HELD_ELEMENTS = 8 * MIB, 500_000
+_MAX_PROLOG_CHUNKS = 16
 _ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f]|005[Ff])_")
-# These follow the language of whichever computer opens the file.
-_LOCAL_FORMATS = {14: "yyyy-mm-dd", 22: "yyyy-mm-dd hh:mm"}
-# openpyxl's own codes for these two lack their separators.
-_CORRECTED_FORMATS = {44: BUILTIN_FORMATS[43].replace("* ", '"$"* '), 47: "mm:ss.0"}
+# Ids that openpyxl lacks are dates and times in East Asian and Thai editions of Excel.
+_FORMATS = (
+    dict.fromkeys([*range(27, 37), *range(50, 59), *range(71, 82)], "yyyy-mm-dd")
+    | dict.fromkeys([32, 33, 75, 76], "h:mm")
+    | BUILTIN_FORMATS
+    | {44: '"$"#,##0.00'}
+)
 _NOT_CALCULATED = BadValue.of(
     "this cell's formula has no saved result",
     "Open the workbook in a spreadsheet, recalculate it and save it, or write the value.",
-)
-_UNKNOWN_FORMAT = BadValue.of(
-    "this cell's number format is not supported", "Format it as General or as Text."
 )
 
 
 class Archive(ZipFile):
     def read(self, name: str | ZipInfo, pwd: bytes | None = None) -> bytes:
-        return b"".join(member_chunks(self, self.getinfo(name) if isinstance(name, str) else name))
+        """Return one of the small parts that list the others, which openpyxl parses whole."""
+        member = self.getinfo(name) if isinstance(name, str) else name
+        if member.file_size > _MAX_INDEX_BYTES:
+            raise ValueError("a list of parts is larger than a spreadsheet writes")
+        self.refuse_entities(member)
+        return b"".join(member_chunks(self, member))
+
+    def refuse_entities(self, member: ZipInfo) -> None:
+        """No spreadsheet declares any, and they would expand past the part's size."""
+        parser, seen = expat.ParserCreate(), []
+        parser.StartDoctypeDeclHandler = lambda *_: seen.append("doctype")
+        parser.StartElementHandler = lambda *_: seen.append("root")
+        for chunk in islice(member_chunks(self, member), _MAX_PROLOG_CHUNKS):
+            parser.Parse(chunk)
+            if seen:
+                break
+        if seen[:1] != ["root"]:
+            raise ValueError("a part does not start with its root element")
 
 
 def _unescaped(text: str) -> str:
     return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text) if "_x" in text else text
+
+
+def _string(item: Element) -> str:
+    """Return a string's text, be it in runs of several fonts, without its phonetic guide."""
+    runs = (item, *item.findall(f"{_NS}r"))
+    return _unescaped("".join(run.findtext(f"{_NS}t", "") for run in runs))
 
 
 class Workbook:
@@ -73,62 +100,82 @@ class Workbook:
         settings = archive.read(reader.parser.workbook_part_name)
         self._awaits_calculation = bool(re.search(rb'fullCalcOnLoad="(1|true)"', settings))
         strings = reader.package.find(SHARED_STRINGS)
-        items = self._elements(strings.PartName[1:], "si") if strings else ()
-        self._strings = [_text_of(item) for item in items]
-        self._formats = self._number_formats()
+        self._strings = [
+            *map(_string, self._elements(strings.PartName[1:], "si") if strings else ())
+        ]
+        self._formats = self._number_formats() if ARC_STYLE in archive.namelist() else []
 
-    def _elements(self, part: str, tag: str) -> Iterator[ElementTree.Element]:
+    def _elements(self, part: str, *names: str) -> Iterator[Element]:
+        """Yield each element with one of the names, and keep none of the part in memory."""
+        tags, parents, held, inside = {_NS + name for name in names}, [Element("")], 0, 0
+        self._archive.refuse_entities(self._archive.getinfo(part))
         with self._archive.open(part) as source:
-            for _, element in ElementTree.iterparse(source):
-                if element.tag == _NS + tag:
+            for event, element in iterparse(source, ("start", "end")):
+                if event == "start":
+                    parents.append(element)
+                    inside += element.tag in tags
+                    held += 1
+                    if held > _MAX_HELD_ELEMENTS:
+                        raise ValueError("an element is larger than a spreadsheet writes")
+                    continue
+                parents.pop()
+                if element.tag in tags:
+                    inside -= 1
                     yield element
-                    element.clear()
+                if not inside:
+                    del parents[-1][:]
+                    held = len(parents)
 
-    def _number_formats(self) -> list[str | None]:
+    def _number_formats(self) -> list[str]:
         """Return the number format of each cell style."""
-        if ARC_STYLE not in self._archive.namelist():
-            return []
-        styles = ElementTree.fromstring(self._archive.read(ARC_STYLE))
-        own = styles.iterfind(f"{_NS}numFmts/{_NS}numFmt")
-        codes = BUILTIN_FORMATS | _CORRECTED_FORMATS | _LOCAL_FORMATS
-        codes |= {int(one.attrib["numFmtId"]): one.attrib["formatCode"] for one in own}
-        used = styles.iterfind(f"{_NS}cellXfs/{_NS}xf")
-        return [codes.get(int(one.get("numFmtId", 0))) for one in used]
+        codes, used = dict(_FORMATS), []
+        for group in self._elements(ARC_STYLE, "numFmts", "cellXfs"):
+            if group.tag.endswith("cellXfs"):
+                used = [int(one.get("numFmtId", 0)) for one in group]
+            else:
+                codes |= {int(one.attrib["numFmtId"]): one.attrib["formatCode"] for one in group}
+        return [codes.get(one, "General") for one in used]
 
     def rows(self, sheet: str) -> Generator[tuple[int, Cells], None, None]:
         """Yield the number and the cells of each row that has any, hidden or not."""
-        parser: Any = WorkSheetParser(None, self._strings, data_only=True)  # type: ignore[arg-type]
         number = 0
         for row in self._elements(self.sheets[sheet], "row"):
-            number, parser.col_counter = int(row.get("r", number + 1)), 0
-            cells = {}
-            for element in row.iterfind(f"{_NS}c"):
-                cell = parser.parse_cell(element)
-                if number > _MAX_ROW or cell["column"] > _MAX_COLUMN:
+            number, column, cells = int(row.get("r", number + 1)), 0, {}
+            for cell in row.findall(f"{_NS}c"):
+                letters = cell.get("r", "").rstrip("0123456789")
+                column = column_index_from_string(letters) if letters else column + 1
+                if number > _MAX_ROW or column > _MAX_COLUMN:
                     raise ValueError("a cell is outside the largest sheet")
-                if text := self._text(element, cell):
-                    cells[cell["column"] - 1] = text
+                if text := self._text(cell):
+                    cells[column - 1] = text
             if cells:
                 yield number, cells
 
-    def _text(self, element: ElementTree.Element, cell: dict[str, Any]) -> str:
-        value, kind = cell["value"], element.get("t", "n")
-        if element.find(f"{_NS}f") is not None:
-            is_empty_text = kind == "str" and element.find(f"{_NS}v") is not None
-            if (value is None and not is_empty_text) or (self._awaits_calculation and value == 0):
+    def _text(self, cell: Element) -> str:
+        kind, value = cell.get("t", "n"), cell.findtext(f"{_NS}v")
+        if kind == "inlineStr" and (inline := cell.find(f"{_NS}is")) is not None:
+            return _string(inline)
+        if cell.find(f"{_NS}f") is not None:
+            is_saved = value or (kind == "str" and value is not None)
+            if not is_saved or (self._awaits_calculation and (kind, value) == ("n", "0")):
                 return _NOT_CALCULATED
-        if value is None:
+        if not value:
             return ""
-        if kind == "e":
-            return ERROR_CELL
-        if isinstance(value, str):
-            return value if kind == "s" else _unescaped(value)
-        if isinstance(value, bool):
-            return str(value).upper()
-        code = self._formats[int(cell["style_id"] or 0)] if self._formats else "General"
-        number = to_excel(value, self._epoch) if kind == "d" else value  # type: ignore[no-untyped-call]
-        text = None if code is None else shown(number, code, self._epoch)
-        return _UNKNOWN_FORMAT if text is None else text
+        match kind:
+            case "s":
+                return self._strings[int(value)]
+            case "e":
+                return ERROR_CELL
+            case "b":
+                return "TRUE" if value in ("1", "true") else "FALSE"
+            case "d":
+                number = to_excel(from_ISO8601(value), self._epoch)  # type: ignore[no-untyped-call]
+            case "n":
+                number = int(value) if value.lstrip("-").isdigit() else float(value)
+            case _:
+                return _unescaped(value)
+        code = self._formats[int(cell.get("s") or 0)] if self._formats else "General"
+        return cell_text(number, code, self._epoch)
 
     def merged_ranges(self, sheet: str) -> list[Any]:
         """Return each range's first column, first row, last column and last row, from 1."""
@@ -144,8 +191,3 @@ class Workbook:
         with self._archive.open(self.sheets[sheet]) as source:
             parser.ParseFile(source)
         return ranges
-
-
-def _text_of(item: Any) -> str:
-    text: Any = Text.from_tree(item)
-    return _unescaped(text.content)

@@ -36,7 +36,8 @@ class RecordedKind(SystemKind[str | RecordedFile]):
         return {() if isinstance(self.options, str) else ("path",): self.file.path}
 
     def target(self, root: Path) -> object:
-        return (root / self.file.path).resolve(), (self.file.columns or RecordedColumns()).output
+        output = (self.file.columns or RecordedColumns()).output
+        return (root / self.file.path).resolve(), self.file.sheet, output
 
 
 KIND = RecordedKind
