@@ -110,7 +110,7 @@ class ActionInstance(BaseSettings):
 
 def _lasting_name(file: Path, job: GitHubJob) -> str:
     """Return a path without the parts that differ from one runner, commit or try to the next."""
-    for folder in filter(None, (os.environ.get("RUNNER_TEMP"), job.workspace)):
+    for folder in filter(None, (os.environ.get("RUNNER_TEMP"), str(job.workspace))):
         file = file.relative_to(folder) if file.is_relative_to(folder) else file
     name = re.sub(r"[0-9a-f]{40}", "*", os.path.normpath(file))
     if job.run_id:

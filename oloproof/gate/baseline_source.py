@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from oloproof.decisions.notes import remark
-from oloproof.decisions.run_history import RunHistory, compared_metrics
+from oloproof.decisions.run_history import RunHistory, compared_metrics, measure_of
 from oloproof.gate.baseline_choice import ADD_A_FALLBACK, NoBaselineError, unsuitable
 from oloproof.gate.baseline_fallback import baseline_to_run, lacks_most_cases, require_other_system
 from oloproof.gate.baseline_job import Baseline, BaselineJob
@@ -24,15 +24,20 @@ from oloproof.gate.rescoring import with_todays_evaluators
 from oloproof.gate.stored_baselines import BaselineFinder, FoundBaseline
 from oloproof.reports.usage import duration_words
 from oloproof.screen import Screen
-from oloproof_gatekeeper.policy import ReleasePolicy
+from oloproof_gatekeeper.policy import ReleasePolicy, needs_baseline
+from oloproof_gatekeeper.vocabulary import DecisionState
 from oloproof_runner.config.project import Project
 from oloproof_runner.errors import ConfigError, Problem
-from oloproof_runner.run_record import Provenance
+from oloproof_runner.run_record import Provenance, Run
 from oloproof_runner.store import NoSuchRunError, StoredRun
 
 _AGE = re.compile(r"([0-9]{1,5})([smhdw])")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _FIRST_RUN = "No other commit of this project has a usable run yet, so this one needs no baseline."
+_NEW_BASELINE = (
+    "Give --baseline-from a file of the old system under the new scorer, or have the comparisons "
+    "signed off, so that this run's suite becomes the baseline's."
+)
 _DIRTY = Problem(
     "this run could be no baseline either, since the project's files differ from the commit",
     suggestion="Commit or restore the files that `git status` lists, and leave out any --set.",
@@ -136,6 +141,9 @@ class BaselineSource:
             raise
         if ran and found.how:
             return Baseline(ran)
+        if found.how and (metric := _measured_anew(run.run, found.stored.run, policy)):
+            why = f"{found.stored.run.id} did not measure {metric} as this run does"
+            return Baseline(None, (remark(f"Nothing was compared, since {why}. {_NEW_BASELINE}"),))
         return Baseline(as_scored_for(run, found.stored, job.context.decider), found.notes)
 
     def _finder(self, job: BaselineJob, name: str, policy: ReleasePolicy | None) -> BaselineFinder:
@@ -235,6 +243,18 @@ class BaselineSource:
             return False
         # A check on a pushed branch counts for its pull request, which could rename the project.
         return finder.provenance is None or is_on_main(finder.folder, finder.provenance)
+
+
+def _measured_anew(run: Run, baseline: Run, policy: ReleasePolicy) -> str | None:
+    """Return a compared metric that an imported run redefines, if its rule blocks while undecided.
+
+    Imported results cannot be scored again, so a refusal would hold on every later commit too.
+    """
+    for rule in filter(needs_baseline, policy.rules if run.imported else ()):
+        blocks = DecisionState.INSUFFICIENT_EVIDENCE in policy.for_rule(rule).block_on
+        if blocks and measure_of(run, rule.metric) != measure_of(baseline, rule.metric):
+            return rule.metric
+    return None
 
 
 def _normal(address: str) -> str:

@@ -10,6 +10,7 @@ from oloproof.decisions.imported import holds_only_failures, is_scored_alike
 from oloproof.decisions.sources import RunSources
 from oloproof.gate.context import ProjectContext
 from oloproof.gate.provenance import as_baseline, read_provenance
+from oloproof.gate.result_files import why_not_of_commit
 from oloproof.importers.config import ImportConfig
 from oloproof.importers.criteria import Declarations
 from oloproof.importers.reading import Source, expanded, read_files, select
@@ -85,7 +86,9 @@ def store_runs(
     Results that are already stored keep their run, and so their labels and sign-offs.
     """
     store, candidate = context.store, runs[0]
-    provenance = read_provenance(context.config.absolute().parent)
+    provenance = read_provenance(folder := context.config.absolute().parent)
+    if provenance.commit and not provenance.dirty and why_not_of_commit(candidate.files, folder):
+        provenance = provenance.model_copy(update={"dirty": True, "untracked": "results"})
 
     def stored(run: Run, imported: ImportedRun, earlier: list[StoredRun]) -> StoredRun:
         same = next((one.run for one in earlier if _facts(one.run) == _facts(run)), run)

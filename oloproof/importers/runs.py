@@ -36,6 +36,7 @@ _TIMESTAMP = re.compile(r"20[0-9]{2}[-_]?[0-9]{2}[-_]?[0-9]{2}[-_:.T0-9]*|[0-9]{
 class ImportedRun:
     run: Run
     records: list[ImportedRecord]
+    files: list[Path]
 
 
 @dataclass(frozen=True)
@@ -94,9 +95,10 @@ class RunBuilder:
                 notes=notes,
             ),
         ).with_egress(EgressMap.of(keys.egress))
+        files = list(map(Path, source.files))
         if results.is_finished:
-            return ImportedRun(as_complete(run, None, now), records)
-        return ImportedRun(as_stopped(run, StopReason.SOURCE_UNFINISHED, None, now), records)
+            return ImportedRun(as_complete(run, None, now), records, files)
+        return ImportedRun(as_stopped(run, StopReason.SOURCE_UNFINISHED, None, now), records, files)
 
 
 def _identity(source: Source, version: str | None) -> str:

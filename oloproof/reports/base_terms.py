@@ -16,6 +16,7 @@ _SUMMARIES = {
     Outcome.BROKEN: "The base's terms could not be applied. The log says why.",
     Outcome.INCOMPLETE: "The gate ended before it had decided this change on the base's terms.",
 }
+_UNMEASURED = "Imported results cannot be measured again on the base's terms."
 _WHY_BLOCKED = {
     Outcome.NOT_MET: "the change passes only on the terms that it changed",
     Outcome.BROKEN: "the base's terms could not be applied",
@@ -26,7 +27,9 @@ _WHY_BLOCKED = {
 def base_terms_section(terms: BaseTerms | None) -> BaseTermsSection | None:
     if terms is None:
         return None
-    summary = f"{_SUMMARIES[terms.outcome]} The base is commit {terms.commit[:7]}."
+    is_unmeasured = terms.outcome == Outcome.NOT_MET and terms.rule_ids and not terms.blocking
+    finding = _UNMEASURED if is_unmeasured else _SUMMARIES[terms.outcome]
+    summary = f"{finding} The base is commit {terms.commit[:7]}."
     if terms.run_id and terms.blocking:
         summary += f" To see the cases: `oloproof inspect {terms.run_id} --failures`"
     return BaseTermsSection(

@@ -15,6 +15,8 @@ def commit_label(provenance: Provenance | None) -> str:
 def why_dirty(provenance: Provenance) -> str:
     if provenance.untracked == "config":
         return "it used a config file that the commit lacks, or --set"
+    if provenance.untracked == "results":
+        return "its result file is in git, or is older than the commit"
     if provenance.untracked:
         return f"it used a {provenance.untracked} file that the commit lacks"
     return "tracked files had uncommitted changes"

@@ -59,7 +59,7 @@ class Stopping(Model):
     look: Open[int]
 
 
-UntrackedKind = Literal["config", "dataset", "source", "data"]
+UntrackedKind = Literal["config", "dataset", "source", "data", "results"]
 
 
 class Provenance(Model):

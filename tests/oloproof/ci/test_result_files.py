@@ -240,3 +240,62 @@ def test_each_file_and_system_has_a_key_that_lasts_from_run_to_run(steps, monkey
     assert len({key("a.json"), key("b.json"), key("a.json", "gpt-4"), key("a.json", "gpt-5")}) == 4
     first = key(f"/runner-71/{'a' * 40}-71-1.json")
     assert first == key(f"/runner-72/{'b' * 40}-72-2.json", run="72", attempt="2")
+
+
+def test_an_edited_suite_needs_an_approval_and_then_keeps_main_green(
+    steps, github, event, tmp_path
+):
+    def report(version=1, first="a"):
+        cases = [
+            {
+                "name": f"c{n}",
+                "inputs": n,
+                "expected_output": "a" if n else first,
+                "output": "SECRET",
+                "task_duration": time.monotonic(),
+                "assertions": {
+                    "right": {
+                        "name": "right",
+                        "value": n != 7,
+                        "reason": "SECRET",
+                        "source": {"name": "Mine", "arguments": [version]},
+                    }
+                },
+                **{key: {} for key in ("scores", "labels", "metrics", "attributes")},
+            }
+            for n in range(90)
+        ]
+        steps.workdir.write("out/new.json", json.dumps({"name": "task", "cases": cases}))
+
+    main = tmp_path / "main"
+    steps.workdir.policy(FLOOR, NO_WORSE)
+    event("push")
+    report()
+    assert steps.run(**INPUTS | {"from": "out/new.json"}, baseline=main, push=main).code == 0
+    base = event("pull_request")
+    report(first="b")
+    done = steps.run(push="")
+    assert (done.code, "1 case edited: `c0`" in github.bodies[0]) == (4, True)
+    assert "SECRET" not in done.out + done.err + github.bodies[0]
+    event("pull_request", base)
+    report(version=2)
+    assert (steps.run().code, "Nothing was compared" in github.bodies[0]) == (3, True)
+    event("push", base)
+    github.review("reviewer", "/oloproof approve no-worse The scorer is new")
+    report(version=2)
+    assert steps.run(push=main).code == 0
+    merged = steps.outputs["run-id"]
+    event("pull_request")
+    report(version=2)
+    assert (steps.run(push="").code, printed(steps)["baseline_run_id"]) == (0, merged)
+
+
+def test_a_committed_file_proves_no_commit_and_passes_no_pull_request(
+    repository, workdir, tmp_path
+):
+    scores(workdir, name="new.csv")
+    head, gate = repository.commit(), ("gate", "--from", "new.csv", "--deterministic", "right")
+    done = workdir.cli(*gate, "--push", tmp_path / "main", "--json")
+    assert (done.code, done.json["provenance"]["untracked"]) == (0, "results")
+    assert workdir.cli("verify", tmp_path / "main", "--commit", head).code == 2
+    assert "is in git" in workdir.cli(*gate, "--base-ref", head).err
