@@ -31,7 +31,7 @@ _WRITABLE = "TYPE duckdb, ROW_GROUP_SIZE 4096, STORAGE_VERSION 'v1.2.0'"
 _OTHER_PROGRAM_WAIT_S = 60
 _MAX_KEPT_LOG_BYTES = 1 << 20
 # Setting a limit costs as much as a small query, so each connection's is remembered.
-_memory_limits: WeakKeyDictionary[Connection, str] = WeakKeyDictionary()
+_has_raised_limit: WeakKeyDictionary[Connection, bool] = WeakKeyDictionary()
 
 
 def fetch_value(connection: Connection, query: str, *parameters: Any) -> Any:
@@ -121,7 +121,7 @@ class Database:
     def flush(self, connection: Connection) -> None:
         """Make committed changes survive a kill. Only a file opened through an alias needs this."""
         if self._alias:
-            connection.execute("CHECKPOINT store")
+            checkpoint(connection)
             self._alias.save()
 
     def compact(self) -> None:
@@ -186,8 +186,7 @@ class Database:
         with self.lock(write=True):
             with self._attached(self.path, write=True) as connection:
                 version = self._check_format(connection)
-                _set_memory_limit(connection, self._is_wide)
-                connection.execute("CHECKPOINT store")
+                checkpoint(connection)
             if version == current_format():
                 return
             if any(map(is_locked, self.journals.glob(files.JOURNAL))):
@@ -224,6 +223,7 @@ class Database:
                 self.flush(connection)
             yield connection
             if write:
+                raise_memory_limit(connection)  # Detaching checkpoints too.
                 self.flush(connection)
             connection.execute("USE memory; DETACH store")
 
@@ -295,16 +295,24 @@ def _attach(connection: Connection, path: Path, write: bool) -> None:
         time.sleep(0.05)
 
 
+def checkpoint(connection: Connection) -> None:
+    """Move the log into the file. One new document has thousands of others rewritten with it."""
+    was_raised = _has_raised_limit.get(connection, False)
+    raise_memory_limit(connection)
+    connection.execute("CHECKPOINT store")
+    _set_memory_limit(connection, was_raised)
+
+
 def raise_memory_limit(connection: Connection) -> None:
     """Let this connection use more memory, as for documents, which are not split into pieces."""
     _set_memory_limit(connection, raised=True)
 
 
 def _set_memory_limit(connection: Connection, raised: bool) -> None:
-    limit = "2GB" if raised else "64MB"
-    if _memory_limits.get(connection) != limit:
+    if _has_raised_limit.get(connection) != raised:
+        limit = "2GB" if raised else "64MB"
         connection.execute(f"SET memory_limit = '{limit}'")
-        _memory_limits[connection] = limit
+        _has_raised_limit[connection] = raised
 
 
 def allow_wide_rows(connection: Connection) -> None:

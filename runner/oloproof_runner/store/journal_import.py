@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from oloproof_runner.run_record import Run
 from oloproof_runner.run_status import as_killed
-from oloproof_runner.store.database import Connection, allow_wide_rows, fetch_value
+from oloproof_runner.store.database import Connection, allow_wide_rows, checkpoint, fetch_value
 from oloproof_runner.store.files import JOURNAL, is_locked
 from oloproof_runner.store.journal import read_line
 from oloproof_runner.store.tables import JOURNALED_COLUMNS, PIECE_CHARACTERS, PIECES
@@ -79,6 +79,9 @@ def _import_journal(connection: Connection, path: Path) -> None:
         return
     number, offset = row
     end = path.stat().st_size
+    if end - offset > _CHUNK_BYTES:
+        # DuckDB checkpoints a large import by itself, with too little memory for earlier writes.
+        checkpoint(connection)
     with path.open("rb") as file:
         file.seek(offset)
         while file.tell() < end:

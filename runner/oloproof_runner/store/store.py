@@ -16,6 +16,7 @@ from oloproof_runner.store.database import (
     Connection,
     Database,
     allow_wide_rows,
+    checkpoint,
     fetch_value,
     raise_memory_limit,
 )
@@ -89,7 +90,7 @@ class Store:
         """Move whatever is in DuckDB's write-ahead log into the database file."""
         if log_of(self.database.path).exists():
             with self.writing() as connection:
-                connection.execute("CHECKPOINT store")
+                checkpoint(connection)
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:

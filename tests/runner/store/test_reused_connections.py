@@ -11,6 +11,8 @@ from oloproof_runner.store.files import log_of
 from oloproof_runner.store.instances import instance
 from support.workdir import wait_until
 
+LIMIT = "SELECT current_setting('memory_limit')"
+
 
 @pytest.fixture
 def store(tmp_path):
@@ -105,3 +107,11 @@ def test_an_error_discards_only_its_own_transaction(store, long_lived):
             interrupted()
         assert another_process_could_write(store)
         assert store.documents("note") == [1, 2]
+
+
+def test_a_document_is_checkpointed_with_the_memory_that_it_was_written_with(store, long_lived):
+    with store_lock.reusing_connections():
+        store.put("note", "b", None, 2)
+        with store.database.connect(write=False) as connection:
+            assert database.fetch_value(connection, LIMIT) == "61.0 MiB"
+    assert database.fetch_value(connection, LIMIT) == "1.8 GiB"
