@@ -82,3 +82,7 @@ class Results:
     """What shows that the source is unfinished, in fixed words, if it does not say so itself."""
     selection: str | None = None
     """Set if the source may have chosen the cases by their results: how, in fixed words."""
+    may_have_stopped: bool = False
+    """Whether it ends at its first failure, so that it may lack the cases after that."""
+    notes: list[str] = field(default_factory=list)
+    """What a report says of how the file was read. They hold no content."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
 
-from pydantic import AliasChoices, BaseModel, Field, StrictBool, StrictFloat
+from pydantic import AliasChoices, BaseModel, Field, NonNegativeInt, StrictBool, StrictFloat
 from pydantic.alias_generators import to_camel
 
 from oloproof.importers.case_ids import content_id, named_id, number_repeats
@@ -33,6 +33,7 @@ class _Metric(_Model):
     error: str | None = None
     strict_mode: bool | None = None
     flaky: bool = False
+    skipped: bool = False
     evaluation_model: str | None = None
 
     @property
@@ -98,14 +99,15 @@ class _Case(_Scored):
             kinds = trace.agent_spans, trace.base_spans, trace.llm_spans, trace.retriever_spans
             parts += [span for spans in (*kinds, trace.tool_spans) for span in spans or ()]
         for part in parts:
-            yield from part.metrics_data or ()
+            yield from (one for one in part.metrics_data or () if not one.skipped)
 
 
 class _Run(_Model):
     test_cases: list[_Case]
     conversational_test_cases: list[_Case] = Field(default_factory=list)
-    test_passed: int | None = None
-    test_failed: int | None = None
+    test_passed: NonNegativeInt | None = None
+    test_failed: NonNegativeInt | None = None
+    run_duration: float | None = None
     dataset_alias: str | None = None
     hyperparameters: dict[str, Any] | None = None
 
@@ -114,6 +116,7 @@ def _recognises(file: SourceFile) -> bool:
     run = file.document
     return isinstance(run, dict) and (
         not {"testRunData", "testRunLink"}.isdisjoint(run)
+        or {"cases", "testPassed", "testFailed"} <= run.keys()
         or (
             not {"testCases", "test_cases"}.isdisjoint(run)
             and not {"metricsScores", "metrics_scores", "metricScores", "testFile"}.isdisjoint(run)
@@ -126,6 +129,10 @@ def _read(file: SourceFile) -> list[Results]:
     if "testRunLink" in document and "testRunData" not in document:
         advice = "Set DEEPEVAL_RESULTS_FOLDER, and use the file that DeepEval writes there."
         raise file.error("the file holds only a link to the test run", advice=advice)
+    if isinstance(listed := document.get("cases"), list):
+        # The TypeScript library wraps each case.
+        entries = [one.get("entry") if isinstance(one, dict) else one for one in listed]
+        document = {**document, "testCases": entries}
     run = file.parse(_Run, document.get("testRunData", document))
     cases = {f"testCases.{n}": case for n, case in enumerate(run.test_cases)}
     for n, case in enumerate(run.conversational_test_cases):
@@ -144,11 +151,13 @@ def _read(file: SourceFile) -> list[Results]:
     samples = [_sample(case, place, scorers) for place, case in cases.items()]
     _name_cases(list(cases.values()), samples)
     # A case that no metric scored is left out of the file, and leaves a gap in `order`.
-    n_planned = max(
-        (run.test_passed or 0) + (run.test_failed or 0),
-        *((case.order or 0) + 1 for case in cases.values()),
-    )
+    n_stated = (run.test_passed or 0) + (run.test_failed or 0)
+    n_planned = max(n_stated, *((case.order or 0) + 1 for case in cases.values()))
     n_absent = max(0, n_planned - len(cases))
+    scorers[0].stated = (run.test_passed or 0) / n_stated if n_stated else None
+    why = "the file numbers cases that it does not hold" if n_absent else None
+    if run.run_duration == 0 and not n_stated:
+        why = "it has no totals, like the temporary file of a run that was stopped"
     return [
         Results(
             name="test-run",
@@ -158,8 +167,8 @@ def _read(file: SourceFile) -> list[Results]:
             scorers=scorers,
             samples=samples,
             n_planned_cases=len({one.id for one in samples}) + n_absent if n_absent else None,
-            is_finished=not n_absent,
-            unfinished_reason="the file numbers cases that it does not hold" if n_absent else None,
+            is_finished=why is None,
+            unfinished_reason=why,
         )
     ]
 

@@ -1,4 +1,4 @@
-"""JUnit XML, as pytest, Jest, Surefire and go-junit-report write it."""
+"""JUnit XML, as pytest, Jest, Vitest, Mocha, Surefire, go-junit-report and others write it."""
 
 import math
 import re
@@ -22,9 +22,29 @@ _REPEAT = re.compile(r"(.*)(?:\[|-)([0-9]{1,6})-([0-9]{1,6})\]", re.DOTALL)
 _PYTEST_ASSERTION = re.compile(
     r"assert\b|[\w.<>]*Assertion\w*(?::|$)|\[XPASS\(strict\)\]|Failed(?::(?! Timeout)|$)"
 )
-_ASSERTION = re.compile(r"Assert|ComparisonFailure|MultipleFailures|Expectation|\bexpect\(")
-_EXCEPTION = re.compile(r"(?:[\w$]+\.)*[\w$]*(?:Error|Exception|Timeout)\b(?=:|\s*\[|\s*$)")
-_CRASH = re.compile(r"^[ \t]*(?:panic: |thrown: |Test timed out|Timeout of \d)", re.MULTILINE)
+_CHECK = (
+    r"[\w.$\\]*(?:Assert|Expectation|ComparisonFailure|MultipleFailures|TestFailedException"
+    r"|ConditionNotSatisfied)"
+)
+_FAILED_CHECK = re.compile(
+    rf"^[ \t]*(?:(?:cause: )?{_CHECK}|(?:Error: .*)?\bexpect\(|assert\.\w+\(received|Expected:"
+    r"|(?:Error: )?Snapshot .* mismatched)",
+    re.MULTILINE,
+)
+_EXCEPTION = r"[\w$.\\]*(?:Error|Exception|Timeout)\b(?=:|[ \t]*\[|[ \t]*$)"
+_THROWN = re.compile(
+    rf"^[ \t]*(?:(?:\[|Unknown )?{_EXCEPTION}|(?:at|\u276f) \S|Traceback \(|thrown: "
+    r"|(?:Test )?[Tt]ime(?:out of|d out))",
+    re.MULTILINE,
+)
+_PANIC = re.compile(r"^[ \t]*panic: ", re.MULTILINE)
+_PLAIN_VALUE = r"(?:(?:test_)?(?:case|example|golden|row|sample)s?[_-]?)?-?\d{1,3}|True|False|None"
+_PLAIN_NAME = re.compile(
+    rf"[\w.$-]+(?:\(\))?(?:\[(?:{_PLAIN_VALUE})(?:[.-](?:{_PLAIN_VALUE})){{0,2}}\])?"
+)
+_UNLISTED = "a suite counts tests that the file does not hold"
+_PATH = re.compile(r"[\w.$@/-]+")
+_JEST_KEYS = ["name", "errors", "failures", "skipped", "timestamp", "time", "tests"]
 
 
 def _recognises(file: SourceFile) -> bool:
@@ -38,18 +58,22 @@ def _read(file: SourceFile) -> list[Results]:
         raise file.error("the root element is neither <testsuites> nor <testsuite>")
     attempts: dict[tuple[str, str], list[Element]] = defaultdict(list)
     from_pytest: set[tuple[str, str]] = set()
+    # Mocha counts its skipped tests, and leaves them out.
+    n_unlisted = max(0, _count(file, root, "skipped") - len(root.findall(".//skipped")))
     n_absent, why = 0, None
     for suite in (one for one in root.iter() if one.tag in ("testsuites", "testsuite")):
         tests = suite.findall("testcase")
         is_pytest = any(_is_pytest(root, one) for one in (suite, *suite.findall("testsuite")))
+        n_stated = _count(file, suite, "tests")
         # pytest counts subtests, which have no element.
         if not is_pytest and suite.find("testsuite") is None:
-            n_absent += max(0, _count(file, suite, "tests") - len(tests))
-        why = why or _why_unfinished(file, suite, tests, is_pytest)
+            n_absent += max(0, n_stated - len(tests))
+        if list(suite.attrib)[: len(_JEST_KEYS)] == _JEST_KEYS:
+            _skip_todos(tests, n_stated)
+        why = why or _why_unfinished(file, suite, tests, n_stated * (not is_pytest) - n_unlisted)
         for test in tests:
             if name := test.get("name"):
-                key = test.get("classname") or ("" if is_pytest else suite.get("name", "")), name
-                attempts[key].append(test)
+                attempts[key := (_owner(test, suite, is_pytest), name)].append(test)
                 if is_pytest:
                     from_pytest.add(key)
     if not attempts:
@@ -59,6 +83,10 @@ def _read(file: SourceFile) -> list[Results]:
         _sample(name, replicate, [attempts[key] for key in keys], keys[0] in from_pytest)
         for (name, replicate), keys in repeats.items()
     ]
+    if n_absent := max(0, n_absent - n_unlisted):
+        why = why or _UNLISTED
+    faulty = [key for key, tests in attempts.items() if any(map(_faults, tests))]
+    last = next(reversed(attempts))
     return [
         Results(
             name="tests",
@@ -67,6 +95,7 @@ def _read(file: SourceFile) -> list[Results]:
             n_planned_cases=len(samples) // n_repeats + n_absent if n_absent else None,
             is_finished=why is None,
             unfinished_reason=why,
+            may_have_stopped=last in from_pytest and faulty == [last],
         )
     ]
 
@@ -123,23 +152,30 @@ def _is_pytest(root: Element, suite: Element) -> bool:
     )
 
 
+def _owner(test: Element, suite: Element, is_pytest: bool) -> str:
+    """Node's runner gives every test the class `test`."""
+    owner = test.get("classname", "")
+    return owner if is_pytest or owner not in ("", "test") else suite.get("name", "")
+
+
+def _skip_todos(tests: list[Element], n_stated: int) -> None:
+    """Jest writes a `todo` as a pass that took no time, and leaves it out of its count."""
+    instant = [test for test in tests if test.get("time") == "0" and len(test) == 0]
+    for test in instant[: max(0, len(tests) - n_stated)]:
+        test.set("status", "notrun")
+
+
 def _why_unfinished(
-    file: SourceFile, suite: Element, tests: list[Element], is_pytest: bool
+    file: SourceFile, suite: Element, tests: list[Element], n_expected: int
 ) -> str | None:
     if not all(test.get("name") for test in tests):
         return "a test has no name, as when the run is interrupted"
-    faults = [one for one in suite.iter() if one.tag in _FAILURES + _ERRORS]
-    n_tests = sum(1 for _ in suite.iter("testcase"))
-    if _count(file, suite, "failures") + _count(file, suite, "errors") > len(faults) or (
-        not is_pytest and _count(file, suite, "tests") > n_tests
-    ):
-        return "a suite counts tests that the file does not hold"
-    if any(one.tag in _ERRORS for one in suite) or any(map(_is_load_error, tests)):
-        return "some tests could not be collected"
-    names = [(test.get("classname"), test.get("name")) for test in tests]
-    faulty = {name for name, test in zip(names, tests, strict=True) if _faults(test)}
-    if is_pytest and len(set(names)) > 1 and faulty == {names[-1]}:
-        return "the tests end at their first failure, as they do under `pytest -x`"
+    n_faults = sum(one.tag in _FAILURES + _ERRORS for one in suite.iter())
+    n_stated = _count(file, suite, "failures") + _count(file, suite, "errors")
+    if n_stated > n_faults or n_expected > len(suite.findall(".//testcase")):
+        return _UNLISTED
+    if any(one.tag in _ERRORS for one in suite) or any(map(_stops_others, tests)):
+        return "an error kept some tests from running"
     return None
 
 
@@ -147,11 +183,13 @@ def _faults(test: Element) -> list[Element]:
     return [one for one in test if one.tag in _FAILURES + _ERRORS]
 
 
-def _is_load_error(test: Element) -> bool:
+def _stops_others(test: Element) -> bool:
     """Whether it stands for an unknown number of tests that never ran."""
     messages = {"collection failure", "internal error", "Build error", "Runtime error"}
+    is_hook = re.search(r'"(?:before all|before each|after each)" hook', test.get("name", ""))
     return test.get("classname") == "Test suite failed to run" or any(
-        one.get("message") in messages for one in test.findall("error")
+        is_hook or one.get("message") in messages or _PANIC.search(one.text or "")
+        for one in _faults(test)
     )
 
 
@@ -188,11 +226,14 @@ def _sample(
     faults = [fault for test in tests for fault in _faults(test)]
     failures = [fault for fault in faults if _is_assertion(fault, is_pytest)]
     skips = [one for test in tests for one in test.findall("skipped")]
+    # Jest gives the title as the class too.
+    owner, name = "" if key[0] == key[1] else key[0], key[1]
+    names = owner and _without_content(owner, _PATH), _without_content(name, _PLAIN_NAME)
     sample = Sample(
-        id="::".join(_without_content(part) for part in key if part),
+        id="::".join(filter(None, names)),
         replicate=replicate,
         place=tests[0].get("#place", ""),
-        input="::".join(filter(None, key)),
+        input="::".join(filter(None, (owner, name))),
         output=_output(tests[-1]),
     )
     if failures:
@@ -202,7 +243,7 @@ def _sample(
     elif is_pytest and len(tests) > len(runs):
         # pytest-rerunfailures writes each attempt that did not pass as an empty element.
         sample.error = "The test was run again, and the file does not say how it first ended."
-    elif any(one.get("type") == "pytest.xfail" for one in skips):
+    elif any(one.get("type") in ("pytest.xfail", "XFAIL") for one in skips):
         sample.scores[_METRIC] = Score(value=False, reason=f"xfail: {_message(skips[0])}")
     elif all(map(_is_skipped, tests)):
         sample.skipped = True
@@ -227,24 +268,27 @@ def _is_assertion(fault: Element, is_pytest: bool) -> bool:
     """Whether a check failed. Most tools also write <failure> for any other exception."""
     if fault.tag in _ERRORS:
         return False
-    first_line = _message(fault).partition("\n")[0][:500]
+    message, kind = _message(fault), fault.get("type", "")[:500]
     if is_pytest:
-        return _PYTEST_ASSERTION.match(first_line) is not None
-    kind = fault.get("type", "")[:500]
-    if _ASSERTION.search(kind):
+        # Older versions write a unittest's whole traceback as the message.
+        is_unittest = message.startswith("self = ") and re.search(r"\bE {1,9}Assertion", message)
+        return bool(is_unittest or _PYTEST_ASSERTION.match(message[:500].partition("\n")[0]))
+    text = f"{message}\n{fault.text or ''}"
+    if _PANIC.search(text):
+        return False
+    # Go's checks only log, and some of them log the word Error.
+    if (message, kind) == ("Failed", "") or re.match(_CHECK, kind) or _FAILED_CHECK.search(text):
         return True
-    if _EXCEPTION.match(kind) or _CRASH.search(f"{first_line}\n{fault.text or ''}"):
-        return bool(_ASSERTION.search(first_line))
-    return bool(_ASSERTION.search(first_line)) or not _EXCEPTION.match(first_line)
+    return not (re.match(_EXCEPTION, kind) or _THROWN.search(text))
 
 
 def _message(element: Element) -> str:
     return (element.get("message") or element.text or "").strip() or element.tag
 
 
-def _without_content(name: str) -> str:
+def _without_content(name: str, plain: re.Pattern[str]) -> str:
     """Digest parameters and titles, which often quote a prompt, since ids leave the machine."""
-    if re.fullmatch(r"[\w.$-]+|[\w-]+\.[\w./-]+", name):
+    if plain.fullmatch(name):
         return name
     function = re.match(r"\w+(?=[\[(/])", name)
     return f"{function[0]}[{content_id(name)}]" if function else content_id(name)

@@ -112,14 +112,15 @@ def _scorer(name: str, metric: str, filter_name: str, samples: list[Sample]) -> 
     )
 
 
-def _selection(samples: list[Sample], scorers: list[Scorer]) -> str | None:
+def _mark_gaps(results: Results) -> None:
     """Gaps alone are no sign of a choice by result: `--samples` also runs fixed subsets."""
-    if max(int(sample.id) for sample in samples) < len(samples):
-        return None
-    for scorer in scorers:
+    samples = results.samples
+    if not (n_absent := max(int(sample.id) for sample in samples) + 1 - len(samples)):
+        return
+    results.notes.append(f"Its doc_ids skip {n_absent:,}, so it holds only a part of the task.")
+    for scorer in results.scorers:
         if all(one.scores.get(scorer.name, Score()).value == 1 for one in samples):
-            return "its doc_ids have gaps, and all that are left pass"
-    return None
+            results.selection = "its doc_ids have gaps, and all that are left pass"
 
 
 def _read(file: SourceFile) -> list[Results]:
@@ -155,13 +156,8 @@ def _read(file: SourceFile) -> list[Results]:
         advice = "Perplexity, BLEU and the like are figures of a whole corpus, and cannot be gated."
         raise file.error("no metric in the file is a mean of the samples' scores", advice=advice)
     task = named[1] if (named := _FILE_NAME.fullmatch(file.path.name)) else None
-    results = Results(
-        name="lm-eval",
-        suite=task,
-        scorers=scorers,
-        samples=listed,
-        selection=_selection(listed, scorers),
-    )
+    results = Results(name="lm-eval", suite=task, scorers=scorers, samples=listed)
+    _mark_gaps(results)
     infer_verdicts(results)
     return [results]
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections import defaultdict
+from statistics import fmean
 from typing import Any
 
 from pydantic import BaseModel, Field, NonNegativeFloat, StrictBool, StrictFloat
@@ -114,6 +115,8 @@ def _read(file: SourceFile) -> list[Results]:
         checks = [one for case in report.cases for one in case.assertions.values()]
         scorers.insert(0, _scorer(_OVERALL, list(checks)))
         scorers[0].range = (0, 1)
+        # The library pools all assertions, so a case with more of them weighs more there.
+        scorers[0].stated = fmean(one.value for one in checks) if checks else None
     return [
         Results(
             name="task",

@@ -51,6 +51,20 @@ def test_what_inspect_would_count_as_zero_without_a_verdict_is_missing(read):
     assert values(results, "match") == [True, False, *[None] * 10, False]
 
 
+def test_a_reducer_has_a_metric_of_its_own_that_needs_every_epoch(read):
+    samples = [sample(1), sample(1, "I", epoch=2), sample(2), sample(2, "I", {"reason": "timeout"}, epoch=2)]
+    reduced = [{"sample_id": 1, "value": "I"}, {"sample_id": 2, "value": "C"}]
+    reductions = [{"scorer": "match", "reducer": one, "samples": reduced} for one in ("min", "own")]
+    stated = {"name": "match", "scorer": "match", "metrics": {"stderr": {}, "macro_f1": {}}}
+    results = read(
+        samples, {"config": {"epochs": 2}}, reductions=reductions, results={"scores": [stated]}
+    )
+    assert values(results, "match") == [True, False, True, None]
+    assert values(results, "match.min") == [False, False, None, None]
+    assert [one.name for one in results.scorers if one.is_plain] == ["match", "match.min"]
+    assert results.notes == ["Each scorer is read as its mean. Not read: macro_f1."]
+
+
 def test_a_partial_grade_makes_a_mean_between_0_and_1(read):
     results = read([sample(1, "C"), sample(2, "P")])
     assert (values(results, "match"), results.scorers[0].range) == ([1, 0.5], (0, 1))

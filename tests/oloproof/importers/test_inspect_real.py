@@ -46,6 +46,7 @@ def test_real_logs(logs):
 
     reduced = log("max.eval")
     assert (reduced.scorers[0].stated, mean(reduced, "first_epoch")) == (1, 0.5)
+    assert mean(reduced, "first_epoch.max") == 1
     assert log("limit.eval").n_planned_cases == 2
     assert not log("edited.eval").scorers[0].is_plain
     assert [one.id for one in log("sample_error.eval").samples if one.error] == ["3"]

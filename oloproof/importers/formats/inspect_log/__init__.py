@@ -1,21 +1,24 @@
 """Inspect AI's logs: `.eval`, which is a zip archive with a member for each sample, and `.json`."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from oloproof.importers.case_ids import content_id
 from oloproof.importers.format import ResultFormat
-from oloproof.importers.formats.inspect_log.models import Header, Spec
+from oloproof.importers.formats.inspect_log.models import Header, Reduction, Spec
 from oloproof.importers.formats.inspect_log.samples import read_sample
 from oloproof.importers.formats.inspect_log.scores import ScoreTable, metric_options
 from oloproof.importers.results import Results, Sample
 from oloproof.importers.source_file import SourceFile
 from oloproof.importers.verdicts import infer_verdicts
+from oloproof_runner.values.jsontext import is_field_name
 
 # The first is written last, so the log of a run that was killed has only the second.
 _HEADERS = ("header.json", "_journal/start.json")
 _NEWEST_VERSION = 2
+_USUAL_METRIC = re.compile(r"accuracy|mean|var|std|\w*stderr|bootstrap_std")
 
 
 def _recognises(file: SourceFile) -> bool:
@@ -46,6 +49,27 @@ def _logged_samples(file: SourceFile) -> Iterator[tuple[str, Any]]:
         yield from ((name, file.member(name)) for name in names)
     elif isinstance(samples := file.document.get("samples"), list):
         yield from ((f"samples.{at}", sample) for at, sample in enumerate(samples))
+
+
+def _reductions(file: SourceFile, header: Header) -> list[Reduction]:
+    if (header.eval.config.epochs or 1) == 1:
+        return []
+    if file.is_archive:
+        found = file.member("reductions.json") if "reductions.json" in file.members else None
+    else:
+        older = file.document.get("results") or {}
+        found = file.document.get("reductions") or older.get("sample_reductions")
+    listed = found if isinstance(found, list) else []
+    return [file.parse(Reduction, one, f"reductions.{at}") for at, one in enumerate(listed)]
+
+
+def _notes(header: Header) -> list[str]:
+    """Name the log's figures that are no mean of its samples' scores."""
+    stated = header.results.scores if header.results else []
+    names = {name for score in stated for name in score.metrics if is_field_name(name)}
+    if not (names := {name for name in names if not _USUAL_METRIC.fullmatch(name)}):
+        return []
+    return [f"Each scorer is read as its mean. Not read: {', '.join(sorted(names)[:10])}."]
 
 
 def _planned(spec: Spec) -> range | None:
@@ -112,7 +136,7 @@ def _read(file: SourceFile) -> list[Results]:
         is_done = header.status == "success"
         cause = "Run it without --no-log-samples." if is_done else "Finish it: inspect eval-retry."
         raise file.error("the log has no samples", advice=cause)
-    if not (scorers := scores.finish()):
+    if not (scorers := scores.finish(samples, _reductions(file, header))):
         raise file.error("the log has no scores", advice="Score it first: inspect score.")
     _add_groups(file, header, samples)
     _name_by_content(spec, samples)
@@ -130,6 +154,7 @@ def _read(file: SourceFile) -> list[Results]:
         n_planned_replicates=max(spec.config.epochs or 1, *(one.replicate + 1 for one in samples)),
         is_finished=header.status == "success",
         selection=_selection(header, n_cases),
+        notes=_notes(header),
     )
     infer_verdicts(results)
     return [results]

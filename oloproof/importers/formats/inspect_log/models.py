@@ -146,6 +146,19 @@ class LoggedScore(_Part):
         )
 
 
+class ReducedScore(_Part):
+    sample_id: int | str | None = None
+    value: Any = None
+
+
+class Reduction(_Part):
+    """Each sample's score over its epochs."""
+
+    scorer: str
+    reducer: str | None = None
+    samples: list[ReducedScore]
+
+
 class Failure(_Part):
     message: str = ""
 

@@ -4,11 +4,16 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from oloproof.importers.case_ids import content_id
-from oloproof.importers.formats.inspect_log.models import Header, LoggedScore, StatedScore
+from oloproof.importers.formats.inspect_log.models import (
+    Header,
+    LoggedScore,
+    Reduction,
+    StatedScore,
+)
 from oloproof.importers.results import Sample, Score, Scorer
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
@@ -27,6 +32,8 @@ _PLAIN = {
     "math": {"timeout"},
     "pattern": {"pattern", "ignore_case", "match_all"},
 }
+_MEANS = (None, "mean")
+_BUILT_IN_REDUCER = re.compile(r"max|min|median|mode|majority|(at_least|pass_at|pass_k)_\d+")
 _PLAIN_EXPLANATIONS = (
     "Scoring pattern not matched",
     "Choices were shuffled",
@@ -118,11 +125,18 @@ def _looks_built_in(logged: LoggedScore, sample: Sample, source: _Source) -> boo
 
 def _stated(scores: list[StatedScore]) -> float | None:
     """Return the accuracy or the mean, over the mean of the epochs if the log has that."""
-    for score in sorted(scores, key=lambda one: one.reducer not in (None, "mean")):
+    for score in sorted(scores, key=lambda one: one.reducer not in _MEANS):
         for name, metric in score.metrics.items():
             if name in ("accuracy", "mean"):
                 return _number(metric.value)
     return None
+
+
+def _reduced_range(reducer: str, base: Scorer, scores: list[Score]) -> tuple[float, float] | None:
+    """These reducers can turn passes and fails into a number between them."""
+    is_verdict = all(score.value in (None, 0, 1) for score in scores)
+    is_share = reducer.startswith(("pass_at_", "pass_k_")) or (reducer == "median" and is_verdict)
+    return (0, 1) if is_share else base.range
 
 
 class ScoreTable:
@@ -131,6 +145,7 @@ class ScoreTable:
     def __init__(self, header: Header) -> None:
         self._stated: dict[tuple[str, str], list[StatedScore]] = {}
         self._sources: dict[str, _Source] = {}
+        self._epochs = header.eval.config.epochs or 1
         self._scores: list[tuple[Sample, str, str | None, Score]] = []
         for spec in header.eval.scorers or []:
             name, copies = spec.score_name or spec.name, 0
@@ -165,7 +180,7 @@ class ScoreTable:
                 source.keys[key] = source.keys.get(key, True) and is_grade
             self._scores.append((sample, name, key, score))
 
-    def finish(self) -> list[Scorer]:
+    def finish(self, samples: list[Sample], reductions: list[Reduction]) -> list[Scorer]:
         """Give each sample its scores, and return the scorers."""
         metrics = [(name, key) for name, one in self._sources.items() for key in one.keys or [None]]
         uses = Counter(key or name for name, key in metrics)
@@ -180,7 +195,40 @@ class ScoreTable:
                 sample.scores[names[name, one]] = score
             if score.value == _GRADES["P"]:
                 with_partial.add((name, key))
-        return [self._scorer(names[one], *one, one in with_partial) for one in metrics]
+        scorers = {one: self._scorer(names[one], *one, one in with_partial) for one in metrics}
+        reduced = [
+            self._reduced(scorer, key, reduction, samples)
+            for reduction in reductions
+            for (name, key), scorer in scorers.items()
+            if name == reduction.scorer and reduction.reducer not in (*_MEANS, "collect")
+        ]
+        return [*scorers.values(), *reduced]
+
+    def _reduced(
+        self, base: Scorer, key: str | None, reduction: Reduction, samples: list[Sample]
+    ) -> Scorer:
+        """Return a reducer's metric, such as `match.max`. Each epoch has its sample's value."""
+        name, reducer = f"{base.name}.{reduction.reducer}", reduction.reducer or ""
+        values = {
+            str(one.sample_id): one.value.get(key) if isinstance(one.value, dict) else one.value
+            for one in reduction.samples
+        }
+        own = [(one, one.scores.get(base.name, Score())) for one in samples]
+        # Inspect reduces the epochs that are left, and the lost one could change the result.
+        counts = Counter(one.id for one, score in own if not one.error and score.value is not None)
+        for sample, score in own:
+            value = _number(values.get(sample.id)) if counts[sample.id] >= self._epochs else None
+            error = None if value is not None else "not every epoch of the sample has a score"
+            sample.scores[name] = score if score.skipped else Score(value=value, error=error)
+        stated = self._stated.get((reduction.scorer, key or reduction.scorer), [])
+        return replace(
+            base,
+            name=name,
+            is_plain=base.is_plain and _BUILT_IN_REDUCER.fullmatch(reducer) is not None,
+            definition={**base.definition, "reducer": reducer, "epochs": self._epochs},
+            range=_reduced_range(reducer, base, [score for _, score in own]),
+            stated=_stated([one for one in stated if one.reducer == reducer]),
+        )
 
     def _scorer(self, metric: str, name: str, key: str | None, has_partial: bool) -> Scorer:
         source = self._sources[name]

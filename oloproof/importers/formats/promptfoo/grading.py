@@ -73,6 +73,10 @@ class Metrics:
                 is_binary = len(mine) == 1 and _is_plain(mine[0], _BINARY)
                 self._is_binary[name] = self._is_binary.get(name, True) and is_binary
 
+    @property
+    def has_assertions(self) -> bool:
+        return bool(self._all)
+
     def scorers(self) -> list[Scorer]:
         overall = [self._scorer("pass", self._all, None), self._scorer("score", self._all, None)]
         overall[0].range = None

@@ -8,12 +8,14 @@ from functools import cached_property
 from typing import Any
 
 from oloproof.importers.case_ids import content_id, number_repeats
-from oloproof.importers.formats.promptfoo.grading import Metrics, call_error, describe
-from oloproof.importers.formats.promptfoo.models import Column, Response, Row, Test, Usage
-from oloproof.importers.results import Results, Sample
+from oloproof.importers.formats.promptfoo.cases import add_descriptions, expected_of, read_sample
+from oloproof.importers.formats.promptfoo.grading import Metrics
+from oloproof.importers.formats.promptfoo.models import Column, Row, Test
+from oloproof.importers.results import Results
 from oloproof.importers.source_file import SourceFile
 
 _NAME = re.compile(r"\w[\w.:/@-]{0,63}")
+_UNCHECKED = "No test shows an assertion, so `pass` may only mean that the provider answered."
 
 
 @dataclass
@@ -188,8 +190,9 @@ def _results(
 ) -> Results:
     metrics = Metrics(list(rows.values()), output.defaults + output.tests)
     ordered = sorted(rows.items(), key=lambda item: item[1].test_idx or 0)
-    samples = [_sample(row, place, metrics) for place, row in ordered]
+    samples = [read_sample(row, place, metrics) for place, row in ordered]
     repeat = output.repeat or max(row.repeat_index or 0 for row in rows.values()) + 1
+    add_descriptions(samples)
     number_repeats(samples, repeat if repeat > 1 else None)
     scorers = metrics.scorers()
     for scorer in scorers:
@@ -216,6 +219,7 @@ def _results(
         n_planned_replicates=repeat if repeat > 1 else None,
         is_finished=n_absent <= 0,
         unfinished_reason="the file counts results that it does not hold" if n_absent > 0 else None,
+        notes=[] if metrics.has_assertions else [_UNCHECKED],
     )
 
 
@@ -246,7 +250,7 @@ def _n_configured(output: _Output) -> int:
         if isinstance(value, list)
     }
     # Tests that are alike are read as repeats of one case.
-    distinct = {content_id(test.vars, _expected(test)): test for test in output.tests}
+    distinct = {content_id(test.vars, expected_of(test)): test for test in output.tests}
     if not any(row.test_case for row in output.rows.values()):
         distinct = {content_id(test.vars): test for test in output.tests}
     return sum(
@@ -256,42 +260,4 @@ def _n_configured(output: _Output) -> int:
             if isinstance(value, list) and value and key not in kept_whole
         )
         for test in distinct.values()
-    )
-
-
-def _expected(test: Test) -> dict[str, Any] | None:
-    checks = sorted(map(describe, test.assertions or ()), key=content_id)
-    threshold = {} if test.threshold is None else {"threshold": test.threshold}
-    return {"assert": checks, **threshold} if checks else None
-
-
-def _sample(row: Row, place: str, metrics: Metrics) -> Sample:
-    test, response = row.test_case or Test(), row.response or Response()
-    declared = test.vars if isinstance(test.vars, dict) else None
-    # promptfoo adds variables of its own, and earlier answers, which differ from run to run.
-    variables = {
-        key: value
-        for key, value in (row.vars or declared or {}).items()
-        if (declared is None or key in declared)
-        and not key.startswith(("__", "_conversation"))
-        and key != "sessionId"
-    }
-    expected, usage = _expected(test), response.token_usage or Usage()
-    is_cached = response.cached or (usage.cached and not usage.prompt and not usage.completion)
-    is_named = test.description and not re.fullmatch(r"Row #[0-9]+", test.description)
-    description = {"description": test.description} if is_named else {}
-    return Sample(
-        id=content_id(variables, expected),
-        place=place,
-        input=variables,
-        expected=expected,
-        metadata={**description, **(test.metadata or {})},
-        output=response.output,
-        error=call_error(row),
-        scores=metrics.scores(row),
-        # A cached reply has the time and the tokens of the cache, not of the system.
-        latency_ms=None if is_cached else row.latency_ms,
-        input_tokens=None if is_cached else usage.prompt,
-        output_tokens=None if is_cached else usage.completion,
-        cost_usd=(response.cost or None) if is_cached else response.cost,
     )

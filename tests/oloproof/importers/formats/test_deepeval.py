@@ -51,6 +51,19 @@ def test_each_metric_has_a_score_and_a_pass_and_an_error_is_neither(read):
     assert "sk-secret" not in repr(results)
 
 
+def test_the_typescript_librarys_run_is_read(tmp_path):
+    entry = case(0, "a", metric("Tone", 0.75), metric("Bias", 0, skipped=True), success=True)
+    run = {"testPassed": 1, "testFailed": 0, "cases": [{"entry": entry}]}
+    [results] = read_content(tmp_path, "deepeval", run)
+    assert [one.name for one in results.scorers] == ["success", "Tone", "Tone.success"]
+    assert (outcomes(results, "Tone"), results.scorers[0].stated) == ([0.75], 1)
+
+
+def test_the_temporary_file_of_a_stopped_run_is_partial(read):
+    assert not read(case(0, "a", EXACT), runDuration=0.0).is_finished
+    assert read(case(0, "a", EXACT), runDuration=0.0, testPassed=1).is_finished
+
+
 def test_the_files_verdict_stands_where_a_low_score_is_good(read):
     results = read(case(0, "a", metric("Bias", 0.1, success=True)))
     assert outcomes(results, "Bias.success") == [True]

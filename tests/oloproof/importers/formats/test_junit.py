@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -97,6 +98,18 @@ def test_pytests_own_report_tells_failures_from_errors(tmp_path):
         ("jest", '<failure>Error: thrown: "Exceeded timeout of 5000 ms</failure>', "missing"),
         ("vitest", '<failure message="expected 1 to be 2" type="AssertionError"/>', False),
         ("vitest", '<failure message="Test timed out in 5000ms." type="Error"/>', "missing"),
+        ("jest", "<failure>RateLimited: 429\n    at ask (a.js:1)</failure>", "missing"),
+        ("jest", "<failure>: Timeout - Async callback\n    at new Spec</failure>", "missing"),
+        ("jest", "<failure>assert.equal(received, expected)\n    at x</failure>", False),
+        ("mocha", "<failure>fetch failed\nTypeError: fetch failed</failure>", "missing"),
+        ("mocha", "<failure>1 !== 2\nAssertionError: 1 !== 2\n    at x</failure>", False),
+        ("node", '<failure type="testCodeFailure">[Error [ERR_TEST]: 503]</failure>', "missing"),
+        ("node", "<failure>Error [ERR_TEST]: no\n  cause: AssertionError: no</failure>", False),
+        ("playwright", '<failure type="FAILURE">a\n  Test timeout of 9ms</failure>', "missing"),
+        ("vitest", '<failure message="Failed" type="TypeError"/>', "missing"),
+        ("pytest", '<failure message="self = x E   AssertionError: 1 != 0"/>', False),
+        ("unittest", '<skipped type="XFAIL"/>', False),
+        ("go", '<failure message="Failed">x\n  Error: Not equal</failure>', False),
         ("go", '<failure message="Failed">a_test.go:9: got 1, want 2</failure>', False),
         ("go", '<failure message="Failed">x\npanic: nil map</failure>', "missing"),
         ("surefire", '<failure type="org.opentest4j.AssertionFailedError"/>', False),
@@ -133,6 +146,26 @@ def test_repeats_are_replicates_or_else_one_case(read):
     assert outcomes(read(suite(*repeats, case("once"))), "passed") == [False, True, True]
 
 
+def test_only_a_report_that_ends_at_its_first_failure_may_have_stopped(read):
+    assert read(suite(case("a"), case("b", FAILS))).may_have_stopped
+    assert not read(suite(case("a", FAILS), case("b", FAILS))).may_have_stopped
+    assert not read(suite(case("a"), case("b"))).may_have_stopped
+
+
+def test_ids_show_only_parameters_that_can_hold_no_content(read):
+    shown = ["sum[3]", "sum[0.5-True]", "ask[test_case12]", "adds()"]
+    hidden = ["ask[alice]", "ask[4111111111111111]", "ask[hunter2]", "Ask/my_pin.is"]
+    ids = [one.id for one in read(suite(*map(case, shown + hidden))).samples]
+    assert ids[:4] == [f"c::{name}" for name in shown]
+    assert all(re.fullmatch(r"c::[Aa]sk\[[0-9a-f]{16}\]", one) for one in ids[4:])
+
+
+def test_a_jest_todo_is_no_pass(read):
+    keys = {"errors": 0, "failures": 0, "skipped": 0, "timestamp": 0, "time": 1, "tests": 1}
+    text = suite(case("a"), case("todo").replace("0.5", "0"), name="bot", **keys)
+    assert outcomes(read(text), "passed") == [True, "excluded"]
+
+
 def test_nested_suites_are_read_once(read):
     inner = f'<testsuite name="in" tests="2">{case("a")}{case("b", FAILS)}</testsuite>'
     results = read(suite(inner, case("c"), name="out", tests=3))
@@ -145,7 +178,10 @@ def test_nested_suites_are_read_once(read):
         (suite(case("a"), name="jest", tests=3), False, 3),
         (suite(case("a"), failures=1), False, None),
         (suite(case("a", '<error message="collection failure"/>'), case("b")), False, None),
-        (suite(case("a"), case("b", FAILS)), False, None),
+        (suite(case("a"), case("b", FAILS)), True, None),
+        (suite(case("a", "<failure>panic: nil map</failure>"), name="go"), False, None),
+        (suite(case("&quot;before all&quot; hook", "<failure/>"), name="mocha"), False, None),
+        (suite(case("a"), name="mocha", tests=2).replace(">", ' skipped="1">', 1), True, None),
         (suite(case("a", FAILS), case("b")), True, None),
         (suite(case("with_subtests"), tests=4), True, None),
     ],

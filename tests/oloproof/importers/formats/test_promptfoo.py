@@ -209,6 +209,20 @@ def test_ids_follow_variables_and_assertions_and_never_order(read):
     assert first["a"] != ids(recent(0, "a", grade("contains", True, value="")))["a"]
 
 
+def test_a_description_names_a_case_unless_it_quotes_the_test(read):
+    described = {"Refund policy": "Can I?", "Asks of ALICE": "alice", "my pin": "Is my pin 12?"}
+    rows = [recent(n, text, OK) for n, text in enumerate([*described.values(), "Can I?"])]
+    for one, description in zip(rows, [*described, "Same test"], strict=True):
+        one["testCase"]["description"] = description
+    samples = read(*rows)[0].samples
+    assert [one.group_id[:-16].partition(" [")[0] for one in samples] == [
+        "Refund policy",
+        "",
+        "",
+        "Refund policy",
+    ]
+
+
 def test_names_hold_no_prompt_and_no_address(read):
     address = {"id": "https://app.example/chat?key=sk-secret"}
     rows = [recent(0, "a", OK, promptIdx=n, provider=address) for n in range(2)]
