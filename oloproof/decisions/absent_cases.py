@@ -1,4 +1,4 @@
-"""Withholds a PASS that imported results owe to the baseline's cases that they lack.
+"""Withholds a PASS that imported results owe to cases that they lack.
 
 Most files do not show whether a case was removed on purpose, filtered out or never reached.
 """
@@ -6,13 +6,31 @@ Most files do not show whether a case was removed on purpose, filtered out or ne
 from collections.abc import Callable, Iterator
 
 from oloproof_gatekeeper.observations import Observations, Series
+from oloproof_gatekeeper.policy import ObservedCountRule, ReleasePolicy
 from oloproof_gatekeeper.results import Assessment, AssessmentRequest, Finding
 from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import DecisionState, Reason
+from oloproof_runner.run_record import Run
 from oloproof_runner.store import StoredRun
 
 # The ids of the cases that a source planned and does not hold start with this.
 UNKNOWN_CASE = "absent-"
+
+
+def early_stop_findings(run: Run, policy: ReleasePolicy) -> Iterator[Finding]:
+    """Yield a finding on the rules that allow a failure, if the source may have stopped at one.
+
+    Such a stop leaves the lower bound of a pass rate valid.
+    """
+    if not (run.imported and run.imported.may_have_stopped):
+        return
+    counts = (rule for rule in policy.rules if isinstance(rule, ObservedCountRule))
+    if rule_ids := [rule.id for rule in counts if rule.max_failures]:
+        remedy = (
+            "The tests end at their first failure, so more may have failed. Run them without -x. "
+            "If they all ran, fix the last test or move it up."
+        )
+        yield Finding(reason=Reason.CASES_ABSENT, rule_ids=rule_ids, remedy=remedy)
 
 
 def absent_case_findings(

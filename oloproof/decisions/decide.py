@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
-from oloproof.decisions.absent_cases import absent_case_findings
+from oloproof.decisions.absent_cases import absent_case_findings, early_stop_findings
 from oloproof.decisions.findings import pair_findings
 from oloproof.decisions.notes import Note, NoteKind
 from oloproof.decisions.result import GateResult, Rules
@@ -105,6 +105,7 @@ def decide(
     request = build_request(observed, policy, rules, trust)
     if policy:
         findings = [*check(request), *pair_findings(candidate, baseline, policy)]
+        findings += early_stop_findings(candidate.run, policy)
         request = request.model_copy(update={"findings": findings})
         findings = [*findings, *absent_case_findings(candidate, baseline, request, gatekeeper)]
         request = request.model_copy(update={"findings": findings})

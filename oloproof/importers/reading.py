@@ -167,6 +167,8 @@ def _merged(parts: list[Source]) -> Source:
         is_finished=all(one.is_finished for one in every),
         unfinished_reason=next(filter(None, (one.unfinished_reason for one in every)), None),
         selection=next((one.selection for one in every if one.selection), None),
+        may_have_stopped=any(one.may_have_stopped for one in every),
+        notes=list(dict.fromkeys(note for one in every for note in one.notes)),
     )
     return Source([one.files[0] for one in parts], first.format, results)
 

@@ -1,5 +1,6 @@
 """Builds the line that names a case: its outputs, and why it failed."""
 
+import re
 from collections.abc import Collection, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from oloproof_runner.values import jsontext
 from oloproof_runner.values.excerpts import excerpt, truncate
 
 _MAX_REASONS_LENGTH = 1000
+_DIGEST = re.compile(r"(?<! \[)\b[0-9a-f]{16}\b")
+"""In an imported case's id, unless it follows a description."""
 
 
 class ChosenCase(NamedTuple):
@@ -57,9 +60,13 @@ def case_lines(
         reasons, wanted = own_reasons(call), call.result.scenario.expected
         expected = None if wanted is None else jsontext.as_text(wanted)
         output, earlier = output_text(call.result), baseline and output_text(baseline.result)
+        given = call.result.scenario.input
+        is_unnamed = result.candidate.run.imported and _DIGEST.search(call.result.case.scenario_id)
+        shown = jsontext.as_text(given) if is_unnamed and given is not None else None
         return CaseLine(
             scenario_id=call.result.case.scenario_id,
             metric=", ".join(case.metrics or reasons),
+            input=shown and excerpt(shown, None),
             expected=expected and excerpt(expected, output),
             output=output and excerpt(output, earlier or expected),
             baseline_output=earlier and excerpt(earlier, output),

@@ -21,12 +21,15 @@ class CaseLine:
     """Why the case failed."""
     evidence: str | None = None
     """For a suspect, how its calls went on each side."""
+    input: str | None = None
+    """Set where the id is a digest, and so does not say which case it is."""
 
     @property
     def texts(self) -> list[tuple[str, str]]:
         """Return the name and text of each piece of content that was not withheld."""
         own = "output" if self.baseline_output is None else "candidate"
         named = {
+            "input": self.input,
             "reason": self.reason,
             "expected": self.expected,
             "baseline": self.baseline_output,

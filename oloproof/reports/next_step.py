@@ -128,7 +128,7 @@ def _after_undecided(decision: Decision, error_owner: Owner | None, words: Wordi
             Owner.SUITE, "The baseline looks the same as the candidate. Use one that differs."
         )
     if Reason.CASES_ABSENT in decision.reasons:
-        return NextStep(Owner.SUITE, "The two sides hold different cases. Run the whole suite.")
+        return NextStep(Owner.SUITE, "Some cases may be absent. Run the whole suite.")
     if step := _after_unresolved(decision, words):
         return step
     if need == "missing_cases":

@@ -43,6 +43,7 @@ _PLAIN_NAME = re.compile(
     rf"[\w.$-]+(?:\(\))?(?:\[(?:{_PLAIN_VALUE})(?:[.-](?:{_PLAIN_VALUE})){{0,2}}\])?"
 )
 _UNLISTED = "a suite counts tests that the file does not hold"
+_MAY_HAVE_STOPPED = "Only its last test did not pass, so under `pytest -x` others never ran."
 _PATH = re.compile(r"[\w.$@/-]+")
 _JEST_KEYS = ["name", "errors", "failures", "skipped", "timestamp", "time", "tests"]
 
@@ -87,6 +88,7 @@ def _read(file: SourceFile) -> list[Results]:
         why = why or _UNLISTED
     faulty = [key for key, tests in attempts.items() if any(map(_faults, tests))]
     last = next(reversed(attempts))
+    may_have_stopped = last in from_pytest and faulty == [last]
     return [
         Results(
             name="tests",
@@ -95,7 +97,8 @@ def _read(file: SourceFile) -> list[Results]:
             n_planned_cases=len(samples) // n_repeats + n_absent if n_absent else None,
             is_finished=why is None,
             unfinished_reason=why,
-            may_have_stopped=last in from_pytest and faulty == [last],
+            may_have_stopped=may_have_stopped,
+            notes=[_MAY_HAVE_STOPPED] if may_have_stopped else [],
         )
     ]
 

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import subprocess
@@ -150,6 +151,24 @@ def test_only_a_report_that_ends_at_its_first_failure_may_have_stopped(read):
     assert read(suite(case("a"), case("b", FAILS))).may_have_stopped
     assert not read(suite(case("a", FAILS), case("b", FAILS))).may_have_stopped
     assert not read(suite(case("a"), case("b"))).may_have_stopped
+
+
+def test_such_a_report_is_complete_and_withholds_only_a_count_of_failures(workdir):
+    tests = *(case(f"t{n}") for n in range(59)), case("ask[my parcel]", FAILS)
+    workdir.write("out.xml", suite(*tests))
+    rules = [{"min": 0.8}, {"max_failures": 0}, {"max_failures": 1}]
+    rules = [{"id": f"r{n}", "metric": "passed", **one} for n, one in enumerate(rules)]
+    workdir.write("release.yaml", json.dumps({"rules": rules}))
+    done = workdir.cli("gate", "--from", "out.xml", "--deterministic", "passed", "--json")
+    assert [one["reasons"][0] for one in done.json["decisions"]] == [
+        "lower_bound_meets_minimum",
+        "observed_failures_exceed_limit",
+        "cases_absent",
+    ]
+    assert (done.code, "parcel" in done.out) == (1, False)
+    workdir.write("oloproof.yaml", "project: p\negress: {ci: [raw_inputs]}")
+    shown = workdir.cli("gate", "--from", "out.xml", "--deterministic", "passed").out
+    assert "c::ask[my parcel]" in shown
 
 
 def test_ids_show_only_parameters_that_can_hold_no_content(read):

@@ -77,6 +77,11 @@ def test_only_the_tools_own_checks_are_plain(read):
     assert "sk-secret" not in repr(results)
 
 
+def test_the_librarys_pooled_share_is_kept_for_the_report(read):
+    results = read(case("a", 1, A=result(True)), case("b", 2, A=result(False), B=result(False)))
+    assert (outcomes(results, "assertions"), results.scorers[0].stated) == ([1, 0], 1 / 3)
+
+
 def test_a_new_rubric_changes_the_definition(read):
     one, two = (read(case("a", 1, J=result(True, "LLMJudge", [text]))) for text in "xy")
     assert one.scorers[1].definition != two.scorers[1].definition
