@@ -59,7 +59,7 @@ class RunBuilder:
         records = list(builder.records(cases, replicates, slices))
         digest, scores_digest = _digests(source, records)
         pair_keys = (one.pair_key or "" for one in records if isinstance(one, CaseRecord))
-        notes = [note for one in criteria for note in _notes(one, records)]
+        notes = results.notes + [note for one in criteria for note in _notes(one, records)]
         if not results.is_finished and (why := results.unfinished_reason):
             notes.insert(0, f"The results look unfinished: {why.rstrip('.')}.")
         declaration = jsontext.dumps(as_json(results.system))
@@ -92,6 +92,7 @@ class RunBuilder:
                 scores_digest=scores_digest,
                 lowest_keys=heapq.nsmallest(_N_LOWEST_KEYS, pair_keys),
                 selection=results.selection,
+                may_have_stopped=results.may_have_stopped,
                 notes=notes,
             ),
         ).with_egress(EgressMap.of(keys.egress))

@@ -119,6 +119,8 @@ class ImportSource(Model):
     """A few of its cases' pair keys, which tell one suite's runs from another's."""
     selection: Open[str | None] = None
     """Why its cases may have been chosen by their results. The run then has a `subset`."""
+    may_have_stopped: Open[bool] = False
+    """Whether it ends at its first failure, so that it may lack the cases after that."""
     notes: Open[list[str]] = []
     """How the scores were read, and where that differs from what the file states."""
 

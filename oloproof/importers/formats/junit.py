@@ -286,7 +286,9 @@ def _is_assertion(fault: Element, is_pytest: bool) -> bool:
 
 
 def _message(element: Element) -> str:
-    return (element.get("message") or element.text or "").strip() or element.tag
+    """Jest gives no message apart from its stack trace."""
+    text = element.get("message") or (element.text or "").partition("\n    at ")[0]
+    return text.strip() or element.tag
 
 
 def _without_content(name: str, plain: re.Pattern[str]) -> str:

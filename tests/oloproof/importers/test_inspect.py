@@ -52,7 +52,12 @@ def test_what_inspect_would_count_as_zero_without_a_verdict_is_missing(read):
 
 
 def test_a_reducer_has_a_metric_of_its_own_that_needs_every_epoch(read):
-    samples = [sample(1), sample(1, "I", epoch=2), sample(2), sample(2, "I", {"reason": "timeout"}, epoch=2)]
+    samples = [
+        sample(1),
+        sample(1, "I", epoch=2),
+        sample(2),
+        sample(2, "I", {"reason": "timeout"}, epoch=2),
+    ]
     reduced = [{"sample_id": 1, "value": "I"}, {"sample_id": 2, "value": "C"}]
     reductions = [{"scorer": "match", "reducer": one, "samples": reduced} for one in ("min", "own")]
     stated = {"name": "match", "scorer": "match", "metrics": {"stderr": {}, "macro_f1": {}}}
