@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from oloproof.bundles import earlier_methods
 from oloproof.bundles import format as names
-from oloproof.bundles import format_1
 from oloproof.bundles.expectations import Expectations
 from oloproof.bundles.format import Gate
 from oloproof.bundles.reader import BadBundleError, Bundle, errors_in_file
@@ -92,9 +92,9 @@ def verify(
     with errors_in_file(bundle.address, names.SIGNOFFS):
         result = with_bundled_approvals(result, signoffs, bundle.candidate.gate.reviews)
     request, claimed = result.request, bundle.candidate
-    withheld, is_format_1 = claimed.withheld_slices, bundle.manifest.version == 1
+    withheld, version = claimed.withheld_slices, bundle.manifest.version
     unverifiable = _unverifiable(request, withheld)
-    revised = _revised_rules(result) - set(unverifiable) if is_format_1 else set()
+    revised = _revised_rules(result, version) - set(unverifiable)
     outdated = list(_outdated(claimed.gate, result, revised))
     unconfirmed = {*unverifiable, *(one.rule_id for one in outdated)}
     states_only = revised | _rules_with_other_details(request, withheld)
@@ -110,7 +110,7 @@ def verify(
     hidden = _slices_not_for_logs(bundle, request)
     for where, figure, found in _figures(bundle, result, hidden):
         differing = list(_mismatches(where, figure.model_dump(mode="json"), found))
-        stable = format_1.stable_fields(figure, request) if is_format_1 and found else None
+        stable = earlier_methods.stable_fields(figure, request, version) if found else None
         if differing and stable is not None:
             outdated_figures.append(where)
             counts = {key: found[key] for key in stable}
@@ -197,11 +197,13 @@ def _rules_with_other_details(request: AssessmentRequest, withheld: dict[str, An
     }
 
 
-def _revised_rules(result: GateResult) -> set[str]:
-    """Return the ids of the rules that format 1 may have decided differently."""
+def _revised_rules(result: GateResult, version: int) -> set[str]:
+    """Return the ids of the rules that a bundle of this format may have decided differently."""
     request = result.request
     decisions = result.verdict.decisions if result.verdict else []
-    revised = {one.rule_id for one in decisions if format_1.may_have_changed(one, request)}
+    revised = {
+        one.rule_id for one in decisions if earlier_methods.may_have_changed(one, request, version)
+    }
     families = request.policy.families if request.policy else []
     return revised.union(*(family.rules for family in families if revised & set(family.rules)))
 

@@ -154,7 +154,7 @@ def test_a_rule_that_needs_both_cases_and_labels_says_so():
 
 
 def test_a_good_case_must_get_past_the_judge_on_every_replicate():
-    calls = [1, 1, 1, 1, 1, 0] * 50
+    calls = [1, 1] * 112 + [1, 0] * 88
     lower, upper = ends(metric_of(observe(calls, "every_replicate", replicates=2)))
     judged = metric_of(observe(calls, "every_replicate", replicates=2, **FAIR))
     widened = 1 - (1 - lower) * (2 - CAUGHT) / CAUGHT, (upper + 1 - PASSED) / PASSED

@@ -9,6 +9,8 @@ from oloproof.bundles.fetch import fetch_run
 from oloproof.bundles.push import push
 from oloproof.decisions.decide import embedded_gatekeeper
 from oloproof.decisions.local_decider import LocalDecider
+from oloproof_gatekeeper.intervals.cases import read_cases
+from oloproof_gatekeeper.metrics import pairs
 from oloproof_gatekeeper.observations import JudgeCounts
 from oloproof_gatekeeper.results import Finding
 from oloproof_gatekeeper.vocabulary import Reason, Trust
@@ -250,3 +252,33 @@ def test_findings_travel_with_the_bundle_and_decide_it(gated):
     with editing(bundle, "run.json") as document:
         document["gate"]["findings"] = []
     assert verified(gated, bundle)["exit_code"] == 2
+
+
+def test_only_an_earlier_format_may_have_compared_unequal_replicates_whole(workdir, monkeypatch):
+    steady = {"id": "steady", "type": "every_replicate", "criterion": "right"}
+    for n_trials in (3, 2):
+        answers = [
+            (case, case["input"]["q"] if n < 2 else -1)
+            for n in range(n_trials)
+            for case in rows(30)
+        ]
+        log = [
+            {"case_id": c["id"], "input": c["input"], "output": {"answer": a}} for c, a in answers
+        ]
+        workdir.write("cases.jsonl", rows(30))
+        workdir.write("log.jsonl", log)
+        workdir.config(system={"name": "agent", "recorded": "log.jsonl"}, metrics=[steady])
+        workdir.cli("run")
+    workdir.policy({"id": "better", "metric": "steady", "kind": "superiority"})
+    with monkeypatch.context() as patch:
+        patch.setattr(pairs, "read_cases", lambda run, spec, n_calls: read_cases(run, spec))
+        options = "latest", "--baseline", "latest~1", "--push", "out"
+        assert workdir.cli("gate", *options).code == 0
+    [path] = (workdir.path / "out").rglob("manifest.json")
+    bundle = path.parent.rename(workdir.path / "bundle")
+    assert verified(workdir, bundle)["mismatches"]
+    with editing(bundle, "manifest.json") as manifest:
+        manifest["version"] = 4
+    monkeypatch.setattr("oloproof.bundles.rows._NEW_IN_FORMAT_5", set())
+    found = verified(workdir, bundle)
+    assert (found["exit_code"], [one["rule_id"] for one in found["outdated"]]) == (3, ["better"])

@@ -1,4 +1,4 @@
-"""The results in a format 1 bundle that the current gatekeeper may compute differently.
+"""The results in a bundle of an earlier format that the current gatekeeper may compute differently.
 
 Those bundles were decided under less strict rules, so such a difference does not indicate damage.
 """
@@ -12,25 +12,39 @@ from oloproof_gatekeeper.vocabulary import Trust
 _COUNTS = frozenset({"estimate", "n_total", "n_eligible", "n_observed", "n_missing"})
 
 
-def stable_fields(estimate: Estimate, request: AssessmentRequest) -> frozenset[str] | None:
+def stable_fields(
+    estimate: Estimate, request: AssessmentRequest, version: int
+) -> frozenset[str] | None:
     """Return the fields of an estimate that must still match, or None if all of them must."""
     spec = request.candidate.metric(estimate.metric)
     paired = isinstance(estimate, Difference)
-    if spec is None or not _method_has_changed(spec, request, paired):
+    if spec is None or not _method_has_changed(spec, request, paired, version):
         return None
-    recounted = spec.kind == MetricKind.EVERY_CRITERION or (paired and _suites_differ(request))
+    recounted = (
+        spec.kind == MetricKind.EVERY_CRITERION
+        or (paired and version == 1 and _suites_differ(request))
+        or (paired and _trials_differ(spec, request))
+    )
     return frozenset() if recounted else _COUNTS
 
 
-def may_have_changed(decision: Decision, request: AssessmentRequest) -> bool:
+def may_have_changed(decision: Decision, request: AssessmentRequest, version: int) -> bool:
     spec = request.candidate.metric(decision.metric)
     paired = needs_baseline(decision.rule)
-    return decision.withheld or (spec is not None and _method_has_changed(spec, request, paired))
+    if version == 1 and decision.withheld:
+        return True
+    return spec is not None and _method_has_changed(spec, request, paired, version)
 
 
-def _method_has_changed(spec: MetricSpec, request: AssessmentRequest, paired: bool) -> bool:
+def _method_has_changed(
+    spec: MetricSpec, request: AssessmentRequest, paired: bool, version: int
+) -> bool:
     runs = [request.candidate, *([request.baseline] if paired and request.baseline else [])]
-    return (
+    if version < 5 and spec.kind == MetricKind.EVERY_REPLICATE:
+        is_judged = request.candidate.series[spec.series[0]].trust == Trust.VALIDATED
+        if is_judged or (paired and _trials_differ(spec, request)):
+            return True
+    return version == 1 and (
         spec.kind == MetricKind.EVERY_CRITERION
         or (paired and _suites_differ(request))
         or any(_has_judge_or_missing_cases(run, spec) for run in runs)
@@ -43,6 +57,11 @@ def _has_judge_or_missing_cases(run: Observations, spec: MetricSpec) -> bool:
         one.trust != Trust.DETERMINISTIC or one.values.count(None) > len(one.exclusions)
         for one in series
     )
+
+
+def _trials_differ(spec: MetricSpec, request: AssessmentRequest) -> bool:
+    ours, theirs = request.candidate, request.baseline or request.candidate
+    return spec.kind == MetricKind.EVERY_REPLICATE and ours.replicates != theirs.replicates
 
 
 def _suites_differ(request: AssessmentRequest) -> bool:
