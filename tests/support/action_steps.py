@@ -1,9 +1,26 @@
 """Runs the Action's steps in this process, with the variables that action.yml gives them."""
 
+import json
 import re
 import sys
 import tempfile
 from pathlib import Path
+
+from support.github import PULL, write_event
+
+
+def start_job(github, monkeypatch, path, name, base, head):
+    """Make the job that of an event, whose file is at `path`."""
+    github.open_pull(head)
+    monkeypatch.setenv("GITHUB_EVENT_NAME", name)
+    monkeypatch.setenv("GITHUB_SHA", head)
+    write_event(path, base, head)
+    if name == "merge_group":
+        ref = f"refs/heads/gh-readonly-queue/main/pr-{PULL}-{base}"
+        path.write_text(json.dumps({"merge_group": {"base_sha": base, "head_ref": ref}}))
+    elif name == "push":
+        github.merge(head)
+        path.write_text(json.dumps({"ref": "refs/heads/main", "before": base}))
 
 
 class Steps:

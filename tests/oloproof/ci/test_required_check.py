@@ -12,7 +12,8 @@ from oloproof.ci.github_job import GitHubJob
 from oloproof.ci.inputs import read_inputs
 from oloproof.ci.withheld_secrets import needed_secrets, possible_cause, used_secrets
 from oloproof_gatekeeper.vocabulary import ExitCode
-from support.github import PULL, commit, git, write_event
+from support.action_steps import start_job
+from support.github import PULL, commit, git
 from support.jobs import MAY_LEAVE, echo, jobs_of
 from support.server import Server, reply
 from support.workdir import ECHO_APP, FLOOR, NO_WORSE, RIGHT, rows
@@ -35,16 +36,7 @@ def event(workdir, github, base, tmp_path, monkeypatch):
     def send(name):
         changed = git(workdir.path, "status", "--short")
         head = commit(workdir.path) if changed else git(workdir.path, "rev-parse", "HEAD")
-        github.open_pull(head)
-        monkeypatch.setenv("GITHUB_EVENT_NAME", name)
-        monkeypatch.setenv("GITHUB_SHA", head)
-        path = write_event(tmp_path / "event.json", base, head)
-        if name == "merge_group":
-            ref = f"refs/heads/gh-readonly-queue/main/pr-{PULL}-{base}"
-            path.write_text(json.dumps({"merge_group": {"base_sha": base, "head_ref": ref}}))
-        elif name == "push":
-            github.merge(head)
-            path.write_text(json.dumps({"ref": "refs/heads/main", "before": base}))
+        start_job(github, monkeypatch, tmp_path / "event.json", name, base, head)
 
     return send
 

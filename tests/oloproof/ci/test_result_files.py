@@ -14,8 +14,8 @@ from oloproof.ci.github_job import GitHubJob
 from oloproof.ci.inputs import ActionInstance, read_inputs
 from oloproof.gate.result_files import differ_from_commit, why_not_of_commit
 from oloproof_runner.errors import ConfigError
+from support.action_steps import start_job
 from support.git import Repository
-from support.github import PULL, write_event
 from support.workdir import FLOOR, NO_WORSE
 
 INPUTS = {"from": "out/new.csv", "deterministic": "right"}
@@ -50,16 +50,7 @@ def event(repository, workdir, github, tmp_path, monkeypatch):
 
     def send(name, base=None):
         base, head = base or repository.head, repository.commit()
-        github.open_pull(head)
-        monkeypatch.setenv("GITHUB_EVENT_NAME", name)
-        monkeypatch.setenv("GITHUB_SHA", head)
-        path = write_event(tmp_path / "event.json", base, head)
-        if name == "merge_group":
-            ref = f"refs/heads/gh-readonly-queue/main/pr-{PULL}-{base}"
-            path.write_text(json.dumps({"merge_group": {"base_sha": base, "head_ref": ref}}))
-        elif name == "push":
-            github.merge(head)
-            path.write_text(json.dumps({"ref": "refs/heads/main", "before": base}))
+        start_job(github, monkeypatch, tmp_path / "event.json", name, base, head)
         shutil.rmtree(workdir.path / ".oloproof", ignore_errors=True)
         return base
 
