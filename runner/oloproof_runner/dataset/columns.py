@@ -208,7 +208,13 @@ def rows_from_table(
     ]
     read = [at for at, heading in enumerate(headings) if _root(heading) in ROW_KEYS]
     for line, cells in table:
-        if errors := [(at, bad) for at in read if (bad := cell_error(cells[at]))]:
+        # Few cells are worth the pattern.
+        suspects = [
+            at for at in read if type(one := cells[at]) is not str or "#" in one or "Err:" in one
+        ]
+        if suspects and (
+            errors := [(at, bad) for at in suspects if (bad := cell_error(cells[at]))]
+        ):
             problems += (Problem(e.message, name, line, shown[at], e.advice) for at, e in errors)
             continue
         for column, test, message, advice in [one for one in pending if one[1](cells[one[0]])]:

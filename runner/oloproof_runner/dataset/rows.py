@@ -131,7 +131,7 @@ class RowParser:
             group and unicodedata.normalize("NFC", group.strip()),
             row.get("time_order"),
             self._from_csv,
-            _assertions(row.get("assert")),
+            _assertions(row["assert"]) if "assert" in row else [],
         )
 
     def _is_repeat(self, scenario: Scenario) -> bool:

@@ -275,7 +275,8 @@ class ExpectedValueEvaluator(TextEvaluator):
         return "no_expected" if is_blank(expected) or self.is_no_label(expected) else None
 
     def row_problem(self, scenario: Scenario) -> str | None:
-        if self.value is not None or self.row_exclusion(scenario):
+        takes_any = type(self).expected_problem is ExpectedValueEvaluator.expected_problem
+        if takes_any or self.value is not None or self.row_exclusion(scenario):
             return None
         return self.expected_problem(self.expected(scenario))
 

@@ -20,6 +20,8 @@ ROWS = [
         ("cases.yaml", yaml.safe_dump(ROWS)),
         ("cases.yml", "\ufeff---\n" + yaml.safe_dump(ROWS).replace("\n", "\r\n")),
         ("cases.yaml", json.dumps(ROWS)),
+        ("cases.yaml", "\n".join(map(json.dumps, ROWS))),
+        ("cases.pq", "\n".join(map(json.dumps, ROWS))),
         ("cases.json", json.dumps({"name": "x", "cases": ROWS, "evaluators": []})),
         ("cases.json", json.dumps({"schema": {}, "data": ROWS}, indent=2)),
         ("cases.yaml", yaml.safe_dump({"description": "x", "tests": ROWS})),

@@ -69,7 +69,7 @@ def _date_or_time(value: float, symbols: str, epoch: datetime) -> str:
         return _time(timedelta(milliseconds=round(value * 86_400_000)), symbols)
     if not (has_time or ("y" in symbols and "d" in symbols)):
         return _PARTIAL_DATE
-    moment = from_excel(value, epoch)  # type: ignore[no-untyped-call]
+    moment = from_excel(value, epoch)
     if not isinstance(moment, datetime):
         raise ValueError("a date before the first day")
     text = moment.isoformat(" ", "milliseconds" if moment.microsecond else "seconds")
