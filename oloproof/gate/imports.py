@@ -10,7 +10,7 @@ from oloproof.decisions.imported import holds_only_failures, is_scored_alike
 from oloproof.decisions.sources import RunSources
 from oloproof.gate.context import ProjectContext
 from oloproof.gate.provenance import as_baseline, read_provenance
-from oloproof.gate.result_files import why_not_of_commit
+from oloproof.gate.result_files import is_written_for_commit
 from oloproof.importers.config import ImportConfig
 from oloproof.importers.criteria import Declarations
 from oloproof.importers.reading import Source, expanded, read_files, select
@@ -87,7 +87,8 @@ def store_runs(
     """
     store, candidate = context.store, runs[0]
     provenance = read_provenance(folder := context.config.absolute().parent)
-    if provenance.commit and not provenance.dirty and why_not_of_commit(candidate.files, folder):
+    is_clean = provenance.commit and not provenance.dirty
+    if is_clean and not is_written_for_commit(candidate.files, folder):
         provenance = provenance.model_copy(update={"dirty": True, "untracked": "results"})
 
     def stored(run: Run, imported: ImportedRun, earlier: list[StoredRun]) -> StoredRun:

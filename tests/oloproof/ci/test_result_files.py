@@ -12,7 +12,11 @@ from oloproof.ci import action
 from oloproof.ci.gate_command import gate_arguments
 from oloproof.ci.github_job import GitHubJob
 from oloproof.ci.inputs import ActionInstance, read_inputs
-from oloproof.gate.result_files import differ_from_commit, why_not_of_commit
+from oloproof.gate.result_files import (
+    differ_from_commit,
+    is_written_for_commit,
+    require_results_of_commit,
+)
 from oloproof_runner.errors import ConfigError
 from support.action_steps import start_job
 from support.git import Repository
@@ -143,8 +147,11 @@ def test_a_change_that_redefines_a_gated_metric_needs_an_approval(steps, event):
     assert printed(steps)["base_terms"]["changes"]["settings"] == ["metrics"]
 
 
-def test_a_file_that_the_job_did_not_write_is_refused(steps, github, event):
+def test_a_file_that_is_older_than_the_code_is_refused(steps, github, event):
     scores(steps.workdir, name="new.csv")
+    event("push")
+    assert steps.run(**INPUTS | {"from": "new.csv"}).code == 0
+    steps.workdir.write("lib/app.py", "changed = True")
     event("push")
     assert "is in git" in steps.run(**INPUTS | {"from": "new.csv"}).err
     event("pull_request")
@@ -155,6 +162,36 @@ def test_a_file_that_the_job_did_not_write_is_refused(steps, github, event):
     assert "the gate was refused" in github.bodies[0]
 
 
+def test_a_committed_file_counts_only_with_the_last_change(repository, workdir, tmp_path):
+    def is_accepted(root=workdir.path):
+        try:
+            require_results_of_commit([root / "new.csv"], root / "lib")
+        except ConfigError:
+            return False
+        return True
+
+    main = repository.git("branch", "--show-current").strip()
+    repository.branch("change")
+    repository.switch("change")
+    workdir.write("lib/app.py", "changed = True")
+    scores(workdir, name="new.csv")
+    repository.commit()
+    assert is_accepted()
+    repository.shallow_clone(tmp_path / "shallow")
+    assert not is_accepted(tmp_path / "shallow")
+    repository.switch(main)
+    workdir.write("other.txt", "")
+    repository.commit()
+    repository.merge("change", detach=True)
+    assert is_accepted()
+    workdir.write("lib/app.py", "changed = 2")
+    assert not is_accepted()
+    repository.commit()
+    assert not is_accepted()
+    scores(workdir, name="new.csv")
+    assert is_accepted()
+
+
 def test_links_and_globs_hide_no_committed_file(repository, workdir, monkeypatch):
     monkeypatch.chdir(workdir.path)
     scores(workdir, name="kept/a.csv")
@@ -163,7 +200,7 @@ def test_links_and_globs_hide_no_committed_file(repository, workdir, monkeypatch
     scores(workdir, name="out/a.csv")
     Path("out/link.csv").symlink_to("../kept/a.csv")
     refused = {
-        name: bool(why_not_of_commit([Path(name)], workdir.path))
+        name: not is_written_for_commit([Path(name)], workdir.path)
         for name in ("out/a.csv", "out/*.csv", "golden/a.csv")
     }
     assert refused == {"out/a.csv": False, "out/*.csv": True, "golden/a.csv": True}
@@ -281,7 +318,7 @@ def test_an_edited_suite_needs_an_approval_and_then_keeps_main_green(
     assert (steps.run(push="").code, printed(steps)["baseline_run_id"]) == (0, merged)
 
 
-def test_a_committed_file_proves_no_commit_and_passes_no_pull_request(
+def test_a_committed_file_proves_no_commit_and_passes_no_later_change(
     repository, workdir, tmp_path
 ):
     scores(workdir, name="new.csv")
@@ -289,4 +326,6 @@ def test_a_committed_file_proves_no_commit_and_passes_no_pull_request(
     done = workdir.cli(*gate, "--push", tmp_path / "main", "--json")
     assert (done.code, done.json["provenance"]["untracked"]) == (0, "results")
     assert workdir.cli("verify", tmp_path / "main", "--commit", head).code == 2
+    workdir.write("lib/app.py", "changed = True")
+    repository.commit()
     assert "is in git" in workdir.cli(*gate, "--base-ref", head).err
