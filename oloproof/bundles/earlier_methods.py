@@ -21,7 +21,7 @@ def stable_fields(
     if spec is None or not _method_has_changed(spec, request, paired, version):
         return None
     recounted = (
-        spec.kind == MetricKind.EVERY_CRITERION
+        (version == 1 and spec.kind == MetricKind.EVERY_CRITERION)
         or (paired and version == 1 and _suites_differ(request))
         or (paired and _trials_differ(spec, request))
     )
@@ -40,8 +40,10 @@ def _method_has_changed(
     spec: MetricSpec, request: AssessmentRequest, paired: bool, version: int
 ) -> bool:
     runs = [request.candidate, *([request.baseline] if paired and request.baseline else [])]
-    if version < 5 and spec.kind == MetricKind.EVERY_REPLICATE:
-        is_judged = request.candidate.series[spec.series[0]].trust == Trust.VALIDATED
+    if version < 5 and (spec.kind == MetricKind.EVERY_REPLICATE or len(spec.series) > 1):
+        is_judged = any(
+            request.candidate.series[key].trust == Trust.VALIDATED for key in spec.series
+        )
         if is_judged or (paired and _trials_differ(spec, request)):
             return True
     return version == 1 and (

@@ -318,7 +318,32 @@ def _widened_trials(needs_all: bool, labels: int, random: Generator) -> Bounds:
     return judge_misses.rate(clopper_pearson.interval(1000 - n_seen, n_seen, 0, ALPHA), judge)
 
 
+def _beside_a_plain_criterion(labels: int, random: Generator) -> Bounds:
+    """30% of 1,000 cases pass a plain criterion, and all are good by the judge's.
+
+    The judge fails a tenth of all the cases, and only among those.
+    """
+    n_passed = random.binomial(1000, 0.2)
+    judge = Accuracy(1.0, least_share(random.binomial(labels, 0.9), labels, ALPHA))
+    judge = judge._replace(criteria=((judge.caught, judge.passed), (1.0, 1.0)))
+    return judge_misses.rate(clopper_pearson.interval(n_passed, 1000 - n_passed, 0, ALPHA), judge)
+
+
+def _two_judges(labels: int, random: Generator) -> Bounds:
+    """Both judges catch the same 20% of 1,000 cases, and each misses another 8% of its own."""
+    n_seen = random.binomial(1000, 0.2)
+    judges = [_measured_judge(20 / 28, labels, random) for _ in range(2)]
+    both = min(judges)._replace(criteria=tuple((one.caught, one.passed) for one in judges))
+    return judge_misses.rate(clopper_pearson.interval(1000 - n_seen, n_seen, 0, ALPHA), both)
+
+
 def _widened(effort: Effort) -> Iterator[CoverageCheck]:
+    for name, truth, of_criteria in (
+        ("a judge and a plain criterion", 0.3, _beside_a_plain_criterion),
+        ("two judges", 0.64, _two_judges),
+    ):
+        scenario = f"{name}, with errors that change the most cases, 200 labels of each kind"
+        yield simulated(scenario, truth, effort.trials(1000), partial(of_criteria, 200))
     for name, needs_all in (("pass^3", True), ("pass@3", False)):
         scenario = f"{name}, with misses that hide the most cases, 200 labels of each kind"
         interval = partial(_widened_trials, needs_all, 200)

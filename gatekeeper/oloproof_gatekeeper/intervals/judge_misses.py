@@ -24,6 +24,10 @@ class Accuracy(NamedTuple):
     """How many of a case's outputs must all pass for it to pass."""
     n_tries: int = 1
     """How many must all fail for it to fail."""
+    criteria: tuple[tuple[float, float], ...] = ()
+    """Both shares for each criterion, if a case must pass several. A plain one has 1 and 1."""
+    judged_per_case: float = 1
+    """Above 1 if cases that the rate leaves out were judged too."""
 
     @classmethod
     def shown_by(cls, counts: JudgeCounts, alpha: float) -> Self:
@@ -42,10 +46,29 @@ def rate(bounds: Bounds, judge: Accuracy) -> Bounds:
 
     The upper bound follows in the same way from the good outputs that it passes.
     """
+    if judge.criteria:
+        return _rate_of_criteria(bounds, judge)
     lower, upper = bounds
     return (
         1 - _largest_share(1 - lower, judge.caught, n_all=judge.n_tries, n_any=judge.n_calls),
         _largest_share(upper, judge.passed, n_all=judge.n_calls, n_any=judge.n_tries),
+    )
+
+
+def _rate_of_criteria(bounds: Bounds, judge: Accuracy) -> Bounds:
+    """Widen the rate of cases that pass every criterion, wherever the judges' errors fall.
+
+    At worst, every judge caught each case that failed, and each miss hides a case of its own. And
+    every false failure hits a case of its own that passed the rest, while a bad case is bad only on
+    the criterion with the fewest false failures.
+    """
+    (lower, upper), (caught, passed) = bounds, zip(*judge.criteria, strict=True)
+    missed = (1 - lower) * sum((1 - one) / one for one in caught) if all(caught) else 1.0
+    false_failures = judge.judged_per_case * sum(1 - one for one in passed)
+    best = max(passed)
+    return (
+        max(0.0, lower - missed),
+        min(1.0, (upper + false_failures - (1 - best)) / best) if best else 1.0,
     )
 
 

@@ -26,16 +26,20 @@ class JudgeLimits:
     """Whether the rate joins several verdicts of a case, or those of several kinds of check."""
     n_tries: int = 1
     """How many calls must all fail for a case to fail."""
+    n_plain: int = 0
+    """How many criteria with no judge a case must also pass."""
+    judged_per_case: float = 1
+    """Above 1 if cases that the rate leaves out were judged too."""
 
     def accuracy(self, more_bad: int = 0, more_good: int = 0) -> Accuracy:
-        """Bound the chances for a whole call, after more labels on which each judge does as well.
-
-        One judge is enough to fail a bad call. A good one has to get past them all.
-        """
+        """Bound the judges' accuracy, after more labels on which each does as well."""
         caught = [self._share(one.n_bad_caught, one.n_bad, more_bad) for one in self.counts]
         passed = [self._share(one.n_good_passed, one.n_good, more_good) for one in self.counts]
-        passed_all = max(0.0, sum(passed) - len(passed) + 1)
-        return Accuracy(min(caught), passed_all, self.n_calls, self.n_tries)
+        least = Accuracy(min(caught), min(passed), self.n_calls, self.n_tries)
+        criteria = (*zip(caught, passed, strict=True), *[(1.0, 1.0)] * self.n_plain)
+        if len(criteria) == 1:
+            return least
+        return least._replace(criteria=criteria, judged_per_case=self.judged_per_case)
 
     @property
     def weakest(self) -> JudgeCounts:
@@ -61,7 +65,9 @@ def judge_limits(
     k = spec.k or 1
     n_calls, n_tries = (1, k) if spec.kind == MetricKind.PASS_AT_K else (max(n_calls, k), 1)
     compound = max(n_calls, n_tries, len(spec.series)) > 1 or any(one.mixed for one in found)
-    return JudgeLimits(found, policy.alpha, n_calls, compound, n_tries)
+    return JudgeLimits(
+        found, policy.alpha, n_calls, compound, n_tries, n_plain=len(spec.series) - len(found)
+    )
 
 
 def judges_in(

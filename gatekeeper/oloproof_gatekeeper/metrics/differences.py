@@ -34,6 +34,7 @@ from oloproof_gatekeeper.policy import (
     ReleasePolicy,
 )
 from oloproof_gatekeeper.results import Difference
+from oloproof_gatekeeper.vocabulary import Trust
 
 
 def compare(
@@ -143,6 +144,11 @@ def _compare_scope(
     design = context.design
     differences = pairs.differences()
     sample = pairs.take(differences.in_sample)
+    if context.judges and len(design.spec.series) > 1:
+        # A false failure brings in a case that another criterion excludes, and lowers both rates.
+        n_left_out = _count_judged(pairs.take(differences.excluded), design.spec, runs)
+        per_case = 1 + n_left_out / max(1, int((~differences.excluded).sum()))
+        context = replace(context, judges=replace(context.judges, judged_per_case=per_case))
     fitted, ours, theirs = _fit_pairs(sample, context)
     changes = differences.value[differences.observed]
     change = differences.value[differences.in_sample]
@@ -174,6 +180,20 @@ def _compare_scope(
         n_baseline_skipped=int((pairs.candidate.sampled & skipped).sum()),
         baseline_only_errored=_only_errored(sample.baseline),
     )
+
+
+def _count_judged(pairs: Pairs, spec: MetricSpec, runs: tuple[Observations, Observations]) -> int:
+    """Count the cases that both runs have, and on which a judge gave a verdict in either."""
+    shared = pairs.take((pairs.candidate.position >= 0) & (pairs.baseline.position >= 0))
+    judged = np.zeros(len(shared.candidate.position), dtype=bool)
+    for run, cases in zip(runs, (shared.candidate, shared.baseline), strict=True):
+        for series in (run.series[key] for key in spec.series):
+            if series.trust != Trust.DETERMINISTIC:
+                starts = cases.position * run.replicates
+                calls = [series.values[start : start + run.replicates] for start in starts]
+                values = np.array(calls, dtype=float).reshape(-1, run.replicates)
+                judged |= ~np.isnan(values).all(axis=1)
+    return int(judged.sum())
 
 
 def _only_errored(cases: Cases) -> bool:

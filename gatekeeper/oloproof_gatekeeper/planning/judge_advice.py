@@ -28,21 +28,23 @@ def record(judges: JudgeLimits) -> str:
 
 def for_more_labels(judges: JudgeLimits, suffices: Callable[[Accuracy], bool]) -> Advice | None:
     """Return None if no number of labels suffices, with the judge as good as it has been."""
+    each = " for each judge" if len(judges.counts) > 1 else ""
     if more := judges.more_failures(suffices):
-        line = f"{record(judges)} Label about {plural(more, 'more failure')}. {_FIND_FAILURES}"
+        wanted = plural(more, "more failure")
+        line = f"{record(judges)} Label about {wanted}{each}. {_FIND_FAILURES}"
         return Advice(need="labels", line=line, more_labels=more)
     if more := fewest(lambda n: suffices(judges.accuracy(more_good=n)), 1, MOST_LABELS):
         counts = judges.weakest
         line = (
             f"The judge passed {counts.n_good_passed:,} of "
-            f"{plural(counts.n_good, 'labelled good output')}. Label about {more:,} more in a "
-            f"random sample ({EXPORT}), {_THEN}"
+            f"{plural(counts.n_good, 'labelled good output')}. Label about {more:,} more{each} "
+            f"in a random sample ({EXPORT}), {_THEN}"
         )
         return Advice(need="labels", line=line, more_labels=more)
     if more := fewest(lambda n: suffices(judges.accuracy(n, n)), 1, MOST_LABELS):
         line = (
             f"{record(judges)} Label about {plural(more, 'more good output')} and as many "
-            f"failures. {_FIND_FAILURES}"
+            f"failures{each}. {_FIND_FAILURES}"
         )
         return Advice(need="labels", line=line, more_labels=2 * more)
     return None

@@ -3,7 +3,7 @@
 import pytest
 
 from oloproof.reports.figures import rule_line
-from oloproof_gatekeeper.intervals.judge_misses import Accuracy
+from oloproof_gatekeeper.intervals.judge_misses import Accuracy, rate
 from oloproof_gatekeeper.judges.limits import failures_for_count, failures_for_floor, highest_floor
 from oloproof_gatekeeper.observations import MetricSpec, Observations, Series
 from oloproof_gatekeeper.planning.outlook import outlook
@@ -161,22 +161,82 @@ def test_a_good_case_must_get_past_the_judge_on_every_replicate():
     assert ends(judged) == pytest.approx(widened)
 
 
-def test_a_gain_on_one_criterion_does_not_mask_a_loss_that_a_judge_half_sees():
-    def run(exact, judged):
-        return Observations(
-            case_keys=[str(n) for n in range(4000)],
-            metrics=[MetricSpec(id="m", kind="every_criterion", series=["a", "b"])],
-            series={
-                "a": Series(values=exact),
-                "b": Series(values=judged, **validated((500, 500), (250, 500))),
-            },
-        )
+def two_criteria(counts, first=None, second=None):
+    """`counts` maps a case's two verdicts to how many cases have them. `x` is an exclusion."""
+    cases = [verdicts for verdicts, n_cases in counts.items() for _ in range(n_cases)]
 
-    # 400 cases gain. The judge sees 400 of the 800 that lose, so the truth is 10 points down.
-    baseline, candidate = (
-        run(tally(3600, 400), tally(4000)),
-        run(tally(4000), [0] * 400 + [1] * 3600),
+    def series(verdicts, judge):
+        excluded = {slot: "no_label" for slot, one in enumerate(verdicts) if one == "x"}
+        values = [None if one == "x" else int(one) for one in verdicts]
+        return Series(values=values, exclusions=excluded, **judge or {})
+
+    return Observations(
+        case_keys=[str(n) for n in range(len(cases))],
+        metrics=[MetricSpec(id="m", kind="every_criterion", series=["a", "b"])],
+        series=dict(zip("ab", map(series, zip(*cases, strict=True), (first, second)), strict=True)),
     )
+
+
+def measured(passed, caught):
+    """A judge with so many labels that its bounds are its true shares, to three places."""
+    return validated(*((round(share * 10**9), 10**9) for share in (passed, caught)))
+
+
+@pytest.mark.parametrize(
+    ("criteria", "seen", "truths"),
+    [
+        # The misses pass the plain criterion, and so do the false failures.
+        (((1, 1), (0.8, 0.9)), 0.6, (0.5, 0.7)),
+        # Each judge catches all 20 failures of 100, and misses 5 and 20 more.
+        (((0.8, 1), (0.5, 1)), 0.8, (0.55, 0.8)),
+        # 50 of 100 are bad, for the first judge only. It fails 5 good ones, and the second 20.
+        (((1, 0.9), (1, 0.8)), 0.25, (0.25, 0.5)),
+        (((0, 0), (1, 0)), 0.9, (0, 1)),
+    ],
+)
+def test_every_criterion_is_widened_to_the_worst_placing_of_errors(criteria, seen, truths):
+    assert rate((seen, seen), Accuracy(0, 0, criteria=criteria)) == pytest.approx(truths)
+
+
+def test_false_failures_may_all_fall_on_cases_that_pass_a_plain_criterion():
+    run = two_criteria({"01": 700, "10": 100, "11": 200}, second=measured(0.9, 0.8))
+    found = metric_of(run)
+    lower, upper = found.judge.judged_interval.lower, found.judge.judged_interval.upper
+    assert ends(found) == pytest.approx((max(0, 1 - (1 - lower) / 0.8), upper + 0.1), abs=1e-3)
+    assert codes(decide(run, at_most(0.29))) == UNMEASURED
+
+
+def test_two_judges_may_catch_the_same_cases_and_miss_different_ones():
+    judge = measured(1, 0.8)
+    run = two_criteria({"00": 400, "11": 1600}, judge, judge)
+    found = metric_of(run)
+    failed = 1 - found.judge.judged_interval.lower
+    assert found.interval.lower == pytest.approx(1 - 1.5 * failed, abs=1e-3)
+    assert codes(decide(run, at_least(0.71))) == UNMEASURED
+    assert difference_of(run, two_criteria({"11": 2000}, judge, judge)).interval.lower < -0.3
+
+
+def test_labels_are_asked_for_each_of_two_judges():
+    judge = validated((40, 40), (5, 5))
+    advice = decide(two_criteria({"00": 10, "11": 190}, judge, judge), at_least(0.85)).advice
+    assert "more failures for each judge" in advice.line
+
+
+@pytest.mark.parametrize(("left_out", "false_failures"), [("x1", 0.2), ("1x", 0.04)])
+def test_a_comparison_allows_for_false_failures_among_all_judged_cases(left_out, false_failures):
+    def difference(judge):
+        baseline = two_criteria({left_out: 800, "10": 100, "11": 100}, second=judge)
+        return difference_of(two_criteria({left_out: 800, "00": 200}, second=judge), baseline)
+
+    exact, harsh = (difference(measured(passed, 1)).interval.lower for passed in (1, 0.96))
+    assert exact - harsh == pytest.approx(false_failures, abs=1e-3)
+
+
+def test_a_gain_on_one_criterion_does_not_mask_a_loss_that_a_judge_half_sees():
+    judge = validated((500, 500), (250, 500))
+    # 400 cases gain. The judge sees 400 of the 800 that lose, so the truth is 10 points down.
+    baseline = two_criteria({"11": 3600, "01": 400}, second=judge)
+    candidate = two_criteria({"10": 400, "11": 3600}, second=judge)
     assert difference_of(candidate, baseline).interval.lower < -0.1
 
 

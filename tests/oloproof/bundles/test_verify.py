@@ -9,12 +9,14 @@ from oloproof.bundles.fetch import fetch_run
 from oloproof.bundles.push import push
 from oloproof.decisions.decide import embedded_gatekeeper
 from oloproof.decisions.local_decider import LocalDecider
+from oloproof_gatekeeper.intervals import judge_misses
 from oloproof_gatekeeper.intervals.cases import read_cases
 from oloproof_gatekeeper.metrics import pairs
 from oloproof_gatekeeper.observations import JudgeCounts
 from oloproof_gatekeeper.results import Finding
 from oloproof_gatekeeper.vocabulary import Reason, Trust
 from support.bundles import all_text, editing, elsewhere, pushed
+from support.gatekeeper import validated
 from support.workdir import FLOOR, NO_WORSE, RIGHT, Workdir, rows
 
 APP = """
@@ -74,6 +76,13 @@ def on_a_slice(workdir, _on_a_slice):
 
 def verified(workdir, bundle):
     return workdir.cli("verify", bundle, "--json").json
+
+
+def verified_as_format_4(workdir, bundle, monkeypatch):
+    with editing(bundle, "manifest.json") as manifest:
+        manifest["version"] = 4
+    monkeypatch.setattr("oloproof.bundles.rows._NEW_IN_FORMAT_5", set())
+    return verified(workdir, bundle)
 
 
 @pytest.mark.parametrize(
@@ -239,6 +248,30 @@ def test_a_judges_counts_travel_with_the_bundle_and_decide_it(workdir):
         assert workdir.cli("verify", bundle).code == 2
 
 
+def test_only_an_earlier_format_may_have_widened_every_criterion_as_a_rate(workdir, monkeypatch):
+    judge = {"type": "python", "function": "app:judge", "criterion": "kind"}
+    both = {"id": "both", "type": "every_criterion", "criteria": ["right", "kind"]}
+    app = APP.format(wrong=2, errors=1)
+    workdir.project(rows(200), app=app, evaluators=[RIGHT, judge], metrics=[both])
+    workdir.policy({"id": "cap", "metric": "both", "max": 0.7})
+    workdir.cli("gate")
+    result = LocalDecider(workdir.store).recall(workdir.store.run("latest"))
+    observed = result.request.candidate
+    kind = observed.series["kind"].model_copy(update=validated((20, 20), (30, 30)))
+    candidate = observed.model_copy(update={"series": observed.series | {"kind": kind}})
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            judge_misses,
+            "_rate_of_criteria",
+            lambda bounds, judge: judge_misses.rate(bounds, judge._replace(criteria=())),
+        )
+        earlier = decided_again(result, candidate=candidate)
+    bundle = Path(push(earlier, str(workdir.path / "out"))).rename(workdir.path / "bundle")
+    assert verified(workdir, bundle)["mismatches"]
+    found = verified_as_format_4(workdir, bundle, monkeypatch)
+    assert (found["exit_code"], [one["rule_id"] for one in found["outdated"]]) == (3, ["cap"])
+
+
 def test_findings_travel_with_the_bundle_and_decide_it(gated):
     result = LocalDecider(gated.store).recall(gated.store.run("latest"))
     stale = decided_again(result, findings=[Finding(reason=Reason.EVIDENCE_STALE, remedy="Rerun.")])
@@ -277,8 +310,5 @@ def test_only_an_earlier_format_may_have_compared_unequal_replicates_whole(workd
     [path] = (workdir.path / "out").rglob("manifest.json")
     bundle = path.parent.rename(workdir.path / "bundle")
     assert verified(workdir, bundle)["mismatches"]
-    with editing(bundle, "manifest.json") as manifest:
-        manifest["version"] = 4
-    monkeypatch.setattr("oloproof.bundles.rows._NEW_IN_FORMAT_5", set())
-    found = verified(workdir, bundle)
+    found = verified_as_format_4(workdir, bundle, monkeypatch)
     assert (found["exit_code"], [one["rule_id"] for one in found["outdated"]]) == (3, ["better"])
