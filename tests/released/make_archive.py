@@ -136,6 +136,23 @@ def fill_repeats(folder):
     return {"repeated": done.json["run_id"], "public_key": public}
 
 
+def fill_reasons(folder):
+    """A run whose row has its own checks and a near miss, and a run of imported trials."""
+    folder.mkdir()
+    cases = [row | {"assert": [{"type": "exact_match", "field": "answer"}]} for row in rows(30)]
+    cases[0]["assert"] = [{"type": "exact_match", "field": "answer", "value": "0"}]
+    evaluators = [{"type": "assertions", "criterion": "right"}]
+    project = Workdir(folder).project(cases, evaluators=evaluators, egress=["failure_reasons"])
+    asserted = do(project, "gate", "--push", "asserted", "--json").json["run_id"]
+    trials = "".join(f"c{n // 2},{n % 2},{int(n > 0)}\n" for n in range(60))
+    project.write("scores.csv", f"case_id,trial,right\n{trials}")
+    twice = {"id": "twice", "type": "pass_all_k", "source": "right", "k": 2}
+    project.write("trials.yaml", {"project": "trials", "metrics": [twice]})
+    source = ("--config", "trials.yaml", "--from", "scores.csv", "--deterministic", "right")
+    imported = do(project, "gate", *source, "--push", "imported", "--json").json["run_id"]
+    return {"asserted": asserted, "imported": imported}
+
+
 def main(archive):
     with tempfile.TemporaryDirectory() as name, Server(app) as system, Server(Provider()) as judge:
         root = Path(name)
@@ -145,13 +162,14 @@ def main(archive):
         workdir = Workdir(root / "project")
         facts = fill_store(workdir, system.url, judge.url)
         facts |= fill_workspace(workdir, root / "workspace", system.url)
+        facts |= fill_reasons(root / "reasons")
         (root / "facts.json").write_text(json.dumps(facts))
         killed = Workdir(root / "killed")
         killed.project(rows(30), app=KILLED_APP, concurrency={"system": 1})
         assert finish(killed.spawn("run")).code == -signal.SIGKILL
-        kept = "project killed repeated pushed exported stale workspace workspace.key facts.json"
+        kept = "project killed repeated reasons pushed exported stale workspace workspace.key"
         with tarfile.open(archive, "x:xz") as tar:
-            for part in kept.split():
+            for part in [*kept.split(), "facts.json"]:
                 tar.add(root / part, part, filter=anonymous)
 
 

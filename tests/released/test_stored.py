@@ -167,6 +167,17 @@ def test_repeats_still_confirm_a_regression_and_keep_their_signature(old):
     assert (decision.state, decision.regressions.n_confirmed) == ("FAIL", 1)
 
 
+@pytest.mark.parametrize("old", ARCHIVES[5:], indirect=True, ids=lambda path: path.name)
+def test_reasons_row_checks_and_imported_trials_are_kept(old):
+    project, known = Workdir(old / "reasons"), facts(old)
+    [first] = project.store.run(known["asserted"]).results([0])
+    failure = first.judgments["right"]
+    assert (failure.near_miss, "got 0" in failure.explanation) == ("number_format", True)
+    trials = project.cli("inspect", known["imported"], "--config", "trials.yaml", "--json").json
+    assert [one["estimate"] for one in trials["metrics"]] == pytest.approx([59 / 60, 29 / 30])
+    assert [project.cli("verify", name).code for name in ("asserted", "imported")] == [0, 0]
+
+
 def test_a_credential_still_opens(old, monkeypatch):
     monkeypatch.setenv("OLOPROOF_WORKSPACE_KEY_FILE", str(old / "workspace.key"))
     values = credential_values(old / "workspace", "demo", facts(old)["origin"], "APP_KEY")
