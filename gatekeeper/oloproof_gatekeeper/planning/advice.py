@@ -1,6 +1,7 @@
 """Advice for an undecided rule: the action or the number of cases that would decide it."""
 
 import math
+from shlex import quote
 
 from oloproof_gatekeeper.intervals.select import Design
 from oloproof_gatekeeper.observations import MetricKind
@@ -90,14 +91,21 @@ def for_finding(finding: Finding) -> Advice:
     return Advice(need="review", line=finding.remedy)
 
 
+def _with_scorer(line: str, design: Design) -> str:
+    """Put the metric's scorer in place of NAME, so that the option can be pasted."""
+    first, *others = design.spec.series
+    return line if others else line.replace("NAME", quote(first))
+
+
 def advice_for_setup(reason: Reason, design: Design, is_imported: bool) -> Advice | None:
     """Return the advice for a reason that holds whatever the results are."""
     words = wording(is_imported)
     if reason == Reason.EVALUATOR_NOT_VALIDATED and not design.spec.kind.is_rate:
-        return Advice(need="policy", line=words.validate_scores)
+        return Advice(need="policy", line=_with_scorer(words.validate_scores, design))
     if reason == Reason.EVALUATOR_NOT_VALIDATED:
         then = "It says which cases to label, or why the judge is refused."
-        return Advice(need="labels", line=f"{words.validate} {VALIDATE}. {then}")
+        first = _with_scorer(words.validate, design)
+        return Advice(need="labels", line=f"{first} {VALIDATE}. {then}")
     if reason == Reason.UNPAIRED_COULD_CHANGE_OUTCOME:
         line = (
             "Some cases were edited or renamed since the baseline ran, and the rule does not pass "

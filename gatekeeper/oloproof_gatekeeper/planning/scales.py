@@ -139,7 +139,7 @@ def changes(
         counts = {math.copysign(span, better * moved): abs(moved), 0.0: size - abs(moved)}
         values = tuple(sorted(value for value in counts if counts[value]))
         seen = gaffke.ValueCounts(values, tuple(counts[value] for value in values))
-        return _mean_interval(seen, (-span, span), design, mean_size, alpha)
+        return mean_interval(seen, (-span, span), design, mean_size, alpha)
 
     def describe(step: int, size: int) -> str:
         moved = gained(step, size)
@@ -153,7 +153,7 @@ def changes(
     return OutcomeScale(bounds, describe, estimate, steps_per_case=2 if must_improve else 1)
 
 
-def _mean_interval(
+def mean_interval(
     seen: gaffke.ValueCounts, limits: Bounds, design: Design, mean_size: float, alpha: float
 ) -> Bounds:
     """Bound the mean of these cases, or of these clusters if the suite has them."""
@@ -199,7 +199,7 @@ def compound_changes(
     def bounds(_: int, size: int) -> Bounds:
         def side(rate: int, half: float) -> Bounds:
             seen = gaffke.ValueCounts((rate,), (size,))
-            return judge_misses.rate(_mean_interval(seen, (0, 1), design, mean_size, half), judge)
+            return judge_misses.rate(mean_interval(seen, (0, 1), design, mean_size, half), judge)
 
         return separate_bounds.interval(partial(side, best), partial(side, theirs), alpha)
 

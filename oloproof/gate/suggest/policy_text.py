@@ -53,7 +53,7 @@ def _keys(rule: Rule) -> Iterator[tuple[str, object]]:
     if isinstance(rule, IntervalThresholdRule):
         yield keys.pop("direction"), keys.pop("threshold")
     elif "max_failures" not in keys:
-        yield "kind", rule.kind
+        yield "kind", keys.pop("kind", rule.kind)
     yield from keys.items()
 
 

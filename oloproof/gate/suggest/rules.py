@@ -1,9 +1,10 @@
 """Chooses the rules that a run supports, and says why it leaves out the others."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from oloproof.gate.suggest.policy_text import SuggestedRule
+from oloproof_gatekeeper.intervals.cases import read_cases
 from oloproof_gatekeeper.metrics.evidence import MetricEvidence
 from oloproof_gatekeeper.metrics.single_run import measure
 from oloproof_gatekeeper.observations import MetricKind, MetricSpec, Observations
@@ -12,6 +13,7 @@ from oloproof_gatekeeper.planning.advice import advice_for_setup
 from oloproof_gatekeeper.planning.judge_advice import EXPORT, VALIDATE, record
 from oloproof_gatekeeper.planning.outlook import RuleOutlook, outlook
 from oloproof_gatekeeper.policy import (
+    ComparisonRule,
     Direction,
     IntervalThresholdRule,
     ObservedCountRule,
@@ -24,6 +26,8 @@ from oloproof_gatekeeper.results import MetricResult
 from oloproof_gatekeeper.text import plural
 from oloproof_gatekeeper.vocabulary import Trust
 from oloproof_runner.run_record import Run
+from oloproof_runner.systems.kind import AnswerSource
+from oloproof_runner.systems.registry import answer_source
 
 Evidence = MetricEvidence[MetricResult]
 _LOSSES = ("predictive_brier", "predictive_log_loss", "predictive_absolute_error")
@@ -32,8 +36,17 @@ _LOSSES = ("predictive_brier", "predictive_log_loss", "predictive_absolute_error
 class RuleChooser:
     """Collects the rules for one run in `rules`, and what it could not suggest in `left_out`."""
 
-    def __init__(self, run: Run, observed: Observations, marked: Sequence[str]) -> None:
-        """`marked` holds the scopes of the cases that must pass."""
+    def __init__(
+        self, run: Run, observed: Observations, marked: Sequence[str], green: Collection[str]
+    ) -> None:
+        """`marked` holds the scopes of the cases that must pass.
+
+        `green` holds the metrics that no case of the run's baseline failed.
+        """
+        self._green = green
+        self._can_repeat = (
+            not run.imported and answer_source(run.system.kind) is not AnswerSource.RECORDING
+        )
         self._observed, self._is_imported = observed, run.imported is not None
         self._types = {one.criterion: one.type for one in run.evaluators}
         self.options = PolicyOptions(
@@ -62,16 +75,21 @@ class RuleChooser:
             self._add_failure_limit(whole)
         else:
             self._add_threshold(whole)
+        if spec.kind == MetricKind.MEAN and not self._can_repeat:
+            self._add_margin(whole)
         # Precision leaves out a case by its answer, which a regressions rule can never resolve.
         if spec.kind == MetricKind.RATE and self._types.get(spec.id) != "predictive_precision":
-            self._add_regressions(whole)
+            self._add_rate_comparison(whole)
             marked = [one for one in parts if one.result.scope in self._marked]
             for number, part in enumerate(marked, 1):
                 self._add_must_pass(part, f"-{number}" if len(marked) > 1 else "")
 
+    def _is_loss(self, spec: MetricSpec) -> bool:
+        return spec.source != "judgment" or self._types.get(spec.id) in _LOSSES
+
     def _add_threshold(self, evidence: Evidence) -> None:
         result, spec = evidence.result, evidence.context.design.spec
-        is_loss = spec.source != "judgment" or self._types.get(spec.id) in _LOSSES
+        is_loss = self._is_loss(spec)
         direction: Direction = "max" if is_loss else "min"
         name = "ceiling" if is_loss else "floor"
         if (limit := limits.threshold(evidence, direction)) is None:
@@ -144,15 +162,51 @@ class RuleChooser:
         )
         self.rules.append(SuggestedRule(rule, comment))
 
-    def _add_regressions(self, evidence: Evidence) -> None:
+    def _add_rate_comparison(self, evidence: Evidence) -> None:
+        """With no repeats, a regressions rule blocks on any flaky case, so prefer a margin."""
+        result = evidence.result
+        if self._can_repeat or not result.observed_failures or result.metric in self._green:
+            self._add_regressions(evidence)
+        elif not self._add_margin(evidence):
+            warning = (
+                "It blocks whenever a passing case fails, even by chance. This run of "
+                f"{plural(result.n_eligible, 'case')} supports no margin that would tell a drop "
+                "from flakiness."
+            )
+            self._add_regressions(evidence, warning)
+
+    def _add_margin(self, evidence: Evidence) -> bool:
+        """Add a non-inferiority rule, and return whether the run supports one."""
+        spec = evidence.context.design.spec
+        direction: Direction = "max" if self._is_loss(spec) else "min"
+        margin = limits.margin(evidence, read_cases(self._observed, spec), direction)
+        if margin is None:
+            return False
+        rule = ComparisonRule(
+            id=f"{spec.id}-no-worse",
+            metric=spec.id,
+            kind="non_inferiority",
+            margin=margin,
+            direction=direction,
+        )
+        way = "rise" if direction == "max" else "drop"
+        size = f"{margin * 100:g} points" if spec.kind.is_rate else f"{margin:g}"
+        comment = (
+            f"Catches a {way} of {size} from the baseline. A smaller one may pass. "
+            f"{self._outlook(rule, evidence).line}"
+        )
+        self.rules.append(SuggestedRule(rule, comment))
+        return True
+
+    def _add_regressions(self, evidence: Evidence, warning: str = "") -> None:
         """It makes no allowance for the run's errors, which would outlast them."""
         result = evidence.result
         rule = RegressionsRule(id=f"{result.metric}-regressions", metric=result.metric)
-        how_often = "" if self._is_imported else " every time"
+        how_often = " every time" if self._can_repeat else ""
         comment = f"Catches a case that worked on the baseline and now fails{how_often}."
         if not any(isinstance(one.rule, RegressionsRule) for one in self.rules):
             comment += f" {self._outlook(rule, evidence).line}"
-        warning = "" if result.estimate else "No case passes yet, so it has nothing to catch."
+        warning = warning if result.estimate else "No case passes yet, so it has nothing to catch."
         self.rules.append(SuggestedRule(rule, comment, warning))
 
     def _add_must_pass(self, evidence: Evidence, suffix: str) -> None:

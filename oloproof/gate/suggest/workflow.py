@@ -12,10 +12,12 @@ from oloproof.gate.suggest.must_pass import must_pass_scopes
 from oloproof.gate.suggest.policy_text import SuggestedRule, policy_text
 from oloproof.gate.suggest.rules import RuleChooser
 from oloproof.screen import visible
-from oloproof_gatekeeper.observations import Observations
+from oloproof_gatekeeper.observations import MetricKind, Observations
 from oloproof_gatekeeper.policy import (
+    ComparisonRule,
     IntervalThresholdRule,
     PolicyOptions,
+    RegressionsRule,
     ReleasePolicy,
     needs_baseline,
 )
@@ -28,7 +30,7 @@ from oloproof_runner.config.policy import draft_policy, metric_problems, scope_p
 from oloproof_runner.config.slices import RowScopes
 from oloproof_runner.config.yaml_reader import parse_yaml
 from oloproof_runner.errors import ConfigError, HarnessError, Problem
-from oloproof_runner.run_record import Run
+from oloproof_runner.run_record import IMPORTED, Run
 from oloproof_runner.store import NoSuchRunError, StoredRun
 from oloproof_runner.store.observations import observe
 from oloproof_runner.store.queries.inputs import stored_scenarios
@@ -52,15 +54,19 @@ _WAY_TO_A_BASELINE = {
     "its model, set `system.external_server: true` and use `--baseline-ref main`. The workflow of "
     "`oloproof init --ci` compares with main's stored run, which cannot be called again, so there "
     "a broken case blocks as undecided.",
-    AnswerSource.RECORDING: "Give one with `oloproof gate --baseline-ref main`. Recorded answers "
-    "cannot be repeated, so a case that stops passing leaves the rule undecided. If the system is "
-    "deterministic, add `confirm: false` to make that a FAIL.",
 }
-_NEEDS_A_BASELINE_FILE = (
-    "A regressions rule needs a baseline: give one with `oloproof gate --from FILE --baseline-from "
-    "FILE`. Imported results cannot be repeated, so a case that stops passing leaves the rule "
+_WHY_A_MARGIN = (
+    "These results cannot be repeated, so a broken case looks like a flaky one, and the margin is "
+    "wide enough for a flaky system to pass. More cases or replicates allow a smaller one."
+)
+_IF_DETERMINISTIC = (
+    "If the system is deterministic, catch a single broken case: replace a pass rate's `kind` and "
+    "`margin` with `kind: regressions` and `confirm: false`."
+)
+_UNCONFIRMED_REGRESSIONS = (
+    "These results cannot be repeated, so a case that stops passing leaves a regressions rule "
     "undecided, which blocks. If the system is deterministic, add `confirm: false` to make that a "
-    "FAIL. If it is not, use `kind: non_inferiority` with a `margin` instead."
+    "FAIL. If it is flaky, use `kind: non_inferiority` with a `margin` instead."
 )
 _NO_REGRESSIONS_RULE = (
     "There is no regressions rule, so a few broken cases will go unnoticed. It takes a pass rate "
@@ -84,13 +90,14 @@ def suggest_policy(context: ProjectContext, reference: str | None) -> Suggestion
     run, marked = stored.run, must_pass_scopes(stored)
     observed = _as_a_later_run(context, stored)
     observed = with_scopes(observed, run, RowScopes(marked), stored_scenarios(stored))
-    chooser = RuleChooser(run, observed, marked)
+    chooser = RuleChooser(run, observed, marked, _green_on_baseline(context, stored))
     rules, left_out = _passing(context, run, observed, chooser)
     if not rules:
         message = f"no rule can be suggested from {run.id} yet"
         raise _refusal(context, message, left_out, run)
     policy = chooser.policy([one.rule for one in rules])
-    check = "gate --from FILE" if run.imported else "plan"
+    declared = _deterministic_options(run)
+    check = f"gate --from FILE{declared}" if run.imported else "plan"
     header = [
         f"Suggested by `oloproof plan --suggest` from {run.id} ({plural(run.n_cases, 'case')}). "
         "The limits leave room for a flaky system to pass again. They follow from how good it is "
@@ -101,23 +108,58 @@ def suggest_policy(context: ProjectContext, reference: str | None) -> Suggestion
     errors = [_after_errors(chooser.n_errors)] if chooser.n_errors else []
     header += errors
     if any(map(needs_baseline, policy.rules)):
-        general = f"{_NEEDS_A_BASELINE} {_WAY_TO_A_BASELINE[answer_source(run.system.kind)]}"
-        header.append(_NEEDS_A_BASELINE_FILE if run.imported else general)
+        header += _about_baselines(run, policy)
     else:
         left_out.append(_NO_REGRESSIONS_RULE)
     hints = _LATENCY if _lacks_latency(observed, run) else ()
     text = policy_text(header, policy, rules, [*left_out, *hints])
     _check(context, text, policy, observed, run)
     weak = [f"{one.rule.id}: {one.warning}" for one in rules if one.warning]
+    if declared:
+        weak.append(f"`oloproof gate --from` also needs{declared}, or it leaves rules undecided.")
     return Suggestion(text, [*errors, *weak, *left_out])
+
+
+def _green_on_baseline(context: ProjectContext, stored: StoredRun) -> list[str]:
+    """Return the criteria that the run's baseline never failed: a case may have just broken."""
+    baseline = context.decider.own_baseline(stored)
+    series = observe(baseline).series if baseline else {}
+    return [key for key, one in series.items() if 1 in one.values and 0 not in one.values]
+
+
+def _deterministic_options(run: Run) -> str:
+    """Return the `--deterministic` options that the run was imported with."""
+    return "".join(
+        f" --deterministic {quote(one.criterion)}"
+        for one in run.evaluators
+        if one.type == IMPORTED and one.trust == Trust.DETERMINISTIC
+    )
+
+
+def _about_baselines(run: Run, policy: ReleasePolicy) -> list[str]:
+    """Return how to give the comparison rules a baseline, and what could replace them."""
+    if run.imported:
+        command = f"oloproof gate --from NEW --baseline-from OLD{_deterministic_options(run)}"
+        how = f"`{command}`, and repeat the import's other options"
+    elif (source := answer_source(run.system.kind)) is AnswerSource.RECORDING:
+        how = "`oloproof gate --baseline-ref main`"
+    else:
+        return [f"{_NEEDS_A_BASELINE} {_WAY_TO_A_BASELINE[source]}"]
+    texts = [f"A comparison needs a baseline: give one with {how}."]
+    if margins := {rule.metric for rule in policy.rules if isinstance(rule, ComparisonRule)}:
+        has_rate = any(one.kind == MetricKind.RATE and one.id in margins for one in run.metrics)
+        texts.append(f"{_WHY_A_MARGIN} {_IF_DETERMINISTIC}" if has_rate else _WHY_A_MARGIN)
+    if any(isinstance(rule, RegressionsRule) for rule in policy.rules):
+        texts.append(_UNCONFIRMED_REGRESSIONS)
+    return texts
 
 
 def _after_errors(n_cases: int) -> str:
     return (
-        f"{plural(n_cases, 'case')} had an error or no result in this run, which makes the floors "
-        "and ceilings looser. The regressions and must-pass rules allow for no error, so they "
-        "block while one lasts. Run the suite again, fix or remove any case that still has one, "
-        "and suggest again."
+        f"{plural(n_cases, 'case')} had an error or no result in this run, which makes the floors, "
+        "ceilings and margins looser. The regressions and must-pass rules allow for no error, so "
+        "they block while one lasts. Run the suite again, fix or remove any case that still has "
+        "one, and suggest again."
     )
 
 
@@ -148,16 +190,29 @@ def _refusal(
     context: ProjectContext, message: str, steps: Sequence[str] = (), run: Run | None = None
 ) -> ConfigError:
     """Return an error with the steps that lead to a run from which a policy can be suggested."""
-    command = "import FILE" if run and run.imported else "run"
-    if run and run.imported and any(one.trust != Trust.DETERMINISTIC for one in run.evaluators):
-        steps = [*steps, "For a scorer that calls no model, import with --deterministic NAME."]
+    is_import = run.imported is not None if run else not context.config.exists()
+    command = "import FILE" if is_import else "run"
     again = f"Run `oloproof {command}{context.config_option}`, and then this command again."
+    if run and is_import and (names := _unvalidated(run)):
+        options = " ".join(f"--deterministic {quote(name)}" for name in names)
+        only = " Name only the scorers that call no model." if len(names) > 1 else ""
+        again = (
+            f"If no model gave the scores, add `{options}` to your `oloproof import` command, run "
+            f"it, and then this command again.{only}"
+        )
     steps = [*steps, again]
-    # The shell empties the file before this command starts, and no other accepts an empty policy.
+    # The shell empties the file before this command starts, and `run` refuses an empty policy.
     policy = context.policy_path(None)
     if policy and policy.is_file() and not policy.stat().st_size:
-        steps = [f"First delete the empty {policy}, or restore it from git.", *steps]
+        if is_import:
+            steps.append(f"{policy} is now empty. If it held a policy, restore it from git.")
+        else:
+            steps.insert(0, f"First delete the empty {policy}, or restore it from git.")
     return ConfigError(Problem(message, suggestion="\n    ".join(map(visible, steps))))
+
+
+def _unvalidated(run: Run) -> list[str]:
+    return [one.criterion for one in run.evaluators if one.trust == Trust.UNVALIDATED]
 
 
 def _as_a_later_run(context: ProjectContext, stored: StoredRun) -> Observations:
@@ -185,7 +240,7 @@ def _decisions(
 
 def _holds(decision: Decision) -> bool:
     """Whether the rule passes, or counts cases and is held up only by the run's errors."""
-    counts_cases = not isinstance(decision.rule, IntervalThresholdRule)
+    counts_cases = not isinstance(decision.rule, IntervalThresholdRule | ComparisonRule)
     has_errors = decision.reasons == [Reason.MISSING_COULD_CHANGE_OUTCOME]
     return decision.state == DecisionState.PASS or (counts_cases and has_errors)
 
@@ -223,6 +278,8 @@ def _why_undecided(context: ProjectContext, run: Run, decision: Decision) -> str
     )
     if types[decision.metric] == "python":
         why += " If it calls no model, declare `deterministic: true`."
+    elif run.imported:
+        why += f" If it calls no model, import with `--deterministic {quote(decision.metric)}`."
     return why
 
 

@@ -125,7 +125,8 @@ def read_policy(path: Path, settings: Settings, problems: list[Problem]) -> Poli
         if path.is_file() and not path.stat().st_size:
             advice = (
                 f"The shell empties it even if `oloproof plan --suggest > {path.name}` is refused. "
-                "Delete it, restore it from git, or add its rules."
+                "Do what that command said and run it again, or delete the file, or restore it "
+                "from git."
             )
             problems.append(Problem("the file is empty", display_path(path), 1, None, advice))
             return PolicyDraft(ConfigDocument())

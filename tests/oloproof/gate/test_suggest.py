@@ -138,6 +138,33 @@ def test_an_unvalidated_judge_alone_gives_no_policy(workdir):
     assert "`deterministic: true`" in done.err
 
 
+def import_scores(workdir, new, old, *options):
+    """Import two tables that fail the given cases of 100, and return a function that gates them."""
+    for name, failed in (("new.csv", new), ("old.csv", old)):
+        lines = (f"c{n},{int(n not in failed)}\n" for n in range(100))
+        workdir.write(name, "case_id,right\n" + "".join(lines))
+    files = "new.csv", "--baseline-from", "old.csv", *options
+    assert workdir.cli("import", *files).code == 0
+    return lambda: workdir.cli("gate", "--from", *files).code
+
+
+def test_imported_results_get_a_margin_unless_a_run_passed_every_case(workdir):
+    import_scores(workdir, range(20), range(10, 30))
+    assert "add `--deterministic right` to your `oloproof import`" in words(suggest(workdir).err)
+
+    declared = "--deterministic", "right"
+    flaky_rerun = import_scores(workdir, range(20), range(10, 30), *declared)
+    done = suggest(workdir)
+    assert rules_of(done)["right-no-worse"]["kind"] == "non_inferiority"
+    assert "also needs --deterministic right" in done.err
+    assert flaky_rerun() == 0
+    assert import_scores(workdir, range(20), [], *declared)() == 3
+
+    one_broken = import_scores(workdir, [7], [], *declared)
+    assert list(rules_of(suggest(workdir))) == ["right-floor", "right-regressions"]
+    assert one_broken() == 3
+
+
 @pytest.mark.parametrize(
     "name", ["no", "1e3", "a: b #c", "x\nblock_on: []", "é\u2028\x85😀", "##[error]'\"\\", " ~"]
 )
