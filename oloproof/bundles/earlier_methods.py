@@ -40,16 +40,23 @@ def _method_has_changed(
     spec: MetricSpec, request: AssessmentRequest, paired: bool, version: int
 ) -> bool:
     runs = [request.candidate, *([request.baseline] if paired and request.baseline else [])]
-    if version < 5 and (spec.kind == MetricKind.EVERY_REPLICATE or len(spec.series) > 1):
-        is_judged = any(
-            request.candidate.series[key].trust == Trust.VALIDATED for key in spec.series
-        )
-        if is_judged or (paired and _trials_differ(spec, request)):
-            return True
+    if version < 5 and (
+        (paired and _trials_differ(spec, request)) or _was_widened_less(spec, runs)
+    ):
+        return True
     return version == 1 and (
         spec.kind == MetricKind.EVERY_CRITERION
         or (paired and _suites_differ(request))
         or any(_has_judge_or_missing_cases(run, spec) for run in runs)
+    )
+
+
+def _was_widened_less(spec: MetricSpec, runs: list[Observations]) -> bool:
+    counts_errors = spec.on_execution_error == "fail" and any(run.errored_calls for run in runs)
+    return any(runs[0].series[key].trust == Trust.VALIDATED for key in spec.series) and (
+        spec.kind == MetricKind.EVERY_REPLICATE
+        or len(spec.series) > 1
+        or (len(runs) > 1 and counts_errors)
     )
 
 

@@ -41,6 +41,8 @@ class Cases:
     lost: Floats
     """The share of the case's calls that have no result. 1 if the case has none."""
     errored: Flags
+    error_share: Floats
+    """The share of the case's calls that errored and count as failures."""
     flaky: Flags
     truth: Flags
     cluster: Integers
@@ -60,6 +62,7 @@ class Cases:
             incomplete=self.incomplete | unknown,
             lost=np.where(unknown, 1.0, self.lost),
             errored=self.errored & ~unknown,
+            error_share=np.where(unknown, 0.0, self.error_share),
             flaky=self.flaky & ~unknown,
         )
 
@@ -108,7 +111,8 @@ def read_cases(
         lowest, highest = trials.case_bounds(spec, values, excluded)
         value = np.where(lowest == highest, lowest, np.nan)
         failed, incomplete = highest < 1, incomplete | ((lowest < highest) & ~excluded.all(axis=1))
-    lost = missing.sum(axis=1) / np.maximum(1, (~excluded).sum(axis=1))
+    n_counted = np.maximum(1, (~excluded).sum(axis=1))
+    lost = missing.sum(axis=1) / n_counted
     sampled = np.ones(shape[0], dtype=bool)
     if look := sampling_look(run):
         sampled = np.isin(np.arange(shape[0]), look.sample)
@@ -127,6 +131,7 @@ def read_cases(
         lost=np.where(np.isnan(value), 1.0, lost),
         # A case that also gave a wrong answer failed on its own account.
         errored=failed & ~((values == 0) & ~errored).any(axis=1),
+        error_share=errored.sum(axis=1) / n_counted,
         flaky=flaky,
         truth=np.asarray(np.array(truths, dtype=bool).reshape(shape).any(axis=1)),
         cluster=np.arange(shape[0]) if run.clusters is None else np.array(run.clusters),

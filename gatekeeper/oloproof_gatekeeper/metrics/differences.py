@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -212,7 +212,7 @@ def _fit_pairs(sample: Pairs, context: MetricContext) -> tuple[Fit, Fit, Fit]:
     if judges is None or paired.bounds is None:
         return paired, ours, theirs
     if not judges.compound:
-        return widened(paired, judge_misses.difference, judges.accuracy()), ours, theirs
+        return _widen_paired(paired, sample, design, judges.accuracy()), ours, theirs
 
     def apart(judge: Accuracy) -> Fit:
         """Bound each run separately: one criterion's gain can mask a loss that a judge misses."""
@@ -220,6 +220,33 @@ def _fit_pairs(sample: Pairs, context: MetricContext) -> tuple[Fit, Fit, Fit]:
         return replace(_subtract(*sides), as_judged=paired, with_judge=apart)
 
     return apart(judges.accuracy()), ours, theirs
+
+
+def _widen_paired(paired: Fit, sample: Pairs, design: Design, judge: Accuracy) -> Fit:
+    """Widen a difference of rates, which takes every failure to have gone through the judge.
+
+    An errored call that counts as a failure did not. So the interval also spans the result had the
+    judge missed as large a share of those as it may have missed of the others.
+    """
+    differences = sample.differences()
+    more_errors = differences.observed * (
+        sample.candidate.error_share - sample.baseline.error_share
+    )
+    if not more_errors.any():
+        return widened(paired, judge_misses.difference, judge)
+    missed = (1 - judge.caught) * more_errors
+    lowest, highest = differences.lowest + missed, differences.highest + missed
+    fits = paired, fit(replace(differences, lowest=lowest, highest=highest), design)
+
+    def spanned(alpha: float, growth: float) -> Bounds:
+        ends = [end for one in fits if one.bounds for end in one.bounds(alpha, growth)]
+        return min(ends), max(ends)
+
+    return replace(
+        widened(replace(paired, bounds=spanned), judge_misses.difference, judge),
+        as_judged=paired,
+        with_judge=partial(_widen_paired, paired, sample, design),
+    )
 
 
 def _subtract(ours: Fit, theirs: Fit) -> Fit:

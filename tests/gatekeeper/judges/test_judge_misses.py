@@ -249,6 +249,23 @@ def test_nor_does_a_gain_on_the_plain_checks_that_share_a_judges_criterion():
     assert found.interval.lower < -0.1
 
 
+@pytest.mark.parametrize("replicates", [1, 2])
+def test_nor_do_errors_that_count_as_failures_mask_a_change(replicates):
+    def run(calls):
+        errored = [slot for slot, value in enumerate(calls) if value is None]
+        options = {"on_execution_error": "fail", "errored_calls": errored, **measured(1, 0.5)}
+        return observe(calls, replicates=replicates, **options)
+
+    # 20% of calls error. The judge saw half of the 30% that were bad: the truth is 10 points up.
+    candidate, baseline = run([None, 1, 1, 1, 1] * 400), run(tally(1700, 300))
+    rule = comparing("non_inferiority", 0.01)
+    decision = decide(candidate, rule, baseline=baseline)
+    assert codes(decision) == UNMEASURED
+    assert 0.1 < decision.evidence.interval.upper < 0.16
+    assert -0.16 < difference_of(baseline, candidate).interval.lower < -0.1
+    assert decide(run([None, None, None, 1] * 500), rule, baseline=baseline).state == "FAIL"
+
+
 def test_the_highest_floor_is_the_last_that_a_flawless_run_passes():
     judge = validated((20, 20), (10, 10))
     floor = highest_floor(judge["judge_counts"], 100, 0.025)
