@@ -17,3 +17,5 @@ class ResultFormat:
     """Decides by the content, and never by the file's name."""
     read: Callable[[SourceFile], list[Results]]
     """Returns the results of each system in the file, or raises ConfigError."""
+    hides_content_ids: bool = False
+    """Whether `read` itself keeps content out of the ids, so that one may equal its input."""

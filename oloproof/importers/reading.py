@@ -95,8 +95,9 @@ def _read(file: SourceFile, format_name: str | None) -> ResultFile:
         raise ConfigError(*error.problems, hint) from error
     if not systems:
         raise file.error("the file holds no results")
-    for results in systems:
-        hide_content_ids(results.samples)
+    if not chosen.hides_content_ids:
+        for results in systems:
+            hide_content_ids(results.samples)
     return ResultFile(file.name, chosen, systems)
 
 

@@ -20,6 +20,8 @@ _NEXT_INTERVAL_ALPHA = 1e-7
 _NEXT_COUNT_ALPHA = 5e-4
 # The standard errors by which an unlucky rerun trails its baseline.
 _UNLUCKY = 2
+# As a share of the range. A wider margin would only look like a check.
+_WIDEST_MARGIN = 2 / 3
 # A CI machine can be several times slower, and can stall a call that takes next to no time.
 _SLOWDOWN, _STALL_MS = 3, 100
 # The room for a quantile that is no duration, such as of tokens.
@@ -49,7 +51,7 @@ def margin(
 ) -> float | None:
     """Return a `non_inferiority` margin for a rate or a mean that an unlucky rerun still meets.
 
-    Return None if the metric has no interval, or if the margin would allow the worst result.
+    Return None if the metric has no interval, or if the margin would allow almost any result.
     """
     result, context = evidence.result, evidence.context
     low, high = cases.limits
@@ -74,7 +76,7 @@ def margin(
         bounds = judge_misses.difference(bounds, context.judges.accuracy())
     found = _rounded_up(-bounds[0] * span, _digits(span))
     room = result.estimate - low if direction == "min" else high - result.estimate
-    return found if found < room else None
+    return found if found < min(room, _WIDEST_MARGIN * span) else None
 
 
 def _rerun_variance(shares: Floats, replicates: int) -> float:

@@ -96,6 +96,8 @@ def suggest_policy(context: ProjectContext, reference: str | None) -> Suggestion
         message = f"no rule can be suggested from {run.id} yet"
         raise _refusal(context, message, left_out, run)
     policy = chooser.policy([one.rule for one in rules])
+    if len(rules) < len(chooser.rules):
+        left_out += _way_to_trust(run)
     declared = _deterministic_options(run)
     check = f"gate --from FILE{declared}" if run.imported else "plan"
     header = [
@@ -193,14 +195,7 @@ def _refusal(
     is_import = run.imported is not None if run else not context.config.exists()
     command = "import FILE" if is_import else "run"
     again = f"Run `oloproof {command}{context.config_option}`, and then this command again."
-    if run and is_import and (names := _unvalidated(run)):
-        options = " ".join(f"--deterministic {quote(name)}" for name in names)
-        only = " Name only the scorers that call no model." if len(names) > 1 else ""
-        again = (
-            f"If no model gave the scores, add `{options}` to your `oloproof import` command, run "
-            f"it, and then this command again.{only}"
-        )
-    steps = [*steps, again]
+    steps = [*steps, *((run and _way_to_trust(run)) or [again])]
     # The shell empties the file before this command starts, and `run` refuses an empty policy.
     policy = context.policy_path(None)
     if policy and policy.is_file() and not policy.stat().st_size:
@@ -211,8 +206,20 @@ def _refusal(
     return ConfigError(Problem(message, suggestion="\n    ".join(map(visible, steps))))
 
 
-def _unvalidated(run: Run) -> list[str]:
-    return [one.criterion for one in run.evaluators if one.trust == Trust.UNVALIDATED]
+def _way_to_trust(run: Run) -> list[str]:
+    """Return the step that lets a run's unvalidated imported scorers decide, if it has any."""
+    options = [
+        f"--deterministic {quote(one.criterion)}"
+        for one in run.evaluators
+        if one.type == IMPORTED and one.trust == Trust.UNVALIDATED
+    ]
+    step = (
+        f"If no model gave the scores, add `{' '.join(options)}` to your `oloproof import` "
+        "command, run it, and then this command again."
+    )
+    if len(options) > 1:
+        step += " Name only the scorers that call no model."
+    return [step] if options else []
 
 
 def _as_a_later_run(context: ProjectContext, stored: StoredRun) -> Observations:
@@ -278,8 +285,6 @@ def _why_undecided(context: ProjectContext, run: Run, decision: Decision) -> str
     )
     if types[decision.metric] == "python":
         why += " If it calls no model, declare `deterministic: true`."
-    elif run.imported:
-        why += f" If it calls no model, import with `--deterministic {quote(decision.metric)}`."
     return why
 
 

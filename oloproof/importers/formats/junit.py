@@ -307,4 +307,4 @@ def _latency_ms(tests: list[Element]) -> float | None:
     return seconds * 1000 if 0 <= seconds * 1000 < math.inf else None
 
 
-FORMAT = ResultFormat("junit", "a JUnit XML report", _recognises, _read)
+FORMAT = ResultFormat("junit", "a JUnit XML report", _recognises, _read, hides_content_ids=True)

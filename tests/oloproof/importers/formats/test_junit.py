@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
+from oloproof.importers.reading import read_files
 from oloproof_runner.errors import ConfigError
+from oloproof_runner.settings import read_settings
 from support.imported import outcomes, read_content, read_file
 
 SUITE = """
@@ -226,3 +228,10 @@ def test_signs_of_absent_tests_make_the_run_partial(read, text, is_finished, n_p
 def test_bad_files_are_refused(read, text, message):
     with pytest.raises(ConfigError, match=message):
         read(text)
+
+
+def test_a_plain_name_stays_the_id_of_the_imported_case(tmp_path):
+    (path := tmp_path / "report.xml").write_text(suite(case("test_a"), case("Is it late?")))
+    (file,) = read_files([path], None, read_settings())
+    plain, title = (one.id for one in file.systems[0].samples)
+    assert (plain, "late" in title) == ("c::test_a", False)
