@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 
@@ -19,6 +20,12 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("seeded")
+gc.set_threshold(20_000)
+
+
+def pytest_collection_finish():
+    """Otherwise every full collection scans thousands of tests and their modules again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

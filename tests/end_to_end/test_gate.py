@@ -70,7 +70,8 @@ def test_every_digit_reaches_the_system_the_store_and_the_report(workdir):
         workdir.project(cases, url=server.url).cli("run")
     assert server.calls[0].json == {"q": big}
     shown = workdir.cli("inspect", "latest", "--case", "a").out
-    assert shown.count(str(big)) == 2 and "right: failed" in shown
+    assert shown.count(str(big)) == 3 and "right: failed" in shown
+    assert f"to equal {big - 1}, got {big}" in shown
 
 
 def test_all_mistakes_are_reported_before_any_call(workdir):

@@ -1,3 +1,4 @@
+import keyword
 import subprocess
 
 import pytest
@@ -152,7 +153,7 @@ def test_every_input_reaches_the_gate_and_the_token_never_does():
     (gate,) = (step for step in steps if step.get("id") == "gate")
     for name in ACTION["inputs"].keys() - {"github-token"}:
         field = name.replace("-", "_")
-        assert field in Inputs.model_fields
+        assert (f"{field}_" if keyword.iskeyword(field) else field) in Inputs.model_fields
         assert gate["env"][f"OLOPROOF_ACTION_{field.upper()}"] == f"${{{{ inputs.{name} }}}}"
     with_token = [step["name"] for step in steps if "github-token" in str(step)]
     assert with_token == ["Read the pull request and its reviews", "Comment on the pull request"]

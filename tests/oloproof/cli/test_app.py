@@ -28,7 +28,7 @@ def test_an_unknown_command_exits_2_with_a_json_error(workdir, command):
 
 
 def test_every_command_module_is_in_the_table():
-    modules = {module.name for module in pkgutil.iter_modules(commands.__path__)}
+    modules = {module.name.rstrip("_") for module in pkgutil.iter_modules(commands.__path__)}
     assert modules == {*COMMANDS, "action"}
 
 

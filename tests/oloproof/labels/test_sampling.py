@@ -154,7 +154,7 @@ def test_every_call_is_as_likely_to_be_drawn():
 def test_new_outputs_are_drawn_in_a_new_order():
     suite = {"project": "p", "suite_digest": "s", "n_cases": 200}
     one, two = (SimpleNamespace(id=name, **suite) for name in "12")
-    judge = SimpleNamespace(version="v", criterion="good")
+    judge = SimpleNamespace(version="v", criterion="good", n_judged_rows=None)
     draw, first = Sampler(one, judge, outputs(200), []).draw(20, ())
     _, second = Sampler(two, judge, outputs(200, tag="new"), [draw]).draw(20, ())
     assert [one.case for one in first] != [one.case for one in second]
