@@ -25,6 +25,7 @@ from oloproof_runner.egress import Egress, EgressMap
 from oloproof_runner.privacy.redaction import content_fields, private_fields
 from oloproof_runner.records import Execution
 from oloproof_runner.store import Store
+from oloproof_runner.store_lock import reusing_connections
 from oloproof_runner.telemetry.otlp import export_spans
 from support.bundles import all_text
 from support.judges import completion
@@ -203,6 +204,7 @@ def each_category_alone(test):
 @settings(max_examples=4)
 @given(egress=st.sets(st.sampled_from(Egress)), cut_short=st.booleans())
 @each_category_alone
+@reusing_connections()
 def test_content_leaves_only_under_its_own_category(results, server, egress, cut_short):
     result = with_egress(results[cut_short], egress)
     report = build_report(result, egress)
