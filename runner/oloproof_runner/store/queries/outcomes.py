@@ -1,6 +1,6 @@
 """Which cases of a run did not pass."""
 
-from oloproof_runner.store.rows import connect_to_run, stream_run
+from oloproof_runner.store.rows import query_run
 from oloproof_runner.store.stored_run import StoredRun
 
 _FAILED = """SELECT {key}, position IN (
@@ -11,15 +11,9 @@ _FAILED = """SELECT {key}, position IN (
 
 def failed_by_id(stored: StoredRun) -> dict[str, bool]:
     """Return, for each case's id, whether a call of it errored or failed a criterion."""
-    return _failed(stored, "scenario_id")
+    return dict(query_run(stored, _FAILED.format(key="scenario_id")))
 
 
 def failed_by_pair_key(stored: StoredRun) -> dict[str, bool]:
     """Like `failed_by_id`, for runs that may be of unrelated suites with the same ids."""
-    return _failed(stored, "pair_key")
-
-
-def _failed(stored: StoredRun, key: str) -> dict[str, bool]:
-    with connect_to_run(stored) as connection:
-        rows = stream_run(stored, connection, _FAILED.format(key=key))
-        return {name: failed for name, failed in rows}  # noqa: C416
+    return dict(query_run(stored, _FAILED.format(key="pair_key")))
